@@ -1,0 +1,1 @@
+//! Lodestate's visual designer.

@@ -1,0 +1,1 @@
+//! Lodestate's engine: plan, apply, wait and state.

@@ -1,0 +1,1 @@
+//! Lodestate's standard components and Kubernetes builders.

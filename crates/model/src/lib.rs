@@ -1,0 +1,1 @@
+//! Lodestate's entities, component contract, project file and graph.

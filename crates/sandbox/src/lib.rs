@@ -1,0 +1,1 @@
+//! Lodestate's local control plane and verified downloads.

@@ -1,0 +1,1 @@
+//! Real clusters, images and a fault-injecting proxy for Lodestate's tests.

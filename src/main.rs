@@ -1,0 +1,3 @@
+//! The `lodestate` binary.
+
+fn main() {}
