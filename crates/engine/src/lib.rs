@@ -1,1 +1,17 @@
-//! Lodestate's engine: plan, apply, wait and state.
+//! Lodestate's engine: plan, apply, wait and state. It emits events and never prints.
+#![allow(dead_code)]
+
+mod error;
+mod event;
+mod options;
+mod plan;
+mod provider;
+mod report;
+mod session;
+
+pub use error::{Error, Result};
+pub use event::{Event, Events};
+pub use options::{Options, Permit};
+pub use provider::{Provider, Stored};
+pub use report::{Action, Change, FieldChange, InstanceReport, Outcome, Plan, Rendered, Report};
+pub use session::{Approve, Session};

@@ -1,1 +1,29 @@
 //! Lodestate's entities, component contract, project file and graph.
+//!
+//! Nothing here does I/O: files reach the project loader through a trait, and a unit learns about
+//! the world through its [`Context`].
+
+mod component;
+mod context;
+mod entity;
+mod error;
+mod fields;
+pub mod later;
+mod mask;
+pub mod names;
+mod object;
+pub mod project;
+pub mod question;
+mod registry;
+mod surface;
+
+pub use component::{Component, Meta, NoInputs, Port, Unit};
+pub use context::{Context, Evaluation, Fact, Identity, Observer};
+pub use entity::{EntityType, Inclusion, entity};
+pub use error::{Error, Result};
+pub use fields::{FilePath, Native, SecretText};
+pub use mask::{MASK, Masker};
+pub use object::{Hook, HookDeletion, HookPhase, Key, Mode, Object, Target};
+pub use question::Question;
+pub use registry::{ImplRef, Registry};
+pub use surface::{Expiry, Surface, Terminal};

@@ -1,0 +1,41 @@
+//! The contract for places other than Kubernetes where objects live, such as DNS servers.
+
+use futures::future::BoxFuture;
+use lodestate_model::{Key, Target};
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+/// An object as its provider has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    /// Its content, in the very form that units declare it, so that equal means unchanged.
+    pub spec: Value,
+    /// The projects that have marked it as theirs; none for someone else's.
+    pub owners: Vec<String>,
+}
+
+/// Reads and writes one sort of object. The engine does the planning, ownership, state and pruning.
+///
+/// A provider finds its settings in [`Target::credentials`], and retries passing failures itself.
+pub trait Provider: Send + Sync {
+    /// The object, or `None` only if the provider says for certain that there is none.
+    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>>;
+
+    /// Turns the object from `before`, as just read, into `after`; `None` means absent.
+    ///
+    /// If this is interrupted, whatever it leaves behind must be read as having its owners.
+    fn write<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+        before: Option<&'a Stored>,
+        after: Option<&'a Stored>,
+    ) -> BoxFuture<'a, Result<()>>;
+
+    /// Answers a unit's question whose topic is this provider's name. When `offline`, it must not use
+    /// the network.
+    fn answer<'a>(&'a self, _question: &'a Value, _offline: bool) -> BoxFuture<'a, Result<Value>> {
+        Box::pin(async { Err(Error::new("this provider answers no questions")) })
+    }
+}

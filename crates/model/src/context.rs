@@ -1,0 +1,273 @@
+//! A unit's only door to the world.
+
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, Masker, Object, Question, Registry, Result, Surface, Target, later,
+    question::{Defined, Get, Versions},
+};
+
+/// What stands behind a [`Context`]: the engine, or a test.
+pub trait Observer {
+    /// The answer to a question, if it has been fetched.
+    fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>>;
+
+    /// What the project's instances shared under `topic` when they were last evaluated.
+    fn facts(&self, topic: &str) -> Arc<[Fact]>;
+
+    /// Replaces the stored value `name` by what `update` makes of it, as one step, and returns that.
+    fn remember(&self, name: &str, update: &mut dyn FnMut(Option<&Value>) -> Result<Value>) -> Result<Value>;
+
+    /// The time at which the run began.
+    fn now(&self) -> Timestamp;
+
+    /// The run's secrets.
+    fn masker(&self) -> &Masker;
+}
+
+/// Something that one instance tells all the others.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fact {
+    /// Who shared it.
+    pub instance: String,
+    /// What was shared.
+    pub value: Value,
+}
+
+/// Which instance a unit is called for.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    /// The project's name, followed by `.` and the environment if there is one.
+    pub project: String,
+    /// The instance's name, such as `app/db`.
+    pub instance: String,
+    /// The name that it had first: its own, unless it was renamed.
+    pub original: String,
+    /// The project's namespace, if it names one.
+    pub namespace: Option<String>,
+}
+
+/// Everything that one call of a unit declared.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The objects that it wants.
+    pub objects: Vec<Object>,
+    /// The questions that are still open, by topic. While there are any, the rest means nothing.
+    pub questions: Vec<(&'static str, Value)>,
+    /// What it shared, by topic.
+    pub facts: Vec<(String, Value)>,
+    /// The clusters and providers whose credentials it holds.
+    pub provided: Vec<Target>,
+    /// What it shows to people.
+    pub surface: Surface,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+    /// The names of the stored values that it uses.
+    pub remembered: Vec<String>,
+    /// Whether it used a stand-in for a value that is known only after apply.
+    pub provisional: bool,
+}
+
+/// Collects what a unit declares, and answers what it asks.
+pub struct Context<'a> {
+    identity: &'a Identity,
+    registry: &'a Registry,
+    observer: &'a dyn Observer,
+    evaluation: Evaluation,
+}
+
+impl<'a> Context<'a> {
+    /// A context for one call of one instance's unit.
+    pub fn new(identity: &'a Identity, registry: &'a Registry, observer: &'a dyn Observer) -> Self {
+        Self { identity, registry, observer, evaluation: Evaluation::default() }
+    }
+
+    /// What the unit declared.
+    pub fn finish(self) -> Evaluation {
+        self.evaluation
+    }
+
+    /// The project's name, followed by `.` and the environment if there is one.
+    pub fn project(&self) -> &'a str {
+        &self.identity.project
+    }
+
+    /// The instance's name, for messages.
+    pub fn instance(&self) -> &'a str {
+        &self.identity.instance
+    }
+
+    /// The default name of the instance's objects. It survives a rename, and may need shortening.
+    pub fn name(&self) -> String {
+        self.identity.original.replace('/', "-")
+    }
+
+    /// The namespace for objects that name none: the project's, else one named as the instance. The
+    /// children of a composite share their parent's.
+    pub fn default_namespace(&self) -> &'a str {
+        let own = || self.identity.original.split('/').next().unwrap_or_default();
+        self.identity.namespace.as_deref().unwrap_or_else(own)
+    }
+
+    /// Declares an object.
+    pub fn add(&mut self, object: Object) {
+        self.evaluation.objects.push(object);
+    }
+
+    /// The objects declared so far, for builders that adjust one another's work.
+    pub fn objects(&mut self) -> &mut Vec<Object> {
+        &mut self.evaluation.objects
+    }
+
+    /// Says that this instance holds the credentials of `target`, so that objects there can be removed
+    /// after the instances that declared them are gone.
+    pub fn provide(&mut self, target: &Target) {
+        self.evaluation.provided.push(target.clone());
+    }
+
+    /// Asks a question. Until it is answered this is an error, to be passed on with `?`.
+    pub fn ask<Q: Question>(&mut self, question: &Q) -> Result<Q::Answer> {
+        let answer = self.lookup(Q::TOPIC, serde_json::to_value(question)?);
+        let answer =
+            answer.ok_or_else(|| Error::new(format!("the `{}` question has no answer yet", Q::TOPIC)))?;
+        Ok(Q::Answer::deserialize(&*answer)?)
+    }
+
+    /// The object as its cluster has it now; `None` if it is not there yet, or there is no cluster.
+    ///
+    /// In a plan this is the object *before* the change, so take from it only what the server
+    /// assigns, and use a stand-in for what is missing. In an apply, the unit is called again once
+    /// its objects are written and ready.
+    pub fn live(&mut self, object: &Object) -> Option<Arc<Value>> {
+        let metadata = &object.body["metadata"];
+        let namespace = metadata["namespace"].as_str().or(object.default_namespace.as_deref());
+        let identity = json!({
+            "apiVersion": object.body["apiVersion"],
+            "kind": object.body["kind"],
+            "metadata": {"name": metadata["name"], "namespace": namespace},
+        });
+        let question = json!(Get { target: object.target.clone(), object: identity });
+        self.lookup(Get::TOPIC, question).filter(|live| !live.is_null())
+    }
+
+    /// The versions of a kind that the cluster serves, or will once this project is applied. `None` if
+    /// there is no cluster to ask and the project does not define the kind.
+    pub fn api_versions(
+        &mut self,
+        target: &Target,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<BTreeSet<String>>> {
+        let facts = self.shared(&Defined::topic(&target.id));
+        match facts.iter().find(|fact| fact.value["kind"] == kind && fact.value["group"] == group) {
+            Some(fact) => Ok(Some(Defined::deserialize(&fact.value)?.versions.into_iter().collect())),
+            None => self.ask(&Versions { target: target.clone(), group: group.into(), kind: kind.into() }),
+        }
+    }
+
+    fn lookup(&mut self, topic: &'static str, question: Value) -> Option<Arc<Value>> {
+        let answer = self.observer.answer(topic, &question);
+        if answer.is_none() {
+            self.evaluation.questions.push((topic, question));
+        }
+        answer
+    }
+
+    /// A stand-in for text that is known only after apply.
+    pub fn later_text(&mut self) -> &'static str {
+        self.evaluation.provisional = true;
+        later::TEXT
+    }
+
+    /// A stand-in for an address that is known only after apply.
+    pub fn later_address(&mut self) -> Ipv4Addr {
+        self.evaluation.provisional = true;
+        later::ADDRESS
+    }
+
+    /// A stand-in for a port that is known only after apply.
+    pub fn later_port(&mut self) -> u16 {
+        self.evaluation.provisional = true;
+        later::PORT
+    }
+
+    /// Tells every instance of the project something, such as "I want this listener". It counts even
+    /// if the unit then fails.
+    pub fn share(&mut self, topic: &str, value: Value) {
+        self.evaluation.facts.push((topic.to_owned(), value));
+    }
+
+    /// What all instances, this one included, share under `topic`, ordered by instance name.
+    ///
+    /// The project is evaluated again until these stop changing. They are empty the first time, and
+    /// only the last evaluation's errors count.
+    pub fn shared(&self, topic: &str) -> Arc<[Fact]> {
+        self.observer.facts(topic)
+    }
+
+    /// A value of this instance that is kept in the state's Secrets, such as a generated key. `update`
+    /// gets the stored value, if any, and returns the one to keep. It may use randomness.
+    pub fn remember<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        update: impl FnMut(Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        self.keep(format!("instance:{}:{name}", self.identity.original), update)
+    }
+
+    /// Like [`Self::remember`], for a value that lasts as long as any instance uses it.
+    pub fn remember_shared<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        update: impl FnMut(Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        self.keep(format!("shared:{name}"), update)
+    }
+
+    fn keep<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: String,
+        mut update: impl FnMut(Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        let kept = self.observer.remember(&name, &mut |stored| {
+            Ok(serde_json::to_value(update(stored.map(T::deserialize).transpose()?)?)?)
+        })?;
+        self.evaluation.remembered.push(name);
+        Ok(serde_json::from_value(kept)?)
+    }
+
+    /// Keeps `secret` out of everything that is printed or stored in the open.
+    pub fn conceal(&self, secret: &str) {
+        self.observer.masker().add(secret);
+    }
+
+    /// Whether `text` holds a secret, and so belongs in a Secret.
+    pub fn is_secret(&self, text: &str) -> bool {
+        self.observer.masker().finds(text)
+    }
+
+    /// The time at which the run began.
+    pub fn now(&self) -> Timestamp {
+        self.observer.now()
+    }
+
+    /// The implementation of the capability `C` that has this name.
+    pub fn implementation<C: ?Sized + 'static>(&self, name: &str) -> Result<&'a C> {
+        self.registry.implementation(name)
+    }
+
+    /// The instance's URLs, notes, terminals and expiries.
+    pub fn surface(&mut self) -> &mut Surface {
+        &mut self.evaluation.surface
+    }
+
+    /// Tells the user something without failing.
+    pub fn warn(&mut self, message: impl Into<String>) {
+        self.evaluation.warnings.push(message.into());
+    }
+}

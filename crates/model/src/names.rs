@@ -1,0 +1,84 @@
+//! Stable digests, and names that fit Kubernetes' limits.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The longest DNS label, and so the longest name of most kinds.
+pub const LABEL_LIMIT: usize = 63;
+
+/// `name` if it fits in `limit` bytes; else its start, and a hash of the whole.
+pub fn shorten(name: &str, limit: usize) -> String {
+    const HASH: usize = 8;
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let start = &name[..name.floor_char_boundary(limit.saturating_sub(HASH + 1))];
+    format!("{}-{}", start.trim_end_matches(['-', '.']), &hex::encode(Sha256::digest(name))[..HASH])
+}
+
+/// Whether `name` is a DNS label: lower-case letters, digits and inner dashes, 63 at most.
+pub fn is_label(name: &str) -> bool {
+    (1..=LABEL_LIMIT).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}
+
+/// 32 hex digits that depend on the content of `value` and not on the order of its keys.
+///
+/// Digests are kept in state and in pod annotations: changing the method would roll users' pods.
+pub fn digest(value: &Value) -> String {
+    let mut bytes = Vec::with_capacity(1024);
+    flatten(value, &mut bytes);
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
+
+fn flatten(value: &Value, bytes: &mut Vec<u8>) {
+    fn tagged(tag: u8, length: usize, content: &str, bytes: &mut Vec<u8>) {
+        bytes.push(tag);
+        bytes.extend_from_slice(&(length as u64).to_le_bytes());
+        bytes.extend_from_slice(content.as_bytes());
+    }
+    match value {
+        Value::String(text) => tagged(b's', text.len(), text, bytes),
+        Value::Array(items) => {
+            tagged(b'a', items.len(), "", bytes);
+            items.iter().for_each(|item| flatten(item, bytes));
+        }
+        Value::Object(fields) => {
+            tagged(b'o', fields.len(), "", bytes);
+            let mut sorted: Vec<_> = fields.iter().collect();
+            sorted.sort_unstable_by_key(|(name, _)| *name);
+            for (name, field) in sorted {
+                tagged(b'k', name.len(), name, bytes);
+                flatten(field, bytes);
+            }
+        }
+        scalar => {
+            let text = scalar.to_string();
+            tagged(b'v', text.len(), &text, bytes);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn long_names_are_shortened_apart() {
+        let (one, two) =
+            (shorten(&format!("{}1", "a".repeat(60)), 52), shorten(&format!("{}2", "a".repeat(60)), 52));
+        assert!(one.len() == 52 && is_label(&one));
+        assert_ne!(one, two);
+        assert_eq!(shorten("web", 52), "web");
+    }
+
+    #[test]
+    fn a_digest_ignores_key_order_but_not_types() {
+        assert_eq!(digest(&json!({"a": 1, "b": [2]})), digest(&json!({"b": [2], "a": 1})));
+        assert_ne!(digest(&json!({"a": 1})), digest(&json!({"a": "1"})));
+    }
+}

@@ -1,0 +1,147 @@
+//! A project as the engine sees it: units in dependency order.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::{Diagnostic, Diagnostics};
+use crate::{Component, Error, Registry};
+
+/// A checked project, with its environment chosen and its composites expanded.
+#[non_exhaustive]
+pub struct Project {
+    /// Its name.
+    pub name: String,
+    /// The chosen environment.
+    pub environment: Option<String>,
+    /// The namespace for instances that name none.
+    pub namespace: Option<String>,
+    /// The absolute path of its main file.
+    pub file: PathBuf,
+    /// Where its state lives.
+    pub state: StateSettings,
+    /// Where its secrets come from.
+    pub secrets: IndexMap<String, SecretSource>,
+    /// Its units, each after those that it depends on.
+    pub instances: Vec<Instance>,
+    /// The components that it was checked against.
+    pub registry: Arc<Registry>,
+}
+
+/// Where a project's state lives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StateSettings {
+    /// The index of the instance that holds the cluster; none if the project has no cluster.
+    pub cluster: Option<usize>,
+    /// The namespace there.
+    pub namespace: String,
+}
+
+/// Where a secret's value comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SecretSource {
+    /// An environment variable.
+    Env(String),
+    /// A file, by its absolute path.
+    File(PathBuf),
+    /// Random letters and digits, made once and kept in state.
+    Password {
+        /// How many characters.
+        length: usize,
+    },
+    /// Random hex digits, made once and kept in state.
+    Hex {
+        /// How many characters.
+        length: usize,
+    },
+    /// Ciphertext for age.
+    Encrypted(String),
+}
+
+/// One use of a unit.
+#[non_exhaustive]
+pub struct Instance {
+    /// Its name; `parent/child` inside a composite.
+    pub name: String,
+    /// Its unit.
+    pub component: Arc<Component>,
+    /// The indices of the instances that it needs, through inputs, references or `dependsOn`.
+    pub dependencies: Vec<usize>,
+    /// The names of the secrets that its args refer to.
+    pub secrets: Vec<String>,
+    /// How the engine treats it.
+    pub settings: Settings,
+}
+
+/// What any instance may set. Children inherit these from their composite.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Fields that others may change.
+    pub ignore_fields: Vec<IgnoredFields>,
+    /// How long it may take to become ready.
+    pub timeout: Option<Duration>,
+    /// How long a crash loop may last.
+    pub fail_after: Option<Duration>,
+    /// Whether `wait: false` is set.
+    pub no_wait: bool,
+    /// Whether its objects are never deleted.
+    pub protect: bool,
+    /// Its former name, in full: `old/child` for the child of a renamed composite.
+    pub renamed_from: Option<String>,
+}
+
+/// Fields of an instance's objects that others may change.
+#[derive(Clone, Debug, Default)]
+pub struct IgnoredFields {
+    /// Only objects of this kind.
+    pub kind: Option<String>,
+    /// Only objects of this name.
+    pub name: Option<String>,
+    /// JSON pointers.
+    pub paths: Vec<String>,
+}
+
+/// The values that references stand for, which only a run knows.
+pub trait Scope {
+    /// The value of a secret.
+    fn secret(&self, name: &str) -> Option<&str>;
+
+    /// The outputs of the instance with this index.
+    fn outputs(&self, instance: usize) -> Option<&Value>;
+}
+
+/// What a unit is called with.
+#[derive(Debug)]
+pub struct Call {
+    /// Its args, typed by its schema, with every reference filled in.
+    pub args: Value,
+    /// Its inputs, as entities of the wanted types.
+    pub inputs: Value,
+}
+
+impl Project {
+    /// The name, followed by `.` and the environment if there is one.
+    pub fn id(&self) -> String {
+        self.environment
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |environment| format!("{}.{environment}", self.name))
+    }
+
+    /// The args and inputs of the instance with this index, once its dependencies have outputs.
+    pub fn call(&self, _instance: usize, _scope: &dyn Scope) -> Result<Call, Diagnostics> {
+        Err(Diagnostics::default())
+    }
+
+    /// Points a unit's error at the line of the argument that it is about.
+    pub fn locate(&self, _instance: usize, error: &Error) -> Diagnostic {
+        Diagnostic::new(error.to_string())
+    }
+
+    /// Points a problem with a secret at the line that declares it.
+    pub fn locate_secret(&self, _name: &str, message: String) -> Diagnostic {
+        Diagnostic::new(message)
+    }
+}
