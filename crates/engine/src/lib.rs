@@ -1,6 +1,7 @@
 //! Lodestate's engine: plan, apply, wait and state. It emits events and never prints.
 #![allow(dead_code)]
 
+mod dns;
 mod error;
 mod event;
 mod options;

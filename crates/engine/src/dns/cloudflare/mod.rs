@@ -1,0 +1,191 @@
+//! Records at Cloudflare. Each names its owners in its comment.
+
+mod api;
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+
+use futures::future::BoxFuture;
+use lodestate_model::{Key, Target};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use self::api::{Api, Settings};
+use super::{RecordSet, same, settings};
+use crate::{Error, Provider, Result, Stored};
+
+/// Short, since the free plan allows comments of 100 characters.
+const OWNERS: &str = "lodestate:";
+
+#[derive(Default)]
+pub(super) struct Cloudflare {
+    accounts: Mutex<Vec<Arc<Account>>>,
+}
+
+impl Cloudflare {
+    fn account(&self, settings: Settings) -> Result<Arc<Account>> {
+        let mut accounts = self.accounts.lock();
+        if let Some(known) = accounts.iter().find(|account| account.api.settings == settings) {
+            return Ok(known.clone());
+        }
+        let account = Arc::new(Account { api: Api::new(settings)?, zones: OnceCell::new() });
+        accounts.push(account.clone());
+        Ok(account)
+    }
+}
+
+impl Provider for Cloudflare {
+    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+        Box::pin(async move { stored(&self.account(settings(target)?)?.records(key).await?) })
+    }
+
+    fn write<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+        before: Option<&'a Stored>,
+        after: Option<&'a Stored>,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.account(settings(target)?)?.write(key, before, after).await })
+    }
+
+    /// The question is a connection's settings; the answer, the names of its zones, or null offline.
+    fn answer<'a>(&'a self, question: &'a Value, offline: bool) -> BoxFuture<'a, Result<Value>> {
+        Box::pin(async move {
+            if offline {
+                return Ok(Value::Null);
+            }
+            let account = self.account(Settings::deserialize(question)?)?;
+            Ok(account.zones().await?.keys().cloned().collect())
+        })
+    }
+}
+
+/// What one token sees.
+struct Account {
+    api: Api,
+    /// Ids by name.
+    zones: OnceCell<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Zone {
+    id: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Record {
+    id: String,
+    name: String,
+    #[serde(rename = "type")]
+    kind: String,
+    content: String,
+    ttl: u32,
+    #[serde(default)]
+    proxied: bool,
+    comment: Option<String>,
+}
+
+impl Record {
+    fn owners(&self) -> impl Iterator<Item = &str> {
+        let list = self.comment.as_deref().and_then(|comment| comment.strip_prefix(OWNERS));
+        list.into_iter().flat_map(str::split_whitespace)
+    }
+
+    fn value(&self) -> String {
+        let host = |_| self.content.trim_end_matches('.').to_lowercase();
+        self.content.parse::<IpAddr>().map_or_else(host, |address| address.to_string())
+    }
+}
+
+impl Account {
+    async fn zones(&self) -> Result<&BTreeMap<String, String>> {
+        let list = || async {
+            let zones = self.api.list::<Zone>("zones", &[]).await?;
+            Ok(zones.into_iter().map(|zone| (zone.name, zone.id)).collect())
+        };
+        self.zones.get_or_try_init(list).await
+    }
+
+    async fn records_path(&self, zone: &str) -> Result<String> {
+        let id = self.zones().await?.get(zone).ok_or_else(|| {
+            Error::new(format!(
+                "the Cloudflare token does not see the zone {zone}; give it access to that zone"
+            ))
+        })?;
+        Ok(format!("zones/{id}/dns_records"))
+    }
+
+    /// The set's marked records, so that one added beside them by hand is left alone; else all.
+    async fn records(&self, key: &Key) -> Result<Vec<Record>> {
+        let filter = [("type", key.kind.as_str()), ("name.exact", key.name.as_str())];
+        let mut records: Vec<Record> =
+            self.api.list(&self.records_path(&key.namespace).await?, &filter).await?;
+        // An API that ignored the filter must not get the rest of the zone deleted.
+        records.retain(|record| record.kind == key.kind && record.name.eq_ignore_ascii_case(&key.name));
+        let marked = |record: &Record| record.owners().next().is_some();
+        if records.iter().any(marked) {
+            records.retain(marked);
+        }
+        Ok(records)
+    }
+
+    async fn write(&self, key: &Key, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
+        let records = self.records(key).await?;
+        let now = stored(&records)?;
+        if same(now.as_ref(), after) {
+            return Ok(());
+        }
+        if !same(now.as_ref(), before) {
+            return Err(Error::new("Cloudflare has other records than when they were read; apply again"));
+        }
+        let path = format!("{}/batch", self.records_path(&key.namespace).await?);
+        let Err(error) = self.api.post(&path, &batch(key, records, after)?).await else { return Ok(()) };
+        // A batch fails when it is sent again after its first reply was lost.
+        let left = self.records(key).await.and_then(|records| stored(&records));
+        let gone = |left: &Option<Stored>| {
+            after.is_none() && left.as_ref().is_some_and(|rest| rest.owners.is_empty())
+        };
+        if left.is_ok_and(|left| same(left.as_ref(), after) || gone(&left)) { Ok(()) } else { Err(error) }
+    }
+}
+
+fn stored(records: &[Record]) -> Result<Option<Stored>> {
+    let Some(first) = records.first() else { return Ok(None) };
+    // Where one record was edited by hand, no declared spec may match: 0 is no valid TTL here.
+    let uniform = records.iter().all(|record| (record.ttl, record.proxied) == (first.ttl, first.proxied));
+    let set = RecordSet {
+        values: records.iter().map(Record::value).collect(),
+        ttl: if uniform { first.ttl } else { 0 },
+        proxied: Some(first.proxied),
+    };
+    set.owned_by(records.iter().flat_map(Record::owners).map(str::to_owned).collect()).map(Some)
+}
+
+/// One transaction that turns `records` into `after`. Records are changed in place where they can be,
+/// since changes spread one by one and the name must resolve meanwhile.
+fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Value> {
+    let wanted = RecordSet::of(after)?;
+    let comment = format!("{OWNERS} {}", after.map(|after| after.owners.join(" ")).unwrap_or_default());
+    let (kept, mut spare): (Vec<_>, Vec<_>) =
+        records.into_iter().partition(|record| wanted.values.contains(&record.value()));
+    let (mut patches, mut posts) = (Vec::new(), Vec::new());
+    for value in &wanted.values {
+        let mut record = json!({
+            "type": key.kind, "name": key.name, "content": value,
+            "ttl": wanted.ttl, "proxied": wanted.proxied.unwrap_or_default(), "comment": comment,
+        });
+        let same_value = kept.iter().find(|record| record.value() == *value).map(|record| record.id.clone());
+        match same_value.or_else(|| spare.pop().map(|record| record.id)) {
+            Some(id) => {
+                record["id"] = id.into();
+                patches.push(record);
+            }
+            None => posts.push(record),
+        }
+    }
+    let deletes: Vec<_> = spare.iter().map(|record| json!({"id": record.id})).collect();
+    Ok(json!({"deletes": deletes, "patches": patches, "posts": posts}))
+}

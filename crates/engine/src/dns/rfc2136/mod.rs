@@ -1,0 +1,204 @@
+//! Dynamic updates (RFC 2136) signed with TSIG, as BIND, Knot and PowerDNS take them.
+//!
+//! The owners of `A shop.example.com` are TXT records at `_lodestate-a.shop.example.com`, since a
+//! CNAME tolerates nothing beside it. Records and marks change in one update, which the server
+//! carries out only if both are still as they were read.
+
+mod server;
+
+use futures::future::BoxFuture;
+use hickory_proto::{
+    op::{Message, OpCode, Query, ResponseCode, UpdateMessage},
+    rr::{
+        DNSClass, Name, RData, Record, RecordType,
+        rdata::{CNAME, TXT},
+    },
+};
+use lodestate_model::{Key, Target};
+
+use self::server::Server;
+use super::{RecordSet, same};
+use crate::{Error, Provider, Result, Stored};
+
+const OWNER: &str = "lodestate-owner=";
+const MARK_TTL: u32 = 300;
+
+pub(super) struct Rfc2136;
+
+impl Provider for Rfc2136 {
+    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+        Box::pin(async move { Place::new(target, key)?.read().await })
+    }
+
+    fn write<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+        before: Option<&'a Stored>,
+        after: Option<&'a Stored>,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { Place::new(target, key)?.write(before, after).await })
+    }
+}
+
+/// Where one record set and its marks are.
+struct Place {
+    server: Server,
+    zone: Name,
+    name: Name,
+    mark: Name,
+    kind: RecordType,
+}
+
+impl Place {
+    fn new(target: &Target, key: &Key) -> Result<Self> {
+        let kind = match key.kind.as_str() {
+            "A" => RecordType::A,
+            "AAAA" => RecordType::AAAA,
+            "CNAME" => RecordType::CNAME,
+            other => return Err(Error::new(format!("{other} records are not supported"))),
+        };
+        let label = format!("_lodestate-{}", key.kind.to_lowercase());
+        let mark = match key.name.strip_prefix("*.") {
+            Some(parent) => format!("{label}-wildcard.{parent}"),
+            None => format!("{label}.{}", key.name),
+        };
+        let (zone, name, mark) = (absolute(&key.namespace)?, absolute(&key.name)?, absolute(&mark)?);
+        Ok(Self { server: Server::of(target)?, zone, name, mark, kind })
+    }
+
+    async fn read(&self) -> Result<Option<Stored>> {
+        let (mut records, marks) =
+            futures::try_join!(self.query(&self.name, self.kind), self.query(&self.mark, RecordType::TXT))?;
+        if !records.is_empty() && self.comes_from_wildcard().await? {
+            records.clear();
+        }
+        let owner = |mark: &Record| Some(mark.data.to_string().strip_prefix(OWNER)?.to_owned());
+        let owners: Vec<_> = marks.iter().filter_map(owner).collect();
+        if records.is_empty() && owners.is_empty() {
+            return Ok(None);
+        }
+        let text = |record: &Record| match &record.data {
+            RData::CNAME(target) => target.to_ascii().trim_end_matches('.').to_lowercase(),
+            address => address.to_string(),
+        };
+        let ttl = records.first().map_or(0, |record| record.ttl);
+        RecordSet { values: records.iter().map(text).collect(), ttl, proxied: None }
+            .owned_by(owners)
+            .map(Some)
+    }
+
+    async fn query(&self, name: &Name, kind: RecordType) -> Result<Vec<Record>> {
+        let mut message = Message::query();
+        message.metadata.recursion_desired = false;
+        message.add_query(Query::query(name.clone(), kind));
+        let mut reply = self.server.exchange(message).await?;
+        if !reply.authoritative
+            || !matches!(reply.response_code, ResponseCode::NoError | ResponseCode::NXDomain)
+        {
+            let code = reply.response_code;
+            return Err(self.server.error(format!(
+                "is not the authority for {name} ({code}); name the zone's primary server in `server`"
+            )));
+        }
+        reply.answers.retain(|record| record.name == *name && record.record_type() == kind);
+        Ok(reply.answers)
+    }
+
+    /// A wildcard's answers look like the name's own. Only the prerequisite of an update tells them
+    /// apart, so where a wildcard is near, an update that changes nothing asks.
+    async fn comes_from_wildcard(&self) -> Result<bool> {
+        if self.name == self.zone {
+            return Ok(false);
+        }
+        let wildcard = self.name.base_name().prepend_label("*").map_err(Error::new)?;
+        if self.query(&wildcard, self.kind).await?.is_empty() {
+            return Ok(false);
+        }
+        let mut probe = self.update();
+        probe.add_pre_requisite(whole_set(&self.name, self.kind, DNSClass::ANY));
+        Ok(self.server.exchange(probe).await?.response_code == ResponseCode::NXRRSet)
+    }
+
+    async fn write(&self, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
+        let (old, new) = (RecordSet::of(before)?, RecordSet::of(after)?);
+        let mut update = self.update();
+        update.add_pre_requisites(self.records(&old.values, 0)?);
+        update.add_pre_requisites(self.marks(before, 0)?);
+        if old.values.is_empty() {
+            update.add_pre_requisite(whole_set(&self.name, self.kind, DNSClass::NONE));
+        }
+        if old.values.is_empty() && !new.values.is_empty() {
+            // A server silently drops a record that cannot stand beside those that are there.
+            let rival = if self.kind == RecordType::CNAME { RecordType::ANY } else { RecordType::CNAME };
+            update.add_pre_requisite(whole_set(&self.name, rival, DNSClass::NONE));
+        }
+        update.add_update(whole_set(&self.name, self.kind, DNSClass::ANY));
+        update.add_update(whole_set(&self.mark, RecordType::TXT, DNSClass::ANY));
+        update.add_updates(self.records(&new.values, new.ttl)?);
+        update.add_updates(self.marks(after, MARK_TTL)?);
+        match self.server.exchange(update).await?.response_code {
+            ResponseCode::NoError => Ok(()),
+            ResponseCode::NXRRSet | ResponseCode::YXRRSet | ResponseCode::YXDomain => {
+                self.explain_unmet(before, after).await
+            }
+            code => Err(self.server.error(format!("rejected the update ({code})"))),
+        }
+    }
+
+    async fn explain_unmet(&self, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
+        let now = self.read().await?;
+        if same(now.as_ref(), after) {
+            // The update was sent again after its first reply was lost.
+            Ok(())
+        } else if same(now.as_ref(), before) && RecordSet::of(before)?.values.is_empty() {
+            Err(self.server.error(format!(
+                "has other records at {}, and a CNAME must be alone under its name; remove them first",
+                self.name
+            )))
+        } else {
+            Err(self.server.error("has other records than when they were read; apply again"))
+        }
+    }
+
+    fn update(&self) -> Message {
+        let mut message = Message::query();
+        message.metadata.op_code = OpCode::Update;
+        message.metadata.recursion_desired = false;
+        message.add_zone(Query::query(self.zone.clone(), RecordType::SOA));
+        message
+    }
+
+    fn records(&self, values: &[String], ttl: u32) -> Result<Vec<Record>> {
+        let record = |value: &String| {
+            let data = match self.kind {
+                RecordType::CNAME => RData::CNAME(CNAME(absolute(value)?)),
+                kind => RData::try_from_str(kind, value).map_err(Error::new)?,
+            };
+            Ok(Record::from_rdata(self.name.clone(), ttl, data))
+        };
+        values.iter().map(record).collect()
+    }
+
+    fn marks(&self, stored: Option<&Stored>, ttl: u32) -> Result<Vec<Record>> {
+        let mark = |owner| {
+            let text =
+                TXT::try_new([format!("{OWNER}{owner}").into_bytes()].into_iter()).map_err(Error::new)?;
+            Ok(Record::from_rdata(self.mark.clone(), ttl, RData::TXT(text)))
+        };
+        stored.iter().flat_map(|stored| &stored.owners).map(mark).collect()
+    }
+}
+
+/// Stands for all records of a type. As a prerequisite, class ANY means "exists" and NONE "does not
+/// exist"; as an update, ANY means "delete".
+fn whole_set(name: &Name, kind: RecordType, class: DNSClass) -> Record {
+    let mut record = Record::update0(name.clone(), 0, kind);
+    record.dns_class = class;
+    record
+}
+
+fn absolute(name: &str) -> Result<Name> {
+    Name::from_ascii(format!("{name}."))
+        .map_err(|error| Error::new(format!("`{name}` is no DNS name: {error}")))
+}

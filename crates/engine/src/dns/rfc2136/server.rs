@@ -1,0 +1,123 @@
+//! Signed exchanges with one name server.
+
+use std::{io, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hickory_proto::{
+    op::{Message, ResponseCode},
+    rr::{
+        Name, TSigner,
+        rdata::tsig::{TsigAlgorithm, TsigError},
+    },
+};
+use lodestate_model::{SecretText, Target};
+use serde::Deserialize;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::{
+    Error, Result,
+    dns::{ATTEMPTS, backoff, settings},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(8);
+/// By how many seconds the clocks may differ, as RFC 8945 recommends.
+const FUDGE: u16 = 300;
+
+#[derive(Deserialize)]
+struct Settings {
+    /// `host:port`.
+    server: String,
+    tsig: Tsig,
+}
+
+#[derive(Deserialize)]
+struct Tsig {
+    name: String,
+    algorithm: String,
+    secret: SecretText,
+}
+
+pub(super) struct Server {
+    address: String,
+    signer: TSigner,
+}
+
+impl Server {
+    pub(super) fn of(target: &Target) -> Result<Self> {
+        let Settings { server, tsig } = settings(target)?;
+        let key = BASE64_STANDARD.decode(tsig.secret.expose());
+        let key = key.map_err(|_| Error::new("the TSIG secret is not base64"))?;
+        let algorithm = TsigAlgorithm::from_name(Name::from_ascii(&tsig.algorithm).map_err(Error::new)?);
+        let name = Name::from_ascii(&tsig.name).map_err(Error::new)?;
+        Ok(Self { address: server, signer: TSigner::new(key, algorithm, name, FUDGE).map_err(Error::new)? })
+    }
+
+    /// An error that names this server.
+    pub(super) fn error(&self, what: impl std::fmt::Display) -> Error {
+        Error::new(format!("DNS server {} {what}", self.address))
+    }
+
+    /// Sends a message and returns the reply, once its signature is verified.
+    ///
+    /// Queries are signed too: a server may choose its view by the key, and a forged answer could
+    /// pass a foreign record off as ours.
+    pub(super) async fn exchange(&self, mut message: Message) -> Result<Message> {
+        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        let verifier = message.finalize(&self.signer, now).map_err(Error::new)?;
+        let (bytes, reply) = self.deliver(&message.to_vec().map_err(Error::new)?).await?;
+        let key = self.signer.signer_name();
+        match reply.signature().and_then(|signature| signature.data.error) {
+            Some(TsigError::BadTime) => {
+                return Err(self.error("says that its clock and this machine's are over 5 minutes apart"));
+            }
+            Some(error) => {
+                return Err(self.error(format!(
+                    "does not accept the TSIG key `{key}` for this zone ({error:?}); check `tsig.name`, \
+                     `tsig.algorithm`, `tsig.secret` and `zones`"
+                )));
+            }
+            None => {}
+        }
+        if matches!(reply.response_code, ResponseCode::Refused | ResponseCode::NotAuth) {
+            return Err(self.error(format!(
+                "refused the request ({}); it must serve the zone and let the key `{key}` update it",
+                reply.response_code
+            )));
+        }
+        match verifier.map(|mut verifier| verifier.verify(&bytes)) {
+            Some(Ok(_)) => Ok(reply),
+            _ => Err(self.error(format!("sent a reply that is not signed with the key `{key}`"))),
+        }
+    }
+
+    async fn deliver(&self, request: &[u8]) -> Result<(Vec<u8>, Message)> {
+        let mut failure = String::new();
+        for attempt in 0..ATTEMPTS {
+            if attempt > 0 {
+                tokio::time::sleep(backoff(attempt - 1)).await;
+            }
+            failure = match tokio::time::timeout(TIMEOUT, self.round_trip(request)).await {
+                Ok(Ok(bytes)) => match Message::from_vec(&bytes) {
+                    Ok(reply) if reply.response_code != ResponseCode::ServFail => return Ok((bytes, reply)),
+                    Ok(_) => "answered SERVFAIL; its log says why".to_owned(),
+                    Err(error) => return Err(self.error(format!("sent a malformed reply: {error}"))),
+                },
+                Ok(Err(error)) => format!("cannot be reached over TCP: {error}"),
+                Err(_) => format!("did not answer over TCP within {} s", TIMEOUT.as_secs()),
+            };
+        }
+        Err(self.error(failure))
+    }
+
+    async fn round_trip(&self, request: &[u8]) -> io::Result<Vec<u8>> {
+        let length = u16::try_from(request.len()).map_err(io::Error::other)?;
+        let mut stream = TcpStream::connect(&self.address).await?;
+        stream.write_all(&[&length.to_be_bytes(), request].concat()).await?;
+        let mut reply = vec![0; stream.read_u16().await?.into()];
+        stream.read_exact(&mut reply).await?;
+        Ok(reply)
+    }
+}
