@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 use url::Url;
 
-use crate::error::{Error, Result, on, with_causes};
+use crate::error::{Error, Result, no_client, on, with_causes};
 use crate::files::{blocking, cache_dir, digest_of, dir_from_env, private_dir};
 
 const ATTEMPTS: u32 = 3;
@@ -28,13 +28,16 @@ pub struct Download {
 
 /// An HTTP client that trusts the system's roots and gives up on a silent server.
 pub fn http_client() -> Result<reqwest::Client> {
-    http_builder().build().map_err(|error| Error::Client(with_causes(&error)))
+    http_builder().build().map_err(no_client)
 }
 
 /// The settings of [`http_client`], for a caller that adds its own.
 pub fn http_builder() -> reqwest::ClientBuilder {
     // This fails only when a provider is already installed, which serves as well.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
         .user_agent(concat!("lodestate/", env!("CARGO_PKG_VERSION")))

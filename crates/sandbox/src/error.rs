@@ -73,3 +73,7 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
         None => error.to_string(),
     }
 }
+
+pub(crate) fn no_client(error: reqwest::Error) -> Error {
+    Error::Client(with_causes(&error))
+}

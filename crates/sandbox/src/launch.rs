@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::download::{Progress, http_builder};
-use crate::error::{Error, Result, on, with_causes};
+use crate::error::{Error, Result, no_client, on};
 use crate::files::{blocking, private_dir, write_private};
 use crate::package::{ETCD, KUBERNETES_SERVER};
 use crate::pki::certificates;
@@ -63,11 +63,11 @@ impl Access {
         format!("{config:#}\n")
     }
 
-    /// A client that trusts this server alone, and goes through no proxy.
-    pub fn client(&self) -> Result<reqwest::Client> {
+    /// The settings of a client that trusts this server alone, and goes through no proxy.
+    pub fn client(&self) -> Result<reqwest::ClientBuilder> {
         reqwest::Certificate::from_pem(self.authority.as_bytes())
-            .and_then(|authority| http_builder().no_proxy().tls_certs_only([authority]).build())
-            .map_err(|error| Error::Client(with_causes(&error)))
+            .map(|authority| http_builder().no_proxy().tls_certs_only([authority]))
+            .map_err(no_client)
     }
 }
 
@@ -159,7 +159,7 @@ impl Launch {
 
     /// Waits until `path` can be read, for as long as the `needed` programs run.
     async fn wait_for(&self, access: &Access, path: &str, needed: &[&str]) -> Result<()> {
-        let (client, started) = (access.client()?, Instant::now());
+        let (client, started) = (access.client()?.build().map_err(no_client)?, Instant::now());
         loop {
             let request = client.get(format!("{}{path}", access.server)).bearer_auth(&access.token);
             let reply = request.timeout(Duration::from_secs(5)).send().await;

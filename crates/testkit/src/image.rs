@@ -1,0 +1,84 @@
+//! Container images, built from local programs and imported without a registry.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tar::{Builder, EntryType, Header};
+
+use crate::command::run;
+use crate::needs::find_program;
+use crate::scratch::scratch;
+
+/// A shell with `httpd`, `nc`, `wget` and `nslookup`. It is always on the node.
+pub const BUSYBOX: &str = "lab.test/busybox:1";
+/// The real Traefik. It is on the node after [`crate::Cluster::load_traefik`].
+pub const TRAEFIK: &str = "lab.test/traefik:v3.7.1";
+pub(crate) const PAUSE: &str = "lab.test/pause:1";
+
+/// Go's position-independent programs need the loader, and no library.
+const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+
+/// Imports an image of busybox and one more program, if given. `config` holds its `Entrypoint` or `Cmd`.
+pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Option<&Path>) {
+    let dir = scratch("image");
+    let (layer, image) = (dir.join("layer.tar"), dir.join("image.tar"));
+    let digest = write_layer(&layer, program).unwrap();
+    config["Env"] = json!(["PATH=/bin"]);
+    let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
+    let config = json!({"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs});
+    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
+    fs::write(dir.join("config.json"), config.to_string()).unwrap();
+    fs::write(dir.join("manifest.json"), manifest.to_string()).unwrap();
+
+    let mut archive = Builder::new(File::create(&image).unwrap());
+    for file in ["config.json", "manifest.json", "layer.tar"] {
+        archive.append_path_with_name(dir.join(file), file).unwrap();
+    }
+    archive.finish().unwrap();
+    run(Command::new("ctr").arg("-a").arg(socket).args(["-n", "k8s.io", "images", "import"]).arg(image)).ok();
+    fs::remove_dir_all(dir).unwrap();
+}
+
+/// Gives the layer's digest.
+fn write_layer(path: &Path, program: Option<&Path>) -> io::Result<String> {
+    let busybox = find_program("busybox").unwrap();
+    let mut layer = Builder::new(Hashing(File::create(path)?, Sha256::new()));
+    for (dir, mode) in [("bin", 0o755), ("etc", 0o755), ("lib64", 0o755), ("tmp", 0o1777)] {
+        layer.append_data(&mut empty(EntryType::Directory, mode), dir, io::empty())?;
+    }
+    layer.append_path_with_name(LOADER, &LOADER[1..])?;
+    for program in program.into_iter().chain([busybox.as_path()]) {
+        layer.append_path_with_name(program, Path::new("bin").join(program.file_name().unwrap()))?;
+    }
+    for applet in
+        run(Command::new(busybox).arg("--list")).ok().stdout.lines().filter(|name| *name != "busybox")
+    {
+        layer.append_link(&mut empty(EntryType::Symlink, 0o777), format!("bin/{applet}"), "busybox")?;
+    }
+    Ok(layer.into_inner()?.1.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+fn empty(kind: EntryType, mode: u32) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(0);
+    header
+}
+
+struct Hashing(File, Sha256);
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.update(bytes);
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

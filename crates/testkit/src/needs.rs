@@ -1,0 +1,126 @@
+//! What tests need from outside the repository, and the rule for when it is missing.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lodestate_sandbox::Progress;
+use lodestate_sandbox::internal::{HELM, KUBERNETES_SERVER, Package};
+
+use crate::wait::RUNTIME;
+
+const PACKAGES: [Package; 8] = [
+    HELM,
+    Package { programs: &["bin/kube-scheduler"], ..KUBERNETES_SERVER },
+    Package {
+        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+        programs: &["bin/kubectl"],
+    },
+    Package {
+        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+        programs: &["bin/kubelet", "bin/kube-proxy"],
+    },
+    Package {
+        file: "cni-plugins-1.3.0-ha8f183a_0.conda",
+        sha256: "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
+        programs: &["lib/cni/bridge", "lib/cni/host-local", "lib/cni/loopback"],
+    },
+    Package {
+        file: "coredns-1.8.4-ha8f183a_0.tar.bz2",
+        sha256: "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
+        programs: &["bin/coredns"],
+    },
+    Package {
+        file: "helmfile-1.5.2-hfc2019e_0.conda",
+        sha256: "4af62a6f581b3c221948ad513ac23d125853b5c64799b98239596853d49493ea",
+        programs: &["bin/helmfile"],
+    },
+    Package {
+        file: "traefik-3.7.1-h1266ff2_0.conda",
+        sha256: "3b807f754028a8c3df7e3f3abc88c441b33dc6d85601ec14faaca91b106a448a",
+        programs: &["bin/traefik"],
+    },
+];
+
+/// Says that the running test is skipped, and gives `None`. With `CI=true` it fails the test instead.
+#[track_caller]
+pub fn skip<T>(reason: impl Display) -> Option<T> {
+    let in_ci = std::env::var("CI").is_ok_and(|value| value == "true" || value == "1");
+    assert!(!in_ci, "this test cannot be skipped in CI: {reason}");
+    // Unlike `eprintln!`, this is not swallowed when the test passes.
+    let _ = writeln!(
+        std::io::stderr(),
+        "SKIPPED {}: {reason}",
+        std::thread::current().name().unwrap_or("a test")
+    );
+    None
+}
+
+/// The path of a pinned program, fetched on first use: `helm`, `helmfile`, `kubectl` or `traefik`.
+#[track_caller]
+pub fn tool(name: &str) -> PathBuf {
+    fetch_tool(name).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub(crate) fn fetch_tool(name: &str) -> Result<PathBuf, String> {
+    static INSTALLED: [OnceLock<Result<PathBuf, String>>; PACKAGES.len()] =
+        [const { OnceLock::new() }; PACKAGES.len()];
+    for (package, installed) in PACKAGES.iter().zip(&INSTALLED) {
+        if let Some(path) = package.programs.iter().find(|path| path.rsplit('/').next() == Some(name)) {
+            let install = || RUNTIME.block_on(package.install(&silent())).map_err(|error| error.to_string());
+            return installed.get_or_init(install).clone().map(|dir| dir.join(path));
+        }
+    }
+    panic!("no pinned package has a program called {name}")
+}
+
+/// The path of a program that `scripts/test` installs from the distribution, such as `knotd`.
+#[track_caller]
+pub fn program(name: &str) -> Option<PathBuf> {
+    find_program(name).map_or_else(skip, Some)
+}
+
+pub(crate) fn find_program(name: &str) -> Result<PathBuf, String> {
+    which::which(name)
+        .or_else(|_| which::which_in(name, Some("/usr/sbin:/sbin"), "/"))
+        .map_err(|_| format!("{name} is not installed; scripts/test installs it"))
+}
+
+/// A file of another project, given as `host/path`: from `LODESTATE_MIRROR`, or else downloaded over HTTPS.
+///
+/// With a mirror, a folder can be named too.
+#[track_caller]
+pub fn third_party(location: &str) -> Option<PathBuf> {
+    static FETCHED: Mutex<BTreeMap<String, Result<PathBuf, String>>> = Mutex::new(BTreeMap::new());
+    if let Some(path) = in_folder("LODESTATE_MIRROR", location) {
+        return Some(path);
+    }
+    let download = || {
+        let download =
+            RUNTIME.block_on(lodestate_sandbox::download(&format!("https://{location}"), None, &silent()));
+        download.map(|download| download.path).map_err(|error| error.to_string())
+    };
+    let outcome = FETCHED.lock().unwrap().entry(location.to_owned()).or_insert_with(download).clone();
+    outcome.map_or_else(skip, Some)
+}
+
+/// The folder that `LODESTATE_TEST_CRDS` names, which holds `ciliumnetworkpolicies.yaml`.
+#[track_caller]
+pub fn crds() -> Option<PathBuf> {
+    match in_folder("LODESTATE_TEST_CRDS", "ciliumnetworkpolicies.yaml") {
+        Some(file) => file.parent().map(PathBuf::from),
+        None => skip("LODESTATE_TEST_CRDS does not name a folder with ciliumnetworkpolicies.yaml"),
+    }
+}
+
+fn in_folder(variable: &str, path: &str) -> Option<PathBuf> {
+    PathBuf::from(std::env::var_os(variable)?).join(path).canonicalize().ok()
+}
+
+pub(crate) fn silent() -> Progress {
+    Arc::new(|_, _, _| ())
+}

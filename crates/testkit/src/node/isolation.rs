@@ -1,0 +1,87 @@
+//! The network, mount and process namespaces that a node lives in.
+//!
+//! One idle process holds them. When it is killed, the kernel ends everything inside, and the node's mounts,
+//! links and routes go too.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::process::Command;
+
+use lodestate_sandbox::internal::{Process, SERVICE_NETWORK};
+
+use crate::command::run;
+use crate::needs::find_program;
+use crate::wait::wait_for;
+
+/// The kubelet and containerd write to these fixed paths, so each node gets its own.
+const HOLD: &str = r#"set -e
+for dir in /run/containerd /var/lib/cni /var/lib/kubelet /var/log/containers; do
+  mkdir -p "$dir"; mount -t tmpfs tmpfs "$dir"
+done
+mount --make-rshared /
+echo holding; sleep infinity & wait"#;
+
+pub(super) struct Isolation {
+    /// The node's address. The host can reach it, and the pods; the node has no route out.
+    pub(super) address: Ipv4Addr,
+    pub(super) pod_network: String,
+    /// The start of a command that runs a program inside.
+    pub(super) wrapper: Vec<String>,
+}
+
+impl Isolation {
+    /// An error means that this machine does not allow namespaces.
+    pub(super) fn create(dir: &Path) -> Result<Self, String> {
+        let mut unshare = Command::new("unshare");
+        unshare.args([
+            "--net",
+            "--mount",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+            "sh",
+            "-c",
+            HOLD,
+        ]);
+        let holder = Process::spawn(dir, "namespaces", &mut unshare).map_err(|error| error.to_string())?;
+        let id = wait_for("the node's namespaces", || match holder.id() {
+            Some(id) => holder.tail().contains("holding").then_some(Ok(id)),
+            None => Some(Err(format!("cannot make namespaces for a node: {}", holder.tail()))),
+        })?;
+
+        // Link names are unique on a host, so making the link claims its subnets against other test runs.
+        let ip = find_program("ip")?;
+        let ip = |line: String| run(Command::new(&ip).args(line.split(' ')));
+        let claim = |slot: &u8| ip(format!("link add lodestate{slot} type veth peer name eth0 netns {id}"));
+        let slot = (0..64).find(|slot| claim(slot).exit_code == Some(0)).ok_or("cannot make a veth link")?;
+        let (address, pod_network) = (Ipv4Addr::new(10, 231, slot, 2), format!("10.232.{slot}.0/24"));
+        ip(format!("addr add 10.231.{slot}.1/24 dev lodestate{slot}")).ok();
+        ip(format!("link set lodestate{slot} up")).ok();
+        ip(format!("route add {pod_network} via {address}")).ok();
+
+        let wrapper = vec![
+            "nsenter".to_owned(),
+            format!("--net=/proc/{id}/ns/net"),
+            format!("--mount=/proc/{id}/ns/mnt"),
+            format!("--pid=/proc/{id}/ns/pid_for_children"),
+            // Entering a mount namespace resets the working folder.
+            "env".to_owned(),
+            format!("--chdir={}", dir.display()),
+        ];
+        let inside = format!(
+            "PATH=$PATH:/usr/sbin:/sbin
+             ip link set lo up
+             ip addr add {address}/24 dev eth0; ip link set eth0 up
+             ip link add cni0 type bridge; ip addr add 10.232.{slot}.1/24 dev cni0; ip link set cni0 up
+             ip route add {SERVICE_NETWORK} dev cni0
+             nft add table inet kubelet
+             nft add chain inet kubelet input '{{ type filter hook input priority 0; }}'
+             nft add rule inet kubelet input iifname != lo tcp dport 10250 drop
+             echo 1 >/proc/sys/net/ipv4/ip_forward
+             echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables"
+        );
+        run(Command::new(&wrapper[0]).args(&wrapper[1..]).args(["sh", "-ec", &inside])).ok();
+        Ok(Self { address, pod_network, wrapper })
+    }
+}

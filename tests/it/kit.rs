@@ -1,0 +1,169 @@
+//! The test kit itself: the other tests mean little unless these hold.
+
+use std::path::Path;
+use std::process::Command;
+
+use lodestate_testkit::{
+    Action, BUSYBOX, Cluster, Moment, Project, Proxy, TRAEFIK, control_plane, eventually, http_get, node,
+    spawn, tool, unique, wait_for,
+};
+use serde_json::{Value, json};
+
+use crate::{offline, project};
+
+fn pod(namespace: &str, name: &str, container: Value) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, "labels": {"app": name}},
+        "spec": {"terminationGracePeriodSeconds": 0, "restartPolicy": "Never", "containers": [container]},
+    })
+}
+
+fn start_web_server(cluster: &Cluster, namespace: &str) -> u16 {
+    let script = "echo hello >/tmp/index.html; echo serving; exec httpd -f -p 8080 -h /tmp";
+    let port = cluster.node_port();
+    cluster.create_namespace(namespace);
+    cluster.create(&json!({
+        "apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": namespace},
+        "spec": {"type": "NodePort", "selector": {"app": "web"}, "ports": [{"port": 8080, "nodePort": port}]},
+    }));
+    cluster.create(&pod(
+        namespace,
+        "web",
+        json!({"name": "web", "image": BUSYBOX, "command": ["sh", "-c", script]}),
+    ));
+    port
+}
+
+#[test]
+fn a_pod_serves_by_node_port_pod_address_and_name() {
+    let Some(cluster) = node() else { return };
+    let project = project(cluster, "");
+    let namespace = &project.namespace;
+    let url = format!("http://{}:{}/", cluster.node_ip(), start_web_server(cluster, namespace));
+    assert_eq!(wait_for("the node port", || http_get(&url)), "hello\n");
+
+    let address = cluster.get("v1", "Pod", namespace, "web").unwrap()["status"]["podIP"].take();
+    assert_eq!(http_get(&format!("http://{}:8080/", address.as_str().unwrap())).unwrap(), "hello\n");
+    assert_eq!(cluster.logs(namespace, "web"), "serving\n");
+    cluster.exec(namespace, "web", &["wget", "-qO-", "http://web:8080/"]).ok().says("hello");
+}
+
+#[test]
+fn traefik_runs_with_a_bound_volume() {
+    let Some(cluster) = node() else { return };
+    let project = project(cluster, "");
+    let namespace = &project.namespace;
+    cluster.load_traefik();
+    cluster.create_namespace(namespace);
+    let folder = cluster.volume(namespace);
+    cluster.apply_yaml(&project.expand(
+        "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, namespace: $NS},
+          spec: {storageClassName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    ));
+    let container = json!({
+        "name": "main", "image": TRAEFIK, "command": ["sh", "-c", "traefik version >/data/version"],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    });
+    let mut pod = pod(namespace, "traefik", container);
+    pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    cluster.create(&pod);
+    eventually("the version", || {
+        std::fs::read_to_string(folder.join("version")).is_ok_and(|it| it.contains("3.7.1"))
+    });
+}
+
+#[test]
+fn an_account_has_only_its_rights() {
+    let Some(cluster) = control_plane() else { return };
+    let namespace = unique("rights");
+    cluster.create_namespace(&namespace);
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]);
+    for (scope, elsewhere) in [(namespace.as_str(), 403), ("", 200)] {
+        let account = cluster.account(scope, &rules);
+        let status = |path: &str| account.request("GET", &format!("/api/v1/namespaces/{path}"), None).0;
+        assert_eq!(status(&format!("{namespace}/configmaps")), 200);
+        assert_eq!(status(&format!("{namespace}/secrets")), 403);
+        assert_eq!(status("default/configmaps"), elsewhere);
+    }
+}
+
+#[test]
+fn the_proxy_logs_streams_and_injects() {
+    let Some(cluster) = control_plane() else { return };
+    let proxy = Proxy::with_prefix(cluster, "/behind/here");
+    let kubectl = Project::new(tool("kubectl"), None, "");
+    kubectl.use_kubeconfig(proxy.kubeconfig());
+    let namespace = &kubectl.namespace;
+    cluster.create_namespace(namespace);
+    let create = |name| ["create", "configmap", name, "-n", "$NS"];
+    let exists = |name| cluster.get("v1", "ConfigMap", namespace, name).is_some();
+
+    let mut watch = kubectl.spawn(&["get", "configmaps", "-n", "$NS", "--watch"]);
+    eventually("the watch", || proxy.requests().iter().any(|request| request.is_watch()));
+    kubectl.run(&["create", "configmap", "rehearsed", "-n", "$NS", "--dry-run=server"]).ok();
+    kubectl.run(&create("passed")).ok();
+    assert_eq!(proxy.writes().len(), 1);
+    watch.wait_until_says("passed");
+    proxy.disconnect();
+    watch.wait();
+
+    proxy.rule(|request| if request.is_write() { Action::Status(403) } else { Action::Pass });
+    kubectl.run(&create("refused")).fails().says("injected 403");
+    assert!(!exists("refused"));
+
+    for (moment, reset, killed) in [(Moment::Before, "a", "b"), (Moment::After, "c", "d")] {
+        proxy.rule(move |request| if request.is_write() { Action::Reset(moment) } else { Action::Pass });
+        kubectl.run(&create(reset)).fails();
+        assert!(kubectl.kill_at_write(&proxy, 1, moment, &create(killed)));
+        assert_eq!([exists(reset), exists(killed)], [moment == Moment::After; 2]);
+    }
+    assert!(!kubectl.kill_at_write(&proxy, 2, Moment::Before, &create("spared")));
+
+    kubectl.set_env("DISABLE_HTTP2", "true");
+    kubectl.run(&["get", "configmaps", "-n", "$NS"]).ok().says("spared");
+}
+
+#[test]
+fn a_project_gets_its_own_names_and_none_of_the_users_settings() {
+    let project = offline("$NAME $NS-b $NAMESPACE ${{ vars.a }}");
+    let expected = format!("{} {}-b $NAMESPACE ${{{{ vars.a }}}}", project.name, project.namespace);
+    assert_eq!(project.read("lodestate.yaml"), expected);
+    let command = project.command(&[]);
+    for name in ["HOME", "KUBECONFIG"] {
+        let (_, value) = command.get_envs().find(|(variable, _)| *variable == name).unwrap();
+        assert!(Path::new(value.unwrap()).starts_with(project.root()));
+    }
+}
+
+/// Runs twice: as the test, and as the victim that the test starts and kills.
+#[test]
+fn a_killed_test_run_leaves_nothing_behind() {
+    let Some(cluster) = node() else { return };
+    if std::env::var_os("LODESTATE_TEST_VICTIM").is_some() {
+        start_web_server(cluster, "victim");
+        eventually("the pod", || !cluster.logs("victim", "web").is_empty());
+        println!("<{}> is running", cluster.kubeconfig().display());
+        std::io::read_to_string(std::io::stdin()).unwrap();
+        return;
+    }
+
+    let test = ["--exact", "kit::a_killed_test_run_leaves_nothing_behind", "--nocapture"];
+    let mut victim =
+        spawn(Command::new(std::env::current_exe().unwrap()).args(test).env("LODESTATE_TEST_VICTIM", "1"));
+    let said = victim.wait_until_says(" is running").stdout;
+    let folder = Path::new(said.split(['<', '>']).nth(1).unwrap()).parent().unwrap();
+    let holder = std::fs::read_to_string(folder.join("namespaces.pid")).unwrap();
+    let network = std::fs::read_link(format!("/proc/{}/ns/net", holder.split(' ').next().unwrap())).unwrap();
+    let inside: Vec<_> = std::fs::read_dir("/proc")
+        .unwrap()
+        .map(|process| process.unwrap().path().join("ns/net"))
+        .filter(|link| link.read_link().is_ok_and(|target| target == network))
+        .collect();
+    assert!(inside.len() > 8, "{inside:?}");
+
+    victim.kill();
+    eventually("the processes to end", || inside.iter().all(|link| link.read_link().is_err()));
+    eventually("the folder to go", || !folder.parent().unwrap().exists());
+    assert!(!std::fs::read_to_string("/proc/mounts").unwrap().contains(folder.to_str().unwrap()));
+}

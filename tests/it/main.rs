@@ -1,0 +1,18 @@
+//! Black-box tests of the `lodestate` binary. They are one program, so that they share their clusters.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+
+mod kit;
+
+use lodestate_testkit::{Cluster, Project};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_lodestate");
+
+/// A project whose kubeconfig leads to `cluster`.
+fn project(cluster: &Cluster, yaml: &str) -> Project {
+    Project::new(BINARY, Some(cluster), yaml)
+}
+
+/// A project with no kubeconfig, for commands that need no cluster and for `--sandbox`.
+fn offline(yaml: &str) -> Project {
+    Project::new(BINARY, None, yaml)
+}
