@@ -11,10 +11,12 @@ mod fields;
 pub mod later;
 mod mask;
 pub mod names;
+pub mod network;
 mod object;
 pub mod project;
 pub mod question;
 mod registry;
+mod rehearsal;
 mod surface;
 
 pub use component::{Component, Meta, NoInputs, Port, Unit};
@@ -26,4 +28,5 @@ pub use mask::{MASK, Masker};
 pub use object::{Hook, HookDeletion, HookPhase, Key, Mode, Object, Target};
 pub use question::Question;
 pub use registry::{ImplRef, Registry};
+pub use rehearsal::{Rehearsal, Rehearsed};
 pub use surface::{Expiry, Surface, Terminal};

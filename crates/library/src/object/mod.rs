@@ -1,0 +1,15 @@
+//! Objects of any kind, and the four ways to use one.
+
+mod handle;
+mod kind;
+mod placement;
+mod resource;
+mod slot;
+
+pub use handle::{Claim, ConfigMap, Handle, Marker, Namespace, NamespacedResource, Secret, marker};
+pub(crate) use handle::{NAMESPACED, RESOURCE};
+pub use kind::Kind;
+pub(crate) use placement::ObjectInputs;
+pub use placement::Placement;
+pub use resource::{Metadata, Resource, ResourceMetadata};
+pub use slot::{Slot, Usage};

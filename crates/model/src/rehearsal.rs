@@ -1,0 +1,236 @@
+//! Calling units with no cluster, for tests.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    Context, Error, Evaluation, Fact, Identity, Masker, Mode, Object, Observer, Question, Registry, Result,
+    SecretText, Surface, later,
+    question::{Connect, Connected, Defined, Get, List, Listed, Versions},
+};
+
+/// How often a unit is called before its facts are taken to never settle.
+const ROUNDS: usize = 8;
+
+type Answerer = Box<dyn Fn(&Value) -> Value>;
+
+/// Calls units as the engine would, against a world that the test describes.
+///
+/// Unless told otherwise it answers like `lodestate render`: there is no cluster, and no object
+/// exists. Facts and remembered values last from one [`run`](Self::run) to the next, so running an
+/// instance again shows it what the others have shared since. Args are not checked against schemas.
+///
+/// ```
+/// # use lodestate_model::*;
+/// # use serde_json::{Value, json};
+/// struct Greeting;
+/// impl Unit for Greeting {
+///     const META: Meta = Meta::new("acme.greeting.v1", "Greeting", "Greets.");
+///     type Args = Value;
+///     type Inputs = NoInputs;
+///     type Outputs = Value;
+///     fn run(cx: &mut Context<'_>, _: Value, _: NoInputs) -> Result<Value> {
+///         Ok(json!({"text": format!("hello from {}", cx.name())}))
+///     }
+/// }
+/// let mut registry = Registry::default();
+/// registry.add::<Greeting>();
+/// let hi = Rehearsal::new(registry).run("hi", "acme.greeting.v1", json!({}), json!({}))?;
+/// assert_eq!(hi.outputs["text"], "hello from hi");
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Rehearsal {
+    registry: Registry,
+    namespace: Option<String>,
+    now: Timestamp,
+    answers: HashMap<&'static str, Answerer>,
+    live: Vec<Value>,
+    facts: BTreeMap<String, Vec<(String, Value)>>,
+    memory: RefCell<BTreeMap<String, Value>>,
+    masker: Masker,
+}
+
+impl Rehearsal {
+    /// A project named `test` with these components, on 1 January 2030.
+    pub fn new(registry: Registry) -> Self {
+        Self {
+            registry,
+            namespace: None,
+            now: Timestamp::constant(1_893_456_000, 0),
+            answers: HashMap::new(),
+            live: Vec::new(),
+            facts: BTreeMap::new(),
+            memory: RefCell::default(),
+            masker: Masker::default(),
+        }
+    }
+
+    /// Sets the project's namespace.
+    pub fn namespace(&mut self, namespace: &str) -> &mut Self {
+        self.namespace = Some(namespace.to_owned());
+        self
+    }
+
+    /// Sets the time.
+    pub fn at(&mut self, now: Timestamp) -> &mut Self {
+        self.now = now;
+        self
+    }
+
+    /// Makes `text` one of the project's secrets.
+    pub fn secret(&mut self, text: &str) -> &mut Self {
+        self.masker.add(text);
+        self
+    }
+
+    /// Puts an object into every cluster, in place of any with its kind, namespace and name.
+    pub fn live(&mut self, object: Value) -> &mut Self {
+        self.live.retain(|other| !same(other, &object));
+        self.live.push(object);
+        self
+    }
+
+    /// Gives one answer to every question of type `Q`.
+    pub fn answer<Q: Question>(&mut self, answer: impl Serialize) -> &mut Self {
+        let answer = json!(answer);
+        self.answer_with::<Q>(move |_| answer.clone())
+    }
+
+    /// Answers each question of type `Q`, given as JSON, with what `answer` makes of it.
+    pub fn answer_with<Q: Question>(&mut self, answer: impl Fn(&Value) -> Value + 'static) -> &mut Self {
+        self.answers.insert(Q::TOPIC, Box::new(answer));
+        self
+    }
+
+    /// Calls the component with the type id `component` as the instance `name`, until its facts settle.
+    pub fn run(&mut self, name: &str, component: &str, args: Value, inputs: Value) -> Result<Rehearsed> {
+        let unit = self.registry.component(component).cloned();
+        let unit = unit.ok_or_else(|| Error::new(format!("there is no component `{component}`")))?;
+        let identity = Identity {
+            project: "test".to_owned(),
+            instance: name.to_owned(),
+            original: name.to_owned(),
+            namespace: self.namespace.clone(),
+        };
+        for _ in 0..ROUNDS {
+            let mut cx = Context::new(&identity, &self.registry, self);
+            let outputs = unit.run(&mut cx, &args, &inputs);
+            let Evaluation { objects, questions, mut facts, surface, warnings, provisional, .. } =
+                cx.finish();
+            if let Some((topic, _)) = questions.first() {
+                return Err(Error::new(format!("the rehearsal has no answer to `{topic}` questions")));
+            }
+            let definitions = objects.iter().filter(|o| o.body["kind"] == "CustomResourceDefinition");
+            facts.extend(definitions.map(|o| (Defined::topic(&o.target.id), json!(Defined::of(&o.body)))));
+            if self.facts.insert(name.to_owned(), facts.clone()).unwrap_or_default() == facts {
+                return Ok(Rehearsed { objects, outputs: outputs?, surface, warnings, provisional });
+            }
+        }
+        Err(Error::new(format!("what `{name}` shares still changes after {ROUNDS} rounds")))
+    }
+
+    fn list(&self, question: &Value) -> Listed {
+        let namespace = &question["namespace"];
+        let wanted = |object: &&Value| {
+            object["kind"] == question["kind"]
+                && (namespace.is_null() || object["metadata"]["namespace"] == *namespace)
+        };
+        let items: Vec<_> = self.live.iter().filter(wanted).cloned().collect();
+        if items.is_empty() { Listed::Offline } else { Listed::Items(items) }
+    }
+}
+
+fn same(one: &Value, other: &Value) -> bool {
+    ["/kind", "/metadata/name", "/metadata/namespace"]
+        .iter()
+        .all(|path| one.pointer(path).and_then(Value::as_str) == other.pointer(path).and_then(Value::as_str))
+}
+
+impl Observer for Rehearsal {
+    fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>> {
+        let answer = match (self.answers.get(topic), topic) {
+            (Some(answer), _) => answer(question),
+            (None, Get::TOPIC) => json!(self.live.iter().find(|object| same(object, &question["object"]))),
+            (None, List::TOPIC) => json!(self.list(question)),
+            (None, Versions::TOPIC) => Value::Null,
+            (None, Connect::TOPIC) => {
+                let name = question["instance"].as_str()?;
+                json!(Connected {
+                    id: question["id"].as_str().map_or_else(|| format!("{name}-id"), str::to_owned),
+                    name: name.to_owned(),
+                    server: None,
+                    certificate_authority_data: None,
+                    kubeconfig: SecretText::default(),
+                    sandbox: false,
+                })
+            }
+            (None, _) => return None,
+        };
+        Some(Arc::new(answer))
+    }
+
+    fn facts(&self, topic: &str) -> Arc<[Fact]> {
+        let shared = self.facts.iter().flat_map(|(instance, facts)| {
+            let on_topic = facts.iter().filter(|(about, _)| about == topic);
+            on_topic.map(|(_, value)| Fact { instance: instance.clone(), value: value.clone() })
+        });
+        shared.collect()
+    }
+
+    fn remember(&self, name: &str, update: &mut dyn FnMut(Option<&Value>) -> Result<Value>) -> Result<Value> {
+        let kept = update(self.memory.borrow().get(name))?;
+        self.memory.borrow_mut().insert(name.to_owned(), kept.clone());
+        Ok(kept)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    fn masker(&self) -> &Masker {
+        &self.masker
+    }
+}
+
+/// What a rehearsed instance declared.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rehearsed {
+    /// The objects that it wants.
+    pub objects: Vec<Object>,
+    /// Its outputs, which can be passed on as another instance's inputs.
+    pub outputs: Value,
+    /// What it shows to people.
+    pub surface: Surface,
+    /// What it warned of.
+    pub warnings: Vec<String>,
+    /// Whether it used a stand-in for a value that is known only after apply.
+    pub provisional: bool,
+}
+
+impl Rehearsed {
+    /// The manifest with this kind and name; null if there is none.
+    pub fn manifest(&self, kind: &str, name: &str) -> &Value {
+        let mut bodies = self.objects.iter().map(|object| &object.body);
+        bodies.find(|body| body["kind"] == kind && body["metadata"]["name"] == name).unwrap_or(&Value::Null)
+    }
+
+    /// The objects as YAML documents, for a snapshot. Stand-ins are marked, and secrets are not masked.
+    pub fn yaml(&self) -> String {
+        let document = |object: &Object| {
+            let mut body = object.body.clone();
+            later::mark(&mut body);
+            let mode =
+                if object.mode == Mode::Own { String::new() } else { format!("# {:?}\n", object.mode) };
+            mode + &serde_saphyr::to_string(&body).unwrap_or_else(|_| format!("{body:#}\n"))
+        };
+        self.objects.iter().map(document).collect::<Vec<_>>().join("---\n")
+    }
+}
