@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod dns;
+pub mod encryption;
 mod error;
 mod event;
 mod options;
