@@ -1,6 +1,6 @@
 //! The test kit itself: the other tests mean little unless these hold.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lodestate_testkit::{
@@ -120,6 +120,15 @@ fn the_proxy_logs_streams_and_injects() {
     }
     assert!(!kubectl.kill_at_write(&proxy, 2, Moment::Before, &create("spared")));
 
+    proxy.rule(|request| if request.is_write() { Action::Disconnect } else { Action::Pass });
+    kubectl.run(&create("dropped")).fails();
+    assert!(!exists("dropped"));
+
+    proxy.fail_randomly(1, 1.0);
+    kubectl.run(&["get", "--raw", "/behind/here/version", "--request-timeout=2s"]).fails();
+    proxy.fail_randomly(1, 0.0);
+    kubectl.run(&["get", "--raw", "/behind/here/version"]).ok().says("gitVersion");
+
     kubectl.set_env("DISABLE_HTTP2", "true");
     kubectl.run(&["get", "configmaps", "-n", "$NS"]).ok().says("spared");
 }
@@ -155,15 +164,16 @@ fn a_killed_test_run_leaves_nothing_behind() {
     let folder = Path::new(said.split(['<', '>']).nth(1).unwrap()).parent().unwrap();
     let holder = std::fs::read_to_string(folder.join("namespaces.pid")).unwrap();
     let network = std::fs::read_link(format!("/proc/{}/ns/net", holder.split(' ').next().unwrap())).unwrap();
+    let is_inside = |link: &PathBuf| link.read_link().is_ok_and(|target| target == network);
     let inside: Vec<_> = std::fs::read_dir("/proc")
         .unwrap()
         .map(|process| process.unwrap().path().join("ns/net"))
-        .filter(|link| link.read_link().is_ok_and(|target| target == network))
+        .filter(is_inside)
         .collect();
     assert!(inside.len() > 8, "{inside:?}");
 
     victim.kill();
-    eventually("the processes to end", || inside.iter().all(|link| link.read_link().is_err()));
+    eventually("the processes to end", || !inside.iter().any(is_inside));
     eventually("the folder to go", || !folder.parent().unwrap().exists());
     assert!(!std::fs::read_to_string("/proc/mounts").unwrap().contains(folder.to_str().unwrap()));
 }

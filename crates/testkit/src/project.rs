@@ -190,7 +190,10 @@ impl Drop for Project {
             stop_all(&plane.path());
         }
         let _ = fs::remove_dir_all(&self.root);
-        // Raw requests, because a refusal must not panic here.
+        // A cluster that is gone would panic again, and that aborts every other test.
+        if std::thread::panicking() {
+            return;
+        }
         if let Some(cluster) = self.cluster.as_ref().filter(|cluster| cluster.shared.node.is_some()) {
             let (_, namespaces) = cluster.request("GET", "/api/v1/namespaces", None);
             let names = items(&namespaces["items"]).map(|it| text(&it["metadata"]["name"]));
