@@ -1,15 +1,26 @@
 //! The test kit itself: the other tests mean little unless these hold.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use lodestate_testkit::{
     Action, BUSYBOX, Cluster, Moment, Project, Proxy, TRAEFIK, control_plane, eventually, http_get, node,
-    spawn, tool, unique, wait_for,
+    run, scratch, spawn, tool, unique, wait_for,
 };
 use serde_json::{Value, json};
 
 use crate::{offline, project};
+
+const INNER: &str = "LODESTATE_TEST_INNER";
+
+/// Runs one test in a process of its own, with [`INNER`] set.
+fn again(test: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", test, "--nocapture"]).env(INNER, "1");
+    command
+}
 
 fn pod(namespace: &str, name: &str, container: Value) -> Value {
     json!({
@@ -125,9 +136,9 @@ fn the_proxy_logs_streams_and_injects() {
     assert!(!exists("dropped"));
 
     proxy.fail_randomly(1, 1.0);
-    kubectl.run(&["get", "--raw", "/behind/here/version", "--request-timeout=2s"]).fails();
+    kubectl.run(&["version", "--request-timeout=2s"]).fails();
     proxy.fail_randomly(1, 0.0);
-    kubectl.run(&["get", "--raw", "/behind/here/version"]).ok().says("gitVersion");
+    kubectl.run(&["version"]).ok().says("Server Version");
 
     kubectl.set_env("DISABLE_HTTP2", "true");
     kubectl.run(&["get", "configmaps", "-n", "$NS"]).ok().says("spared");
@@ -149,7 +160,7 @@ fn a_project_gets_its_own_names_and_none_of_the_users_settings() {
 #[test]
 fn a_killed_test_run_leaves_nothing_behind() {
     let Some(cluster) = node() else { return };
-    if std::env::var_os("LODESTATE_TEST_VICTIM").is_some() {
+    if std::env::var_os(INNER).is_some() {
         start_web_server(cluster, "victim");
         eventually("the pod", || !cluster.logs("victim", "web").is_empty());
         println!("<{}> is running", cluster.kubeconfig().display());
@@ -157,9 +168,7 @@ fn a_killed_test_run_leaves_nothing_behind() {
         return;
     }
 
-    let test = ["--exact", "kit::a_killed_test_run_leaves_nothing_behind", "--nocapture"];
-    let mut victim =
-        spawn(Command::new(std::env::current_exe().unwrap()).args(test).env("LODESTATE_TEST_VICTIM", "1"));
+    let mut victim = spawn(&mut again("kit::a_killed_test_run_leaves_nothing_behind"));
     let said = victim.wait_until_says(" is running").stdout;
     let folder = Path::new(said.split(['<', '>']).nth(1).unwrap()).parent().unwrap();
     let holder = std::fs::read_to_string(folder.join("namespaces.pid")).unwrap();
@@ -176,4 +185,35 @@ fn a_killed_test_run_leaves_nothing_behind() {
     eventually("the processes to end", || !inside.iter().any(is_inside));
     eventually("the folder to go", || !folder.parent().unwrap().exists());
     assert!(!std::fs::read_to_string("/proc/mounts").unwrap().contains(folder.to_str().unwrap()));
+}
+
+/// Runs twice, because only a new process can be given its own `LODESTATE_SANDBOX_DIR`.
+#[test]
+fn sandboxes_start_once_run_side_by_side_and_stop_together() {
+    use lodestate_sandbox::{Progress, down, list, up};
+    if std::env::var_os(INNER).is_none() {
+        let Some(_) = control_plane() else { return };
+        let mut test = again("kit::sandboxes_start_once_run_side_by_side_and_stop_together");
+        run(test.env("LODESTATE_SANDBOX_DIR", scratch("sandbox"))).ok().says("1 passed");
+        return;
+    }
+
+    let quiet: Progress = Arc::new(|_, _, _| ());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let start = async { tokio::try_join!(up("default", &quiet), up("default", &quiet), up("a/b", &quiet)) };
+    let (first, same, other) = runtime.block_on(start).unwrap();
+    assert_eq!(list().unwrap().iter().map(|plane| plane.name()).collect::<Vec<_>>(), ["default", "a/b"]);
+
+    let kubectl = Project::new(tool("kubectl"), None, "");
+    let create_namespace = |plane: &lodestate_sandbox::ControlPlane| {
+        kubectl.use_kubeconfig(&plane.kubeconfig());
+        kubectl.run(&["create", "namespace", "once"])
+    };
+    create_namespace(&first).ok();
+    create_namespace(&same).fails().says("already exists");
+    create_namespace(&other).ok();
+    assert_eq!(std::fs::metadata(first.kubeconfig().with_file_name("")).unwrap().mode() & 0o777, 0o700);
+
+    assert_eq!(runtime.block_on(down()).unwrap(), 2);
+    assert!(list().unwrap().is_empty() && !first.kubeconfig().exists());
 }
