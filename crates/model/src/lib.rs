@@ -18,6 +18,7 @@ pub mod question;
 mod registry;
 mod rehearsal;
 mod surface;
+pub mod yaml;
 
 pub use component::{Component, Meta, NoInputs, Port, Unit};
 pub use context::{Context, Evaluation, Fact, Identity, Observer};

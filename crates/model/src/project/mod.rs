@@ -1,7 +1,18 @@
 //! The project file and the graph that it describes.
 
+mod catalog;
 mod diagnostic;
+mod editor;
+mod load;
 mod loaded;
+mod outline;
+mod output;
+mod reference;
+mod suggest;
 
+pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
+pub use load::{Files, LoadOptions, Loaded, load};
 pub use loaded::{Call, IgnoredFields, Instance, Project, Scope, SecretSource, Settings, StateSettings};
+pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
+pub use output::lookup;

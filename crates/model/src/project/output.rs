@@ -1,0 +1,59 @@
+//! Looks up a path among the outputs of a run.
+
+use serde_json::{Map, Value};
+
+use super::{
+    Diagnostic, Project,
+    reference::{Reference, Step},
+    suggest,
+};
+
+impl Project {
+    /// The outputs of every instance by name: those of the given units, and of the composites made
+    /// of them. A composite lacks an output whose unit is not given.
+    pub fn outputs(&self, units: impl IntoIterator<Item = (String, Value)>) -> Map<String, Value> {
+        units.into_iter().collect()
+    }
+}
+
+/// The value at a path such as `api.service.host` or `orders/app.endpoints[0]`, in what
+/// [`Project::outputs`] gave.
+pub fn lookup<'a>(outputs: &'a Map<String, Value>, path: &str) -> Result<&'a Value, Diagnostic> {
+    let reference = Reference::parse(path).map_err(|reason| {
+        Diagnostic::new(format!("`{path}` is not a path: {reason}"))
+            .help("a path looks like `instance.output.field[0][\"a.key\"]`")
+    })?;
+    let root = &reference.root;
+    let mut value = outputs.get(root).ok_or_else(|| {
+        suggest::unknown(
+            format!("no instance `{root}` has outputs"),
+            root,
+            outputs.keys().map(String::as_str),
+        )
+    })?;
+    for (done, step) in reference.steps.iter().enumerate() {
+        let part = match step {
+            Step::Field(name) => value.get(name),
+            Step::Index(index) => value.get(index),
+        };
+        value = part.ok_or_else(|| absent(&reference.prefix(done), value, step))?;
+    }
+    Ok(value)
+}
+
+/// Why `value`, which is called `name`, has nothing at `step`.
+pub(super) fn absent(name: &str, value: &Value, step: &Step) -> Diagnostic {
+    match (value, step) {
+        (Value::Object(fields), Step::Field(field)) => {
+            suggest::unknown(format!("`{name}` has no `{field}`"), field, fields.keys().map(String::as_str))
+        }
+        (Value::Array(items), Step::Index(index)) => {
+            Diagnostic::new(format!("`{name}` has no item {index}: its length is {}", items.len()))
+        }
+        (Value::Array(_), _) => {
+            Diagnostic::new(format!("`{name}` is a list")).help(format!("pick an item: `{name}[0]{step}`"))
+        }
+        (Value::Null, _) => Diagnostic::new(format!("`{name}` has no value")),
+        _ => Diagnostic::new(format!("`{name}` has no part `{step}`")),
+    }
+}

@@ -1,0 +1,218 @@
+//! Builds [`Node`]s from the parser's events, within limits and without recursion.
+
+use std::{collections::HashMap, sync::Arc};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
+use indexmap::IndexMap;
+
+use super::{Entry, Kind, Node, Scalar, Source, Span};
+use crate::project::Diagnostic;
+
+/// How deep lists and maps may nest.
+pub(crate) const DEPTH_LIMIT: usize = 100;
+/// How many values the aliases of one file may add to it.
+pub(crate) const EXPANSION_LIMIT: usize = 500_000;
+
+/// Whose rules apply where YAML's readers disagree.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    /// kubectl's: whatever comes later in a map wins, a merge key too, and unknown tags are ignored.
+    Manifest,
+    /// A repeated key or an unknown tag is a flaw, and a map's own keys win over merged ones.
+    Project,
+}
+
+/// Hands over each document that is not empty, and returns the flaws that did not stop it.
+pub(crate) fn parse(
+    source: &Arc<Source>,
+    dialect: Dialect,
+    document: &mut dyn FnMut(Node),
+) -> Result<Vec<Diagnostic>, Diagnostic> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let mut builder =
+        Builder { dialect, open: Vec::new(), anchors: HashMap::new(), expansion: 0, flaws: Vec::new() };
+    for event in Parser::new_from_str_with_options(&source.text, options) {
+        let (event, place) = event.map_err(|error| syntax_error(source, &error))?;
+        let span = source.span(offset(source, &place.start)..offset(source, &place.end));
+        if let Some(root) = builder.take(event, span)?.filter(|root| !root.is_null()) {
+            document(root);
+        }
+    }
+    Ok(builder.flaws)
+}
+
+struct Builder {
+    dialect: Dialect,
+    open: Vec<Collection>,
+    anchors: HashMap<usize, Measured>,
+    expansion: usize,
+    flaws: Vec<Diagnostic>,
+}
+
+/// A list or map whose end has not come yet. A map's keys and values alternate.
+struct Collection {
+    start: Span,
+    anchor: usize,
+    children: Vec<Node>,
+    size: usize,
+    depth: usize,
+}
+
+/// A node with its extent once every alias in it is written out.
+#[derive(Clone)]
+struct Measured {
+    node: Node,
+    size: usize,
+    depth: usize,
+}
+
+impl Builder {
+    /// The root of a document, if this event completes one.
+    fn take(&mut self, event: Event<'_>, span: Span) -> Result<Option<Node>, Diagnostic> {
+        let (done, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let node =
+                    self.scalar(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref(), span);
+                (Measured { node, size: 1 + value.len() / 64, depth: 0 }, anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => (self.alias(anchor_id, &span)?, 0),
+            Event::SequenceStart { anchor_id: anchor, .. }
+            | Event::MappingStart { anchor_id: anchor, .. } => {
+                self.check_depth(1, &span)?;
+                self.open.push(Collection { start: span, anchor, children: Vec::new(), size: 1, depth: 0 });
+                return Ok(None);
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let Some(Collection { start, anchor, children, size, depth }) = self.open.pop() else {
+                    return Ok(None);
+                };
+                let flaws = self.flaws.len();
+                let flawed = children.iter().any(|child| child.flawed);
+                let kind = match event {
+                    Event::SequenceEnd { .. } => Kind::List(children.into()),
+                    _ => self.map(children)?,
+                };
+                let span = span.source.span(start.range().start..span.range().end);
+                let node = Node { span, kind, flawed: flawed || self.flaws.len() > flaws };
+                (Measured { node, size, depth: depth + 1 }, anchor)
+            }
+            _ => return Ok(None),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, done.clone());
+        }
+        let Some(parent) = self.open.last_mut() else { return Ok(Some(done.node)) };
+        parent.size += done.size;
+        parent.depth = parent.depth.max(done.depth);
+        parent.children.push(done.node);
+        Ok(None)
+    }
+
+    fn scalar(&mut self, text: &str, plain: bool, tag: Option<&Tag>, span: Span) -> Node {
+        let mut flawed = false;
+        let scalar = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")).as_ref() {
+            None if plain => Scalar::plain(text),
+            Some(Some(name)) if matches!(&**name, "int" | "float" | "bool" | "null" | "merge") => {
+                Scalar::plain(text)
+            }
+            Some(Some(name)) if name == "binary" => {
+                let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
+                Scalar::quoted(&String::from_utf8_lossy(bytes.as_deref().unwrap_or(text.as_bytes())))
+            }
+            Some(None) if self.dialect == Dialect::Project => {
+                flawed = true;
+                let flaw =
+                    Diagnostic::new("a value that starts with `!` is a YAML tag, and none is known here");
+                self.flaws.push(flaw.at(&span).help("put the value in quotes"));
+                Scalar::quoted(text)
+            }
+            _ => Scalar::quoted(text),
+        };
+        Node { span, kind: Kind::Scalar(scalar), flawed }
+    }
+
+    fn alias(&mut self, anchor: usize, span: &Span) -> Result<Measured, Diagnostic> {
+        let Some(target) = self.anchors.get(&anchor).cloned() else {
+            return Err(Diagnostic::new("this alias is inside the value that it stands for").at(span));
+        };
+        self.expansion += target.size;
+        if self.expansion > EXPANSION_LIMIT {
+            let message = format!("the aliases of this file expand to more than {EXPANSION_LIMIT} values");
+            return Err(Diagnostic::new(message).at(span).help("nest fewer aliases in one another"));
+        }
+        self.check_depth(target.depth, span)?;
+        Ok(target)
+    }
+
+    fn check_depth(&self, added: usize, span: &Span) -> Result<(), Diagnostic> {
+        if self.open.len() + added > DEPTH_LIMIT {
+            return Err(Diagnostic::new(format!("values nest deeper than {DEPTH_LIMIT} levels")).at(span));
+        }
+        Ok(())
+    }
+
+    fn map(&mut self, children: Vec<Node>) -> Result<Kind, Diagnostic> {
+        // With each entry, whether it is the map's own.
+        let mut entries = IndexMap::<Arc<str>, (Entry, bool)>::with_capacity(children.len() / 2);
+        let mut children = children.into_iter();
+        while let (Some(Node { span, kind, .. }), Some(value)) = (children.next(), children.next()) {
+            let Kind::Scalar(key) = kind else {
+                let help = "if this is a template's `{{ … }}`, put the value in quotes";
+                return Err(Diagnostic::new("a list or a map cannot be a key").at(&span).help(help));
+            };
+            if key.plain && &*key.text == "<<" {
+                // Among several merged maps, the first wins.
+                for entry in merged(&value)?.into_iter().rev().flatten() {
+                    let own = entries.get(&entry.key.text).is_some_and(|(_, own)| *own);
+                    if !own || self.dialect == Dialect::Manifest {
+                        entries.insert(entry.key.text.clone(), (entry.clone(), false));
+                    }
+                }
+                continue;
+            }
+            let (name, again) = (key.text.clone(), span.clone());
+            if let Some((first, true)) = entries.insert(name, (Entry { key, span, value }, true))
+                && self.dialect == Dialect::Project
+            {
+                let flaw = Diagnostic::new(format!("the key `{}` is repeated", first.key.text)).at(&again);
+                self.flaws.push(flaw.also(&first.span, "first written here").help("keep one of them"));
+            }
+        }
+        Ok(Kind::Map(entries.into_values().map(|(entry, _)| entry).collect()))
+    }
+}
+
+/// The entries of each map that a merge key names.
+fn merged(value: &Node) -> Result<Vec<&[Entry]>, Diagnostic> {
+    let maps = match &value.kind {
+        Kind::List(items) => items,
+        _ => std::slice::from_ref(value),
+    };
+    maps.iter()
+        .map(|map| match &map.kind {
+            Kind::Map(entries) => Ok(&**entries),
+            _ => Err(Diagnostic::new("`<<` merges a map or a list of maps").at(&map.span)),
+        })
+        .collect()
+}
+
+fn offset(source: &Source, marker: &Marker) -> usize {
+    let counted = || source.text.char_indices().nth(marker.index()).map_or(source.text.len(), |(at, _)| at);
+    marker.byte_offset().unwrap_or_else(counted)
+}
+
+fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
+    let start = offset(source, error.marker());
+    let span = source.span(start..start + 1);
+    let problem = Diagnostic::new(format!("this is not valid YAML: {}", error.info())).at(&span);
+    let (line, _) = span.excerpt();
+    if line.trim_start_matches(' ').starts_with('\t') {
+        problem.help("indent with spaces, not tabs")
+    } else if line.contains("${{") {
+        problem.help("inside `{…}` and `[…]`, a reference needs quotes: \"${{ vars.name }}\"")
+    } else {
+        problem
+    }
+}

@@ -1,0 +1,86 @@
+//! What a scalar means where no schema says: the rules of go-yaml, which kubectl and Helm use.
+
+use std::sync::Arc;
+
+use serde_json::{Number, Value};
+
+/// A scalar as it was written.
+#[derive(Clone, Debug)]
+pub(crate) struct Scalar {
+    pub text: Arc<str>,
+    /// Whether it may mean something other than its text, as it may without quotes.
+    pub plain: bool,
+}
+
+impl Scalar {
+    pub(crate) fn plain(text: &str) -> Self {
+        Self { text: text.into(), plain: true }
+    }
+
+    pub(crate) fn quoted(text: &str) -> Self {
+        Self { text: text.into(), plain: false }
+    }
+
+    pub(crate) fn is_null(&self) -> bool {
+        self.plain && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
+    }
+
+    /// The boolean that its text spells, quoted or not.
+    pub(crate) fn boolean(&self) -> Option<bool> {
+        match &*self.text {
+            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true),
+            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+                Some(false)
+            }
+            _ => None,
+        }
+    }
+
+    /// The number that its text spells, quoted or not.
+    pub(crate) fn number(&self) -> Option<Number> {
+        if !self.text.starts_with(|first| matches!(first, '0'..='9' | '+' | '-' | '.')) {
+            return None;
+        }
+        let text = self.text.replace('_', "");
+        integer(&text).or_else(|| float(&text))
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        if self.is_null() {
+            return Value::Null;
+        }
+        let typed = || self.boolean().map(Value::Bool).or_else(|| self.number().map(Value::Number));
+        self.plain.then(typed).flatten().unwrap_or_else(|| Value::from(&*self.text))
+    }
+
+    /// What it becomes as the key of a JSON object: `yes` is `"true"`.
+    pub(crate) fn to_key(&self) -> String {
+        match self.to_value() {
+            Value::String(text) => text,
+            other => other.to_string(),
+        }
+    }
+}
+
+fn integer(text: &str) -> Option<Number> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', ..] => (8, unsigned),
+        _ => (10, unsigned),
+    };
+    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+    Number::from_i128(if text.starts_with('-') { -i128::from(size) } else { size.into() })
+}
+
+fn float(text: &str) -> Option<Number> {
+    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    let number: f64 = text.parse().ok()?;
+    // Go writes a whole float without a fraction, so `replicas: 1.0` reaches the server as an integer.
+    if number.fract() == 0.0 && number.abs() < EXACT {
+        return Some((number as i64).into());
+    }
+    Number::from_f64(number)
+}
