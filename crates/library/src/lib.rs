@@ -5,12 +5,14 @@
 
 mod cluster;
 mod data;
+mod helm;
 mod native;
 mod object;
 mod service;
 
 pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
+pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
 use lodestate_model::Registry;
 pub use native::{Fields, NameOrNumber, Port, merge};
 pub use object::{
@@ -23,5 +25,7 @@ pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub fn registry() -> Registry {
     let mut registry = Registry::default();
     registry.add::<service::ServiceUnit>();
+    registry.add::<helm::HelmChartUnit>();
+    registry.add::<helm::RenderedChartUnit>();
     registry
 }

@@ -3,6 +3,7 @@
 //! Nothing here does I/O: files reach the project loader through a trait, and a unit learns about
 //! the world through its [`Context`].
 
+pub mod chart;
 mod component;
 mod context;
 mod entity;

@@ -1,0 +1,11 @@
+//! Helm charts.
+
+mod patch;
+mod release;
+#[cfg(test)]
+mod tests;
+mod unit;
+
+pub use patch::{Patch, PatchTarget};
+pub use release::{ChartArgs, ChartObjects, ChartRelease};
+pub(crate) use unit::{HelmChartUnit, RenderedChartUnit};

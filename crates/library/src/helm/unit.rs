@@ -1,0 +1,119 @@
+//! The components `k8s.helm-chart.v1` and `k8s.rendered-chart.v1`.
+
+use std::collections::BTreeMap;
+
+use lodestate_model::{Context, Meta, Result, Unit, chart::Manifest, network::L4Endpoint, yaml};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ChartArgs;
+use crate::{Cluster, Namespace, Service, ServiceArgs};
+
+pub(crate) struct HelmChartUnit;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Args {
+    #[serde(flatten)]
+    chart: ChartArgs,
+    /// The release's namespace, created if missing. Default: the project's, else one named as the instance.
+    namespace: Option<String>,
+    /// The primary Service. Default: the one named as the release, else the only one.
+    service_name: Option<String>,
+    /// Overrides the primary Service, which keeps the chart's ports.
+    service: Option<ServiceArgs>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Inputs {
+    /// The cluster.
+    k8s_cluster: Cluster,
+    /// The namespace, in place of the arg.
+    namespace: Option<Namespace>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outputs {
+    /// The release's namespace.
+    namespace: Namespace,
+    /// The primary Service, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    service: Option<Service>,
+    /// Every way to reach each port of the primary Service.
+    endpoints: Vec<L4Endpoint>,
+    /// Every Service, by name.
+    services: BTreeMap<String, Service>,
+}
+
+impl Unit for HelmChartUnit {
+    const META: Meta = Meta::new(
+        "k8s.helm-chart.v1",
+        "Helm chart",
+        "Renders a chart with Helm, then plans, applies and waits for it object by object, and runs its hooks.",
+    )
+    .shown("Kubernetes", "ship-wheel");
+    type Args = Args;
+    type Inputs = Inputs;
+    type Outputs = Outputs;
+
+    fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
+        let cluster = &inputs.k8s_cluster;
+        let namespace =
+            Namespace::resolve(cx, cluster, args.namespace.as_deref(), inputs.namespace.as_ref())?;
+        let mut release = args.chart.render(cx, Some(cluster), namespace.name())?;
+        release.service_name = args.service_name;
+        if let Some(mut service) = args.service {
+            // As with any other Service, it is inside the cluster unless the args say otherwise.
+            service.external.get_or_insert(false);
+            release.override_service(cluster, &service)?;
+        }
+        let objects = release.declare(cx, cluster)?;
+        if let Some(service) = &objects.service {
+            service.advertise(cx);
+        }
+        let endpoints = objects.service.iter().flat_map(|service| service.endpoints.clone()).collect();
+        Ok(Outputs { namespace, service: objects.service, endpoints, services: objects.services })
+    }
+}
+
+pub(crate) struct RenderedChartUnit;
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct RenderedArgs {
+    #[serde(flatten)]
+    chart: ChartArgs,
+    /// `.Release.Namespace`. Default: the project's, else the instance's name.
+    namespace: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RenderedInputs {
+    /// The cluster that `lookup` and `.Capabilities` see.
+    k8s_cluster: Option<Cluster>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct RenderedOutputs {
+    /// The chart's objects as YAML documents, hooks included.
+    manifest: String,
+}
+
+impl Unit for RenderedChartUnit {
+    const META: Meta =
+        Meta::new("k8s.rendered-chart.v1", "Rendered chart", "Renders a chart to text, and applies nothing.")
+            .shown("Kubernetes", "file-code");
+    type Args = RenderedArgs;
+    type Inputs = RenderedInputs;
+    type Outputs = RenderedOutputs;
+
+    fn run(cx: &mut Context<'_>, args: RenderedArgs, inputs: RenderedInputs) -> Result<RenderedOutputs> {
+        let namespace = args.namespace.as_deref().unwrap_or(cx.default_namespace());
+        let release = args.chart.render(cx, inputs.k8s_cluster.as_ref(), namespace)?;
+        let document = |Manifest { source, body }: &Manifest| {
+            format!("---\n# Source: {source}\n{}", yaml::to_string(body))
+        };
+        Ok(RenderedOutputs { manifest: release.manifests.iter().map(document).collect() })
+    }
+}
