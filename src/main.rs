@@ -1,3 +1,5 @@
 //! The `lodestate` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    lodestate::Cli::new().run()
+}

@@ -1,6 +1,7 @@
 //! Lodestate's engine: plan, apply, wait and state. It emits events and never prints.
 #![allow(dead_code)]
 
+mod disk;
 mod dns;
 pub mod encryption;
 mod error;
@@ -11,6 +12,7 @@ mod provider;
 mod report;
 mod session;
 
+pub use disk::Disk;
 pub use error::{Error, Result};
 pub use event::{Event, Events};
 pub use options::{Options, Permit};

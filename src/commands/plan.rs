@@ -1,0 +1,52 @@
+use serde_json::json;
+
+use crate::{
+    app::App,
+    failure::{Exit, Result},
+    flags::{Permits, Planning},
+    show::{self, progress},
+};
+
+/// Show what apply would change, field by field; writes nothing
+///
+/// The server's dry run is compared with the live objects, so defaults never show as changes. A plan that
+/// apply would refuse exits with 1.
+#[derive(clap::Args)]
+pub(crate) struct Plan {
+    /// Exit with 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+
+    /// Show what destroy would remove instead
+    #[arg(long)]
+    destroy: bool,
+
+    #[command(flatten)]
+    permits: Permits,
+
+    #[command(flatten)]
+    planning: Planning,
+}
+
+impl Plan {
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        let mut options = app.options();
+        self.planning.set(&mut options);
+        self.permits.set(&mut options);
+        let plan = if self.destroy {
+            let session = app.session(app.applied_project()?, options);
+            progress::during(&app.output, "Planning", session.plan_destroy()).await?
+        } else {
+            let session = app.session(app.project()?, options);
+            progress::during(&app.output, "Planning", session.plan()).await?
+        };
+        app.output.result(json!(plan), || show::plan::plan(&plan, self.planning.verbose));
+        Ok(if !plan.refusals.is_empty() {
+            Exit::Failed
+        } else if self.detailed_exitcode && plan.has_changes() {
+            Exit::ChangesPending
+        } else {
+            Exit::Done
+        })
+    }
+}

@@ -1,0 +1,48 @@
+use lodestate_model::{Mode, Object, yaml};
+use serde_json::json;
+
+use crate::{
+    app::App,
+    failure::{Exit, Result},
+};
+
+/// Print the project's objects as YAML, with no cluster
+///
+/// Secrets are masked, and values that only a cluster can give read "(known after apply)". What is only
+/// patched, or lives outside Kubernetes, is marked by a comment.
+#[derive(clap::Args)]
+pub(crate) struct Render {
+    /// Only this instance, with its dependencies; may be repeated
+    #[arg(short, long, value_name = "INSTANCE", value_delimiter = ',')]
+    target: Vec<String>,
+
+    /// Print secrets instead of masking them
+    #[arg(long)]
+    show_secrets: bool,
+}
+
+impl Render {
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        let mut options = app.options();
+        (options.targets, options.show_secrets) = (self.target, self.show_secrets);
+        let objects = app.session(app.project()?, options).render().await?;
+        if app.output.is_json() {
+            app.output.json(json!(objects));
+            return Ok(Exit::Done);
+        }
+        for rendered in objects.iter().filter(|rendered| rendered.mode != Mode::Read) {
+            let api_version = rendered.object["apiVersion"].as_str().unwrap_or_default();
+            let remark = match rendered.mode {
+                _ if api_version.starts_with(Object::DNS_GROUP) => " (kept by a DNS provider)",
+                Mode::Patch => " (a patch of an existing object)",
+                _ => "",
+            };
+            app.output.document(&format!(
+                "---\n# {}{remark}\n{}",
+                rendered.instance,
+                yaml::to_string(&rendered.object)
+            ));
+        }
+        Ok(Exit::Done)
+    }
+}

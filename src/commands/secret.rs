@@ -1,0 +1,215 @@
+mod declarations;
+mod recipients;
+
+use std::io::{self, IsTerminal};
+
+use lodestate_engine::encryption::{self, Keys};
+use serde_json::json;
+
+use self::{
+    declarations::{Declarations, Declared},
+    recipients::Recipients,
+};
+use crate::{
+    app::App,
+    failure::{Exit, Failure, Result},
+    text::{self, Text, count},
+};
+
+/// Keep secrets in the project, encrypted with age, so that they can be committed
+///
+/// They are encrypted to everyone in lodestate.recipients, beside the project file; an environment's own secrets
+/// use lodestate.ENVIRONMENT.recipients if there is one. Your private key is LODESTATE_AGE_KEY, else the file
+/// LODESTATE_AGE_KEY_FILE, else lodestate/age.key in your configuration folder.
+#[derive(clap::Args)]
+pub(crate) struct Secret {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Encrypt a value from a prompt or stdin; with -e, for that environment only
+    ///
+    /// One line of input loses its line end. Longer input is kept exactly.
+    Set {
+        /// The secret, as in ${{ secrets.NAME }}
+        #[arg(value_parser = name)]
+        name: String,
+
+        // Caught here so that no usage error repeats a value.
+        #[arg(hide = true, allow_hyphen_values = false)]
+        value: Vec<String>,
+    },
+    /// Print an encrypted secret's value
+    Get {
+        /// The secret
+        name: String,
+    },
+    /// List the secrets and where they come from, without values
+    #[command(visible_alias = "ls")]
+    List,
+    /// Remove an encrypted secret; with -e, from that environment
+    Rm {
+        /// The secret
+        name: String,
+    },
+    /// Print your public key, after making a key if you have none
+    Key,
+    /// Encrypt the secrets again, after their recipients have changed
+    ///
+    /// Whoever was removed can still read older commits, so change the values too.
+    Rekey,
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    plain.then(|| text.to_owned()).ok_or("a name has letters, digits, `-` and `_`")
+}
+
+impl Secret {
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        match self.action {
+            Action::Set { value, .. } if !value.is_empty() => Err(Failure::new(
+                "a value on the command line would stay in your shell's history; type it at the prompt, or pipe it in",
+            )),
+            Action::Set { name, .. } => set(app, &name),
+            Action::Get { name } => get(app, &name),
+            Action::List => list(app),
+            Action::Rm { name } => remove(app, &name),
+            Action::Key => key(app),
+            Action::Rekey => rekey(app),
+        }?;
+        Ok(Exit::Done)
+    }
+}
+
+fn set(app: &App, name: &str) -> Result<()> {
+    let environment = app.flags.environment.as_deref();
+    let mut declarations = Declarations::read(app)?;
+    if let Some(old) = declarations.find(environment, name) {
+        // Replacing a generated password by mistake would lock its users out.
+        old.ciphertext()?;
+    }
+    let value = read_value(name)?;
+    let recipients = Recipients::of(app, environment)?.read_or_create(app)?;
+    let file = declarations.set(environment, name, &encryption::encrypt(&value, &recipients)?)?;
+    declarations.save()?;
+    let (readers, file) = (count(recipients.len(), "recipient"), file.display().to_string());
+    app.output.result(json!({"name": name, "environment": environment, "file": file}), || {
+        let words =
+            format!("Encrypted `{name}` into {file} for {readers}. Use it as ${{{{ secrets.{name} }}}}.");
+        Text::of(text::PLAIN, words)
+    });
+    Ok(())
+}
+
+fn read_value(name: &str) -> Result<String> {
+    let value = if io::stdin().is_terminal() {
+        rpassword::prompt_password(format!("Value of {name} (hidden): "))
+    } else {
+        io::read_to_string(io::stdin())
+    };
+    let value = value.map_err(|error| Failure::new(format!("cannot read the value: {error}")))?;
+    let value = value.trim_start_matches('\u{feff}');
+    let line = value.strip_suffix("\r\n").or(value.strip_suffix('\n')).filter(|line| !line.contains('\n'));
+    match line.unwrap_or(value) {
+        "" => Err(Failure::new("the value is empty, so nothing was changed")),
+        value => Ok(value.to_owned()),
+    }
+}
+
+fn get(app: &App, name: &str) -> Result<()> {
+    let declarations = Declarations::read(app)?;
+    let environment = app.flags.environment.as_deref();
+    let secret = declarations.find(environment, name).or_else(|| declarations.find(None, name));
+    let value = secret.ok_or_else(|| unknown(app, name))?.decrypt()?;
+    if app.output.is_json() {
+        app.output.json(json!({"name": name, "value": value}));
+    } else {
+        app.output.value(&value);
+    }
+    Ok(())
+}
+
+fn list(app: &App) -> Result<()> {
+    let chosen = &app.flags.environment;
+    let mut secrets = Declarations::read(app)?.all();
+    secrets.retain(|it| chosen.is_none() || it.environment.is_none() || it.environment == *chosen);
+    let describe =
+        |it: &Declared| json!({"name": it.name, "environment": it.environment, "source": it.source});
+    app.output.result(secrets.iter().map(describe).collect(), || {
+        let mut text = Text::default();
+        let width = text::widest(secrets.iter().map(|secret| &secret.name));
+        for secret in &secrets {
+            text.add(text::BOLD, format!("{:width$}  ", secret.name)).add(text::PLAIN, &secret.source);
+            text.line(
+                text::DIM,
+                secret.environment.as_ref().map(|it| format!("  (in {it})")).unwrap_or_default(),
+            );
+        }
+        text
+    });
+    Ok(())
+}
+
+fn remove(app: &App, name: &str) -> Result<()> {
+    let environment = app.flags.environment.as_deref();
+    let mut declarations = Declarations::read(app)?;
+    let secret = declarations.find(environment, name).ok_or_else(|| unknown(app, name))?;
+    secret.ciphertext()?;
+    let file = declarations.remove(&secret)?.display().to_string();
+    declarations.save()?;
+    app.output.result(json!({"name": name, "environment": environment, "file": file}), || {
+        Text::of(text::PLAIN, format!("Removed `{name}` from {file}."))
+    });
+    Ok(())
+}
+
+fn key(app: &App) -> Result<()> {
+    let keys = own_keys(app)?;
+    app.output.result(json!({"publicKeys": keys}), || Text::of(text::PLAIN, keys.join("\n")));
+    Ok(())
+}
+
+fn own_keys(app: &App) -> Result<Vec<String>> {
+    if let Some(file) = Keys::create_if_missing()? {
+        let words = format!(
+            "made your private key, {}; back it up, as nothing else decrypts for you",
+            file.display()
+        );
+        app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
+    }
+    Ok(Keys::find()?.public()?)
+}
+
+/// Covers the secrets that share a recipients file with the chosen environment, or with the project.
+fn rekey(app: &App) -> Result<()> {
+    let mut declarations = Declarations::read(app)?;
+    let file = Recipients::of(app, app.flags.environment.as_deref())?;
+    let recipients = file.read()?;
+    let mut names = Vec::new();
+    for secret in declarations.all().into_iter().filter(|secret| secret.ciphertext().is_ok()) {
+        let environment = secret.environment.as_deref();
+        if Recipients::of(app, environment)? == file {
+            declarations.set(
+                environment,
+                &secret.name,
+                &encryption::encrypt(&secret.decrypt()?, &recipients)?,
+            )?;
+            names.push(secret.name);
+        }
+    }
+    declarations.save()?;
+    app.output.result(json!({"secrets": names, "recipients": recipients.len()}), || {
+        let (secrets, readers) = (count(names.len(), "secret"), count(recipients.len(), "recipient"));
+        Text::of(text::PLAIN, format!("Encrypted {secrets} again, for the {readers} in {file}."))
+    });
+    Ok(())
+}
+
+fn unknown(app: &App, name: &str) -> Failure {
+    let owner =
+        app.flags.environment.as_ref().map_or("the project".to_owned(), |it| format!("environment `{it}`"));
+    Failure::new(format!("{owner} has no secret `{name}`; `lodestate secret list` shows what there is"))
+}

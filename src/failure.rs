@@ -1,0 +1,122 @@
+//! The one place that turns errors into text and exit codes.
+
+use std::{fmt::Display, io, path::Path, process::ExitCode};
+
+use clap::error::ErrorKind;
+use lodestate_engine::Error;
+use lodestate_model::project::{Diagnostic, Diagnostics};
+use serde_json::json;
+
+use crate::{
+    output::Output,
+    text::{self, Text, count},
+};
+
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// How the process ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done,
+    /// The cause has been shown.
+    Failed,
+    ChangesPending,
+}
+
+impl Exit {
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Failed => 1,
+            Self::ChangesPending => 2,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        exit.code().into()
+    }
+}
+
+/// Why a command gave up.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Usage(clap::Error),
+    Run(Error),
+}
+
+impl Failure {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self::Run(Error::new(message))
+    }
+
+    /// For `map_err`: names the file that an I/O error is about.
+    pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::new(format!("cannot {action} {}: {error}", path.display()))
+    }
+
+    /// Shows the failure on stderr and, under `--json`, on stdout too.
+    pub(crate) fn report(&self, output: &Output) -> Exit {
+        output.clear_bars();
+        let (kind, message) = match self {
+            Self::Usage(error) => {
+                output.usage(&error.render());
+                let text = error.to_string();
+                let message = match error.kind() {
+                    ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a command is required",
+                    _ => text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "),
+                };
+                ("usage", message.to_owned())
+            }
+            Self::Run(Error::Project(diagnostics)) => {
+                diagnostics.0.iter().for_each(|diagnostic| output.diagnostic(diagnostic));
+                let message = format!("the project has {}", count(diagnostics.0.len(), "error"));
+                if diagnostics.0.len() > 1 {
+                    output.say(Text::labelled(text::BAD, "error", &message));
+                }
+                ("project", message)
+            }
+            Self::Run(error) => {
+                output.say(Text::labelled(text::BAD, "error", error));
+                (
+                    if matches!(error, Error::Interrupted) { "interrupted" } else { "failed" },
+                    error.to_string(),
+                )
+            }
+        };
+        if output.is_json() {
+            let diagnostics = match self {
+                Self::Run(Error::Project(diagnostics)) => &diagnostics.0[..],
+                _ => &[],
+            };
+            output.json(json!({"error": {"kind": kind, "message": message, "diagnostics": diagnostics}}));
+        }
+        Exit::Failed
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Run(error)
+    }
+}
+
+impl From<Diagnostics> for Failure {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::Run(diagnostics.into())
+    }
+}
+
+/// For a problem with the command line rather than with the project.
+impl From<Diagnostic> for Failure {
+    fn from(Diagnostic { message, help, .. }: Diagnostic) -> Self {
+        Self::new([message].into_iter().chain(help).collect::<Vec<_>>().join("; "))
+    }
+}
+
+impl From<lodestate_sandbox::Error> for Failure {
+    fn from(error: lodestate_sandbox::Error) -> Self {
+        Self::new(error)
+    }
+}

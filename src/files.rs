@@ -1,0 +1,53 @@
+//! The files that commands read and write. A write is all or nothing.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+use crate::failure::{Failure, Result};
+
+/// The text of a file, or of stdin for `-`.
+pub(crate) fn read_or_stdin(path: &Path) -> Result<String> {
+    let text = if path == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
+    Ok(text.map_err(Failure::on("read", path))?.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Writes a file that only this user can read.
+pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
+    replace(path, text, None).map_err(Failure::on("write", path))
+}
+
+/// Writes a file with the permissions that it has, or else with the usual ones.
+pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
+    let written = match fs::metadata(path) {
+        Ok(metadata) => replace(path, text, Some(metadata.permissions())),
+        Err(_) => fs::write(path, text),
+    };
+    written.map_err(Failure::on("write", path))
+}
+
+fn replace(path: &Path, text: &str, permissions: Option<fs::Permissions>) -> io::Result<()> {
+    // Renaming over a link, a pipe or a device would remove it.
+    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        return fs::write(path, text);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    if let Some(permissions) = permissions {
+        file.as_file().set_permissions(permissions)?;
+    }
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+/// A path as the user would name it: from the current folder, if it is inside that.
+pub(crate) fn shown(path: &Path) -> PathBuf {
+    let relative = std::env::current_dir().ok().and_then(|current| path.strip_prefix(current).ok());
+    relative.unwrap_or(path).to_owned()
+}

@@ -1,0 +1,135 @@
+//! A component's args as rows, read from its JSON Schema.
+
+use std::collections::HashMap;
+
+use lodestate_model::EntityType;
+use serde_json::Value;
+
+/// Composites bring their own schemas, which may refer to themselves.
+const DEEPEST: usize = 12;
+
+/// One arg, or one field of one.
+pub(crate) struct Row {
+    /// Such as `container.port`.
+    pub(crate) path: String,
+    /// Its type in words, and whether it is required or has a default.
+    pub(crate) shape: String,
+    pub(crate) description: String,
+}
+
+pub(crate) fn rows(schema: &Value) -> Vec<Row> {
+    let mut reader = Reader { root: schema, rows: Vec::new(), listed: HashMap::new() };
+    reader.fields(schema, "", 0);
+    reader.rows
+}
+
+struct Reader<'a> {
+    root: &'a Value,
+    rows: Vec<Row>,
+    /// The path under which each definition's fields were listed.
+    listed: HashMap<&'a str, String>,
+}
+
+impl<'a> Reader<'a> {
+    fn fields(&mut self, schema: &'a Value, prefix: &str, depth: usize) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let (path, row) = (format!("{prefix}{name}"), self.rows.len());
+            let described = [field, self.definition(field).map_or(field, |(_, definition)| definition)];
+            let description = described.iter().find_map(|it| it["description"].as_str()).unwrap_or_default();
+            let description = description.split_whitespace().collect::<Vec<_>>().join(" ");
+            self.rows.push(Row { path: path.clone(), shape: String::new(), description });
+            let mut shape = self.shape(field, &path, depth + 1);
+            if schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)) {
+                shape.push_str(", required");
+            } else if let Some(default) = field.get("default").filter(|default| !is_empty(default)) {
+                shape.push_str(&format!(", default {}", literal(default)));
+            }
+            self.rows[row].shape = shape;
+        }
+        for part in list(&schema["allOf"]).iter().filter(|_| depth < DEEPEST) {
+            match self.definition(part) {
+                Some((name, _)) if name.starts_with("io.k8s.") => self.rows.push(Row {
+                    path: format!("{prefix}…"),
+                    shape: native(name),
+                    description: "Its fields are accepted here too.".to_owned(),
+                }),
+                found => self.fields(found.map_or(part, |(_, it)| it), prefix, depth + 1),
+            }
+        }
+    }
+
+    /// Names a type, and lists its fields the first time that it appears.
+    fn shape(&mut self, schema: &'a Value, path: &str, depth: usize) -> String {
+        if depth > DEEPEST {
+            return "…".to_owned();
+        }
+        if let Some(entity) = EntityType::of(schema) {
+            return entity.id;
+        }
+        if let Some((name, definition)) = self.definition(schema) {
+            if name.starts_with("io.k8s.") {
+                return native(name);
+            }
+            if let Some(first) = self.listed.get(name) {
+                return format!("object like {first}");
+            }
+            if definition.get("properties").is_some() && EntityType::of(definition).is_none() {
+                self.listed.insert(name, path.to_owned());
+            }
+            return self.shape(definition, path, depth + 1);
+        }
+        let mut shapes: Vec<_> =
+            list(&schema["enum"]).iter().chain(schema.get("const")).map(literal).collect();
+        if shapes.is_empty() && schema.get("properties").is_none() {
+            let alternatives = list(&schema["anyOf"]).iter().chain(list(&schema["oneOf"]));
+            shapes.extend(alternatives.map(|alternative| self.shape(alternative, path, depth + 1)));
+        }
+        if shapes.is_empty() {
+            let types = list(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
+            shapes.extend(types.map(|name| self.of_type(name, schema, path, depth)));
+        }
+        shapes.retain(|shape| shape != "null");
+        shapes.dedup();
+        if shapes.is_empty() { "any".to_owned() } else { shapes.join(" or ") }
+    }
+
+    fn of_type(&mut self, name: &str, schema: &'a Value, path: &str, depth: usize) -> String {
+        let values = &schema["additionalProperties"];
+        match name {
+            "array" => format!("list of {}", self.shape(&schema["items"], &format!("{path}[]"), depth + 1)),
+            "object" if values.is_object() && schema.get("properties").is_none() => {
+                format!("map of {}", self.shape(values, &format!("{path}.*"), depth + 1))
+            }
+            "object" => {
+                self.fields(schema, &format!("{path}."), depth);
+                name.to_owned()
+            }
+            _ => name.to_owned(),
+        }
+    }
+
+    fn definition(&self, schema: &'a Value) -> Option<(&'a str, &'a Value)> {
+        let reference = schema["$ref"].as_str()?;
+        Some((reference.rsplit('/').next()?, self.root.pointer(reference.strip_prefix('#')?)?))
+    }
+}
+
+fn native(definition: &str) -> String {
+    format!("Kubernetes {}", definition.rsplit('.').next().unwrap_or_default())
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn literal(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.values().all(is_empty),
+        Value::Array(items) => items.is_empty(),
+        other => other.is_null() || other == "" || other == false,
+    }
+}

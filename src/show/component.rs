@@ -1,0 +1,91 @@
+//! The catalog of components, for the terminal.
+
+use std::collections::BTreeMap;
+
+use lodestate_model::{
+    Port,
+    project::{Catalog, Description},
+};
+
+use super::args::{self, Row};
+use crate::text::{self, Text};
+
+const WIDTH: usize = 100;
+
+pub(crate) fn categories(catalog: &Catalog) -> BTreeMap<&str, Vec<&Description>> {
+    let mut categories = BTreeMap::<_, Vec<_>>::new();
+    for component in &catalog.components {
+        categories.entry(component.category.as_str()).or_default().push(component);
+    }
+    categories
+}
+
+pub(crate) fn list(catalog: &Catalog) -> Text {
+    let mut text = Text::default();
+    let width = text::widest(catalog.components.iter().map(|component| &component.id));
+    for (category, components) in categories(catalog) {
+        text.line(text::BOLD, category);
+        for component in components {
+            text.indent(2)
+                .add(text::CYAN, format!("{:width$}  ", component.id))
+                .line(text::PLAIN, &component.title);
+        }
+        text.end();
+    }
+    text.line(text::DIM, "`lodestate components TYPE` describes one.");
+    text
+}
+
+pub(crate) fn describe(component: &Description) -> Text {
+    let mut text = Text::default();
+    text.add(text::BOLD, &component.id).line(text::PLAIN, format!(": {}", component.title));
+    if let Some(file) = &component.file {
+        text.line(text::DIM, format!("Defined in {}", crate::files::shown(file).display()));
+    }
+    for paragraph in component.description.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
+        text.end().line(text::PLAIN, wrap(paragraph, WIDTH));
+    }
+    for (heading, rows) in sections(component) {
+        text.end().line(text::BOLD, heading);
+        for row in rows {
+            text.indent(2).add(text::CYAN, &row.path).line(text::DIM, format!("  {}", row.shape));
+            if !row.description.is_empty() {
+                text.indent(6).hanging(6, text::PLAIN, &wrap(&row.description, WIDTH - 6));
+            }
+        }
+    }
+    text
+}
+
+/// The args, inputs and outputs that a component has.
+pub(crate) fn sections(component: &Description) -> impl Iterator<Item = (&'static str, Vec<Row>)> {
+    let ports = |ports: &[Port], required| ports.iter().map(|port| row(port, required)).collect();
+    [
+        ("Args", args::rows(&component.args)),
+        ("Inputs", ports(&component.inputs, ", required")),
+        ("Outputs", ports(&component.outputs, "")),
+    ]
+    .into_iter()
+    .filter(|(_, rows)| !rows.is_empty())
+}
+
+fn row(port: &Port, required: &str) -> Row {
+    let entity = port.entity.as_ref().map_or("value", |entity| &entity.id);
+    let list = if port.multiple { "list of " } else { "" };
+    Row {
+        path: port.name.clone(),
+        shape: format!("{list}{entity}{}", if port.required { required } else { "" }),
+        description: port.description.split_whitespace().collect::<Vec<_>>().join(" "),
+    }
+}
+
+fn wrap(words: &str, width: usize) -> String {
+    let mut lines = Vec::<String>::new();
+    for word in words.split_whitespace() {
+        match lines.last_mut().filter(|line| line.len() + word.len() < width) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,8 @@
+//! How the engine's results look to people.
+
+pub(crate) mod args;
+pub(crate) mod component;
+mod field;
+pub(crate) mod plan;
+pub(crate) mod progress;
+pub(crate) mod summary;

@@ -1,0 +1,102 @@
+//! A plan as a diff, grouped by instance.
+
+use std::collections::BTreeMap;
+
+use anstyle::Style;
+use lodestate_engine::{Action, Change, Plan};
+
+use super::field;
+use crate::text::{self, Text, count};
+
+/// How an action is shown.
+pub(super) struct Look {
+    pub(super) sign: &'static str,
+    pub(super) style: Style,
+    pub(super) verb: &'static str,
+    pub(super) done: &'static str,
+}
+
+pub(super) fn look(action: Action) -> Look {
+    let (sign, style, verb, done) = match action {
+        Action::Create => ("+", text::GREEN, "create", "created"),
+        Action::Update => ("~", text::YELLOW, "update", "updated"),
+        Action::Replace => ("±", text::MAGENTA, "replace", "replaced"),
+        Action::Adopt => ("<", text::CYAN, "adopt", "adopted"),
+        Action::Patch => ("~", text::YELLOW, "patch", "patched"),
+        Action::Unpatch => ("~", text::YELLOW, "unpatch", "unpatched"),
+        Action::Run => (">", text::CYAN, "run", "run"),
+        Action::Record => ("=", text::CYAN, "record", "recorded"),
+        Action::Delete => ("-", text::RED, "delete", "deleted"),
+        Action::Keep => ("=", text::CYAN, "keep", "kept"),
+        _ => ("~", text::YELLOW, "change", "changed"),
+    };
+    Look { sign, style, verb, done }
+}
+
+pub(crate) fn plan(plan: &Plan, verbose: bool) -> Text {
+    let mut text = Text::default();
+    let subject = match plan.clusters.as_slice() {
+        [] => plan.project.clone(),
+        clusters => format!("{} on {}", plan.project, clusters.join(", ")),
+    };
+    // Where an object lives is worth saying only if there is a choice.
+    let scattered =
+        plan.clusters.len() > 1 || plan.changes.iter().any(|it| it.cluster != plan.changes[0].cluster);
+    for changes in plan.changes.chunk_by(|one, next| one.instance == next.instance) {
+        text.line(text::BOLD, &changes[0].instance);
+        for change in changes {
+            heading(&mut text, change, scattered);
+            field::fields(&mut text, change, verbose);
+        }
+        text.end();
+    }
+    for warning in &plan.warnings {
+        text.append(Text::labelled(text::CAREFUL, "warning", warning));
+    }
+    for refusal in &plan.refusals {
+        text.append(Text::labelled(text::BAD, "refused", refusal));
+    }
+    if !plan.warnings.is_empty() || !plan.refusals.is_empty() {
+        text.end();
+    }
+    if plan.has_changes() {
+        text.add(text::BOLD, format!("Plan for {subject}: "));
+        totals(&mut text, &plan.changes, |number, look| format!("{number} to {}", look.verb));
+        if plan.unchanged > 0 {
+            text.add(text::PLAIN, format!(", {} unchanged", plan.unchanged));
+        }
+        text.line(text::PLAIN, ".");
+    } else if !plan.refusals.is_empty() {
+        text.line(text::BOLD, format!("The plan for {subject} cannot be applied."));
+    } else if plan.destroy {
+        text.add(text::GOOD, "Nothing to destroy").line(text::PLAIN, format!(" for {subject}."));
+    } else {
+        let objects = count(plan.unchanged, "object");
+        text.add(text::GOOD, "No changes")
+            .line(text::PLAIN, format!(" for {subject}: {objects} up to date."));
+    }
+    text
+}
+
+fn heading(text: &mut Text, change: &Change, scattered: bool) {
+    let Look { sign, style, verb, .. } = look(change.action);
+    text.indent(2).add(style.bold(), format!("{sign} {verb} ")).add(style, &change.object);
+    if scattered {
+        text.add(text::PLAIN, format!(" on {}", change.cluster));
+    }
+    if !change.notes.is_empty() {
+        let routine = change.action == Action::Create;
+        text.add(if routine { text::DIM } else { text::PLAIN }, format!("  ({})", change.notes.join("; ")));
+    }
+    text.end();
+}
+
+/// How many objects each action has, as a list.
+pub(super) fn totals(text: &mut Text, changes: &[Change], phrase: fn(usize, &Look) -> String) {
+    let mut totals = BTreeMap::<Action, usize>::new();
+    changes.iter().for_each(|change| *totals.entry(change.action).or_default() += 1);
+    for (index, (action, number)) in totals.into_iter().enumerate() {
+        let look = look(action);
+        text.add(text::PLAIN, if index == 0 { "" } else { ", " }).add(look.style, phrase(number, &look));
+    }
+}

@@ -1,0 +1,150 @@
+//! A run's events as they happen: a live line for each busy instance on a terminal, else a log.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use lodestate_engine::{Event, Events, Outcome};
+use parking_lot::Mutex;
+
+use super::plan::look;
+use crate::{
+    output::Output,
+    text::{self, Text},
+};
+
+const TICK: Duration = Duration::from_millis(120);
+const INSTANCE: &str = "{spinner:.cyan} {prefix:.bold} {elapsed:.dim}  {wide_msg}";
+const DOWNLOAD: &str = "  {msg} [{bar:24.cyan}] {bytes} of {total_bytes}";
+const ENDLESS_DOWNLOAD: &str = "  {msg} {bytes}";
+
+pub(crate) fn events(output: &Output) -> Events {
+    let progress = Mutex::new(Progress::new(output));
+    Arc::new(move |event| progress.lock().show(event))
+}
+
+pub(crate) fn downloads(output: &Output) -> lodestate_sandbox::Progress {
+    let progress = Mutex::new(Progress::new(output));
+    Arc::new(move |what, done, total| progress.lock().download(what, done, total))
+}
+
+/// Shows that something is going on while `work` runs, if there is a terminal to show it on.
+pub(crate) async fn during<T>(output: &Output, what: &'static str, work: impl Future<Output = T>) -> T {
+    let bar = output.bar(ProgressBar::no_length().with_style(style(INSTANCE)).with_prefix(what));
+    bar.enable_steady_tick(TICK);
+    let result = work.await;
+    output.clear_bars();
+    result
+}
+
+struct Progress {
+    output: Output,
+    busy: HashMap<String, (Instant, ProgressBar)>,
+    downloads: HashMap<String, ProgressBar>,
+    troubles: HashSet<(String, String)>,
+}
+
+impl Progress {
+    fn new(output: &Output) -> Self {
+        let output = output.clone();
+        Self { output, busy: HashMap::new(), downloads: HashMap::new(), troubles: HashSet::new() }
+    }
+
+    fn show(&mut self, event: Event) {
+        match event {
+            Event::Notice { message } => self.output.say(Text::labelled(text::CYAN.bold(), "note", message)),
+            Event::Download { what, done, total } => self.download(&what, done, total),
+            Event::Started { instance } => drop(self.bar(&instance)),
+            Event::Wrote { instance, object, action } => {
+                self.step(&instance, &format!("{} {object}", look(action).done));
+            }
+            Event::Waiting { instance, reason } => self.step(&instance, &format!("waiting for {reason}")),
+            Event::Trouble { instance, cause } if self.troubles.insert((instance.clone(), cause.clone())) => {
+                let mut line = Text::default();
+                line.add(text::CAREFUL, "! ").add(text::BOLD, instance).add(text::PLAIN, ": ");
+                line.hanging(4, text::PLAIN, &cause);
+                self.output.say(line);
+            }
+            Event::Finished { instance, outcome } => self.finish(&instance, &outcome),
+            _ => {}
+        }
+    }
+
+    fn bar(&mut self, instance: &str) -> ProgressBar {
+        let start = || {
+            let bar = ProgressBar::no_length().with_style(style(INSTANCE));
+            let bar = self.output.bar(bar.with_prefix(self.output.clean(instance)));
+            if self.output.is_live() {
+                tick(&bar);
+            }
+            (Instant::now(), bar)
+        };
+        self.busy.entry(instance.to_owned()).or_insert_with(start).1.clone()
+    }
+
+    fn step(&mut self, instance: &str, step: &str) {
+        self.bar(instance).set_message(self.output.clean(step).replace('\n', " "));
+        if !self.output.is_live() {
+            self.output.say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
+        }
+    }
+
+    fn finish(&mut self, instance: &str, outcome: &Outcome) {
+        let time = self.busy.remove(instance).map(|(start, bar)| {
+            bar.finish_and_clear();
+            format!(" ({})", text::elapsed(start.elapsed()))
+        });
+        // The reasons come in the summary.
+        let (style, sign, word) = match outcome {
+            Outcome::Unchanged => return,
+            Outcome::Ready => (text::GOOD, "✓ ", "ready"),
+            Outcome::Removed => (text::GOOD, "✓ ", "removed"),
+            Outcome::Failed { .. } => (text::BAD, "✗ ", "failed"),
+            Outcome::Skipped { .. } => (text::CAREFUL, "- ", "skipped"),
+            _ => (text::GOOD, "✓ ", "applied"),
+        };
+        let mut line = Text::default();
+        line.add(style, sign).add(text::BOLD, instance).add(text::PLAIN, format!(": {word}"));
+        line.line(text::DIM, time.unwrap_or_default());
+        self.output.say(line);
+    }
+
+    fn download(&mut self, what: &str, done: u64, total: Option<u64>) {
+        let start = || {
+            let message = format!("Downloading {what}");
+            if !self.output.is_live() {
+                let size = total.map(|total| format!(" ({})", HumanBytes(total))).unwrap_or_default();
+                self.output.say(Text::of(text::PLAIN, format!("{message}{size}")));
+            }
+            let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
+            let template = if total.is_some() { DOWNLOAD } else { ENDLESS_DOWNLOAD };
+            self.output.bar(bar.with_style(style(template)).with_message(self.output.clean(&message)))
+        };
+        let bar = self.downloads.entry(what.to_owned()).or_insert_with(start);
+        bar.set_position(done);
+        if total == Some(done) {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+/// Animates a bar from a task. Its own ticker would be a thread for each instance.
+fn tick(bar: &ProgressBar) {
+    let bar = bar.clone();
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(async move {
+            while !bar.is_finished() {
+                bar.tick();
+                tokio::time::sleep(TICK).await;
+            }
+        });
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    style.progress_chars("=> ").tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")
+}

@@ -1,0 +1,63 @@
+//! Ctrl-C, SIGTERM and a closed terminal: the first asks the run to stop, the second ends the process.
+
+use std::{io, sync::Arc, time::Duration};
+
+use crate::{
+    app::App,
+    failure::{Failure, Result},
+    text::{self, Text},
+};
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub(crate) fn listen(app: Arc<App>) -> Result<()> {
+    let mut signals =
+        Signals::new().map_err(|error| Failure::new(format!("cannot listen for signals: {error}")))?;
+    tokio::spawn(async move {
+        signals.next().await;
+        if app.interrupt() {
+            // Most commands are gone by now, and need no announcement.
+            if tokio::time::timeout(PATIENCE, signals.next()).await.is_err() {
+                let words = "stopping cleanly; a second Ctrl-C exits at once";
+                app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
+                signals.next().await;
+            }
+        }
+        let exit = Failure::from(lodestate_engine::Error::Interrupted).report(&app.output);
+        std::process::exit(exit.code().into());
+    });
+    Ok(())
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 3]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,92 @@
+//! Styled text. Styles are kept apart from the words, so that words can never act as escape codes.
+
+use std::{fmt::Display, time::Duration};
+
+use anstyle::{AnsiColor, Style};
+
+pub(crate) const PLAIN: Style = Style::new();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
+pub(crate) const MAGENTA: Style = AnsiColor::Magenta.on_default();
+pub(crate) const GOOD: Style = GREEN.bold();
+pub(crate) const CAREFUL: Style = YELLOW.bold();
+pub(crate) const BAD: Style = RED.bold();
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Text(Vec<(Style, String)>);
+
+impl Text {
+    /// One line in one style.
+    pub(crate) fn of(style: Style, words: impl Display) -> Self {
+        let mut text = Self::default();
+        text.line(style, words);
+        text
+    }
+
+    /// A message after a label such as `warning`.
+    pub(crate) fn labelled(style: Style, label: &str, message: impl Display) -> Self {
+        let mut text = Self::default();
+        text.add(style, format!("{label}:")).add(PLAIN, " ").hanging(2, PLAIN, &message.to_string());
+        text
+    }
+
+    pub(crate) fn add(&mut self, style: Style, words: impl Display) -> &mut Self {
+        self.0.push((style, words.to_string()));
+        self
+    }
+
+    pub(crate) fn append(&mut self, other: Self) -> &mut Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    pub(crate) fn indent(&mut self, width: usize) -> &mut Self {
+        self.add(PLAIN, " ".repeat(width))
+    }
+
+    pub(crate) fn end(&mut self) -> &mut Self {
+        self.add(PLAIN, "\n")
+    }
+
+    pub(crate) fn line(&mut self, style: Style, words: impl Display) -> &mut Self {
+        self.add(style, words).end()
+    }
+
+    /// Ends the line with the first line of `words`, and indents the others.
+    pub(crate) fn hanging(&mut self, indent: usize, style: Style, words: &str) -> &mut Self {
+        let lines: Vec<_> = words.trim_end().lines().collect();
+        self.line(style, lines.join(&format!("\n{:indent$}", "")))
+    }
+
+    pub(crate) fn spans(&self) -> impl Iterator<Item = (Style, &str)> {
+        self.0.iter().map(|(style, words)| (*style, words.as_str()))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn plain(&self) -> String {
+        self.spans().map(|(_, words)| words).collect()
+    }
+}
+
+/// `1 object`, `2 objects`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A time that has passed, as precise as people care for.
+pub(crate) fn elapsed(time: Duration) -> String {
+    match time.as_secs() {
+        0..10 => format!("{:.1}s", time.as_secs_f32()),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds => format!("{}m {}s", seconds / 60, seconds % 60),
+    }
+}
+
+/// The width of a column that holds all of these.
+pub(crate) fn widest<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> usize {
+    cells.into_iter().map(|cell| cell.as_ref().chars().count()).max().unwrap_or_default()
+}
