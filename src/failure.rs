@@ -24,6 +24,16 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
+    pub(crate) const TABLE: &str = "\
+| Code | Meaning |
+|---|---|
+| 0 | Done |
+| 1 | Any error, usage included |
+| 2 | `plan --detailed-exitcode` found changes |
+| 3 | `status` found an instance that is not healthy |
+
+`terminal` exits with the code of the command that it ran.";
+
     pub(crate) fn code(self) -> u8 {
         match self {
             Self::Done => 0,

@@ -50,7 +50,7 @@
 //! // A test, with no cluster.
 //! let mut registry = lodestate::library::registry();
 //! registry.add::<PodQuota>();
-//! let inputs = json!({"k8sCluster": Cluster::new("id", "test", "kubeconfig".into())});
+//! let inputs = json!({"k8sCluster": Cluster::new("id", "test", lodestate::SecretText::new(""))});
 //! let team = Rehearsal::new(registry).run("team", "acme.pod-quota.v1", json!({"pods": 5}), inputs)?;
 //! assert_eq!(team.manifest("ResourceQuota", "team")["spec"]["hard"]["pods"], 5);
 //! # Ok::<(), lodestate::Error>(())

@@ -56,6 +56,7 @@ mod graph;
 mod init;
 mod output;
 mod plan;
+mod reference;
 mod render;
 mod sandbox;
 mod schema;
@@ -75,6 +76,7 @@ commands! {
     graph::Graph,
     components::Components,
     schema::Schema,
+    reference::Reference,
     secret::Secret,
     forget::Forget,
     state::State,

@@ -1,6 +1,9 @@
 //! Black-box tests of the `lodestate` binary. They are one program, so that they share their clusters.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod cli;
+mod cli_secrets;
+mod examples;
 mod kit;
 
 use lodestate_testkit::{Cluster, Project};

@@ -1,0 +1,141 @@
+//! The command line with no cluster: help, errors, exit codes and look-ups.
+
+use std::process::Stdio;
+
+use lodestate_testkit::{Output, Project};
+
+use crate::offline;
+
+const SHOP: &str = r#"
+name: shop
+namespace: shop
+vars: {a: one, b: two}
+secrets:
+  token: {env: TOKEN}
+defaults: {k8sCluster: cluster}
+instances:
+  cluster:
+    type: k8s.existing-cluster.v1
+  keys:
+    type: k8s.secret.v1
+    args:
+      stringData: {token: "${{ secrets.token }}"}
+  end:
+    type: k8s.config-map.v1
+    dependsOn: [keys]
+    args:
+      data: {a: "${{ vars.a }}", b: "${{ vars.b }}"}
+"#;
+
+/// A run as a user sees it, for a snapshot.
+pub(crate) fn transcript(project: &Project, args: &[&str]) -> String {
+    let Output { exit_code, stdout, stderr, .. } = project.run(args);
+    let stderr: String =
+        stderr.lines().map(|line| format!("2> {line}").trim_end().to_owned() + "\n").collect();
+    let text = format!("$ lodestate {}\n{stdout}{stderr}[exit {}]\n\n", args.join(" "), exit_code.unwrap());
+    text.replace(&project.name, "$NAME").replace(&project.namespace, "$NS")
+}
+
+#[test]
+fn look_ups_and_errors_read_well() {
+    let project = offline(SHOP);
+    project.set_env("TOKEN", "hunter2-hunter2");
+    let mut all = String::new();
+    for args in [
+        &["validate"][..],
+        &["validate", "--json"],
+        &["render"],
+        &["graph"],
+        &["graph", "--format", "dot"],
+        &["components", "k8s.config-map.v1"],
+        &["components", "k8s.configmap.v1"],
+        &["plan", "-f", "nowhere"],
+        &["aply"],
+        &["apply", "--timeout", "5"],
+        &["plan", "--var", "a", "--json"],
+    ] {
+        all += &transcript(&project, args);
+    }
+    project.edit("vars.a", "vars.aa");
+    project.edit("stringData", "stringDat");
+    all += &transcript(&project, &["validate"]);
+    insta::assert_snapshot!(all);
+}
+
+#[test]
+fn help_succeeds_and_a_missing_command_does_not() {
+    let project = offline(SHOP);
+    assert!(project.run(&["--help"]).ok().stdout.contains("destroy"));
+    project.run(&["up", "--help"]).ok().says("--adopt[=<INSTANCE>]");
+    project.run(&["--version"]).ok().says(env!("CARGO_PKG_VERSION"));
+    project.run(&[]).code(1).says("Usage:");
+}
+
+#[test]
+fn json_errors_carry_their_lines() {
+    let project = offline(&SHOP.replace("vars.b", "vars.c"));
+    let error = project.run(&["plan", "--json"]).code(1).json()["error"].take();
+    assert_eq!(error["kind"], "project");
+    assert_eq!(error["diagnostics"][0]["location"]["line"], 19);
+}
+
+#[test]
+fn vars_before_and_after_the_command_all_count() {
+    offline(SHOP).run(&["--var", "a=x=1", "render", "--var", "b=é"]).ok().says("a: x=1").says("b: é");
+}
+
+#[test]
+fn init_writes_a_valid_project_and_never_overwrites_one() {
+    let project = offline(SHOP);
+    project.run(&["init"]).code(1).says("exists already");
+    assert_eq!(project.read("lodestate.yaml"), SHOP);
+    project.run(&["init", "My App"]).ok();
+    project.run(&["validate", "-f", "My App"]).ok().says("my-app is valid");
+    assert!(project.read("My App/lodestate.schema.json").contains("k8s.apps.workload.v1"));
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
+    let project = offline(SHOP);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let closed = project.command(&["schema"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((closed.status.code(), closed.stderr), (Some(0), Vec::new()));
+
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let full = project.command(&["render"]).stdout(full).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!(full.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&full.stderr).contains("cannot write to stdout"));
+}
+
+#[test]
+fn control_characters_in_a_project_never_reach_the_terminal() {
+    let project = offline(SHOP);
+    for args in [&["render", "--var", "a=\u{1b}[2J\u{9b}"][..], &["render", "--json", "--var", "a=\u{9b}"]] {
+        project.run(args).ok().never_says("\u{1b}").never_says("\u{9b}");
+    }
+    project.set_env("CLICOLOR_FORCE", "1");
+    project.edit("k8s.secret.v1", "\"k8s.\\e[2J\"");
+    project.run(&["validate"]).code(1).never_says("\u{1b}[2J");
+    project.run(&["\u{1b}[2J"]).code(1).never_says("\u{1b}[2J");
+}
+
+#[test]
+fn colour_follows_the_usual_variables() {
+    let project = offline(SHOP);
+    project.run(&["validate"]).ok().never_says("\u{1b}");
+    project.set_env("CLICOLOR_FORCE", "1");
+    project.run(&["validate"]).ok().says("\u{1b}[32m");
+    project.set_env("NO_COLOR", "1");
+    project.run(&["validate"]).ok().never_says("\u{1b}");
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let project = offline(SHOP);
+    let script = project.run(&["completions", "bash"]).ok().stdout;
+    let complete =
+        "COMP_WORDS=(lodestate plan --det); COMP_CWORD=2; _lodestate lodestate --det plan; echo $COMPREPLY";
+    let file = project.write("complete.sh", &format!("{script}\n{complete}"));
+    lodestate_testkit::run(std::process::Command::new("bash").arg(file)).ok().says("--detailed-exitcode");
+}
