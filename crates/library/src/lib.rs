@@ -3,28 +3,61 @@
 //! A builder takes a [`Slot`], which says which object is meant and whether it is created, patched,
 //! read or wrapped. It declares what is needed and returns the object's entity.
 
+mod claim;
 mod cluster;
+mod components;
 mod data;
 mod helm;
 mod native;
 mod object;
+mod policy;
+mod selector;
 mod service;
+mod workload;
 
+pub use claim::{Claim, ClaimArgs, ClaimDetails};
 pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
-use lodestate_model::Registry;
+use lodestate_model::{
+    Registry,
+    network::{Endpoint, L4Endpoint, L7Endpoint},
+};
 pub use native::{Fields, NameOrNumber, Port, merge};
 pub use object::{
-    Claim, ConfigMap, Handle, Kind, Marker, Metadata, Namespace, NamespacedResource, Placement, Resource,
+    ConfigMap, Handle, Kind, Marker, Metadata, Namespace, NamespacedResource, Placement, Reference, Resource,
     ResourceMetadata, Secret, Slot, Usage, marker,
 };
+pub use policy::{
+    EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator, PortRange, Rule,
+};
+pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
+pub use workload::{
+    Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job, NetworkInterface,
+    StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume, VolumeMount, Workload,
+    WorkloadArgs, WorkloadKind, WorkloadSpec,
+};
 
 /// The standard components and implementations.
 pub fn registry() -> Registry {
     let mut registry = Registry::default();
-    registry.add::<service::ServiceUnit>();
+    registry
+        .add::<cluster::ExistingCluster>()
+        .add::<cluster::ClusterPatch>()
+        .add::<components::ClaimUnit>()
+        .add::<components::ConfigMapUnit>()
+        .add::<components::EndpointFilter>()
+        .add::<components::EndpointUnit<Endpoint>>()
+        .add::<components::EndpointUnit<L4Endpoint>>()
+        .add::<components::EndpointUnit<L7Endpoint>>()
+        .add::<components::Manifests>()
+        .add::<components::NamespaceUnit>()
+        .add::<components::SecretUnit>()
+        .add::<policy::PolicyUnit>()
+        .add::<service::ServiceUnit>()
+        .add::<workload::WorkloadUnit>();
+    policy::register(&mut registry);
     registry.add::<helm::HelmChartUnit>();
     registry.add::<helm::RenderedChartUnit>();
     registry

@@ -36,9 +36,6 @@ pub struct Cluster {
     /// Why no node address was found, if none was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address_hint: Option<String>,
-    /// The CA of its API server, as base64 of PEM.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub certificate_authority_data: Option<String>,
     /// How it differs from other clusters.
     #[serde(default)]
     pub quirks: Quirks,

@@ -53,8 +53,6 @@ pub mod marker {
         Namespace: ["Namespace"], "k8s.namespace.v1", "#9e9e9e", [RESOURCE], "A Namespace.";
         ConfigMap: ["ConfigMap"], "k8s.config-map.v1", "#ffb300", [NAMESPACED, RESOURCE], "A ConfigMap.";
         Secret: ["Secret"], "k8s.secret.v1", "#9c27b0", [NAMESPACED, RESOURCE], "A Secret, without its content.";
-        Claim: ["PersistentVolumeClaim"], "k8s.persistent-volume-claim.v1", "#795548", [NAMESPACED, RESOURCE],
-            "A PersistentVolumeClaim.";
     }
 }
 
@@ -66,8 +64,6 @@ pub type Namespace = Handle<marker::Namespace>;
 pub type ConfigMap = Handle<marker::ConfigMap>;
 /// The entity `k8s.secret.v1`.
 pub type Secret = Handle<marker::Secret>;
-/// The entity `k8s.persistent-volume-claim.v1`.
-pub type Claim = Handle<marker::Claim>;
 
 impl<M: Marker> Handle<M> {
     /// Checks the kind of `base`.

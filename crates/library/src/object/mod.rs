@@ -3,13 +3,15 @@
 mod handle;
 mod kind;
 mod placement;
+mod reference;
 mod resource;
 mod slot;
 
-pub use handle::{Claim, ConfigMap, Handle, Marker, Namespace, NamespacedResource, Secret, marker};
+pub use handle::{ConfigMap, Handle, Marker, Namespace, NamespacedResource, Secret, marker};
 pub(crate) use handle::{NAMESPACED, RESOURCE};
 pub use kind::Kind;
 pub(crate) use placement::ObjectInputs;
 pub use placement::Placement;
+pub use reference::Reference;
 pub use resource::{Metadata, Resource, ResourceMetadata};
 pub use slot::{Slot, Usage};

@@ -78,18 +78,8 @@ impl Placement {
             Some(existing) => self.existing(cx, cluster, namespace, existing)?,
             None => self.named(cx, cluster, kind, namespace)?,
         };
-        self.refuse_unused(&slot, self.metadata.is_some())?;
+        slot.refuse_unused(self.metadata.is_some())?;
         Ok(self.metadata.iter().fold(slot, Slot::with_metadata))
-    }
-
-    /// Refuses args that would be dropped in silence because the object is only read.
-    pub(crate) fn refuse_unused(&self, slot: &Slot<'_>, has_fields: bool) -> Result<()> {
-        if has_fields && !slot.is_written() {
-            let message =
-                "`mode: get` only reads: remove the args that describe the object, or use `mode: patch`";
-            return Err(Error::new(message).at("mode"));
-        }
-        Ok(())
     }
 
     fn named<'a>(

@@ -147,6 +147,15 @@ impl<'a> Slot<'a> {
         Ok(self.resource.clone())
     }
 
+    /// Refuses args that would be dropped in silence because the object is only read.
+    pub(crate) fn refuse_unused(&self, has_fields: bool) -> Result<()> {
+        if has_fields && !self.is_written() {
+            let message = "`mode: get` only reads: remove the args that describe the object, or patch it";
+            return Err(Error::new(message).at("mode"));
+        }
+        Ok(())
+    }
+
     /// The object as it will be once `fields` are declared; `None` while that depends on an object
     /// that is not there yet.
     pub(crate) fn outcome(&self, cx: &mut Context<'_>, fields: &Value) -> Option<Value> {

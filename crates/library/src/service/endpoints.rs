@@ -31,6 +31,7 @@ impl Service {
         hosts.extend(balancer_hosts(cx, spec, live).into_iter().map(Endpoint::new));
         hosts.extend(parse_hosts(items(&spec["externalIPs"])).into_iter().map(Endpoint::new));
 
+        let selector = BTreeMap::deserialize(&spec["selector"]).unwrap_or_default();
         let (mut ports, mut endpoints) = (Vec::new(), Vec::new());
         for port in items(&spec["ports"]) {
             let port = read_port(cx, port, spec, &live["spec"])
@@ -40,7 +41,7 @@ impl Service {
                 cluster_name: cluster.name.clone(),
                 name: resource.name().to_owned(),
                 namespace: resource.namespace().to_owned(),
-                selector: BTreeMap::deserialize(&spec["selector"]).unwrap_or_default(),
+                selector: selector.clone(),
                 target_port: port.target_port.clone(),
                 external_name: spec["externalName"].as_str().map(str::to_owned),
             };
@@ -54,7 +55,14 @@ impl Service {
             ports.push(port);
         }
         let port = ports.first().map(|first| first.port);
-        Ok(Self { resource: resource.clone(), host, port, ports, endpoints: network::distinct(endpoints) })
+        Ok(Self {
+            resource: resource.clone(),
+            host,
+            port,
+            ports,
+            selector,
+            endpoints: network::distinct(endpoints),
+        })
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Service {
     /// All its ports.
     #[serde(default)]
     pub ports: Vec<ServicePort>,
+    /// The labels of its pods.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub selector: BTreeMap<String, String>,
     /// For each port: the DNS name, cluster IPs, load balancer addresses, external IPs and node ports.
     #[serde(default)]
     pub endpoints: Vec<L4Endpoint>,

@@ -39,7 +39,7 @@ impl Unit for ServiceUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Self::Inputs) -> Result<Outputs> {
         let slot = inputs.slot(cx, Kind::SERVICE, &args.placement)?;
-        args.placement.refuse_unused(&slot, !args.service.is_empty())?;
+        slot.refuse_unused(!args.service.is_empty())?;
         let native = &args.service.native.values;
         let portless =
             native.contains_key("externalName") || native.get("clusterIP").is_some_and(|ip| ip == "None");

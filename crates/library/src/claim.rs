@@ -1,0 +1,112 @@
+//! PersistentVolumeClaims.
+
+use std::ops::Deref;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaimSpec;
+use lodestate_model::{Context, EntityType, Error, Result, entity};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Fields, Handle, Marker, Resource, Slot, Usage, merge,
+    native::{lean, natives_last},
+    object::{NAMESPACED, RESOURCE},
+};
+
+/// The entity `k8s.persistent-volume-claim.v1`.
+pub type Claim = Handle<ClaimDetails>;
+
+/// The fields of a [`Claim`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClaimDetails {
+    /// The object.
+    #[serde(flatten)]
+    pub resource: Resource,
+    /// How its volume can be mounted.
+    #[serde(default)]
+    pub access_modes: Vec<String>,
+}
+
+/// A native claim spec, with a short way to give its size.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[schemars(transform = natives_last)]
+#[non_exhaustive]
+pub struct ClaimArgs {
+    /// The native fields of the spec.
+    #[serde(flatten)]
+    pub native: Fields<PersistentVolumeClaimSpec>,
+    /// How much it holds, such as `10Gi`. A larger size grows it, if its storage class allows that.
+    pub size: Option<String>,
+}
+
+impl ClaimArgs {
+    /// The native spec. A new claim needs a size, and is ReadWriteOnce by default.
+    pub(crate) fn spec(&self, new: bool) -> Result<Value> {
+        let mut spec = if new { json!({"accessModes": ["ReadWriteOnce"]}) } else { json!({}) };
+        if let Some(size) = &self.size {
+            if !is_quantity(size) {
+                return Err(
+                    Error::new(format!("`{size}` is not a size: write it like `500Mi` or `10Gi`")).at("size")
+                );
+            }
+            spec["resources"] = json!({"requests": {"storage": size}});
+        }
+        merge(&mut spec, self.native.to_value());
+        if new && spec["resources"]["requests"]["storage"].is_null() {
+            return Err(Error::new("a claim needs a `size`, such as `10Gi`"));
+        }
+        Ok(spec)
+    }
+}
+
+fn is_quantity(text: &str) -> bool {
+    const UNITS: [&str; 12] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "k", "M", "G", "T", "P", "E"];
+    let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
+    number.parse::<f64>().is_ok_and(|number| number.is_finite() && number > 0.0)
+}
+
+impl Claim {
+    /// Declares a claim.
+    pub fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, args: &ClaimArgs) -> Result<Self> {
+        let fields = lean(json!({"spec": args.spec(slot.usage() == Usage::Create)?}));
+        let access_modes = match slot.outcome(cx, &fields) {
+            Some(claim) => Vec::deserialize(&claim["spec"]["accessModes"]).unwrap_or_default(),
+            None => vec![cx.later_text().to_owned()],
+        };
+        Self::new(ClaimDetails { resource: slot.declare(cx, fields)?, access_modes })
+    }
+}
+
+impl ClaimDetails {
+    /// Whether pods on several nodes can mount it at once.
+    pub(crate) fn is_shareable(&self) -> bool {
+        self.access_modes.iter().any(|mode| mode.ends_with("Many"))
+    }
+}
+
+impl Marker for ClaimDetails {
+    type Base = Self;
+    const KINDS: &'static [&'static str] = &["PersistentVolumeClaim"];
+    const DESCRIPTION: &'static str = "A PersistentVolumeClaim.";
+
+    fn entity() -> EntityType {
+        entity("k8s.persistent-volume-claim.v1", "#795548").extends(&[NAMESPACED, RESOURCE])
+    }
+}
+
+impl Deref for ClaimDetails {
+    type Target = Resource;
+
+    fn deref(&self) -> &Resource {
+        &self.resource
+    }
+}
+
+impl AsRef<Resource> for ClaimDetails {
+    fn as_ref(&self) -> &Resource {
+        &self.resource
+    }
+}

@@ -1,0 +1,203 @@
+//! The component `k8s.existing-cluster.v1`.
+
+use std::net::IpAddr;
+
+use lodestate_model::{
+    Context, Error, ImplRef, Meta, NoInputs, Result, SecretText, Unit,
+    network::{self, Endpoint, Host, L4Endpoint, Protocol},
+    question::{Connect, List, Listed},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use url::Url;
+
+use super::{Cluster, ClusterOutputs, Quirks};
+use crate::{native::items, policy};
+
+pub(crate) struct ExistingCluster;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Args {
+    /// The kubeconfig, as text or as an object. Default: the one that kubectl would use.
+    kubeconfig: Option<Kubeconfig>,
+    /// The kubeconfig's context. Default: its current one.
+    context: Option<String>,
+    /// The nodes' addresses. Default: each node's ExternalIP, and its InternalIP by `internalIpsPolicy`.
+    external_ips: Option<Vec<IpAddr>>,
+    /// When a node's InternalIP counts as an address of the cluster. Default: `public`.
+    internal_ips_policy: Option<InternalIpsPolicy>,
+    /// How the cluster differs from others.
+    quirks: Option<Quirks>,
+    /// Your own notes about the cluster, for components to read.
+    metadata: Map<String, Value>,
+    /// What identifies the cluster. Default: the uid of the namespace `kube-system`.
+    id: Option<String>,
+    /// Its name in messages. Default: its name in the kubeconfig.
+    name: Option<String>,
+    /// Where its nodes are reached from outside. Default: its external IPs.
+    endpoints: Option<Vec<Endpoint>>,
+    /// What network policies become. Default: `auto`.
+    network_policy: Option<PolicyFlavour>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Kubeconfig {
+    Text(SecretText),
+    Object(Map<String, Value>),
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum InternalIpsPolicy {
+    /// Always, as suits a home or office network.
+    Always,
+    /// When it is not a private address.
+    #[default]
+    Public,
+    /// Never.
+    Never,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum PolicyFlavour {
+    /// CiliumNetworkPolicies if the cluster serves them, else native ones.
+    #[default]
+    Auto,
+    /// Native NetworkPolicies.
+    Native,
+    /// CiliumNetworkPolicies.
+    Cilium,
+}
+
+impl Unit for ExistingCluster {
+    const META: Meta = Meta::new(
+        "k8s.existing-cluster.v1",
+        "Existing cluster",
+        "Connects to a cluster that is already running, and finds out its addresses and whether it runs Cilium.",
+    )
+    .shown("Clusters", "server")
+    .connects();
+    type Args = Args;
+    type Inputs = NoInputs;
+    type Outputs = ClusterOutputs;
+
+    fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<ClusterOutputs> {
+        let kubeconfig = args.kubeconfig.map(|kubeconfig| kubeconfig.conceal(cx));
+        let instance = cx.instance().to_owned();
+        let connected = cx.ask(&Connect { instance, kubeconfig, context: args.context, id: args.id })?;
+        cx.conceal(connected.kubeconfig.expose());
+        let mut cluster =
+            Cluster::new(&connected.id, &args.name.unwrap_or(connected.name), connected.kubeconfig);
+        cx.provide(&cluster.target());
+        cluster.quirks = args.quirks.unwrap_or_default();
+        cluster.metadata = args.metadata;
+        cluster.offline = connected.server.is_none();
+        cluster.api_endpoints = vec![api_endpoint(cx, connected.server.as_deref())?];
+
+        // Asked before the answer about nodes is needed, so that both are fetched at once.
+        let cilium = uses_cilium(cx, &cluster, args.network_policy.unwrap_or_default());
+        let policy = args.internal_ips_policy.unwrap_or_default();
+        match args.external_ips {
+            Some(addresses) => cluster.external_ips = addresses,
+            None if connected.sandbox => cluster.external_ips = vec![cx.later_address().into()],
+            None => find_addresses(cx, &mut cluster, policy, args.endpoints.is_some())?,
+        }
+        let found = || cluster.external_ips.iter().copied().map(Endpoint::new).collect();
+        cluster.endpoints =
+            network::distinct(args.endpoints.unwrap_or_else(found).into_iter().map(Endpoint::without_port));
+        cluster.network_policy_impl_ref =
+            cilium?.then(|| ImplRef { name: policy::CILIUM.to_owned(), data: json!({}) });
+        Ok(cluster.into())
+    }
+}
+
+impl Kubeconfig {
+    fn conceal(self, cx: &Context<'_>) -> SecretText {
+        let text = match self {
+            Self::Text(text) => text,
+            Self::Object(object) => {
+                let object = Value::Object(object);
+                for user in items(&object["users"]) {
+                    let credentials =
+                        ["token", "password", "client-key-data"].map(|field| &user["user"][field]);
+                    credentials.into_iter().filter_map(Value::as_str).for_each(|secret| cx.conceal(secret));
+                }
+                SecretText::new(object.to_string())
+            }
+        };
+        cx.conceal(text.expose());
+        text
+    }
+}
+
+fn api_endpoint(cx: &mut Context<'_>, server: Option<&str>) -> Result<L4Endpoint> {
+    let Some(server) = server else {
+        return Ok(Endpoint::new(IpAddr::from(cx.later_address())).with_port(cx.later_port(), Protocol::Tcp));
+    };
+    let parse = || {
+        let url = Url::parse(server).ok()?;
+        let host: Host = url.host_str()?.trim_matches(['[', ']']).parse().ok()?;
+        Some(Endpoint::new(host).with_port(url.port_or_known_default()?, Protocol::Tcp))
+    };
+    parse().ok_or_else(|| {
+        Error::new(format!("the kubeconfig's server `{server}` is not a URL")).at("kubeconfig")
+    })
+}
+
+fn uses_cilium(cx: &mut Context<'_>, cluster: &Cluster, flavour: PolicyFlavour) -> Result<bool> {
+    Ok(match flavour {
+        PolicyFlavour::Native => false,
+        PolicyFlavour::Cilium => true,
+        PolicyFlavour::Auto => {
+            let served = cx.api_versions(&cluster.target(), "cilium.io", "CiliumNetworkPolicy")?;
+            served.is_some_and(|versions| versions.contains("v2"))
+        }
+    })
+}
+
+fn find_addresses(
+    cx: &mut Context<'_>,
+    cluster: &mut Cluster,
+    policy: InternalIpsPolicy,
+    optional: bool,
+) -> Result<()> {
+    let list =
+        List { target: cluster.target(), api_version: "v1".into(), kind: "Node".into(), namespace: None };
+    let nodes = match cx.ask(&list)? {
+        Listed::Items(nodes) => nodes,
+        Listed::Offline => {
+            cluster.external_ips.push(cx.later_address().into());
+            return Ok(());
+        }
+        Listed::Forbidden if optional => return Ok(()),
+        Listed::Forbidden => {
+            return Err(Error::new(format!(
+                "you may not list the nodes of cluster `{}`: set `externalIps` instead (`[]` will do)",
+                cluster.name
+            )));
+        }
+    };
+    for entry in nodes.iter().flat_map(|node| items(&node["status"]["addresses"])) {
+        let Ok(address) = IpAddr::deserialize(&entry["address"]) else { continue };
+        let taken = match (entry["type"].as_str(), policy) {
+            (Some("ExternalIP"), _) | (Some("InternalIP"), InternalIpsPolicy::Always) => true,
+            (Some("InternalIP"), InternalIpsPolicy::Public) => !network::is_private(address),
+            _ => false,
+        };
+        if taken && !cluster.external_ips.contains(&address) {
+            cluster.external_ips.push(address);
+        }
+    }
+    if cluster.external_ips.is_empty() && !nodes.is_empty() {
+        let policy = if matches!(policy, InternalIpsPolicy::Never) { "never" } else { "public" };
+        cluster.address_hint = Some(format!(
+            "`internalIpsPolicy: {policy}` left out its nodes' internal IPs; set it to `always`, or set `externalIps`"
+        ));
+    }
+    Ok(())
+}

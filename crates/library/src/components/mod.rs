@@ -1,0 +1,17 @@
+//! The components that are small enough for one file.
+
+mod claim;
+mod config_map;
+mod endpoint;
+mod endpoint_filter;
+mod manifests;
+mod namespace;
+mod secret;
+
+pub(crate) use claim::ClaimUnit;
+pub(crate) use config_map::ConfigMapUnit;
+pub(crate) use endpoint::EndpointUnit;
+pub(crate) use endpoint_filter::EndpointFilter;
+pub(crate) use manifests::Manifests;
+pub(crate) use namespace::NamespaceUnit;
+pub(crate) use secret::SecretUnit;

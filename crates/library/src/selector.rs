@@ -1,0 +1,56 @@
+//! Label selectors.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
+use lodestate_model::Native;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::native::lean;
+
+/// Which pods are meant: plain labels, or the native `matchLabels` and `matchExpressions`. All of them
+/// must hold, so an empty selector means every pod.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Selector {
+    /// Labels that a pod must have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    match_labels: BTreeMap<String, String>,
+    /// Conditions on a pod's labels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    match_expressions: Vec<Native<LabelSelectorRequirement>>,
+    #[serde(flatten)]
+    plain: BTreeMap<String, String>,
+}
+
+impl Selector {
+    /// The pods that have all these labels.
+    pub fn labels<K: Into<String>, V: Into<String>>(labels: impl IntoIterator<Item = (K, V)>) -> Self {
+        let match_labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self { match_labels, ..Self::default() }
+    }
+
+    /// Whether it means every pod.
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty() && self.plain.is_empty()
+    }
+
+    /// Its labels, unless it also has expressions.
+    pub(crate) fn only_labels(&self) -> Option<BTreeMap<&String, &String>> {
+        self.match_expressions.is_empty().then(|| self.plain.iter().chain(&self.match_labels).collect())
+    }
+
+    /// The native LabelSelector.
+    pub fn native(&self) -> Value {
+        let labels: BTreeMap<_, _> = self.plain.iter().chain(&self.match_labels).collect();
+        lean(json!({"matchLabels": labels, "matchExpressions": self.match_expressions}))
+    }
+}
+
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.native() == other.native()
+    }
+}

@@ -1,0 +1,222 @@
+//! From a workload's args to its objects.
+
+use lodestate_model::{Context, Error, Result, Terminal, names};
+use serde_json::{Value, json};
+
+use super::{
+    Container, NAME_LABEL, Workload, WorkloadArgs, WorkloadKind,
+    entity::selector_of,
+    network,
+    pod::{Pod, containers_mut},
+};
+use crate::{
+    Kind, Selector, Service, ServiceArgs, Slot, Usage, merge,
+    native::{items, lean},
+};
+
+impl Workload {
+    /// Declares a workload of the slot's kind, and the objects that its args call for. The Service, if
+    /// there is one, is returned beside it, since only Deployments and StatefulSets carry theirs.
+    ///
+    /// A patch sets only what the args give, and gets a Service only if they have `service`.
+    pub fn declare(
+        cx: &mut Context<'_>,
+        slot: &Slot<'_>,
+        args: &WorkloadArgs,
+    ) -> Result<(Self, Option<Service>)> {
+        let kind = WorkloadKind::of(slot.resource());
+        let kind = kind.ok_or_else(|| Error::new(format!("{} is not a workload", slot.resource())))?;
+        let creates = slot.usage() == Usage::Create;
+        let mut pod = Pod::new(cx, slot);
+        let mut fields = json!({});
+        if slot.is_written() {
+            fields = lean(json!({"spec": spec(cx, slot, kind, &mut pod, args)?}));
+        }
+        let (selector, ports) = match slot.outcome(cx, &fields) {
+            Some(object) if creates && kind.is_batch() => (own_selector(slot), ports_of(kind, &object)),
+            Some(object) => (selector_of(kind, &object["spec"]), ports_of(kind, &object)),
+            None => {
+                // The stand-in for a port is also a valid label value, which the one for text is not.
+                let later = cx.later_port();
+                (Selector::labels([(NAME_LABEL, later.to_string())]), vec![json!({"port": later})])
+            }
+        };
+        if creates {
+            fields["metadata"] = json!({"labels": {NAME_LABEL: slot.resource().name()}});
+        }
+        let resource = slot.declare(cx, fields)?;
+
+        if creates && kind == WorkloadKind::StatefulSet {
+            network::headless(cx, &headless(slot), &selector, &ports)?;
+        }
+        let derived = (creates && !ports.is_empty()).then(ServiceArgs::default);
+        let service = args.service.as_ref().or(derived.as_ref());
+        let service = service
+            .map(|args| network::service(cx, &slot.sibling(Kind::SERVICE, ""), &selector, &ports, args));
+        let service = service.transpose().map_err(|error| error.at("service"))?;
+        network::policy(cx, &pod.companion(network::POLICY, ""), &selector, args)?;
+
+        let shell = args.terminal.as_ref().and_then(|terminal| terminal.shell.clone());
+        cx.surface().terminals.push(Terminal { workload: resource.key(), shell });
+        let carried = service.clone().filter(|_| kind.is_exposable());
+        let endpoints = carried.iter().flat_map(|service| service.endpoints.clone()).collect();
+        Ok((Self { resource, selector, service: carried, endpoints }, service))
+    }
+}
+
+fn own_selector(slot: &Slot<'_>) -> Selector {
+    Selector::labels([(NAME_LABEL, slot.resource().name())])
+}
+
+fn headless<'a>(slot: &Slot<'a>) -> Slot<'a> {
+    slot.sibling(Kind::SERVICE, "-headless")
+}
+
+fn ports_of(kind: WorkloadKind, object: &Value) -> Vec<Value> {
+    network::service_ports(&kind.template(&object["spec"])["spec"])
+}
+
+fn spec(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    kind: WorkloadKind,
+    pod: &mut Pod<'_>,
+    args: &WorkloadArgs,
+) -> Result<Value> {
+    if args.replicas.is_some() && !kind.is_exposable() {
+        return Err(
+            Error::new(format!("a {kind:?} has no replicas: remove them, or change `kind`")).at("replicas")
+        );
+    }
+    if args.schedule.is_some() && kind != WorkloadKind::CronJob {
+        return Err(Error::new(format!("a {kind:?} has no schedule: set `kind: CronJob`")).at("schedule"));
+    }
+    let mut spec = lean(json!({"replicas": args.replicas, "schedule": args.schedule}));
+    let pod_spec = pod_spec(cx, slot, kind, pod, args)?;
+    if slot.usage() == Usage::Create {
+        merge(&mut spec, skeleton(slot, kind));
+    }
+    if pod_spec != json!({}) {
+        merge(kind.template_mut(&mut spec), json!({"spec": pod_spec}));
+    }
+    merge(&mut spec, lean(json!({"volumeClaimTemplates": pod.claim_templates})));
+    if let Some(native) = &args.spec {
+        merge(&mut spec, native.of_kind(kind)?);
+    }
+    if slot.usage() == Usage::Create {
+        complete(kind, pod, &mut spec)?;
+    }
+    if kind.template(&spec)["spec"].is_object() {
+        let template = kind.template_mut(&mut spec);
+        pod.enable_tun(&mut template["spec"]);
+        pod.move_secrets(cx, template)?;
+        pod.stamp(cx, template);
+    }
+    Ok(spec)
+}
+
+/// What a new workload has before its pods are described.
+fn skeleton(slot: &Slot<'_>, kind: WorkloadKind) -> Value {
+    let mut spec = json!({});
+    if !kind.is_batch() {
+        spec["selector"] = own_selector(slot).native();
+    }
+    if kind == WorkloadKind::StatefulSet {
+        spec["serviceName"] = headless(slot).resource().name().into();
+    }
+    let template = kind.template_mut(&mut spec);
+    template["metadata"] = json!({"labels": {NAME_LABEL: slot.resource().name()}});
+    if kind.is_batch() {
+        template["spec"] = json!({"restartPolicy": "Never"});
+    }
+    spec
+}
+
+fn pod_spec(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    kind: WorkloadKind,
+    pod: &mut Pod<'_>,
+    args: &WorkloadArgs,
+) -> Result<Value> {
+    pod.add_files(cx, &args.files).map_err(|error| error.at("files"))?;
+    for (path, storage) in &args.storage {
+        pod.add_storage(cx, kind, path, storage).map_err(|error| error.at(path).at("storage"))?;
+    }
+    let unnamed = args.main_containers().next().is_none_or(|(_, first)| first.name().is_none());
+    let needed = args.main_containers().next().is_some() || !pod.mounts.is_empty();
+    let main =
+        if unnamed && needed { main_container(cx, slot, kind) } else { slot.resource().name().to_owned() };
+
+    let mut taken = Vec::new();
+    let mut build = |base: &str, listed: Vec<(String, &Container)>| {
+        let container = |(index, (path, container)): (usize, (String, &Container))| {
+            let default = if index == 0 { base.to_owned() } else { format!("{base}-{}", index + 1) };
+            let name =
+                container.name().map_or_else(|| names::shorten(&default, names::LABEL_LIMIT), str::to_owned);
+            if taken.contains(&name) {
+                return Err(Error::new(format!("two containers are named `{name}`: rename one")).at(&path));
+            }
+            taken.push(name.clone());
+            container.build(pod, &name).map_err(|error| error.at(&path))
+        };
+        listed.into_iter().enumerate().map(container).collect::<Result<Vec<_>>>()
+    };
+    let mut containers = build(&main, args.main_containers().collect())?;
+    let init = build("init", args.init_containers().collect())?;
+    if containers.is_empty() && needed && slot.usage() == Usage::Patch {
+        containers.push(json!({"name": main}));
+    }
+    let mut spec = lean(json!({"initContainers": init, "containers": containers, "volumes": pod.volumes}));
+    for container in containers_mut(&mut spec).filter(|_| !pod.mounts.is_empty()) {
+        mount_shared(container, &pod.mounts);
+    }
+    Ok(spec)
+}
+
+/// Adds the mounts of `files` and `storage`, except where the container mounts something of its own.
+fn mount_shared(container: &mut Value, shared: &[Value]) {
+    let own = items(&container["volumeMounts"]);
+    let free = shared.iter().filter(|mount| own.iter().all(|other| other["mountPath"] != mount["mountPath"]));
+    container["volumeMounts"] = free.chain(own).cloned().collect();
+}
+
+/// The name of a container that is given none. In a patch, that means the workload's first.
+fn main_container(cx: &mut Context<'_>, slot: &Slot<'_>, kind: WorkloadKind) -> String {
+    let own = slot.resource().name();
+    if slot.usage() == Usage::Create {
+        return own.to_owned();
+    }
+    let Some(live) = slot.live(cx) else { return cx.later_port().to_string() };
+    kind.template(&live["spec"])["spec"]["containers"][0]["name"].as_str().unwrap_or(own).to_owned()
+}
+
+/// Checks a new workload, and fills the defaults that depend on its native fields.
+fn complete(kind: WorkloadKind, pod: &Pod<'_>, spec: &mut Value) -> Result<()> {
+    if kind == WorkloadKind::CronJob && spec["schedule"].is_null() {
+        return Err(Error::new("a CronJob needs a `schedule`, such as `0 3 * * *`").at("kind"));
+    }
+    if items(&kind.template(spec)["spec"]["containers"]).is_empty() {
+        return Err(Error::new("a workload needs a `container`"));
+    }
+    // A new pod on another node would wait for the volume, while the old one waits for the new.
+    if kind == WorkloadKind::Deployment && pod.exclusive_storage && spec["strategy"].is_null() {
+        spec["strategy"] = json!({"type": "Recreate"});
+    }
+    let pod_spec = &mut kind.template_mut(spec)["spec"];
+    for container in containers_mut(pod_spec) {
+        if container["image"].is_null() {
+            return Err(
+                Error::new(format!("the container {} needs an `image`", container["name"])).at("container")
+            );
+        }
+        if !pod.mounts.is_empty() {
+            mount_shared(container, &pod.mounts);
+        }
+    }
+    let asks = ["serviceAccountName", "serviceAccount", "automountServiceAccountToken"];
+    if asks.iter().all(|field| pod_spec[field].is_null()) {
+        pod_spec["automountServiceAccountToken"] = false.into();
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! The five kinds of workload.
+
+mod args;
+mod build;
+mod container;
+mod entity;
+mod environment;
+mod kind;
+mod network;
+mod pod;
+mod secrets;
+mod storage;
+mod unit;
+mod volume;
+
+pub use args::{TerminalArgs, WorkloadArgs};
+pub use container::Container;
+pub use entity::{
+    CronJob, DaemonSet, Deployment, ExposableWorkload, Job, NetworkInterface, StatefulSet, Workload,
+};
+pub use environment::{EnvironmentSource, Variable, VariableSource};
+pub use kind::{WorkloadKind, WorkloadSpec};
+pub use storage::Storage;
+pub(crate) use unit::WorkloadUnit;
+pub use volume::{Volume, VolumeMount};
+
+/// The label that a workload's pods are selected by.
+const NAME_LABEL: &str = "app.kubernetes.io/name";
