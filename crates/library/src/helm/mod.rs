@@ -1,6 +1,7 @@
 //! Helm charts.
 
 mod patch;
+mod policy;
 mod release;
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodestate_model::{
-    Context, Error, FilePath, Mode, Object, Result,
+    Context, Error, FilePath, Mode, Object, Result, Terminal,
     chart::{Chart, Manifest, Render},
     names,
     question::{Defined, Documents, Source},
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Patch;
-use crate::{Cluster, Service, ServiceArgs};
+use crate::{Cluster, Service, ServiceArgs, Workload};
 
 /// Helm's limit on a release's name.
 const NAME_LIMIT: usize = 53;
@@ -163,6 +163,8 @@ pub struct ChartObjects {
     pub service: Option<Service>,
     /// Every Service, by name.
     pub services: BTreeMap<String, Service>,
+    /// Every workload, in the chart's order.
+    pub workloads: Vec<Workload>,
 }
 
 impl ChartRelease {
@@ -172,7 +174,7 @@ impl ChartRelease {
         args.apply(cluster, &mut self.manifests[index].body).map_err(|error| error.at("service"))
     }
 
-    /// Declares the objects, and shows the notes.
+    /// Declares the objects, shows the notes, and offers a terminal in each workload.
     pub fn declare(&self, cx: &mut Context<'_>, cluster: &Cluster) -> Result<ChartObjects> {
         let target = cluster.target();
         for manifest in &self.manifests {
@@ -184,13 +186,27 @@ impl ChartRelease {
         cx.surface().notes.clone_from(&self.notes);
 
         let primary = self.primary()?;
-        let mut objects = ChartObjects { service: None, services: BTreeMap::new() };
+        let mut objects = ChartObjects { service: None, services: BTreeMap::new(), workloads: Vec::new() };
+        let mut selecting = Vec::new();
         for (index, body) in self.services() {
             let service = Service::wrap(cx, cluster, body, &self.namespace)?;
             if primary == Some(index) {
                 objects.service = Some(service.clone());
             }
+            selecting
+                .insert(if primary == Some(index) { 0 } else { selecting.len() }, (body, service.clone()));
             objects.services.entry(service.name().to_owned()).or_insert(service);
+        }
+        for (_, body) in self.lasting() {
+            let Some(mut workload) = Workload::wrap(cluster, body, &self.namespace) else { continue };
+            let serves = |(manifest, service): &&(&Value, Service)| {
+                service.namespace() == workload.namespace() && selects(manifest, body)
+            };
+            if let Some((_, service)) = selecting.iter().find(serves) {
+                (workload.service, workload.endpoints) = (Some(service.clone()), service.endpoints.clone());
+            }
+            cx.surface().terminals.push(Terminal { workload: workload.key(), shell: None });
+            objects.workloads.push(workload);
         }
         Ok(objects)
     }
@@ -231,4 +247,10 @@ impl ChartRelease {
         let lasting = self.manifests.iter().enumerate().filter(|(_, manifest)| manifest.hook().is_none());
         lasting.map(|(index, manifest)| (index, &manifest.body))
     }
+}
+
+fn selects(service: &Value, workload: &Value) -> bool {
+    let labels = &workload["spec"]["template"]["metadata"]["labels"];
+    let selector = service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
+    selector.is_some_and(|selector| selector.iter().all(|(name, value)| labels[name] == *value))
 }

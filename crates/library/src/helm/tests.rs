@@ -117,3 +117,23 @@ fn a_rendered_chart_declares_nothing() {
     assert!(web.objects.is_empty());
     assert!(web.outputs["manifest"].as_str().unwrap().starts_with("---\n# Source: web/templates/all.yaml\n"));
 }
+
+#[test]
+fn workloads_get_their_service_a_terminal_and_the_policies() {
+    let mut selecting = service("web");
+    selecting["spec"]["selector"] = json!({"app": "web"});
+    let mut hook = deployment();
+    hook["metadata"] = json!({"name": "hook", "annotations": {"helm.sh/hook": "pre-install"}});
+    let more = json!({
+        "terminal": {"shell": "zsh"},
+        "networkPolicy": {"isolateIngress": true},
+        "networkPolicies": [{"selector": {"role": "db"}, "isolateEgress": true}],
+    });
+    let web = run(vec![service("other"), selecting, deployment(), hook], more).unwrap();
+    assert_eq!(web.outputs["workloads"].as_object().unwrap().len(), 1);
+    assert_eq!(web.outputs["workloads"]["web"]["service"]["metadata"]["name"], "web");
+    assert_eq!(json!(web.surface.terminals)[0]["shell"], "zsh");
+    let selector = |name| &web.manifest("NetworkPolicy", name)["spec"]["podSelector"]["matchLabels"];
+    assert_eq!(selector("web-deployment-policy-1"), &json!({"app": "web"}));
+    assert_eq!(selector("web-policy-2"), &json!({"role": "db"}));
+}

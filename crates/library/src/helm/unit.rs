@@ -6,8 +6,8 @@ use lodestate_model::{Context, Meta, Result, Unit, chart::Manifest, network::L4E
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ChartArgs;
-use crate::{Cluster, Namespace, Service, ServiceArgs};
+use super::{ChartArgs, policy};
+use crate::{Cluster, Namespace, PolicyArgs, Service, ServiceArgs, TerminalArgs, Workload, native::joined};
 
 pub(crate) struct HelmChartUnit;
 
@@ -22,6 +22,13 @@ pub(crate) struct Args {
     service_name: Option<String>,
     /// Overrides the primary Service, which keeps the chart's ports.
     service: Option<ServiceArgs>,
+    /// A network policy. Without a `selector` it governs the pods of each of the chart's workloads.
+    network_policy: Option<PolicyArgs>,
+    /// More of them.
+    #[serde(default)]
+    network_policies: Vec<PolicyArgs>,
+    /// How `lodestate terminal` enters the chart's pods.
+    terminal: Option<TerminalArgs>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -44,6 +51,8 @@ pub(crate) struct Outputs {
     endpoints: Vec<L4Endpoint>,
     /// Every Service, by name.
     services: BTreeMap<String, Service>,
+    /// Every workload, by name.
+    workloads: BTreeMap<String, Workload>,
 }
 
 impl Unit for HelmChartUnit {
@@ -72,8 +81,26 @@ impl Unit for HelmChartUnit {
         if let Some(service) = &objects.service {
             service.advertise(cx);
         }
+        for (index, (path, policy)) in
+            joined("networkPolicy", &args.network_policy, &args.network_policies).enumerate()
+        {
+            policy::declare(cx, cluster, namespace.name(), &objects.workloads, index + 1, policy)
+                .map_err(|error| error.at(&path.replace("Policys", "Policies")))?;
+        }
+        let shell = args.terminal.and_then(|terminal| terminal.shell);
+        cx.surface().terminals.iter_mut().for_each(|terminal| terminal.shell.clone_from(&shell));
+
+        // Of two with one name, the first in the chart's order stays.
+        let workloads =
+            objects.workloads.into_iter().rev().map(|workload| (workload.name().to_owned(), workload));
         let endpoints = objects.service.iter().flat_map(|service| service.endpoints.clone()).collect();
-        Ok(Outputs { namespace, service: objects.service, endpoints, services: objects.services })
+        Ok(Outputs {
+            namespace,
+            service: objects.service,
+            endpoints,
+            services: objects.services,
+            workloads: workloads.collect(),
+        })
     }
 }
 
