@@ -3,21 +3,29 @@
 //! A builder takes a [`Slot`], which says which object is meant and whether it is created, patched,
 //! read or wrapped. It declares what is needed and returns the object's entity.
 
+mod access;
 mod claim;
 mod cluster;
 mod components;
 mod data;
+mod dns;
 mod helm;
 mod native;
 mod object;
 mod policy;
 mod selector;
 mod service;
+mod tls;
 mod workload;
 
+pub use access::{
+    AccessPoint, Backend, BackendTls, Gateway, GatewayPort, Listener, ListenerProtocol, Route, RouteArgs,
+    RouteRule, RouteType, Router, Routes, Upstream, WeightedBackend,
+};
 pub use claim::{Claim, ClaimArgs, ClaimDetails};
 pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
+pub use dns::{Dns01Solver, DnsName, DnsProvider, RecordSet, RecordWriter, Records};
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
 use lodestate_model::{
     Registry,
@@ -33,6 +41,7 @@ pub use policy::{
 };
 pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
+pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
     Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job, NetworkInterface,
     StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume, VolumeMount, Workload,
@@ -60,5 +69,8 @@ pub fn registry() -> Registry {
     policy::register(&mut registry);
     registry.add::<helm::HelmChartUnit>();
     registry.add::<helm::RenderedChartUnit>();
+    access::register(&mut registry);
+    dns::register(&mut registry);
+    tls::register(&mut registry);
     registry
 }

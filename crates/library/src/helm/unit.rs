@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChartArgs, policy};
-use crate::{Cluster, Namespace, PolicyArgs, Service, ServiceArgs, TerminalArgs, Workload, native::joined};
+use crate::{
+    AccessPoint, Cluster, Namespace, PolicyArgs, Routes, Service, ServiceArgs, TerminalArgs, Workload,
+    native::joined,
+};
 
 pub(crate) struct HelmChartUnit;
 
@@ -22,6 +25,8 @@ pub(crate) struct Args {
     service_name: Option<String>,
     /// Overrides the primary Service, which keeps the chart's ports.
     service: Option<ServiceArgs>,
+    #[serde(flatten)]
+    routes: Routes,
     /// A network policy. Without a `selector` it governs the pods of each of the chart's workloads.
     network_policy: Option<PolicyArgs>,
     /// More of them.
@@ -38,6 +43,8 @@ pub(crate) struct Inputs {
     k8s_cluster: Cluster,
     /// The namespace, in place of the arg.
     namespace: Option<Namespace>,
+    /// The access point that its routes go through.
+    access_point: Option<AccessPoint>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -81,6 +88,8 @@ impl Unit for HelmChartUnit {
         if let Some(service) = &objects.service {
             service.advertise(cx);
         }
+        let backend = objects.service.as_ref().ok_or_else(|| release.no_primary());
+        args.routes.declare(cx, inputs.access_point.as_ref(), &release.name, backend)?;
         for (index, (path, policy)) in
             joined("networkPolicy", &args.network_policy, &args.network_policies).enumerate()
         {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{NetworkInterface, Workload, WorkloadArgs, WorkloadKind};
-use crate::{Cluster, Namespace, Placement, Service, Slot, Usage};
+use crate::{AccessPoint, Cluster, Namespace, Placement, Routes, Service, Slot, Usage};
 
 pub(crate) struct WorkloadUnit;
 
@@ -18,6 +18,8 @@ pub(crate) struct Args {
     placement: Placement,
     #[serde(flatten)]
     workload: WorkloadArgs,
+    #[serde(flatten)]
+    routes: Routes,
     /// The name of the interface that the output `networkInterface` describes. Default: `eth0`.
     network_interface: Option<String>,
 }
@@ -29,6 +31,8 @@ pub(crate) struct Inputs {
     k8s_cluster: Cluster,
     /// The namespace, in place of the arg.
     namespace: Option<Namespace>,
+    /// The access point that its routes go through.
+    access_point: Option<AccessPoint>,
     /// A workload to patch or read instead of creating one.
     existing: Option<Workload>,
 }
@@ -54,7 +58,7 @@ impl Unit for WorkloadUnit {
         "k8s.apps.workload.v1",
         "Workload",
         "Runs containers as a Deployment, StatefulSet, DaemonSet, Job or CronJob, with the Service, files, \
-         storage and network policy that they need.",
+         storage, routes and network policy that they need.",
     )
     .shown("Workloads", "container");
     type Args = Args;
@@ -90,6 +94,9 @@ impl Unit for WorkloadUnit {
             (workload.service, workload.endpoints) = (theirs.clone(), service.endpoints.clone());
         }
         let service = own.inspect(|service| service.advertise(cx)).or(theirs);
+        let portless = || Error::new("a route needs a Service: give a container a `port`");
+        let backend = service.as_ref().ok_or_else(portless);
+        args.routes.declare(cx, inputs.access_point.as_ref(), workload.name(), backend)?;
 
         Ok(Outputs {
             namespace: Namespace::named(cluster, workload.namespace())?,
