@@ -13,6 +13,7 @@ mod helm;
 mod native;
 mod object;
 mod policy;
+mod script;
 mod selector;
 mod service;
 mod tls;
@@ -39,6 +40,7 @@ pub use object::{
 pub use policy::{
     EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator, PortRange, Rule,
 };
+pub use script::{Distribution, Script, ScriptEnvironment};
 pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
@@ -54,6 +56,7 @@ pub fn registry() -> Registry {
     registry
         .add::<cluster::ExistingCluster>()
         .add::<cluster::ClusterPatch>()
+        .add::<cluster::ReducedAccess>()
         .add::<components::ClaimUnit>()
         .add::<components::ConfigMapUnit>()
         .add::<components::EndpointFilter>()
@@ -64,6 +67,7 @@ pub fn registry() -> Registry {
         .add::<components::NamespaceUnit>()
         .add::<components::SecretUnit>()
         .add::<policy::PolicyUnit>()
+        .add::<script::ScriptUnit>()
         .add::<service::ServiceUnit>()
         .add::<workload::WorkloadUnit>();
     policy::register(&mut registry);

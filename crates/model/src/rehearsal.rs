@@ -229,7 +229,7 @@ impl Rehearsed {
             later::mark(&mut body);
             let mode =
                 if object.mode == Mode::Own { String::new() } else { format!("# {:?}\n", object.mode) };
-            mode + &serde_saphyr::to_string(&body).unwrap_or_else(|_| format!("{body:#}\n"))
+            mode + &crate::yaml::to_string(&body)
         };
         self.objects.iter().map(document).collect::<Vec<_>>().join("---\n")
     }

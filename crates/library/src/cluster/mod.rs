@@ -1,13 +1,16 @@
 //! Clusters: the entity, and the components that make one.
 
+mod account;
 mod entity;
 mod existing;
 mod patch;
+mod reduced;
 
 pub use entity::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
 pub(crate) use existing::ExistingCluster;
 use lodestate_model::network::{Endpoint, L4Endpoint};
 pub(crate) use patch::ClusterPatch;
+pub(crate) use reduced::ReducedAccess;
 use schemars::JsonSchema;
 use serde::Serialize;
 

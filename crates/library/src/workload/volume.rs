@@ -54,6 +54,8 @@ pub struct VolumeMount {
     pub native: Fields<core::VolumeMount>,
     /// The volume, which is added to the pod. Without it, `name` names one of the pod's.
     pub volume: Option<Volume>,
+    #[serde(skip)]
+    executable: bool,
 }
 
 impl VolumeMount {
@@ -64,6 +66,11 @@ impl VolumeMount {
         mount
     }
 
+    /// Makes the files of its Secret or ConfigMap executable.
+    pub(crate) fn executable(self) -> Self {
+        Self { executable: true, ..self }
+    }
+
     pub(super) fn native(&self, pod: &mut Pod<'_>) -> Result<Value> {
         let mut mount = self.native.to_value();
         if let Some(volume) = &self.volume {
@@ -72,6 +79,12 @@ impl VolumeMount {
         }
         if mount["name"].is_null() || mount["mountPath"].is_null() {
             return Err(Error::new("a mount needs a `mountPath`, and a `volume` or the `name` of one"));
+        }
+        for volume in
+            pod.volumes.iter_mut().filter(|volume| self.executable && volume["name"] == mount["name"])
+        {
+            let source = if volume["secret"].is_null() { "configMap" } else { "secret" };
+            volume[source]["defaultMode"] = 0o555.into();
         }
         Ok(mount)
     }

@@ -1,0 +1,86 @@
+//! The component `k8s.script.v1`.
+
+use indexmap::IndexMap;
+use lodestate_model::{Context, Meta, Result, Unit};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Script;
+use crate::{
+    Cluster, Container, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage, Workload, WorkloadArgs,
+    WorkloadSpec,
+};
+
+pub(crate) struct ScriptUnit;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Args {
+    #[serde(flatten)]
+    script: Script,
+    /// When it runs, such as `0 3 * * *`. Without one it runs once, and again whenever it changes.
+    schedule: Option<String>,
+    /// The name of its Job or CronJob. Default: the instance's.
+    name: Option<String>,
+    /// Its namespace, created if missing. Default: the project's, else one named as the instance.
+    namespace: Option<String>,
+    /// The labels and annotations of its Job or CronJob.
+    metadata: Option<Metadata>,
+    /// More fields of its container, such as `resources`.
+    container: Option<Container>,
+    /// Persistent folders, by absolute path.
+    #[serde(default)]
+    storage: IndexMap<String, Storage>,
+    /// A network policy for its pods. `allowedEndpoints` are added to it.
+    network_policy: Option<PolicyArgs>,
+    /// Native fields of the Job's or CronJob's spec, merged over the generated ones.
+    spec: Option<WorkloadSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Inputs {
+    /// The cluster.
+    k8s_cluster: Cluster,
+    /// The namespace, in place of the arg.
+    namespace: Option<Namespace>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Outputs {
+    /// The Job or CronJob.
+    workload: Workload,
+    /// Its namespace.
+    namespace: Namespace,
+}
+
+impl Unit for ScriptUnit {
+    const META: Meta = Meta::new(
+        "k8s.script.v1",
+        "Script",
+        "Runs a shell script as a Job, or on a schedule as a CronJob. The order is pre-install, packages, \
+         setup, main; cleanup runs exactly once, on failure and SIGTERM too.",
+    )
+    .shown("Workloads", "scroll-text");
+    type Args = Args;
+    type Inputs = Inputs;
+    type Outputs = Outputs;
+
+    fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
+        let cluster = &inputs.k8s_cluster;
+        let kind = if args.schedule.is_some() { Kind::CRON_JOB } else { Kind::JOB };
+        let placement =
+            Placement { name: args.name, namespace: args.namespace, mode: None, metadata: args.metadata };
+        let slot = placement.slot(cx, cluster, kind, inputs.namespace.as_ref(), None)?;
+        let workload = WorkloadArgs {
+            container: Some(args.script.container(cx, &slot, args.container.unwrap_or_default())?),
+            schedule: args.schedule,
+            storage: args.storage,
+            network_policy: args.network_policy,
+            spec: args.spec,
+            ..WorkloadArgs::default()
+        };
+        let (workload, _) = Workload::declare(cx, &slot, &workload)?;
+        Ok(Outputs { namespace: Namespace::named(cluster, workload.namespace())?, workload })
+    }
+}
