@@ -83,6 +83,8 @@ impl Chart {
 pub struct Render {
     /// The cluster that `lookup` and `.Capabilities` see; none to render as `helm template` does.
     pub target: Option<Target>,
+    /// Whether the result is applied to that cluster, and so has a past there.
+    pub installed: bool,
     /// The chart.
     pub chart: Chart,
     /// `.Release.Name`.
@@ -108,8 +110,6 @@ impl Question for Render {
 pub struct Release {
     /// Its objects in Helm's order: those of `crds/` first and hooks last. Tests are left out.
     pub manifests: Vec<Manifest>,
-    /// Whether it was rendered as an upgrade, of a release that Lodestate or Helm had installed.
-    pub upgrade: bool,
     /// Its `NOTES.txt`.
     pub notes: Option<String>,
     /// What the user should know about this render.

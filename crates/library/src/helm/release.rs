@@ -73,6 +73,17 @@ impl ChartArgs {
         cluster: Option<&Cluster>,
         namespace: &str,
     ) -> Result<ChartRelease> {
+        self.render_as(cx, cluster, namespace, cluster.is_some())
+    }
+
+    /// A release that is not `installed` is never an upgrade, whatever else has its name.
+    pub(super) fn render_as(
+        &self,
+        cx: &mut Context<'_>,
+        cluster: Option<&Cluster>,
+        namespace: &str,
+        installed: bool,
+    ) -> Result<ChartRelease> {
         self.chart.check().map_err(|error| error.at("chart"))?;
         let name = self.release_name.clone().unwrap_or_else(|| names::shorten(&cx.name(), NAME_LIMIT));
         if name.len() > NAME_LIMIT || !name.split('.').all(names::is_label) {
@@ -82,6 +93,7 @@ impl ChartArgs {
         }
         let question = Render {
             target: cluster.map(Cluster::target),
+            installed,
             chart: self.chart.clone(),
             release: name.clone(),
             namespace: namespace.to_owned(),

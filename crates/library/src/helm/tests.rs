@@ -24,7 +24,7 @@ fn run_as(component: &str, bodies: Vec<Value>, more: Value) -> Result<Rehearsed>
         bodies.iter().map(|body| json!({"source": "web/templates/all.yaml", "body": body})).collect();
     let mut rehearsal = Rehearsal::new(registry());
     rehearsal.answer_with::<Render>(move |question| {
-        json!({"manifests": manifests, "upgrade": false, "notes": question["values"].to_string(), "warnings": []})
+        json!({"manifests": manifests, "notes": question["values"].to_string(), "warnings": []})
     });
     rehearsal.answer::<Documents>(json!([{"origin": "a.yaml", "value": {"a": {"b": 1, "c": [1], "d": 1}}}]));
     let mut args = json!({"chart": {"path": "/web"}});

@@ -146,7 +146,7 @@ impl Unit for RenderedChartUnit {
 
     fn run(cx: &mut Context<'_>, args: RenderedArgs, inputs: RenderedInputs) -> Result<RenderedOutputs> {
         let namespace = args.namespace.as_deref().unwrap_or(cx.default_namespace());
-        let release = args.chart.render(cx, inputs.k8s_cluster.as_ref(), namespace)?;
+        let release = args.chart.render_as(cx, inputs.k8s_cluster.as_ref(), namespace, false)?;
         let document = |Manifest { source, body }: &Manifest| {
             format!("---\n# Source: {source}\n{}", yaml::to_string(body))
         };
