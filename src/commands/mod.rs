@@ -62,6 +62,7 @@ mod sandbox;
 mod schema;
 mod secret;
 mod state;
+mod ui;
 mod validate;
 
 // In the order of the help.
@@ -81,6 +82,7 @@ commands! {
     forget::Forget,
     state::State,
     sandbox::Sandbox,
+    ui::Ui,
     completions::Completions,
 }
 

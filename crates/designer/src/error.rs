@@ -1,0 +1,62 @@
+//! Why a request, or the designer itself, failed.
+
+use std::fmt::Display;
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use lodestate_model::{Masker, project::Diagnostic};
+use serde_json::json;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. Its text says what failed and what to do next.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    status: StatusCode,
+    message: String,
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self { status: StatusCode::UNPROCESSABLE_ENTITY, message: message.to_string() }
+    }
+
+    /// The request was made for a state of things that has since changed.
+    pub(crate) fn stale(message: impl Display) -> Self {
+        Self { status: StatusCode::CONFLICT, ..Self::new(message) }
+    }
+
+    pub(crate) fn masked(self, masker: &Masker) -> Self {
+        Self { message: masker.text(&self.message), ..self }
+    }
+
+    pub(crate) fn forbidden(message: impl Display) -> Self {
+        Self { status: StatusCode::FORBIDDEN, ..Self::new(message) }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({"error": self.message}))).into_response()
+    }
+}
+
+impl From<lodestate_engine::Error> for Error {
+    fn from(error: lodestate_engine::Error) -> Self {
+        match error {
+            lodestate_engine::Error::Project(diagnostics) => Self::from(&diagnostics.0[..]),
+            other => Self::new(other),
+        }
+    }
+}
+
+/// Leaves out the source lines, which may hold a secret.
+impl From<&[Diagnostic]> for Error {
+    fn from(diagnostics: &[Diagnostic]) -> Self {
+        Self::new(diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}

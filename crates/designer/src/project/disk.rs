@@ -1,0 +1,123 @@
+//! Reads that can be checked again, and writes that never overwrite someone else's.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    fs,
+    io::{self, ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use lodestate_engine::Disk;
+use lodestate_model::project::Files;
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// What each file and folder held when the loader asked; `None` if it could not be read.
+#[derive(Default)]
+pub(super) struct Reads {
+    files: BTreeMap<PathBuf, Option<Vec<u8>>>,
+    folders: BTreeMap<PathBuf, Option<Vec<PathBuf>>>,
+}
+
+impl Reads {
+    pub(super) fn content(&self, file: &Path) -> Option<&[u8]> {
+        self.files.get(file)?.as_deref()
+    }
+
+    pub(super) fn still_hold(&self) -> bool {
+        self.files.iter().all(|(file, content)| Disk.read(file).ok() == *content)
+            && self.folders.iter().all(|(folder, paths)| listing(folder).ok() == *paths)
+    }
+}
+
+/// The disk, with a record of what was read from it.
+#[derive(Default)]
+pub(super) struct Recorder(pub(super) RefCell<Reads>);
+
+impl Files for Recorder {
+    fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
+        let content = Disk.read(file);
+        self.0.borrow_mut().files.entry(file.to_owned()).or_insert_with(|| content.as_ref().ok().cloned());
+        content
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
+        let paths = listing(folder);
+        self.0.borrow_mut().folders.insert(folder.to_owned(), paths.as_ref().ok().cloned());
+        paths
+    }
+}
+
+fn listing(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Disk.list(folder)?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// One file's part in an edit. `None` stands for no file.
+pub(super) struct Change {
+    pub(super) file: PathBuf,
+    pub(super) before: Option<String>,
+    pub(super) after: Option<String>,
+}
+
+impl Change {
+    pub(super) fn reversed(self) -> Self {
+        Self { file: self.file, before: self.after, after: self.before }
+    }
+
+    /// Whether the file is as this change expects it.
+    pub(super) fn fits(&self) -> bool {
+        match Disk.read(&self.file) {
+            Ok(content) => self.before.as_ref().is_some_and(|before| before.as_bytes() == content),
+            Err(error) => self.before.is_none() && error.kind() == ErrorKind::NotFound,
+        }
+    }
+
+    /// The new content, complete and on disk, and the path that it is to take. A link is followed, not replaced.
+    fn stage(&self) -> io::Result<(Option<NamedTempFile>, PathBuf)> {
+        let target = fs::canonicalize(&self.file).unwrap_or_else(|_| self.file.clone());
+        let Some(content) = &self.after else { return Ok((None, target)) };
+        let folder = target.parent().ok_or(ErrorKind::NotFound)?;
+        let mut staged = tempfile::Builder::new().prefix(".lodestate-").tempfile_in(folder)?;
+        if let Ok(metadata) = fs::metadata(&target) {
+            if metadata.permissions().readonly() {
+                return Err(ErrorKind::PermissionDenied.into());
+            }
+            staged.as_file().set_permissions(metadata.permissions())?;
+        }
+        staged.write_all(content.as_bytes())?;
+        staged.as_file().sync_all()?;
+        Ok((Some(staged), target))
+    }
+
+    fn failed(&self, error: impl std::fmt::Display) -> Error {
+        Error::new(format!("cannot write {}: {error}", self.file.display()))
+    }
+}
+
+/// Replaces each file atomically, unless one of them has changed.
+pub(super) fn commit(changes: &[Change]) -> Result<()> {
+    let staged = changes.iter().map(|change| change.stage().map_err(|error| change.failed(error)));
+    let staged = staged.collect::<Result<Vec<_>>>()?;
+    // Editors take no lock, so the check comes after all that is slow, right before the renames.
+    if let Some(change) = changes.iter().find(|change| !change.fits()) {
+        return Err(overtaken(&change.file));
+    }
+    for (change, (content, target)) in changes.iter().zip(staged) {
+        match content {
+            Some(content) => drop(content.persist(target).map_err(|error| change.failed(error))?),
+            None => fs::remove_file(target).map_err(|error| change.failed(error))?,
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn overtaken(file: &Path) -> Error {
+    let name = file.file_name().unwrap_or_default().display();
+    Error::stale(format!(
+        "{name} has just been changed elsewhere, so this edit was not made: look again, and repeat it"
+    ))
+}

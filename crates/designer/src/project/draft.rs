@@ -1,0 +1,158 @@
+//! An edit in the making: the files as they are to be, before any is written.
+
+use std::collections::{BTreeMap, HashSet};
+
+use lodestate_model::names;
+use serde_json::{Value, json};
+
+use super::{Edit, Place, Snapshot, conceal::Vault, disk::Change, edit::Moves, positions::Positions};
+use crate::{
+    Error, Result,
+    text::{Document, Node, Step},
+};
+
+const RESERVED: [&str; 7] = ["vars", "secrets", "args", "inputs", "each", "project", "env"];
+
+pub(super) struct Draft<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) positions: Positions,
+    /// The instances that have never had objects.
+    pub(super) unborn: HashSet<String>,
+    edited: BTreeMap<usize, Document>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(snapshot: &'a Snapshot, positions: Positions, unborn: HashSet<String>) -> Self {
+        Self { snapshot, positions, unborn, edited: BTreeMap::new() }
+    }
+
+    pub(super) fn apply(&mut self, edit: Edit, vault: &Vault) -> Result<()> {
+        match edit {
+            Edit::Add { name, r#type, positions } => {
+                self.check_name(&name)?;
+                let id = &self.snapshot.component(&r#type)?.id;
+                self.set(0, &["instances".into(), name.as_str().into()], json!({"type": id}))?;
+                self.unborn.insert(name);
+                self.place(positions);
+            }
+            Edit::Rename { instance, name } => self.rename(&instance, &name)?,
+            Edit::Delete { instances, wires } => {
+                wires.iter().try_for_each(|wire| self.disconnect(wire))?;
+                instances.iter().try_for_each(|name| self.delete(name))?;
+            }
+            Edit::Connect { wire, positions } => {
+                self.connect(&wire)?;
+                self.place(positions);
+            }
+            Edit::Set { place, value } => {
+                let (file, path) = self.snapshot.locate(&place)?;
+                self.set(file, &path, value)?;
+            }
+            Edit::Unset { place } => {
+                let (file, path) = self.snapshot.locate(&place)?;
+                self.unset(file, &path)?;
+            }
+            Edit::Source { place, was, text } => self.source(&place, &was, &text, vault)?,
+            Edit::Move { positions } => {
+                self.positions.saved()?;
+                self.place(positions);
+            }
+            Edit::Undo | Edit::Redo => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn changes(&self) -> Vec<Change> {
+        let change = |(file, after): (&usize, &Document)| {
+            let source = &self.snapshot.sources[*file];
+            let before = source.written.as_ref().ok()?.text();
+            let (before, after) = (Some(before.to_owned()), Some(after.text().to_owned()));
+            (before != after).then(|| Change { file: source.path.clone(), before, after })
+        };
+        self.edited.iter().filter_map(change).chain(self.positions.change()).collect()
+    }
+
+    pub(super) fn document(&self, file: usize) -> Result<&Document> {
+        self.edited
+            .get(&file)
+            .map_or_else(|| self.snapshot.sources[file].written.as_ref().map_err(Error::clone), Ok)
+    }
+
+    pub(super) fn update(
+        &mut self,
+        file: usize,
+        edit: impl FnOnce(&Document) -> Result<Document>,
+    ) -> Result<()> {
+        let edited = edit(self.document(file)?)?;
+        self.edited.insert(file, edited);
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, file: usize, path: &[Step], value: Value) -> Result<()> {
+        self.update(file, |document| document.set(path, value))
+    }
+
+    /// Removes a value, and the collections that held nothing else, short of a list's item or an instance.
+    pub(super) fn unset(&mut self, file: usize, mut path: &[Step]) -> Result<()> {
+        let root = self.document(file)?.root();
+        let floor = if path.first().and_then(Step::key) == Some("instances") { 2 } else { 0 };
+        while let [above @ .., _] = path
+            && above.len() > floor
+            && above.last().and_then(Step::key).is_some()
+            && root.at(path).is_some()
+            && root.at(above).is_some_and(Node::has_one_entry)
+        {
+            path = above;
+        }
+        self.update(file, |document| document.remove(path))
+    }
+
+    /// The files that hold the project's own instances, as opposed to composites.
+    pub(super) fn project_files(&self) -> Result<Vec<usize>> {
+        let mut files = Vec::new();
+        for file in 0..self.snapshot.sources.len() {
+            if file == 0 || self.document(file)?.root().at(&["type".into()]).is_none() {
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
+    pub(super) fn check_name(&self, name: &str) -> Result<()> {
+        let problem = if !names::is_label(name) {
+            "cannot name an instance: use lower-case letters, digits and inner dashes, 63 at most"
+        } else if RESERVED.contains(&name) {
+            "is reserved: choose another name"
+        } else if self.snapshot.instance(name).is_ok()
+            || self.document(0)?.root().at(&["instances".into(), name.into()]).is_some()
+        {
+            "is taken: choose another name"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(format!("`{name}` {problem}")))
+    }
+
+    fn source(&mut self, place: &Place, was: &str, text: &str, vault: &Vault) -> Result<()> {
+        let (file, path) = self.snapshot.locate(place)?;
+        let shown = self.snapshot.shown(file)?;
+        if shown.source(&path) != was {
+            return Err(Error::stale(
+                "this text has changed in the file since you began, and was not overwritten",
+            ));
+        }
+        if text.trim().is_empty() && !place.path.is_empty() {
+            return self.unset(file, &path);
+        }
+        self.update(file, |_| vault.reveal(&shown.set_source(&path, text)?))
+    }
+
+    fn place(&mut self, moves: Moves) {
+        for (name, point) in moves {
+            match point {
+                Some(point) => self.positions.points.insert(name, point),
+                None => self.positions.points.remove(&name),
+            };
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The edits that the page can ask for.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::positions::Point;
+use crate::text::Step;
+
+/// A place under an instance, or else under the root of a file, by default the main one.
+#[derive(Deserialize)]
+pub(crate) struct Place {
+    pub(super) instance: Option<String>,
+    pub(super) file: Option<String>,
+    pub(super) path: Vec<Step>,
+}
+
+/// An input, or without one an entry of `dependsOn`.
+#[derive(Deserialize)]
+pub(crate) struct Wire {
+    pub(super) from: String,
+    pub(super) output: Option<String>,
+    pub(super) to: String,
+    pub(super) input: Option<String>,
+}
+
+/// Cards to put somewhere, or with no point to leave to the automatic layout.
+pub(super) type Moves = BTreeMap<String, Option<Point>>;
+
+/// One step of the history.
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "camelCase")]
+pub(crate) enum Edit {
+    Add {
+        name: String,
+        r#type: String,
+        #[serde(default)]
+        positions: Moves,
+    },
+    Rename {
+        instance: String,
+        name: String,
+    },
+    Delete {
+        instances: Vec<String>,
+        wires: Vec<Wire>,
+    },
+    Connect {
+        #[serde(flatten)]
+        wire: Wire,
+        #[serde(default)]
+        positions: Moves,
+    },
+    Set {
+        place: Place,
+        value: Value,
+    },
+    Unset {
+        place: Place,
+    },
+    /// Replaces YAML text, if it still is what the user started from.
+    Source {
+        place: Place,
+        was: String,
+        text: String,
+    },
+    Move {
+        positions: Moves,
+    },
+    Undo,
+    Redo,
+}

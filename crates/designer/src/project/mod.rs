@@ -1,0 +1,128 @@
+//! The project on disk: following it, showing it and editing it.
+
+mod conceal;
+mod disk;
+mod draft;
+mod edit;
+mod positions;
+mod rename;
+mod secrets;
+mod snapshot;
+mod store;
+#[cfg(test)]
+mod tests;
+mod view;
+mod wiring;
+
+use std::{sync::Arc, time::Duration};
+
+use lodestate_engine::Session;
+use lodestate_model::{Masker, project::Project};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use self::store::Store;
+pub(crate) use self::{
+    edit::{Edit, Place},
+    snapshot::Snapshot,
+};
+use crate::{Error, Result, Settings};
+
+/// Reading a few small files this often is cheap, and sees every editor's way of saving on every file system.
+const POLL: Duration = Duration::from_millis(250);
+
+/// The [`Store`] for async code.
+pub(crate) struct Workspace {
+    pub(crate) settings: Settings,
+    store: Arc<Mutex<Store>>,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    views: watch::Receiver<Arc<Value>>,
+    masker: Masker,
+}
+
+impl Workspace {
+    pub(crate) fn open(settings: Settings) -> Self {
+        let store = Store::open(settings.clone());
+        let (snapshots, views, masker) =
+            (store.snapshots.subscribe(), store.views.subscribe(), store.masker());
+        Self { settings, store: Arc::new(Mutex::new(store)), snapshots, views, masker }
+    }
+
+    pub(crate) fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshots.clone()
+    }
+
+    /// The project as the page gets it.
+    pub(crate) fn views(&self) -> watch::Receiver<Arc<Value>> {
+        self.views.clone()
+    }
+
+    /// `value` without the credentials that are written out in the project's files.
+    pub(crate) fn masked(&self, mut value: Value) -> Value {
+        self.masker.json(&mut value);
+        value
+    }
+
+    /// A session that reports to nobody.
+    pub(crate) fn quiet_session(&self, project: Arc<Project>) -> Session {
+        Session::new(project, self.settings.engine.clone(), Arc::new(drop))
+    }
+
+    /// The project as it is on disk at this moment.
+    pub(crate) async fn current(&self) -> Result<Arc<Snapshot>> {
+        self.with(Store::refresh).await
+    }
+
+    pub(crate) async fn edit(&self, revision: u64, edit: Edit) -> Result<Arc<Value>> {
+        self.with(move |store| store.edit(revision, edit)).await?
+    }
+
+    /// Notes that these instances may have objects, which a rename has to keep.
+    pub(crate) async fn mark_deployed(&self, names: Vec<String>) -> Result<()> {
+        self.with(move |store| store.mark_deployed(&names)).await
+    }
+
+    /// Follows the files, and has the units check each revision. Never ends.
+    pub(crate) async fn follow(&self) {
+        let poll = async {
+            loop {
+                tokio::time::sleep(POLL).await;
+                let _ = self.current().await;
+            }
+        };
+        let validate = async {
+            let mut snapshots = self.snapshots();
+            loop {
+                let snapshot = snapshots.borrow_and_update().clone();
+                tokio::select! {
+                    () = async { self.validate(&snapshot).await; std::future::pending().await } => {}
+                    _ = snapshots.changed() => {}
+                }
+            }
+        };
+        tokio::join!(poll, validate);
+    }
+
+    async fn validate(&self, snapshot: &Snapshot) {
+        let mut found = Vec::new();
+        if let Some(project) = &snapshot.project {
+            let session = self.quiet_session(project.clone());
+            let validation = tokio::spawn(async move { session.validate().await });
+            if let Ok(Err(lodestate_engine::Error::Project(diagnostics))) = validation.await {
+                found = diagnostics.0;
+            }
+        }
+        // Without the instances that did not load, only what is said about an instance still holds.
+        found.retain(|diagnostic| snapshot.diagnostics.is_empty() || diagnostic.instance.is_some());
+        let _ = self.with(|store| store.set_findings(found)).await;
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Store) -> T + Send + 'static,
+    ) -> Result<T> {
+        let store = self.store.clone();
+        tokio::task::spawn_blocking(move || work(&mut store.lock())).await.map_err(Error::new)
+    }
+}

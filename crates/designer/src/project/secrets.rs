@@ -1,0 +1,129 @@
+//! Finds the credentials that are written out in a project's files.
+
+use std::collections::HashSet;
+
+use lodestate_model::{Masker, project::Catalog};
+use serde_json::Value;
+
+use super::rename::references;
+use crate::text::{Document, Step};
+
+/// A shorter credential is hidden where it is declared, but not sought elsewhere: it would match innocent text.
+const SHORTEST_SOUGHT: usize = 10;
+/// Chart values and environment variables have no schema, so their names have to tell.
+const TELLING_ENDS: [&str; 7] =
+    ["password", "token", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
+const DEEPEST_SCHEMA: usize = 64;
+
+pub(super) struct Secrets<'a> {
+    catalog: &'a Catalog,
+    /// The vars that are used as credentials.
+    vars: HashSet<String>,
+}
+
+impl<'a> Secrets<'a> {
+    /// Also teaches `masker` the credentials.
+    pub(super) fn find<'d>(
+        documents: impl Iterator<Item = &'d Document>,
+        catalog: &'a Catalog,
+        given_vars: &[(String, String)],
+        masker: &Masker,
+    ) -> Self {
+        let roots: Vec<_> = documents.map(Document::value).collect();
+        let mut secrets = Self { catalog, vars: HashSet::new() };
+        // One var may be made of another, so this goes on until no more turn up.
+        loop {
+            let mut texts = Vec::new();
+            roots.iter().for_each(|root| secrets.collect(root, root, &mut Vec::new(), &mut texts));
+            let known = secrets.vars.len();
+            secrets.vars.extend(texts.iter().flat_map(|text| vars_in(text)));
+            if secrets.vars.len() == known {
+                let given = given_vars.iter().filter(|(name, _)| secrets.vars.contains(name));
+                texts.extend(given.map(|(_, value)| value.as_str()));
+                texts.retain(|text| text.len() >= SHORTEST_SOUGHT && !is_reference(text));
+                texts.into_iter().for_each(|text| masker.add(text));
+                return secrets;
+            }
+        }
+    }
+
+    /// Whether the place at `path` in the file `root` is one for a credential.
+    pub(super) fn are_at(&self, root: &Value, path: &[Step]) -> bool {
+        let keys: Vec<_> = path.iter().map(|step| step.key().unwrap_or_default()).collect();
+        let name = keys.last().copied().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
+        let telling = TELLING_ENDS.iter().any(|end| name.ends_with(end));
+        match keys[..] {
+            ["vars", var, ..] | ["environments", _, "vars", var, ..] => telling || self.vars.contains(var),
+            ["instances", instance, "args", ..] => {
+                let instance = &root["instances"][instance];
+                let id = instance["type"].as_str().unwrap_or_default();
+                let schema = self.catalog.components.iter().find(|it| it.id == id).map(|it| &it.args);
+                telling
+                    || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
+                    || schema.is_some_and(|schema| is_marked(schema, schema, &path[3..], 0))
+            }
+            // A bare value is a mistake here, and most likely the secret itself.
+            ["secrets", _] | ["environments", _, "secrets", _] => true,
+            _ => false,
+        }
+    }
+
+    fn collect<'v>(&self, root: &Value, value: &'v Value, path: &mut Vec<Step>, texts: &mut Vec<&'v str>) {
+        let parts: Vec<_> = match value {
+            Value::Object(fields) => fields.iter().map(|(key, field)| (key.as_str().into(), field)).collect(),
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect()
+            }
+            Value::String(text) if self.are_at(root, path) => return texts.push(text),
+            _ => return,
+        };
+        for (step, part) in parts {
+            path.push(step);
+            self.collect(root, part, path, texts);
+            path.pop();
+        }
+    }
+}
+
+/// Whether `text` is one reference and nothing else.
+pub(super) fn is_reference(text: &str) -> bool {
+    let inside = text.trim().strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}"));
+    inside.is_some_and(|inside| !inside.contains("}}"))
+}
+
+fn vars_in(text: &str) -> impl Iterator<Item = String> {
+    references(text).filter(|root| &text[root.clone()] == "vars").map(|root| {
+        let rest = text[root.end..].trim_start_matches(['.', '[', '"', '\'']);
+        rest.chars().take_while(|it| it.is_alphanumeric() || matches!(it, '-' | '_')).collect()
+    })
+}
+
+/// Whether `path` leads into a kubeconfig or the data of a Secret.
+fn in_secret_object(value: &Value, path: &[Step], is_secret: bool) -> bool {
+    match path {
+        [] => false,
+        [Step::Index(index), rest @ ..] => in_secret_object(&value[index], rest, false),
+        [Step::Key(key), rest @ ..] => {
+            matches!(key.as_str(), "kubeconfig" | "stringData")
+                || (key == "data" && (is_secret || value["kind"] == "Secret"))
+                || in_secret_object(&value[key], rest, false)
+        }
+    }
+}
+
+/// Whether `schema` calls something on the way to `path` a password.
+fn is_marked(root: &Value, schema: &Value, path: &[Step], depth: usize) -> bool {
+    if !schema.is_object() || depth > DEEPEST_SCHEMA {
+        return false;
+    }
+    let referenced = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
+    let branches =
+        ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|union| schema[union].as_array()).flatten();
+    let inner = path.first().map(|step| match step {
+        Step::Key(key) => schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]),
+        Step::Index(_) => &schema["items"],
+    });
+    schema["format"] == "password"
+        || branches.chain(referenced).any(|branch| is_marked(root, branch, path, depth + 1))
+        || inner.is_some_and(|inner| is_marked(root, inner, &path[1..], depth + 1))
+}

@@ -1,0 +1,133 @@
+//! The project as it was on disk at one moment.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use lodestate_model::project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project};
+
+use super::{
+    Place,
+    conceal::Vault,
+    disk::{Reads, Recorder},
+    secrets::Secrets,
+};
+use crate::{
+    Error, Result, Settings,
+    text::{Document, Step},
+};
+
+pub(crate) struct Snapshot {
+    /// Grows with every change to the files.
+    pub(crate) revision: u64,
+    /// The instances that have no errors.
+    pub(crate) project: Option<Arc<Project>>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    pub(crate) outline: Outline,
+    pub(super) catalog: Catalog,
+    /// The main file comes first.
+    pub(super) sources: Vec<Source>,
+    pub(super) reads: Reads,
+}
+
+/// One of the project's files.
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    /// Its path from the project's folder.
+    pub(super) name: String,
+    pub(super) written: Result<Document>,
+    /// The same with its credentials concealed.
+    shown: Result<Document>,
+}
+
+impl Snapshot {
+    pub(super) fn load(settings: &Settings, revision: u64, vault: &mut Vault) -> Self {
+        let recorder = Recorder::default();
+        let loaded = project::load(&settings.file, &settings.load, settings.registry.clone(), &recorder);
+        let (catalog, reads) = (loaded.catalog(), recorder.0.into_inner());
+        let mut paths = loaded.outline.files.clone();
+        if paths.is_empty() {
+            paths.push(settings.file.clone());
+        }
+        let folder = paths[0].with_file_name("");
+        let names = paths.iter().map(|path| path.strip_prefix(&folder).unwrap_or(path).display().to_string());
+        let parsed: Vec<_> =
+            paths.iter().zip(names).map(|(path, name)| (path, parse(&reads, path, &name), name)).collect();
+        let documents = parsed.iter().filter_map(|(_, written, _)| written.as_ref().ok());
+        let secrets = Secrets::find(documents, &catalog, &settings.load.vars, &vault.masker);
+        let source = |(path, written, name): (&PathBuf, Result<Document>, String)| {
+            let shown =
+                written.as_ref().map_err(Error::clone).and_then(|written| vault.conceal(written, &secrets));
+            Source { path: path.clone(), name, written, shown }
+        };
+        let sources = parsed.into_iter().map(source).collect();
+        let (project, diagnostics) = (loaded.project.map(Arc::new), loaded.diagnostics.0);
+        Self { revision, project, diagnostics, outline: loaded.outline, catalog, sources, reads }
+    }
+
+    /// The project, if nothing is wrong with it.
+    pub(crate) fn valid(&self) -> Result<Arc<Project>> {
+        self.project
+            .clone()
+            .filter(|_| self.diagnostics.is_empty())
+            .ok_or_else(|| self.diagnostics[..].into())
+    }
+
+    /// Enough of the project to reach its state.
+    pub(crate) fn applied(&self) -> Result<Arc<Project>> {
+        self.project
+            .clone()
+            .filter(|project| project.state.cluster.is_some())
+            .map_or_else(|| self.valid(), Ok)
+    }
+
+    pub(crate) fn component(&self, id: &str) -> Result<&Description> {
+        self.catalog.find(id).map_err(Error::new)
+    }
+
+    /// The text of a file as the page may see it.
+    pub(crate) fn shown(&self, file: usize) -> Result<&Document> {
+        self.sources[file].shown.as_ref().map_err(Error::clone)
+    }
+
+    /// The index of the file that a place is in, and the path from that file's root.
+    pub(crate) fn locate(&self, place: &Place) -> Result<(usize, Vec<Step>)> {
+        if let Some(name) = &place.instance {
+            let (file, path) = self.locate_instance(name)?;
+            return Ok((file, [path, place.path.clone()].concat()));
+        }
+        let file = self
+            .sources
+            .iter()
+            .position(|source| place.file.as_ref().is_none_or(|name| *name == source.name));
+        Ok((file.ok_or_else(|| Error::stale("that file is not part of the project"))?, place.path.clone()))
+    }
+
+    pub(super) fn locate_instance(&self, name: &str) -> Result<(usize, Vec<Step>)> {
+        let file = self.file_of(self.instance(name)?).ok_or_else(|| unknown(name))?;
+        Ok((file, vec!["instances".into(), name.into()]))
+    }
+
+    pub(super) fn file_of(&self, instance: &OutlineInstance) -> Option<usize> {
+        self.sources.iter().position(|source| source.path == instance.file)
+    }
+
+    /// An instance of the project itself, as opposed to the child of a composite.
+    pub(super) fn instance(&self, name: &str) -> Result<&OutlineInstance> {
+        let found = self.outline.instances.iter().find(|it| it.name == name && it.parent.is_none());
+        found.ok_or_else(|| unknown(name))
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::stale(format!("the project has no instance `{name}` of its own"))
+}
+
+/// A file that does not parse is never shown, since nobody can tell where its credentials are.
+fn parse(reads: &Reads, path: &Path, name: &str) -> Result<Document> {
+    let content = reads.content(path).ok_or_else(|| Error::new(format!("cannot read {name}")))?;
+    let text =
+        str::from_utf8(content).map_err(|_| Error::new(format!("{name} is not UTF-8: save it as such")))?;
+    Document::parse(text).map_err(|error| Error::new(format!("{name}: {error}; mend it in your editor")))
+}

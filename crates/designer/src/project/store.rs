@@ -1,0 +1,148 @@
+//! The latest snapshot, and the history of the edits that led to it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use lodestate_model::{Masker, project::Diagnostic};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::{
+    Edit, Snapshot,
+    conceal::Vault,
+    disk::{self, Change},
+    draft::Draft,
+    positions::Positions,
+    view,
+};
+use crate::{Error, Result, Settings};
+
+const LONGEST_HISTORY: usize = 200;
+
+pub(super) struct Store {
+    pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
+    pub(super) views: watch::Sender<Arc<Value>>,
+    settings: Settings,
+    vault: Vault,
+    positions: Positions,
+    /// What the units last said, beyond what the loader found.
+    findings: Vec<Diagnostic>,
+    done: Vec<Vec<Change>>,
+    undone: Vec<Vec<Change>>,
+    /// The instances that were added here and not applied since.
+    unborn: HashSet<String>,
+    serial: u64,
+}
+
+impl Store {
+    pub(super) fn open(settings: Settings) -> Self {
+        let mut vault = Vault::default();
+        let mut store = Self {
+            snapshots: watch::Sender::new(Arc::new(Snapshot::load(&settings, 1, &mut vault))),
+            views: watch::Sender::default(),
+            positions: Positions::read(&settings.file),
+            settings,
+            vault,
+            findings: Vec::new(),
+            done: Vec::new(),
+            undone: Vec::new(),
+            unborn: HashSet::new(),
+            serial: 0,
+        };
+        store.publish();
+        store
+    }
+
+    pub(super) fn masker(&self) -> Masker {
+        self.vault.masker.clone()
+    }
+
+    /// Takes in what others have changed.
+    pub(super) fn refresh(&mut self) -> Arc<Snapshot> {
+        if self.reload() {
+            self.publish();
+        }
+        self.snapshot()
+    }
+
+    /// Makes an edit that was meant for `revision`, and returns the new view.
+    pub(super) fn edit(&mut self, revision: u64, edit: Edit) -> Result<Arc<Value>> {
+        let snapshot = self.refresh();
+        if snapshot.revision != revision {
+            return Err(disk::overtaken(&self.settings.file));
+        }
+        let result = match edit {
+            Edit::Undo => step(&mut self.done, &mut self.undone),
+            Edit::Redo => step(&mut self.undone, &mut self.done),
+            edit => self.make(&snapshot, edit),
+        };
+        self.reload();
+        self.publish();
+        result.map(|()| self.views.borrow().clone())
+    }
+
+    pub(super) fn mark_deployed(&mut self, names: &[String]) {
+        for name in names {
+            self.unborn.remove(name.split('/').next().unwrap_or_default());
+        }
+    }
+
+    pub(super) fn set_findings(&mut self, findings: Vec<Diagnostic>) {
+        if self.findings != findings {
+            self.findings = findings;
+            self.publish();
+        }
+    }
+
+    fn make(&mut self, snapshot: &Snapshot, edit: Edit) -> Result<()> {
+        let mut draft = Draft::new(snapshot, self.positions.clone(), self.unborn.clone());
+        draft.apply(edit, &self.vault)?;
+        let changes = draft.changes();
+        disk::commit(&changes)?;
+        self.unborn = draft.unborn;
+        if !changes.is_empty() {
+            self.undone.clear();
+            self.done.push(changes.into_iter().map(Change::reversed).collect());
+            self.done.drain(..self.done.len().saturating_sub(LONGEST_HISTORY));
+        }
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshots.borrow().clone()
+    }
+
+    /// Says whether anything on disk has changed.
+    fn reload(&mut self) -> bool {
+        let (snapshot, positions) = (self.snapshot(), Positions::read(&self.settings.file));
+        let (edited, moved) = (!snapshot.reads.still_hold(), positions != self.positions);
+        self.positions = positions;
+        if edited {
+            let next = Snapshot::load(&self.settings, snapshot.revision + 1, &mut self.vault);
+            self.snapshots.send_replace(Arc::new(next));
+        }
+        edited || moved
+    }
+
+    fn publish(&mut self) {
+        // A step that would overwrite what someone else has written since is no longer on offer.
+        let possible = |steps: &[Vec<Change>]| steps.last().is_some_and(|step| step.iter().all(Change::fits));
+        let mut view = view::of(&self.snapshot(), &self.findings, &self.settings, &self.vault.masker);
+        self.serial += 1;
+        view["serial"] = self.serial.into();
+        view["positions"] = json!(self.positions.points);
+        view["canUndo"] = possible(&self.done).into();
+        view["canRedo"] = possible(&self.undone).into();
+        self.views.send_replace(Arc::new(view));
+    }
+}
+
+/// Takes the last step of one history, and puts the way back on the other.
+fn step(from: &mut Vec<Vec<Change>>, to: &mut Vec<Vec<Change>>) -> Result<()> {
+    let Some(changes) = from.last() else { return Ok(()) };
+    if !changes.iter().all(Change::fits) {
+        return Err(Error::stale("that would overwrite a change that was made in another program"));
+    }
+    disk::commit(changes)?;
+    to.extend(from.pop().map(|changes| changes.into_iter().map(Change::reversed).collect()));
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! The HTTP interface.
+
+mod assets;
+mod guard;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, State, WebSocketUpgrade, ws::WebSocket},
+    middleware,
+    response::Response,
+    routing::{get, post},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+pub(crate) use self::{assets::require_app, guard::Guard};
+use crate::{
+    Result, Shared,
+    project::{Edit, Place},
+    run::{self, Request},
+};
+
+/// Room for a large project file twice over: as it was, and as it is to be.
+const LARGEST_BODY: usize = 32 << 20;
+/// Updates that come faster than this reach the page as one.
+const FRAME: Duration = Duration::from_millis(50);
+
+type App = State<Arc<Shared>>;
+
+pub(crate) fn router(shared: Arc<Shared>, guard: Guard) -> Router {
+    let api = Router::new()
+        .route("/events", get(events))
+        .route("/project", post(project))
+        .route("/edit", post(edit))
+        .route("/source", post(source))
+        .route("/schema", post(schema))
+        .route("/plan", post(plan))
+        .route("/apply", post(apply))
+        .route("/stop", post(stop))
+        .route_layer(middleware::from_fn_with_state(guard.clone(), guard::token));
+    Router::new()
+        .nest("/api", api)
+        .fallback(get(assets::file))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(middleware::from_fn_with_state(guard, guard::site))
+        .with_state(shared)
+}
+
+/// Sends the page each part of the state, at first and whenever it changes.
+async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(|mut socket: WebSocket| async move {
+        let mut project = shared.workspace.views();
+        let (mut plan, mut run) = (shared.runner.plans(), shared.runner.runs());
+        project.mark_changed();
+        plan.mark_changed();
+        run.mark_changed();
+        loop {
+            // In this order, the page has a plan before it hears that there is one.
+            let message = tokio::select! {
+                biased;
+                value = next(&mut project) => json!({"project": value}),
+                value = next(&mut plan) => json!({"plan": shared.workspace.masked(value)}),
+                value = next(&mut run) => json!({"run": shared.workspace.masked(value)}),
+                received = socket.recv() => if matches!(received, Some(Ok(_))) { continue } else { break },
+            };
+            if socket.send(message.to_string().into()).await.is_err() {
+                break;
+            }
+            tokio::time::sleep(FRAME).await;
+        }
+    })
+}
+
+async fn next<T: Serialize>(receiver: &mut watch::Receiver<T>) -> Value {
+    // The senders live as long as the socket, which holds them.
+    let _ = receiver.changed().await;
+    json!(*receiver.borrow_and_update())
+}
+
+async fn project(State(shared): App) -> Result<Json<Arc<Value>>> {
+    shared.workspace.current().await?;
+    Ok(Json(shared.workspace.views().borrow().clone()))
+}
+
+#[derive(Deserialize)]
+struct Revised {
+    revision: u64,
+    #[serde(flatten)]
+    edit: Edit,
+}
+
+async fn edit(State(shared): App, Json(request): Json<Revised>) -> Result<Json<Arc<Value>>> {
+    shared.workspace.edit(request.revision, request.edit).await.map(Json)
+}
+
+async fn source(State(shared): App, Json(place): Json<Place>) -> Result<Json<String>> {
+    let snapshot = shared.workspace.current().await?;
+    let (file, path) = snapshot.locate(&place)?;
+    Ok(Json(snapshot.shown(file)?.source(&path)))
+}
+
+async fn schema(State(shared): App, Json(id): Json<String>) -> Result<Json<Value>> {
+    Ok(Json(shared.workspace.current().await?.component(&id)?.args.clone()))
+}
+
+async fn plan(State(shared): App, Json(request): Json<Request>) -> Result<Json<()>> {
+    run::plan(shared, request).await.map(Json)
+}
+
+#[derive(Deserialize)]
+struct Approval {
+    plan: u64,
+}
+
+async fn apply(State(shared): App, Json(approval): Json<Approval>) -> Result<Json<()>> {
+    run::apply(shared, approval.plan).await.map(Json)
+}
+
+async fn stop(State(shared): App) -> Json<()> {
+    shared.runner.stop();
+    Json(())
+}

@@ -1,0 +1,52 @@
+//! Lines and columns of a text, by byte offset.
+
+/// Where the text starts, after any byte order mark.
+pub(super) fn after_mark(text: &str) -> usize {
+    text.len() - text.strip_prefix('\u{feff}').unwrap_or(text).len()
+}
+
+pub(super) fn start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(after_mark(text), |newline| newline + 1)
+}
+
+/// Where the line ends, before its break.
+pub(super) fn end(text: &str, at: usize) -> usize {
+    text[at..].find(['\r', '\n']).map_or(text.len(), |length| at + length)
+}
+
+/// Where the next line starts.
+pub(super) fn next(text: &str, at: usize) -> usize {
+    text[at..].find('\n').map_or(text.len(), |length| at + length + 1)
+}
+
+/// What is on the line before `at`.
+pub(super) fn before(text: &str, at: usize) -> &str {
+    &text[start(text, at).min(at)..at]
+}
+
+/// The line above the one that starts at `at`, with its break.
+pub(super) fn above(text: &str, at: usize) -> Option<&str> {
+    (at > after_mark(text)).then(|| &text[start(text, at - 1)..at])
+}
+
+pub(super) fn margin(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+/// `text` with every line but the first moved right.
+pub(super) fn hang(text: &str, columns: usize) -> String {
+    let indent = |(index, line): (usize, &str)| {
+        if index == 0 || line.is_empty() { line.to_owned() } else { " ".repeat(columns) + line }
+    };
+    text.split('\n').enumerate().map(indent).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` with every line moved left, by `columns` at most.
+pub(super) fn dedent(text: &str, columns: usize) -> String {
+    text.lines().map(|line| &line[margin(line).min(columns)..]).collect::<Vec<_>>().join("\n")
+}
+
+/// `new` with the kind of line break that `model` uses.
+pub(super) fn with_breaks_of(model: &str, new: &str) -> String {
+    if model.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
+}

@@ -1,0 +1,83 @@
+import { type Connection, useReactFlow, type XYPosition } from "@xyflow/react";
+import { useMemo } from "react";
+import { field } from "../api/json";
+import type { Component, Positions } from "../api/types";
+import { edit, useServer } from "../state/server";
+import { inspect, useView } from "../state/view";
+import { accepts, type CardNode, WIDTH } from "./cards";
+import type { WireEdge } from "./edges";
+import { clearOf } from "./layout";
+
+/** `k8s.existing-cluster.v1` suggests `cluster`, then `cluster-2`. */
+function freshName(type: string): string {
+  const taken = new Set(
+    useServer
+      .getState()
+      .project?.instances.flatMap(({ name, written }) => [name, field(written, "renamedFrom")]),
+  );
+  const word =
+    type
+      .replace(/\.v\d+$/, "")
+      .split(".")
+      .at(-1) ?? "";
+  const base = word.toLowerCase().replace(/^existing-|[^a-z0-9-]/g, "") || "instance";
+  let name = base;
+  for (let count = 2; taken.has(name); count++) name = `${base}-${count}`;
+  return name;
+}
+
+/** The edits that start on the canvas. Each pins the cards where they are, so that none jumps away. */
+export function useEditing() {
+  const flow = useReactFlow<CardNode, WireEdge>();
+  return useMemo(() => {
+    const positions = (): Positions =>
+      Object.fromEntries(
+        flow
+          .getNodes()
+          .filter(({ data }) => !data.gone)
+          .map(({ id, position }) => [id, { x: Math.round(position.x), y: Math.round(position.y) }]),
+      );
+    const port = (instance: string | null, side: "input" | "output", name: string | null | undefined) =>
+      flow.getNode(instance ?? "")?.data.component?.[`${side}s`].find((port) => port.name === name);
+    const freeSpot = () => {
+      const pane = document.querySelector(".canvas")?.getBoundingClientRect() ?? new DOMRect();
+      const start = flow.screenToFlowPosition({ x: pane.left + 60, y: pane.top + pane.height / 3 });
+      const taken = flow.getNodes().map(({ position, height }) => ({ ...position, height: height ?? 0 }));
+      return clearOf(taken, { ...start, height: 200 }, "x");
+    };
+    return {
+      async add(component: Component["id"], dropped?: XYPosition) {
+        const name = freshName(component);
+        const at = dropped && flow.screenToFlowPosition(dropped);
+        const point = at ? { x: Math.round(at.x - WIDTH / 2), y: Math.round(at.y - 24) } : freeSpot();
+        const added = await edit({
+          op: "add",
+          name,
+          type: component,
+          positions: { ...positions(), [name]: point },
+        });
+        if (added) inspect(name);
+      },
+      pin: () => edit({ op: "move", positions: positions() }),
+      tidy: () =>
+        edit({ op: "move", positions: Object.fromEntries(flow.getNodes().map(({ id }) => [id, null])) }),
+      grab(instance: string | null, side: "input" | "output", name: string | null) {
+        const grabbed = port(instance, side, name);
+        useView.setState({ dragged: instance && grabbed ? { instance, port: grabbed, side } : null });
+      },
+      fits({ source, sourceHandle, target, targetHandle }: Connection | WireEdge) {
+        const [output, input] = [port(source, "output", sourceHandle), port(target, "input", targetHandle)];
+        return source !== target && !!output && !!input && accepts(input, output);
+      },
+      connect({ source: from, sourceHandle: output, target: to, targetHandle: input }: Connection) {
+        if (output && input) void edit({ op: "connect", from, output, to, input, positions: positions() });
+      },
+      /** Answers "no" to the canvas: the cards go when the file says so. */
+      async remove({ nodes, edges }: { nodes: CardNode[]; edges: WireEdge[] }) {
+        const wires = edges.flatMap(({ data, selected }) => (selected && data ? [data.wire] : []));
+        await edit({ op: "delete", instances: nodes.map(({ id }) => id), wires });
+        return false;
+      },
+    };
+  }, [flow]);
+}

@@ -1,0 +1,71 @@
+import { ChevronRight } from "lucide-react";
+import { useState } from "react";
+import { stringify } from "yaml";
+import type { Change, Json } from "../api/types";
+import { ACTIONS } from "../state/summary";
+import { isWithin, useView } from "../state/view";
+
+/** The plan's changes by instance: all of them, or those of the selected card. */
+export function Changes({ changes }: { changes: Change[] }) {
+  const selected = useView((view) => view.selected);
+  const own = selected ? changes.filter(({ instance }) => isWithin(instance, selected)) : [];
+  const shown = own.length > 0 ? own : changes;
+  return (
+    <>
+      {shown.length < changes.length && (
+        <button type="button" className="more" onClick={() => useView.setState({ selected: null })}>
+          Show all {changes.length} changes
+        </button>
+      )}
+      {[...Map.groupBy(shown, ({ instance }) => instance)].map(([instance, group]) => (
+        <section key={instance} className="changes">
+          <h4>{instance}</h4>
+          {group.map((change) => (
+            <ObjectChange key={`${change.cluster} ${change.object} ${change.action}`} change={change} />
+          ))}
+        </section>
+      ))}
+    </>
+  );
+}
+
+function ObjectChange({ change }: { change: Change }) {
+  const [open, setOpen] = useState(change.action !== "create");
+  const { sign, tone } = ACTIONS[change.action];
+  const empty = change.fields.length === 0;
+  return (
+    <div className="object">
+      <button
+        type="button"
+        className="fold"
+        aria-expanded={open}
+        disabled={empty}
+        title={`${change.action} on ${change.cluster}`}
+        onClick={() => setOpen(!open)}
+      >
+        <span className={`badge ${tone}`}>{sign}</span>
+        <b>{change.kind}</b>
+        <span className="object-name">
+          {change.namespace ? `${change.namespace}/${change.name}` : change.name}
+        </span>
+        {!empty && <ChevronRight />}
+      </button>
+      {change.notes.length > 0 && <p className="notes">{change.notes.join("; ")}</p>}
+      {open && !empty && (
+        <div className="diff">
+          {change.fields.map(({ path, before, after }) => (
+            <div key={path}>
+              <p>{path}</p>
+              {before !== null && <del>{lines("−", before)}</del>}
+              {after !== null && <ins>{lines("+", after)}</ins>}
+            </div>
+          ))}
+        </div>
+      )}
+    </div>
+  );
+}
+
+function lines(sign: string, value: Json): string {
+  return stringify(value, { lineWidth: 0 }).trimEnd().replace(/^/gm, `${sign} `);
+}
