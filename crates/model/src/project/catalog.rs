@@ -1,12 +1,16 @@
 //! Descriptions of units and composites alike, for people and editors.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Diagnostic, suggest};
-use crate::{Component, Port, Registry};
+use super::{
+    Diagnostic,
+    read::{Composite, Input},
+    suggest,
+};
+use crate::{Component, EntityType, Meta, Port, Registry, entity};
 
 /// Every component that a project can use, ordered by type id.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -46,6 +50,45 @@ impl Catalog {
     /// The units of a registry.
     pub fn of(registry: &Registry) -> Self {
         Self { components: registry.components().map(|unit| Description::of(unit)).collect() }
+    }
+
+    /// Adds composites, each with its outputs.
+    pub(super) fn with_composites(mut self, composites: &[(Arc<Composite>, Vec<Port>)]) -> Self {
+        for (composite, outputs) in composites {
+            let usual = Meta::new("", "", "");
+            let meta = |name, usual: &str| {
+                composite.meta.get(name).and_then(Value::as_str).unwrap_or(usual).to_owned()
+            };
+            let port = |input: &Input| Port {
+                name: input.name.clone(),
+                description: input.description.clone(),
+                entity: input.entity.as_deref().map(|id| self.entity(id)),
+                required: input.required,
+                multiple: input.multiple,
+            };
+            let description = Description {
+                id: composite.id.clone(),
+                title: meta("title", &composite.id),
+                category: meta("category", usual.category),
+                icon: meta("icon", "boxes"),
+                description: meta("description", ""),
+                file: Some(composite.span.source.path.clone()),
+                args: composite.args_schema(),
+                inputs: composite.inputs.iter().map(port).collect(),
+                outputs: outputs.clone(),
+            };
+            self.components.push(description);
+        }
+        self.components.sort_by(|one, other| one.id.cmp(&other.id));
+        self
+    }
+
+    /// The entity with this type id; a grey one if no port carries exactly that.
+    fn entity(&self, id: &str) -> EntityType {
+        let ports =
+            self.components.iter().flat_map(|component| component.inputs.iter().chain(&component.outputs));
+        let known = ports.filter_map(|port| port.entity.as_ref()).find(|entity| entity.id == id);
+        known.cloned().unwrap_or_else(|| entity(id, "#9e9e9e"))
     }
 
     /// The component with this type id, or an error that names the nearest.

@@ -70,6 +70,16 @@ impl Diagnostic {
         self.mark(span, Some(label.into()))
     }
 
+    /// Names the field under the instance that it is about.
+    pub(crate) fn about(self, path: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { path: path.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The same for diagnostics that say the same about the same places.
+    pub(crate) fn fingerprint(&self) -> String {
+        format!("{} {:?}", self.message, self.marks)
+    }
+
     fn mark(mut self, span: &Span, label: Option<String>) -> Self {
         if self.marks.iter().all(|mark| mark.span != *span) {
             self.marks.push(Mark { span: span.clone(), label });

@@ -6,8 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use super::{Catalog, Diagnostic, Diagnostics, Outline, Project};
-use crate::Registry;
+use indexmap::IndexMap;
+
+use super::{
+    Catalog, Diagnostics, Instance, Outline, Project, SecretSource, StateSettings,
+    expand::{Draft, Expander, Globals},
+    expr::Expr,
+    problems::Problems,
+    read::{Composite, Document, Sources},
+    state,
+    template::Template,
+};
+use crate::{Port, Registry};
 
 /// The loader's only way to the disk. It asks for absolute paths.
 pub trait Files {
@@ -40,6 +50,8 @@ pub struct Loaded {
     /// The graph as it is written.
     pub outline: Outline,
     registry: Arc<Registry>,
+    /// Each with its outputs.
+    composites: Vec<(Arc<Composite>, Vec<Port>)>,
 }
 
 impl Loaded {
@@ -50,12 +62,93 @@ impl Loaded {
 
     /// The registry's units and the project's composites. This builds every unit's schemas.
     pub fn catalog(&self) -> Catalog {
-        Catalog::of(&self.registry)
+        Catalog::of(&self.registry).with_composites(&self.composites)
     }
 }
 
 /// Reads and checks the project whose main file is `file`.
-pub fn load(file: &Path, _options: &LoadOptions, registry: Arc<Registry>, _files: &dyn Files) -> Loaded {
-    let problem = Diagnostic::new(format!("cannot load {}: the loader is not built yet", file.display()));
-    Loaded { diagnostics: Diagnostics(vec![problem]), project: None, outline: Outline::default(), registry }
+pub fn load(file: &Path, options: &LoadOptions, registry: Arc<Registry>, files: &dyn Files) -> Loaded {
+    let (mut sources, mut problems) = (Sources::new(files, &options.current_dir), Problems::default());
+    let (diagnostics, outline) = (Diagnostics::default(), Outline::default());
+    let mut loaded = Loaded { diagnostics, project: None, outline, registry, composites: Vec::new() };
+    if let Some(document) = Document::read(file, &mut sources, &mut problems) {
+        loaded.project = build(&document, &sources, options, &mut loaded, &mut problems);
+        loaded.outline.name = document.name;
+        loaded.outline.environments = document.environments.into_keys().collect();
+    }
+    let names: Vec<_> = sources.documents.iter().map(|document| document.span.source.name.as_str()).collect();
+    loaded.diagnostics = problems.finish(&names);
+    loaded.outline.files = sources.paths.into_iter().collect();
+    loaded
+}
+
+/// Expands the document, fills in the outline and the composites of `loaded`, and returns what is sound.
+fn build(
+    document: &Document,
+    sources: &Sources<'_>,
+    options: &LoadOptions,
+    loaded: &mut Loaded,
+    problems: &mut Problems,
+) -> Option<Project> {
+    let environment = options.environment.as_deref();
+    let layer = document.layer(environment).map_err(|problem| problems.report(problem)).ok()?;
+    let globals = Globals::new(document, &layer, environment);
+    let mut expander = Expander::new(&loaded.registry, &document.composites, globals, problems);
+    expander.vars(&layer.vars, options, &sources.documents);
+    let namespace = expander.namespace(layer.namespace.as_ref());
+    let secrets = expander.secrets(&layer.secrets);
+    expander.project(&document.body);
+    let state = state::settle(&layer.state, &mut expander);
+    loaded.composites = expander.rehearse();
+    loaded.outline = Outline { edges: expander.edges.into_iter().collect(), ..expander.outline };
+
+    let (instances, slots) = keep_sound(expander.units, &secrets);
+    let (cluster, state_namespace) = state?;
+    let cluster = match cluster {
+        Some(draft) => Some(slots[draft]?),
+        // The cluster may be in whatever could not be understood.
+        None if expander.problems.count() > 0 => return None,
+        None => None,
+    };
+    Some(Project {
+        name: document.name.clone().filter(|_| document.complete)?,
+        environment: options.environment.clone(),
+        namespace,
+        file: document.span.source.path.clone(),
+        state: StateSettings { cluster, namespace: state_namespace },
+        secrets,
+        instances,
+        registry: loaded.registry.clone(),
+        shapes: expander.shapes,
+        slots,
+        secret_spans: layer.secrets.into_iter().map(|(name, entry)| (name.to_string(), entry.span)).collect(),
+        composite_outputs: expander.composite_outputs.into_iter().map(templates).collect(),
+    })
+}
+
+/// The drafts that are sound with all that they need, and for each draft its index among those.
+fn keep_sound(
+    drafts: Vec<Draft>,
+    secrets: &IndexMap<String, SecretSource>,
+) -> (Vec<Instance>, Vec<Option<usize>>) {
+    let (mut instances, mut slots) = (Vec::with_capacity(drafts.len()), Vec::with_capacity(drafts.len()));
+    for draft in drafts {
+        let sound = draft.instance.and_then(|instance| {
+            let dependencies =
+                instance.dependencies.iter().map(|draft| slots[*draft]).collect::<Option<_>>()?;
+            let has_secrets = instance.secrets.iter().all(|name| secrets.contains_key(name));
+            has_secrets.then_some(Instance { dependencies, ..instance })
+        });
+        slots.push(sound.is_some().then_some(instances.len()));
+        instances.extend(sound);
+    }
+    (instances, slots)
+}
+
+fn templates((instance, outputs): (String, Expr)) -> (String, Vec<(String, Template)>) {
+    let known = outputs
+        .fields()
+        .iter()
+        .filter_map(|output| Some((output.key.to_key(), Template::new(&output.value)?)));
+    (instance, known.collect())
 }

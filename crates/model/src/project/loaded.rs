@@ -5,8 +5,14 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Diagnostic, Diagnostics};
-use crate::{Component, Error, Registry};
+use super::{
+    Diagnostic, Diagnostics,
+    expr::Expr,
+    problems::Subject,
+    template::{Filler, Template},
+    typing::Shapes,
+};
+use crate::{Component, Error, Registry, yaml::Span};
 
 /// A checked project, with its environment chosen and its composites expanded.
 #[non_exhaustive]
@@ -27,6 +33,11 @@ pub struct Project {
     pub instances: Vec<Instance>,
     /// The components that it was checked against.
     pub registry: Arc<Registry>,
+    pub(super) shapes: Shapes,
+    /// For each unit that the loader met, its index in `instances`.
+    pub(super) slots: Vec<Option<usize>>,
+    pub(super) secret_spans: IndexMap<String, Span>,
+    pub(super) composite_outputs: Vec<(String, Vec<(String, Template)>)>,
 }
 
 /// Where a project's state lives.
@@ -73,6 +84,16 @@ pub struct Instance {
     pub secrets: Vec<String>,
     /// How the engine treats it.
     pub settings: Settings,
+    pub(super) recipe: Recipe,
+}
+
+/// How an instance's call is made, and where each part of it is written.
+pub(super) struct Recipe {
+    pub args: Template,
+    pub inputs: Template,
+    pub written_args: Expr,
+    pub written_inputs: Expr,
+    pub subject: Subject,
 }
 
 /// What any instance may set. Children inherit these from their composite.
@@ -131,17 +152,35 @@ impl Project {
     }
 
     /// The args and inputs of the instance with this index, once its dependencies have outputs.
-    pub fn call(&self, _instance: usize, _scope: &dyn Scope) -> Result<Call, Diagnostics> {
-        Err(Diagnostics::default())
+    pub fn call(&self, instance: usize, scope: &dyn Scope) -> Result<Call, Diagnostics> {
+        let (recipe, mut filler) = (&self.instances[instance].recipe, self.filler(scope));
+        let [args, inputs] = [("args", &recipe.args), ("inputs", &recipe.inputs)].map(|(name, template)| {
+            filler.path = vec![name];
+            filler.fill(template).unwrap_or_else(|| Value::Object(serde_json::Map::new()))
+        });
+        if filler.faults.is_empty() {
+            return Ok(Call { args, inputs });
+        }
+        Err(Diagnostics(filler.faults.into_iter().map(|fault| recipe.subject.claim(fault)).collect()))
     }
 
     /// Points a unit's error at the line of the argument that it is about.
-    pub fn locate(&self, _instance: usize, error: &Error) -> Diagnostic {
-        Diagnostic::new(error.to_string())
+    pub fn locate(&self, instance: usize, error: &Error) -> Diagnostic {
+        let recipe = &self.instances[instance].recipe;
+        let (section, written, path) = match error.path() {
+            [first, rest @ ..] if first == "inputs" => (Some("inputs"), &recipe.written_inputs, rest),
+            path => (path.first().map(|_| "args"), &recipe.written_args, path),
+        };
+        let problem = written.nearest(path).blame(Diagnostic::new(error.to_string()));
+        recipe.subject.claim(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
     }
 
     /// Points a problem with a secret at the line that declares it.
-    pub fn locate_secret(&self, _name: &str, message: String) -> Diagnostic {
-        Diagnostic::new(message)
+    pub fn locate_secret(&self, name: &str, message: String) -> Diagnostic {
+        self.secret_spans.get(name).into_iter().fold(Diagnostic::new(message), Diagnostic::at)
+    }
+
+    pub(super) fn filler<'a>(&'a self, scope: &'a dyn Scope) -> Filler<'a> {
+        Filler { scope, shapes: &self.shapes, slots: &self.slots, path: Vec::new(), faults: Vec::new() }
     }
 }

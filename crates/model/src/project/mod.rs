@@ -3,12 +3,20 @@
 mod catalog;
 mod diagnostic;
 mod editor;
+mod expand;
+mod expr;
+mod hole;
 mod load;
 mod loaded;
 mod outline;
 mod output;
+mod problems;
+mod read;
 mod reference;
+mod state;
 mod suggest;
+mod template;
+mod typing;
 
 pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};

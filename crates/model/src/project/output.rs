@@ -3,16 +3,41 @@
 use serde_json::{Map, Value};
 
 use super::{
-    Diagnostic, Project,
+    Diagnostic, Project, Scope,
     reference::{Reference, Step},
     suggest,
+    template::Template,
 };
 
 impl Project {
     /// The outputs of every instance by name: those of the given units, and of the composites made
     /// of them. A composite lacks an output whose unit is not given.
     pub fn outputs(&self, units: impl IntoIterator<Item = (String, Value)>) -> Map<String, Value> {
-        units.into_iter().collect()
+        let mut all: Map<_, _> = units.into_iter().collect();
+        let scope = Units(self.instances.iter().map(|instance| all.get(&instance.name)).collect());
+        let composite = |(name, outputs): &(String, Vec<(String, Template)>)| {
+            let known = outputs.iter().filter_map(|(output, template)| {
+                let mut filler = self.filler(&scope);
+                Some((output.clone(), filler.fill(template).filter(|_| filler.faults.is_empty())?))
+            });
+            (name.clone(), known.collect())
+        };
+        let composites: Vec<(String, Value)> = self.composite_outputs.iter().map(composite).collect();
+        all.extend(composites);
+        all
+    }
+}
+
+/// The outputs of units by their indices. A secret that a composite outputs stays masked.
+struct Units<'a>(Vec<Option<&'a Value>>);
+
+impl Scope for Units<'_> {
+    fn secret(&self, _: &str) -> Option<&str> {
+        Some(crate::MASK)
+    }
+
+    fn outputs(&self, instance: usize) -> Option<&Value> {
+        self.0[instance]
     }
 }
 
@@ -32,11 +57,7 @@ pub fn lookup<'a>(outputs: &'a Map<String, Value>, path: &str) -> Result<&'a Val
         )
     })?;
     for (done, step) in reference.steps.iter().enumerate() {
-        let part = match step {
-            Step::Field(name) => value.get(name),
-            Step::Index(index) => value.get(index),
-        };
-        value = part.ok_or_else(|| absent(&reference.prefix(done), value, step))?;
+        value = step.of(value).ok_or_else(|| absent(&reference.prefix(done), value, step))?;
     }
     Ok(value)
 }

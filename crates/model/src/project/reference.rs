@@ -2,23 +2,25 @@
 
 use std::fmt;
 
+use serde_json::Value;
+
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(crate) enum Step {
     Field(String),
     Index(usize),
 }
 
 /// A name and the steps from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Reference {
+pub(crate) struct Reference {
     pub root: String,
     pub steps: Vec<Step>,
 }
 
 /// A part of a scalar.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Piece<'a> {
+pub(crate) enum Piece<'a> {
     Text(&'a str),
     /// A reference, and how it is written, braces included.
     Reference(Reference, &'a str),
@@ -26,17 +28,27 @@ pub(super) enum Piece<'a> {
 
 /// Why some text is not a reference.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Malformed<'a> {
+pub(crate) struct Malformed<'a> {
     pub written: &'a str,
     pub reason: &'static str,
 }
 
-pub(super) const OPEN: &str = "${{";
+pub(crate) const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
+
+impl Step {
+    /// The part of `value` that it leads to.
+    pub(crate) fn of<'a>(&self, value: &'a Value) -> Option<&'a Value> {
+        match self {
+            Self::Field(name) => value.get(name),
+            Self::Index(index) => value.get(index),
+        }
+    }
+}
 
 impl Reference {
     /// Parses a path that stands alone, without braces.
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
         match Self::parse_start(text.trim())? {
             (reference, "") => Ok(reference),
             _ => Err("only `.name`, `[0]` and `[\"key\"]` may follow a name"),
@@ -62,7 +74,7 @@ impl Reference {
     }
 
     /// The name that follows the root, such as an instance's output.
-    pub(super) fn first_field(&self) -> Option<&str> {
+    pub(crate) fn first_field(&self) -> Option<&str> {
         match self.steps.first() {
             Some(Step::Field(name)) => Some(name),
             _ => None,
@@ -70,7 +82,7 @@ impl Reference {
     }
 
     /// The root and the first `count` steps, as they would be written.
-    pub(super) fn prefix(&self, count: usize) -> String {
+    pub(crate) fn prefix(&self, count: usize) -> String {
         self.steps.iter().take(count).fold(self.root.clone(), |text, step| format!("{text}{step}"))
     }
 }
@@ -93,7 +105,7 @@ impl fmt::Display for Step {
 }
 
 /// Splits a scalar into text and references. `$${{` is the text `${{`.
-pub(super) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Malformed<'_>> {
+pub(crate) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Malformed<'_>> {
     let mut pieces = Vec::new();
     while let Some(start) = text.find(OPEN) {
         let (before, from) = text.split_at(start);

@@ -61,10 +61,10 @@ pub fn documents(origin: &str, bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
     Ok(values)
 }
 
-/// Decodes a file whose relative paths start at `dir`.
+/// Decodes the file at `path`, which the user calls `name`.
 pub(crate) fn read(
     name: &str,
-    dir: &Path,
+    path: &Path,
     bytes: &[u8],
     limit_mib: usize,
 ) -> Result<Arc<Source>, Diagnostic> {
@@ -73,7 +73,7 @@ pub(crate) fn read(
             .help("split it into several files"));
     }
     match decode(bytes) {
-        Ok(text) => Ok(Source::new(name, dir, text)),
+        Ok(text) => Ok(Source::new(name, path, text)),
         Err(mut problem) => {
             problem.message = format!("cannot read {name}: {}", problem.message);
             Err(problem)

@@ -35,6 +35,17 @@ impl Node {
         matches!(&self.kind, Kind::Scalar(scalar) if scalar.is_null())
     }
 
+    /// The value under `key`, if this is a map that has it.
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        let Kind::Map(entries) = &self.kind else { return None };
+        entries.iter().find(|entry| &*entry.key.text == key).map(|entry| &entry.value)
+    }
+
+    /// Its text, if this is a scalar.
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Kind::Scalar(scalar) = &self.kind { Some(&scalar.text) } else { None }
+    }
+
     /// What it means to kubectl.
     pub(crate) fn to_value(&self) -> Value {
         match &self.kind {

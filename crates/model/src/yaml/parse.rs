@@ -173,6 +173,8 @@ impl Builder {
                 continue;
             }
             let (name, again) = (key.text.clone(), span.clone());
+            let flawed = value.flawed || entries.get(&name).is_some_and(|(_, own)| *own);
+            let value = Node { flawed, ..value };
             if let Some((first, true)) = entries.insert(name, (Entry { key, span, value }, true))
                 && self.dialect == Dialect::Project
             {

@@ -13,8 +13,7 @@ use parking_lot::Mutex;
 pub(crate) struct Source {
     /// What the user would call it.
     pub name: String,
-    /// Where its relative paths start.
-    pub dir: PathBuf,
+    pub path: PathBuf,
     pub text: String,
     line_starts: OnceLock<Vec<usize>>,
     /// Credentials written in the open, which no excerpt may show.
@@ -30,14 +29,19 @@ pub(crate) struct Span {
 }
 
 impl Source {
-    pub(crate) fn new(name: &str, dir: &Path, text: String) -> Arc<Self> {
+    pub(crate) fn new(name: &str, path: &Path, text: String) -> Arc<Self> {
         Arc::new(Self {
             name: name.to_owned(),
-            dir: dir.to_owned(),
+            path: path.to_owned(),
             text,
             line_starts: OnceLock::new(),
             concealed: Mutex::default(),
         })
+    }
+
+    /// Where its relative paths start.
+    pub(crate) fn dir(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
     }
 
     pub(crate) fn span(self: &Arc<Self>, bytes: Range<usize>) -> Span {

@@ -1,0 +1,246 @@
+//! What is the same for all instances: vars, secrets, the namespace and the place of the state.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{Expander, frame::Frame, order};
+use crate::{
+    project::{
+        Diagnostic, LoadOptions, SecretSource,
+        expr::{Expr, Field, Term},
+        hole::{Hole, Late},
+        read::{Document, Layer, Section, check_label, references},
+        suggest,
+    },
+    yaml::{self, Dialect, Kind, Node, Scalar, Source},
+};
+
+const DEFAULT_SECRET_LENGTH: usize = 32;
+
+pub(crate) struct Globals {
+    pub(super) vars: IndexMap<String, Expr>,
+    pub(super) secrets: IndexMap<String, Expr>,
+    pub(super) project: Expr,
+    pub(super) env: Expr,
+    /// For each var and secret of any environment, the first environment that has it.
+    elsewhere: IndexMap<(&'static str, String), String>,
+}
+
+impl Globals {
+    pub(crate) fn new(document: &Document, layer: &Layer, environment: Option<&str>) -> Self {
+        let secret = |(name, entry): (&std::sync::Arc<str>, &yaml::Entry)| {
+            (name.to_string(), Expr::new(&entry.span, Hole::new(Late::Secret(name.to_string())).term()))
+        };
+        let mut elsewhere = IndexMap::new();
+        for (environment, layer) in document.environments.iter().rev() {
+            for (what, section) in [("var", &layer.vars), ("secret", &layer.secrets)] {
+                elsewhere.extend(section.keys().map(|name| ((what, name.to_string()), environment.clone())));
+            }
+        }
+        Self {
+            vars: IndexMap::new(),
+            secrets: layer.secrets.iter().map(secret).collect(),
+            project: Expr::of(&json!({"name": document.name.as_deref().unwrap_or_default()}), &document.span),
+            env: Expr::of(&json!({"name": environment}), &document.span),
+            elsewhere,
+        }
+    }
+}
+
+impl Expander<'_> {
+    /// Resolves the vars, which may refer to one another. `documents` are all of the project's.
+    pub(crate) fn vars(&mut self, written: &Section, options: &LoadOptions, documents: &[Node]) {
+        let unknown = written.values().map(|entry| (entry.key.text.to_string(), Expr::unknown(&entry.span)));
+        self.globals.vars = unknown.collect();
+        for (name, value) in &options.vars {
+            let value = self.command_line_var(name, value, written, options, documents);
+            self.globals.vars.insert(name.clone(), value);
+        }
+        let is_overridden = |name: &str| options.vars.iter().any(|(given, _)| given == name);
+        let needs = written.values().map(|entry| match is_overridden(&entry.key.text) {
+            true => Vec::new(),
+            false => {
+                used_vars([&entry.value]).iter().filter_map(|name| written.get_index_of(&**name)).collect()
+            }
+        });
+        let (sorted, cycles) = order::sort(&needs.collect::<Vec<_>>());
+        for cycle in cycles {
+            let path = order::path(&cycle, |var| &written[var].key.text);
+            let problem = Diagnostic::new(format!("these vars refer to one another in a cycle: {path}"));
+            self.problems.report(problem.at(&written[cycle[0]].span));
+        }
+        for var in sorted {
+            let entry = &written[var];
+            if !is_overridden(&entry.key.text) && !entry.value.flawed {
+                self.globals.vars[var] = self.resolve(&entry.value, &Frame::default());
+            }
+        }
+    }
+
+    /// The text of `--var`, in which `${{` means nothing. It is YAML only in place of a list or a map.
+    fn command_line_var(
+        &mut self,
+        name: &str,
+        text: &str,
+        written: &Section,
+        options: &LoadOptions,
+        documents: &[Node],
+    ) -> Expr {
+        // As if it were a file in the current directory, which is where its relative paths start.
+        let source = Source::new(&format!("--var {name}"), &options.current_dir.join("-"), text.to_owned());
+        let span = source.span(0..text.len());
+        match written.get(name).map(|entry| &entry.value.kind) {
+            Some(Kind::List(_) | Kind::Map(_)) => {
+                let mut value = Expr::null(&span);
+                let flaws = yaml::parse(&source, Dialect::Project, &mut |node| value = literal(&node));
+                for flaw in flaws.unwrap_or_else(|problem| vec![problem]) {
+                    self.problems.report(flaw);
+                    value = Expr::unknown(&span);
+                }
+                return value;
+            }
+            None if !used_vars(documents).contains(name) => {
+                let message = format!("`--var` sets `{name}`, which the project neither declares nor uses");
+                self.problems.report(suggest::unknown(message, name, written.keys().map(|name| &**name)));
+            }
+            _ => {}
+        }
+        Expr::new(&span, Term::Scalar(Scalar { text: text.into(), plain: !text.is_empty() }))
+    }
+
+    /// The error for a var or a secret that is not in `section`.
+    pub(super) fn undeclared(
+        &self,
+        what: &'static str,
+        name: &str,
+        section: &IndexMap<String, Expr>,
+    ) -> Diagnostic {
+        let message = format!("there is no {what} `{name}`");
+        if let Some(environment) = self.globals.elsewhere.get(&(what, name.to_owned())) {
+            let help = format!(
+                "the environment `{environment}` has it: pass `-e {environment}`, or add it to `{what}s`"
+            );
+            return Diagnostic::new(message).help(help);
+        }
+        let known = section.keys().map(String::as_str).filter(|_| !self.problems.is_full());
+        let mut problem = suggest::unknown(message, name, known);
+        problem.help.get_or_insert_with(|| format!("declare it under `{what}s`"));
+        problem
+    }
+
+    /// The secrets whose sources are sound.
+    pub(crate) fn secrets(&mut self, written: &Section) -> IndexMap<String, SecretSource> {
+        let shape = self.shapes.add(&json!({"properties": {
+            "generate": {"enum": ["password", "hex"]},
+            "length": {"type": "integer", "minimum": 8, "maximum": 4096},
+            "env": {"type": "string"},
+            "file": {"type": "string", "format": "path"},
+            "encrypted": {"type": "string"},
+        }}));
+        let mut secrets = IndexMap::new();
+        for (name, entry) in written {
+            let before = self.problems.count();
+            let spec = matches!(entry.value.kind, Kind::Map(_)).then(|| {
+                let spec = self.resolve(&entry.value, &Frame::default());
+                let spec = self.check(&spec, shape, &["secrets", name]);
+                self.constant(&spec, "a secret's source")
+            });
+            match spec.flatten().as_ref().and_then(secret_source) {
+                _ if self.problems.count() > before || entry.value.flawed => {}
+                Some(source) => drop(secrets.insert(name.to_string(), source)),
+                None => {
+                    let help = "write one of `{generate: password}` or `{generate: hex}` (with an optional `length`), \
+                        `{env: NAME}` and `{file: PATH}`, or run `lodestate secret set`";
+                    let problem = Diagnostic::new(format!("the secret `{name}` needs exactly one source"));
+                    self.problems.report(problem.at(&entry.span).help(help));
+                }
+            }
+        }
+        secrets
+    }
+
+    /// The project's namespace, which `${{ project.namespace }}` stands for from here on.
+    pub(crate) fn namespace(&mut self, node: Option<&Node>) -> Option<String> {
+        let namespace = node.and_then(|node| self.label(node, "a namespace"));
+        let project = &self.globals.project;
+        let field = Field::new("namespace", Expr::of(&json!(namespace), &project.span));
+        self.globals.project = Expr::map(&project.span, project.fields().iter().cloned().chain([field]));
+        namespace
+    }
+
+    /// The DNS label that `node` comes to; `what` is the thing that it names.
+    pub(crate) fn label(&mut self, node: &Node, what: &str) -> Option<String> {
+        self.word(node, what).filter(|name| check_label(name, what, &node.span, self.problems))
+    }
+
+    /// The text that `node` comes to, if it has a value.
+    pub(crate) fn word(&mut self, node: &Node, what: &str) -> Option<String> {
+        let value = self.resolve(node, &Frame::default());
+        match &value.term {
+            Term::Scalar(scalar) => return Some(scalar.text.to_string()).filter(|_| !scalar.is_null()),
+            Term::Unknown => {}
+            _ => {
+                let problem =
+                    Diagnostic::new(format!("{what} is named by text, not by {}", value.describe()));
+                self.problems.report(value.blame(problem));
+            }
+        }
+        None
+    }
+
+    /// The JSON of a value that may not wait for a run; `what` names it.
+    pub(super) fn constant(&mut self, expr: &Expr, what: &str) -> Option<Value> {
+        if let Some(hole) = first_hole(expr) {
+            let problem = Diagnostic::new(format!("{what} must be known before the run"));
+            self.problems.report(hole.blame(problem.help("refer to vars here, not to secrets or outputs")));
+        }
+        expr.to_value()
+    }
+}
+
+fn first_hole(expr: &Expr) -> Option<&Expr> {
+    match &expr.term {
+        Term::Hole(_) => Some(expr),
+        Term::List(items) => items.iter().find_map(first_hole),
+        _ => expr.fields().iter().find_map(|field| first_hole(&field.value)),
+    }
+}
+
+fn used_vars<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> indexmap::IndexSet<String> {
+    let mut found = Vec::new();
+    nodes.into_iter().for_each(|node| references(node, &mut found));
+    let vars = found.iter().filter(|reference| reference.root == "vars");
+    vars.filter_map(|reference| Some(reference.first_field()?.to_owned())).collect()
+}
+
+/// A node as a value, with no reference followed.
+fn literal(node: &Node) -> Expr {
+    let field = |entry: &yaml::Entry| Field {
+        key: entry.key.clone(),
+        span: entry.span.clone(),
+        value: literal(&entry.value),
+    };
+    let term = match &node.kind {
+        Kind::Scalar(scalar) => Term::Scalar(scalar.clone()),
+        Kind::List(items) => Term::List(items.iter().map(literal).collect()),
+        Kind::Map(entries) => Term::Map(entries.iter().map(field).collect()),
+    };
+    Expr::new(&node.span, term)
+}
+
+fn secret_source(spec: &Value) -> Option<SecretSource> {
+    let length = spec["length"].as_u64().and_then(|length| length.try_into().ok());
+    let mut sources = spec.as_object()?.iter().filter(|(key, _)| *key != "length");
+    let (key, value) = sources.next().filter(|_| sources.next().is_none())?;
+    let text = value.as_str().filter(|text| !text.is_empty())?;
+    Some(match (key.as_str(), length) {
+        ("generate", _) if text == "hex" => {
+            SecretSource::Hex { length: length.unwrap_or(DEFAULT_SECRET_LENGTH) }
+        }
+        ("generate", _) => SecretSource::Password { length: length.unwrap_or(DEFAULT_SECRET_LENGTH) },
+        ("env", None) => SecretSource::Env(text.to_owned()),
+        ("file", None) => SecretSource::File(text.into()),
+        ("encrypted", None) => SecretSource::Encrypted(text.to_owned()),
+        _ => return None,
+    })
+}

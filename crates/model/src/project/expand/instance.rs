@@ -1,0 +1,196 @@
+//! Expands the members of a body one by one.
+
+use std::sync::Arc;
+
+use super::{
+    Draft, Expander,
+    frame::{Binding, Frame},
+    members::Member,
+    signature::Definition,
+};
+use crate::{
+    Component,
+    project::{
+        Diagnostic, EdgeSort, Instance, Settings,
+        expr::{Expr, Field, Term},
+        hole::{Hole, Late, Output},
+        loaded::Recipe,
+        read::{Body, Wire},
+        reference::Step,
+        template::Template,
+        typing::ShapeId,
+    },
+    yaml::Span,
+};
+
+/// What a member has from the composites around it, and passes on with its own added.
+#[derive(Clone, Default)]
+pub(super) struct Inherited {
+    pub settings: Settings,
+    /// The drafts that `dependsOn` names.
+    pub after: Vec<usize>,
+    /// Whether an error leaves it in doubt what was meant.
+    pub flawed: bool,
+}
+
+/// What a member is given.
+pub(super) struct Use {
+    pub name: String,
+    pub span: Span,
+    pub args: Expr,
+    pub inputs: Expr,
+    pub inherited: Inherited,
+}
+
+impl Expander<'_> {
+    /// Expands every member, and returns the frame with their bindings.
+    pub(super) fn body(&mut self, body: &Body, mut frame: Frame, parent: &Inherited) -> Frame {
+        let outer = self.problems.subject.instance.clone();
+        let mut members = self.members(body, &mut frame);
+        for index in self.schedule(&mut members, body, &frame) {
+            let (member, first) = (&members[index], self.units.len());
+            self.problems.subject.instance = Some(frame.full_name(&member.name));
+            frame.each.clone_from(&member.each);
+            let outputs = match member.enabled {
+                true => self.member(member, &members, parent, &frame),
+                false => Expr::null(&member.declaration.span),
+            };
+            frame.bindings[index] = Some(Binding { outputs, units: first..self.units.len() });
+        }
+        frame.each = None;
+        self.problems.subject.instance = outer;
+        if !self.overflowed {
+            // A default that nobody takes must still name something.
+            for wire in body.defaults.iter().flat_map(|default| &default.wires) {
+                self.reference(&wire.reference, &wire.span, &frame);
+            }
+        }
+        frame
+    }
+
+    /// Expands one member, and returns its outputs.
+    fn member(
+        &mut self,
+        member: &Member<'_>,
+        members: &[Member<'_>],
+        parent: &Inherited,
+        frame: &Frame,
+    ) -> Expr {
+        let (declaration, before) = (member.declaration, self.problems.count());
+        let span = &declaration.span;
+        let inputs = self.inputs(member, members, frame);
+        let mut args =
+            declaration.node.get("args").map_or_else(|| Expr::null(span), |args| self.resolve(args, frame));
+        // What the args lack is reported at the instance's name.
+        match &args.term {
+            _ if args.is_null() => args = Expr::map(span, []),
+            Term::Map(_) => args.span = span.clone(),
+            _ => {}
+        }
+        for reference in &declaration.references {
+            for source in frame.members(&reference.root) {
+                self.edge(
+                    EdgeSort::Reference,
+                    (&members[source], reference.first_field()),
+                    (member, None),
+                    frame,
+                );
+            }
+        }
+        let settings = self.settings(member, &parent.settings, frame);
+        let mut inherited = Inherited {
+            flawed: parent.flawed || member.flawed || settings.is_none(),
+            settings: settings.unwrap_or_default(),
+            after: parent.after.clone(),
+        };
+        for wire in &declaration.depends_on {
+            self.depend(wire, member, members, &mut inherited, frame);
+        }
+        let Some(signature) = &member.signature else { return Expr::unknown(span) };
+        let args = match &signature.definition {
+            Definition::Unit { .. } => self.check(&args, signature.args, &["args"]),
+            Definition::Composite(composite) => self.composite_args(composite, &args, signature.args),
+        };
+        inherited.flawed |= self.problems.count() > before || !self.spend(inherited.after.len(), span);
+        let given = Use { name: frame.full_name(&member.name), span: span.clone(), args, inputs, inherited };
+        match &signature.definition {
+            Definition::Unit { component, outputs } => self.unit(component, *outputs, given),
+            Definition::Composite(composite) => self.composite(composite, signature.args, given),
+        }
+    }
+
+    fn depend(
+        &mut self,
+        Wire { reference, span }: &Wire,
+        member: &Member<'_>,
+        members: &[Member<'_>],
+        inherited: &mut Inherited,
+        frame: &Frame,
+    ) {
+        if frame.name(&reference.root).is_none() {
+            self.no_instance(&reference.root, span, frame);
+        } else if !reference.steps.is_empty() {
+            let problem = Diagnostic::new("`dependsOn` names whole instances").at(span);
+            self.problems.report(problem.help(format!("write `{}`", reference.root)).about(["dependsOn"]));
+        }
+        for source in frame.members(&reference.root) {
+            self.edge(EdgeSort::DependsOn, (&members[source], None), (member, None), frame);
+            match &frame.bindings[source] {
+                Some(Binding { outputs: Expr { term: Term::Unknown, .. }, .. }) | None => {
+                    inherited.flawed = true
+                }
+                Some(binding) => inherited.after.extend(binding.units.clone()),
+            }
+        }
+    }
+
+    /// Drafts an instance of a unit, and returns its outputs.
+    fn unit(&mut self, component: &Arc<Component>, shape: ShapeId, given: Use) -> Expr {
+        let root = Output::root(self.units.len(), &given.name, shape);
+        let output = |name: &String| {
+            let output = root.step(&Step::Field(name.clone()), &self.shapes).ok()?;
+            Some(Field::new(name, Expr::new(&given.span, Hole::new(Late::Output(output)).term())))
+        };
+        let outputs =
+            Expr::map(&given.span, component.outputs().iter().filter_map(|port| output(&port.name)));
+        let (name, span) = (given.name.clone(), given.span.clone());
+        let instance = self.instance(component, given);
+        self.units.push(Draft { name, span, component: component.clone(), instance });
+        outputs
+    }
+
+    fn instance(&self, component: &Arc<Component>, given: Use) -> Option<Instance> {
+        let Use {
+            name,
+            args,
+            inputs,
+            inherited: Inherited { settings, after: mut dependencies, flawed },
+            ..
+        } = given;
+        if flawed {
+            return None;
+        }
+        let inputs =
+            Expr::map(&inputs.span, inputs.fields().iter().filter(|input| !input.value.is_null()).cloned());
+        let recipe = Recipe {
+            args: Template::new(&args)?,
+            inputs: Template::new(&inputs)?,
+            written_args: args,
+            written_inputs: inputs,
+            subject: self.problems.subject.clone(),
+        };
+        let mut secrets = Vec::new();
+        let mut note = |late: &Late| match late {
+            Late::Secret(name) => secrets.push(name.clone()),
+            Late::Output(output) => dependencies.push(output.unit),
+            Late::Text(_) => {}
+        };
+        recipe.args.needs(&mut note);
+        recipe.inputs.needs(&mut note);
+        secrets.sort_unstable();
+        secrets.dedup();
+        dependencies.sort_unstable();
+        dependencies.dedup();
+        Some(Instance { name, component: component.clone(), dependencies, secrets, settings, recipe })
+    }
+}

@@ -1,0 +1,107 @@
+//! Follows references, wires inputs and expands composites into units in dependency order.
+
+mod composite;
+mod frame;
+mod globals;
+mod instance;
+mod members;
+mod order;
+mod resolve;
+mod schedule;
+mod settings;
+mod signature;
+mod text;
+mod wire;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use indexmap::{IndexMap, IndexSet};
+
+pub(crate) use self::globals::Globals;
+use self::{instance::Inherited, signature::Signature};
+use super::{
+    Edge, Instance, Outline,
+    expr::Expr,
+    problems::Problems,
+    read::{Body, Composite},
+    typing::{Checker, ShapeId, Shapes},
+};
+use crate::{Component, Registry, yaml::Span};
+
+/// What every step of a load works with.
+pub(super) struct Expander<'a> {
+    registry: &'a Registry,
+    composites: &'a IndexMap<String, Arc<Composite>>,
+    signatures: HashMap<String, Arc<Signature>>,
+    settings: ShapeId,
+    /// The full names that instances are renamed from.
+    former_names: HashSet<String>,
+    globals: Globals,
+    /// Whether a composite is being checked on its own, with no use to give it values.
+    rehearsing: bool,
+    /// How many values the project has grown to, for the limit on that.
+    spent: usize,
+    /// Whether it has passed the limit on instances.
+    overflowed: bool,
+    pub shapes: Shapes,
+    pub problems: &'a mut Problems,
+    pub outline: Outline,
+    pub edges: IndexSet<Edge>,
+    /// Each after those that it depends on.
+    pub units: Vec<Draft>,
+    /// The outputs of each instance of a composite, by its full name.
+    pub composite_outputs: Vec<(String, Expr)>,
+}
+
+/// An instance of a unit, sound or not.
+pub(super) struct Draft {
+    pub name: String,
+    pub span: Span,
+    pub component: Arc<Component>,
+    /// None if it has an error. Its dependencies are indices of drafts.
+    pub instance: Option<Instance>,
+}
+
+impl<'a> Expander<'a> {
+    pub(super) fn new(
+        registry: &'a Registry,
+        composites: &'a IndexMap<String, Arc<Composite>>,
+        globals: Globals,
+        problems: &'a mut Problems,
+    ) -> Self {
+        let mut shapes = Shapes::default();
+        Self {
+            registry,
+            composites,
+            signatures: HashMap::new(),
+            settings: shapes.add(&settings::schema()),
+            former_names: HashSet::new(),
+            globals,
+            rehearsing: false,
+            spent: 0,
+            overflowed: false,
+            shapes,
+            problems,
+            outline: Outline::default(),
+            edges: IndexSet::new(),
+            units: Vec::new(),
+            composite_outputs: Vec::new(),
+        }
+    }
+
+    /// Expands the instances at the top of the project.
+    pub(super) fn project(&mut self, body: &Body) {
+        self.body(body, frame::Frame::default(), &Inherited::default());
+    }
+
+    /// Types the value at `path`, and reports what does not fit.
+    fn check(&mut self, expr: &Expr, shape: ShapeId, path: &[&str]) -> Expr {
+        let path = path.iter().map(|part| (*part).to_owned()).collect();
+        let (typed, faults) = Checker::new(&self.shapes, path).run(expr, shape);
+        faults.into_iter().for_each(|fault| self.problems.report(fault));
+        typed
+    }
+}

@@ -1,0 +1,180 @@
+//! The parts of a value that only a run knows: secrets and outputs.
+
+use std::sync::Arc;
+
+use super::{
+    Diagnostic,
+    expr::{Expr, Term},
+    reference::Step,
+    suggest,
+    typing::{ANY, Form, ShapeId, Shapes},
+};
+use crate::network;
+
+#[derive(Clone)]
+pub(crate) struct Hole {
+    pub late: Late,
+    /// The shape that types its value, unless that is known to be right as it comes.
+    pub want: Option<ShapeId>,
+    /// Whether a list stands for its items, in the list around it.
+    pub spread: bool,
+    /// Whether having no value is an error, and not a way of leaving something unset.
+    pub required: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Late {
+    Secret(String),
+    /// Scalars, secrets and outputs, to be joined.
+    Text(Vec<Expr>),
+    Output(Output),
+}
+
+/// A part of a unit's outputs.
+#[derive(Clone)]
+pub(crate) struct Output {
+    pub unit: usize,
+    pub route: Vec<Hop>,
+    /// Its path, for messages.
+    pub name: String,
+    /// Its shape, or that of its items if it is `listed`.
+    pub shape: ShapeId,
+    pub listed: bool,
+    /// Whether it is an input of the composite that it is used in.
+    pub wired: bool,
+}
+
+/// One move on the way to an [`Output`]'s value.
+#[derive(Clone)]
+pub(crate) enum Hop {
+    /// To a part that must be there.
+    Part(Step),
+    /// To a field that is left out when it has no value.
+    Optional(String),
+    /// To the entities that an entity, or each of a list of them, includes in this field.
+    Included(String),
+    /// To the only item of a list.
+    Only,
+    /// To the text form of an endpoint, or of each of a list of them.
+    Printed,
+}
+
+/// How an entity comes to be accepted as another, best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Closeness {
+    Exact,
+    Extended,
+    Included,
+}
+
+impl Hole {
+    pub(crate) fn new(late: Late) -> Self {
+        Self { late, want: None, spread: false, required: false }
+    }
+
+    pub(crate) fn term(self) -> Term {
+        Term::Hole(Arc::new(self))
+    }
+
+    /// What to call it in a message.
+    pub(crate) fn name(&self) -> String {
+        match &self.late {
+            Late::Secret(name) => format!("`secrets.{name}`"),
+            Late::Text(_) => "this value".to_owned(),
+            Late::Output(output) => format!("`{}`", output.name),
+        }
+    }
+}
+
+impl Output {
+    /// All the outputs of a unit.
+    pub(crate) fn root(unit: usize, name: &str, shape: ShapeId) -> Self {
+        Self { unit, route: Vec::new(), name: name.to_owned(), shape, listed: false, wired: false }
+    }
+
+    /// The part at `step`, if the schema has one.
+    pub(crate) fn step(&self, step: &Step, shapes: &Shapes) -> Result<Self, Diagnostic> {
+        let (name, shape) = (&self.name, &shapes[self.shape]);
+        let (hop, next) = match step {
+            Step::Index(_) if self.listed => (Hop::Part(step.clone()), self.shape),
+            Step::Field(_) if self.listed => {
+                let problem = Diagnostic::new(format!("`{name}` is a list"));
+                return Err(problem.help(format!("pick an item: `{name}[0]{step}`")));
+            }
+            _ if shape.any => (Hop::Part(step.clone()), ANY),
+            Step::Index(_) => {
+                let problem =
+                    || Diagnostic::new(format!("`{name}` is {}, not a list", self.describe(shapes)));
+                (Hop::Part(step.clone()), shape.items().ok_or_else(problem)?)
+            }
+            Step::Field(field) => {
+                match (shape.field(field), shape.objects().find_map(|object| object.rest)) {
+                    (Some(declared), _) => (Hop::Optional(field.clone()), declared),
+                    (None, Some(rest)) => (Hop::Part(step.clone()), rest),
+                    (None, None) => {
+                        let known =
+                            shape.objects().flat_map(|object| object.fields.keys().map(String::as_str));
+                        return Err(suggest::unknown(
+                            format!("`{name}` has no field `{field}`"),
+                            field,
+                            known,
+                        ));
+                    }
+                }
+            }
+        };
+        let (shape, listed) = shapes.peel(next);
+        Ok(Self { name: format!("{name}{step}"), shape, listed, wired: false, ..self.then(hop) })
+    }
+
+    /// It, or what it includes, as entities of the type `id`.
+    pub(crate) fn accepted_as(&self, id: &str, shapes: &Shapes) -> Option<(Closeness, Self)> {
+        let entity = shapes[self.shape].entities().next()?;
+        if entity.is(id) {
+            return Some((
+                if entity.id == id { Closeness::Exact } else { Closeness::Extended },
+                self.clone(),
+            ));
+        }
+        let field = entity.field_of(id)?;
+        let (shape, listed) = shapes.peel(shapes[self.shape].field(field)?);
+        let (name, listed) = (format!("{}.{field}", self.name), listed || self.listed);
+        Some((
+            Closeness::Included,
+            Self { name, shape, listed, ..self.then(Hop::Included(field.to_owned())) },
+        ))
+    }
+
+    /// It as one value, which a list is if it has one item.
+    pub(crate) fn single(self) -> Self {
+        if self.listed { Self { listed: false, ..self.then(Hop::Only) } } else { self }
+    }
+
+    /// It in text form, if it is an endpoint.
+    pub(crate) fn printed(&self, shapes: &Shapes) -> Option<Self> {
+        let is_endpoint = shapes[self.shape].entities().any(|entity| entity.is(network::L3));
+        is_endpoint.then(|| Self { shape: ANY, ..self.then(Hop::Printed) })
+    }
+
+    /// Whether it, or each of its items, may be a scalar.
+    pub(crate) fn is_scalar(&self, shapes: &Shapes) -> bool {
+        let shape = &shapes[self.shape];
+        shape.any || (shape.entities().next().is_none() && shape.forms().any(Form::is_scalar))
+    }
+
+    pub(crate) fn describe(&self, shapes: &Shapes) -> String {
+        let shape = &shapes[self.shape];
+        match (shape.entities().next(), self.listed) {
+            (Some(entity), true) => format!("a list of `{}`", entity.id),
+            (Some(entity), false) => format!("a `{}`", entity.id),
+            (None, true) => "a list".to_owned(),
+            (None, false) => shape.describe(),
+        }
+    }
+
+    fn then(&self, hop: Hop) -> Self {
+        let mut next = self.clone();
+        next.route.push(hop);
+        next
+    }
+}

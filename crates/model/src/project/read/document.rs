@@ -1,0 +1,209 @@
+//! The top level of a project, gathered from its main file and those that it includes.
+
+use std::{collections::VecDeque, path::Path, sync::Arc};
+
+use indexmap::IndexMap;
+
+use super::{Body, Composite, Sources, fields::one_or_many};
+use crate::{
+    names,
+    project::{Diagnostic, problems::Problems, suggest},
+    yaml::{Entry, Kind, Node, Span},
+};
+
+const MAIN: [&str; 10] = [
+    "name",
+    "namespace",
+    "state",
+    "vars",
+    "secrets",
+    "defaults",
+    "instances",
+    "environments",
+    "include",
+    "components",
+];
+const LAYER: [&str; 4] = ["namespace", "state", "vars", "secrets"];
+
+/// Entries by their keys.
+pub(crate) type Section = IndexMap<Arc<str>, Entry>;
+
+/// What the project sets, and an environment may set otherwise.
+#[derive(Clone, Default)]
+pub(crate) struct Layer {
+    pub namespace: Option<Node>,
+    pub state: Section,
+    pub vars: Section,
+    pub secrets: Section,
+}
+
+pub(crate) struct Document {
+    /// The start of the main file.
+    pub span: Span,
+    pub name: Option<String>,
+    pub base: Layer,
+    pub environments: IndexMap<String, Layer>,
+    pub body: Body,
+    pub composites: IndexMap<String, Arc<Composite>>,
+    /// Whether every file that it names could be read.
+    pub complete: bool,
+}
+
+impl Document {
+    /// `None` if the main file gives nothing to go on with.
+    pub(crate) fn read(file: &Path, sources: &mut Sources<'_>, problems: &mut Problems) -> Option<Self> {
+        let mut roots = sources.file(file, None, problems).into_iter();
+        let Some(main) = roots.next() else {
+            if problems.count() == 0 {
+                let problem = Diagnostic::new(format!("{} is empty", file.display()));
+                problems.report(problem.help("`lodestate init` writes a small working project"));
+            }
+            return None;
+        };
+        if let Some(problem) = not_a_project(&main) {
+            problems.report(problem);
+            return None;
+        }
+        for extra in roots {
+            let problem = Diagnostic::new("a project's main file holds one YAML document").at(&extra.span);
+            problems.report(problem.help("remove the `---` above, or move this to a file under `include`"));
+        }
+        let mut document = Self {
+            span: main.span.clone(),
+            name: name(&main, problems),
+            base: Layer::default(),
+            environments: IndexMap::new(),
+            body: Body::default(),
+            composites: IndexMap::new(),
+            complete: true,
+        };
+        document.gather(main, sources, problems);
+        Some(document)
+    }
+
+    fn gather(&mut self, main: Node, sources: &mut Sources<'_>, problems: &mut Problems) {
+        let (mut instances, mut defaults) = (Section::new(), Section::new());
+        let mut queue = VecDeque::from([(main, "the project", &MAIN[..])]);
+        while let Some((root, what, known)) = queue.pop_front() {
+            problems.only(&root, what, known);
+            self.base.add(&root, problems);
+            merge(&mut instances, &root, "instances", problems);
+            merge(&mut defaults, &root, "defaults", problems);
+            for Entry { key, span, value } in problems.entries(root.get("environments"), "`environments`") {
+                check_label(&key.text, "an environment", span, problems);
+                problems.only(value, "an environment", &LAYER);
+                self.environments.entry(key.text.to_string()).or_default().add(value, problems);
+            }
+            let before = problems.count();
+            for path in one_or_many(root.get("include")) {
+                let roots = sources.named(path, problems).into_iter();
+                queue.extend(roots.map(|root| (root, "an included file", &MAIN[1..])));
+            }
+            let paths = one_or_many(root.get("components"));
+            let definitions: Vec<_> = paths.iter().flat_map(|path| sources.named(path, problems)).collect();
+            self.complete &= problems.count() == before;
+            definitions.iter().for_each(|definition| self.define(definition, problems));
+        }
+        self.body = Body::read(instances.values(), defaults.values(), problems);
+    }
+
+    fn define(&mut self, definition: &Node, problems: &mut Problems) {
+        let Some(composite) = Composite::read(definition, problems) else { return };
+        match self.composites.get(&composite.id) {
+            Some(first) => {
+                let problem = Diagnostic::new(format!("the composite `{}` is defined twice", composite.id));
+                problems.report(problem.at(&composite.span).also(&first.span, "first defined here"));
+            }
+            None => drop(self.composites.insert(composite.id.clone(), Arc::new(composite))),
+        }
+    }
+
+    /// The project's own settings with those of an environment over them.
+    pub(crate) fn layer(&self, environment: Option<&str>) -> Result<Layer, Diagnostic> {
+        let mut layer = self.base.clone();
+        let Some(name) = environment else { return Ok(layer) };
+        let over = self.environments.get(name).cloned().ok_or_else(|| {
+            let known = self.environments.keys().map(String::as_str);
+            suggest::unknown(format!("the project has no environment `{name}`"), name, known)
+        })?;
+        layer.namespace = over.namespace.or(layer.namespace);
+        layer.state.extend(over.state);
+        layer.vars.extend(over.vars);
+        layer.secrets.extend(over.secrets);
+        Ok(layer)
+    }
+}
+
+impl Layer {
+    fn add(&mut self, root: &Node, problems: &mut Problems) {
+        root.get("secrets").into_iter().for_each(|secrets| conceal_values(secrets, 0));
+        if let Some(namespace) = root.get("namespace")
+            && let Some(first) = self.namespace.replace(namespace.clone())
+        {
+            let problem = Diagnostic::new("`namespace` is set twice").at(&namespace.span);
+            problems.report(problem.also(&first.span, "first set here"));
+        }
+        merge(&mut self.state, root, "state", problems);
+        merge(&mut self.vars, root, "vars", problems);
+        merge(&mut self.secrets, root, "secrets", problems);
+    }
+}
+
+/// Hides whatever under `secrets` may be a value that someone wrote there in place of a source.
+fn conceal_values(node: &Node, depth: usize) {
+    let Kind::Map(entries) = &node.kind else { return node.span.conceal() };
+    let is_source = |entry: &Entry| matches!(&*entry.key.text, "generate" | "length" | "env" | "file");
+    for entry in entries.iter().filter(|entry| depth != 1 || !is_source(entry)) {
+        conceal_values(&entry.value, depth + 1);
+    }
+}
+
+/// Adds the entries under `field`, none of which may be there already.
+fn merge(section: &mut Section, root: &Node, field: &str, problems: &mut Problems) {
+    for entry in problems.entries(root.get(field), &format!("`{field}`")) {
+        let mut entry = entry.clone();
+        if let Some(first) = section.get(&entry.key.text) {
+            let problem = Diagnostic::new(format!("`{}` is under `{field}` in two files", entry.key.text));
+            problems.report(
+                problem.at(&entry.span).also(&first.span, "first written here").help("keep one of them"),
+            );
+            entry.value.flawed = true;
+        }
+        section.insert(entry.key.text.clone(), entry);
+    }
+}
+
+fn not_a_project(main: &Node) -> Option<Diagnostic> {
+    let help = match &main.kind {
+        Kind::Map(_) if main.get("apiVersion").is_some() && main.get("kind").is_some() => {
+            "to deploy manifests, list them under `sources` of a `k8s.manifests.v1` instance"
+        }
+        Kind::Map(_) if main.get("type").is_some() && main.get("name").is_none() => {
+            "to use a composite, list its file under `components` of a project"
+        }
+        Kind::Map(_) => return None,
+        _ => "a project is a map with `name` and `instances`",
+    };
+    Some(Diagnostic::new("this is not a project file").at(&main.span).help(help))
+}
+
+fn name(main: &Node, problems: &mut Problems) -> Option<String> {
+    let Some(node) = main.get("name").filter(|node| !node.is_null()) else {
+        let problem = Diagnostic::new("the project has no `name`").at(&main.span);
+        problems.report(problem.help("add one, such as `name: shop`; its state is kept under that name"));
+        return None;
+    };
+    let name = problems.text(Some(node), "`name`")?;
+    (check_label(name, "a project", &node.span, problems) && !node.flawed).then(|| name.to_owned())
+}
+
+/// Whether `name` is a DNS label; reports it if not. `what` is the thing that it names.
+pub(crate) fn check_label(name: &str, what: &str, span: &Span, problems: &mut Problems) -> bool {
+    let valid = names::is_label(name);
+    if !valid {
+        let help = "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
+        problems
+            .report(Diagnostic::new(format!("`{name}` cannot be the name of {what}")).at(span).help(help));
+    }
+    valid
+}

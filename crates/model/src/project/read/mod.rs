@@ -1,0 +1,12 @@
+//! Reads the files of a project into declarations, without following any reference.
+
+mod composite;
+mod declaration;
+mod document;
+mod fields;
+mod sources;
+
+pub(crate) use composite::{Composite, Input};
+pub(crate) use declaration::{Body, Declaration, RESERVED, Wire, Wiring, references};
+pub(crate) use document::{Document, Layer, Section, check_label};
+pub(crate) use sources::Sources;

@@ -1,0 +1,99 @@
+//! Decides what a scalar's text means in its place.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::{
+    check::Checker,
+    shape::{Form, Shape},
+};
+use crate::{
+    project::{
+        Diagnostic,
+        expr::{Expr, Term},
+        suggest,
+    },
+    yaml::Scalar,
+};
+
+/// Where a place takes text and something else, a scalar is that something only if it would be
+/// printed as it was written: `8080` is a number, while `1.10`, `007` and `NO` stay text.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Exact,
+    AsText,
+    Converted,
+}
+
+impl Checker<'_> {
+    pub(super) fn scalar(&mut self, expr: &Expr, scalar: &Scalar, shape: &Shape) -> Expr {
+        if scalar.is_null() {
+            return self.mismatch(expr, shape);
+        }
+        let readings = shape.forms().filter_map(|form| read(expr, scalar, form));
+        if let Some((_, typed)) = readings.min_by(|(one, _), (other, _)| one.cmp(other)) {
+            return expr.with(Term::Scalar(typed));
+        }
+        let place = self.place();
+        if let Some(range) = shape.forms().find_map(|form| missed_range(scalar, form)) {
+            return self.fail(expr, Diagnostic::new(format!("{place} must be {range}")));
+        }
+        if !shape.forms().any(|form| matches!(form, Form::Enum(_) | Form::Quantity)) {
+            return self.mismatch(expr, shape);
+        }
+        let mut problem = Diagnostic::new(format!("{place} must be {}", shape.describe()));
+        let words = shape.words();
+        let nearest = suggest::nearest(&scalar.text, words.iter().map(String::as_str));
+        problem.help = nearest.map(|word| format!("did you mean `{word}`?"));
+        self.fail(expr, problem)
+    }
+}
+
+/// The scalar as a value of this form. It keeps its text, for places that it is passed on to.
+fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
+    let text = || (Fit::AsText, Scalar { plain: false, ..scalar.clone() });
+    let typed = |printed: String| {
+        let fit = if scalar.plain && *printed == *scalar.text { Fit::Exact } else { Fit::Converted };
+        (fit, Scalar { plain: true, ..scalar.clone() })
+    };
+    match form {
+        Form::Text => Some(text()),
+        Form::Path => Some((Fit::AsText, Scalar::quoted(&absolute(expr, &scalar.text)))),
+        Form::Quantity => is_quantity(&scalar.text).then(text),
+        Form::Bool => Some(typed(scalar.boolean()?.to_string())),
+        Form::Number { whole, .. } => {
+            let number = scalar.number().filter(|number| !(*whole && number.is_f64()))?;
+            missed_range(scalar, form).is_none().then(|| typed(number.to_string()))
+        }
+        Form::Enum(values) if values.iter().any(|value| *value == *scalar.text) => Some(text()),
+        Form::Enum(values) => {
+            let value = scalar.boolean().map(Value::from).or_else(|| scalar.number().map(Value::from))?;
+            values.contains(&value).then(|| typed(value.to_string()))
+        }
+        Form::List(_) | Form::Object(_) => None,
+    }
+}
+
+/// The range of this form, in words, if the scalar is a number outside it.
+fn missed_range(scalar: &Scalar, form: &Form) -> Option<String> {
+    let Form::Number { minimum, maximum, .. } = form else { return None };
+    let number = scalar.number()?.as_f64()?;
+    let low = minimum.filter(|minimum| number < *minimum).map(|minimum| format!("at least {minimum}"));
+    low.or_else(|| maximum.filter(|maximum| number > *maximum).map(|maximum| format!("at most {maximum}")))
+}
+
+fn absolute(expr: &Expr, path: &str) -> String {
+    if path.is_empty() || path.contains("://") {
+        return path.to_owned();
+    }
+    let joined: PathBuf = expr.home().source.dir().join(path).components().collect();
+    joined.to_string_lossy().into_owned()
+}
+
+fn is_quantity(text: &str) -> bool {
+    const SUFFIXES: [&str; 16] =
+        ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+    let number = text.trim_end_matches(char::is_alphabetic);
+    number.parse::<f64>().is_ok() && SUFFIXES.contains(&&text[number.len()..])
+}
