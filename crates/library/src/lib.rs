@@ -78,3 +78,6 @@ pub fn registry() -> Registry {
     tls::register(&mut registry);
     registry
 }
+
+#[cfg(test)]
+mod tests;

@@ -194,6 +194,11 @@ impl<T> Port<T> {
             Self::Number(port) => json!({number: port}),
             Self::Native(port) => port.value.clone(),
         };
+        if !["TCP", "UDP", "SCTP"].contains(&protocol(&port)) {
+            let message =
+                format!("`{}` is not a port's protocol: use `TCP`, `UDP` or `SCTP`", protocol(&port));
+            return Err(Error::new(message));
+        }
         match port[number].as_u64() {
             Some(1..=65535) => Ok(port),
             _ => Err(Error::new(format!("a port needs `{number}`, a number from 1 to 65535"))),

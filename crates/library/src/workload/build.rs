@@ -4,15 +4,10 @@ use lodestate_model::{Context, Error, Result, Terminal, names};
 use serde_json::{Value, json};
 
 use super::{
-    Container, NAME_LABEL, Workload, WorkloadArgs, WorkloadKind,
-    entity::selector_of,
-    network,
-    pod::{Pod, containers_mut},
+    Container, NAME_LABEL, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of,
+    network, pod::Pod,
 };
-use crate::{
-    Kind, Selector, Service, ServiceArgs, Slot, Usage, merge,
-    native::{items, lean},
-};
+use crate::{Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean};
 
 impl Workload {
     /// Declares a workload of the slot's kind, and the objects that its args call for. The Service, if
@@ -104,7 +99,7 @@ fn spec(
         merge(&mut spec, native.of_kind(kind)?);
     }
     if slot.usage() == Usage::Create {
-        complete(kind, pod, &mut spec)?;
+        complete(kind, pod, args, &mut spec)?;
     }
     if kind.template(&spec)["spec"].is_object() {
         let template = kind.template_mut(&mut spec);
@@ -168,17 +163,8 @@ fn pod_spec(
         containers.push(json!({"name": main}));
     }
     let mut spec = lean(json!({"initContainers": init, "containers": containers, "volumes": pod.volumes}));
-    for container in containers_mut(&mut spec).filter(|_| !pod.mounts.is_empty()) {
-        mount_shared(container, &pod.mounts);
-    }
+    pod.mount_shared(&mut spec);
     Ok(spec)
-}
-
-/// Adds the mounts of `files` and `storage`, except where the container mounts something of its own.
-fn mount_shared(container: &mut Value, shared: &[Value]) {
-    let own = items(&container["volumeMounts"]);
-    let free = shared.iter().filter(|mount| own.iter().all(|other| other["mountPath"] != mount["mountPath"]));
-    container["volumeMounts"] = free.chain(own).cloned().collect();
 }
 
 /// The name of a container that is given none. In a patch, that means the workload's first.
@@ -189,34 +175,4 @@ fn main_container(cx: &mut Context<'_>, slot: &Slot<'_>, kind: WorkloadKind) -> 
     }
     let Some(live) = slot.live(cx) else { return cx.later_port().to_string() };
     kind.template(&live["spec"])["spec"]["containers"][0]["name"].as_str().unwrap_or(own).to_owned()
-}
-
-/// Checks a new workload, and fills the defaults that depend on its native fields.
-fn complete(kind: WorkloadKind, pod: &Pod<'_>, spec: &mut Value) -> Result<()> {
-    if kind == WorkloadKind::CronJob && spec["schedule"].is_null() {
-        return Err(Error::new("a CronJob needs a `schedule`, such as `0 3 * * *`").at("kind"));
-    }
-    if items(&kind.template(spec)["spec"]["containers"]).is_empty() {
-        return Err(Error::new("a workload needs a `container`"));
-    }
-    // A new pod on another node would wait for the volume, while the old one waits for the new.
-    if kind == WorkloadKind::Deployment && pod.exclusive_storage && spec["strategy"].is_null() {
-        spec["strategy"] = json!({"type": "Recreate"});
-    }
-    let pod_spec = &mut kind.template_mut(spec)["spec"];
-    for container in containers_mut(pod_spec) {
-        if container["image"].is_null() {
-            return Err(
-                Error::new(format!("the container {} needs an `image`", container["name"])).at("container")
-            );
-        }
-        if !pod.mounts.is_empty() {
-            mount_shared(container, &pod.mounts);
-        }
-    }
-    let asks = ["serviceAccountName", "serviceAccount", "automountServiceAccountToken"];
-    if asks.iter().all(|field| pod_spec[field].is_null()) {
-        pod_spec["automountServiceAccountToken"] = false.into();
-    }
-    Ok(())
 }

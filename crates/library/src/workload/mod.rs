@@ -2,6 +2,7 @@
 
 mod args;
 mod build;
+mod complete;
 mod container;
 mod entity;
 mod environment;

@@ -82,6 +82,15 @@ impl<'a> Pod<'a> {
         Ok(())
     }
 
+    /// Gives every container the mounts of `files` and `storage`, except where it has one of its own.
+    pub(super) fn mount_shared(&self, spec: &mut Value) {
+        for container in containers_mut(spec).filter(|_| !self.mounts.is_empty()) {
+            let own = items(&container["volumeMounts"]);
+            let free = |mount: &&Value| own.iter().all(|other| other["mountPath"] != mount["mountPath"]);
+            container["volumeMounts"] = self.mounts.iter().filter(free).chain(own).cloned().collect();
+        }
+    }
+
     /// Gives the device to the containers that asked. It comes after the native fields are merged,
     /// which would replace the list of capabilities.
     pub(super) fn enable_tun(&self, spec: &mut Value) {

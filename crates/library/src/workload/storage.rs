@@ -68,6 +68,9 @@ impl Pod<'_> {
         storage: &Storage,
     ) -> Result<()> {
         require_absolute(path)?;
+        if self.mounts.iter().any(|mount| mount["mountPath"] == path) {
+            return Err(Error::new(format!("`{path}` is mounted twice: it is in `files` too")));
+        }
         // The name must follow from the path alone: a claim that changed its name would lose its data.
         let plain = path.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'));
         let wanted = label(path, &if plain { String::new() } else { names::digest(&path.into()) });
