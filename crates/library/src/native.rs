@@ -172,6 +172,15 @@ pub(crate) fn natives_last(schema: &mut Schema) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         let mut sorted: Vec<_> = std::mem::take(properties).into_iter().collect();
         sorted.sort_by_key(|(_, property)| property.get(NATIVE).is_some());
+        // A plural that replaced a native field has that field's place, ahead of its singular.
+        for (singular, plural) in [("port", "ports"), ("volumeMount", "volumeMounts")] {
+            let place = |wanted| sorted.iter().position(|(name, _)| name == wanted);
+            if let (Some(singular), Some(plural)) = (place(singular), place(plural))
+                && plural < singular
+            {
+                sorted[plural..=singular].rotate_left(1);
+            }
+        }
         properties.extend(sorted);
     }
 }

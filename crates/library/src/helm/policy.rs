@@ -4,8 +4,6 @@ use lodestate_model::{Context, Error, Result};
 
 use crate::{Cluster, Kind, NetworkPolicy, PolicyArgs, Workload};
 
-const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
-
 /// Declares the policy with this number. Without a selector there is one for each workload, since no
 /// label is sure to be on all of a chart's pods and on no others.
 pub(super) fn declare(
@@ -19,7 +17,7 @@ pub(super) fn declare(
     // The chart may well have a policy of its own that is named as the release.
     let suffix = format!("policy-{number}");
     if args.selector.is_some() {
-        let name = POLICY.fit(&format!("{}-{suffix}", cx.name()));
+        let name = Kind::NETWORK_POLICY.fit(&format!("{}-{suffix}", cx.name()));
         return NetworkPolicy::declare(cx, cluster, namespace, &name, args).map(drop);
     }
     if workloads.is_empty() {
@@ -33,7 +31,11 @@ pub(super) fn declare(
             )));
         }
         let args = PolicyArgs { selector: Some(workload.selector.clone()), ..args.clone() };
-        let name = POLICY.fit(&format!("{}-{}-{suffix}", workload.name(), workload.kind.to_lowercase()));
+        let name = Kind::NETWORK_POLICY.fit(&format!(
+            "{}-{}-{suffix}",
+            workload.name(),
+            workload.kind.to_lowercase()
+        ));
         NetworkPolicy::declare(cx, cluster, workload.namespace(), &name, &args)?;
     }
     Ok(())

@@ -53,6 +53,9 @@ pub mod marker {
         Namespace: ["Namespace"], "k8s.namespace.v1", "#9e9e9e", [RESOURCE], "A Namespace.";
         ConfigMap: ["ConfigMap"], "k8s.config-map.v1", "#ffb300", [NAMESPACED, RESOURCE], "A ConfigMap.";
         Secret: ["Secret"], "k8s.secret.v1", "#9c27b0", [NAMESPACED, RESOURCE], "A Secret, without its content.";
+        Gateway: ["Gateway"], "k8s.gateway.v1", "#ff7043", [NAMESPACED, RESOURCE], "A Gateway.";
+        Certificate: ["Certificate"], "k8s.certificate.v1", "#689f38", [NAMESPACED, RESOURCE],
+            "A cert-manager Certificate.";
     }
 }
 

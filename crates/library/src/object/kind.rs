@@ -39,6 +39,12 @@ impl Kind {
     pub const JOB: Self = Self::new("batch/v1", "Job").labelled(names::LABEL_LIMIT);
     /// CronJobs.
     pub const CRON_JOB: Self = Self::new("batch/v1", "CronJob").labelled(SUFFIXED_LIMIT);
+    /// Native NetworkPolicies.
+    pub const NETWORK_POLICY: Self = Self::new("networking.k8s.io/v1", "NetworkPolicy");
+    /// The Gateway API's Gateways.
+    pub const GATEWAY: Self = Self::new("gateway.networking.k8s.io/v1", "Gateway");
+    /// cert-manager's Certificates.
+    pub const CERTIFICATE: Self = Self::new("cert-manager.io/v1", "Certificate");
 
     /// A kind whose names are DNS subdomains, as those of custom resources are.
     pub const fn new(api_version: &'static str, name: &'static str) -> Self {

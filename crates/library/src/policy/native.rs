@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::{DNS_LABEL, DNS_NAMESPACE, NetworkPolicy, Peer, PolicyTranslator, Rule};
 use crate::{Kind, Selector, native::lean};
 
-const KIND: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
 const PRIVATE_V4: [&str; 6] =
     ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
 const PRIVATE_V6: [&str; 3] = ["::1/128", "fc00::/7", "fe80::/10"];
@@ -28,7 +27,10 @@ impl PolicyTranslator for Native {
         }
         spec["policyTypes"] = json!(types);
         let annotations = lean(json!({"kubernetes.io/description": policy.description}));
-        Ok((KIND, json!({"metadata": lean(json!({"annotations": annotations})), "spec": spec})))
+        Ok((
+            Kind::NETWORK_POLICY,
+            json!({"metadata": lean(json!({"annotations": annotations})), "spec": spec}),
+        ))
     }
 }
 

@@ -1,6 +1,7 @@
-use lodestate_model::{Mode, question::Documents};
+use lodestate_model::{Context, Identity, Mode, question::Documents};
 
 use super::*;
+use crate::{Handle, Kind, Slot, Usage, marker};
 
 const MANIFESTS: &str = "k8s.manifests.v1";
 
@@ -99,4 +100,51 @@ fn manifests_flatten_lists_and_say_what_a_document_lacks() {
             ),
         ],
     );
+}
+
+#[test]
+fn any_kind_is_created_patched_read_or_wrapped_through_one_slot() {
+    let (identity, stage) = (Identity::default(), Stage::new());
+    let registry = crate::registry();
+    let mut cx = Context::new(&identity, &registry, &stage.rehearsal);
+    let slot = |name| Slot::new(&stage.cluster, Kind::GATEWAY, Some("edge"), name);
+    let fields = json!({"spec": {"gatewayClassName": "a"}});
+    let theirs = slot("theirs").using(Usage::Wrap).declare(&mut cx, fields.clone()).unwrap();
+    let slots =
+        [slot("a").or_patch(None), slot("b").or_patch(Some(&theirs)), slot("c").or_get(Some(&theirs))];
+    for slot in slots {
+        Handle::<marker::Gateway>::new(slot.unwrap().declare(&mut cx, fields.clone()).unwrap()).unwrap();
+    }
+    let objects = cx.finish().objects;
+    let declared: Vec<_> =
+        objects.iter().map(|o| (o.mode, o.key().name, o.body["spec"].is_object())).collect();
+    let expected = [(Mode::Own, "a", true), (Mode::Patch, "theirs", true), (Mode::Read, "theirs", false)];
+    assert_eq!(declared, expected.map(|(mode, name, written)| (mode, name.to_owned(), written)));
+}
+
+#[test]
+fn every_argument_port_and_entity_field_is_documented() {
+    fn undocumented(schema: &Value, path: &str, found: &mut Vec<String>) {
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            // The tag of an enum is described by its variant.
+            if property["description"].is_null() && property["const"].is_null() {
+                found.push(format!("{path}.{name}"));
+            }
+            undocumented(property, &format!("{path}.{name}"), found);
+        }
+        for choice in ["anyOf", "oneOf"].iter().flat_map(|list| crate::native::items(&schema[list])) {
+            undocumented(choice, path, found);
+        }
+        let definitions = schema["$defs"].as_object().into_iter().flatten();
+        for (name, definition) in definitions.filter(|(name, _)| !name.starts_with("io.k8s.")) {
+            undocumented(definition, name, found);
+        }
+    }
+    let mut found = Vec::new();
+    for component in crate::registry().components() {
+        for schema in [component.args_schema(), component.inputs_schema(), component.outputs_schema()] {
+            undocumented(schema, component.meta.id, &mut found);
+        }
+    }
+    assert_eq!(found, [""; 0]);
 }

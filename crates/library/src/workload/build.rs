@@ -49,7 +49,7 @@ impl Workload {
         let service = service
             .map(|args| network::service(cx, &slot.sibling(Kind::SERVICE, ""), &selector, &ports, args));
         let service = service.transpose().map_err(|error| error.at("service"))?;
-        network::policy(cx, &pod.companion(network::POLICY, ""), &selector, args)?;
+        network::policy(cx, &pod.companion(Kind::NETWORK_POLICY, ""), &selector, args)?;
 
         let shell = args.terminal.as_ref().and_then(|terminal| terminal.shell.clone());
         cx.surface().terminals.push(Terminal { workload: resource.key(), shell });

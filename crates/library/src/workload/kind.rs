@@ -120,8 +120,9 @@ impl JsonSchema for WorkloadSpec {
         let mut properties = Map::new();
         for (name, field) in WorkloadKind::ALL.into_iter().flat_map(|kind| kind.spec_fields(generator)) {
             match properties.get_mut(&name) {
+                // Only `updateStrategy` has another type in another kind.
                 Some(other) if other["$ref"] != field["$ref"] => {
-                    *other = json!({"anyOf": [other.take(), field]})
+                    *other = json!({"description": "How pods are replaced.", "anyOf": [other.take(), field]})
                 }
                 Some(_) => {}
                 None => drop(properties.insert(name, field)),

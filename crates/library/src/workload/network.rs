@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::WorkloadArgs;
 use crate::{
-    Kind, NetworkPolicy, Selector, Service, ServiceArgs, Slot,
+    NetworkPolicy, Selector, Service, ServiceArgs, Slot,
     native::{items, lean, protocol},
 };
 
@@ -94,6 +94,3 @@ pub(super) fn policy(
     }
     policy.enforce(cx, cluster, slot.resource().namespace(), slot.resource().name()).map(drop)
 }
-
-/// Any kind whose names may be as long as a policy's.
-pub(super) const POLICY: Kind = Kind::new("networking.k8s.io/v1", "NetworkPolicy");
