@@ -43,3 +43,9 @@ impl From<serde_json::Error> for Error {
         Self::new(error)
     }
 }
+
+impl From<lodestate_sandbox::Error> for Error {
+    fn from(error: lodestate_sandbox::Error) -> Self {
+        Self::new(error)
+    }
+}

@@ -116,9 +116,7 @@ pub struct Report {
 impl Report {
     /// Whether every instance reached its goal.
     pub fn succeeded(&self) -> bool {
-        self.instances
-            .iter()
-            .all(|instance| !matches!(instance.outcome, Outcome::Failed { .. } | Outcome::Skipped { .. }))
+        self.instances.iter().all(|instance| instance.outcome.is_success())
     }
 }
 
@@ -160,6 +158,16 @@ pub enum Outcome {
         /// Why, such as "`db` failed".
         reason: String,
     },
+}
+
+impl Outcome {
+    pub(crate) fn failed(error: &crate::Error) -> Self {
+        Self::Failed { reason: error.to_string() }
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        !matches!(self, Self::Failed { .. } | Self::Skipped { .. })
+    }
 }
 
 /// An object as `render` shows it.

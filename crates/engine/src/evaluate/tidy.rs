@@ -1,0 +1,117 @@
+//! Turning a manifest that kubectl or Helm would accept into one that server-side apply takes the same way.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_model::Key;
+use serde_json::{Map, Value};
+
+use crate::{Error, Result, kinds};
+
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Checks what the engine itself relies on.
+pub(super) fn check_shape(body: &Value) -> Result<()> {
+    let metadata = &body["metadata"];
+    let kind = body["kind"].as_str().unwrap_or("an object");
+    for (field, value) in
+        [("apiVersion", &body["apiVersion"]), ("kind", &body["kind"]), ("metadata.name", &metadata["name"])]
+    {
+        if kinds::text(value).is_empty() {
+            return Err(Error::new(format!("{kind} needs `{field}`, as text")));
+        }
+    }
+    let name = kinds::text(&metadata["name"]);
+    if matches!(name, "." | "..") || name.contains(['/', '%']) {
+        return Err(Error::new(format!("{kind} cannot be named `{name}`")));
+    }
+    if !(metadata["namespace"].is_null() || metadata["namespace"].is_string()) {
+        return Err(Error::new(format!(
+            "{kind} {name}: `metadata.namespace` must be text: put it in quotes"
+        )));
+    }
+    match ["labels", "annotations"]
+        .into_iter()
+        .find(|field| !(metadata[field].is_null() || metadata[field].is_object()))
+    {
+        Some(field) => Err(Error::new(format!("{kind} {name}: `metadata.{field}` must be a map"))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
+    if let Some(fields) = body.as_object_mut() {
+        fields.shift_remove("status");
+    }
+    if let Some(metadata) = body["metadata"].as_object_mut() {
+        let assigned =
+            ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"];
+        metadata.retain(|field, _| !assigned.contains(&field.as_str()));
+        metadata
+            .get_mut("annotations")
+            .and_then(Value::as_object_mut)
+            .map(|all| all.shift_remove(LAST_APPLIED));
+    }
+    let text_maps: &[&str] = if key.group.is_empty() { &["/data", "/stringData"] } else { &[] };
+    for pointer in ["/metadata/labels", "/metadata/annotations"].iter().chain(text_maps) {
+        // In a map of text, `key:` with nothing after it is an empty text.
+        let values =
+            body.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
+        values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
+    }
+    drop_nulls(body);
+    if kinds::is_secret(key) {
+        encode_string_data(body)?;
+    }
+    let pod = kinds::pod_template_pointer(key)
+        .and_then(|pointer| body.pointer_mut(pointer)?.get_mut("spec")?.as_object_mut());
+    for (_, containers) in pod
+        .into_iter()
+        .flatten()
+        .filter(|(field, _)| matches!(field.as_str(), "containers" | "initContainers"))
+    {
+        for container in containers.as_array_mut().into_iter().flatten() {
+            keep_last(container.get_mut("env"), |variable| variable["name"].to_string());
+            keep_last(container.get_mut("ports"), |port| {
+                format!("{}/{}", port["containerPort"], port["protocol"].as_str().unwrap_or("TCP"))
+            });
+        }
+    }
+    Ok(())
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// The server moves `stringData` into `data` without telling the field manager, so a key that left
+/// `stringData` would stay for ever.
+fn encode_string_data(body: &mut Value) -> Result<()> {
+    let Some(plain) = body.as_object_mut().and_then(|fields| fields.shift_remove("stringData")) else {
+        return Ok(());
+    };
+    let (Value::Object(plain), None | Some(Value::Object(_))) = (plain, body.get("data")) else {
+        return Err(Error::new("`data` and `stringData` must be maps"));
+    };
+    for (name, value) in plain {
+        let text = value
+            .as_str()
+            .ok_or_else(|| Error::new(format!("`stringData.{name}` must be text: put it in quotes")))?;
+        body["data"][name] = STANDARD.encode(text).into();
+    }
+    Ok(())
+}
+
+/// Server-side apply refuses repeated keys in a list. For the kubelet the last one counts, and it takes
+/// the first one's place so that variables in between can still refer to it.
+fn keep_last(list: Option<&mut Value>, identity: impl Fn(&Value) -> String) {
+    if let Some(Value::Array(items)) = list {
+        let unique: indexmap::IndexMap<_, _> = items.drain(..).map(|item| (identity(&item), item)).collect();
+        items.extend(unique.into_values());
+    }
+}

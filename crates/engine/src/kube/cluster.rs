@@ -1,0 +1,198 @@
+//! One cluster, with what a run has learned about it.
+//!
+//! A project's objects are read with one list for each kind, so that the requests of a run that
+//! changes nothing do not grow with the number of objects.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use lodestate_model::Key;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Api, ApiError, Resource, Selection, api::parse, discovery::Discovery, feed::Feeds};
+use crate::memo::Memo;
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+/// A kind found in no more namespaces than this is listed in each, which spares the server a pass over
+/// everybody else's objects.
+const FEW_NAMESPACES: usize = 3;
+
+/// Objects by namespace and name. They stay JSON text, which is a tenth the size of a tree.
+type Listing = HashMap<(String, String), Box<RawValue>>;
+
+pub(crate) struct Cluster {
+    pub(crate) id: String,
+    pub(crate) api: Arc<Api>,
+    /// The label selector of the project's objects.
+    pub(super) selector: String,
+    pub(super) feeds: Feeds,
+    discovery: Mutex<Arc<Discovery>>,
+    discovering: tokio::sync::Mutex<()>,
+    /// For each group and kind, the namespaces in which the project has objects.
+    expected: Mutex<HashMap<(String, String), BTreeSet<String>>>,
+    listings: Memo<(Resource, Selection), Result<Arc<Listing>>>,
+    singles: Memo<Key, Result<Option<Arc<RawValue>>>>,
+}
+
+impl Cluster {
+    /// Connects. `id` is asked of the cluster unless it is given.
+    pub(crate) async fn connect(api: Api, id: Option<&str>, selector: String) -> Result<Self> {
+        let identify = async {
+            if let Some(id) = id {
+                return Ok(id.to_owned());
+            }
+            let namespaces = Resource::namespaces();
+            match api.get(&namespaces, &namespaces.key("", "", "kube-system")).await {
+                Ok(Some(system)) => Ok(system["metadata"]["uid"].as_str().unwrap_or_default().to_owned()),
+                Err(error) if !error.is_forbidden() => Err(error),
+                _ => Err(ApiError::local(
+                    "you may not read the namespace kube-system, whose uid identifies the cluster: \
+                     set the arg `id` to that uid, or to any name that you use for this cluster alone",
+                )),
+            }
+        };
+        let (id, discovery) = tokio::try_join!(identify, Discovery::fetch(&api))?;
+        Ok(Self {
+            id,
+            api: Arc::new(api),
+            selector,
+            feeds: Feeds::default(),
+            discovery: Mutex::new(Arc::new(discovery)),
+            discovering: tokio::sync::Mutex::default(),
+            expected: Mutex::default(),
+            listings: Memo::default(),
+            singles: Memo::default(),
+        })
+    }
+
+    pub(crate) fn discovery(&self) -> Arc<Discovery> {
+        self.discovery.lock().clone()
+    }
+
+    /// Asks what the cluster serves until that includes this kind, or `patience` is over.
+    pub(crate) async fn discover(&self, api_version: &str, kind: &str, patience: Duration) -> Result<()> {
+        let end = Instant::now() + patience;
+        let is_served = || self.discovery().exact(api_version, kind).is_some();
+        while !is_served() && Instant::now() < end {
+            // One request serves all that wait for it.
+            let _turn = self.discovering.lock().await;
+            if !is_served() {
+                let discovery = Discovery::fetch(&self.api).await?;
+                *self.discovery.lock() = Arc::new(discovery);
+            }
+            if !is_served() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Learns which objects the project has here.
+    pub(crate) fn expect<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        let mut expected: HashMap<_, BTreeSet<_>> = HashMap::new();
+        for key in keys.filter(|key| key.target == self.id) {
+            expected.entry((key.group.clone(), key.kind.clone())).or_default().insert(key.namespace.clone());
+        }
+        *self.expected.lock() = expected;
+    }
+
+    /// The object as this run last saw it, reading it if need be.
+    pub(crate) async fn live(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+        if let Some(seen) = self.singles.peek(key) {
+            let object = seen?.map(|raw| parse::<Value>(raw.get().as_bytes())).transpose()?;
+            return match object {
+                Some(object) if object["apiVersion"] != resource.api_version.as_str() => {
+                    self.fresh(resource, key).await
+                }
+                object => Ok(object),
+            };
+        }
+        if let Some(listed) = self.listed(resource, key).await? {
+            return Ok(Some(listed));
+        }
+        if !key.namespace.is_empty() && self.lacks_namespace(&key.namespace).await? {
+            return Ok(None);
+        }
+        let read = async { self.api.get(resource, key).await?.as_ref().map(raw).transpose() };
+        self.singles.get(key.clone(), read).await?.map(|raw| parse(raw.get().as_bytes())).transpose()
+    }
+
+    /// The object as it is now.
+    pub(crate) async fn fresh(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+        let object = self.api.get(resource, key).await?;
+        self.saw(key, object.as_ref());
+        Ok(object)
+    }
+
+    /// Notes a newer state of an object.
+    pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
+        self.singles.set(key.clone(), object.map(raw).transpose());
+    }
+
+    /// Whether the namespace is known to be missing or on its way out.
+    pub(crate) async fn lacks_namespace(&self, name: &str) -> Result<bool> {
+        let namespaces = Resource::namespaces();
+        match Box::pin(self.live(&namespaces, &namespaces.key(&self.id, "", name))).await {
+            Err(error) if error.is_forbidden() => Ok(false),
+            namespace => {
+                Ok(namespace?.is_none_or(|namespace| namespace["metadata"]["deletionTimestamp"].is_string()))
+            }
+        }
+    }
+
+    /// Where the project's objects of this kind are looked for, widest first.
+    pub(super) fn selections(&self, key: &Key) -> Vec<Selection> {
+        let expected = self.expected.lock();
+        let namespaces = expected.get(&(key.group.clone(), key.kind.clone()));
+        let wide = namespaces.is_some_and(|namespaces| namespaces.len() > FEW_NAMESPACES);
+        let ours = |namespace| Selection { labels: self.selector.clone(), ..Selection::within(namespace) };
+        let near = namespaces.is_some_and(|namespaces| namespaces.contains(&key.namespace));
+        wide.then(|| ours("")).into_iter().chain(near.then(|| ours(&key.namespace))).collect()
+    }
+
+    async fn listed(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+        for selection in self.selections(key) {
+            match self
+                .listings
+                .get((resource.clone(), selection.clone()), self.list(resource, &selection))
+                .await
+            {
+                Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => {}
+                listing => {
+                    let name = (key.namespace.clone(), key.name.clone());
+                    return listing?.get(&name).map(|item| resource.parse(item)).transpose();
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn list(&self, resource: &Resource, selection: &Selection) -> Result<Arc<Listing>> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Name,
+        }
+        #[derive(Deserialize)]
+        struct Name {
+            #[serde(default)]
+            namespace: String,
+            name: String,
+        }
+        let named = |item: Box<RawValue>| {
+            let Head { metadata } = parse(item.get().as_bytes())?;
+            Ok(((metadata.namespace, metadata.name), item))
+        };
+        let (items, _) = self.api.list_raw(resource, selection).await?;
+        items.into_iter().map(named).collect::<Result<_>>().map(Arc::new)
+    }
+}
+
+fn raw(object: &Value) -> Result<Arc<RawValue>> {
+    serde_json::value::to_raw_value(object).map(Arc::from).map_err(ApiError::local)
+}

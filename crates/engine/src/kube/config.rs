@@ -1,0 +1,152 @@
+//! Finding the kubeconfig as kubectl does, and cutting it down to one context.
+
+use std::path::{Path, PathBuf};
+
+use kube::config::Kubeconfig;
+use lodestate_model::yaml;
+use serde_json::{Value, json};
+
+use crate::{Error, Result};
+
+const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// The kubeconfig in `file`, else in `KUBECONFIG`, else in the home folder, else the pod's own.
+pub(crate) fn find(file: Option<&Path>) -> Result<Value> {
+    if let Some(file) = file {
+        return read(file);
+    }
+    let listed: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+        Some(list) => std::env::split_paths(&list).collect(),
+        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+    };
+    // kubectl passes over the files of a list that do not exist.
+    let configs =
+        listed.iter().filter(|file| file.is_file()).map(|file| read(file)).collect::<Result<Vec<_>>>()?;
+    configs.into_iter().reduce(merge).or_else(in_cluster).ok_or_else(|| {
+        let tried: Vec<_> = listed.iter().map(|file| file.display().to_string()).collect();
+        Error::new(format!(
+            "there is no kubeconfig at {}: pass --kubeconfig, or rehearse with --sandbox",
+            tried.join(" or ")
+        ))
+    })
+}
+
+/// A kubeconfig's content. Its errors never quote it, since it holds credentials.
+pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
+    let documents = yaml::documents(origin, bytes).map_err(|error| {
+        let line = error.location.map(|at| format!(", line {}", at.line)).unwrap_or_default();
+        Error::new(format!("{origin}{line}: {}", error.message))
+    })?;
+    if !documents.iter().all(Value::is_object) {
+        return Err(Error::new(format!(
+            "{origin} is not a kubeconfig: it should be YAML with `clusters` and `users`"
+        )));
+    }
+    Ok(documents.into_iter().reduce(merge).unwrap_or_else(|| json!({})))
+}
+
+fn read(file: &Path) -> Result<Value> {
+    let origin = format!("the kubeconfig {}", file.display());
+    let failed = |error| Error::new(format!("cannot read {origin}: {error}"));
+    let mut config = parse(&origin, &std::fs::read(file).map_err(failed)?)?;
+    let file = std::path::absolute(file).map_err(failed)?;
+    let paths = [
+        ("clusters", "/cluster/certificate-authority"),
+        ("users", "/user/client-certificate"),
+        ("users", "/user/client-key"),
+        ("users", "/user/tokenFile"),
+        ("users", "/user/exec/command"),
+    ];
+    for (list, pointer) in paths {
+        for item in config[list].as_array_mut().into_iter().flatten() {
+            // A command without a slash is looked up in PATH.
+            if let Some(Value::String(path)) = item.pointer_mut(pointer)
+                && !path.is_empty()
+                && (path.contains('/') || !pointer.ends_with("command"))
+            {
+                *path = file.with_file_name(&*path).display().to_string();
+            }
+        }
+    }
+    Ok(config)
+}
+
+/// The first file to name something wins, and lookups take the first match.
+fn merge(mut first: Value, second: Value) -> Value {
+    for list in ["clusters", "contexts", "users"] {
+        let items = [&first[list], &second[list]].into_iter().filter_map(Value::as_array).flatten();
+        first[list] = items.cloned().collect();
+    }
+    if first["current-context"].as_str().is_none_or(str::is_empty) {
+        first["current-context"] = second["current-context"].clone();
+    }
+    first
+}
+
+fn in_cluster() -> Option<Value> {
+    let (host, port) =
+        (std::env::var("KUBERNETES_SERVICE_HOST").ok()?, std::env::var("KUBERNETES_SERVICE_PORT").ok()?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let name = "in-cluster";
+    Some(json!({
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": {
+            "server": format!("https://{host}:{port}"),
+            "certificate-authority": format!("{SERVICE_ACCOUNT}/ca.crt"),
+        }}],
+        "users": [{"name": name, "user": {"tokenFile": format!("{SERVICE_ACCOUNT}/token")}}],
+    }))
+}
+
+/// A kubeconfig with only `context`, or the current one, and its cluster and user.
+pub(crate) fn select(config: &Value, context: Option<&str>) -> Result<Value> {
+    let items = |list: &str| config[list].as_array().into_iter().flatten();
+    let named = |list: &str, name: &Value| items(list).find(|item| item["name"] == *name);
+    let known = || {
+        let names: Vec<_> = items("contexts").filter_map(|item| item["name"].as_str()).collect();
+        if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+    };
+    let name =
+        context.or(config["current-context"].as_str()).filter(|name| !name.is_empty()).ok_or_else(|| {
+            Error::new(format!("the kubeconfig has no current context: pass --context (it has {})", known()))
+        })?;
+    let context = named("contexts", &name.into())
+        .ok_or_else(|| Error::new(format!("the kubeconfig has no context `{name}` (it has {})", known())))?;
+    let cluster = named("clusters", &context["context"]["cluster"]).ok_or_else(|| {
+        Error::new(format!("the context `{name}` names a cluster that the kubeconfig lacks"))
+    })?;
+    let users: Vec<_> = named("users", &context["context"]["user"]).into_iter().collect();
+    Ok(json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": name,
+        "contexts": [context], "clusters": [cluster], "users": users,
+    }))
+}
+
+/// The credentials that stand in a kubeconfig itself.
+pub(crate) fn credentials(selected: &Value) -> impl Iterator<Item = &str> {
+    let user = &selected["users"][0]["user"];
+    let tokens = &user["auth-provider"]["config"];
+    [
+        &user["token"],
+        &user["password"],
+        &user["client-key-data"],
+        &tokens["id-token"],
+        &tokens["refresh-token"],
+    ]
+    .into_iter()
+    .filter_map(Value::as_str)
+}
+
+/// The client settings of a selected kubeconfig.
+pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
+    let invalid =
+        |error: &dyn std::fmt::Display| Error::new(format!("the kubeconfig is not usable: {error}"));
+    let kubeconfig: Kubeconfig = serde_json::from_value(selected.clone()).map_err(|error| invalid(&error))?;
+    let options = kube::config::KubeConfigOptions::default();
+    let mut config =
+        kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| invalid(&error))?;
+    config.default_retry = false;
+    config.connect_timeout = Some(std::time::Duration::from_secs(10));
+    Ok(config)
+}

@@ -1,0 +1,76 @@
+//! What a cluster answered when it did not do as asked.
+
+use serde_json::Value;
+
+/// A refusal from the API server, or the lack of an answer.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct ApiError {
+    /// The HTTP status; 0 when there was no answer.
+    pub(crate) code: u16,
+    pub(crate) message: String,
+    /// For an invalid object, each field with what is wrong with it.
+    pub(crate) causes: Vec<(String, String)>,
+    /// Whether the same request may succeed later.
+    pub(crate) passing: bool,
+}
+
+impl ApiError {
+    /// The error in a response with this status and body.
+    pub(super) fn from_response(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let message = match status["message"].as_str() {
+            Some(message) if code == 401 => format!("the cluster refused the credentials ({message})"),
+            Some(message) => message.to_owned(),
+            None => format!("HTTP {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim()),
+        };
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let causes = causes.map(|cause| (text(&cause["field"]), text(&cause["message"]))).collect();
+        // Server-side apply reports a manifest that does not fit the schema as an internal error.
+        let misfit = message.contains("failed to create typed") || message.contains("field not declared");
+        let passing = code == 429 || (code >= 500 && code != 501 && !misfit);
+        // A proxy's own 404 page says nothing about the object.
+        let foreign_page =
+            code == 404 && status["kind"] != "Status" && !body.starts_with(b"404 page not found");
+        Self { code: if foreign_page { 0 } else { code }, message, causes, passing }
+    }
+
+    /// A request that got no answer.
+    pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let root =
+            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
+        let lasting = root.contains("certificate") || error.to_string().contains("auth error");
+        Self { passing: !lasting, ..Self::local(format!("no answer from the cluster: {root}")) }
+    }
+
+    /// A request that was never sent.
+    pub(super) fn local(message: impl ToString) -> Self {
+        Self { code: 0, message: message.to_string(), causes: Vec::new(), passing: false }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.code == 404
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.code == 403
+    }
+
+    pub(crate) fn is_conflict(&self) -> bool {
+        self.code == 409
+    }
+
+    /// Whether an admission or conversion webhook could not be asked.
+    pub(crate) fn is_webhook_down(&self) -> bool {
+        ["failed calling webhook", "does not support dry run", "conversion webhook for"]
+            .iter()
+            .any(|sign| self.message.contains(sign))
+    }
+}
+
+impl From<ApiError> for crate::Error {
+    fn from(error: ApiError) -> Self {
+        Self::new(error)
+    }
+}

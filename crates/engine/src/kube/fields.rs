@@ -1,0 +1,205 @@
+//! Managed fields: who owns which part of an object.
+//!
+//! A path is a list of steps in the server's own notation: `f:name` for a field, `k:{"name":"web"}` for
+//! a list item by its keys, `v:"text"` for an item of a set.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+pub(crate) type Path = Vec<String>;
+
+/// The entries of an object's `managedFields`, but for those of its status.
+pub(crate) fn entries(object: &Value) -> impl Iterator<Item = &Value> {
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.filter(|entry| entry["subresource"] != "status")
+}
+
+pub(crate) fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+/// The paths that the managers picked by `whose` own. A list item or map that is owned as such comes
+/// before its fields.
+pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Path> {
+    fn collect(set: &Value, path: &mut Path, paths: &mut BTreeSet<Path>) {
+        let steps = set.as_object().into_iter().flatten();
+        if !path.is_empty() && (steps.clone().next().is_none() || set.get(".").is_some()) {
+            paths.insert(path.clone());
+        }
+        for (step, rest) in steps.filter(|(step, _)| *step != ".") {
+            path.push(step.clone());
+            collect(rest, path, paths);
+            path.pop();
+        }
+    }
+    let mut paths = BTreeSet::new();
+    for entry in entries(object).filter(|entry| whose(manager(entry))) {
+        collect(&entry["fieldsV1"], &mut Vec::new(), &mut paths);
+    }
+    paths
+}
+
+/// The paths of `paths` that lead to no other.
+pub(crate) fn leaves(paths: &BTreeSet<Path>) -> impl Iterator<Item = &Path> {
+    let following = paths.iter().skip(1).map(Some).chain([None]);
+    paths
+        .iter()
+        .zip(following)
+        .filter(|(path, next)| !next.is_some_and(|next| next.starts_with(path)))
+        .map(|(path, _)| path)
+}
+
+/// The `fieldsV1` that lists `paths`.
+pub(crate) fn encode(paths: &BTreeSet<Path>) -> Value {
+    let mut set = json!({});
+    // Longest first, so that a path knows whether others lead through it.
+    for path in paths.iter().rev() {
+        let node = path.iter().fold(&mut set, |node, step| &mut node[step]);
+        match node {
+            Value::Null => *node = json!({}),
+            _ => node["."] = json!({}),
+        }
+    }
+    set
+}
+
+enum Step<'a> {
+    Field(&'a str),
+    Item(Value, bool),
+}
+
+impl<'a> Step<'a> {
+    fn parse(step: &'a str) -> Self {
+        match step.split_at_checked(2) {
+            Some((kind @ ("k:" | "v:"), json)) => {
+                Self::Item(serde_json::from_str(json).unwrap_or_default(), kind == "k:")
+            }
+            Some((_, name)) => Self::Field(name),
+            None => Self::Field(step),
+        }
+    }
+
+    fn position(&self, list: &Value) -> Option<usize> {
+        list.as_array()?.iter().position(|item| match self {
+            // A key that the item lacks is one that the server defaults, such as a port's protocol.
+            Self::Item(Value::Object(keys), true) => keys.iter().all(|(name, value)| match item.get(name) {
+                Some(own) => own == value,
+                None => name == "protocol" && value == "TCP",
+            }),
+            Self::Item(value, _) => item == value,
+            Self::Field(_) => false,
+        })
+    }
+
+    fn child<'v>(&self, node: &'v mut Value) -> Option<&'v mut Value> {
+        match self {
+            Self::Field(name) => node.get_mut(name),
+            Self::Item(..) => self.position(node).and_then(|index| node.get_mut(index)),
+        }
+    }
+}
+
+pub(crate) fn get<'a>(object: &'a Value, path: &[String]) -> Option<&'a Value> {
+    path.iter().try_fold(object, |node, step| match Step::parse(step) {
+        Step::Field(name) => node.get(name),
+        item => node.get(item.position(node)?),
+    })
+}
+
+/// Sets the value at `path`, making what leads there.
+pub(crate) fn set(object: &mut Value, path: &[String], value: Value) {
+    let mut node = object;
+    for step in path.iter().map(|step| Step::parse(step)) {
+        match (&step, step.position(node), &mut *node) {
+            (Step::Field(name), _, Value::Object(fields)) => drop(fields.entry(*name).or_insert(Value::Null)),
+            (Step::Field(name), _, other) => {
+                *other = Map::from_iter([((*name).to_owned(), Value::Null)]).into()
+            }
+            (Step::Item(..), Some(_), _) => {}
+            (Step::Item(item, _), None, Value::Array(items)) => items.push(item.clone()),
+            (Step::Item(item, _), None, other) => *other = json!([item]),
+        }
+        let Some(child) = step.child(node) else { return };
+        node = child;
+    }
+    *node = value;
+}
+
+pub(crate) fn remove(object: &mut Value, path: &[String]) {
+    let Some((last, parents)) = path.split_last() else { return };
+    let Some(parent) = parents.iter().try_fold(object, |node, step| Step::parse(step).child(node)) else {
+        return;
+    };
+    let last = Step::parse(last);
+    match (last.position(parent), parent, last) {
+        (Some(index), Value::Array(items), _) => drop(items.remove(index)),
+        (_, Value::Object(fields), Step::Field(name)) => drop(fields.shift_remove(name)),
+        _ => {}
+    }
+}
+
+/// `path` as people write it, such as `spec.listeners[https].port`.
+pub(crate) fn display(path: &[String]) -> String {
+    let bare = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let step = |step: &String| match Step::parse(step) {
+        Step::Field(name) => format!(".{name}"),
+        Step::Item(Value::Object(keys), _) => {
+            format!("[{}]", keys.values().map(bare).collect::<Vec<_>>().join("/"))
+        }
+        Step::Item(value, _) => format!("[{}]", bare(&value)),
+    };
+    path.iter().map(step).collect::<String>().trim_start_matches('.').to_owned()
+}
+
+/// A merge patch that rewrites the managed fields of exactly this version of `object`: the managers
+/// picked by `dropped` lose their entries, and `manager` gets one that applies `paths`.
+pub(crate) fn reassignment(
+    object: &Value,
+    dropped: impl Fn(&str) -> bool,
+    manager: &str,
+    paths: &BTreeSet<Path>,
+) -> Value {
+    let all = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let mut entries: Vec<_> = all
+        .filter(|entry| entry["subresource"] == "status" || !dropped(self::manager(entry)))
+        .cloned()
+        .collect();
+    if !paths.is_empty() {
+        entries.push(json!({
+            "manager": manager, "operation": "Apply", "apiVersion": object["apiVersion"],
+            "fieldsType": "FieldsV1", "fieldsV1": encode(paths),
+        }));
+    }
+    if entries.is_empty() {
+        // An empty list means "leave them as they are"; one empty entry clears them.
+        entries.push(json!({}));
+    }
+    json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "managedFields": entries}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_survive_encoding_and_address_list_items_by_key() {
+        let set =
+            json!({"f:spec": {"f:ports": {r#"k:{"port":53,"protocol":"UDP"}"#: {".": {}, "f:name": {}}}}});
+        let mut object = json!({
+            "metadata": {"managedFields": [{"manager": "me", "fieldsV1": set}]},
+            "spec": {"ports": [{"port": 53, "name": "tcp"}, {"port": 53, "protocol": "UDP", "name": "udp"}]},
+        });
+        let paths = owned(&object, |manager| manager == "me");
+        assert_eq!(encode(&paths), set);
+        let leaf = leaves(&paths).cloned().collect::<Vec<_>>().concat();
+        assert_eq!(display(&leaf), "spec.ports[53/UDP].name");
+        assert_eq!(get(&object, &leaf), Some(&json!("udp")));
+
+        let mut built = json!({});
+        super::set(&mut built, &leaf, json!("dns"));
+        assert_eq!(built, json!({"spec": {"ports": [{"port": 53, "protocol": "UDP", "name": "dns"}]}}));
+        remove(&mut object, &leaf[..3]);
+        assert_eq!(object["spec"]["ports"], json!([{"port": 53, "name": "tcp"}]));
+    }
+}

@@ -1,0 +1,99 @@
+//! Whose an object is.
+
+use lodestate_model::{names, project::Project};
+use serde_json::Value;
+
+use crate::kube::fields;
+
+/// The field manager of owned objects.
+pub(crate) const MANAGER: &str = "lodestate";
+/// Finds a project's objects.
+pub(crate) const LABEL: &str = "lodestate.dev/project";
+/// Tells apart projects that have one name and keep their state in different namespaces.
+pub(crate) const ANNOTATION: &str = "lodestate.dev/owner";
+
+const PATCH_PREFIX: &str = "lodestate:";
+const MANAGER_LIMIT: usize = 128;
+
+/// A project, as the owner of objects.
+pub(crate) struct Owner {
+    /// The value of [`LABEL`].
+    pub(crate) label: String,
+    /// The value of [`ANNOTATION`]: the state's namespace and the project's id.
+    pub(crate) name: String,
+}
+
+impl Owner {
+    pub(crate) fn of(project: &Project) -> Self {
+        let id = project.id();
+        Self {
+            label: names::shorten(&id, names::LABEL_LIMIT),
+            name: format!("{}/{id}", project.state.namespace),
+        }
+    }
+
+    pub(crate) fn selector(&self) -> String {
+        format!("{LABEL}={}", self.label)
+    }
+
+    /// Marks a manifest as ours.
+    pub(crate) fn stamp(&self, body: &mut Value) {
+        body["metadata"]["labels"][LABEL] = self.label.as_str().into();
+        body["metadata"]["annotations"][ANNOTATION] = self.name.as_str().into();
+    }
+
+    /// Whether `live` is ours, given the uid that the inventory has for its name.
+    ///
+    /// Labels alone prove nothing: controllers and people copy them. A copy has neither our uid nor our
+    /// field manager.
+    pub(crate) fn owns(&self, live: &Value, recorded: Option<&str>) -> bool {
+        let same_uid = recorded.is_some() && live["metadata"]["uid"].as_str() == recorded;
+        match live["metadata"]["annotations"][ANNOTATION].as_str() {
+            Some(owner) if owner != self.name => false,
+            Some(_) => same_uid || fields::entries(live).any(|entry| fields::manager(entry) == MANAGER),
+            None => same_uid,
+        }
+    }
+
+    /// The field manager of the patches of the instance that was first named `original`.
+    pub(crate) fn patcher(&self, original: &str) -> String {
+        format!(
+            "{}{}",
+            self.patcher_prefix(),
+            names::shorten(original, MANAGER_LIMIT / 2 - PATCH_PREFIX.len() - 1)
+        )
+    }
+
+    /// What the field managers of all our patches start with.
+    pub(crate) fn patcher_prefix(&self) -> String {
+        format!("{PATCH_PREFIX}{}:", names::shorten(&self.name, MANAGER_LIMIT / 2))
+    }
+}
+
+/// Whether a field manager belongs to a patch of any Lodestate project.
+pub(crate) fn is_patcher(manager: &str) -> bool {
+    manager.starts_with(PATCH_PREFIX)
+}
+
+/// Names whoever has an object that is not ours.
+pub(crate) fn describe_other(live: &Value) -> String {
+    let (metadata, annotations) = (&live["metadata"], &live["metadata"]["annotations"]);
+    let managed = fields::entries(live).any(|entry| fields::manager(entry) == MANAGER);
+    if let Some((namespace, project)) =
+        annotations[ANNOTATION].as_str().and_then(|owner| owner.split_once('/')).filter(|_| managed)
+    {
+        return format!("belongs to the project `{project}` (state in {namespace})");
+    }
+    if let Some(release) = annotations["meta.helm.sh/release-name"].as_str() {
+        return format!("belongs to the Helm release `{release}`");
+    }
+    if let (Some(kind), Some(name)) =
+        (metadata["ownerReferences"][0]["kind"].as_str(), metadata["ownerReferences"][0]["name"].as_str())
+    {
+        return format!("belongs to {kind} {name}");
+    }
+    match fields::entries(live).next() {
+        Some(entry) => format!("was made by {}", fields::manager(entry)),
+        None => "was made by someone else".to_owned(),
+    }
+}

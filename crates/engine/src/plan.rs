@@ -1,1 +1,0 @@
-pub(crate) struct Work;

@@ -1,0 +1,96 @@
+//! Changes that work in place, though not by one server-side apply.
+
+use lodestate_model::Key;
+use serde_json::Value;
+
+use crate::kinds::{items, text};
+
+const TEMPLATES: &str = "/spec/volumeClaimTemplates";
+const SIZE: &str = "/spec/resources/requests/storage";
+
+/// What must be done to an object before it is applied.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Preparation {
+    /// Take over the fields of its former managers.
+    Inherit,
+    /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so no apply removes
+    /// it, and it is invalid beside any other type.
+    Strategy(&'static str),
+    /// Grow a StatefulSet's claims, whose templates of these names cannot change, to these sizes. The set
+    /// is then deleted without its pods and created again.
+    Grow(Vec<(String, Value)>),
+}
+
+pub(super) fn needed(key: &Key, live: &Value, body: &Value) -> Vec<Preparation> {
+    if key.group != "apps" {
+        return Vec::new();
+    }
+    let stops_rolling = |field: &&str| {
+        let (old, new) = (&live["spec"][field], &body["spec"][field]);
+        old["rollingUpdate"].is_object()
+            && matches!(text(&new["type"]), "Recreate" | "OnDelete")
+            && new["rollingUpdate"].is_null()
+    };
+    let grown = |new: &Value| {
+        let name = &new["metadata"]["name"];
+        let old = templates(live).iter().find(|old| old["metadata"]["name"] == *name)?;
+        let size = new.pointer(SIZE)?;
+        (bytes(size)? > bytes(old.pointer(SIZE)?)?).then(|| (text(name).to_owned(), size.clone()))
+    };
+    let sizes: Vec<_> = templates(body).iter().filter_map(grown).collect();
+    let strategies =
+        ["strategy", "updateStrategy"].into_iter().filter(stops_rolling).map(Preparation::Strategy);
+    strategies.chain((!sizes.is_empty()).then_some(Preparation::Grow(sizes))).collect()
+}
+
+impl Preparation {
+    /// Leaves this change out of a dry run, which would refuse it.
+    pub(super) fn hold_back(&self, live: &Value, trial: &mut Value) {
+        self.foresee(live, trial);
+    }
+
+    /// Copies the fields that this change is about from `source` into `object`.
+    pub(super) fn foresee(&self, source: &Value, object: &mut Value) {
+        match self {
+            Self::Inherit => {}
+            Self::Strategy(field) => object["spec"][field] = source["spec"][field].clone(),
+            Self::Grow(sizes) => {
+                for template in
+                    object.pointer_mut(TEMPLATES).and_then(Value::as_array_mut).into_iter().flatten()
+                {
+                    let name = text(&template["metadata"]["name"]).to_owned();
+                    let from =
+                        templates(source).iter().find(|other| other["metadata"]["name"] == name.as_str());
+                    if let (Some(size), Some(slot)) =
+                        (from.and_then(|from| from.pointer(SIZE)), template.pointer_mut(SIZE))
+                        && sizes.iter().any(|(grown, _)| *grown == name)
+                    {
+                        *slot = size.clone();
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) fn note(&self) -> Option<&'static str> {
+        matches!(self, Self::Grow(_)).then_some("its claims are grown, and its pods keep running")
+    }
+}
+
+fn templates(set: &Value) -> &[Value] {
+    set.pointer(TEMPLATES).map_or(&[], items)
+}
+
+/// A quantity as a number.
+pub(crate) fn bytes(quantity: &Value) -> Option<f64> {
+    let Some(text) = quantity.as_str() else { return quantity.as_f64() };
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let (base, letter) = match text[number.len()..].strip_suffix('i') {
+        Some(letter) => (1024_f64, letter),
+        None => (1000_f64, &text[number.len()..]),
+    };
+    let power = ["m", "", "K", "M", "G", "T", "P", "E"]
+        .iter()
+        .position(|known| *known == letter.replace('k', "K"))?;
+    Some(number.parse::<f64>().ok()? * base.powi(i32::try_from(power).ok()? - 1))
+}

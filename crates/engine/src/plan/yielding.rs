@@ -1,0 +1,118 @@
+//! Fields of an owned object that are left to others, so that there is no fight over them.
+
+use serde_json::Value;
+
+use super::step::Subject;
+use crate::{
+    Result,
+    evaluate::Wanted,
+    kinds::{self, items, text},
+    kube::{Selection, fields},
+    owner::{self, MANAGER},
+    run::Run,
+};
+
+/// The pointers that the instance's `ignoreFields` lists for this object.
+pub(super) fn ignored<'a>(run: &'a Run, wanted: &'a Wanted) -> impl Iterator<Item = &'a String> {
+    let (rules, key) = (&run.project.instances[wanted.instance].settings.ignore_fields, wanted.key());
+    let fits =
+        |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|pattern| pattern == value);
+    rules
+        .iter()
+        .filter(move |rule| fits(&rule.kind, &key.kind) && fits(&rule.name, &key.name))
+        .flat_map(|rule| &rule.paths)
+}
+
+/// Gives such fields their live values in `body`. Returns whether there were any.
+pub(super) async fn give_way(subject: &Subject<'_>, live: &Value, body: &mut Value) -> Result<bool> {
+    let before = body.clone();
+    let mut pointers: Vec<_> = ignored(subject.outlook.run, subject.wanted).cloned().collect();
+    pointers.extend(filled_by_controllers(body));
+    for pointer in pointers.iter().filter(|pointer| !matches!(pointer.as_str(), "" | "/metadata")) {
+        match (live.pointer(pointer), body.pointer_mut(pointer)) {
+            (Some(theirs), Some(ours)) => *ours = theirs.clone(),
+            (None, Some(_)) => remove(body, pointer),
+            (_, None) => {}
+        }
+    }
+    for path in fields::leaves(&fields::owned(live, owner::is_patcher)) {
+        if let (Some(patched), Some(_)) = (fields::get(live, path), fields::get(body, path)) {
+            fields::set(body, path, patched.clone());
+        }
+    }
+    let replicas = ["f:spec".to_owned(), "f:replicas".to_owned()];
+    if let Some(current) =
+        fields::get(live, &replicas).filter(|current| fields::get(body, &replicas) != Some(current))
+    {
+        // Merely to stop setting a count that we alone own would send it back to one.
+        let shared = fields::owned(live, |manager| {
+            manager != MANAGER && manager != "helm" && !manager.starts_with("kubectl")
+        })
+        .contains(&replicas[..]);
+        let let_go = shared && fields::get(body, &replicas).is_none();
+        if !let_go && is_autoscaled(subject, live).await? {
+            fields::set(body, &replicas, current.clone());
+        }
+    }
+    subject.outlook.run.owner.stamp(body);
+    Ok(*body != before)
+}
+
+/// Placeholders in the manifest that a controller is meant to fill.
+fn filled_by_controllers(body: &Value) -> Vec<String> {
+    let webhooks =
+        (0..items(&body["webhooks"]).len()).map(|index| format!("/webhooks/{index}/clientConfig/caBundle"));
+    let bundles = webhooks
+        .chain(["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"].map(str::to_owned));
+    let injected = body["metadata"]["annotations"]
+        .as_object()
+        .is_some_and(|all| all.keys().any(|name| name.contains("inject-ca")));
+    // `Cg==` is a line break, the customary placeholder from when the field was required.
+    let is_placeholder = |pointer: &String| {
+        body.pointer(pointer).is_some_and(|bundle| injected || matches!(text(bundle), "" | "Cg=="))
+    };
+    let aggregated = body["aggregationRule"].is_object().then(|| "/rules".to_owned());
+    bundles.filter(is_placeholder).chain(aggregated).collect()
+}
+
+async fn is_autoscaled(subject: &Subject<'_>, live: &Value) -> Result<bool> {
+    let key = subject.wanted.key();
+    let is_autoscaler = |manager: &str| {
+        manager == "kube-controller-manager" || manager.contains("keda") || manager.contains("autoscal")
+    };
+    let scales = |autoscaler: &Value| {
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        target["name"] == key.name.as_str() && target["kind"].as_str().unwrap_or("Deployment") == key.kind
+    };
+    let planned = subject.outlook.claims.slots.iter().filter(|(slot, _)| {
+        matches!(slot.key.kind.as_str(), "HorizontalPodAutoscaler" | "ScaledObject")
+            && kinds::namespace_of(&slot.key) == kinds::namespace_of(key)
+    });
+    if planned.into_iter().any(|(_, claim)| scales(claim.wanted.body())) {
+        return Ok(true);
+    }
+    let discovery = subject.cluster.discovery();
+    let listed = match discovery.versions("autoscaling", "HorizontalPodAutoscaler").next() {
+        Some(resource) => subject.cluster.api.list(resource, &Selection::within(&key.namespace)).await,
+        None => Ok(Vec::new()),
+    };
+    // The controller manager's mark outlives its autoscaler, so it counts only when they cannot be listed.
+    let scaled_by = |blind: bool| {
+        let mut scalers =
+            fields::entries(live).filter(|entry| entry["subresource"] == "scale").map(fields::manager);
+        scalers.any(|manager| is_autoscaler(manager) && (blind || manager != "kube-controller-manager"))
+    };
+    match listed {
+        Ok(autoscalers) => Ok(autoscalers.iter().any(scales) || scaled_by(false)),
+        Err(error) if error.is_forbidden() => Ok(scaled_by(true)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn remove(body: &mut Value, pointer: &str) {
+    if let Some((parent, name)) = pointer.rsplit_once('/')
+        && let Some(Value::Object(fields)) = body.pointer_mut(parent)
+    {
+        fields.shift_remove(&name.replace("~1", "/").replace("~0", "~"));
+    }
+}

@@ -1,0 +1,99 @@
+//! The readiness of pods and of what runs them.
+
+use serde_json::Value;
+
+use super::{
+    Readiness::{self, Failed, Ready, Stuck, Waiting},
+    affirmed, condition, explain, is_observed, unobserved,
+};
+use crate::kinds::text;
+
+fn count(live: &Value, field: &str) -> i64 {
+    live["status"][field].as_i64().unwrap_or(0)
+}
+
+fn replicas(live: &Value) -> i64 {
+    live["spec"]["replicas"].as_i64().unwrap_or(1)
+}
+
+/// Waits for the first count that is short of its goal.
+fn rollout(live: &Value, goals: &[(i64, i64, &str)]) -> Readiness {
+    match goals.iter().find(|(have, want, _)| have < want) {
+        _ if !is_observed(live) => unobserved(),
+        Some((have, want, state)) => Waiting(format!("{have} of {want} pods are {state}")),
+        None => Ready,
+    }
+}
+
+pub(super) fn deployment(live: &Value) -> Readiness {
+    let (want, updated) = (replicas(live), count(live, "updatedReplicas"));
+    let old = count(live, "replicas") - updated;
+    let verdict = match rollout(
+        live,
+        &[(updated, want, "updated"), (count(live, "availableReplicas"), want, "available")],
+    ) {
+        _ if live["spec"]["paused"] == true => return Ready,
+        Ready if old > 0 => Waiting(format!("the new pods have not yet replaced {old} old")),
+        verdict => verdict,
+    };
+    let refused =
+        condition(&live["status"], "ReplicaFailure", live).filter(|found| found["status"] == "True");
+    let overdue = condition(&live["status"], "Progressing", live)
+        .filter(|found| found["reason"] == "ProgressDeadlineExceeded");
+    match refused.or(overdue) {
+        Some(found) if verdict != Ready && is_observed(live) => Stuck(explain(found)),
+        _ => verdict,
+    }
+}
+
+pub(super) fn stateful_set(live: &Value) -> Readiness {
+    let (want, strategy) = (replicas(live), &live["spec"]["updateStrategy"]);
+    let held_back = if strategy["type"] == "OnDelete" {
+        want
+    } else {
+        strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0)
+    };
+    let goals = [
+        (count(live, "updatedReplicas"), want - held_back, "updated"),
+        (count(live, "availableReplicas"), want, "available"),
+    ];
+    match rollout(live, &goals) {
+        Ready if count(live, "replicas") > want => {
+            Waiting(format!("{} pods are still to stop", count(live, "replicas") - want))
+        }
+        verdict => verdict,
+    }
+}
+
+pub(super) fn daemon_set(live: &Value) -> Readiness {
+    let want = count(live, "desiredNumberScheduled");
+    let to_update = if live["spec"]["updateStrategy"]["type"] == "OnDelete" { 0 } else { want };
+    rollout(
+        live,
+        &[
+            (count(live, "updatedNumberScheduled"), to_update, "updated"),
+            (count(live, "numberAvailable"), want, "available"),
+        ],
+    )
+}
+
+pub(super) fn replica_set(live: &Value) -> Readiness {
+    rollout(live, &[(count(live, "availableReplicas"), replicas(live), "available")])
+}
+
+pub(super) fn job(live: &Value) -> Readiness {
+    let holds = |name| condition(&live["status"], name, live).filter(|found| found["status"] == "True");
+    match holds("Failed") {
+        Some(failure) => Failed(explain(failure)),
+        None if holds("Complete").is_some() || live["spec"]["suspend"] == true => Ready,
+        None => Waiting("it has not finished".into()),
+    }
+}
+
+pub(super) fn pod(live: &Value) -> Readiness {
+    match text(&live["status"]["phase"]) {
+        "Succeeded" => Ready,
+        "Failed" => Failed(live["status"]["message"].as_str().unwrap_or("it has failed").to_owned()),
+        _ => affirmed(live, "Ready"),
+    }
+}

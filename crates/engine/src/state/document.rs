@@ -1,0 +1,198 @@
+//! One JSON document of any size, replaced atomically, in ConfigMaps or in Secrets.
+//!
+//! The document is compressed and cut into shards. The head object holds the first shard and names the
+//! others, which are written before it and never changed, so a reader sees the old document or the new.
+
+use std::io::{Read, Write as _};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{FORMAT, LABEL, Place, check_format};
+use crate::{
+    Error, Result,
+    kube::{ApiError, Resource, Selection, Write},
+};
+
+/// Well under the limit of 1 MiB for one object.
+const SHARD: usize = 700 * 1024;
+const FORMAT_ANNOTATION: &str = "lodestate.dev/format";
+const SHARDS_ANNOTATION: &str = "lodestate.dev/shards";
+const WRITER_ANNOTATION: &str = "lodestate.dev/writer";
+const DATA_KEY: &str = "state.json.gz";
+
+pub(super) struct Document {
+    resource: Resource,
+    /// The head's resource version, if there is a head.
+    version: Option<String>,
+    /// The names of the other objects with the state's label, whether the head names them or not.
+    shards: Vec<String>,
+    /// The digest of the content that the head stands for.
+    digest: Option<Vec<u8>>,
+}
+
+pub(super) fn name(place: &Place) -> String {
+    format!("lodestate-{}", place.project)
+}
+
+impl Document {
+    pub(super) fn new(kind: &str) -> Self {
+        Self { resource: Resource::builtin("v1", kind), version: None, shards: Vec::new(), digest: None }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.version.is_some()
+    }
+
+    fn data_field(&self) -> &'static str {
+        if self.resource.kind == "Secret" { "data" } else { "binaryData" }
+    }
+
+    /// Finds the document's objects, in one list so that they belong together.
+    pub(super) async fn locate(&mut self, place: &Place) -> Result<Vec<Value>> {
+        let objects = self.list(place, false).await?;
+        let names = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
+        self.shards = names.filter(|shard| *shard != name(place)).map(str::to_owned).collect();
+        self.version = head_version(place, &objects);
+        Ok(objects)
+    }
+
+    async fn list(&self, place: &Place, metadata_only: bool) -> Result<Vec<Value>> {
+        let labels = format!("{LABEL}={}", place.project);
+        let selection = Selection { labels, metadata_only, ..Selection::within(&place.namespace) };
+        place.cluster.api.list(&self.resource, &selection).await.map_err(|error| place.denied(error))
+    }
+
+    pub(super) async fn load<T: DeserializeOwned>(&mut self, place: &Place) -> Result<Option<T>> {
+        let objects = self.locate(place).await?;
+        let named = |name: &str| objects.iter().find(|object| object["metadata"]["name"] == name);
+        let head_name = name(place);
+        let Some(head) = named(&head_name) else { return Ok(None) };
+        let annotation = |name: &str| head["metadata"]["annotations"][name].as_str().unwrap_or_default();
+        check_format(annotation(FORMAT_ANNOTATION).parse().ok())?;
+        let damaged = |cause: &dyn std::fmt::Display| {
+            Error::new(format!(
+                "the state in {} {}/{head_name} is damaged ({cause}): restore it with `lodestate state import --replace`",
+                self.resource.kind, place.namespace
+            ))
+        };
+        let mut packed = Vec::new();
+        for shard in
+            [head_name.as_str()].into_iter().chain(annotation(SHARDS_ANNOTATION).split_terminator(','))
+        {
+            let data = named(shard).and_then(|object| object[self.data_field()][DATA_KEY].as_str());
+            let data = data.ok_or_else(|| damaged(&format!("the data of {shard} is missing")))?;
+            STANDARD.decode_vec(data, &mut packed).map_err(|error| damaged(&error))?;
+        }
+        let mut text = Vec::new();
+        GzDecoder::new(&packed[..]).read_to_end(&mut text).map_err(|error| damaged(&error))?;
+        let content = serde_json::from_slice(&text)
+            .map_err(|error| damaged(&format!("at column {}", error.column())))?;
+        self.digest = Some(Sha256::digest(&text).to_vec());
+        Ok(Some(content))
+    }
+
+    pub(super) async fn is_stale(&self, place: &Place) -> Result<bool> {
+        Ok(head_version(place, &self.list(place, true).await?) != self.version)
+    }
+
+    /// Replaces the document by `content`, or removes it.
+    pub(super) async fn save(&mut self, place: &Place, content: Option<Vec<u8>>) -> Result<()> {
+        let digest = content.as_ref().map(|content| Sha256::digest(content).to_vec());
+        if digest.is_some() && digest == self.digest {
+            return Ok(());
+        }
+        // If this is cancelled, it is unknown which content the head has.
+        self.digest = None;
+        let wanted = match content {
+            Some(content) => self.write(place, &content).await?,
+            None => {
+                if self.exists() {
+                    self.delete(place, &name(place)).await?;
+                }
+                self.version = None;
+                Vec::new()
+            }
+        };
+        self.digest = digest;
+        for stale in self.shards.iter().filter(|shard| !wanted.contains(shard)) {
+            self.delete(place, stale).await?;
+        }
+        self.shards = wanted;
+        Ok(())
+    }
+
+    /// Returns the names of the further shards.
+    async fn write(&mut self, place: &Place, content: &[u8]) -> Result<Vec<String>> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
+        let packed = encoder.write_all(content).and_then(|()| encoder.finish()).map_err(Error::new)?;
+        let (first, rest) = packed.split_at(packed.len().min(SHARD));
+        let mut names = Vec::new();
+        for shard in rest.chunks(SHARD) {
+            let name = format!("{}.shard-{}", name(place), hex::encode(&Sha256::digest(shard)[..8]));
+            match self.put(place, &self.object(place, &name, shard)).await {
+                Err(error) if !error.is_conflict() => return Err(place.denied(error)),
+                _ => names.push(name),
+            }
+        }
+        let mut head = self.object(place, &name(place), first);
+        head["metadata"]["annotations"] = json!({FORMAT_ANNOTATION: FORMAT.to_string(), SHARDS_ANNOTATION: names.join(","), WRITER_ANNOTATION: place.run});
+        loop {
+            head["metadata"]["resourceVersion"] = json!(self.version);
+            match self.put(place, &head).await {
+                Ok(written) => self.version = head_version(place, &[written]),
+                Err(error) if error.is_conflict() => {
+                    self.version = self.own_version(place).await?;
+                    continue;
+                }
+                Err(error) => return Err(place.denied(error)),
+            }
+            return Ok(names);
+        }
+    }
+
+    /// After a conflict, the head's version if the write that got in between was this run's own, whose
+    /// answer was lost.
+    async fn own_version(&self, place: &Place) -> Result<Option<String>> {
+        let key = self.resource.key(&place.cluster.id, &place.namespace, &name(place));
+        match place.cluster.api.get(&self.resource, &key).await? {
+            Some(head) if head["metadata"]["annotations"][WRITER_ANNOTATION] == place.run.as_str() => {
+                Ok(head_version(place, &[head]))
+            }
+            _ => Err(Error::new(format!(
+                "someone else wrote {key} during this run, so the state was not saved: run it again"
+            ))),
+        }
+    }
+
+    fn object(&self, place: &Place, name: &str, data: &[u8]) -> Value {
+        json!({
+            "apiVersion": "v1", "kind": self.resource.kind,
+            "metadata": {"name": name, "namespace": place.namespace, "labels": {LABEL: place.project}},
+            self.data_field(): {DATA_KEY: STANDARD.encode(data)},
+        })
+    }
+
+    async fn put(&self, place: &Place, object: &Value) -> Result<Value, ApiError> {
+        place
+            .cluster
+            .api
+            .put(&self.resource, &lodestate_model::Key::of(&place.cluster.id, object), object, Write::Real)
+            .await
+    }
+
+    async fn delete(&self, place: &Place, name: &str) -> Result<()> {
+        let key = self.resource.key(&place.cluster.id, &place.namespace, name);
+        let deleted =
+            place.cluster.api.delete(&self.resource, &key, json!({}), "Background", Write::Real).await;
+        deleted.map(drop).map_err(|error| place.denied(error))
+    }
+}
+
+fn head_version(place: &Place, objects: &[Value]) -> Option<String> {
+    let head = objects.iter().find(|object| object["metadata"]["name"] == name(place).as_str())?;
+    head["metadata"]["resourceVersion"].as_str().map(str::to_owned)
+}

@@ -1,0 +1,138 @@
+//! What a project has made, and for whom. Nothing here is secret.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use lodestate_model::{Key, Mode, Surface};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Inventory {
+    /// Who wrote it last.
+    pub(crate) applied: Option<Applied>,
+    /// Whether there are stored values, so that their loss is noticed.
+    pub(crate) has_values: bool,
+    /// The name of each cluster and provider, by id.
+    pub(crate) targets: BTreeMap<String, String>,
+    pub(crate) instances: IndexMap<String, InstanceRecord>,
+    #[serde(with = "as_list")]
+    pub(crate) entries: BTreeMap<Slot, Entry>,
+}
+
+impl Inventory {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.instances.is_empty() && self.entries.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    /// `user@host`.
+    pub(crate) by: String,
+    pub(crate) at: Timestamp,
+}
+
+impl Applied {
+    pub(crate) fn now() -> Self {
+        let user = ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        Self { by: format!("{user}@{host}"), at: Timestamp::now() }
+    }
+}
+
+/// One instance as it was last applied.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct InstanceRecord {
+    pub(crate) component: String,
+    /// The name that its objects' default names come from.
+    pub(crate) original: String,
+    pub(crate) dependencies: Vec<String>,
+    /// The length of its longest chain of dependencies. Deeper instances are removed first.
+    pub(crate) depth: usize,
+    /// Its outputs, masked. None until it has been applied once.
+    pub(crate) outputs: Option<Outputs>,
+    pub(crate) surface: Surface,
+    /// The stored values that it uses.
+    pub(crate) values: Vec<String>,
+}
+
+/// JSON that most runs only compare, and so never parse.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Outputs(pub(crate) Arc<RawValue>);
+
+impl PartialEq for Outputs {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.get() == other.0.get()
+    }
+}
+
+/// An object, or one instance's patch of it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Slot {
+    #[serde(flatten)]
+    pub(crate) key: Key,
+    /// For a patch, its field manager.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) patcher: Option<String>,
+}
+
+impl Slot {
+    pub(crate) fn owned(key: &Key) -> Self {
+        Self { key: key.clone(), patcher: None }
+    }
+
+    /// The name of the stored value with what patches of this object overwrote.
+    pub(crate) fn overwritten(&self) -> String {
+        format!("patch:{}", lodestate_model::names::digest(&serde_json::json!(self.key)))
+    }
+}
+
+/// What is known about a slot. It is recorded before the first write, with no uid.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Entry {
+    pub(crate) api_version: String,
+    pub(crate) mode: Mode,
+    /// The instances that want it.
+    pub(crate) instances: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) uid: Option<String>,
+    /// A digest of what was wanted together with the live object that met it. While that pair stays the
+    /// same, a dry run would show nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seal: Option<String>,
+    /// For what leaves no live object to compare with, such as a finished Job: a digest of what was
+    /// carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) done: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) protect: bool,
+    /// Why it was kept when it was no longer wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) kept: Option<String>,
+}
+
+/// JSON keys must be text, so entries are stored as pairs.
+mod as_list {
+    use serde::{Deserializer, Serializer};
+
+    use super::{BTreeMap, Deserialize, Entry, Slot};
+
+    pub(super) fn serialize<S: Serializer>(
+        entries: &BTreeMap<Slot, Entry>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(entries)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<Slot, Entry>, D::Error> {
+        Ok(Vec::<(Slot, Entry)>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

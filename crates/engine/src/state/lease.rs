@@ -1,0 +1,174 @@
+//! The Lease that keeps two runs of one project apart.
+//!
+//! Clocks are never compared: a lease has expired when a waiter has itself seen it go unrenewed for its
+//! whole duration, and the holder stops writing before anybody can have seen that.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use lodestate_model::Key;
+use serde_json::{Value, json};
+use tokio::{task::AbortHandle, time::Instant};
+
+use super::{Applied, Place, document};
+use crate::{
+    Error, Result,
+    kube::{ApiError, Fence, Resource, Write, with_deadline},
+};
+
+const DEFAULT_SECONDS: u64 = 15;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A lease that this run holds and renews.
+pub(crate) struct Lease {
+    claim: Arc<Claim>,
+    renewal: AbortHandle,
+}
+
+struct Claim {
+    place: Arc<Place>,
+    resource: Resource,
+    key: Key,
+    holder: String,
+    duration: Duration,
+    fence: Fence,
+}
+
+impl Lease {
+    /// Takes the lease, waiting up to `patience` for its holder, whose name goes to `waiting`.
+    pub(crate) async fn acquire(
+        place: &Arc<Place>,
+        fence: &Fence,
+        patience: Duration,
+        waiting: impl Fn(&str),
+    ) -> Result<Self> {
+        let seconds = std::env::var("LODESTATE_LEASE_SECONDS").ok().and_then(|text| text.parse().ok());
+        let resource = Resource::builtin("coordination.k8s.io/v1", "Lease");
+        let claim = Arc::new(Claim {
+            key: resource.key(&place.cluster.id, &place.namespace, &document::name(place)),
+            resource,
+            place: place.clone(),
+            holder: format!("{} (process {}, run {})", Applied::now().by, std::process::id(), place.run),
+            duration: Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, 3600)),
+            fence: fence.clone(),
+        });
+        let held = claim.take(Instant::now() + patience, waiting).await?;
+        let renewal = tokio::spawn(claim.clone().renew(held)).abort_handle();
+        Ok(Self { claim, renewal })
+    }
+
+    /// Frees the lease. If that fails it expires by itself.
+    pub(crate) async fn release(self) {
+        self.renewal.abort();
+        let Claim { place, resource, key, fence, .. } = &*self.claim;
+        fence.open_until(None);
+        let free = async {
+            // A renewal that was under way may still land, so the version can change once.
+            for _ in 0..3 {
+                let Ok(Some(lease)) = self.claim.read().await else { return };
+                let version = json!({"resourceVersion": lease["metadata"]["resourceVersion"]});
+                if !self.claim.is_ours(&lease)
+                    || place
+                        .cluster
+                        .api
+                        .delete(resource, key, version, "Background", Write::Unfenced)
+                        .await
+                        .is_ok()
+                {
+                    return;
+                }
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(5), free).await;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.abort();
+    }
+}
+
+impl Claim {
+    async fn take(&self, give_up: Instant, waiting: impl Fn(&str)) -> Result<Value> {
+        let (mut current, mut since, mut told): (Option<Value>, _, _) = (None, Instant::now(), String::new());
+        loop {
+            let holder = current
+                .as_ref()
+                .and_then(|lease| lease["spec"]["holderIdentity"].as_str())
+                .unwrap_or_default();
+            let seconds = current.as_ref().and_then(|lease| lease["spec"]["leaseDurationSeconds"].as_u64());
+            if holder.is_empty()
+                || holder == self.holder
+                || since.elapsed().as_secs() >= seconds.unwrap_or(DEFAULT_SECONDS)
+            {
+                match self.write(current.as_ref()).await {
+                    Ok(lease) => return Ok(lease),
+                    Err(error) if error.is_not_found() && current.is_none() => {
+                        self.place.make_namespace().await?
+                    }
+                    Err(error) if error.is_conflict() || error.is_not_found() => {}
+                    Err(error) => return Err(self.place.denied(error)),
+                }
+            } else if Instant::now() >= give_up {
+                return Err(Error::new(format!(
+                    "the project is locked by {holder}, which is still running: try again when it is done"
+                )));
+            } else {
+                if told != holder {
+                    told = holder.to_owned();
+                    waiting(holder);
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+            let seen = self.read().await.map_err(|error| self.place.denied(error))?;
+            if seen != current {
+                (current, since) = (seen, Instant::now());
+            }
+        }
+    }
+
+    async fn renew(self: Arc<Self>, mut lease: Value) {
+        loop {
+            tokio::time::sleep(self.duration / 5).await;
+            let mut written =
+                with_deadline(Instant::now() + self.duration / 5, self.write(Some(&lease))).await;
+            if written.as_ref().is_err_and(|error| error.is_conflict() || error.is_not_found()) {
+                // Either the answer to a renewal was lost, or the lease was.
+                written = match self.read().await {
+                    Ok(Some(seen)) if self.is_ours(&seen) => self.write(Some(&seen)).await,
+                    Ok(_) => return self.fence.open_until(None),
+                    Err(error) => Err(error),
+                };
+            }
+            lease = written.unwrap_or(lease);
+        }
+    }
+
+    /// Claims the lease over its `current` version, and opens the fence for as long as that is safe.
+    async fn write(&self, current: Option<&Value>) -> Result<Value, ApiError> {
+        let began = Instant::now();
+        let known = |field: &str| current.map(|lease| &lease["metadata"][field]);
+        let body = json!({
+            "apiVersion": self.resource.api_version, "kind": "Lease",
+            // With the uid, a lease that was deleted is not made again by the update.
+            "metadata": {"name": self.key.name, "namespace": self.key.namespace, "resourceVersion": known("resourceVersion"), "uid": known("uid")},
+            "spec": {
+                "holderIdentity": self.holder,
+                "leaseDurationSeconds": self.duration.as_secs(),
+                "renewTime": format!("{:.6}", Timestamp::now()),
+            },
+        });
+        let lease = self.place.cluster.api.put(&self.resource, &self.key, &body, Write::Unfenced).await?;
+        self.fence.open_until(Some(began + self.duration.mul_f64(0.9)));
+        Ok(lease)
+    }
+
+    async fn read(&self) -> Result<Option<Value>, ApiError> {
+        self.place.cluster.api.get(&self.resource, &self.key).await
+    }
+
+    fn is_ours(&self, lease: &Value) -> bool {
+        lease["spec"]["holderIdentity"] == self.holder.as_str()
+    }
+}
