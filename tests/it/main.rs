@@ -5,6 +5,7 @@ mod cli;
 mod cli_secrets;
 mod examples;
 mod kit;
+mod library;
 
 use lodestate_testkit::{Cluster, Project};
 
