@@ -62,6 +62,7 @@ impl<'a> Secrets<'a> {
                     || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
                     || schema.is_some_and(|schema| is_marked(schema, schema, &path[3..], 0))
             }
+            ["args", arg, "default", ..] => root["args"][arg]["format"] == "password",
             // A bare value is a mistake here, and most likely the secret itself.
             ["secrets", _] | ["environments", _, "secrets", _] => true,
             _ => false,

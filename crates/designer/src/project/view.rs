@@ -1,5 +1,7 @@
 //! A snapshot as the page gets it. web/src/api/types.ts has the same shape.
 
+use std::path::Path;
+
 use lodestate_model::{
     Masker,
     project::{Description, Diagnostic, OutlineInstance},
@@ -18,15 +20,15 @@ pub(super) fn of(
     let shown = |file| snapshot.shown(file).map(Document::value).unwrap_or_default();
     let mut roots: Vec<_> = (0..snapshot.sources.len()).map(shown).collect();
     let instance = |instance: &OutlineInstance| {
-        let file = snapshot.file_of(instance).filter(|_| instance.parent.is_none());
-        let written = file.map(|file| &roots[file]["instances"][&instance.name]);
+        let written = snapshot.file_of(instance).map(|file| &roots[file]["instances"][&instance.key]);
         json!({"name": instance.name, "type": instance.type_id, "parent": instance.parent, "written": written})
     };
     let instances: Vec<_> = snapshot.outline.instances.iter().filter(|it| it.enabled).map(instance).collect();
     if let Some(main) = roots[0].as_object_mut() {
         main.remove("instances");
     }
-    let mut diagnostics = json!([&snapshot.diagnostics[..], findings].concat());
+    let mut diagnostics =
+        snapshot.diagnostics.iter().chain(findings).map(|it| json!(on_field(snapshot, it))).collect();
     masker.json(&mut diagnostics);
     json!({
         "revision": snapshot.revision,
@@ -40,6 +42,22 @@ pub(super) fn of(
         "wires": snapshot.outline.edges,
         "diagnostics": diagnostics,
     })
+}
+
+/// An error in a reference names only its line, and belongs on the field that is there.
+fn on_field(snapshot: &Snapshot, diagnostic: &Diagnostic) -> Diagnostic {
+    let field = || {
+        let (file, instance) = snapshot.locate_instance(diagnostic.instance.as_ref()?).ok()?;
+        let (source, at) = (&snapshot.sources[file], diagnostic.location.as_ref()?);
+        let here = Path::new(&at.file).file_name() == source.path.file_name();
+        let path = source.written.as_ref().ok().filter(|_| here)?.path_at(at.line, at.column)?;
+        Some(path.strip_prefix(&instance[..])?.iter().map(ToString::to_string).collect())
+    };
+    let mut located = diagnostic.clone();
+    if located.path.is_empty() {
+        located.path = field().unwrap_or_default();
+    }
+    located
 }
 
 /// Without its schema, which is large and is fetched when a form needs it.

@@ -53,6 +53,19 @@ impl Document {
         tree::reach(&mut self.value(), path).map(Value::take).unwrap_or_default()
     }
 
+    /// The path of the scalar at a line and a column in characters, both from 1.
+    pub(crate) fn path_at(&self, line: usize, column: usize) -> Option<Vec<Step>> {
+        let start = (1..line).fold(lines::after_mark(&self.text), |at, _| lines::next(&self.text, at));
+        let offset = start + self.text[start..].char_indices().nth(column.checked_sub(1)?)?.0;
+        let mut found = None;
+        self.root.each_scalar(&mut Vec::new(), &mut |path, node| {
+            if node.span.contains(&offset) {
+                found = Some(path.to_vec());
+            }
+        });
+        found
+    }
+
     /// Sets a value, creating the maps above it. An index just past a list's end appends.
     pub(crate) fn set(&self, path: &[Step], value: Value) -> Result<Self> {
         let wanted = self.with_value(path, value)?;

@@ -36,7 +36,7 @@ export interface Instance {
   name: string;
   type: string;
   parent: string | null;
-  /** What the file says under its name; null for the child of a composite. */
+  /** What its file says under its name. For the child of a composite, that is the composite's file. */
   written: Json;
 }
 

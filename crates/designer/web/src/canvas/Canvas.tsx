@@ -22,12 +22,18 @@ const FAR = 0.4;
 
 const miniColor = (node: CardNode) => colorOf(node.data.component);
 
+let waiting: ReturnType<typeof setTimeout> | undefined;
+
+/** A composite's panel waits for a second click, which it might otherwise cover. */
 function choose(_: unknown, { id, data }: CardNode) {
+  clearTimeout(waiting);
   if (data.gone || useView.getState().panel === "plan") useView.setState({ selected: id, panel: "plan" });
+  else if (data.childCount > 0) waiting = setTimeout(() => inspect(id), 250);
   else inspect(id);
 }
 
 function open(_: unknown, { id, data }: CardNode) {
+  clearTimeout(waiting);
   if (data.childCount > 0) openScope(id);
   else if (!data.gone) inspect(id);
 }
@@ -74,18 +80,19 @@ export function Canvas({ project }: { project: Project }) {
         onMoveStart={camera.onMoveStart}
         deleteKeyCode={DELETE_KEYS}
         connectOnClick={false}
+        elevateEdgesOnSelect={false}
         zoomOnDoubleClick={false}
         minZoom={0.05}
         maxZoom={1.6}
         forceColorMode={theme}
       >
         <Background gap={22} size={1.4} />
-        {nodes.length > 20 && (
+        {nodes.length > 20 && !far && (
           <MiniMap<CardNode> pannable zoomable nodeColor={miniColor} position="top-right" />
         )}
       </ReactFlow>
       <Breadcrumbs project={project.name} />
-      <Tools onFit={camera.fit} onTidy={() => editing.tidy().then(camera.fit)} />
+      <Tools onZoom={camera.zoom} onFit={camera.fit} onTidy={() => editing.tidy().then(camera.fit)} />
       {edges.length > 0 && <Legend />}
       {project.instances.length === 0 && <Empty project={project} />}
     </div>

@@ -1,17 +1,23 @@
 // What floats over the canvas.
 
-import { useReactFlow } from "@xyflow/react";
 import { ChevronRight, Maximize, Minus, Network, Plus, Workflow } from "lucide-react";
 import type { Project } from "../api/types";
 import { openScope, useView } from "../state/view";
 import { IconButton } from "../ui/IconButton";
 
-export function Tools({ onFit, onTidy }: { onFit: () => void; onTidy: () => void }) {
-  const flow = useReactFlow();
+export function Tools({
+  onZoom,
+  onFit,
+  onTidy,
+}: {
+  onZoom: (factor: number) => void;
+  onFit: () => void;
+  onTidy: () => void;
+}) {
   return (
     <div className="floating tools">
-      <IconButton icon={Minus} label="Zoom out" onClick={() => flow.zoomOut({ duration: 150 })} />
-      <IconButton icon={Plus} label="Zoom in" onClick={() => flow.zoomIn({ duration: 150 })} />
+      <IconButton icon={Minus} label="Zoom out" onClick={() => onZoom(1 / 1.3)} />
+      <IconButton icon={Plus} label="Zoom in" onClick={() => onZoom(1.3)} />
       <IconButton icon={Maximize} label="Fit to view" onClick={onFit} />
       <IconButton icon={Network} label="Lay out automatically" onClick={onTidy} />
     </div>

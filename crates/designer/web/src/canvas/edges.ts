@@ -44,7 +44,7 @@ export function edgesOf(cards: CardData[], wires: Wire[], selected: string | nul
       target: wire.to,
       targetHandle: input?.name ?? WHOLE,
       className: near ? `${wire.sort} near` : wire.sort,
-      style: tinted(output?.entity?.color ?? "#8790a5"),
+      style: tinted(output?.entity?.color),
       ariaLabel: `${wire.sort} from ${wire.from} to ${wire.to}`,
       selectable: removable,
       deletable: removable,

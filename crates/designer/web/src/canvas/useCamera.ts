@@ -1,9 +1,17 @@
-import { getViewportForBounds, useReactFlow } from "@xyflow/react";
+import { getViewportForBounds, type ReactFlowInstance, useReactFlow, type Viewport } from "@xyflow/react";
 import { useCallback, useEffect, useRef, useState } from "react";
 import { useView } from "../state/view";
 import { type CardNode, WIDTH } from "./cards";
 
 const MARGIN = 48;
+
+/** A smooth move waits a moment, so that the second click of a double click still finds its card. */
+function glide(flow: ReactFlowInstance<CardNode>, viewport: Viewport, smooth: boolean) {
+  if (smooth && !matchMedia("(prefers-reduced-motion)").matches) {
+    return setTimeout(() => flow.setViewport(viewport, { duration: 250, interpolate: "linear" }), 250);
+  }
+  void flow.setViewport(viewport);
+}
 
 /** Keeps the whole graph in view until the user takes over, and the selected card after that. */
 export function useCamera(nodes: CardNode[]) {
@@ -12,6 +20,8 @@ export function useCamera(nodes: CardNode[]) {
   const [size, setSize] = useState({ width: 0, height: 0 });
   const [steered, setSteered] = useState(false);
   const selected = useView((view) => view.selected);
+  const scope = nodes[0]?.id.split("/").slice(0, -1).join("/");
+  const framed = useRef<string>(undefined);
   const fit = useCallback(() => setSteered(false), []);
 
   useEffect(() => {
@@ -32,8 +42,11 @@ export function useCamera(nodes: CardNode[]) {
   useEffect(() => {
     if (steered || !size.width || !Number.isFinite(left)) return;
     const bounds = { x: left, y: top, width: right - left, height: bottom - top };
-    void flow.setViewport(getViewportForBounds(bounds, size.width, size.height, 0.05, 1, `${MARGIN}px`));
-  }, [flow, steered, size, left, top, right, bottom]);
+    const viewport = getViewportForBounds(bounds, size.width, size.height, 0.05, 1, `${MARGIN}px`);
+    const timer = glide(flow, viewport, framed.current === scope);
+    framed.current = scope;
+    return () => clearTimeout(timer);
+  }, [flow, steered, scope, size, left, top, right, bottom]);
 
   const present = nodes.some(({ id }) => id === selected);
   const steering = useRef(steered);
@@ -46,10 +59,15 @@ export function useCamera(nodes: CardNode[]) {
       Math.max(Math.min(0, room - MARGIN / 2 - start - length), MARGIN / 2 - start);
     const dx = nudge(x + node.position.x * zoom, WIDTH * zoom, size.width);
     const dy = nudge(y + node.position.y * zoom, (node.height ?? 0) * zoom, size.height);
-    if (dx || dy) void flow.setViewport({ x: x + dx, y: y + dy, zoom }, { duration: 200 });
+    const timer = dx || dy ? glide(flow, { x: x + dx, y: y + dy, zoom }, true) : undefined;
+    return () => clearTimeout(timer);
   }, [flow, selected, present, size]);
 
   /** Only a move that the user makes comes with an event. */
   const onMoveStart = useCallback((event: unknown) => event && setSteered(true), []);
-  return { frame, fit, onMoveStart };
+  const zoom = (factor: number) => {
+    setSteered(true);
+    void flow.zoomTo(flow.getZoom() * factor, { duration: 150 });
+  };
+  return { frame, fit, zoom, onMoveStart };
 }

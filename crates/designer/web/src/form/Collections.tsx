@@ -39,9 +39,10 @@ export function Group({
 }: Props & { properties: Record<string, Schema>; required: string[] }) {
   const { diagnostics } = useContext(FormContext);
   const [added, setAdded] = useState<string[]>([]);
+  const [wasEmpty] = useState(entries(value).length === 0);
   const known = Object.keys(properties);
   const usual = USUAL.filter((name) => known.includes(name));
-  const opening = known.length <= FEW ? known : usual.length >= 2 ? usual : known.slice(0, 4);
+  const opening = known.length <= FEW ? known : usual.length >= 2 ? usual : known.slice(0, wasEmpty ? 4 : 0);
   const faulty = diagnostics
     .filter((one) => isUnder(one, path))
     .flatMap((one) => one.path[path.length] ?? []);

@@ -25,7 +25,7 @@ export function Field({ label, path, schema, value, required, fresh }: FieldProp
   const problems = diagnostics.filter(
     (one) => isUnder(one, path) && (!delegates || one.path.length === path.length),
   );
-  const docs = shape.description?.split("\n\n")[0];
+  const docs = shape.description?.split(/\n\n| More info: /)[0];
   const name = (
     <>
       {label}

@@ -29,7 +29,7 @@ export function InputList({ project, instance, ports, diagnostics }: Props) {
     const wires = project.wires.filter(({ to, input }) => to === instance && input === port.name);
     const fitting = sources.filter(({ output }) => accepts(port, output));
     return (
-      <div key={port.name} className="input-port" style={tinted(port.entity?.color ?? "#8790a5")}>
+      <div key={port.name} className="input-port" style={tinted(port.entity?.color)}>
         <span title={`${port.entity?.id}\n${port.description}`}>
           {port.name}
           {port.required && <b className="required">*</b>}
