@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::{
     Error, Event, Events, Options, Provider, Result,
     connect::Connections,
+    helm::Charts,
     lockfile::LockFile,
     memo::Memo,
     owner::Owner,
@@ -43,6 +44,7 @@ pub(crate) struct Run {
     pub(crate) lock: LockFile,
     pub(crate) secrets: Secrets,
     pub(crate) connections: Connections,
+    pub(crate) charts: Charts,
     /// The answers to units' questions, by digest; none where the run may not reach that far.
     pub(crate) answers: Memo<String, Result<Option<Arc<Value>>>>,
     /// The clusters and providers whose credentials the project holds, by id.
@@ -67,6 +69,7 @@ impl Run {
             lock: LockFile::open(project, options.repin)?,
             secrets: Secrets::read(project, reach, session.masker()),
             connections: Connections::new(session.fence.clone()),
+            charts: Charts::default(),
             answers: Memo::default(),
             provided: Mutex::default(),
             state: OnceLock::new(),

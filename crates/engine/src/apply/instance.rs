@@ -71,8 +71,19 @@ impl Applying {
 impl Job {
     async fn converge(&mut self) -> Result<Arc<Evaluated>> {
         let applying = self.applying.clone();
+        let evaluated = self.first_evaluation().await?;
+        let hooks = applying.run_pre_hooks(self.index, &evaluated, &self.progress).await?;
+        let evaluated = self.converge_objects(evaluated).await?;
+        if let Some(due) = hooks {
+            self.active = true;
+            applying.run_post_hooks(due, &self.progress).await?;
+        }
+        Ok(evaluated)
+    }
+
+    async fn converge_objects(&mut self, mut evaluated: Arc<Evaluated>) -> Result<Arc<Evaluated>> {
+        let applying = self.applying.clone();
         let sandbox = applying.run.options.sandbox;
-        let mut evaluated = self.first_evaluation().await?;
         loop {
             let mut wrote = self.write(&evaluated, false).await?;
             if sandbox && !wrote && self.waits.is_empty() {
@@ -132,7 +143,8 @@ impl Job {
             applying.run.project.instances[self.index].dependencies.iter().all(as_planned);
         let Some(evaluated) = planned.result(self.index) else { return self.evaluate().await };
         // What this run has set going may have changed the objects of others that the instance looks at.
-        let may_have_changed = !applying.written.lock().is_empty() && self.refresh(evaluated, false).await?;
+        let may_have_changed = !applying.written.lock().is_empty()
+            && (self.refresh(evaluated, false).await? | applying.run.charts.look_again(self.index));
         if dependencies_as_planned && !may_have_changed {
             Ok(evaluated.clone())
         } else {

@@ -1,6 +1,7 @@
 //! Carrying out a plan.
 
 mod deferral;
+mod hooks;
 mod instance;
 mod object;
 mod remove;
@@ -117,7 +118,7 @@ impl Applying {
         }
         let (early, late): (Vec<_>, Vec<_>) =
             work.removals.iter().cloned().partition(|removal| remove::is_in_the_way(work, removal));
-        self.remove(early).await?;
+        self.remove(early, Vec::new()).await?;
         self.converge().await;
         self.prune(late).await?;
         let state = run.state()?;

@@ -149,7 +149,7 @@ impl Applying {
     }
 
     /// Writes the namespace and the definition that the object needs, whichever instance they belong to.
-    async fn prepare_ground(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+    pub(super) async fn prepare_ground(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
         let (work, key) = (&self.work, wanted.key());
         let due = |claim: Option<&crate::plan::Claim>| {
             claim.and_then(|claim| work.steps.get(&claim.wanted.slot)).filter(|step| step.action.is_some())

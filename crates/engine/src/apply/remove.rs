@@ -9,7 +9,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    Applying,
+    Applying, hooks,
     wait::{self, Progress},
     write,
 };
@@ -17,7 +17,7 @@ use crate::{
     Action, Error, Outcome, Result,
     kinds::{self, items},
     kube::{Resource, Write},
-    plan::{Removal, Work, patch::Rewrite, prune},
+    plan::{Removal, Work, hooks::Due, patch::Rewrite, prune},
     state::Slot,
 };
 
@@ -88,8 +88,10 @@ impl Applying {
                     .push(format!("{held} of the planned removals will wait for an apply that succeeds"));
             }
             removals.retain(may_go);
+            return self.remove(removals, Vec::new()).await;
         }
-        self.remove(removals).await
+        removals.retain(|removal| !hooks::goes_last(&self.work.farewells, removal));
+        self.remove(removals, self.work.farewells.clone()).await
     }
 
     /// Fails the instances that, with real values, no longer want an object that the plan let them have.
@@ -109,16 +111,25 @@ impl Applying {
     }
 
     /// After a wave has failed, nothing more is removed: what is stuck may need its controller.
-    pub(super) async fn remove(self: &Arc<Self>, mut removals: Vec<Removal>) -> Result<()> {
+    pub(super) async fn remove(
+        self: &Arc<Self>,
+        mut removals: Vec<Removal>,
+        mut farewells: Vec<Due>,
+    ) -> Result<()> {
         let survey = prune::survey(&self.run, &self.work.removals, self.work.wanted_keys())?;
         removals.sort_by_key(Removal::wave);
         let mut left: HashMap<String, usize> = HashMap::new();
         for removal in removals.iter().filter(|removal| removal.is_news()) {
             *left.entry(removal.instance().to_owned()).or_default() += 1;
         }
-        let mut blocker = None;
+        let (mut blocker, mut rest) = (None, &removals[..]);
         let waves: Vec<_> = removals.chunk_by(|one, other| one.wave() == other.wave()).collect();
-        for wave in waves {
+        // The empty wave at the end is for the hooks that come after the last removal.
+        for mut wave in waves.into_iter().chain([&[][..]]) {
+            if let Some(failed) = self.run_delete_hooks(&mut farewells, wave, rest).await {
+                (blocker, wave) = (Some(format!("`{failed}`")), &[]);
+            }
+            rest = &rest[wave.len()..];
             let mut tasks = Vec::new();
             for removal in wave {
                 tasks.push(self.remove_one(removal.clone(), &survey));
@@ -128,7 +139,7 @@ impl Applying {
                 match (result, left.get_mut(name).filter(|_| removal.is_news())) {
                     (Err(error), _) => {
                         self.finish(name, Outcome::failed(&error));
-                        blocker.get_or_insert_with(|| removal.slot.key.clone());
+                        blocker.get_or_insert_with(|| removal.slot.key.to_string());
                     }
                     (Ok(()), Some(left @ 2..)) => *left -= 1,
                     (Ok(()), Some(_)) => {
@@ -148,7 +159,7 @@ impl Applying {
         Ok(())
     }
 
-    fn finish_removal(&self, instance: &str) {
+    pub(super) fn finish_removal(&self, instance: &str) {
         let known = self.outcomes.lock().get(instance).cloned();
         let stays =
             !self.work.destroy && self.run.project.instances.iter().any(|other| other.name == instance);

@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use futures::future::BoxFuture;
 use lodestate_model::{
     Key, Question,
+    chart::Render,
     question::{Connect, Documents, Get, List, Listed, Versions},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Error, Result, documents,
+    Error, Result, documents, helm,
     kinds::text,
     kube::Selection,
     nodeless,
@@ -21,7 +22,7 @@ use crate::{
 /// The answer for the instance with this index; `None` if the run may not reach that far.
 pub(super) fn answer<'a>(
     run: &'a Arc<Run>,
-    _index: usize,
+    index: usize,
     topic: &'a str,
     question: &'a Value,
 ) -> BoxFuture<'a, Result<Option<Arc<Value>>>> {
@@ -37,6 +38,7 @@ pub(super) fn answer<'a>(
             Documents::TOPIC => {
                 documents::load(run, Documents::deserialize(question)?).await?.map_or(Ok(None), known)?
             }
+            Render::TOPIC => return helm::answer(run, index, question).await,
             provider => {
                 let offline = run.reach != Reach::Clusters || run.options.sandbox;
                 Some(run.provider(provider)?.answer(question, offline).await?)

@@ -5,7 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use lodestate_model::{
-    Context, Evaluation, Fact, Identity, Masker, Mode, Observer, Question, later, names,
+    Context, Evaluation, Fact, Identity, Masker, Mode, Observer, Question,
+    chart::Render,
+    later, names,
     project::{Call, Diagnostics, Scope},
     question::{Defined, Get},
 };
@@ -13,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Evaluated, Pass, answer::answer, wanted};
-use crate::{Error, Result, kinds, state::Outputs};
+use crate::{Error, Result, helm, kinds, plan::hooks, state::Outputs};
 
 /// A unit that still has questions after this many calls asks a new one every time.
 const MOST_CALLS: usize = 200;
@@ -37,7 +39,7 @@ impl Pass {
         }
         let (call, identity) = (self.call(index)?, run.identity(index));
         let mut view = View { pass: self, answers: HashMap::new() };
-        let mut observed = Vec::new();
+        let (mut observed, mut renders) = (Vec::new(), Vec::new());
         for _ in 0..MOST_CALLS {
             let (outputs, mut evaluation) = {
                 let mut cx = Context::new(&identity, &run.project.registry, &view);
@@ -45,6 +47,7 @@ impl Pass {
             };
             if evaluation.questions.is_empty() {
                 self.share(index, &mut evaluation);
+                hooks::remember(&identity, renders, &mut evaluation);
                 let outputs =
                     outputs.map_err(|error| Diagnostics(vec![run.project.locate(index, &error)]))?;
                 return self
@@ -56,6 +59,8 @@ impl Pass {
                 if *topic == Get::TOPIC {
                     let Get { target, object } = Get::deserialize(question)?;
                     observed.push((target, object));
+                } else if *topic == Render::TOPIC {
+                    renders.push(helm::stored_name(run, index, &Render::deserialize(question)?));
                 }
                 fetches.push(self.fetch(index, topic, question));
             }
@@ -74,9 +79,12 @@ impl Pass {
         question: &Value,
     ) -> Result<Option<(String, Arc<Value>)>> {
         let (id, fetch) = (question_id(topic, question), answer(&self.run, index, topic, question));
-        // Live objects have a cache of their own, which an apply keeps current.
-        let fetched =
-            if topic == Get::TOPIC { fetch.await } else { self.run.answers.get(id.clone(), fetch).await };
+        // Live objects and charts have caches of their own, which an apply keeps current.
+        let fetched = if [Get::TOPIC, Render::TOPIC].contains(&topic) {
+            fetch.await
+        } else {
+            self.run.answers.get(id.clone(), fetch).await
+        };
         Ok(fetched?.map(|fetched| (id, fetched)))
     }
 

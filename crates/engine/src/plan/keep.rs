@@ -23,7 +23,7 @@ const FURNITURE: &[(&str, &str)] = &[
     ("ConfigMap", "openshift-service-ca.crt"),
 ];
 
-pub(super) fn has_keep_policy(live: &Value) -> bool {
+pub(crate) fn has_keep_policy(live: &Value) -> bool {
     text(&live["metadata"]["annotations"]["helm.sh/resource-policy"]).trim().eq_ignore_ascii_case("keep")
 }
 

@@ -4,8 +4,9 @@ pub(crate) mod adoption;
 mod claims;
 pub(crate) mod diff;
 mod external;
+pub(crate) mod hooks;
 mod immutable;
-mod keep;
+pub(crate) mod keep;
 pub(crate) mod owned;
 pub(crate) mod patch;
 pub(crate) mod present;
@@ -49,6 +50,10 @@ pub(crate) struct Work {
     pub(crate) claims: Arc<Claims>,
     pub(crate) steps: IndexMap<Slot, Arc<Step>>,
     pub(crate) removals: Vec<Removal>,
+    /// The releases whose install or upgrade is due.
+    hooks: Vec<hooks::Due>,
+    /// The releases whose delete hooks are due.
+    pub(crate) farewells: Vec<hooks::Due>,
     /// Whether state must be written even if no object is.
     pub(crate) outdated: bool,
     /// The names of the project's instances.
@@ -75,6 +80,8 @@ impl Work {
             claims: Arc::new(claims),
             steps: IndexMap::new(),
             removals: Vec::new(),
+            hooks: Vec::new(),
+            farewells: Vec::new(),
             outdated: false,
             run,
             destroy,
@@ -199,9 +206,16 @@ impl Work {
     }
 
     async fn decide_unwanted(&mut self, refusals: &mut Vec<String>) -> Result<()> {
+        let mut hooked = HashSet::new();
+        for (_, evaluated) in self.pass.results() {
+            hooked.extend(hooks::lasting(&self.run, evaluated)?);
+        }
         let unwanted = {
             let inventory = self.run.state()?.inventory.lock();
-            let all = inventory.entries.iter().filter(|(slot, _)| !self.claims.slots.contains_key(*slot));
+            let all = inventory
+                .entries
+                .iter()
+                .filter(|(slot, _)| !self.claims.slots.contains_key(*slot) && !hooked.contains(*slot));
             all.filter(|(_, entry)| entry.instances.iter().all(|name| self.covers(name)))
                 .map(|(slot, entry)| (slot.clone(), entry.clone()))
                 .collect()
@@ -212,7 +226,7 @@ impl Work {
             let (is_container, depth, rank) = removal.wave();
             (is_container, depth, removal.instance().to_owned(), rank)
         });
-        Ok(())
+        self.decide_farewells()
     }
 
     /// The changes to show, among them those to state alone. Also finds out whether state is outdated.
@@ -261,7 +275,9 @@ impl Work {
     }
 
     fn into_plan(mut self, mut warnings: Vec<String>, mut refusals: Vec<String>) -> Result<Plan> {
-        let (run, changes) = (self.run.clone(), self.changes()?);
+        let (run, mut changes) = (self.run.clone(), self.changes()?);
+        self.show_hooks(&mut changes);
+        self.outdated |= !(self.hooks.is_empty() && self.farewells.is_empty());
         for (index, result) in self.pass.results().filter(|(index, _)| self.selected[*index]) {
             warnings.extend(result.warnings.iter().map(|warning| format!("{}: {warning}", run.name(index))));
         }
@@ -312,6 +328,7 @@ pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
     let mut work = Work::new(pass, claims, false)?;
     let (mut warnings, mut refusals) = (Vec::new(), Vec::new());
     work.decide_wanted().await?;
+    work.decide_hooks(&mut refusals).await?;
     match visits.iter().position(|visit| matches!(visit, Visit::Failed(_))) {
         Some(broken) => warnings
             .push(format!("nothing is pruned, because it is not known what `{}` wants", run.name(broken))),

@@ -34,6 +34,9 @@ pub(crate) fn assess(live: &Value, wanted: &Value) -> Readiness {
         ("apps", "DaemonSet") => workloads::daemon_set(live),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => workloads::replica_set(live),
         ("batch", "Job") => workloads::job(live),
+        ("", "Pod") if wanted["metadata"]["annotations"]["helm.sh/hook"].is_string() => {
+            workloads::hook_pod(live)
+        }
         ("", "Pod") => workloads::pod(live),
         ("", "Service") => service(live),
         ("", "Secret") => secret(live),

@@ -97,3 +97,11 @@ pub(super) fn pod(live: &Value) -> Readiness {
         _ => affirmed(live, "Ready"),
     }
 }
+
+/// A hook is done when it has ended, not when it serves.
+pub(super) fn hook_pod(live: &Value) -> Readiness {
+    match pod(live) {
+        Ready if live["status"]["phase"] != "Succeeded" => Waiting("it has not finished".into()),
+        verdict => verdict,
+    }
+}

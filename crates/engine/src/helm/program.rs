@@ -1,0 +1,97 @@
+//! Running `helm`.
+
+use std::{num::NonZero, path::PathBuf, process::Stdio, time::Duration};
+
+use lodestate_sandbox::Progress;
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    sync::{OnceCell, Semaphore, SemaphorePermit},
+};
+
+use crate::{Error, Result};
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// The `helm` of a run: found when it is first needed, and run as often at a time as there are processors.
+pub(super) struct Program {
+    path: OnceCell<Result<PathBuf>>,
+    version_3: OnceCell<Result<bool>>,
+    slots: Semaphore,
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        let slots = std::thread::available_parallelism().map_or(2, NonZero::get).clamp(2, 8);
+        Self { path: OnceCell::new(), version_3: OnceCell::new(), slots: Semaphore::new(slots) }
+    }
+}
+
+/// A [`Program`], and whom to tell if it has to be downloaded.
+pub(super) struct Helm<'a> {
+    program: &'a Program,
+    progress: Progress,
+}
+
+impl<'a> Helm<'a> {
+    pub(super) fn new(program: &'a Program, progress: Progress) -> Self {
+        Self { program, progress }
+    }
+
+    /// Waits for a turn. Hold it while preparing a command too: that takes files and sockets.
+    pub(super) async fn turn(&self) -> Result<SemaphorePermit<'a>> {
+        self.program.slots.acquire().await.map_err(Error::new)
+    }
+
+    /// A command that has the user's repositories and credentials, but none of their cluster settings.
+    pub(super) async fn command(&self) -> Result<Command> {
+        let find = || async { lodestate_sandbox::helm(&self.progress).await.map_err(Error::new) };
+        let mut command = Command::new(self.program.path.get_or_init(find).await.clone()?);
+        for (name, _) in std::env::vars_os() {
+            if name.to_str().is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_DEBUG") {
+                command.env_remove(name);
+            }
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        Ok(command)
+    }
+
+    /// Helm 3 asks the cluster for its capabilities only under a flag that Helm 4 refuses.
+    pub(super) async fn is_version_3(&self) -> Result<bool> {
+        let ask = || async {
+            Ok(run(self.command().await?.args(["version", "--short"]), "").await?.starts_with("v3."))
+        };
+        self.program.version_3.get_or_init(ask).await.clone()
+    }
+}
+
+/// Runs a command with `input` on its standard input. Gives its output, or fails with its complaint.
+pub(super) async fn run(command: &mut Command, input: &str) -> Result<String> {
+    let failed = |error| Error::new(format!("cannot run helm: {error}"));
+    let mut child = command.spawn().map_err(failed)?;
+    let stdin = child.stdin.take();
+    let feed = async move {
+        if let Some(mut stdin) = stdin {
+            // A helm that fails early closes the pipe, and its own message says more.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+    };
+    let both = tokio::time::timeout(PATIENCE, futures::future::join(feed, child.wait_with_output())).await;
+    let ((), output) =
+        both.map_err(|_| Error::new(format!("helm did not finish within {} s", PATIENCE.as_secs())))?;
+    let output = output.map_err(failed)?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    match complaint(&String::from_utf8_lossy(&output.stderr)) {
+        complaint if complaint.is_empty() => Err(Error::new(format!("helm ended with {}", output.status))),
+        complaint => Err(Error::new(complaint)),
+    }
+}
+
+/// Helm's error, without the warnings before it and the advice on Helm's flags after it.
+fn complaint(stderr: &str) -> String {
+    let start = stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || stderr[..*at].ends_with('\n'));
+    let error = start.map_or(stderr, |(at, word)| &stderr[at + word.len()..]);
+    error.replace("Use --debug flag to render out invalid YAML", "").trim().to_owned()
+}

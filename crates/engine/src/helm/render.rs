@@ -1,0 +1,95 @@
+//! Deciding whether a chart is rendered at all, as what, and what it keeps from before.
+
+use std::sync::Arc;
+
+use futures::future::{try_join, try_join_all};
+use lodestate_model::chart::{Manifest, Release};
+use serde_json::Value;
+
+use super::{
+    chance,
+    record::Record,
+    takeover,
+    template::{Revision, Template},
+};
+use crate::{Result, kinds::text, kube::Cluster};
+
+/// What is known of a release before it is rendered.
+pub(super) struct Past {
+    /// The revision that was last applied in full.
+    pub applied: Option<Revision>,
+    /// Its latest render, from state or from earlier in this run.
+    pub latest: Option<Arc<Record>>,
+}
+
+/// Renders a chart whose latest render, if there is one, may no longer hold.
+pub(super) async fn renew(
+    template: &Template<'_>,
+    cluster: Option<&Cluster>,
+    past: &Past,
+) -> Result<Arc<Record>> {
+    let Template { question, files, capabilities, .. } = template;
+    let latest = past.latest.as_ref();
+    if let Some(latest) = latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest)) {
+        // Only the cluster has changed. Rendered as it was last time, the chart shows whether that matters.
+        let (fresh, lookups) = template.render(latest.revision).await?;
+        let same = fresh.manifests == latest.release.manifests
+            || chance::explains(&fresh, &template.render(latest.revision).await?.0, &latest.release);
+        if same {
+            let rendered = (latest.release.clone(), lookups);
+            return Ok(Arc::new(Record::new(question, files, capabilities, latest.revision, rendered)));
+        }
+    }
+
+    let helms = match (past.applied, cluster) {
+        (None, Some(cluster)) if question.installed => takeover::helms_revision(cluster, question).await?,
+        _ => None,
+    };
+    // Keeping Helm's revision keeps the pods whose templates show it.
+    let upgrade = past.applied.map(|applied| applied.number + 1).or(helms);
+    let mut revision = upgrade.map_or(Revision::INSTALL, |number| Revision { number, upgrade: true });
+    let (mut release, lookups) = loop {
+        if revision == Revision::INSTALL && latest.is_none() {
+            break template.render(revision).await?;
+        }
+        let ((mut fresh, lookups), (twin, _)) =
+            try_join(template.render(revision), template.render(revision)).await?;
+        let taking_over = helms.is_some() && revision.upgrade;
+        let mut reads = Vec::new();
+        for manifest in &fresh.manifests {
+            reads.push(live(cluster, manifest, &question.namespace));
+        }
+        let live = try_join_all(reads).await?;
+        if taking_over && !live.iter().flatten().any(|live| takeover::is_helms(live, question)) {
+            revision = Revision::INSTALL;
+            continue;
+        }
+        let current = current(&fresh, live, latest.map(|latest| &latest.release));
+        chance::settle(&mut fresh, &twin, &current);
+        fresh.warnings.extend(taking_over.then(|| takeover::advice(question)));
+        break (fresh, lookups);
+    };
+    chance::mask_notes(&mut release);
+    Ok(Arc::new(Record::new(question, files, capabilities, revision, (release, lookups))))
+}
+
+async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -> Result<Option<Value>> {
+    let (Some(cluster), false) = (cluster, manifest.is_from_crds()) else { return Ok(None) };
+    let (body, discovery) = (&manifest.body, cluster.discovery());
+    let Some(resource) = discovery.exact(text(&body["apiVersion"]), text(&body["kind"])) else {
+        return Ok(None);
+    };
+    let metadata = &body["metadata"];
+    let key = resource.key(
+        &cluster.id,
+        metadata["namespace"].as_str().unwrap_or(namespace),
+        text(&metadata["name"]),
+    );
+    Ok(cluster.live(resource, &key).await?)
+}
+
+/// Each object as it is in the cluster, or else as it was last rendered.
+fn current(fresh: &Release, live: Vec<Option<Value>>, latest: Option<&Release>) -> Vec<Option<Value>> {
+    let rendered = |manifest| chance::counterpart(latest?, manifest).cloned();
+    fresh.manifests.iter().zip(live).map(|(manifest, live)| live.or_else(|| rendered(manifest))).collect()
+}
