@@ -71,7 +71,7 @@ impl Template<'_> {
         let Render { release, namespace, values, skip_crds, .. } = self.question;
         let mut command = self.helm.command().await?;
         command.current_dir(scratch.path()).env("KUBECONFIG", "kubeconfig").env("KUBECACHEDIR", "cache");
-        command.env("HELM_PLUGINS", "plugins").env("HELM_DRIVER", "memory");
+        command.env("HELM_PLUGINS", "plugins").env_remove("HELM_DRIVER");
         // To render an upgrade, Helm does not ask who owns the objects. The first template says which it is.
         command.args(["template", "--is-upgrade", "--skip-tests", "--values=-", "--namespace", namespace]);
         if !skip_crds && self.files.iter().any(|(name, _)| name.starts_with("charts/")) {
