@@ -21,6 +21,9 @@ pub(crate) enum Exit {
     /// The cause has been shown.
     Failed,
     ChangesPending,
+    Unhealthy,
+    /// The code of a command that the user ran.
+    Passed(u8),
 }
 
 impl Exit {
@@ -39,6 +42,8 @@ impl Exit {
             Self::Done => 0,
             Self::Failed => 1,
             Self::ChangesPending => 2,
+            Self::Unhealthy => 3,
+            Self::Passed(code) => code,
         }
     }
 }

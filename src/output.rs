@@ -83,9 +83,18 @@ impl Output {
         }
     }
 
-    pub(crate) fn json(&self, mut value: Value) {
-        self.masker().json(&mut value);
-        self.stdout(&escape(&format!("{value:#}\n"), |code| format!("\\u{code:04x}")));
+    pub(crate) fn json(&self, value: Value) {
+        self.encode(value, |value| format!("{value:#}\n"));
+    }
+
+    /// Prints one item of a stream.
+    pub(crate) fn json_line(&self, value: Value) {
+        self.encode(value, |value| format!("{value}\n"));
+    }
+
+    /// Whether there is no point in printing more.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.stdout_error.lock().is_some()
     }
 
     /// Tells the user something, on stderr.
@@ -141,6 +150,11 @@ impl Output {
             }
             _ => Ok(()),
         }
+    }
+
+    fn encode(&self, mut value: Value, format: fn(&Value) -> String) {
+        self.masker().json(&mut value);
+        self.stdout(&escape(&format(&value), |code| format!("\\u{code:04x}")));
     }
 
     fn masker(&self) -> Masker {

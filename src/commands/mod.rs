@@ -54,6 +54,7 @@ mod destroy;
 mod forget;
 mod graph;
 mod init;
+mod logs;
 mod output;
 mod plan;
 mod reference;
@@ -62,6 +63,8 @@ mod sandbox;
 mod schema;
 mod secret;
 mod state;
+mod status;
+mod terminal;
 mod ui;
 mod validate;
 
@@ -73,6 +76,9 @@ commands! {
     plan::Plan,
     apply::Apply,
     destroy::Destroy,
+    status::Status,
+    logs::Logs,
+    terminal::Terminal,
     output::Output,
     graph::Graph,
     components::Components,

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 /// Composites bring their own schemas, which may refer to themselves.
 const DEEPEST: usize = 12;
+const NATIVE: &str = "io.k8s.";
 
 /// One arg, or one field of one.
 pub(crate) struct Row {
@@ -32,7 +33,14 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn fields(&mut self, schema: &'a Value, prefix: &str, depth: usize) {
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let (native, own): (Vec<_>, Vec<_>) =
+            entries(&schema["properties"]).partition(|(_, field)| field["x-native"] == true);
+        if !native.is_empty() {
+            let names: Vec<_> = native.iter().map(|(name, _)| format!("`{name}`")).collect();
+            let (path, shape) = (format!("{prefix}…"), "as in Kubernetes".to_owned());
+            self.rows.push(Row { path, shape, description: names.join(", ") });
+        }
+        for (name, field) in own {
             let (path, row) = (format!("{prefix}{name}"), self.rows.len());
             let described = [field, self.definition(field).map_or(field, |(_, definition)| definition)];
             let description = described.iter().find_map(|it| it["description"].as_str()).unwrap_or_default();
@@ -46,16 +54,6 @@ impl<'a> Reader<'a> {
             }
             self.rows[row].shape = shape;
         }
-        for part in list(&schema["allOf"]).iter().filter(|_| depth < DEEPEST) {
-            match self.definition(part) {
-                Some((name, _)) if name.starts_with("io.k8s.") => self.rows.push(Row {
-                    path: format!("{prefix}…"),
-                    shape: native(name),
-                    description: "Its fields are accepted here too.".to_owned(),
-                }),
-                found => self.fields(found.map_or(part, |(_, it)| it), prefix, depth + 1),
-            }
-        }
     }
 
     /// Names a type, and lists its fields the first time that it appears.
@@ -67,8 +65,8 @@ impl<'a> Reader<'a> {
             return entity.id;
         }
         if let Some((name, definition)) = self.definition(schema) {
-            if name.starts_with("io.k8s.") {
-                return native(name);
+            if name.starts_with(NATIVE) {
+                return format!("Kubernetes {}", name.rsplit('.').next().unwrap_or_default());
             }
             if let Some(first) = self.listed.get(name) {
                 return format!("object like {first}");
@@ -88,7 +86,9 @@ impl<'a> Reader<'a> {
             let types = list(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
             shapes.extend(types.map(|name| self.of_type(name, schema, path, depth)));
         }
-        shapes.retain(|shape| shape != "null");
+        if shapes.len() > 1 {
+            shapes.retain(|shape| shape != "null");
+        }
         shapes.dedup();
         if shapes.is_empty() { "any".to_owned() } else { shapes.join(" or ") }
     }
@@ -114,8 +114,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn native(definition: &str) -> String {
-    format!("Kubernetes {}", definition.rsplit('.').next().unwrap_or_default())
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
 }
 
 fn list(value: &Value) -> &[Value] {

@@ -5,4 +5,5 @@ pub(crate) mod component;
 mod field;
 pub(crate) mod plan;
 pub(crate) mod progress;
+pub(crate) mod status;
 pub(crate) mod summary;

@@ -6,6 +6,8 @@ mod cli_secrets;
 mod examples;
 mod kit;
 mod library;
+mod operations;
+mod quickstart;
 
 use lodestate_testkit::{Cluster, Project};
 

@@ -13,4 +13,4 @@ pub(crate) use api::{Api, Fence, Selection, Write, with_deadline};
 pub(crate) use cluster::Cluster;
 pub(crate) use discovery::Resource;
 pub(crate) use error::ApiError;
-pub(crate) use feed::Follow;
+pub(crate) use feed::{Feed, Follow, View};

@@ -1,0 +1,171 @@
+//! The health of one object, by the rules and the diagnosis that an apply uses.
+
+use std::{sync::Arc, time::Duration};
+
+use lodestate_model::{Expiry, Key, Mode, Object};
+use serde_json::Value;
+use tokio::{sync::watch, time::Instant};
+
+use super::{Health, NO_NODE, ObjectStatus, Replicas, workload::Workload};
+use crate::{
+    Result, kinds,
+    kube::{Cluster, Feed, Resource, View},
+    ready::{self, Readiness},
+    run::Run,
+    state::Entry,
+};
+
+/// Events and logs change without the object changing, so a verdict with a cause lasts no longer.
+pub(super) const RECHECK: Duration = Duration::from_secs(5);
+
+/// An object of the inventory, and the watches that tell about it.
+pub(super) struct Subject {
+    key: Key,
+    pub(super) entry: Entry,
+    /// None if its cluster does not serve its kind.
+    watches: Result<Option<Watches>>,
+    /// The last verdict, the resource versions that it rests on, and its time.
+    last: Option<(Verdict, Vec<Value>, Instant)>,
+}
+
+struct Watches {
+    cluster: Arc<Cluster>,
+    resource: Resource,
+    feed: Arc<Feed>,
+    workload: Option<Workload>,
+}
+
+type Verdict = (Health, Option<String>);
+
+impl Subject {
+    /// `None` for an object that is not in a cluster, or no longer wanted.
+    pub(super) async fn follow(run: &Run, key: Key, entry: Entry) -> Option<Self> {
+        let elsewhere = run.provided.lock().get(&key.target).is_some_and(|target| !target.is_cluster());
+        if elsewhere || key.group == Object::DNS_GROUP || entry.kept.is_some() {
+            return None;
+        }
+        let watch = async {
+            let cluster = super::cluster_of(run, &key)?;
+            // An apply may have defined the kind since this connection was made.
+            cluster.discover(&entry.api_version, &key.kind, Duration::from_millis(50)).await?;
+            let Some(resource) = cluster.discovery().nearest(&key, &entry.api_version)? else {
+                return Ok(None);
+            };
+            let (feed, workload) = tokio::join!(
+                cluster.feed_of(&resource, &key, entry.mode != Mode::Patch),
+                Workload::follow(&cluster, &key)
+            );
+            Ok(Some(Watches { cluster, resource, feed, workload }))
+        };
+        Some(Self { watches: watch.await, key, entry, last: None })
+    }
+
+    pub(super) fn views(&self) -> impl Iterator<Item = &watch::Receiver<View>> {
+        let watches = self.watches.iter().flatten();
+        watches.flat_map(|it| it.workload.iter().map(|workload| &workload.feed.view).chain([&it.feed.view]))
+    }
+
+    fn live(&self) -> Option<Arc<Value>> {
+        let view = self.watches.as_ref().ok()?.as_ref()?.feed.view.borrow();
+        view.objects.get(&(self.key.namespace.clone(), self.key.name.clone())).cloned()
+    }
+
+    /// When it runs out, if it is a certificate that a controller should be renewing.
+    pub(super) fn expiry(&self) -> Option<Expiry> {
+        let live = self.live().filter(|_| self.key.is("cert-manager.io", "Certificate"))?;
+        Some(Expiry {
+            what: self.key.to_string(),
+            at: kinds::text(&live["status"]["notAfter"]).parse().ok()?,
+        })
+    }
+
+    /// `None` if there is nothing to say: for a Secret that the user may not read, or finished work that is gone.
+    pub(super) async fn status(&mut self, run: &Run) -> Option<ObjectStatus> {
+        let live = self.live();
+        let (mut pods, replicas) = (Vec::new(), live.as_deref().and_then(replicas));
+        let (health, reason) = match &self.watches {
+            Err(error) => (Health::Unknown, Some(error.to_string())),
+            Ok(None) => (Health::Missing, Some("the cluster does not serve its kind".to_owned())),
+            Ok(Some(watches)) => {
+                let unread = {
+                    Some(watches.feed.view.borrow())
+                        .filter(|view| !view.synced)
+                        .and_then(|view| view.error.clone())
+                };
+                let members = watches
+                    .workload
+                    .iter()
+                    .flat_map(|workload| workload.pods().into_iter().map(move |pod| (workload, pod)));
+                let members: Vec<_> = members.collect();
+                pods = members.iter().map(|(workload, pod)| workload.describe(pod)).collect();
+                let evidence = live.iter().chain(members.iter().map(|(_, pod)| pod));
+                let versions: Vec<_> = evidence.map(|it| it["metadata"]["resourceVersion"].clone()).collect();
+                match (unread, &self.last) {
+                    (Some(error), _) if error.is_forbidden() && kinds::is_secret(&self.key) => return None,
+                    (Some(error), _) if !error.is_forbidden() => (Health::Unknown, Some(error.to_string())),
+                    (_, Some((verdict, seen, time))) if *seen == versions && time.elapsed() < RECHECK => {
+                        verdict.clone()
+                    }
+                    _ if live.is_none() && self.entry.done.is_some() => return None,
+                    _ => {
+                        let restarted = pods.iter().any(|pod| pod.restarts > 0);
+                        let verdict = self.judge(run, watches, live, restarted).await;
+                        self.last = Some((verdict.clone(), versions, Instant::now()));
+                        verdict
+                    }
+                }
+            }
+        };
+        let reason = reason.map(|reason| run.mask(&reason));
+        Some(ObjectStatus { object: run.mask(&self.key.to_string()), health, reason, replicas, pods })
+    }
+
+    async fn judge(
+        &self,
+        run: &Run,
+        watches: &Watches,
+        live: Option<Arc<Value>>,
+        restarted: bool,
+    ) -> Verdict {
+        let api = &watches.cluster.api;
+        // A watch goes by labels, and so misses an object that has lost them.
+        let live = match live {
+            Some(live) => live,
+            None => match api.get(&watches.resource, &self.key).await {
+                Ok(Some(live)) => Arc::new(live),
+                Ok(None) => return (Health::Missing, Some("it does not exist".to_owned())),
+                Err(error) => return (Health::Unknown, Some(error.to_string())),
+            },
+        };
+        // What others added to a patched object is its owner's concern.
+        let ours = if self.entry.mode == Mode::Patch { &Value::Null } else { &live };
+        let (health, reason) = match ready::assess(&live, ours) {
+            Readiness::Ready if !restarted => return (Health::Healthy, None),
+            Readiness::Ready => (Health::Healthy, None),
+            Readiness::Waiting(_) if run.options.sandbox => {
+                return (Health::Progressing, Some(NO_NODE.to_owned()));
+            }
+            Readiness::Waiting(reason) => (Health::Progressing, Some(reason)),
+            Readiness::Stuck(reason) | Readiness::Failed(reason) => (Health::Degraded, Some(reason)),
+        };
+        match ready::diagnose(api, &live).await {
+            Some(trouble) if trouble.lasting || trouble.crash => {
+                (Health::Degraded, Some(trouble.to_string()))
+            }
+            Some(trouble) if health == Health::Progressing => (health, Some(trouble.to_string())),
+            _ => (health, reason),
+        }
+    }
+}
+
+fn replicas(live: &Value) -> Option<Replicas> {
+    let (status, number) = (&live["status"], |value: &Value| value.as_u64().unwrap_or_default());
+    let (ready, wanted) = match (kinds::text(&live["apiVersion"]), kinds::text(&live["kind"])) {
+        ("apps/v1", "DaemonSet") => (&status["numberReady"], &status["desiredNumberScheduled"]),
+        ("apps/v1", "Deployment" | "StatefulSet" | "ReplicaSet") => {
+            (&status["readyReplicas"], &live["spec"]["replicas"])
+        }
+        _ => return None,
+    };
+    Some(Replicas { ready: number(ready), wanted: number(wanted) })
+}

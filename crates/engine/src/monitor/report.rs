@@ -1,0 +1,109 @@
+//! How a project is doing, as `status` and the designer show it. All of it is masked.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// The health of what a project has applied, at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Status {
+    /// The project's name, followed by `.` and the environment if there is one.
+    pub project: String,
+    /// That of its worst instance.
+    pub health: Health,
+    /// Who last changed it, as `user@host`; none if it was never applied.
+    pub applied_by: Option<String>,
+    /// When that was.
+    pub applied_at: Option<Timestamp>,
+    /// The instances in state and those of the project, in dependency order.
+    pub instances: Vec<InstanceStatus>,
+    /// What else the user should know: what runs out soon, or why this may be out of date.
+    pub warnings: Vec<String>,
+}
+
+/// How well something is doing, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Health {
+    /// It is ready.
+    Healthy,
+    /// It is not ready, and nothing is known to be wrong.
+    Progressing,
+    /// It cannot be read.
+    Unknown,
+    /// Something is known to be wrong.
+    Degraded,
+    /// It is not there.
+    Missing,
+}
+
+/// The health of one instance.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct InstanceStatus {
+    /// Its name.
+    pub name: String,
+    /// Its type id.
+    pub component: String,
+    /// That of its worst object.
+    pub health: Health,
+    /// Why it is not healthy, on one line.
+    pub reason: Option<String>,
+    /// The pods of all its workloads; none if it has no workload that keeps pods running.
+    pub replicas: Option<Replicas>,
+    /// Where it can be reached.
+    pub urls: Vec<String>,
+    /// Its objects in clusters, worst first.
+    pub objects: Vec<ObjectStatus>,
+}
+
+/// The health of one object.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ObjectStatus {
+    /// The object, as `Kind namespace/name`.
+    pub object: String,
+    /// How it is doing.
+    pub health: Health,
+    /// Why it is not healthy; further lines may hold a container's last log lines.
+    pub reason: Option<String>,
+    /// For a workload that keeps pods running, how many.
+    pub replicas: Option<Replicas>,
+    /// For a workload, its pods.
+    pub pods: Vec<Pod>,
+}
+
+/// How many pods are ready, of how many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Replicas {
+    /// Those that are ready.
+    pub ready: u64,
+    /// Those that are wanted.
+    pub wanted: u64,
+}
+
+/// A pod of one of the project's workloads.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Pod {
+    /// Its name.
+    pub name: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// The name of its workload.
+    pub workload: String,
+    /// One word as kubectl shows it, such as `Running`, `Terminating` or `CrashLoopBackOff`.
+    pub state: String,
+    /// Whether it passes its readiness checks.
+    pub ready: bool,
+    /// How often its containers were restarted.
+    pub restarts: u64,
+    /// The containers that run now, the default one first.
+    pub containers: Vec<String>,
+}

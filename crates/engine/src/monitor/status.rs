@@ -1,0 +1,220 @@
+//! The health of a project, kept current by watches on its state and its objects.
+
+use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{future::join_all, stream::BoxStream};
+use indexmap::IndexSet;
+use jiff::{SignedDuration, Timestamp};
+use lodestate_model::Expiry;
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    Health, InstanceStatus, ObjectStatus, Replicas, Status,
+    judge::{RECHECK, Subject},
+};
+use crate::{
+    Result, Session,
+    kube::{Feed, Resource, Selection, View},
+    options::is_within,
+    run::Run,
+    state::{self, InstanceRecord, State},
+};
+
+/// cert-manager renews a month ahead, so less than this means that renewal is failing.
+const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// Changes come in bursts, and one snapshot serves for each.
+const SETTLE: Duration = Duration::from_millis(100);
+
+impl Session {
+    /// The health of the project, or of one instance and its children: first as it is now, and then
+    /// whenever it changes. The stream outlasts lost connections and later applies. Dropping it ends the
+    /// watches.
+    pub async fn monitor(&self, instance: Option<&str>) -> Result<BoxStream<'static, Status>> {
+        let run = self.observe().await?;
+        instance.map(|name| super::require_instance(&run, name)).transpose()?;
+        let place = run.state()?.place.clone();
+        let labels = format!("{}={}", state::LABEL, place.project);
+        let selection = Selection { labels, ..Selection::within(&place.namespace) };
+        let state = place.cluster.feed(&Resource::builtin("v1", "ConfigMap"), &selection).await;
+        let only = instance.map(str::to_owned);
+        let mut monitor = Monitor { run, only, state, state_versions: None, subjects: Vec::new() };
+        self.guarded(monitor.read_state()).await?;
+        Ok(super::produce(|snapshots| monitor.keep_sending(snapshots)))
+    }
+}
+
+struct Monitor {
+    run: Arc<Run>,
+    only: Option<String>,
+    state: Arc<Feed>,
+    /// The resource versions of the state's ConfigMaps when they were last read.
+    state_versions: Option<HashMap<String, Value>>,
+    subjects: Vec<Subject>,
+}
+
+impl Monitor {
+    async fn keep_sending(mut self, snapshots: mpsc::Sender<Status>) {
+        let mut last = None;
+        loop {
+            let mut views = self.views();
+            let unread = self.read_state().await.err();
+            views.extend(self.views());
+            let mut status = self.snapshot().await;
+            status.warnings.extend(unread.map(|error| self.run.mask(&error.to_string())));
+            if last.as_ref() != Some(&status) {
+                let _ = snapshots.send(status.clone()).await;
+                last = Some(status);
+            }
+            let _ = tokio::time::timeout(RECHECK, super::any_change(&mut views)).await;
+            tokio::time::sleep(SETTLE).await;
+        }
+    }
+
+    /// Each feed once, with what it has now marked as seen.
+    fn views(&self) -> Vec<watch::Receiver<View>> {
+        let mut views: Vec<watch::Receiver<View>> = Vec::new();
+        for view in self.subjects.iter().flat_map(Subject::views).chain([&self.state.view]) {
+            if !views.iter().any(|known| known.same_channel(view)) {
+                views.push(view.clone());
+            }
+        }
+        views.iter_mut().for_each(watch::Receiver::mark_unchanged);
+        views
+    }
+
+    fn covers(&self, instance: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| is_within(instance, only))
+    }
+
+    /// Follows the objects that state has now, if it has changed.
+    async fn read_state(&mut self) -> Result<()> {
+        let version = |((_, name), it): (&(String, String), &Arc<Value>)| {
+            (name.clone(), it["metadata"]["resourceVersion"].clone())
+        };
+        let versions = Some(self.state.view.borrow().objects.iter().map(version).collect());
+        if versions == self.state_versions {
+            return Ok(());
+        }
+        let state = self.run.state()?;
+        let inventory = State::load(state.place.clone(), false).await?.inventory.into_inner();
+        if self.state_versions.is_some() {
+            super::learn_secrets(&self.run).await?;
+        }
+        let entries = inventory
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.instances.iter().any(|name| self.covers(name)));
+        let entries: Vec<_> = entries.map(|(slot, entry)| (slot.key.clone(), entry.clone())).collect();
+        *state.inventory.lock() = inventory;
+        self.run.expect_inventory();
+        // The old subjects hold their feeds open until the new ones have taken them over.
+        let subjects =
+            join_all(entries.into_iter().map(|(key, entry)| Subject::follow(&self.run, key, entry))).await;
+        (self.subjects, self.state_versions) = (subjects.into_iter().flatten().collect(), versions);
+        Ok(())
+    }
+
+    async fn snapshot(&mut self) -> Status {
+        let run = self.run.clone();
+        let statuses = join_all(self.subjects.iter_mut().map(|subject| subject.status(&run))).await;
+        let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
+        for (subject, status) in self.subjects.iter().zip(statuses) {
+            for instance in &subject.entry.instances {
+                let (statuses, expiries) = objects.entry(instance).or_default();
+                statuses.extend(status.clone());
+                expiries.extend(subject.expiry());
+            }
+        }
+        let inventory = run.state.get().map(|state| state.inventory.lock().clone()).unwrap_or_default();
+        let declared =
+            run.project.instances.iter().map(|instance| (&instance.name, instance.component.meta.id));
+        let recorded = inventory.instances.iter().map(|(name, record)| (name, record.component.as_str()));
+        let known: indexmap::IndexMap<_, _> =
+            declared.chain(recorded).filter(|(name, _)| self.covers(name)).collect();
+
+        let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
+        let mut instances = Vec::new();
+        for (name, component) in known {
+            let record = inventory.instances.get(name);
+            let (objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
+            let mut status = instance(name, component, record, objects);
+            expiries.extend(record.iter().flat_map(|record| record.surface.expiries.clone()));
+            for (expired, warning) in expiries.iter().filter_map(|expiry| near(expiry, Timestamp::now())) {
+                if expired && status.health < Health::Degraded {
+                    (status.health, status.reason) = (Health::Degraded, Some(run.mask(&warning)));
+                }
+                warnings.insert(format!("{name}: {warning}"));
+            }
+            instances.push(status);
+        }
+        Status {
+            project: run.project.id(),
+            health: instances.iter().map(|instance| instance.health).max().unwrap_or(Health::Missing),
+            applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
+            applied_at: inventory.applied.as_ref().map(|applied| applied.at),
+            instances,
+            warnings: warnings.iter().map(|warning| run.mask(warning)).collect(),
+        }
+    }
+}
+
+fn instance(
+    name: &str,
+    component: &str,
+    record: Option<&InstanceRecord>,
+    mut objects: Vec<ObjectStatus>,
+) -> InstanceStatus {
+    objects.sort_by_key(|object| Reverse(object.health));
+    let (health, reason) = match objects.first().and_then(|worst| Some((worst, worst.reason.as_ref()?))) {
+        Some((worst, reason)) => {
+            (worst.health, Some(format!("{}: {}", worst.object, reason.lines().next().unwrap_or_default())))
+        }
+        None if objects.is_empty() && record.is_none_or(|it| it.outputs.is_none()) => {
+            (Health::Missing, Some("not applied yet".to_owned()))
+        }
+        None => (Health::Healthy, None),
+    };
+    let sum = |one: Replicas, other: Replicas| Replicas {
+        ready: one.ready + other.ready,
+        wanted: one.wanted + other.wanted,
+    };
+    InstanceStatus {
+        name: name.to_owned(),
+        component: component.to_owned(),
+        health,
+        reason,
+        replicas: objects.iter().filter_map(|object| object.replicas).reduce(sum),
+        urls: record.map(|record| record.surface.urls.clone()).unwrap_or_default(),
+        objects,
+    }
+}
+
+fn staleness(view: &watch::Receiver<View>) -> Option<String> {
+    let view = view.borrow();
+    view.error.as_ref().filter(|_| view.synced).map(|error| format!("this may be out of date: {error}"))
+}
+
+/// Whether it has run out, and what to say, unless it has long to go.
+fn near(expiry: &Expiry, now: Timestamp) -> Option<(bool, String)> {
+    let left = Some(expiry.at.duration_since(now)).filter(|left| *left < NEAR_EXPIRY)?;
+    let verb = if left.is_negative() { "expired" } else { "expires" };
+    Some((
+        left.is_negative(),
+        format!("the {} {verb} on {}", expiry.what, expiry.at.strftime("%F at %R UTC")),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_certificate_is_mentioned_from_two_weeks_before_its_end() {
+        let expiry = Expiry { what: "certificate".into(), at: "2030-01-20T00:00Z".parse().unwrap() };
+        let on = |day: u8| near(&expiry, format!("2030-01-{day:02}T12:00Z").parse().unwrap());
+        assert_eq!(on(5), None);
+        assert_eq!(on(6), Some((false, "the certificate expires on 2030-01-20 at 00:00 UTC".into())));
+        assert!(on(20).unwrap().0);
+    }
+}

@@ -1,0 +1,97 @@
+mod cluster;
+mod pod;
+
+use std::io::{self, IsTerminal};
+
+use lodestate_engine::{Door, Entrance, ExecOptions};
+
+use crate::{
+    app::App,
+    ask,
+    failure::{Exit, Failure, Result},
+    text::{self, Text},
+};
+
+/// Open a shell in an instance's pod, or a local one for a cluster
+///
+/// For a cluster, the shell's KUBECONFIG is a private file that is removed afterwards. The exit code is that of
+/// the shell or command, and its output is not masked.
+#[derive(clap::Args)]
+#[command(visible_alias = "exec")]
+pub(crate) struct Terminal {
+    /// A workload, a chart, a composite or a cluster
+    instance: String,
+
+    /// The pod or the workload to enter, if there are several
+    #[arg(long, visible_alias = "workload", value_name = "NAME")]
+    pod: Option<String>,
+
+    /// The container [default: the pod's first]
+    #[arg(short, long, value_name = "NAME")]
+    container: Option<String>,
+
+    /// What to run instead of a shell
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl Terminal {
+    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+        let session = app.session(app.applied_project()?, app.options());
+        let code = match session.entrance(&self.instance).await? {
+            Entrance::Cluster(kubeconfig) => {
+                cluster::enter(app, &self.instance, &kubeconfig, &self.command).await?
+            }
+            Entrance::Pods(doors) => {
+                let door = self.choose(app, &doors).await?;
+                let mut options = ExecOptions::default();
+                options.tty = io::stdin().is_terminal() && io::stdout().is_terminal();
+                (options.container, options.command) = (self.container, self.command);
+                pod::enter(app, door, options).await?
+            }
+        };
+        Ok(Exit::Passed(u8::try_from(code).unwrap_or(u8::MAX)))
+    }
+
+    /// With nobody to ask, any pod of a workload will do, but no workload is as good as another.
+    async fn choose<'a>(&self, app: &App, doors: &'a [Door]) -> Result<&'a Door> {
+        let named = |door: &&Door| {
+            self.pod.as_ref().is_none_or(|name| [&door.pod.name, &door.pod.workload].contains(&name))
+        };
+        let matching: Vec<_> = doors.iter().filter(named).collect();
+        let all = || doors.iter().map(|door| door.pod.name.as_str()).collect::<Vec<_>>().join(", ");
+        match matching[..] {
+            [] => Err(Failure::new(format!(
+                "no running pod or workload of `{}` has that name; there are {}",
+                self.instance,
+                all()
+            ))),
+            [only] => Ok(only),
+            _ if ask::is_possible() => pick(app, &matching).await,
+            [first, ..] if matching.iter().all(|door| door.pod.workload == first.pod.workload) => Ok(first),
+            _ => Err(Failure::new(format!(
+                "`{}` has several workloads; choose with --pod among {}",
+                self.instance,
+                all()
+            ))),
+        }
+    }
+}
+
+async fn pick<'a>(app: &App, doors: &[&'a Door]) -> Result<&'a Door> {
+    let mut list = Text::default();
+    for (number, door) in (1..).zip(doors) {
+        list.add(text::CYAN, format!("{number:3}  ")).add(text::PLAIN, &door.pod.name);
+        list.line(text::DIM, if door.pod.ready { "" } else { "  (not ready)" });
+    }
+    app.output.say(list);
+    let answer = ask::line(app, "Which pod?", "[1]").await?;
+    let index = if answer.is_empty() {
+        Some(0)
+    } else {
+        answer.parse::<usize>().ok().and_then(|it| it.checked_sub(1))
+    };
+    index
+        .and_then(|index| doors.get(index).copied())
+        .ok_or_else(|| Failure::new(format!("`{answer}` is not in the list")))
+}
