@@ -46,6 +46,7 @@ fn a_user_who_may_not_list_nodes_is_told_what_to_set() {
     let mut stage = connected();
     stage.rehearsal.answer::<List>(Listed::Forbidden);
     assert!(stage.refusal(EXISTING, "{}").contains("set `externalIps`"));
+    assert!(stage.refusal(EXISTING, "externalIps: [nope]").starts_with("externalIps.0: "));
     assert_eq!(stage.run("cluster", EXISTING, "externalIps: []").outputs["endpoints"], json!([]));
 }
 

@@ -88,6 +88,7 @@ fn what_would_allow_more_than_was_written_is_refused() {
     Stage::new().assert_refuses(
         POLICY,
         &[
+            ("egressRules: [{toCidr: 10.0.0.0/40}]", "egressRules.0.toCidr: `10.0.0.0/40` is not a subnet"),
             ("egressRule: {toPort: 80}", "egressRule: this rule names no peer"),
             ("ingressRules: [{fromEndpoints: []}]", "ingressRules.0: this rule names no peer"),
             (

@@ -178,6 +178,10 @@ fn mistakes_point_at_their_argument() {
     Stage::new().assert_refuses(
         WORKLOAD,
         &[
+            (
+                "container: {image: a, allowedEndpoints: [a, 'a:0']}",
+                "container.allowedEndpoints.1: bad endpoint",
+            ),
             ("{}", ": a workload needs a `container`"),
             ("containers: [{image: a}, {port: 80}]", "containers.1: the container `web-2` needs an `image`"),
             ("{container: {image: a}, containers: [{image: a, name: web}]}", "containers.0: two containers"),
