@@ -3,11 +3,14 @@
 
 mod cli;
 mod cli_secrets;
+mod convergence;
 mod examples;
+mod interruptions;
 mod kit;
 mod library;
 mod operations;
 mod quickstart;
+mod state;
 
 use lodestate_testkit::{Cluster, Project};
 
