@@ -90,7 +90,10 @@ impl Unit for ExistingCluster {
         let kubeconfig = args.kubeconfig.map(|kubeconfig| kubeconfig.conceal(cx));
         let instance = cx.instance().to_owned();
         let connected = cx.ask(&Connect { instance, kubeconfig, context: args.context, id: args.id })?;
-        cx.conceal(connected.kubeconfig.expose());
+        // With no cluster it is the stand-in for text, which must not pass for a secret.
+        if connected.server.is_some() {
+            cx.conceal(connected.kubeconfig.expose());
+        }
         let mut cluster =
             Cluster::new(&connected.id, &args.name.unwrap_or(connected.name), connected.kubeconfig);
         cx.provide(&cluster.target());

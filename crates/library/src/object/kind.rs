@@ -81,6 +81,11 @@ impl Kind {
                 "`{name}` cannot name a {kind}: use lower-case letters and digits, with {inner} between them"
             )));
         }
+        if *self == Self::SERVICE && name.starts_with(|first: char| first.is_ascii_digit()) {
+            return Err(Error::new(format!(
+                "`{name}` cannot name a Service: set a `name` that starts with a letter"
+            )));
+        }
         Ok(())
     }
 }

@@ -102,3 +102,15 @@ fn endpoints_are_named_and_filtered() {
     assert_eq!(listed(&kept.outputs["l4Endpoints"]), ["udp://db:53 external"]);
     assert!(stage.refusal("network.l4-endpoint.v1", "endpoint: db").contains("needs a port, as in `db:80`"));
 }
+
+#[test]
+fn with_no_cluster_stand_ins_are_not_taken_for_secrets() {
+    let mut stage = Stage::new();
+    stage
+        .rehearsal
+        .answer::<Connect>(json!({"id": "a", "name": "a", "kubeconfig": later::TEXT, "sandbox": false}));
+    let offline = stage.run("cluster", EXISTING, "{}");
+    assert!(offline.provisional && later::within(&offline.outputs["endpoints"]));
+    let config = stage.wired("config", "k8s.config-map.v1", json!({"data": {"a": later::TEXT}}), json!({}));
+    assert_eq!(config.unwrap().manifest("ConfigMap", "config")["data"]["a"], later::TEXT);
+}

@@ -97,13 +97,14 @@ fn args_over_a_manifest_keep_its_ports_and_drop_what_its_old_type_needed() {
 }
 
 #[test]
-fn bad_ports_are_refused() {
+fn bad_names_and_ports_are_refused() {
     Stage::new().assert_refuses(
         SERVICE,
         &[
             ("{port: 80, ports: [{port: 80, protocol: TCP}]}", "ports.0: port 80/TCP is listed twice"),
             ("port: {nodePort: 30080}", "port: a port needs `port`"),
             ("port: {port: 80, protocol: tcp}", "port: `tcp` is not a port's protocol"),
+            ("{name: 1st, port: 80}", "name: `1st` cannot name a Service"),
             ("selector: {app: a}", ": a Service needs `port`"),
         ],
     );
