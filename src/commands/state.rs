@@ -40,6 +40,10 @@ enum Action {
         #[arg(long)]
         replace: bool,
 
+        /// Accept a cluster or state namespace that differs from lodestate.lock
+        #[arg(long)]
+        repin: bool,
+
         /// Do not ask before overwriting
         #[arg(short, long)]
         yes: bool,
@@ -50,7 +54,7 @@ impl State {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         match self.action {
             Action::Export { path } => export(app, path.as_deref()).await?,
-            Action::Import { path, replace, yes } => import(app, &path, replace, yes).await?,
+            Action::Import { path, replace, repin, yes } => import(app, &path, replace, repin, yes).await?,
         }
         Ok(Exit::Done)
     }
@@ -76,7 +80,7 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-async fn import(app: &App, path: &Path, replace: bool, yes: bool) -> Result<()> {
+async fn import(app: &App, path: &Path, replace: bool, repin: bool, yes: bool) -> Result<()> {
     let export: Value = serde_json::from_str(&files::read_or_stdin(path)?).map_err(|error| {
         Failure::new(format!("{} is not what `lodestate state export` writes: {error}", path.display()))
     })?;
@@ -85,7 +89,9 @@ async fn import(app: &App, path: &Path, replace: bool, yes: bool) -> Result<()> 
     if replace && !yes {
         ask::confirm(app, &format!("Overwrite the state of {id}, with its generated secrets?")).await?;
     }
-    app.session(project, app.options()).import_state(&export, replace).await?;
+    let mut options = app.options();
+    options.repin = repin;
+    app.session(project, options).import_state(&export, replace).await?;
     let words =
         format!("Restored the state of {id}. `lodestate plan` shows how the cluster differs from it.");
     app.output.result(json!({"project": id}), || Text::of(text::PLAIN, words));

@@ -1,12 +1,13 @@
 //! Commands that change or copy state and leave every object alone.
 
-use serde_json::Value;
+use lodestate_model::Surface;
+use serde_json::{Value, json};
 
 use crate::{
     Error, Result, Session,
     evaluate::find_state,
     options::is_within,
-    plan::{records::sweep_values, require_known},
+    plan::{hooks, records::sweep_values, require_known},
     run::{Reach, Run},
     state::State,
 };
@@ -25,7 +26,17 @@ impl Session {
                 instances.iter().try_for_each(|name| {
                     require_known(name, inventory.instances.keys()).map_err(|error| error.about("in state"))
                 })?;
-                inventory.instances.retain(|name, _| !is_forgotten(name));
+                // One that is still in the project will take its objects back, and needs their names and values.
+                inventory.instances.retain(|name, record| {
+                    if !is_forgotten(name) {
+                        return true;
+                    }
+                    (record.outputs, record.surface) = (None, Surface::default());
+                    // Or its delete hooks would run when it leaves the project.
+                    record.values.retain(|value| !value.starts_with(hooks::PREFIX));
+                    let is_declared = self.project.instances.iter().any(|instance| instance.name == *name);
+                    is_declared && (record.original != *name || !record.values.is_empty())
+                });
                 inventory.entries.retain(|slot, entry| {
                     entry.instances.retain(|name| !is_forgotten(name));
                     objects.extend(entry.instances.is_empty().then(|| slot.key.to_string()));
@@ -52,7 +63,9 @@ impl Session {
                     state.place.namespace
                 )));
             }
-            state.export(self.project.id())
+            let mut export = state.export(self.project.id())?;
+            export["home"] = json!({"instance": self.holder(), "id": state.place.cluster.id});
+            Ok(export)
         })
         .await
     }
@@ -64,10 +77,38 @@ impl Session {
         let import = async {
             let state = State::blank(place.clone());
             state.import(&self.project.id(), export, replace).await?;
+            // The same instance with another id is a cluster that was rebuilt. Another instance is a new
+            // place for state alone, and the objects stay where they are.
+            if let Some(old) = export["home"]["id"].as_str()
+                && export["home"]["instance"].as_str() == self.holder()
+            {
+                move_records(&state, old, &place.cluster.id);
+            }
             state.save().await
         };
         self.locked(&run, &place, self.guarded(import)).await?;
         self.pin(&run);
         Ok(())
+    }
+
+    /// The name of the instance whose cluster holds the state.
+    fn holder(&self) -> Option<&str> {
+        self.project.state.cluster.map(|index| self.project.instances[index].name.as_str())
+    }
+}
+
+/// Makes what state says about the cluster with the id `old` hold for `new`.
+fn move_records(state: &State, old: &str, new: &str) {
+    let (mut inventory, mut values) = (state.inventory.lock(), state.values.lock());
+    if let Some(name) = inventory.targets.remove(old) {
+        inventory.targets.insert(new.to_owned(), name);
+    }
+    for (mut slot, entry) in std::mem::take(&mut inventory.entries) {
+        if slot.key.target == old {
+            let overwritten = values.remove(&slot.overwritten());
+            new.clone_into(&mut slot.key.target);
+            values.extend(overwritten.map(|value| (slot.overwritten(), value)));
+        }
+        inventory.entries.insert(slot, entry);
     }
 }

@@ -70,7 +70,13 @@ impl Run {
         };
         let cluster = self.connections.connected.get(text.clone(), open).await;
         let cluster = cluster.map_err(|error| {
-            error.about(format!("cluster `{name}` at {}", server.as_deref().unwrap_or("no server")))
+            // State is read before any other cluster is tried.
+            let way_out = if self.state.get().is_some() {
+                ". If it is gone for good, run `lodestate forget` on its instances and remove them from the project"
+            } else {
+                ""
+            };
+            Error::new(format!("cluster `{name}` at {}: {error}{way_out}", server.as_deref().unwrap_or("no server")))
         })?;
         if !self.options.sandbox {
             self.lock.pin_cluster(&question.instance, &cluster.id, &name)?;

@@ -42,13 +42,18 @@ impl Owner {
         body["metadata"]["annotations"][ANNOTATION] = self.name.as_str().into();
     }
 
+    /// Whether `live` has both of our marks.
+    pub(crate) fn has_marked(&self, live: &Value) -> bool {
+        live["metadata"]["labels"][LABEL] == self.label.as_str() && project_of(live) == Some(&self.name)
+    }
+
     /// Whether `live` is ours, given the uid that the inventory has for its name.
     ///
     /// Labels alone prove nothing: controllers and people copy them. A copy has neither our uid nor our
     /// field manager.
     pub(crate) fn owns(&self, live: &Value, recorded: Option<&str>) -> bool {
         let same_uid = recorded.is_some() && live["metadata"]["uid"].as_str() == recorded;
-        match live["metadata"]["annotations"][ANNOTATION].as_str() {
+        match project_of(live) {
             Some(owner) if owner != self.name => false,
             Some(_) => same_uid || fields::entries(live).any(|entry| fields::manager(entry) == MANAGER),
             None => same_uid,
@@ -75,12 +80,17 @@ pub(crate) fn is_patcher(manager: &str) -> bool {
     manager.starts_with(PATCH_PREFIX)
 }
 
+/// The [`Owner::name`] of the project that `live` is marked for.
+pub(crate) fn project_of(live: &Value) -> Option<&str> {
+    live["metadata"]["annotations"][ANNOTATION].as_str()
+}
+
 /// Names whoever has an object that is not ours.
 pub(crate) fn describe_other(live: &Value) -> String {
     let (metadata, annotations) = (&live["metadata"], &live["metadata"]["annotations"]);
     let managed = fields::entries(live).any(|entry| fields::manager(entry) == MANAGER);
     if let Some((namespace, project)) =
-        annotations[ANNOTATION].as_str().and_then(|owner| owner.split_once('/')).filter(|_| managed)
+        project_of(live).and_then(|owner| owner.split_once('/')).filter(|_| managed)
     {
         return format!("belongs to the project `{project}` (state in {namespace})");
     }

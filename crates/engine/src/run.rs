@@ -108,7 +108,7 @@ impl Run {
         let instance = &self.project.instances[index];
         let recorded =
             |name: &String| Some(self.state.get()?.inventory.lock().instances.get(name)?.original.clone());
-        let own = recorded(&instance.name).filter(|original| *original != instance.name);
+        let own = recorded(&instance.name);
         let former = instance.settings.renamed_from.as_ref();
         let original =
             former.and_then(recorded).or(own).or(former.cloned()).unwrap_or_else(|| instance.name.clone());

@@ -17,7 +17,7 @@ use crate::{
     Action, Error, Outcome, Result,
     kinds::{self, items},
     kube::{Resource, Write},
-    plan::{Removal, Work, hooks::Due, patch::Rewrite, prune},
+    plan::{Removal, Work, hooks::Due, keep::Survey, patch::Rewrite},
     state::Slot,
 };
 
@@ -116,13 +116,13 @@ impl Applying {
         mut removals: Vec<Removal>,
         mut farewells: Vec<Due>,
     ) -> Result<()> {
-        let survey = prune::survey(&self.run, &self.work.removals, self.work.wanted_keys())?;
+        self.record_claims(&removals).await?;
         removals.sort_by_key(Removal::wave);
         let mut left: HashMap<String, usize> = HashMap::new();
         for removal in removals.iter().filter(|removal| removal.is_news()) {
             *left.entry(removal.instance().to_owned()).or_default() += 1;
         }
-        let (mut blocker, mut rest) = (None, &removals[..]);
+        let (mut blocker, mut rest, mut done) = (None, &removals[..], HashMap::new());
         let waves: Vec<_> = removals.chunk_by(|one, other| one.wave() == other.wave()).collect();
         // The empty wave at the end is for the hooks that come after the last removal.
         for mut wave in waves.into_iter().chain([&[][..]]) {
@@ -130,12 +130,15 @@ impl Applying {
                 (blocker, wave) = (Some(format!("`{failed}`")), &[]);
             }
             rest = &rest[wave.len()..];
+            let holds_others = wave.iter().any(|removal| kinds::is_container(&removal.slot.key));
+            let survey = holds_others.then(|| self.survey(&done)).transpose()?;
             let mut tasks = Vec::new();
             for removal in wave {
-                tasks.push(self.remove_one(removal.clone(), &survey));
+                tasks.push(self.remove_one(removal.clone(), survey.as_ref()));
             }
             for (removal, result) in wave.iter().zip(join_all(tasks).await) {
                 let name = removal.instance();
+                let result = result.map(|result| drop(done.insert(removal.slot.clone(), result)));
                 match (result, left.get_mut(name).filter(|_| removal.is_news())) {
                     (Err(error), _) => {
                         self.finish(name, Outcome::failed(&error));
@@ -159,6 +162,27 @@ impl Applying {
         Ok(())
     }
 
+    /// Nothing leads to a StatefulSet's claims once it is gone, so state must have them before.
+    async fn record_claims(&self, removals: &[Removal]) -> Result<()> {
+        let state = self.run.state()?;
+        let is_new =
+            |removal: &&Removal| removal.is_claim_of_set() && self.run.entry(&removal.slot).is_none();
+        let new: Vec<_> =
+            removals.iter().filter(is_new).map(|it| (it.slot.clone(), it.entry.clone())).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        state.inventory.lock().entries.extend(new);
+        state.save().await
+    }
+
+    /// A survey of things as they have turned out: what is `done` counts instead of what was planned.
+    fn survey(&self, done: &HashMap<Slot, Removal>) -> Result<Survey> {
+        let removals: Vec<_> = self.work.removals.iter().map(|it| done.get(&it.slot).unwrap_or(it)).collect();
+        let wanted = self.pass.results().flat_map(|(_, result)| &result.objects).map(|it| it.key().clone());
+        Survey::new(&self.run, &removals, wanted.chain(self.work.wanted_keys()).collect())
+    }
+
     pub(super) fn finish_removal(&self, instance: &str) {
         let known = self.outcomes.lock().get(instance).cloned();
         let stays =
@@ -170,22 +194,24 @@ impl Applying {
         }
     }
 
-    async fn remove_one(&self, mut removal: Removal, survey: &prune::Survey) -> Result<()> {
+    async fn remove_one(&self, mut removal: Removal, survey: Option<&Survey>) -> Result<Removal> {
         let (run, key) = (&self.run, removal.slot.key.clone());
         let instance = run.project.instances.iter().find(|instance| instance.name == removal.instance());
         let progress = Progress::new(run, removal.instance(), instance.map(|instance| &instance.settings));
         let remove = async {
             // Something may have been put into it since the plan.
-            prune::look_inside(run, survey, &mut removal).await?;
+            if let Some(survey) = survey {
+                survey.look_inside(run, &mut removal).await?;
+            }
             if matches!(removal.action, Some(Action::Delete | Action::Unpatch)) {
                 progress.start();
             }
-            let removed = match (removal.action, &removal.live) {
+            let removed = match (removal.action, removal.live.clone()) {
                 (Some(Action::Delete), None) => self.delete_outside(&removal).await,
                 (Some(Action::Delete), Some((resource, live))) => {
-                    self.delete(&removal, resource, live, &progress).await
+                    self.delete(&mut removal, &resource, live, &progress).await
                 }
-                (Some(Action::Unpatch), Some((resource, _))) => self.unpatch(&removal, resource).await,
+                (Some(Action::Unpatch), Some((resource, _))) => self.unpatch(&removal, &resource).await,
                 _ => Ok(()),
             };
             removed.map_err(|error| error.about(&key))
@@ -200,44 +226,42 @@ impl Applying {
             self.changes.lock().extend(removal.change(run, false));
         } else {
             inventory.entries.remove(&removal.slot);
+            self.warnings.lock().extend(removal.note.clone().filter(|_| removal.action.is_none()));
             self.wrote(removal.change(run, false));
         }
-        Ok(())
+        Ok(removal)
     }
 
     /// Deletes the very object that was judged to be ours. If it has changed since, it is judged again.
     async fn delete(
         &self,
-        removal: &Removal,
+        removal: &mut Removal,
         resource: &Resource,
-        live: &Value,
+        mut live: Value,
         progress: &Progress,
     ) -> Result<()> {
-        let (run, key) = (&self.run, &removal.slot.key);
-        let (cluster, uid) = (run.cluster(&removal.target)?, kinds::uid(live));
-        let mut version = live["metadata"]["resourceVersion"].clone();
-        let mut attempts = 0;
+        let (run, key, uid) = (&self.run, &removal.slot.key.clone(), kinds::uid(&live));
+        let (cluster, mut attempts) = (run.cluster(&removal.target)?, 0);
         let leaving = loop {
             attempts += 1;
-            let same = if attempts < ATTEMPTS {
-                json!({"uid": uid, "resourceVersion": version})
-            } else {
-                json!({"uid": uid})
-            };
+            let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| attempts < ATTEMPTS);
+            let same = json!({"uid": uid, "resourceVersion": version});
             match cluster.api.delete(resource, key, same, "Background", Write::Real).await {
                 Err(error) if error.is_conflict() && attempts < ATTEMPTS => {}
                 answer => break answer?,
             }
-            match cluster
-                .api
-                .get(resource, key)
-                .await?
-                .filter(|now| kinds::uid(now) == uid && run.owner.owns(now, uid.as_deref()))
-            {
-                Some(now) if kinds::is_terminating(&now) => break Some(now),
-                Some(now) => version = now["metadata"]["resourceVersion"].clone(),
-                None => break None,
+            let Some(now) = cluster.api.get(resource, key).await? else { break None };
+            if kinds::uid(&now) != uid {
+                removal.leave(&now);
+            } else if kinds::is_terminating(&now) {
+                break Some(now);
+            } else {
+                removal.judge(run, &now);
             }
+            if removal.action != Some(Action::Delete) {
+                break None;
+            }
+            live = now;
         };
         // Nothing comes after a namespace, and the controller takes seconds over each.
         match leaving.filter(|_| !(run.options.no_wait && kinds::is_namespace(key))) {
@@ -251,13 +275,16 @@ impl Applying {
         let (cluster, turn) =
             (run.cluster(&removal.target)?, self.turns.get(slot.key.clone(), async { Arc::default() }).await);
         let _turn = turn.lock().await;
-        let live = cluster.fresh(resource, &slot.key).await?;
-        match live.and_then(|live| Rewrite::undoing(run, slot, &live)) {
-            Some(rewrite) => write::rewrite_patch(run, &cluster.api, resource, slot, &rewrite)
-                .await
-                .map(drop)
-                .map_err(|setback| setback.error),
-            None => Ok(()),
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let live = cluster.fresh(resource, &slot.key).await?;
+            let rewrite = live.and_then(|live| Rewrite::undoing(run, &self.work.claims, slot, &live));
+            let Some(rewrite) = rewrite else { return Ok(()) };
+            match write::rewrite_patch(run, &cluster.api, resource, slot, &rewrite).await {
+                Err(setback) if setback.passing && attempts < ATTEMPTS => {}
+                written => return written.map(drop).map_err(|setback| setback.error),
+            }
         }
     }
 

@@ -184,17 +184,35 @@ pub(super) async fn rewrite_patch(
 ) -> Result<Value> {
     let (key, patcher) = (&slot.key, slot.patcher.as_deref().unwrap_or_default());
     let mut overwritten = patch::overwritten(run, slot);
-    if rewrite.overwrites.iter().any(|(path, value)| overwritten.get(path) != Some(value)) {
-        overwritten.extend(rewrite.overwrites.clone());
+    if rewrite.overwrites.iter().any(|(path, value)| overwritten.get(path) != value.as_ref()) {
+        overwritten.retain(|path, _| !rewrite.overwrites.contains_key(path));
+        overwritten.extend(
+            rewrite.overwrites.iter().filter_map(|(path, value)| Some((path.clone(), value.clone()?))),
+        );
         patch::store_overwritten(run, slot, overwritten.clone());
         run.state()?.save().await?;
     }
-    let mut live = api.apply(resource, key, &rewrite.body, patcher, Write::Real).await?;
+    let mut body = rewrite.body.clone();
+    if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
+        // A value that someone has just set would be lost for good.
+        body["metadata"]["resourceVersion"] = rewrite.version.clone();
+    }
+    let mut live = api.apply(resource, key, &body, patcher, Write::Real).await?;
     // The restored fields are given up, so that their former manager meets no conflict.
     while !rewrite.restored.is_empty() {
         let mut held = fields::owned(&live, |manager| manager == patcher);
         held.retain(|path| rewrite.wants(path));
-        let handover = fields::reassignment(&live, |manager| manager == patcher, patcher, &held);
+        let mut handover = fields::reassignment(&live, |manager| manager == patcher, patcher, &held);
+        if !rewrite.returned.is_empty() {
+            let ours = |manager: &str| manager == MANAGER;
+            handover["apiVersion"] = live["apiVersion"].clone();
+            handover = fields::reassignment(
+                &handover,
+                ours,
+                MANAGER,
+                &(&fields::owned(&live, ours) | &rewrite.returned),
+            );
+        }
         match api.merge(resource, key, &handover, patcher).await {
             Err(error) if error.is_conflict() => live = api.get(resource, key).await?.ok_or(error)?,
             answer => {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Starts the name of the stored value that holds a [`Life`]. The name of the stored render follows.
-const PREFIX: &str = "hooks:";
+pub(crate) const PREFIX: &str = "hooks:";
 
 /// How far a release with hooks has come.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

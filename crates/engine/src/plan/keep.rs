@@ -1,16 +1,23 @@
 //! Why an object that is no longer wanted must stay all the same.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures::future::join_all;
 use lodestate_model::{Key, question::Defined};
 use serde_json::Value;
 
+use super::Removal;
 use crate::{
+    Action, Result,
     kinds::{self, items, text},
     kube::{ApiError, Cluster, Resource, Selection},
     memo::Memo,
-    owner,
+    owner::{self, Owner},
+    run::Run,
+    state,
 };
 
 /// With more namespaces than this to look into, each kind is listed once for the whole cluster.
@@ -28,10 +35,10 @@ pub(crate) fn has_keep_policy(live: &Value) -> bool {
 }
 
 /// A reason to keep an object.
-pub(crate) struct Reason {
-    pub(crate) text: String,
+pub(super) struct Reason {
+    pub(super) text: String,
     /// Whether it holds against `--delete-data`.
-    pub(crate) firm: bool,
+    pub(super) firm: bool,
 }
 
 impl Reason {
@@ -42,12 +49,30 @@ impl Reason {
     pub(super) fn data(text: impl Into<String>) -> Self {
         Self { text: text.into(), firm: false }
     }
+
+    /// Why `object` must not go along with another.
+    pub(super) fn to_spare(key: &Key, object: &Value) -> Self {
+        if has_keep_policy(object) {
+            Self::firm(format!("{key} has the resource policy `keep`, and would go with it"))
+        } else {
+            Self::data(format!("{key} would go with it"))
+        }
+    }
+}
+
+/// One project's `--delete-data` does not speak for another, whose `protect` cannot be seen from here.
+fn of_another_project(us: &Owner, key: &Key, object: &Value) -> Option<Reason> {
+    if let Some(project) = object["metadata"]["labels"][state::LABEL].as_str() {
+        return Some(Reason::firm(format!("it holds the state of the project `{project}`")));
+    }
+    let (_, project) = owner::project_of(object).filter(|name| *name != us.name)?.split_once('/')?;
+    Some(Reason::firm(format!("it holds {key}, which belongs to the project `{project}`")))
 }
 
 /// Looks into namespaces and definitions, to see what would go with them.
 pub(crate) struct Survey {
-    /// What this run deletes.
-    going: HashSet<Key>,
+    /// What this run deletes, each with its uid.
+    going: HashMap<Key, Option<String>>,
     /// What the project wants or keeps.
     staying: Vec<Key>,
     lists: Memo<(String, Resource, String), Result<Arc<Vec<Value>>, ApiError>>,
@@ -55,13 +80,45 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(crate) fn new(going: HashSet<Key>, staying: Vec<Key>) -> Self {
-        let wide = going.iter().filter(|key| kinds::is_namespace(key)).count() > FEW_NAMESPACES;
-        Self { going, staying, lists: Memo::default(), wide }
+    /// A survey in which `removals` go as decided, and the rest of the inventory joins what is `staying`.
+    pub(crate) fn new(run: &Run, removals: &[&Removal], mut staying: Vec<Key>) -> Result<Self> {
+        let leaving =
+            || removals.iter().filter(|it| it.slot.patcher.is_none() && it.action != Some(Action::Keep));
+        let deleted = leaving().filter(|it| it.action == Some(Action::Delete));
+        let uid = |removal: &Removal| removal.live.as_ref().and_then(|(_, live)| kinds::uid(live));
+        let going: HashMap<_, _> = deleted.map(|it| (it.slot.key.clone(), uid(it))).collect();
+        let leaving: HashSet<_> = leaving().map(|it| &it.slot).collect();
+        let inventory = run.state()?.inventory.lock();
+        let slots = inventory.entries.keys().chain(removals.iter().map(|it| &it.slot));
+        staying.extend(
+            slots
+                .filter(|slot| slot.patcher.is_none() && !leaving.contains(slot))
+                .map(|slot| slot.key.clone()),
+        );
+        let wide = going.keys().filter(|key| kinds::is_namespace(key)).count() > FEW_NAMESPACES;
+        Ok(Self { going, staying, lists: Memo::default(), wide })
+    }
+
+    /// Keeps a namespace or definition that would take something with it.
+    pub(crate) async fn look_inside(&self, run: &Run, removal: &mut Removal) -> Result<()> {
+        if let (Some(Action::Delete), Some((_, live))) = (removal.action, &removal.live)
+            && kinds::is_container(&removal.slot.key)
+        {
+            let reason =
+                self.reason(&run.owner, &*run.cluster(&removal.target)?, &removal.slot.key, live).await;
+            removal.keep(run, reason);
+        }
+        Ok(())
     }
 
     /// Why the namespace or definition `live` must stay, if it must.
-    pub(crate) async fn reason(&self, cluster: &Cluster, key: &Key, live: &Value) -> Option<Reason> {
+    pub(super) async fn reason(
+        &self,
+        us: &Owner,
+        cluster: &Cluster,
+        key: &Key,
+        live: &Value,
+    ) -> Option<Reason> {
         let (discovery, defined) = (cluster.discovery(), Defined::of(live));
         let is_namespace = kinds::is_namespace(key);
         let holds = |other: &&Key| {
@@ -107,17 +164,21 @@ impl Survey {
                     text(&object["metadata"]["namespace"]),
                     text(&object["metadata"]["name"]),
                 );
-                if self.going.contains(&found) || kinds::is_terminating(object) {
+                // Somebody may have made another of the same name, as a hook of ours may have.
+                let is_same = |uid: &Option<String>| *uid == kinds::uid(object) || us.has_marked(object);
+                if self.going.get(&found).is_some_and(is_same) || kinds::is_terminating(object) {
                     continue;
                 }
                 if has_keep_policy(object) {
-                    return Some(Reason::firm(format!(
-                        "{found} has the resource policy `keep`, and would go with it"
-                    )));
+                    return Some(Reason::to_spare(&found, object));
                 }
-                if kinds::is_claim(&found) || !self.is_derived(cluster, &found, object, is_namespace) {
-                    strays.push(found);
+                if !kinds::is_storage(&found) && self.is_derived(cluster, &found, object, is_namespace) {
+                    continue;
                 }
+                if let Some(reason) = of_another_project(us, &found, object) {
+                    return Some(reason);
+                }
+                strays.push(found);
             }
         }
         strays.sort_by_key(|stray| (!kinds::is_claim(stray), stray.clone()));
@@ -129,10 +190,14 @@ impl Survey {
     fn is_derived(&self, cluster: &Cluster, key: &Key, object: &Value, whole_namespace: bool) -> bool {
         let (metadata, discovery) = (&object["metadata"], cluster.discovery());
         let follows = |parent: &Value| {
-            let resource = discovery.exact(text(&parent["apiVersion"]), text(&parent["kind"]));
-            resource.is_none_or(|resource| {
+            let group = text(&parent["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+            discovery.versions(group, text(&parent["kind"])).next().is_some_and(|resource| {
                 (whole_namespace && resource.namespaced)
-                    || self.going.contains(&resource.key(&key.target, &key.namespace, text(&parent["name"])))
+                    || self.going.contains_key(&resource.key(
+                        &key.target,
+                        &key.namespace,
+                        text(&parent["name"]),
+                    ))
             })
         };
         let parents = items(&metadata["ownerReferences"]);
@@ -148,7 +213,7 @@ impl Survey {
                 .iter()
                 .any(|label| metadata["labels"][label].is_string());
         (!parents.is_empty() && parents.iter().all(follows))
-            || certificate.is_some_and(|certificate| self.going.contains(&certificate))
+            || certificate.is_some_and(|certificate| self.going.contains_key(&certificate))
             || of_a_service
             || FURNITURE.contains(&(key.kind.as_str(), key.name.as_str()))
     }

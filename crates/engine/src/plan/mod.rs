@@ -10,11 +10,13 @@ pub(crate) mod keep;
 pub(crate) mod owned;
 pub(crate) mod patch;
 pub(crate) mod present;
-pub(crate) mod prune;
+mod prune;
 pub(crate) mod quirks;
 pub(crate) mod records;
+mod removal;
 mod scope;
 mod step;
+mod volumes;
 mod yielding;
 
 use std::{
@@ -25,7 +27,7 @@ use std::{
 pub(crate) use claims::{Claim, Claims};
 use indexmap::IndexMap;
 use lodestate_model::Key;
-pub(crate) use prune::Removal;
+pub(crate) use removal::Removal;
 pub(crate) use scope::{require_known, select};
 pub(crate) use step::{How, Known, Outlook, Step, Subject};
 use tokio::task::JoinSet;
@@ -220,8 +222,7 @@ impl Work {
                 .map(|(slot, entry)| (slot.clone(), entry.clone()))
                 .collect()
         };
-        self.removals =
-            prune::decide(&self.run, unwanted, self.wanted_keys(), self.destroy, refusals).await?;
+        self.removals = prune::decide(self, unwanted, refusals).await?;
         self.removals.sort_by_cached_key(|removal| {
             let (is_container, depth, rank) = removal.wave();
             (is_container, depth, removal.instance().to_owned(), rank)

@@ -6,7 +6,7 @@ use lodestate_model::{Mode, later};
 use serde_json::Value;
 
 use super::{
-    adoption, diff, immutable, keep,
+    adoption, diff, immutable,
     quirks::{self, Preparation},
     step::{How, Known, Step, Subject, UNCHECKED},
     yielding,
@@ -53,7 +53,7 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Option<Value>) -> Result
     }
     if ours && kinds::is_job(wanted.key()) && matches!(assess(&live, &live), Readiness::Failed(_)) {
         let fields = diff::between(&live, &diff::overlaid(&live, wanted.body()));
-        return Ok(replace(subject, live, fields, "its last run failed"));
+        return immutable::replace(subject, live, fields, "its last run failed").await;
     }
     if let Some(step) = subject.still_sealed(&live).filter(|_| ours) {
         return Ok(step);
@@ -138,7 +138,13 @@ async fn update(subject: &Subject<'_>, live: Value, adopting: bool) -> Result<St
             let guess = diff::overlaid(&live, wanted.body());
             let fields = diff::between(&live, &guess);
             if let Some(frozen) = immutable::changed_fields(subject, &error, &fields).await? {
-                return Ok(replace(subject, live, fields, &format!("{frozen} cannot be changed in place")));
+                return immutable::replace(
+                    subject,
+                    live,
+                    fields,
+                    &format!("{frozen} cannot be changed in place"),
+                )
+                .await;
             }
             if !subject.may_pass_later(&error) {
                 return Err(error.into());
@@ -165,25 +171,6 @@ async fn update(subject: &Subject<'_>, live: Value, adopting: bool) -> Result<St
     }
     notes.extend((!checked).then(|| UNCHECKED.to_owned()));
     Ok(Step { notes, ..Step::new(wanted, Action::Update, How::Update { live, body, preparations }, fields) })
-}
-
-fn replace(subject: &Subject<'_>, live: Value, fields: Vec<crate::FieldChange>, reason: &str) -> Step {
-    let (run, wanted, key) = (subject.outlook.run, subject.wanted, subject.wanted.key());
-    let (name, options) = (run.name(wanted.instance), &run.options);
-    let holds_data = kinds::is_storage(key) || kinds::is_container(key);
-    let way_out = if run.project.instances[wanted.instance].settings.protect || keep::has_keep_policy(&live) {
-        (!kinds::is_job(key) || keep::has_keep_policy(&live))
-            .then(|| "It is protected from deletion, so undo the change".to_owned())
-    } else if holds_data && !(options.replace.covers(name) && options.delete_data.covers(name)) {
-        Some(format!(
-            "Pass --replace={name} and --delete-data={name} to delete it with its data and create it again"
-        ))
-    } else {
-        (!kinds::is_job(key) && !options.replace.covers(name))
-            .then(|| format!("Pass --replace={name} to delete it and create it again"))
-    };
-    let refusal = way_out.map(|way_out| format!("{key}: {reason}. {way_out}"));
-    Step { refusal, ..Step::new(wanted, Action::Replace, How::Replace { live }, fields).noting(reason) }
 }
 
 /// A dry run makes up the addresses and ports that the real write will be given.

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{
-    diff,
+    Claims, diff,
     step::{How, Known, Step, Subject, UNCHECKED},
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
         Write,
         fields::{self, Path},
     },
-    owner,
+    owner::{self, MANAGER},
     run::Run,
     state::Slot,
 };
@@ -32,8 +32,12 @@ pub(crate) struct Rewrite {
     patch: Value,
     /// The restored fields, which are given up after the write.
     pub(crate) restored: BTreeSet<Path>,
-    /// What the write overwrites for the first time.
-    pub(crate) overwrites: Overwritten,
+    /// Those of them that go back to the project's own manifest of the object.
+    pub(crate) returned: BTreeSet<Path>,
+    /// What the write finds in the fields that no patch of the project held before.
+    pub(crate) overwrites: BTreeMap<Path, Option<Value>>,
+    /// The version of the object from which all this was worked out.
+    pub(crate) version: Value,
     /// The fields that the patch sets, with their values.
     pub(crate) sets: Overwritten,
 }
@@ -57,28 +61,49 @@ pub(crate) fn store_overwritten(run: &Run, slot: &Slot, values: Overwritten) {
 
 impl Rewrite {
     /// Makes `patch` the whole of what the patcher of `slot` sets in `live`.
-    fn new(run: &Run, slot: &Slot, live: &Value, patch: Value) -> Self {
-        let (patcher, ours) = (slot.patcher.as_deref().unwrap_or_default(), run.owner.patcher_prefix());
+    fn new(run: &Run, claims: &Claims, slot: &Slot, live: &Value, patch: Value) -> Self {
+        let patcher = slot.patcher.as_deref().unwrap_or_default();
         let held = fields::owned(live, |manager| manager == patcher);
-        let siblings = fields::owned(live, |manager| manager != patcher && manager.starts_with(&ours));
         let others = fields::owned(live, |manager| manager != patcher);
-        let mut restoring = overwritten(run, slot);
-        restoring.retain(|path, _| {
-            // A list item that only patches have set goes with the last of them, and is not brought back.
+        // An owner that gives way to a patch applies the patched value too, without wanting it.
+        let insisted = fields::owned(live, |manager| manager != patcher && manager != MANAGER);
+        let given_up = |path: &Path| {
+            held.contains(path) && !insisted.contains(path) && fields::get(&patch, path).is_none()
+        };
+        let overwritten = overwritten(run, slot);
+        // A list item that only patches have set goes with the last of them, and is not brought back.
+        let item_goes = |path: &Path| {
             let item = path.iter().rposition(|step| step.starts_with("k:")).map(|last| &path[..=last]);
-            let item_goes = item
-                .is_some_and(|item| !others.contains(item) && fields::get(&patch, item).is_none())
-                && item.is_some_and(|item| !overwritten_item(run, slot, item));
-            held.contains(path)
-                && !siblings.contains(path)
-                && fields::get(&patch, path).is_none()
-                && !item_goes
-        });
+            item.is_some_and(|item| {
+                !others.contains(item)
+                    && fields::get(&patch, item).is_none()
+                    && !was_there(&overwritten, item)
+            })
+        };
+        let mut restoring = overwritten.clone();
+        restoring.retain(|path, _| given_up(path) && !item_goes(path));
+        // The project's own object gets what its manifest says now, which may not be what was overwritten.
+        let own = claims.owner(&slot.key).filter(|_| run.owner.has_marked(live));
+        let declared = |path: &Path| Some((path.clone(), fields::get(own?.wanted.body(), path)?.clone()));
+        let returning: Overwritten =
+            fields::leaves(&held).filter(|path| given_up(path)).filter_map(declared).collect();
+        let returned = returning.keys().cloned().collect();
+        restoring.extend(returning);
+
         let restored = restoring.keys().cloned().collect();
         let mut body = patch.clone();
         restoring.into_iter().for_each(|(path, value)| fields::set(&mut body, &path, value));
         body["metadata"]["uid"] = live["metadata"]["uid"].clone();
-        Self { body, patch, restored, overwrites: Overwritten::new(), sets: Overwritten::new() }
+        let version = live["metadata"]["resourceVersion"].clone();
+        Self {
+            body,
+            patch,
+            restored,
+            returned,
+            version,
+            overwrites: BTreeMap::new(),
+            sets: Overwritten::new(),
+        }
     }
 
     /// Whether the patch itself sets `path`.
@@ -87,23 +112,23 @@ impl Rewrite {
     }
 
     /// The write that undoes the patch of `slot`; `None` if nothing of it is left.
-    pub(crate) fn undoing(run: &Run, slot: &Slot, live: &Value) -> Option<Self> {
+    pub(crate) fn undoing(run: &Run, claims: &Claims, slot: &Slot, live: &Value) -> Option<Self> {
         let identity = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": {"name": slot.key.name}});
         let is_left =
             fields::entries(live).any(|entry| Some(fields::manager(entry)) == slot.patcher.as_deref());
-        is_left.then(|| Self::new(run, slot, live, identity))
+        is_left.then(|| Self::new(run, claims, slot, live, identity))
     }
 }
 
 /// Whether a list item was there before any patch, which shows in its key having been overwritten too.
-fn overwritten_item(run: &Run, slot: &Slot, item: &[String]) -> bool {
+fn was_there(overwritten: &Overwritten, item: &[String]) -> bool {
     let is_key = |path: &Path| match (path.strip_prefix(item), item.last()) {
         (Some([field]), Some(keys)) => {
             field.strip_prefix("f:").is_some_and(|name| keys.contains(&format!("\"{name}\":")))
         }
         _ => false,
     };
-    overwritten(run, slot).keys().any(is_key)
+    overwritten.keys().any(is_key)
 }
 
 pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
@@ -112,7 +137,7 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
     }
     let (run, wanted) = (subject.outlook.run, subject.wanted);
     let patcher = wanted.slot.patcher.as_deref().unwrap_or_default();
-    let mut rewrite = Rewrite::new(run, &wanted.slot, &live, wanted.body().clone());
+    let mut rewrite = Rewrite::new(run, subject.outlook.claims, &wanted.slot, &live, wanted.body().clone());
     let after = match subject
         .api
         .apply(&subject.resource, wanted.key(), &rewrite.body, patcher, Write::DryRun)
@@ -143,8 +168,8 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
         let (old, Some(new)) = (fields::get(&live, path), fields::get(wanted.body(), path)) else { continue };
         rewrite.sets.insert(path.clone(), new.clone());
         let shared = by_strangers.contains(path) && old == fields::get(&after, path);
-        if let Some(old) = old.filter(|_| !by_siblings.contains(path) && !shared && *new != json!({})) {
-            rewrite.overwrites.insert(path.clone(), old.clone());
+        if !by_siblings.contains(path) {
+            rewrite.overwrites.insert(path.clone(), old.filter(|_| !shared && *new != json!({})).cloned());
         }
         // Projects that share a listener each bring a certificate, and the newest serves them all.
         if by_strangers.contains(path)

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use lodestate_model::{Key, Target, later};
+use lodestate_model::{Key, Target, later, project::Instance};
 
-use super::{Removal, Step, Work, diff};
-use crate::{Action, Change, FieldChange, run::Run};
+use super::{Removal, Step, Work, diff, removal::successor};
+use crate::{Action, Change, FieldChange, run::Run, state::InstanceRecord};
 
 /// A change as it may be shown. Everything in a plan or a report passes here.
 pub(crate) fn change(
@@ -69,37 +69,45 @@ impl Removal {
     }
 }
 
-/// Suggests `renamedFrom` where an instance has gone and a new one of its type creates the same kinds.
+/// Suggests `renamedFrom` where an instance has gone, and a new one of its type creates the same kinds or
+/// takes over its objects without its stored values.
 pub(super) fn likely_renames(work: &Work, changes: &[Change]) -> Vec<String> {
-    let Ok(state) = work.run.state() else { return Vec::new() };
-    let recorded: Vec<_> = state
-        .inventory
-        .lock()
-        .instances
-        .iter()
-        .map(|(name, record)| (name.clone(), record.component.clone()))
-        .collect();
-    let gone: Vec<_> = recorded.iter().filter(|(name, _)| !work.names.contains(name)).collect();
+    let (run, Ok(state)) = (&work.run, work.run.state()) else { return Vec::new() };
+    let inventory = state.inventory.lock();
     let kinds = |instance: &str, actions: &[Action]| -> BTreeSet<_> {
-        let own =
-            changes.iter().filter(|change| change.instance == instance && actions.contains(&change.action));
+        let own = changes.iter().filter(|it| it.instance == instance && actions.contains(&it.action));
         own.map(|change| &change.kind).filter(|kind| *kind != "Namespace").collect()
     };
-    let suggest = |(old, component): &&(String, String)| {
-        let removed = kinds(old, &[Action::Delete, Action::Keep]);
-        let mut new = work
-            .run
-            .project
-            .instances
-            .iter()
-            .filter(|instance| instance.component.meta.id == component && !removed.is_empty());
-        let new = new.find(|instance| {
-            !recorded.iter().any(|(name, _)| *name == instance.name)
-                && kinds(&instance.name, &[Action::Create]) == removed
-        })?;
-        let root = |name: &'_ str| name.split('/').next().unwrap_or_default().to_owned();
-        let (old, new) = (root(old), root(&new.name));
-        (old != new).then(|| format!("`{old}` goes and `{new}` is new. If that is a rename, set `renamedFrom: {old}` on `{new}` to keep its objects"))
+    let takes_over = |index: usize, old: &String| {
+        let mut objects = work.pass.result(index).into_iter().flat_map(|result| &result.objects);
+        objects.any(|wanted| {
+            let had = inventory.entries.get(&wanted.slot).is_some_and(|entry| entry.instances.contains(old));
+            had && !crate::kinds::is_namespace(wanted.key())
+        })
     };
-    gone.iter().take(20).filter_map(suggest).collect::<BTreeSet<_>>().into_iter().collect()
+    let suggest = |(old, record): (&String, &InstanceRecord)| {
+        let removed = kinds(old, &[Action::Delete, Action::Keep]);
+        let resembles = |(index, new): &(usize, &Instance)| {
+            if new.component.meta.id != record.component || inventory.instances.contains_key(&new.name) {
+                return false;
+            }
+            let (created, remembered) =
+                (kinds(&new.name, &[Action::Create]), work.pass.result(*index).map(|it| &it.remembered));
+            let loses_values =
+                remembered.is_some_and(|kept| record.values.iter().any(|name| !kept.contains(name)));
+            // A StatefulSet's claims are removed by name, but not created.
+            let alike = created.is_subset(&removed)
+                && removed.difference(&created).all(|kind| *kind == "PersistentVolumeClaim");
+            (alike && !created.is_empty()) || (loses_values && takes_over(*index, old))
+        };
+        let (_, new) = run.project.instances.iter().enumerate().find(resembles)?;
+        let (old, new) = old.split('/').zip(new.name.split('/')).find(|(old, new)| old != new)?;
+        Some(format!(
+            "`{old}` goes and `{new}` is new. If that is a rename, set `renamedFrom: {old}` on `{new}` to keep its \
+             objects and stored values"
+        ))
+    };
+    let gone =
+        inventory.instances.iter().filter(|(name, _)| work.covers(name) && successor(run, name).is_none());
+    gone.take(20).filter_map(suggest).collect::<BTreeSet<_>>().into_iter().collect()
 }

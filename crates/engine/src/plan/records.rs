@@ -20,9 +20,10 @@ impl Work {
             .slots
             .get(&wanted.slot)
             .map_or(std::slice::from_ref(&wanted.instance), |claim| &claim.instances);
-        let claimants = || claimants.iter().map(|index| &instances[*index]);
-        let mut names: Vec<_> = claimants().map(|instance| instance.name.clone()).collect();
         // A run with targets does not speak for the other instances.
+        let claimants =
+            || claimants.iter().filter(|index| self.selected[**index]).map(|index| &instances[*index]);
+        let mut names: Vec<_> = claimants().map(|instance| instance.name.clone()).collect();
         let outside: Vec<_> = old
             .iter()
             .flat_map(|old| &old.instances)

@@ -34,8 +34,10 @@ pub(super) fn covered(run: &Run, selected: &[bool], destroy: bool) -> Result<Opt
         .filter(|name| options.targets.iter().any(|target| is_within(name, target)))
         .cloned()
         .collect();
-    for (instance, _) in run.project.instances.iter().zip(selected).filter(|(_, selected)| **selected) {
-        covered.extend([&instance.name].into_iter().chain(&instance.settings.renamed_from).cloned());
+    for (instance, selected) in run.project.instances.iter().zip(selected) {
+        if *selected || covered.contains(&instance.name) {
+            covered.extend([&instance.name].into_iter().chain(&instance.settings.renamed_from).cloned());
+        }
     }
     loop {
         let dependents = inventory.instances.iter().filter(|(name, record)| {

@@ -167,7 +167,13 @@ impl Outlook<'_> {
                 if fresh { cluster.fresh(resource, key).await } else { cluster.live(resource, key).await };
             match (wanted.object.mode, live) {
                 // Whoever may not read a namespace may not create it either.
-                (Mode::Ensure, Err(error)) if error.is_forbidden() => Ok(owned::merely_used(wanted)),
+                (Mode::Ensure, Err(error)) if error.is_forbidden() => Ok(match &subject.entry {
+                    // A denial does not say that it has stopped being ours.
+                    Some(Entry { uid, .. }) => {
+                        Step::settled(wanted, Known { uid: uid.clone(), ready: true, ..Known::default() })
+                    }
+                    None => owned::merely_used(wanted),
+                }),
                 (_, Err(error)) => Err(error.into()),
                 (Mode::Read | Mode::Patch, Ok(None)) => Ok(Step::unchecked(wanted)),
                 (Mode::Read, Ok(Some(live))) => subject.read(&live).await,
