@@ -52,7 +52,6 @@ impl Run {
                 id: question.id.unwrap_or_else(|| format!("(id of {})", question.instance)),
                 name: question.instance,
                 server: None,
-                certificate_authority_data: None,
                 kubeconfig: SecretText::new(later::TEXT),
                 sandbox: self.options.sandbox,
             });
@@ -87,7 +86,6 @@ impl Run {
             id: cluster.id.clone(),
             name,
             server,
-            certificate_authority_data: field(&entry["cluster"]["certificate-authority-data"]),
             kubeconfig: SecretText::new(text),
             sandbox: self.options.sandbox,
         })

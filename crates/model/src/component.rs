@@ -154,7 +154,9 @@ impl std::fmt::Debug for Component {
 fn run<U: Unit>(cx: &mut Context<'_>, args: &Value, inputs: &Value) -> Result<Value> {
     let args = serde_path_to_error::deserialize(args).map_err(|error| misread(args, &error))?;
     let inputs = U::Inputs::deserialize(inputs).map_err(|error| Error::new(error).at("inputs"))?;
-    Ok(serde_json::to_value(U::run(cx, args, inputs)?)?)
+    let outputs = U::run(cx, args, inputs)?;
+    // Outputs mean nothing while a question is open, and turning them into JSON is a third of a call.
+    if cx.is_waiting() { Ok(Value::Null) } else { Ok(serde_json::to_value(outputs)?) }
 }
 
 /// Points at the argument that could not be read. Serde loses its place inside a flattened struct, so

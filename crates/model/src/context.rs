@@ -170,6 +170,10 @@ impl<'a> Context<'a> {
         }
     }
 
+    pub(crate) fn is_waiting(&self) -> bool {
+        !self.evaluation.questions.is_empty()
+    }
+
     fn lookup(&mut self, topic: &'static str, question: Value) -> Option<Arc<Value>> {
         let answer = self.observer.answer(topic, &question);
         if answer.is_none() {

@@ -37,8 +37,6 @@ pub struct Connected {
     pub name: String,
     /// The API server's URL; none with no cluster.
     pub server: Option<String>,
-    /// The API server's CA as base64 of PEM, where the kubeconfig has one.
-    pub certificate_authority_data: Option<String>,
     /// A kubeconfig with that one context, which works from any directory.
     pub kubeconfig: SecretText,
     /// Whether it is a sandbox, which has no nodes.

@@ -166,7 +166,6 @@ impl Observer for Rehearsal {
                     id: question["id"].as_str().map_or_else(|| format!("{name}-id"), str::to_owned),
                     name: name.to_owned(),
                     server: None,
-                    certificate_authority_data: None,
                     kubeconfig: SecretText::default(),
                     sandbox: false,
                 })

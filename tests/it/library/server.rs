@@ -155,4 +155,11 @@ fn reduced_access_can_do_what_was_granted_and_nothing_else() {
     project.edit("  through:", "  beyond: {type: k8s.service.v1, inputs: {k8sCluster: ci, namespace: space}, args: {port: 80}}\n  through:");
     project.run(&["apply", "--yes"]).fails().says("forbidden");
     assert!(cluster.get("v1", "Service", &project.namespace, "beyond").is_none());
+
+    project.edit("resources: [configmaps]", "resources: [configmaps, services]");
+    project.apply();
+    project.assert_no_changes();
+    assert!(cluster.get("v1", "Service", &project.namespace, "beyond").is_some());
+    let handed = cluster.kubectl(&["get", "secret", "handed", "-n", &project.namespace, "-o", template]).ok();
+    assert_eq!(handed.stdout, kubeconfig.stdout);
 }

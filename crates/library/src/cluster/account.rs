@@ -8,7 +8,7 @@ use super::Cluster;
 use crate::{Kind, Resource, Slot};
 
 /// Declares a lasting token for the account in `slot`, and returns its cluster as seen through that.
-pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Cluster> {
+pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>, rights_in_force: bool) -> Result<Cluster> {
     let (account, secret) = (slot.resource(), slot.sibling(Kind::SECRET, "-token"));
     let fields = json!({
         "metadata": {"annotations": {"kubernetes.io/service-account.name": account.name()}},
@@ -17,13 +17,13 @@ pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Cluste
     secret.declare(cx, fields)?;
 
     let mut cluster = slot.cluster().clone();
-    if let Some((uid, token)) = secret.live(cx).and_then(|live| issued(&live)) {
+    if let Some((uid, token)) = secret.live(cx).and_then(|live| issued(&live)).filter(|_| rights_in_force) {
         cx.conceal(&token);
         cluster.connection_id = uid;
         cluster.kubeconfig = kubeconfig(&cluster, account, &token)?;
     } else {
-        // Dependents are planned with the credentials that exist. The stand-in in the comment keeps the
-        // engine from ever writing these to a cluster in place of the account's.
+        // Dependents are planned with the granter's credentials, since the account cannot act yet. The
+        // stand-in in the comment keeps the engine from writing these to a cluster as the account's.
         cluster.connection_id = cx.later_text().to_owned();
         cluster.kubeconfig = SecretText::new(format!("{}\n# {}\n", cluster.kubeconfig.expose(), later::TEXT));
     }

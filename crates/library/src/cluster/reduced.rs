@@ -9,7 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Cluster, ClusterOutputs, account};
-use crate::{Kind, Metadata, Namespace, Placement, Reference, Resource, Slot, native::joined};
+use crate::{
+    Kind, Metadata, Namespace, Placement, Reference, Resource, Slot,
+    native::{items, joined, lean},
+};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -96,17 +99,11 @@ impl Unit for ReducedAccess {
         if grants.is_empty() {
             return Err(Error::new("nothing is granted: give `rules`, or wire `resources`"));
         }
+        let (metadata, mut in_force) = (args.metadata.unwrap_or_default(), true);
         for (namespace, rules) in grants {
-            bind(
-                cx,
-                cluster,
-                &account,
-                namespace.as_deref(),
-                rules,
-                &args.metadata.clone().unwrap_or_default(),
-            )?;
+            in_force &= bind(cx, cluster, &account, namespace.as_deref(), &rules, &metadata)?;
         }
-        Ok(account::connect_as(cx, &slot)?.into())
+        Ok(account::connect_as(cx, &slot, in_force)?.into())
     }
 }
 
@@ -128,14 +125,15 @@ fn rule_grants(cx: &mut Context<'_>, args: &Args, inputs: &Inputs, own: &str) ->
     Ok(scopes.into_iter().filter(|_| !rules.is_empty()).map(|scope| (scope, rules.clone())).collect())
 }
 
+/// Declares a role and its binding, and says whether the cluster has them already.
 fn bind(
     cx: &mut Context<'_>,
     cluster: &Cluster,
     account: &Resource,
     namespace: Option<&str>,
-    rules: Vec<Value>,
+    rules: &[Value],
     metadata: &Metadata,
-) -> Result<()> {
+) -> Result<bool> {
     let kinds =
         if namespace.is_some() { ["Role", "RoleBinding"] } else { ["ClusterRole", "ClusterRoleBinding"] };
     let [role, binding] = kinds.map(|kind| Kind::new(RBAC, kind));
@@ -150,7 +148,9 @@ fn bind(
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role.name, "name": name},
         "subjects": [{"kind": "ServiceAccount", "name": account.name(), "namespace": account.namespace()}],
     });
-    slot(binding).declare(cx, fields).map(drop)
+    slot(binding).declare(cx, fields)?;
+    let (Some(live), Some(_)) = (slot(role).live(cx), slot(binding).live(cx)) else { return Ok(false) };
+    Ok(rules.iter().all(|rule| items(&live["rules"]).contains(&lean(rule.clone()))))
 }
 
 /// The resource name of a kind, by the rules of English that the API's conventions follow.

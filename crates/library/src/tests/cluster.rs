@@ -79,6 +79,10 @@ fn reduced_access_grants_rules_by_namespace_and_verbs_by_object() {
         "{kind: Secret, data: {token: bGltaXRlZA==},
           metadata: {name: ci-token, namespace: shop, annotations: {kubernetes.io/service-account.uid: account}}}",
     ));
+    assert!(stage.wired("ci", REDUCED, args.clone(), json!({})).unwrap().provisional);
+    for object in before.objects.iter().filter(|object| object.key().kind.starts_with("Role")) {
+        stage.rehearsal.live(object.body.clone());
+    }
     let after = stage.wired("ci", REDUCED, args, json!({})).unwrap().outputs["k8sCluster"].take();
     let config = value(after["kubeconfig"].as_str().unwrap());
     assert_eq!(config["users"], value("[{name: ci, user: {token: limited}}]"));
