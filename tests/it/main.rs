@@ -6,6 +6,7 @@ mod cli_secrets;
 mod convergence;
 mod examples;
 mod interruptions;
+mod charts;
 mod kit;
 mod library;
 mod operations;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use lodestate_model::{HookDeletion, HookPhase, Mode};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -13,13 +13,12 @@ use super::{
     write::Setback,
 };
 use crate::{
-    Action, Error, Outcome, Result,
+    Error, Result,
     evaluate::{Evaluated, Wanted},
     kinds,
     kube::{Cluster, Resource, Write},
     owner::MANAGER,
     plan::{
-        Removal,
         hooks::{self, Due},
         keep::has_keep_policy,
         owned,
@@ -69,60 +68,6 @@ impl Applying {
         due.store(&self.run)
     }
 
-    /// Runs the delete hooks whose turn it is, given the `next` wave and all the removals that are `left`.
-    /// Returns the instance of one that failed.
-    pub(super) async fn run_delete_hooks(
-        &self,
-        farewells: &mut Vec<Due>,
-        next: &[Removal],
-        left: &[Removal],
-    ) -> Option<String> {
-        let mut turns = Vec::new();
-        for due in farewells.iter_mut() {
-            let is_its = |removal: &Removal| {
-                removal.instance() == due.life.instance && !kinds::is_container(&removal.slot.key)
-            };
-            let (begins, is_over) = (next.iter().any(is_its), !left.iter().any(is_its));
-            turns.push(self.bid_farewell(due, begins, is_over));
-        }
-        let results = join_all(turns).await;
-        let mut failed = None;
-        for (due, result) in std::mem::take(farewells).into_iter().zip(results) {
-            match result {
-                Ok(false) => farewells.push(due),
-                Ok(true) => self.finish_removal(&due.life.instance),
-                Err(error) => {
-                    self.finish(&due.life.instance, Outcome::failed(&error));
-                    failed = Some(due.life.instance);
-                }
-            }
-        }
-        failed
-    }
-
-    /// Returns whether the release is gone.
-    async fn bid_farewell(&self, due: &mut Due, begins: bool, is_over: bool) -> Result<bool> {
-        let run = &self.run;
-        let instance = run.project.instances.iter().find(|instance| instance.name == due.life.instance);
-        let progress = Progress::new(run, &due.life.instance, instance.map(|instance| &instance.settings));
-        let work = async {
-            if let Some(phase) = due.before.take_if(|_| begins || is_over) {
-                self.run_phase(due, phase, &progress).await?;
-                due.life.leaving = true;
-                due.store(run)?;
-            }
-            if is_over {
-                self.run_phase(due, HookPhase::PostDelete, &progress).await?;
-                for wanted in due.hooks.iter().rev() {
-                    self.discard(due, wanted, &progress).await?;
-                }
-                run.values().lock().remove(&due.name);
-            }
-            Ok(is_over)
-        };
-        progress.within_deadline(work).await
-    }
-
     /// Keeps the entries of an instance's hook objects in step with its name and settings.
     fn claim_hook_objects(&self, index: usize, evaluated: &Evaluated) -> Result<()> {
         let (instance, slots) = (&self.run.project.instances[index], hooks::lasting(&self.run, evaluated)?);
@@ -136,7 +81,7 @@ impl Applying {
         Ok(())
     }
 
-    async fn run_phase(&self, due: &mut Due, phase: HookPhase, progress: &Progress) -> Result<()> {
+    pub(super) async fn run_phase(&self, due: &mut Due, phase: HookPhase, progress: &Progress) -> Result<()> {
         if due.hooks(phase).is_empty() {
             return Ok(());
         }
@@ -241,6 +186,14 @@ impl Applying {
         if (hooks::runs(key) && !run.options.sandbox) || kinds::is_definition(key) {
             wait::until_ready(self, progress, wanted).await?;
         }
+        // From now on it is not missed, as when its time to live runs out.
+        let done = Some(wanted.digest.clone());
+        run.state()?
+            .inventory
+            .lock()
+            .entries
+            .entry(wanted.slot.clone())
+            .and_modify(|entry| entry.done = done);
         Ok(())
     }
 
@@ -256,7 +209,7 @@ impl Applying {
     }
 
     /// Deletes a hook's object if it is ours, and takes it out of state.
-    async fn discard(&self, due: &Due, wanted: &Wanted, progress: &Progress) -> Result<()> {
+    pub(super) async fn discard(&self, due: &Due, wanted: &Wanted, progress: &Progress) -> Result<()> {
         let (run, key) = (&self.run, wanted.key());
         let cluster = run.cluster(&wanted.object.target)?;
         let uid = run.entry(&wanted.slot).and_then(|entry| entry.uid);
@@ -292,11 +245,4 @@ impl Applying {
         self.run.saw(key, None);
         Ok(())
     }
-}
-
-/// Whether a removal is of a delete hook's object, which goes only once the hooks have run.
-pub(super) fn goes_last(farewells: &[Due], removal: &Removal) -> bool {
-    removal.action != Some(Action::Keep)
-        && !kinds::is_container(&removal.slot.key)
-        && farewells.iter().flat_map(|due| &due.hooks).any(|wanted| wanted.slot == removal.slot)
 }

@@ -1,6 +1,7 @@
 //! Carrying out a plan.
 
 mod deferral;
+mod farewell;
 mod hooks;
 mod instance;
 mod object;

@@ -9,7 +9,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    Applying, hooks,
+    Applying, farewell,
     wait::{self, Progress},
     write,
 };
@@ -90,7 +90,7 @@ impl Applying {
             removals.retain(may_go);
             return self.remove(removals, Vec::new()).await;
         }
-        removals.retain(|removal| !hooks::goes_last(&self.work.farewells, removal));
+        removals.retain(|removal| !farewell::goes_last(&self.work.farewells, removal));
         self.remove(removals, self.work.farewells.clone()).await
     }
 

@@ -61,8 +61,11 @@ pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
     if kinds::is_secret(key) {
         encode_string_data(body)?;
     }
-    let pod = kinds::pod_template_pointer(key)
+    let mut pod = kinds::pod_template_pointer(key)
         .and_then(|pointer| body.pointer_mut(pointer)?.get_mut("spec")?.as_object_mut());
+    keep_last(pod.as_mut().and_then(|pod| pod.get_mut("imagePullSecrets")), |secret| {
+        secret["name"].to_string()
+    });
     for (_, containers) in pod
         .into_iter()
         .flatten()

@@ -47,7 +47,6 @@ pub(super) fn counterpart<'a>(release: &'a Release, manifest: &Manifest) -> Opti
 /// other text that holds something random may hold a new setting too, and so is left to change.
 pub(super) fn settle(fresh: &mut Release, twin: &Release, current: &[Option<Value>]) {
     let mut swaps = Vec::new();
-    let mut content_changed = false;
     for (manifest, current) in fresh.manifests.iter_mut().zip(current) {
         if let (Some(twin), Some(current)) = (counterpart(twin, manifest), current)
             && is_secret(&manifest.body)
@@ -61,18 +60,15 @@ pub(super) fn settle(fresh: &mut Release, twin: &Release, current: &[Option<Valu
             }
         }
     }
-    let pristine = fresh.clone();
+    fresh.manifests.iter_mut().for_each(|manifest| swap(&mut manifest.body, &swaps));
+    let content_changed = changes_content(fresh, current);
     for (manifest, current) in fresh.manifests.iter_mut().zip(current) {
-        swap(&mut manifest.body, &swaps);
-        if is_secret(&manifest.body) || manifest.body["kind"] == "ConfigMap" {
-            content_changed |= !current.as_ref().is_some_and(|current| holds(current, &manifest.body));
-        }
-    }
-    for ((manifest, pristine), current) in fresh.manifests.iter_mut().zip(&pristine.manifests).zip(current) {
-        if let (Some(twin), Some(current)) = (counterpart(twin, pristine), current) {
+        if let (Some(twin), Some(current)) = (counterpart(twin, manifest), current) {
             keep_bundles(&mut manifest.body, twin, current);
             if !content_changed {
-                keep_checksums(&mut manifest.body, twin, current);
+                keep_annotations(&mut manifest.body, current, |pointer, value| {
+                    twin.pointer(pointer) != Some(value)
+                });
             }
         }
     }
@@ -175,13 +171,35 @@ fn keep_bundles(fresh: &mut Value, twin: &Value, current: &Value) {
     }
 }
 
-fn keep_checksums(fresh: &mut Value, twin: &Value, current: &Value) {
+/// Gives pods the checksums that they have in `current`, provided that no Secret or ConfigMap changes.
+///
+/// A chart that makes a password at random and later looks it up changes its checksum once, for no reason.
+pub(super) fn hold_checksums(fresh: &mut Release, current: &[Option<Value>]) {
+    let is_digest =
+        |value: &Value| value.as_str().is_some_and(|text| text.len() >= 32 && hex::decode(text).is_ok());
+    if !changes_content(fresh, current) {
+        for (manifest, current) in fresh.manifests.iter_mut().zip(current) {
+            keep_annotations(&mut manifest.body, current.as_ref().unwrap_or(&Value::Null), |_, value| {
+                is_digest(value)
+            });
+        }
+    }
+}
+
+fn changes_content(fresh: &Release, current: &[Option<Value>]) -> bool {
+    let mut lasting = fresh.manifests.iter().zip(current).filter(|(manifest, _)| manifest.hook().is_none());
+    lasting.any(|(manifest, current)| !holds(current.as_ref().unwrap_or(&Value::Null), &manifest.body))
+}
+
+/// Keeps those annotations of an object's pods that `keeps` picks by their JSON pointer and new value.
+fn keep_annotations(fresh: &mut Value, current: &Value, keeps: impl Fn(&str, &Value) -> bool) {
     for place in
         ["/spec/template/metadata/annotations", "/spec/jobTemplate/spec/template/metadata/annotations"]
     {
-        let (Some(twin), Some(current)) = (twin.pointer(place), current.pointer(place)) else { continue };
+        let Some(current) = current.pointer(place) else { continue };
         for (name, value) in fresh.pointer_mut(place).and_then(Value::as_object_mut).into_iter().flatten() {
-            if *value != twin[name] && current[name].is_string() {
+            let pointer = format!("{place}/{}", name.replace('/', "~1"));
+            if keeps(&pointer, value) && current[name].is_string() {
                 *value = current[name].clone();
             }
         }
@@ -234,6 +252,23 @@ mod tests {
         let mut expected = render("original", "b").manifests;
         expected[2].body["spec"]["template"]["metadata"]["annotations"]["checksum"] = "SECOND-TRY".into();
         assert_eq!(settled("b"), expected);
+    }
+
+    #[test]
+    fn a_checksum_is_held_only_while_the_content_is_the_same() {
+        const CHECKSUM: &str = "/spec/template/metadata/annotations/checksum";
+        let with = |setting: &str, digit: &str| {
+            let mut release = render("original", setting);
+            *release.manifests[2].body.pointer_mut(CHECKSUM).unwrap() = digit.repeat(64).into();
+            release
+        };
+        let current: Vec<_> =
+            with("a", "0").manifests.into_iter().map(|manifest| Some(manifest.body)).collect();
+        for (setting, digit) in [("a", "0"), ("b", "1")] {
+            let mut fresh = with(setting, "1");
+            hold_checksums(&mut fresh, &current);
+            assert_eq!(fresh, with(setting, digit));
+        }
     }
 
     #[test]

@@ -53,6 +53,9 @@ struct Known {
     instance: usize,
     /// The revision in state, if the release is installed.
     applied: Option<Revision>,
+    /// The render in state.
+    stored: Option<Arc<Record>>,
+    /// That, or one that this run has made since.
     latest: Option<Arc<Record>>,
     /// The question that `latest` has been found to answer, and the answer.
     answered: Option<(String, Arc<Value>)>,
@@ -142,7 +145,8 @@ fn known(run: &Run, index: usize, name: &str, question: &Render) -> Result<Known
         }
         latest => latest,
     };
-    let known = Known { instance: index, applied, latest, answered: None, applying: false };
+    let known =
+        Known { instance: index, applied, stored: latest.clone(), latest, answered: None, applying: false };
     releases.insert(name.to_owned(), known.clone());
     Ok(known)
 }
@@ -178,21 +182,26 @@ async fn current(run: &Arc<Run>, question: &Render, known: &Known) -> Result<Arc
     let helm = Helm::new(&run.charts.program, run.downloads());
     let open = || files(run, &helm, &question.chart);
 
+    let mut lookups_hold = false;
     if let Some(latest) = &known.latest {
         let digest = match pin(run, &question.chart) {
             Some((_, Some(pinned))) => pinned,
             _ => open().await?.digest.clone(),
         };
-        let holds = latest.inputs == Record::inputs(question, &digest)
-            && (latest.had(&capabilities) || latest.had_as_good(question, &*open().await?, &capabilities))
+        lookups_hold = latest.inputs == Record::inputs(question, &digest)
             && match &viewer {
                 Some(api) => latest.lookups_hold(api, &capabilities, &question.namespace).await?,
                 None => true,
             };
-        if holds {
+        if lookups_hold
+            && (latest.had(&capabilities) || latest.had_as_good(question, &*open().await?, &capabilities))
+        {
             return Ok(latest.clone());
         }
     }
+    // A plan's earlier passes knew less of the project, and nobody has seen what they rendered.
+    let latest = if known.applying { &known.latest } else { &known.stored };
+    lookups_hold &= latest.as_ref().map(Arc::as_ptr) == known.latest.as_ref().map(Arc::as_ptr);
     let files = open().await?;
     let template = Template {
         helm: &helm,
@@ -204,7 +213,7 @@ async fn current(run: &Arc<Run>, question: &Render, known: &Known) -> Result<Arc
     render::renew(
         &template,
         cluster.as_deref(),
-        &Past { applied: known.applied, latest: known.latest.clone() },
+        &Past { applied: known.applied, latest: latest.clone(), lookups_hold },
     )
     .await
 }

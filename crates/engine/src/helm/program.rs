@@ -16,14 +16,14 @@ const PATIENCE: Duration = Duration::from_secs(300);
 /// The `helm` of a run: found when it is first needed, and run as often at a time as there are processors.
 pub(super) struct Program {
     path: OnceCell<Result<PathBuf>>,
-    version_3: OnceCell<Result<bool>>,
+    cluster_flag: OnceCell<Result<Option<&'static str>>>,
     slots: Semaphore,
 }
 
 impl Default for Program {
     fn default() -> Self {
         let slots = std::thread::available_parallelism().map_or(2, NonZero::get).clamp(2, 8);
-        Self { path: OnceCell::new(), version_3: OnceCell::new(), slots: Semaphore::new(slots) }
+        Self { path: OnceCell::new(), cluster_flag: OnceCell::new(), slots: Semaphore::new(slots) }
     }
 }
 
@@ -57,11 +57,18 @@ impl<'a> Helm<'a> {
     }
 
     /// Helm 3 asks the cluster for its capabilities only under a flag that Helm 4 refuses.
-    pub(super) async fn is_version_3(&self) -> Result<bool> {
+    pub(super) async fn cluster_flag(&self) -> Result<Option<&'static str>> {
         let ask = || async {
-            Ok(run(self.command().await?.args(["version", "--short"]), "").await?.starts_with("v3."))
+            let version = run(self.command().await?.args(["version", "--short"]), "").await?;
+            match version.strip_prefix("v3.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok()) {
+                Some(..13) => Err(Error::new(format!(
+                    "helm {} cannot render with `lookup`: upgrade it to 3.13 or later, or take it off PATH",
+                    version.trim()
+                ))),
+                minor => Ok(minor.map(|_| "--validate")),
+            }
         };
-        self.program.version_3.get_or_init(ask).await.clone()
+        self.program.cluster_flag.get_or_init(ask).await.clone()
     }
 }
 

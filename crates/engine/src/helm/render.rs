@@ -20,6 +20,8 @@ pub(super) struct Past {
     pub applied: Option<Revision>,
     /// Its latest render, from state or from earlier in this run.
     pub latest: Option<Arc<Record>>,
+    /// Whether that render's lookups would find what they found.
+    pub lookups_hold: bool,
 }
 
 /// Renders a chart whose latest render, if there is one, may no longer hold.
@@ -32,7 +34,11 @@ pub(super) async fn renew(
     let latest = past.latest.as_ref();
     if let Some(latest) = latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest)) {
         // Only the cluster has changed. Rendered as it was last time, the chart shows whether that matters.
-        let (fresh, lookups) = template.render(latest.revision).await?;
+        let (mut fresh, lookups) = template.render(latest.revision).await?;
+        if past.lookups_hold {
+            let before = current(&fresh, vec![None; fresh.manifests.len()], Some(&latest.release));
+            chance::hold_checksums(&mut fresh, &before);
+        }
         let same = fresh.manifests == latest.release.manifests
             || chance::explains(&fresh, &template.render(latest.revision).await?.0, &latest.release);
         if same {
@@ -66,7 +72,10 @@ pub(super) async fn renew(
         }
         let current = current(&fresh, live, latest.map(|latest| &latest.release));
         chance::settle(&mut fresh, &twin, &current);
-        fresh.warnings.extend(taking_over.then(|| takeover::advice(question)));
+        if taking_over {
+            chance::hold_checksums(&mut fresh, &current);
+            fresh.warnings.push(takeover::advice(question));
+        }
         break (fresh, lookups);
     };
     chance::mask_notes(&mut release);

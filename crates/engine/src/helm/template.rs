@@ -83,15 +83,8 @@ impl Template<'_> {
         };
         if let Some(window) = &window {
             fs::write(scratch.path().join("kubeconfig"), window.kubeconfig().to_string()).map_err(failed)?;
-            command.args([
-                "--dry-run=server",
-                "--disable-openapi-validation",
-                "--burst-limit=1000",
-                "--qps=1000",
-            ]);
-            if self.helm.is_version_3().await? {
-                command.arg("--validate");
-            }
+            command.args(["--dry-run=server", "--disable-openapi-validation", "--burst-limit=1000"]);
+            command.args(self.helm.cluster_flag().await?);
         } else {
             command.args(capabilities.api_versions().iter().map(|entry| format!("--api-versions={entry}")));
         }

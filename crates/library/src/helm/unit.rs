@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use lodestate_model::{Context, Meta, Result, Unit, chart::Manifest, network::L4Endpoint, yaml};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{ChartArgs, policy};
 use crate::{
     AccessPoint, Cluster, Namespace, PolicyArgs, Routes, Service, ServiceArgs, TerminalArgs, Workload,
     native::joined,
 };
+
+/// A shorter value, such as a user's name, would be masked in text that has nothing to do with it.
+const SHORTEST_SECRET: usize = 10;
 
 pub(crate) struct HelmChartUnit;
 
@@ -147,6 +151,12 @@ impl Unit for RenderedChartUnit {
     fn run(cx: &mut Context<'_>, args: RenderedArgs, inputs: RenderedInputs) -> Result<RenderedOutputs> {
         let namespace = args.namespace.as_deref().unwrap_or(cx.default_namespace());
         let release = args.chart.render_as(cx, inputs.k8s_cluster.as_ref(), namespace, false)?;
+        // Outputs are printed and stored in the open.
+        let secrets =
+            release.manifests.iter().map(|manifest| &manifest.body).filter(|body| body["kind"] == "Secret");
+        let data = secrets.flat_map(|body| [&body["data"], &body["stringData"]]).filter_map(Value::as_object);
+        let texts = data.flat_map(|data| data.values()).filter_map(Value::as_str);
+        texts.filter(|text| text.len() >= SHORTEST_SECRET).for_each(|text| cx.conceal(text));
         let document = |Manifest { source, body }: &Manifest| {
             format!("---\n# Source: {source}\n{}", yaml::to_string(body))
         };
