@@ -26,6 +26,17 @@ const SIGNS: &[&str] = &[
     "can not be less than",
 ];
 
+/// The fields of a StatefulSet that can change in place.
+const CHANGEABLE: &[&str] = &[
+    "spec.minReadySeconds",
+    "spec.ordinals",
+    "spec.persistentVolumeClaimRetentionPolicy",
+    "spec.replicas",
+    "spec.revisionHistoryLimit",
+    "spec.template",
+    "spec.updateStrategy",
+];
+
 /// The immutable fields that `error` is about, in words, if nothing else is wrong with the wanted object.
 pub(super) async fn changed_fields(
     subject: &Subject<'_>,
@@ -59,9 +70,7 @@ pub(super) async fn changed_fields(
         return Err(refused.into());
     }
     // A StatefulSet and a claim blame their whole spec.
-    let is_free = |path: &str| {
-        ["spec.template", "spec.replicas", "spec.updateStrategy"].iter().any(|free| path.starts_with(free))
-    };
+    let is_free = |path: &str| CHANGEABLE.iter().any(|free| path.starts_with(free));
     let within_spec: Vec<_> = changes
         .iter()
         .map(|change| change.path.as_str())

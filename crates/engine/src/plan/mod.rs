@@ -300,7 +300,8 @@ impl Work {
             .filter(|target| target.is_cluster())
             .map(|target| target.name.clone())
             .collect();
-        let recorded = changes.iter().filter(|change| change.action == Action::Record).count();
+        let recorded = changes.iter().filter(|change| change.action == Action::Record).count()
+            - self.removals.iter().filter(|removal| removal.action == Some(Action::Record)).count();
         Ok(Plan {
             project: run.project.id(),
             clusters: masked(clusters),
