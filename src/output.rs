@@ -20,6 +20,9 @@ use crate::{
     text::{self, Text},
 };
 
+/// On a terminal narrower than this, margins would leave no room for words.
+const NARROWEST: usize = 50;
+
 #[derive(Clone)]
 pub(crate) struct Output(Arc<Shared>);
 
@@ -66,7 +69,7 @@ impl Output {
     }
 
     pub(crate) fn print(&self, text: Text) {
-        self.stdout(&self.paint(&text, self.0.colored_stdout));
+        self.stdout(&self.paint(&text, self.0.colored_stdout, io::stdout().is_terminal()));
     }
 
     /// Prints text that has its own line ends, such as a YAML document.
@@ -99,7 +102,7 @@ impl Output {
 
     /// Tells the user something, on stderr.
     pub(crate) fn say(&self, text: Text) {
-        self.stderr(&self.paint(&text, self.0.colored_stderr));
+        self.stderr(&self.paint(&text, self.0.colored_stderr, io::stderr().is_terminal()));
     }
 
     pub(crate) fn warn(&self, message: &str) {
@@ -161,12 +164,21 @@ impl Output {
         self.0.masker.lock().clone()
     }
 
-    fn paint(&self, text: &Text, colored: bool) -> String {
-        text.spans().fold(String::new(), |mut painted, (style, words)| {
-            let style = if colored { style } else { text::PLAIN };
-            let _ = write!(painted, "{style}{}{style:#}", self.clean(words));
-            painted
-        })
+    /// Lines are wrapped only for a `terminal`, and after masking, which a break in a secret would defeat.
+    fn paint(&self, text: &Text, colored: bool, terminal: bool) -> String {
+        let size = terminal.then(crossterm::terminal::size).and_then(io::Result::ok);
+        let width = size.map(|(columns, _)| usize::from(columns)).filter(|width| *width >= NARROWEST);
+        let (mut painted, mut column) = (String::new(), 0);
+        for span in text.spans() {
+            let mut words = self.clean(&span.words);
+            if let Some((margin, width)) = span.margin.zip(width) {
+                words = text::wrap(&words, column, margin, width);
+            }
+            column = text::column_after(&words, column);
+            let style = if colored { span.style } else { text::PLAIN };
+            let _ = write!(painted, "{style}{words}{style:#}");
+        }
+        painted
     }
 
     fn stdout(&self, text: &str) {
@@ -213,7 +225,7 @@ mod tests {
         output.mask_with(&masker);
         masker.add("hunter2");
         let text = Text::of(text::RED, "a\u{1b}[2J\r\u{9b}\u{202e}é\thunter2");
-        assert_eq!(output.paint(&text, false), "a\\u{1b}[2J\\u{d}\\u{9b}\\u{202e}é\t(secret)\n");
-        assert!(output.paint(&text, true).starts_with("\u{1b}[31ma\\u{1b}"));
+        assert_eq!(output.paint(&text, false, false), "a\\u{1b}[2J\\u{d}\\u{9b}\\u{202e}é\t(secret)\n");
+        assert!(output.paint(&text, true, false).starts_with("\u{1b}[31ma\\u{1b}"));
     }
 }

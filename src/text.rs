@@ -17,7 +17,15 @@ pub(crate) const CAREFUL: Style = YELLOW.bold();
 pub(crate) const BAD: Style = RED.bold();
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Text(Vec<(Style, String)>);
+pub(crate) struct Text(Vec<Span>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Span {
+    pub(crate) style: Style,
+    pub(crate) words: String,
+    /// For prose, the margin at which a line that is too long for the terminal goes on.
+    pub(crate) margin: Option<usize>,
+}
 
 impl Text {
     /// One line in one style.
@@ -35,7 +43,7 @@ impl Text {
     }
 
     pub(crate) fn add(&mut self, style: Style, words: impl Display) -> &mut Self {
-        self.0.push((style, words.to_string()));
+        self.0.push(Span { style, words: words.to_string(), margin: None });
         self
     }
 
@@ -59,17 +67,38 @@ impl Text {
     /// Ends the line with the first line of `words`, and indents the others.
     pub(crate) fn hanging(&mut self, indent: usize, style: Style, words: &str) -> &mut Self {
         let lines: Vec<_> = words.trim_end().lines().collect();
-        self.line(style, lines.join(&format!("\n{:indent$}", "")))
+        self.0.push(Span { style, words: lines.join(&format!("\n{:indent$}", "")), margin: Some(indent) });
+        self.end()
     }
 
-    pub(crate) fn spans(&self) -> impl Iterator<Item = (Style, &str)> {
-        self.0.iter().map(|(style, words)| (*style, words.as_str()))
+    pub(crate) fn spans(&self) -> &[Span] {
+        &self.0
     }
 
     #[cfg(test)]
     pub(crate) fn plain(&self) -> String {
-        self.spans().map(|(_, words)| words).collect()
+        self.0.iter().map(|span| span.words.as_str()).collect()
     }
+}
+
+/// Breaks lines between words at `width`, for text that starts at `column`.
+pub(crate) fn wrap(words: &str, mut column: usize, margin: usize, width: usize) -> String {
+    let mut wrapped = String::new();
+    for word in words.split_inclusive([' ', '\n']) {
+        let length = word.trim_end().chars().count();
+        if length > 0 && column > margin && column + length > width {
+            wrapped.truncate(wrapped.trim_end_matches(' ').len());
+            wrapped.extend(["\n", &" ".repeat(margin)]);
+            column = margin;
+        }
+        wrapped.push_str(word);
+        column = column_after(word, column);
+    }
+    wrapped
+}
+
+pub(crate) fn column_after(words: &str, column: usize) -> usize {
+    words.chars().fold(column, |column, character| if character == '\n' { 0 } else { column + 1 })
 }
 
 /// `1 object`, `2 objects`.
@@ -89,4 +118,13 @@ pub(crate) fn elapsed(time: Duration) -> String {
 /// The width of a column that holds all of these.
 pub(crate) fn widest<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> usize {
     cells.into_iter().map(|cell| cell.as_ref().chars().count()).max().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn prose_wraps_at_its_margin_and_a_long_word_stays_whole() {
+        let wrapped = super::wrap("one two\n  three https://example.com/long end", 6, 2, 12);
+        assert_eq!(wrapped, "one\n  two\n  three\n  https://example.com/long\n  end");
+    }
 }

@@ -1,6 +1,7 @@
 use std::{sync::Arc, time::Instant};
 
 use lodestate_engine::{Approve, Plan, Session};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
@@ -61,7 +62,9 @@ impl Review {
         }
         self.confirm(&plan).await?;
         let start = Instant::now();
-        let report = session.apply(&plan, self.again()).await?;
+        let remade = Arc::new(Mutex::new(None));
+        let report = session.apply(&plan, self.again(remade.clone())).await?;
+        let plan = remade.lock().take().unwrap_or(plan);
         output.clear_bars();
         output.result(json!({"succeeded": report.succeeded(), "plan": plan, "report": report}), || {
             show::summary::summary(&plan, &report, start.elapsed())
@@ -92,9 +95,10 @@ impl Review {
         Ok(())
     }
 
-    /// Reviews the plan that replaces one which another run made stale.
-    fn again(self) -> Approve {
+    /// Reviews the plan that replaces one which another run made stale, and leaves it in `remade`.
+    fn again(self, remade: Arc<Mutex<Option<Plan>>>) -> Approve {
         Arc::new(move |plan| {
+            *remade.lock() = Some(plan.clone());
             let review = self.clone();
             Box::pin(async move {
                 review.show(&plan);

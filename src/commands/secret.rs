@@ -41,7 +41,7 @@ enum Action {
         #[arg(hide = true, allow_hyphen_values = false)]
         value: Vec<String>,
     },
-    /// Print an encrypted secret's value
+    /// Print the value of an encrypted secret, or of a generated one from state
     Get {
         /// The secret
         name: String,
@@ -74,7 +74,7 @@ impl Secret {
                 "a value on the command line would stay in your shell's history; type it at the prompt, or pipe it in",
             )),
             Action::Set { name, .. } => set(app, &name),
-            Action::Get { name } => get(app, &name),
+            Action::Get { name } => get(app, &name).await,
             Action::List => list(app),
             Action::Rm { name } => remove(app, &name),
             Action::Key => key(app),
@@ -119,11 +119,18 @@ fn read_value(name: &str) -> Result<String> {
     }
 }
 
-fn get(app: &App, name: &str) -> Result<()> {
+async fn get(app: &App, name: &str) -> Result<()> {
     let declarations = Declarations::read(app)?;
     let environment = app.flags.environment.as_deref();
     let secret = declarations.find(environment, name).or_else(|| declarations.find(None, name));
-    let value = secret.ok_or_else(|| unknown(app, name))?.decrypt()?;
+    let value = match secret.ok_or_else(|| unknown(app, name))? {
+        secret if secret.generated => {
+            let mut options = app.options();
+            options.show_secrets = true;
+            app.session(app.applied_project()?, options).generated_secret(name).await?
+        }
+        secret => secret.decrypt()?,
+    };
     if app.output.is_json() {
         app.output.json(json!({"name": name, "value": value}));
     } else {

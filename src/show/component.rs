@@ -43,14 +43,14 @@ pub(crate) fn describe(component: &Description) -> Text {
         text.line(text::DIM, format!("Defined in {}", crate::files::shown(file).display()));
     }
     for paragraph in component.description.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
-        text.end().line(text::PLAIN, wrap(paragraph, WIDTH));
+        text.end().line(text::PLAIN, text::wrap(&paragraph.replace('\n', " "), 0, 0, WIDTH));
     }
     for (heading, rows) in sections(component) {
         text.end().line(text::BOLD, heading);
         for row in rows {
             text.indent(2).add(text::CYAN, &row.path).line(text::DIM, format!("  {}", row.shape));
             if !row.description.is_empty() {
-                text.indent(6).hanging(6, text::PLAIN, &wrap(&row.description, WIDTH - 6));
+                text.indent(6).line(text::PLAIN, text::wrap(&row.description, 6, 6, WIDTH));
             }
         }
     }
@@ -77,15 +77,4 @@ fn row(port: &Port, required: &str) -> Row {
         shape: format!("{list}{entity}{}", if port.required { required } else { "" }),
         description: port.description.split_whitespace().collect::<Vec<_>>().join(" "),
     }
-}
-
-fn wrap(words: &str, width: usize) -> String {
-    let mut lines = Vec::<String>::new();
-    for word in words.split_whitespace() {
-        match lines.last_mut().filter(|line| line.len() + word.len() < width) {
-            Some(line) => line.extend([" ", word]),
-            None => lines.push(word.to_owned()),
-        }
-    }
-    lines.join("\n")
 }

@@ -10,7 +10,7 @@ use crate::text::{self, Text};
 
 const INDENT: usize = 6;
 /// A value of more lines than this is abridged.
-const MOST_LINES: usize = 80;
+const MOST_LINES: usize = 200;
 /// What is left of an abridged value.
 const FIRST_LINES: usize = 12;
 /// A line of more characters than this is cut, unless it is the very thing that differs.
@@ -20,7 +20,9 @@ const SHORT: usize = 100;
 const CONTEXT: usize = 2;
 
 pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
-    let mut page = Page { text, verbose };
+    // Nobody reviews a new definition's schema in a plan, however short it is.
+    let schema = change.action == Action::Create && change.kind == "CustomResourceDefinition";
+    let mut page = Page { text, verbose, most_lines: if schema { FIRST_LINES } else { MOST_LINES } };
     for field in &change.fields {
         let path = &field.path;
         match (&field.before, &field.after) {
@@ -53,6 +55,7 @@ fn news(path: &str, value: &Value) -> Option<Value> {
 struct Page<'a> {
     text: &'a mut Text,
     verbose: bool,
+    most_lines: usize,
 }
 
 impl Page<'_> {
@@ -60,7 +63,7 @@ impl Page<'_> {
         // Written under a key, a value gets the indentation that YAML would give it.
         let document = format!("{path}{}", &yaml::to_string(&json!({"v": value}))[1..]);
         let lines: Vec<_> = document.lines().collect();
-        let shown = if self.verbose || lines.len() <= MOST_LINES { lines.len() } else { FIRST_LINES };
+        let shown = if self.verbose || lines.len() <= self.most_lines { lines.len() } else { FIRST_LINES };
         for line in &lines[..shown] {
             let cut = line.char_indices().nth(LONGEST_LINE).filter(|_| !self.verbose).map(|(at, _)| at);
             self.text.indent(INDENT).add(style, format!("{sign}{}", &line[..cut.unwrap_or(line.len())]));
@@ -133,7 +136,7 @@ mod tests {
 
     fn shown(verbose: bool, write: impl FnOnce(&mut Page<'_>)) -> String {
         let mut text = Text::default();
-        write(&mut Page { text: &mut text, verbose });
+        write(&mut Page { text: &mut text, verbose, most_lines: MOST_LINES });
         text.plain()
     }
 

@@ -86,8 +86,10 @@ impl Progress {
     }
 
     fn step(&mut self, instance: &str, step: &str) {
-        self.bar(instance).set_message(self.output.clean(step).replace('\n', " "));
-        if !self.output.is_live() {
+        let (bar, message) = (self.bar(instance), self.output.clean(step).replace('\n', " "));
+        let is_news = bar.message() != message;
+        bar.set_message(message);
+        if is_news && !self.output.is_live() {
             self.output.say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
         }
     }

@@ -53,9 +53,17 @@ fn every_example_applies_to_the_sandbox_and_then_has_an_empty_plan() {
     }
     for name in &names {
         let file = yaml::documents(name, project.read(&format!("{name}/lodestate.yaml")).as_bytes()).unwrap();
-        for command in [["apply", "--yes"], ["plan", "--detailed-exitcode"]] {
-            for environment in environments(&file[0]) {
-                project.run(&[&command[..], &["--sandbox", "-f", name], &environment].concat()).ok();
+        for environment in environments(&file[0]) {
+            let run =
+                |command: &[&str]| project.run(&[command, &["--sandbox", "-f", name], &environment].concat());
+            run(&["apply", "--yes"]).ok();
+            run(&["plan", "--detailed-exitcode"]).ok();
+            if name == "shop" {
+                run(&["output", "cart.service.host"]).ok().says("cart-app.shop-");
+            }
+            // The next environment may want the same cluster-wide objects.
+            if !environment.is_empty() {
+                run(&["destroy", "--yes"]).ok();
             }
         }
     }

@@ -135,7 +135,9 @@ fn logs_are_masked_prefixed_and_follow_a_rollout() {
     eventually("the old pod's end", || pods(cluster, &project).len() == 2);
     eventually("both new pods", || logs.output().stdout.matches("second with (secret)").count() == 2);
     logs.signal(Signal::INT);
-    assert_eq!(logs.wait().ok().stdout.matches("first with").count(), 1);
+    let followed = logs.wait().ok().stdout;
+    let of_first_pod: Vec<_> = followed.lines().filter(|line| !line.starts_with('[')).collect();
+    assert_eq!(of_first_pod, ["first with (secret)", "resumed"]);
 
     let all = project.run(&["logs", "web"]).ok();
     for pod in pods(cluster, &project) {

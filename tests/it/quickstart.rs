@@ -90,6 +90,9 @@ fn a_project_becomes_a_serving_pod_changes_and_goes() {
     let seen = project.run(&["terminal", "web", "--", "sh", "-c", "echo $VERSION $HOSTNAME"]).ok().stdout;
     let first_pod = seen.trim().strip_prefix("1.10 ").unwrap();
 
+    let token = project.run(&["secret", "get", "token"]).ok().stdout;
+    assert_eq!(project.run(&["terminal", "web", "--", "printenv", "TOKEN"]).ok().stdout, token + "\n");
+
     project.run(&["plan", "--var", "greeting=bye", "--detailed-exitcode"]).code(2);
     project.run(&["up", "--yes", "--var", "greeting=bye"]).ok();
     answers("bye");

@@ -9,7 +9,12 @@ use lodestate_model::{
 };
 use serde_json::json;
 
-use crate::{Error, Result, run::Reach, state::Values};
+use crate::{
+    Error, Result, Session,
+    evaluate::find_state,
+    run::{Reach, Run},
+    state::{State, Values},
+};
 
 /// What the names of generated secrets start with among the stored values.
 pub(crate) const STORED_PREFIX: &str = "secret:";
@@ -72,6 +77,20 @@ impl Secrets {
             Some(Err(error)) => Err(error.clone()),
             None => Err(Error::new("it is kept in state, so the cluster that holds the state cannot use it")),
         }
+    }
+}
+
+impl Session {
+    /// The value that an apply generated for the secret `name`, unmasked.
+    pub async fn generated_secret(&self, name: &str) -> Result<String> {
+        self.guarded(async {
+            let state = State::load(find_state(&Run::new(self, Reach::Clusters)?).await?, true).await?;
+            let stored = state.values.lock().get(&format!("{STORED_PREFIX}{name}")).cloned();
+            let value = stored.and_then(|value| value.as_str().map(str::to_owned));
+            value
+                .ok_or_else(|| Error::new(format!("`{name}` has no value yet: the first apply generates it")))
+        })
+        .await
     }
 }
 

@@ -175,7 +175,7 @@ impl Session {
                     outputs.insert(run.name(index).to_owned(), result.outputs.clone());
                 }
             }
-            Ok(outputs)
+            Ok(run.project.outputs(outputs))
         })
         .await
     }

@@ -28,6 +28,7 @@ pub(super) struct Declared {
     pub(super) environment: Option<String>,
     /// Where its value comes from, in words.
     pub(super) source: String,
+    pub(super) generated: bool,
     encrypted: Option<String>,
     file: usize,
 }
@@ -76,6 +77,7 @@ impl Declarations {
                     name: name.clone(),
                     environment: environment.cloned(),
                     source: describe(source),
+                    generated: source["generate"].is_string(),
                     encrypted: source["encrypted"].as_str().map(str::to_owned),
                     file: index,
                 }));

@@ -1,6 +1,6 @@
 //! A local shell whose kubectl talks to one of the project's clusters.
 
-use std::{ffi::OsString, io::Write, process::ExitStatus};
+use std::{ffi::OsString, io::Write, process::ExitStatus, time::Duration};
 
 use lodestate_model::SecretText;
 use tokio::process::Command;
@@ -10,6 +10,8 @@ use crate::{
     failure::{Failure, Result},
     text::{self, Text},
 };
+
+const GRACE: Duration = Duration::from_secs(2);
 
 pub(super) async fn enter(
     app: &App,
@@ -24,7 +26,7 @@ pub(super) async fn enter(
         file.write_all(kubeconfig.expose().as_bytes())?;
         Ok((file, folder))
     };
-    let (file, _folder) = write().map_err(Failure::on("write a kubeconfig in", &std::env::temp_dir()))?;
+    let (file, folder) = write().map_err(Failure::on("write a kubeconfig in", &std::env::temp_dir()))?;
     let shell = || std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
     let program = command.first().map_or_else(shell, OsString::from);
     if command.is_empty() {
@@ -36,7 +38,13 @@ pub(super) async fn enter(
     let mut child = child.kill_on_drop(true).spawn().map_err(Failure::on("run", program.as_ref()))?;
     tokio::select! {
         status = child.wait() => status.map(code).map_err(Failure::on("wait for", program.as_ref())),
-        () = app.interrupted() => Err(lodestate_engine::Error::Interrupted.into()),
+        () = app.interrupted() => {
+            // First, since a second signal ends this process with no clean-up.
+            drop((file, folder));
+            // Ctrl-C has reached the command too, which may want to tidy up.
+            let _ = tokio::time::timeout(GRACE, child.wait()).await;
+            Err(lodestate_engine::Error::Interrupted.into())
+        }
     }
 }
 
