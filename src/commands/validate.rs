@@ -8,8 +8,8 @@ use crate::{
 
 /// Check types, references and cycles, with no cluster
 ///
-/// Every component is also called with its arguments, so mistakes that no schema can see are found too. No
-/// secret is read and nothing is downloaded.
+/// Every component is also called with its arguments, so mistakes that no schema can see are found too. It
+/// needs no secret's value, and downloads nothing.
 #[derive(clap::Args)]
 pub(crate) struct Validate {}
 

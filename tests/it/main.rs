@@ -1,12 +1,12 @@
 //! Black-box tests of the `lodestate` binary. They are one program, so that they share their clusters.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod charts;
 mod cli;
 mod cli_secrets;
 mod convergence;
 mod examples;
 mod interruptions;
-mod charts;
 mod kit;
 mod library;
 mod operations;

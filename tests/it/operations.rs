@@ -30,6 +30,14 @@ instances:
         template: {spec: {terminationGracePeriodSeconds: 0}}
 "#;
 
+const BARE: &str = "
+name: $NAME
+namespace: $NS
+defaults: {k8sCluster: cluster}
+instances:
+  cluster: {type: k8s.existing-cluster.v1}
+";
+
 fn app(cluster: &Cluster) -> Project {
     project(cluster, &APP.replace("IMAGE", BUSYBOX))
 }
@@ -213,4 +221,33 @@ fn a_clusters_terminal_has_a_private_kubeconfig_that_is_removed() {
     stopped.signal(Signal::TERM);
     stopped.wait().code(1);
     assert_eq!(std::fs::read_dir(project.root().join("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_chart_offers_each_of_its_workloads() {
+    let Some(cluster) = node() else { return };
+    let project = project(
+        cluster,
+        &format!("{BARE}  app: {{type: k8s.helm-chart.v1, args: {{chart: {{path: chart}}}}}}"),
+    );
+    project.write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+    for name in ["one", "two"] {
+        let container = json!({"name": "main", "image": BUSYBOX, "command": ["sleep", "9999"]});
+        let spec = json!({"terminationGracePeriodSeconds": 0, "containers": [container]});
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
+        project.write(&format!("chart/templates/{name}.yaml"), &format!("{pod:#}"));
+    }
+    project.apply();
+    project.run(&["terminal", "app", "--", "hostname"]).code(1).says("one, two");
+    assert_eq!(project.run(&["terminal", "app", "--workload", "two", "--", "hostname"]).ok().stdout, "two\n");
+}
+
+#[test]
+fn status_warns_of_a_certificate_near_its_end() {
+    let Some(cluster) = control_plane() else { return };
+    let instances = "  ca: {type: tls.local-ca.v1, args: {zones: [shop.test], validDays: 3}}
+  www: {type: tls.certificate.v1, inputs: {tlsIssuers: [ca]}, args: {dnsNames: [www.shop.test]}}";
+    let project = project(cluster, &format!("{BARE}{instances}"));
+    project.apply();
+    project.run(&["status"]).ok().says("warning: www: ").says("expires on");
 }

@@ -91,7 +91,7 @@ fn a_project_becomes_a_serving_pod_changes_and_goes() {
     let first_pod = seen.trim().strip_prefix("1.10 ").unwrap();
 
     let token = project.run(&["secret", "get", "token"]).ok().stdout;
-    assert_eq!(project.run(&["terminal", "web", "--", "printenv", "TOKEN"]).ok().stdout, token + "\n");
+    assert_eq!(project.run(&["terminal", "web", "--", "sh", "-c", "echo $TOKEN"]).ok().stdout, token + "\n");
 
     project.run(&["plan", "--var", "greeting=bye", "--detailed-exitcode"]).code(2);
     project.run(&["up", "--yes", "--var", "greeting=bye"]).ok();
