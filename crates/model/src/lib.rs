@@ -9,6 +9,7 @@ mod context;
 mod entity;
 mod error;
 mod fields;
+pub mod highstate;
 pub mod later;
 mod mask;
 pub mod names;

@@ -75,6 +75,11 @@ impl Diagnostic {
         Self { path: path.into_iter().map(Into::into).collect(), ..self }
     }
 
+    /// The place that it points at.
+    pub(crate) fn span(&self) -> Option<&Span> {
+        self.marks.first().map(|mark| &mark.span)
+    }
+
     /// The same for diagnostics that say the same about the same places.
     pub(crate) fn fingerprint(&self) -> String {
         format!("{} {:?}", self.message, self.marks)

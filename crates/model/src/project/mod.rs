@@ -16,6 +16,8 @@ mod reference;
 mod state;
 mod suggest;
 mod template;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 pub use catalog::{Catalog, Description};
@@ -24,3 +26,4 @@ pub use load::{Files, LoadOptions, Loaded, load};
 pub use loaded::{Call, IgnoredFields, Instance, Project, Scope, SecretSource, Settings, StateSettings};
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::lookup;
+pub(crate) use read::RESERVED;

@@ -24,6 +24,9 @@ use crate::project::Diagnostic;
 /// Charts that bundle their CRDs render to tens of megabytes.
 const SIZE_LIMIT_MIB: usize = 64;
 
+/// Each repair reads the file again.
+const MOST_REPAIRS: usize = 32;
+
 /// The text of a file in UTF-8 or UTF-16, without its byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     // YAML starts with an ASCII character, whose zero byte gives away UTF-16 that has no mark.
@@ -49,16 +52,26 @@ pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
 ///
 /// Of a repeated key, the last one counts.
 pub fn documents(origin: &str, bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
-    let source = read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
+    let mut source = read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
     // kubectl takes JSON objects one after another, which is not YAML.
     if source.text.trim_start().starts_with('{')
         && let Ok(values) = serde_json::Deserializer::from_str(&source.text).into_iter().collect()
     {
         return Ok(values);
     }
-    let mut values = Vec::new();
-    parse(&source, Dialect::Manifest, &mut |document| values.push(document.to_value()))?;
-    Ok(values)
+    let mut repairs = 0;
+    loop {
+        let mut values = Vec::new();
+        let problem = match parse(&source, Dialect::Manifest, &mut |document| values.push(document.to_value())) {
+            Ok(_) => return Ok(values),
+            Err(problem) => problem,
+        };
+        // Charts hold commands such as `[kubectl, apply, -f, -]`.
+        let dash = problem.span().map(|span| span.range().start).filter(|at| parse::is_lone_dash(&source.text, *at));
+        let Some(at) = dash.filter(|_| repairs < MOST_REPAIRS) else { return Err(problem) };
+        let text = [&source.text[..at], "'-'", &source.text[at + 1..]].concat();
+        (source, repairs) = (Source::new(origin, &source.path, text), repairs + 1);
+    }
 }
 
 /// Decodes the file at `path`, which the user calls `name`.

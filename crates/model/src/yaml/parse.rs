@@ -35,7 +35,8 @@ pub(crate) fn parse(
         Builder { dialect, open: Vec::new(), anchors: HashMap::new(), expansion: 0, flaws: Vec::new() };
     for event in Parser::new_from_str_with_options(&source.text, options) {
         let (event, place) = event.map_err(|error| syntax_error(source, &error))?;
-        let span = source.span(offset(source, &place.start)..offset(source, &place.end));
+        let start = place.tag_start().unwrap_or(place.start);
+        let span = source.span(offset(source, &start)..offset(source, &place.end));
         if let Some(root) = builder.take(event, span)?.filter(|root| !root.is_null()) {
             document(root);
         }
@@ -179,7 +180,9 @@ impl Builder {
                 && self.dialect == Dialect::Project
             {
                 let flaw = Diagnostic::new(format!("the key `{}` is repeated", first.key.text)).at(&again);
-                self.flaws.push(flaw.also(&first.span, "first written here").help("keep one of them"));
+                // No excerpt of the first: nothing checks its value, which may be a credential.
+                let help = format!("it is first written on line {}; keep one of them", first.span.line());
+                self.flaws.push(flaw.help(help));
             }
         }
         Ok(Kind::Map(entries.into_values().map(|(entry, _)| entry).collect()))
@@ -205,6 +208,11 @@ fn offset(source: &Source, marker: &Marker) -> usize {
     marker.byte_offset().unwrap_or_else(counted)
 }
 
+/// Whether an item of a flow list at `at` is just `-`, which kubectl takes and YAML does not allow.
+pub(super) fn is_lone_dash(text: &str, at: usize) -> bool {
+    matches!(text.as_bytes().get(at..), Some([b'-', b',' | b']' | b'}', ..]))
+}
+
 fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let start = offset(source, error.marker());
     let span = source.span(start..start + 1);
@@ -212,6 +220,8 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let (line, _) = span.excerpt();
     if line.trim_start_matches(' ').starts_with('\t') {
         problem.help("indent with spaces, not tabs")
+    } else if is_lone_dash(&source.text, start) {
+        problem.help("put the dash in quotes")
     } else if line.contains("${{") {
         problem.help("inside `{…}` and `[…]`, a reference needs quotes: \"${{ vars.name }}\"")
     } else {

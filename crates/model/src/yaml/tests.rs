@@ -24,6 +24,11 @@ fn scalars_mean_what_they_mean_to_kubectl() {
 }
 
 #[test]
+fn a_lone_dash_in_a_flow_list_is_text() {
+    assert_eq!(one("a: [cat, -, é, -]\nb: '[-]'"), json!({"a": ["cat", "-", "é", "-"], "b": "[-]"}));
+}
+
+#[test]
 fn keys_become_text_and_the_last_one_wins() {
     assert_eq!(one("{80: a, on: b, x: 1, x: 2}"), json!({"80": "a", "true": "b", "x": 2}));
 }

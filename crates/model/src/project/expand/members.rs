@@ -15,7 +15,7 @@ use crate::{
         read::{Body, Declaration, Wiring, check_label},
         reference::{Piece, pieces},
     },
-    yaml::{Node, Scalar},
+    yaml::{Kind, Node, Scalar},
 };
 
 /// How many instances a project may have, the children of composites included.
@@ -171,21 +171,18 @@ impl Expander<'_> {
     /// Whether `when` holds; `None` if that is unknown.
     fn condition(&mut self, node: &Node, frame: &Frame) -> Option<bool> {
         let value = self.resolve(node, frame);
+        let is_flag = matches!(&node.kind, Kind::Scalar(scalar) if scalar.boolean().is_some());
         let problem = match &value.term {
+            _ if !is_flag && !node.text().is_some_and(is_lone_reference) => {
+                Diagnostic::new("`when` takes `true`, `false` or one reference")
+                    .help("there are no operators: add a boolean var or arg, and refer to that")
+            }
             Term::Unknown => return None,
             Term::List(items) => return Some(!items.is_empty()),
             Term::Map(fields) => return Some(!fields.is_empty()),
             Term::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => return Some(false),
-            Term::Scalar(scalar) if scalar.boolean().is_some() => return scalar.boolean(),
-            // Text that is not simply the value of a reference is an attempt at an expression.
-            Term::Scalar(_) if node.text().is_none_or(|text| !is_lone_reference(text)) => {
-                Diagnostic::new("`when` takes `true`, `false` or one reference")
-                    .help("there are no operators: add a boolean var or arg, and refer to that")
-            }
-            Term::Scalar(scalar) => return Some(scalar.to_value() != 0),
-            Term::Hole(hole) if matches!(&hole.late, Late::Output(output) if output.wired) => {
-                return Some(true);
-            }
+            Term::Scalar(scalar) => return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0)),
+            Term::Hole(hole) if matches!(&hole.late, Late::Output(output) if output.wired) => return Some(true),
             Term::Hole(_) => Diagnostic::new("`when` must be known before the run")
                 .help("refer to vars, args or inputs here, not to secrets or outputs"),
         };

@@ -45,7 +45,7 @@ pub(crate) struct Document {
     pub environments: IndexMap<String, Layer>,
     pub body: Body,
     pub composites: IndexMap<String, Arc<Composite>>,
-    /// Whether every file that it names could be read.
+    /// False if something that could not be read may say where the state lives.
     pub complete: bool,
 }
 
@@ -87,11 +87,13 @@ impl Document {
         while let Some((root, what, known)) = queue.pop_front() {
             problems.only(&root, what, known);
             self.base.add(&root, problems);
+            self.complete &= !obscures_state(&root);
             merge(&mut instances, &root, "instances", problems);
             merge(&mut defaults, &root, "defaults", problems);
             for Entry { key, span, value } in problems.entries(root.get("environments"), "`environments`") {
                 check_label(&key.text, "an environment", span, problems);
                 problems.only(value, "an environment", &LAYER);
+                self.complete &= !obscures_state(value);
                 self.environments.entry(key.text.to_string()).or_default().add(value, problems);
             }
             let before = problems.count();
@@ -147,6 +149,15 @@ impl Layer {
         merge(&mut self.vars, root, "vars", problems);
         merge(&mut self.secrets, root, "secrets", problems);
     }
+}
+
+/// Whether `state` is misspelt, repeated or not a map.
+fn obscures_state(layer: &Node) -> bool {
+    let Kind::Map(entries) = &layer.kind else { return !layer.is_null() };
+    entries.iter().any(|Entry { key, value, .. }| match &*key.text {
+        "state" => value.flawed || !(value.is_null() || matches!(value.kind, Kind::Map(_))),
+        other => suggest::nearest(other, MAIN) == Some("state") && !other.starts_with("x-"),
+    })
 }
 
 /// Hides whatever under `secrets` may be a value that someone wrote there in place of a source.
