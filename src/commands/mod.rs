@@ -53,6 +53,7 @@ mod components;
 mod destroy;
 mod forget;
 mod graph;
+mod import;
 mod init;
 mod logs;
 mod output;
@@ -87,6 +88,7 @@ commands! {
     secret::Secret,
     forget::Forget,
     state::State,
+    import::Import,
     sandbox::Sandbox,
     ui::Ui,
     completions::Completions,

@@ -8,6 +8,7 @@ mod convergence;
 mod examples;
 mod interruptions;
 mod kit;
+mod project_file;
 mod library;
 mod operations;
 mod quickstart;

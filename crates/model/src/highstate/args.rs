@@ -111,14 +111,18 @@ impl Mapper<'_> {
         let key = format!("{}-{name}", self.name).replace(|it: char| !it.is_ascii_alphanumeric(), "-");
         let variable = key.to_uppercase().replace('-', "_");
         if self.secrets.insert(key.clone(), json!({"env": variable})).is_none() {
-            self.note(format!("the secret `{name}` is not in the file: set the environment variable {variable}"));
+            self.note(format!(
+                "the secret `{name}` is not in the file: set the environment variable {variable}"
+            ));
         }
         json!(format!("${{{{ secrets.{key} }}}}"))
     }
 
     fn cluster(&mut self, args: &mut Args) {
         self.note("its kubeconfig is not in the file, so kubectl's current context is used: set `context` or `kubeconfig`");
-        for (list, addition) in [("externalIps", "autoDetectExternalIps"), ("endpoints", "useExternalIpsAsEndpoints")] {
+        for (list, addition) in
+            [("externalIps", "autoDetectExternalIps"), ("endpoints", "useExternalIpsAsEndpoints")]
+        {
             let is_given = args.theirs.contains_key(list);
             if is_given && args.theirs.get(addition) != Some(&json!(false)) {
                 self.note(format!("`{list}` replaces what is detected, where Highstate adds to it"));
@@ -153,7 +157,9 @@ impl Mapper<'_> {
         args.set("skipCrds", skips.map(|_| json!(true)));
         args.usual("enableTraefikCrds", json!(true));
         if args.take("enableGatewayApi") != Some(json!(true)) {
-            self.note("routes always use the Gateway API here, so Traefik must come after a `k8s.gateway-api.v1`");
+            self.note(
+                "routes always use the Gateway API here, so Traefik must come after a `k8s.gateway-api.v1`",
+            );
         }
     }
 
@@ -192,7 +198,11 @@ impl Mapper<'_> {
             }
         }
         for name in ["service", "external", "fqdn"] {
-            self.leave_out(args, name, "it has no effect without a `port`, and `fqdn` none without an access point");
+            self.leave_out(
+                args,
+                name,
+                "it has no effect without a `port`, and `fqdn` none without an access point",
+            );
         }
         if let Some(Value::String(path)) = args.theirs.get("dataPath").cloned() {
             args.take("dataPath");
@@ -206,12 +216,15 @@ impl Mapper<'_> {
 
     fn environment(&mut self, args: &mut Args) {
         let Some(Value::Object(variables)) = args.theirs.get("env").cloned() else { return };
-        let (config, mut environment, mut used) = (args.take("config").unwrap_or_default(), Map::new(), Vec::new());
+        let (config, mut environment, mut used) =
+            (args.take("config").unwrap_or_default(), Map::new(), Vec::new());
         args.take("env");
         for (name, source) in &variables {
             let value = if let Some(key) = source["configKey"].as_str() {
                 used.push(key);
-                config.get(key).map(|value| if value.is_string() { value.clone() } else { json!(value.to_string()) })
+                config
+                    .get(key)
+                    .map(|value| if value.is_string() { value.clone() } else { json!(value.to_string()) })
             } else if let Some(key) = source["secretKey"].as_str() {
                 Some(self.secret(key))
             } else {
@@ -219,10 +232,14 @@ impl Mapper<'_> {
             };
             match value {
                 Some(value) => drop(environment.insert(name.clone(), value)),
-                None => self.note(format!("the variable `{name}` is left out: set it in `container.environment`")),
+                None => {
+                    self.note(format!("the variable `{name}` is left out: set it in `container.environment`"))
+                }
             }
         }
-        for key in config.as_object().into_iter().flat_map(Map::keys).filter(|key| !used.contains(&key.as_str())) {
+        for key in
+            config.as_object().into_iter().flat_map(Map::keys).filter(|key| !used.contains(&key.as_str()))
+        {
             self.note(format!("`config.{key}` is left out: no variable uses it"));
         }
         args.set("container.environment", Some(environment.into()));

@@ -73,26 +73,35 @@ impl Project {
             let help = "name a file such as `projects/shop.yaml`, whose `instances` are keyed `type:name`";
             Diagnostic::new(format!("{origin} is not a Highstate project: {reason}")).help(help)
         };
-        let mut project: Self = serde_path_to_error::deserialize(parse(origin, bytes)?).map_err(|error| refuse(error.to_string()))?;
+        let mut project: Self = serde_path_to_error::deserialize(parse(origin, bytes)?)
+            .map_err(|error| refuse(error.to_string()))?;
         for field in project.others.keys() {
-            notes.add(None, format!("`{field}` is left out: it is not part of a Highstate project as known here"));
+            notes.add(
+                None,
+                format!("`{field}` is left out: it is not part of a Highstate project as known here"),
+            );
         }
         if project.instances.values().any(|instance| instance.others.contains_key("position")) {
             notes.add(None, "positions are left out: the designer lays the graph out by itself");
         }
         for (id, instance) in &mut project.instances {
-            let (type_id, name) = id.split_once(':').ok_or_else(|| refuse(format!("`{id}` is not an instance id")))?;
+            let (type_id, name) =
+                id.split_once(':').ok_or_else(|| refuse(format!("`{id}` is not an instance id")))?;
             for (field, from_id) in [(&mut instance.type_id, type_id), (&mut instance.name, name)] {
                 if field.is_empty() {
                     from_id.clone_into(field);
                 }
             }
-            for field in instance.others.keys().filter(|field| !matches!(field.as_str(), "id" | "kind" | "position")) {
+            for field in
+                instance.others.keys().filter(|field| !matches!(field.as_str(), "id" | "kind" | "position"))
+            {
                 notes.add(Some(id), format!("`{field}` is left out: it has no counterpart"));
             }
             instance.args.retain(|name, value| {
                 let unpacked = unpack(name, value);
-                unpacked.map_err(|reason| notes.add(Some(id), format!("the arg `{name}` is left out: {reason}"))).is_ok()
+                unpacked
+                    .map_err(|reason| notes.add(Some(id), format!("the arg `{name}` is left out: {reason}")))
+                    .is_ok()
             });
         }
         Ok(project)
@@ -121,7 +130,9 @@ fn parse(origin: &str, bytes: &[u8]) -> Result<Value, Diagnostic> {
 fn value(node: &Node) -> Value {
     match &node.kind {
         Kind::List(items) => items.iter().map(value).collect(),
-        Kind::Map(entries) => entries.iter().map(|entry| (entry.key.text.to_string(), value(&entry.value))).collect(),
+        Kind::Map(entries) => {
+            entries.iter().map(|entry| (entry.key.text.to_string(), value(&entry.value))).collect()
+        }
         Kind::Scalar(scalar @ Scalar { text, .. }) => match scalar.to_value() {
             Value::Bool(_) if !["true", "false"].contains(&&*text.to_lowercase()) => Value::from(&**text),
             Value::Number(_) if text.contains(['_', 'b']) && !text.starts_with("0x") => Value::from(&**text),

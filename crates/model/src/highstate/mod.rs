@@ -9,7 +9,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use self::args::Mapper;
 use crate::{
@@ -63,7 +63,12 @@ struct Counterpart<'a> {
 }
 
 /// Converts the content of the file `origin` into a project called `name`.
-pub fn convert(origin: &str, bytes: &[u8], name: &str, registry: &Registry) -> Result<Conversion, Diagnostic> {
+pub fn convert(
+    origin: &str,
+    bytes: &[u8],
+    name: &str,
+    registry: &Registry,
+) -> Result<Conversion, Diagnostic> {
     let mut notes = Notes::default();
     let source = format::Project::read(origin, bytes, &mut notes)?;
     let counterparts = counterparts(&source, registry, &mut notes);
@@ -96,7 +101,8 @@ pub fn convert(origin: &str, bytes: &[u8], name: &str, registry: &Registry) -> R
 
     let Notes(mut notes) = notes;
     notes.sort_by_key(|note| note.instance.as_ref().and_then(|id| source.instances.get_index_of(id)));
-    let comment = |note: &Note| format!("# - {}\n", note.to_string().replace(|it: char| it.is_control(), " "));
+    let comment =
+        |note: &Note| format!("# - {}\n", note.to_string().replace(|it: char| it.is_control(), " "));
     let comments: String = notes.iter().map(comment).collect();
     let yaml = format!("# Converted from a Highstate project.\n{comments}{}", yaml::to_string(&project));
     Ok(Conversion { yaml, instances: counterparts.len(), notes })
@@ -112,19 +118,28 @@ fn counterparts<'a>(
     let mut counterparts = IndexMap::new();
     for (id, instance) in &source.instances {
         let family = unversioned(&instance.type_id);
-        let other_version = || registry.components().filter(|unit| unversioned(unit.meta.id) == family).last();
+        let other_version =
+            || registry.components().filter(|unit| unversioned(unit.meta.id) == family).last();
         let Some(component) = registry.component(&instance.type_id).or_else(other_version) else {
             let help = "use `k8s.helm-chart.v1`, `k8s.apps.workload.v1` or a composite in its place";
-            notes.add(Some(id), format!("left out, with its args and inputs: there is no such component; {help}"));
+            notes.add(
+                Some(id),
+                format!("left out, with its args and inputs: there is no such component; {help}"),
+            );
             continue;
         };
         // Highstate's names are unique only within a type, and may hold dots.
         let sort = family.rsplit('.').next().unwrap_or_default();
         let numbered = (2..).map(|number| format!("{}-{sort}-{number}", instance.name));
-        let candidates = [instance.name.clone(), format!("{}-{sort}", instance.name)].into_iter().chain(numbered);
-        let name = candidates.map(|name| label(&name)).find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let candidates =
+            [instance.name.clone(), format!("{}-{sort}", instance.name)].into_iter().chain(numbered);
+        let name =
+            candidates.map(|name| label(&name)).find(|name| taken.insert(name.clone())).unwrap_or_default();
         if name != instance.name {
-            notes.add(Some(id), format!("is called `{name}`, as names are DNS labels and unique in a project"));
+            notes.add(
+                Some(id),
+                format!("is called `{name}`, as names are DNS labels and unique in a project"),
+            );
         }
         counterparts.insert(id.as_str(), Counterpart { name, component });
     }
@@ -132,7 +147,10 @@ fn counterparts<'a>(
 }
 
 fn unversioned(type_id: &str) -> &str {
-    type_id.rsplit_once(".v").filter(|(_, version)| version.parse::<u32>().is_ok()).map_or(type_id, |split| split.0)
+    type_id
+        .rsplit_once(".v")
+        .filter(|(_, version)| version.parse::<u32>().is_ok())
+        .map_or(type_id, |split| split.0)
 }
 
 /// The nearest DNS label.

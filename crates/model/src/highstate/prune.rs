@@ -30,11 +30,17 @@ impl Files for OneFile {
 
 /// Notes each arg and input that it removes, and each error that is left. `ids` are the Highstate
 /// ids of the instances, by their names.
-pub(super) fn prune(project: &mut Value, ids: &HashMap<&str, &str>, registry: &Arc<Registry>, notes: &mut Notes) {
+pub(super) fn prune(
+    project: &mut Value,
+    ids: &HashMap<&str, &str>,
+    registry: &Arc<Registry>,
+    notes: &mut Notes,
+) {
     let id = |problem: &Diagnostic| ids.get(problem.instance.as_deref()?).copied();
     loop {
         let file = OneFile(yaml::to_string(project));
-        let problems = load(Path::new("lodestate.yaml"), &LoadOptions::default(), registry.clone(), &file).diagnostics;
+        let problems =
+            load(Path::new("lodestate.yaml"), &LoadOptions::default(), registry.clone(), &file).diagnostics;
         let before = notes.0.len();
         for problem in &problems.0 {
             if let Some(path) = remove(project, problem) {
@@ -55,7 +61,8 @@ pub(super) fn prune(project: &mut Value, ids: &HashMap<&str, &str>, registry: &A
 
 /// Removes the field that `problem` is about, or the list that it is an item of, and returns its path.
 fn remove(project: &mut Value, problem: &Diagnostic) -> Option<String> {
-    let (instance, mut path) = (project["instances"].get_mut(problem.instance.as_deref()?)?, &problem.path[..]);
+    let (instance, mut path) =
+        (project["instances"].get_mut(problem.instance.as_deref()?)?, &problem.path[..]);
     let pointer = |path: &[String]| -> String {
         path.iter().flat_map(|part| ["/".to_owned(), part.replace('~', "~0").replace('/', "~1")]).collect()
     };

@@ -34,7 +34,12 @@ fn port<'a>(ports: &'a [Port], name: &str) -> Option<&'a Port> {
 }
 
 /// The `inputs` of the instance with this Highstate id.
-pub(super) fn inputs(id: &str, source: &Project, counterparts: &Counterparts<'_>, notes: &mut Notes) -> Map<String, Value> {
+pub(super) fn inputs(
+    id: &str,
+    source: &Project,
+    counterparts: &Counterparts<'_>,
+    notes: &mut Notes,
+) -> Map<String, Value> {
     let (instance, component) = (&source.instances[id], counterparts[id].component);
     let mut wirer = Wirer { id, source, counterparts, notes, wired: IndexMap::new() };
     for (name, links) in &instance.inputs {
@@ -92,15 +97,18 @@ impl<'a> Wirer<'a> {
     fn connect(&mut self, link: &Link, input: &'a Port) {
         let Some((instance, output)) = self.output(link) else {
             let (output, from) = (&link.output, &link.instance_id);
-            return self.note(format!("`{}` loses `{output}` of {from}, which is not carried over", input.name));
+            return self
+                .note(format!("`{}` loses `{output}` of {from}, which is not carried over", input.name));
         };
-        let path = [instance, &output.name].into_iter().chain(link.path.as_deref()).collect::<Vec<_>>().join(".");
+        let path =
+            [instance, &output.name].into_iter().chain(link.path.as_deref()).collect::<Vec<_>>().join(".");
         self.wired.entry(&input.name).or_insert((input.multiple, IndexSet::new())).1.insert(path);
     }
 
     /// Every link in these hubs and in those that feed them.
     fn bundled(&mut self, hubs: &'a [HubLink]) -> Vec<&'a Link> {
-        let (mut ids, mut links): (IndexSet<_>, IndexSet<_>) = (hubs.iter().map(|hub| &hub.hub_id).collect(), IndexSet::new());
+        let (mut ids, mut links): (IndexSet<_>, IndexSet<_>) =
+            (hubs.iter().map(|hub| &hub.hub_id).collect(), IndexSet::new());
         for next in 0.. {
             let Some(id) = ids.get_index(next).copied() else { break };
             let Some(hub) = self.source.hubs.get(id) else {
@@ -110,7 +118,8 @@ impl<'a> Wirer<'a> {
             links.extend(&hub.inputs);
             ids.extend(hub.injection_inputs.iter().map(|hub| &hub.hub_id));
         }
-        let (usable, lost): (Vec<_>, Vec<_>) = links.into_iter().partition(|link| self.output(link).is_some());
+        let (usable, lost): (Vec<_>, Vec<_>) =
+            links.into_iter().partition(|link| self.output(link).is_some());
         for Link { output, instance_id, .. } in lost {
             self.note(format!("a hub offered it `{output}` of {instance_id}, which is not carried over"));
         }
@@ -120,8 +129,11 @@ impl<'a> Wirer<'a> {
     /// Connects those of a hub's links that are of the input's own type, as Highstate does.
     fn offer(&mut self, links: &[&Link], input: &'a Port) {
         let Some(wanted) = &input.entity else { return };
-        for link in links.iter().filter(|link| link.instance_id != self.id) {
-            let Some(entity) = self.output(link).and_then(|(_, output)| output.entity.as_ref()) else { continue };
+        let own = self.id;
+        for link in links.iter().filter(|link| link.instance_id != own) {
+            let Some(entity) = self.output(link).and_then(|(_, output)| output.entity.as_ref()) else {
+                continue;
+            };
             let fits = match &link.path {
                 Some(path) => entity.field_of(&wanted.id) == Some(path),
                 // One input here stands for Highstate's three levels of endpoints.

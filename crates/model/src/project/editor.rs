@@ -119,9 +119,10 @@ struct Loosener<'a> {
 impl Loosener<'_> {
     fn schema(&mut self, schema: &Value, native: bool) -> Value {
         let Some(mut keywords) = schema.as_object().cloned() else { return schema.clone() };
-        keywords.retain(|name, _| {
-            !matches!(name.as_str(), "$schema" | "$defs" | "x-entity" | "format")
-                && !(native && name == "required")
+        keywords.retain(|name, _| match name.as_str() {
+            "$schema" | "$defs" | "x-entity" | "format" => false,
+            "required" => !native,
+            _ => true,
         });
         if keywords.contains_key("properties") {
             self.absorb_bases(&mut keywords);

@@ -62,12 +62,14 @@ pub fn documents(origin: &str, bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
     let mut repairs = 0;
     loop {
         let mut values = Vec::new();
-        let problem = match parse(&source, Dialect::Manifest, &mut |document| values.push(document.to_value())) {
-            Ok(_) => return Ok(values),
-            Err(problem) => problem,
-        };
+        let problem =
+            match parse(&source, Dialect::Manifest, &mut |document| values.push(document.to_value())) {
+                Ok(_) => return Ok(values),
+                Err(problem) => problem,
+            };
         // Charts hold commands such as `[kubectl, apply, -f, -]`.
-        let dash = problem.span().map(|span| span.range().start).filter(|at| parse::is_lone_dash(&source.text, *at));
+        let dash =
+            problem.span().map(|span| span.range().start).filter(|at| parse::is_lone_dash(&source.text, *at));
         let Some(at) = dash.filter(|_| repairs < MOST_REPAIRS) else { return Err(problem) };
         let text = [&source.text[..at], "'-'", &source.text[at + 1..]].concat();
         (source, repairs) = (Source::new(origin, &source.path, text), repairs + 1);

@@ -220,6 +220,11 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let (line, _) = span.excerpt();
     if line.trim_start_matches(' ').starts_with('\t') {
         problem.help("indent with spaces, not tabs")
+    } else if line.starts_with("```") {
+        problem.help("remove the Markdown fence around the YAML")
+    } else if let Some(at) = source.text.find(":\u{a0}") {
+        let line = source.span(at..at).line();
+        problem.help(format!("line {line} has a no-break space after a colon; type a plain space there"))
     } else if is_lone_dash(&source.text, start) {
         problem.help("put the dash in quotes")
     } else if line.contains("${{") {

@@ -64,6 +64,8 @@ fn bad_input_is_refused_with_its_cause() {
     assert!(refusal(b"a: 1\nb: caf\xE9").contains("line 2 is not valid UTF-8"));
     assert!(refusal("a:\n\tb: 1").contains("indent with spaces"));
     assert!(refusal("a: {{ .Values.a }}").contains("test.yaml:1:5"));
+    assert!(refusal("```yaml\na: 1\n```").contains("Markdown fence"));
+    assert!(refusal("a:\u{a0}1\nb: 2").contains("line 1 has a no-break space"));
     assert!(refusal("a: &a [*a]").contains("inside the value"));
     assert!(refusal("- ".repeat(200)).contains("deeper than 100"));
     assert!(refusal(vec![b'#'; 65 << 20]).contains("limit of 64 MiB"));

@@ -38,6 +38,9 @@ pub(super) struct Member<'a> {
 impl Expander<'_> {
     /// The members of a body, whose names it enters in `frame`.
     pub(super) fn members<'b>(&mut self, body: &'b Body, frame: &mut Frame) -> Vec<Member<'b>> {
+        if self.overflowed {
+            return Vec::new();
+        }
         // Their names are entered afterwards: what exists cannot depend on what it would output.
         let (mut members, mut names) = (Vec::new(), Vec::new());
         for declaration in &body.instances {
@@ -182,7 +185,9 @@ impl Expander<'_> {
             Term::Map(fields) => return Some(!fields.is_empty()),
             Term::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => return Some(false),
             Term::Scalar(scalar) => return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0)),
-            Term::Hole(hole) if matches!(&hole.late, Late::Output(output) if output.wired) => return Some(true),
+            Term::Hole(hole) if matches!(&hole.late, Late::Output(output) if output.wired) => {
+                return Some(true);
+            }
             Term::Hole(_) => Diagnostic::new("`when` must be known before the run")
                 .help("refer to vars, args or inputs here, not to secrets or outputs"),
         };

@@ -68,7 +68,10 @@ fn a_composite_becomes_its_children() {
     args: {version: 1.10, queues: [mail, no]}
   route: {type: test.route.v1, inputs: {service: orders}, args: {fqdn: '${{ orders.url }}'}}",
     ));
-    assert_eq!(names(&project)[2..], ["orders/worker-mail", "orders/worker-no", "orders/app", "orders/migrate", "route"]);
+    assert_eq!(
+        names(&project)[2..],
+        ["orders/worker-mail", "orders/worker-no", "orders/app", "orders/migrate", "route"]
+    );
     let app = call(&project, "orders/app");
     assert_eq!(
         app.args,
@@ -103,7 +106,8 @@ fn composites_nest_and_hand_down_their_settings() {
 #[test]
 fn outputs_of_units_and_composites_are_looked_up_by_path() {
     let project = sound(load_using("\n  pair: {type: team.pair.v1}"));
-    let outputs = project.outputs(project.instances.iter().map(|unit| (unit.name.clone(), units::outputs(unit))));
+    let outputs =
+        project.outputs(project.instances.iter().map(|unit| (unit.name.clone(), units::outputs(unit))));
     assert_eq!(lookup(&outputs, "pair.service.endpoints[0].port").unwrap(), 80);
     assert_eq!(lookup(&outputs, "pair/side-right.url").unwrap(), "http://pair-side-right-app");
     assert_eq!(lookup(&outputs, "pair/side-left/app.labels['a.b']").unwrap(), "pair-side-left-app");
@@ -118,7 +122,10 @@ fn the_catalog_describes_a_composite_like_a_unit() {
     let service = catalog.find("team.service.v1").unwrap();
     assert_eq!((service.title.as_str(), &service.args["required"]), ("Team service", &json!(["version"])));
     let entity = |port: &crate::Port| port.entity.as_ref().map(|entity| entity.id.clone());
-    assert_eq!(service.outputs.iter().map(entity).collect::<Vec<_>>(), [Some("test.service.v1".into()), None]);
+    assert_eq!(
+        service.outputs.iter().map(entity).collect::<Vec<_>>(),
+        [Some("test.service.v1".into()), None]
+    );
     assert!(service.inputs[1].multiple && !service.inputs[1].required);
     let validator = jsonschema::validator_for(&catalog.project_schema()).unwrap();
     let using = |args| json!({"instances": {"a": {"type": "team.service.v1", "args": args}}});
@@ -162,5 +169,7 @@ type: team.typo.v1
 instances: {route: {type: test.rout.v1}}
 "#;
     let main = with_cluster("\n  a: {type: team.typo.v1}\n  b: {type: team.typo.v1}\ncomponents: lib.yaml");
-    insta::assert_snapshot!(load_with(&[("lodestate.yaml", &main), ("lib.yaml", definitions)], None, &[]).diagnostics);
+    insta::assert_snapshot!(
+        load_with(&[("lodestate.yaml", &main), ("lib.yaml", definitions)], None, &[]).diagnostics
+    );
 }

@@ -71,7 +71,10 @@ fn settings_are_read() {
     ignoreFields: [{kind: Deployment, paths: [/spec/replicas]}]",
     )));
     let settings = &project.instances[1].settings;
-    assert_eq!((settings.timeout, settings.fail_after), (Some(Duration::from_secs(5400)), Some(Duration::from_secs(90))));
+    assert_eq!(
+        (settings.timeout, settings.fail_after),
+        (Some(Duration::from_secs(5400)), Some(Duration::from_secs(90)))
+    );
     assert!(settings.no_wait && settings.protect);
     assert_eq!(settings.renamed_from.as_deref(), Some("site"));
     assert_eq!(settings.ignore_fields[0].paths, ["/spec/replicas"]);
@@ -143,7 +146,12 @@ fn the_outline_has_every_sort_of_edge() {
 fn a_file_that_is_included_twice_or_in_a_circle_is_read_once() {
     let main = with_cluster("\ninclude: [parts, parts/a.yaml]");
     let a = "include: [../lodestate.yaml, ./b.yml]\ninstances: {a: {type: test.app.v1}}";
-    let files = [("lodestate.yaml", main.as_str()), ("parts/a.yaml", a), ("parts/b.yml", "vars: {}"), ("parts/x.md", ":")];
+    let files = [
+        ("lodestate.yaml", main.as_str()),
+        ("parts/a.yaml", a),
+        ("parts/b.yml", "vars: {}"),
+        ("parts/x.md", ":"),
+    ];
     let loaded = load_with(&files, None, &[]);
     assert_eq!(loaded.outline.files.len(), 3);
     assert_eq!(names(&sound(loaded)), ["cluster", "a"]);

@@ -1,14 +1,17 @@
 use super::*;
 
 fn args(written: &str) -> Value {
-    let instances = format!("\n  api: {{type: test.app.v1}}\n  web:\n    type: test.app.v1\n    args: {written}");
-    let globals = "\nvars: {version: 1.10, none: null, flags: [-a, 007]}\nsecrets: {token: {env: T}, port: {env: P}}";
+    let instances =
+        format!("\n  api: {{type: test.app.v1}}\n  web:\n    type: test.app.v1\n    args: {written}");
+    let globals =
+        "\nvars: {version: 1.10, none: null, flags: [-a, 007]}\nsecrets: {token: {env: T}, port: {env: P}}";
     call(&sound(load_one(&(with_cluster(&instances) + globals))), "web").args
 }
 
 #[test]
 fn text_fields_keep_what_was_typed() {
-    let written = "{PORT: 8080, DEBUG: true, VERSION: 1.10, ID: 007, COUNTRY: NO, on: 123456789012345678901234}";
+    let written =
+        "{PORT: 8080, DEBUG: true, VERSION: 1.10, ID: 007, COUNTRY: NO, on: 123456789012345678901234}";
     assert_eq!(
         args(&format!("{{container: {{environment: {written}}}}}"))["container"]["environment"],
         json!({"PORT": "8080", "DEBUG": "true", "VERSION": "1.10", "ID": "007", "COUNTRY": "NO", "on": "123456789012345678901234"})
@@ -44,7 +47,8 @@ fn native_fields_are_typed_and_never_required() {
 
 #[test]
 fn null_leaves_an_optional_arg_unset() {
-    let written = "{replicas: null, kind: '${{ vars.none }}', container: {environment: {A: '${{ vars.none }}'}}}";
+    let written =
+        "{replicas: null, kind: '${{ vars.none }}', container: {environment: {A: '${{ vars.none }}'}}}";
     assert_eq!(args(written), json!({"container": {"environment": {}}}));
 }
 
@@ -78,11 +82,17 @@ fn a_reference_keeps_its_text_and_is_typed_where_it_lands() {
 #[test]
 fn an_arg_takes_entities_that_extend_or_include_its_own() {
     let api = json!({"host": "api", "port": 80});
-    let allowed = |written| args(&format!("{{container: {{allowedEndpoints: {written}}}}}"))["container"]["allowedEndpoints"].take();
+    let allowed = |written| {
+        args(&format!("{{container: {{allowedEndpoints: {written}}}}}"))["container"]["allowedEndpoints"]
+            .take()
+    };
     for written in ["'${{ api.endpoints }}'", "'${{ api.service }}'", "'${{ api.endpoints[0] }}'"] {
         assert_eq!(allowed(written), json!([api]), "{written}");
     }
-    assert_eq!(allowed("['${{ api.service }}', 'db:5432', '${{ api.endpoints }}']"), json!([api, "db:5432", api]));
+    assert_eq!(
+        allowed("['${{ api.service }}', 'db:5432', '${{ api.endpoints }}']"),
+        json!([api, "db:5432", api])
+    );
 }
 
 #[test]
@@ -118,8 +128,14 @@ environments:
     let load = |environment, vars| sound(load_with(&[("lodestate.yaml", &text)], environment, vars));
     let container = |project: &Project| call(project, "web").args["container"].take();
     let (plain, prod) = (load(None, &[]), load(Some("prod"), &[]));
-    assert_eq!((plain.id(), &plain.secrets["token"]), ("shop".into(), &SecretSource::Password { length: 32 }));
-    assert_eq!((prod.id(), &prod.secrets["token"]), ("shop.prod".into(), &SecretSource::File("/shop/token.txt".into())));
+    assert_eq!(
+        (plain.id(), &plain.secrets["token"]),
+        ("shop".into(), &SecretSource::Password { length: 32 })
+    );
+    assert_eq!(
+        (prod.id(), &prod.secrets["token"]),
+        ("shop.prod".into(), &SecretSource::File("/shop/token.txt".into()))
+    );
     assert_eq!(prod.namespace.as_deref(), Some("shop-prod"));
     assert_eq!(container(&plain)["image"], "web:1.0");
     assert_eq!(container(&prod)["image"], "web:2.0");
@@ -134,8 +150,14 @@ fn the_editor_schema_agrees_with_the_loader() {
     let schema = Catalog::of(&units::registry()).project_schema();
     let validator = jsonschema::validator_for(&schema).unwrap();
     for (written, is_valid) in [
-        ("{replicas: '${{ vars.n }}', container: {image: a, port: 80, environment: {A: 1.10, B: {field: f}}}}", true),
-        ("{container: {ports: [{name: http}], allowedEndpoints: '${{ cluster.endpoints }}'}, kind: null}", true),
+        (
+            "{replicas: '${{ vars.n }}', container: {image: a, port: 80, environment: {A: 1.10, B: {field: f}}}}",
+            true,
+        ),
+        (
+            "{container: {ports: [{name: http}], allowedEndpoints: '${{ cluster.endpoints }}'}, kind: null}",
+            true,
+        ),
         ("{device: {type: plugin, resource: tun}}", true),
         ("{replica: 1}", false),
         ("{replicas: many}", false),

@@ -166,6 +166,8 @@ pub(super) fn outputs(instance: &Instance) -> Value {
         "test.app.v1" if name == "quiet" => json!({"endpoints": [], "labels": {}}),
         "test.app.v1" => json!({"service": service, "endpoints": endpoints, "labels": {"a.b": name}}),
         "test.route.v1" => json!({"front": service, "back": service}),
-        _ => json!({"k8sCluster": {"name": name}, "endpoints": [{"host": "node"}], "apiEndpoints": endpoints}),
+        _ => {
+            json!({"k8sCluster": {"name": name}, "endpoints": [{"host": "node"}], "apiEndpoints": endpoints})
+        }
     }
 }

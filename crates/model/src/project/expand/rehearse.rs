@@ -1,0 +1,111 @@
+//! Checks each composite on its own, with no use to give it values.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    Expander,
+    instance::{Inherited, Use},
+};
+use crate::{
+    Port,
+    project::{
+        Diagnostic,
+        expr::{Expr, Field, Term},
+        hole::Late,
+        read::Composite,
+        suggest,
+        typing::ShapeId,
+    },
+};
+
+impl Expander<'_> {
+    /// Checks every composite with unknown args and inputs, so that one which is not used, and a
+    /// child that no use switches on, are checked too. Returns the outputs of each.
+    pub(crate) fn rehearse(&mut self) -> Vec<(Arc<Composite>, Vec<Port>)> {
+        let kept = (self.units.len(), self.composite_outputs.len());
+        let outline = (std::mem::take(&mut self.outline.instances), std::mem::take(&mut self.edges));
+        self.rehearsing = true;
+        let mut described = Vec::new();
+        for composite in self.composites.values() {
+            self.problems.subject.instance = None;
+            if self.registry.component(&composite.id).is_some() {
+                let problem =
+                    Diagnostic::new(format!("`{}` is the type id of a built-in component", composite.id));
+                self.problems
+                    .report(problem.at(&composite.span).help("give the composite an id of your own"));
+            } else if let Some(signature) = self.signature(&composite.id, &composite.span) {
+                self.check_entities(composite);
+                let outputs = self.rehearse_one(composite, signature.args);
+                described.push((
+                    composite.clone(),
+                    outputs.fields().iter().map(|output| self.port(output)).collect(),
+                ));
+            }
+        }
+        self.rehearsing = false;
+        self.units.truncate(kept.0);
+        self.composite_outputs.truncate(kept.1);
+        (self.outline.instances, self.edges) = outline;
+        described
+    }
+
+    fn rehearse_one(&mut self, composite: &Composite, shape: ShapeId) -> Expr {
+        let span = &composite.span;
+        let unknown = |name: &str| Field::new(name, Expr::unknown(span));
+        let required = composite.args.iter().filter(|argument| argument.entry.value.get("default").is_none());
+        self.composite_args(
+            composite,
+            &Expr::map(span, required.map(|argument| unknown(&argument.entry.key.text))),
+            shape,
+        );
+        let args = Expr::map(span, composite.args.iter().map(|argument| unknown(&argument.entry.key.text)));
+        let inputs = Expr::map(span, composite.inputs.iter().map(|input| unknown(&input.name)));
+        let given = Use {
+            name: composite.id.clone(),
+            span: span.clone(),
+            args,
+            inputs,
+            inherited: Inherited::default(),
+        };
+        self.children(composite, shape, given)
+    }
+
+    fn check_entities(&mut self, composite: &Composite) {
+        // Building every unit's schemas is slow, so the units in use are asked first.
+        let known = || {
+            let used = self.units.iter().map(|draft| &draft.component);
+            let ports = used
+                .chain(self.registry.components())
+                .flat_map(|unit| unit.inputs().iter().chain(unit.outputs()));
+            ports.filter_map(|port| port.entity.as_ref()).flat_map(|entity| {
+                let included = entity.includes.iter().flat_map(|inclusion| &inclusion.types);
+                [&entity.id].into_iter().chain(&entity.extends).chain(included).map(String::as_str)
+            })
+        };
+        for (id, span) in
+            composite.inputs.iter().filter_map(|input| input.entity.as_ref().zip(input.span.as_ref()))
+        {
+            if !known().any(|known| known == id) {
+                let known: BTreeSet<_> = known().collect();
+                self.problems
+                    .report(suggest::unknown(format!("there is no entity `{id}`"), id, known).at(span));
+            }
+        }
+    }
+
+    fn port(&self, output: &Field) -> Port {
+        let (entity, multiple) = match &output.value.term {
+            Term::Hole(hole) if let Late::Output(output) = &hole.late => {
+                (self.shapes[output.shape].entities().next().cloned(), output.listed)
+            }
+            term => (None, matches!(term, Term::List(_))),
+        };
+        Port {
+            name: output.key.text.to_string(),
+            description: String::new(),
+            entity,
+            required: false,
+            multiple,
+        }
+    }
+}
