@@ -7,7 +7,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use lodestate_model::{Masker, project::Diagnostic};
+use lodestate_model::project::Diagnostic;
 use serde_json::json;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,10 +28,6 @@ impl Error {
     /// The request was made for a state of things that has since changed.
     pub(crate) fn stale(message: impl Display) -> Self {
         Self { status: StatusCode::CONFLICT, ..Self::new(message) }
-    }
-
-    pub(crate) fn masked(self, masker: &Masker) -> Self {
-        Self { message: masker.text(&self.message), ..self }
     }
 
     pub(crate) fn forbidden(message: impl Display) -> Self {

@@ -4,6 +4,7 @@
 //! text, and whatever is then on disk is loaded and sent back.
 
 mod error;
+mod live;
 mod project;
 mod run;
 mod server;
@@ -13,7 +14,7 @@ use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use lodestate_engine::Options;
 use lodestate_model::{Registry, project::LoadOptions};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 pub use self::error::Error;
 use self::{error::Result, project::Workspace, run::Runner, server::Guard};
@@ -50,6 +51,7 @@ pub struct Designer {
 struct Shared {
     workspace: Workspace,
     runner: Runner,
+    health: watch::Sender<live::Report>,
 }
 
 impl Designer {
@@ -71,12 +73,16 @@ impl Designer {
 
     /// Serves until `stop` resolves, and then until a run that is under way has stopped cleanly.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let shared =
-            Arc::new(Shared { workspace: Workspace::open(self.settings), runner: Runner::default() });
+        let shared = Arc::new(Shared {
+            workspace: Workspace::open(self.settings),
+            runner: Runner::default(),
+            health: watch::Sender::default(),
+        });
         let server = axum::serve(self.listener, server::router(shared.clone(), self.guard));
         let result = tokio::select! {
             result = server.into_future() => result.map_err(|error| Error::new(format!("the server failed: {error}"))),
             () = shared.workspace.follow() => Ok(()),
+            () = live::follow(&shared) => Ok(()),
             () = stop => Ok(()),
         };
         shared.runner.stop();

@@ -38,7 +38,8 @@ pub(crate) struct Workspace {
     store: Arc<Mutex<Store>>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     views: watch::Receiver<Arc<Value>>,
-    masker: Masker,
+    /// Knows the credentials that are written out in the project's files.
+    pub(crate) masker: Masker,
 }
 
 impl Workspace {
@@ -58,7 +59,6 @@ impl Workspace {
         self.views.clone()
     }
 
-    /// `value` without the credentials that are written out in the project's files.
     pub(crate) fn masked(&self, mut value: Value) -> Value {
         self.masker.json(&mut value);
         value

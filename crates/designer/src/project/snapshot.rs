@@ -7,6 +7,8 @@ use std::{
 
 use lodestate_model::project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project};
 
+use serde_json::Value;
+
 use super::{
     Place,
     conceal::Vault,
@@ -15,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result, Settings,
-    text::{Document, Step},
+    text::{Document, Node, Step},
 };
 
 pub(crate) struct Snapshot {
@@ -80,6 +82,19 @@ impl Snapshot {
             .clone()
             .filter(|project| project.state.cluster.is_some())
             .map_or_else(|| self.valid(), Ok)
+    }
+
+    /// What decides which clusters and which state the project leads to.
+    pub(crate) fn connection(&self) -> Value {
+        let instances = self.project.iter().flat_map(|project| &project.instances);
+        let connecting = instances.filter(|instance| instance.component.meta.connects).map(|instance| {
+            let (file, path) = self.locate_instance(instance.name.split('/').next()?).ok()?;
+            Some(self.sources[file].written.as_ref().ok()?.root().at(&path)?.value())
+        });
+        let main = self.sources[0].written.as_ref().ok().map(Document::root);
+        let section = |name: &str| main.and_then(|root| root.at(&[name.into()])).map(Node::value);
+        let sections = ["name", "state", "vars", "secrets", "environments"].map(section);
+        connecting.chain(sections).collect()
     }
 
     pub(crate) fn component(&self, id: &str) -> Result<&Description> {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use self::progress::{Phase, Run};
+use self::progress::Phase;
+pub(crate) use self::progress::Run;
 use crate::{Error, Result, Shared};
 
 /// What to plan.
@@ -110,7 +111,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
                 }));
                 shared.runner.run.send_replace(Run::new(Phase::Planned, destroy));
             }
-            Err(error) => shared.runner.fail(Error::from(error).masked(session.masker())),
+            Err(error) => shared.runner.fail(Error::from(error)),
         }
     });
     Ok(())
@@ -128,7 +129,7 @@ pub(crate) async fn apply(shared: Arc<Shared>, id: u64) -> Result<()> {
         let proposal =
             proposal.filter(current).ok_or_else(|| Error::stale("that plan is out of date: plan again"))?;
         if !proposal.plan.refusals.is_empty() {
-            return Err(Error::new(proposal.plan.refusals.join("\n")).masked(proposal.session.masker()));
+            return Err(Error::new(proposal.plan.refusals.join("\n")));
         }
         shared.runner.proposal.send_replace(None);
         shared.runner.run.send_replace(Run::new(Phase::Applying, proposal.plan.destroy));
@@ -144,8 +145,7 @@ pub(crate) async fn apply(shared: Arc<Shared>, id: u64) -> Result<()> {
             *noted.lock() = true;
             Box::pin(async { false })
         });
-        let mut result =
-            session.apply(&plan, refuse).await.map_err(|error| Error::from(error).masked(session.masker()));
+        let mut result = session.apply(&plan, refuse).await.map_err(Error::from);
         if *overtaken.lock() {
             result = Err(Error::stale(
                 "Another run has changed the cluster since this plan, so it was not applied. Plan again.",

@@ -9,7 +9,7 @@ use crate::Result;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Phase {
+pub(super) enum Phase {
     #[default]
     Idle,
     Planning,
@@ -21,7 +21,7 @@ pub(crate) enum Phase {
 
 #[derive(Default, Serialize)]
 pub(crate) struct Run {
-    pub(crate) phase: Phase,
+    phase: Phase,
     destroy: bool,
     notice: Option<String>,
     error: Option<String>,
@@ -42,7 +42,11 @@ impl Run {
         Self { phase, destroy, ..Self::default() }
     }
 
-    pub(crate) fn is_busy(&self) -> bool {
+    pub(crate) fn is_applying(&self) -> bool {
+        self.phase == Phase::Applying
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
         matches!(self.phase, Phase::Planning | Phase::Applying)
     }
 

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, State, WebSocketUpgrade, ws::WebSocket},
+    extract::{DefaultBodyLimit, Query, State, WebSocketUpgrade, ws::WebSocket},
     middleware,
     response::Response,
     routing::{get, post},
@@ -19,6 +19,7 @@ use tokio::sync::watch;
 pub(crate) use self::{assets::require_app, guard::Guard};
 use crate::{
     Result, Shared,
+    live::{self, Subject},
     project::{Edit, Place},
     run::{self, Request},
 };
@@ -33,6 +34,9 @@ type App = State<Arc<Shared>>;
 pub(crate) fn router(shared: Arc<Shared>, guard: Guard) -> Router {
     let api = Router::new()
         .route("/events", get(events))
+        .route("/logs", get(logs))
+        .route("/terminal", get(terminal))
+        .route("/outputs", post(outputs))
         .route("/project", post(project))
         .route("/edit", post(edit))
         .route("/source", post(source))
@@ -52,11 +56,12 @@ pub(crate) fn router(shared: Arc<Shared>, guard: Guard) -> Router {
 /// Sends the page each part of the state, at first and whenever it changes.
 async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
     upgrade.on_upgrade(|mut socket: WebSocket| async move {
-        let mut project = shared.workspace.views();
+        let (mut project, mut status) = (shared.workspace.views(), shared.health.subscribe());
         let (mut plan, mut run) = (shared.runner.plans(), shared.runner.runs());
         project.mark_changed();
         plan.mark_changed();
         run.mark_changed();
+        status.mark_changed();
         loop {
             // In this order, the page has a plan before it hears that there is one.
             let message = tokio::select! {
@@ -64,6 +69,7 @@ async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
                 value = next(&mut project) => json!({"project": value}),
                 value = next(&mut plan) => json!({"plan": shared.workspace.masked(value)}),
                 value = next(&mut run) => json!({"run": shared.workspace.masked(value)}),
+                value = next(&mut status) => json!({"status": shared.workspace.masked(value)}),
                 received = socket.recv() => if matches!(received, Some(Ok(_))) { continue } else { break },
             };
             if socket.send(message.to_string().into()).await.is_err() {
@@ -78,6 +84,18 @@ async fn next<T: Serialize>(receiver: &mut watch::Receiver<T>) -> Value {
     // The senders live as long as the socket, which holds them.
     let _ = receiver.changed().await;
     json!(*receiver.borrow_and_update())
+}
+
+async fn logs(State(shared): App, Query(subject): Query<Subject>, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(|socket| async move { live::logs(socket, &shared, subject).await })
+}
+
+async fn terminal(State(shared): App, Query(subject): Query<Subject>, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(|socket| async move { live::terminal(socket, &shared, subject).await })
+}
+
+async fn outputs(State(shared): App, Json(instance): Json<String>) -> Result<Json<Value>> {
+    live::outputs(&shared, &instance).await.map(Json)
 }
 
 async fn project(State(shared): App) -> Result<Json<Arc<Value>>> {

@@ -154,19 +154,26 @@ export interface Run {
   instances: Record<string, Progress>;
 }
 
-export type Health = "healthy" | "progressing" | "degraded" | "missing";
+export type Health = "healthy" | "progressing" | "unknown" | "degraded" | "missing";
 
 export interface InstanceStatus {
   name: string;
   health: Health;
   reason: string | null;
   urls: string[];
-  objects: { object: string; health: Health; reason: string | null }[];
-  /** The workloads that logs and terminals reach. */
-  workloads: string[];
+  objects: ObjectStatus[];
+}
+
+export interface ObjectStatus {
+  object: string;
+  health: Health;
+  reason: string | null;
+  replicas: { ready: number; wanted: number } | null;
+  pods: { name: string; state: string; restarts: number; containers: string[] }[];
 }
 
 export interface Status {
   instances: InstanceStatus[];
+  warnings: string[];
   error: string | null;
 }

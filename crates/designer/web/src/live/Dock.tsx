@@ -10,11 +10,11 @@ import { IconButton } from "../ui/IconButton";
 interface Props {
   kind: "logs" | "terminal";
   instance: string;
-  workload?: string;
+  pod?: string;
 }
 
 /** Binary messages are the stream, in both directions. Text is a remark from the server, or a size for it. */
-function attach(screen: HTMLElement, { kind, instance, workload }: Props) {
+function attach(screen: HTMLElement, { kind, instance, pod }: Props) {
   const interactive = kind === "terminal";
   const terminal = new Terminal({
     fontFamily: getComputedStyle(screen).fontFamily,
@@ -29,7 +29,7 @@ function attach(screen: HTMLElement, { kind, instance, workload }: Props) {
   const fit = new FitAddon();
   terminal.loadAddon(fit);
   terminal.open(screen);
-  const stream = socket(kind, workload ? { instance, workload } : { instance });
+  const stream = socket(kind, pod ? { instance, pod } : { instance });
   const send = (message: string | Uint8Array<ArrayBuffer>) => {
     if (interactive && stream.readyState === WebSocket.OPEN) stream.send(message);
   };
@@ -54,13 +54,13 @@ function attach(screen: HTMLElement, { kind, instance, workload }: Props) {
   };
 }
 
-export function Dock({ kind, instance, workload }: Props) {
+export function Dock({ kind, instance, pod }: Props) {
   const screen = useRef<HTMLDivElement>(null);
   useEffect(
-    () => (screen.current ? attach(screen.current, { kind, instance, workload }) : undefined),
-    [kind, instance, workload],
+    () => (screen.current ? attach(screen.current, { kind, instance, pod }) : undefined),
+    [kind, instance, pod],
   );
-  const title = `${kind === "logs" ? "Logs" : "Terminal"} of ${instance}`;
+  const title = `${kind === "logs" ? "Logs" : "Terminal"} of ${pod ?? instance}`;
   return (
     <section className="dock nokey" aria-label={title}>
       <header>

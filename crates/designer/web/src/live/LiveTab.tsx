@@ -5,8 +5,9 @@ import type { InstanceStatus, Json } from "../api/types";
 import { useReply } from "../api/useReply";
 import { Highlighted } from "../form/Highlighted";
 import { useServer } from "../state/server";
-import { HEALTH } from "../state/summary";
+import { counted, HEALTH } from "../state/summary";
 import { isWithin, useView } from "../state/view";
+import { IconButton } from "../ui/IconButton";
 import { Links } from "../ui/Links";
 import { Notice, ToneIcon } from "../ui/Notice";
 
@@ -18,6 +19,9 @@ export function LiveTab({ instance }: { instance: string }) {
     return <Notice tone="quiet" text="Nothing of this instance is deployed. Plan, then apply." />;
   return (
     <>
+      {status.warnings.map((text) => (
+        <Notice key={text} tone="change" text={text} />
+      ))}
       {own.map((one) => (
         <Health key={one.name} status={one} />
       ))}
@@ -26,39 +30,44 @@ export function LiveTab({ instance }: { instance: string }) {
   );
 }
 
-function Health({ status: { name, health, reason, urls, objects, workloads } }: { status: InstanceStatus }) {
+function Health({ status: { name, health, reason, urls, objects } }: { status: InstanceStatus }) {
+  const pods = objects.flatMap((object) => object.pods);
+  const open = (kind: "logs" | "terminal", pod?: string) => () =>
+    useView.setState({ dock: { kind, instance: name, pod } });
   return (
     <section>
       <Notice tone={HEALTH[health]} text={`\`${name}\` is ${health}${reason ? `: ${reason}` : "."}`} />
       <Links urls={urls} />
-      {workloads.length > 0 && (
+      {pods.length > 0 && (
         <div className="actions start">
-          <button
-            type="button"
-            className="button"
-            onClick={() => useView.setState({ dock: { kind: "logs", instance: name } })}
-          >
+          <button type="button" className="button" onClick={open("logs")}>
             <ScrollText /> Logs
           </button>
-          {workloads.map((workload) => (
-            <button
-              key={workload}
-              type="button"
-              className="button"
-              onClick={() => useView.setState({ dock: { kind: "terminal", instance: name, workload } })}
-            >
-              <SquareTerminal /> {workloads.length > 1 ? workload : "Terminal"}
-            </button>
-          ))}
+          <button type="button" className="button" onClick={open("terminal")}>
+            <SquareTerminal /> Terminal
+          </button>
         </div>
       )}
       <ul className="rows">
-        {objects.map(({ object, health, reason }) => (
+        {objects.map(({ object, health, reason, replicas, pods }) => (
           <li key={object}>
             <ToneIcon tone={HEALTH[health]} />
             <b>{object}</b>
-            <span>{health}</span>
+            <span>{replicas ? `${replicas.ready}/${replicas.wanted} ready` : health}</span>
             {reason && <pre>{reason}</pre>}
+            {pods.map((pod) => (
+              <div key={pod.name} className="pod">
+                <code>{pod.name}</code>
+                {pod.state}
+                {pod.restarts > 0 && `, ${counted(pod.restarts, "restart")}`}
+                <IconButton
+                  icon={SquareTerminal}
+                  label={`Enter ${pod.name}`}
+                  disabled={pod.containers.length === 0}
+                  onClick={open("terminal", pod.name)}
+                />
+              </div>
+            ))}
           </li>
         ))}
       </ul>
@@ -67,8 +76,8 @@ function Health({ status: { name, health, reason, urls, objects, workloads } }: 
 }
 
 function Outputs({ instance }: { instance: string }) {
-  const phase = useServer(({ run }) => run.phase === "applying");
-  const { reply, error } = useReply<Json>("outputs", instance, phase);
+  const applying = useServer(({ run }) => run.phase === "applying");
+  const { reply, error } = useReply<Json>("outputs", instance, applying);
   const outputs = entries(reply).filter(([, value]) => value !== null);
   if (error) return <Notice tone="change" text={error} />;
   if (outputs.length === 0) return null;

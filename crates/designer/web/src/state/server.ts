@@ -18,7 +18,7 @@ export const useServer = create<Server>(() => ({
   project: null,
   plan: null,
   run: { phase: "idle", destroy: false, notice: null, error: null, warnings: [], instances: {} },
-  status: { instances: [], error: null },
+  status: { instances: [], warnings: [], error: null },
 }));
 
 /** A project comes both in replies and over the socket, in either order. */

@@ -22,6 +22,7 @@ export const ACTIONS: Record<Action, { sign: string; tone: Tone }> = {
 export const HEALTH: Record<Health, Tone> = {
   degraded: "bad",
   missing: "bad",
+  unknown: "change",
   progressing: "busy",
   healthy: "good",
 };

@@ -14,7 +14,7 @@ interface View {
   scope: string | null;
   /** The port that a wire is being dragged from. */
   dragged: { instance: string; port: Port; side: "input" | "output" } | null;
-  dock: { kind: "logs" | "terminal"; instance: string; workload?: string } | null;
+  dock: { kind: "logs" | "terminal"; instance: string; pod?: string } | null;
   /** Unsaved YAML by place, with the text that it started from, so that leaving a panel loses nothing. */
   drafts: Record<string, { was: string; text: string } | undefined>;
   complaint: string | null;
