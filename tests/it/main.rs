@@ -7,6 +7,7 @@ mod cli_secrets;
 mod convergence;
 mod examples;
 mod interruptions;
+mod designer;
 mod kit;
 mod project_file;
 mod library;

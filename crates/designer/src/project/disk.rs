@@ -81,7 +81,13 @@ impl Change {
         let target = fs::canonicalize(&self.file).unwrap_or_else(|_| self.file.clone());
         let Some(content) = &self.after else { return Ok((None, target)) };
         let folder = target.parent().ok_or(ErrorKind::NotFound)?;
-        let mut staged = tempfile::Builder::new().prefix(".lodestate-").tempfile_in(folder)?;
+        let mut builder = tempfile::Builder::new();
+        // A new file gets what the umask leaves, like any other. One that exists is private until it has its own.
+        #[cfg(unix)]
+        if self.before.is_none() {
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        }
+        let mut staged = builder.prefix(".lodestate-").tempfile_in(folder)?;
         if let Ok(metadata) = fs::metadata(&target) {
             if metadata.permissions().readonly() {
                 return Err(ErrorKind::PermissionDenied.into());

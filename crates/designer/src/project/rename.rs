@@ -36,7 +36,7 @@ impl Draft<'_> {
 fn follow(document: &Document, old: &str, new: &str) -> Result<Document> {
     document.rewrite(|path, node, source| {
         let text = node.text()?;
-        if names_instance(path) && text.split('.').next() == Some(old) {
+        if names_instance(path) && text.split(['.', '/']).next() == Some(old) {
             let renamed = format!("{new}{}", &text[old.len()..]);
             let quoted = source.starts_with(['"', '\'']);
             return Some(if quoted { source.replacen(old, new, 1) } else { text::inline(&renamed.into()) });
@@ -57,6 +57,7 @@ pub(super) fn names_instance(path: &[Step]) -> bool {
             | ["instances", _, "dependsOn"]
             | ["defaults", _]
             | ["state", "cluster"]
+            | ["environments", _, "state", "cluster"]
     )
 }
 

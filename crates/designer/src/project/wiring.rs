@@ -58,8 +58,11 @@ impl Draft<'_> {
         for file in self.project_files()? {
             let mut wires = Vec::new();
             self.document(file)?.root().each_scalar(&mut Vec::new(), &mut |path, node| {
-                let from = node.text().and_then(|text| text.split('.').next());
-                if from == Some(name) && names_instance(path) && path[0].key() != Some("state") {
+                let from = node.text().and_then(|text| text.split(['.', '/']).next());
+                if from == Some(name)
+                    && names_instance(path)
+                    && matches!(path[0].key(), Some("instances" | "defaults"))
+                {
                     wires.push(path.to_vec());
                 }
             });

@@ -31,14 +31,22 @@ await browse(async (page) => {
   await field(page, "args.container.port").getByRole("alert").waitFor();
   await enter(page, "args.container.port", "8080");
   await button(field(page, "args.container.command"), "command").click();
-  for (const [index, word] of ["sh", "-c", "echo serving; exec httpd -f -p 8080"].entries()) {
+  for (const [index, word] of ["sh", "-c", "echo serving $TOKEN; exec httpd -f -p 8080"].entries()) {
     await button(page, "Add to command").click();
     await enter(page, `args.container.command.${index}`, word);
   }
+  await button(field(page, "args.container.environment"), "environment").click();
+  await page.getByLabel("New key of environment").fill("TOKEN");
+  await page.keyboard.press("Enter");
+  await enter(page, "args.container.environment.TOKEN", "${{ secrets.token }}");
+  await button(page, "1 problem").click();
+  await button(field(page, "secrets"), "secrets").click();
+  await page.getByRole("textbox", { name: "secrets as YAML" }).fill("token: {generate: password} # for web");
+  await button(page, "Save").click();
   await button(page, "Valid").waitFor();
 
   await button(page, "Plan").click();
-  await web.getByText(/\+\d create/).waitFor();
+  await web.getByText(/\d to create/).waitFor();
   const plan = page.getByRole("complementary", { name: "Plan" });
   await plan.getByRole("button", { name: /Deployment/ }).click();
   await plan.getByText("containerPort: 8080").waitFor();
@@ -49,12 +57,12 @@ await browse(async (page) => {
 
   await button(plan, "web").click();
   await page.getByRole("tab", { name: "Live" }).click();
-  await page.locator(".output").getByText("service", { exact: true }).first().waitFor();
+  await page.locator("details.output summary").getByText("service", { exact: true }).waitFor();
   await button(page, "Logs").click();
-  await page.getByRole("region", { name: "Logs of web" }).getByText("serving").waitFor();
+  await page.getByRole("region", { name: "Logs of web" }).getByText("serving (secret)").waitFor();
   await button(page, "Terminal").click();
   const terminal = page.getByRole("region", { name: "Terminal of web" });
-  await terminal.getByText("#").waitFor();
-  await page.keyboard.type("echo $((6 * 7))-answered\n");
-  await terminal.getByText("42-answered").waitFor();
+  await terminal.getByText("/ #").waitFor();
+  await page.keyboard.type("echo $((6 * 7))-$TOKEN\n");
+  await terminal.getByText("42-(secret)").waitFor();
 });

@@ -117,6 +117,6 @@ export function typed(text: string, types: string[]): Json {
   const allows = (...wanted: string[]) => types.length === 0 || wanted.some((type) => types.includes(type));
   if (allows("integer", "number") && Number.isFinite(Number(text)) && String(Number(text)) === text)
     return Number(text);
-  if (!types.includes("string") && (text === "true" || text === "false")) return text === "true";
+  if (allows("boolean") && (text === "true" || text === "false")) return text === "true";
   return text;
 }

@@ -30,7 +30,7 @@ export function Changes({ changes }: { changes: Change[] }) {
 }
 
 function ObjectChange({ change }: { change: Change }) {
-  const [open, setOpen] = useState(change.action !== "create");
+  const [open, setOpen] = useState(change.action !== "create" || change.fields.length === 0);
   const { sign, tone } = ACTIONS[change.action];
   const empty = change.fields.length === 0;
   return (
@@ -50,7 +50,7 @@ function ObjectChange({ change }: { change: Change }) {
         </span>
         {!empty && <ChevronRight />}
       </button>
-      {change.notes.length > 0 && <p className="notes">{change.notes.join("; ")}</p>}
+      {open && change.notes.length > 0 && <p className="notes">{change.notes.join("; ")}</p>}
       {open && !empty && (
         <div className="diff">
           {change.fields.map(({ path, before, after }) => (
@@ -67,5 +67,13 @@ function ObjectChange({ change }: { change: Change }) {
 }
 
 function lines(sign: string, value: Json): string {
-  return stringify(value, { lineWidth: 0 }).trimEnd().replace(/^/gm, `${sign} `);
+  // A list's dashes would read as removals.
+  const flat = Array.isArray(value) && value.every((item) => typeof item !== "object");
+  return stringify(value, {
+    lineWidth: 0,
+    collectionStyle: flat ? "flow" : "any",
+    flowCollectionPadding: false,
+  })
+    .trimEnd()
+    .replace(/^/gm, `${sign} `);
 }

@@ -5,8 +5,7 @@ import { ACTIONS, tally } from "../state/summary";
 export function Tally({ changes }: { changes: Change[] }) {
   return tally(changes).map(([action, count]) => (
     <span key={action} className={`badge ${ACTIONS[action].tone}`}>
-      {ACTIONS[action].sign}
-      {count} {action}
+      {count} to {action}
     </span>
   ));
 }
