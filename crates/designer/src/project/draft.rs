@@ -123,7 +123,12 @@ impl<'a> Draft<'a> {
             "cannot name an instance: use lower-case letters, digits and inner dashes, 63 at most"
         } else if RESERVED.contains(&name) {
             "is reserved: choose another name"
-        } else if self.snapshot.instance(name).is_ok()
+        } else if self
+            .snapshot
+            .outline
+            .instances
+            .iter()
+            .any(|it| it.parent.is_none() && (it.name == name || it.key == name))
             || self.document(0)?.root().at(&["instances".into(), name.into()]).is_some()
         {
             "is taken: choose another name"

@@ -13,7 +13,7 @@ use crate::{
 impl Draft<'_> {
     pub(super) fn rename(&mut self, old: &str, new: &str) -> Result<()> {
         self.check_name(new)?;
-        let (home, path) = self.snapshot.locate_instance(old)?;
+        let (home, path) = self.snapshot.locate_single(old)?;
         self.update(home, |document| document.rename(&path, new))?;
         for file in self.project_files()? {
             self.update(file, |document| follow(document, old, new))?;

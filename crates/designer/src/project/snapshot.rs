@@ -120,8 +120,19 @@ impl Snapshot {
     }
 
     pub(super) fn locate_instance(&self, name: &str) -> Result<(usize, Vec<Step>)> {
-        let file = self.file_of(self.instance(name)?).ok_or_else(|| unknown(name))?;
-        Ok((file, vec!["instances".into(), name.into()]))
+        let instance = self.instance(name)?;
+        let file = self.file_of(instance).ok_or_else(|| unknown(name))?;
+        Ok((file, vec!["instances".into(), instance.key.as_str().into()]))
+    }
+
+    /// Like [`Self::locate_instance`], for edits that make no sense for one item of a `forEach`.
+    pub(super) fn locate_single(&self, name: &str) -> Result<(usize, Vec<Step>)> {
+        match &self.instance(name)?.key {
+            key if key == name => self.locate_instance(name),
+            key => Err(Error::new(format!(
+                "`{name}` comes from the `forEach` of `{key}`: change that in the YAML view"
+            ))),
+        }
     }
 
     pub(super) fn file_of(&self, instance: &OutlineInstance) -> Option<usize> {

@@ -155,6 +155,18 @@ instances:
     assert!(bench.edit(save(shown.replace("shop", "late"))).is_err(), "it starts from older text");
 }
 
+#[test]
+fn the_items_of_a_for_each_share_one_declaration() {
+    let main = format!("{SHOP}  team:\n    type: k8s.namespace.v1\n    forEach: [a, b]\n");
+    let mut bench = Bench::new(&main);
+    let refusal = bench.edit(json!({"op": "delete", "instances": ["team-a"], "wires": []})).unwrap_err();
+    assert!(refusal.to_string().contains("`forEach` of `team`"), "{refusal}");
+    bench
+        .edit(json!({"op": "set", "place": {"instance": "team-a", "path": ["protect"]}, "value": true}))
+        .unwrap();
+    assert_eq!(bench.read("lodestate.yaml"), main + "    protect: true\n");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_write_keeps_links_and_permissions() {

@@ -53,7 +53,7 @@ impl Draft<'_> {
 
     /// Removes an instance and the wires from it. References to it stay, as errors for the user to settle.
     pub(super) fn delete(&mut self, name: &str) -> Result<()> {
-        let (file, path) = self.snapshot.locate_instance(name)?;
+        let (file, path) = self.snapshot.locate_single(name)?;
         self.update(file, |document| document.remove(&path))?;
         for file in self.project_files()? {
             let mut wires = Vec::new();

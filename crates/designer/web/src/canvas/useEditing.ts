@@ -41,9 +41,12 @@ export function useEditing() {
       flow.getNode(instance ?? "")?.data.component?.[`${side}s`].find((port) => port.name === name);
     const freeSpot = () => {
       const pane = document.querySelector(".canvas")?.getBoundingClientRect() ?? new DOMRect();
-      const start = flow.screenToFlowPosition({ x: pane.left + 60, y: pane.top + pane.height / 3 });
+      const { x, y } = flow.screenToFlowPosition({
+        x: pane.left + pane.width / 2,
+        y: pane.top + pane.height / 2,
+      });
       const taken = flow.getNodes().map(({ position, height }) => ({ ...position, height: height ?? 0 }));
-      return clearOf(taken, { ...start, height: 200 }, "x");
+      return clearOf(taken, { x: x - WIDTH / 2, y: y - 80, height: 160 }, "x");
     };
     return {
       async add(component: Component["id"], dropped?: XYPosition) {
