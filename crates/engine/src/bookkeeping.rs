@@ -64,7 +64,8 @@ impl Session {
                 )));
             }
             let mut export = state.export(self.project.id())?;
-            export["home"] = json!({"instance": self.holder(), "id": state.place.cluster.id});
+            export["home"] =
+                json!({"instance": self.holder(), "id": state.place.cluster.id, "owner": run.owner.name()});
             Ok(export)
         })
         .await
@@ -77,6 +78,9 @@ impl Session {
         let import = async {
             let state = State::blank(place.clone());
             state.import(&self.project.id(), export, replace).await?;
+            if let Some(former) = export["home"]["owner"].as_str().filter(|name| name != run.owner.name()) {
+                state.inventory.lock().owner.get_or_insert_with(|| former.to_owned());
+            }
             // The same instance with another id is a cluster that was rebuilt. Another instance is a new
             // place for state alone, and the objects stay where they are.
             if let Some(old) = export["home"]["id"].as_str()

@@ -1,9 +1,11 @@
 //! Whose an object is.
 
+use std::sync::OnceLock;
+
 use lodestate_model::{names, project::Project};
 use serde_json::Value;
 
-use crate::kube::fields;
+use crate::{kube::fields, state::Inventory};
 
 /// The field manager of owned objects.
 pub(crate) const MANAGER: &str = "lodestate";
@@ -19,8 +21,10 @@ const MANAGER_LIMIT: usize = 128;
 pub(crate) struct Owner {
     /// The value of [`LABEL`].
     pub(crate) label: String,
-    /// The value of [`ANNOTATION`]: the state's namespace and the project's id.
-    pub(crate) name: String,
+    /// The state's namespace and the project's id.
+    address: String,
+    /// The address that it had first, if its state has moved since.
+    first_address: OnceLock<String>,
 }
 
 impl Owner {
@@ -28,8 +32,21 @@ impl Owner {
         let id = project.id();
         Self {
             label: names::shorten(&id, names::LABEL_LIMIT),
-            name: format!("{}/{id}", project.state.namespace),
+            address: format!("{}/{id}", project.state.namespace),
+            first_address: OnceLock::new(),
         }
+    }
+
+    /// Goes on under the name that `inventory` has, since that is what objects and patches are marked with.
+    pub(crate) fn resume(&self, inventory: &Inventory) {
+        if let Some(name) = &inventory.owner {
+            self.first_address.get_or_init(|| name.clone());
+        }
+    }
+
+    /// The value of [`ANNOTATION`].
+    pub(crate) fn name(&self) -> &String {
+        self.first_address.get().unwrap_or(&self.address)
     }
 
     pub(crate) fn selector(&self) -> String {
@@ -39,12 +56,12 @@ impl Owner {
     /// Marks a manifest as ours.
     pub(crate) fn stamp(&self, body: &mut Value) {
         body["metadata"]["labels"][LABEL] = self.label.as_str().into();
-        body["metadata"]["annotations"][ANNOTATION] = self.name.as_str().into();
+        body["metadata"]["annotations"][ANNOTATION] = self.name().as_str().into();
     }
 
     /// Whether `live` has both of our marks.
     pub(crate) fn has_marked(&self, live: &Value) -> bool {
-        live["metadata"]["labels"][LABEL] == self.label.as_str() && project_of(live) == Some(&self.name)
+        live["metadata"]["labels"][LABEL] == self.label.as_str() && project_of(live) == Some(self.name())
     }
 
     /// Whether `live` is ours, given the uid that the inventory has for its name.
@@ -54,7 +71,7 @@ impl Owner {
     pub(crate) fn owns(&self, live: &Value, recorded: Option<&str>) -> bool {
         let same_uid = recorded.is_some() && live["metadata"]["uid"].as_str() == recorded;
         match project_of(live) {
-            Some(owner) if owner != self.name => false,
+            Some(owner) if owner != self.name() => false,
             Some(_) => same_uid || fields::entries(live).any(|entry| fields::manager(entry) == MANAGER),
             None => same_uid,
         }
@@ -71,7 +88,7 @@ impl Owner {
 
     /// What the field managers of all our patches start with.
     pub(crate) fn patcher_prefix(&self) -> String {
-        format!("{PATCH_PREFIX}{}:", names::shorten(&self.name, MANAGER_LIMIT / 2))
+        format!("{PATCH_PREFIX}{}:", names::shorten(self.name(), MANAGER_LIMIT / 2))
     }
 }
 

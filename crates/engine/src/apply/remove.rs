@@ -119,7 +119,8 @@ impl Applying {
         self.record_claims(&removals).await?;
         removals.sort_by_key(Removal::wave);
         let mut left: HashMap<String, usize> = HashMap::new();
-        for removal in removals.iter().filter(|removal| removal.is_news()) {
+        let goes = |removal: &Removal| removal.action != Some(Action::Keep);
+        for removal in removals.iter().filter(|removal| goes(removal)) {
             *left.entry(removal.instance().to_owned()).or_default() += 1;
         }
         let (mut blocker, mut rest, mut done) = (None, &removals[..], HashMap::new());
@@ -139,7 +140,7 @@ impl Applying {
             for (removal, result) in wave.iter().zip(join_all(tasks).await) {
                 let name = removal.instance();
                 let result = result.map(|result| drop(done.insert(removal.slot.clone(), result)));
-                match (result, left.get_mut(name).filter(|_| removal.is_news())) {
+                match (result, left.get_mut(name).filter(|_| goes(removal))) {
                     (Err(error), _) => {
                         self.finish(name, Outcome::failed(&error));
                         blocker.get_or_insert_with(|| removal.slot.key.to_string());
@@ -295,12 +296,12 @@ impl Applying {
         }
         let provider = run.provider(&target.provider)?;
         let Some(before) =
-            provider.read(target, key).await?.filter(|found| found.owners.contains(&run.owner.name))
+            provider.read(target, key).await?.filter(|found| found.owners.contains(run.owner.name()))
         else {
             return Ok(());
         };
         let mut after = before.clone();
-        after.owners.retain(|owner| *owner != run.owner.name);
+        after.owners.retain(|owner| owner != run.owner.name());
         run.connections.fence.check().map_err(Error::from)?;
         provider
             .write(target, key, Some(&before), Some(&after).filter(|after| !after.owners.is_empty()))

@@ -1,6 +1,6 @@
 //! The writes behind each sort of step.
 
-use lodestate_model::Key;
+use lodestate_model::{Key, names};
 use serde_json::{Value, json};
 
 use super::wait::{self, Progress};
@@ -192,10 +192,18 @@ pub(super) async fn rewrite_patch(
         patch::store_overwritten(run, slot, overwritten.clone());
         run.state()?.save().await?;
     }
-    let mut body = rewrite.body.clone();
+    let (mut body, mut version) = (rewrite.body.clone(), rewrite.version.clone());
+    if let Some(mut bequest) = rewrite.bequest.clone() {
+        let heir = format!("lodestate-left-{:.12}", names::digest(&json!([patcher, version])));
+        bequest["metadata"]["uid"] = body["metadata"]["uid"].clone();
+        bequest["metadata"]["resourceVersion"] = version;
+        version =
+            api.apply(resource, key, &bequest, &heir, Write::Real).await?["metadata"]["resourceVersion"]
+                .take();
+    }
     if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
         // A value that someone has just set would be lost for good.
-        body["metadata"]["resourceVersion"] = rewrite.version.clone();
+        body["metadata"]["resourceVersion"] = version;
     }
     let mut live = api.apply(resource, key, &body, patcher, Write::Real).await?;
     // The restored fields are given up, so that their former manager meets no conflict.

@@ -33,7 +33,7 @@ pub(super) async fn decide(outlook: Outlook<'_>, wanted: &Arc<Wanted>) -> Result
     if !outlook.applying && later::within(&json!([target.credentials, key.name])) {
         return Ok(Step::unchecked(wanted));
     }
-    let (spec, us) = (&wanted.body()["spec"], &run.owner.name);
+    let (spec, us) = (&wanted.body()["spec"], run.owner.name());
     let alone = Stored { spec: spec.clone(), owners: vec![us.clone()] };
     let Some(found) = run.provider(&target.provider)?.read(target, key).await? else {
         return Ok(Step::new(

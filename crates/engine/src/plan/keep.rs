@@ -65,9 +65,11 @@ fn of_another_project(us: &Owner, key: &Key, object: &Value) -> Option<Reason> {
     if let Some(project) = object["metadata"]["labels"][state::LABEL].as_str() {
         return Some(Reason::firm(format!("it holds the state of the project `{project}`")));
     }
-    let (_, project) = owner::project_of(object).filter(|name| *name != us.name)?.split_once('/')?;
+    let (_, project) = owner::project_of(object).filter(|name| *name != us.name())?.split_once('/')?;
     Some(Reason::firm(format!("it holds {key}, which belongs to the project `{project}`")))
 }
+
+type Listed = Result<Arc<Vec<Value>>, ApiError>;
 
 /// Looks into namespaces and definitions, to see what would go with them.
 pub(crate) struct Survey {
@@ -75,7 +77,7 @@ pub(crate) struct Survey {
     going: HashMap<Key, Option<String>>,
     /// What the project wants or keeps.
     staying: Vec<Key>,
-    lists: Memo<(String, Resource, String), Result<Arc<Vec<Value>>, ApiError>>,
+    lists: Memo<(String, Resource, String), Listed>,
     wide: bool,
 }
 
@@ -218,12 +220,7 @@ impl Survey {
             || FURNITURE.contains(&(key.kind.as_str(), key.name.as_str()))
     }
 
-    async fn list(
-        &self,
-        cluster: &Cluster,
-        resource: &Resource,
-        namespace: &str,
-    ) -> Result<Arc<Vec<Value>>, ApiError> {
+    async fn list(&self, cluster: &Cluster, resource: &Resource, namespace: &str) -> Listed {
         if self.wide {
             match self.list_once(cluster, resource, "").await {
                 Err(error) if error.is_forbidden() => {}
@@ -233,12 +230,7 @@ impl Survey {
         self.list_once(cluster, resource, namespace).await
     }
 
-    async fn list_once(
-        &self,
-        cluster: &Cluster,
-        resource: &Resource,
-        namespace: &str,
-    ) -> Result<Arc<Vec<Value>>, ApiError> {
+    async fn list_once(&self, cluster: &Cluster, resource: &Resource, namespace: &str) -> Listed {
         let selection = Selection { metadata_only: true, ..Selection::within(namespace) };
         let list = async {
             let mut objects = cluster.api.list(resource, &selection).await?;

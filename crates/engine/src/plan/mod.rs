@@ -323,6 +323,7 @@ impl Work {
 /// The plan that makes the clusters match the project.
 pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
     let state = evaluate::open_state(&run, true).await?;
+    run.owner.resume(&state.inventory.lock());
     // Even with targets everything is evaluated, or an object that has moved away would look unwanted.
     let (pass, visits) = evaluate::evaluate(&run, &vec![true; run.project.instances.len()]).await?;
     evaluate::problems(&run, evaluate::failures(&visits, &scope::select(&run)))?;
@@ -342,7 +343,8 @@ pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
 
 /// The plan that removes what the inventory has.
 pub(crate) async fn for_destroy(run: Arc<Run>) -> Result<Plan> {
-    evaluate::open_state(&run, true).await?;
+    let state = evaluate::open_state(&run, true).await?;
+    run.owner.resume(&state.inventory.lock());
     let mut work = Work::new(evaluate::connect_all(&run).await?, Claims::default(), true)?;
     let mut refusals = Vec::new();
     work.decide_unwanted(&mut refusals).await?;

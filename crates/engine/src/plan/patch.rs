@@ -34,6 +34,9 @@ pub(crate) struct Rewrite {
     pub(crate) restored: BTreeSet<Path>,
     /// Those of them that go back to the project's own manifest of the object.
     pub(crate) returned: BTreeSet<Path>,
+    /// A manifest of the overwritten fields that another project's patch goes on setting. That project takes
+    /// them for its own addition, so unless someone else holds them they would go when it does.
+    pub(crate) bequest: Option<Value>,
     /// What the write finds in the fields that no patch of the project held before.
     pub(crate) overwrites: BTreeMap<Path, Option<Value>>,
     /// The version of the object from which all this was worked out.
@@ -73,8 +76,7 @@ impl Rewrite {
         let overwritten = overwritten(run, slot);
         // A list item that only patches have set goes with the last of them, and is not brought back.
         let item_goes = |path: &Path| {
-            let item = path.iter().rposition(|step| step.starts_with("k:")).map(|last| &path[..=last]);
-            item.is_some_and(|item| {
+            item_of(path).is_some_and(|item| {
                 !others.contains(item)
                     && fields::get(&patch, item).is_none()
                     && !was_there(&overwritten, item)
@@ -90,6 +92,23 @@ impl Rewrite {
         let returned = returning.keys().cloned().collect();
         restoring.extend(returning);
 
+        let ours = run.owner.patcher_prefix();
+        let patched_by = |us: bool| {
+            fields::owned(live, |name| {
+                name != patcher && owner::is_patcher(name) && name.starts_with(&ours) == us
+            })
+        };
+        let mut bequest = None;
+        for path in &(&(&held & &patched_by(false)) - &patched_by(true)) {
+            let is_original = overwritten.contains_key(path)
+                && item_of(path).is_none_or(|item| was_there(&overwritten, item));
+            if let Some(value) =
+                fields::get(live, path).filter(|_| is_original && fields::get(&patch, path).is_none())
+            {
+                fields::set(bequest.get_or_insert_with(|| identity(live)), path, value.clone());
+            }
+        }
+
         let restored = restoring.keys().cloned().collect();
         let mut body = patch.clone();
         restoring.into_iter().for_each(|(path, value)| fields::set(&mut body, &path, value));
@@ -100,6 +119,7 @@ impl Rewrite {
             patch,
             restored,
             returned,
+            bequest,
             version,
             overwrites: BTreeMap::new(),
             sets: Overwritten::new(),
@@ -113,11 +133,20 @@ impl Rewrite {
 
     /// The write that undoes the patch of `slot`; `None` if nothing of it is left.
     pub(crate) fn undoing(run: &Run, claims: &Claims, slot: &Slot, live: &Value) -> Option<Self> {
-        let identity = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": {"name": slot.key.name}});
         let is_left =
             fields::entries(live).any(|entry| Some(fields::manager(entry)) == slot.patcher.as_deref());
-        is_left.then(|| Self::new(run, claims, slot, live, identity))
+        is_left.then(|| Self::new(run, claims, slot, live, identity(live)))
     }
+}
+
+/// A manifest of `live` that sets nothing.
+fn identity(live: &Value) -> Value {
+    json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": {"name": live["metadata"]["name"]}})
+}
+
+/// The innermost list item that `path` leads through.
+fn item_of(path: &[String]) -> Option<&[String]> {
+    path.iter().rposition(|step| step.starts_with("k:")).map(|last| &path[..=last])
 }
 
 /// Whether a list item was there before any patch, which shows in its key having been overwritten too.

@@ -142,7 +142,7 @@ impl Pruning<'_> {
                     "it is only patched or read now, and no longer the project's to delete",
                 );
             }
-            _ if protected => {
+            _ if protected && !(removal.entry.mode == Mode::Ensure && kinds::is_namespace(key)) => {
                 removal.set(
                     Action::Keep,
                     "it is protected; to delete it, first apply its instance without `protect`",
@@ -169,7 +169,7 @@ impl Pruning<'_> {
         if run.options.sandbox {
             removal.set(Action::Delete, "only planned");
         } else if let Some(found) = run.provider(&target.provider)?.read(target, &removal.slot.key).await?
-            && found.owners.contains(&run.owner.name)
+            && found.owners.contains(run.owner.name())
         {
             removal.action = Some(Action::Delete);
             removal.note =

@@ -38,7 +38,8 @@ impl Work {
             uid: known.uid.clone(),
             seal: known.seal.clone(),
             done: known.done.clone(),
-            protect: wanted.object.mode != Mode::Patch
+            // A namespace that is merely ensured stays for as long as anything protected is in it.
+            protect: wanted.object.mode == Mode::Own
                 && (was_protected || claimants().any(|instance| instance.settings.protect)),
             kept: None,
         }

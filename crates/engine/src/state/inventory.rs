@@ -13,6 +13,9 @@ use serde_json::value::RawValue;
 pub(crate) struct Inventory {
     /// Who wrote it last.
     pub(crate) applied: Option<Applied>,
+    /// The name that its objects are marked with, if state was imported into another namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) owner: Option<String>,
     /// Whether there are stored values, so that their loss is noticed.
     pub(crate) has_values: bool,
     /// The name of each cluster and provider, by id.
