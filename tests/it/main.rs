@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod charts;
+mod bookkeeping;
 mod cli;
 mod cli_secrets;
+mod clusters;
 mod convergence;
 mod examples;
 mod interruptions;
@@ -12,7 +14,12 @@ mod kit;
 mod project_file;
 mod library;
 mod operations;
+mod ownership;
+mod patching;
+mod pruning;
 mod quickstart;
+mod replacing;
+mod scene;
 mod state;
 
 use lodestate_testkit::{Cluster, Project};

@@ -1,0 +1,94 @@
+//! `forget`, and backing up and restoring state.
+
+use serde_json::json;
+
+use crate::scene::{LOGIN, Scene, map, with};
+
+#[test]
+fn forget_leaves_objects_and_patches_as_they_are() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("left", ""), &map("stays", "")]);
+    scene.given_map("theirs", &json!({"a": "old"}));
+    scene.reach(&[&map("left", ""), &map("stays", ""), &map("theirs", "mode: patch, data: {a: new}")]);
+    scene.go("forget lfet").fails().says("did you mean `left`?");
+    scene.go("forget left theirs").ok().says("left 2 objects in place");
+    scene.set(&[&map("stays", "")]);
+    scene.assert_no_changes();
+    scene.go("destroy").ok();
+    assert!(scene.has("ConfigMap", "left") && !scene.has("ConfigMap", "stays"));
+    assert_eq!(scene.data("theirs"), json!({"a": "new"}));
+}
+
+#[test]
+fn a_forgotten_instance_that_is_still_in_the_project_takes_its_objects_back() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&map("old", ""), LOGIN]);
+    scene.reach(&[&with("renamedFrom: old", &map("new", "")), LOGIN]);
+    scene.set(&[&map("new", ""), LOGIN]);
+    let before = [scene.get("ConfigMap", "old"), scene.get("Secret", "login")];
+    scene.go("forget new login cluster").ok();
+    scene.go("apply").ok().says("taken back into state").never_says("create");
+    assert_eq!([scene.get("ConfigMap", "old"), scene.get("Secret", "login")], before);
+}
+
+#[test]
+fn the_delete_hooks_of_a_forgotten_chart_never_run() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let object = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n";
+    scene.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
+    scene.write("chart/templates/plain.yaml", &format!("{object}  name: plain\n"));
+    let hook = format!("{object}  name: hook\n  annotations: {{helm.sh/hook: pre-delete}}\n");
+    scene.write("chart/templates/hook.yaml", &hook);
+    scene.reach(&["chart: {type: k8s.helm-chart.v1, args: {chart: {path: chart}}}"]);
+    scene.go("forget chart").ok();
+    scene.reach(&[]).never_says("hook");
+    assert!(scene.has("ConfigMap", "plain") && !scene.has("ConfigMap", "hook"));
+}
+
+#[test]
+fn an_export_restores_lost_state_with_its_passwords_and_what_patches_overwrote() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.go("state export backup.json").fails().says("has no state");
+    scene.given_map("theirs", &json!({"a": "old"}));
+    scene.reach(&[LOGIN, &map("theirs", "mode: patch, data: {a: new}")]);
+    scene.go("state export backup.json").ok();
+    scene.go("state import backup.json").fails().says("already has state");
+
+    let state = format!("lodestate-{}", scene.name);
+    scene.cluster.delete("v1", "Secret", "lodestate", &state);
+    scene.go("apply").fails().says("state import --replace");
+    scene.go("state import backup.json --replace --yes").ok();
+    scene.assert_no_changes();
+
+    for kind in ["Secret", "ConfigMap"] {
+        scene.cluster.delete("v1", kind, "lodestate", &state);
+    }
+    scene.go("state import backup.json").ok();
+    scene.assert_no_changes();
+    scene.go("destroy").ok();
+    assert!(!scene.has("Secret", "login"));
+    assert_eq!(scene.data("theirs"), json!({"a": "old"}));
+}
+
+#[test]
+fn an_import_of_anything_but_this_projects_state_changes_nothing() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[LOGIN]);
+    let export = scene.go("state export").ok().json();
+    let altered = |field: &str, value| {
+        let mut export = export.clone();
+        export[field] = value;
+        export.to_string()
+    };
+    for (text, complaint) in [
+        ("{".to_owned(), "is not what `lodestate state export` writes"),
+        ("[]".to_owned(), "this is not a state export"),
+        (altered("values", json!(7)), "this is not a state export"),
+        (altered("project", json!("another")), "the state of the project `another`"),
+        (altered("format", json!(999)), "newer Lodestate"),
+    ] {
+        scene.write("backup.json", &text);
+        scene.go("state import backup.json --replace --yes").fails().says(complaint);
+    }
+    assert_eq!(scene.go("state export").ok().json(), export);
+}

@@ -1,0 +1,269 @@
+//! What prune and destroy delete, and what they keep.
+
+use lodestate_testkit::{Action, Proxy, eventually};
+use serde_json::json;
+
+use crate::scene::{
+    CLAIM, DEFINITION, LOGIN, SET, Scene, VOLUME, WIDGETS, after_the_plan, config_map, manifests, map, with,
+};
+
+#[test]
+fn a_claim_is_kept_with_its_namespace_and_passwords_and_taken_back() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[VOLUME, LOGIN]);
+    let (uid, password) = (scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take());
+    scene.go("destroy").ok().says("it holds data; --delete-data deletes it").says("2 kept");
+    assert!(!scene.has("Secret", "login") && scene.has("Namespace", "$NS"));
+
+    // Not even a project that has stopped declaring the secret drops it.
+    scene.set(&[]);
+    scene.edit("secrets: {password: {generate: password}}", "");
+    scene.go("apply").ok();
+    scene.reach(&[VOLUME, LOGIN]).says("it was kept, and is taken back");
+    assert_eq!((scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take()), (uid, password));
+
+    scene.go("destroy --delete-data --no-wait").ok();
+    assert!(!scene.has(CLAIM, "volume") && !scene.has("Namespace", "$NS") && !scene.has_state());
+}
+
+#[test]
+fn delete_data_can_be_narrowed_to_one_instance() {
+    let disk = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: $NS}, spec: {storageClassName: $NS,
+        capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /none}}}";
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[VOLUME, &manifests("disk", &[disk])]);
+    scene.set(&[]);
+    scene.go("apply --delete-data=volume").ok().says("keep PersistentVolume ");
+    assert!(!scene.has(CLAIM, "volume") && scene.has("PersistentVolume", "$NS"));
+    scene.assert_no_changes();
+    scene.go("apply --delete-data").ok();
+    assert!(!scene.has("PersistentVolume", "$NS"));
+}
+
+#[test]
+fn the_claims_of_a_stateful_set_are_kept_with_its_passwords_in_anybodys_namespace() {
+    let (db, Some(scene)) = (manifests("db", &[SET]), Scene::new(&[])) else { return };
+    scene.given(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-db-7, namespace: $NS},
+          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    scene.reach(&[&db, LOGIN]);
+    eventually("the set's claim", || scene.has(CLAIM, "data-db-0"));
+    let (uid, password) = (scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take());
+    scene.go("destroy").ok().says("data-db-0: it holds data").never_says("data-db-7");
+    assert!(!scene.has("StatefulSet", "db"));
+
+    scene.go("apply --delete-data").ok().says("it was kept, and is taken back");
+    scene.assert_no_changes();
+    assert_eq!((scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take()), (uid, password));
+
+    scene.go("destroy --delete-data").ok();
+    assert!(!scene.has(CLAIM, "data-db-0") && scene.has(CLAIM, "data-db-7") && !scene.has_state());
+}
+
+#[test]
+fn an_object_whose_claims_would_go_with_it_is_kept() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.given(WIDGETS);
+    scene.reach(&[&manifests("db", &["{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: db}}"])]);
+    scene.given(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: made, namespace: $NS,
+          ownerReferences: [{{apiVersion: $NS.test/v1, kind: Widget, name: db, uid: {}}}]}},
+          spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}}}",
+        scene.uid("Widget", "db")
+    ));
+    scene.reach(&[]).says("made would go with it; --delete-data deletes it");
+    assert!(scene.has("Widget", "db"));
+    scene.go("apply --delete-data=db").ok();
+    assert!(!scene.has("Widget", "db"));
+}
+
+#[test]
+fn a_definition_is_kept_while_others_have_objects_of_it() {
+    let ours = "{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: ours}}";
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&manifests("kinds", &[WIDGETS]), &manifests("things", &[ours])]);
+    scene.go("destroy --target kinds --delete-data").ok().says("ours stays, and would go with it");
+    scene.given("{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: theirs, namespace: $NS}}");
+    scene.reach(&[]).says(&scene.expand("it holds Widget $NS/theirs"));
+    assert!(scene.has("Widget", "theirs") && !scene.has("Widget", "ours"));
+    scene.go("destroy --delete-data").ok();
+    assert!(!scene.has(DEFINITION, "widgets.$NS.test") && !scene.has_state());
+}
+
+#[test]
+fn a_namespace_goes_with_what_derives_from_our_objects() {
+    let web = "web: {type: k8s.apps.workload.v1, args: {container: {image: web, port: 80}}}";
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[web]);
+    eventually("a pod", || !scene.cluster.list("v1", "Pod", &scene.namespace).is_empty());
+    scene.go("destroy --no-wait").ok().never_says("kept");
+    assert!(!scene.has("Namespace", "$NS") && !scene.has_state());
+}
+
+#[test]
+fn a_namespace_is_kept_for_a_foreign_object_even_one_that_comes_after_the_plan() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("ours", "")]);
+    let output = scene.go_meddling("destroy", after_the_plan, |cluster, namespace| {
+        cluster.create(&config_map(namespace, "theirs", &json!({})));
+    });
+    output.ok().says(&scene.expand("it holds ConfigMap $NS/theirs; --delete-data deletes it"));
+    assert!(scene.has("ConfigMap", "theirs") && scene.has("Namespace", "$NS"));
+    scene.go("destroy --delete-data --no-wait").ok();
+    assert!(!scene.has("Namespace", "$NS") && !scene.has_state());
+}
+
+#[test]
+fn delete_data_never_reaches_the_objects_or_the_state_of_another_project() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("ours", "")]);
+    let neighbour = scene.neighbour(&[&map("theirs", "")]);
+    neighbour.apply();
+    scene.go("destroy --delete-data").ok().says(&format!("belongs to the project `{}`", neighbour.name));
+    neighbour.assert_no_changes();
+    neighbour.destroy();
+
+    let lodger = scene.neighbour(&[]);
+    lodger.edit("instances:", &scene.expand("state: {namespace: $NS}\ninstances:"));
+    lodger.apply();
+    scene.go("destroy --delete-data").ok().says(&format!("the state of the project `{}`", lodger.name));
+    assert!(scene.has("Namespace", "$NS"));
+}
+
+#[test]
+fn the_keep_policy_holds_against_delete_data_even_when_set_after_the_plan() {
+    let keep = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("early", ""), &map("late", "")]);
+    scene.change("ConfigMap", "early", &keep);
+    let output = scene.go_meddling("destroy --delete-data", after_the_plan, move |cluster, namespace| {
+        cluster.patch("v1", "ConfigMap", namespace, "late", &keep);
+    });
+    output.ok().says("it has the resource policy `keep`").says("3 kept");
+    assert!(
+        scene.has("ConfigMap", "early") && scene.has("ConfigMap", "late") && scene.has("Namespace", "$NS")
+    );
+}
+
+#[test]
+fn protect_holds_until_an_apply_lifts_it() {
+    let (plain, Some(scene)) = (map("vital", ""), Scene::new(&[])) else { return };
+    scene.reach(&[&with("protect: true", &plain)]);
+    scene.go("destroy --delete-data").ok().says("it is protected");
+    scene.reach(&[]).says("first apply its instance without `protect`");
+    scene.set(&[&plain]);
+    scene.go("destroy --delete-data").ok().says("it is protected");
+    assert!(scene.has("ConfigMap", "vital"));
+
+    scene.reach(&[&with("protect: true", &map("vital", "name: second"))]);
+    assert!(scene.has("ConfigMap", "vital"));
+    scene.reach(&[&map("vital", "name: second")]).says("no longer protected");
+    assert!(!scene.has("ConfigMap", "vital"));
+    scene.go("destroy").ok();
+    assert!(!scene.has("ConfigMap", "second") && !scene.has_state());
+}
+
+#[test]
+fn a_namespace_stays_for_a_protected_object_only_until_that_is_forgotten() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&with("protect: true", &map("vital", "")), &map("plain", "")]);
+    let output = scene.go("destroy --delete-data").ok();
+    output.says("vital stays, and would go with it").never_says("vital: removed");
+    scene.go("forget vital").ok();
+    scene.go("destroy").ok().says("vital; --delete-data deletes it");
+    assert!(scene.has("ConfigMap", "vital"));
+}
+
+#[test]
+fn nothing_is_pruned_when_a_glob_matches_nothing_or_a_render_fails() {
+    let files = "files: {type: k8s.manifests.v1, args: {sources: [objects/*.yaml]}}";
+    let chart = "chart: {type: k8s.helm-chart.v1, args: {chart: {path: chart}}}";
+    let object = |name: &str| format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n");
+    let Some(scene) = Scene::new(&[]) else { return };
+    let file = scene.write("objects/one.yaml", &object("filed"));
+    scene.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
+    scene.write("chart/templates/one.yaml", &object("rendered"));
+    scene.reach(&[files, chart, &map("plain", "")]);
+
+    std::fs::remove_file(file).unwrap();
+    scene.write("chart/templates/one.yaml", "{{ fail \"out of order\" }}");
+    scene.set(&[files, chart, &map("plain", "name: moved")]);
+    scene.go("apply").fails().says("matches no file").says("out of order");
+    scene.go("apply --target plain").ok().says("nothing is pruned");
+    assert!(["filed", "rendered", "plain", "moved"].iter().all(|name| scene.has("ConfigMap", name)));
+}
+
+#[test]
+fn an_apply_with_a_target_touches_only_it_and_its_dependencies() {
+    let web = |args| with("dependsOn: [db]", &map("web", args));
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&map("db", ""), &web(""), &map("side", ""), &map("gone", ""), &map("giver", "")]);
+    let change = "data: {a: b}";
+    let (db, side) = (map("db", change), map("side", change));
+    scene.set(&[&db, &web("name: site"), &side, &map("giver", "name: new"), &map("taker", "name: giver")]);
+    scene.go("apply --target web,giver").ok();
+    let left = ["web", "site", "gone", "giver"].map(|name| scene.has("ConfigMap", name));
+    assert_eq!(left, [false, true, true, true]);
+    assert_eq!([scene.data("db"), scene.data("side")], [json!({"a": "b"}), json!(null)]);
+
+    scene.go("apply --target gone").ok();
+    assert!(!scene.has("ConfigMap", "gone"));
+    scene.go("apply --target wbe").fails().says("did you mean `web`?");
+    scene.go("apply").ok().says("moved from `giver`");
+    scene.assert_no_changes();
+}
+
+#[test]
+fn a_destroy_with_a_target_removes_it_and_its_dependents() {
+    let (web, side) = (with("dependsOn: [db]", &map("web", "")), map("side", ""));
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("db", ""), &web, &side]);
+    scene.go("destroy --target db").ok();
+    assert_eq!(["db", "web", "side"].map(|name| scene.has("ConfigMap", name)), [false, false, true]);
+    scene.set(&[&with("renamedFrom: side", &map("aside", ""))]);
+    scene.go("destroy --target aside --no-wait").ok();
+    assert!(!scene.has("Namespace", "$NS"));
+}
+
+#[test]
+fn only_not_found_means_that_an_object_is_gone() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("hidden", "")]);
+    let (proxy, kubeconfig) = (Proxy::new(scene.cluster), scene.cluster.kubeconfig());
+    let deny = |answer: fn() -> Action| {
+        let namespace = scene.namespace.clone();
+        proxy.rule(move |request| {
+            if request.path.contains(&format!("{namespace}/configmaps")) { answer() } else { Action::Pass }
+        });
+        scene.use_kubeconfig(proxy.kubeconfig());
+    };
+    scene.set(&[]);
+    let answers: [fn() -> Action; 3] = [
+        || Action::Status(403),
+        || Action::Status(503),
+        || Action::Reply(404, "<h1>No such site</h1>".into()),
+    ];
+    for answer in answers {
+        deny(answer);
+        scene.go("apply").fails().says("cannot tell whether").says("lodestate forget hidden");
+    }
+    scene.use_kubeconfig(kubeconfig);
+    scene.go("plan").ok().says("2 to delete");
+}
+
+#[test]
+fn a_namespace_that_may_not_be_read_stays_in_state() {
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&[&map("inside", "")]);
+    let (proxy, ours) = (Proxy::new(scene.cluster), format!("/api/v1/namespaces/{}", scene.namespace));
+    proxy.rule(move |request| {
+        let denied =
+            request.method == "GET" && (request.path == ours || request.path == "/api/v1/namespaces");
+        if denied { Action::Status(403) } else { Action::Pass }
+    });
+    scene.set(&[&map("inside", "data: {a: b}")]);
+    scene.go(&format!("apply --kubeconfig {}", proxy.kubeconfig().display())).ok();
+    scene.go("destroy --no-wait").ok();
+    assert!(!scene.has("Namespace", "$NS"));
+}

@@ -1,0 +1,159 @@
+//! Changes that need a new object, and real values that ask for more than the approved plan.
+
+use lodestate_testkit::{Action, Proxy, eventually};
+use serde_json::json;
+
+use crate::scene::{CLAIM, DEFINITION, SET, Scene, VOLUME, WIDGETS, after_the_plan, manifests, map, with};
+
+fn frozen(name: &str, value: &str) -> String {
+    map(name, &format!("immutable: true, data: {{a: {value}}}"))
+}
+
+#[test]
+fn an_immutable_field_is_named_and_needs_replace() {
+    let service = |address: &str| format!("port: {{type: k8s.service.v1, args: {{port: 80{address}}}}}");
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&frozen("text", "old"), &service("")]);
+    let uid = scene.uid("ConfigMap", "text");
+    scene.set(&[&frozen("text", "new"), &service(", clusterIP: None")]);
+    scene
+        .go("apply")
+        .fails()
+        .says("replace ConfigMap")
+        .says("data cannot be changed in place. Pass --replace=text")
+        .says("spec.clusterIP");
+    scene.go("apply --replace=text").fails().says("--replace=port").never_says("Pass --replace=text");
+    assert_eq!(scene.uid("ConfigMap", "text"), uid);
+
+    scene.go("apply --replace").ok().says("2 replaced");
+    scene.assert_no_changes();
+    assert_eq!(scene.data("text"), json!({"a": "new"}));
+    assert_eq!(scene.get("Service", "port")["spec"]["clusterIP"], "None");
+}
+
+#[test]
+fn a_job_is_replaced_without_a_flag() {
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: once},
+        spec: {template: {spec: {restartPolicy: Never, containers: [{name: once, image: old}]}}}}";
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&manifests("once", &[job])]);
+    let uid = scene.uid("Job", "once");
+    scene.reach(&[&manifests("once", &[&job.replace("old", "new")])]).says("spec.template cannot be changed");
+    assert_ne!(scene.uid("Job", "once"), uid);
+}
+
+#[test]
+fn replacing_a_claim_also_needs_delete_data() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[VOLUME]);
+    let uid = scene.uid(CLAIM, "volume");
+    scene.edit("size: 1Gi", "size: 1Gi, accessModes: [ReadWriteMany]");
+    for flags in ["--replace", "--delete-data", "--replace --delete-data=cluster"] {
+        let output = scene.go(&format!("apply {flags}")).fails();
+        output.says("spec.accessModes cannot be changed").says("--replace=volume and --delete-data=volume");
+    }
+    assert_eq!(scene.uid(CLAIM, "volume"), uid);
+    scene.go("apply --replace=volume --delete-data=volume").ok();
+    assert_eq!(scene.get(CLAIM, "volume")["spec"]["accessModes"], json!(["ReadWriteMany"]));
+}
+
+#[test]
+fn replacing_a_stateful_set_keeps_its_claims_or_needs_delete_data() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&manifests("db", &[SET])]);
+    eventually("the set's claim", || scene.has(CLAIM, "data-db-0"));
+    let uid = scene.uid(CLAIM, "data-db-0");
+    scene.edit(
+        "serviceName: db",
+        "serviceName: two, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}",
+    );
+    scene.go("apply --replace").ok().says("(spec.serviceName cannot be changed in place)");
+
+    eventually("the claim to follow the set", || {
+        scene.get(CLAIM, "data-db-0")["metadata"]["ownerReferences"].is_array()
+    });
+    scene.edit("serviceName: two", "serviceName: three");
+    scene.go("apply --replace").fails().says("--delete-data=db").says("data-db-0 would go with it");
+    assert_eq!(scene.uid(CLAIM, "data-db-0"), uid);
+}
+
+#[test]
+fn no_flag_replaces_what_is_protected_or_a_definition_with_protected_objects() {
+    let widget = manifests("things", &["{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: vital}}"]);
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&manifests("kinds", &[WIDGETS]), &with("protect: true", &widget), &frozen("text", "old")]);
+    let uid = scene.uid(DEFINITION, "widgets.$NS.test");
+    let kinds = manifests("kinds", &[&WIDGETS.replace("Namespaced", "Cluster")]);
+    scene.set(&[&kinds, &with("protect: true", &frozen("text", "new"))]);
+    scene
+        .go("apply --replace --delete-data")
+        .fails()
+        .says("because it is protected")
+        .says("vital stays, and would go with it");
+    assert_eq!((scene.uid(DEFINITION, "widgets.$NS.test"), scene.data("text")), (uid, json!({"a": "old"})));
+}
+
+#[test]
+fn an_invalid_value_is_never_read_as_immutability() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let object = |labels: &str, value: &str| {
+        let rest =
+            format!("metadata: {{name: text, labels: {{{labels}}}}}, immutable: true, data: {{a: {value}}}");
+        manifests("text", &[&format!("{{apiVersion: v1, kind: ConfigMap, {rest}}}")])
+    };
+    scene.reach(&[&object("", "old")]);
+    let before = scene.get("ConfigMap", "text");
+    for value in ["old", "new"] {
+        scene.set(&[&object("a: field is immutable", value)]);
+        scene.go("apply --replace").fails().says("a valid label must").never_says("replace ConfigMap");
+    }
+    assert_eq!(scene.get("ConfigMap", "text"), before);
+}
+
+#[test]
+fn an_object_is_not_deleted_for_one_that_may_not_be_created() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&frozen("text", "old")]);
+    let (proxy, maps) = (Proxy::new(scene.cluster), format!("{}/configmaps", scene.namespace));
+    proxy.rule(move |request| {
+        if request.method == "POST" && request.path.ends_with(&maps) {
+            Action::Status(403)
+        } else {
+            Action::Pass
+        }
+    });
+    scene.use_kubeconfig(proxy.kubeconfig());
+    scene.set(&[&frozen("text", "new")]);
+    scene.go("apply --replace").fails();
+    assert_eq!(scene.data("text"), json!({"a": "old"}));
+}
+
+#[test]
+fn apply_stops_at_a_replacement_that_the_plan_did_not_show() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&map("text", "data: {a: old}")]);
+    scene.edit("a: old", "a: new");
+    let output = scene.go_meddling("apply --replace", after_the_plan, |cluster, namespace| {
+        cluster.patch("v1", "ConfigMap", namespace, "text", &json!({"immutable": true}));
+    });
+    output.fails().says("now has to be replaced").says("the approved plan did not show");
+    assert_eq!(scene.data("text"), json!({"a": "old"}));
+}
+
+#[test]
+fn apply_stops_at_a_deletion_that_the_plan_did_not_show() {
+    let source = "source: {type: k8s.service.v1, dependsOn: [first], args: {mode: get}}";
+    let named = map("named", "name: 'port-${{ source.service.port }}'");
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.given("{apiVersion: v1, kind: Service, metadata: {name: source, namespace: $NS}, spec: {ports: [{port: 80}]}}");
+    scene.reach(&[&map("first", ""), source, &named]);
+    scene.set(&[&map("first", "data: {a: b}"), source, &named]);
+    let output = scene.go_meddling("apply", after_the_plan, |cluster, namespace| {
+        cluster.patch("v1", "Service", namespace, "source", &json!({"spec": {"ports": [{"port": 81}]}}));
+    });
+    output.fails().says("port-80 is no longer wanted, and the approved plan did not show its removal");
+    assert!(scene.has("ConfigMap", "port-80"));
+
+    scene.go("apply").ok();
+    assert!(!scene.has("ConfigMap", "port-80") && scene.has("ConfigMap", "port-81"));
+}
