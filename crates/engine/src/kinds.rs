@@ -105,13 +105,19 @@ pub(crate) fn pod_template_pointer(key: &Key) -> Option<&'static str> {
     }
 }
 
-/// The longest name of an object of this kind, where that is less than the usual 253.
+/// Whether the kind is known to need names that are valid in DNS. Roles and a few others take any.
+pub(crate) fn has_dns_name(key: &Key) -> bool {
+    matches!(key.group.as_str(), "" | "apps" | "batch" | "autoscaling" | "gateway.networking.k8s.io")
+        && key.kind != "Event"
+}
+
+/// The longest name of an object of this kind, where that is known.
 pub(crate) fn name_limit(key: &Key) -> Option<usize> {
     match (key.group.as_str(), key.kind.as_str()) {
         // Their controllers add 11 characters, and the result must fit in a label.
         ("apps", "StatefulSet") | ("batch", "CronJob") => Some(52),
         ("", "Service" | "Namespace") | ("batch", "Job") => Some(63),
-        _ => None,
+        _ => has_dns_name(key).then_some(253),
     }
 }
 

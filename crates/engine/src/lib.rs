@@ -10,6 +10,7 @@ pub mod encryption;
 mod error;
 mod evaluate;
 mod event;
+mod exposure;
 mod helm;
 mod kinds;
 mod kube;

@@ -1,11 +1,11 @@
 //! The one place that knows which text is secret.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// What is printed in place of a secret.
 pub const MASK: &str = "(secret)";
@@ -13,86 +13,184 @@ pub const MASK: &str = "(secret)";
 /// Derived forms shorter than this would match innocent text.
 const SHORTEST_FRAGMENT: usize = 6;
 
-/// Replaces known secrets in text: plain, quoted, URL-encoded, or anywhere inside base64.
+/// Replaces known secrets in text: plain, quoted, URL-encoded, indented, or anywhere inside base64.
 ///
 /// Clones share what they know.
 #[derive(Clone, Default)]
-pub struct Masker(Arc<Mutex<Known>>);
+pub struct Masker {
+    current: Arc<Secrets>,
+    former: Arc<Secrets>,
+}
+
+#[derive(Default)]
+struct Secrets(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
     secrets: BTreeSet<String>,
-    forms: BTreeSet<String>,
-    searcher: Option<Arc<AhoCorasick>>,
+    searcher: Option<Arc<Searcher>>,
+}
+
+struct Searcher {
+    exact: AhoCorasick,
+    /// Finds the secrets of several lines in text that has lost its layout.
+    squeezed: AhoCorasick,
 }
 
 impl Masker {
     /// Learns a secret.
     pub fn add(&self, secret: &str) {
-        let secret = secret.trim();
-        let mut known = self.0.lock();
-        if !secret.is_empty() && known.secrets.insert(secret.to_owned()) {
-            known.forms.extend(forms(secret));
-            known.searcher = None;
-        }
+        self.current.add(secret);
+    }
+
+    /// Learns what was once a secret. It is masked, and does not make the text that holds it a secret.
+    pub fn add_former(&self, secret: &str) {
+        self.former.add(secret);
     }
 
     /// Whether `text` holds a secret.
     pub fn finds(&self, text: &str) -> bool {
-        self.searcher().is_none_or(|searcher| searcher.is_match(text))
+        !self.spans(text).is_empty()
+    }
+
+    /// Where `text` holds secrets, in bytes. The spans may overlap.
+    pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        self.current.spans(text)
     }
 
     /// `text` without its secrets.
     pub fn text(&self, text: &str) -> String {
-        let Some(searcher) = self.searcher() else { return MASK.to_owned() };
-        let mut spans: Vec<_> =
-            searcher.find_overlapping_iter(text).map(|found| (found.start(), found.end())).collect();
-        spans.sort_unstable();
-        let (mut masked, mut done) = (String::new(), 0);
-        for (start, end) in spans {
-            if start >= done {
-                masked.push_str(&text[done..start]);
-                masked.push_str(MASK);
-            }
-            done = done.max(end);
-        }
-        masked + &text[done..]
+        self.masked(text, 1).unwrap_or_else(|| text.to_owned())
     }
 
-    /// Masks every string and number in `value`, and leaves its shape alone.
+    /// Masks the strings, numbers and keys in `value`.
     pub fn json(&self, value: &mut Value) {
         match value {
-            Value::String(text) if self.finds(text) => *text = self.text(text),
-            Value::Number(number) if self.0.lock().secrets.contains(&number.to_string()) => {
+            Value::String(text) => {
+                if let Some(masked) = self.masked(text, 1) {
+                    *text = masked;
+                }
+            }
+            Value::Number(number) if self.current.0.lock().secrets.contains(&number.to_string()) => {
                 *value = MASK.into()
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.json(field)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.json(field));
+                self.keys(fields);
+            }
             _ => {}
         }
     }
 
-    /// `None` if the secrets are too large to search for, in which case everything counts as secret.
-    fn searcher(&self) -> Option<Arc<AhoCorasick>> {
-        let mut known = self.0.lock();
-        if known.searcher.is_none() {
-            // The contiguous automaton is quick to build, and a run rebuilds it as it learns secrets.
-            let kind = Some(aho_corasick::AhoCorasickKind::ContiguousNFA);
-            known.searcher = AhoCorasick::builder().kind(kind).build(&known.forms).ok().map(Arc::new);
+    /// Programs rely on keys, so a secret as short as `id` or `name` leaves them alone.
+    fn keys(&self, fields: &mut Map<String, Value>) {
+        if fields.keys().all(|key| self.masked(key, SHORTEST_FRAGMENT).is_none()) {
+            return;
         }
-        known.searcher.clone()
+        for (key, field) in std::mem::take(fields) {
+            let mut key = self.masked(&key, SHORTEST_FRAGMENT).unwrap_or(key);
+            while fields.contains_key(&key) {
+                key.push('\'');
+            }
+            fields.insert(key, field);
+        }
+    }
+
+    /// `None` if `text` holds no secret of at least `shortest` bytes.
+    fn masked(&self, text: &str, shortest: usize) -> Option<String> {
+        let mut spans = [self.current.spans(text), self.former.spans(text)].concat();
+        spans.retain(|span| span.len() >= shortest);
+        spans.sort_unstable_by_key(|span| span.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for span in &spans {
+            if span.start >= done {
+                masked.push_str(&text[done..span.start]);
+                masked.push_str(MASK);
+            }
+            done = done.max(span.end);
+        }
+        (!spans.is_empty()).then(|| masked + &text[done..])
     }
 }
 
+impl Secrets {
+    fn add(&self, secret: &str) {
+        let (secret, mut known) = (secret.trim(), self.0.lock());
+        if !secret.is_empty() && known.secrets.insert(secret.to_owned()) {
+            known.searcher = None;
+        }
+    }
+
+    fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        let searcher = {
+            let mut known = self.0.lock();
+            if known.secrets.is_empty() {
+                return Vec::new();
+            }
+            if known.searcher.is_none() {
+                known.searcher = Searcher::new(&known.secrets).map(Arc::new);
+            }
+            known.searcher.clone()
+        };
+        // If the secrets are too large to search for, everything counts as secret.
+        searcher.map_or_else(|| std::iter::once(0..text.len()).collect(), |searcher| searcher.spans(text))
+    }
+}
+
+impl Searcher {
+    fn new(secrets: &BTreeSet<String>) -> Option<Self> {
+        // The contiguous automaton is quick to build, and a run rebuilds it as it learns secrets.
+        let build = |patterns: BTreeSet<String>| {
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()
+        };
+        let blocks = secrets.iter().filter(|secret| secret.contains('\n')).map(|secret| squeeze(secret));
+        Some(Self {
+            exact: build(secrets.iter().flat_map(|secret| forms(secret)).collect())?,
+            squeezed: build(blocks.filter(|block| block.len() >= SHORTEST_FRAGMENT).collect())?,
+        })
+    }
+
+    fn spans(&self, text: &str) -> Vec<Range<usize>> {
+        let mut spans: Vec<_> = self.exact.find_overlapping_iter(text).map(|found| found.range()).collect();
+        if self.squeezed.patterns_len() > 0 && text.len() >= self.squeezed.min_pattern_len() {
+            let offset = |nth: usize| {
+                let mut kept = text.bytes().enumerate().filter(|(_, byte)| !is_layout(char::from(*byte)));
+                kept.nth(nth).map_or(text.len(), |(offset, _)| offset)
+            };
+            let squeezed = squeeze(text);
+            let found = self.squeezed.find_overlapping_iter(&squeezed);
+            spans.extend(found.map(|found| offset(found.start())..offset(found.end() - 1) + 1));
+        }
+        spans
+    }
+}
+
+/// What indenting, joining or quoting the lines of a text puts between them.
+fn is_layout(character: char) -> bool {
+    character.is_ascii_whitespace() || character == '|'
+}
+
+fn squeeze(text: &str) -> String {
+    text.replace(is_layout, "")
+}
+
 fn forms(secret: &str) -> Vec<String> {
-    let quoted = Value::from(secret).to_string();
-    let mut forms = vec![secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()];
+    let quote = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    // Go, and so the API server and Helm, make JSON safe for HTML.
+    let by_go = quote(secret).replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
+    let mut forms = vec![secret.to_owned(), secret.replace('\'', "''")];
+    forms.extend([quote(secret), by_go].into_iter().flat_map(|quoted| [quote(&quoted), quoted]));
     let mut fragments = vec![STANDARD_NO_PAD.encode(secret)];
     if secret.contains('\n') {
-        // Indented or wrapped, a key or a kubeconfig is still recognised by its long unbroken words.
+        // Cut short, a key or a kubeconfig is still recognised by its long unbroken words.
         fragments.extend(secret.split_whitespace().filter(|word| word.len() >= 40).map(str::to_owned));
     } else {
-        fragments.push(url::form_urlencoded::byte_serialize(secret.as_bytes()).collect());
+        let query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        fragments.extend([query.replace('+', "%20"), query, secret.replace(' ', "%20")]);
     }
     // Inside longer base64 a secret starts at one of three offsets, and shares its edge characters
     // with its neighbours.
@@ -122,6 +220,42 @@ mod tests {
             assert!(masked.contains(MASK), "{masked}");
         }
         assert!(!masker.finds("hunter"));
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_go_and_yaml_quote_it() {
+        let masker = Masker::default();
+        masker.add("it's <a&b>");
+        for form in [r"it's \u003ca\u0026b\u003e", r"it's \\u003ca\\u0026b\\u003e", "it''s <a&b>"] {
+            assert_eq!(masker.text(form), MASK);
+        }
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_masked_however_it_is_laid_out() {
+        let masker = Masker::default();
+        masker.add("user: zoë\npass: é1\n");
+        for between in ["\n    ", " ", "\r\n", "\n  | "] {
+            assert_eq!(masker.text(&format!("à user: zoë{between}pass: é1 ü")), "à (secret) ü");
+        }
+        assert!(!masker.finds("user: zoë"));
+    }
+
+    #[test]
+    fn keys_are_masked_and_stay_apart() {
+        let masker = Masker::default();
+        ["first-key", "other-key", "name"].iter().for_each(|secret| masker.add(secret));
+        let mut value = serde_json::json!({"first-key": 1, "other-key": 2, "name": "name"});
+        masker.json(&mut value);
+        assert_eq!(value, serde_json::json!({"(secret)": 1, "(secret)'": 2, "name": MASK}));
+    }
+
+    #[test]
+    fn a_former_secret_is_masked_but_not_found() {
+        let masker = Masker::default();
+        masker.add_former("retired");
+        assert_eq!(masker.text("a retired one"), "a (secret) one");
+        assert!(!masker.finds("retired"));
     }
 
     #[test]

@@ -28,9 +28,10 @@ pub(super) async fn patience(work: &Work, index: usize, wanted: &Wanted) -> Resu
     if run.options.sandbox || run.options.no_wait || run.project.instances[index].settings.no_wait {
         return Ok(Patience::None);
     }
-    let any_pods_of_others = |test: &dyn Fn(&Value) -> bool| {
+    // Whether the instance's `own` pods, or else those of others, pass the test.
+    let any_pods = |own: bool, test: &dyn Fn(&Value) -> bool| {
         let neighbours = work.claims.slots.values().map(|claim| &claim.wanted).filter(|other| {
-            other.instance != index
+            (other.instance == index) == own
                 && other.key().namespace == key.namespace
                 && other.key().target == key.target
         });
@@ -43,29 +44,16 @@ pub(super) async fn patience(work: &Work, index: usize, wanted: &Wanted) -> Resu
             // It binds when a pod comes, if one ever does, and that pod's own wait covers it.
             return Ok(Patience::None);
         }
-        any_pods_of_others(&|pod| {
-            items(&pod["spec"]["volumes"])
-                .iter()
-                .any(|volume| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str())
-        })
-    } else if let Some(selector) = body["spec"]["selector"]
-        .as_object()
-        .filter(|_| key.is("", "Service") && !serves_own_pods(work, index, wanted))
-    {
-        any_pods_of_others(&|pod| {
-            selector.iter().all(|(name, value)| pod["metadata"]["labels"][name] == *value)
-        })
+        let is_it = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
+        any_pods(false, &|pod| items(&pod["spec"]["volumes"]).iter().any(is_it))
+    } else if let Some(selector) = body["spec"]["selector"].as_object().filter(|_| key.is("", "Service")) {
+        let selects =
+            |pod: &Value| selector.iter().all(|(name, value)| pod["metadata"]["labels"][name] == *value);
+        !any_pods(true, &selects) && any_pods(false, &selects)
     } else {
         false
     };
     Ok(if needs_pods { Patience::AfterDependents } else { Patience::Now })
-}
-
-fn serves_own_pods(work: &Work, index: usize, service: &Wanted) -> bool {
-    let selector = service.body()["spec"]["selector"].as_object().into_iter().flatten();
-    let own = work.pass.result(index).into_iter().flat_map(|result| &result.objects);
-    let mut pods = own.filter_map(|wanted| wanted.body().pointer(kinds::pod_template_pointer(wanted.key())?));
-    pods.any(|pod| selector.clone().all(|(name, value)| pod["metadata"]["labels"][name] == *value))
 }
 
 async fn binds_late(work: &Work, claim: &Wanted) -> Result<bool> {
@@ -80,9 +68,15 @@ async fn binds_late(work: &Work, claim: &Wanted) -> Result<bool> {
     let Some(class) = live["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) else {
         return Ok(false);
     };
-    match cluster.fresh(classes, &classes.key(&key.target, "", class)).await {
+    let class = classes.key(&key.target, "", class);
+    let is_late = |class: &Value| class["volumeBindingMode"] == "WaitForFirstConsumer";
+    // Another instance may be about to write it.
+    if let Some(planned) = work.claims.owner(&class) {
+        return Ok(is_late(planned.wanted.body()));
+    }
+    match cluster.fresh(classes, &class).await {
         // Someone with rights in one namespace cannot tell, and most classes bind late.
         Err(error) if error.is_forbidden() => Ok(true),
-        class => Ok(class?.is_some_and(|class| class["volumeBindingMode"] == "WaitForFirstConsumer")),
+        class => Ok(class?.as_ref().is_some_and(is_late)),
     }
 }

@@ -96,6 +96,9 @@ impl Job {
             }
             let lacks_values =
                 evaluated.provisional && applying.awaited[self.index] && !self.deferred && !sandbox;
+            if !lacks_values {
+                self.progress.done("");
+            }
             if self.waits.is_empty() && !lacks_values {
                 if wrote && sandbox {
                     continue;
@@ -222,7 +225,7 @@ impl Job {
             }
             Patience::AfterDependents => {
                 self.deferred = true;
-                self.applying.deferred.lock().spawn(async move { (index, wait.await) });
+                self.applying.deferred.lock().entry(index).or_default().spawn(wait);
             }
         }
         Ok(())

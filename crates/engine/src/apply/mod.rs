@@ -5,6 +5,7 @@ mod farewell;
 mod hooks;
 mod instance;
 mod object;
+mod progress;
 mod remove;
 mod wait;
 mod write;
@@ -24,6 +25,7 @@ use self::object::Done;
 use crate::{
     Change, Error, Event, InstanceReport, Outcome, Report, Result,
     evaluate::{Evaluated, Pass, Wanted},
+    kinds,
     memo::Memo,
     plan::{Known, Work},
     run::Run,
@@ -49,7 +51,7 @@ struct Applying {
     /// Patches of one object take turns, since each builds on what the last one left.
     turns: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
     /// Waits that run on after their instance has let its dependents go.
-    deferred: Mutex<JoinSet<(usize, Result<()>)>>,
+    deferred: Mutex<HashMap<usize, JoinSet<Result<()>>>>,
     changes: Mutex<Vec<Change>>,
     warnings: Mutex<Vec<String>>,
     outcomes: Mutex<IndexMap<String, Outcome>>,
@@ -78,7 +80,7 @@ pub(crate) async fn carry_out(
         outcomes: Mutex::default(),
     });
     let ended = interrupt.run_until_cancelled(applying.all()).await.unwrap_or(Err(Error::Interrupted));
-    applying.deferred.lock().abort_all();
+    applying.deferred.lock().clear();
     let saved = if locked { run.state()?.save().await } else { Ok(()) };
     ended.and(saved)?;
     Ok(applying.report())
@@ -121,6 +123,12 @@ impl Applying {
             work.removals.iter().cloned().partition(|removal| remove::is_in_the_way(work, removal));
         self.remove(early, Vec::new()).await?;
         self.converge().await;
+        if run.options.sandbox
+            && self.written.lock().iter().any(|key| kinds::pod_template_pointer(key).is_some())
+        {
+            let message = "The sandbox has no node: workloads are applied, but not running".into();
+            run.emit(Event::Notice { message });
+        }
         self.prune(late).await?;
         let state = run.state()?;
         let (mut inventory, mut values) = (state.inventory.lock(), state.values.lock());
@@ -141,6 +149,11 @@ impl Applying {
     /// Applies every selected instance.
     async fn converge(self: &Arc<Self>) {
         let visits = walk(&self.run.project, &self.work.selected, |index| self.clone().instance(index)).await;
+        let unmet = visits
+            .iter()
+            .zip(&self.run.project.instances)
+            .filter(|(visit, _)| matches!(visit, Visit::Failed(_) | Visit::Skipped(_)));
+        let let_down: HashSet<_> = unmet.flat_map(|(_, instance)| instance.dependencies.clone()).collect();
         for (index, visit) in visits.into_iter().enumerate() {
             match visit {
                 Visit::Failed(error) => self.finish(self.run.name(index), Outcome::failed(&error)),
@@ -154,11 +167,15 @@ impl Applying {
             }
         }
         let deferred = std::mem::take(&mut *self.deferred.lock());
-        for (index, result) in deferred.join_all().await {
-            self.finish(
-                self.run.name(index),
-                result.map_or_else(|error| Outcome::failed(&error), |()| Outcome::Ready),
-            );
+        for (index, waits) in deferred {
+            // What waits for the pods of a dependent that has failed would wait until its timeout.
+            let outcome = if let_down.contains(&index) {
+                Outcome::Applied
+            } else {
+                let failure = waits.join_all().await.into_iter().find_map(Result::err);
+                failure.as_ref().map_or(Outcome::Ready, Outcome::failed)
+            };
+            self.finish(self.run.name(index), outcome);
         }
     }
 

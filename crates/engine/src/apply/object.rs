@@ -124,6 +124,7 @@ impl Applying {
             };
             let (error, patience) = match attempt.await {
                 Ok(Some(known)) => {
+                    progress.done(&key.to_string());
                     self.wrote(first.as_ref().and_then(|step| step.change(&self.run, false)));
                     self.written.lock().extend(first.is_some().then(|| key.clone()));
                     return Ok(Done { wrote: first.is_some(), known });

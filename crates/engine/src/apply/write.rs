@@ -124,9 +124,10 @@ async fn update(
             Preparation::Grow(sizes) => {
                 grow_claims(api, key, sizes).await?;
                 delete(subject, live, "Orphan", progress).await?;
-                body["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("uid"));
-                body["metadata"]["resourceVersion"] = "1".into();
-                break;
+                let reborn = api.put(resource, key, &preparation.successor(live, &body), Write::Real).await?;
+                body["metadata"]["uid"] = reborn["metadata"]["uid"].clone();
+                // Its creator would own every field, and no apply could ever drop one.
+                json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}})
             }
         };
         let mut prepared = api.merge(resource, key, &patch, MANAGER).await?;

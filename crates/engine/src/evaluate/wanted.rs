@@ -7,7 +7,7 @@ use lodestate_model::{Identity, Key, Mode, Object, later, names, question::Defin
 use serde_json::Value;
 
 use super::{Pass, tidy};
-use crate::{Error, Result, kinds, nodeless, run::Reach, state::Slot};
+use crate::{Error, Result, exposure, kinds, nodeless, run::Reach, state::Slot};
 
 /// An object as an instance wants it.
 pub(crate) struct Wanted {
@@ -28,6 +28,12 @@ impl Wanted {
 
     pub(crate) fn body(&self) -> &Value {
         &self.object.body
+    }
+
+    /// A digest of what carrying it out does. A Job's labels may change without its running again.
+    pub(crate) fn deed(&self) -> String {
+        let is_job = kinds::is_job(self.key()) && self.slot.patcher.is_none();
+        if is_job { names::digest(&self.body()["spec"]) } else { self.digest.clone() }
     }
 }
 
@@ -64,9 +70,12 @@ pub(super) fn prepare(
             _ => placed.push((object, pending)),
         }
     }
-    let wanted = |(object, pending): (Object, bool)| {
+    let wanted = |(mut object, pending): (Object, bool)| {
         let patcher = (object.mode == Mode::Patch).then(|| run.owner.patcher(&identity.original));
         let (slot, digest) = (Slot { key: object.key(), patcher }, names::digest(&object.body));
+        if run.reach == Reach::Clusters && object.target.is_cluster() && object.mode != Mode::Read {
+            exposure::note(&run.masker, &slot, &mut object.body);
+        }
         Arc::new(Wanted { slot, object, instance: index, digest, pending })
     };
     let mut all: Vec<_> = placed.into_iter().chain(patches.into_values()).map(wanted).collect();
@@ -84,14 +93,8 @@ pub(super) fn prepare(
 /// Gives the object a namespace if its kind has one, and takes it away if not.
 fn place(pass: &Pass, object: &mut Object) -> Result<()> {
     let key = object.key();
-    if let Some(limit) =
-        kinds::name_limit(&key).filter(|limit| key.name.len() > *limit && object.mode != Mode::Read)
-    {
-        return Err(Error::new(format!(
-            "{key}: the name has {} characters, and a {} may have {limit}",
-            key.name.len(),
-            key.kind
-        )));
+    if object.mode != Mode::Read {
+        check_name(&key).map_err(|error| error.about(&key))?;
     }
     if !is_namespaced(pass, object, &key)? {
         object.body["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("namespace"));
@@ -101,6 +104,26 @@ fn place(pass: &Pass, object: &mut Object) -> Result<()> {
             .as_deref()
             .ok_or_else(|| Error::new(format!("{key} needs a namespace")))?;
         object.body["metadata"]["namespace"] = namespace.into();
+    }
+    Ok(())
+}
+
+/// The server cannot check an object whose namespace is still to come, and by then others have been written.
+fn check_name(key: &Key) -> Result<()> {
+    let Key { name, kind, .. } = key;
+    if let Some(limit) = kinds::name_limit(key).filter(|limit| name.len() > *limit) {
+        let length = name.len();
+        return Err(Error::new(format!("the name has {length} characters, and a {kind} may have {limit}")));
+    }
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word.trim_matches('-') == word
+            && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    if kinds::has_dns_name(key) && !name.split('.').all(is_word) && !later::within(&name.as_str().into()) {
+        return Err(Error::new(
+            "a name is made of lower-case letters and digits, with `-` or `.` between them",
+        ));
     }
     Ok(())
 }

@@ -22,7 +22,9 @@ pub(crate) fn find(file: Option<&Path>) -> Result<Value> {
     // kubectl passes over the files of a list that do not exist.
     let configs =
         listed.iter().filter(|file| file.is_file()).map(|file| read(file)).collect::<Result<Vec<_>>>()?;
-    configs.into_iter().reduce(merge).or_else(in_cluster).ok_or_else(|| {
+    let merged = configs.into_iter().reduce(merge);
+    let is_blank = merged.as_ref().is_none_or(|config| config["contexts"][0].is_null());
+    in_cluster().filter(|_| is_blank).or(merged).ok_or_else(|| {
         let tried: Vec<_> = listed.iter().map(|file| file.display().to_string()).collect();
         Error::new(format!(
             "there is no kubeconfig at {}: pass --kubeconfig, or rehearse with --sandbox",
@@ -142,10 +144,28 @@ pub(crate) fn credentials(selected: &Value) -> impl Iterator<Item = &str> {
 pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
     let invalid =
         |error: &dyn std::fmt::Display| Error::new(format!("the kubeconfig is not usable: {error}"));
-    let kubeconfig: Kubeconfig = serde_json::from_value(selected.clone()).map_err(|error| invalid(&error))?;
+    let mut selected = selected.clone();
+    for pointer in ["/clusters/0/cluster", "/users/0/user"] {
+        // To kubectl an empty field is a missing one.
+        let fields = selected.pointer_mut(pointer).and_then(Value::as_object_mut);
+        fields.into_iter().for_each(|fields| fields.retain(|_, field| *field != ""));
+    }
+    if let Some(Value::String(server)) = selected.pointer_mut("/clusters/0/cluster/server")
+        && !server.contains("://")
+    {
+        server.insert_str(0, "https://");
+    }
+    let proxy = selected["clusters"][0]["cluster"]["proxy-url"].as_str().map(str::parse::<http::Uri>);
+    let kubeconfig: Kubeconfig = serde_json::from_value(selected).map_err(|error| invalid(&error))?;
     let options = kube::config::KubeConfigOptions::default();
     let mut config =
         kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| invalid(&error))?;
+    // As in kubectl, NO_PROXY has no say over `proxy-url`, and HTTPS_PROXY none over this machine.
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    if proxy.is_some() || is_local {
+        config.proxy_url = proxy.transpose().map_err(|error| invalid(&error))?;
+    }
     config.default_retry = false;
     config.connect_timeout = Some(std::time::Duration::from_secs(10));
     Ok(config)

@@ -9,22 +9,32 @@ use hyper_util::{
 };
 use kube::{
     Client, Config,
-    client::{Body, ConfigExt},
+    client::{AuthError, Body, ClientBuilder, ConfigExt, middleware::AuthLayer},
 };
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, ServiceBuilder, buffer::BufferLayer};
 
 /// kube's own client: HTTP/1.1, which proxies and connection upgrades need.
-pub(super) fn plain(config: Config) -> Result<Client, BoxError> {
+pub(super) fn plain(mut config: Config) -> Result<Client, BoxError> {
     install_crypto();
-    Ok(Client::try_from(config)?)
+    Ok(match take_plugin(&mut config)? {
+        Some(token) => {
+            let cloneable = BufferLayer::<http::Request<Body>>::new(1024);
+            ClientBuilder::try_from(config)?.with_layer(&cloneable).with_layer(&token).build()
+        }
+        None => Client::try_from(config)?,
+    })
 }
 
 /// A client that sends all its requests over one HTTP/2 connection where the server offers that.
-pub(super) fn multiplexed(config: Config) -> Result<Client, BoxError> {
+pub(super) fn multiplexed(mut config: Config) -> Result<Client, BoxError> {
     if config.proxy_url.is_some() {
         return plain(config);
     }
     install_crypto();
+    let auth = match take_plugin(&mut config)? {
+        None => config.auth_layer()?,
+        token => token,
+    };
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -40,11 +50,35 @@ pub(super) fn multiplexed(config: Config) -> Result<Client, BoxError> {
         .build(tls.enable_http1().enable_http2().wrap_connector(tcp));
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
+        .option_layer(auth)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+/// Runs the exec plugin, if there is one, and takes it out of `config` if it gives a token. Left there, it
+/// would be run three times for each client.
+fn take_plugin(config: &mut Config) -> Result<Option<AuthLayer>, BoxError> {
+    let Some(plugin) = &config.auth_info.exec else { return Ok(None) };
+    // kube's own messages quote what the plugin printed, which may be a token.
+    let explain = |error| -> BoxError {
+        let cause = match error {
+            kube::Error::Auth(AuthError::AuthExecStart(error)) => format!("cannot be run: {error}"),
+            kube::Error::Auth(AuthError::AuthExecParse(_)) => "printed no ExecCredential".to_owned(),
+            kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => {
+                format!("failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr))
+            }
+            other => return other.into(),
+        };
+        let command = plugin.command.as_deref().unwrap_or_default();
+        format!("its exec plugin {command} {}", cause.trim_end()).into()
+    };
+    let token = config.auth_layer().map_err(explain)?;
+    if token.is_some() {
+        config.auth_info.exec = None;
+    }
+    Ok(token)
 }
 
 fn install_crypto() {

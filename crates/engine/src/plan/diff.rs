@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lodestate_model::{Key, MASK};
 use serde_json::{Map, Value};
 
-use crate::{FieldChange, evaluate::LAST_APPLIED, kinds, owner};
+use crate::{FieldChange, evaluate::LAST_APPLIED, exposure, kinds, owner};
 
 /// The fields by which list items are told apart, tried in this order.
 const ITEM_KEYS: &[&[&str]] =
@@ -14,7 +14,8 @@ const ITEM_KEYS: &[&[&str]] =
 /// An object without its status and without the bookkeeping of the server and of Lodestate.
 pub(crate) fn essence(object: &Value) -> Value {
     let keep = |name: &str, fields: &Value, noise: &[&str]| {
-        let kept = fields.as_object()?.iter().filter(|(field, _)| !noise.contains(&field.as_str()));
+        let is_noise = |field: &str| noise.contains(&field) || field.starts_with(exposure::ANNOTATION);
+        let kept = fields.as_object()?.iter().filter(|(field, _)| !is_noise(field));
         let kept: Map<_, _> = kept.map(|(field, value)| (field.clone(), value.clone())).collect();
         (!kept.is_empty()).then(|| (name.to_owned(), Value::Object(kept)))
     };

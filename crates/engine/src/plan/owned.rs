@@ -55,7 +55,10 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Option<Value>) -> Result
         let fields = diff::between(&live, &diff::overlaid(&live, wanted.body()));
         return immutable::replace(subject, live, fields, "its last run failed").await;
     }
-    if let Some(step) = subject.still_sealed(&live).filter(|_| ours) {
+    // A count that was left to an autoscaler is ours again once that is gone.
+    let replicas = &wanted.body()["spec"]["replicas"];
+    let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
+    if let Some(step) = subject.still_sealed(&live).filter(|_| ours && !is_yielding) {
         return Ok(step);
     }
     let metadata = &live["metadata"];
@@ -78,17 +81,15 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Option<Value>) -> Result
 async fn create(subject: &Subject<'_>, leaving: Option<Value>) -> Result<Step> {
     let (outlook, wanted, key) = (subject.outlook, subject.wanted, subject.wanted.key());
     let recorded = subject.entry.as_ref();
-    let has_run = recorded.is_some_and(|entry| entry.done.as_ref() == Some(&wanted.digest));
-    if has_run && kinds::is_job(key) && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number() {
-        let uid = recorded.and_then(|entry| entry.uid.clone());
-        return Ok(Step::settled(
-            wanted,
-            Known { uid, done: Some(wanted.digest.clone()), ready: true, ..Known::default() },
-        ));
+    let expires = kinds::is_job(key) && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
+    if let Some(entry) = recorded.filter(|entry| expires && entry.done == Some(wanted.deed())) {
+        let known =
+            Known { uid: entry.uid.clone(), done: entry.done.clone(), ready: true, ..Known::default() };
+        return Ok(Step::settled(wanted, known));
     }
     let note = match &leaving {
         Some(_) => Some("it is being deleted, and is created again once it is gone"),
-        None if recorded.is_some_and(|entry| entry.uid.is_some() && entry.done.is_none()) => {
+        None if recorded.is_some_and(|entry| entry.uid.is_some() && !expires) => {
             Some("deleted outside Lodestate")
         }
         None => None,
@@ -166,7 +167,11 @@ async fn update(subject: &Subject<'_>, live: Value, adopting: bool) -> Result<St
     if adopting {
         preparations.insert(0, Preparation::Inherit);
     } else {
-        notes.extend(editors(&live, &after).filter(|_| checked));
+        // Whoever removes a field leaves no trace in the object.
+        let outside =
+            subject.is_asked_as_before() && fields.iter().any(|field| field.path != "spec.replicas");
+        let culprit = editors(&live, &after).or(outside.then(|| "changed outside Lodestate".to_owned()));
+        notes.extend(culprit.filter(|_| checked));
         notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
     }
     notes.extend((!checked).then(|| UNCHECKED.to_owned()));

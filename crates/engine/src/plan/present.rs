@@ -20,6 +20,7 @@ pub(crate) fn change(
     for field in fields.iter_mut().filter(|_| !run.options.show_secrets) {
         diff::hide_secret_data(key, field);
         field.before.iter_mut().chain(&mut field.after).for_each(|value| run.masker.json(value));
+        crate::exposure::hide_displaced(field);
         field.path = run.mask(&field.path);
     }
     Change {

@@ -200,6 +200,7 @@ impl Pruning<'_> {
 
     async fn unpatch(&self, removal: &mut Removal, resource: &Resource, live: &Value) -> Result<()> {
         let (slot, claims) = (&removal.slot, &self.work.claims);
+        crate::exposure::recall(&self.run.masker, live);
         let Some(rewrite) = Rewrite::undoing(self.run, claims, slot, live) else { return Ok(()) };
         let (cluster, patcher) =
             (self.run.cluster(&removal.target)?, slot.patcher.as_deref().unwrap_or_default());

@@ -72,6 +72,18 @@ impl Preparation {
         }
     }
 
+    /// `live` as a new object with this change from `body`. It keeps what others have set, such as a count
+    /// of replicas or the time of a restart, without which pods would stop.
+    pub(crate) fn successor(&self, live: &Value, body: &Value) -> Value {
+        let mut successor = live.clone();
+        self.foresee(body, &mut successor);
+        if let Some(metadata) = successor["metadata"].as_object_mut() {
+            metadata
+                .retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields"));
+        }
+        successor
+    }
+
     pub(super) fn note(&self) -> Option<&'static str> {
         matches!(self, Self::Grow(_)).then_some("its claims are grown, and its pods keep running")
     }

@@ -129,17 +129,21 @@ impl Known {
         Self {
             uid: kinds::uid(live),
             seal: Some(seal(run, wanted, live)),
-            done: (kinds::is_job(wanted.key()) || wanted.slot.patcher.is_some())
-                .then(|| wanted.digest.clone()),
+            done: (kinds::is_job(wanted.key()) || wanted.slot.patcher.is_some()).then(|| wanted.deed()),
             ready: assess(live, wanted.body()) == Readiness::Ready,
             foreign: false,
         }
     }
 }
 
+/// The start of a seal: a short digest of what the project asks for.
+fn demand(run: &Run, wanted: &Wanted) -> String {
+    let ignored: Vec<_> = super::yielding::ignored(run, wanted).collect();
+    names::digest(&json!([wanted.digest, ignored]))[..6].to_owned()
+}
+
 /// A digest of everything that a decision depends on.
 fn seal(run: &Run, wanted: &Wanted, live: &Value) -> String {
-    let ignored: Vec<_> = super::yielding::ignored(run, wanted).collect();
     let metadata = &live["metadata"];
     let marks = [
         &metadata["uid"],
@@ -151,7 +155,8 @@ fn seal(run: &Run, wanted: &Wanted, live: &Value) -> String {
         .patcher
         .as_ref()
         .map(|patcher| crate::kube::fields::owned(live, |manager| manager == patcher));
-    names::digest(&json!([wanted.digest, ignored, marks, patched, names::digest(&diff::essence(live))]))
+    let met = json!([wanted.digest, marks, patched, names::digest(&diff::essence(live))]);
+    demand(run, wanted) + &names::digest(&met)
 }
 
 impl Outlook<'_> {
@@ -165,6 +170,9 @@ impl Outlook<'_> {
             let (cluster, resource, key) = (&subject.cluster, &subject.resource, wanted.key());
             let live =
                 if fresh { cluster.fresh(resource, key).await } else { cluster.live(resource, key).await };
+            if let Ok(Some(live)) = &live {
+                crate::exposure::recall(&self.run.masker, live);
+            }
             match (wanted.object.mode, live) {
                 // Whoever may not read a namespace may not create it either.
                 (Mode::Ensure, Err(error)) if error.is_forbidden() => Ok(match &subject.entry {
@@ -225,6 +233,12 @@ impl Subject<'_> {
     pub(super) fn still_sealed(&self, live: &Value) -> Option<Step> {
         let known = Known::of(self.outlook.run, self.wanted, live);
         (self.entry.as_ref()?.seal == known.seal).then(|| Step::settled(self.wanted, known))
+    }
+
+    /// Whether the project asks for what it did when the object was last written.
+    pub(super) fn is_asked_as_before(&self) -> bool {
+        let seal = self.entry.as_ref().and_then(|entry| entry.seal.as_ref());
+        seal.is_some_and(|seal| seal.starts_with(&demand(self.outlook.run, self.wanted)))
     }
 
     /// Whether a dry run may have failed for want of something that the apply will have made by then.

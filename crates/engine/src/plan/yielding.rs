@@ -1,5 +1,6 @@
 //! Fields of an owned object that are left to others, so that there is no fight over them.
 
+use lodestate_model::Key;
 use serde_json::Value;
 
 use super::step::Subject;
@@ -10,6 +11,7 @@ use crate::{
     kube::{Selection, fields},
     owner::{self, MANAGER},
     run::Run,
+    state::Slot,
 };
 
 /// The pointers that the instance's `ignoreFields` lists for this object.
@@ -26,7 +28,12 @@ pub(super) fn ignored<'a>(run: &'a Run, wanted: &'a Wanted) -> impl Iterator<Ite
 /// Gives such fields their live values in `body`. Returns whether there were any.
 pub(super) async fn give_way(subject: &Subject<'_>, live: &Value, body: &mut Value) -> Result<bool> {
     let before = body.clone();
-    let mut pointers: Vec<_> = ignored(subject.outlook.run, subject.wanted).cloned().collect();
+    // By now a Secret's text is in `data`.
+    let as_written = |pointer: &String| match pointer.strip_prefix("/stringData") {
+        Some(rest) if kinds::is_secret(subject.wanted.key()) => format!("/data{rest}"),
+        _ => pointer.clone(),
+    };
+    let mut pointers: Vec<_> = ignored(subject.outlook.run, subject.wanted).map(as_written).collect();
     pointers.extend(filled_by_controllers(body));
     for pointer in pointers.iter().filter(|pointer| !matches!(pointer.as_str(), "" | "/metadata")) {
         match (live.pointer(pointer), body.pointer_mut(pointer)) {
@@ -80,9 +87,16 @@ async fn is_autoscaled(subject: &Subject<'_>, live: &Value) -> Result<bool> {
     let is_autoscaler = |manager: &str| {
         manager == "kube-controller-manager" || manager.contains("keda") || manager.contains("autoscal")
     };
+    // A plain autoscaler rests at zero replicas: it neither stops a workload nor starts one. KEDA does both.
+    let is_parked = [live, subject.wanted.body()].iter().any(|side| side["spec"]["replicas"] == 0);
     let scales = |autoscaler: &Value| {
         let target = &autoscaler["spec"]["scaleTargetRef"];
-        target["name"] == key.name.as_str() && target["kind"].as_str().unwrap_or("Deployment") == key.kind
+        let reaches_zero = autoscaler["kind"] == "ScaledObject"
+            || autoscaler["metadata"]["ownerReferences"][0]["kind"] == "ScaledObject"
+            || autoscaler["spec"]["minReplicas"] == 0;
+        target["name"] == key.name.as_str()
+            && target["kind"].as_str().unwrap_or("Deployment") == key.kind
+            && (reaches_zero || !is_parked)
     };
     let planned = subject.outlook.claims.slots.iter().filter(|(slot, _)| {
         matches!(slot.key.kind.as_str(), "HorizontalPodAutoscaler" | "ScaledObject")
@@ -102,9 +116,13 @@ async fn is_autoscaled(subject: &Subject<'_>, live: &Value) -> Result<bool> {
             fields::entries(live).filter(|entry| entry["subresource"] == "scale").map(fields::manager);
         scalers.any(|manager| is_autoscaler(manager) && (blind || manager != "kube-controller-manager"))
     };
+    // Of the project's own autoscalers only the planned ones count: the others are about to be pruned.
+    let is_foreign = |autoscaler: &&Value| {
+        subject.outlook.run.entry(&Slot::owned(&Key::of(&key.target, autoscaler))).is_none()
+    };
     match listed {
-        Ok(autoscalers) => Ok(autoscalers.iter().any(scales) || scaled_by(false)),
-        Err(error) if error.is_forbidden() => Ok(scaled_by(true)),
+        Ok(autoscalers) => Ok(autoscalers.iter().filter(is_foreign).any(scales) || scaled_by(false)),
+        Err(error) if error.is_forbidden() => Ok(scaled_by(!is_parked)),
         Err(error) => Err(error.into()),
     }
 }

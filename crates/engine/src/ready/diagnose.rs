@@ -28,6 +28,8 @@ const LASTING_EVENTS: &[&str] = &["FailedCreate", "FailedMount"];
 pub(crate) struct Trouble {
     /// One line.
     pub(crate) cause: String,
+    /// What stays the same while the cause flickers, or moves from pod to pod.
+    pub(crate) gist: String,
     /// The container's last log lines.
     pub(crate) logs: Vec<String>,
     /// Whether it should fail the instance if it goes on. An unschedulable pod may yet get a node.
@@ -38,7 +40,11 @@ pub(crate) struct Trouble {
 
 impl Trouble {
     pub(crate) fn new(cause: String, lasting: bool) -> Self {
-        Self { cause: cause.replace('\n', " "), logs: Vec::new(), lasting, crash: false }
+        Self { cause: cause.replace('\n', " "), gist: cause, logs: Vec::new(), lasting, crash: false }
+    }
+
+    fn of_sort(self, gist: impl Into<String>) -> Self {
+        Self { gist: gist.into(), ..self }
     }
 }
 
@@ -52,10 +58,16 @@ impl std::fmt::Display for Trouble {
 /// The worst trouble of `live`. What the user may not read is left out.
 pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
     let mut found: Option<Trouble> = None;
-    let (current, old) = pods(api, live).await.unwrap_or_default();
-    let unsettled: Vec<_> = current.iter().filter(|pod| !is_settled(pod)).take(5).collect();
-    for pod in unsettled {
-        match pod_trouble(api, pod, live["kind"] == "Job").await {
+    let Pods { current, old, newest } = pods(api, live).await.unwrap_or_default();
+    let unsettled: Vec<_> = current.iter().filter(|pod| !is_settled(pod)).collect();
+    // One failed attempt is left to a Job's own limit. Nothing but failed attempts is a crash loop.
+    let restarts =
+        |pod: &Value| items(&pod["status"]["containerStatuses"]).iter().any(|it| it["restartCount"] != 0);
+    let may_crash = live["kind"] == "Job"
+        && (unsettled.len() < current.len()
+            || live["status"]["failed"].as_i64() < Some(2) && !current.iter().any(restarts));
+    for pod in unsettled.iter().take(5) {
+        match pod_trouble(api, pod, may_crash).await {
             Some(trouble) if trouble.lasting => return Some(trouble),
             trouble => found = found.or(trouble),
         }
@@ -71,10 +83,11 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
         );
         return Some(Trouble::new(cause, false));
     }
-    match found {
-        None if super::assess(live, live) != Readiness::Ready => warning(api, live, current.is_empty()).await,
-        found => found,
+    if unsettled.is_empty() && super::assess(live, live) != Readiness::Ready {
+        // A failure to create pods is over once one has been created.
+        return warning(api, live, &newest, true).await;
     }
+    found
 }
 
 /// Whether a pod has done its work, or serves and has not just been restarted.
@@ -87,11 +100,19 @@ fn is_settled(pod: &Value) -> bool {
         && !items(&pod["status"]["containerStatuses"]).iter().any(just_crashed)
 }
 
-/// The pods of the current revision, newest first, and those of older ones.
-async fn pods(api: &Api, live: &Value) -> Option<(Vec<Value>, Vec<Value>)> {
+#[derive(Default)]
+struct Pods {
+    /// Those of the current revision, newest first.
+    current: Vec<Value>,
+    old: Vec<Value>,
+    /// When the last one was created, even if it is on its way out.
+    newest: String,
+}
+
+async fn pods(api: &Api, live: &Value) -> Option<Pods> {
     let (kind, metadata) = (text(&live["kind"]), &live["metadata"]);
     if kind == "Pod" {
-        return Some((vec![live.clone()], Vec::new()));
+        return Some(Pods { current: vec![live.clone()], ..Pods::default() });
     }
     if !matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job")
         || (kind != "Job" && !is_observed(live))
@@ -118,11 +139,12 @@ async fn pods(api: &Api, live: &Value) -> Option<(Vec<Value>, Vec<Value>)> {
         parent = sets.iter().find(|set| owned_by(set, &parent) && revision(set) == revision(live))?["metadata"]["uid"].clone();
     }
     let mut pods = api.list(&Resource::builtin("v1", "Pod"), &selection).await.ok()?;
-    pods.retain(|pod| owned_by(pod, &parent) && !is_terminating(pod));
+    pods.retain(|pod| owned_by(pod, &parent));
     pods.sort_by(|one, other| {
         text(&other["metadata"]["creationTimestamp"]).cmp(text(&one["metadata"]["creationTimestamp"]))
     });
-    Some(pods.into_iter().partition(|pod| {
+    let newest = pods.first().map_or("", |pod| text(&pod["metadata"]["creationTimestamp"])).to_owned();
+    let (current, old) = pods.into_iter().filter(|pod| !is_terminating(pod)).partition(|pod| {
         let labels = &pod["metadata"]["labels"];
         match kind {
             "StatefulSet" => labels["controller-revision-hash"] == live["status"]["updateRevision"],
@@ -132,19 +154,20 @@ async fn pods(api: &Api, live: &Value) -> Option<(Vec<Value>, Vec<Value>)> {
             }
             _ => true,
         }
-    }))
+    });
+    Some(Pods { current, old, newest })
 }
 
-/// A Job's failures count toward its own limit, so they are shown but left to it.
-async fn pod_trouble(api: &Api, pod: &Value, in_job: bool) -> Option<Trouble> {
+/// If the pod `may_crash`, its exits are shown and do not count as lasting.
+async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble> {
     let (name, status) = (text(&pod["metadata"]["name"]), &pod["status"]);
     let is_unschedulable =
         |condition: &&Value| condition["type"] == "PodScheduled" && condition["status"] == "False";
     if let Some(condition) = items(&status["conditions"]).iter().find(is_unschedulable) {
-        return Some(Trouble::new(
-            format!("pod {name} cannot be scheduled: {}", text(&condition["message"])),
-            false,
-        ));
+        return Some(
+            Trouble::new(format!("pod {name} cannot be scheduled: {}", text(&condition["message"])), false)
+                .of_sort("scheduling"),
+        );
     }
     let unfinished =
         items(&status["initContainerStatuses"]).iter().filter(|container| container["ready"] != true);
@@ -159,10 +182,8 @@ async fn pod_trouble(api: &Api, pod: &Value, in_job: bool) -> Option<Trouble> {
             } else {
                 String::new()
             };
-            return Some(Trouble::new(
-                format!("{about}: {waiting}{image}: {}", text(&state["waiting"]["message"])),
-                true,
-            ));
+            let cause = format!("{about}: {waiting}{image}: {}", text(&state["waiting"]["message"]));
+            return Some(Trouble::new(cause, true).of_sort(if image.is_empty() { waiting } else { &image }));
         }
         let previous = !state["terminated"].is_object();
         let exit = if previous { &container["lastState"]["terminated"] } else { &state["terminated"] };
@@ -181,14 +202,15 @@ async fn pod_trouble(api: &Api, pod: &Value, in_job: bool) -> Option<Trouble> {
             return Some(Trouble {
                 logs,
                 crash: true,
-                ..Trouble::new(cause, !in_job && !state["running"].is_object())
+                gist: format!("{} exits with {}", container["name"], exit["exitCode"]),
+                ..Trouble::new(cause, !may_crash && !state["running"].is_object())
             });
         }
     }
     let mounting =
         items(&status["containerStatuses"]).iter().all(|container| container["state"]["waiting"].is_object());
-    let warning = warning(api, pod, mounting).await?;
-    Some(Trouble::new(format!("pod {name}: {}", warning.cause), warning.lasting))
+    let warning = warning(api, pod, "", mounting).await?;
+    Some(Trouble { cause: format!("pod {name}: {}", warning.cause), ..warning })
 }
 
 async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> Vec<String> {
@@ -207,21 +229,26 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
     Vec::new()
 }
 
-/// The newest warning about `object`. Events outlive their cause, so it lasts only if it `may_hold`.
-async fn warning(api: &Api, object: &Value, may_hold: bool) -> Option<Trouble> {
+/// The newest warning about `object`, unless it is from before `since`. Events outlive their cause, so it
+/// lasts only if it `may_hold`.
+async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Option<Trouble> {
     let metadata = &object["metadata"];
     let fields = format!("involvedObject.uid={},type=Warning", text(&metadata["uid"]));
     let selection = Selection { fields, ..Selection::within(metadata["namespace"].as_str()?) };
     let events = api.list(&Resource::builtin("v1", "Event"), &selection).await.ok()?;
     // Without cluster DNS the kubelet warns about every pod.
     let telling = events.iter().filter(|event| event["reason"] != "MissingClusterDNS");
-    let event =
-        telling.max_by_key(|event| event["lastTimestamp"].as_str().or(event["eventTime"].as_str()))?;
+    let time =
+        |event: &Value| event["lastTimestamp"].as_str().unwrap_or(text(&event["eventTime"])).to_owned();
+    let event = telling.max_by_key(|event| time(event)).filter(|event| time(event).as_str() >= since)?;
     let (reason, message) = (text(&event["reason"]), text(&event["message"]));
     let definite =
         reason != "FailedMount" || message.contains("not found") || message.contains("non-existent");
-    Some(Trouble::new(
-        format!("{reason}: {message}"),
-        may_hold && definite && LASTING_EVENTS.contains(&reason),
-    ))
+    Some(
+        Trouble::new(
+            format!("{reason}: {message}"),
+            may_hold && definite && LASTING_EVENTS.contains(&reason),
+        )
+        .of_sort(reason),
+    )
 }

@@ -5,6 +5,8 @@
 
 mod diagnose;
 mod gateway;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
 use Readiness::{Failed, Ready, Stuck, Waiting};

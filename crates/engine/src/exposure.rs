@@ -1,0 +1,89 @@
+//! Secrets that stand in plain fields, such as a password in a ConfigMap or a custom resource.
+//!
+//! Once such a secret is rotated or dropped, only the live object has it, and a diff would print it as the
+//! old value. So each manifest notes where its secrets stand, in an annotation that is written with them.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use lodestate_model::{MASK, Masker, names};
+use serde_json::Value;
+
+use crate::{FieldChange, kinds, state::Slot};
+
+/// The owner's annotation. Each patch has one of its own, whose name starts with this.
+pub(crate) const ANNOTATION: &str = "lodestate.dev/masked";
+
+/// Adds the annotation to `body` if it needs one: a list of `TAG:START-END`, for bytes of the text with that tag.
+pub(crate) fn note(masker: &Masker, slot: &Slot, body: &mut Value) {
+    let mut places = BTreeSet::new();
+    each_text(body, &mut |text| {
+        let place = |span: Range<usize>| format!("{}:{}-{}", tag(text), span.start, span.end);
+        places.extend(masker.spans(text).into_iter().map(place));
+    });
+    if !places.is_empty() {
+        let name = slot.patcher.as_ref().map_or(ANNOTATION.into(), |by| format!("{ANNOTATION}-{}", tag(by)));
+        // A very short secret may be found all over a large object, and annotations have a size limit.
+        body["metadata"]["annotations"][name] = Vec::from_iter(places.into_iter().take(200)).join(",").into();
+    }
+}
+
+/// Teaches `masker` the secrets that `live` was written with.
+pub(crate) fn recall(masker: &Masker, live: &Value) {
+    let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
+    let notes = annotations.filter(|(name, _)| name.starts_with(ANNOTATION));
+    let parse = |place: &'_ str| {
+        let (tag, span) = place.split_once(':')?;
+        let (start, end) = span.split_once('-')?;
+        Some((tag.to_owned(), start.parse().ok()?..end.parse().ok()?))
+    };
+    let places: Vec<(String, Range<usize>)> =
+        notes.flat_map(|(_, places)| kinds::text(places).split(',')).filter_map(parse).collect();
+    if !places.is_empty() {
+        each_text(live, &mut |text| {
+            let own = tag(text);
+            let spans = places.iter().filter(|(tag, _)| *tag == own);
+            spans.filter_map(|(_, span)| text.get(span.clone())).for_each(|old| masker.add_former(old));
+        });
+    }
+}
+
+/// Hides the lines that a secret takes the place of, in a change that is already masked. They may hold a
+/// password that somebody else put there.
+pub(crate) fn hide_displaced(change: &mut FieldChange) {
+    if let (Some(Value::String(before)), Some(Value::String(after))) = (&mut change.before, &change.after)
+        && after.contains(MASK)
+        && !before.contains(MASK)
+    {
+        let stays = |line: &str| line.is_empty() || after.lines().any(|other| other == line);
+        let lines: Vec<_> = before.split('\n').map(|line| if stays(line) { line } else { MASK }).collect();
+        *before = lines.join("\n");
+    }
+}
+
+/// Too short to test a guess against, and long enough to tell the texts of one object apart.
+fn tag(text: &str) -> String {
+    names::digest(&text.into())[..5].to_owned()
+}
+
+/// Visits the keys and texts that a diff can show. A Secret's data is hidden whatever it is.
+fn each_text(object: &Value, visit: &mut dyn FnMut(&str)) {
+    fn walk(value: &Value, visit: &mut dyn FnMut(&str)) {
+        match value {
+            Value::String(text) => visit(text),
+            Value::Array(items) => items.iter().for_each(|item| walk(item, visit)),
+            Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+                visit(name);
+                walk(field, visit);
+            }),
+            _ => {}
+        }
+    }
+    for (name, field) in object.as_object().into_iter().flatten() {
+        match name.as_str() {
+            "metadata" => ["labels", "annotations"].iter().for_each(|map| walk(&field[map], visit)),
+            "apiVersion" | "kind" | "status" => {}
+            "data" if object["kind"] == "Secret" => {}
+            _ => walk(field, visit),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The readiness rules as tables. Every object here is at generation 2.
+
+use serde_json::{Value, json};
+
+use super::assess;
+
+/// Each row is a status and how the verdict on it starts.
+#[track_caller]
+fn check(api_version: &str, kind: &str, spec: Value, rows: &[(Value, &str)]) {
+    for (status, expected) in rows {
+        let metadata = json!({"name": "it", "namespace": "here", "generation": 2});
+        let live = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec, "status": status});
+        let verdict = format!("{:?}", assess(&live, &live));
+        assert!(verdict.starts_with(expected), "{kind} with {status} is {verdict}, not {expected}");
+    }
+}
+
+fn says(name: &str, status: &str, generation: i64) -> Value {
+    json!({"conditions": [{"type": name, "status": status, "reason": "Why", "observedGeneration": generation}]})
+}
+
+fn counts(generation: i64, all: i64, updated: i64, available: i64) -> Value {
+    json!({"observedGeneration": generation, "replicas": all, "updatedReplicas": updated, "availableReplicas": available})
+}
+
+fn with(mut status: Value, condition: Value) -> Value {
+    status["conditions"] = json!([condition]);
+    status
+}
+
+#[test]
+fn a_deployment_is_ready_when_only_new_pods_are_left_and_all_serve() {
+    let refused = json!({"type": "ReplicaFailure", "status": "True", "message": "quota"});
+    let overdue = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+    let rows = [
+        (json!({}), "Waiting"),
+        (counts(1, 2, 2, 2), "Waiting(\"its controller"),
+        (counts(2, 3, 1, 2), "Waiting(\"1 of 2 pods are updated"),
+        (counts(2, 2, 2, 1), "Waiting(\"1 of 2 pods are available"),
+        (counts(2, 3, 2, 2), "Waiting"),
+        (counts(2, 2, 2, 2), "Ready"),
+        (with(counts(2, 0, 0, 0), refused.clone()), "Stuck(\"quota"),
+        (with(counts(1, 0, 0, 0), refused), "Waiting"),
+        (with(counts(2, 2, 2, 0), overdue.clone()), "Stuck"),
+        (with(counts(2, 2, 2, 2), overdue), "Ready"),
+    ];
+    check("apps/v1", "Deployment", json!({"replicas": 2}), &rows);
+    check("apps/v1", "Deployment", json!({"replicas": 0}), &[(counts(2, 0, 0, 0), "Ready")]);
+    check("apps/v1", "Deployment", json!({"paused": true}), &[(counts(2, 1, 0, 1), "Ready")]);
+}
+
+#[test]
+fn a_set_waits_only_for_the_pods_that_its_strategy_updates() {
+    let rows = [
+        (counts(1, 3, 3, 3), "Waiting"),
+        (counts(2, 3, 2, 3), "Waiting"),
+        (counts(2, 4, 3, 3), "Waiting"),
+        (counts(2, 3, 3, 3), "Ready"),
+    ];
+    check("apps/v1", "StatefulSet", json!({"replicas": 3}), &rows);
+    let canary = json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": 2}}});
+    check(
+        "apps/v1",
+        "StatefulSet",
+        canary,
+        &[(counts(2, 3, 0, 3), "Waiting"), (counts(2, 3, 1, 3), "Ready")],
+    );
+    let by_hand = json!({"replicas": 3, "updateStrategy": {"type": "OnDelete"}});
+    check(
+        "apps/v1",
+        "StatefulSet",
+        by_hand.clone(),
+        &[(counts(2, 3, 0, 2), "Waiting"), (counts(2, 3, 0, 3), "Ready")],
+    );
+
+    let nodes = |updated: i64, available: i64| json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": updated, "numberAvailable": available});
+    let rows =
+        [(json!({}), "Waiting"), (nodes(1, 2), "Waiting"), (nodes(2, 1), "Waiting"), (nodes(2, 2), "Ready")];
+    check("apps/v1", "DaemonSet", json!({}), &rows);
+    check("apps/v1", "DaemonSet", by_hand, &[(nodes(0, 2), "Ready")]);
+}
+
+#[test]
+fn a_job_must_end_and_a_pod_must_serve_or_end() {
+    let rows = [
+        (json!({"startTime": "2026-01-01T00:00:00Z", "active": 1, "ready": 1}), "Waiting"),
+        (json!({"failed": 1}), "Waiting"),
+        (says("Complete", "True", 2), "Ready"),
+        (says("Failed", "True", 2), "Failed(\"Why"),
+    ];
+    check("batch/v1", "Job", json!({}), &rows);
+    check("batch/v1", "Job", json!({"suspend": true}), &[(json!({}), "Ready")]);
+    let rows = [
+        (json!({"phase": "Running"}), "Waiting"),
+        (says("Ready", "True", 2), "Ready"),
+        (json!({"phase": "Succeeded"}), "Ready"),
+        (json!({"phase": "Failed"}), "Failed"),
+    ];
+    check("v1", "Pod", json!({}), &rows);
+}
+
+#[test]
+fn a_load_balancer_needs_an_address_and_a_claim_a_volume() {
+    let address = json!({"loadBalancer": {"ingress": [{"hostname": "lb.test"}]}});
+    check(
+        "v1",
+        "Service",
+        json!({"type": "LoadBalancer"}),
+        &[(json!({"loadBalancer": {}}), "Waiting"), (address, "Ready")],
+    );
+    check("v1", "Service", json!({"type": "NodePort"}), &[(json!({}), "Ready")]);
+    let rows = [("Pending", "Waiting"), ("Bound", "Ready"), ("Lost", "Failed")]
+        .map(|(phase, verdict)| (json!({"phase": phase}), verdict));
+    check("v1", "PersistentVolumeClaim", json!({}), &rows);
+}
+
+#[test]
+fn known_custom_kinds_need_a_current_condition() {
+    for (api_version, kind, name) in [
+        ("cert-manager.io/v1", "Certificate", "Ready"),
+        ("cert-manager.io/v1", "ClusterIssuer", "Ready"),
+        ("apiregistration.k8s.io/v1", "APIService", "Available"),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "Established"),
+    ] {
+        let rows = [
+            (Value::Null, "Waiting"),
+            (says(name, "True", 1), "Waiting"),
+            (says(name, "False", 2), "Waiting(\"Why"),
+            (says(name, "True", 2), "Ready"),
+        ];
+        check(api_version, kind, json!({}), &rows);
+    }
+}
+
+#[test]
+fn a_gateway_and_a_route_need_their_controller_s_word() {
+    const GROUP: &str = "gateway.networking.k8s.io/v1";
+    let gateway = |mut listener: Value| {
+        listener["name"] = "web".into();
+        json!({"conditions": says("Accepted", "True", 2)["conditions"], "listeners": [listener]})
+    };
+    let rows = [
+        (Value::Null, "Waiting"),
+        (says("Accepted", "False", 2), "Stuck"),
+        (gateway(says("Programmed", "True", 1)), "Waiting"),
+        (gateway(says("Conflicted", "True", 2)), "Stuck"),
+        (gateway(says("Programmed", "True", 2)), "Ready"),
+    ];
+    check(GROUP, "Gateway", json!({"listeners": [{"name": "web"}]}), &rows);
+    let on = |name: &str, mut parent: Value| {
+        parent["parentRef"] = json!({"name": name, "namespace": "here"});
+        json!({"parents": [parent]})
+    };
+    let rows = [
+        (Value::Null, "Waiting"),
+        (on("other", says("Accepted", "True", 2)), "Waiting"),
+        (on("edge", says("Accepted", "True", 1)), "Waiting"),
+        (on("edge", says("Accepted", "False", 2)), "Stuck"),
+        (on("edge", says("Accepted", "True", 2)), "Ready"),
+    ];
+    check(GROUP, "HTTPRoute", json!({"parentRefs": [{"name": "edge"}]}), &rows);
+}
+
+#[test]
+fn other_kinds_follow_kstatus() {
+    let rows = [
+        (Value::Null, "Ready"),
+        (json!({"observedGeneration": 1}), "Waiting"),
+        (says("Reconciling", "True", 2), "Waiting"),
+        (says("Stalled", "True", 2), "Stuck"),
+        (says("Ready", "False", 2), "Waiting"),
+        (says("Ready", "True", 1), "Waiting"),
+        (says("Ready", "True", 2), "Ready"),
+    ];
+    check("example.test/v1", "Deployment", json!({}), &rows);
+}
