@@ -6,13 +6,18 @@ mod bookkeeping;
 mod cli;
 mod cli_secrets;
 mod clusters;
+mod connections;
 mod convergence;
+mod diffs;
 mod examples;
+mod input;
 mod interruptions;
 mod designer;
 mod kit;
 mod project_file;
 mod library;
+mod manifests;
+mod masking;
 mod operations;
 mod ownership;
 mod patching;
@@ -20,7 +25,9 @@ mod pruning;
 mod quickstart;
 mod replacing;
 mod scene;
+mod sandbox;
 mod state;
+mod waiting;
 
 use lodestate_testkit::{Cluster, Project};
 
