@@ -178,7 +178,7 @@ fn rights_in_one_namespace_are_enough() {
     let rules = json!([{"apiGroups": ["", "apps", "coordination.k8s.io"], "verbs": ["*"], "resources": ["configmaps", "secrets", "services", "deployments", "leases"]}]);
     project.use_kubeconfig(cluster.account(&project.namespace, &rules).kubeconfig());
     project.run(&["plan"]).fails().says("`id`");
-    project.edit("internalIpsPolicy: always", "id: shared");
+    project.edit("internalIpsPolicy: always", "id: shared, externalIps: []");
     project.run(&["plan"]).fails().says("state.namespace");
     project.edit("instances:", "state: {namespace: $NS}\ninstances:");
     project.apply();

@@ -18,7 +18,7 @@ items:
   kind: ConfigMap
   metadata: {name: text}
   immutable: no
-  data: &base {greeting: grüß, blank: }
+  data: {greeting: grüß}
 - apiVersion: batch/v1
   kind: CronJob
   metadata: {name: modes}

@@ -118,6 +118,13 @@ pub(crate) fn select(config: &Value, context: Option<&str>) -> Result<Value> {
     let cluster = named("clusters", &context["context"]["cluster"]).ok_or_else(|| {
         Error::new(format!("the context `{name}` names a cluster that the kubeconfig lacks"))
     })?;
+    let mut cluster = cluster.clone();
+    if let Some(Value::String(server)) = cluster.pointer_mut("/cluster/server")
+        && !server.is_empty()
+        && !server.contains("://")
+    {
+        server.insert_str(0, "https://");
+    }
     let users: Vec<_> = named("users", &context["context"]["user"]).into_iter().collect();
     Ok(json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
@@ -150,10 +157,11 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
         let fields = selected.pointer_mut(pointer).and_then(Value::as_object_mut);
         fields.into_iter().for_each(|fields| fields.retain(|_, field| *field != ""));
     }
-    if let Some(Value::String(server)) = selected.pointer_mut("/clusters/0/cluster/server")
-        && !server.contains("://")
-    {
-        server.insert_str(0, "https://");
+    // kube would send the line break that ends a hand-written token file.
+    let user = &selected["users"][0]["user"];
+    let token = user["tokenFile"].as_str().and_then(|file| std::fs::read_to_string(file).ok());
+    if let Some(token) = token.filter(|token| token.trim() != token.as_str()) {
+        selected["users"][0]["user"]["token"] = token.trim().into();
     }
     let proxy = selected["clusters"][0]["cluster"]["proxy-url"].as_str().map(str::parse::<http::Uri>);
     let kubeconfig: Kubeconfig = serde_json::from_value(selected).map_err(|error| invalid(&error))?;
