@@ -3,12 +3,14 @@
 
 mod charts;
 mod bookkeeping;
+mod access;
 mod cli;
 mod cli_secrets;
 mod clusters;
 mod connections;
 mod convergence;
 mod diffs;
+mod dns;
 mod examples;
 mod input;
 mod interruptions;

@@ -1,0 +1,12 @@
+//! DNS records, on a real Knot server and on a stand-in for Cloudflare.
+
+mod cloudflare;
+mod knot;
+mod stand_in;
+
+/// A record set at the provider `dns`.
+fn records(name: &str, args: &str) -> String {
+    format!(
+        "  {name}:\n    type: dns.record-set.v1\n    inputs: {{dnsProviders: [dns]}}\n    args: {{{args}}}\n"
+    )
+}
