@@ -3,6 +3,7 @@ use std::process::Command;
 use lodestate_testkit::{eventually, http_get, program, run};
 
 use super::edge::{authority, edge, site};
+use crate::dns::knot::Knot;
 
 #[test]
 fn one_apply_from_no_definitions_puts_two_sites_on_https() {
@@ -26,8 +27,8 @@ fn one_apply_from_no_definitions_puts_two_sites_on_https() {
 }
 
 #[test]
-fn paths_and_rules_choose_the_backend_and_one_route_can_go_without_the_other() {
-    let Some((edge, _turn)) = edge() else { return };
+fn routes_on_one_host_share_its_certificate_and_record_until_the_last_goes() {
+    let (Some((edge, _turn)), Some(knot)) = (edge(), Knot::start()) else { return };
     let api = site("api", "namespace: $NS-api\n      route: {fqdn: paths.shop.test, path: /api}");
     let routes = "routes:
         - {fqdn: paths.shop.test}
@@ -39,6 +40,8 @@ fn paths_and_rules_choose_the_backend_and_one_route_can_go_without_the_other() {
             - {}";
     let project =
         edge.tenant(&[api.clone(), site("web", routes), site("canary", "namespace: $NS-canary")].concat());
+    project.edit("instances:\n", &format!("instances:\n{}", knot.provider()));
+    project.edit("tlsIssuers: [ca]", "tlsIssuers: [ca], dnsProviders: [dns]");
     project.apply();
     let ca = authority(&project, "ca");
     edge.assert_serves(&ca, "https://paths.shop.test/", "web");
@@ -51,7 +54,9 @@ fn paths_and_rules_choose_the_backend_and_one_route_can_go_without_the_other() {
     project.edit(&project.expand(&api), "");
     project.apply();
     edge.assert_serves(&ca, "https://paths.shop.test/api/", "web");
+    assert_eq!(knot.dig("paths", "A"), edge.address.to_string());
     project.destroy();
+    assert_eq!(knot.dig("paths", "A"), "");
     assert!(!edge.listeners().contains(&"https-paths.shop.test".to_owned()));
 }
 
@@ -104,11 +109,14 @@ const TLS_BACKEND: &str = r#"
         port: 7443
         volumeMount: {volume: "${{ identity.secret }}", mountPath: /tls}
       spec: {template: {spec: {terminationGracePeriodSeconds: 0}}}
+      service: {ports: [7443, {port: 7444, targetPort: 7443}, {port: 7445, targetPort: 7443}]}
       routes:
         - {type: tls, fqdn: vault.shop.test}
         - {fqdn: trusted.shop.test, backendTls: {ca: "${{ inner.caCertificate }}", serverName: vault.shop.test}}
-        - {fqdn: mistrusted.shop.test, backendTls: {ca: "${{ ca.caCertificate }}", serverName: vault.shop.test}}
-        - {fqdn: unchecked.shop.test, backendTls: {insecureSkipVerify: true}}
+        - fqdn: mistrusted.shop.test
+          targetPort: 7444
+          backendTls: {ca: "${{ ca.caCertificate }}", serverName: vault.shop.test}
+        - {fqdn: unchecked.shop.test, targetPort: 7445, backendTls: {insecureSkipVerify: true}}
 "#;
 
 #[test]

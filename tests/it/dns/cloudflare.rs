@@ -48,7 +48,8 @@ fn records_are_created_changed_and_removed_across_pages_and_foreign_ones_stay() 
     project.assert_no_changes();
 
     project.destroy();
-    assert_eq!((api.account().records.clone(), api.account().batches), (vec![beside], 3));
+    assert_eq!(api.account().records, [beside]);
+    assert_eq!(api.account().batches, 3);
 }
 
 #[test]

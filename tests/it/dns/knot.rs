@@ -1,7 +1,7 @@
 use std::{fs, path::PathBuf, process::Command};
 
 use lodestate_testkit::{
-    Cluster, Project, Running, control_plane, eventually, free_port, program, run, scratch, spawn,
+    Project, Running, control_plane, eventually, free_port, program, run, scratch, spawn,
 };
 
 use super::records;
@@ -21,16 +21,15 @@ docs CNAME pages.example.
 *.apps A 192.0.2.80
 ";
 
-struct Knot {
-    cluster: &'static Cluster,
+pub(crate) struct Knot {
     kdig: PathBuf,
     port: u16,
     _server: Running,
 }
 
 impl Knot {
-    fn start() -> Option<Self> {
-        let (cluster, knotd, kdig) = (control_plane()?, program("knotd")?, program("kdig")?);
+    pub(crate) fn start() -> Option<Self> {
+        let (knotd, kdig) = (program("knotd")?, program("kdig")?);
         let (dir, port) = (scratch("knot"), free_port());
         let at = dir.display();
         let configuration = format!(
@@ -44,7 +43,7 @@ impl Knot {
         fs::write(dir.join("zone"), ZONE).unwrap();
         fs::write(dir.join("knot.conf"), configuration).unwrap();
         let server = spawn(Command::new(knotd).arg("--config").arg(dir.join("knot.conf")));
-        let knot = Self { cluster, kdig, port, _server: server };
+        let knot = Self { kdig, port, _server: server };
         eventually("Knot to serve its zone", || knot.dig("ns", "A") == "192.0.2.53");
         Some(knot)
     }
@@ -58,7 +57,7 @@ impl Knot {
         lines
     }
 
-    fn dig(&self, host: &str, kind: &str) -> String {
+    pub(crate) fn dig(&self, host: &str, kind: &str) -> String {
         self.query(&["+short", &format!("{host}.shop.test"), kind]).join(" ")
     }
 
@@ -74,24 +73,23 @@ impl Knot {
         self.query(&["+short", "shop.test", "SOA"])
     }
 
+    /// The instance `dns`.
+    pub(crate) fn provider(&self) -> String {
+        let (port, tsig) = (self.port, format!("{{name: lodestate, secret: {SECRET}}}"));
+        let args = format!("server: '127.0.0.1:{port}', zones: [shop.test], tsig: {tsig}");
+        format!("  dns:\n    type: dns.rfc2136.v1\n    args: {{{args}}}\n")
+    }
+
     fn project(&self, instances: &str) -> Project {
-        let head = format!(
-            "name: $NAME
-instances:
-  cluster: {{type: k8s.existing-cluster.v1, args: {{externalIps: [203.0.113.1]}}}}
-  dns:
-    type: dns.rfc2136.v1
-    args: {{server: '127.0.0.1:{}', zones: [shop.test], tsig: {{name: lodestate, secret: {SECRET}}}}}
-",
-            self.port
-        );
-        crate::project(self.cluster, &(head + instances))
+        let cluster = "{type: k8s.existing-cluster.v1, args: {externalIps: [203.0.113.1]}}";
+        let yaml = format!("name: $NAME\ninstances:\n  cluster: {cluster}\n{}{instances}", self.provider());
+        crate::project(control_plane().unwrap(), &yaml)
     }
 }
 
 #[test]
 fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
-    let Some(knot) = Knot::start() else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let (foreign, serial) = (knot.zone(), knot.serial());
     let old = records("old", "fqdn: old.shop.test, values: [lb.example]");
     let instances = [
@@ -139,7 +137,7 @@ fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
 
 #[test]
 fn a_foreign_record_is_refused_until_it_is_adopted() {
-    let Some(knot) = Knot::start() else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let foreign = knot.zone();
     let project = knot.project(&records("mail", "fqdn: mail.shop.test, values: [10.0.0.1]"));
     project.run(&["apply", "--yes"]).fails().says("A mail.shop.test").says("--adopt");
@@ -160,7 +158,7 @@ fn a_foreign_record_is_refused_until_it_is_adopted() {
 
 #[test]
 fn projects_share_an_equal_record_until_the_last_one_goes() {
-    let Some(knot) = Knot::start() else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let [one, two, other] = ["10.0.0.1", "10.0.0.1", "10.0.0.2"]
         .map(|value| knot.project(&records("www", &format!("fqdn: www.shop.test, values: [{value}]"))));
     one.apply();
@@ -174,7 +172,7 @@ fn projects_share_an_equal_record_until_the_last_one_goes() {
 
 #[test]
 fn a_wrong_key_or_zone_is_named() {
-    let Some(knot) = Knot::start() else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let www = records("www", "fqdn: www.shop.test, values: [10.0.0.1]");
     for (right, wrong, says) in [
         (SECRET, "d3Jvbmcgc2VjcmV0", "does not accept the TSIG key `lodestate.`"),

@@ -1,7 +1,7 @@
 //! DNS records, on a real Knot server and on a stand-in for Cloudflare.
 
 mod cloudflare;
-mod knot;
+pub(crate) mod knot;
 mod stand_in;
 
 /// A record set at the provider `dns`.

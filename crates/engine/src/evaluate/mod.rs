@@ -87,6 +87,13 @@ impl Pass {
 
     fn gathered(&self) -> Facts {
         let mut facts: HashMap<String, Vec<Fact>> = HashMap::new();
+        // An instance whose dependency has failed keeps its facts, since they may be why it failed.
+        let called: HashSet<_> = self.shared.lock().keys().map(|index| self.run.name(*index)).collect();
+        for (topic, earlier) in self.facts.iter() {
+            for fact in earlier.iter().filter(|fact| !called.contains(fact.instance.as_str())) {
+                facts.entry(topic.clone()).or_default().push(fact.clone());
+            }
+        }
         for (index, shared) in self.shared.lock().drain() {
             for (topic, value) in shared {
                 facts

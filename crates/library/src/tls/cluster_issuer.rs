@@ -10,7 +10,6 @@ use crate::{Cluster, DnsName, Kind, Namespace, Secret, Slot, Usage, merge, nativ
 
 const NAME: &str = "cert-manager";
 pub(super) const CLUSTER_ISSUER: Kind = Kind::new("cert-manager.io/v1", "ClusterIssuer");
-pub(super) const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate");
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add::<ExistingIssuer>().implement::<dyn CertificateIssuer>(NAME, Box::new(ExistingIssuer));
@@ -106,7 +105,7 @@ impl CertificateIssuer for ExistingIssuer {
             "issuerRef": {"group": "cert-manager.io", "kind": CLUSTER_ISSUER.name, "name": name},
         }));
         merge(&mut spec, request.spec.clone());
-        let slot = Slot::new(cluster, CERTIFICATE, Some(request.namespace), request.name);
+        let slot = Slot::new(cluster, Kind::CERTIFICATE, Some(request.namespace), request.name);
         let secret = secret_of(&slot, spec["secretName"].as_str().unwrap_or(request.name))?;
         let resource = slot.with_metadata(&request.metadata).declare(cx, json!({"spec": spec}))?;
         Ok(Certificate::new(cluster, resource, secret, request.dns_names.clone()))

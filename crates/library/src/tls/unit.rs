@@ -5,10 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{
-    Certificate, CertificateRequest, TlsIssuer,
-    cluster_issuer::{CERTIFICATE, secret_of},
-};
+use super::{Certificate, CertificateRequest, TlsIssuer, cluster_issuer::secret_of};
 use crate::{DnsName, Kind, Placement, Secret, Slot, Usage, merge, native::lean, object::ObjectInputs};
 
 pub(super) struct CertificateUnit;
@@ -58,7 +55,7 @@ impl Unit for CertificateUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let slot = inputs.object.slot(cx, CERTIFICATE, &args.placement)?;
+        let slot = inputs.object.slot(cx, Kind::CERTIFICATE, &args.placement)?;
         let (cluster, resource) = (slot.cluster(), slot.resource());
         let others = args.dns_names.iter().filter(|name| Some(*name) != args.common_name.as_ref());
         let names: Vec<_> = args.common_name.iter().chain(others).cloned().collect();
@@ -86,7 +83,7 @@ impl Unit for CertificateUnit {
 
 /// Patches or reads one of cert-manager's Certificates. While it is not there, `names` stand for its own.
 fn observe(cx: &mut Context<'_>, slot: &Slot<'_>, args: &Args, names: Vec<DnsName>) -> Result<Certificate> {
-    if slot.resource().kind != CERTIFICATE.name {
+    if slot.resource().kind != Kind::CERTIFICATE.name {
         return Err(Error::new("only cert-manager's certificates can be patched").at("mode"));
     }
     slot.refuse_unused(!args.spec.is_empty())?;

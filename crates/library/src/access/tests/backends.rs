@@ -79,17 +79,30 @@ fn an_https_backend_is_verified_unless_traefik_is_told_not_to() {
     let mut standard = Site::new("envoy");
     let route = standard.route("old", args(json!(null))).unwrap();
     assert_eq!(
-        route.manifest("BackendTLSPolicy", "old-backend")["spec"]["validation"],
+        route.manifest("BackendTLSPolicy", "old-backend-443")["spec"]["validation"],
         json!({"hostname": "old.example.com", "wellKnownCACertificates": "System"})
     );
     assert!(standard.refusal("old", args(json!({"insecureSkipVerify": true}))).contains("cannot skip"));
 
     let route = Site::new("traefik").route("old", args(json!({"insecureSkipVerify": true}))).unwrap();
-    assert_eq!(route.manifest("ServersTransport", "old-backend")["spec"]["insecureSkipVerify"], true);
+    assert_eq!(route.manifest("ServersTransport", "old-backend-443")["spec"]["insecureSkipVerify"], true);
     assert_eq!(
         route.manifest("HTTPRoute", "old")["spec"]["rules"][0]["backendRefs"][0]["kind"],
         "TraefikService"
     );
+}
+
+#[test]
+fn one_route_cannot_switch_off_the_verification_of_anothers_backend() {
+    let mut site = Site::new("traefik");
+    let routes = json!([
+        {"fqdn": "a.shop.test", "backendTls": {}},
+        {"fqdn": "b.shop.test", "backendTls": {"insecureSkipVerify": true}},
+    ]);
+    let args = json!({"container": {"image": "web", "port": 8443}, "routes": routes});
+    let error =
+        site.run("web", "k8s.apps.workload.v1", args, json!({"accessPoint": site.point})).unwrap_err();
+    assert!(error.to_string().contains("another `backendTls` for port 8443 of Service web/web"), "{error}");
 }
 
 #[test]
