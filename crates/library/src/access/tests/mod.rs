@@ -141,6 +141,21 @@ fn the_newest_served_version_is_used_and_a_missing_kind_names_its_component() {
 }
 
 #[test]
+fn a_gateway_may_name_its_router() {
+    let mut site = Site::new("envoy");
+    let mut gateway = |router| {
+        site.run(
+            "gw",
+            "k8s.gateway-controller.v1",
+            json!({"className": "traefik", "router": router}),
+            json!({}),
+        )
+    };
+    assert_eq!(gateway("gateway-api").unwrap().outputs["gateway"]["implRef"]["name"], "gateway-api");
+    assert!(gateway("envoy").unwrap_err().to_string().contains("no Router implementation named `envoy`"));
+}
+
+#[test]
 fn a_gateway_with_no_given_endpoints_has_those_of_its_status() {
     let mut site = Site::new("envoy");
     let args = json!({"className": "envoy"});
