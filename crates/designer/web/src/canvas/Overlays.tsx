@@ -1,7 +1,8 @@
 // What floats over the canvas.
 
-import { ChevronRight, Maximize, Minus, Network, Plus, Workflow } from "lucide-react";
+import { ChevronRight, FileX, Maximize, Minus, Network, Plus, Workflow } from "lucide-react";
 import type { Project } from "../api/types";
+import { Problems } from "../form/Problems";
 import { openScope, useView } from "../state/view";
 import { IconButton } from "../ui/IconButton";
 
@@ -56,6 +57,17 @@ export function Breadcrumbs({ project }: { project: string }) {
 }
 
 export function Empty({ project }: { project: Project }) {
+  const [problem] = project.diagnostics;
+  if (problem) {
+    return (
+      <div className="empty">
+        <FileX />
+        <h2>The project cannot be read</h2>
+        <p>{problem.location && `${problem.location.file}:${problem.location.line}`}</p>
+        <Problems diagnostics={[problem]} />
+      </div>
+    );
+  }
   return (
     <div className="empty">
       <Workflow />
