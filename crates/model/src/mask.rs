@@ -28,10 +28,14 @@ struct Secrets(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     secrets: BTreeSet<String>,
-    searcher: Option<Arc<Searcher>>,
+    /// Those that no searcher finds yet.
+    new: Vec<String>,
+    /// Each has more than twice the secrets of the next.
+    searchers: Arc<Vec<Arc<Searcher>>>,
 }
 
 struct Searcher {
+    secrets: Vec<String>,
     exact: AhoCorasick,
     /// Finds the secrets of several lines in text that has lost its layout.
     squeezed: AhoCorasick,
@@ -66,14 +70,14 @@ impl Masker {
     /// Masks the strings, numbers and keys in `value`.
     pub fn json(&self, value: &mut Value) {
         match value {
+            // Outputs repeat the kubeconfig in every entity, and searching it is slow.
+            Value::String(text) if self.current.has(text) => *text = MASK.to_owned(),
             Value::String(text) => {
                 if let Some(masked) = self.masked(text, 1) {
                     *text = masked;
                 }
             }
-            Value::Number(number) if self.current.0.lock().secrets.contains(&number.to_string()) => {
-                *value = MASK.into()
-            }
+            Value::Number(number) if self.current.has(&number.to_string()) => *value = MASK.into(),
             Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.json(field));
@@ -118,34 +122,48 @@ impl Secrets {
     fn add(&self, secret: &str) {
         let (secret, mut known) = (secret.trim(), self.0.lock());
         if !secret.is_empty() && known.secrets.insert(secret.to_owned()) {
-            known.searcher = None;
+            known.new.push(secret.to_owned());
         }
     }
 
+    fn has(&self, secret: &str) -> bool {
+        self.0.lock().secrets.contains(secret)
+    }
+
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        let searcher = {
-            let mut known = self.0.lock();
-            if known.secrets.is_empty() {
-                return Vec::new();
+        let searchers = self.0.lock().searchers();
+        match searchers {
+            Some(searchers) => searchers.iter().flat_map(|searcher| searcher.spans(text)).collect(),
+            // If the secrets are too large to search for, everything counts as secret.
+            None => std::iter::once(0..text.len()).collect(),
+        }
+    }
+}
+
+impl Known {
+    /// Any instance may bring a secret, and one searcher for all would be built anew each time.
+    fn searchers(&mut self) -> Option<Arc<Vec<Arc<Searcher>>>> {
+        if !self.new.is_empty() {
+            let searchers = Arc::make_mut(&mut self.searchers);
+            while let Some(small) = searchers.pop_if(|last| last.secrets.len() <= 2 * self.new.len()) {
+                self.new.extend_from_slice(&small.secrets);
             }
-            if known.searcher.is_none() {
-                known.searcher = Searcher::new(&known.secrets).map(Arc::new);
-            }
-            known.searcher.clone()
-        };
-        // If the secrets are too large to search for, everything counts as secret.
-        searcher.map_or_else(|| std::iter::once(0..text.len()).collect(), |searcher| searcher.spans(text))
+            searchers.push(Arc::new(Searcher::new(&self.new)?));
+            self.new.clear();
+        }
+        Some(self.searchers.clone())
     }
 }
 
 impl Searcher {
-    fn new(secrets: &BTreeSet<String>) -> Option<Self> {
+    fn new(secrets: &[String]) -> Option<Self> {
         // The contiguous automaton is quick to build, and a run rebuilds it as it learns secrets.
         let build = |patterns: BTreeSet<String>| {
             AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()
         };
         let blocks = secrets.iter().filter(|secret| secret.contains('\n')).map(|secret| squeeze(secret));
         Some(Self {
+            secrets: secrets.to_vec(),
             exact: build(secrets.iter().flat_map(|secret| forms(secret)).collect())?,
             squeezed: build(blocks.filter(|block| block.len() >= SHORTEST_FRAGMENT).collect())?,
         })
@@ -256,6 +274,16 @@ mod tests {
         masker.add_former("retired");
         assert_eq!(masker.text("a retired one"), "a (secret) one");
         assert!(!masker.finds("retired"));
+    }
+
+    #[test]
+    fn secrets_that_are_learned_between_searches_all_stay_masked() {
+        let (masker, mut text) = (Masker::default(), String::new());
+        for count in 1..=40 {
+            masker.add(&format!("<key {count}>"));
+            text += &format!("<key {count}> ");
+            assert_eq!(masker.text(&text), "(secret) ".repeat(count));
+        }
     }
 
     #[test]
