@@ -66,9 +66,11 @@ impl Review {
         let report = session.apply(&plan, self.again(remade.clone())).await?;
         let plan = remade.lock().take().unwrap_or(plan);
         output.clear_bars();
-        output.result(json!({"succeeded": report.succeeded(), "plan": plan, "report": report}), || {
-            show::summary::summary(&plan, &report, start.elapsed())
-        });
+        if output.is_json() {
+            output.json(json!({"succeeded": report.succeeded(), "plan": plan, "report": report}));
+        } else {
+            output.print(show::summary::summary(&plan, &report, start.elapsed()));
+        }
         Ok(if report.succeeded() { Exit::Done } else { Exit::Failed })
     }
 

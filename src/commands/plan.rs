@@ -40,7 +40,11 @@ impl Plan {
             let session = app.session(app.project()?, options);
             progress::during(&app.output, "Planning", session.plan()).await?
         };
-        app.output.result(json!(plan), || show::plan::plan(&plan, self.planning.verbose));
+        if app.output.is_json() {
+            app.output.json(json!(plan));
+        } else {
+            app.output.print(show::plan::plan(&plan, self.planning.verbose));
+        }
         Ok(if !plan.refusals.is_empty() {
             Exit::Failed
         } else if self.detailed_exitcode && plan.has_changes() {

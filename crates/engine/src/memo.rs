@@ -15,9 +15,13 @@ impl<K, V> Default for Memo<K, V> {
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     /// The result for `key`; `work` runs only if nobody has produced one.
-    pub(crate) async fn get(&self, key: K, work: impl Future<Output = V>) -> V {
-        let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(|| work).await.clone()
+    pub(crate) fn get(&self, key: K, work: impl Future<Output = V>) -> impl Future<Output = V> {
+        // Each `async` layer that a future passes through keeps room for a copy of it.
+        let work = Box::pin(work);
+        async move {
+            let cell = self.0.lock().entry(key).or_default().clone();
+            cell.get_or_init(|| work).await.clone()
+        }
     }
 
     pub(crate) fn peek(&self, key: &K) -> Option<V> {

@@ -52,7 +52,7 @@ impl Applying {
             deferred: false,
         };
         let evaluated = progress
-            .within_deadline(job.converge())
+            .within_deadline(Box::pin(job.converge()))
             .await
             .inspect_err(|error| self.finish(&name, Outcome::failed(error)))?;
         let record = self.work.record(index, &evaluated);

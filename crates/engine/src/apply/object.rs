@@ -56,7 +56,7 @@ impl Applying {
     ) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move {
             match (wanted.object.mode, self.work.steps.get(&wanted.slot)) {
-                (Mode::Read, _) => self.converge_object(wanted, progress).await,
+                (Mode::Read, _) => Box::pin(self.converge_object(wanted, progress)).await,
                 (Mode::Ensure, Some(step)) => self.settle_planned(step, progress).await,
                 _ => self.settle_exactly(wanted, progress).await,
             }
@@ -103,7 +103,8 @@ impl Applying {
         if let Some(step) = planned.as_ref().filter(|step| step.action.is_none() && !disturbed) {
             return Ok(Done { wrote: false, known: step.known.clone() });
         }
-        self.prepare_ground(wanted, progress).await?;
+        // Thousands of objects are under way at once, so their larger steps are boxed.
+        Box::pin(self.prepare_ground(wanted, progress)).await?;
         // A creation cannot harm an object that has appeared since the plan, so it needs no second look.
         planned = planned.filter(|step| matches!(step.how, How::Create { leaving: None }));
         let outlook = Outlook { run: &self.run, claims: &self.work.claims, applying: true, redefined: false };
@@ -113,7 +114,9 @@ impl Applying {
             let attempt = async {
                 let step = match planned.take() {
                     Some(step) => step,
-                    None => Arc::new(outlook.decide(wanted, mode != Mode::Read || self.locked).await?),
+                    None => {
+                        Arc::new(Box::pin(outlook.decide(wanted, mode != Mode::Read || self.locked)).await?)
+                    }
                 };
                 self.check_approved(&step)?;
                 if step.action.is_some() && !matches!(step.how, How::Missing) {

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Evaluated, Pass, answer::answer, wanted};
-use crate::{Error, Result, helm, kinds, plan::hooks, state::Outputs};
+use crate::{Error, Result, helm, kinds, plan::hooks, run::Reach, state::Outputs};
 
 /// A unit that still has questions after this many calls asks a new one every time.
 const MOST_CALLS: usize = 200;
@@ -151,8 +151,10 @@ impl Pass {
         }
         evaluation.remembered.sort();
         evaluation.remembered.dedup();
+        // With no cluster there is no state to keep them in, and masking them is a tenth of the work.
+        let stored = if run.reach == Reach::Clusters { present(outputs.clone()) } else { Value::Null };
         Ok(Evaluated {
-            stored_outputs: Outputs(serde_json::value::to_raw_value(&present(outputs.clone()))?.into()),
+            stored_outputs: Outputs(serde_json::value::to_raw_value(&stored)?.into()),
             unsettled: tainted && later::within(&outputs),
             outputs,
             objects,

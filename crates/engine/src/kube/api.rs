@@ -29,8 +29,8 @@ const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s
 tokio::task_local!(static DEADLINE: Instant);
 
 /// Runs `work`, retrying its requests until `deadline` rather than for the usual time.
-pub(crate) async fn with_deadline<T>(deadline: Instant, work: impl Future<Output = T>) -> T {
-    DEADLINE.scope(deadline, work).await
+pub(crate) fn with_deadline<T>(deadline: Instant, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    DEADLINE.scope(deadline, work)
 }
 
 /// Lets writes through only while the run is sure to hold its lease.
@@ -251,7 +251,8 @@ impl Api {
                 if write == Write::Real {
                     self.fence.check()?;
                 }
-                match self.attempt(request.map_err(ApiError::local)?).await {
+                // Boxed, so that the thousands that wait for their turn take no room for it.
+                match Box::pin(self.attempt(request.map_err(ApiError::local)?)).await {
                     Ok(bytes) => return Ok(bytes),
                     Err(failure) => failure,
                 }

@@ -108,7 +108,8 @@ pub(super) fn likely_renames(work: &Work, changes: &[Change]) -> Vec<String> {
              objects and stored values"
         ))
     };
-    let gone =
-        inventory.instances.iter().filter(|(name, _)| work.covers(name) && successor(run, name).is_none());
+    let gone = inventory.instances.iter().filter(|(name, _)| {
+        !work.names.contains(*name) && work.covers(name) && successor(run, name).is_none()
+    });
     gone.take(20).filter_map(suggest).collect::<BTreeSet<_>>().into_iter().collect()
 }
