@@ -1,33 +1,34 @@
 //! Black-box tests of the `lodestate` binary. They are one program, so that they share their clusters.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
-mod charts;
-mod bookkeeping;
 mod access;
+mod bookkeeping;
+mod charts;
 mod cli;
 mod cli_secrets;
 mod clusters;
 mod connections;
 mod convergence;
+mod designer;
 mod diffs;
 mod dns;
 mod examples;
 mod input;
 mod interruptions;
-mod designer;
 mod kit;
-mod project_file;
 mod library;
 mod manifests;
 mod masking;
 mod operations;
 mod ownership;
 mod patching;
+mod project_file;
 mod pruning;
 mod quickstart;
 mod replacing;
-mod scene;
+mod requests;
 mod sandbox;
+mod scene;
 mod state;
 mod waiting;
 

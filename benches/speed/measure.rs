@@ -1,0 +1,57 @@
+//! Timing a command.
+
+use std::{
+    fs::{self, File},
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use lodestate_testkit::{program, scratch};
+
+use crate::plane::Plane;
+
+const MOST_RUNS: usize = 5;
+/// A run is repeated only while its series has taken less than this.
+const SERIES: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Figures {
+    pub(crate) seconds: f64,
+    /// The peak resident size of its largest process.
+    pub(crate) megabytes: f64,
+    pub(crate) requests: u64,
+}
+
+/// Runs `command`, which must succeed and print `expected`. Its requests are counted by `plane`.
+pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> Figures {
+    let dir = scratch("measure");
+    let log = File::create(dir.join("log")).unwrap();
+    let mut timed = Command::new(program("time").expect("GNU time is needed"));
+    timed.args(["--format=%M", "--output"]).arg(dir.join("peak"));
+    timed.arg(command.get_program()).args(command.get_args());
+    timed.current_dir(command.get_current_dir().unwrap_or(&dir));
+    timed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    timed.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+
+    let requests = || plane.map_or(0, Plane::requests);
+    let (before, start) = (requests(), Instant::now());
+    let status = timed.status().unwrap();
+    let seconds = start.elapsed().as_secs_f64();
+
+    let read = |name| fs::read_to_string(dir.join(name)).unwrap();
+    let log = read("log");
+    assert!(status.success() && log.contains(expected), "expected {expected:?} from {command:?}:\n{log}");
+    let megabytes = read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
+    Figures { seconds, megabytes, requests: requests() - before }
+}
+
+/// The median run of a series, with the highest peak of all.
+pub(crate) fn median(mut run: impl FnMut() -> Figures) -> Figures {
+    let mut runs: Vec<Figures> = Vec::new();
+    while runs.len() < MOST_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < SERIES.as_secs_f64() {
+        runs.push(run());
+    }
+    runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
+    let megabytes = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
+    Figures { megabytes, ..runs[runs.len() / 2] }
+}

@@ -1,0 +1,39 @@
+//! The report: a Markdown table of runs as they end, and then one of targets.
+
+use crate::measure::Figures;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+pub(crate) struct Report {
+    verdicts: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn begin() -> Self {
+        println!("| Run | Tool | Seconds | Requests | Peak MB |\n|---|---|--:|--:|--:|");
+        Self { verdicts: Vec::new() }
+    }
+
+    pub(crate) fn row(&self, run: &str, tool: &str, figures: Figures) -> Figures {
+        let Figures { seconds, requests, megabytes } = figures;
+        println!("| {run} | {tool} | {seconds:.3} | {requests} | {megabytes:.0} |");
+        figures
+    }
+
+    pub(crate) fn judge(&mut self, what: &str, figure: f64, target: Target) {
+        let (words, bound, met) = match target {
+            Target::AtMost(bound) => ("at most", bound, figure <= bound),
+            Target::AtLeast(bound) => ("at least", bound, figure >= bound),
+        };
+        let verdict = if met { "met" } else { "**missed**" };
+        self.verdicts.push(format!("| {what} | {figure:.2} | {words} {bound} | {verdict} |"));
+    }
+
+    pub(crate) fn end(self) {
+        println!("\n| Measure | Figure | Target | |\n|---|--:|---|---|\n{}", self.verdicts.join("\n"));
+    }
+}

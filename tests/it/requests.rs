@@ -1,0 +1,120 @@
+//! How many requests a run makes. Speed follows from that, and unlike speed it can be asserted.
+
+use lodestate_testkit::{Cluster, Project, Proxy, Request, control_plane};
+use serde_json::json;
+
+use crate::project;
+
+/// The cluster's id, two for discovery, the nodes, and the two parts of state.
+const TO_BEGIN: usize = 6;
+/// Namespaces, ConfigMaps, Secrets, Services and Deployments.
+const KINDS: usize = 5;
+const APPLY: [&str; 3] = ["apply", "--yes", "--no-wait"];
+
+const HEAD: &str = "
+name: $NAME
+defaults: {k8sCluster: cluster}
+instances:
+  cluster: {type: k8s.existing-cluster.v1}
+";
+
+const APP: &str = "
+  app-#:
+    type: k8s.manifests.v1
+    args:
+      namespace: $NS-#
+      objects:
+        - {apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {edition: first-#}}
+        - {apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {token: secret}}
+        - {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}
+        - apiVersion: apps/v1
+          kind: Deployment
+          metadata: {name: web}
+          spec:
+            replicas: 0
+            selector: {matchLabels: {app: web}}
+            template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}
+";
+
+const CHART: &str = "  app-#: {type: k8s.helm-chart.v1, args: {namespace: $NS-#, chart: {path: chart}}}\n";
+
+fn yaml(instance: &str, count: usize) -> String {
+    (0..count).fold(HEAD.to_owned(), |yaml, number| yaml + &instance.replace('#', &number.to_string()))
+}
+
+fn watched(cluster: &Cluster, yaml: &str) -> (Project, Proxy) {
+    let (project, proxy) = (project(cluster, yaml), Proxy::new(cluster));
+    project.use_kubeconfig(proxy.kubeconfig());
+    (project, proxy)
+}
+
+/// The requests of an apply that says `expected`.
+#[track_caller]
+fn apply(project: &Project, proxy: &Proxy, expected: &str) -> Vec<Request> {
+    proxy.clear();
+    project.run(&APPLY).ok().says(expected);
+    proxy.requests()
+}
+
+/// Those that name one of the project's namespaces, or something in it.
+fn about_objects<'a>(project: &Project, requests: &'a [Request]) -> Vec<&'a Request> {
+    requests.iter().filter(|request| request.path.contains(&project.namespace)).collect()
+}
+
+#[track_caller]
+fn assert_only_reads(requests: &[Request], count: usize) {
+    assert_eq!(requests.len(), count, "{requests:#?}");
+    assert!(requests.iter().all(|request| request.method == "GET" && !request.is_watch()), "{requests:#?}");
+}
+
+#[test]
+fn requests_follow_kinds_and_changes_and_not_objects() {
+    let Some(cluster) = control_plane() else { return };
+    let (project, proxy) = watched(cluster, &yaml(APP, 4));
+    apply(&project, &proxy, "20 created");
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
+
+    project.set_yaml(&yaml(APP, 16));
+    let creation = apply(&project, &proxy, "60 created");
+    let (writes, others): (Vec<&Request>, Vec<_>) =
+        about_objects(&project, &creation).into_iter().partition(|request| request.is_write());
+    assert_eq!(writes.len(), 60);
+    // A look and a dry run for each namespace. What goes into it cannot be there, and cannot be tried yet.
+    assert_eq!(others.len(), 2 * 12, "{others:#?}");
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
+
+    project.edit("first-7", "second");
+    let change = apply(&project, &proxy, "1 updated");
+    let about = about_objects(&project, &change);
+    // The plan's dry run; then, under the lock, a fresh look, another dry run and the write.
+    assert_eq!(about.len(), 4, "{about:#?}");
+    assert!(about.iter().all(|request| request.path.ends_with("-7/configmaps/web")), "{about:#?}");
+    // The lock is taken and freed, and state is written once.
+    assert_eq!(proxy.writes().len(), 1 + 2 + 1, "{:#?}", proxy.writes());
+
+    let namespace = |number: usize| format!("{}-{number}", project.namespace);
+    cluster.patch("v1", "ConfigMap", &namespace(1), "web", &json!({"data": {"edition": "by hand"}}));
+    cluster.patch(
+        "apps/v1",
+        "Deployment",
+        &namespace(2),
+        "web",
+        &json!({"spec": {
+        "template": {"spec": {"containers": [{"name": "web", "image": "other"}]}}}}),
+    );
+    cluster.delete("v1", "Secret", &namespace(3), "web");
+    let repair = apply(&project, &proxy, "1 created, 2 updated");
+    // Four for each edit; for the deletion a look, a dry run and the write.
+    assert_eq!(about_objects(&project, &repair).len(), 2 * 4 + 3, "{repair:#?}");
+}
+
+#[test]
+fn unchanged_charts_cost_one_request_between_them() {
+    let Some(cluster) = control_plane() else { return };
+    let (project, proxy) = watched(cluster, &yaml(CHART, 4));
+    project.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    project.write("chart/templates/all.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n");
+    apply(&project, &proxy, "8 created");
+    // The Kubernetes version, and a list each of Namespaces and ConfigMaps.
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 2);
+}
