@@ -68,8 +68,17 @@ impl Rewrite {
         let patcher = slot.patcher.as_deref().unwrap_or_default();
         let held = fields::owned(live, |manager| manager == patcher);
         let others = fields::owned(live, |manager| manager != patcher);
+        let ours = run.owner.patcher_prefix();
+        let patched_by = |us: bool| {
+            fields::owned(live, |name| {
+                name != patcher && owner::is_patcher(name) && name.starts_with(&ours) == us
+            })
+        };
         // An owner that gives way to a patch applies the patched value too, without wanting it.
-        let insisted = fields::owned(live, |manager| manager != patcher && manager != MANAGER);
+        let mut insisted = fields::owned(live, |manager| manager != patcher && manager != MANAGER);
+        // So does a project that gives way to our certificate, which goes when we do.
+        let by_siblings = patched_by(true);
+        insisted.retain(|path| !is_certificate(path) || by_siblings.contains(path));
         let given_up = |path: &Path| {
             held.contains(path) && !insisted.contains(path) && fields::get(&patch, path).is_none()
         };
@@ -92,14 +101,8 @@ impl Rewrite {
         let returned = returning.keys().cloned().collect();
         restoring.extend(returning);
 
-        let ours = run.owner.patcher_prefix();
-        let patched_by = |us: bool| {
-            fields::owned(live, |name| {
-                name != patcher && owner::is_patcher(name) && name.starts_with(&ours) == us
-            })
-        };
         let mut bequest = None;
-        for path in &(&(&held & &patched_by(false)) - &patched_by(true)) {
+        for path in &(&(&held & &patched_by(false)) - &by_siblings) {
             let is_original = overwritten.contains_key(path)
                 && item_of(path).is_none_or(|item| was_there(&overwritten, item));
             if let Some(value) =
@@ -137,6 +140,11 @@ impl Rewrite {
             fields::entries(live).any(|entry| Some(fields::manager(entry)) == slot.patcher.as_deref());
         is_left.then(|| Self::new(run, claims, slot, live, identity(live)))
     }
+}
+
+/// Projects that share a listener each bring a certificate, and the newest serves them all.
+fn is_certificate(path: &[String]) -> bool {
+    path.last().is_some_and(|step| step == "f:certificateRefs")
 }
 
 /// A manifest of `live` that sets nothing.
@@ -200,11 +208,7 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
         if !by_siblings.contains(path) {
             rewrite.overwrites.insert(path.clone(), old.filter(|_| !shared && *new != json!({})).cloned());
         }
-        // Projects that share a listener each bring a certificate, and the newest serves them all.
-        if by_strangers.contains(path)
-            && !shared
-            && path.last().is_some_and(|step| step != "f:certificateRefs")
-        {
+        if by_strangers.contains(path) && !shared && !is_certificate(path) {
             taken.push(fields::display(path));
         }
     }
