@@ -118,13 +118,20 @@ impl Discovery {
         for served in version.resources {
             let Some(ResponseKind { kind }) = served.response_kind else { continue };
             let can = |verb: &str| served.verbs.iter().flatten().any(|allowed| allowed == verb);
-            self.kinds.entry(kind.clone()).or_default().push(Resource {
+            let versions = self.kinds.entry(kind.clone()).or_default();
+            let resource = Resource {
                 api_version: api_version.clone(),
                 kind,
                 stored: can("list") && can("delete"),
                 namespaced: served.scope == "Namespaced",
                 plural: served.resource,
-            });
+            };
+            // An action may share its kind with the objects, as OpenShift's `processedtemplates` does.
+            match versions.iter_mut().find(|known| known.api_version == api_version) {
+                Some(known) if !known.stored => *known = resource,
+                Some(_) => {}
+                None => versions.push(resource),
+            }
         }
     }
 
@@ -195,4 +202,24 @@ struct Served {
 #[serde(default)]
 struct ResponseKind {
     kind: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_with_two_resources_means_the_one_that_stores_objects() {
+        let served = |name, verbs: &[&str]| json!({"resource": name, "responseKind": {"kind": "Template"}, "verbs": verbs});
+        let (action, objects) =
+            (served("processedtemplates", &["create"]), served("templates", &["list", "delete"]));
+        for resources in [[&action, &objects], [&objects, &action]] {
+            let version = Version::deserialize(json!({"version": "v1", "resources": resources})).unwrap();
+            let mut discovery = Discovery::default();
+            discovery.add(&json!({"name": "template.openshift.io"}), version);
+            assert_eq!(discovery.all().map(|resource| &resource.plural).collect::<Vec<_>>(), ["templates"]);
+        }
+    }
 }

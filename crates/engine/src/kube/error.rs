@@ -2,6 +2,15 @@
 
 use serde_json::Value;
 
+/// The server reports these faults of a manifest as internal errors of its own.
+const MISFITS: &[&str] = &[
+    "failed to create typed",
+    "field not declared",
+    "unable to convert unstructured object",
+    "request is too large",
+    "message larger than max",
+];
+
 /// A refusal from the API server, or the lack of an answer.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -27,8 +36,7 @@ impl ApiError {
         };
         let causes = status["details"]["causes"].as_array().into_iter().flatten();
         let causes = causes.map(|cause| (text(&cause["field"]), text(&cause["message"]))).collect();
-        // Server-side apply reports a manifest that does not fit the schema as an internal error.
-        let misfit = message.contains("failed to create typed") || message.contains("field not declared");
+        let misfit = MISFITS.iter().any(|sign| message.contains(sign));
         let passing = code == 429 || (code >= 500 && code != 501 && !misfit);
         // A proxy's own 404 page says nothing about the object.
         let foreign_page =
@@ -72,5 +80,27 @@ impl ApiError {
 impl From<ApiError> for crate::Error {
     fn from(error: ApiError) -> Self {
         Self::new(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_internal_error_is_retried_unless_the_manifest_caused_it() {
+        let converting =
+            "failed to convert new object (shop/web; apps/v1, Kind=Deployment) to proper version";
+        let unfit = "unable to convert unstructured object to apps/v1, Kind=Deployment";
+        for (message, passing) in [
+            (format!("{converting}: {unfit}: quantities must match the regular expression"), false),
+            (format!("{converting}: {unfit}: cannot convert float64 to int32"), false),
+            ("etcdserver: request is too large".to_owned(), false),
+            (format!("{converting}: conversion webhook for example.test/v1, Kind=Thing failed"), true),
+            ("etcdserver: leader changed".to_owned(), true),
+        ] {
+            let status = serde_json::json!({"kind": "Status", "message": message}).to_string();
+            assert_eq!(ApiError::from_response(500, status.as_bytes()).passing, passing, "{message}");
+        }
     }
 }
