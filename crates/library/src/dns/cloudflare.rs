@@ -16,6 +16,8 @@ const NAME: &str = "cloudflare";
 const API: &str = "https://api.cloudflare.com/client/v4";
 /// Leaves the time to Cloudflare. A proxied record always has it.
 const AUTOMATIC_TTL: u32 = 1;
+const PROXIED_HTTP_PORTS: &[u16] = &[80, 2052, 2082, 2086, 2095, 8080, 8880];
+const PROXIED_HTTPS_PORTS: &[u16] = &[443, 2053, 2083, 2087, 2096, 8443];
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add::<Cloudflare>();
@@ -104,12 +106,16 @@ impl RecordWriter for Cloudflare {
         let ttl = records.ttl.filter(|_| !records.proxied).unwrap_or(AUTOMATIC_TTL);
         if ttl != AUTOMATIC_TTL && !(30..=86_400).contains(&ttl) {
             return Err(Error::new(format!(
-                "Cloudflare takes a `ttl` from 30 to 86400 seconds, and not {ttl}"
+                "Cloudflare takes a `ttl` from 60 to 86400 seconds (from 30 in an Enterprise zone), and not {ttl}"
             )));
         }
         let spec = json!({"values": records.values, "ttl": ttl, "proxied": records.proxied});
         records.declare(cx, &Connection::<Settings>::deserialize(data)?.target(NAME)?, spec);
         Ok(())
+    }
+
+    fn proxied_ports(&self, secure: bool) -> Option<&[u16]> {
+        Some(if secure { PROXIED_HTTPS_PORTS } else { PROXIED_HTTP_PORTS })
     }
 }
 

@@ -65,6 +65,11 @@ impl RecordSet<'_> {
 pub trait RecordWriter: Send + Sync {
     /// Declares `records` at the provider that `data` describes.
     fn write(&self, cx: &mut Context<'_>, data: &Value, records: &RecordSet<'_>) -> Result<()>;
+
+    /// The ports on which its proxy takes plain or `secure` HTTP; none if it has no such limit.
+    fn proxied_ports(&self, _secure: bool) -> Option<&[u16]> {
+        None
+    }
 }
 
 /// The capability of letting cert-manager answer DNS-01 challenges.

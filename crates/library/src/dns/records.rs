@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodestate_model::{
-    Context, Error, Result,
+    Context, Error, Result, later,
     network::{self, Endpoint, Host, HostType, Visibility},
 };
 
@@ -58,6 +58,32 @@ impl<'a> Records<'a> {
             Some(named)
         };
         network::distinct(self.endpoints.iter().filter_map(rename))
+    }
+
+    /// Warns if the name leads to a proxy that does not listen on `port`, as on any node port.
+    pub(crate) fn check_proxy(
+        &self,
+        cx: &mut Context<'_>,
+        providers: &[DnsProvider],
+        secure: bool,
+        port: u16,
+    ) -> Result<()> {
+        for (provider, _) in by_longest_zone(providers, |provider| &provider.zones, self.fqdn) {
+            let ports = cx.implementation::<dyn RecordWriter>(&provider.impl_ref.name)?.proxied_ports(secure);
+            if let Some(ports) =
+                ports.filter(|ports| self.proxied && port != later::PORT && !ports.contains(&port))
+            {
+                let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
+                cx.warn(format!(
+                    "{}:{port} cannot be reached through the proxy of `{}`, which listens on {}: give the \
+                     gateway one of those as its public port, or drop `proxied`",
+                    self.fqdn,
+                    provider.name,
+                    ports.join(", ")
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Says that none of `providers` has a zone for the name.

@@ -73,6 +73,20 @@ struct Account {
 struct Zone {
     id: String,
     name: String,
+    #[serde(default)]
+    status: String,
+}
+
+/// A token for several accounts may see a zone in each of them, and only the active one answers queries.
+fn ids_by_name(mut zones: Vec<Zone>) -> BTreeMap<String, String> {
+    zones.sort_by_key(|zone| zone.status == "active");
+    zones.into_iter().map(|zone| (canonical(&zone.name), zone.id)).collect()
+}
+
+/// A name as projects write it. Cloudflare gives an international one in Unicode, however it was given.
+fn canonical(name: &str) -> String {
+    let name = name.trim_end_matches('.');
+    url::Host::parse(name).map_or_else(|_| name.to_lowercase(), |host| host.to_string())
 }
 
 #[derive(Deserialize)]
@@ -95,17 +109,15 @@ impl Record {
     }
 
     fn value(&self) -> String {
-        let host = |_| self.content.trim_end_matches('.').to_lowercase();
-        self.content.parse::<IpAddr>().map_or_else(host, |address| address.to_string())
+        self.content
+            .parse::<IpAddr>()
+            .map_or_else(|_| canonical(&self.content), |address| address.to_string())
     }
 }
 
 impl Account {
     async fn zones(&self) -> Result<&BTreeMap<String, String>> {
-        let list = || async {
-            let zones = self.api.list::<Zone>("zones", &[]).await?;
-            Ok(zones.into_iter().map(|zone| (zone.name, zone.id)).collect())
-        };
+        let list = || async { self.api.list("zones", &[]).await.map(ids_by_name) };
         self.zones.get_or_try_init(list).await
     }
 
@@ -124,7 +136,7 @@ impl Account {
         let mut records: Vec<Record> =
             self.api.list(&self.records_path(&key.namespace).await?, &filter).await?;
         // An API that ignored the filter must not get the rest of the zone deleted.
-        records.retain(|record| record.kind == key.kind && record.name.eq_ignore_ascii_case(&key.name));
+        records.retain(|record| record.kind == key.kind && canonical(&record.name) == key.name);
         let marked = |record: &Record| record.owners().next().is_some();
         if records.iter().any(marked) {
             records.retain(marked);
@@ -188,4 +200,25 @@ fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Valu
     }
     let deletes: Vec<_> = spare.iter().map(|record| json!({"id": record.id})).collect();
     Ok(json!({"deletes": deletes, "patches": patches, "posts": posts}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn international_names_are_compared_in_their_ascii_form() {
+        assert_eq!(canonical("*.Bücher.test"), "*.xn--bcher-kva.test");
+        assert_eq!(canonical("*.xn--bcher-kva.test"), "*.xn--bcher-kva.test");
+        assert_eq!(canonical("LB.example.com."), "lb.example.com");
+    }
+
+    #[test]
+    fn of_two_zones_with_one_name_the_active_one_is_used() {
+        let zone =
+            |status: &str| Zone { id: status.into(), name: "bücher.test".into(), status: status.into() };
+        for statuses in [["active", "moved"], ["pending", "active"]] {
+            assert_eq!(ids_by_name(statuses.map(zone).into())["xn--bcher-kva.test"], "active");
+        }
+    }
 }

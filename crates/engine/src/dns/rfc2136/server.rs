@@ -51,7 +51,8 @@ impl Server {
         let key = BASE64_STANDARD.decode(tsig.secret.expose());
         let key = key.map_err(|_| Error::new("the TSIG secret is not base64"))?;
         let algorithm = TsigAlgorithm::from_name(Name::from_ascii(&tsig.algorithm).map_err(Error::new)?);
-        let name = Name::from_ascii(&tsig.name).map_err(Error::new)?;
+        // A signature covers the name in lower case, but PowerDNS checks it against the name as it is sent.
+        let name = Name::from_ascii(tsig.name.to_ascii_lowercase()).map_err(Error::new)?;
         Ok(Self { address: server, signer: TSigner::new(key, algorithm, name, FUDGE).map_err(Error::new)? })
     }
 
@@ -83,7 +84,8 @@ impl Server {
         }
         if matches!(reply.response_code, ResponseCode::Refused | ResponseCode::NotAuth) {
             return Err(self.error(format!(
-                "refused the request ({}); it must serve the zone and let the key `{key}` update it",
+                "refused the request ({}); it must serve the zone and let the key `{key}` update it, with \
+                 this secret and algorithm",
                 reply.response_code
             )));
         }
@@ -119,5 +121,19 @@ impl Server {
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
         Ok(reply)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_is_named_in_lower_case() {
+        let tsig =
+            serde_json::json!({"name": "Deploy_Key", "algorithm": "hmac-sha256", "secret": "c2VjcmV0"});
+        let settings = serde_json::json!({"server": "ns.shop.test:53", "tsig": tsig}).to_string();
+        let server = Server::of(&Target::new("rfc2136", "id", "dns", SecretText::new(settings))).unwrap();
+        assert_eq!(server.signer.signer_name().to_ascii(), "deploy_key.");
     }
 }

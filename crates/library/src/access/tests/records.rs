@@ -55,6 +55,9 @@ fn only_http_routes_are_proxied() {
         web.manifest("A", "a.shop.test")["spec"],
         json!({"values": ["203.0.113.7"], "ttl": 1, "proxied": true})
     );
+    assert!(web.warnings[0].contains("a.shop.test:30443 cannot be reached"), "{:?}", web.warnings);
+    let plain = site.route("plain", json!({"fqdn": "b.shop.test", "insecure": true})).unwrap();
+    assert!(plain.warnings.is_empty(), "{:?}", plain.warnings);
     let ssh = site.route("ssh", json!({"type": "tcp", "port": 2222, "fqdn": "git.shop.test"})).unwrap();
     assert_eq!(ssh.manifest("A", "git.shop.test")["spec"]["proxied"], false);
 }
