@@ -63,6 +63,7 @@ pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
     }
     let mut pod = kinds::pod_template_pointer(key)
         .and_then(|pointer| body.pointer_mut(pointer)?.get_mut("spec")?.as_object_mut());
+    join_aliases(pod.as_mut().and_then(|pod| pod.get_mut("hostAliases")));
     keep_last(pod.as_mut().and_then(|pod| pod.get_mut("imagePullSecrets")), |secret| {
         secret["name"].to_string()
     });
@@ -116,5 +117,36 @@ fn keep_last(list: Option<&mut Value>, identity: impl Fn(&Value) -> String) {
     if let Some(Value::Array(items)) = list {
         let unique: indexmap::IndexMap<_, _> = items.drain(..).map(|item| (identity(&item), item)).collect();
         items.extend(unique.into_values());
+    }
+}
+
+/// An address may be repeated in a hosts file, where all its names count, but not in an applied list.
+fn join_aliases(list: Option<&mut Value>) {
+    let Some(Value::Array(aliases)) = list else { return };
+    for alias in std::mem::take(aliases) {
+        let first = aliases.iter_mut().find(|first| first["ip"] == alias["ip"]);
+        match first.and_then(|first| first.get_mut("hostnames")?.as_array_mut()) {
+            Some(names) => names.extend_from_slice(kinds::items(&alias["hostnames"])),
+            None => aliases.push(alias),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_names_of_a_repeated_host_alias_are_joined() {
+        let alias = |ip, names: &[&str]| json!({"ip": ip, "hostnames": names});
+        let aliases = [alias("10.0.0.1", &["a"]), alias("10.0.0.2", &["b"]), alias("10.0.0.1", &["c"])];
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": {"hostAliases": aliases}});
+        tidy(&Key::of("", &pod), &mut pod).unwrap();
+        assert_eq!(
+            pod["spec"]["hostAliases"],
+            json!([alias("10.0.0.1", &["a", "c"]), alias("10.0.0.2", &["b"])])
+        );
     }
 }

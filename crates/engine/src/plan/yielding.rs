@@ -3,13 +3,13 @@
 use lodestate_model::Key;
 use serde_json::Value;
 
-use super::step::Subject;
+use super::{adoption, step::Subject};
 use crate::{
     Result,
     evaluate::Wanted,
     kinds::{self, items, text},
     kube::{Selection, fields},
-    owner::{self, MANAGER},
+    owner,
     run::Run,
     state::Slot,
 };
@@ -42,6 +42,7 @@ pub(super) async fn give_way(subject: &Subject<'_>, live: &Value, body: &mut Val
             (_, None) => {}
         }
     }
+    keep_enforced_selectors(live, body);
     for path in fields::leaves(&fields::owned(live, owner::is_patcher)) {
         if let (Some(patched), Some(_)) = (fields::get(live, path), fields::get(body, path)) {
             fields::set(body, path, patched.clone());
@@ -52,10 +53,8 @@ pub(super) async fn give_way(subject: &Subject<'_>, live: &Value, body: &mut Val
         fields::get(live, &replicas).filter(|current| fields::get(body, &replicas) != Some(current))
     {
         // Merely to stop setting a count that we alone own would send it back to one.
-        let shared = fields::owned(live, |manager| {
-            manager != MANAGER && manager != "helm" && !manager.starts_with("kubectl")
-        })
-        .contains(&replicas[..]);
+        let shared =
+            fields::owned(live, |manager| !adoption::inherited(live)(manager)).contains(&replicas[..]);
         let let_go = shared && fields::get(body, &replicas).is_none();
         if !let_go && is_autoscaled(subject, live).await? {
             fields::set(body, &replicas, current.clone());
@@ -80,6 +79,28 @@ fn filled_by_controllers(body: &Value) -> Vec<String> {
     };
     let aggregated = body["aggregationRule"].is_object().then(|| "/rules".to_owned());
     bundles.filter(is_placeholder).chain(aggregated).collect()
+}
+
+/// AKS adds terms to every webhook's namespace selector, which can be applied only as a whole.
+fn keep_enforced_selectors(live: &Value, body: &mut Value) {
+    const MANAGED_BY: &str = "kubernetes.azure.com/managedby";
+    for webhook in body.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        let same = items(&live["webhooks"]).iter().find(|other| other["name"] == webhook["name"]);
+        let present = same.map_or(&[][..], |same| items(&same["namespaceSelector"]["matchExpressions"]));
+        let Some(selector) = webhook.get_mut("namespaceSelector").filter(|selector| selector.is_object())
+        else {
+            continue;
+        };
+        let wanted = items(&selector["matchExpressions"]);
+        let is_added = |term: &Value| {
+            matches!(text(&term["key"]), MANAGED_BY | "control-plane") && !wanted.contains(term)
+        };
+        if present.iter().any(|term| term["key"] == MANAGED_BY)
+            && present.iter().filter(|term| !is_added(term)).eq(wanted)
+        {
+            selector["matchExpressions"] = present.into();
+        }
+    }
 }
 
 async fn is_autoscaled(subject: &Subject<'_>, live: &Value) -> Result<bool> {
@@ -132,5 +153,32 @@ fn remove(body: &mut Value, pointer: &str) {
         && let Some(Value::Object(fields)) = body.pointer_mut(parent)
     {
         fields.shift_remove(&name.replace("~1", "/").replace("~0", "~"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn selecting(keys: &[&str]) -> Value {
+        let terms: Vec<_> =
+            keys.iter().map(|key| json!({"key": key, "operator": "NotIn", "values": ["x"]})).collect();
+        json!({"webhooks": [{"name": "check", "namespaceSelector": {"matchExpressions": terms}}]})
+    }
+
+    #[test]
+    fn the_terms_that_aks_adds_to_a_webhook_are_no_change_and_hide_none() {
+        let on_aks = ["ours", "control-plane", "kubernetes.azure.com/managedby"];
+        for (live, wanted, applied) in [
+            (&on_aks[..], &["ours"][..], &on_aks[..]),
+            (&on_aks[..], &["other"][..], &["other"][..]),
+            (&on_aks[..2], &["ours"][..], &["ours"][..]),
+        ] {
+            let mut body = selecting(wanted);
+            keep_enforced_selectors(&selecting(live), &mut body);
+            assert_eq!(body, selecting(applied));
+        }
     }
 }
