@@ -144,7 +144,7 @@ async fn pods(api: &Api, live: &Value) -> Option<Pods> {
         text(&other["metadata"]["creationTimestamp"]).cmp(text(&one["metadata"]["creationTimestamp"]))
     });
     let newest = pods.first().map_or("", |pod| text(&pod["metadata"]["creationTimestamp"])).to_owned();
-    let (current, old) = pods.into_iter().filter(|pod| !is_terminating(pod)).partition(|pod| {
+    let (current, old) = pods.into_iter().filter(|pod| speaks_for(kind, pod)).partition(|pod| {
         let labels = &pod["metadata"]["labels"];
         match kind {
             "StatefulSet" => labels["controller-revision-hash"] == live["status"]["updateRevision"],
@@ -156,6 +156,11 @@ async fn pods(api: &Api, live: &Value) -> Option<Pods> {
         }
     });
     Some(Pods { current, old, newest })
+}
+
+/// A pod that was evicted, or whose node shut down, is replaced but stays listed, often for weeks.
+fn speaks_for(kind: &str, pod: &Value) -> bool {
+    !is_terminating(pod) && (kind == "Job" || pod["status"]["phase"] != "Failed")
 }
 
 /// If the pod `may_crash`, its exits are shown and do not count as lasting.
@@ -233,14 +238,13 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
 /// lasts only if it `may_hold`.
 async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Option<Trouble> {
     let metadata = &object["metadata"];
-    let fields = format!("involvedObject.uid={},type=Warning", text(&metadata["uid"]));
+    let fields = format!("involvedObject.uid={}", text(&metadata["uid"]));
     let selection = Selection { fields, ..Selection::within(metadata["namespace"].as_str()?) };
     let events = api.list(&Resource::builtin("v1", "Event"), &selection).await.ok()?;
-    // Without cluster DNS the kubelet warns about every pod.
-    let telling = events.iter().filter(|event| event["reason"] != "MissingClusterDNS");
     let time =
         |event: &Value| event["lastTimestamp"].as_str().unwrap_or(text(&event["eventTime"])).to_owned();
-    let event = telling.max_by_key(|event| time(event)).filter(|event| time(event).as_str() >= since)?;
+    let event =
+        telling(&events).max_by_key(|event| time(event)).filter(|event| time(event).as_str() >= since)?;
     let (reason, message) = (text(&event["reason"]), text(&event["message"]));
     let definite =
         reason != "FailedMount" || message.contains("not found") || message.contains("non-existent");
@@ -251,4 +255,38 @@ async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Opti
         )
         .of_sort(reason),
     )
+}
+
+/// The warnings among an object's events that may still be true of it.
+fn telling(events: &[Value]) -> impl Iterator<Item = &Value> {
+    // The kubelet turns to a pod's images only once all its volumes are mounted.
+    let mounted = events.iter().any(|event| matches!(text(&event["reason"]), "Pulling" | "Pulled"));
+    events.iter().filter(move |event| match text(&event["reason"]) {
+        // Without cluster DNS the kubelet warns about every pod.
+        "MissingClusterDNS" => false,
+        "FailedMount" if mounted => false,
+        _ => event["type"] == "Warning",
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_evicted_pod_says_nothing_about_its_deployment() {
+        let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted"}});
+        assert!(!speaks_for("Deployment", &evicted) && speaks_for("Job", &evicted));
+        assert!(speaks_for("Deployment", &json!({"status": {"phase": "Running"}})));
+    }
+
+    #[test]
+    fn a_failed_mount_is_over_once_an_image_is_pulled() {
+        let events = [("Normal", "Scheduled"), ("Warning", "FailedMount"), ("Normal", "Pulling")]
+            .map(|(sort, reason)| json!({"type": sort, "reason": reason}));
+        assert_eq!(telling(&events[..2]).collect::<Vec<_>>(), [&events[1]]);
+        assert_eq!(telling(&events).count(), 0);
+    }
 }

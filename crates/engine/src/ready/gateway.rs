@@ -25,7 +25,20 @@ pub(super) fn gateway(live: &Value, wanted: &Value) -> Readiness {
     };
     match worst(items(&wanted["spec"]["listeners"]).iter().map(listener)) {
         Ready if whole.is_none_or(|found| found["status"] == "Unknown") => unobserved(),
+        // What serves the Gateway is the concern of whoever declares it, not of each route.
+        Ready if wanted["spec"]["gatewayClassName"].is_string() => provisioned(live),
         verdict => verdict,
+    }
+}
+
+/// A controller accepts a Gateway at once, and may then take minutes over its proxies and its address.
+fn provisioned(live: &Value) -> Readiness {
+    let lack = condition(&live["status"], "Programmed", live).filter(|found| found["status"] != "True");
+    match lack.map(|found| (text(&found["reason"]), explain(found))) {
+        Some(("AddressNotUsable", reason)) => Stuck(reason),
+        Some(("AddressNotAssigned" | "NoResources" | "Pending", reason)) => Waiting(reason),
+        // Other reasons can be about the listeners of others.
+        _ => Ready,
     }
 }
 

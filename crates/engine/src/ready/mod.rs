@@ -35,7 +35,7 @@ pub(crate) fn assess(live: &Value, wanted: &Value) -> Readiness {
         ("apps", "StatefulSet") => workloads::stateful_set(live),
         ("apps", "DaemonSet") => workloads::daemon_set(live),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => workloads::replica_set(live),
-        ("batch", "Job") => workloads::job(live),
+        ("batch", "Job") => workloads::job(live, wanted),
         ("", "Pod") if wanted["metadata"]["annotations"]["helm.sh/hook"].is_string() => {
             workloads::hook_pod(live)
         }
@@ -87,7 +87,10 @@ fn definition(live: &Value) -> Readiness {
 
 fn certificate(live: &Value) -> Readiness {
     match (affirmed(live, "Ready"), condition(&live["status"], "Issuing", live)) {
-        (Waiting(_), Some(issuing)) if issuing["reason"] == "Failed" => Stuck(explain(issuing)),
+        // A request that failed, was denied or was invalid lends its own reason, which can be anything.
+        (Waiting(_), Some(issuing)) if issuing["status"] == "False" && issuing["reason"] != "Issued" => {
+            Stuck(explain(issuing))
+        }
         (verdict, _) => verdict,
     }
 }

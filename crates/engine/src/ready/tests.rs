@@ -174,3 +174,46 @@ fn other_kinds_follow_kstatus() {
     ];
     check("example.test/v1", "Deployment", json!({}), &rows);
 }
+
+#[test]
+fn a_gateway_is_not_ready_for_its_owner_until_it_has_proxies_and_an_address() {
+    let with_programmed = |status: &str, reason: &str| {
+        let listeners = [json!({"name": "web", "conditions": [{"type": "Programmed", "status": "True"}]})];
+        let programmed = json!({"type": "Programmed", "status": status, "reason": reason});
+        json!({"conditions": [{"type": "Accepted", "status": "True"}, programmed], "listeners": listeners})
+    };
+    let rows = [
+        (with_programmed("Unknown", "Pending"), "Waiting"),
+        (with_programmed("False", "AddressNotAssigned"), "Waiting(\"AddressNotAssigned"),
+        (with_programmed("False", "NoResources"), "Waiting"),
+        (with_programmed("False", "AddressNotUsable"), "Stuck"),
+        (with_programmed("False", "Invalid"), "Ready"),
+        (with_programmed("True", "Programmed"), "Ready"),
+    ];
+    let mut spec = json!({"listeners": [{"name": "web"}]});
+    check("gateway.networking.k8s.io/v1", "Gateway", spec.clone(), &[(rows[1].0.clone(), "Ready")]);
+    spec["gatewayClassName"] = "envoy".into();
+    check("gateway.networking.k8s.io/v1", "Gateway", spec, &rows);
+}
+
+#[test]
+fn a_certificate_is_stuck_whatever_ended_its_request() {
+    let issuing = |status: &str, reason: &str| {
+        let issuing = json!({"type": "Issuing", "status": status, "reason": reason});
+        json!({"conditions": [{"type": "Ready", "status": "False"}, issuing]})
+    };
+    let rows = [
+        (issuing("True", "DoesNotExist"), "Waiting"),
+        (issuing("False", "Issued"), "Waiting"),
+        (issuing("False", "Failed"), "Stuck"),
+        (issuing("False", "InvalidCertificate"), "Stuck"),
+        (issuing("False", "policy.cert-manager.io"), "Stuck(\"policy"),
+    ];
+    check("cert-manager.io/v1", "Certificate", json!({}), &rows);
+}
+
+#[test]
+fn a_job_that_someone_else_suspended_is_waited_for() {
+    let live = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"suspend": true}});
+    assert!(matches!(assess(&live, &json!({"spec": {}})), super::Readiness::Waiting(_)));
+}

@@ -81,12 +81,15 @@ pub(super) fn replica_set(live: &Value) -> Readiness {
     rollout(live, &[(count(live, "availableReplicas"), replicas(live), "available")])
 }
 
-pub(super) fn job(live: &Value) -> Readiness {
+pub(super) fn job(live: &Value, wanted: &Value) -> Readiness {
     let holds = |name| condition(&live["status"], name, live).filter(|found| found["status"] == "True");
     match holds("Failed") {
         Some(failure) => Failed(explain(failure)),
-        None if holds("Complete").is_some() || live["spec"]["suspend"] == true => Ready,
-        None => Waiting("it has not finished".into()),
+        None if holds("Complete").is_some() => Ready,
+        None if live["spec"]["suspend"] != true => Waiting("it has not finished".into()),
+        None if wanted["spec"]["suspend"] == true => Ready,
+        // A queue such as Kueue suspends a Job until its turn comes.
+        None => Waiting("it is suspended, and has not run".into()),
     }
 }
 

@@ -172,3 +172,17 @@ fn a_gateway_with_no_given_endpoints_has_those_of_its_status() {
     let shared = site.output("gw", "k8s.gateway-controller.v1", json!({"mode": "get"}), json!({}), "gateway");
     assert_eq!((&shared["httpListener"], &shared["http"]["port"]), (&json!("plain"), &json!(8080)));
 }
+
+#[test]
+fn an_address_is_still_to_come_until_the_gateway_is_programmed() {
+    for (programmed, to_come) in [("Unknown", true), ("False", true), ("True", false)] {
+        let mut site = Site::new("envoy");
+        let conditions =
+            json!([{"type": "Accepted", "status": "True"}, {"type": "Programmed", "status": programmed}]);
+        site.rehearsal.live(json!({
+            "kind": "Gateway", "metadata": {"name": "gw", "namespace": "gw"}, "status": {"conditions": conditions},
+        }));
+        let gateway = site.run("gw", "k8s.gateway-controller.v1", json!({"className": "envoy"}), json!({}));
+        assert_eq!(gateway.unwrap().provisional, to_come, "{programmed}");
+    }
+}
