@@ -1,5 +1,7 @@
 //! The stored state: its size, its formats, and what happens when it is damaged.
 
+use std::path::Path;
+
 use lodestate_testkit::{Cluster, Project, control_plane};
 use serde_json::{Value, json};
 
@@ -118,4 +120,43 @@ fn a_lost_inventory_is_rebuilt_from_the_objects_with_the_same_secrets() {
     project.apply().says("taken back into state");
     assert_eq!(cluster.get("v1", "Secret", &project.namespace, "keys"), before);
     project.assert_no_changes();
+}
+
+#[test]
+fn state_of_format_1_opens_whole() {
+    let Some(cluster) = control_plane() else { return };
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state/1");
+    let read = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
+    let project = project(cluster, &read("lodestate.yaml"));
+    for name in ["lodestate.lock", "chart/Chart.yaml", "chart/templates/secret.yaml"] {
+        project.write(name, &read(name));
+    }
+    let objects: Vec<Value> = serde_json::from_str(&read("objects.json")).unwrap();
+    for object in &objects {
+        let (metadata, text) =
+            (&object["metadata"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        cluster.create(object);
+        // Creating an object makes its creator the manager of its fields.
+        let managers = json!({"metadata": {"managedFields": metadata["managedFields"]}});
+        cluster.patch(
+            &text(&object["apiVersion"]),
+            &text(&object["kind"]),
+            &text(&metadata["namespace"]),
+            &text(&metadata["name"]),
+            &managers,
+        );
+    }
+
+    // An empty plan takes the generated token, the checksum's salt and the chart's random password.
+    project.run(&["plan", "--detailed-exitcode"]).ok().says("keep PersistentVolumeClaim format-1/data");
+    let authority = project
+        .run(&["output", "ca.caCertificate"])
+        .ok()
+        .says("MIIBgjCCASmgAwIBAgIQLoH5ZKVCZ4Pxms9UkKyHRjAK")
+        .stdout;
+    assert_eq!(project.run(&["output", "ca.caCertificate", "--show-secrets"]).ok().stdout, authority);
+    project.destroy();
+    assert_eq!(cluster.get("v1", "ConfigMap", "default", "format-1").unwrap()["data"]["color"], "theirs");
+    assert!(cluster.get("apps/v1", "Deployment", "format-1", "web").is_none());
+    assert!(cluster.get("v1", "PersistentVolumeClaim", "format-1", "data").is_some());
 }

@@ -346,6 +346,7 @@ pub(crate) async fn for_destroy(run: Arc<Run>) -> Result<Plan> {
     let state = evaluate::open_state(&run, true).await?;
     run.owner.resume(&state.inventory.lock());
     let mut work = Work::new(evaluate::connect_all(&run).await?, Claims::default(), true)?;
+    work.outdated = state.has_only_values().await;
     let mut refusals = Vec::new();
     work.decide_unwanted(&mut refusals).await?;
     work.into_plan(Vec::new(), refusals)

@@ -93,17 +93,27 @@ impl State {
     /// Reads the state. Without `with_values` it needs no right to read Secrets, and must not be saved.
     pub(crate) async fn load(place: Arc<Place>, with_values: bool) -> Result<Self> {
         let (mut inventory, mut values) = (Document::new("ConfigMap"), Document::new("Secret"));
-        let read_values = async { if with_values { values.load::<Values>(&place).await } else { Ok(None) } };
-        let (listed, kept) = tokio::try_join!(inventory.load::<Inventory>(&place), read_values)?;
-        let (listed, kept) = (listed.unwrap_or_default(), kept.unwrap_or_default());
-        if with_values && listed.has_values && !values.exists() {
+        let mut read = async || {
+            let read_values =
+                async { if with_values { values.load::<Values>(&place).await } else { Ok(None) } };
+            let (listed, kept) = tokio::try_join!(inventory.load::<Inventory>(&place), read_values)?;
+            let listed = listed.unwrap_or_default();
+            let is_whole = kept.is_some() || !(with_values && listed.has_values);
+            Ok::<_, Error>(is_whole.then(|| (listed, kept.unwrap_or_default())))
+        };
+        // The two reads may have fallen on either side of another run's first or last write.
+        let whole = match read().await? {
+            None => read().await?,
+            whole => whole,
+        };
+        let Some((listed, kept)) = whole else {
             return Err(Error::new(format!(
                 "the Secret {}/{} with this project's generated values is missing, and applying would make new ones. \
                  Restore it with `lodestate state import --replace`, or delete the ConfigMap of that name to start afresh",
                 place.namespace,
                 document::name(&place)
             )));
-        }
+        };
         let stored = Stored { inventory, values, last_values: kept.clone() };
         Ok(Self { place, inventory: Mutex::new(listed), values: Mutex::new(kept), stored: stored.into() })
     }
@@ -114,6 +124,12 @@ impl State {
         let (inventory, values) =
             tokio::try_join!(stored.inventory.is_stale(&self.place), stored.values.is_stale(&self.place))?;
         Ok(inventory || values)
+    }
+
+    /// Whether a destroy was cut short between removing the inventory and removing the values.
+    pub(crate) async fn has_only_values(&self) -> bool {
+        let stored = self.stored.lock().await;
+        stored.values.exists() && !stored.inventory.exists()
     }
 
     pub(crate) async fn has_unsaved_values(&self) -> bool {
