@@ -180,8 +180,17 @@ impl Searcher {
             let found = self.squeezed.find_overlapping_iter(&squeezed);
             spans.extend(found.map(|found| offset(found.start())..offset(found.end() - 1) + 1));
         }
+        spans.retain(|span| !is_inside_certificate(text, span));
         spans
     }
+}
+
+/// A private key holds its public key, so a line of it can stand, by chance, in its own certificate.
+fn is_inside_certificate(text: &str, span: &Range<usize>) -> bool {
+    let is_body = |character: char| character.is_ascii_alphanumeric() || "+/= \r\n".contains(character);
+    text[span.clone()].chars().all(is_body)
+        && text[..span.start].trim_end_matches(is_body).ends_with("-----BEGIN CERTIFICATE-----")
+        && text[span.end..].trim_start_matches(is_body).starts_with("-----END CERTIFICATE-----")
 }
 
 /// What indenting, joining or quoting the lines of a text puts between them.
@@ -257,6 +266,16 @@ mod tests {
             assert_eq!(masker.text(&format!("à user: zoë{between}pass: é1 ü")), "à (secret) ü");
         }
         assert!(!masker.finds("user: zoë"));
+    }
+
+    #[test]
+    fn a_certificate_stays_whole_when_its_key_shares_a_line_with_it() {
+        let (masker, public) =
+            (Masker::default(), "7nlqeTjMLTs2pwKC2bPOH3+FYwpO/PHW6UMOTB/4QhVmHh9hS0v8Fmhv");
+        masker.add(&format!("-----BEGIN PRIVATE KEY-----\nMIGH\n{public}\n-----END PRIVATE KEY-----"));
+        let certificate =
+            format!("-----BEGIN CERTIFICATE-----\nMIIB\n{public}o0Uw\n-----END CERTIFICATE-----");
+        assert_eq!(masker.text(&format!("{certificate} {public}")), format!("{certificate} {MASK}"));
     }
 
     #[test]
