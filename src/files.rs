@@ -1,12 +1,11 @@
 //! The files that commands read and write. A write is all or nothing.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use tempfile::NamedTempFile;
+use lodestate_engine::Staged;
 
 use crate::failure::{Failure, Result};
 
@@ -18,32 +17,21 @@ pub(crate) fn read_or_stdin(path: &Path) -> Result<String> {
 
 /// Writes a file that only this user can read.
 pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
-    replace(path, text, None).map_err(Failure::on("write", path))
+    replace(path, text, Staged::private).map_err(Failure::on("write", path))
 }
 
 /// Writes a file with the permissions that it has, or else with the usual ones.
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
-    let written = match fs::metadata(path) {
-        Ok(metadata) => replace(path, text, Some(metadata.permissions())),
-        Err(_) => fs::write(path, text),
-    };
+    let written = if path.exists() { replace(path, text, Staged::new) } else { fs::write(path, text) };
     written.map_err(Failure::on("write", path))
 }
 
-fn replace(path: &Path, text: &str, permissions: Option<fs::Permissions>) -> io::Result<()> {
+fn replace(path: &Path, text: &str, stage: fn(&Path, &str) -> io::Result<Staged>) -> io::Result<()> {
     // Renaming over a link, a pipe or a device would remove it.
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return fs::write(path, text);
     }
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    if let Some(permissions) = permissions {
-        file.as_file().set_permissions(permissions)?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    stage(path, text)?.commit()
 }
 
 /// A path as the user would name it: from the current folder, if it is inside that.

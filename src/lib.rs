@@ -62,6 +62,8 @@
 //! | A type that is wired between components | a struct marked with [`entity`] | nothing |
 //! | A gateway, TLS issuer or other capability | that trait of the [`library`] | [`Cli::implementation`] |
 //! | A place for objects outside Kubernetes | a [`provider::Provider`] | [`Cli::provider`] |
+//!
+//! What these pages show stays compatible. Hidden items, and the `lodestate-*` crates on their own, do not.
 
 mod app;
 mod ask;
@@ -76,12 +78,31 @@ mod signals;
 mod text;
 
 pub use cli::Cli;
+#[doc(no_inline)]
+pub use jiff::Timestamp;
 #[doc(inline)]
 pub use lodestate_library as library;
 pub use lodestate_model::{
-    Context, Error, FilePath, ImplRef, Key, Meta, Mode, NoInputs, Object, Question, Registry, Rehearsal,
-    Rehearsed, Result, SecretText, Target, Unit, entity, network,
+    Context, EntityType, Error, Expiry, Fact, FilePath, ImplRef, Key, Meta, Mode, Native, NoInputs, Object,
+    Question, Registry, Rehearsal, Rehearsed, Result, SecretText, Surface, Target, Terminal, Unit, entity,
 };
+
+/// Helm charts. A test gives [`Rehearsal::answer`] a `Release` for each `Render`.
+pub mod chart {
+    pub use lodestate_model::chart::{Chart, Manifest, Release, Render};
+}
+
+/// Addresses and endpoints.
+pub mod network {
+    pub use lodestate_model::network::{
+        Endpoint, Host, HostType, L4Endpoint, L7Endpoint, PatchMode, Protocol, Subnet, Visibility, filter,
+    };
+}
+
+/// What a unit can find out with [`Context::ask`].
+pub mod question {
+    pub use lodestate_model::question::{List, Listed};
+}
 
 /// Keeping objects somewhere other than in Kubernetes.
 pub mod provider {

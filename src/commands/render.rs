@@ -31,7 +31,7 @@ impl Render {
             return Ok(Exit::Done);
         }
         for rendered in objects.iter().filter(|rendered| rendered.mode != Mode::Read) {
-            let api_version = rendered.object["apiVersion"].as_str().unwrap_or_default();
+            let api_version = rendered.manifest["apiVersion"].as_str().unwrap_or_default();
             let remark = match rendered.mode {
                 _ if api_version.starts_with(Object::DNS_GROUP) => " (kept by a DNS provider)",
                 Mode::Patch => " (a patch of an existing object)",
@@ -40,7 +40,7 @@ impl Render {
             app.output.document(&format!(
                 "---\n# {}{remark}\n{}",
                 rendered.instance,
-                yaml::to_string(&rendered.object)
+                yaml::to_string(&rendered.manifest)
             ));
         }
         Ok(Exit::Done)

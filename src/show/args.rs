@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use lodestate_model::EntityType;
+use lodestate_model::{
+    EntityType,
+    json::{entries, items},
+};
 use serde_json::Value;
 
 /// Composites bring their own schemas, which may refer to themselves.
@@ -77,13 +80,13 @@ impl<'a> Reader<'a> {
             return self.shape(definition, path, depth + 1);
         }
         let mut shapes: Vec<_> =
-            list(&schema["enum"]).iter().chain(schema.get("const")).map(literal).collect();
+            items(&schema["enum"]).iter().chain(schema.get("const")).map(literal).collect();
         if shapes.is_empty() && schema.get("properties").is_none() {
-            let alternatives = list(&schema["anyOf"]).iter().chain(list(&schema["oneOf"]));
+            let alternatives = items(&schema["anyOf"]).iter().chain(items(&schema["oneOf"]));
             shapes.extend(alternatives.map(|alternative| self.shape(alternative, path, depth + 1)));
         }
         if shapes.is_empty() {
-            let types = list(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
+            let types = items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
             shapes.extend(types.map(|name| self.of_type(name, schema, path, depth)));
         }
         if shapes.len() > 1 {
@@ -112,14 +115,6 @@ impl<'a> Reader<'a> {
         let reference = schema["$ref"].as_str()?;
         Some((reference.rsplit('/').next()?, self.root.pointer(reference.strip_prefix('#')?)?))
     }
-}
-
-fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn literal(value: &Value) -> String {

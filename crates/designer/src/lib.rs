@@ -2,6 +2,8 @@
 //!
 //! The project's files are the only truth. The page asks for edits, the server makes them in the
 //! text, and whatever is then on disk is loaded and sent back.
+//!
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
 
 mod error;
 mod live;

@@ -12,12 +12,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// The project is wrong, or cannot be applied as it stands. Nothing was written.
+    #[doc(hidden)]
     #[error(transparent)]
     Project(#[from] Diagnostics),
     /// The user stopped the run.
+    #[doc(hidden)]
     #[error("interrupted")]
     Interrupted,
     /// Anything else.
+    #[doc(hidden)]
     #[error("{0}")]
     Failed(String),
 }
@@ -44,6 +47,7 @@ impl From<serde_json::Error> for Error {
     }
 }
 
+#[doc(hidden)]
 impl From<lodestate_sandbox::Error> for Error {
     fn from(error: lodestate_sandbox::Error) -> Self {
         Self::new(error)

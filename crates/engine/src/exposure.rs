@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use lodestate_model::{MASK, Masker, names};
+use lodestate_model::{MASK, Masker, json::entries, names};
 use serde_json::Value;
 
 use crate::{FieldChange, kinds, state::Slot};
@@ -29,7 +29,7 @@ pub(crate) fn note(masker: &Masker, slot: &Slot, body: &mut Value) {
 
 /// Teaches `masker` the secrets that `live` was written with.
 pub(crate) fn recall(masker: &Masker, live: &Value) {
-    let annotations = live["metadata"]["annotations"].as_object().into_iter().flatten();
+    let annotations = entries(&live["metadata"]["annotations"]);
     let notes = annotations.filter(|(name, _)| name.starts_with(ANNOTATION));
     let parse = |place: &'_ str| {
         let (tag, span) = place.split_once(':')?;
@@ -78,7 +78,7 @@ fn each_text(object: &Value, visit: &mut dyn FnMut(&str)) {
             _ => {}
         }
     }
-    for (name, field) in object.as_object().into_iter().flatten() {
+    for (name, field) in entries(object) {
         match name.as_str() {
             "metadata" => ["labels", "annotations"].iter().for_each(|map| walk(&field[map], visit)),
             "apiVersion" | "kind" | "status" => {}

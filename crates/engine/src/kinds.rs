@@ -1,6 +1,7 @@
 //! What the engine knows about particular kinds, apart from their readiness.
 
 use lodestate_model::Key;
+pub(crate) use lodestate_model::json::{items, text};
 use serde_json::Value;
 
 /// The built-in kinds without a namespace, for commands that have no cluster to ask.
@@ -119,16 +120,6 @@ pub(crate) fn name_limit(key: &Key) -> Option<usize> {
         ("", "Service" | "Namespace") | ("batch", "Job") => Some(63),
         _ => has_dns_name(key).then_some(253),
     }
-}
-
-/// The items of a list; none for anything else.
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The text of a string; empty for anything else.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 pub(crate) fn is_terminating(object: &Value) -> bool {

@@ -1,4 +1,6 @@
 //! Lodestate's engine: plan, apply, wait and state. It emits events and never prints.
+//!
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
 
 mod apply;
 mod bookkeeping;
@@ -32,7 +34,7 @@ mod state;
 mod terminal;
 mod walk;
 
-pub use disk::Disk;
+pub use disk::{Disk, Staged};
 pub use error::{Error, Result};
 pub use event::{Event, Events};
 pub use logs::{LogLine, LogOptions};

@@ -1,12 +1,15 @@
 //! `lodestate.lock`: the digests of downloads, and which clusters each project is meant for.
 
-use std::{collections::BTreeMap, io::Write, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
-use lodestate_model::{project::Project, yaml};
+use lodestate_model::{
+    project::{Files, Project},
+    yaml,
+};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Disk, Error, Result, Staged};
 
 const FORMAT: u64 = 1;
 const HEADER: &str = "# Written by Lodestate. Commit it; `--repin` changes it.\n";
@@ -109,15 +112,9 @@ impl LockFile {
         }
         after.format = FORMAT;
         let text = format!("{HEADER}{}", yaml::to_string(&serde_json::to_value(after)?));
-        let write = || {
-            let mut builder = tempfile::Builder::new();
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-            let mut file = builder.tempfile_in(self.path.with_file_name(""))?;
-            file.write_all(text.as_bytes())?;
-            file.persist(&self.path).map(drop).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| Error::new(format!("cannot write {}: {}", self.path.display(), error.kind())))
+        Staged::new(&self.path, &text)
+            .and_then(Staged::commit)
+            .map_err(|error| Error::new(format!("cannot write {}: {}", self.path.display(), error.kind())))
     }
 }
 
@@ -128,7 +125,7 @@ fn read(path: &std::path::Path) -> Result<Content> {
             path.display()
         ))
     };
-    let bytes = match std::fs::read(path) {
+    let bytes = match Disk.read(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Content::default()),
         read => read.map_err(|error| broken(&error))?,
     };

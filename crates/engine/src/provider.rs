@@ -8,11 +8,19 @@ use crate::{Error, Result};
 
 /// An object as its provider has it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Stored {
     /// Its content, in the very form that units declare it, so that equal means unchanged.
     pub spec: Value,
     /// The projects that have marked it as theirs; none for someone else's.
     pub owners: Vec<String>,
+}
+
+impl Stored {
+    /// An object with this content and these owners.
+    pub fn new(spec: Value, owners: Vec<String>) -> Self {
+        Self { spec, owners }
+    }
 }
 
 /// Reads and writes one sort of object. The engine does the planning, ownership, state and pruning.

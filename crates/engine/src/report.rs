@@ -179,5 +179,5 @@ pub struct Rendered {
     /// What the instance does with it.
     pub mode: lodestate_model::Mode,
     /// Its manifest.
-    pub object: Value,
+    pub manifest: Value,
 }

@@ -92,7 +92,11 @@ impl Session {
                     .for_each(diff::hide);
                 run.masker.json(&mut object);
             }
-            Rendered { instance: run.name(wanted.instance).to_owned(), mode: wanted.object.mode, object }
+            Rendered {
+                instance: run.name(wanted.instance).to_owned(),
+                mode: wanted.object.mode,
+                manifest: object,
+            }
         };
         Ok(wanted.into_iter().map(render).collect())
     }

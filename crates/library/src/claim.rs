@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaimSpec;
-use lodestate_model::{Context, EntityType, Error, Result, entity};
+use lodestate_model::{Context, EntityType, Error, Result, entity, quantity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl ClaimArgs {
     pub(crate) fn spec(&self, new: bool) -> Result<Value> {
         let mut spec = if new { json!({"accessModes": ["ReadWriteOnce"]}) } else { json!({}) };
         if let Some(size) = &self.size {
-            if !is_quantity(size) {
+            if !is_size(size) {
                 return Err(
                     Error::new(format!("`{size}` is not a size: write it like `500Mi` or `10Gi`")).at("size")
                 );
@@ -62,10 +62,10 @@ impl ClaimArgs {
     }
 }
 
-fn is_quantity(text: &str) -> bool {
-    const UNITS: [&str; 12] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "k", "M", "G", "T", "P", "E"];
-    let number = UNITS.iter().find_map(|unit| text.strip_suffix(unit)).unwrap_or(text);
-    number.parse::<f64>().is_ok_and(|number| number.is_finite() && number > 0.0)
+/// `100m` is a quantity too, but whoever writes it here means `100M`.
+fn is_size(text: &str) -> bool {
+    !text.ends_with(['n', 'u', 'm'])
+        && quantity::parse(text).is_some_and(|bytes| bytes.is_finite() && bytes > 0.0)
 }
 
 impl Claim {

@@ -2,6 +2,8 @@
 //!
 //! A builder takes a [`Slot`], which says which object is meant and whether it is created, patched,
 //! read or wrapped. It declares what is needed and returns the object's entity.
+//!
+//! Use it as `lodestate::library`. On its own, this crate is not a stable API.
 
 mod access;
 mod claim;
@@ -28,6 +30,10 @@ pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePoli
 pub use data::Content;
 pub use dns::{Dns01Solver, DnsName, DnsProvider, RecordSet, RecordWriter, Records};
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
+#[doc(no_inline)]
+pub use indexmap::IndexMap;
+#[doc(no_inline)]
+pub use k8s_openapi;
 use lodestate_model::{
     Registry,
     network::{Endpoint, L4Endpoint, L7Endpoint},
@@ -35,7 +41,7 @@ use lodestate_model::{
 pub use native::{Fields, NameOrNumber, Port, merge};
 pub use object::{
     ConfigMap, Handle, Kind, Marker, Metadata, Namespace, NamespacedResource, Placement, Reference, Resource,
-    ResourceMetadata, Secret, Slot, Usage, marker,
+    ResourceMetadata, Secret, Slot, Usage,
 };
 pub use policy::{
     EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator, PortRange, Rule,
@@ -49,6 +55,11 @@ pub use workload::{
     StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume, VolumeMount, Workload,
     WorkloadArgs, WorkloadKind, WorkloadSpec,
 };
+
+/// What tells one kind's [`Handle`] from another's.
+pub mod marker {
+    pub use crate::{object::marker::*, workload::marker::*};
+}
 
 /// The standard components and implementations.
 pub fn registry() -> Registry {

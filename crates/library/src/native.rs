@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
+pub(crate) use lodestate_model::json::items;
 use lodestate_model::{Error, Native, Result};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
@@ -85,11 +86,6 @@ pub(crate) fn protocol(port: &Value) -> &str {
     port["protocol"].as_str().unwrap_or("TCP")
 }
 
-/// The items of a list; none for anything else.
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// An object without those of its own fields that are null or empty.
 pub(crate) fn lean(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
@@ -127,7 +123,7 @@ pub struct Fields<T> {
 
 impl<T> Fields<T> {
     /// The fields as an object.
-    pub fn to_value(&self) -> Value {
+    pub(crate) fn to_value(&self) -> Value {
         Value::Object(self.values.clone())
     }
 }
@@ -189,6 +185,7 @@ pub(crate) fn natives_last(schema: &mut Schema) {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, bound = "")]
 #[schemars(inline, bound = "T: JsonSchema")]
+#[non_exhaustive]
 pub enum Port<T> {
     /// The number of a TCP port.
     Number(u16),

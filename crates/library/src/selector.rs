@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::native::lean;
 
+/// The label that a workload's pods are selected by.
+pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
+
 /// Which pods are meant: plain labels, or the native `matchLabels` and `matchExpressions`. All of them
 /// must hold, so an empty selector means every pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

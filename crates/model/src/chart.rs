@@ -32,11 +32,13 @@ impl Chart {
     }
 
     /// The digest that was given, as bare lower-case hexadecimal.
+    #[doc(hidden)]
     pub fn digest(&self) -> Option<String> {
         self.sha256.as_deref().map(|text| text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase())
     }
 
     /// Refuses fields that do not name exactly one chart.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         if self.digest().is_some_and(|digest| digest.len() != 64 || hex::decode(digest).is_err()) {
             return Err(Error::new("a SHA-256 digest is 64 hexadecimal digits").at("sha256"));
@@ -80,10 +82,12 @@ impl Chart {
 /// The result is kept in state and given again while the chart, the values, and what the templates
 /// read from the cluster stay the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Render {
     /// The cluster that `lookup` and `.Capabilities` see; none to render as `helm template` does.
     pub target: Option<Target>,
     /// Whether the result is applied to that cluster, and so has a past there.
+    #[doc(hidden)]
     pub installed: bool,
     /// The chart.
     pub chart: Chart,
@@ -96,7 +100,24 @@ pub struct Render {
     /// Whether to leave out the chart's `crds/`.
     pub skip_crds: bool,
     /// The kinds that other instances are about to give the cluster.
+    #[doc(hidden)]
     pub defined: Vec<Defined>,
+}
+
+impl Render {
+    /// Asks for the chart with its own values, as `helm template` renders it.
+    pub fn new(chart: Chart, release: &str, namespace: &str) -> Self {
+        Self {
+            target: None,
+            installed: false,
+            chart,
+            release: release.to_owned(),
+            namespace: namespace.to_owned(),
+            values: serde_json::json!({}),
+            skip_crds: false,
+            defined: Vec::new(),
+        }
+    }
 }
 
 impl Question for Render {
@@ -118,6 +139,7 @@ pub struct Release {
 
 /// One object of a rendered chart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Manifest {
     /// The file that it came from, such as `web/templates/service.yaml`.
     pub source: String,
@@ -126,13 +148,20 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The object `body`, from the file `source`.
+    pub fn new(source: &str, body: Value) -> Self {
+        Self { source: source.to_owned(), body }
+    }
+
     /// Whether it comes from a `crds/` folder rather than from a template.
+    #[doc(hidden)]
     pub fn is_from_crds(&self) -> bool {
         let folders: Vec<_> = self.source.split('/').skip(1).step_by(2).collect();
         folders.into_iter().find(|folder| *folder != "charts") == Some("crds")
     }
 
     /// How it is run, if it is a hook. A test or rollback hook has no phases.
+    #[doc(hidden)]
     pub fn hook(&self) -> Option<Hook> {
         let annotations = &self.body["metadata"]["annotations"];
         let events = words(&annotations["helm.sh/hook"]).filter(|_| !self.is_from_crds())?;

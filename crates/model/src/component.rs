@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use crate::{Context, EntityType, Error, Result};
+use crate::{Context, EntityType, Error, Result, json};
 
 /// A component written in Rust: a pure function from args, inputs and observations to objects and
 /// outputs.
@@ -200,19 +200,19 @@ fn describe<U: Unit>() -> Description {
 }
 
 fn ports(root: &Value) -> Vec<Port> {
-    let required = root["required"].as_array().map_or(&[][..], Vec::as_slice);
+    let required = json::items(&root["required"]);
     let port = |(name, schema): (&String, &Value)| {
         let content = unwrap(root, schema);
         let items = content.get("items").map(|items| unwrap(root, items));
         Port {
             name: name.clone(),
-            description: schema["description"].as_str().unwrap_or_default().to_owned(),
+            description: json::text(&schema["description"]).to_owned(),
             entity: EntityType::of(items.unwrap_or(content)),
             required: required.iter().any(|field| field == name),
             multiple: items.is_some(),
         }
     };
-    root["properties"].as_object().into_iter().flatten().map(port).collect()
+    json::entries(&root["properties"]).map(port).collect()
 }
 
 /// Looks through references and `Option`s.

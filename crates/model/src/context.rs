@@ -83,11 +83,13 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// A context for one call of one instance's unit.
+    #[doc(hidden)]
     pub fn new(identity: &'a Identity, registry: &'a Registry, observer: &'a dyn Observer) -> Self {
         Self { identity, registry, observer, evaluation: Evaluation::default() }
     }
 
     /// What the unit declared.
+    #[doc(hidden)]
     pub fn finish(self) -> Evaluation {
         self.evaluation
     }
@@ -120,6 +122,7 @@ impl<'a> Context<'a> {
     }
 
     /// The objects declared so far, for builders that adjust one another's work.
+    #[doc(hidden)]
     pub fn objects(&mut self) -> &mut Vec<Object> {
         &mut self.evaluation.objects
     }

@@ -34,6 +34,7 @@ pub struct EntityType {
     /// Every type whose fields this one has too, ancestors of ancestors included.
     pub extends: Vec<String>,
     /// The entities that it carries in its fields.
+    #[doc(hidden)]
     pub includes: Vec<Inclusion>,
 }
 
@@ -64,17 +65,20 @@ impl EntityType {
     }
 
     /// Whether this entity is, or extends, the type `id`.
+    #[doc(hidden)]
     pub fn is(&self, id: &str) -> bool {
         self.id == id || self.extends.iter().any(|parent| parent == id)
     }
 
     /// The field that holds entities of the type `id`.
+    #[doc(hidden)]
     pub fn field_of(&self, id: &str) -> Option<&str> {
         let holds = |inclusion: &&Inclusion| inclusion.types.iter().any(|held| held == id);
         self.includes.iter().find(holds).map(|inclusion| inclusion.field.as_str())
     }
 
     /// The entity that a schema describes, if it describes one.
+    #[doc(hidden)]
     pub fn of(schema: &Value) -> Option<Self> {
         Self::deserialize(schema.get(KEYWORD)?).ok()
     }

@@ -2,6 +2,8 @@
 //!
 //! Nothing here does I/O: files reach the project loader through a trait, and a unit learns about
 //! the world through its [`Context`].
+//!
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
 
 pub mod chart;
 mod component;
@@ -10,12 +12,14 @@ mod entity;
 mod error;
 mod fields;
 pub mod highstate;
+pub mod json;
 pub mod later;
 mod mask;
 pub mod names;
 pub mod network;
 mod object;
 pub mod project;
+pub mod quantity;
 pub mod question;
 mod registry;
 mod rehearsal;

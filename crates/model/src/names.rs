@@ -1,4 +1,4 @@
-//! Stable digests, and names that fit Kubernetes' limits.
+//! Stable digests, names that fit Kubernetes' limits, and names that were misspelt.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -22,6 +22,20 @@ pub fn is_label(name: &str) -> bool {
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && !name.starts_with('-')
         && !name.ends_with('-')
+}
+
+/// The candidate that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    let tolerance = (name.len() / 3).clamp(1, 4);
+    let score = |candidate: &'a str| {
+        let lower = candidate.to_lowercase();
+        let close = lower.len().abs_diff(name.len()) <= tolerance && name.len() < 256;
+        let distance = close.then(|| strsim::osa_distance(&name, &lower)).filter(|edits| *edits <= tolerance);
+        let partial = name.len().min(lower.len()) >= 3 && (lower.contains(&name) || name.starts_with(&lower));
+        Some((distance.or(partial.then(|| tolerance + lower.len().abs_diff(name.len())))?, candidate))
+    };
+    candidates.into_iter().filter_map(score).min_by_key(|(score, _)| *score).map(|(_, candidate)| candidate)
 }
 
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.

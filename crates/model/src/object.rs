@@ -112,11 +112,13 @@ pub struct Object {
     /// The namespace that it gets if it names none and its kind turns out to have one.
     pub default_namespace: Option<String>,
     /// When it is a chart's hook, how it is run.
+    #[doc(hidden)]
     pub hook: Option<Hook>,
 }
 
 impl Object {
     /// The API group under which DNS records are declared. No cluster serves it.
+    #[doc(hidden)]
     pub const DNS_GROUP: &str = "dns.lodestate.dev";
 
     /// An object with this manifest.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{SecretText, Target};
+use crate::{SecretText, Target, json};
 
 /// A request for something that a pure function cannot find out.
 pub trait Question: Serialize {
@@ -64,6 +64,7 @@ impl Question for Get {
 
 /// Lists the objects of a kind.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct List {
     /// Their cluster.
     pub target: Target,
@@ -75,8 +76,17 @@ pub struct List {
     pub namespace: Option<String>,
 }
 
+impl List {
+    /// Asks for the objects of a kind in one namespace, or in all.
+    pub fn new(target: &Target, api_version: &str, kind: &str, namespace: Option<&str>) -> Self {
+        let namespace = namespace.map(str::to_owned);
+        Self { target: target.clone(), api_version: api_version.to_owned(), kind: kind.to_owned(), namespace }
+    }
+}
+
 /// The answer to [`List`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Listed {
     /// The objects; none if the cluster does not serve the kind.
     Items(Vec<Value>),
@@ -161,9 +171,8 @@ impl Defined {
     /// What a CustomResourceDefinition defines.
     pub fn of(definition: &Value) -> Self {
         let spec = &definition["spec"];
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let served =
-            spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let text = |value| json::text(value).to_owned();
+        let served = json::items(&spec["versions"]).iter().filter(|version| version["served"] == true);
         Self {
             group: text(&spec["group"]),
             kind: text(&spec["names"]["kind"]),

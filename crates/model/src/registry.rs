@@ -47,11 +47,13 @@ impl Registry {
     }
 
     /// The unit with this type id.
+    #[doc(hidden)]
     pub fn component(&self, id: &str) -> Option<&Arc<Component>> {
         self.components.get(id)
     }
 
     /// Every unit, ordered by type id.
+    #[doc(hidden)]
     pub fn components(&self) -> impl Iterator<Item = &Arc<Component>> {
         self.components.values()
     }

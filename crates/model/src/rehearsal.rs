@@ -153,6 +153,7 @@ fn same(one: &Value, other: &Value) -> bool {
         .all(|path| one.pointer(path).and_then(Value::as_str) == other.pointer(path).and_then(Value::as_str))
 }
 
+#[doc(hidden)]
 impl Observer for Rehearsal {
     fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>> {
         let answer = match (self.answers.get(topic), topic) {

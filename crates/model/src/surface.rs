@@ -26,6 +26,7 @@ pub struct Surface {
 
 /// A workload whose pods can be entered.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Terminal {
     /// The workload.
     pub workload: Key,
@@ -33,11 +34,26 @@ pub struct Terminal {
     pub shell: Option<String>,
 }
 
+impl Terminal {
+    /// A way into the pods of `workload`.
+    pub fn new(workload: Key, shell: Option<String>) -> Self {
+        Self { workload, shell }
+    }
+}
+
 /// Something that is valid until a known time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Expiry {
     /// What it is, such as `certificate for shop.example.com`.
     pub what: String,
     /// When it runs out.
     pub at: Timestamp,
+}
+
+impl Expiry {
+    /// Says that `what` runs out at this time.
+    pub fn new(what: &str, at: Timestamp) -> Self {
+        Self { what: what.to_owned(), at }
+    }
 }

@@ -26,12 +26,7 @@ pub struct Download {
     pub sha256: String,
 }
 
-/// An HTTP client that trusts the system's roots and gives up on a silent server.
-pub fn http_client() -> Result<reqwest::Client> {
-    http_builder().build().map_err(no_client)
-}
-
-/// The settings of [`http_client`], for a caller that adds its own.
+/// The settings of an HTTP client that trusts the system's roots and gives up on a silent server.
 pub fn http_builder() -> reqwest::ClientBuilder {
     // This fails only when a provider is already installed, which serves as well.
     #[allow(
@@ -113,7 +108,8 @@ async fn existing(path: PathBuf) -> Result<Option<Download>> {
 async fn fetch(cache: &Path, url: &Url, progress: &Progress) -> Result<(NamedTempFile, String)> {
     let failed =
         |error: reqwest::Error| Error::Download { url: shown(url), cause: with_causes(&error.without_url()) };
-    let mut response = http_client()?.get(url.clone()).send().await.map_err(failed)?;
+    let mut response =
+        http_builder().build().map_err(no_client)?.get(url.clone()).send().await.map_err(failed)?;
     if !response.status().is_success() {
         return Err(Error::Status { url: shown(url), status: response.status() });
     }

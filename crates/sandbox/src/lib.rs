@@ -2,6 +2,8 @@
 //!
 //! [`up`] runs real `etcd`, `kube-apiserver` and `kube-controller-manager` on loopback as an ordinary user.
 //! [`download`] fetches files into a per-user cache and checks their digests on every use.
+//!
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
 
 mod download;
 mod error;
@@ -13,16 +15,15 @@ mod pki;
 mod plane;
 mod process;
 
-pub use download::{Download, Progress, download, http_client};
+pub use download::{Download, Progress, download, http_builder};
 pub use error::{Error, Result};
 pub use files::cache_dir;
 pub use helm::helm;
 pub use plane::{ControlPlane, down, list, up};
 
-/// What the test kit builds its clusters from. Not a stable interface.
+/// What the test kit builds its clusters from.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::download::http_builder;
     pub use crate::launch::{Access, Launch, SERVICE_NETWORK};
     pub use crate::package::{HELM, KUBERNETES_SERVER, Package};
     pub use crate::pki::{Identity, certificates};

@@ -160,13 +160,6 @@ impl Output {
             .unwrap_or_else(|error| panic!("expected JSON ({error}) from {self}"))
     }
 
-    /// Standard output as a series of JSON documents.
-    #[track_caller]
-    pub fn json_lines(&self) -> Vec<Value> {
-        let documents: Result<_, _> = serde_json::Deserializer::from_str(&self.stdout).into_iter().collect();
-        documents.unwrap_or_else(|error| panic!("expected JSON ({error}) from {self}"))
-    }
-
     #[track_caller]
     fn check(&self, holds: bool, expected: fmt::Arguments) -> Self {
         assert!(holds, "expected {expected} from {self}");

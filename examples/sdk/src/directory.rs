@@ -75,7 +75,7 @@ impl Provider for Folder {
             match fs::read(&path) {
                 Ok(bytes) => {
                     let Card { spec, owners } = serde_json::from_slice(&bytes)?;
-                    Ok(Some(Stored { spec, owners }))
+                    Ok(Some(Stored::new(spec, owners)))
                 }
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
                 Err(error) => Err(Error::new(error).about(path.display())),
@@ -93,7 +93,7 @@ impl Provider for Folder {
         Box::pin(async move {
             let path = path(target, key)?;
             let written = match after.cloned() {
-                Some(Stored { spec, owners }) => {
+                Some(Stored { spec, owners, .. }) => {
                     let card = serde_json::to_vec_pretty(&Card { spec, owners })?;
                     fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, card))
                 }

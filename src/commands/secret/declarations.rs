@@ -1,9 +1,9 @@
 //! The `secrets` of a project's files, read as written and edited in place.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use lodestate_engine::encryption;
-use lodestate_model::yaml;
+use lodestate_engine::{Disk, encryption};
+use lodestate_model::{json::entries, project::Files, yaml};
 use serde_json::{Value, json};
 use yaml_edit::{YamlFile, path::YamlPath};
 
@@ -57,7 +57,7 @@ impl Declarations {
         let unknown = app.flags.environment.as_ref().is_some_and(|name| !environments.contains(name));
         let mut files = Vec::new();
         for path in &loaded.outline.files {
-            let bytes = fs::read(path).map_err(Failure::on("read", path))?;
+            let bytes = Disk.read(path).map_err(Failure::on("read", path))?;
             let (Ok(text), Some(value)) = (yaml::decode(&bytes), meaning(&bytes)) else {
                 return Err(loaded.diagnostics.into());
             };
@@ -160,10 +160,6 @@ fn path<'a>(environment: Option<&'a str>, name: &'a str) -> Vec<&'a str> {
 
 fn meaning(bytes: &[u8]) -> Option<Value> {
     Some(yaml::documents("", bytes).ok()?.into_iter().next().unwrap_or_default())
-}
-
-fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
 }
 
 fn describe(source: &Value) -> String {

@@ -2,6 +2,7 @@
 
 mod pods;
 mod scripts;
+mod sdk;
 mod server;
 
 use lodestate_testkit::{BUSYBOX, Cluster, Project};

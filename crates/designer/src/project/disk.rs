@@ -4,13 +4,12 @@ use std::{
     cell::RefCell,
     collections::BTreeMap,
     fs,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
-use lodestate_engine::Disk;
+use lodestate_engine::{Disk, Staged};
 use lodestate_model::project::Files;
-use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
 
@@ -76,27 +75,12 @@ impl Change {
         }
     }
 
-    /// The new content, complete and on disk, and the path that it is to take. A link is followed, not replaced.
-    fn stage(&self) -> io::Result<(Option<NamedTempFile>, PathBuf)> {
-        let target = fs::canonicalize(&self.file).unwrap_or_else(|_| self.file.clone());
-        let Some(content) = &self.after else { return Ok((None, target)) };
-        let folder = target.parent().ok_or(ErrorKind::NotFound)?;
-        let mut builder = tempfile::Builder::new();
-        // A new file gets what the umask leaves, like any other. One that exists is private until it has its own.
-        #[cfg(unix)]
-        if self.before.is_none() {
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    fn stage(&self) -> io::Result<Option<Staged>> {
+        let Some(content) = &self.after else { return Ok(None) };
+        if fs::metadata(&self.file).is_ok_and(|metadata| metadata.permissions().readonly()) {
+            return Err(ErrorKind::PermissionDenied.into());
         }
-        let mut staged = builder.prefix(".lodestate-").tempfile_in(folder)?;
-        if let Ok(metadata) = fs::metadata(&target) {
-            if metadata.permissions().readonly() {
-                return Err(ErrorKind::PermissionDenied.into());
-            }
-            staged.as_file().set_permissions(metadata.permissions())?;
-        }
-        staged.write_all(content.as_bytes())?;
-        staged.as_file().sync_all()?;
-        Ok((Some(staged), target))
+        Staged::new(&self.file, content).map(Some)
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> Error {
@@ -112,11 +96,9 @@ pub(super) fn commit(changes: &[Change]) -> Result<()> {
     if let Some(change) = changes.iter().find(|change| !change.fits()) {
         return Err(overtaken(&change.file));
     }
-    for (change, (content, target)) in changes.iter().zip(staged) {
-        match content {
-            Some(content) => drop(content.persist(target).map_err(|error| change.failed(error))?),
-            None => fs::remove_file(target).map_err(|error| change.failed(error))?,
-        }
+    for (change, content) in changes.iter().zip(staged) {
+        let remove = || fs::canonicalize(&change.file).and_then(fs::remove_file);
+        content.map_or_else(remove, Staged::commit).map_err(|error| change.failed(error))?;
     }
     Ok(())
 }

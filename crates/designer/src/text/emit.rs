@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use lodestate_model::yaml::is_printable;
 use serde_json::Value;
 
 use super::lines::hang;
@@ -128,9 +129,4 @@ fn fits_literal(text: &str) -> bool {
         && !text.starts_with(char::is_whitespace)
         && !text.strip_suffix('\n').unwrap_or(text).ends_with(char::is_whitespace)
         && text.chars().all(|character| character == '\n' || is_printable(character))
-}
-
-fn is_printable(character: char) -> bool {
-    !character.is_control()
-        && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }

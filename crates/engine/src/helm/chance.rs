@@ -4,6 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key, MASK,
     chart::{Manifest, Release},
+    json::entries,
 };
 use serde_json::Value;
 
@@ -100,9 +101,9 @@ fn is_secret(body: &Value) -> bool {
 }
 
 fn keys(body: &Value) -> impl Iterator<Item = (&'static str, &str)> {
-    ["data", "stringData", "binaryData"].into_iter().flat_map(|field| {
-        body[field].as_object().into_iter().flatten().map(move |(key, _)| (field, key.as_str()))
-    })
+    ["data", "stringData", "binaryData"]
+        .into_iter()
+        .flat_map(|field| entries(&body[field]).map(move |(key, _)| (field, key.as_str())))
 }
 
 fn content(secret: &Value, key: &str) -> Option<Vec<u8>> {
@@ -216,7 +217,7 @@ mod tests {
         let object = |kind: &str, rest: Value| {
             let mut body = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "web"}});
             body.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
-            Manifest { source: kind.into(), body }
+            Manifest::new(kind, body)
         };
         let mut release = Release::default();
         release.manifests = vec![

@@ -83,7 +83,7 @@ fn add(source: &str, mut body: Value, manifests: &mut Vec<Manifest>) -> Result<(
     {
         body["metadata"]["name"] = format!("{prefix}{}", &names::digest(&source.into())[..5]).into();
     }
-    let mut manifest = Manifest { source: source.to_owned(), body };
+    let mut manifest = Manifest::new(source, body);
     if manifest.hook().is_some_and(|hook| hook.phases.is_empty()) {
         return Ok(());
     }

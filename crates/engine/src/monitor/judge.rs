@@ -73,10 +73,7 @@ impl Subject {
     /// When it runs out, if it is a certificate that a controller should be renewing.
     pub(super) fn expiry(&self) -> Option<Expiry> {
         let live = self.live().filter(|_| self.key.is("cert-manager.io", "Certificate"))?;
-        Some(Expiry {
-            what: self.key.to_string(),
-            at: kinds::text(&live["status"]["notAfter"]).parse().ok()?,
-        })
+        Some(Expiry::new(&self.key.to_string(), kinds::text(&live["status"]["notAfter"]).parse().ok()?))
     }
 
     /// `None` if there is nothing to say: for a Secret that the user may not read, or finished work that is gone.

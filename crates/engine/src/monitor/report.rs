@@ -47,6 +47,7 @@ pub struct InstanceStatus {
     /// Its name.
     pub name: String,
     /// Its type id.
+    #[serde(rename = "type")]
     pub component: String,
     /// That of its worst object.
     pub health: Health,

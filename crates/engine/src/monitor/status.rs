@@ -211,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_certificate_is_mentioned_from_two_weeks_before_its_end() {
-        let expiry = Expiry { what: "certificate".into(), at: "2030-01-20T00:00Z".parse().unwrap() };
+        let expiry = Expiry::new("certificate", "2030-01-20T00:00Z".parse().unwrap());
         let on = |day: u8| near(&expiry, format!("2030-01-{day:02}T12:00Z").parse().unwrap());
         assert_eq!(on(5), None);
         assert_eq!(on(6), Some((false, "the certificate expires on 2030-01-20 at 00:00 UTC".into())));

@@ -1,6 +1,6 @@
 //! Changes that work in place, though not by one server-side apply.
 
-use lodestate_model::Key;
+use lodestate_model::{Key, quantity};
 use serde_json::Value;
 
 use crate::kinds::{items, text};
@@ -94,15 +94,6 @@ fn templates(set: &Value) -> &[Value] {
 }
 
 /// A quantity as a number.
-pub(crate) fn bytes(quantity: &Value) -> Option<f64> {
-    let Some(text) = quantity.as_str() else { return quantity.as_f64() };
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let (base, letter) = match text[number.len()..].strip_suffix('i') {
-        Some(letter) => (1024_f64, letter),
-        None => (1000_f64, &text[number.len()..]),
-    };
-    let power = ["m", "", "K", "M", "G", "T", "P", "E"]
-        .iter()
-        .position(|known| *known == letter.replace('k', "K"))?;
-    Some(number.parse::<f64>().ok()? * base.powi(i32::try_from(power).ok()? - 1))
+pub(crate) fn bytes(size: &Value) -> Option<f64> {
+    size.as_str().map_or_else(|| size.as_f64(), quantity::parse)
 }

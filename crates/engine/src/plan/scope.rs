@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use lodestate_model::names;
+
 use crate::{Error, Permit, Result, options::is_within, run::Run, walk::with_dependencies};
 
 /// The targeted instances of the project and their dependencies; all if there are no targets.
@@ -57,10 +59,7 @@ pub(crate) fn require_known<'a>(name: &str, known: impl Iterator<Item = &'a Stri
     if known.clone().any(|instance| is_within(instance, name)) {
         return Ok(());
     }
-    let nearest = known
-        .map(|instance| (strsim::damerau_levenshtein(instance, name), instance))
-        .filter(|(distance, _)| *distance <= 2)
-        .min();
-    let hint = nearest.map(|(_, nearest)| format!(": did you mean `{nearest}`?")).unwrap_or_default();
+    let nearest = names::nearest(name, known.map(String::as_str));
+    let hint = nearest.map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default();
     Err(Error::new(format!("there is no instance `{name}`{hint}")))
 }

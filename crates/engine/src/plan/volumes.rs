@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::Key;
+use lodestate_model::{Key, json::entries};
 use serde_json::Value;
 
 use super::keep::Reason;
@@ -40,7 +40,7 @@ impl Volumes {
             return Ok(Vec::new());
         }
         // The controller puts the set's selector on its claims. One that somebody made for it is theirs.
-        let selector = || live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+        let selector = || entries(&live["spec"]["selector"]["matchLabels"]);
         let is_its = |claim: &&Value| {
             is_named_for(live, text(&claim["metadata"]["name"]))
                 && selector().all(|(name, value)| claim["metadata"]["labels"][name] == *value)

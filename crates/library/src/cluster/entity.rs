@@ -78,11 +78,19 @@ pub struct Quirks {
 /// An address of the API server.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ApiAccess {
     /// Its IP address.
     pub server_ip: IpAddr,
     /// Its port.
     pub server_port: u16,
+}
+
+impl ApiAccess {
+    /// The API server at this address and port.
+    pub fn new(server_ip: IpAddr, server_port: u16) -> Self {
+        Self { server_ip, server_port }
+    }
 }
 
 /// How a container gets `/dev/net/tun`.
@@ -103,6 +111,7 @@ pub enum TunDevicePolicy {
 
 /// How a Service is reached from outside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum ExternalServiceType {
     /// On a high port of every node.
     #[default]

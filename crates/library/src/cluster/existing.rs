@@ -169,16 +169,14 @@ fn find_addresses(
     policy: InternalIpsPolicy,
     optional: bool,
 ) -> Result<()> {
-    let list =
-        List { target: cluster.target(), api_version: "v1".into(), kind: "Node".into(), namespace: None };
-    let nodes = match cx.ask(&list)? {
+    let nodes = match cx.ask(&List::new(&cluster.target(), "v1", "Node", None))? {
         Listed::Items(nodes) => nodes,
         Listed::Offline => {
             cluster.external_ips.push(cx.later_address().into());
             return Ok(());
         }
-        Listed::Forbidden if optional => return Ok(()),
-        Listed::Forbidden => {
+        _ if optional => return Ok(()),
+        _ => {
             return Err(Error::new(format!(
                 "you may not list the nodes of cluster `{}`: set `externalIps` instead (`[]` will do)",
                 cluster.name

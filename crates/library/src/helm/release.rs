@@ -91,16 +91,13 @@ impl ChartArgs {
                 format!("use at most {NAME_LIMIT} lower-case letters and digits, with dashes between them");
             return Err(Error::new(format!("`{name}` cannot name a release: {rule}")).at("releaseName"));
         }
-        let question = Render {
-            target: cluster.map(Cluster::target),
-            installed,
-            chart: self.chart.clone(),
-            release: name.clone(),
-            namespace: namespace.to_owned(),
-            values: self.all_values(cx)?.into(),
-            skip_crds: self.skip_crds,
-            defined: cluster.map(|cluster| defined_by_others(cx, cluster)).transpose()?.unwrap_or_default(),
-        };
+        let mut question = Render::new(self.chart.clone(), &name, namespace);
+        question.target = cluster.map(Cluster::target);
+        question.installed = installed;
+        question.values = self.all_values(cx)?.into();
+        question.skip_crds = self.skip_crds;
+        question.defined =
+            cluster.map(|cluster| defined_by_others(cx, cluster)).transpose()?.unwrap_or_default();
         let rendered = cx.ask(&question)?;
         rendered.warnings.into_iter().for_each(|warning| cx.warn(warning));
         let mut manifests = rendered.manifests;
@@ -217,14 +214,14 @@ impl ChartRelease {
             if let Some((_, service)) = selecting.iter().find(serves) {
                 (workload.service, workload.endpoints) = (Some(service.clone()), service.endpoints.clone());
             }
-            cx.surface().terminals.push(Terminal { workload: workload.key(), shell: None });
+            cx.surface().terminals.push(Terminal::new(workload.key(), None));
             objects.workloads.push(workload);
         }
         Ok(objects)
     }
 
     /// Says that something needs the primary Service, and which there are to choose from.
-    pub fn no_primary(&self) -> Error {
+    pub(crate) fn no_primary(&self) -> Error {
         Error::new(format!("the chart has no primary Service: {}", self.choices()))
     }
 

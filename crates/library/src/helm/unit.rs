@@ -157,7 +157,7 @@ impl Unit for RenderedChartUnit {
         let data = secrets.flat_map(|body| [&body["data"], &body["stringData"]]).filter_map(Value::as_object);
         let texts = data.flat_map(|data| data.values()).filter_map(Value::as_str);
         texts.filter(|text| text.len() >= SHORTEST_SECRET).for_each(|text| cx.conceal(text));
-        let document = |Manifest { source, body }: &Manifest| {
+        let document = |Manifest { source, body, .. }: &Manifest| {
             format!("---\n# Source: {source}\n{}", yaml::to_string(body))
         };
         Ok(RenderedOutputs { manifest: release.manifests.iter().map(document).collect() })

@@ -28,7 +28,7 @@ pub trait Marker: 'static {
 pub struct Handle<M: Marker>(M::Base);
 
 /// The markers of the kinds that have no fields of their own.
-pub mod marker {
+pub(crate) mod marker {
     use super::{EntityType, Marker, NAMESPACED, RESOURCE, Resource, entity};
 
     macro_rules! markers {

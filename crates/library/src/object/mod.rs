@@ -7,8 +7,8 @@ mod reference;
 mod resource;
 mod slot;
 
-pub use handle::{ConfigMap, Handle, Marker, Namespace, NamespacedResource, Secret, marker};
-pub(crate) use handle::{NAMESPACED, RESOURCE};
+pub use handle::{ConfigMap, Handle, Marker, Namespace, NamespacedResource, Secret};
+pub(crate) use handle::{NAMESPACED, RESOURCE, marker};
 pub use kind::Kind;
 pub(crate) use placement::ObjectInputs;
 pub use placement::Placement;

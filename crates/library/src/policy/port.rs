@@ -17,6 +17,7 @@ pub enum PolicyPort {
     Text(String),
     /// A port or a range, with its protocol.
     #[serde(rename_all = "camelCase")]
+    #[non_exhaustive]
     Fields {
         /// A number, a name, or a range such as `8000-8099`.
         port: Option<NameOrNumber>,

@@ -34,7 +34,7 @@ pub struct ServiceArgs {
 
 impl ServiceArgs {
     /// Whether they name any port.
-    pub fn has_ports(&self) -> bool {
+    pub(crate) fn has_ports(&self) -> bool {
         self.port.is_some() || !self.ports.is_empty()
     }
 
@@ -44,7 +44,7 @@ impl ServiceArgs {
 
     /// Lays these args over a Service's manifest. Ports are merged by number and protocol, so the
     /// manifest keeps those that the args do not name.
-    pub fn apply(&self, cluster: &Cluster, manifest: &mut Value) -> Result<()> {
+    pub(crate) fn apply(&self, cluster: &Cluster, manifest: &mut Value) -> Result<()> {
         let mut spec = self.native.to_value();
         let external = self.external == Some(true);
         if spec["type"].is_null() {

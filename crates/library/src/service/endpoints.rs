@@ -13,6 +13,7 @@ use super::{Service, ServiceOrigin, ServicePort};
 use crate::{
     NameOrNumber, Slot,
     native::{items, protocol},
+    selector::NAME_LABEL,
 };
 
 impl Service {
@@ -69,7 +70,7 @@ impl Service {
 /// The stand-in for a port is also a valid label value, which the one for text is not.
 fn unknown_spec(cx: &mut Context<'_>) -> Value {
     let later = cx.later_port();
-    json!({"selector": {"app.kubernetes.io/name": later.to_string()}, "ports": [{"port": later}]})
+    json!({"selector": {NAME_LABEL: later.to_string()}, "ports": [{"port": later}]})
 }
 
 fn parse_hosts<'a>(texts: impl IntoIterator<Item = &'a Value>) -> Vec<Host> {

@@ -96,7 +96,7 @@ impl ServiceOrigin {
 
 impl Service {
     /// Lists the endpoints outside the cluster among the instance's URLs.
-    pub fn advertise(&self, cx: &mut Context<'_>) {
+    pub(crate) fn advertise(&self, cx: &mut Context<'_>) {
         let outside = self.endpoints.iter().filter(|endpoint| endpoint.visibility != Visibility::Internal);
         for endpoint in outside {
             let serves = |port: &&ServicePort| {

@@ -92,7 +92,7 @@ pub(super) fn announce_expiry(cx: &mut Context<'_>, what: &str, pem: &str) {
         let (_, block) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?;
         jiff::Timestamp::from_second(block.parse_x509().ok()?.validity().not_after.timestamp()).ok()
     };
-    let expiry = read().map(|at| Expiry { what: what.to_owned(), at });
+    let expiry = read().map(|at| Expiry::new(what, at));
     let expiries = &mut cx.surface().expiries;
     expiries.extend(expiry.filter(|expiry| !expiries.contains(expiry)));
 }

@@ -4,10 +4,10 @@ use lodestate_model::{Context, Error, Result, Terminal, names};
 use serde_json::{Value, json};
 
 use super::{
-    Container, NAME_LABEL, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of,
-    network, pod::Pod,
+    Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of, network,
+    pod::Pod,
 };
-use crate::{Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean};
+use crate::{Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, selector::NAME_LABEL};
 
 impl Workload {
     /// Declares a workload of the slot's kind, and the objects that its args call for. The Service, if
@@ -52,7 +52,7 @@ impl Workload {
         network::policy(cx, &pod.companion(Kind::NETWORK_POLICY, ""), &selector, args)?;
 
         let shell = args.terminal.as_ref().and_then(|terminal| terminal.shell.clone());
-        cx.surface().terminals.push(Terminal { workload: resource.key(), shell });
+        cx.surface().terminals.push(Terminal::new(resource.key(), shell));
         let carried = service.clone().filter(|_| kind.is_exposable());
         let endpoints = carried.iter().flat_map(|service| service.endpoints.clone()).collect();
         Ok((Self { resource, selector, service: carried, endpoints }, service))

@@ -74,18 +74,20 @@ impl AsRef<Resource> for Workload {
 }
 
 macro_rules! narrower {
-    ($($name:ident, $marker:ident: $kinds:expr, $id:expr, $extends:expr, $description:literal;)*) => {
+    ($($name:ident: $kinds:expr, $id:expr, $extends:expr, $description:literal;)*) => {
         /// A component's `kind` is an argument, so its output must be accepted as any of these.
         const NARROWER: &[&str] = &[$($id),*];
+
+        pub(crate) mod marker {$(
+            #[doc = $description]
+            pub enum $name {}
+        )*}
+
         $(
             #[doc = $description]
-            pub type $name = Handle<$marker>;
+            pub type $name = Handle<marker::$name>;
 
-            #[doc = $description]
-            #[allow(unreachable_pub, reason = "it is reached through its alias")]
-            pub enum $marker {}
-
-            impl Marker for $marker {
+            impl Marker for marker::$name {
                 type Base = Workload;
                 const KINDS: &'static [&'static str] = &$kinds;
                 const DESCRIPTION: &'static str = $description;
@@ -99,13 +101,13 @@ macro_rules! narrower {
 }
 
 narrower! {
-    ExposableWorkload, IsExposable: ["Deployment", "StatefulSet"], EXPOSABLE, [WORKLOAD],
+    ExposableWorkload: ["Deployment", "StatefulSet"], EXPOSABLE, [WORKLOAD],
         "A Deployment or StatefulSet, with its Service.";
-    Deployment, IsDeployment: ["Deployment"], "k8s.deployment.v1", [EXPOSABLE, WORKLOAD], "A Deployment.";
-    StatefulSet, IsStatefulSet: ["StatefulSet"], "k8s.stateful-set.v1", [EXPOSABLE, WORKLOAD], "A StatefulSet.";
-    DaemonSet, IsDaemonSet: ["DaemonSet"], "k8s.daemon-set.v1", [WORKLOAD], "A DaemonSet.";
-    Job, IsJob: ["Job"], "k8s.job.v1", [WORKLOAD], "A Job.";
-    CronJob, IsCronJob: ["CronJob"], "k8s.cron-job.v1", [WORKLOAD], "A CronJob.";
+    Deployment: ["Deployment"], "k8s.deployment.v1", [EXPOSABLE, WORKLOAD], "A Deployment.";
+    StatefulSet: ["StatefulSet"], "k8s.stateful-set.v1", [EXPOSABLE, WORKLOAD], "A StatefulSet.";
+    DaemonSet: ["DaemonSet"], "k8s.daemon-set.v1", [WORKLOAD], "A DaemonSet.";
+    Job: ["Job"], "k8s.job.v1", [WORKLOAD], "A Job.";
+    CronJob: ["CronJob"], "k8s.cron-job.v1", [WORKLOAD], "A CronJob.";
 }
 
 /// A network interface in a workload's pods, such as the one that a VPN container makes.

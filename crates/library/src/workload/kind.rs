@@ -12,6 +12,7 @@ use crate::{Kind, Resource};
 
 /// A kind of workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub enum WorkloadKind {
     /// Interchangeable pods that keep running.
     #[default]

@@ -16,6 +16,7 @@ mod volume;
 
 pub use args::{TerminalArgs, WorkloadArgs};
 pub use container::Container;
+pub(crate) use entity::marker;
 pub use entity::{
     CronJob, DaemonSet, Deployment, ExposableWorkload, Job, NetworkInterface, StatefulSet, Workload,
 };
@@ -24,6 +25,3 @@ pub use kind::{WorkloadKind, WorkloadSpec};
 pub use storage::Storage;
 pub(crate) use unit::WorkloadUnit;
 pub use volume::{Volume, VolumeMount};
-
-/// The label that a workload's pods are selected by.
-const NAME_LABEL: &str = "app.kubernetes.io/name";

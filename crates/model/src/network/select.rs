@@ -34,6 +34,7 @@ pub fn distinct<E: AsRef<Endpoint>>(endpoints: impl IntoIterator<Item = E>) -> V
 /// How new endpoints combine with those that are there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum PatchMode {
     /// The new ones come first, and the old ones stay.
     #[default]

@@ -1,23 +1,10 @@
 //! Help for names that do not exist.
 
 use super::Diagnostic;
+pub(crate) use crate::names::nearest;
 
 /// More names than this are not worth reading through.
 const LONGEST_LIST: usize = 12;
-
-/// The candidate that `name` is most likely a misspelling of.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    let tolerance = (name.len() / 3).clamp(1, 4);
-    let score = |candidate: &'a str| {
-        let lower = candidate.to_lowercase();
-        let close = lower.len().abs_diff(name.len()) <= tolerance && name.len() < 256;
-        let distance = close.then(|| strsim::osa_distance(&name, &lower)).filter(|edits| *edits <= tolerance);
-        let partial = name.len().min(lower.len()) >= 3 && (lower.contains(&name) || name.starts_with(&lower));
-        Some((distance.or(partial.then(|| tolerance + lower.len().abs_diff(name.len())))?, candidate))
-    };
-    candidates.into_iter().filter_map(score).min_by_key(|(score, _)| *score).map(|(_, candidate)| candidate)
-}
 
 /// `a`, `b` and `c`, cut short if there are many.
 pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {

@@ -120,7 +120,8 @@ fn is_special_elsewhere(text: &str) -> bool {
         || ["<<", "=", ".inf", ".nan"].iter().any(|word| unsigned.eq_ignore_ascii_case(word))
 }
 
-fn is_printable(character: char) -> bool {
+/// Whether every YAML reader takes this character as it is, with no escape.
+pub fn is_printable(character: char) -> bool {
     !character.is_control()
         && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }

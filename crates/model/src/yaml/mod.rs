@@ -13,7 +13,7 @@ use std::{path::Path, sync::Arc};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde_json::Value;
 
-pub use emit::to_string;
+pub use emit::{is_printable, to_string};
 pub(crate) use node::{Entry, Kind, Node};
 pub(crate) use parse::{DEPTH_LIMIT, Dialect, EXPANSION_LIMIT, parse};
 pub(crate) use scalar::Scalar;

@@ -14,6 +14,7 @@ use crate::{
         expr::{Expr, Term},
         suggest,
     },
+    quantity,
     yaml::Scalar,
 };
 
@@ -60,7 +61,7 @@ fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
     match form {
         Form::Text => Some(text()),
         Form::Path => Some((Fit::AsText, Scalar::quoted(&absolute(expr, &scalar.text)))),
-        Form::Quantity => is_quantity(&scalar.text).then(text),
+        Form::Quantity => quantity::parse(&scalar.text).map(|_| text()),
         Form::Bool => Some(typed(scalar.boolean()?.to_string())),
         Form::Number { whole, .. } => {
             let number = scalar.number().filter(|number| !(*whole && number.is_f64()))?;
@@ -89,11 +90,4 @@ fn absolute(expr: &Expr, path: &str) -> String {
     }
     let joined: PathBuf = expr.home().source.dir().join(path).components().collect();
     joined.to_string_lossy().into_owned()
-}
-
-fn is_quantity(text: &str) -> bool {
-    const SUFFIXES: [&str; 16] =
-        ["", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let number = text.trim_end_matches(char::is_alphabetic);
-    number.parse::<f64>().is_ok() && SUFFIXES.contains(&&text[number.len()..])
 }
