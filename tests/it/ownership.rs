@@ -3,7 +3,7 @@
 use lodestate_testkit::Request;
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, after_the_plan, config_map, manifests, map, with};
+use crate::scene::{LOGIN, Scene, VOLUME, after_the_plan, config_map, manifests, map, with};
 
 const KEPT: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: kept}, data: {a: one}}";
 const OTHER: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}";
@@ -48,6 +48,24 @@ fn a_chain_of_renames_keeps_the_objects_even_once_renamed_from_is_dropped() {
     assert_eq!(scene.uid("ConfigMap", "first"), uid);
     scene.go("destroy --target third").ok();
     assert!(!scene.has("ConfigMap", "first"));
+}
+
+#[test]
+fn renaming_a_generated_secret_is_warned_of() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[LOGIN]).never_says("has left the project");
+    scene.edit("secrets: {password:", "secrets: {renamed:");
+    scene.edit("secrets.password", "secrets.renamed");
+    scene.go("plan").ok().says("the generated secret `password` has left the project");
+}
+
+#[test]
+fn a_destroyed_instance_is_missing_though_its_data_is_kept() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[VOLUME, LOGIN]);
+    scene.go("destroy").ok().says("kept");
+    scene.go("status volume").code(3).says("missing");
+    scene.reach(&[VOLUME, LOGIN]);
 }
 
 #[test]

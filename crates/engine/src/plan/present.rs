@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use lodestate_model::{Key, Target, later, project::Instance};
 
 use super::{Removal, Step, Work, diff, removal::successor};
-use crate::{Action, Change, FieldChange, run::Run, state::InstanceRecord};
+use crate::{Action, Change, FieldChange, run::Run, secrets::STORED_PREFIX, state::InstanceRecord};
 
 /// A change as it may be shown. Everything in a plan or a report passes here.
 pub(crate) fn change(
@@ -71,7 +71,7 @@ impl Removal {
 }
 
 /// Suggests `renamedFrom` where an instance has gone, and a new one of its type creates the same kinds or
-/// takes over its objects without its stored values.
+/// takes over its objects without its stored values. Warns of renamed secrets too.
 pub(super) fn likely_renames(work: &Work, changes: &[Change]) -> Vec<String> {
     let (run, Ok(state)) = (&work.run, work.run.state()) else { return Vec::new() };
     let inventory = state.inventory.lock();
@@ -111,5 +111,25 @@ pub(super) fn likely_renames(work: &Work, changes: &[Change]) -> Vec<String> {
     let gone = inventory.instances.iter().filter(|(name, _)| {
         !work.names.contains(*name) && work.covers(name) && successor(run, name).is_none()
     });
-    gone.take(20).filter_map(suggest).collect::<BTreeSet<_>>().into_iter().collect()
+    let mut warnings: BTreeSet<_> = gone.take(20).filter_map(suggest).collect();
+    drop(inventory);
+    warnings.extend(renamed_secrets(work, changes));
+    warnings.into_iter().collect()
+}
+
+/// A generated secret is stored under its name, so a new name is a new password.
+fn renamed_secrets(work: &Work, changes: &[Change]) -> Vec<String> {
+    let (run, Ok(state)) = (&work.run, work.run.state()) else { return Vec::new() };
+    if !changes.iter().any(|change| change.kind == "Secret" && change.action == Action::Update) {
+        return Vec::new();
+    }
+    let stored = state.values.lock();
+    let names = stored.keys().filter_map(|name| name.strip_prefix(STORED_PREFIX));
+    let warn = |name| {
+        format!(
+            "the generated secret `{name}` has left the project. If that is a rename, the new name gets a new \
+             value: keep the name `{name}` to keep the value"
+        )
+    };
+    names.filter(|name| !run.project.secrets.contains_key(*name)).map(warn).collect()
 }

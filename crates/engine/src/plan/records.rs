@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lodestate_model::Mode;
+use lodestate_model::{Mode, Surface};
 
 use super::{Known, Work};
 use crate::{
@@ -76,6 +76,7 @@ impl Work {
     pub(crate) fn sweep(&self, inventory: &mut Inventory, values: &mut Values) {
         let ended: HashSet<_> = self.ended(inventory).into_iter().collect();
         inventory.instances.retain(|name, _| !ended.contains(name));
+        self.retire(inventory);
         let declared =
             self.run.project.secrets.keys().map(|name| format!("{}{name}", secrets::STORED_PREFIX));
         let declared: BTreeSet<_> = declared.filter(|_| !inventory.is_empty()).collect();
@@ -84,6 +85,21 @@ impl Work {
             || (self.destroy && !inventory.is_empty())
             || !self.run.options.targets.is_empty() && !inventory.is_empty();
         sweep_values(inventory, values, |name| declared.contains(name) || spare_secrets);
+    }
+
+    /// An instance that is recorded only for what was kept of it is no longer applied, and serves no URL.
+    fn retire(&self, inventory: &mut Inventory) {
+        let wanted = inventory.entries.values().filter(|entry| entry.kept.is_none());
+        let running: HashSet<_> = wanted.flat_map(|entry| &entry.instances).collect();
+        for (name, record) in &mut inventory.instances {
+            if self.covers(name) && (self.destroy || !self.names.contains(name)) && !running.contains(name) {
+                record.surface = Surface::default();
+                // One that has left the project must not count as missing for as long as its data stays.
+                if self.run.project.instances.iter().any(|instance| instance.name == *name) {
+                    record.outputs = None;
+                }
+            }
+        }
     }
 }
 
