@@ -64,9 +64,13 @@ impl App {
         let candidates = [named.join(PROJECT_FILE), named.join("lodestate.yml")];
         candidates.into_iter().find(|file| file.exists()).ok_or_else(|| {
             let folder = self.flags.file.as_ref().map_or("this folder".into(), |it| it.to_string_lossy());
-            Failure::new(format!(
-                "{folder} has no {PROJECT_FILE}; name a project with -f, or run `lodestate init`"
-            ))
+            let nearby =
+                ["lodestate.json", "../lodestate.yaml", "../../lodestate.yaml"].map(|it| named.join(it));
+            let advice = nearby.iter().find(|file| file.exists()).map_or_else(
+                || "name a project with -f, or run `lodestate init`".to_owned(),
+                |file| format!("did you mean `-f {}`?", file.display()),
+            );
+            Failure::new(format!("{folder} has no {PROJECT_FILE}; {advice}"))
         })
     }
 

@@ -1,5 +1,7 @@
 //! The command line as a value that a user's own binary can extend.
 
+mod tips;
+
 use std::{ffi::OsString, process::ExitCode, sync::Arc};
 
 use clap::{FromArgMatches, error::ErrorKind};
@@ -62,17 +64,19 @@ impl Cli {
     pub fn run(self) -> ExitCode {
         let words: Vec<OsString> = std::env::args_os().collect();
         let output = Output::new(words.iter().take_while(|word| *word != "--").any(|word| word == "--json"));
-        let exit = self.execute(words, &output).and_then(|exit| output.check().map(|()| exit));
+        let exit = self.execute(&words, &output).and_then(|exit| output.check().map(|()| exit));
         exit.unwrap_or_else(|failure| failure.report(&output)).into()
     }
 
-    fn execute(self, words: Vec<OsString>, output: &Output) -> Result<Exit> {
+    fn execute(self, words: &[OsString], output: &Output) -> Result<Exit> {
         let matches = match commands::definition().try_get_matches_from(words) {
             Err(error) if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => {
                 output.help(&error.render());
                 return Ok(Exit::Done);
             }
-            matches => matches.map_err(Failure::Usage)?,
+            matches => {
+                matches.map_err(|error| Failure::Usage(tips::add(error, &commands::definition(), words)))?
+            }
         };
         let mut arguments = Arguments::from_arg_matches(&matches).map_err(Failure::Usage)?;
         arguments.global.vars = flags::vars(&matches);

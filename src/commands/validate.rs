@@ -9,7 +9,8 @@ use crate::{
 /// Check types, references and cycles, with no cluster
 ///
 /// Every component is also called with its arguments, so mistakes that no schema can see are found too. It
-/// needs no secret's value, and downloads nothing.
+/// needs no secret's value, and downloads nothing. So charts, and the instances that use their outputs, are
+/// checked only against their schemas: `render` checks the rest.
 #[derive(clap::Args)]
 pub(crate) struct Validate {}
 

@@ -139,3 +139,41 @@ fn bash_completes_commands_and_flags() {
     let file = project.write("complete.sh", &format!("{script}\n{complete}"));
     lodestate_testkit::run(std::process::Command::new("bash").arg(file)).ok().says("--detailed-exitcode");
 }
+
+#[test]
+fn habits_from_other_tools_get_a_tip() {
+    let project = offline(SHOP);
+    for (args, tip) in [
+        (&["diff"][..], "`lodestate plan`"),
+        (&["delete"], "`lodestate destroy`"),
+        (&["up", "--dry-run"], "`lodestate plan`"),
+        (&["destroy", "keys"], "--target INSTANCE"),
+        (&["status", "-n", "shop"], "set in the project file"),
+        (&["terminal", "keys", "ls"], "goes after `--`"),
+    ] {
+        project.run(args).code(1).says(tip);
+    }
+}
+
+#[test]
+fn a_project_in_the_folder_above_is_pointed_out() {
+    let project = offline(SHOP);
+    project.write("chart/values.yaml", "");
+    project.run(&["validate", "-f", "chart"]).code(1).says("did you mean `-f chart/../lodestate.yaml`?");
+}
+
+#[test]
+fn a_field_in_the_wrong_place_is_shown_its_own() {
+    for (fields, help) in [
+        ("args: {container: {image: a, route: {fqdn: a.test}}}", "`route` is a field of `args`"),
+        ("args: {image: a}", "`image` is a field of `container`"),
+        ("container: {image: a}", "goes under `args`"),
+        ("args: {container: {image: a, env: {A: b}}}", "use `environment`"),
+        ("args: {container: a}", "the map takes `port`"),
+        ("args: {container: {image: {{ vars.a }} }}", "starts with a dollar sign"),
+        ("inputs: {accessPoint: cluster}", "wire an instance of `common.access-point.v1`"),
+    ] {
+        let web = format!("{SHOP}  web: {{type: k8s.apps.workload.v1, {fields}}}\n");
+        offline(&web).run(&["validate"]).code(1).says(help);
+    }
+}

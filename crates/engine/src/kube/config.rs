@@ -36,8 +36,13 @@ pub(crate) fn find(file: Option<&Path>) -> Result<Value> {
 /// A kubeconfig's content. Its errors never quote it, since it holds credentials.
 pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
     let documents = yaml::documents(origin, bytes).map_err(|error| {
-        let line = error.location.map(|at| format!(", line {}", at.line)).unwrap_or_default();
-        Error::new(format!("{origin}{line}: {}", error.message))
+        let place = match error.location {
+            Some(at) => format!("{origin}, line {}: ", at.line),
+            None if error.message.contains(origin) => String::new(),
+            None => format!("{origin}: "),
+        };
+        let help = error.help.map(|help| format!("; {help}")).unwrap_or_default();
+        Error::new(format!("{place}{}{help}", error.message))
     })?;
     if !documents.iter().all(Value::is_object) {
         return Err(Error::new(format!(

@@ -160,7 +160,8 @@ impl Builder {
         let mut children = children.into_iter();
         while let (Some(Node { span, kind, .. }), Some(value)) = (children.next(), children.next()) {
             let Kind::Scalar(key) = kind else {
-                let help = "if this is a template's `{{ … }}`, put the value in quotes";
+                let help = "a reference starts with a dollar sign, as in `${{ vars.name }}`; \
+                            another tool's `{{ … }}` needs quotes around the value";
                 return Err(Diagnostic::new("a list or a map cannot be a key").at(&span).help(help));
             };
             if key.plain && &*key.text == "<<" {
@@ -225,6 +226,10 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     } else if let Some(at) = source.text.find(":\u{a0}") {
         let line = source.span(at..at).line();
         problem.help(format!("line {line} has a no-break space after a colon; type a plain space there"))
+    } else if let Some(line) =
+        source.text.lines().position(|it| it.trim_start_matches(' ').starts_with('\u{a0}'))
+    {
+        problem.help(format!("line {} is indented with no-break spaces; type plain spaces there", line + 1))
     } else if is_lone_dash(&source.text, start) {
         problem.help("put the dash in quotes")
     } else if line.contains("${{") {

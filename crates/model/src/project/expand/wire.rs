@@ -147,9 +147,20 @@ impl Expander<'_> {
             let described = described.collect::<Vec<_>>().join(", ");
             Diagnostic::new(message).help(match described.is_empty() {
                 true => "it has no outputs; for order alone, use `dependsOn`".to_owned(),
-                false => format!("its output {described}"),
+                false => format!("its output {described}{}", self.sources_of(entity)),
             })
         })
+    }
+
+    /// The end of a help text, with the types that output `entity`.
+    fn sources_of(&self, entity: &str) -> String {
+        let sources = self.registry.components().filter(|component| {
+            component.outputs().iter().any(|port| port.entity.as_ref().is_some_and(|it| it.id == entity))
+        });
+        match suggest::list(sources.map(|component| component.meta.id), "or") {
+            types if types.is_empty() => types,
+            types => format!("; wire an instance of {types} instead"),
+        }
     }
 
     /// The entities in `value`, with lists flattened, if the input takes them all.

@@ -91,7 +91,8 @@ impl Declaration {
             problems.report(problem.at(span).help("references start with that word; choose another name"));
         }
         let named = problems.count();
-        problems.only(node, "an instance", &FIELDS);
+        let help = "what the component takes goes under `args`, and what is wired to it under `inputs`";
+        problems.only_or(node, "an instance", &FIELDS, Some(help));
         let type_id = problems.text(node.get("type"), "`type`").zip(node.get("type"));
         if type_id.is_none() && problems.count() == named {
             let problem = Diagnostic::new(format!("`{}` has no `type`", key.text)).at(span);

@@ -20,11 +20,20 @@ impl Problems {
 
     /// Reports a node that is not a map, and each key that is not `known` and does not start with `x-`.
     pub(super) fn only(&mut self, node: &Node, what: &str, known: &[&str]) {
+        self.only_or(node, what, known, None);
+    }
+
+    /// As [`Self::only`], with the help for a key that resembles none of `known`.
+    pub(super) fn only_or(&mut self, node: &Node, what: &str, known: &[&str], help: Option<&str>) {
         for Entry { key, span, .. } in self.entries(Some(node), what) {
             let name = &*key.text;
             if !known.contains(&name) && !name.starts_with("x-") && name != "$schema" {
                 let message = format!("unknown field `{name}` in {what}");
-                self.report(suggest::unknown(message, name, known.iter().copied()).at(span));
+                let problem = match (suggest::nearest(name, known.iter().copied()), help) {
+                    (None, Some(help)) => Diagnostic::new(message).help(help),
+                    _ => suggest::unknown(message, name, known.iter().copied()),
+                };
+                self.report(problem.at(span));
             }
         }
     }

@@ -17,6 +17,8 @@ const MOST_RETRIES: usize = 1000;
 pub(crate) struct Checker<'a> {
     pub(super) shapes: &'a Shapes,
     path: Vec<String>,
+    /// The objects that the value is in, outermost first, each with the length of its path.
+    around: Vec<(&'a Object, usize)>,
     faults: Vec<Diagnostic>,
     /// Whether the value comes from a run, so that its spans are those of a reference.
     live: bool,
@@ -26,7 +28,7 @@ pub(crate) struct Checker<'a> {
 impl<'a> Checker<'a> {
     /// A checker for the value at `path`.
     pub(crate) fn new(shapes: &'a Shapes, path: Vec<String>) -> Self {
-        Self { shapes, path, faults: Vec::new(), live: false, retries: 0 }
+        Self { shapes, path, around: Vec::new(), faults: Vec::new(), live: false, retries: 0 }
     }
 
     /// Takes the value for one that a unit made.
@@ -133,7 +135,7 @@ impl<'a> Checker<'a> {
         expr.with(Term::List(typed.into()))
     }
 
-    fn object(&mut self, expr: &Expr, object: &Object, key: &Span) -> Expr {
+    fn object(&mut self, expr: &Expr, object: &'a Object, key: &Span) -> Expr {
         if object.fields.is_empty() && object.required.is_empty() && object.rest == Some(ANY) {
             return expr.clone();
         }
@@ -155,9 +157,11 @@ impl<'a> Checker<'a> {
             if name == "stringData" {
                 self.conceal(&field.value);
             }
+            self.around.push((object, self.path.len()));
             self.path.push(name.to_owned());
             let mut value = self.value(&field.value, shape, &field.span);
             self.path.pop();
+            self.around.pop();
             if let (Term::Hole(hole), true) = (&value.term, required) {
                 value.term = Hole { required, ..Hole::clone(hole) }.term();
             }
@@ -185,9 +189,28 @@ impl<'a> Checker<'a> {
         if meant.is_some_and(|meant| meant == "stringData" || self.shapes[object.fields[meant]].secret) {
             self.conceal(&field.value);
         }
-        let problem = suggest::unknown(format!("unknown field `{name}` in {}", self.place()), name, known);
+        let mut problem =
+            suggest::unknown(format!("unknown field `{name}` in {}", self.place()), name, known);
+        if let (None, Some(home)) = (meant, self.home_of(name, object)) {
+            problem = problem.help(format!("`{name}` is a field of {home}: check its indentation"));
+        }
         self.report(problem.at(&field.span), Some(name));
         meant
+    }
+
+    /// Where a field that `object` lacks would be right, one level further out or in.
+    fn home_of(&self, name: &str, object: &Object) -> Option<String> {
+        if let Some((_, depth)) = self.around.last().filter(|(outer, _)| outer.fields.contains_key(name)) {
+            return Some(place(&self.path[..*depth]));
+        }
+        let inner = object.fields.iter().filter(|(_, id)| self.shapes[**id].field(name).is_some());
+        Some(suggest::list(inner.map(|(field, _)| field.as_str()), "or")).filter(|homes| !homes.is_empty())
+    }
+
+    /// Whether the value is a container's native `env`, beside which `environment` takes a map.
+    fn is_native_env(&self) -> bool {
+        self.path.last().is_some_and(|field| field == "env")
+            && self.around.last().is_some_and(|(outer, _)| outer.fields.contains_key("environment"))
     }
 
     fn conceal(&self, expr: &Expr) {
@@ -206,8 +229,20 @@ impl<'a> Checker<'a> {
             _ if expr.is_null() && shape.forms().any(|form| matches!(form, Form::Text)) => {
                 problem.help("write \"\" for empty text")
             }
+            Term::Map(_) if self.is_native_env() => {
+                problem.help("for a map of names and values, use `environment`")
+            }
             Term::Scalar(_) | Term::Map(_) if shape.items().is_some() && !expr.is_null() => {
                 problem.help("for a single item, write `[…]` around it")
+            }
+            Term::Scalar(_) if shape.entities().next().is_none() => {
+                match shape.objects().find(|object| !object.fields.is_empty()) {
+                    Some(object) => {
+                        let fields = suggest::list(object.fields.keys().map(String::as_str), "and");
+                        problem.help(format!("the map takes {fields}"))
+                    }
+                    None => problem,
+                }
             }
             _ => problem,
         };
@@ -226,9 +261,13 @@ impl<'a> Checker<'a> {
 
     /// What to call the value that is being checked: its field, and its index there.
     pub(super) fn place(&self) -> String {
-        let field = self.path.iter().rposition(|part| part.parse::<usize>().is_err()).unwrap_or_default();
-        let mut parts = self.path[field..].iter();
-        let name = parts.next().cloned().unwrap_or_default();
-        format!("`{}`", parts.fold(name, |place, index| format!("{place}[{index}]")))
+        place(&self.path)
     }
+}
+
+fn place(path: &[String]) -> String {
+    let field = path.iter().rposition(|part| part.parse::<usize>().is_err()).unwrap_or_default();
+    let mut parts = path[field..].iter();
+    let name = parts.next().cloned().unwrap_or_default();
+    format!("`{}`", parts.fold(name, |place, index| format!("{place}[{index}]")))
 }
