@@ -110,7 +110,8 @@ fn charts(report: &mut Report) {
 }
 
 fn offline(report: &mut Report) {
-    let (chain, fan): (fn(usize) -> usize, fn(usize) -> usize) = (|number| number - 1, |_| 0);
+    let chain: fn(usize) -> usize = |number| number - 1;
+    let fan: fn(usize) -> usize = |_| 0;
     for (shape, needed) in [("chain", chain), ("fan", fan)] {
         for (command, expected) in [("validate", "valid"), ("render", "kind: Deployment")] {
             let what = |size: &str| format!("`{command}`, {shape} of {size}");
