@@ -152,7 +152,7 @@ fn state_of_format_1_opens_whole() {
     let authority = project
         .run(&["output", "ca.caCertificate"])
         .ok()
-        .says("MIIBgjCCASmgAwIBAgIQLoH5ZKVCZ4Pxms9UkKyHRjAK")
+        .says("MIIBgzCCASmgAwIBAgIQRRNyy7+DDZHuPxCE4QFjuTAK")
         .stdout;
     assert_eq!(project.run(&["output", "ca.caCertificate", "--show-secrets"]).ok().stdout, authority);
     project.destroy();
