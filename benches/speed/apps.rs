@@ -39,9 +39,12 @@ fn content(name: &str) -> [Value; 4] {
     ]
 }
 
-/// Five objects for each app, the namespaces first.
+/// Five objects for each app, kind by kind. Lodestate writes them in that order too, and the order decides
+/// how much of the controllers' work competes with a run.
 pub(crate) fn objects(apps: usize) -> Vec<Value> {
-    names(apps).map(|name| namespace(&name)).chain(names(apps).flat_map(|name| content(&name))).collect()
+    let contents: Vec<_> = names(apps).map(|name| content(&name)).collect();
+    let by_kind = (0..4).flat_map(|kind| contents.iter().map(move |content| content[kind].clone()));
+    names(apps).map(|name| namespace(&name)).chain(by_kind).collect()
 }
 
 /// Other people's ConfigMaps and Secrets, of about 1 kB each, in 100 namespaces.

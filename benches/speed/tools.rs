@@ -51,11 +51,11 @@ impl Tool {
     pub(crate) fn helmfile(apps: usize) -> Self {
         let chart = apps::app_chart();
         let release = |name| json!({"name": name, "namespace": name, "chart": chart});
-        let releases = json!({"releases": Value::from_iter(apps::names(apps).map(release))});
+        let releases = Value::from_iter(apps::names(apps).map(release));
         Self::new(|cluster| {
             let mut command = cluster.command("helmfile");
             command.arg("--helm-binary").arg(tool("helm"));
-            command.arg("--file").arg(file("helmfile.yaml", &format!("{releases:#}")));
+            command.arg("--file").arg(file("helmfile.yaml", &format!("releases: {releases}\n")));
             command.args(["sync", "--concurrency=8", "--skip-deps"]);
             command
         })
