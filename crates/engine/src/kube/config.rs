@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use kube::config::Kubeconfig;
-use lodestate_model::yaml;
+use lodestate_model::{project::Files, yaml};
 use serde_json::{Value, json};
 
-use crate::{Error, Result};
+use crate::{Disk, Error, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -55,7 +55,7 @@ pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
 fn read(file: &Path) -> Result<Value> {
     let origin = format!("the kubeconfig {}", file.display());
     let failed = |error| Error::new(format!("cannot read {origin}: {error}"));
-    let mut config = parse(&origin, &std::fs::read(file).map_err(failed)?)?;
+    let mut config = parse(&origin, &Disk.read(file).map_err(failed)?)?;
     let file = std::path::absolute(file).map_err(failed)?;
     let paths = [
         ("clusters", "/cluster/certificate-authority"),
