@@ -146,3 +146,34 @@ impl PolicyArgs {
         Self { egress_rule: Some(rule), ..Self::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lodestate_model::SecretText;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{Cluster, NetworkPolicy, PolicyTranslator, policy::native::Native};
+
+    #[test]
+    fn the_one_liners_allow_what_they_say() {
+        let rules = |args: PolicyArgs| {
+            let policy =
+                NetworkPolicy::normalise(&Cluster::new("id", "main", SecretText::default()), &args).unwrap();
+            let spec = &Native.translate(&policy, &Value::Null).unwrap().1["spec"];
+            json!([spec["policyTypes"], spec["ingress"], spec["egress"]])
+        };
+        let (both, pods) = (["Ingress", "Egress"], json!([{"podSelector": {}}]));
+        assert_eq!(rules(PolicyArgs::isolate_namespace()), json!([both, null, null]));
+        assert_eq!(
+            rules(PolicyArgs::allow_inside_namespace()),
+            json!([both, [{"from": pods}], [{"to": pods}]])
+        );
+        assert_eq!(rules(PolicyArgs::allow_all()), json!([both, [{}], [{}]]));
+        let database = json!({"to": [{"ipBlock": {"cidr": "10.0.0.1/32"}}], "ports": [{"port": 5432, "protocol": "TCP"}]});
+        assert_eq!(
+            rules(PolicyArgs::allow_endpoint("10.0.0.1:5432".parse::<Endpoint>().unwrap())),
+            json!([["Egress"], null, [database]])
+        );
+    }
+}
