@@ -32,6 +32,9 @@ pub(crate) fn summary(plan: &Plan, report: &Report, time: Duration) -> Text {
 fn headline(text: &mut Text, plan: &Plan, report: &Report, time: Duration) {
     let (style, words) = match (report.succeeded(), plan.destroy) {
         (true, false) => (text::GOOD, format!("Applied {} in", plan.project)),
+        (true, true) if !plan.targets.is_empty() => {
+            (text::GOOD, format!("Destroyed part of {} in", plan.project))
+        }
         (true, true) => (text::GOOD, format!("Destroyed {} in", plan.project)),
         (false, false) => (text::BAD, format!("Applying {} failed after", plan.project)),
         (false, true) => (text::BAD, format!("Destroying {} failed after", plan.project)),

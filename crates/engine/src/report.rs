@@ -17,6 +17,9 @@ pub struct Plan {
     pub clusters: Vec<String>,
     /// Whether it removes the project.
     pub destroy: bool,
+    /// The instances that it is narrowed to; none if it covers the whole project.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
     /// The changes, grouped by instance in dependency order, removals last.
     pub changes: Vec<Change>,
     /// How many objects are already as wanted.

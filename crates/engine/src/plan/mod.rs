@@ -306,6 +306,7 @@ impl Work {
             project: run.project.id(),
             clusters: masked(clusters),
             destroy: self.destroy,
+            targets: run.options.targets.clone(),
             unchanged: self
                 .steps
                 .values()
