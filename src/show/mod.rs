@@ -1,6 +1,7 @@
 //! How the engine's results look to people.
 
 pub(crate) mod args;
+mod board;
 pub(crate) mod component;
 mod field;
 pub(crate) mod plan;

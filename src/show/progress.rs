@@ -3,21 +3,21 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::{HumanBytes, ProgressBar};
 use lodestate_engine::{Event, Events, Outcome};
 use parking_lot::Mutex;
 
-use super::plan::look;
+use super::{
+    board::{Board, INSTANCE, TICK, style},
+    plan::look,
+};
 use crate::{
     output::Output,
     text::{self, Text},
 };
 
-const TICK: Duration = Duration::from_millis(120);
-const INSTANCE: &str = "{spinner:.cyan} {prefix:.bold} {elapsed:.dim}  {wide_msg}";
 const DOWNLOAD: &str = "  {msg} [{bar:24.cyan}] {bytes} of {total_bytes}";
 const ENDLESS_DOWNLOAD: &str = "  {msg} {bytes}";
 
@@ -42,22 +42,22 @@ pub(crate) async fn during<T>(output: &Output, what: &'static str, work: impl Fu
 
 struct Progress {
     output: Output,
-    busy: HashMap<String, (Instant, ProgressBar)>,
+    board: Board,
     downloads: HashMap<String, ProgressBar>,
     troubles: HashSet<(String, String)>,
 }
 
 impl Progress {
     fn new(output: &Output) -> Self {
-        let output = output.clone();
-        Self { output, busy: HashMap::new(), downloads: HashMap::new(), troubles: HashSet::new() }
+        let (board, output) = (Board::new(output), output.clone());
+        Self { output, board, downloads: HashMap::new(), troubles: HashSet::new() }
     }
 
     fn show(&mut self, event: Event) {
         match event {
             Event::Notice { message } => self.output.say(Text::labelled(text::CYAN.bold(), "note", message)),
             Event::Download { what, done, total } => self.download(&what, done, total),
-            Event::Started { instance } => drop(self.bar(&instance)),
+            Event::Started { instance } => self.board.begin(&instance),
             Event::Wrote { instance, object, action } => {
                 self.step(&instance, &format!("{} {object}", look(action).done));
             }
@@ -73,32 +73,15 @@ impl Progress {
         }
     }
 
-    fn bar(&mut self, instance: &str) -> ProgressBar {
-        let start = || {
-            let bar = ProgressBar::no_length().with_style(style(INSTANCE));
-            let bar = self.output.bar(bar.with_prefix(self.output.clean(instance)));
-            if self.output.is_live() {
-                tick(&bar);
-            }
-            (Instant::now(), bar)
-        };
-        self.busy.entry(instance.to_owned()).or_insert_with(start).1.clone()
-    }
-
     fn step(&mut self, instance: &str, step: &str) {
-        let (bar, message) = (self.bar(instance), self.output.clean(step).replace('\n', " "));
-        let is_news = bar.message() != message;
-        bar.set_message(message);
-        if is_news && !self.output.is_live() {
+        if self.board.note(instance, step) && !self.output.is_live() {
+            let step = self.output.clean(step).replace('\n', " ");
             self.output.say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
         }
     }
 
     fn finish(&mut self, instance: &str, outcome: &Outcome) {
-        let time = self.busy.remove(instance).map(|(start, bar)| {
-            bar.finish_and_clear();
-            format!(" ({})", text::elapsed(start.elapsed()))
-        });
+        let time = self.board.end(instance).map(|time| format!(" ({})", text::elapsed(time)));
         // The reasons come in the summary.
         let (style, sign, word) = match outcome {
             Outcome::Unchanged => return,
@@ -131,22 +114,4 @@ impl Progress {
             bar.finish_and_clear();
         }
     }
-}
-
-/// Animates a bar from a task. Its own ticker would be a thread for each instance.
-fn tick(bar: &ProgressBar) {
-    let bar = bar.clone();
-    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-        runtime.spawn(async move {
-            while !bar.is_finished() {
-                bar.tick();
-                tokio::time::sleep(TICK).await;
-            }
-        });
-    }
-}
-
-fn style(template: &str) -> ProgressStyle {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
-    style.progress_chars("=> ").tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")
 }
