@@ -6,6 +6,9 @@ use crate::{
     failure::{Exit, Result},
 };
 
+/// About how many bytes are written at once.
+const BATCH: usize = 1 << 16;
+
 /// Print the project's objects as YAML, with no cluster
 ///
 /// Secrets are masked, and values that only a cluster can give read "(known after apply)". What is only
@@ -30,19 +33,20 @@ impl Render {
             app.output.json(json!(objects));
             return Ok(Exit::Done);
         }
-        for rendered in objects.iter().filter(|rendered| rendered.mode != Mode::Read) {
+        let mut text = String::new();
+        for rendered in objects.into_iter().filter(|rendered| rendered.mode != Mode::Read) {
             let api_version = rendered.manifest["apiVersion"].as_str().unwrap_or_default();
             let remark = match rendered.mode {
                 _ if api_version.starts_with(Object::DNS_GROUP) => " (kept by a DNS provider)",
                 Mode::Patch => " (a patch of an existing object)",
                 _ => "",
             };
-            app.output.document(&format!(
-                "---\n# {}{remark}\n{}",
-                rendered.instance,
-                yaml::to_string(&rendered.manifest)
-            ));
+            text.extend(["---\n# ", &rendered.instance, remark, "\n", &yaml::to_string(&rendered.manifest)]);
+            if text.len() > BATCH {
+                app.output.document(&std::mem::take(&mut text));
+            }
         }
+        app.output.document(&text);
         Ok(Exit::Done)
     }
 }
