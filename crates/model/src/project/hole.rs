@@ -92,6 +92,14 @@ impl Output {
         Self { unit, route: Vec::new(), name: name.to_owned(), shape, listed: false, wired: false }
     }
 
+    /// The output that it is, or is a part of. Only [`Self::root`] has none, and no template holds that.
+    pub(crate) fn port(&self) -> Option<&str> {
+        match self.route.first()? {
+            Hop::Optional(name) | Hop::Included(name) | Hop::Part(Step::Field(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// The part at `step`, if the schema has one.
     pub(crate) fn step(&self, step: &Step, shapes: &Shapes) -> Result<Self, Diagnostic> {
         let (name, shape) = (&self.name, &shapes[self.shape]);

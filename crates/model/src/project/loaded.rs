@@ -1,6 +1,6 @@
 //! A project as the engine sees it: units in dependency order.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Diagnostic, Diagnostics,
     expr::Expr,
+    hole::Late,
     problems::Subject,
     template::{Filler, Template},
     typing::Shapes,
@@ -162,6 +163,23 @@ impl Project {
             return Ok(Call { args, inputs });
         }
         Err(Diagnostics(filler.faults.into_iter().map(|fault| recipe.subject.claim(fault)).collect()))
+    }
+
+    /// For each instance, the names of the outputs that the calls of others are made from.
+    pub fn used_outputs(&self) -> Vec<BTreeSet<String>> {
+        let mut used = vec![BTreeSet::new(); self.instances.len()];
+        let mut note = |late: &Late| {
+            if let Late::Output(output) = late
+                && let Some(index) = self.slots[output.unit]
+            {
+                used[index].extend(output.port().map(str::to_owned));
+            }
+        };
+        for Instance { recipe, .. } in &self.instances {
+            recipe.args.needs(&mut note);
+            recipe.inputs.needs(&mut note);
+        }
+        used
     }
 
     /// Points a unit's error at the line of the argument that it is about.

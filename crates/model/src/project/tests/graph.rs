@@ -156,3 +156,16 @@ fn a_file_that_is_included_twice_or_in_a_circle_is_read_once() {
     assert_eq!(loaded.outline.files.len(), 3);
     assert_eq!(names(&sound(loaded)), ["cluster", "a"]);
 }
+
+#[test]
+fn an_output_is_used_if_an_input_or_a_reference_leads_into_it() {
+    let project = sound(load_one(&with_cluster(
+        r#"
+  api: {type: test.app.v1}
+  job: {type: test.app.v1}
+  web: {type: test.app.v1, dependsOn: job, args: {values: "at ${{ api.service.host }}"}}"#,
+    )));
+    let used: Vec<Vec<_>> = project.used_outputs().into_iter().map(Vec::from_iter).collect();
+    assert_eq!(names(&project), ["cluster", "api", "job", "web"]);
+    assert_eq!(used, [vec!["k8sCluster"], vec!["service"], vec![], vec![]]);
+}
