@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lodestate_testkit::{Action, Cluster, Moment, Project, Proxy, control_plane};
 use serde_json::{Value, json};
 
-use crate::project;
+use crate::{project, scene::Scene};
 
 const APPLY: &[&str] = &["apply", "--yes", "--no-wait"];
 const DESTROY: &[&str] = &["destroy", "--yes", "--no-wait"];
@@ -224,4 +224,14 @@ fn after_any_sequence_of_edits_the_cluster_matches_and_nothing_foreign_is_touche
             project.assert_no_changes();
         }
     }
+}
+
+#[test]
+fn a_value_that_looks_like_a_stand_in_is_written_once_its_dependency_has_settled() {
+    // The Service's address is not known in the plan, and the map uses no output that holds it.
+    let api = "api: {type: k8s.apps.workload.v1, args: {replicas: 0, container: {image: api, port: 80}}}";
+    let limits = "limits: {type: k8s.config-map.v1, inputs: {namespace: api.namespace}, args: {data: {FILES: '65535'}}}";
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[api, limits]);
+    assert_eq!(scene.get("ConfigMap", "limits")["data"]["FILES"], "65535");
 }

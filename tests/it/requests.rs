@@ -1,6 +1,6 @@
 //! How many requests a run makes. Speed follows from that, and unlike speed it can be asserted.
 
-use lodestate_testkit::{Cluster, Project, Proxy, Request, control_plane};
+use lodestate_testkit::{Action, Cluster, Project, Proxy, Request, control_plane};
 use serde_json::json;
 
 use crate::project;
@@ -9,6 +9,8 @@ use crate::project;
 const TO_BEGIN: usize = 6;
 /// Namespaces, ConfigMaps, Secrets, Services and Deployments.
 const KINDS: usize = 5;
+/// So many namespaces that are new or someone else's are read one by one. The rest take one list.
+const LOOKS_BY_NAME: usize = 3;
 const APPLY: [&str; 3] = ["apply", "--yes", "--no-wait"];
 
 const HEAD: &str = "
@@ -79,8 +81,8 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
     let (writes, others): (Vec<&Request>, Vec<_>) =
         about_objects(&project, &creation).into_iter().partition(|request| request.is_write());
     assert_eq!(writes.len(), 60);
-    // A look and a dry run for each namespace. What goes into it cannot be there, and cannot be tried yet.
-    assert_eq!(others.len(), 2 * 12, "{others:#?}");
+    // A dry run for each namespace. What goes into it cannot be there, and cannot be tried yet.
+    assert_eq!(others.len(), LOOKS_BY_NAME + 12, "{others:#?}");
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
 
     project.edit("first-7", "second");
@@ -106,6 +108,26 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
     let repair = apply(&project, &proxy, "1 created, 2 updated");
     // Four for each edit; for the deletion a look, a dry run and the write.
     assert_eq!(about_objects(&project, &repair).len(), 2 * 4 + 3, "{repair:#?}");
+}
+
+#[test]
+fn other_peoples_namespaces_cost_one_list_between_them() {
+    let Some(cluster) = control_plane() else { return };
+    let (project, proxy) = watched(cluster, &yaml(APP, 10));
+    for number in 0..8 {
+        let name = format!("{}-{number}", project.namespace);
+        cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+    }
+    // The two namespaces that are missing, and four objects in each of the ten.
+    apply(&project, &proxy, "42 created");
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + LOOKS_BY_NAME + 1);
+
+    // Whoever may not list them reads each.
+    proxy.rule(|request| match request.path.as_str() {
+        "/api/v1/namespaces" if !request.query.contains("labelSelector") => Action::Status(403),
+        _ => Action::Pass,
+    });
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + 1 + 8);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What one evaluation of a project works with, from its first request to its last.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -50,6 +50,9 @@ pub(crate) struct Run {
     /// The clusters and providers whose credentials the project holds, by id.
     pub(crate) provided: Mutex<BTreeMap<String, Target>>,
     pub(crate) state: OnceLock<State>,
+    /// For each instance, the outputs that are kept once it is evaluated; `None` for all. Those of a
+    /// workload take three times the room of its objects, and most are never used.
+    pub(crate) kept_outputs: Option<Vec<BTreeSet<String>>>,
     providers: HashMap<String, Arc<dyn Provider>>,
     /// Stands in for the state's values when there is no cluster.
     scratch: Mutex<Values>,
@@ -58,6 +61,19 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new(session: &crate::Session, reach: Reach) -> Result<Arc<Self>> {
+        Self::keeping(session, reach, Some(session.project.used_outputs()))
+    }
+
+    /// A run for a command that shows outputs, or uses them itself.
+    pub(crate) fn with_all_outputs(session: &crate::Session) -> Result<Arc<Self>> {
+        Self::keeping(session, Reach::Clusters, None)
+    }
+
+    fn keeping(
+        session: &crate::Session,
+        reach: Reach,
+        kept_outputs: Option<Vec<BTreeSet<String>>>,
+    ) -> Result<Arc<Self>> {
         let (project, options) = (&session.project, &session.options);
         Ok(Arc::new(Self {
             project: project.clone(),
@@ -73,6 +89,7 @@ impl Run {
             answers: Memo::default(),
             provided: Mutex::default(),
             state: OnceLock::new(),
+            kept_outputs,
             providers: crate::dns::providers().into_iter().chain(options.providers.iter().cloned()).collect(),
             scratch: Mutex::default(),
             events: session.events.clone(),
@@ -97,6 +114,13 @@ impl Run {
         self.providers
             .get(name)
             .ok_or_else(|| Error::new(format!("this binary has no provider named `{name}`")))
+    }
+
+    /// Each call of a unit makes its own copy of a kubeconfig, which takes more room than most objects.
+    pub(crate) fn share_credentials(&self, target: &mut Target) {
+        if let Some(same) = self.provided.lock().get(&target.id).filter(|provided| *provided == target) {
+            target.credentials = same.credentials.clone();
+        }
     }
 
     pub(crate) fn name(&self, index: usize) -> &str {

@@ -163,7 +163,7 @@ impl Session {
     /// secrets takes an evaluation of the project as it is now.
     pub async fn outputs(&self) -> Result<Map<String, Value>> {
         self.guarded(async {
-            let run = Run::new(self, Reach::Clusters)?;
+            let run = Run::with_all_outputs(self)?;
             let state = evaluate::open_state(&run, self.options.show_secrets).await?;
             let mut outputs = Map::new();
             for (name, record) in &state.inventory.lock().instances {

@@ -1,5 +1,8 @@
 //! Visiting instances in parallel, each after those that it depends on.
 
+use std::{any::Any, panic::AssertUnwindSafe};
+
+use futures::FutureExt;
 use lodestate_model::project::Project;
 use tokio::task::JoinSet;
 
@@ -42,15 +45,20 @@ where
     }
     let mut due: Vec<_> = (0..count).filter(|index| selected[*index] && awaited[*index] == 0).collect();
     let mut tasks = JoinSet::new();
-    let mut indices = std::collections::HashMap::new();
+    let visit = |index| {
+        let ended = AssertUnwindSafe(Box::pin(visit(index))).catch_unwind();
+        ended.map(move |ended| (index, ended.unwrap_or_else(|panic| Err(crash(&*panic)))))
+    };
     loop {
-        indices.extend(due.drain(..).map(|index| (tasks.spawn(visit(index)).id(), index)));
-        let (id, result) = match tasks.join_next_with_id().await {
-            Some(Ok(ended)) => ended,
-            Some(Err(crash)) => (crash.id(), Err(Error::new(format!("its component crashed: {crash}")))),
-            None => break,
+        let (index, result) = if tasks.is_empty() && due.len() == 1 {
+            // Handing each link of a chain to another thread and back costs as much as visiting it.
+            tokio::task::consume_budget().await;
+            visit(due.remove(0)).await
+        } else {
+            due.drain(..).for_each(|index| drop(tasks.spawn(visit(index))));
+            let Some(Ok(ended)) = tasks.join_next().await else { break };
+            ended
         };
-        let index = indices[&id];
         visits[index] = result.map_or_else(Visit::Failed, |()| Visit::Done);
         for dependent in dependents[index].iter().filter(|_| matches!(visits[index], Visit::Done)) {
             awaited[*dependent] -= 1;
@@ -69,4 +77,10 @@ where
         visits[index] = Visit::Skipped(cause.unwrap_or(index));
     }
     visits
+}
+
+fn crash(panic: &(dyn Any + Send)) -> Error {
+    let message =
+        panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    Error::new(format!("its component crashed: {}", message.unwrap_or("it gave no reason")))
 }

@@ -1,11 +1,16 @@
-//! A unit that is written and tested with no crate of ours but `lodestate`.
+//! Units that are written with no crate of ours but `lodestate`.
+
+use std::sync::Arc;
 
 use lodestate::{
-    Context, Expiry, Meta, Rehearsal, Result, SecretText, Unit,
+    Context, Expiry, Meta, NoInputs, Rehearsal, Result, SecretText, Unit,
     chart::{Chart, Manifest, Release, Render},
     library::{ChartArgs, Cluster, registry},
     question::{List, Listed},
 };
+use lodestate_engine::{Disk, Options, Session};
+use lodestate_model::project::{LoadOptions, load};
+use lodestate_testkit::scratch;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -57,4 +62,35 @@ fn a_unit_of_ones_own_lists_objects_and_installs_a_chart() {
     let agent = rehearsal.run("agent", "acme.agent.v1", json!({}), inputs).unwrap();
     assert_eq!(agent.manifest("ConfigMap", "agent")["data"]["nodes"], "2");
     assert_eq!(agent.surface.expiries[0].what, "licence");
+}
+
+struct Fragile;
+
+impl Unit for Fragile {
+    const META: Meta = Meta::new("acme.fragile.v1", "Fragile", "It panics.");
+    type Args = Value;
+    type Inputs = NoInputs;
+    type Outputs = Value;
+
+    fn run(cx: &mut Context<'_>, _: Value, _: NoInputs) -> Result<Value> {
+        panic!("{} is broken", cx.instance())
+    }
+}
+
+#[tokio::test]
+async fn a_unit_that_panics_fails_its_instance_whether_it_runs_alone_or_beside_others() {
+    for names in [&["one"][..], &["one", "two"]] {
+        let instances: String =
+            names.iter().map(|name| format!("  {name}: {{type: acme.fragile.v1}}\n")).collect();
+        let file = scratch("fragile").join("lodestate.yaml");
+        std::fs::write(&file, format!("name: shop\ninstances:\n{instances}")).unwrap();
+        let mut registry = registry();
+        registry.add::<Fragile>();
+        let project = load(&file, &LoadOptions::default(), Arc::new(registry), &Disk).into_result().unwrap();
+        let session = Session::new(Arc::new(project), Options::default(), Arc::new(drop));
+        let error = session.validate().await.unwrap_err().to_string();
+        for name in names {
+            assert!(error.contains(&format!("its component crashed: {name} is broken")), "{error}");
+        }
+    }
 }

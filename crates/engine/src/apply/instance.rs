@@ -140,7 +140,10 @@ impl Job {
         let (applying, planned) = (&self.applying, &self.applying.work.pass);
         let as_planned = |dependency: &usize| {
             let pair = applying.pass.result(*dependency).zip(planned.result(*dependency));
-            pair.is_some_and(|(real, planned)| Arc::ptr_eq(real, planned) || real.outputs == planned.outputs)
+            pair.is_some_and(|(real, planned)| {
+                Arc::ptr_eq(real, planned)
+                    || (real.unsettled == planned.unsettled && real.outputs == planned.outputs)
+            })
         };
         let dependencies_as_planned =
             applying.run.project.instances[self.index].dependencies.iter().all(as_planned);

@@ -65,7 +65,7 @@ pub(crate) async fn carry_out(
 ) -> Result<Report> {
     let run = work.run.clone();
     let applying = Arc::new(Applying {
-        pass: Pass::new(&run, work.pass.facts.clone()),
+        pass: Pass::after(&work.pass),
         awaited: awaited(&work),
         run: run.clone(),
         work,

@@ -55,6 +55,10 @@ impl Applying {
         progress: &'a Progress,
     ) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move {
+            // Without the lease no state is saved, so there is no entry to keep up.
+            if let Some(step) = self.planned(wanted).filter(|step| !self.locked && step.action.is_none()) {
+                return Ok(Done { wrote: false, known: step.known.clone() });
+            }
             match (wanted.object.mode, self.work.steps.get(&wanted.slot)) {
                 (Mode::Read, _) => Box::pin(self.converge_object(wanted, progress)).await,
                 (Mode::Ensure, Some(step)) => self.settle_planned(step, progress).await,
@@ -79,21 +83,25 @@ impl Applying {
     ) -> BoxFuture<'a, Result<Done>> {
         Box::pin(self.writes.get((wanted.slot.clone(), wanted.digest.clone()), async move {
             let done = self.converge_object(wanted, progress).await?;
-            let mut inventory = self.run.state()?.inventory.lock();
-            let old = inventory.entries.remove(&wanted.slot);
-            if !done.known.foreign {
-                let target = &wanted.object.target;
-                inventory
-                    .targets
-                    .entry(target.id.clone())
-                    .or_insert_with(|| self.run.masker.text(&target.name));
-                inventory
-                    .entries
-                    .insert(wanted.slot.clone(), self.work.entry(wanted, &done.known, old.as_ref()));
-            }
+            self.enter(wanted, &done.known)?;
             self.settled.lock().insert(wanted.slot.clone(), done.clone());
             Ok(done)
         }))
+    }
+
+    /// Brings the inventory's entry up to what is known.
+    fn enter(&self, wanted: &Wanted, known: &Known) -> Result<()> {
+        let (mut inventory, target) = (self.run.state()?.inventory.lock(), &wanted.object.target);
+        if known.foreign {
+            inventory.entries.remove(&wanted.slot);
+            return Ok(());
+        }
+        inventory.targets.entry(target.id.clone()).or_insert_with(|| self.run.masker.text(&target.name));
+        let entry = inventory.entries.entry(wanted.slot.clone());
+        entry
+            .and_modify(|old| *old = self.work.entry(wanted, known, Some(old)))
+            .or_insert_with(|| self.work.entry(wanted, known, None));
+        Ok(())
     }
 
     async fn converge_object(&self, wanted: &Arc<Wanted>, progress: &Progress) -> Result<Done> {

@@ -94,7 +94,7 @@ pub(super) async fn perform(outlook: Outlook<'_>, step: &Step, progress: &Progre
 }
 
 async fn create(subject: &Subject<'_>, body: Value) -> Result<Value> {
-    Ok(subject.api.apply(&subject.resource, subject.wanted.key(), &body, MANAGER, Write::Real).await?)
+    Ok(subject.api.apply(&subject.resource, subject.wanted.key(), body, MANAGER, Write::Real).await?)
 }
 
 async fn delete(subject: &Subject<'_>, live: &Value, propagation: &str, progress: &Progress) -> Result<()> {

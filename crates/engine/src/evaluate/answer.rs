@@ -49,9 +49,6 @@ pub(super) fn answer<'a>(
 }
 
 async fn get(run: &Run, Get { target, object }: Get) -> Result<Option<Value>> {
-    if run.reach != Reach::Clusters {
-        return Ok(None);
-    }
     let (cluster, key) = (run.cluster(&target)?, Key::of(&target.id, &object));
     let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? else {
         return Ok(None);

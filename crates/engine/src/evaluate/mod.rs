@@ -32,8 +32,9 @@ const MOST_PASSES: usize = 12;
 
 /// What an instance wants and gives.
 pub(crate) struct Evaluated {
+    /// The outputs that the run keeps.
     pub(crate) outputs: Value,
-    /// The outputs as state keeps them: masked.
+    /// All the outputs as state keeps them: masked.
     pub(crate) stored_outputs: Outputs,
     /// What it owns, ensures or patches, in the order of writing.
     pub(crate) objects: Vec<Arc<Wanted>>,
@@ -59,15 +60,23 @@ pub(crate) struct Pass {
     pub(crate) run: Arc<Run>,
     /// What the pass before this one shared.
     pub(crate) facts: Arc<Facts>,
+    /// The plan's pass, if this is that of its apply.
+    planned: Option<Arc<Pass>>,
     results: Vec<OnceLock<Arc<Evaluated>>>,
     shared: Mutex<HashMap<usize, Vec<(String, Value)>>>,
     topics_read: Mutex<HashSet<String>>,
 }
 
 impl Pass {
-    pub(crate) fn new(run: &Arc<Run>, facts: Arc<Facts>) -> Self {
+    fn new(run: &Arc<Run>, facts: Arc<Facts>) -> Self {
         let results = run.project.instances.iter().map(|_| OnceLock::new()).collect();
-        Self { run: run.clone(), facts, results, shared: Mutex::default(), topics_read: Mutex::default() }
+        let (shared, topics_read) = Default::default();
+        Self { run: run.clone(), facts, planned: None, results, shared, topics_read }
+    }
+
+    /// The pass that applies `planned`.
+    pub(crate) fn after(planned: &Arc<Self>) -> Self {
+        Self { planned: Some(planned.clone()), ..Self::new(&planned.run, planned.facts.clone()) }
     }
 
     pub(crate) fn result(&self, index: usize) -> Option<&Arc<Evaluated>> {

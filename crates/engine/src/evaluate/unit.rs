@@ -57,7 +57,8 @@ impl Pass {
             let mut fetches = Vec::new();
             for (topic, question) in &evaluation.questions {
                 if *topic == Get::TOPIC {
-                    let Get { target, object } = Get::deserialize(question)?;
+                    let Get { mut target, object } = Get::deserialize(question)?;
+                    run.share_credentials(&mut target);
                     observed.push((target, object));
                 } else if *topic == Render::TOPIC {
                     renders.push(helm::stored_name(run, index, &Render::deserialize(question)?));
@@ -151,12 +152,19 @@ impl Pass {
         }
         evaluation.remembered.sort();
         evaluation.remembered.dedup();
+        let unsettled = tainted && later::within(&outputs);
+        let kept = match (&run.kept_outputs, &outputs) {
+            (Some(kept), Value::Object(all)) => {
+                kept[index].iter().filter_map(|name| Some((name.clone(), all.get(name)?.clone()))).collect()
+            }
+            _ => outputs.clone(),
+        };
         // With no cluster there is no state to keep them in, and masking them is a tenth of the work.
-        let stored = if run.reach == Reach::Clusters { present(outputs.clone()) } else { Value::Null };
+        let stored = if run.reach == Reach::Clusters { present(outputs) } else { Value::Null };
         Ok(Evaluated {
             stored_outputs: Outputs(serde_json::value::to_raw_value(&stored)?.into()),
-            unsettled: tainted && later::within(&outputs),
-            outputs,
+            unsettled,
+            outputs: kept,
             objects,
             reads,
             hooks,
@@ -182,6 +190,10 @@ impl Scope for Pass {
 
 impl Observer for View<'_> {
     fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>> {
+        // With no cluster there is nothing to fetch, which spares most units their second call.
+        if topic == Get::TOPIC && self.pass.run.reach != Reach::Clusters {
+            return Some(Arc::default());
+        }
         self.answers.get(&question_id(topic, question)).cloned()
     }
 

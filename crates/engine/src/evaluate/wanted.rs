@@ -1,6 +1,9 @@
 //! A unit's objects, made ready for the engine: tidied, placed in their namespaces and identified.
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use lodestate_model::{Identity, Key, Mode, Object, later, names, question::Defined};
@@ -10,6 +13,7 @@ use super::{Pass, tidy};
 use crate::{Error, Result, exposure, kinds, nodeless, run::Reach, state::Slot};
 
 /// An object as an instance wants it.
+#[derive(PartialEq)]
 pub(crate) struct Wanted {
     pub(crate) slot: Slot,
     pub(crate) object: Object,
@@ -70,17 +74,23 @@ pub(super) fn prepare(
             _ => placed.push((object, pending)),
         }
     }
+    let planned = pass.planned.as_ref().and_then(|planned| planned.result(index));
+    let planned: HashMap<_, _> = planned.iter().flat_map(|it| &it.objects).map(|it| (&it.slot, it)).collect();
     let wanted = |(mut object, pending): (Object, bool)| {
         let patcher = (object.mode == Mode::Patch).then(|| run.owner.patcher(&identity.original));
         let (slot, digest) = (Slot { key: object.key(), patcher }, names::digest(&object.body));
         if run.reach == Reach::Clusters && object.target.is_cluster() && object.mode != Mode::Read {
             exposure::note(&run.masker, &slot, &mut object.body);
         }
-        Arc::new(Wanted { slot, object, instance: index, digest, pending })
+        run.share_credentials(&mut object.target);
+        let wanted = Wanted { slot, object, instance: index, digest, pending };
+        // Most objects turn out as planned, and then one copy will do.
+        let same = planned.get(&wanted.slot).copied().filter(|planned| planned.as_ref() == &wanted);
+        same.map_or_else(|| Arc::new(wanted), Arc::clone)
     };
     let mut all: Vec<_> = placed.into_iter().chain(patches.into_values()).map(wanted).collect();
     let filled = all.iter().filter(|wanted| matches!(wanted.object.mode, Mode::Own | Mode::Ensure));
-    let used: std::collections::HashSet<_> = filled.map(|wanted| kinds::namespace_of(wanted.key())).collect();
+    let used: HashSet<_> = filled.map(|wanted| kinds::namespace_of(wanted.key())).collect();
     all.retain(|wanted| {
         wanted.object.mode != Mode::Ensure
             || !kinds::is_namespace(wanted.key())

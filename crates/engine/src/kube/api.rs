@@ -7,7 +7,7 @@ use http::{Method, Request, header};
 use kube::client::Body;
 use lodestate_model::Key;
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
     sync::{OnceCell, Semaphore},
@@ -158,12 +158,13 @@ impl Api {
         }
     }
 
-    /// Server-side apply, taking over any field that `body` sets.
+    /// Server-side apply, taking over any field that `body` sets. A body that is given away is freed before
+    /// the request waits for its turn.
     pub(crate) async fn apply(
         &self,
         resource: &Resource,
         key: &Key,
-        body: &Value,
+        body: impl Serialize,
         manager: &str,
         write: Write,
     ) -> Result<Value> {
@@ -218,10 +219,10 @@ impl Api {
         method: Method,
         url: &str,
         content_type: &str,
-        body: &Value,
+        body: impl Serialize,
         write: Write,
     ) -> Result<Value> {
-        let body = Bytes::from(serde_json::to_vec(body).map_err(ApiError::local)?);
+        let body = encode(body)?;
         parse(&self.send(method, url, JSON, Some((content_type, body)), write).await?)
     }
 
@@ -304,6 +305,10 @@ fn write_url(path: &str, manager: &str, write: Write) -> String {
     let manager: String = url::form_urlencoded::byte_serialize(manager.as_bytes()).collect();
     let dry_run = if write == Write::DryRun { "&dryRun=All" } else { "" };
     format!("{path}?fieldManager={manager}&fieldValidation=Strict{dry_run}")
+}
+
+fn encode(body: impl Serialize) -> Result<Bytes> {
+    serde_json::to_vec(&body).map(Bytes::from).map_err(ApiError::local)
 }
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {

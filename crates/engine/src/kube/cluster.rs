@@ -4,25 +4,27 @@
 //! changes nothing do not grow with the number of objects.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use futures::future::join_all;
 use lodestate_model::Key;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{Api, ApiError, Resource, Selection, api::parse, discovery::Discovery, feed::Feeds};
-use crate::memo::Memo;
+use crate::{kinds, memo::Memo};
 
 type Result<T> = std::result::Result<T, ApiError>;
 
 /// A kind found in no more namespaces than this is listed in each, which spares the server a pass over
-/// everybody else's objects.
+/// everybody else's objects. Likewise, this many namespaces are read by name before all are listed.
 const FEW_NAMESPACES: usize = 3;
 
+type List = (Resource, Selection);
 /// Objects by namespace and name. They stay JSON text, which is a tenth the size of a tree.
 type Listing = HashMap<(String, String), Box<RawValue>>;
 
@@ -36,8 +38,11 @@ pub(crate) struct Cluster {
     discovering: tokio::sync::Mutex<()>,
     /// For each group and kind, the namespaces in which the project has objects.
     expected: Mutex<HashMap<(String, String), BTreeSet<String>>>,
-    listings: Memo<(Resource, Selection), Result<Arc<Listing>>>,
+    listings: Memo<List, Result<Arc<Listing>>>,
     singles: Memo<Key, Result<Option<Arc<RawValue>>>>,
+    /// How many namespaces were looked for outside the project's own. `None` once the run has seen an
+    /// object anew, since a list from before then may lack what has come in the meantime.
+    other_namespaces: Mutex<Option<usize>>,
 }
 
 impl Cluster {
@@ -68,6 +73,7 @@ impl Cluster {
             expected: Mutex::default(),
             listings: Memo::default(),
             singles: Memo::default(),
+            other_namespaces: Mutex::new(Some(0)),
         })
     }
 
@@ -102,6 +108,20 @@ impl Cluster {
         *self.expected.lock() = expected;
     }
 
+    /// The lists in which these objects are looked for first, each object given with its API version.
+    pub(crate) fn lists_of<'a>(&self, objects: impl Iterator<Item = (&'a Key, &'a str)>) -> HashSet<List> {
+        let discovery = self.discovery();
+        let list = |(key, api_version): (&Key, &str)| {
+            Some((discovery.exact(api_version, &key.kind)?.clone(), self.selections(key).into_iter().next()?))
+        };
+        objects.filter(|(key, _)| key.target == self.id).filter_map(list).collect()
+    }
+
+    /// Reads lists before they are needed. A failure is kept for whoever needs that list.
+    pub(crate) async fn read_ahead(&self, lists: HashSet<List>) {
+        join_all(lists.iter().map(|(resource, selection)| self.listing(resource, selection.clone()))).await;
+    }
+
     /// The object as this run last saw it, reading it if need be.
     pub(crate) async fn live(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
         if let Some(seen) = self.singles.peek(key) {
@@ -119,8 +139,21 @@ impl Cluster {
         if !key.namespace.is_empty() && self.lacks_namespace(&key.namespace).await? {
             return Ok(None);
         }
-        let read = async { self.api.get(resource, key).await?.as_ref().map(raw).transpose() };
+        let read = async { self.unlisted(resource, key).await?.as_ref().map(raw).transpose() };
         self.singles.get(key.clone(), read).await?.map(|raw| parse(raw.get().as_bytes())).transpose()
+    }
+
+    /// Reads an object that is new or someone else's.
+    async fn unlisted(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+        let is_one_of_many = kinds::is_namespace(key)
+            && self.other_namespaces.lock().as_mut().is_some_and(|count| {
+                *count += 1;
+                *count > FEW_NAMESPACES
+            });
+        if is_one_of_many && let Some(all) = self.listing(resource, Selection::default()).await? {
+            return find(&all, resource, key);
+        }
+        self.api.get(resource, key).await
     }
 
     /// The object as it is now.
@@ -132,6 +165,7 @@ impl Cluster {
 
     /// Notes a newer state of an object.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
+        *self.other_namespaces.lock() = None;
         self.singles.set(key.clone(), object.map(raw).transpose());
     }
 
@@ -158,19 +192,20 @@ impl Cluster {
 
     async fn listed(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
         for selection in self.selections(key) {
-            match self
-                .listings
-                .get((resource.clone(), selection.clone()), self.list(resource, &selection))
-                .await
-            {
-                Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => {}
-                listing => {
-                    let name = (key.namespace.clone(), key.name.clone());
-                    return listing?.get(&name).map(|item| resource.parse(item)).transpose();
-                }
+            if let Some(listing) = self.listing(resource, selection).await? {
+                return find(&listing, resource, key);
             }
         }
         Ok(None)
+    }
+
+    /// The selected objects, read once; `None` if they cannot be listed.
+    async fn listing(&self, resource: &Resource, selection: Selection) -> Result<Option<Arc<Listing>>> {
+        match self.listings.get((resource.clone(), selection.clone()), self.list(resource, &selection)).await
+        {
+            Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => Ok(None),
+            listing => listing.map(Some),
+        }
     }
 
     async fn list(&self, resource: &Resource, selection: &Selection) -> Result<Arc<Listing>> {
@@ -191,6 +226,10 @@ impl Cluster {
         let (items, _) = self.api.list_raw(resource, selection).await?;
         items.into_iter().map(named).collect::<Result<_>>().map(Arc::new)
     }
+}
+
+fn find(listing: &Listing, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+    listing.get(&(key.namespace.clone(), key.name.clone())).map(|item| resource.parse(item)).transpose()
 }
 
 fn raw(object: &Value) -> Result<Arc<RawValue>> {

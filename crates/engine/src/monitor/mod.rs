@@ -16,7 +16,7 @@ use crate::{
     Error, Result, Session, evaluate,
     kube::{Cluster, View},
     plan::require_known,
-    run::{Reach, Run},
+    run::Run,
     state::State,
     walk::with_dependencies,
 };
@@ -27,7 +27,7 @@ impl Session {
     /// A run that has read the state and connected to every cluster that answers.
     pub(crate) async fn observe(&self) -> Result<Arc<Run>> {
         self.guarded(async {
-            let run = Run::new(self, Reach::Clusters)?;
+            let run = Run::with_all_outputs(self)?;
             evaluate::open_state(&run, false).await?;
             learn_secrets(&run).await?;
             // One cluster or provider that fails must not hide the others.

@@ -38,7 +38,7 @@ use crate::{
     kinds,
     kube::fields,
     run::Run,
-    state::Slot,
+    state::{Slot, State},
     walk::Visit,
 };
 
@@ -326,7 +326,9 @@ pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
     let state = evaluate::open_state(&run, true).await?;
     run.owner.resume(&state.inventory.lock());
     // Even with targets everything is evaluated, or an object that has moved away would look unwanted.
-    let (pass, visits) = evaluate::evaluate(&run, &vec![true; run.project.instances.len()]).await?;
+    let everything = vec![true; run.project.instances.len()];
+    let ((), evaluated) = tokio::join!(read_ahead(&run, state), evaluate::evaluate(&run, &everything));
+    let (pass, visits) = evaluated?;
     evaluate::problems(&run, evaluate::failures(&visits, &scope::select(&run)))?;
     let claims = Claims::gather(&pass)?;
     let mut work = Work::new(pass, claims, false)?;
@@ -340,6 +342,19 @@ pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
     }
     work.outdated = run.options.targets.is_empty() && state.has_unsaved_values().await;
     work.into_plan(warnings, refusals)
+}
+
+/// Has the state's cluster list the project's objects while the project is evaluated, if all are needed.
+async fn read_ahead(run: &Run, state: &State) {
+    if run.options.targets.is_empty() {
+        let lists = {
+            let inventory = state.inventory.lock();
+            let objects =
+                inventory.entries.iter().map(|(slot, entry)| (&slot.key, entry.api_version.as_str()));
+            state.place.cluster.lists_of(objects)
+        };
+        state.place.cluster.read_ahead(lists).await;
+    }
 }
 
 /// The plan that removes what the inventory has.

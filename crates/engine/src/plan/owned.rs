@@ -105,14 +105,14 @@ async fn create(subject: &Subject<'_>, leaving: Option<Value>) -> Result<Step> {
     } else if !checked {
         match subject
             .api
-            .apply(&subject.resource, key, &stamped(outlook.run, wanted), MANAGER, Write::DryRun)
+            .apply(&subject.resource, key, stamped(outlook.run, wanted), MANAGER, Write::DryRun)
             .await
         {
             Err(error) if !subject.may_pass_later(&error) => return Err(error.into()),
             answer => checked = answer.is_ok(),
         }
     }
-    let mut step = Step::new(wanted, Action::Create, How::Create { leaving }, diff::created(wanted.body()));
+    let mut step = Step::creation(wanted, leaving);
     step.notes.extend(note.into_iter().chain((!checked).then_some(UNCHECKED)).map(str::to_owned));
     Ok(step)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lodestate_model::{Key, Target, later, project::Instance};
 
-use super::{Removal, Step, Work, diff, removal::successor};
+use super::{How, Removal, Step, Work, diff, removal::successor};
 use crate::{Action, Change, FieldChange, run::Run, secrets::STORED_PREFIX, state::InstanceRecord};
 
 /// A change as it may be shown. Everything in a plan or a report passes here.
@@ -39,7 +39,11 @@ pub(crate) fn change(
 impl Step {
     pub(crate) fn change(&self, run: &Run, with_fields: bool) -> Option<Change> {
         let (wanted, action) = (&self.wanted, self.action?);
-        let mut fields = if with_fields { self.fields.clone() } else { Vec::new() };
+        let mut fields = match self.how {
+            _ if !with_fields => Vec::new(),
+            How::Create { .. } => diff::created(wanted.body()),
+            _ => self.fields.clone(),
+        };
         if wanted.pending || run.options.sandbox {
             fields.iter_mut().filter_map(|field| field.after.as_mut()).for_each(later::mark);
         }

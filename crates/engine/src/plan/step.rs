@@ -23,6 +23,7 @@ pub(crate) struct Step {
     /// None if the object is as wanted.
     pub(crate) action: Option<Action>,
     pub(crate) notes: Vec<String>,
+    /// Empty for [`How::Create`], where they would repeat the manifest.
     pub(crate) fields: Vec<FieldChange>,
     /// Why the action needs a flag that was not given.
     pub(crate) refusal: Option<String>,
@@ -91,6 +92,10 @@ impl Step {
         Self { action: Some(action), how, fields, ..Self::settled(wanted, Known::default()) }
     }
 
+    pub(super) fn creation(wanted: &Arc<Wanted>, leaving: Option<Value>) -> Self {
+        Self::new(wanted, Action::Create, How::Create { leaving }, Vec::new())
+    }
+
     pub(super) fn settled(wanted: &Arc<Wanted>, known: Known) -> Self {
         Self {
             wanted: wanted.clone(),
@@ -115,10 +120,7 @@ impl Step {
             Mode::Patch => {
                 Self::new(wanted, Action::Patch, How::Missing, diff::created(wanted.body())).noting(UNCHECKED)
             }
-            _ => {
-                Self::new(wanted, Action::Create, How::Create { leaving: None }, diff::created(wanted.body()))
-                    .noting(UNCHECKED)
-            }
+            _ => Self::creation(wanted, None).noting(UNCHECKED),
         }
     }
 }
