@@ -99,6 +99,6 @@ pub(crate) fn workloads_project(count: usize, needed: fn(usize) -> usize) -> Str
             let address = format!("http://${{{{ app-{}.service.host }}}}", needed(number));
             container["environment"] = json!({"UPSTREAM": address});
         }
-        (name, json!({"type": "k8s.apps.workload.v1", "args": {"container": container}}))
+        (name, json!({"type": "k8s.apps.workload.v1", "args": {"replicas": 0, "container": container}}))
     }))
 }

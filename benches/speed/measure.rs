@@ -17,10 +17,14 @@ const SERIES: Duration = Duration::from_secs(4);
 #[derive(Clone, Copy)]
 pub(crate) struct Figures {
     pub(crate) seconds: f64,
+    pub(crate) fastest: f64,
+    pub(crate) slowest: f64,
     /// The peak resident size of its largest process.
     pub(crate) megabytes: f64,
     pub(crate) requests: u64,
 }
+
+pub(crate) type Pair = [Figures; 2];
 
 /// Runs `command`, which must succeed and print `expected`. Its requests are counted by `plane`.
 pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> Figures {
@@ -42,16 +46,34 @@ pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> 
     let log = read("log");
     assert!(status.success() && log.contains(expected), "expected {expected:?} from {command:?}:\n{log}");
     let megabytes = read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
-    Figures { seconds, megabytes, requests: requests() - before }
+    Figures { seconds, fastest: seconds, slowest: seconds, megabytes, requests: requests() - before }
 }
 
-/// The median run of a series, with the highest peak of all.
-pub(crate) fn median(mut run: impl FnMut() -> Figures) -> Figures {
+/// The median of a series of runs.
+pub(crate) fn series(mut run: impl FnMut() -> Figures) -> Figures {
     let mut runs: Vec<Figures> = Vec::new();
     while runs.len() < MOST_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < SERIES.as_secs_f64() {
         runs.push(run());
     }
+    median(runs)
+}
+
+/// The median of each figure that `round` gives. What is compared takes turns within a round, so that a
+/// machine whose speed drifts favours none.
+pub(crate) fn rounds<const N: usize>(count: usize, mut round: impl FnMut() -> [Pair; N]) -> [Pair; N] {
+    let rounds: Vec<_> = (0..count).map(|_| round()).collect();
+    let of = |pair: usize, side: usize| median(rounds.iter().map(|round| round[pair][side]).collect());
+    std::array::from_fn(|pair| [of(pair, 0), of(pair, 1)])
+}
+
+/// The median run, with the highest peak and the range of all.
+pub(crate) fn median(mut runs: Vec<Figures>) -> Figures {
     runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
-    let megabytes = runs.iter().map(|run| run.megabytes).fold(0.0, f64::max);
-    Figures { megabytes, ..runs[runs.len() / 2] }
+    let widen = |all: Figures, run: &Figures| Figures {
+        megabytes: all.megabytes.max(run.megabytes),
+        fastest: all.fastest.min(run.fastest),
+        slowest: all.slowest.max(run.slowest),
+        ..all
+    };
+    runs.iter().fold(runs[runs.len() / 2], widen)
 }

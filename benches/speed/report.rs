@@ -14,13 +14,14 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn begin() -> Self {
-        println!("| Run | Tool | Seconds | Requests | Peak MB |\n|---|---|--:|--:|--:|");
+        println!("| Run | Tool | Seconds | Range | Requests | Peak MB |\n|---|---|--:|--:|--:|--:|");
         Self { verdicts: Vec::new() }
     }
 
     pub(crate) fn row(&self, run: &str, tool: &str, figures: Figures) -> Figures {
-        let Figures { seconds, requests, megabytes } = figures;
-        println!("| {run} | {tool} | {seconds:.3} | {requests} | {megabytes:.0} |");
+        let Figures { seconds, fastest, slowest, requests, megabytes } = figures;
+        let range = if fastest < slowest { format!("{fastest:.2}–{slowest:.2}") } else { "one run".into() };
+        println!("| {run} | {tool} | {seconds:.3} | {range} | {requests} | {megabytes:.0} |");
         figures
     }
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use lodestate_testkit::Project;
+
 use crate::{
     apps,
-    measure::{self, Figures},
+    measure::{self, Figures, Pair},
     report::{
         Report,
         Target::{AtLeast, AtMost},
@@ -14,9 +16,10 @@ use crate::{
 
 type Scenario = fn(&mut Report);
 
-pub(crate) const SCENARIOS: [(&str, Scenario); 6] = [
+pub(crate) const SCENARIOS: [(&str, Scenario); 7] = [
     ("small", small),
     ("large", large),
+    ("workloads", workloads),
     ("crowded", crowded),
     ("distant", distant),
     ("charts", charts),
@@ -26,57 +29,75 @@ pub(crate) const SCENARIOS: [(&str, Scenario); 6] = [
 const LODESTATE: &str = "Lodestate";
 const KUBECTL: &str = "kubectl";
 
-/// A tool's first run, and its later ones.
-struct Runs {
-    create: Figures,
-    again: Figures,
-}
-
-fn deploy(report: &Report, what: &str, name: &str, tool: &Tool) -> Runs {
-    Runs {
-        create: report.row(&format!("Create {what}"), name, tool.run("")),
-        again: report.row(&format!("No change, {what}"), name, tool.no_change()),
-    }
-}
-
 fn ratio(one: Figures, other: Figures) -> f64 {
     one.seconds / other.seconds
 }
 
-/// Runs the floor and kubectl, and holds `ours` against them.
-fn compare(report: &mut Report, what: &str, apps: usize, ours: &Runs, speed_up: f64) {
-    let floor = deploy(report, what, "floor", &Tool::floor(apps));
-    let kubectl = deploy(report, what, KUBECTL, &Tool::kubectl(apps));
-    report.judge(&format!("Create {what}: times the floor"), ratio(ours.create, floor.create), AtMost(1.25));
+/// Reports what [`Tool::deploy`] gave.
+fn deployed(report: &Report, what: &str, tool: &str, [create, again]: Pair) -> Pair {
+    [
+        report.row(&format!("Create {what}"), tool, create),
+        report.row(&format!("No change, {what}"), tool, again),
+    ]
+}
+
+/// Holds our runs against those of the floor and of kubectl.
+fn compare(report: &mut Report, what: &str, runs: [Pair; 3], speed_up: f64) {
+    let [create, again] = deployed(report, what, LODESTATE, runs[0]);
+    let [floor, _] = deployed(report, what, "floor", runs[1]);
+    let kubectl = deployed(report, what, KUBECTL, runs[2]);
+    report.judge(&format!("Create {what}: times the floor"), ratio(create, floor), AtMost(1.25));
     let faster = |run: &str| format!("{run} {what}: times faster than kubectl");
-    report.judge(&faster("Create"), ratio(kubectl.create, ours.create), AtLeast(1.0));
-    report.judge(&faster("No change,"), ratio(kubectl.again, ours.again), AtLeast(speed_up));
+    report.judge(&faster("Create"), ratio(kubectl[0], create), AtLeast(1.0));
+    report.judge(&faster("No change,"), ratio(kubectl[1], again), AtLeast(speed_up));
 }
 
 fn small(report: &mut Report) {
-    let project = tools::project(&apps::manifests_project(100));
-    let ours = deploy(report, "500", LODESTATE, &Tool::lodestate(&project));
-    compare(report, "500", 100, &ours, 6.0);
-    let helm = deploy(report, "500", "Helm", &Tool::helm(100));
-    report.judge("Create 500: times faster than Helm", ratio(helm.create, ours.create), AtLeast(1.0));
+    let yaml = apps::manifests_project(100);
+    let [ours, floor, kubectl, helm] = measure::rounds(5, || {
+        let project = tools::project(&yaml);
+        let ours = Tool::lodestate(&project).deploy();
+        let [floor, kubectl, helm] = [Tool::floor, Tool::kubectl, Tool::helm].map(|tool| tool(100).deploy());
+        [ours, floor, kubectl, helm]
+    });
+    compare(report, "500", [ours, floor, kubectl], 6.0);
+    let [helm, _] = deployed(report, "500", "Helm", helm);
+    report.judge("Create 500: times faster than Helm", ratio(helm, ours[0]), AtLeast(1.0));
 }
 
 fn large(report: &mut Report) {
     let yaml = apps::manifests_project(1000);
-    let project = tools::project(&yaml);
-    let tool = Tool::lodestate(&project);
-    let (ours, mut edition) = (deploy(report, "5,000", LODESTATE, &tool), 0);
-    let changed = measure::median(|| {
-        edition += 1;
-        project.set_yaml(&yaml.replacen("first", &format!("edition {edition}"), 1));
-        tool.run(": 1 updated.")
+    let mut changes = Vec::new();
+    let mut ours = || {
+        let project = tools::project(&yaml);
+        let (tool, mut edition) = (Tool::lodestate(&project), 0);
+        let runs = tool.deploy();
+        changes.push(measure::series(|| {
+            edition += 1;
+            project.set_yaml(&yaml.replacen("first", &format!("edition {edition}"), 1));
+            tool.run(": 1 updated.")
+        }));
+        runs
+    };
+    let runs = measure::rounds(3, || {
+        let ours = ours();
+        let [floor, kubectl] = [Tool::floor, Tool::kubectl].map(|tool| tool(1000).deploy());
+        [ours, floor, kubectl]
     });
+    compare(report, "5,000", runs, 12.0);
+    let ([create, again], changed) = (runs[0], measure::median(changes));
     report.row("One change among 5,000", LODESTATE, changed);
-    drop(tool);
-    compare(report, "5,000", 1000, &ours, 12.0);
-    report.judge("One change among 5,000: times no change", ratio(changed, ours.again), AtMost(1.5));
-    let peak = ours.create.megabytes.max(ours.again.megabytes).max(changed.megabytes);
+    report.judge("One change among 5,000: times no change", ratio(changed, again), AtMost(1.5));
+    let peak = create.megabytes.max(again.megabytes).max(changed.megabytes);
     report.judge("Peak MB at 5,000", peak, AtMost(200.0));
+}
+
+/// A workload has outputs and looks at its Service, so it takes more memory than a manifest.
+fn workloads(report: &mut Report) {
+    let project = tools::project(&apps::workloads_project(1667, |_| 0));
+    let [create, again] =
+        deployed(report, "5,001 of workloads", LODESTATE, Tool::lodestate(&project).deploy());
+    report.judge("Peak MB at 5,001 of workloads", create.megabytes.max(again.megabytes), AtMost(200.0));
 }
 
 fn crowded(report: &mut Report) {
@@ -103,23 +124,23 @@ fn distant(report: &mut Report) {
 
 fn charts(report: &mut Report) {
     let project = tools::project(&apps::charts_project(100));
-    let ours = deploy(report, "100 charts", LODESTATE, &Tool::lodestate(&project));
-    let helmfile = deploy(report, "100 charts", "Helmfile", &Tool::helmfile(100));
+    let [_, ours] = deployed(report, "100 charts", LODESTATE, Tool::lodestate(&project).deploy());
+    let [_, helmfile] = deployed(report, "100 charts", "Helmfile", Tool::helmfile(100).deploy());
     let what = "No change, 100 charts: times faster than Helmfile";
-    report.judge(what, ratio(helmfile.again, ours.again), AtLeast(50.0));
+    report.judge(what, ratio(helmfile, ours), AtLeast(50.0));
 }
 
 fn offline(report: &mut Report) {
     let chain: fn(usize) -> usize = |number| number - 1;
     let fan: fn(usize) -> usize = |_| 0;
     for (shape, needed) in [("chain", chain), ("fan", fan)] {
+        let projects = [1000, 10_000].map(|count| tools::project(&apps::workloads_project(count, needed)));
         for (command, expected) in [("validate", "valid"), ("render", "kind: Deployment")] {
             let what = |size: &str| format!("`{command}`, {shape} of {size}");
-            let [few, many] = [(1000, "1,000"), (10_000, "10,000")].map(|(count, size)| {
-                let project = tools::project(&apps::workloads_project(count, needed));
-                let run = || measure::once(None, &project.command(&[command]), expected);
-                report.row(&what(size), LODESTATE, measure::median(run))
-            });
+            let run = |project: &Project| measure::once(None, &project.command(&[command]), expected);
+            let [[few, many]] = measure::rounds(9, || [projects.each_ref().map(run)]);
+            report.row(&what("1,000"), LODESTATE, few);
+            report.row(&what("10,000"), LODESTATE, many);
             report.judge(&what("1,000: seconds"), few.seconds, AtMost(0.5));
             report.judge(&what("10,000: times that of 1,000"), ratio(many, few), AtMost(10.0));
         }

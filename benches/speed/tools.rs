@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     apps,
-    measure::{self, Figures},
+    measure::{self, Figures, Pair},
     plane::Plane,
 };
 
@@ -74,9 +74,14 @@ impl Tool {
         measure::once(Some(&self.plane), &self.command, expected)
     }
 
+    /// Its first run, and its later ones.
+    pub(crate) fn deploy(&self) -> Pair {
+        [self.run(""), self.no_change()]
+    }
+
     pub(crate) fn no_change(&self) -> Figures {
         self.plane.settle();
-        measure::median(|| self.run(self.unchanged))
+        measure::series(|| self.run(self.unchanged))
     }
 
     /// Puts distance between the tool and its control plane.
