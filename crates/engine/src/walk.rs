@@ -1,6 +1,6 @@
 //! Visiting instances in parallel, each after those that it depends on.
 
-use std::{any::Any, panic::AssertUnwindSafe};
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use lodestate_model::project::Project;
@@ -31,7 +31,18 @@ pub(crate) fn with_dependencies(project: &Project, seed: impl Fn(usize) -> bool)
 }
 
 /// Visits the `selected` instances, which must include their dependencies. Dropping this stops them all.
-pub(crate) async fn walk<F>(project: &Project, selected: &[bool], visit: impl Fn(usize) -> F) -> Vec<Visit>
+pub(crate) async fn walk<V, F>(project: &Arc<Project>, selected: &[bool], visit: V) -> Vec<Visit>
+where
+    V: Fn(usize) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    // A task of its own has a worker's large stack, and leaves the caller free to notice an interruption.
+    let (project, selected, mut task) = (project.clone(), selected.to_vec(), JoinSet::new());
+    task.spawn(async move { visit_all(&project, &selected, visit).await });
+    task.join_all().await.pop().unwrap_or_default()
+}
+
+async fn visit_all<F>(project: &Project, selected: &[bool], visit: impl Fn(usize) -> F) -> Vec<Visit>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {

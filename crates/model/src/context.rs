@@ -1,6 +1,11 @@
 //! A unit's only door to the world.
 
-use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeSet,
+    net::Ipv4Addr,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -11,6 +16,9 @@ use crate::{
     question::{Defined, Get, Versions},
 };
 
+/// Something that was made of the facts under one topic.
+pub type Summary = Arc<dyn Any + Send + Sync>;
+
 /// What stands behind a [`Context`]: the engine, or a test.
 pub trait Observer {
     /// The answer to a question, if it has been fetched.
@@ -18,6 +26,11 @@ pub trait Observer {
 
     /// What the project's instances shared under `topic` when they were last evaluated.
     fn facts(&self, topic: &str) -> Arc<[Fact]>;
+
+    /// What `make` makes of [`Self::facts`]. While those stay the same, the result may be kept under its `sort`.
+    fn summary(&self, topic: &str, _sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
+        make(&self.facts(topic))
+    }
 
     /// Replaces the stored value `name` by what `update` makes of it, as one step, and returns that.
     fn remember(&self, name: &str, update: &mut dyn FnMut(Option<&Value>) -> Result<Value>) -> Result<Value>;
@@ -215,6 +228,17 @@ impl<'a> Context<'a> {
     /// only the last evaluation's errors count.
     pub fn shared(&self, topic: &str) -> Arc<[Fact]> {
         self.observer.facts(topic)
+    }
+
+    /// [`Self::shared`] as a `T`, which is made once for all the instances that ask. If each went through
+    /// the facts of all, the time would be quadratic.
+    #[doc(hidden)]
+    pub fn summary<T>(&self, topic: &str) -> Arc<T>
+    where
+        T: for<'f> From<&'f [Fact]> + Any + Send + Sync,
+    {
+        let kept = self.observer.summary(topic, TypeId::of::<T>(), &|facts| Arc::new(T::from(facts)));
+        kept.downcast().unwrap_or_else(|_| Arc::new(T::from(&self.shared(topic))))
     }
 
     /// A value of this instance that is kept in the state's Secrets, such as a generated key. `update`

@@ -27,7 +27,7 @@ mod surface;
 pub mod yaml;
 
 pub use component::{Component, Meta, NoInputs, Port, Unit};
-pub use context::{Context, Evaluation, Fact, Identity, Observer};
+pub use context::{Context, Evaluation, Fact, Identity, Observer, Summary};
 pub use entity::{EntityType, Inclusion, entity};
 pub use error::{Error, Result};
 pub use fields::{FilePath, Native, SecretText};

@@ -148,7 +148,9 @@ impl Applying {
 
     /// Applies every selected instance.
     async fn converge(self: &Arc<Self>) {
-        let visits = walk(&self.run.project, &self.work.selected, |index| self.clone().instance(index)).await;
+        let applying = self.clone();
+        let visits =
+            walk(&self.run.project, &self.work.selected, move |index| applying.clone().instance(index)).await;
         let unmet = visits
             .iter()
             .zip(&self.run.project.instances)

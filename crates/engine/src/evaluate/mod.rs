@@ -7,12 +7,13 @@ mod unit;
 mod wanted;
 
 use std::{
+    any::TypeId,
     collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
 };
 
 use lodestate_model::{
-    Fact, Surface, Target,
+    Fact, Summary, Surface, Target,
     project::{Diagnostic, Diagnostics},
 };
 use parking_lot::Mutex;
@@ -65,13 +66,15 @@ pub(crate) struct Pass {
     results: Vec<OnceLock<Arc<Evaluated>>>,
     shared: Mutex<HashMap<usize, Vec<(String, Value)>>>,
     topics_read: Mutex<HashSet<String>>,
+    /// What units have made of the facts, by topic and type.
+    summaries: Mutex<HashMap<(String, TypeId), Summary>>,
 }
 
 impl Pass {
     fn new(run: &Arc<Run>, facts: Arc<Facts>) -> Self {
         let results = run.project.instances.iter().map(|_| OnceLock::new()).collect();
-        let (shared, topics_read) = Default::default();
-        Self { run: run.clone(), facts, planned: None, results, shared, topics_read }
+        let (shared, topics_read, summaries) = Default::default();
+        Self { run: run.clone(), facts, planned: None, results, shared, topics_read, summaries }
     }
 
     /// The pass that applies `planned`.
@@ -121,8 +124,9 @@ pub(crate) async fn evaluate(run: &Arc<Run>, selected: &[bool]) -> Result<(Arc<P
     let mut facts = Arc::new(Facts::new());
     for _ in 0..MOST_PASSES {
         let pass = Arc::new(Pass::new(run, facts));
-        let visit = |index| {
-            let pass = pass.clone();
+        let visited = pass.clone();
+        let visit = move |index| {
+            let pass = visited.clone();
             async move {
                 if let Some(evaluated) = pass.evaluate(index).await? {
                     pass.settle(index, evaluated);

@@ -1,11 +1,11 @@
 //! Calling one instance's unit.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{any::TypeId, collections::HashMap, sync::Arc};
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use lodestate_model::{
-    Context, Evaluation, Fact, Identity, Masker, Mode, Observer, Question,
+    Context, Evaluation, Fact, Identity, Masker, Mode, Observer, Question, Summary,
     chart::Render,
     later, names,
     project::{Call, Diagnostics, Scope},
@@ -194,11 +194,17 @@ impl Observer for View<'_> {
         if topic == Get::TOPIC && self.pass.run.reach != Reach::Clusters {
             return Some(Arc::default());
         }
-        self.answers.get(&question_id(topic, question)).cloned()
+        let id = question_id(topic, question);
+        self.answers.get(&id).cloned().or_else(|| self.pass.run.answers.peek(&id)?.ok()?)
     }
 
     fn facts(&self, topic: &str) -> Arc<[Fact]> {
         self.pass.read_facts(topic)
+    }
+
+    fn summary(&self, topic: &str, sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
+        let facts = self.pass.read_facts(topic);
+        self.pass.summaries.lock().entry((topic.to_owned(), sort)).or_insert_with(|| make(&facts)).clone()
     }
 
     fn remember(
