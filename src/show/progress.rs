@@ -75,7 +75,6 @@ impl Progress {
 
     fn step(&mut self, instance: &str, step: &str) {
         if self.board.note(instance, step) && !self.output.is_live() {
-            let step = self.output.clean(step).replace('\n', " ");
             self.output.say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
         }
     }

@@ -10,7 +10,7 @@ const TO_BEGIN: usize = 6;
 /// Namespaces, ConfigMaps, Secrets, Services and Deployments.
 const KINDS: usize = 5;
 /// So many namespaces that are new or someone else's are read one by one. The rest take one list.
-const LOOKS_BY_NAME: usize = 3;
+const LOOKS_BY_NAME: usize = 8;
 const APPLY: [&str; 3] = ["apply", "--yes", "--no-wait"];
 
 const HEAD: &str = "
@@ -113,21 +113,25 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
 #[test]
 fn other_peoples_namespaces_cost_one_list_between_them() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = watched(cluster, &yaml(APP, 10));
-    for number in 0..8 {
+    let (project, proxy) = watched(cluster, &yaml(APP, 14));
+    for number in 0..12 {
         let name = format!("{}-{number}", project.namespace);
         cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
-    // The two namespaces that are missing, and four objects in each of the ten.
-    apply(&project, &proxy, "42 created");
+    // The two namespaces that are missing, and four objects in each of the fourteen.
+    apply(&project, &proxy, "58 created");
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + LOOKS_BY_NAME + 1);
 
-    // Whoever may not list them reads each.
-    proxy.rule(|request| match request.path.as_str() {
-        "/api/v1/namespaces" if !request.query.contains("labelSelector") => Action::Status(403),
-        _ => Action::Pass,
-    });
-    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + 1 + 8);
+    // Whoever may not list them, or is shown only some, reads each.
+    let refusals: [fn() -> Action; 2] =
+        [|| Action::Status(403), || Action::Reply(200, r#"{"items": []}"#.into())];
+    for refusal in refusals {
+        proxy.rule(move |request| match request.path.as_str() {
+            "/api/v1/namespaces" if !request.query.contains("labelSelector") => refusal(),
+            _ => Action::Pass,
+        });
+        assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + 1 + 12);
+    }
 }
 
 #[test]

@@ -238,7 +238,7 @@ impl Applying {
         &self,
         removal: &mut Removal,
         resource: &Resource,
-        mut live: Value,
+        mut live: Arc<Value>,
         progress: &Progress,
     ) -> Result<()> {
         let (run, key, uid) = (&self.run, &removal.slot.key.clone(), kinds::uid(&live));
@@ -262,7 +262,7 @@ impl Applying {
             if removal.action != Some(Action::Delete) {
                 break None;
             }
-            live = now;
+            live = Arc::new(now);
         };
         // Nothing comes after a namespace, and the controller takes seconds over each.
         match leaving.filter(|_| !(run.options.no_wait && kinds::is_namespace(key))) {

@@ -155,7 +155,7 @@ pub(super) async fn until_gone(
     leaving: Value,
     progress: &Progress,
 ) -> Result<()> {
-    let mut follow = Follow::start(cluster, resource, key, ours, leaving).await;
+    let mut follow = Follow::start(cluster, resource, key, ours, leaving.into()).await;
     while !follow.gone {
         let finalizers: Vec<_> = items(&follow.object["metadata"]["finalizers"]).iter().map(text).collect();
         // A namespace says in its conditions which finalizers hold its content.

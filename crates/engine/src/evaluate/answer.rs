@@ -32,7 +32,7 @@ pub(super) fn answer<'a>(
     Box::pin(async move {
         let answer = match topic {
             Connect::TOPIC => known(run.connect(Connect::deserialize(question)?).await?)?,
-            Get::TOPIC => Some(get(run, Get::deserialize(question)?).await?.unwrap_or_default()),
+            Get::TOPIC => return Ok(Some(get(run, Get::deserialize(question)?).await?.unwrap_or_default())),
             List::TOPIC => known(list(run, List::deserialize(question)?).await?)?,
             Versions::TOPIC => known(versions(run, &Versions::deserialize(question)?)?)?,
             Documents::TOPIC => {
@@ -48,7 +48,7 @@ pub(super) fn answer<'a>(
     })
 }
 
-async fn get(run: &Run, Get { target, object }: Get) -> Result<Option<Value>> {
+async fn get(run: &Run, Get { target, object }: Get) -> Result<Option<Arc<Value>>> {
     let (cluster, key) = (run.cluster(&target)?, Key::of(&target.id, &object));
     let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? else {
         return Ok(None);
@@ -56,7 +56,7 @@ async fn get(run: &Run, Get { target, object }: Get) -> Result<Option<Value>> {
     let key = resource.key(&target.id, &key.namespace, &key.name);
     let mut live = cluster.live(&resource, &key).await.map_err(|error| Error::from(error).about(&key))?;
     if let Some(live) = live.as_mut().filter(|_| run.options.sandbox) {
-        nodeless::assign_addresses(&key, live);
+        nodeless::assign_addresses(&key, Arc::make_mut(live));
     }
     Ok(live)
 }

@@ -94,7 +94,7 @@ async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -
         metadata["namespace"].as_str().unwrap_or(namespace),
         text(&metadata["name"]),
     );
-    Ok(cluster.live(resource, &key).await?)
+    Ok(cluster.live(resource, &key).await?.map(Arc::unwrap_or_clone))
 }
 
 /// Each object as it is in the cluster, or else as it was last rendered.

@@ -14,7 +14,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{ApiError, Resource, config, transport};
+use super::{ApiError, Resource, config, fields, transport};
 use crate::Error;
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -129,6 +129,21 @@ impl Api {
     pub(crate) async fn list(&self, resource: &Resource, selection: &Selection) -> Result<Vec<Value>> {
         let (items, _) = self.list_raw(resource, selection).await?;
         items.iter().map(|item| resource.parse(item)).collect()
+    }
+
+    /// Like [`Self::list`], without the objects' managed fields.
+    pub(crate) async fn list_stripped(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> Result<Vec<Value>> {
+        let (items, _) = self.list_raw(resource, selection).await?;
+        let stripped = |item: Box<RawValue>| {
+            let mut object = resource.parse(&item)?;
+            fields::strip(&mut object);
+            Ok(object)
+        };
+        items.into_iter().map(stripped).collect()
     }
 
     /// The selected objects as JSON text, and the resource version of the list.

@@ -15,18 +15,21 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Api, ApiError, Resource, Selection, api::parse, discovery::Discovery, feed::Feeds};
+use super::{Api, ApiError, Resource, Selection, api::parse, discovery::Discovery, feed::Feeds, seen::Seen};
 use crate::{kinds, memo::Memo};
 
 type Result<T> = std::result::Result<T, ApiError>;
 
 /// A kind found in no more namespaces than this is listed in each, which spares the server a pass over
-/// everybody else's objects. Likewise, this many namespaces are read by name before all are listed.
+/// everybody else's objects.
 const FEW_NAMESPACES: usize = 3;
+/// So many namespaces that are new or someone else's are read one by one, before all are listed.
+const LOOKS_BY_NAME: usize = 8;
+const SYSTEM: &str = "kube-system";
 
 type List = (Resource, Selection);
-/// Objects by namespace and name. They stay JSON text, which is a tenth the size of a tree.
-type Listing = HashMap<(String, String), Box<RawValue>>;
+/// Objects by namespace and name.
+type Listing = HashMap<(String, String), Seen>;
 
 pub(crate) struct Cluster {
     pub(crate) id: String,
@@ -39,7 +42,7 @@ pub(crate) struct Cluster {
     /// For each group and kind, the namespaces in which the project has objects.
     expected: Mutex<HashMap<(String, String), BTreeSet<String>>>,
     listings: Memo<List, Result<Arc<Listing>>>,
-    singles: Memo<Key, Result<Option<Arc<RawValue>>>>,
+    singles: Memo<Key, Result<Option<Arc<Seen>>>>,
     /// How many namespaces were looked for outside the project's own. `None` once the run has seen an
     /// object anew, since a list from before then may lack what has come in the meantime.
     other_namespaces: Mutex<Option<usize>>,
@@ -53,7 +56,7 @@ impl Cluster {
                 return Ok(id.to_owned());
             }
             let namespaces = Resource::namespaces();
-            match api.get(&namespaces, &namespaces.key("", "", "kube-system")).await {
+            match api.get(&namespaces, &namespaces.key("", "", SYSTEM)).await {
                 Ok(Some(system)) => Ok(system["metadata"]["uid"].as_str().unwrap_or_default().to_owned()),
                 Err(error) if !error.is_forbidden() => Err(error),
                 _ => Err(ApiError::local(
@@ -118,17 +121,17 @@ impl Cluster {
     }
 
     /// Reads lists before they are needed. A failure is kept for whoever needs that list.
-    pub(crate) async fn read_ahead(&self, lists: HashSet<List>) {
+    pub(crate) async fn read_ahead(self: Arc<Self>, lists: HashSet<List>) {
         join_all(lists.iter().map(|(resource, selection)| self.listing(resource, selection.clone()))).await;
     }
 
     /// The object as this run last saw it, reading it if need be.
-    pub(crate) async fn live(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+    pub(crate) async fn live(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
+        let tree = |seen: Arc<Seen>| seen.tree(|text| parse(text.get().as_bytes()));
         if let Some(seen) = self.singles.peek(key) {
-            let object = seen?.map(|raw| parse::<Value>(raw.get().as_bytes())).transpose()?;
-            return match object {
+            return match seen?.map(tree).transpose()? {
                 Some(object) if object["apiVersion"] != resource.api_version.as_str() => {
-                    self.fresh(resource, key).await
+                    Ok(self.fresh(resource, key).await?.map(Arc::new))
                 }
                 object => Ok(object),
             };
@@ -139,21 +142,25 @@ impl Cluster {
         if !key.namespace.is_empty() && self.lacks_namespace(&key.namespace).await? {
             return Ok(None);
         }
-        let read = async { self.unlisted(resource, key).await?.as_ref().map(raw).transpose() };
-        self.singles.get(key.clone(), read).await?.map(|raw| parse(raw.get().as_bytes())).transpose()
+        let read = async { self.unlisted(resource, key).await?.as_deref().map(Seen::of).transpose() };
+        self.singles.get(key.clone(), read).await?.map(tree).transpose()
     }
 
     /// Reads an object that is new or someone else's.
-    async fn unlisted(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+    async fn unlisted(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
         let is_one_of_many = kinds::is_namespace(key)
             && self.other_namespaces.lock().as_mut().is_some_and(|count| {
                 *count += 1;
-                *count > FEW_NAMESPACES
+                *count > LOOKS_BY_NAME
             });
-        if is_one_of_many && let Some(all) = self.listing(resource, Selection::default()).await? {
+        // A proxy that shows each tenant only some namespaces leaves out Kubernetes' own.
+        if is_one_of_many
+            && let Ok(Some(all)) = self.listing(resource, Selection::default()).await
+            && all.contains_key(&(String::new(), SYSTEM.to_owned()))
+        {
             return find(&all, resource, key);
         }
-        self.api.get(resource, key).await
+        Ok(self.api.get(resource, key).await?.map(Arc::new))
     }
 
     /// The object as it is now.
@@ -166,7 +173,7 @@ impl Cluster {
     /// Notes a newer state of an object.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
         *self.other_namespaces.lock() = None;
-        self.singles.set(key.clone(), object.map(raw).transpose());
+        self.singles.set(key.clone(), object.map(Seen::of).transpose());
     }
 
     /// Whether the namespace is known to be missing or on its way out.
@@ -190,7 +197,7 @@ impl Cluster {
         wide.then(|| ours("")).into_iter().chain(near.then(|| ours(&key.namespace))).collect()
     }
 
-    async fn listed(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
+    async fn listed(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
         for selection in self.selections(key) {
             if let Some(listing) = self.listing(resource, selection).await? {
                 return find(&listing, resource, key);
@@ -221,17 +228,14 @@ impl Cluster {
         }
         let named = |item: Box<RawValue>| {
             let Head { metadata } = parse(item.get().as_bytes())?;
-            Ok(((metadata.namespace, metadata.name), item))
+            Ok(((metadata.namespace, metadata.name), Seen::new(item)))
         };
         let (items, _) = self.api.list_raw(resource, selection).await?;
         items.into_iter().map(named).collect::<Result<_>>().map(Arc::new)
     }
 }
 
-fn find(listing: &Listing, resource: &Resource, key: &Key) -> Result<Option<Value>> {
-    listing.get(&(key.namespace.clone(), key.name.clone())).map(|item| resource.parse(item)).transpose()
-}
-
-fn raw(object: &Value) -> Result<Arc<RawValue>> {
-    serde_json::value::to_raw_value(object).map(Arc::from).map_err(ApiError::local)
+fn find(listing: &Listing, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
+    let seen = listing.get(&(key.namespace.clone(), key.name.clone()));
+    seen.map(|seen| seen.tree(|text| resource.parse(text))).transpose()
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{sync::watch, task::AbortHandle, time::Instant};
 
-use super::{Api, ApiError, Cluster, Resource, Selection};
+use super::{Api, ApiError, Cluster, Resource, Selection, fields};
 
 /// The server ends a watch after this many seconds, so that a dead connection is noticed.
 const WATCH_SECONDS: u64 = 240;
@@ -147,9 +147,7 @@ async fn list_and_watch(
 }
 
 fn named(mut object: Value) -> ((String, String), Arc<Value>) {
-    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.swap_remove("managedFields");
-    }
+    fields::strip(&mut object);
     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
     ((text("namespace"), text("name")), Arc::new(object))
 }
@@ -173,7 +171,7 @@ impl Follow {
         resource: &Resource,
         key: &Key,
         ours: bool,
-        object: Value,
+        object: Arc<Value>,
     ) -> Self {
         let feed = cluster.feed_of(resource, key, ours).await;
         Self {
@@ -182,7 +180,7 @@ impl Follow {
             key: key.clone(),
             view: feed.view.clone(),
             _feed: feed,
-            object: Arc::new(object),
+            object,
             gone: false,
         }
     }

@@ -15,6 +15,13 @@ pub(crate) fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     entries.filter(|entry| entry["subresource"] != "status")
 }
 
+/// Drops an object's `managedFields`, which take most of its room.
+pub(crate) fn strip(object: &mut Value) {
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.swap_remove("managedFields");
+    }
+}
+
 pub(crate) fn manager(entry: &Value) -> &str {
     entry["manager"].as_str().unwrap_or_default()
 }

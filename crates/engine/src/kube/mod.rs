@@ -7,6 +7,7 @@ mod discovery;
 mod error;
 mod feed;
 pub(crate) mod fields;
+mod seen;
 mod transport;
 
 pub(crate) use api::{Api, Fence, Selection, Write, with_deadline};

@@ -8,6 +8,7 @@ use std::{
 use futures::future::join_all;
 use lodestate_model::{Key, question::Defined};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::Removal;
 use crate::{
@@ -22,6 +23,7 @@ use crate::{
 
 /// With more namespaces than this to look into, each kind is listed once for the whole cluster.
 const FEW_NAMESPACES: usize = 3;
+const LOOKS_AT_ONCE: usize = 32;
 /// What Kubernetes, its distributions and service meshes put into every namespace.
 const FURNITURE: &[(&str, &str)] = &[
     ("ServiceAccount", "default"),
@@ -69,6 +71,11 @@ fn of_another_project(us: &Owner, key: &Key, object: &Value) -> Option<Reason> {
     Some(Reason::firm(format!("it holds {key}, which belongs to the project `{project}`")))
 }
 
+fn namespace_of(object: &Value) -> &str {
+    text(&object["metadata"]["namespace"])
+}
+
+/// In the order of their namespaces.
 type Listed = Result<Arc<Vec<Value>>, ApiError>;
 
 /// Looks into namespaces and definitions, to see what would go with them.
@@ -79,6 +86,8 @@ pub(crate) struct Survey {
     staying: Vec<Key>,
     lists: Memo<(String, Resource, String), Listed>,
     wide: bool,
+    /// Each look waits for a list of every kind, and thousands that wait at once take a lot of room.
+    looks: Semaphore,
 }
 
 impl Survey {
@@ -98,7 +107,7 @@ impl Survey {
                 .map(|slot| slot.key.clone()),
         );
         let wide = going.keys().filter(|key| kinds::is_namespace(key)).count() > FEW_NAMESPACES;
-        Ok(Self { going, staying, lists: Memo::default(), wide })
+        Ok(Self { going, staying, lists: Memo::default(), wide, looks: Semaphore::new(LOOKS_AT_ONCE) })
     }
 
     /// Keeps a namespace or definition that would take something with it.
@@ -139,6 +148,7 @@ impl Survey {
                 "its content cannot be listed, because the API {down} does not answer"
             )));
         }
+        let _turn = self.looks.acquire().await;
         let (resources, namespace): (Vec<_>, _) = if is_namespace {
             let may_matter = |resource: &&Resource| {
                 resource.namespaced && resource.stored && !matches!(resource.kind.as_str(), "Event" | "Lease")
@@ -158,14 +168,12 @@ impl Survey {
                 Err(error) if error.is_not_found() => continue,
                 Err(error) => return Some(Reason::firm(format!("its content cannot be listed: {error}"))),
             };
+            let first = objects.partition_point(|object| namespace_of(object) < namespace);
             for object in
-                objects.iter().filter(|object| !is_namespace || object["metadata"]["namespace"] == namespace)
+                objects[first..].iter().take_while(|it| !is_namespace || namespace_of(it) == namespace)
             {
-                let found = resource.key(
-                    &key.target,
-                    text(&object["metadata"]["namespace"]),
-                    text(&object["metadata"]["name"]),
-                );
+                let found =
+                    resource.key(&key.target, namespace_of(object), text(&object["metadata"]["name"]));
                 // Somebody may have made another of the same name, as a hook of ours may have.
                 let is_same = |uid: &Option<String>| *uid == kinds::uid(object) || us.has_marked(object);
                 if self.going.get(&found).is_some_and(is_same) || kinds::is_terminating(object) {
@@ -233,8 +241,8 @@ impl Survey {
     async fn list_once(&self, cluster: &Cluster, resource: &Resource, namespace: &str) -> Listed {
         let selection = Selection { metadata_only: true, ..Selection::within(namespace) };
         let list = async {
-            let mut objects = cluster.api.list(resource, &selection).await?;
-            objects.iter_mut().for_each(|object| object["metadata"]["managedFields"] = Value::Null);
+            let mut objects = cluster.api.list_stripped(resource, &selection).await?;
+            objects.sort_by(|one, other| namespace_of(one).cmp(namespace_of(other)));
             Ok(Arc::new(objects))
         };
         self.lists.get((cluster.id.clone(), resource.clone(), namespace.to_owned()), list).await

@@ -325,10 +325,9 @@ impl Work {
 pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
     let state = evaluate::open_state(&run, true).await?;
     run.owner.resume(&state.inventory.lock());
+    let _reading = read_ahead(&run, state);
     // Even with targets everything is evaluated, or an object that has moved away would look unwanted.
-    let everything = vec![true; run.project.instances.len()];
-    let ((), evaluated) = tokio::join!(read_ahead(&run, state), evaluate::evaluate(&run, &everything));
-    let (pass, visits) = evaluated?;
+    let (pass, visits) = evaluate::evaluate(&run, &vec![true; run.project.instances.len()]).await?;
     evaluate::problems(&run, evaluate::failures(&visits, &scope::select(&run)))?;
     let claims = Claims::gather(&pass)?;
     let mut work = Work::new(pass, claims, false)?;
@@ -345,16 +344,14 @@ pub(crate) async fn for_apply(run: Arc<Run>) -> Result<Plan> {
 }
 
 /// Has the state's cluster list the project's objects while the project is evaluated, if all are needed.
-async fn read_ahead(run: &Run, state: &State) {
+/// Dropping the result stops that.
+fn read_ahead(run: &Run, state: &State) -> JoinSet<()> {
+    let (cluster, inventory, mut task) = (&state.place.cluster, state.inventory.lock(), JoinSet::new());
     if run.options.targets.is_empty() {
-        let lists = {
-            let inventory = state.inventory.lock();
-            let objects =
-                inventory.entries.iter().map(|(slot, entry)| (&slot.key, entry.api_version.as_str()));
-            state.place.cluster.lists_of(objects)
-        };
-        state.place.cluster.read_ahead(lists).await;
+        let objects = inventory.entries.iter().map(|(slot, entry)| (&slot.key, entry.api_version.as_str()));
+        task.spawn(cluster.clone().read_ahead(cluster.lists_of(objects)));
     }
+    task
 }
 
 /// The plan that removes what the inventory has.

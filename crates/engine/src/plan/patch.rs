@@ -168,13 +168,13 @@ fn was_there(overwritten: &Overwritten, item: &[String]) -> bool {
     overwritten.keys().any(is_key)
 }
 
-pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
-    if let Some(step) = subject.still_sealed(&live) {
+pub(super) async fn decide(subject: &Subject<'_>, live: &Value) -> Result<Step> {
+    if let Some(step) = subject.still_sealed(live) {
         return Ok(step);
     }
     let (run, wanted) = (subject.outlook.run, subject.wanted);
     let patcher = wanted.slot.patcher.as_deref().unwrap_or_default();
-    let mut rewrite = Rewrite::new(run, subject.outlook.claims, &wanted.slot, &live, wanted.body().clone());
+    let mut rewrite = Rewrite::new(run, subject.outlook.claims, &wanted.slot, live, wanted.body().clone());
     let after = match subject
         .api
         .apply(&subject.resource, wanted.key(), &rewrite.body, patcher, Write::DryRun)
@@ -188,21 +188,21 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
         Err(error) => return Err(error.into()),
     };
     let (held, holds) = (
-        fields::owned(&live, |manager| manager == patcher),
+        fields::owned(live, |manager| manager == patcher),
         fields::owned(&after, |manager| manager == patcher),
     );
-    let changes = diff::between(&live, &after);
+    let changes = diff::between(live, &after);
     // Setting what another patch has set changes nothing now, and keeps it there when that one goes.
     if changes.is_empty() && held == holds && rewrite.restored.is_empty() {
-        return Ok(Step::settled(wanted, Known::of(run, wanted, &live)));
+        return Ok(Step::settled(wanted, Known::of(run, wanted, live)));
     }
     let ours = run.owner.patcher_prefix();
-    let by_siblings = fields::owned(&live, |manager| manager.starts_with(&ours));
+    let by_siblings = fields::owned(live, |manager| manager.starts_with(&ours));
     let by_strangers =
-        fields::owned(&live, |manager| owner::is_patcher(manager) && !manager.starts_with(&ours));
+        fields::owned(live, |manager| owner::is_patcher(manager) && !manager.starts_with(&ours));
     let mut taken = Vec::new();
     for path in fields::leaves(&holds).filter(|path| !rewrite.restored.contains(*path)) {
-        let (old, Some(new)) = (fields::get(&live, path), fields::get(wanted.body(), path)) else { continue };
+        let (old, Some(new)) = (fields::get(live, path), fields::get(wanted.body(), path)) else { continue };
         rewrite.sets.insert(path.clone(), new.clone());
         let shared = by_strangers.contains(path) && old == fields::get(&after, path);
         if !by_siblings.contains(path) {
@@ -222,7 +222,7 @@ pub(super) async fn decide(subject: &Subject<'_>, live: Value) -> Result<Step> {
         .filter(|entry| entry.uid.is_some() && entry.done.as_ref() == Some(&wanted.digest));
     let note = match changes.as_slice() {
         [] => Some("its values are there already".to_owned()),
-        _ => edited.and_then(|_| super::owned::editors(&live, &after)),
+        _ => edited.and_then(|_| super::owned::editors(live, &after)),
     };
     Ok(Step {
         refusal,

@@ -1,6 +1,9 @@
 //! Deciding about what the inventory has and the project no longer wants.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use futures::future::try_join_all;
 use lodestate_model::{Key, Mode};
@@ -183,7 +186,7 @@ impl Pruning<'_> {
         let Some(resource) = cluster.discovery().nearest(key, &removal.entry.api_version)? else {
             return Ok(());
         };
-        let Some(live) = cluster.live(&resource, key).await? else { return Ok(()) };
+        let Some(mut live) = cluster.live(&resource, key).await? else { return Ok(()) };
         let place = &self.run.state()?.place;
         if removal.slot.patcher.is_some() {
             self.unpatch(removal, &resource, &live).await?;
@@ -194,6 +197,8 @@ impl Pruning<'_> {
         } else {
             removal.judge(self.run, &live);
         }
+        // One that is shared takes no room of its own.
+        Arc::get_mut(&mut live).into_iter().for_each(fields::strip);
         removal.live = Some((resource, live));
         Ok(())
     }

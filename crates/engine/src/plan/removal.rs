@@ -1,6 +1,6 @@
 //! The decision about one object or patch that is no longer wanted.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 use lodestate_model::{Mode, Target, project::Instance};
 use serde_json::Value;
@@ -24,7 +24,7 @@ pub(crate) struct Removal {
     pub(crate) note: Option<String>,
     pub(crate) fields: Vec<FieldChange>,
     /// The object's kind and its state when it was decided about, if it is in a cluster.
-    pub(crate) live: Option<(Resource, Value)>,
+    pub(crate) live: Option<(Resource, Arc<Value>)>,
     /// The depth of the shallowest instance that had it.
     depth: usize,
 }
@@ -51,7 +51,10 @@ impl Removal {
             ..self.entry.clone()
         };
         let slot = Slot::owned(&lodestate_model::Key::of(&self.target.id, &claim));
-        Self { live: Some((resource, claim)), ..Self::new(slot, entry, self.target.clone(), self.depth) }
+        Self {
+            live: Some((resource, Arc::new(claim))),
+            ..Self::new(slot, entry, self.target.clone(), self.depth)
+        }
     }
 
     /// Whether it is a claim that a StatefulSet made, and that therefore has none of our marks.

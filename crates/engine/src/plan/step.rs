@@ -170,8 +170,11 @@ impl Outlook<'_> {
             }
             let Some(subject) = self.subject(wanted).await? else { return Ok(Step::unchecked(wanted)) };
             let (cluster, resource, key) = (&subject.cluster, &subject.resource, wanted.key());
-            let live =
-                if fresh { cluster.fresh(resource, key).await } else { cluster.live(resource, key).await };
+            let live = if fresh {
+                cluster.fresh(resource, key).await.map(|live| live.map(Arc::new))
+            } else {
+                cluster.live(resource, key).await
+            };
             if let Ok(Some(live)) = &live {
                 crate::exposure::recall(&self.run.masker, live);
             }
@@ -187,8 +190,8 @@ impl Outlook<'_> {
                 (_, Err(error)) => Err(error.into()),
                 (Mode::Read | Mode::Patch, Ok(None)) => Ok(Step::unchecked(wanted)),
                 (Mode::Read, Ok(Some(live))) => subject.read(&live).await,
-                (Mode::Patch, Ok(Some(live))) => patch::decide(&subject, live).await,
-                (_, Ok(live)) => owned::decide(&subject, live).await,
+                (Mode::Patch, Ok(Some(live))) => patch::decide(&subject, &live).await,
+                (_, Ok(live)) => owned::decide(&subject, live.map(Arc::unwrap_or_clone)).await,
             }
         };
         decide.await.map_err(|error| error.about(wanted.key()))
