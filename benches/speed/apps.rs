@@ -91,6 +91,25 @@ pub(crate) fn charts_project(apps: usize) -> String {
     project(names(apps).map(|name| (name, instance.clone())))
 }
 
+/// Workloads that each have a host on one access point, under one wildcard certificate.
+pub(crate) fn routes_project(count: usize) -> String {
+    let edge = json!({
+        "crds": {"type": "k8s.gateway-api.v1"},
+        "gateway": {"type": "k8s.gateway-controller.v1", "args": {"className": "traefik"}},
+        "ca": {"type": "tls.local-ca.v1", "args": {"zones": ["example.test"]}},
+        "wildcard": {
+            "type": "tls.certificate.v1", "inputs": {"tlsIssuers": "ca"}, "args": {"dnsNames": ["*.example.test"]},
+        },
+        "edge": {"type": "common.access-point.v1", "inputs": {"gateway": "gateway", "certificates": "wildcard"}},
+    });
+    let site = |name: String| {
+        let container = json!({"image": "example.test/web:1", "port": 8080});
+        let args = json!({"container": container, "route": {"fqdn": format!("{name}.example.test")}});
+        (name, json!({"type": "k8s.apps.workload.v1", "inputs": {"accessPoint": "edge"}, "args": args}))
+    };
+    project(edge.as_object().unwrap().clone().into_iter().chain(names(count).map(site)))
+}
+
 /// Workloads with Services. Each but the first is given the address of the one that `needed` picks.
 pub(crate) fn workloads_project(count: usize, needed: fn(usize) -> usize) -> String {
     project(names(count).enumerate().map(|(number, name)| {

@@ -58,15 +58,15 @@ pub(crate) fn series(mut run: impl FnMut() -> Figures) -> Figures {
     median(runs)
 }
 
-/// The median of each figure that `round` gives. What is compared takes turns within a round, so that a
-/// machine whose speed drifts favours none.
+/// The median of each figure that `round` gives. What is compared takes turns within a round, so that a slow
+/// spell of the machine does not fall on one alone.
 pub(crate) fn rounds<const N: usize>(count: usize, mut round: impl FnMut() -> [Pair; N]) -> [Pair; N] {
     let rounds: Vec<_> = (0..count).map(|_| round()).collect();
     let of = |pair: usize, side: usize| median(rounds.iter().map(|round| round[pair][side]).collect());
     std::array::from_fn(|pair| [of(pair, 0), of(pair, 1)])
 }
 
-/// The median run, with the highest peak and the range of all.
+/// The median time, with the highest peak and the range of all.
 pub(crate) fn median(mut runs: Vec<Figures>) -> Figures {
     runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
     let widen = |all: Figures, run: &Figures| Figures {
@@ -75,5 +75,6 @@ pub(crate) fn median(mut runs: Vec<Figures>) -> Figures {
         slowest: all.slowest.max(run.slowest),
         ..all
     };
-    runs.iter().fold(runs[runs.len() / 2], widen)
+    let (lower, upper) = (runs[(runs.len() - 1) / 2], runs[runs.len() / 2]);
+    runs.iter().fold(Figures { seconds: lower.seconds.midpoint(upper.seconds), ..upper }, widen)
 }

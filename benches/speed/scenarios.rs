@@ -95,9 +95,13 @@ fn large(report: &mut Report) {
 /// A workload has outputs and looks at its Service, so it takes more memory than a manifest.
 fn workloads(report: &mut Report) {
     let project = tools::project(&apps::workloads_project(1667, |_| 0));
-    let [create, again] =
-        deployed(report, "5,001 of workloads", LODESTATE, Tool::lodestate(&project).deploy());
-    report.judge("Peak MB at 5,001 of workloads", create.megabytes.max(again.megabytes), AtMost(200.0));
+    let tool = Tool::lodestate(&project);
+    let [create, again] = deployed(report, "5,001 of workloads", LODESTATE, tool.deploy());
+    let destroy = project.command(&["destroy", "--yes", "--no-wait"]);
+    let destroy = measure::once(Some(&tool.plane), &destroy, "5001 deleted");
+    report.row("Destroy 5,001 of workloads", LODESTATE, destroy);
+    let peak = create.megabytes.max(again.megabytes).max(destroy.megabytes);
+    report.judge("Peak MB at 5,001 of workloads", peak, AtMost(200.0));
 }
 
 fn crowded(report: &mut Report) {
@@ -131,10 +135,10 @@ fn charts(report: &mut Report) {
 }
 
 fn offline(report: &mut Report) {
-    let chain: fn(usize) -> usize = |number| number - 1;
-    let fan: fn(usize) -> usize = |_| 0;
-    for (shape, needed) in [("chain", chain), ("fan", fan)] {
-        let projects = [1000, 10_000].map(|count| tools::project(&apps::workloads_project(count, needed)));
+    let chain: fn(usize) -> String = |count| apps::workloads_project(count, |number| number - 1);
+    let fan: fn(usize) -> String = |count| apps::workloads_project(count, |_| 0);
+    for (shape, yaml) in [("chain", chain), ("fan", fan), ("routes", apps::routes_project)] {
+        let projects = [1000, 10_000].map(|count| tools::project(&yaml(count)));
         for (command, expected) in [("validate", "valid"), ("render", "kind: Deployment")] {
             let what = |size: &str| format!("`{command}`, {shape} of {size}");
             let run = |project: &Project| measure::once(None, &project.command(&[command]), expected);
