@@ -115,6 +115,22 @@ fn a_namespace_is_kept_for_a_foreign_object_even_one_that_comes_after_the_plan()
 }
 
 #[test]
+fn among_many_namespaces_only_those_with_foreign_objects_are_kept() {
+    // The server lists `a-b/` before `a/`, which is not the order of the names.
+    let suffixes = ["a", "a-b", "a-b-c", "b", "c"];
+    let instances = suffixes.map(|suffix| map(suffix, &format!("namespace: $NS-{suffix}")));
+    let Some(scene) = Scene::bare(&[]) else { return };
+    scene.reach(&instances.each_ref().map(String::as_str));
+    let namespace = |suffix: &str| format!("{}-{suffix}", scene.namespace);
+    for suffix in ["a", "a-b-c", "c"] {
+        scene.cluster.create(&config_map(&namespace(suffix), "theirs", &json!({})));
+    }
+    scene.go("destroy --no-wait").ok();
+    let kept: Vec<_> = suffixes.into_iter().filter(|suffix| scene.has("Namespace", &namespace(suffix))).collect();
+    assert_eq!(kept, ["a", "a-b-c", "c"]);
+}
+
+#[test]
 fn delete_data_never_reaches_the_objects_or_the_state_of_another_project() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&map("ours", "")]);
