@@ -204,6 +204,9 @@ fn is_unsafe(character: char) -> bool {
 }
 
 fn escape(text: &str, spell: fn(u32) -> String) -> String {
+    if !text.contains(is_unsafe) {
+        return text.to_owned();
+    }
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         if is_unsafe(character) {

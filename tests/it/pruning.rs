@@ -126,7 +126,8 @@ fn among_many_namespaces_only_those_with_foreign_objects_are_kept() {
         scene.cluster.create(&config_map(&namespace(suffix), "theirs", &json!({})));
     }
     scene.go("destroy --no-wait").ok();
-    let kept: Vec<_> = suffixes.into_iter().filter(|suffix| scene.has("Namespace", &namespace(suffix))).collect();
+    let kept: Vec<_> =
+        suffixes.into_iter().filter(|suffix| scene.has("Namespace", &namespace(suffix))).collect();
     assert_eq!(kept, ["a", "a-b-c", "c"]);
 }
 

@@ -60,7 +60,7 @@ impl Session {
 
     /// Calls every unit with no cluster or network, and returns the warnings.
     pub async fn validate(&self) -> Result<Vec<String>> {
-        let pass = self.evaluate_offline(Reach::Files).await?;
+        let (pass, _) = self.evaluate_offline(Reach::Files).await?;
         let warnings = pass
             .results()
             .flat_map(|(index, result)| result.warnings.iter().map(move |warning| (index, warning)));
@@ -71,8 +71,8 @@ impl Session {
 
     /// The wanted objects, with no cluster.
     pub async fn render(&self) -> Result<Vec<Rendered>> {
-        let pass = self.evaluate_offline(Reach::Downloads).await?;
-        let (run, claims) = (&pass.run, Claims::gather(&pass)?);
+        let (pass, claims) = self.evaluate_offline(Reach::Downloads).await?;
+        let run = &pass.run;
         let hooks = pass.results().flat_map(|(_, result)| &result.hooks);
         let mut wanted: Vec<_> = claims.slots.values().map(|claim| &claim.wanted).chain(hooks).collect();
         // Namespaces and definitions come first, so that kubectl could apply the result.
@@ -98,17 +98,20 @@ impl Session {
                 manifest: object,
             }
         };
-        Ok(wanted.into_iter().map(render).collect())
+        let rendered = wanted.into_iter().map(render).collect();
+        // Freeing takes about as long as printing, so the two run side by side.
+        tokio::task::spawn_blocking(move || drop((pass, claims)));
+        Ok(rendered)
     }
 
-    async fn evaluate_offline(&self, reach: Reach) -> Result<Arc<Pass>> {
+    async fn evaluate_offline(&self, reach: Reach) -> Result<(Arc<Pass>, Claims)> {
         self.guarded(async {
             let run = Run::new(self, reach)?;
             for target in &self.options.targets {
                 plan::require_known(target, self.project.instances.iter().map(|instance| &instance.name))?;
             }
             let pass = evaluate::evaluate_all(&run, &plan::select(&run)).await?;
-            Claims::gather(&pass).map(|_| pass)
+            Claims::gather(&pass).map(|claims| (pass, claims))
         })
         .await
     }

@@ -158,19 +158,22 @@ impl Known {
 impl Searcher {
     fn new(secrets: &[String]) -> Option<Self> {
         // The contiguous automaton is quick to build, and a run rebuilds it as it learns secrets.
-        let build = |patterns: BTreeSet<String>| {
+        let build = |patterns: BTreeSet<Vec<u8>>| {
             AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()
         };
         let blocks = secrets.iter().filter(|secret| secret.contains('\n')).map(|secret| squeeze(secret));
         Some(Self {
             secrets: secrets.to_vec(),
-            exact: build(secrets.iter().flat_map(|secret| forms(secret)).collect())?,
+            exact: build(secrets.iter().flat_map(|secret| forms(secret)).map(String::into_bytes).collect())?,
             squeezed: build(blocks.filter(|block| block.len() >= SHORTEST_FRAGMENT).collect())?,
         })
     }
 
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        let mut spans: Vec<_> = self.exact.find_overlapping_iter(text).map(|found| found.range()).collect();
+        let mut spans = Vec::new();
+        if text.len() >= self.exact.min_pattern_len() {
+            spans.extend(self.exact.find_overlapping_iter(text).map(|found| found.range()));
+        }
         if self.squeezed.patterns_len() > 0 && text.len() >= self.squeezed.min_pattern_len() {
             let offset = |nth: usize| {
                 let mut kept = text.bytes().enumerate().filter(|(_, byte)| !is_layout(char::from(*byte)));
@@ -198,8 +201,8 @@ fn is_layout(character: char) -> bool {
     character.is_ascii_whitespace() || character == '|'
 }
 
-fn squeeze(text: &str) -> String {
-    text.replace(is_layout, "")
+fn squeeze(text: &str) -> Vec<u8> {
+    text.bytes().filter(|byte| !is_layout(char::from(*byte))).collect()
 }
 
 fn forms(secret: &str) -> Vec<String> {

@@ -114,6 +114,7 @@ impl Pruning<'_> {
         let made = self.volumes.made_for(&cluster, &key, live).await.map_err(about)?;
         let at_stake = self.volumes.at_stake(&cluster, &key, live).await.map_err(about)?;
         removal.keep(run, at_stake);
+        removal.lighten();
 
         let mut claims = Vec::new();
         for live in made.into_iter().filter(|_| removal.action == Some(Action::Delete)) {

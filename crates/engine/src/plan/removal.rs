@@ -105,6 +105,14 @@ impl Removal {
         }
     }
 
+    /// Drops a workload's spec and status, once its volumes have been looked at. They are most of what a destroy holds.
+    pub(super) fn lighten(&mut self) {
+        let live = self.live.as_mut().and_then(|(_, live)| Arc::get_mut(live)?.as_object_mut());
+        if let Some(live) = live.filter(|_| kinds::pod_template_pointer(&self.slot.key).is_some()) {
+            live.retain(|field, _| field != "spec" && field != "status");
+        }
+    }
+
     /// Leaves alone the object of someone else that now has the name.
     pub(crate) fn leave(&mut self, live: &Value) {
         let note =
