@@ -67,28 +67,26 @@ fn small(report: &mut Report) {
 
 fn large(report: &mut Report) {
     let yaml = apps::manifests_project(1000);
-    let mut changes = Vec::new();
-    let mut ours = || {
+    let [ours, floor, [unchanged, changed]] = measure::rounds(7, || {
         let project = tools::project(&yaml);
         let (tool, mut edition) = (Tool::lodestate(&project), 0);
-        let runs = tool.deploy();
-        changes.push(measure::series(|| {
+        let ours = tool.deploy();
+        let [edits] = measure::rounds(3, || {
+            let unchanged = tool.run("No changes");
             edition += 1;
             project.set_yaml(&yaml.replacen("first", &format!("edition {edition}"), 1));
-            tool.run(": 1 updated.")
-        }));
-        runs
-    };
-    let runs = measure::rounds(3, || {
-        let ours = ours();
-        let [floor, kubectl] = [Tool::floor, Tool::kubectl].map(|tool| tool(1000).deploy());
-        [ours, floor, kubectl]
+            [[unchanged, tool.run(": 1 updated.")]]
+        });
+        drop(tool);
+        [ours, Tool::floor(1000).deploy(), edits]
     });
-    compare(report, "5,000", runs, 12.0);
-    let ([create, again], changed) = (runs[0], measure::median(changes));
+    // kubectl takes a minute, and is far from any target.
+    let kubectl = Tool::kubectl(1000).deploy();
+    compare(report, "5,000", [ours, floor, kubectl], 12.0);
+    report.row("No change, just before one change", LODESTATE, unchanged);
     report.row("One change among 5,000", LODESTATE, changed);
-    report.judge("One change among 5,000: times no change", ratio(changed, again), AtMost(1.5));
-    let peak = create.megabytes.max(again.megabytes).max(changed.megabytes);
+    report.judge("One change among 5,000: times no change", ratio(changed, unchanged), AtMost(1.5));
+    let peak = ours[0].megabytes.max(ours[1].megabytes).max(changed.megabytes);
     report.judge("Peak MB at 5,000", peak, AtMost(200.0));
 }
 
