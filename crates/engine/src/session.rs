@@ -99,7 +99,7 @@ impl Session {
             }
         };
         let rendered = wanted.into_iter().map(render).collect();
-        // Freeing takes about as long as printing, so the two run side by side.
+        // They are freed on another thread, while the caller prints.
         tokio::task::spawn_blocking(move || drop((pass, claims)));
         Ok(rendered)
     }

@@ -95,7 +95,7 @@ impl Work {
             if self.covers(name) && (self.destroy || !self.names.contains(name)) && !running.contains(name) {
                 record.surface = Surface::default();
                 // One that has left the project must not count as missing for as long as its data stays.
-                if self.run.project.instances.iter().any(|instance| instance.name == *name) {
+                if self.names.contains(name) {
                     record.outputs = None;
                 }
             }

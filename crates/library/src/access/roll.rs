@@ -25,13 +25,14 @@ pub(super) struct Claim {
 
 /// Tells the project's other routes what `route` needs.
 pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
+    let places = places(route);
     for listener in &route.listeners {
         let claim = Claim {
             instance: cx.instance().to_owned(),
             route: route.name.clone(),
             namespace: route.namespace.clone(),
             listener: listener.clone(),
-            places: places(route),
+            places: places.clone(),
             tls: backend_tls(route),
         };
         cx.share(&route.gateway.topic(CLAIMS), json!(claim));
