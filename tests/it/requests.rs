@@ -11,6 +11,8 @@ const TO_BEGIN: usize = 6;
 const KINDS: usize = 5;
 /// So many namespaces that are new or someone else's are read one by one. The rest take one list.
 const LOOKS_BY_NAME: usize = 8;
+/// The objects in one page of a list.
+const PAGE: usize = 2000;
 const APPLY: [&str; 3] = ["apply", "--yes", "--no-wait"];
 
 const HEAD: &str = "
@@ -81,7 +83,7 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
     let (writes, others): (Vec<&Request>, Vec<_>) =
         about_objects(&project, &creation).into_iter().partition(|request| request.is_write());
     assert_eq!(writes.len(), 60);
-    // A dry run for each namespace. What goes into it cannot be there, and cannot be tried yet.
+    // A look at the first namespaces, and a dry run for each. What goes into one cannot be tried yet.
     assert_eq!(others.len(), LOOKS_BY_NAME + 12, "{others:#?}");
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
 
@@ -132,6 +134,26 @@ fn other_peoples_namespaces_cost_one_list_between_them() {
         });
         assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + 1 + 12);
     }
+}
+
+#[test]
+fn a_second_page_costs_one_request_and_hides_no_edit_or_deletion() {
+    let Some(cluster) = Cluster::fresh() else { return };
+    let map = |number| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{number:04}}}, data: {{a: ours}}}}")
+    };
+    let maps = (0..PAGE + 2).map(map).collect::<Vec<_>>().join(", ");
+    let yaml =
+        format!("{HEAD}  maps: {{type: k8s.manifests.v1, args: {{namespace: $NS, objects: [{maps}]}}}}\n");
+    let (project, proxy) = watched(&cluster, &yaml);
+    apply(&project, &proxy, "2003 created");
+    // A list of Namespaces, and two pages of ConfigMaps.
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 2);
+
+    let (namespace, edited) = (&project.namespace, format!("m{}", PAGE + 1));
+    cluster.patch("v1", "ConfigMap", namespace, &edited, &json!({"data": {"a": "by hand"}}));
+    cluster.delete("v1", "ConfigMap", namespace, &format!("m{PAGE}"));
+    apply(&project, &proxy, "1 created, 1 updated");
 }
 
 #[test]
