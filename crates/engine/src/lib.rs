@@ -27,6 +27,7 @@ mod plan;
 mod provider;
 mod ready;
 mod report;
+mod retry;
 mod run;
 mod secrets;
 mod session;

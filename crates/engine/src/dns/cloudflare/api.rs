@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use lodestate_model::SecretText;
-use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER};
+use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio::time::Instant;
+use tracing::Instrument;
 
 use crate::{
-    Error, Result,
-    dns::{ATTEMPTS, backoff},
+    dns::connection::backoff,
+    error::{Error, Result},
+    retry::{self, Attempt, MAX_RETRY_AFTER, Retry},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// The rate limit can block a token for five minutes, which is too long to wait in silence.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// The most that the list of zones allows.
 const PAGE_SIZE: u64 = 50;
 
@@ -49,7 +50,7 @@ impl Api {
         let mut items = Vec::new();
         for page in 1.. {
             let paging = [("page", page), ("per_page", PAGE_SIZE)];
-            let reply = self.send(|| self.client.get(self.url(path)).query(filter).query(&paging)).await?;
+            let reply = self.send(Method::GET, path, |request| request.query(filter).query(&paging)).await?;
             let found = Vec::<T>::deserialize(&reply["result"])
                 .map_err(|error| Error::new(format!("Cloudflare sent a list of an unknown form: {error}")))?;
             let last = found.is_empty()
@@ -63,71 +64,72 @@ impl Api {
     }
 
     pub(super) async fn post(&self, path: &str, body: &Value) -> Result<()> {
-        self.send(|| self.client.post(self.url(path)).json(body)).await.map(drop)
+        self.send(Method::POST, path, |request| request.json(body)).await.map(drop)
     }
 
-    fn url(&self, path: &str) -> String {
-        format!("{}/{path}", self.settings.base_url.trim_end_matches('/'))
+    /// Sends a request, to which `fill` adds its query or body.
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Value> {
+        let url = format!("{}/{path}", self.settings.base_url.trim_end_matches('/'));
+        let token = self.settings.api_token.expose();
+        let attempt = || send_once(fill(self.client.request(method.clone(), &url).bearer_auth(token)));
+        let span =
+            tracing::debug_span!("request", method = method.as_str(), path = format!("cloudflare:/{path}"));
+        retry::request(backoff, attempt).instrument(span).await
     }
+}
 
-    async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Value> {
-        let mut attempt = 0;
-        loop {
-            let failure = match self.send_once(request()).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
-            };
-            let wait = failure.retry_after.unwrap_or_else(|| backoff(attempt));
-            attempt += 1;
-            if !failure.passing || attempt == ATTEMPTS || wait > LONGEST_WAIT {
-                return Err(Error::new(failure.message));
-            }
-            tokio::time::sleep(wait).await;
-        }
-    }
-
-    async fn send_once(&self, request: RequestBuilder) -> Result<Value, Failure> {
-        let response = request.bearer_auth(self.settings.api_token.expose()).send().await?;
+async fn send_once(request: RequestBuilder) -> Attempt<Value, Error> {
+    let began = Instant::now();
+    let exchange = async {
+        let response = request.send().await?;
         let status = response.status();
-        let retry_after =
-            response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        // A gateway's error page is HTML, and is told by its status alone.
-        let reply: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
-        if status.is_success() && reply["success"] == true {
-            return Ok(reply);
+        let retry = Retry::from_headers(response.headers());
+        Ok::<_, reqwest::Error>((status, retry, response.bytes().await?))
+    };
+    match exchange.await {
+        Ok((status, retry, body)) => {
+            Attempt { began, status: Ok(status.as_u16()), result: interpret(status, retry, &body) }
         }
-        let advice = match (status, retry_after) {
-            (StatusCode::TOO_MANY_REQUESTS, Some(seconds)) => format!("; try again in {seconds} s"),
-            (StatusCode::TOO_MANY_REQUESTS, None) => "; try again in five minutes".to_owned(),
-            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
-                "; `apiToken` needs the permissions Zone Read and DNS Write".to_owned()
-            }
-            _ if reply.is_null() && !status.is_server_error() => {
-                ", but not as its API does; check `baseUrl`".to_owned()
-            }
-            _ => String::new(),
-        };
-        Err(Failure {
-            message: format!("Cloudflare answered {status}{}{advice}", reasons(&reply["errors"])),
-            passing: status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error(),
-            retry_after: retry_after.map(Duration::from_secs),
-        })
+        Err(error) => {
+            let first: &dyn std::error::Error = &error;
+            let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
+            let failure = Error::new(format!("cannot reach Cloudflare: {cause}"));
+            let retry = Retry::when(!error.is_builder());
+            Attempt { began, status: Err(cause.to_string()), result: Err((failure, retry)) }
+        }
     }
 }
 
-struct Failure {
-    message: String,
-    passing: bool,
-    retry_after: Option<Duration>,
-}
-
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        let first: &dyn std::error::Error = &error;
-        let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
-        let message = format!("cannot reach Cloudflare: {cause}");
-        Self { message, passing: !error.is_builder(), retry_after: None }
+/// The envelope of a successful response. `retry` is what the response's headers ask for.
+fn interpret(status: StatusCode, retry: Retry, body: &[u8]) -> Result<Value, (Error, Retry)> {
+    // A gateway's error page is HTML, so only its status can be reported.
+    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+    if status.is_success() && reply["success"] == true {
+        return Ok(reply);
     }
+    let advice = match (status, retry) {
+        (StatusCode::TOO_MANY_REQUESTS, Retry::After(pause)) => {
+            format!("; try again in {} s", pause.as_secs())
+        }
+        (StatusCode::TOO_MANY_REQUESTS, _) => "; try again in five minutes".to_owned(),
+        (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+            "; `apiToken` needs the permissions Zone Read and DNS Write".to_owned()
+        }
+        _ if reply.is_null() && !status.is_server_error() => {
+            ", but not as its API does; check `baseUrl`".to_owned()
+        }
+        _ => String::new(),
+    };
+    let error = Error::new(format!("Cloudflare answered {status}{}{advice}", reasons(&reply["errors"])));
+    let retryable = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
+    // The rate limit can block a token for five minutes, which is too long to wait in silence.
+    let too_long = matches!(retry, Retry::After(pause) if pause > MAX_RETRY_AFTER);
+    Err((error, if retryable && !too_long { retry } else { Retry::Never }))
 }
 
 fn reasons(errors: &Value) -> String {

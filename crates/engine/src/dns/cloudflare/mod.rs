@@ -12,10 +12,16 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Settings};
-use super::{RecordSet, same, settings};
-use crate::{Error, Provider, Result, Stored};
+use crate::{
+    dns::{
+        connection::settings,
+        record_set::{RecordSet, same},
+    },
+    error::{Error, Result},
+    provider::{Provider, Stored},
+};
 
-/// Short, since the free plan allows comments of 100 characters.
+/// Starts the comment that lists a record's owners. Short, since the free plan allows 100 characters.
 const OWNERS: &str = "lodestate:";
 
 #[derive(Default)]
@@ -130,7 +136,8 @@ impl Account {
         Ok(format!("zones/{id}/dns_records"))
     }
 
-    /// The set's marked records, so that one added beside them by hand is left alone; else all.
+    /// The records of a set. If any has an owner, those without one are left out, so that a record that was
+    /// added by hand is left alone.
     async fn records(&self, key: &Key) -> Result<Vec<Record>> {
         let filter = [("type", key.kind.as_str()), ("name.exact", key.name.as_str())];
         let mut records: Vec<Record> =
@@ -156,11 +163,13 @@ impl Account {
         let path = format!("{}/batch", self.records_path(&key.namespace).await?);
         let Err(error) = self.api.post(&path, &batch(key, records, after)?).await else { return Ok(()) };
         // A batch fails when it is sent again after its first reply was lost.
-        let left = self.records(key).await.and_then(|records| stored(&records));
-        let gone = |left: &Option<Stored>| {
-            after.is_none() && left.as_ref().is_some_and(|rest| rest.owners.is_empty())
-        };
-        if left.is_ok_and(|left| same(left.as_ref(), after) || gone(&left)) { Ok(()) } else { Err(error) }
+        let Ok(now) = self.records(key).await.and_then(|records| stored(&records)) else { return Err(error) };
+        let only_unowned_remain = now.as_ref().is_some_and(|now| now.owners.is_empty());
+        if same(now.as_ref(), after) || (after.is_none() && only_unowned_remain) {
+            Ok(())
+        } else {
+            Err(error)
+        }
     }
 }
 
@@ -178,12 +187,15 @@ fn stored(records: &[Record]) -> Result<Option<Stored>> {
 
 /// One transaction that turns `records` into `after`. Records are changed in place where they can be,
 /// since changes spread one by one and the name must resolve meanwhile.
+///
+/// From `[a, b, c]` to `[a, d]`: `a` keeps its value, `c` is patched to `d`, and `b` is deleted.
 fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Value> {
     let wanted = RecordSet::of(after)?;
     let comment = format!("{OWNERS} {}", after.map(|after| after.owners.join(" ")).unwrap_or_default());
     let (kept, mut spare): (Vec<_>, Vec<_>) =
         records.into_iter().partition(|record| wanted.values.contains(&record.value()));
-    let (mut patches, mut posts) = (Vec::new(), Vec::new());
+    let mut patches = Vec::new();
+    let mut posts = Vec::new();
     for value in &wanted.values {
         let mut record = json!({
             "type": key.kind, "name": key.name, "content": value,

@@ -17,8 +17,11 @@ use hickory_proto::{
 use lodestate_model::{Key, Target};
 
 use self::server::Server;
-use super::{RecordSet, same};
-use crate::{Error, Provider, Result, Stored};
+use crate::{
+    dns::record_set::{RecordSet, same},
+    error::{Error, Result},
+    provider::{Provider, Stored},
+};
 
 const OWNER: &str = "lodestate-owner=";
 const MARK_TTL: u32 = 300;
@@ -27,7 +30,7 @@ pub(super) struct Rfc2136;
 
 impl Provider for Rfc2136 {
     fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
-        Box::pin(async move { Place::new(target, key)?.read().await })
+        Box::pin(async move { Location::new(target, key)?.read().await })
     }
 
     fn write<'a>(
@@ -37,12 +40,12 @@ impl Provider for Rfc2136 {
         before: Option<&'a Stored>,
         after: Option<&'a Stored>,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { Place::new(target, key)?.write(before, after).await })
+        Box::pin(async move { Location::new(target, key)?.write(before, after).await })
     }
 }
 
 /// Where one record set and its marks are.
-struct Place {
+struct Location {
     server: Server,
     zone: Name,
     name: Name,
@@ -50,7 +53,7 @@ struct Place {
     kind: RecordType,
 }
 
-impl Place {
+impl Location {
     fn new(target: &Target, key: &Key) -> Result<Self> {
         let kind = match key.kind.as_str() {
             "A" => RecordType::A,
@@ -63,8 +66,13 @@ impl Place {
             Some(parent) => format!("{label}-wildcard.{parent}"),
             None => format!("{label}.{}", key.name),
         };
-        let (zone, name, mark) = (absolute(&key.namespace)?, absolute(&key.name)?, absolute(&mark)?);
-        Ok(Self { server: Server::of(target)?, zone, name, mark, kind })
+        Ok(Self {
+            zone: absolute(&key.namespace)?,
+            name: absolute(&key.name)?,
+            mark: absolute(&mark)?,
+            kind,
+            server: Server::of(target)?,
+        })
     }
 
     async fn read(&self) -> Result<Option<Stored>> {
@@ -106,7 +114,7 @@ impl Place {
     }
 
     /// A wildcard's answers look like the name's own. Only the prerequisite of an update tells them
-    /// apart, so where a wildcard is near, an update that changes nothing asks.
+    /// apart, so if the parent has a wildcard, this sends an update that only requires the name to exist.
     async fn comes_from_wildcard(&self) -> Result<bool> {
         if self.name == self.zone {
             return Ok(false);
@@ -121,7 +129,8 @@ impl Place {
     }
 
     async fn write(&self, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
-        let (old, new) = (RecordSet::of(before)?, RecordSet::of(after)?);
+        let old = RecordSet::of(before)?;
+        let new = RecordSet::of(after)?;
         let mut update = self.update();
         update.add_pre_requisites(self.records(&old.values, 0)?);
         update.add_pre_requisites(self.marks(before, 0)?);
@@ -130,8 +139,9 @@ impl Place {
         }
         if old.values.is_empty() && !new.values.is_empty() {
             // A server silently drops a record that cannot stand beside those that are there.
-            let rival = if self.kind == RecordType::CNAME { RecordType::ANY } else { RecordType::CNAME };
-            update.add_pre_requisite(whole_set(&self.name, rival, DNSClass::NONE));
+            let conflicting =
+                if self.kind == RecordType::CNAME { RecordType::ANY } else { RecordType::CNAME };
+            update.add_pre_requisite(whole_set(&self.name, conflicting, DNSClass::NONE));
         }
         update.add_update(whole_set(&self.name, self.kind, DNSClass::ANY));
         update.add_update(whole_set(&self.mark, RecordType::TXT, DNSClass::ANY));
@@ -140,13 +150,17 @@ impl Place {
         match self.server.exchange(update).await?.response_code {
             ResponseCode::NoError => Ok(()),
             ResponseCode::NXRRSet | ResponseCode::YXRRSet | ResponseCode::YXDomain => {
-                self.explain_unmet(before, after).await
+                self.explain_failed_prerequisite(before, after).await
             }
             code => Err(self.server.error(format!("rejected the update ({code})"))),
         }
     }
 
-    async fn explain_unmet(&self, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
+    async fn explain_failed_prerequisite(
+        &self,
+        before: Option<&Stored>,
+        after: Option<&Stored>,
+    ) -> Result<()> {
         let now = self.read().await?;
         if same(now.as_ref(), after) {
             // The update was sent again after its first reply was lost.

@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hickory_proto::{
-    op::{Message, ResponseCode},
+    op::{Message, OpCode, ResponseCode},
     rr::{
         Name, TSigner,
         rdata::tsig::{TsigAlgorithm, TsigError},
@@ -15,11 +15,14 @@ use serde::Deserialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    time::{Instant, timeout},
 };
+use tracing::Instrument;
 
 use crate::{
-    Error, Result,
-    dns::{ATTEMPTS, backoff, settings},
+    dns::connection::{backoff, settings},
+    error::{Error, Result},
+    retry::{self, Attempt, Retry},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -68,7 +71,9 @@ impl Server {
     pub(super) async fn exchange(&self, mut message: Message) -> Result<Message> {
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
         let verifier = message.finalize(&self.signer, now).map_err(Error::new)?;
-        let (bytes, reply) = self.deliver(&message.to_vec().map_err(Error::new)?).await?;
+        let request = message.to_vec().map_err(Error::new)?;
+        let delivery = retry::request(backoff, || self.send_once(&request));
+        let (bytes, reply) = delivery.instrument(self.span(&message)).await?;
         let key = self.signer.signer_name();
         match reply.signature().and_then(|signature| signature.data.error) {
             Some(TsigError::BadTime) => {
@@ -95,23 +100,47 @@ impl Server {
         }
     }
 
-    async fn deliver(&self, request: &[u8]) -> Result<(Vec<u8>, Message)> {
-        let mut failure = String::new();
-        for attempt in 0..ATTEMPTS {
-            if attempt > 0 {
-                tokio::time::sleep(backoff(attempt - 1)).await;
+    /// The path is the name and type that a query asks for, or the zone of an update.
+    fn span(&self, message: &Message) -> tracing::Span {
+        tracing::debug_span!(
+            "request",
+            method = if message.op_code == OpCode::Update { "UPDATE" } else { "QUERY" },
+            path = message
+                .queries
+                .first()
+                .map(|query| { format!("dns://{}/{}/{}", self.address, query.name(), query.query_type()) }),
+        )
+    }
+
+    /// Gives the reply as bytes too, since the signature is over those.
+    async fn send_once(&self, request: &[u8]) -> Attempt<(Vec<u8>, Message), Error> {
+        let began = Instant::now();
+        let unanswered = |what: String, retry| Attempt {
+            began,
+            result: Err((self.error(&what), retry)),
+            status: Err(what),
+        };
+        let bytes = match timeout(TIMEOUT, self.round_trip(request)).await {
+            Ok(Ok(bytes)) => bytes,
+            Ok(Err(error)) => return unanswered(format!("cannot be reached over TCP: {error}"), Retry::Soon),
+            Err(_) => {
+                return unanswered(
+                    format!("did not answer over TCP within {} s", TIMEOUT.as_secs()),
+                    Retry::Soon,
+                );
             }
-            failure = match tokio::time::timeout(TIMEOUT, self.round_trip(request)).await {
-                Ok(Ok(bytes)) => match Message::from_vec(&bytes) {
-                    Ok(reply) if reply.response_code != ResponseCode::ServFail => return Ok((bytes, reply)),
-                    Ok(_) => "answered SERVFAIL; its log says why".to_owned(),
-                    Err(error) => return Err(self.error(format!("sent a malformed reply: {error}"))),
-                },
-                Ok(Err(error)) => format!("cannot be reached over TCP: {error}"),
-                Err(_) => format!("did not answer over TCP within {} s", TIMEOUT.as_secs()),
-            };
-        }
-        Err(self.error(failure))
+        };
+        let reply = match Message::from_vec(&bytes) {
+            Ok(reply) => reply,
+            Err(error) => return unanswered(format!("sent a malformed reply: {error}"), Retry::Never),
+        };
+        let code = reply.response_code;
+        let result = if code == ResponseCode::ServFail {
+            Err((self.error("answered SERVFAIL; its log says why"), Retry::Soon))
+        } else {
+            Ok((bytes, reply))
+        };
+        Attempt { began, status: Ok(code.into()), result }
     }
 
     async fn round_trip(&self, request: &[u8]) -> io::Result<Vec<u8>> {
