@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_testkit::{Access, Cluster, Project, Proxy, control_plane, free_port, run, skip};
+use lodestate_testkit::{
+    Access, Action, Cluster, Project, Proxy, Request, control_plane, eventually, free_port, run, skip,
+};
 use serde_json::{Value, json};
 
 use crate::manifests::{self, workload};
@@ -84,6 +86,50 @@ fn an_exec_plugin_is_run_sparingly_and_what_it_prints_stays_private() {
         project.write("kube/bin/login", &format!("#!/bin/sh\necho \"$KEY\"; {script}\n"));
         project.run(&["plan"]).fails().says("bin/login").says(message).never_says(&access.token);
     }
+}
+
+#[test]
+fn what_an_exec_plugin_prints_stays_private_when_it_fails_to_renew_a_token() {
+    let Some(cluster) = control_plane() else { return };
+    let project = simple(cluster);
+    let token = &cluster.access().token;
+    let api_version = "client.authentication.k8s.io/v1";
+    let status = json!({"token": token, "expirationTimestamp": "2000-01-01T00:00:00Z"});
+    let credential = json!({"apiVersion": api_version, "kind": "ExecCredential", "status": status});
+    let expired = project.write("expired.json", &credential.to_string());
+    let script = r#"cat "$0"; mkdir "$0.used" 2>/dev/null || { echo log in again >&2; exit 1; }"#;
+    let exec = json!({
+        "apiVersion": api_version, "command": "sh", "args": ["-c", script, expired], "interactiveMode": "Never",
+    });
+    connect(&project, cluster.access(), json!({}), Some(json!({"exec": exec})));
+    project.run(&["plan"]).fails().says("cannot renew").says("log in again").never_says(token);
+}
+
+#[test]
+fn a_watch_resumes_without_a_list_unless_its_version_has_expired() {
+    let Some(cluster) = control_plane() else { return };
+    let balancer = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";
+    let project = manifests::of(cluster, "", &[balancer]);
+    let proxy = Proxy::new(cluster);
+    project.use_kubeconfig(proxy.kubeconfig());
+    let verbs = || -> Vec<&str> {
+        let verb = |request: &Request| if request.is_watch() { "watch" } else { "list" };
+        proxy.requests().iter().filter(|request| request.path.ends_with("/services")).map(verb).collect()
+    };
+    let running = project.spawn(&["apply", "--yes"]);
+    eventually("a watch", || verbs().contains(&"watch"));
+
+    let mut faults = vec![Action::Status(410), Action::Status(429)];
+    proxy.rule(move |request| faults.pop_if(|_| request.is_watch()).unwrap_or(Action::Pass));
+    proxy.clear();
+    proxy.disconnect();
+    eventually("a watch that works", || verbs().len() >= 4);
+    assert_eq!(verbs()[..4], ["watch", "watch", "list", "watch"]);
+
+    let path = format!("/api/v1/namespaces/{}/services/web/status", project.namespace);
+    let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}});
+    assert_eq!(cluster.request("PATCH", &path, Some(&status)).0, 200);
+    running.wait().ok();
 }
 
 #[test]

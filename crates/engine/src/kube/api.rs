@@ -1,28 +1,38 @@
 //! Requests to one API server with one set of credentials: limited, retried and fenced.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request, header};
+use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
 use lodestate_model::Key;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
     sync::{OnceCell, Semaphore},
-    time::Instant,
+    time::{Instant, timeout},
+};
+use tracing::Instrument;
+
+use super::{
+    config,
+    error::{ApiError, Result, parse},
+    fence::Fence,
+    fields::{self, MANAGER},
+    resource::{Resource, Selection},
+    transport,
+};
+use crate::{
+    error::Error,
+    retry::{self, Attempt, Backoff, Retry},
 };
 
-use super::{ApiError, Resource, config, fields, transport};
-use crate::Error;
-
-type Result<T> = std::result::Result<T, ApiError>;
-
-/// How long a request is retried when no instance's deadline applies.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a request is retried, from its first failure, outside [`with_deadline`].
+const RETRY_FOR: Duration = Duration::from_secs(15);
+/// A little longer than the 60 s after which the API server itself gives a request up.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(65);
-const PAGE: &str = "2000";
+const USER_AGENT: &str = concat!("lodestate/", env!("CARGO_PKG_VERSION"));
+const PAGE_SIZE: &str = "2000";
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -33,57 +43,58 @@ pub(crate) fn with_deadline<T>(deadline: Instant, work: impl Future<Output = T>)
     DEADLINE.scope(deadline, work)
 }
 
-/// Lets writes through only while the run is sure to hold its lease.
-#[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<Mutex<Option<Instant>>>);
-
-impl Fence {
-    pub(crate) fn open_until(&self, end: Option<Instant>) {
-        *self.0.lock() = end;
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        match *self.0.lock() {
-            Some(end) if Instant::now() < end => Ok(()),
-            _ => Err(ApiError::local(
-                "this run does not hold the project's lock, so it stopped writing: run it again",
-            )),
-        }
-    }
-}
-
-/// Whether a write is meant.
+/// How a write is sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Write {
     DryRun,
+    /// Passes the [`Fence`] first.
     Real,
     /// A real write that needs no lease, because it is about the lease.
     Unfenced,
 }
 
-/// Which objects of a kind are listed or watched.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Selection {
-    /// Empty for all.
-    pub(crate) namespace: String,
-    pub(crate) labels: String,
-    pub(crate) fields: String,
-    pub(crate) metadata_only: bool,
+/// A request, in a form that can be sent more than once.
+struct Call<'a> {
+    method: Method,
+    url: &'a str,
+    accept: &'a str,
+    /// The content type and the content.
+    body: Option<(&'a str, Bytes)>,
+    /// `None` for a read.
+    write: Option<Write>,
 }
 
-impl Selection {
-    pub(crate) fn within(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
+impl<'a> Call<'a> {
+    fn get(url: &'a str, accept: &'a str) -> Self {
+        Self { method: Method::GET, url, accept, body: None, write: None }
     }
 
-    pub(super) fn url(&self, resource: &Resource, more: &[(&str, &str)]) -> String {
-        let pairs = [("labelSelector", self.labels.as_str()), ("fieldSelector", &self.fields)];
-        let pairs = pairs.iter().chain(more).filter(|(_, value)| !value.is_empty());
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        format!("{}?{query}", resource.collection(&self.namespace))
+    fn request(&self) -> Result<Request<Body>> {
+        let head = Request::builder()
+            .method(&self.method)
+            .uri(self.url)
+            .header(header::ACCEPT, self.accept)
+            .header(header::USER_AGENT, USER_AGENT);
+        let request = match &self.body {
+            Some((content_type, content)) => {
+                head.header(header::CONTENT_TYPE, *content_type).body(Body::from(content.clone()))
+            }
+            None => head.body(Body::empty()),
+        };
+        request.map_err(ApiError::local)
+    }
+
+    fn span(&self) -> tracing::Span {
+        tracing::debug_span!(
+            "request",
+            method = self.method.as_str(),
+            path = self.url.split('?').next(),
+            dry_run = (self.write == Some(Write::DryRun)).then_some(true),
+        )
     }
 }
 
+/// One page of a list. Its items stay text, which is a tenth the size of a parsed tree.
 #[derive(Default, Deserialize)]
 struct Page {
     #[serde(default)]
@@ -91,30 +102,64 @@ struct Page {
     items: Option<Vec<Box<RawValue>>>,
 }
 
+/// A client for one API server.
 pub(crate) struct Api {
     config: kube::Config,
     client: kube::Client,
-    streams: OnceCell<kube::Client>,
+    /// Made on first use, since that may run an exec plugin.
+    streaming: OnceCell<Streaming>,
+    /// Limits the requests in flight. Streams do not count.
     limit: Semaphore,
     fence: Fence,
 }
 
+/// The client for long-lived responses, which must not use up the requests' HTTP/2 streams.
+struct Streaming {
+    /// For watches, which trace themselves.
+    plain: kube::Client,
+    traced: kube::Client,
+}
+
 impl Api {
-    /// A client for a kubeconfig with one context.
-    pub(crate) async fn new(selected: &Value, parallel: usize, fence: Fence) -> crate::Result<Self> {
+    /// A client for a kubeconfig with one context, with at most `parallel` requests in flight.
+    pub(crate) async fn new(selected: &Value, parallel: usize, fence: Fence) -> Result<Self, Error> {
         let config = config::settings(selected).await?;
-        let client = build(config.clone(), transport::multiplexed).await.map_err(Error::from)?;
-        Ok(Self { config, client, streams: OnceCell::new(), limit: Semaphore::new(parallel), fence })
+        let client = build(config.clone(), transport::multiplexed).await?;
+        Ok(Self { config, client, streaming: OnceCell::new(), limit: Semaphore::new(parallel), fence })
     }
 
-    /// The client for watches, logs and exec, which must not use up the requests' HTTP/2 streams.
+    /// The client for logs and exec.
     pub(crate) async fn streams(&self) -> Result<&kube::Client> {
-        self.streams.get_or_try_init(|| build(self.config.clone(), transport::plain)).await
+        Ok(&self.streaming().await?.traced)
+    }
+
+    async fn streaming(&self) -> Result<&Streaming> {
+        let connect = || async {
+            let plain = build(self.config.clone(), transport::plain).await?;
+            Ok(Streaming { traced: transport::traced(plain.clone()), plain })
+        };
+        self.streaming.get_or_try_init(connect).await
     }
 
     /// The body at `path`.
     pub(crate) async fn fetch(&self, path: &str, accept: &str) -> Result<Bytes> {
-        self.send(Method::GET, path, accept, None, Write::Unfenced).await
+        self.send(&Call::get(path, accept)).await
+    }
+
+    /// Makes one attempt to open the watch at `url`, and gives its stream of events.
+    pub(super) async fn open_watch(&self, url: &str) -> Attempt<Body, ApiError> {
+        // Outside the time limit, since an exec plugin may wait for the user to log in.
+        let streaming = self.streaming().await;
+        let exchange = async {
+            let client = &streaming?.plain;
+            let response = client.send(Call::get(url, JSON).request()?).await.map_err(unanswered)?;
+            if response.status().is_success() {
+                Ok(Answer::Success(response.status(), response.into_body()))
+            } else {
+                read(response).await.map(Answer::Refusal)
+            }
+        };
+        attempt(exchange).await
     }
 
     /// The object; `None` only if the server says that there is none.
@@ -153,13 +198,15 @@ impl Api {
         selection: &Selection,
     ) -> Result<(Vec<Box<RawValue>>, String)> {
         let accept = if selection.metadata_only { METADATA } else { JSON };
-        let (mut items, mut token) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut token = String::new();
         loop {
-            let url = selection.url(resource, &[("limit", PAGE), ("continue", &token)]);
+            let url = selection.url(resource, &[("limit", PAGE_SIZE), ("continue", &token)]);
             let page: Page = match self.fetch(&url, accept).await {
                 // The snapshot behind the token was compacted: start again.
                 Err(error) if error.code == 410 && !token.is_empty() => {
-                    (items, token) = Default::default();
+                    items.clear();
+                    token.clear();
                     continue;
                 }
                 answer => parse(&answer?)?,
@@ -173,8 +220,8 @@ impl Api {
         }
     }
 
-    /// Server-side apply, taking over any field that `body` sets. A body that is given away is freed before
-    /// the request waits for its turn.
+    /// Server-side apply, taking over any field that `body` sets. A body that is passed by value is freed
+    /// before the request waits for the request limit.
     pub(crate) async fn apply(
         &self,
         resource: &Resource,
@@ -187,6 +234,7 @@ impl Api {
         self.write(Method::PATCH, &url, "application/apply-patch+yaml", body, write).await
     }
 
+    /// Sends a JSON merge patch.
     pub(crate) async fn merge(
         &self,
         resource: &Resource,
@@ -210,10 +258,10 @@ impl Api {
             Value::Null => (Method::POST, resource.collection(&key.namespace)),
             _ => (Method::PUT, resource.path(key)),
         };
-        self.write(method, &write_url(&path, crate::owner::MANAGER, write), JSON, body, write).await
+        self.write(method, &write_url(&path, MANAGER, write), JSON, body, write).await
     }
 
-    /// Deletes the object if it meets `preconditions`. Returns it if it lingers.
+    /// Deletes the object if it meets `preconditions`. Returns it if it is still terminating.
     pub(crate) async fn delete(
         &self,
         resource: &Resource,
@@ -237,80 +285,84 @@ impl Api {
         body: impl Serialize,
         write: Write,
     ) -> Result<Value> {
-        let body = encode(body)?;
-        parse(&self.send(method, url, JSON, Some((content_type, body)), write).await?)
+        let body = Some((content_type, encode(body)?));
+        let call = Call { method, url, accept: JSON, body, write: Some(write) };
+        parse(&self.send(&call).await?)
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        url: &str,
-        accept: &str,
-        body: Option<(&str, Bytes)>,
-        write: Write,
-    ) -> Result<Bytes> {
-        let mut deadline = DEADLINE.try_get().ok();
-        let mut pause = Duration::from_millis(40);
-        loop {
-            let mut request = Request::builder().method(&method).uri(url).header(header::ACCEPT, accept);
-            request = request.header(header::USER_AGENT, concat!("lodestate/", env!("CARGO_PKG_VERSION")));
-            let request = match &body {
-                Some((kind, bytes)) => {
-                    request.header(header::CONTENT_TYPE, *kind).body(Body::from(bytes.clone()))
-                }
-                None => request.body(Body::empty()),
-            };
-            let (error, wait) = {
-                // The lease's own writes must not queue behind thousands of others.
-                let urgent = write == Write::Unfenced && body.is_some();
-                let _turn = if urgent { None } else { self.limit.acquire().await.ok() };
-                if write == Write::Real {
-                    self.fence.check()?;
-                }
-                // Boxed, so that the thousands that wait for their turn take no room for it.
-                match Box::pin(self.attempt(request.map_err(ApiError::local)?)).await {
-                    Ok(bytes) => return Ok(bytes),
-                    Err(failure) => failure,
-                }
-            };
-            let wait = wait.unwrap_or_else(|| pause.mul_f64(0.5 + fastrand::f64()));
-            let deadline = *deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
-            // A plan need not wait for a webhook whose pods this very project may start.
-            let pointless = write == Write::DryRun && error.is_webhook_down();
-            if !error.passing || pointless || Instant::now() + wait > deadline {
-                return Err(error);
-            }
-            tokio::time::sleep(wait).await;
-            pause = (pause * 2).min(Duration::from_millis(1500));
-        }
-    }
-
-    /// One try. A failure comes with how long the server asks to be left alone.
-    async fn attempt(
-        &self,
-        request: Request<Body>,
-    ) -> std::result::Result<Bytes, (ApiError, Option<Duration>)> {
-        let exchange = async {
-            let (head, body) = self.client.send(request).await?.into_parts();
-            Ok::<_, kube::Error>((head, body.collect_bytes().await?))
+    fn send(&self, call: &Call<'_>) -> impl Future<Output = Result<Bytes>> {
+        let backoff = || DEADLINE.try_get().map_or_else(|_| Backoff::within(RETRY_FOR), Backoff::until);
+        let attempt = move || async move {
+            // The lease's own writes must not queue behind thousands of others.
+            let is_urgent = call.write == Some(Write::Unfenced);
+            let _permit = if is_urgent { None } else { self.limit.acquire().await.ok() };
+            // Boxed, so that the thousands that wait for a permit take no room for it.
+            Box::pin(self.send_once(call)).await
         };
-        let answer = tokio::time::timeout(ATTEMPT_TIMEOUT, exchange).await;
-        let answer = answer.map_err(|error| (ApiError::from_transport(&error), None))?;
-        let (head, body) = answer.map_err(|error| (ApiError::from_transport(&error), None))?;
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        let seconds =
-            head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
-        let wait = seconds.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.min(10)));
-        Err((ApiError::from_response(head.status.as_u16(), &body), wait))
+        retry::request(backoff, attempt).instrument(call.span())
     }
+
+    async fn send_once(&self, call: &Call<'_>) -> Attempt<Bytes, ApiError> {
+        let exchange = async {
+            if call.write == Some(Write::Real) {
+                self.fence.check()?;
+            }
+            let response = self.client.send(call.request()?).await.map_err(unanswered)?;
+            let response = read(response).await?;
+            if response.status().is_success() {
+                Ok(Answer::Success(response.status(), response.into_body()))
+            } else {
+                Ok(Answer::Refusal(response))
+            }
+        };
+        let mut attempt = attempt(exchange).await;
+        // A plan need not wait for a webhook whose pods this very project may start.
+        if let Err((error, retry)) = &mut attempt.result
+            && call.write == Some(Write::DryRun)
+            && error.is_webhook_down()
+        {
+            *retry = Retry::Never;
+        }
+        attempt
+    }
+}
+
+enum Answer<T> {
+    Success(StatusCode, T),
+    Refusal(Response<Bytes>),
+}
+
+/// Runs one exchange with the server under a time limit, and judges whether a failure is worth a retry.
+async fn attempt<T>(exchange: impl Future<Output = Result<Answer<T>>>) -> Attempt<T, ApiError> {
+    let began = Instant::now();
+    match timeout(ATTEMPT_TIMEOUT, exchange).await.map_err(unanswered).flatten() {
+        Ok(Answer::Success(status, body)) => Attempt { began, status: Ok(status.as_u16()), result: Ok(body) },
+        Ok(Answer::Refusal(response)) => {
+            let status = response.status().as_u16();
+            let error = ApiError::from_response(status, response.body());
+            let retry = if error.retryable { Retry::from_headers(response.headers()) } else { Retry::Never };
+            Attempt { began, status: Ok(status), result: Err((error, retry)) }
+        }
+        Err(error) => {
+            let retry = Retry::when(error.retryable);
+            Attempt { began, status: Err(error.summary()), result: Err((error, retry)) }
+        }
+    }
+}
+
+async fn read(response: Response<Body>) -> Result<Response<Bytes>> {
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, body.collect_bytes().await.map_err(unanswered)?))
+}
+
+fn unanswered(error: impl std::error::Error + 'static) -> ApiError {
+    ApiError::from_transport(&error)
 }
 
 /// Building a client may run an exec plugin, which blocks.
 async fn build(
     config: kube::Config,
-    how: fn(kube::Config) -> std::result::Result<kube::Client, tower::BoxError>,
+    how: fn(kube::Config) -> Result<kube::Client, tower::BoxError>,
 ) -> Result<kube::Client> {
     let built = tokio::task::spawn_blocking(move || how(config)).await.map_err(ApiError::local)?;
     built.map_err(|error| ApiError::local(format!("cannot use the kubeconfig's credentials: {error}")))
@@ -326,8 +378,85 @@ fn encode(body: impl Serialize) -> Result<Bytes> {
     serde_json::to_vec(&body).map(Bytes::from).map_err(ApiError::local)
 }
 
-pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(bytes).map_err(|error| {
-        ApiError::local(format!("the cluster's answer is not what Kubernetes sends: {error}"))
-    })
+#[cfg(test)]
+mod tests {
+    use std::{fmt::Write as _, sync::Arc};
+
+    use parking_lot::Mutex;
+    use tracing::{Dispatch, Event, Metadata, Subscriber, field::Field, span, subscriber::NoSubscriber};
+
+    use super::*;
+
+    /// A client whose server gives each of `statuses` in turn, and quotes the request's body.
+    fn answering(statuses: &'static [u16]) -> Api {
+        let mut statuses = statuses.iter();
+        let server = tower::service_fn(move |request: Request<Body>| {
+            let status = *statuses.next().unwrap();
+            async move { Response::builder().status(status).body(request.into_body()) }
+        });
+        Api {
+            config: kube::Config::new("https://cluster.test".parse().unwrap()),
+            client: kube::Client::new(server, "default"),
+            streaming: OnceCell::new(),
+            limit: Semaphore::new(1),
+            fence: Fence::default(),
+        }
+    }
+
+    /// Notes each span and event as a line, without its duration.
+    struct Lines(Arc<Mutex<Vec<String>>>);
+
+    impl Lines {
+        fn note(&self, start: &str, record: impl FnOnce(&mut dyn tracing::field::Visit)) {
+            let mut line = start.to_owned();
+            record(&mut |field: &Field, value: &dyn std::fmt::Debug| match field.name() {
+                "ms" => line.push_str(" ms"),
+                name => write!(line, " {name}={value:?}").unwrap(),
+            });
+            self.0.lock().push(line);
+        }
+    }
+
+    impl Subscriber for Lines {
+        fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+            metadata.target().starts_with("lodestate")
+        }
+        fn new_span(&self, span: &span::Attributes<'_>) -> span::Id {
+            self.note(span.metadata().name(), |visitor| span.record(visitor));
+            span::Id::from_u64(1)
+        }
+        fn event(&self, event: &Event<'_>) {
+            self.note("event", |visitor| event.record(visitor));
+        }
+        fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+        fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+        fn enter(&self, _: &span::Id) {}
+        fn exit(&self, _: &span::Id) {}
+    }
+
+    #[tokio::test]
+    async fn a_request_is_one_span_with_an_event_for_each_attempt_and_no_body() {
+        let lines = Arc::default();
+        // With a single subscriber, tracing lets whichever thread first reaches an event turn it off for all.
+        let _second = Dispatch::new(NoSubscriber::new());
+        let _guard = tracing::subscriber::set_default(Lines(Arc::clone(&lines)));
+        let secrets = Resource::builtin("v1", "Secret");
+        let key = secrets.key("", "shop", "key");
+        let body = json!({"message": "hunter2"});
+        let error =
+            answering(&[503, 422]).apply(&secrets, &key, body, MANAGER, Write::DryRun).await.unwrap_err();
+        assert_eq!(error.message, "hunter2");
+        let expected = [
+            r#"request method="PATCH" path="/api/v1/namespaces/shop/secrets/key" dry_run=true"#,
+            "event status=503 ms retry=true",
+            "event status=422 ms retry=false",
+        ];
+        assert_eq!(*lines.lock(), expected);
+    }
+
+    #[tokio::test]
+    async fn a_request_that_waits_for_the_limit_is_small() {
+        let size = size_of_val(&answering(&[]).fetch("/version", JSON));
+        assert!(size <= 512, "{size} bytes");
+    }
 }

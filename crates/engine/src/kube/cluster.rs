@@ -1,12 +1,19 @@
 //! One cluster, with what a run has learned about it.
 //!
 //! A project's objects are read with one list for each kind, so that the requests of a run that
-//! changes nothing do not grow with the number of objects.
+//! changes nothing do not grow with the number of objects. [`Cluster::live`] looks for the ConfigMap
+//! `shop/web` in this order:
+//!
+//! 1. Among the objects that this run has read singly, or written.
+//! 2. In the list of ConfigMaps with the project's label: that of `shop`, or that of all namespaces if the
+//!    project has ConfigMaps in many.
+//! 3. Nowhere, if the namespace `shop` does not exist.
+//! 4. With a GET, since it may exist without the label.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures::future::join_all;
@@ -15,36 +22,43 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{Api, ApiError, Resource, Selection, api::parse, discovery::Discovery, feed::Feeds, seen::Seen};
-use crate::{kinds, memo::Memo};
-
-type Result<T> = std::result::Result<T, ApiError>;
+use super::{
+    api::Api,
+    cached::Cached,
+    discovery::Discovery,
+    error::{ApiError, Result, parse},
+    feed::{Feed, Feeds},
+    resource::{Resource, Selection},
+};
+use crate::{memo::Memo, retry::Backoff};
 
 /// A kind found in no more namespaces than this is listed in each, which spares the server a pass over
 /// everybody else's objects.
 const FEW_NAMESPACES: usize = 3;
-/// So many namespaces that are new or someone else's are read one by one, before all are listed.
-const LOOKS_BY_NAME: usize = 8;
-const SYSTEM: &str = "kube-system";
+/// This many namespaces without the project's label are read one by one. After that, all are listed.
+const MAX_NAMESPACE_GETS: usize = 8;
+const KUBE_SYSTEM: &str = "kube-system";
 
 type List = (Resource, Selection);
 /// Objects by namespace and name.
-type Listing = HashMap<(String, String), Seen>;
+type Listing = HashMap<(String, String), Cached>;
 
 pub(crate) struct Cluster {
     pub(crate) id: String,
     pub(crate) api: Arc<Api>,
     /// The label selector of the project's objects.
-    pub(super) selector: String,
-    pub(super) feeds: Feeds,
+    selector: String,
+    feeds: Feeds,
     discovery: Mutex<Arc<Discovery>>,
+    /// Held while discovery is fetched again.
     discovering: tokio::sync::Mutex<()>,
     /// For each group and kind, the namespaces in which the project has objects.
     expected: Mutex<HashMap<(String, String), BTreeSet<String>>>,
     listings: Memo<List, Result<Arc<Listing>>>,
-    singles: Memo<Key, Result<Option<Arc<Seen>>>>,
-    /// How many namespaces were looked for outside the project's own. `None` once the run has seen an
-    /// object anew, since a list from before then may lack what has come in the meantime.
+    /// Objects that were read singly or written. These are newer than any listing.
+    singles: Memo<Key, Result<Option<Arc<Cached>>>>,
+    /// How many namespaces without the project's label were looked up. `None` after [`Self::saw`], which
+    /// ends the use of the list of all namespaces: it may lack those that were created since.
     other_namespaces: Mutex<Option<usize>>,
 }
 
@@ -56,7 +70,7 @@ impl Cluster {
                 return Ok(id.to_owned());
             }
             let namespaces = Resource::namespaces();
-            match api.get(&namespaces, &namespaces.key("", "", SYSTEM)).await {
+            match api.get(&namespaces, &namespaces.key("", "", KUBE_SYSTEM)).await {
                 Ok(Some(system)) => Ok(system["metadata"]["uid"].as_str().unwrap_or_default().to_owned()),
                 Err(error) if !error.is_forbidden() => Err(error),
                 _ => Err(ApiError::local(
@@ -84,25 +98,29 @@ impl Cluster {
         self.discovery.lock().clone()
     }
 
-    /// Asks what the cluster serves until that includes this kind, or `patience` is over.
-    pub(crate) async fn discover(&self, api_version: &str, kind: &str, patience: Duration) -> Result<()> {
-        let end = Instant::now() + patience;
+    /// Repeats discovery until the cluster serves this kind, or `timeout` has passed.
+    pub(crate) async fn discover(&self, api_version: &str, kind: &str, timeout: Duration) -> Result<()> {
         let is_served = || self.discovery().exact(api_version, kind).is_some();
-        while !is_served() && Instant::now() < end {
-            // One request serves all that wait for it.
-            let _turn = self.discovering.lock().await;
-            if !is_served() {
-                let discovery = Discovery::fetch(&self.api).await?;
-                *self.discovery.lock() = Arc::new(discovery);
+        if timeout.is_zero() || is_served() {
+            return Ok(());
+        }
+        let mut backoff = Backoff::within(timeout);
+        loop {
+            {
+                // Whoever held the lock before may have found this kind too.
+                let _lock = self.discovering.lock().await;
+                if !is_served() {
+                    let discovery = Discovery::fetch(&self.api).await?;
+                    *self.discovery.lock() = Arc::new(discovery);
+                }
             }
-            if !is_served() {
-                tokio::time::sleep(Duration::from_millis(100)).await;
+            if is_served() || !backoff.wait().await {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
-    /// Learns which objects the project has here.
+    /// Notes which objects the project has here, which decides the lists that are read.
     pub(crate) fn expect<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         let mut expected: HashMap<_, BTreeSet<_>> = HashMap::new();
         for key in keys.filter(|key| key.target == self.id) {
@@ -115,7 +133,9 @@ impl Cluster {
     pub(crate) fn lists_of<'a>(&self, objects: impl Iterator<Item = (&'a Key, &'a str)>) -> HashSet<List> {
         let discovery = self.discovery();
         let list = |(key, api_version): (&Key, &str)| {
-            Some((discovery.exact(api_version, &key.kind)?.clone(), self.selections(key).into_iter().next()?))
+            let resource = discovery.exact(api_version, &key.kind)?;
+            let widest = self.selections(key).into_iter().next()?;
+            Some((resource.clone(), widest))
         };
         objects.filter(|(key, _)| key.target == self.id).filter_map(list).collect()
     }
@@ -127,9 +147,9 @@ impl Cluster {
 
     /// The object as this run last saw it, reading it if need be.
     pub(crate) async fn live(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
-        let tree = |seen: Arc<Seen>| seen.tree(|text| parse(text.get().as_bytes()));
-        if let Some(seen) = self.singles.peek(key) {
-            return match seen?.map(tree).transpose()? {
+        let tree = |cached: Arc<Cached>| cached.tree(|text| parse(text.get().as_bytes()));
+        if let Some(cached) = self.singles.peek(key) {
+            return match cached?.map(tree).transpose()? {
                 Some(object) if object["apiVersion"] != resource.api_version.as_str() => {
                     Ok(self.fresh(resource, key).await?.map(Arc::new))
                 }
@@ -142,21 +162,21 @@ impl Cluster {
         if !key.namespace.is_empty() && self.lacks_namespace(&key.namespace).await? {
             return Ok(None);
         }
-        let read = async { self.unlisted(resource, key).await?.as_deref().map(Seen::of).transpose() };
+        let read = async { self.unlisted(resource, key).await?.as_deref().map(Cached::of).transpose() };
         self.singles.get(key.clone(), read).await?.map(tree).transpose()
     }
 
-    /// Reads an object that is new or someone else's.
+    /// Reads an object that is in none of the project's lists.
     async fn unlisted(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
-        let is_one_of_many = kinds::is_namespace(key)
+        let is_one_of_many = key.is("", "Namespace")
             && self.other_namespaces.lock().as_mut().is_some_and(|count| {
                 *count += 1;
-                *count > LOOKS_BY_NAME
+                *count > MAX_NAMESPACE_GETS
             });
         // A proxy that shows each tenant only some namespaces leaves out Kubernetes' own.
         if is_one_of_many
             && let Ok(Some(all)) = self.listing(resource, Selection::default()).await
-            && all.contains_key(&(String::new(), SYSTEM.to_owned()))
+            && all.contains_key(&(String::new(), KUBE_SYSTEM.to_owned()))
         {
             return find(&all, resource, key);
         }
@@ -173,10 +193,10 @@ impl Cluster {
     /// Notes a newer state of an object.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
         *self.other_namespaces.lock() = None;
-        self.singles.set(key.clone(), object.map(Seen::of).transpose());
+        self.singles.set(key.clone(), object.map(Cached::of).transpose());
     }
 
-    /// Whether the namespace is known to be missing or on its way out.
+    /// Whether the namespace is known to be missing or terminating.
     pub(crate) async fn lacks_namespace(&self, name: &str) -> Result<bool> {
         let namespaces = Resource::namespaces();
         match Box::pin(self.live(&namespaces, &namespaces.key(&self.id, "", name))).await {
@@ -187,16 +207,46 @@ impl Cluster {
         }
     }
 
-    /// Where the project's objects of this kind are looked for, widest first.
-    pub(super) fn selections(&self, key: &Key) -> Vec<Selection> {
-        let expected = self.expected.lock();
-        let namespaces = expected.get(&(key.group.clone(), key.kind.clone()));
-        let wide = namespaces.is_some_and(|namespaces| namespaces.len() > FEW_NAMESPACES);
-        let ours = |namespace| Selection { labels: self.selector.clone(), ..Selection::within(namespace) };
-        let near = namespaces.is_some_and(|namespaces| namespaces.contains(&key.namespace));
-        wide.then(|| ours("")).into_iter().chain(near.then(|| ours(&key.namespace))).collect()
+    /// The feed of the selected objects, once its first list has succeeded or failed.
+    pub(crate) async fn feed(&self, resource: &Resource, selection: &Selection) -> Arc<Feed> {
+        let feed = self.feeds.get(&self.api, resource, selection);
+        // The sender lives as long as the feed, so this wait cannot fail.
+        let _ = feed.view.clone().wait_for(|view| view.synced || view.error.is_some()).await;
+        feed
     }
 
+    /// The feed that holds `key`: that of the project's objects if it is `ours`, else one of its own.
+    pub(crate) async fn feed_of(&self, resource: &Resource, key: &Key, ours: bool) -> Arc<Feed> {
+        if ours {
+            for selection in self.selections(key) {
+                let feed = self.feed(resource, &selection).await;
+                if !feed.view.borrow().error.as_ref().is_some_and(ApiError::is_forbidden) {
+                    return feed;
+                }
+            }
+        }
+        self.feed(resource, &Selection::only(key)).await
+    }
+
+    /// Where the project's objects of this kind are looked for, widest first.
+    fn selections(&self, key: &Key) -> Vec<Selection> {
+        let expected = self.expected.lock();
+        let Some(namespaces) = expected.get(&(key.group.clone(), key.kind.clone())) else {
+            return Vec::new();
+        };
+        let labelled =
+            |namespace| Selection { labels: self.selector.clone(), ..Selection::within(namespace) };
+        let mut selections = Vec::new();
+        if namespaces.len() > FEW_NAMESPACES {
+            selections.push(labelled(""));
+        }
+        if namespaces.contains(&key.namespace) {
+            selections.push(labelled(&key.namespace));
+        }
+        selections
+    }
+
+    /// Looks in the first of the project's lists that may be read.
     async fn listed(&self, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
         for selection in self.selections(key) {
             if let Some(listing) = self.listing(resource, selection).await? {
@@ -208,8 +258,8 @@ impl Cluster {
 
     /// The selected objects, read once; `None` if they cannot be listed.
     async fn listing(&self, resource: &Resource, selection: Selection) -> Result<Option<Arc<Listing>>> {
-        match self.listings.get((resource.clone(), selection.clone()), self.list(resource, &selection)).await
-        {
+        let list = (resource.clone(), selection.clone());
+        match self.listings.get(list, self.list(resource, &selection)).await {
             Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => Ok(None),
             listing => listing.map(Some),
         }
@@ -228,7 +278,7 @@ impl Cluster {
         }
         let named = |item: Box<RawValue>| {
             let Head { metadata } = parse(item.get().as_bytes())?;
-            Ok(((metadata.namespace, metadata.name), Seen::new(item)))
+            Ok(((metadata.namespace, metadata.name), Cached::new(item)))
         };
         let (items, _) = self.api.list_raw(resource, selection).await?;
         items.into_iter().map(named).collect::<Result<_>>().map(Arc::new)
@@ -236,6 +286,6 @@ impl Cluster {
 }
 
 fn find(listing: &Listing, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
-    let seen = listing.get(&(key.namespace.clone(), key.name.clone()));
-    seen.map(|seen| seen.tree(|text| resource.parse(text))).transpose()
+    let cached = listing.get(&(key.namespace.clone(), key.name.clone()));
+    cached.map(|cached| cached.tree(|text| resource.parse(text))).transpose()
 }

@@ -1,4 +1,9 @@
 //! Finding the kubeconfig as kubectl does, and cutting it down to one context.
+//!
+//! A kubeconfig stays untyped JSON until one context is selected. kube's `Kubeconfig` reads files without a
+//! size limit, quotes them in its errors, and refuses a whole file for a flaw in an entry that is not used.
+//! It also writes an exec plugin's `env` in random order, and the selected text is an output that must not
+//! change from run to run.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +11,10 @@ use kube::config::Kubeconfig;
 use lodestate_model::{project::Files, yaml};
 use serde_json::{Value, json};
 
-use crate::{Disk, Error, Result};
+use crate::{
+    disk::Disk,
+    error::{Error, Result},
+};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -52,6 +60,7 @@ pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
     Ok(documents.into_iter().reduce(merge).unwrap_or_else(|| json!({})))
 }
 
+/// Reads one file, and makes the paths in it absolute: they are relative to the file that has them.
 fn read(file: &Path) -> Result<Value> {
     let origin = format!("the kubeconfig {}", file.display());
     let failed = |error| Error::new(format!("cannot read {origin}: {error}"));
@@ -78,7 +87,7 @@ fn read(file: &Path) -> Result<Value> {
     Ok(config)
 }
 
-/// The first file to name something wins, and lookups take the first match.
+/// Concatenates the lists. [`select`] takes the first match, so the first file to name something wins.
 fn merge(mut first: Value, second: Value) -> Value {
     for list in ["clusters", "contexts", "users"] {
         let items = [&first[list], &second[list]].into_iter().filter_map(Value::as_array).flatten();
@@ -90,9 +99,10 @@ fn merge(mut first: Value, second: Value) -> Value {
     first
 }
 
+/// A kubeconfig for the service account of the pod that this runs in.
 fn in_cluster() -> Option<Value> {
-    let (host, port) =
-        (std::env::var("KUBERNETES_SERVICE_HOST").ok()?, std::env::var("KUBERNETES_SERVICE_PORT").ok()?);
+    let host = std::env::var("KUBERNETES_SERVICE_HOST").ok()?;
+    let port = std::env::var("KUBERNETES_SERVICE_PORT").ok()?;
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     let name = "in-cluster";
     Some(json!({
@@ -137,7 +147,7 @@ pub(crate) fn select(config: &Value, context: Option<&str>) -> Result<Value> {
     }))
 }
 
-/// The credentials that stand in a kubeconfig itself.
+/// The credentials that are written in a kubeconfig itself, and so must be masked.
 pub(crate) fn credentials(selected: &Value) -> impl Iterator<Item = &str> {
     let user = &selected["users"][0]["user"];
     let tokens = &user["auth-provider"]["config"];
@@ -159,8 +169,9 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
     let mut selected = selected.clone();
     for pointer in ["/clusters/0/cluster", "/users/0/user"] {
         // To kubectl an empty field is a missing one.
-        let fields = selected.pointer_mut(pointer).and_then(Value::as_object_mut);
-        fields.into_iter().for_each(|fields| fields.retain(|_, field| *field != ""));
+        if let Some(Value::Object(fields)) = selected.pointer_mut(pointer) {
+            fields.retain(|_, field| *field != "");
+        }
     }
     // kube would send the line break that ends a hand-written token file.
     let user = &selected["users"][0]["user"];
@@ -169,17 +180,61 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
         selected["users"][0]["user"]["token"] = token.trim().into();
     }
     let proxy = selected["clusters"][0]["cluster"]["proxy-url"].as_str().map(str::parse::<http::Uri>);
-    let kubeconfig: Kubeconfig = serde_json::from_value(selected).map_err(|error| invalid(&error))?;
+    let kubeconfig: Kubeconfig =
+        serde_json::from_value(selected).map_err(|error| invalid(&without_value(&error)))?;
     let options = kube::config::KubeConfigOptions::default();
     let mut config =
         kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| invalid(&error))?;
-    // As in kubectl, NO_PROXY has no say over `proxy-url`, and HTTPS_PROXY none over this machine.
+    // As in kubectl, NO_PROXY does not apply to `proxy-url`, nor HTTPS_PROXY to a loopback address.
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
     if proxy.is_some() || is_local {
         config.proxy_url = proxy.transpose().map_err(|error| invalid(&error))?;
     }
+    // `Api` does the retrying.
     config.default_retry = false;
     config.connect_timeout = Some(std::time::Duration::from_secs(10));
     Ok(config)
+}
+
+/// serde's message for a value of the wrong type quotes the value, which may be a credential.
+fn without_value(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) => {
+            format!("a field of the context, its cluster or its user should be {expected}")
+        }
+        None => message,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ONE_CLUSTER: &str = "
+current-context: it
+clusters: [{name: it, cluster: {server: 'https://cluster.test'}}]
+contexts: [{name: it, context: {cluster: it, user: me}}]
+";
+
+    fn selected(yaml: &str) -> Value {
+        select(&parse("test", yaml.as_bytes()).unwrap(), None).unwrap()
+    }
+
+    #[tokio::test]
+    async fn an_empty_current_context_and_flaws_in_unused_entries_are_passed_over() {
+        let first = "current-context: ''\ncontexts: [{name: unfinished, context: {namespace: shop}}]";
+        let config = settings(&selected(&format!("{first}\n---{ONE_CLUSTER}"))).await.unwrap();
+        assert_eq!(config.cluster_url.host(), Some("cluster.test"));
+    }
+
+    #[tokio::test]
+    async fn a_credential_of_the_wrong_type_is_not_quoted() {
+        for user in ["{password: 8675309}", "token-8675309"] {
+            let config = selected(&format!("{ONE_CLUSTER}users: [{{name: me, user: {user}}}]"));
+            let message = settings(&config).await.unwrap_err().to_string();
+            assert!(message.contains("should be") && !message.contains("8675309"), "{message}");
+        }
+    }
 }

@@ -1,84 +1,19 @@
 //! Which kinds a cluster serves, and where.
+//!
+//! This reads kube's aggregated discovery types, but not through `kube::Discovery`, which forgets that an
+//! API version is stale. The objects of an aggregated server that is down would then look deleted.
 
 use std::collections::HashMap;
 
+use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
 use lodestate_model::Key;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::{Api, ApiError, api::parse};
-
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
-
-/// One kind at one version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Resource {
-    pub(crate) api_version: String,
-    pub(crate) kind: String,
-    pub(crate) plural: String,
-    pub(crate) namespaced: bool,
-    /// Whether its objects can be listed and deleted, unlike reviews and metrics.
-    pub(crate) stored: bool,
-}
-
-impl Resource {
-    /// A namespaced kind that every cluster serves, for use without discovery.
-    pub(crate) fn builtin(api_version: &str, kind: &str) -> Self {
-        let plural = format!("{}s", kind.to_lowercase());
-        Self { api_version: api_version.into(), kind: kind.into(), plural, namespaced: true, stored: true }
-    }
-
-    pub(crate) fn namespaces() -> Self {
-        Self { namespaced: false, ..Self::builtin("v1", "Namespace") }
-    }
-
-    pub(crate) fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    pub(crate) fn version(&self) -> &str {
-        self.api_version.rsplit('/').next().unwrap_or_default()
-    }
-
-    /// The key of an object of this kind in the cluster with the id `target`.
-    pub(crate) fn key(&self, target: &str, namespace: &str, name: &str) -> Key {
-        let namespace = if self.namespaced { namespace } else { "" };
-        Key {
-            target: target.into(),
-            group: self.group().into(),
-            kind: self.kind.clone(),
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    pub(crate) fn collection(&self, namespace: &str) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        match namespace {
-            "" => format!("/{root}/{}/{}", self.api_version, self.plural),
-            namespace => {
-                format!("/{root}/{}/namespaces/{}/{}", self.api_version, segment(namespace), self.plural)
-            }
-        }
-    }
-
-    pub(crate) fn path(&self, key: &Key) -> String {
-        format!("{}/{}", self.collection(&key.namespace), segment(&key.name))
-    }
-
-    /// An item of a list, which comes without its type.
-    pub(super) fn parse(&self, item: &RawValue) -> Result<Value, ApiError> {
-        let mut object: serde_json::Map<String, Value> = parse(item.get().as_bytes())?;
-        object.insert("apiVersion".into(), self.api_version.as_str().into());
-        object.insert("kind".into(), self.kind.as_str().into());
-        Ok(object.into())
-    }
-}
-
-fn segment(name: &str) -> String {
-    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
-}
+use super::{
+    api::Api,
+    error::{ApiError, Result, malformed, parse},
+    resource::Resource,
+};
 
 /// What a cluster served when it was last asked.
 #[derive(Default)]
@@ -90,48 +25,68 @@ pub(crate) struct Discovery {
 }
 
 impl Discovery {
-    pub(super) async fn fetch(api: &Api) -> Result<Self, ApiError> {
-        let (core, named) = tokio::try_join!(api.fetch("/api", AGGREGATED), api.fetch("/apis", AGGREGATED))?;
+    pub(super) async fn fetch(api: &Api) -> Result<Self> {
+        let fetch = |path| api.fetch(path, ACCEPT_AGGREGATED_DISCOVERY_V2);
+        let (core, named) = tokio::try_join!(fetch("/api"), fetch("/apis"))?;
         let mut discovery = Self::default();
-        for list in [core, named] {
-            let groups = parse::<GroupList>(&list)?.items;
-            let groups = groups.ok_or_else(|| {
-                ApiError::local("the cluster is too old: Lodestate needs Kubernetes 1.27 or later")
-            })?;
-            for group in groups {
-                for version in group.versions {
-                    discovery.add(&group.metadata, version);
-                }
-            }
-        }
+        discovery.add_groups(parse(&core)?)?;
+        discovery.add_groups(parse(&named)?)?;
         Ok(discovery)
     }
 
-    fn add(&mut self, group: &Value, version: Version) {
-        let api_version = match group["name"].as_str().unwrap_or_default() {
-            "" => version.version,
-            group => format!("{group}/{}", version.version),
-        };
-        if version.freshness == "Stale" {
+    /// A cluster that serves just these resources. Of the versions of one kind, the first is preferred.
+    #[cfg(test)]
+    pub(crate) fn serving(resources: Vec<Resource>) -> Self {
+        let mut discovery = Self::default();
+        for resource in resources {
+            discovery.add(resource);
+        }
+        discovery
+    }
+
+    fn add_groups(&mut self, mut list: Value) -> Result<()> {
+        // A server without aggregated discovery answers in the older format, which has `groups` instead.
+        if list["items"].is_null() {
+            return Err(ApiError::local("the cluster is too old: Lodestate needs Kubernetes 1.27 or later"));
+        }
+        drop_nulls(&mut list);
+        let list: APIGroupDiscoveryList = serde_json::from_value(list).map_err(malformed)?;
+        for group in list.items {
+            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            for version in group.versions {
+                self.add_version(&name, version);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_version(&mut self, group: &str, served: APIVersionDiscovery) {
+        let version = served.version.unwrap_or_default();
+        let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+        if served.freshness.as_deref() == Some("Stale") {
             self.unavailable.push(api_version.clone());
         }
-        for served in version.resources {
-            let Some(ResponseKind { kind }) = served.response_kind else { continue };
-            let can = |verb: &str| served.verbs.iter().flatten().any(|allowed| allowed == verb);
-            let versions = self.kinds.entry(kind.clone()).or_default();
-            let resource = Resource {
+        for resource in served.resources {
+            // An entry without a kind only holds subresources.
+            let Some(kind) = resource.response_kind.and_then(|response| response.kind) else { continue };
+            let allows = |verb: &str| resource.verbs.iter().any(|allowed| allowed == verb);
+            self.add(Resource {
                 api_version: api_version.clone(),
                 kind,
-                stored: can("list") && can("delete"),
-                namespaced: served.scope == "Namespaced",
-                plural: served.resource,
-            };
-            // An action may share its kind with the objects, as OpenShift's `processedtemplates` does.
-            match versions.iter_mut().find(|known| known.api_version == api_version) {
-                Some(known) if !known.stored => *known = resource,
-                Some(_) => {}
-                None => versions.push(resource),
-            }
+                stored: allows("list") && allows("delete"),
+                namespaced: resource.scope.as_deref() == Some("Namespaced"),
+                plural: resource.resource.unwrap_or_default(),
+            });
+        }
+    }
+
+    fn add(&mut self, resource: Resource) {
+        let versions = self.kinds.entry(resource.kind.clone()).or_default();
+        // An action may share its kind with the objects, as OpenShift's `processedtemplates` does.
+        match versions.iter_mut().find(|known| known.api_version == resource.api_version) {
+            Some(known) if !known.stored => *known = resource,
+            Some(_) => {}
+            None => versions.push(resource),
         }
     }
 
@@ -159,7 +114,7 @@ impl Discovery {
     }
 
     /// The kind of `key`, at `api_version` if that is still served. `None` only if it is surely gone.
-    pub(crate) fn nearest(&self, key: &Key, api_version: &str) -> Result<Option<Resource>, ApiError> {
+    pub(crate) fn nearest(&self, key: &Key, api_version: &str) -> Result<Option<Resource>> {
         let found =
             self.exact(api_version, &key.kind).or_else(|| self.versions(&key.group, &key.kind).next());
         if found.is_none() && self.unavailable.iter().any(|down| down == api_version) {
@@ -169,39 +124,16 @@ impl Discovery {
     }
 }
 
-#[derive(Deserialize)]
-struct GroupList {
-    items: Option<Vec<Group>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: Value,
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    version: String,
-    freshness: String,
-    resources: Vec<Served>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Served {
-    resource: String,
-    response_kind: Option<ResponseKind>,
-    scope: String,
-    verbs: Option<Vec<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ResponseKind {
-    kind: String,
+/// Go writes an empty list as `null`, as in `"verbs": null`. kube's types take a missing list, but not that.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -210,16 +142,58 @@ mod tests {
 
     use super::*;
 
+    fn discover(group: &str, version: Value) -> Discovery {
+        let mut discovery = Discovery::default();
+        discovery
+            .add_groups(json!({"items": [{"metadata": {"name": group}, "versions": [version]}]}))
+            .unwrap();
+        discovery
+    }
+
+    fn template(plural: &str, verbs: Value) -> Value {
+        json!({"resource": plural, "responseKind": {"kind": "Template"}, "verbs": verbs})
+    }
+
     #[test]
     fn a_kind_with_two_resources_means_the_one_that_stores_objects() {
-        let served = |name, verbs: &[&str]| json!({"resource": name, "responseKind": {"kind": "Template"}, "verbs": verbs});
-        let (action, objects) =
-            (served("processedtemplates", &["create"]), served("templates", &["list", "delete"]));
+        let action = template("processedtemplates", json!(["create"]));
+        let objects = template("templates", json!(["list", "delete"]));
         for resources in [[&action, &objects], [&objects, &action]] {
-            let version = Version::deserialize(json!({"version": "v1", "resources": resources})).unwrap();
-            let mut discovery = Discovery::default();
-            discovery.add(&json!({"name": "template.openshift.io"}), version);
+            let discovery =
+                discover("template.openshift.io", json!({"version": "v1", "resources": resources}));
             assert_eq!(discovery.all().map(|resource| &resource.plural).collect::<Vec<_>>(), ["templates"]);
         }
+    }
+
+    #[test]
+    fn a_resource_may_have_null_for_its_verbs() {
+        let resources = [template("templates", Value::Null)];
+        let discovery = discover("example.test", json!({"version": "v1", "resources": resources}));
+        assert!(!discovery.exact("example.test/v1", "Template").unwrap().stored);
+    }
+
+    #[test]
+    fn a_kind_of_a_stale_api_is_not_taken_for_gone() {
+        let key = Resource::builtin("example.test/v1", "Thing").key("", "shop", "one");
+        let stale = discover("example.test", json!({"version": "v1", "freshness": "Stale"}));
+        assert!(stale.nearest(&key, "example.test/v1").is_err());
+        let current = discover("example.test", json!({"version": "v1", "freshness": "Current"}));
+        assert_eq!(current.nearest(&key, "example.test/v1").unwrap(), None);
+    }
+
+    #[test]
+    fn a_version_that_is_no_longer_served_gives_way_to_the_preferred_one() {
+        let thing = |api_version| Resource::builtin(api_version, "Thing");
+        let discovery = Discovery::serving(vec![thing("example.test/v3"), thing("example.test/v2")]);
+        let key = thing("example.test/v1").key("", "shop", "one");
+        assert_eq!(discovery.nearest(&key, "example.test/v2").unwrap(), Some(thing("example.test/v2")));
+        assert_eq!(discovery.nearest(&key, "example.test/v1").unwrap(), Some(thing("example.test/v3")));
+    }
+
+    #[test]
+    fn the_older_format_is_not_taken_for_a_cluster_that_serves_nothing() {
+        let error =
+            Discovery::default().add_groups(json!({"kind": "APIGroupList", "groups": []})).unwrap_err();
+        assert!(error.message.contains("1.27"), "{error}");
     }
 }

@@ -1,9 +1,13 @@
 //! What a cluster answered when it did not do as asked.
 
+use kube::client::AuthError;
+use serde::Deserialize;
 use serde_json::Value;
 
+pub(super) type Result<T, E = ApiError> = std::result::Result<T, E>;
+
 /// The server reports these faults of a manifest as internal errors of its own.
-const MISFITS: &[&str] = &[
+const MANIFEST_FAULTS: &[&str] = &[
     "failed to create typed",
     "field not declared",
     "unable to convert unstructured object",
@@ -21,7 +25,7 @@ pub(crate) struct ApiError {
     /// For an invalid object, each field with what is wrong with it.
     pub(crate) causes: Vec<(String, String)>,
     /// Whether the same request may succeed later.
-    pub(crate) passing: bool,
+    pub(crate) retryable: bool,
 }
 
 impl ApiError {
@@ -36,25 +40,44 @@ impl ApiError {
         };
         let causes = status["details"]["causes"].as_array().into_iter().flatten();
         let causes = causes.map(|cause| (text(&cause["field"]), text(&cause["message"]))).collect();
-        let misfit = MISFITS.iter().any(|sign| message.contains(sign));
-        let passing = code == 429 || (code >= 500 && code != 501 && !misfit);
+        let manifest_is_at_fault = MANIFEST_FAULTS.iter().any(|sign| message.contains(sign));
+        let retryable = code == 429 || (code >= 500 && code != 501 && !manifest_is_at_fault);
         // A proxy's own 404 page says nothing about the object.
-        let foreign_page =
+        let is_proxy_page =
             code == 404 && status["kind"] != "Status" && !body.starts_with(b"404 page not found");
-        Self { code: if foreign_page { 0 } else { code }, message, causes, passing }
+        Self { code: if is_proxy_page { 0 } else { code }, message, causes, retryable }
     }
 
     /// A request that got no answer.
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let root =
-            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
-        let lasting = root.contains("certificate") || error.to_string().contains("auth error");
-        Self { passing: !lasting, ..Self::local(format!("no answer from the cluster: {root}")) }
+        let chain = || std::iter::successors(Some(error), |error| error.source());
+        // An exec plugin is run again when its token expires.
+        let plugin = chain().find_map(|error| match error.downcast_ref() {
+            Some(kube::Error::Auth(error)) => plugin_failure(error),
+            _ => plugin_failure(error.downcast_ref()?),
+        });
+        if let Some(cause) = plugin {
+            return Self::local(format!(
+                "cannot renew the kubeconfig's credentials: its exec plugin {cause}"
+            ));
+        }
+        let root = chain().last().unwrap_or(error).to_string();
+        let terminal = root.contains("certificate") || error.to_string().contains("auth error");
+        Self { retryable: !terminal, ..Self::local(format!("no answer from the cluster: {root}")) }
     }
 
     /// A request that was never sent.
     pub(super) fn local(message: impl ToString) -> Self {
-        Self { code: 0, message: message.to_string(), causes: Vec::new(), passing: false }
+        Self { code: 0, message: message.to_string(), causes: Vec::new(), retryable: false }
+    }
+
+    /// Why there was no answer, for a trace. A failure of the network is given in full. Any other is cut at
+    /// its first colon, since the rest may come from an exec plugin or an identity provider.
+    pub(super) fn summary(&self) -> String {
+        match self.message.split_once(':') {
+            Some((start, _)) if !self.retryable => start.to_owned(),
+            _ => self.message.clone(),
+        }
     }
 
     pub(crate) fn is_not_found(&self) -> bool {
@@ -77,6 +100,28 @@ impl ApiError {
     }
 }
 
+/// Parses JSON that the cluster sent.
+pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(malformed)
+}
+
+pub(super) fn malformed(error: serde_json::Error) -> ApiError {
+    ApiError::local(format!("the cluster's answer is not what Kubernetes sends: {error}"))
+}
+
+/// What went wrong with an exec plugin. kube's own messages quote its output, which may be a token.
+pub(super) fn plugin_failure(error: &AuthError) -> Option<String> {
+    match error {
+        AuthError::AuthExecStart(error) => Some(format!("cannot be run: {error}")),
+        AuthError::AuthExecParse(_) => Some("printed no ExecCredential".to_owned()),
+        AuthError::AuthExecRun { out, .. } => {
+            let stderr = String::from_utf8_lossy(&out.stderr);
+            Some(format!("failed ({}) {stderr}", out.status).trim_end().to_owned())
+        }
+        _ => None,
+    }
+}
+
 impl From<ApiError> for crate::Error {
     fn from(error: ApiError) -> Self {
         Self::new(error)
@@ -92,7 +137,7 @@ mod tests {
         let converting =
             "failed to convert new object (shop/web; apps/v1, Kind=Deployment) to proper version";
         let unfit = "unable to convert unstructured object to apps/v1, Kind=Deployment";
-        for (message, passing) in [
+        for (message, retryable) in [
             (format!("{converting}: {unfit}: quantities must match the regular expression"), false),
             (format!("{converting}: {unfit}: cannot convert float64 to int32"), false),
             ("etcdserver: request is too large".to_owned(), false),
@@ -100,7 +145,7 @@ mod tests {
             ("etcdserver: leader changed".to_owned(), true),
         ] {
             let status = serde_json::json!({"kind": "Status", "message": message}).to_string();
-            assert_eq!(ApiError::from_response(500, status.as_bytes()).passing, passing, "{message}");
+            assert_eq!(ApiError::from_response(500, status.as_bytes()).retryable, retryable, "{message}");
         }
     }
 }

@@ -1,15 +1,25 @@
 //! Managed fields: who owns which part of an object.
 //!
 //! A path is a list of steps in the server's own notation: `f:name` for a field, `k:{"name":"web"}` for
-//! a list item by its keys, `v:"text"` for an item of a set.
+//! a list item by its keys, `v:"text"` for an item of a set. This `fieldsV1`:
+//!
+//! ```text
+//! {"f:spec": {"f:ports": {"k:{\"port\":80}": {".": {}, "f:name": {}}}}}
+//! ```
+//!
+//! holds two paths, shown to users as `spec.ports[80]` and `spec.ports[80].name`. The `.` says that the
+//! manager owns the list item itself, and not only a field in it.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
+/// The field manager of the objects that a project owns.
+pub(crate) const MANAGER: &str = "lodestate";
+
 pub(crate) type Path = Vec<String>;
 
-/// The entries of an object's `managedFields`, but for those of its status.
+/// The entries of an object's `managedFields`, except those of the status subresource.
 pub(crate) fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
     entries.filter(|entry| entry["subresource"] != "status")
@@ -47,7 +57,7 @@ pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Pa
     paths
 }
 
-/// The paths of `paths` that lead to no other.
+/// The paths that are not a prefix of another. In sorted order, a prefix comes right before its extensions.
 pub(crate) fn leaves(paths: &BTreeSet<Path>) -> impl Iterator<Item = &Path> {
     let following = paths.iter().skip(1).map(Some).chain([None]);
     paths
@@ -60,7 +70,7 @@ pub(crate) fn leaves(paths: &BTreeSet<Path>) -> impl Iterator<Item = &Path> {
 /// The `fieldsV1` that lists `paths`.
 pub(crate) fn encode(paths: &BTreeSet<Path>) -> Value {
     let mut set = json!({});
-    // Longest first, so that a path knows whether others lead through it.
+    // In reverse order a path comes after its extensions, so a node that exists already needs a `.`.
     for path in paths.iter().rev() {
         let node = path.iter().fold(&mut set, |node, step| &mut node[step]);
         match node {
@@ -73,15 +83,17 @@ pub(crate) fn encode(paths: &BTreeSet<Path>) -> Value {
 
 enum Step<'a> {
     Field(&'a str),
-    Item(Value, bool),
+    /// A list item, by its merge keys.
+    Keys(Value),
+    /// An item of a set, by its value.
+    Member(Value),
 }
 
 impl<'a> Step<'a> {
     fn parse(step: &'a str) -> Self {
         match step.split_at_checked(2) {
-            Some((kind @ ("k:" | "v:"), json)) => {
-                Self::Item(serde_json::from_str(json).unwrap_or_default(), kind == "k:")
-            }
+            Some(("k:", json)) => Self::Keys(serde_json::from_str(json).unwrap_or_default()),
+            Some(("v:", json)) => Self::Member(serde_json::from_str(json).unwrap_or_default()),
             Some((_, name)) => Self::Field(name),
             None => Self::Field(step),
         }
@@ -90,11 +102,11 @@ impl<'a> Step<'a> {
     fn position(&self, list: &Value) -> Option<usize> {
         list.as_array()?.iter().position(|item| match self {
             // A key that the item lacks is one that the server defaults, such as a port's protocol.
-            Self::Item(Value::Object(keys), true) => keys.iter().all(|(name, value)| match item.get(name) {
+            Self::Keys(Value::Object(keys)) => keys.iter().all(|(name, value)| match item.get(name) {
                 Some(own) => own == value,
                 None => name == "protocol" && value == "TCP",
             }),
-            Self::Item(value, _) => item == value,
+            Self::Keys(value) | Self::Member(value) => item == value,
             Self::Field(_) => false,
         })
     }
@@ -102,7 +114,7 @@ impl<'a> Step<'a> {
     fn child<'v>(&self, node: &'v mut Value) -> Option<&'v mut Value> {
         match self {
             Self::Field(name) => node.get_mut(name),
-            Self::Item(..) => self.position(node).and_then(|index| node.get_mut(index)),
+            Self::Keys(_) | Self::Member(_) => self.position(node).and_then(|index| node.get_mut(index)),
         }
     }
 }
@@ -114,7 +126,7 @@ pub(crate) fn get<'a>(object: &'a Value, path: &[String]) -> Option<&'a Value> {
     })
 }
 
-/// Sets the value at `path`, making what leads there.
+/// Sets the value at `path`, and creates the maps and list items on the way to it.
 pub(crate) fn set(object: &mut Value, path: &[String], value: Value) {
     let mut node = object;
     for step in path.iter().map(|step| Step::parse(step)) {
@@ -123,9 +135,9 @@ pub(crate) fn set(object: &mut Value, path: &[String], value: Value) {
             (Step::Field(name), _, other) => {
                 *other = Map::from_iter([((*name).to_owned(), Value::Null)]).into()
             }
-            (Step::Item(..), Some(_), _) => {}
-            (Step::Item(item, _), None, Value::Array(items)) => items.push(item.clone()),
-            (Step::Item(item, _), None, other) => *other = json!([item]),
+            (_, Some(_), _) => {}
+            (Step::Keys(item) | Step::Member(item), None, Value::Array(items)) => items.push(item.clone()),
+            (Step::Keys(item) | Step::Member(item), None, other) => *other = json!([item]),
         }
         let Some(child) = step.child(node) else { return };
         node = child;
@@ -151,10 +163,10 @@ pub(crate) fn display(path: &[String]) -> String {
     let bare = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let step = |step: &String| match Step::parse(step) {
         Step::Field(name) => format!(".{name}"),
-        Step::Item(Value::Object(keys), _) => {
+        Step::Keys(Value::Object(keys)) | Step::Member(Value::Object(keys)) => {
             format!("[{}]", keys.values().map(bare).collect::<Vec<_>>().join("/"))
         }
-        Step::Item(value, _) => format!("[{}]", bare(&value)),
+        Step::Keys(value) | Step::Member(value) => format!("[{}]", bare(&value)),
     };
     path.iter().map(step).collect::<String>().trim_start_matches('.').to_owned()
 }

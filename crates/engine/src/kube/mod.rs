@@ -1,17 +1,29 @@
 //! Talking to Kubernetes: connections, retries, discovery, cached reads and watches.
+//!
+//! From the bottom up: [`Api`] sends requests with one set of credentials. [`Discovery`] and [`Feed`] are
+//! built on it. [`Cluster`] caches what they read during a run, and [`Follow`] waits on one of its objects.
 
 mod api;
+mod cached;
 mod cluster;
 pub(crate) mod config;
 mod discovery;
 mod error;
 mod feed;
+mod fence;
 pub(crate) mod fields;
-mod seen;
+mod follow;
+mod resource;
 mod transport;
+mod watch;
 
-pub(crate) use api::{Api, Fence, Selection, Write, with_deadline};
+pub(crate) use api::{Api, Write, with_deadline};
 pub(crate) use cluster::Cluster;
-pub(crate) use discovery::Resource;
+#[allow(unused_imports, reason = "callers reach it through `Cluster::discovery`")]
+pub(crate) use discovery::Discovery;
 pub(crate) use error::ApiError;
-pub(crate) use feed::{Feed, Follow, View};
+pub(crate) use feed::Feed;
+pub(crate) use fence::Fence;
+pub(crate) use follow::Follow;
+pub(crate) use resource::{Resource, Selection};
+pub(crate) use watch::View;

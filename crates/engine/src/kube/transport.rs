@@ -9,9 +9,14 @@ use hyper_util::{
 };
 use kube::{
     Client, Config,
-    client::{AuthError, Body, ClientBuilder, ConfigExt, middleware::AuthLayer},
+    client::{Body, ClientBuilder, ConfigExt, middleware::AuthLayer},
 };
+use tokio::time::Instant;
 use tower::{BoxError, ServiceBuilder, buffer::BufferLayer};
+use tracing::Instrument;
+
+use super::error::{ApiError, plugin_failure};
+use crate::retry;
 
 /// kube's own client: HTTP/1.1, which proxies and connection upgrades need.
 pub(super) fn plain(mut config: Config) -> Result<Client, BoxError> {
@@ -57,22 +62,40 @@ pub(super) fn multiplexed(mut config: Config) -> Result<Client, BoxError> {
     Ok(Client::new(service, config.default_namespace))
 }
 
+/// Wraps `client` so that each request is traced, for callers that use kube's typed API.
+pub(super) fn traced(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let send = move |request: http::Request<Body>| {
+        let method = request.method().as_str();
+        let span = tracing::debug_span!("request", method, path = request.uri().path());
+        let client = client.clone();
+        let exchange = async move {
+            let began = Instant::now();
+            let response = client.send(request).await;
+            let status = match &response {
+                Ok(response) => Ok(response.status().as_u16()),
+                Err(error) => Err(ApiError::from_transport(error).summary()),
+            };
+            retry::trace(began, &status, false);
+            response
+        };
+        exchange.instrument(span)
+    };
+    Client::new(tower::service_fn(send), namespace)
+}
+
 /// Runs the exec plugin, if there is one, and takes it out of `config` if it gives a token. Left there, it
 /// would be run three times for each client.
 fn take_plugin(config: &mut Config) -> Result<Option<AuthLayer>, BoxError> {
     let Some(plugin) = &config.auth_info.exec else { return Ok(None) };
-    // kube's own messages quote what the plugin printed, which may be a token.
-    let explain = |error| -> BoxError {
-        let cause = match error {
-            kube::Error::Auth(AuthError::AuthExecStart(error)) => format!("cannot be run: {error}"),
-            kube::Error::Auth(AuthError::AuthExecParse(_)) => "printed no ExecCredential".to_owned(),
-            kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => {
-                format!("failed ({}) {}", out.status, String::from_utf8_lossy(&out.stderr))
-            }
-            other => return other.into(),
-        };
-        let command = plugin.command.as_deref().unwrap_or_default();
-        format!("its exec plugin {command} {}", cause.trim_end()).into()
+    let command = plugin.command.as_deref().unwrap_or_default();
+    let explain = |error: kube::Error| -> BoxError {
+        if let kube::Error::Auth(error) = &error
+            && let Some(cause) = plugin_failure(error)
+        {
+            return format!("its exec plugin {command} {cause}").into();
+        }
+        error.into()
     };
     let token = config.auth_layer().map_err(explain)?;
     if token.is_some() {
