@@ -34,6 +34,7 @@ pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
 pub use indexmap::IndexMap;
 #[doc(no_inline)]
 pub use k8s_openapi;
+pub use lodestate_model::flattened;
 use lodestate_model::{
     Registry,
     network::{Endpoint, L4Endpoint, L7Endpoint},

@@ -5,9 +5,8 @@ use std::sync::OnceLock;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
-use crate::{Context, EntityType, Error, Result, json};
+use crate::{Context, EntityType, Error, Result, flatten::read_args, json};
 
 /// A component written in Rust: a pure function from args, inputs and observations to objects and
 /// outputs.
@@ -152,42 +151,11 @@ impl std::fmt::Debug for Component {
 }
 
 fn run<U: Unit>(cx: &mut Context<'_>, args: &Value, inputs: &Value) -> Result<Value> {
-    let args = serde_path_to_error::deserialize(args).map_err(|error| misread(args, &error))?;
+    let args = read_args(args)?;
     let inputs = U::Inputs::deserialize(inputs).map_err(|error| Error::new(error).at("inputs"))?;
     let outputs = U::run(cx, args, inputs)?;
     // Outputs mean nothing while a question is open, and turning them into JSON is a third of a call.
     if cx.is_waiting() { Ok(Value::Null) } else { Ok(serde_json::to_value(outputs)?) }
-}
-
-/// Points at the argument that could not be read. Serde loses its place inside a flattened struct, so
-/// from there on it is found as the text that the message quotes.
-fn misread(args: &Value, error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
-    fn quoted(value: &Value, message: &str) -> Option<Error> {
-        match value {
-            Value::String(text) => message.contains(&format!("`{text}`")).then(|| Error::new(message)),
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .find_map(|(index, item)| Some(quoted(item, message)?.at(&index.to_string()))),
-            Value::Object(fields) => {
-                fields.iter().find_map(|(name, field)| Some(quoted(field, message)?.at(name)))
-            }
-            _ => None,
-        }
-    }
-    let message = error.inner().to_string();
-    let (mut known, mut reached) = (Vec::new(), args);
-    for segment in error.path() {
-        let (step, inner) = match segment {
-            Segment::Map { key } => (key.clone(), &reached[key]),
-            Segment::Seq { index } => (index.to_string(), &reached[index]),
-            _ => break,
-        };
-        known.push(step);
-        reached = inner;
-    }
-    let error = quoted(reached, &message).unwrap_or_else(|| Error::new(&message));
-    known.iter().rev().fold(error, |error, step| error.at(step))
 }
 
 fn describe<U: Unit>() -> Description {

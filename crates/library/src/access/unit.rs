@@ -11,7 +11,7 @@ pub(super) struct RouteUnit;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     route: RouteArgs,
     /// Where it leads, such as `10.0.0.7:8080` or `https://legacy.example.com`, before the wired endpoints.
     #[serde(default)]

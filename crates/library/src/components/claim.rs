@@ -11,9 +11,9 @@ pub(crate) struct ClaimUnit;
 #[derive(Deserialize, JsonSchema)]
 #[schemars(transform = natives_last)]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     claim: ClaimArgs,
 }
 

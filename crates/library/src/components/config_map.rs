@@ -13,7 +13,7 @@ pub(crate) struct ConfigMapUnit;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
     /// Text, by key. A secret is refused here.
     #[serde(default)]

@@ -14,7 +14,7 @@ pub(crate) struct SecretUnit;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
     /// Text, by key.
     #[serde(default)]

@@ -21,7 +21,7 @@ pub(crate) struct HelmChartUnit;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     chart: ChartArgs,
     /// The release's namespace, created if missing. Default: the project's, else one named as the instance.
     namespace: Option<String>,
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     service_name: Option<String>,
     /// Overrides the primary Service, which keeps the chart's ports.
     service: Option<ServiceArgs>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     routes: Routes,
     /// A network policy. Without a `selector` it governs the pods of each of the chart's workloads.
     network_policy: Option<PolicyArgs>,
@@ -121,7 +121,7 @@ pub(crate) struct RenderedChartUnit;
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RenderedArgs {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     chart: ChartArgs,
     /// `.Release.Namespace`. Default: the project's, else the instance's name.
     namespace: Option<String>,

@@ -15,7 +15,7 @@ pub(crate) struct Args {
     name: Option<String>,
     /// Its namespace, created if missing. Default: the project's, else one named as the instance.
     namespace: Option<String>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     policy: PolicyArgs,
 }
 

@@ -56,7 +56,7 @@ pub struct Script {
     /// The image. Default: `alpine:3.22` or `ubuntu:24.04`.
     pub image: Option<String>,
     /// What it needs.
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     pub environment: ScriptEnvironment,
     /// Shared environments, merged in order before the script's own.
     #[serde(default)]

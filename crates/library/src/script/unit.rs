@@ -16,7 +16,7 @@ pub(crate) struct ScriptUnit;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     script: Script,
     /// When it runs, such as `0 3 * * *`. Without one it runs once, and again whenever it changes.
     schedule: Option<String>,

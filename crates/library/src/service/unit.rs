@@ -12,9 +12,9 @@ pub(crate) struct ServiceUnit;
 #[derive(Deserialize, JsonSchema)]
 #[schemars(transform = natives_last)]
 pub(crate) struct Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     service: ServiceArgs,
 }
 

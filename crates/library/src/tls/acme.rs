@@ -60,7 +60,7 @@ pub(super) struct Dns01Issuer;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Dns01Args {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     acme: Args,
     /// Where cert-manager looks for the provider's credentials. Default: the namespace of this project's
     /// cert-manager, else `cert-manager`.

@@ -16,7 +16,7 @@ pub(super) struct Args {
     /// Whether it can solve HTTP-01 challenges through a Gateway. The Gateway API's CRDs must come first.
     #[serde(default)]
     enable_gateway_api: bool,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     preset: Preset,
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Args {
     /// Native fields of cert-manager's Certificate, such as `duration`.
     #[serde(default)]
     spec: Map<String, Value>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
 }
 

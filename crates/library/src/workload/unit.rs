@@ -14,11 +14,11 @@ pub(crate) struct WorkloadUnit;
 pub(crate) struct Args {
     /// What runs the pods. Default: `Deployment`, or the kind of `existing`.
     kind: Option<WorkloadKind>,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     placement: Placement,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     workload: WorkloadArgs,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::flattened")]
     routes: Routes,
     /// The name of the interface that the output `networkInterface` describes. Default: `eth0`.
     network_interface: Option<String>,
