@@ -1,16 +1,7 @@
-//! A component's args as rows, read from its JSON Schema.
+//! A component's args as rows.
 
-use std::collections::HashMap;
-
-use lodestate_model::{
-    EntityType,
-    json::{entries, items},
-};
+use lodestate_model::shape::{ANY, Choice, Form, Object, ResolvedSchema, ShapeId, Shapes};
 use serde_json::Value;
-
-/// Composites bring their own schemas, which may refer to themselves.
-const DEEPEST: usize = 12;
-const NATIVE: &str = "io.k8s.";
 
 /// One arg, or one field of one.
 pub(crate) struct Row {
@@ -21,100 +12,104 @@ pub(crate) struct Row {
     pub(crate) description: String,
 }
 
-pub(crate) fn rows(schema: &Value) -> Vec<Row> {
-    let mut reader = Reader { root: schema, rows: Vec::new(), listed: HashMap::new() };
-    reader.fields(schema, "", 0);
-    reader.rows
+pub(crate) fn rows(schema: &ResolvedSchema) -> Vec<Row> {
+    let mut table = Table { shapes: &schema.shapes, rows: Vec::new(), listed: Vec::new(), open: Vec::new() };
+    for object in schema.shapes[schema.root].objects() {
+        table.list_fields(object, "");
+    }
+    table.rows
 }
 
-struct Reader<'a> {
-    root: &'a Value,
+struct Table<'a> {
+    shapes: &'a Shapes,
     rows: Vec<Row>,
-    /// The path under which each definition's fields were listed.
-    listed: HashMap<&'a str, String>,
+    /// The path under which each object's fields were listed.
+    listed: Vec<(&'a Object, String)>,
+    /// The lists and maps whose content is being named. A composite's schema may contain itself.
+    open: Vec<ShapeId>,
 }
 
-impl<'a> Reader<'a> {
-    fn fields(&mut self, schema: &'a Value, prefix: &str, depth: usize) {
-        let (native, own): (Vec<_>, Vec<_>) =
-            entries(&schema["properties"]).partition(|(_, field)| field["x-native"] == true);
+impl<'a> Table<'a> {
+    fn list_fields(&mut self, object: &'a Object, prefix: &str) {
+        let shapes = self.shapes;
+        let (native, own): (Vec<_>, Vec<_>) = object.fields.iter().partition(|(_, id)| shapes[**id].native);
         if !native.is_empty() {
             let names: Vec<_> = native.iter().map(|(name, _)| format!("`{name}`")).collect();
-            let (path, shape) = (format!("{prefix}…"), "as in Kubernetes".to_owned());
-            self.rows.push(Row { path, shape, description: names.join(", ") });
+            self.rows.push(Row {
+                path: format!("{prefix}…"),
+                shape: "as in Kubernetes".to_owned(),
+                description: names.join(", "),
+            });
         }
-        for (name, field) in own {
-            let (path, row) = (format!("{prefix}{name}"), self.rows.len());
-            let described = [field, self.definition(field).map_or(field, |(_, definition)| definition)];
-            let description = described.iter().find_map(|it| it["description"].as_str()).unwrap_or_default();
-            let description = description.split_whitespace().collect::<Vec<_>>().join(" ");
-            self.rows.push(Row { path: path.clone(), shape: String::new(), description });
-            let mut shape = self.shape(field, &path, depth + 1);
-            if schema["required"].as_array().is_some_and(|required| required.iter().any(|it| it == name)) {
+        for (name, id) in own {
+            let field = &shapes[*id];
+            let path = format!("{prefix}{name}");
+            // Naming the type adds the rows of its fields, which come after this one.
+            let position = self.rows.len();
+            let mut shape = self.type_name(*id, &path);
+            if object.required.contains(name) {
                 shape.push_str(", required");
-            } else if let Some(default) = field.get("default").filter(|default| !is_empty(default)) {
+            } else if let Some(default) = field.default.as_ref().filter(|default| !is_empty(default)) {
                 shape.push_str(&format!(", default {}", literal(default)));
             }
-            self.rows[row].shape = shape;
+            let description = one_line(field.description.as_deref().unwrap_or_default());
+            self.rows.insert(position, Row { path, shape, description });
         }
     }
 
-    /// Names a type, and lists its fields the first time that it appears.
-    fn shape(&mut self, schema: &'a Value, path: &str, depth: usize) -> String {
-        if depth > DEEPEST {
+    /// Names the type of the value at `path`, and lists the fields of an object the first time that it appears.
+    fn type_name(&mut self, id: ShapeId, path: &str) -> String {
+        let shape = &self.shapes[id];
+        if shape.any {
+            return "any".to_owned();
+        }
+        let mut names: Vec<_> = shape.choices.iter().map(|choice| self.choice_name(choice, path)).collect();
+        names.dedup();
+        if names.is_empty() { "null".to_owned() } else { names.join(" or ") }
+    }
+
+    fn choice_name(&mut self, choice: &'a Choice, path: &str) -> String {
+        if let Some(entity) = &choice.entity {
+            return entity.id.clone();
+        }
+        if let Some(name) = choice.kubernetes_type() {
+            return format!("Kubernetes {name}");
+        }
+        match &choice.form {
+            Form::Bool => "boolean".to_owned(),
+            Form::Number { whole: true, .. } => "integer".to_owned(),
+            Form::Number { .. } => "number".to_owned(),
+            Form::Text | Form::Path | Form::Quantity => "string".to_owned(),
+            Form::Enum(values) => values.iter().map(literal).collect::<Vec<_>>().join(" or "),
+            Form::List(item) => format!("list of {}", self.content_name(*item, &format!("{path}[]"))),
+            Form::Object(object) if object.fields.is_empty() => match object.rest {
+                None | Some(ANY) => "object".to_owned(),
+                Some(value) => format!("map of {}", self.content_name(value, &format!("{path}.*"))),
+            },
+            Form::Object(object) => {
+                if let Some((_, first)) = self.listed.iter().find(|(listed, _)| *listed == object) {
+                    return format!("object like {first}");
+                }
+                self.listed.push((object, path.to_owned()));
+                self.list_fields(object, &format!("{path}."));
+                "object".to_owned()
+            }
+        }
+    }
+
+    fn content_name(&mut self, id: ShapeId, path: &str) -> String {
+        if self.open.contains(&id) {
             return "…".to_owned();
         }
-        if let Some(entity) = EntityType::of(schema) {
-            return entity.id;
-        }
-        if let Some((name, definition)) = self.definition(schema) {
-            if name.starts_with(NATIVE) {
-                return format!("Kubernetes {}", name.rsplit('.').next().unwrap_or_default());
-            }
-            if let Some(first) = self.listed.get(name) {
-                return format!("object like {first}");
-            }
-            if definition.get("properties").is_some() && EntityType::of(definition).is_none() {
-                self.listed.insert(name, path.to_owned());
-            }
-            return self.shape(definition, path, depth + 1);
-        }
-        let mut shapes: Vec<_> =
-            items(&schema["enum"]).iter().chain(schema.get("const")).map(literal).collect();
-        if shapes.is_empty() && schema.get("properties").is_none() {
-            let alternatives = items(&schema["anyOf"]).iter().chain(items(&schema["oneOf"]));
-            shapes.extend(alternatives.map(|alternative| self.shape(alternative, path, depth + 1)));
-        }
-        if shapes.is_empty() {
-            let types = items(&schema["type"]).iter().chain([&schema["type"]]).filter_map(Value::as_str);
-            shapes.extend(types.map(|name| self.of_type(name, schema, path, depth)));
-        }
-        if shapes.len() > 1 {
-            shapes.retain(|shape| shape != "null");
-        }
-        shapes.dedup();
-        if shapes.is_empty() { "any".to_owned() } else { shapes.join(" or ") }
+        self.open.push(id);
+        let name = self.type_name(id, path);
+        self.open.pop();
+        name
     }
+}
 
-    fn of_type(&mut self, name: &str, schema: &'a Value, path: &str, depth: usize) -> String {
-        let values = &schema["additionalProperties"];
-        match name {
-            "array" => format!("list of {}", self.shape(&schema["items"], &format!("{path}[]"), depth + 1)),
-            "object" if values.is_object() && schema.get("properties").is_none() => {
-                format!("map of {}", self.shape(values, &format!("{path}.*"), depth + 1))
-            }
-            "object" => {
-                self.fields(schema, &format!("{path}."), depth);
-                name.to_owned()
-            }
-            _ => name.to_owned(),
-        }
-    }
-
-    fn definition(&self, schema: &'a Value) -> Option<(&'a str, &'a Value)> {
-        let reference = schema["$ref"].as_str()?;
-        Some((reference.rsplit('/').next()?, self.root.pointer(reference.strip_prefix('#')?)?))
-    }
+pub(super) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn literal(value: &Value) -> String {
@@ -126,5 +121,25 @@ fn is_empty(value: &Value) -> bool {
         Value::Object(fields) => fields.values().all(is_empty),
         Value::Array(items) => items.is_empty(),
         other => other.is_null() || other == "" || other == false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_schema_that_contains_itself_is_listed_once() {
+        let schema = ResolvedSchema::new(&json!({"properties": {
+            "tree": {"properties": {"left": {"$ref": "#/properties/tree"}, "size": {"type": "integer"}}},
+            "nest": {"items": {"$ref": "#/properties/nest"}},
+        }}));
+        let rows: Vec<_> = rows(&schema).iter().map(|row| format!("{}: {}", row.path, row.shape)).collect();
+        assert_eq!(
+            rows,
+            ["tree: object", "tree.left: object like tree", "tree.size: integer", "nest: list of list of …"]
+        );
     }
 }

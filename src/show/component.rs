@@ -61,7 +61,7 @@ pub(crate) fn describe(component: &Description) -> Text {
 pub(crate) fn sections(component: &Description) -> impl Iterator<Item = (&'static str, Vec<Row>)> {
     let ports = |ports: &[Port], required| ports.iter().map(|port| row(port, required)).collect();
     [
-        ("Args", args::rows(&component.args)),
+        ("Args", args::rows(component.resolved_args())),
         ("Inputs", ports(&component.inputs, ", required")),
         ("Outputs", ports(&component.outputs, "")),
     ]
@@ -75,6 +75,6 @@ fn row(port: &Port, required: &str) -> Row {
     Row {
         path: port.name.clone(),
         shape: format!("{list}{entity}{}", if port.required { required } else { "" }),
-        description: port.description.split_whitespace().collect::<Vec<_>>().join(" "),
+        description: args::one_line(&port.description),
     }
 }

@@ -2,11 +2,16 @@
 
 use std::sync::OnceLock;
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use ts_rs::TS;
 
-use crate::{Context, EntityType, Error, Result, flatten::read_args, json};
+use crate::{
+    Closeness, Context, EntityType, Error, Result,
+    flatten::read_args,
+    shape::{ResolvedSchema, schema_of},
+};
 
 /// A component written in Rust: a pure function from args, inputs and observations to objects and
 /// outputs.
@@ -70,7 +75,8 @@ impl Meta {
 }
 
 /// An input or an output.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[ts(rename = "PortDescription")]
 #[non_exhaustive]
 pub struct Port {
     /// Its name in the project file.
@@ -83,6 +89,13 @@ pub struct Port {
     pub required: bool,
     /// Whether it is a list.
     pub multiple: bool,
+}
+
+impl Port {
+    /// How well the entity of `output` fits this input; none if it does not, or either has no entity.
+    pub fn closeness(&self, output: &Self) -> Option<Closeness> {
+        output.entity.as_ref()?.closeness(&self.entity.as_ref()?.id)
+    }
 }
 
 /// A registered unit, with its types erased.
@@ -159,39 +172,34 @@ fn run<U: Unit>(cx: &mut Context<'_>, args: &Value, inputs: &Value) -> Result<Va
 }
 
 fn describe<U: Unit>() -> Description {
-    fn schema<T: JsonSchema>() -> Value {
-        SchemaGenerator::default().into_root_schema_for::<T>().to_value()
+    let inputs = schema_of::<U::Inputs>();
+    let outputs = schema_of::<U::Outputs>();
+    Description {
+        args: schema_of::<U::Args>(),
+        input_ports: ports(&inputs),
+        output_ports: ports(&outputs),
+        inputs,
+        outputs,
     }
-    let (inputs, outputs) = (schema::<U::Inputs>(), schema::<U::Outputs>());
-    let (input_ports, output_ports) = (ports(&inputs), ports(&outputs));
-    Description { args: schema::<U::Args>(), inputs, outputs, input_ports, output_ports }
 }
 
-fn ports(root: &Value) -> Vec<Port> {
-    let required = json::items(&root["required"]);
-    let port = |(name, schema): (&String, &Value)| {
-        let content = unwrap(root, schema);
-        let items = content.get("items").map(|items| unwrap(root, items));
-        Port {
+/// A port for each field of a struct of inputs or outputs.
+fn ports(schema: &Value) -> Vec<Port> {
+    let ResolvedSchema { shapes, root } = ResolvedSchema::new(schema);
+    let Some(object) = shapes[root].objects().next() else { return Vec::new() };
+    let mut ports = Vec::new();
+    for (name, id) in &object.fields {
+        let (content, multiple) = shapes.peel(*id);
+        let choices = &shapes[content].choices;
+        let first = choices.first().and_then(|choice| choice.entity.as_ref());
+        let entity = first.filter(|_| choices.iter().all(|choice| choice.entity.as_ref() == first));
+        ports.push(Port {
             name: name.clone(),
-            description: json::text(&schema["description"]).to_owned(),
-            entity: EntityType::of(items.unwrap_or(content)),
-            required: required.iter().any(|field| field == name),
-            multiple: items.is_some(),
-        }
-    };
-    json::entries(&root["properties"]).map(port).collect()
-}
-
-/// Looks through references and `Option`s.
-fn unwrap<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
-    if EntityType::of(schema).is_some() {
-        return schema;
+            description: shapes[*id].description.clone().unwrap_or_default(),
+            entity: entity.cloned(),
+            required: object.required.contains(name),
+            multiple,
+        });
     }
-    let referenced = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
-    let optional = match schema["anyOf"].as_array().map(Vec::as_slice) {
-        Some([some, none]) if none["type"] == "null" => Some(some),
-        _ => None,
-    };
-    referenced.or(optional).map_or(schema, |inner| unwrap(root, inner))
+    ports
 }

@@ -3,6 +3,7 @@
 use schemars::{Schema, transform::Transform};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use ts_rs::TS;
 
 /// The schema keyword that marks a type as an entity.
 const KEYWORD: &str = "x-entity";
@@ -24,7 +25,7 @@ pub fn entity(id: &str, color: &str) -> EntityType {
 }
 
 /// What an entity is, and where else it is accepted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[non_exhaustive]
 pub struct EntityType {
     /// The type id, such as `k8s.cluster.v1`.
@@ -39,13 +40,34 @@ pub struct EntityType {
 }
 
 /// An entity, or a list of them, held in a field of another.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[non_exhaustive]
 pub struct Inclusion {
     /// The field that holds it.
     pub field: String,
     /// The type ids that the field's content is accepted as.
     pub types: Vec<String>,
+}
+
+/// How an entity comes to be accepted where a type is wanted, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closeness {
+    /// It is of that type.
+    Exact,
+    /// It extends that type.
+    Extended,
+    /// One of its fields holds entities of that type.
+    Included,
+}
+
+impl Closeness {
+    /// The candidates that fit best. The bare name of an instance means an output only if one is left.
+    pub fn best<T>(candidates: impl IntoIterator<Item = (Self, T)>) -> Vec<T> {
+        let candidates: Vec<_> = candidates.into_iter().collect();
+        let best = candidates.iter().map(|(closeness, _)| *closeness).min();
+        let closest = candidates.into_iter().filter(|(closeness, _)| Some(*closeness) == best);
+        closest.map(|(_, candidate)| candidate).collect()
+    }
 }
 
 impl EntityType {
@@ -70,6 +92,21 @@ impl EntityType {
         self.id == id || self.extends.iter().any(|parent| parent == id)
     }
 
+    /// Every type id that this entity is accepted as, best first.
+    #[doc(hidden)]
+    pub fn accepted_as(&self) -> impl Iterator<Item = (&str, Closeness)> {
+        let extended = self.extends.iter().map(|id| (id.as_str(), Closeness::Extended));
+        let included = self.includes.iter().flat_map(|inclusion| &inclusion.types);
+        let included = included.map(|id| (id.as_str(), Closeness::Included));
+        [(self.id.as_str(), Closeness::Exact)].into_iter().chain(extended).chain(included)
+    }
+
+    /// How this entity is accepted where the type `id` is wanted, if it is.
+    #[doc(hidden)]
+    pub fn closeness(&self, id: &str) -> Option<Closeness> {
+        self.accepted_as().find(|(accepted, _)| *accepted == id).map(|(_, closeness)| closeness)
+    }
+
     /// The field that holds entities of the type `id`.
     #[doc(hidden)]
     pub fn field_of(&self, id: &str) -> Option<&str> {
@@ -78,8 +115,7 @@ impl EntityType {
     }
 
     /// The entity that a schema describes, if it describes one.
-    #[doc(hidden)]
-    pub fn of(schema: &Value) -> Option<Self> {
+    pub(crate) fn of(schema: &Value) -> Option<Self> {
         Self::deserialize(schema.get(KEYWORD)?).ok()
     }
 }

@@ -24,12 +24,13 @@ pub mod quantity;
 pub mod question;
 mod registry;
 mod rehearsal;
+pub mod shape;
 mod surface;
 pub mod yaml;
 
 pub use component::{Component, Meta, NoInputs, Port, Unit};
 pub use context::{Context, Evaluation, Fact, Identity, Observer, Summary};
-pub use entity::{EntityType, Inclusion, entity};
+pub use entity::{Closeness, EntityType, Inclusion, entity};
 pub use error::{Error, Result};
 pub use fields::{FilePath, Native, SecretText};
 pub use flatten::flattened;

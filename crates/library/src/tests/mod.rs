@@ -1,5 +1,6 @@
 //! What the components declare, seen through rehearsals.
 
+mod args;
 mod cluster;
 mod object;
 mod policy;

@@ -1,6 +1,9 @@
 //! Descriptions of units and composites alike, for people and editors.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -10,7 +13,7 @@ use super::{
     read::{Composite, Input},
     suggest,
 };
-use crate::{Component, EntityType, Meta, Port, Registry, entity};
+use crate::{Component, EntityType, Meta, Port, Registry, entity, shape::ResolvedSchema};
 
 /// Every component that a project can use, ordered by type id.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -44,6 +47,8 @@ pub struct Description {
     pub inputs: Vec<Port>,
     /// Its outputs.
     pub outputs: Vec<Port>,
+    #[serde(skip)]
+    resolved_args: OnceLock<ResolvedSchema>,
 }
 
 impl Catalog {
@@ -76,6 +81,7 @@ impl Catalog {
                 args: composite.args_schema(),
                 inputs: composite.inputs.iter().map(port).collect(),
                 outputs: outputs.clone(),
+                resolved_args: OnceLock::new(),
             };
             self.components.push(description);
         }
@@ -102,6 +108,11 @@ impl Catalog {
 }
 
 impl Description {
+    /// The shapes of its args, as the loader sees them.
+    pub fn resolved_args(&self) -> &ResolvedSchema {
+        self.resolved_args.get_or_init(|| ResolvedSchema::new(&self.args))
+    }
+
     fn of(unit: &Component) -> Self {
         Self {
             id: unit.meta.id.to_owned(),
@@ -113,6 +124,7 @@ impl Description {
             args: unit.args_schema().clone(),
             inputs: unit.inputs().to_vec(),
             outputs: unit.outputs().to_vec(),
+            resolved_args: OnceLock::new(),
         }
     }
 }

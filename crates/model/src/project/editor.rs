@@ -1,11 +1,12 @@
-//! The JSON Schema that editors check a project file with.
+//! The JSON Schema that editors check a project file with, written from the shapes that the loader uses.
 
 use serde_json::{Map, Value, json};
 
-use super::{Catalog, Description};
-use crate::Port;
-
-const DEFINITIONS: &str = "#/definitions/";
+use super::{Catalog, Description, SYNTAX};
+use crate::{
+    Port,
+    shape::{ANY, Choice, Form, Object, ShapeId, Shapes},
+};
 
 impl Catalog {
     /// The JSON Schema of a project file that uses these components, for editors.
@@ -14,234 +15,179 @@ impl Catalog {
     /// unknown fields are errors.
     pub fn project_schema(&self) -> Value {
         let mut definitions = Map::new();
-        let cases: Vec<_> =
-            self.components.iter().map(|component| case(component, &mut definitions)).collect();
-        definitions.extend([
-            ("reference".to_owned(), json!({"type": "string", "pattern": r"\$\{\{"})),
-            ("wires".to_owned(), json!({"type": ["string", "array", "null"], "items": {"type": "string"}})),
-            ("secrets".to_owned(), secrets()),
-            ("instance".to_owned(), self.instance(&cases)),
-        ]);
-        let paths = |description| json!({"description": description, "type": ["array", "string"], "items": {"type": "string"}});
-        let vars = json!({"description": "Values for `${{ vars.NAME }}`; `--var` overrides them.", "type": "object"});
-        let namespace = text("The namespace for every instance that names none.");
-        let state = closed(json!({
-            "cluster": text("The instance whose cluster holds the state. Default: the only existing cluster."),
-            "namespace": text("The namespace there. Default: `lodestate`."),
-        }));
-        let environment =
-            closed(json!({"namespace": namespace, "vars": vars, "secrets": link("secrets"), "state": state}));
-        json!({
-            "$schema": "http://json-schema.org/draft-07/schema#",
-            "title": "Lodestate project",
-            "type": "object",
-            "properties": {
-                "$schema": {"type": "string"},
-                "name": text("The project's name, a DNS label. State is kept under it."),
-                "namespace": namespace,
-                "vars": vars,
-                "secrets": link("secrets"),
-                "defaults": {
-                    "description": "Fills each of these inputs wherever it is left out.",
-                    "type": "object",
-                    "additionalProperties": link("wires"),
-                },
-                "environments": {
-                    "description": "Variants chosen with `-e`, each with its own state.",
-                    "type": "object",
-                    "additionalProperties": environment,
-                },
-                "include": paths("Files and folders that hold more of this project."),
-                "components": paths("Files and folders of composites."),
-                "state": state,
-                "instances": {"type": ["object", "null"], "additionalProperties": link("instance")},
-            },
-            "patternProperties": {"^x-": true},
-            "additionalProperties": false,
-            "definitions": definitions,
-        })
-    }
+        definitions.insert("reference".to_owned(), json!({"type": "string", "pattern": r"\$\{\{"}));
+        Writer::new(&SYNTAX.schema.shapes, "", &mut definitions).alternatives(SYNTAX.schema.root);
+        // These three are the definitions of the types in `syntax`, which also take fields for extensions.
+        for name in ["project", "environment", "instance"] {
+            definitions[name]["patternProperties"] = json!({"^x-": true, r"^\$schema$": true});
+        }
 
-    fn instance(&self, cases: &[Value]) -> Value {
+        let cases: Vec<_> = self.components.iter().map(|it| instance_case(it, &mut definitions)).collect();
         let types: Vec<_> = self.components.iter().map(|component| &component.id).collect();
         let titles: Vec<_> = self.components.iter().map(|component| &component.title).collect();
-        let flag = |description| json!({"description": description, "anyOf": [{"type": "boolean"}, link("reference")]});
-        let ignored = closed(json!({
-            "kind": text("Only objects of this kind."),
-            "name": text("Only objects of this name."),
-            "paths": {"description": "JSON pointers.", "type": "array", "items": {"type": "string"}},
-        }));
-        let mut instance = closed(json!({
-            "type": {"description": "The component.", "enum": types, "enumDescriptions": titles},
-            "args": {"description": "The component's arguments."},
-            "inputs": {"description": "For each input: `instance`, `instance.output`, or a list of them."},
-            "dependsOn": {"description": "Instances that must be ready first.", "allOf": [link("wires")]},
-            "when": flag("Leaves the instance out when false or empty."),
-            "forEach": {"description": "A list of names or a map: one instance for each item."},
-            "ignoreFields": {
-                "description": "Fields that others may change.",
-                "anyOf": [{"type": "array", "items": ignored}, link("reference")],
-            },
-            "timeout": text("How long it may take to become ready, such as `5m`."),
-            "failAfter": text("How long a crash loop may last, such as `90s`."),
-            "wait": flag("Whether to wait until it is ready."),
-            "protect": flag("Refuses to delete its objects."),
-            "renamedFrom": text("Its former name, which keeps its objects and stored values."),
-        }));
-        instance["required"] = json!(["type"]);
+        let instance = &mut definitions["instance"];
+        let description = instance["properties"]["type"]["description"].take();
+        instance["properties"]["type"] =
+            json!({"description": description, "enum": types, "enumDescriptions": titles});
         if !cases.is_empty() {
-            instance["allOf"] = json!(cases);
+            instance["allOf"] = cases.into();
         }
-        instance
+
+        let mut project = definitions.shift_remove("project").unwrap_or_default();
+        project["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+        project["title"] = "Lodestate project".into();
+        project["definitions"] = definitions.into();
+        project
     }
 }
 
 /// The args and inputs of an instance, if it is of this type.
-fn case(component: &Description, definitions: &mut Map<String, Value>) -> Value {
-    let args = Loosener { component, definitions }.schema(&component.args, false);
+fn instance_case(component: &Description, definitions: &mut Map<String, Value>) -> Value {
+    let schema = component.resolved_args();
+    let args = Writer::new(&schema.shapes, &format!("{}.", component.id), definitions).place(schema.root);
     let input = |port: &Port| {
         let entity = port.entity.as_ref().map_or("", |entity| &entity.id);
         let description = format!("{} ({entity})", port.description);
-        (port.name.clone(), json!({"description": description.trim(), "allOf": [link("wires")]}))
+        (port.name.clone(), json!({"description": description.trim()}))
     };
+    let inputs: Value = component.inputs.iter().map(input).collect();
     json!({
         "if": {"properties": {"type": {"const": component.id}}, "required": ["type"]},
-        "then": {"properties": {"args": or_reference(args), "inputs": closed(component.inputs.iter().map(input).collect())}},
+        "then": {"properties": {"args": args, "inputs": {"properties": inputs, "additionalProperties": false}}},
     })
 }
 
-/// Rewrites one component's schemas to accept what the loader accepts.
-struct Loosener<'a> {
-    component: &'a Description,
+/// Writes the shapes of one schema.
+struct Writer<'a> {
+    shapes: &'a Shapes,
+    /// Keeps its definitions apart from those of other components. Kubernetes' own are shared.
+    prefix: &'a str,
     definitions: &'a mut Map<String, Value>,
+    /// The name that each list and map is defined under.
+    defined: Vec<(&'a Choice, String)>,
+    /// The places that are being written, outermost first.
+    open: Vec<ShapeId>,
 }
 
-impl Loosener<'_> {
-    fn schema(&mut self, schema: &Value, native: bool) -> Value {
-        let Some(mut keywords) = schema.as_object().cloned() else { return schema.clone() };
-        keywords.retain(|name, _| match name.as_str() {
-            "$schema" | "$defs" | "x-entity" | "format" => false,
-            "required" => !native,
-            _ => true,
-        });
-        if keywords.contains_key("properties") {
-            self.absorb_bases(&mut keywords);
+impl<'a> Writer<'a> {
+    fn new(shapes: &'a Shapes, prefix: &'a str, definitions: &'a mut Map<String, Value>) -> Self {
+        Self { shapes, prefix, definitions, defined: Vec::new(), open: Vec::new() }
+    }
+
+    /// The schema of a field or an item, which may also be a reference or be left empty.
+    fn place(&mut self, id: ShapeId) -> Value {
+        let shape = &self.shapes[id];
+        let mut schema = json!({});
+        // A place can contain itself with no definition between; from there on the loader alone checks it.
+        if !shape.any && !self.open.contains(&id) {
+            self.open.push(id);
+            let mut alternatives = self.alternatives(id);
+            self.open.pop();
+            alternatives.extend([link("reference"), json!({"type": "null"})]);
+            schema["anyOf"] = alternatives.into();
         }
-        // A reference may stand in for whatever tells the branches apart.
-        if let Some(branches) = keywords.shift_remove("oneOf") {
-            keywords.insert("anyOf".to_owned(), branches);
+        if let Some(description) = &shape.description {
+            schema["description"] = description.as_str().into();
         }
-        for (name, value) in &mut keywords {
-            match (name.as_str(), &mut *value) {
-                ("$ref", Value::String(path)) => *path = self.define(path),
-                ("properties", Value::Object(fields)) => {
-                    fields.values_mut().for_each(|field| *field = or_reference(self.schema(field, false)));
-                }
-                ("items" | "additionalProperties", Value::Object(_)) => {
-                    *value = or_reference(self.schema(value, false));
-                }
-                ("anyOf" | "allOf", Value::Array(branches)) => {
-                    for branch in branches {
-                        *branch = self.schema(branch, native);
-                        // A branch that adds to the fields beside it must not refuse those.
-                        if let (Some(branch), Some(_)) = (branch.as_object_mut(), schema.get("properties")) {
-                            branch.shift_remove("additionalProperties");
-                        }
+        if let Some(default) = shape.default.as_ref().filter(|default| !default.is_null()) {
+            schema["default"] = default.clone();
+        }
+        schema
+    }
+
+    fn alternatives(&mut self, id: ShapeId) -> Vec<Value> {
+        self.shapes[id].choices.iter().map(|choice| self.choice(choice)).collect()
+    }
+
+    fn choice(&mut self, choice: &'a Choice) -> Value {
+        let mut schema = if choice.form.is_scalar() || choice.definition.is_empty() {
+            self.form(&choice.form)
+        } else {
+            link(&self.define(choice))
+        };
+        if !choice.other_keywords.is_empty() {
+            let mut all = vec![schema];
+            all.extend(choice.other_keywords.iter().cloned().map(Value::Object));
+            schema = json!({"allOf": all});
+        }
+        if let Some(description) = &choice.description {
+            schema["description"] = description.as_str().into();
+        }
+        schema
+    }
+
+    /// Adds the choice to the definitions if it is not there yet, and returns its name there.
+    fn define(&mut self, choice: &'a Choice) -> String {
+        let name = if choice.kubernetes_type().is_some() {
+            let name = plain_name(&choice.definition);
+            if self.definitions.contains_key(&name) {
+                return name;
+            }
+            name
+        } else {
+            let is_same = |other: &Choice| other.definition == choice.definition && other.form == choice.form;
+            if let Some((_, name)) = self.defined.iter().find(|(other, _)| is_same(other)) {
+                return name.clone();
+            }
+            // The variants of a union share their definition's name.
+            let mut name = format!("{}{}", self.prefix, plain_name(&choice.definition));
+            while self.definitions.contains_key(&name) {
+                name.push('_');
+            }
+            self.defined.push((choice, name.clone()));
+            name
+        };
+        // Holds the place, as a definition may refer to itself.
+        self.definitions.insert(name.clone(), true.into());
+        let outer = std::mem::take(&mut self.open);
+        let schema = self.form(&choice.form);
+        self.open = outer;
+        self.definitions.insert(name.clone(), schema);
+        name
+    }
+
+    fn form(&mut self, form: &Form) -> Value {
+        match form {
+            Form::Bool => json!({"type": "boolean"}),
+            Form::Number { whole, minimum, maximum } => {
+                let mut schema = json!({"type": if *whole { "integer" } else { "number" }});
+                for (keyword, bound) in [("minimum", minimum), ("maximum", maximum)] {
+                    if let Some(bound) = bound {
+                        schema[keyword] = json!(bound);
                     }
                 }
-                ("type", _) => *value = loosen_type(value),
-                _ => {}
+                schema
             }
-        }
-        if keywords.contains_key("properties") && !keywords.contains_key("anyOf") {
-            keywords.entry("additionalProperties").or_insert(false.into());
-        }
-        keywords.into()
-    }
-
-    /// Takes over the fields of the schemas that an object extends, so that it can be closed.
-    fn absorb_bases(&self, keywords: &mut Map<String, Value>) {
-        let mut bases = Vec::new();
-        let mut next = keywords.clone();
-        keywords.retain(|name, _| name != "$ref" && name != "allOf");
-        for _ in 0..32 {
-            bases.extend(
-                next.get("$ref").and_then(Value::as_str).and_then(|path| self.resolve(path)).cloned(),
-            );
-            bases.extend(next.get("allOf").and_then(Value::as_array).into_iter().flatten().cloned());
-            let Some(Value::Object(base)) = bases.pop() else { return };
-            if let (Some(Value::Object(own)), Some(Value::Object(inherited))) =
-                (keywords.get_mut("properties"), base.get("properties"))
-            {
-                for (name, field) in inherited {
-                    own.entry(name).or_insert_with(|| field.clone());
-                }
-            }
-            next = base;
+            Form::Text | Form::Path => json!({"type": ["string", "number", "boolean"]}),
+            Form::Quantity => json!({"type": ["string", "number"]}),
+            Form::Enum(values) => json!({"enum": values}),
+            Form::List(item) => json!({"type": "array", "items": self.place(*item)}),
+            Form::Object(object) => self.object(object),
         }
     }
 
-    fn resolve(&self, path: &str) -> Option<&Value> {
-        self.component.args.pointer(path.strip_prefix('#')?)
-    }
-
-    /// Copies a definition into the project's schema, and returns its path there.
-    fn define(&mut self, path: &str) -> String {
-        let own = path.rsplit('/').next().unwrap_or_default();
-        let native = own.starts_with("io.k8s.");
-        let name =
-            if native { own.to_owned() } else { format!("{}.{own}", self.component.id).replace('#', "") };
-        if !self.definitions.contains_key(&name) {
-            // Holds the place, as a definition may refer to itself.
-            self.definitions.insert(name.clone(), true.into());
-            let original = self.resolve(path).cloned().unwrap_or(true.into());
-            let loosened = self.schema(&original, native);
-            self.definitions.insert(name.clone(), loosened);
+    fn object(&mut self, object: &Object) -> Value {
+        let mut schema = json!({"type": "object"});
+        if !object.fields.is_empty() {
+            schema["properties"] = object.fields.iter().map(|(name, id)| (name, self.place(*id))).collect();
         }
-        format!("{DEFINITIONS}{name}")
+        if !object.required.is_empty() {
+            schema["required"] = json!(object.required);
+        }
+        match object.rest {
+            Some(ANY) => {}
+            Some(rest) => schema["additionalProperties"] = self.place(rest),
+            None => schema["additionalProperties"] = false.into(),
+        }
+        schema
     }
 }
 
-fn loosen_type(types: &Value) -> Value {
-    let mut types = types.as_array().cloned().unwrap_or_else(|| vec![types.clone()]);
-    if types.iter().any(|name| name == "string") {
-        types.retain(|name| name != "number" && name != "boolean");
-        types.extend(["number".into(), "boolean".into()]);
-    }
-    types.into()
-}
-
-fn or_reference(mut schema: Value) -> Value {
-    let description = schema.as_object_mut().and_then(|keywords| keywords.shift_remove("description"));
-    let mut either = json!({"anyOf": [schema, link("reference"), {"type": "null"}]});
-    if let Some(description) = description {
-        either["description"] = description;
-    }
-    either
-}
-
-fn secrets() -> Value {
-    json!({
-        "description": "Values for `${{ secrets.NAME }}`, which are never printed.",
-        "type": "object",
-        "additionalProperties": closed(json!({
-            "generate": {"description": "Makes the value once and keeps it in state.", "enum": ["password", "hex"]},
-            "length": {"description": "How many characters to generate.", "type": "integer"},
-            "env": text("The environment variable that holds it."),
-            "file": text("The file that holds it."),
-            "encrypted": text("Ciphertext from `lodestate secret set`."),
-        })),
-    })
-}
-
-fn closed(properties: Value) -> Value {
-    json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
-}
-
-fn text(description: &str) -> Value {
-    json!({"description": description, "type": "string"})
+/// `name` with only characters that need no escaping in a `$ref`.
+fn plain_name(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric() && !".-".contains(character), "_")
 }
 
 fn link(name: &str) -> Value {
-    json!({"$ref": format!("{DEFINITIONS}{name}")})
+    json!({"$ref": format!("#/definitions/{name}")})
 }

@@ -7,9 +7,11 @@ use super::{
     expr::{Expr, Term},
     reference::Step,
     suggest,
-    typing::{ANY, Form, ShapeId, Shapes},
 };
-use crate::network;
+use crate::{
+    Closeness, network,
+    shape::{ANY, Form, ShapeId, Shapes},
+};
 
 #[derive(Clone)]
 pub(crate) struct Hole {
@@ -59,14 +61,6 @@ pub(crate) enum Hop {
     Printed,
 }
 
-/// How an entity comes to be accepted as another, best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Closeness {
-    Exact,
-    Extended,
-    Included,
-}
-
 impl Hole {
     pub(crate) fn new(late: Late) -> Self {
         Self { late, want: None, spread: false, required: false }
@@ -102,7 +96,8 @@ impl Output {
 
     /// The part at `step`, if the schema has one.
     pub(crate) fn step(&self, step: &Step, shapes: &Shapes) -> Result<Self, Diagnostic> {
-        let (name, shape) = (&self.name, &shapes[self.shape]);
+        let name = &self.name;
+        let shape = &shapes[self.shape];
         let (hop, next) = match step {
             Step::Index(_) if self.listed => (Hop::Part(step.clone()), self.shape),
             Step::Field(_) if self.listed => {
@@ -120,8 +115,7 @@ impl Output {
                     (Some(declared), _) => (Hop::Optional(field.clone()), declared),
                     (None, Some(rest)) => (Hop::Part(step.clone()), rest),
                     (None, None) => {
-                        let known =
-                            shape.objects().flat_map(|object| object.fields.keys().map(String::as_str));
+                        let known = shape.fields().map(|(name, _)| name);
                         return Err(suggest::unknown(
                             format!("`{name}` has no field `{field}`"),
                             field,
@@ -138,19 +132,19 @@ impl Output {
     /// It, or what it includes, as entities of the type `id`.
     pub(crate) fn accepted_as(&self, id: &str, shapes: &Shapes) -> Option<(Closeness, Self)> {
         let entity = shapes[self.shape].entities().next()?;
-        if entity.is(id) {
-            return Some((
-                if entity.id == id { Closeness::Exact } else { Closeness::Extended },
-                self.clone(),
-            ));
+        let closeness = entity.closeness(id)?;
+        if closeness != Closeness::Included {
+            return Some((closeness, self.clone()));
         }
         let field = entity.field_of(id)?;
         let (shape, listed) = shapes.peel(shapes[self.shape].field(field)?);
-        let (name, listed) = (format!("{}.{field}", self.name), listed || self.listed);
-        Some((
-            Closeness::Included,
-            Self { name, shape, listed, ..self.then(Hop::Included(field.to_owned())) },
-        ))
+        let included = Self {
+            name: format!("{}.{field}", self.name),
+            shape,
+            listed: listed || self.listed,
+            ..self.then(Hop::Included(field.to_owned()))
+        };
+        Some((closeness, included))
     }
 
     /// It as one value, which a list is if it has one item.

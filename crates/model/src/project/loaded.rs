@@ -6,14 +6,13 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{
-    Diagnostic, Diagnostics,
+    Diagnostic, Diagnostics, IgnoredFields,
     expr::Expr,
     hole::Late,
     problems::Subject,
     template::{Filler, Template},
-    typing::Shapes,
 };
-use crate::{Component, Error, Registry, yaml::Span};
+use crate::{Component, Error, Registry, shape::Shapes, yaml::Span};
 
 /// A checked project, with its environment chosen and its composites expanded.
 #[non_exhaustive]
@@ -113,17 +112,6 @@ pub struct Settings {
     pub protect: bool,
     /// Its former name, in full: `old/child` for the child of a renamed composite.
     pub renamed_from: Option<String>,
-}
-
-/// Fields of an instance's objects that others may change.
-#[derive(Clone, Debug, Default)]
-pub struct IgnoredFields {
-    /// Only objects of this kind.
-    pub kind: Option<String>,
-    /// Only objects of this name.
-    pub name: Option<String>,
-    /// JSON pointers.
-    pub paths: Vec<String>,
 }
 
 /// The values that references stand for, which only a run knows.

@@ -15,6 +15,7 @@ mod read;
 mod reference;
 mod state;
 mod suggest;
+mod syntax;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,8 @@ mod typing;
 pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{Files, LoadOptions, Loaded, load};
-pub use loaded::{Call, IgnoredFields, Instance, Project, Scope, SecretSource, Settings, StateSettings};
+pub use loaded::{Call, Instance, Project, Scope, SecretSource, Settings, StateSettings};
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::lookup;
-pub(crate) use read::RESERVED;
+pub use reference::{Mention, RESERVED, is_lone_reference, mentions, wire_source};
+pub use syntax::{IgnoredFields, SYNTAX, Syntax};

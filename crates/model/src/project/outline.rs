@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use ts_rs::TS;
 
 /// What `graph` and the designer draw.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -46,8 +47,9 @@ pub struct OutlineInstance {
 }
 
 /// One instance's need of another.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
+#[ts(rename = "Wire")]
 #[non_exhaustive]
 pub struct Edge {
     /// The full name of the instance that comes first.
@@ -63,7 +65,7 @@ pub struct Edge {
 }
 
 /// How an edge is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub enum EdgeSort {
     /// Under the instance's `inputs`.

@@ -1,8 +1,20 @@
 //! The syntax of references: `${{ instance.output.field[0]["a.key"] }}`.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use serde_json::Value;
+
+/// The roots of references that are not instances, which therefore cannot have these names.
+pub const RESERVED: [&str; 7] = ["vars", "secrets", "args", "inputs", "each", "project", "env"];
+
+/// The start of a reference in some text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mention {
+    /// Where the name of the instance, or the reserved word, is. For `parent/child` that is the parent.
+    pub root: Range<usize>,
+    /// The name that follows, such as that of an output or a var.
+    pub field: Option<String>,
+}
 
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +47,7 @@ pub(crate) struct Malformed<'a> {
 
 pub(crate) const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
+const ESCAPE: char = '$';
 
 impl Step {
     /// The part of `value` that it leads to.
@@ -59,18 +72,22 @@ impl Reference {
     fn parse_start(text: &str) -> Result<(Self, &str), &'static str> {
         let (root, mut rest) = name(text).ok_or("it must start with a name")?;
         let mut steps = Vec::new();
-        loop {
-            let (step, after) = if let Some(after) = rest.strip_prefix('.') {
-                let (field, after) = name(after).ok_or("a name must follow each `.`")?;
-                (Step::Field(field.to_owned()), after)
-            } else if let Some(after) = rest.strip_prefix('[') {
-                subscript(after).ok_or("`[…]` holds a number or a key in quotes")?
-            } else {
-                return Ok((Self { root: root.to_owned(), steps }, rest));
-            };
+        while let Some((step, after)) = step(rest)? {
             steps.push(step);
             rest = after;
         }
+        Ok((Self { root: root.to_owned(), steps }, rest))
+    }
+
+    /// Parses what is wired to an input. Braces around the path are not needed, and do no harm.
+    pub(crate) fn parse_wire(text: &str) -> Option<Self> {
+        let path = text.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix(CLOSE)).unwrap_or(text);
+        Self::parse(path).ok()
+    }
+
+    /// Whether it starts with a reserved word, and not with the name of an instance.
+    pub(crate) fn is_reserved(&self) -> bool {
+        RESERVED.contains(&self.root.as_str())
     }
 
     /// The name that follows the root, such as an instance's output.
@@ -110,7 +127,7 @@ pub(crate) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Malformed<'_>> {
     while let Some(start) = text.find(OPEN) {
         let (before, from) = text.split_at(start);
         let inside = &from[OPEN.len()..];
-        if let Some(before) = before.strip_suffix('$') {
+        if let Some(before) = before.strip_suffix(ESCAPE) {
             pieces.extend([Piece::Text(before), Piece::Text(OPEN)]);
             text = inside;
             continue;
@@ -127,6 +144,50 @@ pub(crate) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Malformed<'_>> {
     pieces.push(Piece::Text(text));
     pieces.retain(|piece| *piece != Piece::Text(""));
     Ok(pieces)
+}
+
+/// Whether `text` is one reference and nothing else.
+pub fn is_lone_reference(text: &str) -> bool {
+    matches!(pieces(text).as_deref(), Ok([Piece::Reference(..)]))
+}
+
+/// The start of each reference in `text`, also of one whose rest is malformed. An editor needs that:
+/// it sees text that is half typed, and YAML source in which quotes are escaped.
+pub fn mentions(text: &str) -> impl Iterator<Item = Mention> {
+    let openings = text.match_indices(OPEN).filter(|(start, _)| !text[..*start].ends_with(ESCAPE));
+    openings.filter_map(|(start, _)| {
+        let path = text[start + OPEN.len()..].trim_start();
+        let (root, rest) = name(path)?;
+        let field = match step(rest) {
+            Ok(Some((Step::Field(field), _))) => Some(field),
+            _ => None,
+        };
+        let start = text.len() - path.len();
+        Some(Mention { root: start..start + top_instance(root).len(), field })
+    })
+}
+
+/// The instance that a wire such as `api.service` comes from, and the output that it names. For
+/// `parent/child` the instance is the parent.
+pub fn wire_source(text: &str) -> Option<(String, Option<String>)> {
+    let reference = Reference::parse_wire(text)?;
+    Some((top_instance(&reference.root).to_owned(), reference.first_field().map(str::to_owned)))
+}
+
+fn top_instance(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(parent, _)| parent)
+}
+
+/// The step at the start of `text`, if there is one, and what follows it.
+fn step(text: &str) -> Result<Option<(Step, &str)>, &'static str> {
+    if let Some(after) = text.strip_prefix('.') {
+        let (field, after) = name(after).ok_or("a name must follow each `.`")?;
+        Ok(Some((Step::Field(field.to_owned()), after)))
+    } else if let Some(after) = text.strip_prefix('[') {
+        subscript(after).map(Some).ok_or("`[…]` holds a number or a key in quotes")
+    } else {
+        Ok(None)
+    }
 }
 
 fn name(text: &str) -> Option<(&str, &str)> {
@@ -184,6 +245,14 @@ mod tests {
         }
     }
 
+    #[test]
+    fn mentions_include_references_that_are_not_finished() {
+        let text = "${{ a.b }} $${{ c }} ${{vars['d.e']}} ${{ f/g | h }} ${{ }} ${{ vars.i";
+        let found: Vec<_> = mentions(text).map(|mention| (&text[mention.root], mention.field)).collect();
+        let field = |name: &str| Some(name.to_owned());
+        assert_eq!(found, [("a", field("b")), ("vars", field("d.e")), ("f", None), ("vars", field("i"))]);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
@@ -198,6 +267,8 @@ mod tests {
             match pieces(&text) {
                 Ok(pieces) => for piece in pieces {
                     if let Piece::Reference(reference, written) = piece {
+                        let root = top_instance(&reference.root);
+                        prop_assert!(mentions(&text).any(|mention| text[mention.root] == *root));
                         prop_assert!(text.contains(written));
                         prop_assert_eq!(Reference::parse(&reference.to_string()), Ok(reference));
                     }

@@ -1,7 +1,7 @@
 //! Settles where a project's state lives.
 
 use super::{
-    Diagnostic,
+    Diagnostic, SYNTAX,
     expand::{Draft, Expander},
     read::Section,
     suggest,
@@ -15,9 +15,10 @@ const DEFAULT_NAMESPACE: &str = "lodestate";
 /// error leaves either in doubt.
 pub(super) fn settle(written: &Section, expander: &mut Expander<'_>) -> Option<(Option<usize>, String)> {
     let before = expander.problems.count();
-    let known = ["cluster", "namespace"];
+    let known = SYNTAX.fields(SYNTAX.state);
     for (name, entry) in written.iter().filter(|(name, _)| !known.contains(&&***name)) {
-        let problem = suggest::unknown(format!("unknown field `{name}` in `state`"), name, known);
+        let problem =
+            suggest::unknown(format!("unknown field `{name}` in `state`"), name, known.iter().copied());
         expander.problems.report(problem.at(&entry.span));
     }
     let given = |name| written.get(name).map(|entry| &entry.value).filter(|node| !node.is_null());

@@ -10,9 +10,9 @@ use super::{
     expr::{Expr, Term},
     hole::{Hole, Hop, Late, Output},
     output::absent,
-    typing::{Checker, Shapes},
+    typing::Checker,
 };
-use crate::network::Endpoint;
+use crate::{network::Endpoint, shape::Shapes};
 
 pub(super) enum Template {
     Fixed(Value),

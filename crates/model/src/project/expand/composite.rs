@@ -9,11 +9,11 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
-        read::{Composite, RESERVED, Wire},
+        read::{Composite, Wire},
         reference::OPEN,
         suggest,
-        typing::ShapeId,
     },
+    shape::ShapeId,
     yaml::{Entry, Kind, Node},
 };
 
@@ -135,10 +135,7 @@ impl Expander<'_> {
             return self.resolve(&entry.value, frame);
         };
         let value = self.reference(&reference, &span, frame);
-        if !reference.steps.is_empty()
-            || RESERVED.contains(&reference.root.as_str())
-            || value.fields().is_empty()
-        {
+        if !reference.steps.is_empty() || reference.is_reserved() || value.fields().is_empty() {
             return value;
         }
         let named = value.field(&entry.key.text).map(|field| field.value.clone());

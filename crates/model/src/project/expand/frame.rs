@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use crate::project::{expr::Expr, typing::ShapeId};
+use crate::{project::expr::Expr, shape::ShapeId};
 
 #[derive(Default)]
 pub(super) struct Frame {

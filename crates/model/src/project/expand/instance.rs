@@ -18,8 +18,8 @@ use crate::{
         read::{Body, Wire},
         reference::Step,
         template::Template,
-        typing::ShapeId,
     },
+    shape::ShapeId,
     yaml::Span,
 };
 

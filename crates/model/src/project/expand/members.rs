@@ -13,7 +13,7 @@ use crate::{
         expr::{Expr, Field, Term},
         hole::Late,
         read::{Body, Declaration, Wiring, check_label},
-        reference::{Piece, pieces},
+        reference::is_lone_reference,
     },
     yaml::{Kind, Node, Scalar},
 };
@@ -194,8 +194,4 @@ impl Expander<'_> {
         self.problems.report(value.blame(problem).about(["when"]));
         None
     }
-}
-
-fn is_lone_reference(text: &str) -> bool {
-    matches!(pieces(text).as_deref(), Ok([Piece::Reference(..)]))
 }

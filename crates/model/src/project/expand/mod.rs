@@ -29,9 +29,14 @@ use super::{
     expr::Expr,
     problems::Problems,
     read::{Body, Composite},
-    typing::{Checker, ShapeId, Shapes},
+    syntax::SettingFields,
+    typing::Checker,
 };
-use crate::{Component, Registry, yaml::Span};
+use crate::{
+    Component, Registry,
+    shape::{ShapeId, Shapes, schema_of},
+    yaml::Span,
+};
 
 /// What every step of a load works with.
 pub(super) struct Expander<'a> {
@@ -79,7 +84,7 @@ impl<'a> Expander<'a> {
             registry,
             composites,
             signatures: HashMap::new(),
-            settings: shapes.add(&settings::schema()),
+            settings: shapes.add(&schema_of::<SettingFields>()),
             former_names: HashSet::new(),
             globals,
             rehearsing: false,

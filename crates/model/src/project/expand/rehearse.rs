@@ -14,8 +14,8 @@ use crate::{
         hole::Late,
         read::Composite,
         suggest,
-        typing::ShapeId,
     },
+    shape::ShapeId,
 };
 
 impl Expander<'_> {
@@ -77,10 +77,8 @@ impl Expander<'_> {
             let ports = used
                 .chain(self.registry.components())
                 .flat_map(|unit| unit.inputs().iter().chain(unit.outputs()));
-            ports.filter_map(|port| port.entity.as_ref()).flat_map(|entity| {
-                let included = entity.includes.iter().flat_map(|inclusion| &inclusion.types);
-                [&entity.id].into_iter().chain(&entity.extends).chain(included).map(String::as_str)
-            })
+            let entities = ports.filter_map(|port| port.entity.as_ref());
+            entities.flat_map(|entity| entity.accepted_as()).map(|(id, _)| id)
         };
         for (id, span) in
             composite.inputs.iter().filter_map(|input| input.entity.as_ref().zip(input.span.as_ref()))

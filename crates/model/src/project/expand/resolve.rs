@@ -9,8 +9,7 @@ use crate::{
         Diagnostic,
         expr::{Expr, Field, Term},
         hole::{Hole, Late},
-        read::RESERVED,
-        reference::{OPEN, Reference, Step},
+        reference::{OPEN, RESERVED, Reference, Step},
         suggest,
     },
     yaml::{DEPTH_LIMIT, EXPANSION_LIMIT, Entry, Kind, Node, Span},
@@ -93,7 +92,7 @@ impl Expander<'_> {
 
     /// What `reference`, written at `span`, stands for.
     pub(super) fn reference(&mut self, reference: &Reference, span: &Span, frame: &Frame) -> Expr {
-        let found = if RESERVED.contains(&reference.root.as_str()) {
+        let found = if reference.is_reserved() {
             self.reserved(reference, span, frame)
         } else {
             Ok(self.instance_reference(reference, span, frame))
@@ -158,7 +157,8 @@ impl Expander<'_> {
     }
 
     fn reserved(&self, reference: &Reference, span: &Span, frame: &Frame) -> Result<Expr, Diagnostic> {
-        let (root, globals) = (reference.root.as_str(), &self.globals);
+        let root = reference.root.as_str();
+        let globals = &self.globals;
         let outside = |place| Diagnostic::new(format!("`{root}` is known only {place}"));
         let given = || frame.given.as_ref().ok_or_else(|| outside("inside a composite"));
         let start = match root {
@@ -209,14 +209,14 @@ impl Expander<'_> {
                     Some(field) => field.value.clone(),
                     None if declared.is_some() => Expr::null(&value.span),
                     None => {
-                        let is_instance = done == 0 && !RESERVED.contains(&reference.root.as_str());
+                        let is_instance = done == 0 && !reference.is_reserved();
                         let message = format!(
                             "`{}` has no {}`{key}`",
                             name(),
                             if is_instance { "output " } else { "" }
                         );
-                        let optional = known.into_iter().flat_map(|shape| shape.objects());
-                        let optional = optional.flat_map(|object| object.fields.keys().map(String::as_str));
+                        let optional =
+                            known.into_iter().flat_map(|shape| shape.fields()).map(|(name, _)| name);
                         let keys = fields.iter().map(|field| &*field.key.text).chain(optional);
                         return Err(suggest::unknown(message, key, keys.collect::<indexmap::IndexSet<_>>()));
                     }

@@ -1,11 +1,16 @@
 //! Where each secret's value comes from.
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::{Expander, frame::Frame};
 use crate::{
-    project::{Diagnostic, SecretSource, read::Section},
+    project::{
+        Diagnostic, SecretSource,
+        read::Section,
+        syntax::{Generated, SecretFields},
+    },
+    shape::schema_of,
     yaml::Kind,
 };
 
@@ -14,13 +19,7 @@ const DEFAULT_SECRET_LENGTH: usize = 32;
 impl Expander<'_> {
     /// The secrets whose sources are sound.
     pub(crate) fn secrets(&mut self, written: &Section) -> IndexMap<String, SecretSource> {
-        let shape = self.shapes.add(&json!({"properties": {
-            "generate": {"enum": ["password", "hex"]},
-            "length": {"type": "integer", "minimum": 8, "maximum": 4096},
-            "env": {"type": "string"},
-            "file": {"type": "string", "format": "path"},
-            "encrypted": {"type": "string"},
-        }}));
+        let shape = self.shapes.add(&schema_of::<SecretFields>());
         let mut secrets = IndexMap::new();
         for (name, entry) in written {
             let before = self.problems.count();
@@ -29,7 +28,8 @@ impl Expander<'_> {
                 let spec = self.check(&spec, shape, &["secrets", name]);
                 self.constant(&spec, "a secret's source")
             });
-            match spec.flatten().as_ref().and_then(secret_source) {
+            let fields = spec.flatten().and_then(|spec| SecretFields::deserialize(spec).ok());
+            match fields.and_then(secret_source) {
                 _ if self.problems.count() > before || entry.value.flawed => {}
                 Some(source) => drop(secrets.insert(name.to_string(), source)),
                 None => {
@@ -44,19 +44,24 @@ impl Expander<'_> {
     }
 }
 
-fn secret_source(spec: &Value) -> Option<SecretSource> {
-    let length = spec["length"].as_u64().and_then(|length| length.try_into().ok());
-    let mut sources = spec.as_object()?.iter().filter(|(key, _)| *key != "length");
-    let (key, value) = sources.next().filter(|_| sources.next().is_none())?;
-    let text = value.as_str().filter(|text| !text.is_empty())?;
-    Some(match (key.as_str(), length) {
-        ("generate", _) if text == "hex" => {
-            SecretSource::Hex { length: length.unwrap_or(DEFAULT_SECRET_LENGTH) }
-        }
-        ("generate", _) => SecretSource::Password { length: length.unwrap_or(DEFAULT_SECRET_LENGTH) },
-        ("env", None) => SecretSource::Env(text.to_owned()),
-        ("file", None) => SecretSource::File(text.into()),
-        ("encrypted", None) => SecretSource::Encrypted(text.to_owned()),
-        _ => return None,
-    })
+/// None unless the fields name exactly one source.
+fn secret_source(fields: SecretFields) -> Option<SecretSource> {
+    let SecretFields { generate, length, env, file, encrypted } = fields;
+    let file = file.map(|path| path.0);
+    let has_empty_source = [&env, &file, &encrypted].into_iter().flatten().any(String::is_empty);
+    if has_empty_source || (length.is_some() && generate.is_none()) {
+        return None;
+    }
+    let length = length.unwrap_or(DEFAULT_SECRET_LENGTH);
+    let sources = [
+        generate.map(|kind| match kind {
+            Generated::Password => SecretSource::Password { length },
+            Generated::Hex => SecretSource::Hex { length },
+        }),
+        env.map(SecretSource::Env),
+        file.map(|path| SecretSource::File(path.into())),
+        encrypted.map(SecretSource::Encrypted),
+    ];
+    let mut given = sources.into_iter().flatten();
+    given.next().filter(|_| given.next().is_none())
 }

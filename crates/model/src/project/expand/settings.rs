@@ -3,32 +3,17 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::{Expander, frame::Frame, members::Member};
 use crate::{
     names,
     project::{
-        Diagnostic, IgnoredFields, Settings,
+        Diagnostic, SYNTAX, Settings,
         expr::{Expr, Field},
+        syntax::SettingFields,
     },
 };
-
-const FIELDS: [&str; 6] = ["ignoreFields", "timeout", "failAfter", "wait", "protect", "renamedFrom"];
-
-pub(super) fn schema() -> Value {
-    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
-    let ignored =
-        json!({"properties": {"kind": text, "name": text, "paths": {"items": text}}, "required": ["paths"]});
-    json!({"properties": {
-        "ignoreFields": {"items": ignored},
-        "timeout": text,
-        "failAfter": text,
-        "wait": flag,
-        "protect": flag,
-        "renamedFrom": text,
-    }})
-}
 
 impl Expander<'_> {
     /// The member's own settings over those of its composite; `None` if they are unknown.
@@ -39,11 +24,14 @@ impl Expander<'_> {
         frame: &Frame,
     ) -> Option<Settings> {
         let declaration = member.declaration;
-        let written = FIELDS.iter().filter_map(|name| Some((name, declaration.node.get(name)?)));
+        let written = SYNTAX.settings.iter().filter_map(|name| Some((name, declaration.node.get(name)?)));
         let fields: Vec<_> =
             written.map(|(name, node)| Field::new(name, self.resolve(node, frame))).collect();
         let written = self.check(&Expr::map(&declaration.span, fields), self.settings, &[]);
         let own = self.constant(&written, "an instance's settings")?;
+        // Typing has reported whatever would fail here. The pattern makes a new field's meaning compulsory.
+        let SettingFields { timeout, fail_after, wait, protect, renamed_from, ignore_fields } =
+            SettingFields::deserialize(own).ok()?;
         let mut fail = |path: &[&str], message: String, help: &str| {
             let path: Vec<_> = path.iter().map(|part| (*part).to_owned()).collect();
             self.problems
@@ -51,34 +39,28 @@ impl Expander<'_> {
         };
 
         let mut settings = parent.clone();
-        for (name, setting) in [("timeout", &mut settings.timeout), ("failAfter", &mut settings.fail_after)] {
-            match own[name].as_str().map(duration) {
-                Some(None) => {
-                    fail(&[name], format!("`{name}` must be a duration"), "write `90s`, `5m` or `1h30m`")
-                }
-                given => *setting = given.flatten().or(*setting),
+        for (name, text, setting) in
+            [("timeout", timeout, &mut settings.timeout), ("failAfter", fail_after, &mut settings.fail_after)]
+        {
+            let Some(text) = text else { continue };
+            match duration(&text) {
+                Some(given) => *setting = Some(given),
+                None => fail(&[name], format!("`{name}` must be a duration"), "write `90s`, `5m` or `1h30m`"),
             }
         }
-        settings.no_wait = own["wait"].as_bool().map_or(parent.no_wait, |wait| !wait);
-        settings.protect = own["protect"].as_bool().unwrap_or(parent.protect);
-        for (index, ignored) in own["ignoreFields"].as_array().into_iter().flatten().enumerate() {
-            let text = |value: &Value| value.as_str().map(str::to_owned);
-            let paths: Vec<_> = ignored["paths"].as_array().into_iter().flatten().filter_map(text).collect();
-            for (at, path) in paths.iter().enumerate().filter(|(_, path)| !path.starts_with('/')) {
+        settings.no_wait = wait.map_or(parent.no_wait, |wait| !wait);
+        settings.protect = protect.unwrap_or(parent.protect);
+        for (index, ignored) in ignore_fields.iter().enumerate() {
+            for (at, path) in ignored.paths.iter().enumerate().filter(|(_, path)| !path.starts_with('/')) {
                 let help = "write it with slashes, as in `/spec/replicas`; a `/` inside a key is `~1`";
                 let place = ["ignoreFields", &index.to_string(), "paths", &at.to_string()];
                 fail(&place, format!("`{path}` is not a JSON pointer"), help);
             }
-            settings.ignore_fields.push(IgnoredFields {
-                kind: text(&ignored["kind"]),
-                name: text(&ignored["name"]),
-                paths,
-            });
         }
+        settings.ignore_fields.extend(ignore_fields);
 
         // The members of a renamed group keep their items' suffixes.
-        let former =
-            own["renamedFrom"].as_str().map(|old| format!("{old}{}", &member.name[declaration.key.len()..]));
+        let former = renamed_from.map(|old| format!("{old}{}", &member.name[declaration.key.len()..]));
         match &former {
             Some(old) if !old.split('/').all(names::is_label) => {
                 fail(

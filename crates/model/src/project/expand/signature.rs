@@ -8,8 +8,8 @@ use crate::{
     project::{
         read::{Composite, Input},
         suggest,
-        typing::ShapeId,
     },
+    shape::ShapeId,
     yaml::Span,
 };
 

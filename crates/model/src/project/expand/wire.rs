@@ -1,12 +1,15 @@
 //! Connects outputs to inputs.
 
 use super::{Expander, frame::Frame, members::Member, signature::Signature};
-use crate::project::{
-    Diagnostic, Edge, EdgeSort,
-    expr::{Expr, Field, Term},
-    hole::{Closeness, Hole, Late, Output},
-    read::{Input, RESERVED, Wire, Wiring},
-    suggest,
+use crate::{
+    Closeness,
+    project::{
+        Diagnostic, Edge, EdgeSort,
+        expr::{Expr, Field, Term},
+        hole::{Hole, Late, Output},
+        read::{Input, Wire, Wiring},
+        suggest,
+    },
 };
 
 /// Outputs that an input accepts, and how well the worst of them fits.
@@ -73,13 +76,12 @@ impl Expander<'_> {
     ) -> Option<Vec<Expr>> {
         let (mut wired, mut sound) = (Vec::new(), !wiring.flawed);
         for wire @ Wire { reference, span } in &wiring.wires {
-            let sources: Vec<_> =
-                if RESERVED.contains(&reference.root.as_str()) || frame.name(&reference.root).is_none() {
-                    vec![(None, self.reference(reference, span, frame))]
-                } else {
-                    let part = |source| (Some(source), self.member_part(source, reference, span, frame));
-                    frame.members(&reference.root).map(part).collect()
-                };
+            let sources: Vec<_> = if reference.is_reserved() || frame.name(&reference.root).is_none() {
+                vec![(None, self.reference(reference, span, frame))]
+            } else {
+                let part = |source| (Some(source), self.member_part(source, reference, span, frame));
+                frame.members(&reference.root).map(part).collect()
+            };
             for (source, value) in sources {
                 let mut output = reference.first_field();
                 let accepted = match &value.term {
@@ -119,13 +121,14 @@ impl Expander<'_> {
         input: &Input,
         wire: &Wire,
     ) -> Result<Option<(&'o str, Vec<Output>)>, Diagnostic> {
-        let fitting =
-            outputs.iter().filter_map(|output| Some((&*output.key.text, self.accept(&output.value, input)?)));
-        let (empty, mut fitting): (Vec<_>, Vec<_>) =
-            fitting.partition(|(_, (_, outputs))| outputs.is_empty());
-        let best = fitting.iter().map(|(_, (closeness, _))| *closeness).min();
-        fitting.retain(|(_, (closeness, _))| Some(*closeness) == best);
-        let (instance, entity) = (&wire.reference.root, input.entity.as_deref().unwrap_or("value"));
+        let accepted = outputs.iter().filter_map(|output| {
+            let (closeness, entities) = self.accept(&output.value, input)?;
+            Some((closeness, (&*output.key.text, entities)))
+        });
+        let (empty, filled): (Vec<_>, Vec<_>) = accepted.partition(|(_, (_, entities))| entities.is_empty());
+        let mut fitting = Closeness::best(filled);
+        let instance = &wire.reference.root;
+        let entity = input.entity.as_deref().unwrap_or("value");
         if fitting.len() > 1 {
             let paths: Vec<_> = fitting.iter().map(|(name, _)| format!("{instance}.{name}")).collect();
             let problem = Diagnostic::new(format!("`{instance}` has several outputs that are a `{entity}`"));
@@ -137,8 +140,8 @@ impl Expander<'_> {
             return Ok(None);
         }
         // An output of a composite's child that is left out has no type, and could be the one meant.
-        let picked = fitting.pop().or_else(|| empty.into_iter().find(|(name, _)| *name == input.name));
-        picked.map(|(name, (_, outputs))| Some((name, outputs))).ok_or_else(|| {
+        let namesake = || empty.into_iter().map(|(_, output)| output).find(|(name, _)| *name == input.name);
+        fitting.pop().or_else(namesake).map(Some).ok_or_else(|| {
             let message =
                 format!("the input `{}` takes a `{entity}`, and `{instance}` outputs none", input.name);
             let described = outputs

@@ -5,30 +5,12 @@ use std::sync::Arc;
 use super::{check_label, fields::one_or_many};
 use crate::{
     project::{
-        Diagnostic,
+        Diagnostic, RESERVED, SYNTAX,
         problems::Problems,
         reference::{OPEN, Piece, Reference, pieces},
     },
     yaml::{Entry, Kind, Node, Span},
 };
-
-/// The roots of references that are not instances.
-pub(crate) const RESERVED: [&str; 7] = ["vars", "secrets", "args", "inputs", "each", "project", "env"];
-
-const FIELDS: [&str; 12] = [
-    "type",
-    "args",
-    "inputs",
-    "dependsOn",
-    "when",
-    "forEach",
-    "ignoreFields",
-    "timeout",
-    "failAfter",
-    "wait",
-    "protect",
-    "renamedFrom",
-];
 
 /// Instances that can refer to one another by name.
 #[derive(Default)]
@@ -92,7 +74,7 @@ impl Declaration {
         }
         let named = problems.count();
         let help = "what the component takes goes under `args`, and what is wired to it under `inputs`";
-        problems.only_or(node, "an instance", &FIELDS, Some(help));
+        problems.only_or(node, "an instance", &SYNTAX.fields(SYNTAX.instance), Some(help));
         let type_id = problems.text(node.get("type"), "`type`").zip(node.get("type"));
         if type_id.is_none() && problems.count() == named {
             let problem = Diagnostic::new(format!("`{}` has no `type`", key.text)).at(span);
@@ -105,7 +87,7 @@ impl Declaration {
         let depends_on = depends_on.collect();
         let mut found = Vec::new();
         node.get("args").into_iter().for_each(|args| references(args, &mut found));
-        found.retain(|reference| !RESERVED.contains(&reference.root.as_str()));
+        found.retain(|reference| !reference.is_reserved());
         Self {
             key: key.text.clone(),
             span: span.clone(),
@@ -142,11 +124,8 @@ impl Wire {
         wire
     }
 
-    /// Braces around the path are not needed, and do no harm.
     pub(crate) fn parse(node: &Node) -> Option<Self> {
-        let text = node.text()?;
-        let path = text.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix("}}")).unwrap_or(text);
-        Some(Self { reference: Reference::parse(path).ok()?, span: node.span.clone() })
+        Some(Self { reference: Reference::parse_wire(node.text()?)?, span: node.span.clone() })
     }
 }
 

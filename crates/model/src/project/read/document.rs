@@ -7,23 +7,9 @@ use indexmap::IndexMap;
 use super::{Body, Composite, Sources, fields::one_or_many};
 use crate::{
     names,
-    project::{Diagnostic, problems::Problems, suggest},
+    project::{Diagnostic, SYNTAX, problems::Problems, suggest},
     yaml::{Entry, Kind, Node, Span},
 };
-
-const MAIN: [&str; 10] = [
-    "name",
-    "namespace",
-    "state",
-    "vars",
-    "secrets",
-    "defaults",
-    "instances",
-    "environments",
-    "include",
-    "components",
-];
-const LAYER: [&str; 4] = ["namespace", "state", "vars", "secrets"];
 
 /// Entries by their keys.
 pub(crate) type Section = IndexMap<Arc<str>, Entry>;
@@ -82,8 +68,11 @@ impl Document {
     }
 
     fn gather(&mut self, main: Node, sources: &mut Sources<'_>, problems: &mut Problems) {
-        let (mut instances, mut defaults) = (Section::new(), Section::new());
-        let mut queue = VecDeque::from([(main, "the project", &MAIN[..])]);
+        let mut instances = Section::new();
+        let mut defaults = Section::new();
+        let main_fields = SYNTAX.fields(SYNTAX.schema.root);
+        let included_fields: Vec<_> = main_fields.iter().copied().filter(|field| *field != "name").collect();
+        let mut queue = VecDeque::from([(main, "the project", &main_fields)]);
         while let Some((root, what, known)) = queue.pop_front() {
             problems.only(&root, what, known);
             self.base.add(&root, problems);
@@ -92,14 +81,14 @@ impl Document {
             merge(&mut defaults, &root, "defaults", problems);
             for Entry { key, span, value } in problems.entries(root.get("environments"), "`environments`") {
                 check_label(&key.text, "an environment", span, problems);
-                problems.only(value, "an environment", &LAYER);
+                problems.only(value, "an environment", &SYNTAX.fields(SYNTAX.environment));
                 self.complete &= !obscures_state(value);
                 self.environments.entry(key.text.to_string()).or_default().add(value, problems);
             }
             let before = problems.count();
             for path in one_or_many(root.get("include")) {
                 let roots = sources.named(path, problems).into_iter();
-                queue.extend(roots.map(|root| (root, "an included file", &MAIN[1..])));
+                queue.extend(roots.map(|root| (root, "an included file", &included_fields)));
             }
             let paths = one_or_many(root.get("components"));
             let definitions: Vec<_> = paths.iter().flat_map(|path| sources.named(path, problems)).collect();
@@ -154,9 +143,10 @@ impl Layer {
 /// Whether `state` is misspelt, repeated or not a map.
 fn obscures_state(layer: &Node) -> bool {
     let Kind::Map(entries) = &layer.kind else { return !layer.is_null() };
+    let known = SYNTAX.fields(SYNTAX.schema.root);
     entries.iter().any(|Entry { key, value, .. }| match &*key.text {
         "state" => value.flawed || !(value.is_null() || matches!(value.kind, Kind::Map(_))),
-        other => suggest::nearest(other, MAIN) == Some("state") && !other.starts_with("x-"),
+        other => suggest::nearest(other, known.iter().copied()) == Some("state") && !other.starts_with("x-"),
     })
 }
 

@@ -159,6 +159,8 @@ fn the_editor_schema_agrees_with_the_loader() {
             true,
         ),
         ("{device: {type: plugin, resource: tun}}", true),
+        ("{device: {type: host, resource: tun}}", false),
+        ("{container: {port: 70000}}", false),
         ("{replica: 1}", false),
         ("{replicas: many}", false),
         ("{container: {imag: a}}", false),
@@ -169,4 +171,52 @@ fn the_editor_schema_agrees_with_the_loader() {
         assert_eq!(load_one(&text).diagnostics.is_empty(), is_valid, "{written}");
         assert_eq!(validator.is_valid(&document), is_valid, "{written}");
     }
+}
+
+#[test]
+fn the_editor_schema_agrees_with_the_loader_on_the_fields_of_a_project() {
+    let schema = Catalog::of(&units::registry()).project_schema();
+    let validator = jsonschema::validator_for(&schema).unwrap();
+    let app = |fields: &str| format!("\n  web: {{type: test.app.v1, {fields}}}\nvars: {{on: true}}");
+    for (rest, is_valid) in [
+        (app("dependsOn: cluster, timeout: 5m, wait: '${{ vars.on }}', x-note: 1"), true),
+        (app("inputs: {peers: [cluster.endpoints], database: null}, forEach: [a], when: true"), true),
+        (app("ignoreFields: [{kind: Service, paths: [/spec]}]"), true),
+        (app("ignoreFields: [{kind: Service}]"), false),
+        (app("inputs: {peer: cluster}"), false),
+        (app("inputs: {peers: {a: b}}"), false),
+        (app("protect: maybe"), false),
+        (app("timeOut: 5m"), false),
+        ("\n  web: {type: test.ap.v1}".to_owned(), false),
+        ("\nsecrets: {a: {generate: hex, length: 16}}\nvars: {a: [1], b: {c: d}, e: null}".to_owned(), true),
+        ("\nsecrets: {a: {generate: hex, length: 4}}".to_owned(), false),
+        ("\nenvironments: {prod: {state: {namespace: ops}}}\nx-shared: 1".to_owned(), true),
+        ("\nenvironments: {prod: {instances: {}}}".to_owned(), false),
+        ("\nstate: {clustr: cluster}".to_owned(), false),
+    ] {
+        let text = with_cluster(&rest);
+        let document = crate::yaml::documents("", text.as_bytes()).unwrap().remove(0);
+        assert_eq!(load_one(&text).diagnostics.is_empty(), is_valid, "{rest}");
+        assert_eq!(validator.is_valid(&document), is_valid, "{rest}");
+    }
+}
+
+#[test]
+fn the_editor_schema_keeps_the_constraints_of_a_composite_that_contains_itself() {
+    let composite = r##"
+type: team.tree.v1
+args:
+  tag: {type: string, pattern: "^v", default: v1}
+  tree: {title: A/B tree, properties: {size: {type: integer}, left: {$ref: "#"}}, default: {}}
+  nest: {items: {anyOf: [{type: integer}, {$ref: "#"}]}, default: []}
+"##;
+    let files = [("lodestate.yaml", "name: shop\ncomponents: tree.yaml"), ("tree.yaml", composite)];
+    let validator =
+        jsonschema::validator_for(&load_with(&files, None, &[]).catalog().project_schema()).unwrap();
+    let accepts =
+        |args| validator.is_valid(&json!({"instances": {"a": {"type": "team.tree.v1", "args": args}}}));
+    assert!(accepts(json!({"tag": "v2", "tree": {"size": 1, "left": {}}, "nest": [1]})));
+    assert!(accepts(json!({"tag": "${{ vars.tag }}"})));
+    assert!(!accepts(json!({"tag": "two"})));
+    assert!(!accepts(json!({"tree": {"size": "big"}})));
 }

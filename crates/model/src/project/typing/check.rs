@@ -1,6 +1,5 @@
 //! Checks a value against a shape, and settles what each of its scalars means.
 
-use super::shape::{ANY, Form, Object, Shape, ShapeId, Shapes};
 use crate::{
     project::{
         Diagnostic,
@@ -8,6 +7,7 @@ use crate::{
         hole::Hole,
         suggest,
     },
+    shape::{ANY, Form, Object, Shape, ShapeId, Shapes},
     yaml::{Scalar, Span},
 };
 
@@ -79,7 +79,8 @@ impl<'a> Checker<'a> {
         branches: impl IntoIterator<Item = T>,
         check: impl Fn(&mut Self, T) -> Expr,
     ) -> Option<Expr> {
-        let (before, mut branches) = (self.faults.len(), branches.into_iter());
+        let before = self.faults.len();
+        let mut branches = branches.into_iter();
         let first = check(self, branches.next()?);
         let faults = self.faults.split_off(before);
         for branch in branches {
@@ -184,7 +185,8 @@ impl<'a> Checker<'a> {
 
     /// Reports a field that the object does not have, and returns the one that was probably meant.
     fn stray<'o>(&mut self, field: &Field, object: &'o Object) -> Option<&'o str> {
-        let (name, known) = (&*field.key.text, object.fields.keys().map(String::as_str));
+        let name = &*field.key.text;
+        let known = object.fields.keys().map(String::as_str);
         let meant = suggest::nearest(name, known.clone());
         if meant.is_some_and(|meant| meant == "stringData" || self.shapes[object.fields[meant]].secret) {
             self.conceal(&field.value);
@@ -223,7 +225,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn mismatch(&mut self, expr: &Expr, shape: &Shape) -> Expr {
-        let (place, wanted) = (self.place(), shape.describe());
+        let place = self.place();
+        let wanted = shape.describe();
         let problem = Diagnostic::new(format!("{place} must be {wanted}, but it is {}", expr.describe()));
         let problem = match &expr.term {
             _ if expr.is_null() && shape.forms().any(|form| matches!(form, Form::Text)) => {

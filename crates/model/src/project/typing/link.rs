@@ -1,13 +1,13 @@
 //! Checks, before any run, that a secret or an output can go where it is used.
 
-use super::{
-    check::Checker,
+use super::check::Checker;
+use crate::{
+    project::{
+        Diagnostic,
+        expr::{Expr, Term},
+        hole::{Hole, Late, Output},
+    },
     shape::{Choice, Form, ShapeId},
-};
-use crate::project::{
-    Diagnostic,
-    expr::{Expr, Term},
-    hole::{Hole, Late, Output},
 };
 
 impl Checker<'_> {
@@ -53,7 +53,8 @@ impl Checker<'_> {
 
     /// Whether some value of the shape `from` would pass as one of the shape `to`.
     fn converts(&self, from: ShapeId, to: ShapeId) -> bool {
-        let (from, to) = (&self.shapes[from], &self.shapes[to]);
+        let from = &self.shapes[from];
+        let to = &self.shapes[to];
         let passes = |from: &Choice, to: &Choice| match (&from.form, &to.form) {
             // An entity may be written as text, but a unit always gives it as an object.
             (Form::Object(_), Form::Object(_)) => from.entity.is_none() || to.entity.is_none(),

@@ -4,10 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{
-    check::Checker,
-    shape::{Form, Shape},
-};
+use super::check::Checker;
 use crate::{
     project::{
         Diagnostic,
@@ -15,6 +12,7 @@ use crate::{
         suggest,
     },
     quantity,
+    shape::{Form, Shape},
     yaml::Scalar,
 };
 

@@ -2,15 +2,40 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::shape::{ANY, Choice, Form, Object, Shape, ShapeId, Shapes};
+use super::{ANY, Choice, Form, KUBERNETES, Object, Shape, ShapeId, Shapes};
 use crate::EntityType;
 
-const NATIVE: &str = "io.k8s.";
 const QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
 /// Bounds the work on one place whose schema refers to itself or multiplies its branches.
 const MOST_BRANCHES: usize = 256;
+/// The keywords that give a value its form.
+const STRUCTURAL: [&str; 6] = ["type", "properties", "additionalProperties", "items", "enum", "const"];
+/// The keywords that shapes pass on without reading them.
+const PASSED_ON: [&str; 21] = [
+    "pattern",
+    "minLength",
+    "maxLength",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+    "uniqueItems",
+    "contains",
+    "minProperties",
+    "maxProperties",
+    "propertyNames",
+    "dependentRequired",
+    "not",
+    "if",
+    "then",
+    "else",
+    "examples",
+    "deprecated",
+    "contentMediaType",
+];
 
 impl Shapes {
     /// Adds the schema of an object such as a unit's args, which refers only to parts of itself.
@@ -37,6 +62,8 @@ struct Part<'a> {
     schema: &'a Value,
     /// The name of the definition that it is in.
     definition: &'a str,
+    /// Whether it is one of those under an `allOf`, `anyOf` or `oneOf`.
+    listed: bool,
 }
 
 /// Parts that hold together, outermost first.
@@ -60,13 +87,18 @@ impl<'a> Compiler<'a> {
     }
 
     fn shape(&mut self, schema: &'a Value) -> Shape {
-        let mut shape = Shape::default();
+        let mut shape = Shape { native: schema["x-native"] == true, ..Shape::default() };
+        // schemars gives a root schema the name of its type as the title.
         let definition = schema["title"].as_str().unwrap_or_default();
-        for branch in self.branches(Part { schema, definition }, &mut { MOST_BRANCHES }) {
+        let branches = self.branches(Part { schema, definition, listed: false }, &mut { MOST_BRANCHES });
+        if let Some(first) = branches.first() {
+            shape.description = first.iter().filter(|part| !part.listed).find_map(Part::description);
+            shape.default = keyword(first, "default").next().cloned();
+        }
+        for branch in branches {
             shape.secret |= keyword(&branch, "format").any(|format| format == "password");
-            let entity = branch.iter().find_map(|part| EntityType::of(part.schema));
             let forms = self.forms(&branch, &mut shape);
-            shape.choices.extend(forms.into_iter().map(|form| Choice { form, entity: entity.clone() }));
+            shape.choices.extend(forms.into_iter().map(|form| choice(form, &branch)));
         }
         shape
     }
@@ -78,12 +110,13 @@ impl<'a> Compiler<'a> {
         *fuel = left;
         let listed = |name| {
             let schemas = part.schema.get(name).and_then(Value::as_array);
-            schemas
-                .map(|schemas| schemas.iter().map(move |schema| Part { schema, ..part }).collect::<Vec<_>>())
+            schemas.map(|schemas| {
+                schemas.iter().map(move |schema| Part { schema, listed: true, ..part }).collect::<Vec<_>>()
+            })
         };
         let referenced = part.schema["$ref"].as_str().and_then(|path| {
             let schema = self.root.pointer(path.strip_prefix('#')?)?;
-            Some(Part { schema, definition: path.rsplit('/').next()? })
+            Some(Part { schema, definition: path.rsplit('/').next()?, listed: false })
         });
         let all = referenced.into_iter().chain(listed("allOf").into_iter().flatten()).map(|part| vec![part]);
         for either in all.chain(listed("anyOf")).chain(listed("oneOf")) {
@@ -142,7 +175,7 @@ impl<'a> Compiler<'a> {
             }
         }
         // Native fields are merged over generated ones, which supply whatever Kubernetes requires.
-        let own = branch.iter().filter(|part| !part.definition.starts_with(NATIVE));
+        let own = branch.iter().filter(|part| !part.definition.starts_with(KUBERNETES));
         let required = own.filter_map(|part| part.schema["required"].as_array()).flatten();
         object.required = required.filter_map(|name| Some(name.as_str()?.to_owned())).collect();
 
@@ -158,6 +191,41 @@ impl<'a> Compiler<'a> {
         let rest = others.into_iter().find(|schema| **schema != false);
         object.rest = rest.map(|schema| self.id(schema)).or(is_free.then_some(ANY));
         object
+    }
+}
+
+impl Part<'_> {
+    fn description(&self) -> Option<String> {
+        self.schema["description"].as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+    }
+
+    /// Leaves out a keyword with a `$ref` in it, which would lead nowhere in another schema.
+    fn other_keywords(&self) -> Option<Map<String, Value>> {
+        let keywords = self.schema.as_object()?.iter();
+        let others = keywords.filter(|(name, value)| PASSED_ON.contains(&name.as_str()) && !has_ref(value));
+        let others: Map<_, _> = others.map(|(name, value)| (name.clone(), value.clone())).collect();
+        (!others.is_empty()).then_some(others)
+    }
+}
+
+fn choice(form: Form, branch: &[Part<'_>]) -> Choice {
+    // A struct that flattens a Kubernetes type has fields of its own, and so does not get that type's name.
+    let is_structural = |part: &&Part<'_>| STRUCTURAL.iter().any(|name| part.schema.get(name).is_some());
+    let origin = branch.iter().find(is_structural).or(branch.last());
+    Choice {
+        form,
+        entity: branch.iter().find_map(|part| EntityType::of(part.schema)),
+        definition: origin.map(|part| part.definition).unwrap_or_default().to_owned(),
+        description: branch.iter().rev().filter(|part| part.listed).find_map(Part::description),
+        other_keywords: branch.iter().filter_map(Part::other_keywords).collect(),
+    }
+}
+
+fn has_ref(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => fields.contains_key("$ref") || fields.values().any(has_ref),
+        Value::Array(items) => items.iter().any(has_ref),
+        _ => false,
     }
 }
 

@@ -1,0 +1,211 @@
+//! The fields of a project file. This is the only list of them.
+//!
+//! The loader refuses any other field, and the editor schema and the designer's forms show these
+//! with their doc comments. The loader reads most of them from YAML nodes, which have lines, so only
+//! the types that derive `Deserialize` are ever built.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    FilePath,
+    shape::{ANY, ResolvedSchema, Segment, ShapeId, schema_of},
+};
+
+// The top level of a project's main file.
+#[derive(JsonSchema)]
+#[schemars(rename = "project")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct ProjectFields {
+    /// The project's name, a DNS label. State is kept under it, so another name is another project.
+    name: Option<String>,
+    #[serde(flatten)]
+    layer: EnvironmentFields,
+    /// Fills each of these inputs wherever it is left out.
+    defaults: Option<BTreeMap<String, OneOrMany<InstanceName>>>,
+    /// The instances by their names.
+    instances: Option<BTreeMap<String, InstanceFields>>,
+    /// Variants chosen with `-e`, each with its own state.
+    environments: Option<BTreeMap<String, EnvironmentFields>>,
+    /// Files and folders that hold more of this project.
+    include: Option<OneOrMany<FilePath>>,
+    /// Files and folders of composites.
+    components: Option<OneOrMany<FilePath>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename = "environment")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct EnvironmentFields {
+    /// The namespace for every instance that names none.
+    namespace: Option<String>,
+    /// Where the state is kept.
+    state: Option<StateFields>,
+    /// Values for `${{ vars.NAME }}`; `--var` overrides them.
+    vars: Option<BTreeMap<String, Var>>,
+    /// Values for `${{ secrets.NAME }}`, which are never printed.
+    secrets: Option<BTreeMap<String, SecretFields>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename = "state")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct StateFields {
+    /// The instance whose cluster holds the state. Default: the only existing cluster.
+    cluster: Option<InstanceName>,
+    /// The namespace there. Default: `lodestate`.
+    namespace: Option<String>,
+}
+
+// Any value. The forms are spelt out so that the designer offers a text field for a new var.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Var {
+    Text(String),
+    Number(f64),
+    Flag(bool),
+    List(Vec<Value>),
+    Map(BTreeMap<String, Value>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "secret")]
+pub(super) struct SecretFields {
+    /// Makes the value once and keeps it in state.
+    pub generate: Option<Generated>,
+    /// How many characters to generate.
+    #[schemars(range(min = 8, max = 4096))]
+    pub length: Option<usize>,
+    /// The environment variable that holds it.
+    pub env: Option<String>,
+    /// The file that holds it.
+    pub file: Option<FilePath>,
+    /// Ciphertext from `lodestate secret set`.
+    pub encrypted: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Generated {
+    Password,
+    Hex,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename = "instance", rename_all = "camelCase")]
+#[expect(dead_code, reason = "only its schema is used")]
+struct InstanceFields {
+    /// The component.
+    r#type: String,
+    /// The component's arguments.
+    args: Option<Value>,
+    /// For each input: `instance`, `instance.output`, or a list of them.
+    inputs: Option<BTreeMap<String, OneOrMany<InstanceName>>>,
+    /// Instances that must be ready first.
+    #[schemars(extend("default" = []))]
+    depends_on: Option<OneOrMany<InstanceName>>,
+    /// Leaves the instance out when false or empty.
+    when: Option<bool>,
+    /// A list of names or a map: one instance for each item.
+    for_each: Option<Value>,
+    #[serde(flatten)]
+    settings: SettingFields,
+}
+
+// A field that is added here is accepted, typed, and offered by editors and the designer.
+// `Expander::settings` gives it its meaning.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SettingFields {
+    /// How long it may take to become ready, such as `5m`.
+    pub timeout: Option<String>,
+    /// How long a crash loop may last, such as `90s`.
+    pub fail_after: Option<String>,
+    /// Whether an apply waits until it is ready.
+    #[schemars(extend("default" = true))]
+    pub wait: Option<bool>,
+    /// Refuses to delete its objects.
+    #[schemars(extend("default" = false))]
+    pub protect: Option<bool>,
+    /// Its former name, which keeps its objects and stored values.
+    pub renamed_from: Option<String>,
+    /// Fields that others may change.
+    #[serde(default)]
+    pub ignore_fields: Vec<IgnoredFields>,
+}
+
+/// Fields of an instance's objects that others may change.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+pub struct IgnoredFields {
+    /// Only objects of this kind.
+    pub kind: Option<String>,
+    /// Only objects of this name.
+    pub name: Option<String>,
+    /// JSON pointers.
+    // Typing reports it as missing. The default lets the other settings be checked in the same load.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub paths: Vec<String>,
+}
+
+// Text that starts with the name of an instance. The designer finds these by the type's name.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct InstanceName(String);
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+/// The shapes of a project file, whatever its components are.
+pub struct Syntax {
+    /// The shape of a whole file is its root.
+    pub schema: ResolvedSchema,
+    /// The shape of an instance.
+    pub instance: ShapeId,
+    pub(super) environment: ShapeId,
+    pub(super) state: ShapeId,
+    /// The names of the fields of an instance that say how the engine treats it.
+    pub settings: Vec<String>,
+}
+
+/// The syntax of a project file.
+pub static SYNTAX: LazyLock<Syntax> = LazyLock::new(Syntax::new);
+
+impl Syntax {
+    fn new() -> Self {
+        let schema = ResolvedSchema::new(&schema_of::<ProjectFields>());
+        let section = |name| schema.shapes[schema.root].field(name).unwrap_or(ANY);
+        let entry = |name| {
+            let rest = schema.shapes[section(name)].objects().find_map(|object| object.rest);
+            rest.unwrap_or(ANY)
+        };
+        let settings = ResolvedSchema::new(&schema_of::<SettingFields>());
+        Self {
+            instance: entry("instances"),
+            environment: entry("environments"),
+            state: section("state"),
+            settings: settings.shapes[settings.root].fields().map(|(name, _)| name.to_owned()).collect(),
+            schema,
+        }
+    }
+
+    /// The names of the fields of a map that has this shape.
+    pub(super) fn fields(&self, shape: ShapeId) -> Vec<&str> {
+        self.schema.shapes[shape].fields().map(|(name, _)| name).collect()
+    }
+
+    /// Whether the text at this path of a project file is `instance` or `instance.output`.
+    pub fn names_instance<'a>(&self, path: impl IntoIterator<Item = Segment<'a>>) -> bool {
+        let mut choices = self.schema.at(path).flat_map(|shape| &shape.choices);
+        choices.any(|choice| choice.definition == InstanceName::schema_name())
+    }
+}
