@@ -11,6 +11,8 @@ mod project;
 mod run;
 mod server;
 mod text;
+#[cfg(test)]
+mod typescript;
 
 use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
 

@@ -21,7 +21,8 @@ impl Vault {
     pub(super) fn conceal(&mut self, document: &Document, secrets: &Secrets<'_>) -> Result<Document> {
         let root = document.value();
         document.rewrite(|path, node, source| {
-            let (text, value) = (node.text()?, node.value());
+            let text = node.text()?;
+            let value = node.value();
             let harmless = text.is_empty() || value.is_null() || value.is_boolean() || is_reference(text);
             // The user's own `(secret-1)` must not be taken for a placeholder on its way back.
             if harmless || !(secrets.are_at(&root, path) || self.masker.finds(text) || number(text).is_some())

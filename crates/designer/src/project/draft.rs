@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lodestate_model::names;
+use lodestate_model::{names, project::RESERVED};
 use serde_json::{Value, json};
 
 use super::{Edit, Place, Snapshot, conceal::Vault, disk::Change, edit::Moves, positions::Positions};
@@ -10,8 +10,6 @@ use crate::{
     Error, Result,
     text::{Document, Node, Step},
 };
-
-const RESERVED: [&str; 7] = ["vars", "secrets", "args", "inputs", "each", "project", "env"];
 
 pub(super) struct Draft<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -30,7 +28,7 @@ impl<'a> Draft<'a> {
         match edit {
             Edit::Add { name, r#type, positions } => {
                 self.check_name(&name)?;
-                let id = &self.snapshot.component(&r#type)?.id;
+                let id = &self.snapshot.description(&r#type)?.id;
                 self.set(0, &["instances".into(), name.as_str().into()], json!({"type": id}))?;
                 self.unborn.insert(name);
                 self.place(positions);
@@ -66,7 +64,8 @@ impl<'a> Draft<'a> {
         let change = |(file, after): (&usize, &Document)| {
             let source = &self.snapshot.sources[*file];
             let before = source.written.as_ref().ok()?.text();
-            let (before, after) = (Some(before.to_owned()), Some(after.text().to_owned()));
+            let before = Some(before.to_owned());
+            let after = Some(after.text().to_owned());
             (before != after).then(|| Change { file: source.path.clone(), before, after })
         };
         self.edited.iter().filter_map(change).chain(self.positions.change()).collect()

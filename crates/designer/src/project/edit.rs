@@ -4,20 +4,25 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
+use ts_rs::TS;
 
 use super::positions::Point;
 use crate::text::Step;
 
 /// A place under an instance, or else under the root of a file, by default the main one.
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
 pub(crate) struct Place {
+    #[ts(optional)]
     pub(super) instance: Option<String>,
+    #[ts(optional)]
     pub(super) file: Option<String>,
+    #[ts(type = "Array<string | number>")]
     pub(super) path: Vec<Step>,
 }
 
 /// An input, or without one an entry of `dependsOn`.
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
+#[ts(rename = "WireEnds")]
 pub(crate) struct Wire {
     pub(super) from: String,
     pub(super) output: Option<String>,
@@ -29,7 +34,7 @@ pub(crate) struct Wire {
 pub(super) type Moves = BTreeMap<String, Option<Point>>;
 
 /// One step of the history.
-#[derive(Deserialize)]
+#[derive(Deserialize, TS)]
 #[serde(tag = "op", rename_all = "camelCase")]
 pub(crate) enum Edit {
     Add {

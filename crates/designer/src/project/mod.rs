@@ -11,13 +11,13 @@ mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
-mod view;
+pub(crate) mod view;
 mod wiring;
 
 use std::{sync::Arc, time::Duration};
 
 use lodestate_engine::Session;
-use lodestate_model::{Masker, project::Project};
+use lodestate_model::{Masker, project::Project, shape::Segment};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -27,7 +27,7 @@ pub(crate) use self::{
     edit::{Edit, Place},
     snapshot::Snapshot,
 };
-use crate::{Error, Result, Settings};
+use crate::{Error, Result, Settings, text::Step};
 
 /// Reading a few small files this often is cheap, and sees every editor's way of saving on every file system.
 const POLL: Duration = Duration::from_millis(250);
@@ -45,8 +45,9 @@ pub(crate) struct Workspace {
 impl Workspace {
     pub(crate) fn open(settings: Settings) -> Self {
         let store = Store::open(settings.clone());
-        let (snapshots, views, masker) =
-            (store.snapshots.subscribe(), store.views.subscribe(), store.masker());
+        let snapshots = store.snapshots.subscribe();
+        let views = store.views.subscribe();
+        let masker = store.masker();
         Self { settings, store: Arc::new(Mutex::new(store)), snapshots, views, masker }
     }
 
@@ -125,4 +126,9 @@ impl Workspace {
         let store = self.store.clone();
         tokio::task::spawn_blocking(move || work(&mut store.lock())).await.map_err(Error::new)
     }
+}
+
+/// A path in a file, as shapes follow it.
+fn segments(path: &[Step]) -> Vec<Segment<'_>> {
+    path.iter().map(|step| step.key().map_or(Segment::Item, Segment::Key)).collect()
 }

@@ -7,11 +7,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use ts_rs::TS;
 
 use super::disk::Change;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, TS)]
 pub(crate) struct Point {
     x: i32,
     y: i32,

@@ -1,10 +1,9 @@
 //! Renaming an instance, and everything that names it.
 
-use std::ops::Range;
-
+use lodestate_model::project::{SYNTAX, mentions, wire_source};
 use serde_json::Value;
 
-use super::draft::Draft;
+use super::{draft::Draft, segments};
 use crate::{
     Result,
     text::{self, Document, Step},
@@ -36,36 +35,23 @@ impl Draft<'_> {
 fn follow(document: &Document, old: &str, new: &str) -> Result<Document> {
     document.rewrite(|path, node, source| {
         let text = node.text()?;
-        if names_instance(path) && text.split(['.', '/']).next() == Some(old) {
+        // A wire that is written in braces is a reference too, and is followed as one below.
+        if text.starts_with(old) && is_wire_from(path, text, old) {
             let renamed = format!("{new}{}", &text[old.len()..]);
             let quoted = source.starts_with(['"', '\'']);
             return Some(if quoted { source.replacen(old, new, 1) } else { text::inline(&renamed.into()) });
         }
-        let roots: Vec<_> = references(source).filter(|root| &source[root.clone()] == old).collect();
+        let roots: Vec<_> = mentions(source)
+            .map(|mention| mention.root)
+            .filter(|root| &source[root.clone()] == old)
+            .collect();
         let mut source = (!roots.is_empty()).then(|| source.to_owned())?;
         roots.into_iter().rev().for_each(|root| source.replace_range(root, new));
         Some(source)
     })
 }
 
-/// Whether the text at `path` is `instance` or `instance.output`.
-pub(super) fn names_instance(path: &[Step]) -> bool {
-    let keys: Vec<_> = path.iter().filter_map(Step::key).collect();
-    matches!(
-        keys[..],
-        ["instances", _, "inputs", _]
-            | ["instances", _, "dependsOn"]
-            | ["defaults", _]
-            | ["state", "cluster"]
-            | ["environments", _, "state", "cluster"]
-    )
-}
-
-/// Where the first name of each `${{ … }}` in `text` is.
-pub(super) fn references(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.match_indices("${{").filter(|(start, _)| !text[..*start].ends_with('$')).map(|(start, open)| {
-        let rest = text[start + open.len()..].trim_start();
-        let after = rest.trim_start_matches(|it: char| it.is_alphanumeric() || matches!(it, '-' | '_'));
-        text.len() - rest.len()..text.len() - after.len()
-    })
+/// Whether `text`, at `path` of a project file, is `instance` or one of its outputs.
+pub(super) fn is_wire_from(path: &[Step], text: &str, instance: &str) -> bool {
+    wire_source(text).is_some_and(|(source, _)| source == instance) && SYNTAX.names_instance(segments(path))
 }

@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
-use lodestate_model::{Masker, project::Catalog};
+use lodestate_model::{
+    Masker,
+    project::{Catalog, is_lone_reference, mentions},
+};
 use serde_json::Value;
 
-use super::rename::references;
+use super::segments;
 use crate::text::{Document, Step};
 
 /// A shorter credential is hidden where it is declared, but not sought elsewhere: it would match innocent text.
@@ -13,7 +16,6 @@ const SHORTEST_SOUGHT: usize = 10;
 /// Chart values and environment variables have no schema, so their names have to tell.
 const TELLING_ENDS: [&str; 7] =
     ["password", "token", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
-const DEEPEST_SCHEMA: usize = 64;
 
 pub(super) struct Secrets<'a> {
     catalog: &'a Catalog,
@@ -57,10 +59,10 @@ impl<'a> Secrets<'a> {
             ["instances", instance, "args", ..] => {
                 let instance = &root["instances"][instance];
                 let id = instance["type"].as_str().unwrap_or_default();
-                let schema = self.catalog.components.iter().find(|it| it.id == id).map(|it| &it.args);
+                let component = self.catalog.components.iter().find(|it| it.id == id);
                 telling
                     || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
-                    || schema.is_some_and(|schema| is_marked(schema, schema, &path[3..], 0))
+                    || component.is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }
             ["args", arg, "default", ..] => root["args"][arg]["format"] == "password",
             // A bare value is a mistake here, and most likely the secret itself.
@@ -86,17 +88,13 @@ impl<'a> Secrets<'a> {
     }
 }
 
-/// Whether `text` is one reference and nothing else.
+/// Whether `text` holds nothing but one reference, and so no credential of its own.
 pub(super) fn is_reference(text: &str) -> bool {
-    let inside = text.trim().strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}"));
-    inside.is_some_and(|inside| !inside.contains("}}"))
+    is_lone_reference(text.trim())
 }
 
 fn vars_in(text: &str) -> impl Iterator<Item = String> {
-    references(text).filter(|root| &text[root.clone()] == "vars").map(|root| {
-        let rest = text[root.end..].trim_start_matches(['.', '[', '"', '\'']);
-        rest.chars().take_while(|it| it.is_alphanumeric() || matches!(it, '-' | '_')).collect()
-    })
+    mentions(text).filter(|mention| &text[mention.root.clone()] == "vars").filter_map(|mention| mention.field)
 }
 
 /// Whether `path` leads into a kubeconfig or the data of a Secret.
@@ -110,21 +108,4 @@ fn in_secret_object(value: &Value, path: &[Step], is_secret: bool) -> bool {
                 || in_secret_object(&value[key], rest, false)
         }
     }
-}
-
-/// Whether `schema` calls something on the way to `path` a password.
-fn is_marked(root: &Value, schema: &Value, path: &[Step], depth: usize) -> bool {
-    if !schema.is_object() || depth > DEEPEST_SCHEMA {
-        return false;
-    }
-    let referenced = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
-    let branches =
-        ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|union| schema[union].as_array()).flatten();
-    let inner = path.first().map(|step| match step {
-        Step::Key(key) => schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]),
-        Step::Index(_) => &schema["items"],
-    });
-    schema["format"] == "password"
-        || branches.chain(referenced).any(|branch| is_marked(root, branch, path, depth + 1))
-        || inner.is_some_and(|inner| is_marked(root, inner, &path[1..], depth + 1))
 }

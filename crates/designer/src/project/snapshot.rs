@@ -6,8 +6,7 @@ use std::{
 };
 
 use lodestate_model::project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project};
-
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Place,
@@ -43,11 +42,18 @@ pub(super) struct Source {
     shown: Result<Document>,
 }
 
+/// The schemas of one component.
+pub(crate) struct ComponentSchemas {
+    /// The JSON Schema of its args, with their shapes under `x-resolved`.
+    pub(crate) args: Value,
+}
+
 impl Snapshot {
     pub(super) fn load(settings: &Settings, revision: u64, vault: &mut Vault) -> Self {
         let recorder = Recorder::default();
         let loaded = project::load(&settings.file, &settings.load, settings.registry.clone(), &recorder);
-        let (catalog, reads) = (loaded.catalog(), recorder.0.into_inner());
+        let catalog = loaded.catalog();
+        let reads = recorder.0.into_inner();
         let mut paths = loaded.outline.files.clone();
         if paths.is_empty() {
             paths.push(settings.file.clone());
@@ -64,7 +70,8 @@ impl Snapshot {
             Source { path: path.clone(), name, written, shown }
         };
         let sources = parsed.into_iter().map(source).collect();
-        let (project, diagnostics) = (loaded.project.map(Arc::new), loaded.diagnostics.0);
+        let project = loaded.project.map(Arc::new);
+        let diagnostics = loaded.diagnostics.0;
         Self { revision, project, diagnostics, outline: loaded.outline, catalog, sources, reads }
     }
 
@@ -97,7 +104,15 @@ impl Snapshot {
         connecting.chain(sections).collect()
     }
 
-    pub(crate) fn component(&self, id: &str) -> Result<&Description> {
+    /// What the page makes the form of a component from.
+    pub(crate) fn component(&self, id: &str) -> Result<ComponentSchemas> {
+        let description = self.description(id)?;
+        let mut args = description.args.clone();
+        args["x-resolved"] = json!(description.resolved_args());
+        Ok(ComponentSchemas { args })
+    }
+
+    pub(super) fn description(&self, id: &str) -> Result<&Description> {
         self.catalog.find(id).map_err(Error::new)
     }
 

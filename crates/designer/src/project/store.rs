@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use lodestate_model::{Masker, project::Diagnostic};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     disk::{self, Change},
     draft::Draft,
     positions::Positions,
-    view,
+    view::{self, EditState},
 };
 use crate::{Error, Result, Settings};
 
@@ -113,8 +113,10 @@ impl Store {
 
     /// Says whether anything on disk has changed.
     fn reload(&mut self) -> bool {
-        let (snapshot, positions) = (self.snapshot(), Positions::read(&self.settings.file));
-        let (edited, moved) = (!snapshot.reads.still_hold(), positions != self.positions);
+        let snapshot = self.snapshot();
+        let positions = Positions::read(&self.settings.file);
+        let edited = !snapshot.reads.still_hold();
+        let moved = positions != self.positions;
         self.positions = positions;
         if edited {
             let next = Snapshot::load(&self.settings, snapshot.revision + 1, &mut self.vault);
@@ -126,12 +128,14 @@ impl Store {
     fn publish(&mut self) {
         // A step that would overwrite what someone else has written since is no longer on offer.
         let possible = |steps: &[Vec<Change>]| steps.last().is_some_and(|step| step.iter().all(Change::fits));
-        let mut view = view::of(&self.snapshot(), &self.findings, &self.settings, &self.vault.masker);
         self.serial += 1;
-        view["serial"] = self.serial.into();
-        view["positions"] = json!(self.positions.points);
-        view["canUndo"] = possible(&self.done).into();
-        view["canRedo"] = possible(&self.undone).into();
+        let edit_state = EditState {
+            serial: self.serial,
+            positions: self.positions.points.clone(),
+            can_undo: possible(&self.done),
+            can_redo: possible(&self.undone),
+        };
+        let view = view::of(&self.snapshot(), &self.findings, edit_state, &self.settings, &self.vault.masker);
         self.views.send_replace(Arc::new(view));
     }
 }

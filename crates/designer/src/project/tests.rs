@@ -107,6 +107,23 @@ fn only_fitting_ports_connect_and_a_disconnect_leaves_no_trace() {
 }
 
 #[test]
+fn a_wire_in_braces_is_renamed_disconnected_and_deleted_like_any_other() {
+    let main = format!(
+        "{SHOP}    inputs:\n      k8sCluster: ${{{{ cluster.k8sCluster }}}}\nstate: {{cluster: cluster}}\n"
+    );
+    let mut bench = Bench::new(&main);
+    assert_eq!(bench.rename("cluster", "home")["diagnostics"], json!([]));
+    assert!(bench.read("lodestate.yaml").ends_with("${{ home.k8sCluster }}\nstate: {cluster: home}\n"));
+
+    let wire = json!({"from": "home", "output": "k8sCluster", "to": "api", "input": "k8sCluster"});
+    bench.edit(json!({"op": "delete", "instances": [], "wires": [wire]})).unwrap();
+    assert!(!bench.read("lodestate.yaml").contains("inputs"));
+    bench.edit(json!({"op": "undo"})).unwrap();
+    bench.edit(json!({"op": "delete", "instances": ["home"], "wires": []})).unwrap();
+    assert!(!bench.read("lodestate.yaml").contains("inputs"));
+}
+
+#[test]
 fn undo_restores_every_file_but_never_over_another_programs_change() {
     let mut bench = Bench::new(SHOP);
     bench.edit(json!({"op": "move", "positions": {"api": {"x": 1, "y": 2}}})).unwrap();

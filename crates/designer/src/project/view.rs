@@ -1,54 +1,150 @@
-//! A snapshot as the page gets it. web/src/api/types.ts has the same shape.
+//! A snapshot as the page gets it. The page's TypeScript types are generated from these.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use lodestate_model::{
-    Masker,
-    project::{Description, Diagnostic, OutlineInstance},
+    Masker, Port,
+    project::{Description, Diagnostic, Edge, OutlineInstance, SYNTAX},
+    shape::{ResolvedSchema, ShapeId},
 };
+use serde::Serialize;
 use serde_json::{Value, json};
+use ts_rs::TS;
 
-use super::Snapshot;
+use super::{Snapshot, positions::Point};
 use crate::{Settings, text::Document};
 
+/// The project as it is on disk.
+#[derive(Serialize, TS)]
+#[ts(rename = "Project")]
+pub(crate) struct View<'a> {
+    /// Counts the changes to the project's files.
+    revision: u64,
+    name: &'a str,
+    environment: Option<&'a str>,
+    sandbox: bool,
+    files: Vec<&'a str>,
+    /// The main file without its instances.
+    settings: Value,
+    syntax: SyntaxView,
+    components: Vec<ComponentView<'a>>,
+    instances: Vec<InstanceView<'a>>,
+    wires: &'a [Edge],
+    diagnostics: Vec<Diagnostic>,
+    #[serde(flatten)]
+    edit_state: EditState,
+}
+
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct EditState {
+    /// Counts every update, those of positions and history too.
+    pub(super) serial: u64,
+    pub(super) positions: BTreeMap<String, Point>,
+    pub(super) can_undo: bool,
+    pub(super) can_redo: bool,
+}
+
+/// The shapes of a project file, for the forms of what is not a component's args.
+#[derive(Serialize, TS)]
+#[ts(rename = "Syntax")]
+struct SyntaxView {
+    schema: &'static ResolvedSchema,
+    instance: ShapeId,
+    /// The fields of an instance that say how the engine treats it.
+    settings: &'static [String],
+}
+
+/// A unit or a composite, without its schema, which is large and is fetched when a form needs it.
+#[derive(Serialize, TS)]
+#[ts(rename = "Component")]
+struct ComponentView<'a> {
+    id: &'a str,
+    title: &'a str,
+    category: &'a str,
+    icon: &'a str,
+    description: &'a str,
+    composite: bool,
+    inputs: Vec<PortView<'a>>,
+    outputs: Vec<PortView<'a>>,
+}
+
+/// An input or an output.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(rename = "Port")]
+struct PortView<'a> {
+    #[serde(flatten)]
+    port: &'a Port,
+    /// The type ids of the inputs that its entity can be wired to.
+    accepted_as: Vec<&'a str>,
+}
+
+#[derive(Serialize, TS)]
+#[ts(rename = "Instance")]
+struct InstanceView<'a> {
+    name: &'a str,
+    r#type: &'a str,
+    parent: Option<&'a str>,
+    /// What its file says under its name. For the child of a composite, that is the composite's file.
+    written: &'a Value,
+}
+
+/// The [`View`] as JSON, with credentials masked.
 pub(super) fn of(
     snapshot: &Snapshot,
     findings: &[Diagnostic],
+    edit_state: EditState,
     settings: &Settings,
     masker: &Masker,
 ) -> Value {
     let shown = |file| snapshot.shown(file).map(Document::value).unwrap_or_default();
-    let mut roots: Vec<_> = (0..snapshot.sources.len()).map(shown).collect();
-    let instance = |instance: &OutlineInstance| {
-        let written = snapshot.file_of(instance).map(|file| &roots[file]["instances"][&instance.key]);
-        json!({"name": instance.name, "type": instance.type_id, "parent": instance.parent, "written": written})
+    let roots: Vec<_> = (0..snapshot.sources.len()).map(shown).collect();
+    let main_settings = match &roots[0] {
+        Value::Object(main) => main
+            .iter()
+            .filter(|(key, _)| *key != "instances")
+            .map(|(key, value)| (key, value.clone()))
+            .collect(),
+        other => other.clone(),
     };
-    let instances: Vec<_> = snapshot.outline.instances.iter().filter(|it| it.enabled).map(instance).collect();
-    if let Some(main) = roots[0].as_object_mut() {
-        main.remove("instances");
+    let enabled = snapshot.outline.instances.iter().filter(|instance| instance.enabled);
+    let mut view = json!(View {
+        revision: snapshot.revision,
+        name: snapshot.outline.name.as_ref().unwrap_or(&snapshot.sources[0].name),
+        environment: settings.load.environment.as_deref(),
+        sandbox: settings.engine.sandbox,
+        files: snapshot.sources.iter().map(|source| source.name.as_str()).collect(),
+        settings: main_settings,
+        syntax: SyntaxView { schema: &SYNTAX.schema, instance: SYNTAX.instance, settings: &SYNTAX.settings },
+        components: snapshot.catalog.components.iter().map(component).collect(),
+        instances: enabled.map(|it| instance(it, snapshot, &roots)).collect(),
+        wires: &snapshot.outline.edges,
+        diagnostics: snapshot.diagnostics.iter().chain(findings).map(|it| on_field(snapshot, it)).collect(),
+        edit_state,
+    });
+    masker.json(&mut view["diagnostics"]);
+    view
+}
+
+/// `roots` has the content of each of the snapshot's files.
+fn instance<'a>(instance: &'a OutlineInstance, snapshot: &Snapshot, roots: &'a [Value]) -> InstanceView<'a> {
+    InstanceView {
+        name: &instance.name,
+        r#type: &instance.type_id,
+        parent: instance.parent.as_deref(),
+        written: snapshot
+            .file_of(instance)
+            .map_or(&Value::Null, |file| &roots[file]["instances"][&instance.key]),
     }
-    let mut diagnostics =
-        snapshot.diagnostics.iter().chain(findings).map(|it| json!(on_field(snapshot, it))).collect();
-    masker.json(&mut diagnostics);
-    json!({
-        "revision": snapshot.revision,
-        "name": snapshot.outline.name.as_ref().unwrap_or(&snapshot.sources[0].name),
-        "environment": settings.load.environment,
-        "sandbox": settings.engine.sandbox,
-        "files": snapshot.sources.iter().map(|source| &source.name).collect::<Vec<_>>(),
-        "settings": roots[0],
-        "components": snapshot.catalog.components.iter().map(component).collect::<Vec<_>>(),
-        "instances": instances,
-        "wires": snapshot.outline.edges,
-        "diagnostics": diagnostics,
-    })
 }
 
 /// An error in a reference names only its line, and belongs on the field that is there.
 fn on_field(snapshot: &Snapshot, diagnostic: &Diagnostic) -> Diagnostic {
     let field = || {
         let (file, instance) = snapshot.locate_instance(diagnostic.instance.as_ref()?).ok()?;
-        let (source, at) = (&snapshot.sources[file], diagnostic.location.as_ref()?);
+        let source = &snapshot.sources[file];
+        let at = diagnostic.location.as_ref()?;
         let here = Path::new(&at.file).file_name() == source.path.file_name();
         let path = source.written.as_ref().ok().filter(|_| here)?.path_at(at.line, at.column)?;
         Some(path.strip_prefix(&instance[..])?.iter().map(ToString::to_string).collect())
@@ -60,16 +156,20 @@ fn on_field(snapshot: &Snapshot, diagnostic: &Diagnostic) -> Diagnostic {
     located
 }
 
-/// Without its schema, which is large and is fetched when a form needs it.
-fn component(component: &Description) -> Value {
-    json!({
-        "id": component.id,
-        "title": component.title,
-        "category": component.category,
-        "icon": component.icon,
-        "description": component.description,
-        "composite": component.file.is_some(),
-        "inputs": component.inputs,
-        "outputs": component.outputs,
-    })
+fn component(component: &Description) -> ComponentView<'_> {
+    ComponentView {
+        id: &component.id,
+        title: &component.title,
+        category: &component.category,
+        icon: &component.icon,
+        description: &component.description,
+        composite: component.file.is_some(),
+        inputs: component.inputs.iter().map(port).collect(),
+        outputs: component.outputs.iter().map(port).collect(),
+    }
+}
+
+fn port(port: &Port) -> PortView<'_> {
+    let accepted_as = port.entity.iter().flat_map(|entity| entity.accepted_as()).map(|(id, _)| id).collect();
+    PortView { port, accepted_as }
 }

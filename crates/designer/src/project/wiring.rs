@@ -2,23 +2,27 @@
 
 use std::collections::HashSet;
 
-use lodestate_model::{Port, project::EdgeSort};
+use lodestate_model::{
+    Closeness,
+    project::{EdgeSort, wire_source},
+};
 use serde_json::{Value, json};
 
-use super::{draft::Draft, edit::Wire, rename::names_instance};
+use super::{draft::Draft, edit::Wire, rename::is_wire_from};
 use crate::{Error, Result, text::Step};
 
 impl Draft<'_> {
     pub(super) fn connect(&mut self, wire: &Wire) -> Result<()> {
         let snapshot = self.snapshot;
-        let component = |name| snapshot.component(&snapshot.instance(name)?.type_id);
-        let (outputs, inputs) = (&component(&wire.from)?.outputs, &component(&wire.to)?.inputs);
+        let component = |name| snapshot.description(&snapshot.instance(name)?.type_id);
+        let outputs = &component(&wire.from)?.outputs;
+        let inputs = &component(&wire.to)?.inputs;
         let misfit =
             || Error::new(format!("that output of `{}` does not fit that input of `{}`", wire.from, wire.to));
         let input = inputs.iter().find(|port| Some(&port.name) == wire.input.as_ref()).ok_or_else(misfit)?;
-        let fitting: Vec<_> = outputs.iter().filter(|output| closeness(input, output) > 0).collect();
-        let output =
-            fitting.iter().find(|port| Some(&port.name) == wire.output.as_ref()).ok_or_else(misfit)?;
+        let fitting = outputs.iter().filter_map(|output| Some((input.closeness(output)?, &output.name)));
+        let (_, output) =
+            fitting.clone().find(|(_, name)| Some(*name) == wire.output.as_ref()).ok_or_else(misfit)?;
         if self.leads(&wire.to, &wire.from) {
             return Err(Error::new(format!(
                 "`{}` needs `{}` already, so this would make a cycle",
@@ -26,9 +30,8 @@ impl Draft<'_> {
             )));
         }
         // People write the bare name wherever it can mean only one output.
-        let rivals =
-            fitting.iter().filter(|other| closeness(input, other) >= closeness(input, output)).count();
-        let source = if rivals == 1 { wire.from.clone() } else { format!("{}.{}", wire.from, output.name) };
+        let is_implied = Closeness::best(fitting) == [output];
+        let source = if is_implied { wire.from.clone() } else { format!("{}.{output}", wire.from) };
         let (file, path) = self.wire_place(wire)?;
         match self.document(file)?.get(&path) {
             present if listed(&present).contains(&json!(source)) => Ok(()),
@@ -58,9 +61,7 @@ impl Draft<'_> {
         for file in self.project_files()? {
             let mut wires = Vec::new();
             self.document(file)?.root().each_scalar(&mut Vec::new(), &mut |path, node| {
-                let from = node.text().and_then(|text| text.split(['.', '/']).next());
-                if from == Some(name)
-                    && names_instance(path)
+                if node.text().is_some_and(|text| is_wire_from(path, text, name))
                     && matches!(path[0].key(), Some("instances" | "defaults"))
                 {
                     wires.push(path.to_vec());
@@ -86,7 +87,8 @@ impl Draft<'_> {
     /// Whether `to` needs `from` through what is written. `defaults` give way to that, and so do not count.
     fn leads(&self, from: &str, to: &str) -> bool {
         let edges = self.snapshot.outline.edges.iter().filter(|edge| edge.sort != EdgeSort::Default);
-        let (mut seen, mut open) = (HashSet::from([from]), vec![from]);
+        let mut seen = HashSet::from([from]);
+        let mut open = vec![from];
         while let Some(name) = open.pop() {
             let next = edges.clone().filter(|edge| edge.from == name).map(|edge| edge.to.as_str());
             open.extend(next.filter(|next| seen.insert(next)));
@@ -95,22 +97,18 @@ impl Draft<'_> {
     }
 }
 
-/// 2 if the output is of the wanted type, 1 if it includes it, and 0 if it does not fit.
-fn closeness(input: &Port, output: &Port) -> u8 {
-    match (&input.entity, &output.entity) {
-        (Some(wanted), Some(given)) if given.is(&wanted.id) => 2,
-        (Some(wanted), Some(given)) => given.field_of(&wanted.id).is_some().into(),
-        _ => 0,
-    }
-}
-
 /// What is written for an input, as a list.
 fn listed(written: &Value) -> &[Value] {
     written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice)
 }
 
+/// The index of the item that names the wire's output, or else of the one that names only its instance.
 fn position(written: &Value, wire: &Wire) -> Option<usize> {
-    let full = format!("{}.{}", wire.from, wire.output.as_deref().unwrap_or_default());
-    let find = |source: &str| listed(written).iter().position(|item| item == source);
-    find(&full).or_else(|| find(&wire.from))
+    let find = |output: Option<&String>| {
+        listed(written).iter().position(|item| {
+            let source = item.as_str().and_then(wire_source);
+            source.is_some_and(|(instance, named)| instance == wire.from && named.as_ref() == output)
+        })
+    };
+    find(wire.output.as_ref()).or_else(|| find(None))
 }

@@ -40,7 +40,7 @@ await browse(async (page) => {
   await page.keyboard.press("Enter");
   await enter(page, "args.container.environment.TOKEN", "${{ secrets.token }}");
   await button(page, "1 problem").click();
-  await button(field(page, "secrets"), "secrets").click();
+  await button(page, "Edit secrets as YAML").click();
   await page.getByRole("textbox", { name: "secrets as YAML" }).fill("token: {generate: password} # for web");
   await button(page, "Save").click();
   await button(page, "Valid").waitFor();

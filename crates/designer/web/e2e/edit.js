@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
-import { browse, button, card, field, rename } from "./browser.js";
+import { browse, button, card, enter, field, rename } from "./browser.js";
 
 const FILE = "lodestate.yaml";
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -41,6 +41,19 @@ components: [pair.yaml]
   await button(card(page, "pair"), "Open 2 instances").click();
   await card(page, "pair/left").waitFor();
   await page.getByRole("navigation", { name: "Open composite" }).getByRole("button").first().click();
+
+  await card(page, "notes").getByRole("heading").click();
+  await page.getByText("Lifecycle").click();
+  await field(page, "protect").getByRole("combobox").selectOption("true");
+  await button(page, "Remove protect").click();
+  await button(page, "Remove protect").waitFor({ state: "detached" });
+  await button(field(page, "dependsOn"), "dependsOn").click();
+  await button(page, "Add to dependsOn").click();
+  await enter(page, "dependsOn.0", "cluster");
+  await page.getByLabel("dependsOn from cluster to notes").waitFor({ state: "attached" });
+  await button(page, "Remove dependsOn").click();
+  await button(page, "Remove dependsOn").waitFor({ state: "detached" });
+  assert.equal(read(), original);
 
   await card(page, "team").getByRole("heading").click();
   await rename(page, "crew");

@@ -37,10 +37,7 @@ export function heightOf({ component, args, problems, childCount }: CardData): n
 }
 
 export function accepts(input: Port, output: Port): boolean {
-  const [wanted, given] = [input.entity?.id, output.entity];
-  if (!wanted || !given) return false;
-  const is = given.id === wanted || given.extends.includes(wanted);
-  return is || given.includes.some(({ types }) => types.includes(wanted));
+  return input.entity !== null && output.acceptedAs.includes(input.entity.id);
 }
 
 /** The args that say most about an instance, in that order. */

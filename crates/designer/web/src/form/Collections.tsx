@@ -3,10 +3,10 @@
 import { Plus } from "lucide-react";
 import { useContext, useState } from "react";
 import { entries, field, own } from "../api/json";
-import type { Json, Path } from "../api/types";
+import type { Json, Path, ShapeId } from "../api/types";
 import { FormContext, isUnder } from "./context";
+import { ANY } from "./control";
 import { Field } from "./Field";
-import type { Schema } from "./schema";
 
 interface Props {
   path: Path;
@@ -34,13 +34,13 @@ const USUAL = [
 export function Group({
   path,
   value,
-  properties,
+  fields,
   required,
-}: Props & { properties: Record<string, Schema>; required: string[] }) {
+}: Props & { fields: Record<string, ShapeId>; required: string[] }) {
   const { diagnostics } = useContext(FormContext);
   const [added, setAdded] = useState<string[]>([]);
   const [wasEmpty] = useState(entries(value).length === 0);
-  const known = Object.keys(properties);
+  const known = Object.keys(fields);
   const usual = USUAL.filter((name) => known.includes(name));
   const opening = known.length <= FEW ? known : usual.length >= 2 ? usual : known.slice(0, wasEmpty ? 4 : 0);
   const faulty = diagnostics
@@ -56,7 +56,7 @@ export function Group({
           key={name}
           label={name}
           path={[...path, name]}
-          schema={own(properties, name) ?? {}}
+          shape={own(fields, name) ?? ANY}
           value={field(value, name)}
           required={required.includes(name)}
           fresh={added.includes(name)}
@@ -79,7 +79,7 @@ export function Group({
   );
 }
 
-export function MapFields({ path, value, item }: Props & { item: Schema }) {
+export function MapFields({ path, value, item }: Props & { item: ShapeId }) {
   const [added, setAdded] = useState<string>();
   const written = entries(value).map(([name]) => name);
   if (added !== undefined && written.includes(added)) setAdded(undefined);
@@ -90,7 +90,7 @@ export function MapFields({ path, value, item }: Props & { item: Schema }) {
           key={name}
           label={name}
           path={[...path, name]}
-          schema={item}
+          shape={item}
           value={field(value, name)}
           fresh={name === added}
         />
@@ -110,7 +110,7 @@ export function MapFields({ path, value, item }: Props & { item: Schema }) {
   );
 }
 
-export function List({ path, value, item }: Props & { item: Schema }) {
+export function List({ path, value, item }: Props & { item: ShapeId }) {
   const items: (Json | undefined)[] = Array.isArray(value) ? value : [];
   // The length that the list has once the new item is written.
   const [added, setAdded] = useState<number>();
@@ -123,7 +123,7 @@ export function List({ path, value, item }: Props & { item: Schema }) {
           key={index}
           label={`${index + 1}`}
           path={[...path, index]}
-          schema={item}
+          shape={item}
           value={one}
           fresh={one === undefined}
         />

@@ -5,27 +5,27 @@ import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
 import { Group, List, MapFields } from "./Collections";
 import { type FieldProps, FormContext, isUnder } from "./context";
+import { controlOf } from "./control";
 import { Choice, Text } from "./Inputs";
 import { Problems } from "./Problems";
 import { SourceEditor } from "./SourceEditor";
-import { shapeOf } from "./schema";
 
 /** One value of any shape, with its documentation and its errors. */
-export function Field({ label, path, schema, value, required, fresh }: FieldProps) {
-  const { root, instance, diagnostics } = useContext(FormContext);
+export function Field({ label, path, shape, value, required, fresh }: FieldProps) {
+  const { shapes, instance, diagnostics } = useContext(FormContext);
   const id = useId();
   const [asYaml, setAsYaml] = useState(false);
   const [opened, setOpened] = useState<boolean>();
-  const shape = shapeOf(root, schema, value);
+  const control = controlOf(shapes, shape, value);
   const place = { instance, path };
   const isSet = value !== undefined;
-  const simple = shape.kind === "text" || shape.kind === "choice";
+  const simple = control.kind === "text" || control.kind === "choice";
   const open = simple || asYaml || (opened ?? (isSet || !!fresh || !!required));
-  const delegates = open && !simple && !asYaml && shape.kind !== "yaml";
+  const delegates = open && !simple && !asYaml && control.kind !== "yaml";
   const problems = diagnostics.filter(
     (one) => isUnder(one, path) && (!delegates || one.path.length === path.length),
   );
-  const docs = shape.description?.split(/\n\n| More info: /)[0];
+  const docs = control.description?.split(/\n\n| More info: /)[0];
   const name = (
     <>
       {label}
@@ -43,7 +43,7 @@ export function Field({ label, path, schema, value, required, fresh }: FieldProp
             <ChevronRight /> {name}
           </button>
         )}
-        {shape.kind !== "yaml" && (
+        {control.kind !== "yaml" && (
           <IconButton
             icon={Braces}
             label={`Edit ${label} as YAML`}
@@ -57,23 +57,23 @@ export function Field({ label, path, schema, value, required, fresh }: FieldProp
       </div>
       <div className="field-body">
         {docs && (
-          <p className="docs" title={shape.description}>
+          <p className="docs" title={control.description}>
             <Prose text={docs} />
           </p>
         )}
         {!simple && <Problems diagnostics={problems} />}
-        {!open ? null : asYaml || shape.kind === "yaml" ? (
+        {!open ? null : asYaml || control.kind === "yaml" ? (
           <SourceEditor place={place} label={`${label} as YAML`} />
-        ) : shape.kind === "text" ? (
-          <Text key={JSON.stringify(value)} {...input} shape={shape} />
-        ) : shape.kind === "choice" ? (
-          <Choice {...input} shape={shape} />
-        ) : shape.kind === "group" ? (
-          <Group path={path} value={value} properties={shape.properties} required={shape.required} />
-        ) : shape.kind === "map" ? (
-          <MapFields path={path} value={value} item={shape.item} />
+        ) : control.kind === "text" ? (
+          <Text key={JSON.stringify(value)} {...input} control={control} />
+        ) : control.kind === "choice" ? (
+          <Choice {...input} control={control} />
+        ) : control.kind === "group" ? (
+          <Group path={path} value={value} fields={control.fields} required={control.required} />
+        ) : control.kind === "map" ? (
+          <MapFields path={path} value={value} item={control.item} />
         ) : (
-          <List path={path} value={value} item={shape.item} />
+          <List path={path} value={value} item={control.item} />
         )}
         {simple && <Problems diagnostics={problems} />}
       </div>

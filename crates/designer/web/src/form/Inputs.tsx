@@ -2,14 +2,14 @@ import { type KeyboardEvent, useState } from "react";
 import { isConcealed } from "../api/json";
 import type { Json, Place } from "../api/types";
 import { edit } from "../state/server";
+import { type Control, typed } from "./control";
 import { References } from "./References";
-import { type Shape, typed } from "./schema";
 
 interface Props<Kind> {
   id: string;
   place: Place;
   value: Json | undefined;
-  shape: Shape & { kind: Kind };
+  control: Control & { kind: Kind };
   fresh?: boolean;
   invalid: boolean;
 }
@@ -18,7 +18,7 @@ const printed = (value: Json | undefined) =>
   value === undefined || typeof value === "object" ? "" : String(value);
 
 /** Saves on Enter or on leaving. Its key is its value, so a change in the file replaces what was typed. */
-export function Text({ id, place, value, shape, fresh, invalid }: Props<"text">) {
+export function Text({ id, place, value, control, fresh, invalid }: Props<"text">) {
   const hidden = isConcealed(value);
   const saved = hidden ? "" : printed(value);
   const [text, setText] = useState(saved);
@@ -31,13 +31,13 @@ export function Text({ id, place, value, shape, fresh, invalid }: Props<"text">)
     "aria-invalid": invalid,
     placeholder: hidden
       ? "Hidden. Type to replace it"
-      : shape.secret
+      : control.secret
         ? "${{ secrets.name }}"
-        : printed(shape.default),
+        : printed(control.default),
     onChange: (event: { target: { value: string } }) => setText(event.target.value),
     onBlur: () => {
       if (text !== saved)
-        void edit(text ? { op: "set", place, value: typed(text, shape.types) } : { op: "unset", place });
+        void edit(text ? { op: "set", place, value: typed(text, control) } : { op: "unset", place });
     },
   };
   if (tall) return <textarea {...common} rows={Math.min(text.split("\n").length + 1, 12)} />;
@@ -68,12 +68,12 @@ export function Text({ id, place, value, shape, fresh, invalid }: Props<"text">)
   );
 }
 
-export function Choice({ id, place, value, shape, invalid }: Props<"choice">) {
+export function Choice({ id, place, value, control, invalid }: Props<"choice">) {
   const choose = (text: string) => {
-    const chosen = shape.options.find((option) => printed(option) === text);
+    const chosen = control.options.find((option) => printed(option) === text);
     void edit(chosen === undefined ? { op: "unset", place } : { op: "set", place, value: chosen });
   };
-  const fallback = printed(shape.default);
+  const fallback = printed(control.default);
   return (
     <select
       id={id}
@@ -82,7 +82,7 @@ export function Choice({ id, place, value, shape, invalid }: Props<"choice">) {
       onChange={(event) => choose(event.target.value)}
     >
       <option value="">{fallback ? `${fallback} (default)` : "not set"}</option>
-      {shape.options.map(printed).map((option) => (
+      {control.options.map(printed).map((option) => (
         <option key={option}>{option}</option>
       ))}
     </select>

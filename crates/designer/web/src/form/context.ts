@@ -1,21 +1,20 @@
 import { createContext } from "react";
-import type { Diagnostic, Json, Path } from "../api/types";
-import type { Schema } from "./schema";
+import type { Diagnostic, Json, Path, ShapeId, Shapes } from "../api/types";
 
 /** What all the fields of one form share. */
 export interface FormScope {
-  root: Schema;
+  shapes: Shapes;
   /** The instance that paths start from; without one they start from the main file. */
   instance?: string;
   diagnostics: Diagnostic[];
 }
 
-export const FormContext = createContext<FormScope>({ root: {}, diagnostics: [] });
+export const FormContext = createContext<FormScope>({ shapes: [], diagnostics: [] });
 
 export interface FieldProps {
   label: string;
   path: Path;
-  schema: Schema;
+  shape: ShapeId;
   value: Json | undefined;
   required?: boolean;
   /** The user has just asked for this field, so it starts open and focused. */

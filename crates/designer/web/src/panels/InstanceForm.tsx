@@ -1,12 +1,11 @@
 import { field } from "../api/json";
-import type { Component, Diagnostic, Instance, Project } from "../api/types";
+import type { Component, Diagnostic, Instance, Project, ResolvedSchema } from "../api/types";
 import { useReply } from "../api/useReply";
 import { Group } from "../form/Collections";
 import { FormContext } from "../form/context";
-import { Field } from "../form/Field";
+import { controlOf } from "../form/control";
 import { Problems } from "../form/Problems";
-import { type Schema, shapeOf } from "../form/schema";
-import { INSTANCE_SETTINGS } from "../form/settings";
+import { SyntaxFields } from "../form/SyntaxFields";
 import { Prose } from "../ui/Prose";
 import { InputList } from "./InputList";
 
@@ -18,16 +17,22 @@ interface Props {
 }
 
 export function InstanceForm({ project, instance, component, diagnostics }: Props) {
-  const { reply: root } = useReply<Schema>("schema", instance.type, component?.composite && project.revision);
+  const { reply } = useReply<{ "x-resolved": ResolvedSchema }>(
+    "schema",
+    instance.type,
+    component?.composite && project.revision,
+  );
+  const schema = reply?.["x-resolved"];
+  const { syntax } = project;
   const args = field(instance.written, "args");
-  const shape = root && shapeOf(root, root, args);
+  const control = schema && controlOf(schema.shapes, schema.root, args);
   const own = diagnostics.filter((one) => one.instance === instance.name);
   const hasField = ({ path: [section = "", name] }: Diagnostic) =>
     section === "inputs"
       ? component?.inputs.some((port) => port.name === name)
-      : section === "args" && name !== undefined && shape?.kind === "group";
+      : section === "args" && name !== undefined && control?.kind === "group";
   return (
-    <FormContext value={{ root: root ?? {}, instance: instance.name, diagnostics: own }}>
+    <FormContext value={{ shapes: schema?.shapes ?? [], instance: instance.name, diagnostics: own }}>
       {component && (
         <p className="about">
           <Prose text={component.description} />
@@ -40,24 +45,21 @@ export function InstanceForm({ project, instance, component, diagnostics }: Prop
           <InputList project={project} instance={instance.name} ports={component.inputs} diagnostics={own} />
         </section>
       )}
-      {shape?.kind === "group" && (
+      {control?.kind === "group" && (
         <section>
           <h3>Arguments</h3>
-          <Group path={["args"]} value={args} properties={shape.properties} required={shape.required} />
+          <Group path={["args"]} value={args} fields={control.fields} required={control.required} />
         </section>
       )}
       <details>
         <summary>Lifecycle</summary>
         <div className="fields">
-          {Object.entries(INSTANCE_SETTINGS).map(([name, schema]) => (
-            <Field
-              key={name}
-              label={name}
-              path={[name]}
-              schema={schema}
-              value={field(instance.written, name)}
-            />
-          ))}
+          <SyntaxFields
+            shapes={syntax.schema.shapes}
+            shape={syntax.instance}
+            value={instance.written}
+            names={["dependsOn", ...syntax.settings]}
+          />
         </div>
       </details>
     </FormContext>

@@ -1,15 +1,17 @@
-import { field } from "../api/json";
 import type { Project } from "../api/types";
-import { Field } from "../form/Field";
 import { Problems } from "../form/Problems";
-import { PROJECT_SETTINGS } from "../form/settings";
+import { SyntaxFields } from "../form/SyntaxFields";
 import { useServer } from "../state/server";
 import { inspect, useView } from "../state/view";
 import { Notice } from "../ui/Notice";
 import { Panel } from "../ui/Panel";
 
+/** The rest of the main file is edited on the canvas, or as YAML. */
+const SHOWN = ["name", "namespace", "vars", "secrets", "defaults"];
+
 export function ProjectPanel({ project }: { project: Project }) {
   const unwatched = useServer(({ status }) => status.error);
+  const { shapes, root } = project.syntax.schema;
   return (
     <Panel label="Project">
       <div className="scroll">
@@ -36,15 +38,7 @@ export function ProjectPanel({ project }: { project: Project }) {
           </section>
         )}
         <section className="fields">
-          {Object.entries(PROJECT_SETTINGS).map(([name, schema]) => (
-            <Field
-              key={name}
-              label={name}
-              path={[name]}
-              schema={schema}
-              value={field(project.settings, name)}
-            />
-          ))}
+          <SyntaxFields shapes={shapes} shape={root} value={project.settings} names={SHOWN} />
         </section>
       </div>
     </Panel>
