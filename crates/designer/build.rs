@@ -1,4 +1,4 @@
-//! Embeds the web app: the one that a published package ships, or else one that npm builds.
+//! Finds the web app to embed: the one that a published package ships, or else one that npm builds.
 //!
 //! npm works on a copy in `OUT_DIR`, so the source tree is never written to.
 
@@ -15,13 +15,17 @@ const SOURCES: [&str; 6] =
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(ErrorKind::NotFound)?);
-    let (files, missing) = match app(&out) {
-        Ok(dist) => (entries(&dist, "")?, None),
-        Err(reason) => (String::new(), Some(reason)),
+    let (folder, reason_missing) = match app(&out) {
+        Ok(dist) => (dist, String::new()),
+        Err(reason) => {
+            let empty = out.join("empty");
+            fs::create_dir_all(&empty)?;
+            (empty, reason)
+        }
     };
-    let code =
-        format!("const FILES: &[(&str, &[u8])] = &[{files}];\nconst MISSING: Option<&str> = {missing:?};\n");
-    fs::write(out.join("app.rs"), code)
+    println!("cargo::rustc-env=LODESTATE_WEB_FOLDER={}", folder.display());
+    println!("cargo::rustc-env=LODESTATE_WEB_MISSING={reason_missing}");
+    Ok(())
 }
 
 /// The folder of the built app, or why there is none.
@@ -37,10 +41,8 @@ fn app(out: &Path) -> Result<PathBuf, String> {
     SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed=web/{source}"));
     let work = out.join("web");
     let installed = npm().arg("--version").output().is_ok_and(|output| output.status.success());
-    let Err(error) = (if installed { build(&work) } else { Err(io::Error::other("npm was not found")) })
-    else {
-        return Ok(work.join("dist"));
-    };
+    let built = if installed { build(&work) } else { Err(io::Error::other("npm was not found")) };
+    let Err(error) = built else { return Ok(work.join("dist")) };
     // Watching a file that does not exist makes the next build try again; that would be too often
     // for those who have no Node and want none.
     println!("cargo::rerun-if-{}", if installed { "changed=web/.retry" } else { "env-changed=PATH" });
@@ -57,7 +59,9 @@ fn build(work: &Path) -> io::Result<()> {
     }
     fs::create_dir_all(work)?;
     SOURCES.iter().try_for_each(|source| copy(&Path::new("web").join(source), &work.join(source)))?;
-    let (lock, stamp) = (fs::read(work.join(LOCK_FILE))?, work.join("node_modules/.installed"));
+    let lock = fs::read(work.join(LOCK_FILE))?;
+    // A copy of the lock file that was last installed.
+    let stamp = work.join("node_modules/.installed");
     if fs::read(&stamp).ok().as_ref() != Some(&lock) {
         run(work, &["ci", "--omit=dev", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"])?;
         fs::write(stamp, lock)?;
@@ -83,15 +87,4 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
     fs::create_dir_all(to)?;
     fs::read_dir(from)?.try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
-}
-
-/// Rust code that lists the files under `path` by their URL paths.
-fn entries(path: &Path, url: &str) -> io::Result<String> {
-    if !path.is_dir() {
-        return Ok(format!("({url:?}, include_bytes!({path:?})),\n"));
-    }
-    let mut paths =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    paths.iter().map(|name| entries(&path.join(name), &format!("{url}/{}", name.display()))).collect()
 }

@@ -5,12 +5,14 @@ use std::{
     net::TcpStream,
     path::Path,
     process::Command,
+    time::Duration,
 };
 
 use lodestate_testkit::{
     BUSYBOX, Project, Running, Signal, control_plane, eventually, node, program, run, skip, wait_for,
 };
 use serde_json::{Value, json};
+use tungstenite::{HandshakeError, WebSocket, client::IntoClientRequest, http::HeaderName};
 
 const CLUSTER: &str = "
 name: $NAME
@@ -20,8 +22,7 @@ instances:
   cluster: {type: k8s.existing-cluster.v1}
 ";
 
-const SOCKET: &str = "Connection: Upgrade\r\nUpgrade: websocket\r\n\
-                      Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n";
+type Headers<'a> = [(&'a str, &'a str)];
 
 struct Ui {
     process: Running,
@@ -43,30 +44,48 @@ impl Ui {
         Some(Self { process, host: host.to_owned(), token: token.to_owned(), url })
     }
 
-    /// Sends a request with exactly these headers, and reads the reply up to its body.
-    fn send(&self, line: &str, headers: &str, body: &str) -> (String, TcpStream) {
-        let mut stream = TcpStream::connect(&self.host).unwrap();
-        stream.set_read_timeout(Some(std::time::Duration::from_secs(180))).unwrap();
-        let length = body.len();
-        write!(stream, "{line} HTTP/1.1\r\n{headers}Content-Length: {length}\r\n\r\n{body}").unwrap();
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            head.extend(read::<1>(&mut stream));
-        }
-        (String::from_utf8(head).unwrap(), stream)
+    fn connect(&self) -> TcpStream {
+        let stream = TcpStream::connect(&self.host).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(180))).unwrap();
+        stream
     }
 
-    fn status(&self, line: &str, headers: &str) -> u16 {
-        self.send(line, headers, "").0[9..12].parse().unwrap()
+    /// Sends a request with no `Host` or `Origin` but those in `headers`, which a client library would not.
+    fn send(&self, line: &str, headers: &Headers<'_>, body: &str) -> Reply {
+        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let framing = format!("Connection: close\r\nContent-Length: {}\r\n", body.len());
+        let mut stream = self.connect();
+        stream.write_all(format!("{line} HTTP/1.1\r\n{headers}{framing}\r\n{body}").as_bytes()).unwrap();
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
+        let (head, body) = text.split_once("\r\n\r\n").unwrap();
+        Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+    }
+
+    fn status(&self, line: &str, headers: &Headers<'_>) -> u16 {
+        self.send(line, headers, "").status
+    }
+
+    /// Opens a WebSocket, or returns the status of the refusal. `headers` replace the client's own.
+    fn socket(&self, path: &str, headers: &Headers<'_>) -> Result<WebSocket<TcpStream>, u16> {
+        let mut request = format!("ws://{}/api/{path}", self.host).into_client_request().unwrap();
+        for (name, value) in headers {
+            request.headers_mut().insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        }
+        match tungstenite::client(request, self.connect()) {
+            Ok((socket, _)) => Ok(socket),
+            Err(HandshakeError::Failure(tungstenite::Error::Http(reply))) => Err(reply.status().as_u16()),
+            Err(error) => panic!("{path}: {error}"),
+        }
     }
 
     fn post(&self, path: &str, body: Value) -> (u16, Value) {
-        let Self { host, token, .. } = self;
-        let headers = format!(
-            "Host: {host}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\nConnection: close\r\n"
-        );
-        let (head, stream) = self.send(&format!("POST /api/{path}"), &headers, &body.to_string());
-        (head[9..12].parse().unwrap(), serde_json::from_reader(stream).unwrap_or_default())
+        let bearer = format!("Bearer {}", self.token);
+        let headers =
+            [("Host", &*self.host), ("Authorization", &bearer), ("Content-Type", "application/json")];
+        let reply = self.send(&format!("POST /api/{path}"), &headers, &body.to_string());
+        (reply.status, serde_json::from_str(&reply.body).unwrap_or_default())
     }
 
     #[track_caller]
@@ -77,37 +96,30 @@ impl Ui {
     }
 
     fn events(&self) -> Events {
-        let line = format!("GET /api/events?token={}", self.token);
-        let (head, stream) = self.send(&line, &format!("Host: {}\r\n{SOCKET}", self.host), "");
-        assert!(head.contains(" 101 "), "{head}");
-        Events { stream, state: json!({}), heard: String::new() }
+        let socket = self.socket(&format!("events?token={}", self.token), &[]).unwrap();
+        Events { socket, state: json!({}), received: String::new() }
     }
 }
 
-fn read<const COUNT: usize>(stream: &mut TcpStream) -> [u8; COUNT] {
-    let mut bytes = [0; COUNT];
-    stream.read_exact(&mut bytes).unwrap();
-    bytes
+struct Reply {
+    status: u16,
+    head: String,
+    body: String,
 }
 
-/// What a page would know.
+/// The state that a page would hold, made of the messages so far.
 struct Events {
-    stream: TcpStream,
+    socket: WebSocket<TcpStream>,
     state: Value,
-    heard: String,
+    received: String,
 }
 
 impl Events {
     fn until(&mut self, done: impl Fn(&Value) -> bool) -> Value {
         while !done(&self.state) {
             assert_ne!(self.state["run"]["phase"], "failed", "{}", self.state["run"]);
-            let length = match read::<2>(&mut self.stream)[1] {
-                126 => u16::from_be_bytes(read(&mut self.stream)).into(),
-                127 => u64::from_be_bytes(read(&mut self.stream)),
-                short => short.into(),
-            };
-            let message: Value = serde_json::from_reader((&self.stream).take(length)).unwrap();
-            self.heard += &message.to_string();
+            let message: Value = serde_json::from_slice(&self.socket.read().unwrap().into_data()).unwrap();
+            self.received += &message.to_string();
             self.state.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
         }
         self.state.clone()
@@ -125,35 +137,59 @@ impl Events {
 fn only_its_own_page_with_this_runs_token_is_served() {
     let project = crate::offline(CLUSTER);
     let (Some(mut ui), Some(other)) = (Ui::start(&project), Ui::start(&project)) else { return };
-    let (host, token) = (format!("Host: {}\r\n", ui.host), format!("Authorization: Bearer {}\r\n", ui.token));
-    let own = format!("{host}Origin: http://{}\r\n", ui.host);
-    assert_eq!(ui.status("POST /api/project", &format!("{own}{token}")), 200);
+    let address = ui.host.clone();
+    let own_origin = format!("http://{address}");
+    let bearer = format!("Bearer {}", ui.token);
+    let host = ("Host", &*address);
+    let origin = ("Origin", &*own_origin);
+    let token = ("Authorization", &*bearer);
+    assert_eq!(ui.status("POST /api/project", &[host, origin, token]), 200);
+    assert_eq!(ui.socket("events", &[host, origin, token]).err(), None);
 
     for path in ["project", "edit", "source", "schema", "plan", "apply", "stop", "outputs"] {
-        assert_eq!(ui.status(&format!("POST /api/{path}"), &own), 403, "{path}");
+        assert_eq!(ui.status(&format!("POST /api/{path}"), &[host, origin]), 403, "{path}");
     }
     for path in ["events", "logs", "terminal"] {
-        assert_eq!(ui.status(&format!("GET /api/{path}?token="), &format!("{own}{SOCKET}")), 403, "{path}");
+        assert_eq!(ui.socket(&format!("{path}?token="), &[host, origin]).err(), Some(403), "{path}");
     }
-    let refused = [
-        format!("{own}Authorization: Bearer {}\r\n", other.token),
-        format!("{own}Authorization: Bearer {}\r\n", &ui.token[..63]),
-        format!("Host: {}\r\n{token}", ui.host.replace("127.0.0.1", "rebound.test")),
-        format!("{host}Origin: http://{}\r\n{token}", other.host),
-        format!("{host}Origin: null\r\n{token}"),
+    let refused: [&Headers<'_>; 5] = [
+        &[host, origin, ("Authorization", &format!("Bearer {}", other.token))],
+        &[host, origin, ("Authorization", &bearer[..bearer.len() - 1])],
+        &[("Host", &address.replace("127.0.0.1", "rebound.test")), token],
+        &[host, ("Origin", &format!("http://{}", other.host)), token],
+        &[host, ("Origin", "null"), token],
     ];
     for headers in refused {
-        assert_eq!(ui.status("POST /api/project", &headers), 403, "{headers}");
-        assert_eq!(ui.status("GET /api/events", &format!("{headers}{SOCKET}")), 403, "{headers}");
+        assert_eq!(ui.status("POST /api/project", headers), 403, "{headers:?}");
+        assert_eq!(ui.socket("events", headers).err(), Some(403), "{headers:?}");
     }
-    assert_eq!(ui.status("GET /", "Host: rebound.test\r\n"), 403);
-    assert_eq!(ui.status("GET /lodestate.yaml", &host), 404);
-    assert!(ui.send("GET /", &host, "").0.contains("content-security-policy: default-src 'self';"));
+    assert_eq!(ui.status("GET /", &[("Host", "rebound.test")]), 403);
+    assert_eq!(ui.status("GET /lodestate.yaml", &[host]), 404);
+    assert!(ui.send("GET /", &[host], "").head.contains("content-security-policy: default-src 'self';"));
 
     let port = ui.host.rsplit(':').next().unwrap();
     project.run(&["ui", "--no-open", "--port", port]).fails().says("choose another with --port");
     ui.process.signal(Signal::INT);
     ui.process.wait().ok();
+}
+
+#[test]
+fn each_file_of_the_page_has_its_media_type() {
+    let project = crate::offline(CLUSTER);
+    let Some(ui) = Ui::start(&project) else { return };
+    let get = |path: &str, media_type: &str| {
+        let reply = ui.send(&format!("GET {path}"), &[("Host", &ui.host)], "");
+        assert!(reply.head.contains(&format!("content-type: {media_type}\r\n")), "{path}: {}", reply.head);
+        reply.body
+    };
+    let link = |text: &str, extension: &str| {
+        text.split(['"', '(', ')']).find(|word| word.ends_with(extension)).unwrap().to_owned()
+    };
+    let page = get("/", "text/html; charset=utf-8");
+    get(&link(&page, ".js"), "text/javascript; charset=utf-8");
+    let styles = get(&link(&page, ".css"), "text/css; charset=utf-8");
+    get(&link(&styles, ".woff2"), "font/woff2");
+    get("/licenses.txt", "text/plain; charset=utf-8");
 }
 
 #[test]
@@ -217,7 +253,7 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
         ui.ask("source", json!({"instance": "keys", "path": ["args", "stringData", "d"]})),
     ];
     assert!(replies[1]["secret"].is_object(), "{}", replies[1]);
-    let sent = events.heard + &json!(replies).to_string();
+    let sent = events.received + &json!(replies).to_string();
     for encoded in ["a", "b", "d"].map(|key| stored[key].as_str().unwrap()) {
         let plain = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, encoded).unwrap();
         assert!(!sent.contains(encoded) && !sent.contains(str::from_utf8(&plain).unwrap()), "{encoded}");
@@ -231,7 +267,8 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
 /// Runs one of the scripts in `crates/designer/web/e2e` against the project's designer.
 fn browse(project: &Project, script: &str) -> Option<()> {
     let web = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/designer/web");
-    let (node, chromium) = (program("node")?, program("chromium")?);
+    let node = program("node")?;
+    let chromium = program("chromium")?;
     if !web.join("node_modules/playwright-core").exists() {
         return skip("`npm ci` has not been run in crates/designer/web");
     }

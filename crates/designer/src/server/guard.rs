@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use subtle::ConstantTimeEq;
 
 use crate::{Error, Result};
 
@@ -39,31 +40,31 @@ impl Guard {
         format!("http://127.0.0.1:{}/#token={}", self.port, self.token)
     }
 
-    fn is_own(&self, host: &str) -> bool {
+    fn is_own_host(&self, host: &str) -> bool {
         let (name, port) = host.split_once(':').unwrap_or((host, "80"));
         matches!(name, "127.0.0.1" | "localhost") && port.parse() == Ok(self.port)
     }
 
     /// Takes the same time wherever the first difference is.
     fn is_token(&self, given: &str) -> bool {
-        let difference =
-            given.bytes().zip(self.token.bytes()).fold(0, |all, (one, other)| all | (one ^ other));
-        given.len() == self.token.len() && std::hint::black_box(difference) == 0
+        given.as_bytes().ct_eq(self.token.as_bytes()).into()
     }
 }
 
-fn text(request: &Request, name: HeaderName) -> Option<&str> {
+fn header_text(request: &Request, name: HeaderName) -> Option<&str> {
     request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Refuses requests made under another name, as after DNS rebinding, or by another site's page.
 pub(super) async fn site(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
-    let Some(host) = text(&request, header::HOST).filter(|host| guard.is_own(host)) else {
+    let Some(host) = header_text(&request, header::HOST).filter(|host| guard.is_own_host(host)) else {
         return Err(Error::forbidden(
             "the Host header is not this server's: open the address that was printed",
         ));
     };
-    if text(&request, header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
+    if header_text(&request, header::ORIGIN)
+        .is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
+    {
         return Err(Error::forbidden(
             "the Origin header is not this server's: only its own page may call it",
         ));
@@ -75,7 +76,7 @@ pub(super) async fn site(State(guard): State<Guard>, request: Request, next: Nex
 
 /// Asks for the token. It is no cookie, since cookies go to every port of a host.
 pub(super) async fn token(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
-    let bearer = text(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+    let bearer = header_text(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
     // A page cannot give a WebSocket any header.
     let query = request.uri().query().filter(|_| request.headers().contains_key(header::UPGRADE));
     let given = bearer.or_else(|| query?.split('&').find_map(|pair| pair.strip_prefix("token=")));

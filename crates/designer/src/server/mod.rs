@@ -27,7 +27,7 @@ use crate::{
 /// Room for a large project file twice over: as it was, and as it is to be.
 const LARGEST_BODY: usize = 32 << 20;
 /// Updates that come faster than this reach the page as one.
-const FRAME: Duration = Duration::from_millis(50);
+const UPDATE_INTERVAL: Duration = Duration::from_millis(50);
 
 type App = State<Arc<Shared>>;
 
@@ -56,8 +56,10 @@ pub(crate) fn router(shared: Arc<Shared>, guard: Guard) -> Router {
 /// Sends the page each part of the state, at first and whenever it changes.
 async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
     upgrade.on_upgrade(|mut socket: WebSocket| async move {
-        let (mut project, mut status) = (shared.workspace.views(), shared.health.subscribe());
-        let (mut plan, mut run) = (shared.runner.plans(), shared.runner.runs());
+        let mut project = shared.workspace.views();
+        let mut plan = shared.runner.plans();
+        let mut run = shared.runner.runs();
+        let mut status = shared.health.subscribe();
         project.mark_changed();
         plan.mark_changed();
         run.mark_changed();
@@ -75,7 +77,7 @@ async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
             if socket.send(message.to_string().into()).await.is_err() {
                 break;
             }
-            tokio::time::sleep(FRAME).await;
+            tokio::time::sleep(UPDATE_INTERVAL).await;
         }
     })
 }
@@ -104,13 +106,13 @@ async fn project(State(shared): App) -> Result<Json<Arc<Value>>> {
 }
 
 #[derive(Deserialize)]
-struct Revised {
+struct EditRequest {
     revision: u64,
     #[serde(flatten)]
     edit: Edit,
 }
 
-async fn edit(State(shared): App, Json(request): Json<Revised>) -> Result<Json<Arc<Value>>> {
+async fn edit(State(shared): App, Json(request): Json<EditRequest>) -> Result<Json<Arc<Value>>> {
     shared.workspace.edit(request.revision, request.edit).await.map(Json)
 }
 
