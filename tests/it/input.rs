@@ -39,7 +39,7 @@ items:
               - |
                 two
                 lines
-            - {<<: *first, name: second}
+            - {<<: *first, name: second, command: [cat, -]}
 ---
 ";
 
@@ -48,8 +48,8 @@ fn manifests_mean_what_they_mean_to_kubectl_in_any_encoding() {
     let Some(cluster) = control_plane() else { return };
     let project =
         project(cluster, &format!("{HEAD}  app: {{type: k8s.manifests.v1, args: {{sources: [objects]}}}}\n"));
-    let (file, theirs) =
-        (project.write("objects/all.yaml", MANIFEST), format!("{}-kubectl", project.namespace));
+    let file = project.write("objects/all.yaml", MANIFEST);
+    let theirs = format!("{}-kubectl", project.namespace);
     cluster.create_namespace(&theirs);
     cluster.kubectl(&["apply", "-n", &theirs, "-f", file.to_str().unwrap()]).ok();
 
@@ -118,7 +118,8 @@ fn derived_names_are_shortened_and_stay_the_same() {
 #[test]
 fn bad_names_and_clashes_are_errors_before_any_write() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = (project(cluster, ""), Proxy::new(cluster));
+    let project = project(cluster, "");
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     let named = |kind, name: &str| format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}}}");
     let good = instance("good", "", &[&named("ConfigMap", "shared")]);

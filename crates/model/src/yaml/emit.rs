@@ -1,4 +1,4 @@
-//! Writes block YAML that means the same under versions 1.1 and 1.2.
+//! Writes YAML that means the same under versions 1.1 and 1.2.
 
 use serde_json::Value;
 
@@ -9,56 +9,170 @@ const LONGEST_SIMPLE_KEY: usize = 1000;
 
 /// `value` as one document of block YAML, ending in a line break.
 pub fn to_string(value: &Value) -> String {
-    let mut out = String::new();
-    write(value, 0, &mut out);
-    out
+    let mut text = Style::GENERATED.block(value);
+    text.push('\n');
+    text
 }
 
-/// Writes `value` where the cursor is; its further lines are indented by `indent`.
-fn write(value: &Value, indent: usize, out: &mut String) {
-    match value {
-        Value::Array(items) if !items.is_empty() => {
-            for item in items {
-                pad(indent, out);
-                out.push_str("- ");
-                write(item, indent + 2, out);
-            }
+/// `value` on one line, fit to stand between brackets.
+pub fn inline(value: &Value) -> String {
+    Style::GENERATED.flow(value)
+}
+
+/// The choices that YAML leaves to the writer.
+///
+/// What its methods return starts at the left margin and has no final line break.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    /// How far a value is indented under its key.
+    pub(super) indent: usize,
+    /// Whether text of several lines is a `|` block, as opposed to a quoted line.
+    pub(super) literal_blocks: bool,
+    /// A list of scalars stays on one line if it is at most this wide.
+    pub(super) inline_list_width: usize,
+    /// Whether all text between brackets is quoted, which makes it JSON.
+    pub(super) json: bool,
+}
+
+impl Style {
+    /// For renders and lock files, where one item a line makes the best diffs.
+    const GENERATED: Self = Self { indent: 2, literal_blocks: true, inline_list_width: 0, json: false };
+    /// For what is added to files that people write.
+    pub(super) const HANDWRITTEN: Self = Self { inline_list_width: 60, ..Self::GENERATED };
+
+    /// `value` on as many lines as suit it.
+    pub(super) fn block(self, value: &Value) -> String {
+        let mut out = String::new();
+        self.write(value, 0, &mut out);
+        out
+    }
+
+    /// A map's entry, or without a key a list's item.
+    pub(super) fn child(self, key: Option<&str>, value: &Value) -> String {
+        let mut out = String::new();
+        match key {
+            Some(key) => write_key(key, 0, &mut out),
+            None => out.push('-'),
         }
-        Value::Object(fields) if !fields.is_empty() => {
-            for (name, field) in fields {
-                pad(indent, out);
-                write_key(name, indent, out);
-                let nests = field.as_array().is_some_and(|items| !items.is_empty())
-                    || field.as_object().is_some_and(|fields| !fields.is_empty());
-                out.push(if nests { '\n' } else { ' ' });
-                write(field, indent + 2, out);
-            }
+        out + &self.after_head(key.is_some(), value)
+    }
+
+    /// What follows a key, from its colon on, or else what follows a dash.
+    pub(super) fn after_head(self, keyed: bool, value: &Value) -> String {
+        let mut out = String::new();
+        if keyed {
+            self.write_after_key(value, 0, &mut out);
+        } else {
+            self.write_after_dash(value, 0, &mut out);
         }
-        Value::String(text) if fits_block(text) => write_block(text, indent.max(2), out),
-        Value::String(text) => out.extend([&inline(text), "\n"]),
-        other => out.extend([&other.to_string(), "\n"]),
+        out
+    }
+
+    /// `value` on one line, fit to stand between brackets.
+    pub(super) fn flow(self, value: &Value) -> String {
+        match value {
+            Value::String(text) => self.flow_text(text),
+            Value::Array(items) => {
+                let items: Vec<_> = items.iter().map(|item| self.flow(item)).collect();
+                format!("[{}]", items.join(", "))
+            }
+            Value::Object(fields) => {
+                let fields: Vec<_> =
+                    fields.iter().map(|(key, field)| self.flow_child(Some(key), field)).collect();
+                format!("{{{}}}", fields.join(", "))
+            }
+            scalar => scalar.to_string(),
+        }
+    }
+
+    /// Like [`Self::child`], between brackets.
+    pub(super) fn flow_child(self, key: Option<&str>, value: &Value) -> String {
+        match key {
+            Some(key) => format!("{}: {}", self.flow_text(key), self.flow(value)),
+            None => self.flow(value),
+        }
+    }
+
+    /// A key or a string, fit to stand between brackets.
+    pub(super) fn flow_text(self, text: &str) -> String {
+        let clashes_with_brackets = text.contains([',', '[', ']', '{', '}', '?']) || text.ends_with('-');
+        if self.json || clashes_with_brackets { quoted(text) } else { plain_or_quoted(text) }
+    }
+
+    /// Continues the current line of `out` with `value`, whose further lines start at `column`.
+    fn write(self, value: &Value, column: usize, out: &mut String) {
+        match value {
+            Value::Array(items) if self.is_block_collection(value) => {
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        new_line(column, out);
+                    }
+                    out.push('-');
+                    self.write_after_dash(item, column, out);
+                }
+            }
+            Value::Object(fields) if self.is_block_collection(value) => {
+                for (index, (key, field)) in fields.iter().enumerate() {
+                    if index > 0 {
+                        new_line(column, out);
+                    }
+                    write_key(key, column, out);
+                    self.write_after_key(field, column, out);
+                }
+            }
+            Value::String(text) if self.literal_blocks && fits_literal(text) => {
+                write_literal(text, if column == 0 { self.indent } else { column }, out);
+            }
+            Value::String(text) => out.push_str(&plain_or_quoted(text)),
+            _ => out.push_str(&self.flow(value)),
+        }
+    }
+
+    fn write_after_dash(self, value: &Value, dash_column: usize, out: &mut String) {
+        out.push(' ');
+        self.write(value, dash_column + "- ".len(), out);
+    }
+
+    fn write_after_key(self, value: &Value, key_column: usize, out: &mut String) {
+        let column = key_column + self.indent;
+        out.push(':');
+        if self.is_block_collection(value) {
+            new_line(column, out);
+        } else {
+            out.push(' ');
+        }
+        self.write(value, column, out);
+    }
+
+    fn is_block_collection(self, value: &Value) -> bool {
+        match value {
+            Value::Object(fields) => !fields.is_empty(),
+            Value::Array(items) if !items.is_empty() => {
+                items.len() > self.inline_list_width
+                    || items.iter().any(|item| item.is_object() || item.is_array())
+                    || self.flow(value).len() > self.inline_list_width
+            }
+            _ => false,
+        }
     }
 }
 
-/// Indents, unless the line has begun.
-fn pad(indent: usize, out: &mut String) {
-    if out.ends_with('\n') {
-        out.extend(std::iter::repeat_n(' ', indent));
-    }
+fn new_line(column: usize, out: &mut String) {
+    out.push('\n');
+    out.extend(std::iter::repeat_n(' ', column));
 }
 
-fn write_key(name: &str, indent: usize, out: &mut String) {
-    let key = inline(name);
+fn write_key(key: &str, column: usize, out: &mut String) {
+    let key = plain_or_quoted(key);
     if key.len() > LONGEST_SIMPLE_KEY {
-        out.extend(["? ", &key, "\n"]);
-        pad(indent, out);
+        out.extend(["? ", &key]);
+        new_line(column, out);
     } else {
         out.push_str(&key);
     }
-    out.push(':');
 }
 
-fn fits_block(text: &str) -> bool {
+fn fits_literal(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with(char::is_whitespace)
         && !text.ends_with("\n\n")
@@ -66,20 +180,20 @@ fn fits_block(text: &str) -> bool {
         && text.lines().all(|line| line.is_empty() || !line.trim().is_empty())
 }
 
-fn write_block(text: &str, indent: usize, out: &mut String) {
-    out.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+fn write_literal(text: &str, column: usize, out: &mut String) {
+    out.push_str(if text.ends_with('\n') { "|" } else { "|-" });
     for line in text.lines() {
-        if !line.is_empty() {
-            pad(indent, out);
-        }
-        out.extend([line, "\n"]);
+        new_line(if line.is_empty() { 0 } else { column }, out);
+        out.push_str(line);
     }
 }
 
-fn inline(text: &str) -> String {
-    if fits_plain(text) {
-        return text.to_owned();
-    }
+fn plain_or_quoted(text: &str) -> String {
+    if fits_plain(text) { text.to_owned() } else { quoted(text) }
+}
+
+/// Uses only the escapes that JSON has too.
+fn quoted(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {
         match character {
@@ -103,11 +217,11 @@ fn fits_plain(text: &str) -> bool {
         && !text.contains(": ")
         && !text.contains(" #")
         && text.chars().all(is_printable)
-        && !is_special_elsewhere(text)
+        && !is_typed_by_other_readers(text)
 }
 
-/// Text to us that other readers take for a date, a number in base 60 or out of range, or a keyword.
-fn is_special_elsewhere(text: &str) -> bool {
+/// Text in go-yaml that other readers take for a date, a number in base 60 or out of range, or a keyword.
+fn is_typed_by_other_readers(text: &str) -> bool {
     let unsigned = text.trim_start_matches(['+', '-']);
     let is_date = matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-', b'0'..=b'9', ..]);
     let is_base_60 = text.contains(':')
@@ -121,7 +235,7 @@ fn is_special_elsewhere(text: &str) -> bool {
 }
 
 /// Whether every YAML reader takes this character as it is, with no escape.
-pub fn is_printable(character: char) -> bool {
+fn is_printable(character: char) -> bool {
     !character.is_control()
         && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
 }

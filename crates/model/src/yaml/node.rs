@@ -1,18 +1,23 @@
 //! A document that remembers how and where each value was written.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use serde_json::Value;
 
-use super::{Scalar, Span};
+use super::{
+    Scalar, Span,
+    layout::{Child, Form, Layout},
+};
 
 /// A value with its aliases and merge keys resolved. Clones share their content.
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
-    pub span: Span,
-    pub kind: Kind,
+pub struct Node {
+    pub(crate) span: Span,
+    pub(crate) kind: Kind,
     /// Whether something in it, such as a repeated key, was reported and leaves its meaning in doubt.
-    pub flawed: bool,
+    pub(crate) flawed: bool,
+    /// Recorded only for the editor, so that large manifests do not pay for it.
+    pub(super) layout: Option<Arc<Layout>>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,8 +46,8 @@ impl Node {
         entries.iter().find(|entry| &*entry.key.text == key).map(|entry| &entry.value)
     }
 
-    /// Its text, if this is a scalar.
-    pub(crate) fn text(&self) -> Option<&str> {
+    /// Its text without quotes and escapes, if this is a scalar.
+    pub fn text(&self) -> Option<&str> {
         if let Kind::Scalar(scalar) = &self.kind { Some(&scalar.text) } else { None }
     }
 
@@ -55,5 +60,34 @@ impl Node {
                 entries.iter().map(|entry| (entry.key.to_key(), entry.value.to_value())).collect()
             }
         }
+    }
+
+    /// What it means to someone who edits it: `NO`, `007` and `1.10` stay text, and so do all keys.
+    pub fn value(&self) -> Value {
+        match &self.kind {
+            Kind::Scalar(scalar) => scalar.to_lossless_value(),
+            Kind::List(items) => items.iter().map(Self::value).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| (&*entry.key.text, entry.value.value())).collect()
+            }
+        }
+    }
+
+    /// The bytes of its content, without anchor, tag, or the comments around it.
+    pub(super) fn range(&self) -> Range<usize> {
+        self.layout.as_ref().map_or_else(|| self.span.range(), |layout| layout.range.clone())
+    }
+
+    pub(super) fn is_block(&self) -> bool {
+        self.layout.as_ref().is_some_and(|layout| layout.form == Form::Block)
+    }
+
+    pub(super) fn is_alias(&self) -> bool {
+        self.layout.as_ref().is_some_and(|layout| layout.form == Form::Alias)
+    }
+
+    /// The children that are written in it. An alias has none.
+    pub(super) fn children(&self) -> &[Child] {
+        self.layout.as_ref().map_or(&[], |layout| &layout.children)
     }
 }

@@ -1,18 +1,23 @@
 //! Builds [`Node`]s from the parser's events, within limits and without recursion.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use granit_parser::{Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, Tag};
 use indexmap::IndexMap;
+use serde_json::Value;
 
-use super::{Entry, Kind, Node, Scalar, Source, Span};
+use super::{Entry, Kind, Node, Scalar, Source, Span, layout::Locator};
 use crate::project::Diagnostic;
 
 /// How deep lists and maps may nest.
 pub(crate) const DEPTH_LIMIT: usize = 100;
 /// How many values the aliases of one file may add to it.
 pub(crate) const EXPANSION_LIMIT: usize = 500_000;
+/// How many lone dashes a manifest may have, since each one costs a pass over the text.
+const LONE_DASH_LIMIT: usize = 32;
+/// What the parser is given in place of a lone dash. It is as long, so all positions hold.
+const DASH_SUBSTITUTE: &str = "_";
 
 /// Whose rules apply where YAML's readers disagree.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +26,8 @@ pub(crate) enum Dialect {
     Manifest,
     /// A repeated key or an unknown tag is a flaw, and a map's own keys win over merged ones.
     Project,
+    /// Like `Project`, but nothing is a flaw, `!!binary` stays encoded, and each node has its layout.
+    Editor,
 }
 
 /// Hands over each document that is not empty, and returns the flaws that did not stop it.
@@ -29,23 +36,70 @@ pub(crate) fn parse(
     dialect: Dialect,
     document: &mut dyn FnMut(Node),
 ) -> Result<Vec<Diagnostic>, Diagnostic> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    let mut builder =
-        Builder { dialect, open: Vec::new(), anchors: HashMap::new(), expansion: 0, flaws: Vec::new() };
-    for event in Parser::new_from_str_with_options(&source.text, options) {
-        let (event, place) = event.map_err(|error| syntax_error(source, &error))?;
-        let start = place.tag_start().unwrap_or(place.start);
-        let span = source.span(offset(source, &start)..offset(source, &place.end));
-        if let Some(root) = builder.take(event, span)?.filter(|root| !root.is_null()) {
+    let mut builder = Builder::new(source, dialect);
+    let mut unless_empty = |root: Node| {
+        if !root.is_null() {
             document(root);
         }
-    }
+    };
+    builder.run(&source.text, &mut unless_empty).map_err(|stop| stop.into_diagnostic(source))?;
     Ok(builder.flaws)
 }
 
-struct Builder {
+/// Every document with its layout, empty ones too, and where each comment starts.
+pub(super) fn for_editing(source: &Arc<Source>) -> Result<(Vec<Node>, Vec<usize>), Diagnostic> {
+    let mut builder = Builder::new(source, Dialect::Editor);
+    let mut roots = Vec::new();
+    builder.run(&source.text, &mut |root| roots.push(root)).map_err(|stop| stop.into_diagnostic(source))?;
+    Ok((roots, builder.locator.map(Locator::into_comments).unwrap_or_default()))
+}
+
+/// What each document that is not empty means to kubectl.
+///
+/// Charts hold commands such as `[kubectl, apply, -f, -]`. go-yaml takes that lone dash, but YAML
+/// forbids it, and the parser can neither allow it nor go on after it. So the parser starts again,
+/// with a substitute at the position that it reported. Values and errors come from the real text.
+pub(super) fn manifests(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
+    let mut input = Cow::from(&source.text);
+    let mut lone_dashes = 0;
+    loop {
+        let mut values = Vec::new();
+        let mut collect = |root: Node| {
+            if !root.is_null() {
+                values.push(root.to_value());
+            }
+        };
+        match Builder::new(source, Dialect::Manifest).run(&input, &mut collect) {
+            Ok(()) => return Ok(values),
+            Err(Stop::Syntax(error)) if is_lone_dash(&error) && lone_dashes < LONE_DASH_LIMIT => {
+                let at = offset(source, error.marker());
+                input.to_mut().replace_range(at..=at, DASH_SUBSTITUTE);
+                lone_dashes += 1;
+            }
+            Err(stop) => return Err(stop.into_diagnostic(source)),
+        }
+    }
+}
+
+/// Why the builder did not reach the end of the text.
+enum Stop {
+    Syntax(ScanError),
+    Refused(Diagnostic),
+}
+
+impl Stop {
+    fn into_diagnostic(self, source: &Arc<Source>) -> Diagnostic {
+        match self {
+            Self::Syntax(error) => syntax_error(source, &error),
+            Self::Refused(problem) => problem,
+        }
+    }
+}
+
+struct Builder<'a> {
+    source: &'a Arc<Source>,
     dialect: Dialect,
+    locator: Option<Locator<'a>>,
     open: Vec<Collection>,
     anchors: HashMap<usize, Measured>,
     expansion: usize,
@@ -69,14 +123,47 @@ struct Measured {
     depth: usize,
 }
 
-impl Builder {
+impl<'a> Builder<'a> {
+    fn new(source: &'a Arc<Source>, dialect: Dialect) -> Self {
+        Self {
+            source,
+            dialect,
+            locator: (dialect == Dialect::Editor).then(|| Locator::new(&source.text)),
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            expansion: 0,
+            flaws: Vec::new(),
+        }
+    }
+
+    /// Hands over the root of each document. `input` is the source's text, but for substituted dashes.
+    fn run(&mut self, input: &str, document: &mut dyn FnMut(Node)) -> Result<(), Stop> {
+        let mut options = Options::default();
+        options.set_emit_comments(self.locator.is_some());
+        // A long stretch that is commented out must not keep a file from being edited.
+        options.max_buffered_comment_events = usize::MAX;
+        for event in Parser::new_from_str_with_options(input, options) {
+            let (event, position) = event.map_err(Stop::Syntax)?;
+            if let Some(root) = self.take(event, &position).map_err(Stop::Refused)? {
+                document(root);
+            }
+        }
+        Ok(())
+    }
+
     /// The root of a document, if this event completes one.
-    fn take(&mut self, event: Event<'_>, span: Span) -> Result<Option<Node>, Diagnostic> {
-        let (done, anchor) = match event {
+    fn take(&mut self, event: Event<'_>, position: &granit_parser::Span) -> Result<Option<Node>, Diagnostic> {
+        let source = self.source;
+        let content = offset(source, &position.start)..offset(source, &position.end);
+        let start = position.tag_start().map_or(content.start, |tag| offset(source, &tag));
+        let span = source.span(start..content.end);
+        let layout = self.locator.as_mut().and_then(|locator| locator.locate(&event, content.clone()));
+        let (mut done, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let node =
-                    self.scalar(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref(), span);
-                (Measured { node, size: 1 + value.len() / 64, depth: 0 }, anchor_id)
+                let plain = matches!(style, ScalarStyle::Plain { .. });
+                let text = if plain && value == DASH_SUBSTITUTE { &source.text[content] } else { &*value };
+                let node = self.scalar(text, plain, tag.as_deref(), span);
+                (Measured { node, size: 1 + text.len() / 64, depth: 0 }, anchor_id)
             }
             Event::Alias { anchor_id, .. } => (self.alias(anchor_id, &span)?, 0),
             Event::SequenceStart { anchor_id: anchor, .. }
@@ -96,11 +183,15 @@ impl Builder {
                     _ => self.map(children)?,
                 };
                 let span = span.source.span(start.range().start..span.range().end);
-                let node = Node { span, kind, flawed: flawed || self.flaws.len() > flaws };
+                let node = Node { span, kind, flawed: flawed || self.flaws.len() > flaws, layout: None };
                 (Measured { node, size, depth: depth + 1 }, anchor)
             }
             _ => return Ok(None),
         };
+        if let Some(locator) = &mut self.locator {
+            done.node.layout = layout.map(Arc::new);
+            locator.attach(&done.node);
+        }
         if anchor != 0 {
             self.anchors.insert(anchor, done.clone());
         }
@@ -118,7 +209,7 @@ impl Builder {
             Some(Some(name)) if matches!(&**name, "int" | "float" | "bool" | "null" | "merge") => {
                 Scalar::plain(text)
             }
-            Some(Some(name)) if name == "binary" => {
+            Some(Some(name)) if name == "binary" && self.dialect != Dialect::Editor => {
                 let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
                 Scalar::quoted(&String::from_utf8_lossy(bytes.as_deref().unwrap_or(text.as_bytes())))
             }
@@ -131,7 +222,7 @@ impl Builder {
             }
             _ => Scalar::quoted(text),
         };
-        Node { span, kind: Kind::Scalar(scalar), flawed }
+        Node { span, kind: Kind::Scalar(scalar), flawed, layout: None }
     }
 
     fn alias(&mut self, anchor: usize, span: &Span) -> Result<Measured, Diagnostic> {
@@ -174,7 +265,8 @@ impl Builder {
                 }
                 continue;
             }
-            let (name, again) = (key.text.clone(), span.clone());
+            let name = key.text.clone();
+            let again = span.clone();
             let flawed = value.flawed || entries.get(&name).is_some_and(|(_, own)| *own);
             let value = Node { flawed, ..value };
             if let Some((first, true)) = entries.insert(name, (Entry { key, span, value }, true))
@@ -209,9 +301,9 @@ fn offset(source: &Source, marker: &Marker) -> usize {
     marker.byte_offset().unwrap_or_else(counted)
 }
 
-/// Whether an item of a flow list at `at` is just `-`, which kubectl takes and YAML does not allow.
-pub(super) fn is_lone_dash(text: &str, at: usize) -> bool {
-    matches!(text.as_bytes().get(at..), Some([b'-', b',' | b']' | b'}', ..]))
+/// Whether the parser met an item of a flow collection that is just `-`.
+fn is_lone_dash(error: &ScanError) -> bool {
+    matches!(error.kind(), ErrorKind::PlainScalarStartsWithDashFlowIndicator)
 }
 
 fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
@@ -230,7 +322,7 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
         source.text.lines().position(|it| it.trim_start_matches(' ').starts_with('\u{a0}'))
     {
         problem.help(format!("line {} is indented with no-break spaces; type plain spaces there", line + 1))
-    } else if is_lone_dash(&source.text, start) {
+    } else if is_lone_dash(error) {
         problem.help("put the dash in quotes")
     } else if line.contains("${{") {
         problem.help("inside `{…}` and `[…]`, a reference needs quotes: \"${{ vars.name }}\"")

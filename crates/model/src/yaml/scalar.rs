@@ -49,8 +49,31 @@ impl Scalar {
         if self.is_null() {
             return Value::Null;
         }
-        let typed = || self.boolean().map(Value::Bool).or_else(|| self.number().map(Value::Number));
-        self.plain.then(typed).flatten().unwrap_or_else(|| Value::from(&*self.text))
+        if self.plain {
+            if let Some(boolean) = self.boolean() {
+                return boolean.into();
+            }
+            if let Some(number) = self.number() {
+                return number.into();
+            }
+        }
+        Value::from(&*self.text)
+    }
+
+    /// Like [`Self::to_value`], but a boolean or a number that JSON would spell differently stays text.
+    ///
+    /// A schema may call for text where `NO` or `1.10` stands, and then the spelling is the value.
+    pub(super) fn to_lossless_value(&self) -> Value {
+        match self.to_value() {
+            Value::Bool(boolean) if !self.text.eq_ignore_ascii_case(&boolean.to_string()) => {
+                Value::from(&*self.text)
+            }
+            Value::Number(_) => match self.text.parse::<Number>() {
+                Ok(number) if number.to_string() == *self.text => number.into(),
+                _ => Value::from(&*self.text),
+            },
+            value => value,
+        }
     }
 
     /// What it becomes as the key of a JSON object: `yes` is `"true"`.

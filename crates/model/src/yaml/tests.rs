@@ -26,6 +26,10 @@ fn scalars_mean_what_they_mean_to_kubectl() {
 #[test]
 fn a_lone_dash_in_a_flow_list_is_text() {
     assert_eq!(one("a: [cat, -, é, -]\nb: '[-]'"), json!({"a": ["cat", "-", "é", "-"], "b": "[-]"}));
+    assert_eq!(one("[_, -, '_', {a: -}]"), json!(["_", "-", "_", {"a": "-"}]));
+    let later_error = refusal("a: [-, -, *unknown]");
+    assert!(later_error.contains("test.yaml:1:11") && later_error.contains("[-, -, "), "{later_error}");
+    assert!(refusal(format!("[{}]", "-,".repeat(40))).contains("put the dash in quotes"));
 }
 
 #[test]
@@ -51,7 +55,6 @@ fn every_way_of_saving_a_file_reads_alike() {
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         "{\n\t\"a\":\t\"\\u00e9\\n\\ud83d\\ude00\\n\"\n}".into(),
     ] {
         assert_eq!(documents("test.yaml", &bytes).unwrap(), [json!({"a": "é\n😀\n"})]);
@@ -62,6 +65,12 @@ fn every_way_of_saving_a_file_reads_alike() {
 #[test]
 fn bad_input_is_refused_with_its_cause() {
     assert!(refusal(b"a: 1\nb: caf\xE9").contains("line 2 is not valid UTF-8"));
+    assert!(refusal(b"\xFF\xFEa\0\n\0\0\xD8").contains("line 2 is not valid UTF-16LE"));
+    for unmarked in [b"\xE9\0:\0", b"\0a\0:"] {
+        assert!(
+            refusal(unmarked).contains("line 1 has a zero byte, as in a binary file or in UTF-16 without")
+        );
+    }
     assert!(refusal("a:\n\tb: 1").contains("indent with spaces"));
     assert!(refusal("a: {{ .Values.a }}").contains("test.yaml:1:5"));
     assert!(refusal("```yaml\na: 1\n```").contains("Markdown fence"));
@@ -107,6 +116,7 @@ proptest! {
 
     #[test]
     fn what_is_written_reads_back_the_same(value in values()) {
-        prop_assert_eq!(one(&to_string(&value)), value);
+        prop_assert_eq!(&one(&to_string(&value)), &value);
+        prop_assert_eq!(&one(&format!("a: {}", inline(&value)))["a"], &value);
     }
 }

@@ -1,12 +1,8 @@
 //! Lines and columns of a text, by byte offset.
 
-/// Where the text starts, after any byte order mark.
-pub(super) fn after_mark(text: &str) -> usize {
-    text.len() - text.strip_prefix('\u{feff}').unwrap_or(text).len()
-}
-
+/// Where the line starts.
 pub(super) fn start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(after_mark(text), |newline| newline + 1)
+    text[..at].rfind('\n').map_or(0, |newline| newline + 1)
 }
 
 /// Where the line ends, before its break.
@@ -21,14 +17,15 @@ pub(super) fn next(text: &str, at: usize) -> usize {
 
 /// What is on the line before `at`.
 pub(super) fn before(text: &str, at: usize) -> &str {
-    &text[start(text, at).min(at)..at]
+    &text[start(text, at)..at]
 }
 
 /// The line above the one that starts at `at`, with its break.
 pub(super) fn above(text: &str, at: usize) -> Option<&str> {
-    (at > after_mark(text)).then(|| &text[start(text, at - 1)..at])
+    (at > 0).then(|| &text[start(text, at - 1)..at])
 }
 
+/// How many spaces a line starts with.
 pub(super) fn margin(line: &str) -> usize {
     line.len() - line.trim_start_matches(' ').len()
 }
@@ -46,7 +43,7 @@ pub(super) fn dedent(text: &str, columns: usize) -> String {
     text.lines().map(|line| &line[margin(line).min(columns)..]).collect::<Vec<_>>().join("\n")
 }
 
-/// `new` with the kind of line break that `model` uses.
-pub(super) fn with_breaks_of(model: &str, new: &str) -> String {
-    if model.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
+/// `new` with the kind of line break that `existing` uses.
+pub(super) fn with_breaks_of(existing: &str, new: &str) -> String {
+    if existing.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
 }

@@ -2,17 +2,18 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
+use crate::yaml::inline;
 
 fn path(text: &str) -> Vec<Step> {
     text.split('.').map(|step| step.parse().map_or_else(|_| step.into(), Step::Index)).collect()
 }
 
 fn set(text: &str, at: &str, value: Value) -> String {
-    Document::parse(text).unwrap().set(&path(at), value).unwrap().text
+    Document::parse(text).unwrap().set(&path(at), value).unwrap().text().to_owned()
 }
 
 fn remove(text: &str, at: &str) -> String {
-    Document::parse(text).unwrap().remove(&path(at)).unwrap().text
+    Document::parse(text).unwrap().remove(&path(at)).unwrap().text().to_owned()
 }
 
 #[test]
@@ -40,6 +41,11 @@ fn a_removed_entry_takes_its_own_comments_and_no_others() {
     assert_eq!(remove(text, "i.b"), "i:\n  # a\n  a:\n    x: 1 # x\n");
     assert_eq!(remove("- a: 1\n  b: 2\n", "0.a"), "- b: 2\n");
     assert_eq!(remove("a: [1, 2, 3] # c\n", "a.2"), "a: [1, 2] # c\n");
+    assert_eq!(
+        remove("i: # i\n  # old: 1\n\n  # a\n  a: 1\nj: 2\n", "i.a"),
+        "i: {} # i\n  # old: 1\n\nj: 2\n"
+    );
+    assert_eq!(remove("\u{feff}a: 1\nb: 2\n", "a"), "\u{feff}b: 2\n");
 }
 
 #[test]
@@ -56,7 +62,7 @@ fn source_text_goes_out_and_comes_back_with_its_comments() {
     let document = Document::parse("a: # head\n  # first\n  b: 1.10 # tail\nc: {d: 1}\n").unwrap();
     assert_eq!(document.source(&path("a")), "# first\nb: 1.10 # tail");
     let edited = document.set_source(&path("a"), "# new\nb: 1.20\n").unwrap();
-    assert_eq!(edited.text, "a: # head\n  # new\n  b: 1.20\nc: {d: 1}\n");
+    assert_eq!(edited.text(), "a: # head\n  # new\n  b: 1.20\nc: {d: 1}\n");
     assert_eq!(
         document.set_source(&path("c.d"), "e: 1\nf: 2").unwrap().source(&path("c")),
         "{d: {e: 1, f: 2}}"
@@ -65,11 +71,53 @@ fn source_text_goes_out_and_comes_back_with_its_comments() {
 }
 
 #[test]
+fn a_value_is_typed_only_if_that_loses_no_spelling() {
+    let document = Document::parse("on: [NO, 007, 1.10, 0x1F, '1', 1, 1.0, True, ~, !!binary aGk=]").unwrap();
+    assert_eq!(
+        document.value(),
+        json!({"on": ["NO", "007", "1.10", "0x1F", "1", 1, 1.0, true, null, "aGk="]})
+    );
+}
+
+#[test]
+fn every_written_scalar_is_rewritten_once() {
+    let document = Document::parse("a: &x old\nb: *x\nc: {<<: {d: old}, d: old, d: old}\n").unwrap();
+    let edited = document.rewrite(|_, _, source| Some(source.replace("old", "new"))).unwrap();
+    assert_eq!(edited.text(), "a: &x new\nb: *x\nc: {<<: {d: new}, d: new, d: new}\n");
+}
+
+#[test]
+fn one_of_several_documents_is_edited_alone() {
+    let text = "---\na: 1\n---\n- b\n---\n";
+    assert!(matches!(Document::parse(text), Err(EditError::SeveralDocuments)));
+    let documents = Document::parse_all(text).unwrap();
+    assert_eq!(documents[0].set(&path("c"), json!(2)).unwrap().text(), "---\na: 1\nc: 2\n---\n- b\n---\n");
+    assert_eq!(documents[1].set(&path("1"), json!("c")).unwrap().text(), "---\na: 1\n---\n- b\n- c\n---\n");
+    let single = Document::parse("a: 1\n").unwrap();
+    for at in [Vec::new(), path("a")] {
+        assert!(matches!(single.set_source(&at, text), Err(EditError::SeveralDocuments)));
+    }
+}
+
+#[test]
+fn a_long_stretch_of_comments_is_no_obstacle() {
+    let text = format!("a:\n{}  b: 1\n", "  # off\n".repeat(2000));
+    assert_eq!(set(&text, "a.b", json!(2)), text.replace('1', "2"));
+}
+
+#[test]
+fn a_syntax_error_names_its_line_without_quoting_it() {
+    let error = Document::parse("a: 1\npassword: hunter2: x\n").err().unwrap().to_string();
+    assert!(error.starts_with("line 2, column 18: this is not valid YAML"), "{error}");
+    assert!(!error.contains("hunter2"), "{error}");
+}
+
+#[test]
 fn an_alias_bomb_is_refused() {
     let levels: String =
         (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     let error = Document::parse(format!("a0: &a0 x\n{levels}")).err().unwrap();
-    assert!(error.to_string().contains("expand too far"), "{error}");
+    assert!(error.to_string().contains("expand to more than"), "{error}");
 }
 
 /// Writes a value in a mix of styles, with a comment wherever one can stand.
@@ -94,7 +142,8 @@ impl Writer {
     }
 
     fn block(&mut self, value: &Value, path: &[Step], column: usize) -> String {
-        let (margin, mut text) = (" ".repeat(column), String::new());
+        let margin = " ".repeat(column);
+        let mut text = String::new();
         for (step, part) in parts(value) {
             let path = [path, std::slice::from_ref(&step)].concat();
             text += if self.pick(4) == 0 { "\n" } else { "" };
@@ -106,7 +155,8 @@ impl Writer {
     }
 
     fn body(&mut self, value: &Value, path: &[Step], column: usize) -> String {
-        let (nested, keyed) = (!parts(value).is_empty(), path.last().and_then(Step::key).is_some());
+        let nested = !parts(value).is_empty();
+        let keyed = path.last().and_then(Step::key).is_some();
         match (self.pick(5), value) {
             (0, _) if nested && !keyed => match self.block(value, path, column + 2) {
                 text if text.trim_start().starts_with('#') => format!("\n{text}"),
@@ -118,27 +168,22 @@ impl Writer {
             (0..=2, _) if nested => self.comment(path, " ", "") + "\n" + &self.block(value, path, column + 3),
             (3, _) if nested => {
                 let (open, close) = if value.is_array() { ('[', ']') } else { ('{', '}') };
-                let (margin, mut text) = (" ".repeat(column + 2), format!(" {open}\n"));
+                let margin = " ".repeat(column + 2);
+                let mut text = format!(" {open}\n");
                 for (step, part) in parts(value) {
                     let key = step.key().map(|key| format!("{key}: ")).unwrap_or_default();
                     let comment = self.comment(&[path, &[step]].concat(), " ", "");
-                    text += &format!("{margin}{key}{},{comment}\n", emit::flow(part));
+                    text += &format!("{margin}{key}{},{comment}\n", inline(part));
                 }
                 format!("{text}{margin}{close}\n")
             }
             (0 | 1, Value::Null) => self.comment(path, " ", "") + "\n",
             (0..=2, Value::String(_)) => {
-                let text = lines::hang(&emit::document(value), column) + "\n";
-                format!(
-                    " {}",
-                    text.replacen(
-                        '\n',
-                        &self.comment(path, " ", "").chars().chain(['\n']).collect::<String>(),
-                        1
-                    )
-                )
+                let text = lines::hang(&Style::HANDWRITTEN.block(value), column) + "\n";
+                let first_line_end = self.comment(path, " ", "") + "\n";
+                format!(" {}", text.replacen('\n', &first_line_end, 1))
             }
-            _ => format!(" {}{}\n", emit::flow(value), self.comment(path, "  ", "")),
+            _ => format!(" {}{}\n", inline(value), self.comment(path, "  ", "")),
         }
     }
 }
@@ -180,6 +225,15 @@ fn values() -> impl Strategy<Value = Value> {
 
 fn maps(values: impl Strategy<Value = Value>, least: usize) -> impl Strategy<Value = Value> {
     proptest::collection::vec(("k[a-f]", values), least..5).prop_map(Value::from_iter)
+}
+
+/// Texts with the syntax that [`Writer`] never uses. Many are not YAML.
+fn odd_texts() -> impl Strategy<Value = String> {
+    let tokens = &[
+        "a: ", "b:", "é", "- ", "-", "\n", "\n  ", "\r\n", "? ", ": ", "[", "]", "{", "}", ", ", "&x ",
+        "*x ", "<<: ", "!!str ", " # é", "|\n", ">+\n", "''", "\n---\n", "\n...\n", "\u{feff}", "\u{a0}",
+    ];
+    proptest::collection::vec(proptest::sample::select(tokens), 0..10).prop_map(|tokens| tokens.concat())
 }
 
 /// Changes `value` at a place that `turns` leads to, without the code under test.
@@ -225,7 +279,7 @@ proptest! {
         let mut path = Vec::new();
         change(&mut value, &turns, new.clone(), &mut path);
         let edited = new.clone().map_or_else(|| document.remove(&path), |new| document.set(&path, new));
-        let edited = edited.map_err(|error| TestCaseError::fail(format!("{error}\n{text}")))?.text;
+        let edited = edited.map_err(|error| TestCaseError::fail(format!("{error}\n{text}")))?.text().to_owned();
         let both = format!("at {path:?}\n{text}\nbecame\n{edited}");
 
         let meaning: Value = serde_saphyr::from_str(&edited).unwrap();
@@ -238,9 +292,50 @@ proptest! {
                 rest = &rest[found.unwrap()..];
             }
         }
-        for other in document.root.entries().iter().filter(|entry| entry.key.as_deref() != path[0].key()) {
-            prop_assert!(edited.contains(&text[other.head.start..other.node.span.end]), "{}", both);
+        for other in document.root().children().iter().filter(|child| child.key.as_deref() != path[0].key()) {
+            prop_assert!(edited.contains(&text[other.head.start..other.node.range().end]), "{}", both);
         }
         prop_assert!(!windows || !edited.replace("\r\n", "").contains('\n'), "{}", both);
+    }
+
+    #[test]
+    fn json_stays_json(
+        mut value in maps(values(), 1),
+        turns in proptest::collection::vec(0..60usize, 1..5),
+        new in proptest::option::weighted(0.6, values()),
+        pretty in any::<bool>(),
+    ) {
+        let text = if pretty { format!("{value:#}") } else { value.to_string() };
+        let document = Document::parse(text).unwrap();
+        let mut path = Vec::new();
+        change(&mut value, &turns, new.clone(), &mut path);
+        let edited = new.map_or_else(|| document.remove(&path), |new| document.set(&path, new)).unwrap();
+        prop_assert_eq!(serde_json::from_str(edited.text()).ok(), Some(value), "{}", edited.text());
+    }
+
+    #[test]
+    fn an_edit_of_any_text_is_made_or_refused(text in odd_texts(), new in values()) {
+        let Ok(documents) = Document::parse_all(text.as_str()) else { return Ok(()) };
+        for document in documents {
+            let mut paths = vec![path("fresh")];
+            document.root().each_scalar(&mut Vec::new(), &mut |path, _| {
+                paths.extend((1..=path.len()).map(|length| path[..length].to_vec()));
+            });
+            for path in paths {
+                if let Ok(edited) = document.set(&path, new.clone()) {
+                    prop_assert_eq!(&edited.get(&path), &new);
+                }
+                if let Ok(edited) = document.remove(&path) {
+                    prop_assert!(edited.value() != document.value() || edited.text() == text);
+                }
+                if let Ok(edited) = document.rename(&path, "renamed") {
+                    prop_assert!(edited.text() == text || edited.text().contains("renamed"));
+                }
+                let source = document.source(&path);
+                if let Ok(edited) = document.set_source(&path, &source) {
+                    prop_assert_eq!(edited.get(&path), Document::parse(source).unwrap().value());
+                }
+            }
+        }
     }
 }
