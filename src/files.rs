@@ -1,18 +1,27 @@
 //! The files that commands read and write. A write is all or nothing.
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use lodestate_engine::Staged;
+use lodestate_model::yaml;
 
 use crate::failure::{Failure, Result};
 
 /// The text of a file, or of stdin for `-`.
 pub(crate) fn read_or_stdin(path: &Path) -> Result<String> {
-    let text = if path == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
-    Ok(text.map_err(Failure::on("read", path))?.trim_start_matches('\u{feff}').to_owned())
+    let text = if path == "-" { read_text(io::stdin()) } else { fs::File::open(path).and_then(read_text) };
+    text.map_err(Failure::on("read", path))
+}
+
+/// All of `input`, in the encodings that a project file may have.
+pub(crate) fn read_text(mut input: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    yaml::decode(&bytes).map_err(io::Error::other)
 }
 
 /// Writes a file that only this user can read.

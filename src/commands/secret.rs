@@ -13,6 +13,7 @@ use self::{
 use crate::{
     app::App,
     failure::{Exit, Failure, Result},
+    files,
     text::{self, Text, count},
 };
 
@@ -95,7 +96,8 @@ fn set(app: &App, name: &str) -> Result<()> {
     let recipients = Recipients::of(app, environment)?.read_or_create(app)?;
     let file = declarations.set(environment, name, &encryption::encrypt(&value, &recipients)?)?;
     declarations.save()?;
-    let (readers, file) = (count(recipients.len(), "recipient"), file.display().to_string());
+    let readers = count(recipients.len(), "recipient");
+    let file = file.display().to_string();
     app.output.result(json!({"name": name, "environment": environment, "file": file}), || {
         let words =
             format!("Encrypted `{name}` into {file} for {readers}. Use it as ${{{{ secrets.{name} }}}}.");
@@ -108,12 +110,11 @@ fn read_value(name: &str) -> Result<String> {
     let value = if io::stdin().is_terminal() {
         rpassword::prompt_password(format!("Value of {name} (hidden): "))
     } else {
-        io::read_to_string(io::stdin())
+        files::read_text(io::stdin())
     };
     let value = value.map_err(|error| Failure::new(format!("cannot read the value: {error}")))?;
-    let value = value.trim_start_matches('\u{feff}');
     let line = value.strip_suffix("\r\n").or(value.strip_suffix('\n')).filter(|line| !line.contains('\n'));
-    match line.unwrap_or(value) {
+    match line.unwrap_or(&value) {
         "" => Err(Failure::new("the value is empty, so nothing was changed")),
         value => Ok(value.to_owned()),
     }
@@ -199,17 +200,15 @@ fn rekey(app: &App) -> Result<()> {
     for secret in declarations.all().into_iter().filter(|secret| secret.ciphertext().is_ok()) {
         let environment = secret.environment.as_deref();
         if Recipients::of(app, environment)? == file {
-            declarations.set(
-                environment,
-                &secret.name,
-                &encryption::encrypt(&secret.decrypt()?, &recipients)?,
-            )?;
+            let ciphertext = encryption::encrypt(&secret.decrypt()?, &recipients)?;
+            declarations.set(environment, &secret.name, &ciphertext)?;
             names.push(secret.name);
         }
     }
     declarations.save()?;
     app.output.result(json!({"secrets": names, "recipients": recipients.len()}), || {
-        let (secrets, readers) = (count(names.len(), "secret"), count(recipients.len(), "recipient"));
+        let secrets = count(names.len(), "secret");
+        let readers = count(recipients.len(), "recipient");
         Text::of(text::PLAIN, format!("Encrypted {secrets} again, for the {readers} in {file}."))
     });
     Ok(())

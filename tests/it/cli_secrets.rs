@@ -1,5 +1,7 @@
 //! Encrypted secrets.
 
+use std::fs;
+
 use lodestate_testkit::{Output, Project, control_plane};
 
 use crate::{offline, project};
@@ -18,7 +20,7 @@ instances:
       stringData: {token: "${{ secrets.token }}"}
 "#;
 
-fn set(project: &Project, args: &[&str], value: &str) -> Output {
+fn set(project: &Project, args: &[&str], value: impl AsRef<[u8]>) -> Output {
     let mut running = project.spawn(&[&["secret", "set"], args].concat());
     running.send(value);
     running.wait()
@@ -80,6 +82,52 @@ fn edits_leave_the_rest_of_the_file_as_it_was() {
 }
 
 #[test]
+fn a_project_in_json_stays_json() {
+    let before = "{\n\t\"name\": \"shop\",\n\t\"secrets\": {\n\t\t\"a\": {\"env\": \"A\"}\n\t}\n}\n";
+    let project = offline(before);
+    set(&project, &["token"], "value").ok();
+    let after: serde_json::Value = serde_json::from_str(&project.read("lodestate.yaml")).unwrap();
+    assert!(after["secrets"]["token"]["encrypted"].is_string(), "{after}");
+    project.run(&["secret", "rm", "token"]).ok();
+    assert_eq!(project.read("lodestate.yaml"), before);
+}
+
+#[test]
+fn a_composite_in_the_same_file_is_left_alone() {
+    let composite = "---\n# Ours.\ntype: acme.team.v1\ninstances: {}\n";
+    let project = offline(&format!("{PROJECT}{composite}"));
+    set(&project, &["token"], "value").ok();
+    assert!(project.read("lodestate.yaml").ends_with(composite));
+    assert_eq!(get(&project, &["token"]), "value");
+}
+
+#[test]
+fn a_name_that_yaml_reads_as_a_boolean_is_still_a_name() {
+    let project = offline(&format!("{PROJECT}secrets:\n  on: {{env: SWITCH}}\n"));
+    set(&project, &["no"], "value").ok();
+    assert_eq!(project.run(&["secret", "list"]).ok().stdout, "on  from the variable SWITCH\nno  encrypted\n");
+}
+
+#[test]
+fn values_keys_and_recipients_may_be_saved_by_windows_tools() {
+    let unmarked = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 = |text: &str| unmarked(&format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    let project = offline(PROJECT);
+    let key = project.root().join("age.key");
+    project.set_env("LODESTATE_AGE_KEY_FILE", &key);
+    set(&project, &["token"], "\u{feff}first\r\n").ok();
+    assert_eq!(get(&project, &["token"]), "first");
+
+    for file in [&key, &project.dir().join("lodestate.recipients")] {
+        fs::write(file, utf16(&fs::read_to_string(file).unwrap())).unwrap();
+    }
+    set(&project, &["token"], utf16("grüß\n")).ok();
+    set(&project, &["token"], unmarked("other")).code(1).says("line 1 has a zero byte");
+    set(&project, &["token"], b"one\ncaf\xE9").code(1).says("line 2 is not valid UTF-8").never_says("caf");
+    assert_eq!(get(&project, &["token"]), "grüß");
+}
+
+#[test]
 fn secrets_stay_in_the_included_file_that_holds_them() {
     let project = offline(&format!("{PROJECT}include: [secrets.yaml]\n"));
     project.write("secrets.yaml", "secrets:\n  other: {generate: password}\n");
@@ -104,7 +152,7 @@ fn a_new_recipient_reads_only_after_a_rekey() {
     project.run(&["secret", "rekey"]).code(1);
     assert_eq!(project.read("lodestate.yaml"), before);
 
-    project.set_env("LODESTATE_AGE_KEY", std::fs::read_to_string(first).unwrap());
+    project.set_env("LODESTATE_AGE_KEY", fs::read_to_string(first).unwrap());
     project.run(&["secret", "rekey"]).ok().says("2 recipients");
     project.set_env("LODESTATE_AGE_KEY", "");
     assert_eq!(get(&project, &["token"]), "shared");

@@ -8,6 +8,7 @@ use std::{
 
 use age::{DecryptError, Decryptor, Encryptor, IdentityFile, NoCallbacks, armor::ArmoredReader};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_model::yaml;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Error, Result};
@@ -67,22 +68,29 @@ pub struct Keys {
 impl Keys {
     /// The keys that the user has.
     pub fn find() -> Result<Self> {
-        if let Some(text) = env::var(KEY).ok().filter(|text| !text.trim().is_empty()) {
-            return Ok(Self { origin: KEY.to_owned(), text: text.into() });
+        if let Some(text) = key_from_environment() {
+            return Self::decode(KEY.to_owned(), text.as_bytes());
         }
         let path = key_file()?;
         let origin = path.display().to_string();
-        match fs::read_to_string(&path) {
-            Ok(text) => Ok(Self { origin, text: text.into() }),
+        match fs::read(&path) {
+            Ok(bytes) => Self::decode(origin, &bytes),
             Err(error) => Err(Error::new(format!(
                 "cannot read an age key from {origin}: {error}; put your private key there or into {KEY}"
             ))),
         }
     }
 
+    fn decode(origin: String, bytes: &[u8]) -> Result<Self> {
+        match yaml::decode(bytes) {
+            Ok(text) => Ok(Self { origin, text: text.into() }),
+            Err(error) => Err(Error::new(format!("cannot read an age key from {origin}: {error}"))),
+        }
+    }
+
     /// Makes a key if the user has none, and then returns its file.
     pub fn create_if_missing() -> Result<Option<PathBuf>> {
-        if env::var(KEY).is_ok_and(|text| !text.trim().is_empty()) {
+        if key_from_environment().is_some() {
             return Ok(None);
         }
         let path = key_file()?;
@@ -133,9 +141,14 @@ impl Keys {
     }
 
     fn parse(&self) -> Result<IdentityFile<NoCallbacks>> {
-        let text = self.text.expose_secret().trim_start_matches('\u{feff}').trim();
+        let text = self.text.expose_secret().trim();
         IdentityFile::from_buffer(text.as_bytes()).map_err(|error| Error::new(error).about(&self.origin))
     }
+}
+
+/// CI systems turn a missing secret into an empty variable, so that counts as none.
+fn key_from_environment() -> Option<String> {
+    env::var(KEY).ok().filter(|text| !text.trim().is_empty())
 }
 
 fn key_file() -> Result<PathBuf> {
@@ -169,7 +182,9 @@ mod tests {
 
     #[test]
     fn every_recipient_decrypts_and_nobody_else() {
-        let ((first, a), (second, b), (stranger, _)) = (keys(), keys(), keys());
+        let (first, a) = keys();
+        let (second, b) = keys();
+        let (stranger, _) = keys();
         let ciphertext = encrypt("pässword\n", &[a, b]).unwrap();
         assert_eq!(first.decrypt(&ciphertext).unwrap(), "pässword\n");
         assert_eq!(second.decrypt(&ciphertext).unwrap(), "pässword\n");

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use lodestate_engine::{Disk, encryption};
-use lodestate_model::{json::entries, project::Files, yaml};
-use serde_json::{Value, json};
-use yaml_edit::{YamlFile, path::YamlPath};
+use lodestate_model::{
+    json::entries,
+    project::Files,
+    yaml::{self, Document, EditError, Step},
+};
+use serde_json::Value;
 
 use crate::{
     app::App,
@@ -18,8 +21,7 @@ pub(super) struct Declarations(Vec<File>);
 
 struct File {
     path: PathBuf,
-    text: String,
-    value: Value,
+    document: Document,
     changed: bool,
 }
 
@@ -54,25 +56,29 @@ impl Declarations {
     pub(super) fn read(app: &App) -> Result<Self> {
         let loaded = app.load()?;
         let environments = &loaded.outline.environments;
-        let unknown = app.flags.environment.as_ref().is_some_and(|name| !environments.contains(name));
+        if app.flags.environment.as_ref().is_some_and(|name| !environments.contains(name)) {
+            return Err(loaded.diagnostics.into());
+        }
         let mut files = Vec::new();
         for path in &loaded.outline.files {
             let bytes = Disk.read(path).map_err(Failure::on("read", path))?;
-            let (Ok(text), Some(value)) = (yaml::decode(&bytes), meaning(&bytes)) else {
+            // The loader has read the same bytes, and its diagnostics show the source lines.
+            let Ok(Ok(documents)) = yaml::decode(&bytes).map(Document::parse_all) else {
                 return Err(loaded.diagnostics.into());
             };
-            if value.get("type").is_none() {
-                files.push(File { path: files::shown(path), text, value, changed: false });
+            if let Some(document) = documents.into_iter().find(|document| !is_composite(document)) {
+                files.push(File { path: files::shown(path), document, changed: false });
             }
         }
-        if files.is_empty() || unknown { Err(loaded.diagnostics.into()) } else { Ok(Self(files)) }
+        if files.is_empty() { Err(loaded.diagnostics.into()) } else { Ok(Self(files)) }
     }
 
     pub(super) fn all(&self) -> Vec<Declared> {
         let mut all = Vec::new();
         for (index, file) in self.0.iter().enumerate() {
-            let environments = entries(&file.value["environments"]).map(|(name, scope)| (Some(name), scope));
-            for (environment, scope) in [(None, &file.value)].into_iter().chain(environments) {
+            let root = file.document.value();
+            let environments = entries(&root["environments"]).map(|(name, scope)| (Some(name), scope));
+            for (environment, scope) in [(None, &root)].into_iter().chain(environments) {
                 all.extend(entries(&scope["secrets"]).map(|(name, source)| Declared {
                     name: name.clone(),
                     environment: environment.cloned(),
@@ -92,79 +98,68 @@ impl Declarations {
             .find(|secret| secret.name == name && secret.environment.as_deref() == environment)
     }
 
-    /// Puts the ciphertext where the secret is, or else as near to its like as can be. Returns that file.
+    /// Puts the ciphertext into the file that has the longest part of its path, and returns that file.
+    ///
+    /// That is the file with the secret itself, or else one with a `secrets` map.
     pub(super) fn set(&mut self, environment: Option<&str>, name: &str, ciphertext: &str) -> Result<PathBuf> {
-        let path = [&path(environment, name)[..], &["encrypted"]].concat();
-        let depth = |file: &File| {
-            let mut value = Some(&file.value);
-            let steps = path.iter().take_while(|key| {
-                value = value.and_then(|value| value.get(key));
-                value.is_some()
-            });
-            steps.count()
-        };
-        let nearest = self.0.iter_mut().rev().max_by_key(|file| depth(file));
-        nearest.ok_or_else(|| Failure::new("the project has no file"))?.edit(&path, Some(ciphertext))
+        let mut path = path(environment, name);
+        path.push("encrypted".into());
+        // Of equal files `max_by_key` takes the last, which in reverse is the main file.
+        let file = self.0.iter_mut().rev().max_by_key(|file| file.steps_present(&path));
+        let file = file.ok_or_else(|| Failure::new("the project has no file"))?;
+        file.edit(|document| document.set(&path, ciphertext.into()))
     }
 
+    /// Removes a secret, and returns the file that it was in.
     pub(super) fn remove(&mut self, secret: &Declared) -> Result<PathBuf> {
-        self.0[secret.file].edit(&path(secret.environment.as_deref(), &secret.name), None)
+        let path = path(secret.environment.as_deref(), &secret.name);
+        self.0[secret.file].edit(|document| document.remove(&path))
     }
 
     pub(super) fn save(&self) -> Result<()> {
-        self.0.iter().filter(|file| file.changed).try_for_each(|file| files::write(&file.path, &file.text))
+        let mut changed = self.0.iter().filter(|file| file.changed);
+        changed.try_for_each(|file| files::write(&file.path, file.document.text()))
     }
 }
 
 impl File {
-    /// Sets or removes one value. The result is read back, and refused unless only that has changed.
-    fn edit(&mut self, path: &[&str], new: Option<&str>) -> Result<PathBuf> {
-        let mut wanted = self.value.clone();
-        put(&mut wanted, path, new);
-        let dotted = path.join(".");
-        let edited = self.text.parse::<YamlFile>().ok().and_then(|file| {
-            let document = file.ensure_document();
-            match new {
-                Some(text) => document.try_set_path(&dotted, text).ok()?,
-                None => document.try_remove_path(&dotted).map(drop).ok()?,
-            }
-            Some(file.to_string())
-        });
-        let Some(text) = edited.filter(|text| meaning(text.as_bytes()).as_ref() == Some(&wanted)) else {
-            return Err(Failure::new(format!(
-                "cannot change `{dotted}` alone in {}, as when a YAML anchor shares it; write it out there first",
-                self.path.display()
-            )));
-        };
-        let crlf = self.text.contains("\r\n");
-        self.text = if crlf { text.replace("\r\n", "\n").replace('\n', "\r\n") } else { text };
-        (self.value, self.changed) = (wanted, true);
+    fn edit(&mut self, edit: impl FnOnce(&Document) -> Result<Document, EditError>) -> Result<PathBuf> {
+        self.document = edit(&self.document).map_err(|error| {
+            let hint = match error {
+                EditError::Shared(_) => "write it out there first",
+                _ => "`lodestate validate` shows what is wrong there",
+            };
+            Failure::new(format!("cannot edit {}: {error}; {hint}", self.path.display()))
+        })?;
+        self.changed = true;
         Ok(self.path.clone())
     }
-}
 
-fn put(value: &mut Value, path: &[&str], new: Option<&str>) {
-    if !value.is_object() {
-        *value = json!({});
+    /// How many steps from the start of `path` lead to something in this file.
+    fn steps_present(&self, path: &[Step]) -> usize {
+        let root = self.document.value();
+        let values = path.iter().scan(&root, |value, step| {
+            *value = value.get(step.key()?)?;
+            Some(())
+        });
+        values.count()
     }
-    match (path, new, value.as_object_mut()) {
-        ([key], None, Some(fields)) => drop(fields.shift_remove(*key)),
-        ([key, rest @ ..], ..) => put(&mut value[key], rest, new),
-        ([], ..) => *value = new.into(),
-    }
 }
 
-fn path<'a>(environment: Option<&'a str>, name: &'a str) -> Vec<&'a str> {
-    environment.into_iter().flat_map(|it| ["environments", it]).chain(["secrets", name]).collect()
+fn is_composite(document: &Document) -> bool {
+    !document.get(&["type".into()]).is_null()
 }
 
-fn meaning(bytes: &[u8]) -> Option<Value> {
-    Some(yaml::documents("", bytes).ok()?.into_iter().next().unwrap_or_default())
+fn path(environment: Option<&str>, name: &str) -> Vec<Step> {
+    let scope = environment.into_iter().flat_map(|environment| ["environments", environment]);
+    scope.chain(["secrets", name]).map(Step::from).collect()
 }
 
 fn describe(source: &Value) -> String {
-    let known = [("generate", "generated"), ("env", "from the variable"), ("file", "from the file")];
-    let described = known.iter().find_map(|(key, words)| Some(format!("{words} {}", source[key].as_str()?)));
-    described
-        .unwrap_or_else(|| if source["encrypted"].is_string() { "encrypted" } else { "invalid" }.to_owned())
+    for (key, words) in [("generate", "generated"), ("env", "from the variable"), ("file", "from the file")] {
+        if let Some(argument) = source[key].as_str() {
+            return format!("{words} {argument}");
+        }
+    }
+    if source["encrypted"].is_string() { "encrypted" } else { "invalid" }.to_owned()
 }

@@ -37,17 +37,17 @@ impl Recipients {
 
     pub(super) fn read(&self) -> Result<Vec<Recipient>> {
         let text = files::read_or_stdin(&self.0)?;
-        let keys = (1..)
-            .zip(text.lines().map(str::trim))
-            .filter(|(_, key)| !key.is_empty() && !key.starts_with('#'));
-        let parse =
-            |(line, key): (usize, &str)| key.parse().map_err(|error| format!("{self}:{line}: {error}"));
-        match keys.map(parse).collect::<Result<Vec<_>, _>>().map_err(Failure::new)? {
-            none if none.is_empty() => {
-                Err(Failure::new(format!("{self} lists nobody; add what `lodestate secret key` prints")))
+        let mut recipients = Vec::new();
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+            if !line.is_empty() && !line.starts_with('#') {
+                recipients
+                    .push(line.parse().map_err(|error| Failure::new(format!("{self}:{number}: {error}")))?);
             }
-            recipients => Ok(recipients),
         }
+        if recipients.is_empty() {
+            return Err(Failure::new(format!("{self} lists nobody; add what `lodestate secret key` prints")));
+        }
+        Ok(recipients)
     }
 }
 
