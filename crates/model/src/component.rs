@@ -189,7 +189,7 @@ fn ports(schema: &Value) -> Vec<Port> {
     let Some(object) = shapes[root].objects().next() else { return Vec::new() };
     let mut ports = Vec::new();
     for (name, id) in &object.fields {
-        let (content, multiple) = shapes.peel(*id);
+        let (content, multiple) = shapes.unwrap_list(*id);
         let choices = &shapes[content].choices;
         let first = choices.first().and_then(|choice| choice.entity.as_ref());
         let entity = first.filter(|_| choices.iter().all(|choice| choice.entity.as_ref() == first));

@@ -11,13 +11,13 @@ use crate::{
 
 /// Every credential met so far. A placeholder keeps its meaning for the whole run.
 #[derive(Default)]
-pub(super) struct Vault {
+pub(super) struct Placeholders {
     /// Each one as it is written, and what that means.
     kept: Vec<(String, Value)>,
     pub(super) masker: Masker,
 }
 
-impl Vault {
+impl Placeholders {
     pub(super) fn conceal(&mut self, document: &Document, secrets: &Secrets<'_>) -> Result<Document> {
         let root = document.value();
         document.rewrite(|path, node, source| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use lodestate_model::{names, project::RESERVED};
 use serde_json::{Value, json};
 
-use super::{Edit, Place, Snapshot, conceal::Vault, disk::Change, edit::Moves, positions::Positions};
+use super::{Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, positions::Positions};
 use crate::{
     Error, Result,
     text::{Document, Node, Step},
@@ -15,22 +15,22 @@ pub(super) struct Draft<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) positions: Positions,
     /// The instances that have never had objects.
-    pub(super) unborn: HashSet<String>,
+    pub(super) never_deployed: HashSet<String>,
     edited: BTreeMap<usize, Document>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot, positions: Positions, unborn: HashSet<String>) -> Self {
-        Self { snapshot, positions, unborn, edited: BTreeMap::new() }
+    pub(super) fn new(snapshot: &'a Snapshot, positions: Positions, never_deployed: HashSet<String>) -> Self {
+        Self { snapshot, positions, never_deployed, edited: BTreeMap::new() }
     }
 
-    pub(super) fn apply(&mut self, edit: Edit, vault: &Vault) -> Result<()> {
+    pub(super) fn apply(&mut self, edit: Edit, placeholders: &Placeholders) -> Result<()> {
         match edit {
             Edit::Add { name, r#type, positions } => {
                 self.check_name(&name)?;
                 let id = &self.snapshot.description(&r#type)?.id;
                 self.set(0, &["instances".into(), name.as_str().into()], json!({"type": id}))?;
-                self.unborn.insert(name);
+                self.never_deployed.insert(name);
                 self.place(positions);
             }
             Edit::Rename { instance, name } => self.rename(&instance, &name)?,
@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
                 let (file, path) = self.snapshot.locate(&place)?;
                 self.unset(file, &path)?;
             }
-            Edit::Source { place, was, text } => self.source(&place, &was, &text, vault)?,
+            Edit::Source { place, was, text } => self.source(&place, &was, &text, placeholders)?,
             Edit::Move { positions } => {
                 self.positions.saved()?;
                 self.place(positions);
@@ -137,7 +137,7 @@ impl<'a> Draft<'a> {
         Err(Error::new(format!("`{name}` {problem}")))
     }
 
-    fn source(&mut self, place: &Place, was: &str, text: &str, vault: &Vault) -> Result<()> {
+    fn source(&mut self, place: &Place, was: &str, text: &str, placeholders: &Placeholders) -> Result<()> {
         let (file, path) = self.snapshot.locate(place)?;
         let shown = self.snapshot.shown(file)?;
         if shown.source(&path) != was {
@@ -148,7 +148,7 @@ impl<'a> Draft<'a> {
         if text.trim().is_empty() && !place.path.is_empty() {
             return self.unset(file, &path);
         }
-        self.update(file, |_| vault.reveal(&shown.set_source(&path, text)?))
+        self.update(file, |_| placeholders.reveal(&shown.set_source(&path, text)?))
     }
 
     fn place(&mut self, moves: Moves) {

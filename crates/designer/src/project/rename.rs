@@ -18,8 +18,8 @@ impl Draft<'_> {
             self.update(file, |document| follow(document, old, new))?;
         }
         self.positions.rename(old, Some(new));
-        if self.unborn.remove(old) {
-            self.unborn.insert(new.to_owned());
+        if self.never_deployed.remove(old) {
+            self.never_deployed.insert(new.to_owned());
             return Ok(());
         }
         // Objects keep the first name that the instance had, through any number of renames.

@@ -12,9 +12,9 @@ use super::segments;
 use crate::text::{Document, Step};
 
 /// A shorter credential is hidden where it is declared, but not sought elsewhere: it would match innocent text.
-const SHORTEST_SOUGHT: usize = 10;
+const SHORTEST_MASKED: usize = 10;
 /// Chart values and environment variables have no schema, so their names have to tell.
-const TELLING_ENDS: [&str; 7] =
+const SECRET_NAME_SUFFIXES: [&str; 7] =
     ["password", "token", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
 
 pub(super) struct Secrets<'a> {
@@ -42,7 +42,7 @@ impl<'a> Secrets<'a> {
             if secrets.vars.len() == known {
                 let given = given_vars.iter().filter(|(name, _)| secrets.vars.contains(name));
                 texts.extend(given.map(|(_, value)| value.as_str()));
-                texts.retain(|text| text.len() >= SHORTEST_SOUGHT && !is_reference(text));
+                texts.retain(|text| text.len() >= SHORTEST_MASKED && !is_reference(text));
                 texts.into_iter().for_each(|text| masker.add(text));
                 return secrets;
             }
@@ -53,14 +53,16 @@ impl<'a> Secrets<'a> {
     pub(super) fn are_at(&self, root: &Value, path: &[Step]) -> bool {
         let keys: Vec<_> = path.iter().map(|step| step.key().unwrap_or_default()).collect();
         let name = keys.last().copied().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
-        let telling = TELLING_ENDS.iter().any(|end| name.ends_with(end));
+        let has_secret_name = SECRET_NAME_SUFFIXES.iter().any(|end| name.ends_with(end));
         match keys[..] {
-            ["vars", var, ..] | ["environments", _, "vars", var, ..] => telling || self.vars.contains(var),
+            ["vars", var, ..] | ["environments", _, "vars", var, ..] => {
+                has_secret_name || self.vars.contains(var)
+            }
             ["instances", instance, "args", ..] => {
                 let instance = &root["instances"][instance];
                 let id = instance["type"].as_str().unwrap_or_default();
                 let component = self.catalog.components.iter().find(|it| it.id == id);
-                telling
+                has_secret_name
                     || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
                     || component.is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }

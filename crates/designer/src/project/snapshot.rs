@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Place,
-    conceal::Vault,
+    conceal::Placeholders,
     disk::{Reads, Recorder},
     secrets::Secrets,
 };
@@ -49,7 +49,7 @@ pub(crate) struct ComponentSchemas {
 }
 
 impl Snapshot {
-    pub(super) fn load(settings: &Settings, revision: u64, vault: &mut Vault) -> Self {
+    pub(super) fn load(settings: &Settings, revision: u64, placeholders: &mut Placeholders) -> Self {
         let recorder = Recorder::default();
         let loaded = project::load(&settings.file, &settings.load, settings.registry.clone(), &recorder);
         let catalog = loaded.catalog();
@@ -63,10 +63,12 @@ impl Snapshot {
         let parsed: Vec<_> =
             paths.iter().zip(names).map(|(path, name)| (path, parse(&reads, path, &name), name)).collect();
         let documents = parsed.iter().filter_map(|(_, written, _)| written.as_ref().ok());
-        let secrets = Secrets::find(documents, &catalog, &settings.load.vars, &vault.masker);
+        let secrets = Secrets::find(documents, &catalog, &settings.load.vars, &placeholders.masker);
         let source = |(path, written, name): (&PathBuf, Result<Document>, String)| {
-            let shown =
-                written.as_ref().map_err(Error::clone).and_then(|written| vault.conceal(written, &secrets));
+            let shown = written
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|written| placeholders.conceal(written, &secrets));
             Source { path: path.clone(), name, written, shown }
         };
         let sources = parsed.into_iter().map(source).collect();

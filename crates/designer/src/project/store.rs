@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::{
     Edit, Snapshot,
-    conceal::Vault,
+    conceal::Placeholders,
     disk::{self, Change},
     draft::Draft,
     positions::Positions,
@@ -22,30 +22,30 @@ pub(super) struct Store {
     pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
     pub(super) views: watch::Sender<Arc<Value>>,
     settings: Settings,
-    vault: Vault,
+    placeholders: Placeholders,
     positions: Positions,
     /// What the units last said, beyond what the loader found.
     findings: Vec<Diagnostic>,
     done: Vec<Vec<Change>>,
     undone: Vec<Vec<Change>>,
     /// The instances that were added here and not applied since.
-    unborn: HashSet<String>,
+    never_deployed: HashSet<String>,
     serial: u64,
 }
 
 impl Store {
     pub(super) fn open(settings: Settings) -> Self {
-        let mut vault = Vault::default();
+        let mut placeholders = Placeholders::default();
         let mut store = Self {
-            snapshots: watch::Sender::new(Arc::new(Snapshot::load(&settings, 1, &mut vault))),
+            snapshots: watch::Sender::new(Arc::new(Snapshot::load(&settings, 1, &mut placeholders))),
             views: watch::Sender::default(),
             positions: Positions::read(&settings.file),
             settings,
-            vault,
+            placeholders,
             findings: Vec::new(),
             done: Vec::new(),
             undone: Vec::new(),
-            unborn: HashSet::new(),
+            never_deployed: HashSet::new(),
             serial: 0,
         };
         store.publish();
@@ -53,7 +53,7 @@ impl Store {
     }
 
     pub(super) fn masker(&self) -> Masker {
-        self.vault.masker.clone()
+        self.placeholders.masker.clone()
     }
 
     /// Takes in what others have changed.
@@ -82,7 +82,7 @@ impl Store {
 
     pub(super) fn mark_deployed(&mut self, names: &[String]) {
         for name in names {
-            self.unborn.remove(name.split('/').next().unwrap_or_default());
+            self.never_deployed.remove(name.split('/').next().unwrap_or_default());
         }
     }
 
@@ -94,11 +94,11 @@ impl Store {
     }
 
     fn make(&mut self, snapshot: &Snapshot, edit: Edit) -> Result<()> {
-        let mut draft = Draft::new(snapshot, self.positions.clone(), self.unborn.clone());
-        draft.apply(edit, &self.vault)?;
+        let mut draft = Draft::new(snapshot, self.positions.clone(), self.never_deployed.clone());
+        draft.apply(edit, &self.placeholders)?;
         let changes = draft.changes();
         disk::commit(&changes)?;
-        self.unborn = draft.unborn;
+        self.never_deployed = draft.never_deployed;
         if !changes.is_empty() {
             self.undone.clear();
             self.done.push(changes.into_iter().map(Change::reversed).collect());
@@ -119,7 +119,7 @@ impl Store {
         let moved = positions != self.positions;
         self.positions = positions;
         if edited {
-            let next = Snapshot::load(&self.settings, snapshot.revision + 1, &mut self.vault);
+            let next = Snapshot::load(&self.settings, snapshot.revision + 1, &mut self.placeholders);
             self.snapshots.send_replace(Arc::new(next));
         }
         edited || moved
@@ -135,7 +135,8 @@ impl Store {
             can_undo: possible(&self.done),
             can_redo: possible(&self.undone),
         };
-        let view = view::of(&self.snapshot(), &self.findings, edit_state, &self.settings, &self.vault.masker);
+        let view =
+            view::of(&self.snapshot(), &self.findings, edit_state, &self.settings, &self.placeholders.masker);
         self.views.send_replace(Arc::new(view));
     }
 }

@@ -189,7 +189,8 @@ fn the_items_of_a_for_each_share_one_declaration() {
 fn a_write_keeps_links_and_permissions() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let mut bench = Bench::new(SHOP);
-    let (link, real) = (bench.folder.path().join("lodestate.yaml"), bench.folder.path().join("real.yaml"));
+    let link = bench.folder.path().join("lodestate.yaml");
+    let real = bench.folder.path().join("real.yaml");
     fs::rename(&link, &real).unwrap();
     symlink(&real, &link).unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();

@@ -23,7 +23,7 @@ impl Draft<'_> {
         let fitting = outputs.iter().filter_map(|output| Some((input.closeness(output)?, &output.name)));
         let (_, output) =
             fitting.clone().find(|(_, name)| Some(*name) == wire.output.as_ref()).ok_or_else(misfit)?;
-        if self.leads(&wire.to, &wire.from) {
+        if self.has_path(&wire.to, &wire.from) {
             return Err(Error::new(format!(
                 "`{}` needs `{}` already, so this would make a cycle",
                 wire.from, wire.to
@@ -71,7 +71,7 @@ impl Draft<'_> {
             wires.iter().rev().try_for_each(|path| self.unset(file, path))?;
         }
         self.positions.rename(name, None);
-        self.unborn.remove(name);
+        self.never_deployed.remove(name);
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Draft<'_> {
     }
 
     /// Whether `to` needs `from` through what is written. `defaults` give way to that, and so do not count.
-    fn leads(&self, from: &str, to: &str) -> bool {
+    fn has_path(&self, from: &str, to: &str) -> bool {
         let edges = self.snapshot.outline.edges.iter().filter(|edge| edge.sort != EdgeSort::Default);
         let mut seen = HashSet::from([from]);
         let mut open = vec![from];

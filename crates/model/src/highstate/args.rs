@@ -178,7 +178,8 @@ impl Mapper<'_> {
 
     fn workload(&mut self, args: &mut Args) {
         let name = args.take("appName").unwrap_or(json!("workload"));
-        let (existing, own) = (args.take("existingNamespace"), args.take("namespace"));
+        let existing = args.take("existingNamespace");
+        let own = args.take("namespace");
         if !self.inputs.contains_key("existing") {
             args.set("name", Some(name.clone()));
             args.set("namespace", existing.or(own).or(Some(name.clone())));
@@ -216,8 +217,9 @@ impl Mapper<'_> {
 
     fn environment(&mut self, args: &mut Args) {
         let Some(Value::Object(variables)) = args.theirs.get("env").cloned() else { return };
-        let (config, mut environment, mut used) =
-            (args.take("config").unwrap_or_default(), Map::new(), Vec::new());
+        let config = args.take("config").unwrap_or_default();
+        let mut environment = Map::new();
+        let mut used = Vec::new();
         args.take("env");
         for (name, source) in &variables {
             let value = if let Some(key) = source["configKey"].as_str() {

@@ -110,7 +110,9 @@ impl Project {
 
 /// Replaces an arg that holds YAML text by what the text says.
 fn unpack(name: &str, value: &mut Value) -> Result<(), String> {
-    if let (Some(text), true) = (value["value"].as_str(), value[YAML_TEXT] == true) {
+    if value[YAML_TEXT] == true
+        && let Some(text) = value["value"].as_str()
+    {
         *value = parse(name, text.as_bytes()).map_err(|problem| problem.to_string())?;
     }
     if STORED.iter().any(|key| value.get(key).is_some()) {
@@ -120,7 +122,8 @@ fn unpack(name: &str, value: &mut Value) -> Result<(), String> {
 }
 
 fn parse(origin: &str, bytes: &[u8]) -> Result<Value, Diagnostic> {
-    let (source, mut roots) = (yaml::read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?, Vec::new());
+    let source = yaml::read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
+    let mut roots = Vec::new();
     let flaws = yaml::parse(&source, Dialect::Project, &mut |root| roots.push(root))?;
     let extra = roots.get(1).map(|root| Diagnostic::new("only one YAML document is expected").at(&root.span));
     flaws.into_iter().next().or(extra).map_or_else(|| Ok(roots.first().map(value).unwrap_or_default()), Err)

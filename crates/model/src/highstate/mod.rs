@@ -72,9 +72,11 @@ pub fn convert(
     let mut notes = Notes::default();
     let source = format::Project::read(origin, bytes, &mut notes)?;
     let counterparts = counterparts(&source, registry, &mut notes);
-    let (mut instances, mut secrets) = (Map::new(), Map::new());
+    let mut instances = Map::new();
+    let mut secrets = Map::new();
     for (id, Counterpart { name, component }) in &counterparts {
-        let (instance, mut written) = (&source.instances[*id], json!({"type": component.meta.id}));
+        let instance = &source.instances[*id];
+        let mut written = json!({"type": component.meta.id});
         let inputs = wiring::inputs(id, &source, &counterparts, &mut notes);
         let mapper = Mapper { id, name, instance, inputs: &inputs, notes: &mut notes, secrets: &mut secrets };
         let args = mapper.args(component.meta.id);

@@ -61,8 +61,8 @@ pub(super) fn prune(
 
 /// Removes the field that `problem` is about, or the list that it is an item of, and returns its path.
 fn remove(project: &mut Value, problem: &Diagnostic) -> Option<String> {
-    let (instance, mut path) =
-        (project["instances"].get_mut(problem.instance.as_deref()?)?, &problem.path[..]);
+    let instance = project["instances"].get_mut(problem.instance.as_deref()?)?;
+    let mut path = &problem.path[..];
     let pointer = |path: &[String]| -> String {
         path.iter().flat_map(|part| ["/".to_owned(), part.replace('~', "~0").replace('/', "~1")]).collect()
     };

@@ -40,7 +40,8 @@ pub(super) fn inputs(
     counterparts: &Counterparts<'_>,
     notes: &mut Notes,
 ) -> Map<String, Value> {
-    let (instance, component) = (&source.instances[id], counterparts[id].component);
+    let instance = &source.instances[id];
+    let component = counterparts[id].component;
     let mut wirer = Wirer { id, source, counterparts, notes, wired: IndexMap::new() };
     for (name, links) in &instance.inputs {
         if let Some(input) = wirer.input(name) {
@@ -96,7 +97,8 @@ impl<'a> Wirer<'a> {
 
     fn connect(&mut self, link: &Link, input: &'a Port) {
         let Some((instance, output)) = self.output(link) else {
-            let (output, from) = (&link.output, &link.instance_id);
+            let output = &link.output;
+            let from = &link.instance_id;
             return self
                 .note(format!("`{}` loses `{output}` of {from}, which is not carried over", input.name));
         };
@@ -107,8 +109,8 @@ impl<'a> Wirer<'a> {
 
     /// Every link in these hubs and in those that feed them.
     fn bundled(&mut self, hubs: &'a [HubLink]) -> Vec<&'a Link> {
-        let (mut ids, mut links): (IndexSet<_>, IndexSet<_>) =
-            (hubs.iter().map(|hub| &hub.hub_id).collect(), IndexSet::new());
+        let mut ids: IndexSet<_> = hubs.iter().map(|hub| &hub.hub_id).collect();
+        let mut links = IndexSet::new();
         for next in 0.. {
             let Some(id) = ids.get_index(next).copied() else { break };
             let Some(hub) = self.source.hubs.get(id) else {

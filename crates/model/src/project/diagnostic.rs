@@ -50,8 +50,14 @@ struct Mark {
 impl Diagnostic {
     /// A diagnostic that points nowhere.
     pub fn new(message: impl Into<String>) -> Self {
-        let (message, marks) = (message.into(), Vec::new());
-        Self { message, help: None, location: None, instance: None, path: Vec::new(), marks }
+        Self {
+            message: message.into(),
+            help: None,
+            location: None,
+            instance: None,
+            path: Vec::new(),
+            marks: Vec::new(),
+        }
     }
 
     /// Says what to do about it.
@@ -61,8 +67,8 @@ impl Diagnostic {
     }
 
     pub(crate) fn at(mut self, span: &Span) -> Self {
-        let (file, line, column) = (span.source.name.clone(), span.line(), span.column());
-        self.location = Some(Location { file, line, column });
+        self.location =
+            Some(Location { file: span.source.name.clone(), line: span.line(), column: span.column() });
         self.mark(span, None)
     }
 

@@ -125,7 +125,7 @@ impl Output {
                 }
             }
         };
-        let (shape, listed) = shapes.peel(next);
+        let (shape, listed) = shapes.unwrap_list(next);
         Ok(Self { name: format!("{name}{step}"), shape, listed, wired: false, ..self.then(hop) })
     }
 
@@ -137,7 +137,7 @@ impl Output {
             return Some((closeness, self.clone()));
         }
         let field = entity.field_of(id)?;
-        let (shape, listed) = shapes.peel(shapes[self.shape].field(field)?);
+        let (shape, listed) = shapes.unwrap_list(shapes[self.shape].field(field)?);
         let included = Self {
             name: format!("{}.{field}", self.name),
             shape,

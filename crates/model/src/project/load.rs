@@ -68,9 +68,15 @@ impl Loaded {
 
 /// Reads and checks the project whose main file is `file`.
 pub fn load(file: &Path, options: &LoadOptions, registry: Arc<Registry>, files: &dyn Files) -> Loaded {
-    let (mut sources, mut problems) = (Sources::new(files, &options.current_dir), Problems::default());
-    let (diagnostics, outline) = (Diagnostics::default(), Outline::default());
-    let mut loaded = Loaded { diagnostics, project: None, outline, registry, composites: Vec::new() };
+    let mut sources = Sources::new(files, &options.current_dir);
+    let mut problems = Problems::default();
+    let mut loaded = Loaded {
+        diagnostics: Diagnostics::default(),
+        project: None,
+        outline: Outline::default(),
+        registry,
+        composites: Vec::new(),
+    };
     if let Some(document) = Document::read(file, &mut sources, &mut problems) {
         loaded.project = build(&document, &sources, options, &mut loaded, &mut problems);
         loaded.outline.name = document.name;
@@ -98,8 +104,8 @@ fn build(
     let namespace = expander.namespace(layer.namespace.as_ref());
     let secrets = expander.secrets(&layer.secrets);
     expander.project(&document.body);
-    let state = state::settle(&layer.state, &mut expander);
-    loaded.composites = expander.rehearse();
+    let state = state::location(&layer.state, &mut expander);
+    loaded.composites = expander.check_composites();
     loaded.outline = Outline { edges: expander.edges.into_iter().collect(), ..expander.outline };
 
     let (instances, slots) = keep_sound(expander.units, &secrets);
@@ -131,7 +137,8 @@ fn keep_sound(
     drafts: Vec<Draft>,
     secrets: &IndexMap<String, SecretSource>,
 ) -> (Vec<Instance>, Vec<Option<usize>>) {
-    let (mut instances, mut slots) = (Vec::with_capacity(drafts.len()), Vec::with_capacity(drafts.len()));
+    let mut instances = Vec::with_capacity(drafts.len());
+    let mut slots = Vec::with_capacity(drafts.len());
     for draft in drafts {
         let sound = draft.instance.and_then(|instance| {
             let dependencies =

@@ -150,7 +150,7 @@ impl Project {
         if filler.faults.is_empty() {
             return Ok(Call { args, inputs });
         }
-        Err(Diagnostics(filler.faults.into_iter().map(|fault| recipe.subject.claim(fault)).collect()))
+        Err(Diagnostics(filler.faults.into_iter().map(|fault| recipe.subject.attribute(fault)).collect()))
     }
 
     /// For each instance, the names of the outputs that the calls of others are made from.
@@ -178,7 +178,7 @@ impl Project {
             path => (path.first().map(|_| "args"), &recipe.written_args, path),
         };
         let problem = written.nearest(path).blame(Diagnostic::new(error.to_string()));
-        recipe.subject.claim(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
+        recipe.subject.attribute(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
     }
 
     /// Points a problem with a secret at the line that declares it.

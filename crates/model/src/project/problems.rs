@@ -6,7 +6,7 @@ use super::{Diagnostic, Diagnostics};
 use crate::yaml::Span;
 
 /// Beyond this many, errors are only counted.
-const MOST_SHOWN: usize = 100;
+const SHOWN_LIMIT: usize = 100;
 
 /// The instance that is being worked on, and the uses of composites that led to it.
 #[derive(Clone, Default)]
@@ -17,8 +17,8 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    /// Says whose problem it is.
-    pub(super) fn claim(&self, mut problem: Diagnostic) -> Diagnostic {
+    /// Names the instance in `problem`, and marks each use of a composite that led to it.
+    pub(super) fn attribute(&self, mut problem: Diagnostic) -> Diagnostic {
         problem.instance.clone_from(&self.instance);
         self.uses
             .iter()
@@ -51,13 +51,13 @@ impl Problems {
         }
         let problem = problem();
         if self.seen.insert(problem.fingerprint()) {
-            self.shown.push(self.subject.claim(problem));
+            self.shown.push(self.subject.attribute(problem));
         }
     }
 
     /// Whether further diagnostics would not be shown.
     pub(super) fn is_full(&self) -> bool {
-        self.shown.len() == MOST_SHOWN
+        self.shown.len() == SHOWN_LIMIT
     }
 
     /// How many were reported, repeats included. It grows during any step that fails.
@@ -72,7 +72,7 @@ impl Problems {
             Some((files.iter().position(|file| *file == place.file), place.line, place.column))
         });
         if self.omitted {
-            self.shown.push(Diagnostic::new(format!("only {MOST_SHOWN} errors are shown; there are more")));
+            self.shown.push(Diagnostic::new(format!("only {SHOWN_LIMIT} errors are shown; there are more")));
         }
         Diagnostics(self.shown)
     }

@@ -1,4 +1,4 @@
-//! Settles where a project's state lives.
+//! Decides where a project's state lives.
 
 use super::{
     Diagnostic, SYNTAX,
@@ -13,7 +13,7 @@ const DEFAULT_NAMESPACE: &str = "lodestate";
 
 /// The draft that holds the state's cluster, if there is one, and the namespace there. `None` if an
 /// error leaves either in doubt.
-pub(super) fn settle(written: &Section, expander: &mut Expander<'_>) -> Option<(Option<usize>, String)> {
+pub(super) fn location(written: &Section, expander: &mut Expander<'_>) -> Option<(Option<usize>, String)> {
     let before = expander.problems.count();
     let known = SYNTAX.fields(SYNTAX.state);
     for (name, entry) in written.iter().filter(|(name, _)| !known.contains(&&***name)) {
@@ -28,7 +28,7 @@ pub(super) fn settle(written: &Section, expander: &mut Expander<'_>) -> Option<(
     };
     let cluster = match given("cluster") {
         Some(node) => {
-            let name = expander.word(node, "the state's cluster")?;
+            let name = expander.constant_text(node, "the state's cluster")?;
             named(&name, &expander.units).map(Some).map_err(|problem| problem.at(&node.span))
         }
         None => only_existing(&expander.units),

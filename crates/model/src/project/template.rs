@@ -216,7 +216,8 @@ fn take<'v>(hop: &Hop, value: &'v Value, name: &dyn Fn() -> String) -> Result<Co
             [] => Cow::Owned(Value::Null),
             [only] => Cow::Borrowed(only),
             all => {
-                let (name, count) = (name(), all.len());
+                let name = name();
+                let count = all.len();
                 let problem = Diagnostic::new(format!("`{name}` has {count} items, but only one fits here"));
                 return Err(problem.help(format!("pick one, as in `{name}[0]`")));
             }

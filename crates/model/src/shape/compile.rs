@@ -9,7 +9,7 @@ use crate::EntityType;
 
 const QUANTITY: &str = "io.k8s.apimachinery.pkg.api.resource.Quantity";
 /// Bounds the work on one place whose schema refers to itself or multiplies its branches.
-const MOST_BRANCHES: usize = 256;
+const BRANCH_LIMIT: usize = 256;
 /// The keywords that give a value its form.
 const STRUCTURAL: [&str; 6] = ["type", "properties", "additionalProperties", "items", "enum", "const"];
 /// The keywords that shapes pass on without reading them.
@@ -90,7 +90,7 @@ impl<'a> Compiler<'a> {
         let mut shape = Shape { native: schema["x-native"] == true, ..Shape::default() };
         // schemars gives a root schema the name of its type as the title.
         let definition = schema["title"].as_str().unwrap_or_default();
-        let branches = self.branches(Part { schema, definition, listed: false }, &mut { MOST_BRANCHES });
+        let branches = self.branches(Part { schema, definition, listed: false }, &mut { BRANCH_LIMIT });
         if let Some(first) = branches.first() {
             shape.description = first.iter().filter(|part| !part.listed).find_map(Part::description);
             shape.default = keyword(first, "default").next().cloned();
@@ -123,7 +123,7 @@ impl<'a> Compiler<'a> {
             let tails: Vec<_> = either.into_iter().flat_map(|part| self.branches(part, fuel)).collect();
             let joined =
                 branches.iter().flat_map(|head| tails.iter().map(move |tail| [&head[..], tail].concat()));
-            branches = joined.take(MOST_BRANCHES).collect();
+            branches = joined.take(BRANCH_LIMIT).collect();
         }
         branches
     }

@@ -152,7 +152,7 @@ impl Index<ShapeId> for Shapes {
 
 impl Shapes {
     /// The shape of the items and true, for a shape that is always a list; else itself and false.
-    pub(crate) fn peel(&self, id: ShapeId) -> (ShapeId, bool) {
+    pub(crate) fn unwrap_list(&self, id: ShapeId) -> (ShapeId, bool) {
         match self[id].choices.as_slice() {
             [Choice { form: Form::List(items), .. }] => (*items, true),
             _ => (id, false),

@@ -63,7 +63,9 @@ impl Expander<'_> {
         let mut fields = given.to_vec();
         for Entry { key, value: schema, .. } in properties {
             let is_set = |field: &Field| field.key.text == key.text && !field.value.is_null();
-            if let (false, Some(default)) = (fields.iter().any(is_set), schema.get("default")) {
+            if !fields.iter().any(is_set)
+                && let Some(default) = schema.get("default")
+            {
                 fields.retain(|field| field.key.text != key.text);
                 fields.push(Field::new(&key.text, self.resolve(default, &Frame::default())));
             }
@@ -101,9 +103,10 @@ impl Expander<'_> {
         if is_recursive || uses.len() == NESTING_LIMIT {
             let ids = uses.iter().map(|(_, id)| id.as_str()).chain([composite.id.as_str()]);
             let path = ids.collect::<Vec<_>>().join(" -> ");
-            let message = match is_recursive {
-                true => format!("a composite cannot contain itself: {path}"),
-                false => format!("composites nest deeper than {NESTING_LIMIT} levels: {path}"),
+            let message = if is_recursive {
+                format!("a composite cannot contain itself: {path}")
+            } else {
+                format!("composites nest deeper than {NESTING_LIMIT} levels: {path}")
             };
             self.problems.report(Diagnostic::new(message).at(&given.span));
             return Expr::unknown(&given.span);
@@ -130,7 +133,12 @@ impl Expander<'_> {
 
     /// An output is a path such as `app.service`, or any value with references in it.
     fn output(&mut self, entry: &Entry, frame: &Frame) -> Expr {
-        let is_path = |node: &&Node| matches!(&node.kind, Kind::Scalar(scalar) if scalar.plain && scalar.to_value().is_string() && !scalar.text.contains(OPEN));
+        let is_path = |node: &&Node| match &node.kind {
+            Kind::Scalar(scalar) => {
+                scalar.plain && scalar.to_value().is_string() && !scalar.text.contains(OPEN)
+            }
+            _ => false,
+        };
         let Some(Wire { reference, span }) = Some(&entry.value).filter(is_path).and_then(Wire::parse) else {
             return self.resolve(&entry.value, frame);
         };

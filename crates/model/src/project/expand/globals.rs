@@ -55,11 +55,11 @@ impl Expander<'_> {
             self.globals.vars.insert(name.clone(), value);
         }
         let is_overridden = |name: &str| options.vars.iter().any(|(given, _)| given == name);
-        let needs = written.values().map(|entry| match is_overridden(&entry.key.text) {
-            true => Vec::new(),
-            false => {
-                used_vars([&entry.value]).iter().filter_map(|name| written.get_index_of(&**name)).collect()
+        let needs = written.values().map(|entry| {
+            if is_overridden(&entry.key.text) {
+                return Vec::new();
             }
+            used_vars([&entry.value]).iter().filter_map(|name| written.get_index_of(&**name)).collect()
         });
         let (sorted, cycles) = order::sort(&needs.collect::<Vec<_>>());
         for cycle in cycles {
@@ -137,11 +137,11 @@ impl Expander<'_> {
 
     /// The DNS label that `node` comes to; `what` is the thing that it names.
     pub(crate) fn label(&mut self, node: &Node, what: &str) -> Option<String> {
-        self.word(node, what).filter(|name| check_label(name, what, &node.span, self.problems))
+        self.constant_text(node, what).filter(|name| check_label(name, what, &node.span, self.problems))
     }
 
     /// The text that `node` comes to, if it has a value.
-    pub(crate) fn word(&mut self, node: &Node, what: &str) -> Option<String> {
+    pub(crate) fn constant_text(&mut self, node: &Node, what: &str) -> Option<String> {
         let value = self.resolve(node, &Frame::default());
         match &value.term {
             Term::Scalar(scalar) => return Some(scalar.text.to_string()).filter(|_| !scalar.is_null()),

@@ -48,12 +48,14 @@ impl Expander<'_> {
         let outer = self.problems.subject.instance.clone();
         let mut members = self.members(body, &mut frame);
         for index in self.schedule(&mut members, body, &frame) {
-            let (member, first) = (&members[index], self.units.len());
+            let member = &members[index];
+            let first = self.units.len();
             self.problems.subject.instance = Some(frame.full_name(&member.name));
             frame.each.clone_from(&member.each);
-            let outputs = match member.enabled {
-                true => self.member(member, &members, parent, &frame),
-                false => Expr::null(&member.declaration.span),
+            let outputs = if member.enabled {
+                self.member(member, &members, parent, &frame)
+            } else {
+                Expr::null(&member.declaration.span)
             };
             frame.bindings[index] = Some(Binding { outputs, units: first..self.units.len() });
         }
@@ -76,7 +78,8 @@ impl Expander<'_> {
         parent: &Inherited,
         frame: &Frame,
     ) -> Expr {
-        let (declaration, before) = (member.declaration, self.problems.count());
+        let declaration = member.declaration;
+        let before = self.problems.count();
         let span = &declaration.span;
         let inputs = self.inputs(member, members, frame);
         let mut args =
@@ -111,7 +114,7 @@ impl Expander<'_> {
             Definition::Unit { .. } => self.check(&args, signature.args, &["args"]),
             Definition::Composite(composite) => self.composite_args(composite, &args, signature.args),
         };
-        inherited.flawed |= self.problems.count() > before || !self.spend(inherited.after.len(), span);
+        inherited.flawed |= self.problems.count() > before || !self.count_values(inherited.after.len(), span);
         let given = Use { name: frame.full_name(&member.name), span: span.clone(), args, inputs, inherited };
         match &signature.definition {
             Definition::Unit { component, outputs } => self.unit(component, *outputs, given),
@@ -153,7 +156,8 @@ impl Expander<'_> {
         };
         let outputs =
             Expr::map(&given.span, component.outputs().iter().filter_map(|port| output(&port.name)));
-        let (name, span) = (given.name.clone(), given.span.clone());
+        let name = given.name.clone();
+        let span = given.span.clone();
         let instance = self.instance(component, given);
         self.units.push(Draft { name, span, component: component.clone(), instance });
         outputs

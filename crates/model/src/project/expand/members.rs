@@ -41,10 +41,12 @@ impl Expander<'_> {
         if self.overflowed {
             return Vec::new();
         }
-        // Their names are entered afterwards: what exists cannot depend on what it would output.
-        let (mut members, mut names) = (Vec::new(), Vec::new());
+        // The names enter `frame` only after the loop, so that `forEach` and `when` cannot refer to a sibling.
+        let mut members = Vec::new();
+        let mut names = Vec::new();
         for declaration in &body.instances {
-            let (key, start) = (&*declaration.key, members.len());
+            let key = &*declaration.key;
+            let start = members.len();
             self.problems.subject.instance = Some(frame.full_name(key));
             let before = self.problems.count();
             let signature = declaration.type_id.as_ref().and_then(|(id, span)| self.signature(id, span));
@@ -70,18 +72,15 @@ impl Expander<'_> {
                         declaration,
                     ));
                 }
-                let (signature, each, flawed) =
-                    (signature.clone(), frame.each.take(), flawed || when.is_none());
-                let (defaults, skipped) = (Vec::new(), Vec::new());
                 members.push(Member {
                     name,
                     declaration,
-                    signature,
-                    each,
+                    signature: signature.clone(),
+                    each: frame.each.take(),
                     enabled,
-                    flawed,
-                    defaults,
-                    skipped,
+                    flawed: flawed || when.is_none(),
+                    defaults: Vec::new(),
+                    skipped: Vec::new(),
                 });
             }
             names.push((key.to_owned(), start..members.len(), sort, declaration));

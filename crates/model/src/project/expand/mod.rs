@@ -6,12 +6,12 @@ mod globals;
 mod instance;
 mod members;
 mod order;
-mod rehearse;
 mod resolve;
 mod schedule;
 mod secrets;
 mod settings;
 mod signature;
+mod standalone;
 mod text;
 mod wire;
 
@@ -48,9 +48,9 @@ pub(super) struct Expander<'a> {
     former_names: HashSet<String>,
     globals: Globals,
     /// Whether a composite is being checked on its own, with no use to give it values.
-    rehearsing: bool,
+    standalone: bool,
     /// How many values the project has grown to, for the limit on that.
-    spent: usize,
+    value_count: usize,
     /// Whether it has passed the limit on instances.
     overflowed: bool,
     pub shapes: Shapes,
@@ -87,8 +87,8 @@ impl<'a> Expander<'a> {
             settings: shapes.add(&schema_of::<SettingFields>()),
             former_names: HashSet::new(),
             globals,
-            rehearsing: false,
-            spent: 0,
+            standalone: false,
+            value_count: 0,
             overflowed: false,
             shapes,
             problems,

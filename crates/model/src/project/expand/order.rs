@@ -14,7 +14,8 @@ pub(super) fn sort(needs: &[Vec<usize>]) -> (Vec<usize>, Vec<Vec<usize>>) {
         Done,
     }
     let mut visits = vec![Visit::Not; needs.len()];
-    let (mut order, mut cycles) = (Vec::with_capacity(needs.len()), Vec::new());
+    let mut order = Vec::with_capacity(needs.len());
+    let mut cycles = Vec::new();
     for start in 0..needs.len() {
         if visits[start] != Visit::Not {
             continue;
@@ -48,7 +49,8 @@ pub(super) fn sort(needs: &[Vec<usize>]) -> (Vec<usize>, Vec<Vec<usize>>) {
 
 /// For each node, whether it is among `starts` or they need it, however indirectly.
 pub(super) fn reached(needs: &[Vec<usize>], starts: &[usize]) -> Vec<bool> {
-    let (mut reached, mut pending) = (vec![false; needs.len()], starts.to_vec());
+    let mut reached = vec![false; needs.len()];
+    let mut pending = starts.to_vec();
     while let Some(node) = pending.pop() {
         if !std::mem::replace(&mut reached[node], true) {
             pending.extend(&needs[node]);

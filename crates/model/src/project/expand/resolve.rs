@@ -20,7 +20,7 @@ const VALUE_LIMIT: usize = 4_000_000;
 
 impl Expander<'_> {
     pub(super) fn resolve(&mut self, node: &Node, frame: &Frame) -> Expr {
-        if !self.spend(1, &node.span) {
+        if !self.count_values(1, &node.span) {
             return Expr::unknown(&node.span);
         }
         let term = match &node.kind {
@@ -67,27 +67,25 @@ impl Expander<'_> {
 
     /// Whether one value of this extent is within the limits.
     pub(super) fn fits(&mut self, size: usize, depth: usize, span: &Span) -> bool {
-        let message = match (size > EXPANSION_LIMIT, depth > DEPTH_LIMIT) {
-            (true, _) => {
-                format!("with its references filled in, this holds more than {EXPANSION_LIMIT} values")
-            }
-            (_, true) => {
-                format!("with its references filled in, this nests deeper than {DEPTH_LIMIT} levels")
-            }
-            _ => return true,
+        let message = if size > EXPANSION_LIMIT {
+            format!("with its references filled in, this holds more than {EXPANSION_LIMIT} values")
+        } else if depth > DEPTH_LIMIT {
+            format!("with its references filled in, this nests deeper than {DEPTH_LIMIT} levels")
+        } else {
+            return true;
         };
         self.problems.report(Diagnostic::new(message).at(span));
         false
     }
 
     /// Counts values toward the project's limit; false once that is passed.
-    pub(super) fn spend(&mut self, values: usize, span: &Span) -> bool {
-        if self.spent <= VALUE_LIMIT && self.spent + values > VALUE_LIMIT {
+    pub(super) fn count_values(&mut self, values: usize, span: &Span) -> bool {
+        if self.value_count <= VALUE_LIMIT && self.value_count + values > VALUE_LIMIT {
             let problem = Diagnostic::new(format!("the project expands to more than {VALUE_LIMIT} values"));
             self.problems.report(problem.at(span).help("split it into several projects"));
         }
-        self.spent += values;
-        self.spent <= VALUE_LIMIT
+        self.value_count += values;
+        self.value_count <= VALUE_LIMIT
     }
 
     /// What `reference`, written at `span`, stands for.
@@ -98,7 +96,7 @@ impl Expander<'_> {
             Ok(self.instance_reference(reference, span, frame))
         };
         match found {
-            Ok(found) if self.spend(found.size, span) => return found.used_at(span),
+            Ok(found) if self.count_values(found.size, span) => return found.used_at(span),
             Ok(_) => {}
             Err(problem) => self.problems.report(problem.at(span)),
         }
@@ -165,7 +163,7 @@ impl Expander<'_> {
             "args" => &given()?.args,
             "inputs" => &given()?.inputs,
             "each" => frame.each.as_ref().ok_or_else(|| outside("in an instance with `forEach`"))?,
-            _ if self.rehearsing => return Ok(Expr::unknown(span)),
+            _ if self.standalone => return Ok(Expr::unknown(span)),
             "project" => &globals.project,
             "env" if reference.first_field() == Some("name") => &globals.env,
             "env" => {

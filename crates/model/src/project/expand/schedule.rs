@@ -8,7 +8,7 @@ use crate::project::{
 };
 
 impl Expander<'_> {
-    /// Hands out the defaults, and returns the members in an order in which they can be expanded.
+    /// Applies the defaults, and returns the members in an order in which they can be expanded.
     pub(super) fn schedule<'b>(
         &mut self,
         members: &mut [Member<'b>],
@@ -22,13 +22,13 @@ impl Expander<'_> {
             let references =
                 wires.map(|wire| &wire.reference).chain(&declaration.references).filter(|_| *enabled);
             let needed: Vec<_> = references.flat_map(|reference| frame.members(&reference.root)).collect();
-            if !self.spend(needed.len(), &declaration.span) {
+            if !self.count_values(needed.len(), &declaration.span) {
                 return Vec::new();
             }
             needs.push(needed);
         }
         for default in &body.defaults {
-            self.hand_out(default, members, &mut needs, frame);
+            self.apply_default(default, members, &mut needs, frame);
         }
         let (sorted, cycles) = order::sort(&needs);
         for cycle in cycles {
@@ -42,7 +42,7 @@ impl Expander<'_> {
         sorted
     }
 
-    fn hand_out<'b>(
+    fn apply_default<'b>(
         &mut self,
         default: &'b Wiring,
         members: &mut [Member<'b>],
@@ -52,20 +52,21 @@ impl Expander<'_> {
         let sources: Vec<_> =
             default.wires.iter().flat_map(|wire| frame.members(&wire.reference.root)).collect();
         let upstream = order::reached(needs, &sources);
-        let (name, mut is_known) = (&*default.input, false);
+        let name = &*default.input;
+        let mut is_known = false;
         for (index, member) in members.iter_mut().enumerate() {
             let Some(input) = member.signature.as_ref().and_then(|signature| signature.input(name)) else {
                 continue;
             };
             is_known = true;
-            // Where an arg and an input say the same thing, as with `namespace`, the arg is a choice made.
+            // Where an arg and an input say the same thing, as with `namespace`, the arg overrides the default.
             let has_arg = member.declaration.node.get("args").is_some_and(|args| args.get(name).is_some());
             if !member.enabled || member.declaration.wiring(name).is_some() || (has_arg && !input.required) {
                 continue;
             }
             if upstream[index] {
                 member.skipped.push(default);
-            } else if self.spend(sources.len(), &default.span) {
+            } else if self.count_values(sources.len(), &default.span) {
                 member.defaults.push(default);
                 needs[index].extend(&sources);
             }

@@ -58,7 +58,8 @@ impl Expander<'_> {
         for wire in &wiring.wires {
             self.reference(&wire.reference, &wire.span, frame);
             for source in frame.members(&wire.reference.root) {
-                let (output, input) = (wire.reference.first_field(), Some(&*wiring.input));
+                let output = wire.reference.first_field();
+                let input = Some(&*wiring.input);
                 self.edge(EdgeSort::Input, (&members[source], output), (member, input), frame);
             }
         }
@@ -74,7 +75,8 @@ impl Expander<'_> {
         members: &[Member<'_>],
         frame: &Frame,
     ) -> Option<Vec<Expr>> {
-        let (mut wired, mut sound) = (Vec::new(), !wiring.flawed);
+        let mut wired = Vec::new();
+        let mut sound = !wiring.flawed;
         for wire @ Wire { reference, span } in &wiring.wires {
             let sources: Vec<_> = if reference.is_reserved() || frame.name(&reference.root).is_none() {
                 vec![(None, self.reference(reference, span, frame))]
@@ -148,9 +150,10 @@ impl Expander<'_> {
                 .iter()
                 .map(|output| format!("`{}` is {}", output.key.text, self.sort_of(&output.value)));
             let described = described.collect::<Vec<_>>().join(", ");
-            Diagnostic::new(message).help(match described.is_empty() {
-                true => "it has no outputs; for order alone, use `dependsOn`".to_owned(),
-                false => format!("its output {described}{}", self.sources_of(entity)),
+            Diagnostic::new(message).help(if described.is_empty() {
+                "it has no outputs; for order alone, use `dependsOn`".to_owned()
+            } else {
+                format!("its output {described}{}", self.sources_of(entity))
             })
         })
     }
@@ -188,7 +191,8 @@ impl Expander<'_> {
     }
 
     fn wrong_type(&self, value: &Expr, input: &Input, wire: &Wire) -> Diagnostic {
-        let (entity, sort) = (input.entity.as_deref().unwrap_or("unit's output"), self.sort_of(value));
+        let entity = input.entity.as_deref().unwrap_or("unit's output");
+        let sort = self.sort_of(value);
         Diagnostic::new(format!(
             "the input `{}` takes a `{entity}`, but `{}` is {sort}",
             input.name, wire.reference
@@ -211,7 +215,8 @@ impl Expander<'_> {
         (to, input): (&Member<'_>, Option<&str>),
         frame: &Frame,
     ) {
-        let (from, to) = (frame.full_name(&from.name), frame.full_name(&to.name));
+        let from = frame.full_name(&from.name);
+        let to = frame.full_name(&to.name);
         self.edges.insert(Edge {
             from,
             output: output.map(str::to_owned),

@@ -64,11 +64,11 @@ impl Composite {
             let problem = Diagnostic::new(format!("`{id}` cannot be a type id")).at(span);
             problems.report(problem.help("use letters, digits, dots and dashes, as in `team.service.v1`"));
         }
-        problems.only(root, "a composite", &FIELDS);
+        problems.check_fields(root, "a composite", &FIELDS);
         let mut meta = Map::new();
         if let Some(node) = root.get("meta") {
             let known = ["title", "category", "icon", "description"];
-            problems.only(node, "`meta`", &known);
+            problems.check_fields(node, "`meta`", &known);
             for name in known {
                 meta.extend(problems.text(node.get(name), name).map(|text| (name.to_owned(), text.into())));
             }
@@ -101,7 +101,8 @@ impl Composite {
 
 impl Argument {
     fn read(entry: &Entry, problems: &mut Problems) -> Self {
-        let (name, node) = (&entry.key.text, &entry.value);
+        let name = &entry.key.text;
+        let node = &entry.value;
         let unchecked = || Self { entry: entry.clone(), schema: json!({}), validator: None };
         let problem = Diagnostic::new(format!("the schema of the arg `{name}` is not valid")).at(&node.span);
         if !matches!(node.kind, Kind::Map(_)) {
@@ -134,7 +135,7 @@ const TYPES: [&str; 6] = ["string", "integer", "number", "boolean", "array", "ob
 
 fn check_keywords(schema: &Node, problems: &mut Problems) {
     let Kind::Map(entries) = &schema.kind else { return };
-    problems.only(schema, "this schema", &KEYWORDS.split_whitespace().collect::<Vec<_>>());
+    problems.check_fields(schema, "this schema", &KEYWORDS.split_whitespace().collect::<Vec<_>>());
     for Entry { key, value, .. } in entries.iter() {
         match (&*key.text, &value.kind) {
             ("items" | "additionalProperties", _) => check_keywords(value, problems),
@@ -169,7 +170,7 @@ fn schema_value(node: &Node, is_text: bool) -> Value {
 impl Input {
     fn read(Entry { key, span, value }: &Entry, problems: &mut Problems) -> Self {
         let before = problems.count();
-        problems.only(value, "an input", &["entity", "required", "multiple", "description"]);
+        problems.check_fields(value, "an input", &["entity", "required", "multiple", "description"]);
         let entity = problems.text(value.get("entity"), "`entity`");
         if entity.is_none() && problems.count() == before {
             let problem = Diagnostic::new(format!("the input `{}` names no `entity`", key.text)).at(span);

@@ -74,7 +74,7 @@ impl Declaration {
         }
         let named = problems.count();
         let help = "what the component takes goes under `args`, and what is wired to it under `inputs`";
-        problems.only_or(node, "an instance", &SYNTAX.fields(SYNTAX.instance), Some(help));
+        problems.check_fields_with_help(node, "an instance", &SYNTAX.fields(SYNTAX.instance), Some(help));
         let type_id = problems.text(node.get("type"), "`type`").zip(node.get("type"));
         if type_id.is_none() && problems.count() == named {
             let problem = Diagnostic::new(format!("`{}` has no `type`", key.text)).at(span);

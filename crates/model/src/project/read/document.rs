@@ -74,14 +74,14 @@ impl Document {
         let included_fields: Vec<_> = main_fields.iter().copied().filter(|field| *field != "name").collect();
         let mut queue = VecDeque::from([(main, "the project", &main_fields)]);
         while let Some((root, what, known)) = queue.pop_front() {
-            problems.only(&root, what, known);
+            problems.check_fields(&root, what, known);
             self.base.add(&root, problems);
             self.complete &= !obscures_state(&root);
             merge(&mut instances, &root, "instances", problems);
             merge(&mut defaults, &root, "defaults", problems);
             for Entry { key, span, value } in problems.entries(root.get("environments"), "`environments`") {
                 check_label(&key.text, "an environment", span, problems);
-                problems.only(value, "an environment", &SYNTAX.fields(SYNTAX.environment));
+                problems.check_fields(value, "an environment", &SYNTAX.fields(SYNTAX.environment));
                 self.complete &= !obscures_state(value);
                 self.environments.entry(key.text.to_string()).or_default().add(value, problems);
             }

@@ -19,12 +19,18 @@ impl Problems {
     }
 
     /// Reports a node that is not a map, and each key that is not `known` and does not start with `x-`.
-    pub(super) fn only(&mut self, node: &Node, what: &str, known: &[&str]) {
-        self.only_or(node, what, known, None);
+    pub(super) fn check_fields(&mut self, node: &Node, what: &str, known: &[&str]) {
+        self.check_fields_with_help(node, what, known, None);
     }
 
-    /// As [`Self::only`], with the help for a key that resembles none of `known`.
-    pub(super) fn only_or(&mut self, node: &Node, what: &str, known: &[&str], help: Option<&str>) {
+    /// As [`Self::check_fields`], with the help for a key that resembles none of `known`.
+    pub(super) fn check_fields_with_help(
+        &mut self,
+        node: &Node,
+        what: &str,
+        known: &[&str],
+        help: Option<&str>,
+    ) {
         for Entry { key, span, .. } in self.entries(Some(node), what) {
             let name = &*key.text;
             if !known.contains(&name) && !name.starts_with("x-") && name != "$schema" {

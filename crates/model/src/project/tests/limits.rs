@@ -88,7 +88,8 @@ proptest! {
         let text: String = words.into_iter().flat_map(|(word, rest)| [word, rest]).collect();
         let (main, library) = text.split_once("\n---\n").unwrap_or((&text, ""));
         let loaded = load_with(&[("lodestate.yaml", main), ("lib.yaml", library)], None, &[]);
-        let (shown, enabled) = (loaded.diagnostics.to_string(), loaded.outline.instances.iter().filter(|it| it.enabled && !it.composite));
+        let shown = loaded.diagnostics.to_string();
+        let enabled = loaded.outline.instances.iter().filter(|it| it.enabled && !it.composite);
         prop_assert!(!swaps.is_empty() || shown.is_empty(), "{shown}");
         if shown.is_empty() {
             prop_assert_eq!(loaded.project.as_ref().unwrap().instances.len(), enabled.count());

@@ -127,7 +127,8 @@ environments:
     );
     let load = |environment, vars| sound(load_with(&[("lodestate.yaml", &text)], environment, vars));
     let container = |project: &Project| call(project, "web").args["container"].take();
-    let (plain, prod) = (load(None, &[]), load(Some("prod"), &[]));
+    let plain = load(None, &[]);
+    let prod = load(Some("prod"), &[]);
     assert_eq!(
         (plain.id(), &plain.secrets["token"]),
         ("shop".into(), &SecretSource::Password { length: 32 })

@@ -1,4 +1,4 @@
-//! Checks a value against a shape, and settles what each of its scalars means.
+//! Checks a value against a shape, and decides what each of its scalars means.
 
 use crate::{
     project::{
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Bounds the search where branches of branches look alike.
-const MOST_RETRIES: usize = 1000;
+const RETRY_LIMIT: usize = 1000;
 
 pub(crate) struct Checker<'a> {
     pub(super) shapes: &'a Shapes,
@@ -84,7 +84,7 @@ impl<'a> Checker<'a> {
         let first = check(self, branches.next()?);
         let faults = self.faults.split_off(before);
         for branch in branches {
-            if faults.is_empty() || self.retries == MOST_RETRIES {
+            if faults.is_empty() || self.retries == RETRY_LIMIT {
                 break;
             }
             self.retries += 1;
@@ -148,7 +148,7 @@ impl<'a> Checker<'a> {
             let declared = object.fields.get(name).copied();
             let required = object.required.iter().any(|required| required == name);
             let Some(shape) = declared.or(object.rest) else {
-                meant.extend(self.stray(field, object));
+                meant.extend(self.unknown_field(field, object));
                 continue;
             };
             let may_unset = declared.is_some() || field.value.origin.is_some();
@@ -163,7 +163,7 @@ impl<'a> Checker<'a> {
             let mut value = self.value(&field.value, shape, &field.span);
             self.path.pop();
             self.around.pop();
-            if let (Term::Hole(hole), true) = (&value.term, required) {
+            if required && let Term::Hole(hole) = &value.term {
                 value.term = Hole { required, ..Hole::clone(hole) }.term();
             }
             typed.push(Field {
@@ -184,7 +184,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Reports a field that the object does not have, and returns the one that was probably meant.
-    fn stray<'o>(&mut self, field: &Field, object: &'o Object) -> Option<&'o str> {
+    fn unknown_field<'o>(&mut self, field: &Field, object: &'o Object) -> Option<&'o str> {
         let name = &*field.key.text;
         let known = object.fields.keys().map(String::as_str);
         let meant = suggest::nearest(name, known.clone());
@@ -193,7 +193,9 @@ impl<'a> Checker<'a> {
         }
         let mut problem =
             suggest::unknown(format!("unknown field `{name}` in {}", self.place()), name, known);
-        if let (None, Some(home)) = (meant, self.home_of(name, object)) {
+        if meant.is_none()
+            && let Some(home) = self.home_of(name, object)
+        {
             problem = problem.help(format!("`{name}` is a field of {home}: check its indentation"));
         }
         self.report(problem.at(&field.span), Some(name));

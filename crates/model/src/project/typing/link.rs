@@ -68,7 +68,7 @@ impl Checker<'_> {
     }
 
     fn misfit(&mut self, expr: &Expr, hole: &Hole, actual: &str, id: ShapeId) -> Expr {
-        let wanted = match self.shapes.peel(id) {
+        let wanted = match self.shapes.unwrap_list(id) {
             (items, true) => format!("a list whose items are each {}", self.shapes[items].describe()),
             _ => self.shapes[id].describe(),
         };

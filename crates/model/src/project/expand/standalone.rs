@@ -21,10 +21,12 @@ use crate::{
 impl Expander<'_> {
     /// Checks every composite with unknown args and inputs, so that one which is not used, and a
     /// child that no use switches on, are checked too. Returns the outputs of each.
-    pub(crate) fn rehearse(&mut self) -> Vec<(Arc<Composite>, Vec<Port>)> {
-        let kept = (self.units.len(), self.composite_outputs.len());
-        let outline = (std::mem::take(&mut self.outline.instances), std::mem::take(&mut self.edges));
-        self.rehearsing = true;
+    pub(crate) fn check_composites(&mut self) -> Vec<(Arc<Composite>, Vec<Port>)> {
+        let unit_count = self.units.len();
+        let output_count = self.composite_outputs.len();
+        let instances = std::mem::take(&mut self.outline.instances);
+        let edges = std::mem::take(&mut self.edges);
+        self.standalone = true;
         let mut described = Vec::new();
         for composite in self.composites.values() {
             self.problems.subject.instance = None;
@@ -35,21 +37,22 @@ impl Expander<'_> {
                     .report(problem.at(&composite.span).help("give the composite an id of your own"));
             } else if let Some(signature) = self.signature(&composite.id, &composite.span) {
                 self.check_entities(composite);
-                let outputs = self.rehearse_one(composite, signature.args);
+                let outputs = self.expand_standalone(composite, signature.args);
                 described.push((
                     composite.clone(),
                     outputs.fields().iter().map(|output| self.port(output)).collect(),
                 ));
             }
         }
-        self.rehearsing = false;
-        self.units.truncate(kept.0);
-        self.composite_outputs.truncate(kept.1);
-        (self.outline.instances, self.edges) = outline;
+        self.standalone = false;
+        self.units.truncate(unit_count);
+        self.composite_outputs.truncate(output_count);
+        self.outline.instances = instances;
+        self.edges = edges;
         described
     }
 
-    fn rehearse_one(&mut self, composite: &Composite, shape: ShapeId) -> Expr {
+    fn expand_standalone(&mut self, composite: &Composite, shape: ShapeId) -> Expr {
         let span = &composite.span;
         let unknown = |name: &str| Field::new(name, Expr::unknown(span));
         let required = composite.args.iter().filter(|argument| argument.entry.value.get("default").is_none());
