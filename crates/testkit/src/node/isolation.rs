@@ -13,10 +13,23 @@ use crate::command::run;
 use crate::needs::find_program;
 use crate::wait::wait_for;
 
-/// The kubelet and containerd write to these fixed paths, so each node gets its own.
+/// The kubelet and containerd write to fixed paths, so each node gets its own.
+///
+/// The kubelet also sets six kernel parameters that no namespace separates, and does not start if it
+/// cannot. It gets plain files in their place. The rest of `/proc/sys` is read-only, except for `net`,
+/// which belongs to the node's network namespace.
 const HOLD: &str = r#"set -e
 for dir in /run/containerd /var/lib/cni /var/lib/kubelet /var/log/containers; do
   mkdir -p "$dir"; mount -t tmpfs tmpfs "$dir"
+done
+mount --bind /proc/sys/net /proc/sys/net
+mount --rbind /proc/sys /proc/sys
+mount -o remount,bind,ro /proc/sys
+for parameter in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \
+  kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
+  copy=/var/lib/kubelet/sysctl-${parameter##*/}
+  cat "/proc/sys/$parameter" >"$copy"
+  mount --bind "$copy" "/proc/sys/$parameter"
 done
 mount --make-rshared /
 echo holding; sleep infinity & wait"#;
