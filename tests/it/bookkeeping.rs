@@ -10,8 +10,8 @@ fn forget_leaves_objects_and_patches_as_they_are() {
     scene.reach(&[&map("left", ""), &map("stays", "")]);
     scene.given_map("theirs", &json!({"a": "old"}));
     scene.reach(&[&map("left", ""), &map("stays", ""), &map("theirs", "mode: patch, data: {a: new}")]);
-    scene.go("forget lfet").fails().says("did you mean `left`?");
-    scene.go("forget left theirs").ok().says("left 2 objects in place");
+    scene.go("forget lfet").fails().snapshot("forget_unknown_instance");
+    scene.go("forget left theirs").ok().snapshot("forget");
     scene.set(&[&map("stays", "")]);
     scene.assert_no_changes();
     scene.go("destroy").ok();
@@ -27,7 +27,7 @@ fn a_forgotten_instance_that_is_still_in_the_project_takes_its_objects_back() {
     scene.set(&[&map("new", ""), LOGIN]);
     let before = [scene.get("ConfigMap", "old"), scene.get("Secret", "login")];
     scene.go("forget new login cluster").ok();
-    scene.go("apply").ok().says("taken back into state").never_says("create");
+    scene.go("apply").ok().snapshot("take_back_forgotten");
     assert_eq!([scene.get("ConfigMap", "old"), scene.get("Secret", "login")], before);
 }
 
@@ -41,22 +41,22 @@ fn the_delete_hooks_of_a_forgotten_chart_never_run() {
     scene.write("chart/templates/hook.yaml", &hook);
     scene.reach(&["chart: {type: k8s.helm-chart.v1, args: {chart: {path: chart}}}"]);
     scene.go("forget chart").ok();
-    scene.reach(&[]).never_says("hook");
+    scene.reach(&[]).snapshot("apply_after_forgetting_chart");
     assert!(scene.has("ConfigMap", "plain") && !scene.has("ConfigMap", "hook"));
 }
 
 #[test]
 fn an_export_restores_lost_state_with_its_passwords_and_what_patches_overwrote() {
     let Some(scene) = Scene::new(&[]) else { return };
-    scene.go("state export backup.json").fails().says("has no state");
+    scene.go("state export backup.json").fails().snapshot("export_without_state");
     scene.given_map("theirs", &json!({"a": "old"}));
     scene.reach(&[LOGIN, &map("theirs", "mode: patch, data: {a: new}")]);
     scene.go("state export backup.json").ok();
-    scene.go("state import backup.json").fails().says("already has state");
+    scene.go("state import backup.json").fails().snapshot("import_over_state");
 
     let state = format!("lodestate-{}", scene.name);
     scene.cluster.delete("v1", "Secret", "lodestate", &state);
-    scene.go("apply").fails().says("state import --replace");
+    scene.go("apply").fails().snapshot("apply_with_lost_values");
     scene.go("state import backup.json --replace --yes").ok();
     scene.assert_no_changes();
 
@@ -80,15 +80,15 @@ fn an_import_of_anything_but_this_projects_state_changes_nothing() {
         export[field] = value;
         export.to_string()
     };
-    for (text, complaint) in [
-        ("{".to_owned(), "is not what `lodestate state export` writes"),
-        ("[]".to_owned(), "this is not a state export"),
-        (altered("values", json!(7)), "this is not a state export"),
-        (altered("project", json!("another")), "the state of the project `another`"),
-        (altered("format", json!(999)), "newer Lodestate"),
+    for (text, name) in [
+        ("{".to_owned(), "import_of_broken_json"),
+        ("[]".to_owned(), "import_of_a_list"),
+        (altered("values", json!(7)), "import_of_wrong_values"),
+        (altered("project", json!("another")), "import_of_another_project"),
+        (altered("format", json!(999)), "import_of_a_newer_format"),
     ] {
         scene.write("backup.json", &text);
-        scene.go("state import backup.json --replace --yes").fails().says(complaint);
+        scene.go("state import backup.json --replace --yes").fails().snapshot(name);
     }
     assert_eq!(scene.go("state export").ok().json(), export);
 }

@@ -96,27 +96,17 @@ fn render_needs_no_cluster_and_validate_needs_no_helm() {
     let calls = watch_helm(&project);
     project.run(&["validate"]).ok();
     assert_eq!(calls(), "");
-    project
-        .run(&["render"])
-        .ok()
-        .says("name: app-metrics")
-        .says("420")
-        .says(r"a\u0085\\u2028b\\n---\\n{{ . }}");
+    project.run(&["render"]).ok().snapshot("render");
 }
 
 #[test]
 fn a_template_error_names_the_instance_and_the_line() {
     let project = offline(&yaml("web", "values: {greeting: null}"));
-    let output = project.run(&["render"]).fails().says("app").says("set a greeting");
-    output.says("templates/web.yaml:6: index.html: {{ required").never_says("--debug");
-    project.edit("null", "hi");
     copy_chart(&project, "web");
+    project.run(&["render"]).fails().snapshot("template_error");
+    project.edit("null", "hi");
     project.write("web/templates/NOTES.txt", "fine\n{{ .Values.a.b }}\n");
-    project
-        .run(&["render"])
-        .fails()
-        .says("templates/NOTES.txt:2: {{ .Values.a.b }}")
-        .never_says("NOTES.txt.yaml");
+    project.run(&["render"]).fails().snapshot("notes_error");
 }
 
 #[test]
@@ -124,6 +114,7 @@ fn a_secret_in_values_reaches_no_output_argument_or_file() {
     let Some(cluster) = control_plane() else { return };
     let secrets = "secrets: {token: {env: TOKEN}}\n";
     let project = project(cluster, &(yaml("web", "values: {token: '${{ secrets.token }}'}") + secrets));
+    copy_chart(&project, "web");
     let calls = watch_helm(&project);
     for (token, works) in [("first-s3cr3t", true), ("second-s3cr3t", true), ("third s3cr3t", false)] {
         project.set_env("TOKEN", token);
@@ -132,7 +123,7 @@ fn a_secret_in_values_reaches_no_output_argument_or_file() {
             if works {
                 output.ok()
             } else {
-                output.fails().says("the token (secret) has a space")
+                output.fails().snapshot(&format!("secret_in_template_error_of_{}", command[0]))
             };
         }
         assert!(!any_file_holds(project.root(), "s3cr3t"));
@@ -142,20 +133,42 @@ fn a_secret_in_values_reaches_no_output_argument_or_file() {
     assert_eq!(fs::read_dir(project.root().join("tmp")).unwrap().count(), 0);
 }
 
+/// Writes the CRD of `Gadget` to `gadgets.yaml`, and makes a copy of the chart `observer` ask for it.
+///
+/// The group is the project's own. The cluster is shared, so a kind in the group that the fixture asks for
+/// would change the chart's render in every other test, between its apply and its next plan.
+fn observe_own_gadgets(project: &Project) {
+    let group = "$NS.example.com";
+    copy_chart(project, "observer");
+    let template = project.read("observer/templates/seen.yaml");
+    project.write("observer/templates/seen.yaml", &template.replace("observed.example.com", group));
+    let widgets = fs::read_to_string(fixture("untidy/crds/widgets.yaml")).unwrap();
+    let gadgets = widgets.replace("untidy.example.com", group).replace("Wid", "Gad").replace("wid", "gad");
+    project.write("gadgets.yaml", &gadgets);
+}
+
+#[test]
+fn a_kind_that_someone_else_defines_changes_a_chart_that_asks_for_it() {
+    let Some(cluster) = control_plane() else { return };
+    let project = project(cluster, &yaml("observer", ""));
+    observe_own_gadgets(&project);
+    project.apply();
+    project.assert_no_changes();
+    cluster.apply_file(&project.dir().join("gadgets.yaml"));
+    let changed = || Some(project.run(&["plan", "--detailed-exitcode"])).filter(|it| it.exit_code != Some(0));
+    wait_for("discovery to have the kind", changed).code(2).snapshot("plan_after_a_kind_appears");
+}
+
 #[test]
 fn a_chart_sees_its_cluster_and_the_kinds_about_to_be_defined() {
     let Some(cluster) = control_plane() else { return };
     let definitions = "  kinds: {type: k8s.manifests.v1, args: {sources: [gadgets.yaml]}}\n";
     let project = project(cluster, &(yaml("observer", "values: {setting: a}") + definitions));
-    let widgets = fs::read_to_string(fixture("untidy/crds/widgets.yaml")).unwrap();
-    project.write(
-        "gadgets.yaml",
-        &widgets.replace("untidy", "observed").replace("Wid", "Gad").replace("wid", "gad"),
-    );
+    observe_own_gadgets(&project);
     cluster.create_namespace(&project.namespace);
     cluster.apply(&config_map(&project, "neighbour", json!({"word": "hello"})));
 
-    project.run(&["plan"]).ok().says("Gadget");
+    project.run(&["plan"]).ok().snapshot("plan_with_kinds_to_come");
     project.apply();
     let version = cluster.request("GET", "/version", None).1["gitVersion"].take();
     let mut seen = json!({"setting": "a", "release": "install=true upgrade=false revision=1", "version": version,
@@ -232,13 +245,13 @@ fn what_helm_lets_pass_is_applied_and_changed_crds_are_upgraded_first() {
         &format!("{definition}                colour: {{type: string}}\n"),
     );
     project.edit("values: {}", "values: {widget: {colour: red}}");
-    project.run(&["plan"]).ok().says("CustomResourceDefinition widgets.untidy.example.com").says("colour");
+    project.run(&["plan"]).ok().snapshot("plan_changed_crd");
     project.apply();
     assert_eq!(get("untidy.example.com/v1", "Widget", "widget")["spec"], json!({"size": 1, "colour": "red"}));
     project.assert_no_changes();
 
     project.edit("values: {widget", "skipCrds: true, values: {widget");
-    project.run(&["render"]).ok().says("kind: Widget").never_says("CustomResourceDefinition");
+    project.run(&["render"]).ok().snapshot("render_without_crds");
 }
 
 #[test]

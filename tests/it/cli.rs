@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use lodestate_testkit::{Output, Project};
+use lodestate_testkit::snapshot_runs;
 
 use crate::offline;
 
@@ -27,20 +27,11 @@ instances:
       data: {a: "${{ vars.a }}", b: "${{ vars.b }}"}
 "#;
 
-/// A run as a user sees it, for a snapshot.
-pub(crate) fn transcript(project: &Project, args: &[&str]) -> String {
-    let Output { exit_code, stdout, stderr, .. } = project.run(args);
-    let stderr: String =
-        stderr.lines().map(|line| format!("2> {line}").trim_end().to_owned() + "\n").collect();
-    let text = format!("$ lodestate {}\n{stdout}{stderr}[exit {}]\n\n", args.join(" "), exit_code.unwrap());
-    text.replace(&project.name, "$NAME").replace(&project.namespace, "$NS")
-}
-
 #[test]
 fn look_ups_and_errors_read_well() {
     let project = offline(SHOP);
     project.set_env("TOKEN", "hunter2-hunter2");
-    let mut all = String::new();
+    let mut runs = Vec::new();
     for args in [
         &["validate"][..],
         &["validate", "--json"],
@@ -54,12 +45,12 @@ fn look_ups_and_errors_read_well() {
         &["apply", "--timeout", "5"],
         &["plan", "--var", "a", "--json"],
     ] {
-        all += &transcript(&project, args);
+        runs.push(project.run(args));
     }
     project.edit("vars.a", "vars.aa");
     project.edit("stringData", "stringDat");
-    all += &transcript(&project, &["validate"]);
-    insta::assert_snapshot!(all);
+    runs.push(project.run(&["validate"]));
+    snapshot_runs("look_ups_and_errors", &runs);
 }
 
 #[test]
@@ -81,16 +72,16 @@ fn json_errors_carry_their_lines() {
 
 #[test]
 fn vars_before_and_after_the_command_all_count() {
-    offline(SHOP).run(&["--var", "a=x=1", "render", "--var", "b=é"]).ok().says("a: x=1").says("b: é");
+    offline(SHOP).run(&["--var", "a=x=1", "render", "--var", "b=é"]).ok().snapshot("vars_around_the_command");
 }
 
 #[test]
 fn init_writes_a_valid_project_and_never_overwrites_one() {
     let project = offline(SHOP);
-    project.run(&["init"]).code(1).says("exists already");
+    project.run(&["init"]).code(1).snapshot("init_over_a_project");
     assert_eq!(project.read("lodestate.yaml"), SHOP);
     project.run(&["init", "My App"]).ok();
-    project.run(&["validate", "-f", "My App"]).ok().says("my-app is valid");
+    project.run(&["validate", "-f", "My App"]).ok().snapshot("validate_new_project");
     assert!(project.read("My App/lodestate.schema.json").contains("k8s.apps.workload.v1"));
 }
 
@@ -143,37 +134,38 @@ fn bash_completes_commands_and_flags() {
 #[test]
 fn habits_from_other_tools_get_a_tip() {
     let project = offline(SHOP);
-    for (args, tip) in [
-        (&["diff"][..], "`lodestate plan`"),
-        (&["delete"], "`lodestate destroy`"),
-        (&["up", "--dry-run"], "`lodestate plan`"),
-        (&["destroy", "keys"], "--target INSTANCE"),
-        (&["status", "-n", "shop"], "set in the project file"),
-        (&["terminal", "keys", "ls"], "goes after `--`"),
-    ] {
-        project.run(args).code(1).says(tip);
-    }
+    let habits = [
+        &["diff"][..],
+        &["delete"],
+        &["up", "--dry-run"],
+        &["destroy", "keys"],
+        &["status", "-n", "shop"],
+        &["terminal", "keys", "ls"],
+    ];
+    snapshot_runs("tips", &habits.map(|args| project.run(args).code(1)));
 }
 
 #[test]
 fn a_project_in_the_folder_above_is_pointed_out() {
     let project = offline(SHOP);
     project.write("chart/values.yaml", "");
-    project.run(&["validate", "-f", "chart"]).code(1).says("did you mean `-f chart/../lodestate.yaml`?");
+    project.run(&["validate", "-f", "chart"]).code(1).snapshot("project_in_the_folder_above");
 }
 
 #[test]
 fn a_field_in_the_wrong_place_is_shown_its_own() {
-    for (fields, help) in [
-        ("args: {container: {image: a, route: {fqdn: a.test}}}", "`route` is a field of `args`"),
-        ("args: {image: a}", "`image` is a field of `container`"),
-        ("container: {image: a}", "goes under `args`"),
-        ("args: {container: {image: a, env: {A: b}}}", "use `environment`"),
-        ("args: {container: a}", "the map takes `port`"),
-        ("args: {container: {image: {{ vars.a }} }}", "starts with a dollar sign"),
-        ("inputs: {accessPoint: cluster}", "wire an instance of `common.access-point.v1`"),
-    ] {
+    let mistakes = [
+        "args: {container: {image: a, route: {fqdn: a.test}}}",
+        "args: {image: a}",
+        "container: {image: a}",
+        "args: {container: {image: a, env: {A: b}}}",
+        "args: {container: a}",
+        "args: {container: {image: {{ vars.a }} }}",
+        "inputs: {accessPoint: cluster}",
+    ];
+    let runs = mistakes.map(|fields| {
         let web = format!("{SHOP}  web: {{type: k8s.apps.workload.v1, {fields}}}\n");
-        offline(&web).run(&["validate"]).code(1).says(help);
-    }
+        offline(&web).run(&["validate"]).code(1)
+    });
+    snapshot_runs("misplaced_fields", &runs);
 }

@@ -1,6 +1,6 @@
 //! The lock file's pins, and projects with several clusters.
 
-use lodestate_testkit::{Action, Cluster, Proxy};
+use lodestate_testkit::{Action, Cluster, Proxy, snapshot_runs};
 use serde_json::json;
 
 use crate::scene::{LOGIN, Scene, map};
@@ -41,9 +41,9 @@ fn a_new_url_or_credential_for_the_same_cluster_changes_nothing() {
 #[test]
 fn a_broken_or_newer_lock_file_is_refused_and_left_as_it_is() {
     let Some(scene) = Scene::new(&[&map("text", "")]) else { return };
-    for (text, complaint) in [("projects: [", "Restore it from git"), ("format: 99", "newer Lodestate")] {
+    for (text, name) in [("projects: [", "broken_lock_file"), ("format: 99", "newer_lock_file")] {
         scene.write("lodestate.lock", text);
-        scene.go("apply").fails().says(complaint);
+        scene.go("apply").fails().snapshot(name);
         assert_eq!(scene.read("lodestate.lock"), text);
     }
 }
@@ -56,7 +56,7 @@ fn state_moves_to_another_namespace_only_by_export_and_import() {
     let before = scene.get("Secret", "login")["data"].take();
     scene.go("state export backup.json").ok();
     scene.edit("instances:", "state: {namespace: $NS}\ninstances:");
-    scene.go("apply").fails().says("state is in the namespace lodestate");
+    scene.go("apply").fails().snapshot("state_in_another_namespace");
     scene.go("state import backup.json --repin").ok();
     scene.assert_no_changes();
     assert_eq!(scene.get("Secret", "login")["data"], before);
@@ -82,9 +82,8 @@ fn another_cluster_is_refused_until_repin(far: &Cluster) {
     scene.reach(&[&map("text", "")]);
     let lock = scene.read("lodestate.lock");
     scene.use_kubeconfig(far.kubeconfig());
-    for line in ["plan", "apply", "destroy", "forget text", "state export"] {
-        scene.go(line).fails().says("is not the cluster that this project was applied to").says("--repin");
-    }
+    let lines = ["plan", "apply", "destroy", "forget text", "state export"];
+    snapshot_runs("another_cluster", &lines.map(|line| scene.go(line).fails()));
     scene.go("plan --repin").ok();
     assert_eq!(scene.read("lodestate.lock"), lock);
     assert!(far.get("v1", "Namespace", "", &scene.namespace).is_none());
@@ -93,7 +92,7 @@ fn another_cluster_is_refused_until_repin(far: &Cluster) {
     scene.assert_no_changes();
     assert!(far.get("v1", "ConfigMap", &scene.namespace, "text").is_some() && scene.has("ConfigMap", "text"));
     scene.use_kubeconfig(scene.cluster.kubeconfig());
-    scene.go("plan").fails().says("--repin");
+    scene.go("plan").fails().snapshot("plan_back_on_first_cluster");
 }
 
 fn an_export_restores_a_project_into_a_rebuilt_cluster(far: &Cluster) {
@@ -101,7 +100,7 @@ fn an_export_restores_a_project_into_a_rebuilt_cluster(far: &Cluster) {
     scene.reach(&[LOGIN]);
     scene.go("state export backup.json").ok();
     scene.use_kubeconfig(far.kubeconfig());
-    scene.go("state import backup.json").fails().says("--repin");
+    scene.go("state import backup.json").fails().snapshot("import_into_another_cluster");
     scene.go("state import backup.json --repin").ok();
     scene.reach(&[LOGIN]);
     let restored = far.get("v1", "Secret", &scene.namespace, "login").unwrap();
@@ -119,7 +118,7 @@ fn objects_of_one_name_are_apart_in_two_clusters(far: &Cluster) {
     assert_eq!((scene.data("same"), there()), (json!({"at": "home"}), Some(json!({"at": "far"}))));
 
     point_far_at(&scene, scene.cluster.kubeconfig());
-    scene.go("apply").fails().says("is not the cluster that this project was applied to");
+    scene.go("apply").fails().snapshot("second_cluster_is_another");
     point_far_at(&scene, far.kubeconfig());
 
     set_with_far(&scene, &[FAR, &THERE.replace("k8sCluster: far", "k8sCluster: cluster")]);
@@ -139,7 +138,7 @@ fn a_cluster_with_objects_leaves_only_by_forget(far: &Cluster) {
     scene.go("apply").fails().says("no answer from the cluster").says("lodestate forget");
     scene.set(&[HERE]);
     for line in ["apply", "destroy"] {
-        scene.go(line).fails().says("no instance connects to it any more").says("`lodestate forget there`");
+        scene.go(line).fails().snapshot(&format!("{line}_with_disconnected_cluster"));
     }
     scene.go("forget there").ok();
     scene.reach(&[HERE]);
@@ -153,7 +152,7 @@ fn in_the_sandbox_each_cluster_is_a_control_plane_of_its_own() {
     let far = "far: {type: k8s.existing-cluster.v1, args: {context: elsewhere}}";
     scene.set(&[far, HERE, THERE]);
     scene.edit("instances:", "state: {cluster: cluster}\ninstances:");
-    scene.go("apply --sandbox").ok().says("4 created");
+    scene.go("apply --sandbox").ok().snapshot("two_clusters_in_the_sandbox");
     scene.go("plan --sandbox --detailed-exitcode").ok();
     assert!(
         !scene.dir().join("lodestate.lock").exists() && !scene.has("Namespace", "$NS") && !scene.has_state()

@@ -116,16 +116,13 @@ fn changes_by_hand_are_shown_with_their_author_and_repaired() {
     hand.patch("v1", "ConfigMap", namespace, "extended", &json!({"data": {"c": "theirs"}}));
     hand.delete("v1", "ConfigMap", namespace, "deleted");
 
-    let plan = project.run(&["plan", "--detailed-exitcode"]).code(2).never_says("extended");
-    plan.says("edited  (edited by kubectl-edit)").says(r#"data.a: "other" → "one""#);
-    plan.says("trimmed  (changed outside Lodestate)").says("+ data.b: two");
-    plan.says("deleted  (deleted outside Lodestate)");
+    project.run(&["plan", "--detailed-exitcode"]).code(2).snapshot("plan_changes_by_hand");
     project.apply();
     let data = |name| cluster.get("v1", "ConfigMap", namespace, name).unwrap()["data"].take();
     names[..3].iter().for_each(|name| assert_eq!(data(name), json!({"a": "one", "b": "two"})));
 
     project.edit("b: two", "b: three");
-    project.apply().never_says("outside Lodestate").never_says("edited by");
+    project.apply().snapshot("apply_after_repair");
     assert_eq!(data("extended"), json!({"a": "one", "b": "three", "c": "theirs"}));
 }
 
@@ -219,7 +216,7 @@ fn what_controllers_fill_in_is_not_fought_over() {
     project.assert_no_changes();
 
     project.edit("round: one", "round: two");
-    project.apply().never_says("caBundle").never_says("rules");
+    project.apply().snapshot("update_beside_controllers");
     assert_eq!((hook(), verb()), (filled, json!("get")));
     project.destroy();
 }
@@ -234,7 +231,7 @@ fn a_key_that_leaves_string_data_leaves_the_secret() {
     );
     project.apply();
     project.edit(", goes: z", "");
-    project.apply().says("- data.goes");
+    project.apply().snapshot("key_leaves_string_data");
     assert_eq!(
         cluster.get("v1", "Secret", &project.namespace, "keys").unwrap()["data"],
         json!({"stays": "eA=="})
@@ -261,7 +258,7 @@ fn a_job_that_has_expired_runs_again_only_when_its_spec_changes() {
     project.edit("exit 0", "exit 1");
     project.run(&["apply", "--yes"]).fails().says("create Job").says("BackoffLimitExceeded");
     expire();
-    project.run(&["plan", "--detailed-exitcode"]).code(2).says("create Job").never_says("outside");
+    project.run(&["plan", "--detailed-exitcode"]).code(2).snapshot("plan_expired_job");
 }
 
 #[test]
@@ -275,7 +272,7 @@ fn a_deployment_switches_to_recreate_and_back_in_place() {
         ("strategy: {type: Recreate}", "replicas: 1", "RollingUpdate"),
     ] {
         project.edit(old, new);
-        project.apply().says("spec.strategy.type");
+        project.apply().snapshot(&format!("switch_to_{}", strategy.to_lowercase()));
         let live = deployment(cluster, &project);
         assert_eq!((&live["metadata"]["uid"], &live["spec"]["strategy"]["type"]), (&uid, &json!(strategy)));
         assert_no_changes_on_a_second_look(cluster, &project, &[("apps/v1", "Deployment")]);
@@ -345,7 +342,7 @@ fn a_stateful_set_s_claims_grow_while_its_pods_keep_running() {
 
     project.edit("1Gi", "2Gi");
     project.edit("minReadySeconds: 1, ", "");
-    project.apply().says("its claims are grown");
+    project.apply().snapshot("grow_claims");
     for name in ["data-db-0", "data-db-1"] {
         let claim = cluster.get("v1", "PersistentVolumeClaim", namespace, name).unwrap();
         assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");

@@ -8,9 +8,11 @@ use std::{
 use lodestate_model::yaml;
 use lodestate_testkit::{Project, control_plane};
 
-use crate::offline;
+use crate::{access::can_fetch_gateway_api, offline};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Leaves out the Gateway API's CRDs, which would have to be downloaded.
+const RENDER_SHOP: &[&str] = &["render", "-e", "prod", "--var", "installGatewayApi=false"];
 
 fn files_under(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
@@ -21,9 +23,9 @@ fn files_under(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// A copy of an example, so that its lock file is not written into the checkout.
-fn copy(example: &Path, project: &Project, folder: &str) {
+fn copy(example: &Path, project: &Project) {
     for file in files_under(example) {
-        let path = Path::new(folder).join(file.strip_prefix(example).unwrap());
+        let path = file.strip_prefix(example).unwrap();
         project.write(path.to_str().unwrap(), &fs::read_to_string(&file).unwrap());
     }
 }
@@ -36,58 +38,88 @@ fn environments(project: &serde_json::Value) -> Vec<Vec<&str>> {
     }
 }
 
+/// A project that is a copy of the example with this name.
+fn example(name: &str) -> Project {
+    let project = offline("");
+    copy(&Path::new(ROOT).join("examples").join(name), &project);
+    project
+}
+
+/// Applies a project to the sandbox, after which its plan must be empty.
+#[track_caller]
+fn rehearse(project: &Project, flags: &[&str]) {
+    project.run(&[&["apply", "--yes", "--sandbox"], flags].concat()).ok();
+    project.run(&[&["plan", "--detailed-exitcode", "--sandbox"], flags].concat()).ok();
+}
+
 #[test]
-fn every_example_applies_to_the_sandbox_and_then_has_an_empty_plan() {
+fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan() {
     let Some(_) = control_plane() else { return };
     let project = offline("");
     project.run(&["init", "first"]).ok();
-    let mut names = vec!["first".to_owned()];
-    for example in fs::read_dir(Path::new(ROOT).join("examples")).unwrap().map(|entry| entry.unwrap().path())
-    {
-        // An example with a binary of its own has a test of its own.
-        if example.is_dir() && !example.join("Cargo.toml").exists() {
-            let name = example.file_name().unwrap().to_str().unwrap();
-            copy(&example, &project, name);
-            names.push(name.to_owned());
+    rehearse(&project, &["-f", "first"]);
+    let mut rehearsed = 0;
+    for entry in fs::read_dir(Path::new(ROOT).join("examples")).unwrap() {
+        let folder = entry.unwrap().path();
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        // The shop needs a download. It has a test of its own, as has an example with its own binary.
+        if !folder.is_dir() || name == "shop" || folder.join("Cargo.toml").exists() {
+            continue;
         }
-    }
-    for name in &names {
-        let file = yaml::documents(name, project.read(&format!("{name}/lodestate.yaml")).as_bytes()).unwrap();
+        let project = example(name);
+        let file = yaml::documents(name, project.read("lodestate.yaml").as_bytes()).unwrap();
         for environment in environments(&file[0]) {
-            let run =
-                |command: &[&str]| project.run(&[command, &["--sandbox", "-f", name], &environment].concat());
-            run(&["apply", "--yes"]).ok();
-            run(&["plan", "--detailed-exitcode"]).ok();
-            if name == "shop" {
-                run(&["output", "cart.service.host"]).ok().says("cart-app.shop-");
-            }
-            // The next environment may want the same cluster-wide objects.
-            if !environment.is_empty() {
-                run(&["destroy", "--yes"]).ok();
-            }
+            rehearse(&project, &environment);
+            project.run(&[&["destroy", "--yes", "--sandbox"], &environment[..]].concat()).ok();
         }
+        rehearsed += 1;
     }
-    assert!(names.len() > 2, "{names:?}");
+    assert!(rehearsed > 0);
+}
+
+#[test]
+fn the_shop_applies_to_the_sandbox_in_each_environment() {
+    let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else { return };
+    let project = example("shop");
+    project.run(&["plan", "--sandbox", "-e", "staging"]).ok().snapshot("shop_plan");
+    for environment in ["staging", "prod"] {
+        rehearse(&project, &["-e", environment]);
+        let host = project.run(&["output", "cart.service.host", "--sandbox", "-e", environment]).ok().stdout;
+        assert_eq!(host, format!("cart-app.shop-{environment}.svc.cluster.local\n"));
+        // The next environment wants the same cluster-wide objects.
+        project.run(&["destroy", "--yes", "--sandbox", "-e", environment]).ok();
+    }
+}
+
+#[test]
+fn the_examples_render() {
+    example("quickstart").run(&["render"]).ok().snapshot("quickstart_render");
+    example("shop").run(RENDER_SHOP).ok().snapshot("shop_render");
+}
+
+#[test]
+fn the_quickstarts_first_plan_shows_all_that_it_creates() {
+    let Some(cluster) = control_plane() else { return };
+    let project = example("quickstart");
+    project.use_kubeconfig(cluster.kubeconfig());
+    project.run(&["plan"]).ok().snapshot("quickstart_plan");
 }
 
 #[test]
 fn the_shops_line_counts_are_those_in_the_guide() {
-    let (project, shop) = (offline(""), Path::new(ROOT).join("examples/shop"));
-    copy(&shop, &project, "");
+    let project = example("shop");
     let count = |text: &str| {
         text.lines()
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with('#') && *line != "---")
             .count()
     };
-    let rendered = project.run(&["render", "-e", "prod"]).ok().stdout;
-    let own =
-        rendered.split("---\n").filter(|document| !document.contains("\nkind: CustomResourceDefinition\n"));
+    let rendered = project.run(RENDER_SHOP).ok().stdout;
     let guide = fs::read_to_string(Path::new(ROOT).join("docs/guides/components.md")).unwrap();
     for (what, lines) in [
         ("`lodestate.yaml`", count(&project.read("lodestate.yaml"))),
         ("`components/service.yaml`", count(&project.read("components/service.yaml"))),
-        ("Rendered for one environment", own.map(count).sum()),
+        ("Rendered for one environment", count(&rendered)),
     ] {
         let row = guide.lines().find(|line| line.starts_with(&format!("| {what}"))).unwrap();
         assert!(

@@ -74,7 +74,11 @@ fn a_second_apply_is_refused_by_name_or_waits_and_plans_again() {
     let holder = start_waiting(&project);
 
     project.set_yaml(&format!("{BASE}{SECOND}"));
-    project.run(&["apply", "--yes", "--timeout", "1s"]).fails().says(&format!("process {}", holder.id()));
+    project
+        .run(&["apply", "--yes", "--timeout", "1s"])
+        .fails()
+        .says(&format!("process {}", holder.id()))
+        .snapshot("lock_is_held");
     let mut rival = project.spawn(&["apply", "--yes"]);
     rival.wait_until_says("Waiting for the project's lock");
     assert!(!has_map(cluster, &project, "second"));
@@ -148,7 +152,7 @@ fn passing_failures_are_retried_and_a_denial_is_not() {
             Action::Pass
         }
     });
-    project.apply().says("created ConfigMap");
+    project.apply().snapshot("apply_through_faults");
     assert!(has_map(cluster, &project, "first"));
 
     project.edit("a: one", "a: two");
@@ -160,7 +164,7 @@ fn passing_failures_are_retried_and_a_denial_is_not() {
         }
     });
     proxy.clear();
-    project.run(&["apply", "--yes"]).fails().says("ConfigMap");
+    project.run(&["apply", "--yes"]).fails().snapshot("apply_denied");
     assert_eq!(proxy.writes().iter().filter(|write| write.path.ends_with("/first")).count(), 1);
 }
 
@@ -198,11 +202,7 @@ fn a_stuck_deletion_names_its_finalizer_and_leaves_its_controller() {
     };
     finalizers(json!(["example.com/hold"]));
 
-    project
-        .run(&["destroy", "--yes", "--timeout", "4s"])
-        .fails()
-        .says(&project.expand("ConfigMap $NS/second"))
-        .says("example.com/hold");
+    project.run(&["destroy", "--yes", "--timeout", "4s"]).fails().snapshot("stuck_deletion");
     assert!(has_map(cluster, &project, "first"));
 
     finalizers(json!([]));
@@ -232,7 +232,7 @@ fn a_dead_aggregated_api_or_a_removed_definition_blocks_nothing() {
 
     cluster.delete("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "things.example.com");
     eventually("the kind to go", || !serves("example.com"));
-    project.destroy().says("cannot be listed").says("dead.example.com/v1");
+    project.destroy().snapshot("destroy_with_dead_api");
     assert!(!has_map(&cluster, &project, "first"));
     assert!(
         cluster.get("v1", "Namespace", "", &project.namespace).unwrap()["metadata"]["deletionTimestamp"]

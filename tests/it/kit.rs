@@ -156,6 +156,45 @@ fn a_project_gets_its_own_names_and_none_of_the_users_settings() {
     }
 }
 
+/// Three of the parameters that every kubelet sets, as a process with this root folder sees them.
+fn kernel_parameters(root: &Path) -> [String; 3] {
+    ["vm/overcommit_memory", "kernel/panic", "kernel/panic_on_oops"]
+        .map(|name| std::fs::read_to_string(root.join("proc/sys").join(name)).unwrap().trim().to_owned())
+}
+
+#[test]
+fn a_snapshot_hides_what_differs_between_runs_and_nothing_else() {
+    let project = Project::new("sh", None, "");
+    let stdout = "\
+$NAME in $NS beside OTHER, uid 0b5c2f0e-8f5a-4c57-9d0e-3a1f6b7c8d9e
+pod web-7d9f8c6b5d-x2x4z, pod job-q8w7z and pod db-0 at 10.232.3.17, 10.96.4.2 and 10.231.3.2:30007
+https://127.0.0.1:41234 is not 192.0.2.1:443
+sha256 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08 on 2031-05-06T07:08:09Z
+Applying $NAME failed after 1m 3s: timed out after 5s
+  removed    web, db
+  kept       Secret $NS/b
+  kept       Secret $NS/a
+";
+    let stderr = "\
+Downloading Helm (17 MiB)
+  web: created Service $NS/web
+  web: waiting for Deployment $NS/web: 0 of 1 ready
+! web: a pod cannot start yet
+    | its last line
+  db: created Secret $NS/db
+  web: created Deployment $NS/web
+✗ web: failed (12s)
+✓ db: ready (0.3s)
+error: these lines keep their order
+  web: second letter
+  db: first letter
+";
+    project.write("stdout", &stdout.replace("OTHER", &unique("project")));
+    project.write("stderr", stderr);
+    project.write("print.sh", "cat stdout; cat stderr >&2; echo $HOME by me@$(uname -n); exit 3");
+    project.run(&["print.sh"]).snapshot("placeholders");
+}
+
 /// Runs twice: as the test, and as the victim that the test starts and kills.
 #[test]
 fn a_killed_test_run_leaves_nothing_behind() {
@@ -168,6 +207,7 @@ fn a_killed_test_run_leaves_nothing_behind() {
         return;
     }
 
+    let parameters = kernel_parameters(Path::new("/"));
     let mut victim = spawn(&mut again("kit::a_killed_test_run_leaves_nothing_behind"));
     let said = victim.wait_until_says(" is running").stdout;
     let folder = Path::new(said.split(['<', '>']).nth(1).unwrap()).parent().unwrap();
@@ -180,6 +220,13 @@ fn a_killed_test_run_leaves_nothing_behind() {
         .filter(is_inside)
         .collect();
     assert!(inside.len() > 8, "{inside:?}");
+    let in_node = inside.iter().find_map(|link| {
+        let process = link.ancestors().nth(2)?;
+        let is_kubelet = std::fs::read_to_string(process.join("comm")).ok()? == "kubelet\n";
+        is_kubelet.then(|| kernel_parameters(&process.join("root")))
+    });
+    assert_eq!(in_node.unwrap(), ["1", "10", "1"], "the kubelet has set its own copies");
+    assert_eq!(kernel_parameters(Path::new("/")), parameters);
 
     victim.kill();
     eventually("the processes to end", || !inside.iter().any(is_inside));

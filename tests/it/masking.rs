@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
-use lodestate_testkit::{Cluster, Output, Project, control_plane, node};
+use lodestate_testkit::{Cluster, Output, Project, control_plane, node, snapshot_runs};
 use serde_json::json;
 
 use crate::manifests::{HEAD, instance, workload};
@@ -64,7 +64,7 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
 ";
     let project = with_token(cluster, &format!("{app}{rest}"));
     for command in [&["render"][..], &["plan"], &["apply", "--yes"], &["output"]] {
-        run_clean(&project, command).ok().says("(secret)");
+        run_clean(&project, command).ok().snapshot(&format!("first_{}", command[0]));
     }
     project.run(&["output", "link", "--show-secrets"]).ok().says("zebra");
     let data = || cluster.get("v1", "ConfigMap", &project.namespace, "plain").unwrap()["data"].take();
@@ -73,9 +73,7 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
     project.set_env("TOKEN", NEW);
     project.edit(&format!(", dropped: '{TOKEN}'"), "");
     project.edit("size: 1", "size: 2");
-    let plan =
-        run_clean(&project, &["plan"]).ok().says("data.token: (secret changed)").never_says("data.same");
-    plan.says("- size: 1").says("- data.dropped").says("data.url: (secret changed)");
+    run_clean(&project, &["plan"]).ok().snapshot("plan_changed_secret");
     project.run(&["plan", "--show-secrets"]).ok().says(OLD).says(NEW);
     run_clean(&project, &["apply", "--yes"]).ok();
     assert_eq!(data()["url"], format!("db://me:{NEW}@host"));
@@ -83,7 +81,7 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
     // The secret leaves the project, so that only the cluster knows it.
     project.edit(TOKEN, "public");
     project.edit("secrets: {token: {env: TOKEN}}", "");
-    run_clean(&project, &["plan"]).ok().says("public");
+    run_clean(&project, &["plan"]).ok().snapshot("plan_secret_leaves_project");
 
     assert_files_clean(project.root());
     let state = cluster.list("v1", "ConfigMap", "lodestate");
@@ -114,8 +112,8 @@ fn the_old_value_of_a_secret_is_hidden_in_patches_and_in_adopted_objects() {
     }
     run_clean(&project, &["apply", "--yes", "--adopt"]).ok();
     project.set_env("TOKEN", "something else");
-    run_clean(&project, &["plan"]).ok().says("patch ConfigMap");
-    run_clean(&project, &["destroy", "--yes"]).ok().says("unpatch ConfigMap");
+    run_clean(&project, &["plan"]).ok().snapshot("plan_patch");
+    run_clean(&project, &["destroy", "--yes"]).ok().snapshot("destroy_patch");
     assert!(
         cluster.get("v1", "ConfigMap", &project.namespace, "theirs").unwrap()["metadata"]["annotations"]
             .is_null()
@@ -136,13 +134,15 @@ fn a_secret_is_in_no_error_from_the_server_the_engine_or_a_component() {
         "  app: {type: network.l4-endpoint.v1, args: {endpoint: '<token>'}}\n",
         "  app: {type: k8s.apps.workload.v1, args: {replicas: '<token>', container: {image: a}}}\n",
     ];
+    let mut runs = Vec::new();
     for instances in
         objects.map(|object| instance("app", "", &[object])).into_iter().chain(args.map(String::from))
     {
         let project = with_token(cluster, &instances);
         // Without its namespace, the server sees an object only during the apply.
-        run_clean(&project, &["apply", "--yes"]).fails();
+        runs.push(run_clean(&project, &["apply", "--yes"]).fails());
     }
+    snapshot_runs("errors", &runs);
 }
 
 #[test]
@@ -159,13 +159,13 @@ fn a_secret_is_hidden_as_a_key_of_a_map() {
     );
     project.set_env("TOKEN", "zebra-quartz");
     for command in [&["render"][..], &["plan"], &["apply", "--yes"]] {
-        run_clean(&project, command).ok().says("(secret)");
+        run_clean(&project, command).ok().snapshot(&format!("key_in_{}", command[0]));
     }
     project.set_env("TOKEN", "walrus-pixel");
-    run_clean(&project, &["plan"]).ok().says("update ConfigMap");
+    run_clean(&project, &["plan"]).ok().snapshot("plan_changed_key");
 
     project.write("chart/templates/map.yaml", "{{ fail (printf \"bad key %q\" .Values.key) }}");
-    run_clean(&project, &["plan"]).fails().says("bad key");
+    run_clean(&project, &["plan"]).fails().snapshot("template_fails_with_secret");
     assert_files_clean(project.root());
 }
 

@@ -51,7 +51,7 @@ fn pods(cluster: &Cluster, project: &Project) -> Vec<String> {
 fn a_watch_shows_a_killed_pod_and_a_deleted_deployment_across_a_lost_connection() {
     let Some(cluster) = node() else { return };
     let project = app(cluster);
-    project.run(&["status"]).code(3).says("not applied");
+    project.run(&["status"]).code(3).snapshot("status_before_apply");
     project.apply();
 
     let readable = json!([
@@ -105,8 +105,8 @@ fn a_watch_learns_of_a_later_apply() {
             .lines()
             .any(|line| line.starts_with(&project.expand(r#"{"project":"$NAME","health":"healthy""#)))
     });
-    project.run(&["status", "wbe"]).code(1).says("web");
-    project.run(&["logs", "cluster"]).code(1).says("no workload");
+    project.run(&["status", "wbe"]).code(1).snapshot("status_of_unknown_instance");
+    project.run(&["logs", "cluster"]).code(1).snapshot("logs_without_workload");
 }
 
 #[test]
@@ -129,8 +129,8 @@ fn logs_are_masked_prefixed_and_follow_a_rollout() {
     let project = app(cluster);
     project.apply();
     eventually("the first line", || project.run(&["logs", "web"]).ok().stdout == "first with (secret)\n");
-    project.run(&["logs", "web", "--container", "other"]).code(1).says("it has web");
-    project.run(&["logs", "web", "--previous"]).code(1).says("restarted");
+    project.run(&["logs", "web", "--container", "other"]).code(1).snapshot("logs_of_unknown_container");
+    project.run(&["logs", "web", "--previous"]).code(1).snapshot("logs_without_restart");
 
     let proxy = Proxy::new(cluster);
     let mut logs =
@@ -238,7 +238,7 @@ fn a_chart_offers_each_of_its_workloads() {
         project.write(&format!("chart/templates/{name}.yaml"), &format!("{pod:#}"));
     }
     project.apply();
-    project.run(&["terminal", "app", "--", "hostname"]).code(1).says("one, two");
+    project.run(&["terminal", "app", "--", "hostname"]).code(1).snapshot("terminal_with_several_workloads");
     assert_eq!(project.run(&["terminal", "app", "--workload", "two", "--", "hostname"]).ok().stdout, "two\n");
 }
 
@@ -249,5 +249,5 @@ fn status_warns_of_a_certificate_near_its_end() {
   www: {type: tls.certificate.v1, inputs: {tlsIssuers: [ca]}, args: {dnsNames: [www.shop.test]}}";
     let project = project(cluster, &format!("{BARE}{instances}"));
     project.apply();
-    project.run(&["status"]).ok().says("warning: www: ").says("expires on");
+    project.run(&["status"]).ok().snapshot("certificate_near_its_end");
 }

@@ -13,7 +13,9 @@ fn an_object_keeps_its_uid_when_it_moves_to_another_instance() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("one", &[KEPT, OTHER])]);
     let uid = scene.uid("ConfigMap", "kept");
-    scene.reach(&[&manifests("one", &[OTHER]), &manifests("two", &[KEPT])]).says("moved from `one`");
+    scene
+        .reach(&[&manifests("one", &[OTHER]), &manifests("two", &[KEPT])])
+        .snapshot("move_between_instances");
     scene.reach(&[&map("three", "name: kept, data: {a: two}")]);
     assert_eq!((scene.uid("ConfigMap", "kept"), scene.data("kept")), (uid, json!({"a": "two"})));
     assert!(!scene.has("ConfigMap", "other"));
@@ -29,7 +31,7 @@ fn an_object_keeps_its_uid_when_its_api_version_changes() {
     };
     scene.reach(&[&scaler("v1")]);
     let uid = scene.uid("HorizontalPodAutoscaler", "web");
-    scene.reach(&[&scaler("v2")]).never_says("delete");
+    scene.reach(&[&scaler("v2")]).snapshot("change_api_version");
     assert_eq!(scene.uid("HorizontalPodAutoscaler", "web"), uid);
     scene.reach(&[]);
     assert!(!scene.has("HorizontalPodAutoscaler", "web"));
@@ -41,8 +43,8 @@ fn a_chain_of_renames_keeps_the_objects_even_once_renamed_from_is_dropped() {
     scene.reach(&[&map("first", "")]);
     let uid = scene.uid("ConfigMap", "first");
     scene.set(&[&map("second", "")]);
-    scene.go("plan").ok().says("set `renamedFrom: first` on `second`");
-    scene.reach(&[&with("renamedFrom: first", &map("second", ""))]).never_says("If that is a rename");
+    scene.go("plan").ok().snapshot("plan_undeclared_rename");
+    scene.reach(&[&with("renamedFrom: first", &map("second", ""))]).snapshot("declared_rename");
     scene.reach(&[&with("renamedFrom: second", &map("third", ""))]);
     scene.reach(&[&map("third", "")]);
     assert_eq!(scene.uid("ConfigMap", "first"), uid);
@@ -53,18 +55,18 @@ fn a_chain_of_renames_keeps_the_objects_even_once_renamed_from_is_dropped() {
 #[test]
 fn renaming_a_generated_secret_is_warned_of() {
     let Some(scene) = Scene::new(&[]) else { return };
-    scene.reach(&[LOGIN]).never_says("has left the project");
+    scene.reach(&[LOGIN]).snapshot("first_apply_of_secret");
     scene.edit("secrets: {password:", "secrets: {renamed:");
     scene.edit("secrets.password", "secrets.renamed");
-    scene.go("plan").ok().says("the generated secret `password` has left the project");
+    scene.go("plan").ok().snapshot("plan_renamed_secret");
 }
 
 #[test]
 fn a_destroyed_instance_is_missing_though_its_data_is_kept() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[VOLUME, LOGIN]);
-    scene.go("destroy").ok().says("kept");
-    scene.go("status volume").code(3).says("missing");
+    scene.go("destroy").ok().snapshot("destroy_keeps_data");
+    scene.go("status volume").code(3).snapshot("status_after_destroy");
     scene.reach(&[VOLUME, LOGIN]);
 }
 
@@ -87,7 +89,7 @@ fn a_rename_keeps_the_values_that_a_chart_made_up() {
     scene.reach(&[&chart("old")]);
     let before = scene.get("Secret", "made");
     scene.set(&[&chart("new")]);
-    scene.go("plan").ok().says("set `renamedFrom: old` on `new`");
+    scene.go("plan").ok().snapshot("plan_renamed_chart");
     scene.reach(&[&with("renamedFrom: old", &chart("new"))]);
     assert_eq!(scene.get("Secret", "made"), before);
 }
@@ -98,21 +100,15 @@ fn every_clash_is_listed_with_its_owner_and_nothing_is_written() {
     let plain = scene.given_map("plain", &json!({"a": "theirs"}));
     let neighbour = scene.neighbour(&[&map("taken", "")]);
     neighbour.apply();
-    scene
-        .go("apply")
-        .fails()
-        .says("plain exists and was made by testkit. Pass --adopt=plain")
-        .says(&format!("taken exists and belongs to the project `{}`", neighbour.name));
-    scene.go("apply --adopt=plain").fails().says("--adopt=taken").never_says("Pass --adopt=plain");
-    scene.go("apply --adopt=plian").fails().says("did you mean `plain`?");
+    scene.go("apply").fails().snapshot("clashes");
+    scene.go("apply --adopt=plain").fails().snapshot("adopt_one_of_two");
+    scene.go("apply --adopt=plian").fails().snapshot("adopt_unknown_instance");
     assert_eq!(scene.get("ConfigMap", "plain"), plain);
     assert!(!scene.has("ConfigMap", "free") && !scene.has_state());
 
-    scene.go("apply --adopt").ok();
+    scene.go("apply --adopt").ok().snapshot("adopt_all");
     scene.assert_no_changes();
-    neighbour
-        .destroy()
-        .says(&format!("is left alone: the one there now belongs to the project `{}`", scene.name));
+    neighbour.destroy().snapshot("destroy_after_adoption_by_another");
     assert!(scene.has("ConfigMap", "taken"));
 }
 
@@ -121,7 +117,7 @@ const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web,
     spec: {containers: [{name: web, image: web, env: [{name: STAYS, value: a}, {name: GOES, value: b}]}]}}}}";
 
 /// Adopts [`WEB`], as `install` has put it there, without its label and one variable.
-fn adopt_from(install: impl Fn(&Scene), owner: &str, also_dropped: &[&str]) {
+fn adopt_from(install: impl Fn(&Scene), tool: &str, also_dropped: &[&str]) {
     let lean = WEB.replace(", labels: {old: label}", "").replace(", {name: GOES, value: b}", "");
     let Some(scene) = Scene::new(&[&manifests("web", &[&lean])]) else { return };
     scene.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
@@ -129,7 +125,7 @@ fn adopt_from(install: impl Fn(&Scene), owner: &str, also_dropped: &[&str]) {
     install(&scene);
     scene.change("Deployment", "web", &json!({"metadata": {"annotations": {"by": "another"}}}));
     let uid = scene.uid("Deployment", "web");
-    scene.go("apply").fails().says(owner);
+    scene.go("apply").fails().snapshot(&format!("made_by_{tool}"));
 
     let plan = scene.go("plan --adopt=web --json").ok().json();
     let fields = plan["changes"][0]["fields"].as_array().unwrap();
@@ -140,7 +136,7 @@ fn adopt_from(install: impl Fn(&Scene), owner: &str, also_dropped: &[&str]) {
     dropped.sort_unstable();
     assert_eq!(paths, dropped, "{plan:#}");
 
-    scene.go("apply --adopt=web").ok();
+    scene.go("apply --adopt=web").ok().snapshot(&format!("adopt_from_{tool}"));
     scene.assert_no_changes();
     let web = scene.get("Deployment", "web");
     assert_eq!(web["metadata"]["uid"], uid);
@@ -166,12 +162,12 @@ fn kubectl_apply(scene: &Scene, side: &str) {
 
 #[test]
 fn adoption_from_client_side_kubectl_drops_the_fields_that_the_plan_shows() {
-    adopt_from(|scene| kubectl_apply(scene, "--server-side=false"), "was made by kubectl", &[]);
+    adopt_from(|scene| kubectl_apply(scene, "--server-side=false"), "client_side_kubectl", &[]);
 }
 
 #[test]
 fn adoption_from_server_side_kubectl_drops_the_fields_that_the_plan_shows() {
-    adopt_from(|scene| kubectl_apply(scene, "--server-side"), "was made by kubectl", &[]);
+    adopt_from(|scene| kubectl_apply(scene, "--server-side"), "server_side_kubectl", &[]);
 }
 
 #[test]
@@ -185,7 +181,7 @@ fn adoption_from_helm_drops_the_fields_that_the_plan_shows() {
         r#"metadata.annotations["meta.helm.sh/release-name"]"#,
         r#"metadata.annotations["meta.helm.sh/release-namespace"]"#,
     ];
-    adopt_from(install, "belongs to the Helm release `site`", &marks);
+    adopt_from(install, "helm", &marks);
 }
 
 #[test]
@@ -194,7 +190,7 @@ fn an_object_that_appears_after_the_plan_is_not_taken_even_under_adopt() {
     let appear = |cluster: &lodestate_testkit::Cluster, namespace: &str| {
         cluster.create(&config_map(namespace, "late", &json!({"a": "theirs"})));
     };
-    scene.go_meddling("apply --adopt", after_the_plan, appear).fails().says("the approved plan did not show");
+    scene.go_meddling("apply --adopt", after_the_plan, appear).fails().snapshot("object_appears_after_plan");
     scene.go("destroy").ok();
     assert_eq!(scene.data("late"), json!({"a": "theirs"}));
 }
@@ -221,7 +217,7 @@ fn objects_that_only_carry_our_marks_or_have_lost_them_are_never_deleted() {
     let theirs = config_map(&scene.namespace, "overwritten", &json!({"a": "theirs"}));
     assert_eq!(scene.cluster.request("PUT", &path, Some(&theirs)).0, 200);
 
-    scene.reach(&[]).says("recreated is left alone").says("overwritten is left alone");
+    scene.reach(&[]).snapshot("prune_lookalikes");
     let left =
         ["copy", "recreated", "relabelled", "overwritten", "ours"].map(|name| scene.has("ConfigMap", name));
     assert_eq!(left, [true, true, true, true, false]);
@@ -236,7 +232,7 @@ fn an_object_that_is_swapped_just_before_its_deletion_stays_and_so_does_its_name
         cluster.delete("v1", "ConfigMap", namespace, "swapped");
         cluster.create(&config_map(namespace, "swapped", &json!({"a": "theirs"})));
     });
-    output.ok().says("is left alone: the one there now was made by meddler").never_says("1 deleted");
+    output.ok().snapshot("object_swapped_before_deletion");
     assert_eq!(scene.data("swapped"), json!({"a": "theirs"}));
     assert!(scene.has("Namespace", "$NS"));
 }

@@ -17,10 +17,10 @@ fn beside_theirs() -> Option<Scene> {
 #[test]
 fn undoing_a_patch_restores_what_it_overwrote_and_leaves_no_trace() {
     let Some(scene) = beside_theirs() else { return };
-    scene.reach(&[&patch("patch", "a: first, b: old, c: added")]);
+    scene.reach(&[&patch("patch", "a: first, b: old, c: added")]).snapshot("first_patch");
     scene.reach(&[&patch("patch", "a: second, b: old, c: added")]);
     assert_eq!(scene.data("theirs"), json!({"a": "second", "b": "old", "c": "added"}));
-    scene.go("destroy").ok().says("unpatch ConfigMap");
+    scene.go("destroy").ok().snapshot("destroy_undoes_patch");
     let theirs = scene.get("ConfigMap", "theirs");
     assert_eq!(theirs["data"], json!({"a": "old", "b": "old"}));
     assert!(!theirs["metadata"].to_string().contains("lodestate") && !scene.has_state(), "{theirs}");
@@ -30,7 +30,7 @@ fn undoing_a_patch_restores_what_it_overwrote_and_leaves_no_trace() {
 fn a_patch_that_shrinks_restores_what_it_lets_go_of() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: new, b: new, c: added")]);
-    scene.reach(&[&patch("patch", "b: new")]);
+    scene.reach(&[&patch("patch", "b: new")]).snapshot("shrink_patch");
     assert_eq!(scene.data("theirs"), json!({"a": "old", "b": "new"}));
     scene.reach(&[]);
     assert_eq!(scene.data("theirs"), json!({"a": "old", "b": "old"}));
@@ -49,7 +49,7 @@ fn a_patch_that_moves_between_instances_stays_in_force_and_is_undone_in_the_end(
     scene.go("apply").ok();
     assert_eq!(scene.data("theirs"), json!({"a": "new", "b": "old", "c": "added"}));
     scene.reach(&[&patch("three", "a: newer")]);
-    scene.reach(&[&with("renamedFrom: three", &patch("four", "a: newer"))]).never_says("unpatch");
+    scene.reach(&[&with("renamedFrom: three", &patch("four", "a: newer"))]).snapshot("rename_patch");
     assert_eq!(scene.data("theirs"), json!({"a": "newer", "b": "old"}));
     scene.reach(&[]);
     assert_eq!(scene.data("theirs"), json!({"a": "old", "b": "old"}));
@@ -59,7 +59,7 @@ fn a_patch_that_moves_between_instances_stays_in_force_and_is_undone_in_the_end(
 fn a_shared_patch_is_undone_with_the_last_instance_that_has_it() {
     let (two, Some(scene)) = (patch("two", "a: new, c: added"), beside_theirs()) else { return };
     scene.set(&[&patch("one", "a: other"), &two]);
-    scene.go("apply").fails().says("both patch data.a");
+    scene.go("apply").fails().snapshot("conflicting_patches");
     scene.reach(&[&patch("one", "a: new, c: added"), &two, &patch("three", "a: new")]);
     scene.reach(&[&two, &patch("three", "a: new")]);
     assert_eq!(scene.data("theirs"), json!({"a": "new", "b": "old", "c": "added"}));
@@ -72,7 +72,7 @@ fn a_patch_that_another_project_shares_stays_for_that_project() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: new, c: added")]);
     let neighbour = scene.neighbour(&[&patch("patch", "a: other, c: added")]);
-    neighbour.run(&["apply", "--yes"]).fails().says("another project's patch sets data.a differently");
+    neighbour.run(&["apply", "--yes"]).fails().snapshot("conflict_with_another_project");
     neighbour.edit("a: other", "a: new");
     neighbour.apply();
     scene.go("destroy").ok();
@@ -87,7 +87,7 @@ fn a_value_that_someone_has_changed_since_is_not_restored() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: new, b: new, c: added")]);
     scene.change("ConfigMap", "theirs", &json!({"data": {"a": "edited", "c": "edited"}}));
-    scene.go("plan").ok().says("edited by somebody");
+    scene.go("plan").ok().snapshot("plan_edited_patch");
     let at_undo = |request: &Request| request.is_write() && request.path.ends_with("/theirs");
     let output = scene.go_meddling("destroy", at_undo, |cluster, namespace| {
         cluster.patch("v1", "ConfigMap", namespace, "theirs", &json!({"data": {"b": "just now"}}));
@@ -101,7 +101,7 @@ fn what_was_overwritten_in_an_earlier_object_is_not_put_into_its_successor() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: new")]);
     scene.cluster.delete("v1", "ConfigMap", &scene.namespace, "theirs");
-    scene.go("apply").fails().says("does not exist, and no instance creates it");
+    scene.go("apply").fails().snapshot("patch_of_missing_object");
     scene.given_map("theirs", &json!({"z": "anew"}));
     scene.go("apply").ok();
     scene.reach(&[]);
@@ -145,7 +145,7 @@ fn a_patched_object_can_be_adopted_in_one_apply() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: patched, c: added")]);
     scene.set(&[&map("patch", "name: theirs, data: {a: owned, c: owned}")]);
-    scene.go("apply --adopt").ok();
+    scene.go("apply --adopt").ok().snapshot("adopt_patched_object");
     scene.assert_no_changes();
     assert_eq!(scene.data("theirs"), json!({"a": "owned", "b": "old", "c": "owned"}));
 }
@@ -153,7 +153,7 @@ fn a_patched_object_can_be_adopted_in_one_apply() {
 #[test]
 fn a_read_object_must_exist_and_is_never_written() {
     let Some(scene) = Scene::new(&[&map("theirs", "mode: get")]) else { return };
-    scene.go("apply").fails().says("theirs does not exist, and no instance creates it");
+    scene.go("apply").fails().snapshot("read_of_missing_object");
     scene.given_map("theirs", &json!({"a": "old"}));
     let proxy = Proxy::new(scene.cluster);
     scene.use_kubeconfig(proxy.kubeconfig());
@@ -169,8 +169,7 @@ fn an_object_is_not_pruned_while_the_project_reads_or_patches_it() {
     scene.reach(&[&map("given", "data: {a: b}"), &manifests("lender", &[lent])]);
     scene
         .reach(&[&map("given", "mode: get"), &map("user", "name: lent, mode: patch, data: {a: b}")])
-        .says("`user` still uses it")
-        .says("no longer the project's to delete");
+        .snapshot("prune_object_in_use");
     scene.go("destroy").ok();
     assert!(scene.has("ConfigMap", "given") && !scene.has("ConfigMap", "lent"));
 }

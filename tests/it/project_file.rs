@@ -93,9 +93,9 @@ instances:
         assert_eq!(named("orders-app")["spec"]["replicas"], replicas);
         assert_eq!(named("orders-worker-mail")["metadata"]["namespace"], environment);
     }
-    project.run(&["components", "team.service.v1"]).ok().says("queues").says("k8s.service.v1");
-    project.run(&["validate", "-e", "prd"]).fails().says("did you mean `prod`?");
-    project.run(&["validate", "--var", "replicas=two"]).fails().says("--var replicas").says("a whole number");
+    project.run(&["components", "team.service.v1"]).ok().snapshot("describe_composite");
+    project.run(&["validate", "-e", "prd"]).fails().snapshot("unknown_environment");
+    project.run(&["validate", "--var", "replicas=two"]).fails().snapshot("var_of_wrong_type");
 }
 
 #[test]
@@ -112,11 +112,10 @@ fn a_highstate_project_is_converted_with_a_note_for_all_that_is_lost() {
     let project = offline("");
     project.write("projects/My Shop.yaml", include_str!("highstate.yaml"));
     let import = |args: &[&str]| project.run(&[&["import", "projects/My Shop.yaml"], args].concat());
-    let printed = import(&[]).ok().says("Converted 9 instances").stdout;
-    insta::assert_snapshot!(printed);
-    import(&["-o", "shop.yaml"]).ok().says("k8s.apps.postgresql.v1:db: left out");
+    let printed = import(&[]).ok().snapshot("import_highstate").stdout;
+    import(&["-o", "shop.yaml"]).ok().snapshot("import_to_file");
     assert_eq!(project.read("shop.yaml"), printed);
     project.run(&["validate", "-f", "shop.yaml"]).ok();
-    import(&["-o", "shop.yaml"]).fails().says("exists already");
-    project.run(&["import", "shop.yaml"]).fails().says("is not a Highstate project");
+    import(&["-o", "shop.yaml"]).fails().snapshot("import_over_file");
+    project.run(&["import", "shop.yaml"]).fails().snapshot("import_of_another_format");
 }

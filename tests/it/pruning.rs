@@ -12,17 +12,17 @@ fn a_claim_is_kept_with_its_namespace_and_passwords_and_taken_back() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[VOLUME, LOGIN]);
     let (uid, password) = (scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take());
-    scene.go("destroy").ok().says("it holds data; --delete-data deletes it").says("2 kept");
+    scene.go("destroy").ok().snapshot("destroy_keeps_claim");
     assert!(!scene.has("Secret", "login") && scene.has("Namespace", "$NS"));
 
     // Not even a project that has stopped declaring the secret drops it.
     scene.set(&[]);
     scene.edit("secrets: {password: {generate: password}}", "");
     scene.go("apply").ok();
-    scene.reach(&[VOLUME, LOGIN]).says("it was kept, and is taken back");
+    scene.reach(&[VOLUME, LOGIN]).snapshot("take_back_claim");
     assert_eq!((scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take()), (uid, password));
 
-    scene.go("destroy --delete-data --no-wait").ok();
+    scene.go("destroy --delete-data --no-wait").ok().snapshot("destroy_with_data");
     assert!(!scene.has(CLAIM, "volume") && !scene.has("Namespace", "$NS") && !scene.has_state());
 }
 
@@ -33,7 +33,7 @@ fn delete_data_can_be_narrowed_to_one_instance() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[VOLUME, &manifests("disk", &[disk])]);
     scene.set(&[]);
-    scene.go("apply --delete-data=volume").ok().says("keep PersistentVolume ");
+    scene.go("apply --delete-data=volume").ok().snapshot("delete_data_of_one_instance");
     assert!(!scene.has(CLAIM, "volume") && scene.has("PersistentVolume", "$NS"));
     scene.assert_no_changes();
     scene.go("apply --delete-data").ok();
@@ -50,10 +50,10 @@ fn the_claims_of_a_stateful_set_are_kept_with_its_passwords_in_anybodys_namespac
     scene.reach(&[&db, LOGIN]);
     eventually("the set's claim", || scene.has(CLAIM, "data-db-0"));
     let (uid, password) = (scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take());
-    scene.go("destroy").ok().says("data-db-0: it holds data").never_says("data-db-7");
+    scene.go("destroy").ok().snapshot("destroy_keeps_claims_of_set");
     assert!(!scene.has("StatefulSet", "db"));
 
-    scene.go("apply --delete-data").ok().says("it was kept, and is taken back");
+    scene.go("apply --delete-data").ok().snapshot("take_back_claims_of_set");
     scene.assert_no_changes();
     assert_eq!((scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take()), (uid, password));
 
@@ -72,7 +72,7 @@ fn an_object_whose_claims_would_go_with_it_is_kept() {
           spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}}}",
         scene.uid("Widget", "db")
     ));
-    scene.reach(&[]).says("made would go with it; --delete-data deletes it");
+    scene.reach(&[]).snapshot("prune_owner_of_claim");
     assert!(scene.has("Widget", "db"));
     scene.go("apply --delete-data=db").ok();
     assert!(!scene.has("Widget", "db"));
@@ -83,9 +83,9 @@ fn a_definition_is_kept_while_others_have_objects_of_it() {
     let ours = "{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: ours}}";
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("kinds", &[WIDGETS]), &manifests("things", &[ours])]);
-    scene.go("destroy --target kinds --delete-data").ok().says("ours stays, and would go with it");
+    scene.go("destroy --target kinds --delete-data").ok().snapshot("destroy_crd_in_use");
     scene.given("{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: theirs, namespace: $NS}}");
-    scene.reach(&[]).says(&scene.expand("it holds Widget $NS/theirs"));
+    scene.reach(&[]).snapshot("prune_crd_with_foreign_objects");
     assert!(scene.has("Widget", "theirs") && !scene.has("Widget", "ours"));
     scene.go("destroy --delete-data").ok();
     assert!(!scene.has(DEFINITION, "widgets.$NS.test") && !scene.has_state());
@@ -97,7 +97,7 @@ fn a_namespace_goes_with_what_derives_from_our_objects() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[web]);
     eventually("a pod", || !scene.cluster.list("v1", "Pod", &scene.namespace).is_empty());
-    scene.go("destroy --no-wait").ok().never_says("kept");
+    scene.go("destroy --no-wait").ok().snapshot("destroy_namespace_with_pods");
     assert!(!scene.has("Namespace", "$NS") && !scene.has_state());
 }
 
@@ -108,7 +108,7 @@ fn a_namespace_is_kept_for_a_foreign_object_even_one_that_comes_after_the_plan()
     let output = scene.go_meddling("destroy", after_the_plan, |cluster, namespace| {
         cluster.create(&config_map(namespace, "theirs", &json!({})));
     });
-    output.ok().says(&scene.expand("it holds ConfigMap $NS/theirs; --delete-data deletes it"));
+    output.ok().snapshot("foreign_object_after_plan");
     assert!(scene.has("ConfigMap", "theirs") && scene.has("Namespace", "$NS"));
     scene.go("destroy --delete-data --no-wait").ok();
     assert!(!scene.has("Namespace", "$NS") && !scene.has_state());
@@ -137,14 +137,14 @@ fn delete_data_never_reaches_the_objects_or_the_state_of_another_project() {
     scene.reach(&[&map("ours", "")]);
     let neighbour = scene.neighbour(&[&map("theirs", "")]);
     neighbour.apply();
-    scene.go("destroy --delete-data").ok().says(&format!("belongs to the project `{}`", neighbour.name));
+    scene.go("destroy --delete-data").ok().snapshot("namespace_with_another_project");
     neighbour.assert_no_changes();
     neighbour.destroy();
 
     let lodger = scene.neighbour(&[]);
     lodger.edit("instances:", &scene.expand("state: {namespace: $NS}\ninstances:"));
     lodger.apply();
-    scene.go("destroy --delete-data").ok().says(&format!("the state of the project `{}`", lodger.name));
+    scene.go("destroy --delete-data").ok().snapshot("namespace_with_another_state");
     assert!(scene.has("Namespace", "$NS"));
 }
 
@@ -157,7 +157,7 @@ fn the_keep_policy_holds_against_delete_data_even_when_set_after_the_plan() {
     let output = scene.go_meddling("destroy --delete-data", after_the_plan, move |cluster, namespace| {
         cluster.patch("v1", "ConfigMap", namespace, "late", &keep);
     });
-    output.ok().says("it has the resource policy `keep`").says("3 kept");
+    output.ok().snapshot("keep_policy");
     assert!(
         scene.has("ConfigMap", "early") && scene.has("ConfigMap", "late") && scene.has("Namespace", "$NS")
     );
@@ -167,15 +167,15 @@ fn the_keep_policy_holds_against_delete_data_even_when_set_after_the_plan() {
 fn protect_holds_until_an_apply_lifts_it() {
     let (plain, Some(scene)) = (map("vital", ""), Scene::new(&[])) else { return };
     scene.reach(&[&with("protect: true", &plain)]);
-    scene.go("destroy --delete-data").ok().says("it is protected");
-    scene.reach(&[]).says("first apply its instance without `protect`");
+    scene.go("destroy --delete-data").ok().snapshot("destroy_protected");
+    scene.reach(&[]).snapshot("prune_protected");
     scene.set(&[&plain]);
-    scene.go("destroy --delete-data").ok().says("it is protected");
+    scene.go("destroy --delete-data").ok().snapshot("destroy_protected");
     assert!(scene.has("ConfigMap", "vital"));
 
     scene.reach(&[&with("protect: true", &map("vital", "name: second"))]);
     assert!(scene.has("ConfigMap", "vital"));
-    scene.reach(&[&map("vital", "name: second")]).says("no longer protected");
+    scene.reach(&[&map("vital", "name: second")]).snapshot("lift_protection");
     assert!(!scene.has("ConfigMap", "vital"));
     scene.go("destroy").ok();
     assert!(!scene.has("ConfigMap", "second") && !scene.has_state());
@@ -186,9 +186,9 @@ fn a_namespace_stays_for_a_protected_object_only_until_that_is_forgotten() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&with("protect: true", &map("vital", "")), &map("plain", "")]);
     let output = scene.go("destroy --delete-data").ok();
-    output.says("vital stays, and would go with it").never_says("vital: removed");
+    output.snapshot("namespace_with_protected_object");
     scene.go("forget vital").ok();
-    scene.go("destroy").ok().says("vital; --delete-data deletes it");
+    scene.go("destroy").ok().snapshot("namespace_with_forgotten_object");
     assert!(scene.has("ConfigMap", "vital"));
 }
 
@@ -206,8 +206,8 @@ fn nothing_is_pruned_when_a_glob_matches_nothing_or_a_render_fails() {
     std::fs::remove_file(file).unwrap();
     scene.write("chart/templates/one.yaml", "{{ fail \"out of order\" }}");
     scene.set(&[files, chart, &map("plain", "name: moved")]);
-    scene.go("apply").fails().says("matches no file").says("out of order");
-    scene.go("apply --target plain").ok().says("nothing is pruned");
+    scene.go("apply").fails().snapshot("empty_glob_and_failed_render");
+    scene.go("apply --target plain").ok().snapshot("target_beside_failures");
     assert!(["filed", "rendered", "plain", "moved"].iter().all(|name| scene.has("ConfigMap", name)));
 }
 
@@ -219,15 +219,15 @@ fn an_apply_with_a_target_touches_only_it_and_its_dependencies() {
     let change = "data: {a: b}";
     let (db, side) = (map("db", change), map("side", change));
     scene.set(&[&db, &web("name: site"), &side, &map("giver", "name: new"), &map("taker", "name: giver")]);
-    scene.go("apply --target web,giver").ok();
+    scene.go("apply --target web,giver").ok().snapshot("apply_targets");
     let left = ["web", "site", "gone", "giver"].map(|name| scene.has("ConfigMap", name));
     assert_eq!(left, [false, true, true, true]);
     assert_eq!([scene.data("db"), scene.data("side")], [json!({"a": "b"}), json!(null)]);
 
     scene.go("apply --target gone").ok();
     assert!(!scene.has("ConfigMap", "gone"));
-    scene.go("apply --target wbe").fails().says("did you mean `web`?");
-    scene.go("apply").ok().says("moved from `giver`");
+    scene.go("apply --target wbe").fails().snapshot("unknown_target");
+    scene.go("apply").ok().snapshot("apply_after_targets");
     scene.assert_no_changes();
 }
 
@@ -236,7 +236,7 @@ fn a_destroy_with_a_target_removes_it_and_its_dependents() {
     let (web, side) = (with("dependsOn: [db]", &map("web", "")), map("side", ""));
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&map("db", ""), &web, &side]);
-    scene.go("destroy --target db").ok();
+    scene.go("destroy --target db").ok().snapshot("destroy_target");
     assert_eq!(["db", "web", "side"].map(|name| scene.has("ConfigMap", name)), [false, false, true]);
     scene.set(&[&with("renamedFrom: side", &map("aside", ""))]);
     scene.go("destroy --target aside --no-wait").ok();
@@ -261,12 +261,12 @@ fn only_not_found_means_that_an_object_is_gone() {
         || Action::Status(503),
         || Action::Reply(404, "<h1>No such site</h1>".into()),
     ];
-    for answer in answers {
+    for (answer, name) in answers.into_iter().zip(["forbidden", "unavailable", "wrong_site"]) {
         deny(answer);
-        scene.go("apply").fails().says("cannot tell whether").says("lodestate forget hidden");
+        scene.go("apply").fails().snapshot(&format!("unreadable_{name}"));
     }
     scene.use_kubeconfig(kubeconfig);
-    scene.go("plan").ok().says("2 to delete");
+    scene.go("plan").ok().snapshot("plan_once_readable");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The main job from end to end, as the user sees it.
 
-use lodestate_testkit::{Output, Project, Running, Signal, control_plane, http_get, node, program, spawn};
+use lodestate_testkit::{
+    Output, Project, Running, Signal, control_plane, http_get, node, program, snapshot_runs, spawn,
+};
 
-use crate::{cli::transcript, project};
+use crate::project;
 
 const HELLO: &str = r#"
 name: $NAME
@@ -105,9 +107,8 @@ fn a_project_becomes_a_serving_pod_changes_and_goes() {
 #[test]
 fn a_projects_whole_life_reads_well() {
     let Some(project) = settings() else { return };
-    // Instances depend on one another, so that progress has one order.
-    let mut all = String::new();
-    let mut record = |args: &[&str]| all += &transcript(&project, args);
+    let mut runs = Vec::new();
+    let mut record = |args: &[&str]| runs.push(project.run(args));
     record(&["apply"]);
     record(&["apply", "--yes", "--parallel", "1"]);
     record(&["apply"]);
@@ -119,8 +120,11 @@ fn a_projects_whole_life_reads_well() {
     project.edit("stringData", "stringDat");
     record(&["forget", "keys", "--yes"]);
     record(&["plan", "--destroy"]);
-    let filters = vec![(r"\d+(\.\d)?s\b", "_s"), (r"applied by .*\)", "applied by _)")];
-    insta::with_settings!({filters => filters}, { insta::assert_snapshot!(all) });
+    snapshot_runs("whole_life", &runs);
+
+    // A snapshot sorts progress by instance, so it does not show that a dependency comes first.
+    let position = |text| runs[1].stderr.find(text).unwrap();
+    assert!(position("settings: ready") < position("keys: created"), "{}", runs[1]);
 }
 
 #[test]
@@ -164,8 +168,8 @@ fn an_export_is_private_and_is_not_imported_over_state_unasked() {
     let file = project.write("state.json", "readable by all");
     project.run(&["state", "export", "state.json"]).ok();
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
-    project.run(&["state", "import", "state.json"]).code(1).says("--replace");
-    project.run(&["state", "import", "state.json", "--replace"]).code(1).says("--yes");
+    project.run(&["state", "import", "state.json"]).code(1).snapshot("import_over_state");
+    project.run(&["state", "import", "state.json", "--replace"]).code(1).snapshot("import_unconfirmed");
     project.run(&["state", "import", "state.json", "--replace", "--yes"]).ok();
     project.assert_no_changes();
 }

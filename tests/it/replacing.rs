@@ -16,16 +16,11 @@ fn an_immutable_field_is_named_and_needs_replace() {
     scene.reach(&[&frozen("text", "old"), &service("")]);
     let uid = scene.uid("ConfigMap", "text");
     scene.set(&[&frozen("text", "new"), &service(", clusterIP: None")]);
-    scene
-        .go("apply")
-        .fails()
-        .says("replace ConfigMap")
-        .says("data cannot be changed in place. Pass --replace=text")
-        .says("spec.clusterIP");
-    scene.go("apply --replace=text").fails().says("--replace=port").never_says("Pass --replace=text");
+    scene.go("apply").fails().snapshot("immutable_fields");
+    scene.go("apply --replace=text").fails().snapshot("replace_one_of_two");
     assert_eq!(scene.uid("ConfigMap", "text"), uid);
 
-    scene.go("apply --replace").ok().says("2 replaced");
+    scene.go("apply --replace").ok().snapshot("replace");
     scene.assert_no_changes();
     assert_eq!(scene.data("text"), json!({"a": "new"}));
     assert_eq!(scene.get("Service", "port")["spec"]["clusterIP"], "None");
@@ -38,7 +33,7 @@ fn a_job_is_replaced_without_a_flag() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("once", &[job])]);
     let uid = scene.uid("Job", "once");
-    scene.reach(&[&manifests("once", &[&job.replace("old", "new")])]).says("spec.template cannot be changed");
+    scene.reach(&[&manifests("once", &[&job.replace("old", "new")])]).snapshot("replace_job");
     assert_ne!(scene.uid("Job", "once"), uid);
 }
 
@@ -48,12 +43,15 @@ fn replacing_a_claim_also_needs_delete_data() {
     scene.reach(&[VOLUME]);
     let uid = scene.uid(CLAIM, "volume");
     scene.edit("size: 1Gi", "size: 1Gi, accessModes: [ReadWriteMany]");
-    for flags in ["--replace", "--delete-data", "--replace --delete-data=cluster"] {
-        let output = scene.go(&format!("apply {flags}")).fails();
-        output.says("spec.accessModes cannot be changed").says("--replace=volume and --delete-data=volume");
+    for (flags, name) in [
+        ("--replace", "replace_alone"),
+        ("--delete-data", "delete_data_alone"),
+        ("--replace --delete-data=cluster", "delete_data_of_another"),
+    ] {
+        scene.go(&format!("apply {flags}")).fails().snapshot(&format!("claim_with_{name}"));
     }
     assert_eq!(scene.uid(CLAIM, "volume"), uid);
-    scene.go("apply --replace=volume --delete-data=volume").ok();
+    scene.go("apply --replace=volume --delete-data=volume").ok().snapshot("replace_claim");
     assert_eq!(scene.get(CLAIM, "volume")["spec"]["accessModes"], json!(["ReadWriteMany"]));
 }
 
@@ -67,13 +65,13 @@ fn replacing_a_stateful_set_keeps_its_claims_or_needs_delete_data() {
         "serviceName: db",
         "serviceName: two, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}",
     );
-    scene.go("apply --replace").ok().says("(spec.serviceName cannot be changed in place)");
+    scene.go("apply --replace").ok().snapshot("replace_stateful_set");
 
     eventually("the claim to follow the set", || {
         scene.get(CLAIM, "data-db-0")["metadata"]["ownerReferences"].is_array()
     });
     scene.edit("serviceName: two", "serviceName: three");
-    scene.go("apply --replace").fails().says("--delete-data=db").says("data-db-0 would go with it");
+    scene.go("apply --replace").fails().snapshot("replace_set_that_owns_claims");
     assert_eq!(scene.uid(CLAIM, "data-db-0"), uid);
 }
 
@@ -85,11 +83,7 @@ fn no_flag_replaces_what_is_protected_or_a_definition_with_protected_objects() {
     let uid = scene.uid(DEFINITION, "widgets.$NS.test");
     let kinds = manifests("kinds", &[&WIDGETS.replace("Namespaced", "Cluster")]);
     scene.set(&[&kinds, &with("protect: true", &frozen("text", "new"))]);
-    scene
-        .go("apply --replace --delete-data")
-        .fails()
-        .says("because it is protected")
-        .says("vital stays, and would go with it");
+    scene.go("apply --replace --delete-data").fails().snapshot("replace_protected");
     assert_eq!((scene.uid(DEFINITION, "widgets.$NS.test"), scene.data("text")), (uid, json!({"a": "old"})));
 }
 
@@ -105,7 +99,7 @@ fn an_invalid_value_is_never_read_as_immutability() {
     let before = scene.get("ConfigMap", "text");
     for value in ["old", "new"] {
         scene.set(&[&object("a: field is immutable", value)]);
-        scene.go("apply --replace").fails().says("a valid label must").never_says("replace ConfigMap");
+        scene.go("apply --replace").fails().snapshot(&format!("invalid_label_with_{value}_data"));
     }
     assert_eq!(scene.get("ConfigMap", "text"), before);
 }
@@ -124,7 +118,7 @@ fn an_object_is_not_deleted_for_one_that_may_not_be_created() {
     });
     scene.use_kubeconfig(proxy.kubeconfig());
     scene.set(&[&frozen("text", "new")]);
-    scene.go("apply --replace").fails();
+    scene.go("apply --replace").fails().snapshot("replacement_may_not_be_created");
     assert_eq!(scene.data("text"), json!({"a": "old"}));
 }
 
@@ -136,7 +130,7 @@ fn apply_stops_at_a_replacement_that_the_plan_did_not_show() {
     let output = scene.go_meddling("apply --replace", after_the_plan, |cluster, namespace| {
         cluster.patch("v1", "ConfigMap", namespace, "text", &json!({"immutable": true}));
     });
-    output.fails().says("now has to be replaced").says("the approved plan did not show");
+    output.fails().snapshot("unplanned_replacement");
     assert_eq!(scene.data("text"), json!({"a": "old"}));
 }
 
@@ -151,7 +145,7 @@ fn apply_stops_at_a_deletion_that_the_plan_did_not_show() {
     let output = scene.go_meddling("apply", after_the_plan, |cluster, namespace| {
         cluster.patch("v1", "Service", namespace, "source", &json!({"spec": {"ports": [{"port": 81}]}}));
     });
-    output.fails().says("port-80 is no longer wanted, and the approved plan did not show its removal");
+    output.fails().snapshot("unplanned_deletion");
     assert!(scene.has("ConfigMap", "port-80"));
 
     scene.go("apply").ok();

@@ -51,18 +51,13 @@ fn a_rehearsal_needs_no_pods_and_leaves_the_real_cluster_and_its_pins_alone() {
     );
     project.set_yaml(&format!("{HEAD}{first}{operator}{user}{door}{reader}"));
 
-    project
-        .run(&["apply", "--yes", "--sandbox"])
-        .ok()
-        .says("user: applied")
-        .says("not running")
-        .says("create ConfigMap");
+    project.run(&["apply", "--yes", "--sandbox"]).ok().snapshot("rehearsal");
     project.run(&["plan", "--sandbox", "--detailed-exitcode"]).ok();
     project
         .run(&["output", "door.endpoints", "--sandbox"])
         .ok()
-        .says("(known after apply)")
-        .never_says("240.255");
+        .never_says("240.255")
+        .snapshot("output_of_unassigned_address");
     // An aggregated API that is down would hold the namespace for ever.
     project.run(&["destroy", "--yes", "--sandbox", "--delete-data"]).ok();
 

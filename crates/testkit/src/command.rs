@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use lodestate_sandbox::internal::Process;
@@ -24,14 +24,15 @@ pub fn run(command: &mut Command) -> Output {
 #[track_caller]
 pub fn spawn(command: &mut Command) -> Running {
     let dir = scratch("run");
-    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let words = std::iter::once(program).chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     // Files, unlike pipes, never fill up, and can be read while the program runs.
     let file = |name| File::create(dir.join(name)).unwrap();
     let spawned = command.stdin(Stdio::piped()).stdout(file("stdout")).stderr(file("stderr")).spawn();
     let child = spawned.unwrap_or_else(|error| panic!("cannot run {line}: {error}"));
     Process::named(&dir, "child").record(child.id()).unwrap();
-    Running { child, dir, line }
+    Running { child, dir, line, placeholders: Vec::new() }
 }
 
 /// A program that has been started.
@@ -39,7 +40,11 @@ pub struct Running {
     child: Child,
     dir: PathBuf,
     line: String,
+    pub(crate) placeholders: Placeholders,
 }
+
+/// Texts that differ from run to run, each with what a snapshot shows in its place.
+pub(crate) type Placeholders = Vec<(String, &'static str)>;
 
 impl Running {
     /// Its process id.
@@ -69,7 +74,13 @@ impl Running {
     pub fn output(&mut self) -> Output {
         let code = self.child.try_wait().unwrap().and_then(|status| status.code());
         let read = |name| String::from_utf8_lossy(&fs::read(self.dir.join(name)).unwrap()).into_owned();
-        Output { exit_code: code, stdout: read("stdout"), stderr: read("stderr"), line: self.line.clone() }
+        Output {
+            exit_code: code,
+            stdout: read("stdout"),
+            stderr: read("stderr"),
+            line: self.line.clone(),
+            placeholders: self.placeholders.clone(),
+        }
     }
 
     /// Waits until it has printed `text` on either stream.
@@ -114,7 +125,8 @@ pub struct Output {
     pub stdout: String,
     /// Its standard error.
     pub stderr: String,
-    line: String,
+    pub(crate) line: String,
+    pub(crate) placeholders: Placeholders,
 }
 
 impl Output {
@@ -169,7 +181,7 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { line, exit_code, stdout, stderr } = self;
+        let Self { line, exit_code, stdout, stderr, .. } = self;
         write!(f, "`{line}` (exit code {exit_code:?})\n--- stdout\n{stdout}\n--- stderr\n{stderr}")
     }
 }

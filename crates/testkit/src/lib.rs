@@ -16,6 +16,7 @@ mod objects;
 mod project;
 mod proxy;
 mod scratch;
+mod snapshot;
 mod wait;
 
 pub use cluster::{Cluster, control_plane, node};
@@ -27,4 +28,5 @@ pub use needs::{crds, program, skip, third_party, tool};
 pub use project::Project;
 pub use proxy::{Action, Moment, Proxy, Request};
 pub use scratch::scratch;
+pub use snapshot::snapshot_runs;
 pub use wait::{eventually, http_get, wait_for};

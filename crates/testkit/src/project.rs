@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use lodestate_sandbox::internal::stop_all;
 
 use crate::cluster::Cluster;
-use crate::command::{Output, Running, run, spawn};
+use crate::command::{Output, Running, spawn};
 use crate::names::unique;
 use crate::needs::fetch_tool;
 use crate::objects::{items, text};
@@ -129,7 +129,7 @@ impl Project {
         self.set_env("KUBECONFIG", path);
     }
 
-    /// The command that [`Project::run`] would run, for a test to adjust and give to [`run`] or [`spawn`].
+    /// The command that [`Project::run`] would run, for a test to adjust and give to [`crate::run`] or [`spawn`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
         command.args(args.iter().map(|arg| self.expand(arg))).current_dir(self.dir());
@@ -140,13 +140,19 @@ impl Project {
     /// Runs `lodestate` to its end. Assert on the result: a failure alone does not panic.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Output {
-        run(&mut self.command(args))
+        self.spawn(args).wait()
     }
 
     /// Starts `lodestate`.
     #[track_caller]
     pub fn spawn(&self, args: &[&str]) -> Running {
-        spawn(&mut self.command(args))
+        let mut running = spawn(&mut self.command(args));
+        running.placeholders = vec![
+            (self.root.display().to_string(), "[root]"),
+            (self.name.clone(), "$NAME"),
+            (self.namespace.clone(), "$NS"),
+        ];
+        running
     }
 
     /// Runs `lodestate` through `proxy`, and sends it SIGKILL at its `nth` write, counted from 1.

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
@@ -25,6 +25,10 @@ static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
         .expect("start the watchdog");
     (root, watchdog)
 });
+
+pub(crate) fn scratch_root() -> &'static Path {
+    &ROOT.0
+}
 
 /// A new, empty folder that is removed when the test process ends.
 pub fn scratch(label: &str) -> PathBuf {

@@ -114,5 +114,5 @@ instances:
   again: {type: common.route.v1, inputs: {service: db}, args: {type: tcp}}
 ",
     );
-    project.run(&["render"]).fails().says("has TCP on port 5432").says("another `port`");
+    project.run(&["render"]).fails().snapshot("port_taken");
 }

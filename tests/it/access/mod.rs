@@ -27,7 +27,7 @@ fn install_cert_manager_definitions(cluster: &Cluster) -> Option<()> {
 }
 
 /// Whether the binary under test will be able to get the Gateway API's files.
-fn can_fetch_gateway_api() -> Option<()> {
+pub(crate) fn can_fetch_gateway_api() -> Option<()> {
     let folder = "raw.githubusercontent.com/kubernetes-sigs/gateway-api/v1.5.1/config/crd/experimental";
     third_party(&format!("{folder}/gateway.networking.k8s.io_gateways.yaml")).map(drop)
 }

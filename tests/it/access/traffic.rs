@@ -177,9 +177,9 @@ fn tcp_udp_and_bare_endpoints_carry_traffic() {
     project.assert_no_changes();
 
     let rival = edge.tenant(&route("rival", format!("type: udp, port: 5353, endpoints: ['udp://{pod}:53']")));
-    rival.run(&["plan"]).fails().says(&format!("the project `{}` has UDP on port 5353", project.name));
+    rival.run(&["plan"]).fails().snapshot("port_taken_by_another_project");
     rival.edit("port: 5353", "port: 5454");
-    rival.run(&["plan"]).fails().says("was not given the port 5454/UDP").says("lodestate.yaml:");
+    rival.run(&["plan"]).fails().snapshot("port_not_given");
     project.destroy();
 }
 

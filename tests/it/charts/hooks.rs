@@ -60,13 +60,7 @@ impl Hooked {
 fn hooks_run_by_phase_and_weight_and_not_when_nothing_changes() {
     let Some(hooked) = Hooked::new() else { return };
     let project = &hooked.project;
-    project
-        .run(&["plan"])
-        .ok()
-        .says("pre-install hook")
-        .says("/installed")
-        .never_says("/test")
-        .never_says("/upgraded");
+    project.run(&["plan"]).ok().snapshot("plan_install");
     project.apply();
     assert_eq!(hooked.ran(), ["zeroth sees nothing", "second sees nothing", "installed sees a"]);
     assert_eq!(hooked.jobs(), ["second"]);
@@ -84,7 +78,7 @@ fn hooks_run_by_phase_and_weight_and_not_when_nothing_changes() {
     project.assert_no_changes();
 
     project.set_yaml(HEAD);
-    project.run(&["plan"]).ok().says("pre-delete hook").says("post-delete hook");
+    project.run(&["plan"]).ok().snapshot("plan_removal");
     project.apply();
     assert_eq!(hooked.ran(), ["leaving sees b", "gone sees nothing"]);
     hooked.assert_nothing_is_left();
@@ -109,7 +103,7 @@ fn a_failed_hook_stops_its_instance_and_runs_again() {
     fails("apply", "installed");
     assert_eq!(hooked.ran(), ["zeroth sees nothing", "second sees nothing", "installed sees a"]);
     assert_eq!(hooked.jobs(), ["second"]);
-    project.run(&["plan", "--detailed-exitcode"]).code(2).says("post-install hook");
+    project.run(&["plan", "--detailed-exitcode"]).code(2).snapshot("plan_after_failed_hook");
     project.apply();
     assert_eq!(hooked.ran(), ["installed sees a"], "a phase that has succeeded is not repeated");
 
@@ -130,7 +124,7 @@ fn an_adopted_release_runs_its_upgrade_hooks() {
         .helm(&["install", "app", &fixture("hooks"), "-n", &project.namespace, "--set", &values])
         .ok();
     assert_eq!(hooked.ran(), ["second sees nothing"]);
-    project.run(&["apply", "--yes"]).fails().says("--adopt");
+    project.run(&["apply", "--yes"]).fails().snapshot("unadopted_release");
     project.run(&["apply", "--yes", "--adopt"]).ok();
     assert_eq!(hooked.ran(), ["second sees a", "upgraded sees a"]);
     project.assert_no_changes();
@@ -149,7 +143,7 @@ fn what_a_hook_made_lasts_as_long_as_its_release() {
 
     project.edit("app: {", "renamed: {");
     project.edit("values: {setting: a", "releaseName: app, values: {setting: b");
-    project.run(&["plan"]).ok().says("pre-upgrade hook").never_says("pre-delete hook");
+    project.run(&["plan"]).ok().snapshot("plan_upgrade");
     project.apply();
     assert_eq!(
         (uids(), &data(cluster, &project, "ConfigMap", "main")["setting"]),
@@ -159,7 +153,7 @@ fn what_a_hook_made_lasts_as_long_as_its_release() {
 
     project.destroy();
     assert_eq!(uids(), [None, None, before[2].clone()]);
-    project.run(&["plan"]).ok().says("pre-install hook").never_says("upgrade hook");
+    project.run(&["plan"]).ok().snapshot("plan_reinstall");
 }
 
 #[test]

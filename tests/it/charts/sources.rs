@@ -96,7 +96,7 @@ fn a_pinned_chart_works_offline_and_a_changed_archive_is_refused_every_time() {
     let changed = digest(&package(&project, &repository, "two"));
     project.edit("again", "once more");
     for _ in 0..2 {
-        project.run(&["apply", "--yes"]).fails().says(&pin).says(&changed).says("--repin");
+        project.run(&["apply", "--yes"]).fails().says(&pin).says(&changed).snapshot("changed_archive");
     }
     project.run(&["apply", "--yes", "--repin"]).ok();
     assert!(project.read("lodestate.lock").contains(&changed));
@@ -132,7 +132,7 @@ fn a_private_registry_is_read_with_helms_credentials() {
     helm(&project, &["registry", "login", &host, "--plain-http", "--username=me", "--password=pw"]);
     helm(&project, &["push", archive.to_str().unwrap(), &format!("oci://{host}/charts"), "--plain-http"]);
     project.edit("name: web", &format!("name: web, sha256: '{}'", "0".repeat(64)));
-    project.run(&["render"]).fails().says(&digest(&archive));
+    project.run(&["render"]).fails().says(&digest(&archive)).snapshot("wrong_digest_from_registry");
     project.edit(&"0".repeat(64), &digest(&archive));
     project.run(&["render"]).ok().says("kind: Deployment").never_says("Pulled");
 }

@@ -29,12 +29,12 @@ fn a_release_that_helm_installed_is_adopted_with_no_pod_restarted() {
     };
     let before = pods();
 
-    project.run(&["apply", "--yes"]).fails().says("Helm release `app`").says("--adopt");
-    project.run(&["apply", "--yes", "--adopt"]).ok().says("-l owner=helm,name=app");
+    project.run(&["apply", "--yes"]).fails().snapshot("unadopted_release");
+    project.run(&["apply", "--yes", "--adopt"]).ok().snapshot("adopt_release");
     assert_eq!((pods(), before.len()), (before, 1));
     assert_eq!(data(cluster, &project, "ConfigMap", "app"), json!({"index.html": "hello"}));
     assert!(cluster.get("v1", "Secret", namespace, "sh.helm.release.v1.app.v1").is_some());
-    project.run(&["plan", "--detailed-exitcode"]).ok().never_says("owner=helm");
+    project.run(&["plan", "--detailed-exitcode"]).ok().snapshot("plan_after_adoption");
 
     project.run(&["forget", "app", "--yes"]).ok();
     let back = ["--server-side=true", "--force-conflicts", "--set", &values];

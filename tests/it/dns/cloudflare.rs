@@ -63,7 +63,7 @@ fn a_short_rate_limit_and_a_lost_reply_are_ridden_out() {
     assert_eq!(contents(&api), ["10.0.0.1 1 false"]);
 
     api.account().faults.push_back(Fault::RateLimit(300));
-    project.run(&["destroy", "--yes"]).fails().says("429").says("try again in 300 s");
+    project.run(&["destroy", "--yes"]).fails().snapshot("long_rate_limit");
     api.account().faults.push_back(Fault::LostReply);
     project.destroy();
     assert!(contents(&api).is_empty());
@@ -80,10 +80,10 @@ fn refusals_carry_cloudflares_reason_and_change_nothing() {
     let Some(project) = project(&api, &records("set", "fqdn: mail.shop.test, values: [10.0.0.1]")) else {
         return;
     };
-    project.run(&["apply", "--yes"]).fails().says("--adopt");
+    project.run(&["apply", "--yes"]).fails().snapshot("foreign_record");
     project.edit("mail.shop.test", "docs.shop.test");
-    project.run(&["apply", "--yes"]).fails().says("A record with that host already exists. (code 81053)");
+    project.run(&["apply", "--yes"]).fails().snapshot("refused_record");
     project.edit(TOKEN, "another-token");
-    project.run(&["plan"]).fails().says("Invalid access token").says("DNS Write").never_says("another-token");
+    project.run(&["plan"]).fails().never_says("another-token").snapshot("invalid_token");
     assert_eq!(api.account().records, theirs);
 }

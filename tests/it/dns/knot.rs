@@ -104,7 +104,7 @@ fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
         old.clone(),
     ];
     let project = knot.project(&instances.concat());
-    project.run(&["plan"]).ok().says("AAAA www.shop.test").never_says(SECRET);
+    project.run(&["plan"]).ok().never_says(SECRET).snapshot("plan_records");
     assert_eq!(knot.serial(), serial);
 
     project.apply().never_says(SECRET);
@@ -140,11 +140,14 @@ fn a_foreign_record_is_refused_until_it_is_adopted() {
     let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let foreign = knot.zone();
     let project = knot.project(&records("mail", "fqdn: mail.shop.test, values: [10.0.0.1]"));
-    project.run(&["apply", "--yes"]).fails().says("A mail.shop.test").says("--adopt");
+    project.run(&["apply", "--yes"]).fails().snapshot("foreign_record");
     // The server would take these updates and silently drop their records.
-    for clash in ["fqdn: docs.shop.test, values: [10.0.0.1]", "fqdn: mail.shop.test, values: [lb.example]"] {
+    for (clash, name) in [
+        ("fqdn: docs.shop.test, values: [10.0.0.1]", "address_beside_cname"),
+        ("fqdn: mail.shop.test, values: [lb.example]", "cname_beside_address"),
+    ] {
         let project = knot.project(&records("clash", clash));
-        project.run(&["apply", "--yes"]).fails().says("a CNAME must be alone");
+        project.run(&["apply", "--yes"]).fails().snapshot(name);
         project.destroy();
     }
     assert_eq!(knot.zone(), foreign);
@@ -174,13 +177,13 @@ fn projects_share_an_equal_record_until_the_last_one_goes() {
 fn a_wrong_key_or_zone_is_named() {
     let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
     let www = records("www", "fqdn: www.shop.test, values: [10.0.0.1]");
-    for (right, wrong, says) in [
-        (SECRET, "d3Jvbmcgc2VjcmV0", "does not accept the TSIG key `lodestate.`"),
-        (SECRET, "not base64", "a TSIG secret is base64"),
-        ("shop.test", "other.test", "zone"),
+    for (right, wrong, name) in [
+        (SECRET, "d3Jvbmcgc2VjcmV0", "wrong_key"),
+        (SECRET, "not base64", "malformed_key"),
+        ("shop.test", "other.test", "wrong_zone"),
     ] {
         let project = knot.project(&www);
         project.set_yaml(&project.read("lodestate.yaml").replace(right, wrong));
-        project.run(&["plan"]).fails().says(says);
+        project.run(&["plan"]).fails().snapshot(name);
     }
 }
