@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -47,16 +48,21 @@ const PACKAGES: [Package; 8] = [
 ];
 
 /// Says that the running test is skipped, and gives `None`. With `CI=true` it fails the test instead.
+///
+/// It also adds a line to the file that `LODESTATE_TEST_SKIPS` names, from which `scripts/test` counts.
 #[track_caller]
 pub fn skip<T>(reason: impl Display) -> Option<T> {
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true" || value == "1");
     assert!(!in_ci, "this test cannot be skipped in CI: {reason}");
+    let thread = std::thread::current();
+    let reason = reason.to_string().replace('\n', " ");
+    let line = format!("{}: {}\n", thread.name().unwrap_or("unnamed"), reason.trim());
     // Unlike `eprintln!`, this is not swallowed when the test passes.
-    let _ = writeln!(
-        std::io::stderr(),
-        "SKIPPED {}: {reason}",
-        std::thread::current().name().unwrap_or("a test")
-    );
+    let _ = write!(std::io::stderr(), "SKIPPED {line}");
+    if let Some(path) = std::env::var_os("LODESTATE_TEST_SKIPS") {
+        // One write, so that the lines of concurrent tests do not mix.
+        File::options().create(true).append(true).open(path).unwrap().write_all(line.as_bytes()).unwrap();
+    }
     None
 }
 
