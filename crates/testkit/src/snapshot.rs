@@ -90,16 +90,16 @@ fn machine_placeholders() -> [(String, &'static str); 4] {
 }
 
 /// Objects are removed concurrently, and a run's summary names them in the order in which they went.
+/// A plan's last line names its clusters in no fixed order either.
 fn sort_summary(stdout: &str) -> String {
     const REMOVED: &str = "  removed    ";
     const KEPT: &str = "  kept       ";
-    let sort_names = |line: &str| match line.strip_prefix(REMOVED) {
-        Some(names) => {
-            let mut names: Vec<_> = names.split(", ").collect();
-            names.sort_unstable();
-            format!("{REMOVED}{}", names.join(", "))
-        }
-        None => line.to_owned(),
+    let sort_names = |line: &str| {
+        let clusters = || Some(line.strip_prefix("Plan for ")?.split_once(" on ")?.1.split_once(": ")?.0);
+        let Some(list) = line.strip_prefix(REMOVED).or_else(clusters) else { return line.to_owned() };
+        let mut names: Vec<_> = list.split(", ").collect();
+        names.sort_unstable();
+        line.replacen(list, &names.join(", "), 1)
     };
     let mut lines: Vec<_> = stdout.lines().map(sort_names).collect();
     for stretch in lines.chunk_by_mut(|one, next| one.starts_with(KEPT) && next.starts_with(KEPT)) {
