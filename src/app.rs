@@ -3,15 +3,15 @@
 use std::{
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use lodestate_engine::{Disk, Options, Provider, Session};
+use lodestate_engine::{Code, Disk, Loader, Options, Provider, Session};
 use lodestate_model::{
-    Registry,
-    project::{self, Catalog, LoadOptions, Loaded, Project},
+    Masker, Registry,
+    project::{self, Catalog, Diagnostics, Files, LoadOptions, Loaded, Project},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use crate::{
     failure::{Failure, Result},
     flags::Global,
+    hints,
     output::Output,
     show::progress,
     text::count,
@@ -30,6 +31,8 @@ pub(crate) struct App {
     pub(crate) flags: Global,
     pub(crate) output: Output,
     pub(crate) registry: Arc<Registry>,
+    /// Learns the secrets of every session.
+    pub(crate) masker: Masker,
     providers: Vec<(String, Arc<dyn Provider>)>,
     session: Mutex<Option<Session>>,
     interrupted: watch::Sender<bool>,
@@ -48,6 +51,7 @@ impl App {
             flags,
             output,
             registry: Arc::new(registry),
+            masker: Masker::default(),
             providers,
             session: Mutex::default(),
             interrupted: watch::Sender::new(false),
@@ -70,7 +74,7 @@ impl App {
                 || "name a project with -f, or run `lodestate init`".to_owned(),
                 |file| format!("did you mean `-f {}`?", file.display()),
             );
-            Failure::new(format!("{folder} has no {PROJECT_FILE}; {advice}"))
+            Failure::of(Code::File, format!("{folder} has no {PROJECT_FILE}; {advice}"))
         })
     }
 
@@ -89,24 +93,6 @@ impl App {
         Ok(project::load(&options.current_dir.join(self.file()?), &options, self.registry.clone(), &Disk))
     }
 
-    /// The project, if nothing is wrong with it.
-    pub(crate) fn project(&self) -> Result<Project> {
-        Ok(self.load()?.into_result()?)
-    }
-
-    /// Enough of the project to reach its state, for commands about what is already applied.
-    pub(crate) fn applied_project(&self) -> Result<Project> {
-        let Loaded { project, diagnostics, .. } = self.load()?;
-        let errors = diagnostics.0.len();
-        let project = project.filter(|it| errors == 0 || it.state.cluster.is_some()).ok_or(diagnostics)?;
-        if errors > 0 {
-            let errors = count(errors, "error");
-            self.output
-                .warn(&format!("the project has {errors} (see `lodestate validate`); going on from state"));
-        }
-        Ok(project)
-    }
-
     /// The built-in components, and the project's composites if there is a project.
     pub(crate) fn catalog(&self) -> Result<Catalog> {
         if self.flags.file.is_none() && self.file().is_err() {
@@ -122,19 +108,54 @@ impl App {
         options.context.clone_from(&self.flags.context);
         options.sandbox = self.flags.sandbox;
         options.providers.clone_from(&self.providers);
+        options.masker = self.masker.clone();
+        options.hints = Some(hints::word);
         options
     }
 
-    /// Begins the run: its progress is shown, its secrets are masked, and signals reach it.
-    pub(crate) fn session(&self, project: Project, options: Options) -> Session {
-        let masked = !options.show_secrets;
-        let session = Session::new(Arc::new(project), options, progress::events(&self.output));
-        if masked {
-            self.output.mask_with(session.masker());
+    /// Begins a run on the project, if nothing is wrong with it.
+    pub(crate) fn session(&self, options: Options) -> Result<Session> {
+        self.begin(options, Loaded::into_result)
+    }
+
+    /// Begins a run about what is already applied, for which the project need only lead to its state.
+    pub(crate) fn applied_session(&self, options: Options) -> Result<Session> {
+        let output = self.output.clone();
+        let warning = Once::new();
+        self.begin(options, move |Loaded { project, diagnostics, .. }| {
+            let errors = diagnostics.0.len();
+            let project =
+                project.filter(|it| errors == 0 || it.state.cluster.is_some()).ok_or(diagnostics)?;
+            if errors > 0 {
+                let errors = count(errors, "error");
+                let words =
+                    format!("the project has {errors} (see `lodestate validate`); going on from state");
+                warning.call_once(|| output.warn(&words));
+            }
+            Ok(project)
+        })
+    }
+
+    /// From now on the run's progress is shown, its secrets are masked, and signals reach it.
+    fn begin(
+        &self,
+        options: Options,
+        accept: impl Fn(Loaded) -> Result<Project, Diagnostics> + Send + Sync + 'static,
+    ) -> Result<Session> {
+        let load_options = self.load_options()?;
+        let file = load_options.current_dir.join(self.file()?);
+        let loader: Loader = Arc::new({
+            let file = file.clone();
+            let registry = self.registry.clone();
+            move |files: &dyn Files| accept(project::load(&file, &load_options, registry.clone(), files))
+        });
+        if !options.show_secrets {
+            self.output.mask_with(&self.masker);
         }
+        let session = Session::load(&file, loader, options, progress::events(&self.output))?;
         *self.session.lock() = Some(session.clone());
         self.attentive.store(true, Ordering::SeqCst);
-        session
+        Ok(session)
     }
 
     /// Waits for the first signal. A command that calls this must end soon after.

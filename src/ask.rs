@@ -2,9 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
+use lodestate_engine::{Code, Error, Result};
+
 use crate::{
     app::App,
-    failure::{Failure, Result},
     text::{self, Text},
 };
 
@@ -15,12 +16,18 @@ pub(crate) fn is_possible() -> bool {
 
 /// Succeeds only on a clear yes. With no terminal it refuses at once, so that a script never hangs.
 pub(crate) async fn confirm(app: &App, question: &str) -> Result<()> {
+    confirm_or(app, question, "nothing was changed").await
+}
+
+/// Like [`confirm`], where a no means `otherwise`.
+pub(crate) async fn confirm_or(app: &App, question: &str, otherwise: &str) -> Result<()> {
     if !is_possible() {
-        return Err(Failure::new("nothing was changed: there is no terminal to confirm on; pass --yes"));
+        let message = format!("{otherwise}: there is no terminal to confirm on; pass --yes");
+        return Err(Error::of(Code::NotApproved, message));
     }
     match line(app, question, "[y/N]").await?.to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
-        _ => Err(Failure::new("cancelled; nothing was changed")),
+        _ => Err(Error::of(Code::NotApproved, format!("cancelled; {otherwise}"))),
     }
 }
 
@@ -32,6 +39,6 @@ pub(crate) async fn line(app: &App, question: &str, choices: &str) -> Result<Str
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next());
     tokio::select! {
         answer = answer => Ok(answer.ok().flatten().and_then(Result::ok).unwrap_or_default().trim().to_owned()),
-        () = app.interrupted() => Err(lodestate_engine::Error::Interrupted.into()),
+        () = app.interrupted() => Err(Error::interrupted()),
     }
 }

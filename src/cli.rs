@@ -14,7 +14,7 @@ use crate::{
     failure::{Exit, Failure, Result},
     flags,
     output::Output,
-    signals,
+    signals, trace,
 };
 
 /// Units recurse over deeply nested schemas and manifests.
@@ -81,6 +81,7 @@ impl Cli {
         let mut arguments = Arguments::from_arg_matches(&matches).map_err(Failure::Usage)?;
         arguments.global.vars = flags::vars(&matches);
         let app = Arc::new(App::new(arguments.global, self.registry, self.providers, output.clone()));
+        let timings = trace::start(&app.flags, output, &app.masker);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_stack_size(STACK_SIZE)
@@ -92,6 +93,7 @@ impl Cli {
         });
         // A thread may still be blocked on stdin.
         runtime.shutdown_timeout(std::time::Duration::from_millis(100));
+        timings.into_iter().for_each(|timings| output.say(timings.table()));
         exit
     }
 }

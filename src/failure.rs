@@ -3,9 +3,9 @@
 use std::{fmt::Display, io, path::Path, process::ExitCode};
 
 use clap::error::ErrorKind;
-use lodestate_engine::Error;
+use lodestate_engine::{Code, Error, Located};
 use lodestate_model::project::{Diagnostic, Diagnostics};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     output::Output,
@@ -66,15 +66,19 @@ impl Failure {
         Self::Run(Error::new(message))
     }
 
+    pub(crate) fn of(code: Code, message: impl Display) -> Self {
+        Self::Run(Error::of(code, message))
+    }
+
     /// For `map_err`: names the file that an I/O error is about.
     pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |error| Self::new(format!("cannot {action} {}: {error}", path.display()))
+        move |error| Self::of(Code::File, format!("cannot {action} {}: {error}", path.display()))
     }
 
     /// Shows the failure on stderr and, under `--json`, on stdout too.
     pub(crate) fn report(&self, output: &Output) -> Exit {
         output.clear_bars();
-        let (kind, message) = match self {
+        let (code, message, located) = match self {
             Self::Usage(error) => {
                 output.usage(&error.render());
                 let text = error.to_string();
@@ -82,33 +86,38 @@ impl Failure {
                     ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a command is required",
                     _ => text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "),
                 };
-                ("usage", message.to_owned())
+                (Code::Usage, message.to_owned(), &[][..])
             }
-            Self::Run(Error::Project(diagnostics)) => {
-                diagnostics.0.iter().for_each(|diagnostic| output.diagnostic(diagnostic));
-                let message = format!("the project has {}", count(diagnostics.0.len(), "error"));
-                if diagnostics.0.len() > 1 {
-                    output.say(Text::labelled(text::BAD, "error", &message));
-                }
-                ("project", message)
+            Self::Run(error) if error.located().is_empty() => {
+                output.say(Text::labelled(text::BAD, "error", error));
+                (error.code(), error.to_string(), &[][..])
             }
             Self::Run(error) => {
-                output.say(Text::labelled(text::BAD, "error", error));
-                (
-                    if matches!(error, Error::Interrupted) { "interrupted" } else { "failed" },
-                    error.to_string(),
-                )
+                let located = error.located();
+                located.iter().for_each(|located| output.diagnostic(&located.diagnostic));
+                let message = format!("the project has {}", count(located.len(), "error"));
+                if located.len() > 1 {
+                    output.say(Text::labelled(text::BAD, "error", &message));
+                }
+                (error.code(), message, located)
             }
         };
         if output.is_json() {
-            let diagnostics = match self {
-                Self::Run(Error::Project(diagnostics)) => &diagnostics.0[..],
-                _ => &[],
-            };
-            output.json(json!({"error": {"kind": kind, "message": message, "diagnostics": diagnostics}}));
+            output.json(json!({"error": self::json(code, &message, located)}));
         }
         Exit::Failed
     }
+}
+
+/// An error as `--json` prints it.
+pub(crate) fn json(code: Code, message: &str, diagnostics: &[Located]) -> Value {
+    let kind = match code {
+        _ if !diagnostics.is_empty() => "project",
+        Code::Usage => "usage",
+        Code::Interrupted => "interrupted",
+        _ => "failed",
+    };
+    json!({"kind": kind, "code": code, "message": message, "diagnostics": diagnostics})
 }
 
 impl From<Error> for Failure {
@@ -132,6 +141,6 @@ impl From<Diagnostic> for Failure {
 
 impl From<lodestate_sandbox::Error> for Failure {
     fn from(error: lodestate_sandbox::Error) -> Self {
-        Self::new(error)
+        Self::Run(error.into())
     }
 }

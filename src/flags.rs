@@ -36,6 +36,14 @@ pub(crate) struct Global {
     /// Print the result, or the error, as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
+
+    /// Trace requests and decisions on stderr, with secrets masked
+    #[arg(long, global = true)]
+    pub(crate) debug: bool,
+
+    /// Say on stderr where the time went
+    #[arg(long, global = true)]
+    pub(crate) timings: bool,
 }
 
 /// Adds `--var` at every level. Of a global flag, clap would drop the values before the subcommand.
@@ -69,7 +77,7 @@ pub(crate) struct Planning {
     #[arg(short, long, value_name = "INSTANCE", value_delimiter = ',')]
     target: Vec<String>,
 
-    /// Delete volumes, and definitions and namespaces that hold data
+    /// Delete volumes, CRDs and namespaces that hold data, and unused generated secrets and keys
     #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
     delete_data: Vec<String>,
 

@@ -64,6 +64,8 @@
 //! | A place for objects outside Kubernetes | a [`provider::Provider`] | [`Cli::provider`] |
 //!
 //! What these pages show stays compatible. Hidden items, and the `lodestate-*` crates on their own, do not.
+// The compiler follows a plan down to the HTTP client to see that it is `Send`.
+#![recursion_limit = "256"]
 
 mod app;
 mod ask;
@@ -72,10 +74,13 @@ mod commands;
 mod failure;
 mod files;
 mod flags;
+mod hints;
 mod output;
+mod review;
 mod show;
 mod signals;
 mod text;
+mod trace;
 
 pub use cli::Cli;
 #[doc(no_inline)]

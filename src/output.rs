@@ -168,7 +168,8 @@ impl Output {
     fn paint(&self, text: &Text, colored: bool, terminal: bool) -> String {
         let size = terminal.then(crossterm::terminal::size).and_then(io::Result::ok);
         let width = size.map(|(columns, _)| usize::from(columns)).filter(|width| *width >= NARROWEST);
-        let (mut painted, mut column) = (String::new(), 0);
+        let mut painted = String::new();
+        let mut column = 0;
         for span in text.spans() {
             let mut words = self.clean(&span.words);
             if let Some((margin, width)) = span.margin.zip(width) {
@@ -224,7 +225,8 @@ mod tests {
 
     #[test]
     fn words_cannot_drive_the_terminal_or_show_a_secret() {
-        let (output, masker) = (Output::new(false), Masker::default());
+        let output = Output::new(false);
+        let masker = Masker::default();
         output.mask_with(&masker);
         masker.add("hunter2");
         let text = Text::of(text::RED, "a\u{1b}[2J\r\u{9b}\u{202e}é\thunter2");

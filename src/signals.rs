@@ -8,7 +8,7 @@ use crate::{
     text::{self, Text},
 };
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 
 pub(crate) fn listen(app: Arc<App>) -> Result<()> {
     let mut signals =
@@ -17,13 +17,13 @@ pub(crate) fn listen(app: Arc<App>) -> Result<()> {
         signals.next().await;
         if app.interrupt() {
             // Most commands are gone by now, and need no announcement.
-            if tokio::time::timeout(PATIENCE, signals.next()).await.is_err() {
+            if tokio::time::timeout(ANNOUNCE_AFTER, signals.next()).await.is_err() {
                 let words = "stopping cleanly; a second Ctrl-C exits at once";
                 app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
                 signals.next().await;
             }
         }
-        let exit = Failure::from(lodestate_engine::Error::Interrupted).report(&app.output);
+        let exit = Failure::from(lodestate_engine::Error::interrupted()).report(&app.output);
         std::process::exit(exit.code().into());
     });
     Ok(())

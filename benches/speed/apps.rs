@@ -21,7 +21,8 @@ fn namespace(name: &str) -> Value {
 
 /// What an app has in its namespace.
 fn content(name: &str) -> [Value; 4] {
-    let (metadata, labels) = (json!({"name": name, "namespace": name}), json!({"app": name}));
+    let metadata = json!({"name": name, "namespace": name});
+    let labels = json!({"app": name});
     let container = json!({
         "name": "web", "image": "example.test/web:1", "ports": [{"containerPort": 8080}],
         "envFrom": [{"configMapRef": {"name": name}}, {"secretRef": {"name": name}}],

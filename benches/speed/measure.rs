@@ -38,7 +38,8 @@ pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> 
     timed.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
 
     let requests = || plane.map_or(0, Plane::requests);
-    let (before, start) = (requests(), Instant::now());
+    let before = requests();
+    let start = Instant::now();
     let status = timed.status().unwrap();
     let seconds = start.elapsed().as_secs_f64();
 
@@ -75,6 +76,7 @@ fn median(mut runs: Vec<Figures>) -> Figures {
         slowest: all.slowest.max(run.slowest),
         ..all
     };
-    let (lower, upper) = (runs[(runs.len() - 1) / 2], runs[runs.len() / 2]);
+    let lower = runs[(runs.len() - 1) / 2];
+    let upper = runs[runs.len() / 2];
     runs.iter().fold(Figures { seconds: lower.seconds.midpoint(upper.seconds), ..upper }, widen)
 }

@@ -31,7 +31,7 @@ impl Plane {
             reply.pointer("/status/token")?.as_str().map(str::to_owned)
         });
         let plane = Self { user: admin.with_token(&token), admin };
-        plane.settle();
+        plane.wait_until_quiet();
         plane
     }
 
@@ -43,7 +43,7 @@ impl Plane {
     }
 
     /// Waits until the controllers have caught up, so that their work does not slow the next run.
-    pub(crate) fn settle(&self) {
+    pub(crate) fn wait_until_quiet(&self) {
         let revision = || {
             let (_, list) = self.admin.request("GET", "/api/v1/namespaces?limit=1", None);
             list["metadata"]["resourceVersion"].clone()

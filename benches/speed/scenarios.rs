@@ -69,7 +69,8 @@ fn large(report: &mut Report) {
     let yaml = apps::manifests_project(1000);
     let [ours, floor, [unchanged, changed]] = measure::rounds(7, || {
         let project = tools::project(&yaml);
-        let (tool, mut edition) = (Tool::lodestate(&project), 0);
+        let tool = Tool::lodestate(&project);
+        let mut edition = 0;
         let ours = tool.deploy();
         let [edits] = measure::rounds(3, || {
             let unchanged = tool.run("No changes");

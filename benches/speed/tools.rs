@@ -80,7 +80,7 @@ impl Tool {
     }
 
     pub(crate) fn no_change(&self) -> Figures {
-        self.plane.settle();
+        self.plane.wait_until_quiet();
         measure::series(|| self.run(self.unchanged))
     }
 
@@ -100,12 +100,14 @@ pub(crate) fn project(yaml: &str) -> Project {
 
 /// One server-side apply for each object and nothing else, 32 at a time over one HTTP/2 connection.
 pub(crate) fn bare_applies(cluster: &Cluster, objects: &[Value]) -> Command {
-    let (access, text) = (cluster.access(), |value: &Value| value.as_str().map(str::to_owned));
+    let access = cluster.access();
+    let text = |value: &Value| value.as_str().map(str::to_owned);
     let authority = file("authority.crt", &access.authority);
     let request = |object: &Value| {
         let root = if object["apiVersion"] == "v1" { "api/v1" } else { "apis/apps/v1" };
         let scope = text(&object["metadata"]["namespace"]).map(|name| format!("namespaces/{name}/"));
-        let (kind, name) = (text(&object["kind"]).unwrap(), text(&object["metadata"]["name"]).unwrap());
+        let kind = text(&object["kind"]).unwrap();
+        let name = text(&object["metadata"]["name"]).unwrap();
         let path = format!("{root}/{}{}s/{name}", scope.unwrap_or_default(), kind.to_lowercase());
         let options = [
             ("url", format!("{}/{path}?fieldManager=floor&force=true", access.server)),

@@ -1,17 +1,17 @@
 use std::sync::Arc;
 
-use super::apply::Review;
 use crate::{
     app::App,
     failure::{Exit, Result},
     flags::{Execution, Planning},
+    review::Reviewer,
     show::progress,
 };
 
 /// Remove what the project has applied, in reverse order
 ///
 /// It works from state, so only the instances that hold credentials need to be valid. Volumes and whatever else
-/// holds data are kept and reported, unless --delete-data is given.
+/// holds data are kept, and generated secrets and keys are retired, unless --delete-data is given.
 #[derive(clap::Args)]
 pub(crate) struct Destroy {
     #[command(flatten)]
@@ -26,10 +26,9 @@ impl Destroy {
         let mut options = app.options();
         self.planning.set(&mut options);
         self.execution.set(&mut options);
-        let session = app.session(app.applied_project()?, options);
-        let plan = progress::during(&app.output, "Planning", session.plan_destroy()).await?;
-        Review { app: app.clone(), yes: self.execution.yes, verbose: self.planning.verbose }
-            .carry_out(&session, plan)
-            .await
+        let session = app.applied_session(options)?;
+        let planned = progress::during(&app.output, "Planning", session.plan_destroy()).await?;
+        let reviewer = Reviewer { app: app.clone(), yes: self.execution.yes, verbose: self.planning.verbose };
+        reviewer.carry_out(&session, planned).await
     }
 }

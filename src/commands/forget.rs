@@ -24,7 +24,7 @@ pub(crate) struct Forget {
 
 impl Forget {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.session(app.applied_project()?, app.options());
+        let session = app.applied_session(app.options())?;
         let names = self.instances.join(", ");
         if !self.yes {
             ask::confirm(app, &format!("Stop managing {names}, and leave the objects as they are?")).await?;

@@ -53,8 +53,8 @@ impl Import {
             app.output.document(&converted.yaml);
         }
         converted.notes.iter().for_each(|note| app.output.warn(&note.to_string()));
-        let (instances, notes) =
-            (count(converted.instances, "instance"), count(converted.notes.len(), "note"));
+        let instances = count(converted.instances, "instance");
+        let notes = count(converted.notes.len(), "note");
         let summary = format!("Converted {instances}, with {notes}. Next: `lodestate validate`.");
         app.output.say(Text::of(text::PLAIN, summary));
         Ok(Exit::Done)

@@ -54,12 +54,13 @@ pub(crate) struct Logs {
 
 impl Logs {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let (mut options, mut wanted) = (app.options(), LogOptions::default());
+        let mut options = app.options();
+        let mut wanted = LogOptions::default();
         options.show_secrets = self.show_secrets;
         (wanted.follow, wanted.previous, wanted.tail, wanted.since) =
             (self.follow, self.previous, self.tail, self.since);
         wanted.container.clone_from(&self.container);
-        let lines = app.session(app.applied_project()?, options).logs(&self.instance, wanted).await?;
+        let lines = app.applied_session(options)?.logs(&self.instance, wanted).await?;
         let mut lines = std::pin::pin!(lines.take_until(app.interrupted()));
         let mut exit = Exit::Done;
         while !app.output.is_closed()

@@ -1,4 +1,5 @@
-use lodestate_model::{project::lookup, yaml};
+use lodestate_engine::Code;
+use lodestate_model::{Masker, project::lookup, yaml};
 use serde_json::Value;
 
 use crate::{
@@ -23,11 +24,16 @@ impl Output {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let mut options = app.options();
         options.show_secrets = self.show_secrets;
-        let project = app.applied_project()?;
-        let id = project.id();
-        let outputs = app.session(project, options).outputs().await?;
+        let session = app.applied_session(options)?;
+        let id = session.project().id();
+        let outputs = session.outputs().await?;
+        // State has omitted each instance's own secrets. What is left may equal another's only by chance.
+        app.output.mask_with(&Masker::default());
         if outputs.is_empty() {
-            return Err(Failure::new(format!("{id} has no outputs yet; run `lodestate apply` first")));
+            return Err(Failure::of(
+                Code::NoState,
+                format!("{id} has no outputs yet; run `lodestate apply` first"),
+            ));
         }
         let Some(path) = self.path else {
             let all = Value::Object(outputs);

@@ -33,21 +33,22 @@ impl Plan {
         let mut options = app.options();
         self.planning.set(&mut options);
         self.permits.set(&mut options);
-        let plan = if self.destroy {
-            let session = app.session(app.applied_project()?, options);
+        let planned = if self.destroy {
+            let session = app.applied_session(options)?;
             progress::during(&app.output, "Planning", session.plan_destroy()).await?
         } else {
-            let session = app.session(app.project()?, options);
+            let session = app.session(options)?;
             progress::during(&app.output, "Planning", session.plan()).await?
         };
+        let plan = planned.view();
         if app.output.is_json() {
             app.output.json(json!(plan));
         } else {
-            app.output.print(show::plan::plan(&plan, self.planning.verbose));
+            app.output.print(show::plan::plan(plan, self.planning.verbose));
         }
         Ok(if !plan.refusals.is_empty() {
             Exit::Failed
-        } else if self.detailed_exitcode && plan.has_changes() {
+        } else if self.detailed_exitcode && plan.has_changes {
             Exit::ChangesPending
         } else {
             Exit::Done

@@ -28,7 +28,7 @@ impl Render {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let mut options = app.options();
         (options.targets, options.show_secrets) = (self.target, self.show_secrets);
-        let objects = app.session(app.project()?, options).render().await?;
+        let objects = app.session(options)?.render().await?;
         if app.output.is_json() {
             app.output.json(json!(objects));
             return Ok(Exit::Done);

@@ -128,7 +128,7 @@ async fn get(app: &App, name: &str) -> Result<()> {
         secret if secret.generated => {
             let mut options = app.options();
             options.show_secrets = true;
-            app.session(app.applied_project()?, options).generated_secret(name).await?
+            app.applied_session(options)?.generated_secret(name).await?
         }
         secret => secret.decrypt()?,
     };

@@ -3,6 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use lodestate_engine::Code;
 use serde_json::{Value, json};
 
 use crate::{
@@ -64,7 +65,7 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     if path.is_none() && io::stdout().is_terminal() {
         return Err(Failure::new("an export holds secrets; name a file for it, or - to print it anyway"));
     }
-    let state = app.session(app.applied_project()?, app.options()).export_state().await?;
+    let state = app.applied_session(app.options())?.export_state().await?;
     match path.filter(|path| *path != "-") {
         Some(path) => {
             files::write_private(path, &format!("{state:#}\n"))?;
@@ -82,16 +83,19 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
 
 async fn import(app: &App, path: &Path, replace: bool, repin: bool, yes: bool) -> Result<()> {
     let export: Value = serde_json::from_str(&files::read_or_stdin(path)?).map_err(|error| {
-        Failure::new(format!("{} is not what `lodestate state export` writes: {error}", path.display()))
+        Failure::of(
+            Code::StateDamaged,
+            format!("{} is not what `lodestate state export` writes: {error}", path.display()),
+        )
     })?;
-    let project = app.applied_project()?;
-    let id = project.id();
+    let mut options = app.options();
+    options.repin = repin;
+    let session = app.applied_session(options)?;
+    let id = session.project().id();
     if replace && !yes {
         ask::confirm(app, &format!("Overwrite the state of {id}, with its generated secrets?")).await?;
     }
-    let mut options = app.options();
-    options.repin = repin;
-    app.session(project, options).import_state(&export, replace).await?;
+    session.import_state(&export, replace).await?;
     let words =
         format!("Restored the state of {id}. `lodestate plan` shows how the cluster differs from it.");
     app.output.result(json!({"project": id}), || Text::of(text::PLAIN, words));

@@ -24,7 +24,7 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.session(app.applied_project()?, app.options());
+        let session = app.applied_session(app.options())?;
         let opening = session.monitor(self.instance.as_deref());
         let snapshots = progress::during(&app.output, "Reading", opening).await?;
         let wanted = if self.watch { usize::MAX } else { 1 };
@@ -42,7 +42,7 @@ impl Status {
             }
             last = Some(snapshot);
         }
-        match last.ok_or(lodestate_engine::Error::Interrupted)?.health {
+        match last.ok_or_else(lodestate_engine::Error::interrupted)?.health {
             Health::Healthy => Ok(Exit::Done),
             _ => Ok(Exit::Unhealthy),
         }

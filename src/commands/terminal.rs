@@ -3,7 +3,7 @@ mod pod;
 
 use std::io::{self, IsTerminal};
 
-use lodestate_engine::{Door, Entrance, ExecOptions};
+use lodestate_engine::{ExecOptions, ExecTarget, PodHandle};
 
 use crate::{
     app::App,
@@ -37,29 +37,29 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.session(app.applied_project()?, app.options());
-        let code = match session.entrance(&self.instance).await? {
-            Entrance::Cluster(kubeconfig) => {
+        let session = app.applied_session(app.options())?;
+        let code = match session.exec_target(&self.instance).await? {
+            ExecTarget::Cluster(kubeconfig) => {
                 cluster::enter(app, &self.instance, &kubeconfig, &self.command).await?
             }
-            Entrance::Pods(doors) => {
-                let door = self.choose(app, &doors).await?;
+            ExecTarget::Pods(pods) => {
+                let handle = self.choose(app, &pods).await?;
                 let mut options = ExecOptions::default();
                 options.tty = io::stdin().is_terminal() && io::stdout().is_terminal();
                 (options.container, options.command) = (self.container, self.command);
-                pod::enter(app, door, options).await?
+                pod::enter(app, handle, options).await?
             }
         };
         Ok(Exit::Passed(u8::try_from(code).unwrap_or(u8::MAX)))
     }
 
     /// With nobody to ask, any pod of a workload will do, but no workload is as good as another.
-    async fn choose<'a>(&self, app: &App, doors: &'a [Door]) -> Result<&'a Door> {
-        let named = |door: &&Door| {
-            self.pod.as_ref().is_none_or(|name| [&door.pod.name, &door.pod.workload].contains(&name))
+    async fn choose<'a>(&self, app: &App, pods: &'a [PodHandle]) -> Result<&'a PodHandle> {
+        let named = |handle: &&PodHandle| {
+            self.pod.as_ref().is_none_or(|name| [&handle.pod.name, &handle.pod.workload].contains(&name))
         };
-        let matching: Vec<_> = doors.iter().filter(named).collect();
-        let all = || doors.iter().map(|door| door.pod.name.as_str()).collect::<Vec<_>>().join(", ");
+        let matching: Vec<_> = pods.iter().filter(named).collect();
+        let all = || pods.iter().map(|handle| handle.pod.name.as_str()).collect::<Vec<_>>().join(", ");
         match matching[..] {
             [] => Err(Failure::new(format!(
                 "no running pod or workload of `{}` has that name; there are {}",
@@ -68,7 +68,9 @@ impl Terminal {
             ))),
             [only] => Ok(only),
             _ if ask::is_possible() => pick(app, &matching).await,
-            [first, ..] if matching.iter().all(|door| door.pod.workload == first.pod.workload) => Ok(first),
+            [first, ..] if matching.iter().all(|handle| handle.pod.workload == first.pod.workload) => {
+                Ok(first)
+            }
             _ => Err(Failure::new(format!(
                 "`{}` has several workloads; choose with --pod among {}",
                 self.instance,
@@ -78,11 +80,11 @@ impl Terminal {
     }
 }
 
-async fn pick<'a>(app: &App, doors: &[&'a Door]) -> Result<&'a Door> {
+async fn pick<'a>(app: &App, pods: &[&'a PodHandle]) -> Result<&'a PodHandle> {
     let mut list = Text::default();
-    for (number, door) in (1..).zip(doors) {
-        list.add(text::CYAN, format!("{number:3}  ")).add(text::PLAIN, &door.pod.name);
-        list.line(text::DIM, if door.pod.ready { "" } else { "  (not ready)" });
+    for (number, handle) in (1..).zip(pods) {
+        list.add(text::CYAN, format!("{number:3}  ")).add(text::PLAIN, &handle.pod.name);
+        list.line(text::DIM, if handle.pod.ready { "" } else { "  (not ready)" });
     }
     app.output.say(list);
     let answer = ask::line(app, "Which pod?", "[1]").await?;
@@ -92,6 +94,6 @@ async fn pick<'a>(app: &App, doors: &[&'a Door]) -> Result<&'a Door> {
         answer.parse::<usize>().ok().and_then(|it| it.checked_sub(1))
     };
     index
-        .and_then(|index| doors.get(index).copied())
+        .and_then(|index| pods.get(index).copied())
         .ok_or_else(|| Failure::new(format!("`{answer}` is not in the list")))
 }

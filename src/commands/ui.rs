@@ -26,7 +26,8 @@ impl Ui {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let load = app.load_options()?;
         let mut settings = Settings::new(load.current_dir.join(app.file()?), app.registry.clone());
-        (settings.load, settings.engine) = (load, app.options());
+        settings.load = load;
+        settings.engine = app.options();
         let designer = Designer::bind(settings, self.port).await.map_err(Failure::new)?;
         let url = designer.url();
         app.output.result(json!({"url": url}), || Text::of(text::PLAIN, &url));

@@ -16,9 +16,10 @@ pub(crate) struct Validate {}
 
 impl Validate {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let project = app.project()?;
-        let (id, instances) = (project.id(), project.instances.len());
-        let warnings = app.session(project, app.options()).validate().await?;
+        let session = app.session(app.options())?;
+        let id = session.project().id();
+        let instances = session.project().instances.len();
+        let warnings = session.validate().await?;
         warnings.iter().for_each(|warning| app.output.warn(warning));
         app.output.result(json!({"project": id, "instances": instances, "warnings": warnings}), || {
             let mut text = Text::default();

@@ -20,7 +20,7 @@ const SHORT: usize = 100;
 const CONTEXT: usize = 2;
 
 pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
-    // Nobody reviews a new definition's schema in a plan, however short it is.
+    // Nobody reviews a new CRD's schema in a plan, however short it is.
     let schema = change.action == Action::Create && change.kind == "CustomResourceDefinition";
     let mut page = Page { text, verbose, most_lines: if schema { FIRST_LINES } else { MOST_LINES } };
     for field in &change.fields {
@@ -77,7 +77,8 @@ impl Page<'_> {
 
     fn changed(&mut self, path: &str, before: &Value, after: &Value) {
         self.text.indent(INDENT).add(text::YELLOW, "~ ").add(text::PLAIN, format!("{path}:"));
-        let (old, new) = (brief(before), brief(after));
+        let old = brief(before);
+        let new = brief(after);
         let is_text = |value: &Value| value.as_str().is_some_and(|text| text.trim_end().contains('\n'));
         let is_nested = |value: &Value| value.is_object() || value.is_array();
         let fits = path.len() + old.len() + new.len() <= SHORT;

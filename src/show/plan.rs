@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
-use lodestate_engine::{Action, Change, Plan};
+use lodestate_engine::{Action, Change, PlanView};
 
 use super::field;
 use crate::text::{self, Text, count};
@@ -25,15 +25,18 @@ pub(super) fn look(action: Action) -> Look {
         Action::Patch => ("~", text::YELLOW, "patch", "patched"),
         Action::Unpatch => ("~", text::YELLOW, "unpatch", "unpatched"),
         Action::Run => (">", text::CYAN, "run", "run"),
+        Action::Store => ("+", text::GREEN, "store", "stored"),
         Action::Record => ("=", text::CYAN, "record", "recorded"),
         Action::Delete => ("-", text::RED, "delete", "deleted"),
+        Action::Retire => ("=", text::YELLOW, "retire", "retired"),
+        Action::Drop => ("-", text::RED, "drop", "dropped"),
         Action::Keep => ("=", text::CYAN, "keep", "kept"),
         _ => ("~", text::YELLOW, "change", "changed"),
     };
     Look { sign, style, verb, done }
 }
 
-pub(crate) fn plan(plan: &Plan, verbose: bool) -> Text {
+pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
     let mut text = Text::default();
     let subject = match plan.clusters.as_slice() {
         [] => plan.project.clone(),
@@ -50,6 +53,11 @@ pub(crate) fn plan(plan: &Plan, verbose: bool) -> Text {
         }
         text.end();
     }
+    if verbose && !plan.bookkeeping.is_empty() {
+        text.line(text::BOLD, "Along with that, in state");
+        plan.bookkeeping.iter().for_each(|change| heading(&mut text, change, false));
+        text.end();
+    }
     for warning in &plan.warnings {
         text.append(Text::labelled(text::CAREFUL, "warning", warning));
     }
@@ -59,7 +67,7 @@ pub(crate) fn plan(plan: &Plan, verbose: bool) -> Text {
     if !plan.warnings.is_empty() || !plan.refusals.is_empty() {
         text.end();
     }
-    if plan.has_changes() {
+    if plan.has_changes && !plan.changes.is_empty() {
         text.add(text::BOLD, format!("Plan for {subject}: "));
         totals(&mut text, &plan.changes, |number, look| format!("{number} to {}", look.verb));
         if plan.unchanged > 0 {
@@ -85,7 +93,7 @@ fn heading(text: &mut Text, change: &Change, scattered: bool) {
         text.add(text::PLAIN, format!(" on {}", change.cluster));
     }
     if !change.notes.is_empty() {
-        let routine = change.action == Action::Create;
+        let routine = matches!(change.action, Action::Create | Action::Store);
         text.add(if routine { text::DIM } else { text::PLAIN }, format!("  ({})", change.notes.join("; ")));
     }
     text.end();

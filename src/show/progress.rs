@@ -49,7 +49,8 @@ struct Progress {
 
 impl Progress {
     fn new(output: &Output) -> Self {
-        let (board, output) = (Board::new(output), output.clone());
+        let board = Board::new(output);
+        let output = output.clone();
         Self { output, board, downloads: HashMap::new(), troubles: HashSet::new() }
     }
 

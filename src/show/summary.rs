@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use anstyle::Style;
-use lodestate_engine::{Action, Outcome, Plan, Report};
+use lodestate_engine::{Action, Code, Outcome, PlanView, Report};
 
-use super::plan::totals;
+use super::plan::{look, totals};
 use crate::text::{self, Text, count};
 
 const LABEL: usize = 11;
 /// More names than this are counted instead.
 const MOST_NAMES: usize = 12;
 
-pub(crate) fn summary(plan: &Plan, report: &Report, time: Duration) -> Text {
+pub(crate) fn summary(plan: &PlanView, report: &Report, time: Duration) -> Text {
     let mut text = Text::default();
-    let eventful = plan.has_changes() || report.instances.iter().any(|it| it.outcome != Outcome::Unchanged);
-    if eventful {
+    let has_begun = !report.instances.is_empty() || !report.changes.is_empty() || report.error.is_none();
+    let eventful = plan.has_changes || report.instances.iter().any(|it| it.outcome != Outcome::Unchanged);
+    if has_begun && eventful {
         text.end();
         headline(&mut text, plan, report, time);
         outcomes(&mut text, report);
@@ -29,15 +30,17 @@ pub(crate) fn summary(plan: &Plan, report: &Report, time: Duration) -> Text {
     text
 }
 
-fn headline(text: &mut Text, plan: &Plan, report: &Report, time: Duration) {
+fn headline(text: &mut Text, plan: &PlanView, report: &Report, time: Duration) {
+    let is_interrupted = report.error.as_ref().is_some_and(|error| error.code == Code::Interrupted);
+    let ended = if is_interrupted { "was interrupted" } else { "failed" };
     let (style, words) = match (report.succeeded(), plan.destroy) {
         (true, false) => (text::GOOD, format!("Applied {} in", plan.project)),
         (true, true) if !plan.targets.is_empty() => {
             (text::GOOD, format!("Destroyed part of {} in", plan.project))
         }
         (true, true) => (text::GOOD, format!("Destroyed {} in", plan.project)),
-        (false, false) => (text::BAD, format!("Applying {} failed after", plan.project)),
-        (false, true) => (text::BAD, format!("Destroying {} failed after", plan.project)),
+        (false, false) => (text::BAD, format!("Applying {} {ended} after", plan.project)),
+        (false, true) => (text::BAD, format!("Destroying {} {ended} after", plan.project)),
     };
     text.add(style, format!("{words} {}", text::elapsed(time)));
     if !report.changes.is_empty() {
@@ -65,9 +68,13 @@ fn outcomes(text: &mut Text, report: &Report) {
             many => row(style, label, &count(many, "instance")),
         }
     }
-    for change in report.changes.iter().filter(|change| change.action == Action::Keep) {
+    let mut kept = Vec::from_iter(
+        report.changes.iter().filter(|change| matches!(change.action, Action::Keep | Action::Retire)),
+    );
+    kept.sort_by_key(|change| (change.action == Action::Retire, &change.object));
+    for change in kept {
         let words = [std::slice::from_ref(&change.object), &change.notes].concat().join(": ");
-        row(text::CYAN, "kept", &words);
+        row(text::CYAN, look(change.action).done, &words);
     }
     for instance in &report.instances {
         if let Outcome::Skipped { reason } = &instance.outcome {
@@ -75,7 +82,7 @@ fn outcomes(text: &mut Text, report: &Report) {
         }
     }
     for instance in &report.instances {
-        if let Outcome::Failed { reason } = &instance.outcome {
+        if let Outcome::Failed { reason, .. } = &instance.outcome {
             row(text::BAD, "failed", &format!("{}: {reason}", instance.name));
         }
     }

@@ -29,7 +29,8 @@ fn yaml(chart: &str, args: &str) -> String {
 
 /// Puts a `helm` on the project's `PATH` that notes its arguments. The closure takes the notes.
 fn watch_helm(project: &Project) -> impl Fn() -> String + use<> {
-    let (script, log) = (project.root().join("bin/helm"), project.root().join("helm-calls"));
+    let script = project.root().join("bin/helm");
+    let log = project.root().join("helm-calls");
     fs::create_dir(project.root().join("bin")).unwrap();
     let text =
         format!("#!/bin/sh\necho \"$@\" >>'{}'\nexec '{}' \"$@\"\n", log.display(), tool("helm").display());
@@ -258,7 +259,8 @@ fn what_helm_lets_pass_is_applied_and_changed_crds_are_upgraded_first() {
 fn unchanged_charts_are_planned_without_helm_and_in_as_many_requests_as_one() {
     let Some(cluster) = control_plane() else { return };
     let project = project(cluster, &yaml("web", ""));
-    let (proxy, calls) = (Proxy::new(cluster), watch_helm(&project));
+    let proxy = Proxy::new(cluster);
+    let calls = watch_helm(&project);
     project.use_kubeconfig(proxy.kubeconfig());
     let requests = || {
         project.apply();

@@ -44,7 +44,8 @@ fn connect(project: &Project, access: &Access, more: Value, user: Option<Value>)
 #[test]
 fn a_list_of_kubeconfigs_is_merged_and_each_has_its_own_relative_files() {
     let Some(cluster) = control_plane() else { return };
-    let (project, access) = (simple(cluster), cluster.access());
+    let project = simple(cluster);
+    let access = cluster.access();
     project.write("one/token", &format!("{}\n", access.token));
     project.write("two/pki/ca.pem", &access.authority);
     let one = project.write(
@@ -66,7 +67,8 @@ fn a_list_of_kubeconfigs_is_merged_and_each_has_its_own_relative_files() {
 #[test]
 fn an_exec_plugin_is_run_sparingly_and_what_it_prints_stays_private() {
     let Some(cluster) = control_plane() else { return };
-    let (project, access) = (simple(cluster), cluster.access());
+    let project = simple(cluster);
+    let access = cluster.access();
     let plugin = project.write("kube/bin/login", "");
     fs::set_permissions(&plugin, fs::Permissions::from_mode(0o755)).unwrap();
     let credential = r#"{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "%s"}}"#;
@@ -135,7 +137,8 @@ fn a_watch_resumes_without_a_list_unless_its_version_has_expired() {
 #[test]
 fn the_server_may_have_a_path_and_a_tls_name_of_its_own() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = (simple(cluster), Proxy::with_prefix(cluster, "/k8s/clusters/one"));
+    let project = simple(cluster);
+    let proxy = Proxy::with_prefix(cluster, "/k8s/clusters/one");
     connect(&project, proxy.access(), json!({"tls-server-name": "wrong.test"}), None);
     project.run(&["plan"]).fails().says("certificate");
     connect(&project, proxy.access(), json!({"tls-server-name": "proxy.test"}), None);
@@ -145,8 +148,10 @@ fn the_server_may_have_a_path_and_a_tls_name_of_its_own() {
 
 /// Starts an HTTP proxy whose every tunnel leads to `server`. Gives its URL and a count of the tunnels.
 fn tunnel(server: &str) -> (String, Arc<AtomicUsize>) {
-    let (listener, count) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
-    let (url, counter) = (format!("http://{}", listener.local_addr().unwrap()), count.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let count = Arc::new(AtomicUsize::new(0));
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let counter = count.clone();
     let server = server.trim_start_matches("https://").to_owned();
     thread::spawn(move || {
         for mut near in listener.incoming().flatten() {
@@ -167,7 +172,8 @@ fn tunnel(server: &str) -> (String, Arc<AtomicUsize>) {
 #[test]
 fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine() {
     let Some(cluster) = control_plane() else { return };
-    let (project, access) = (simple(cluster), cluster.access());
+    let project = simple(cluster);
+    let access = cluster.access();
     let (url, tunnels) = tunnel(&access.server);
     connect(&project, access, json!({"proxy-url": url}), None);
     project.set_env("NO_PROXY", "127.0.0.1");
@@ -186,7 +192,8 @@ fn in_a_pod_the_service_account_is_used() {
     if !Command::new("unshare").args(["--mount", "true"]).output().is_ok_and(|it| it.status.success()) {
         return skip("a private /var/run needs root").unwrap_or_default();
     }
-    let (project, access) = (simple(cluster), cluster.access());
+    let project = simple(cluster);
+    let access = cluster.access();
     project.write("account/token", &access.token);
     project.write("account/ca.crt", &access.authority);
     let (host, port) = access.server.trim_start_matches("https://").split_once(':').unwrap();
@@ -231,7 +238,7 @@ fn rights_in_one_namespace_are_enough() {
     project.edit("[old]", "[new]");
     project.apply();
     project.assert_no_changes();
-    project.destroy();
+    project.run(&["destroy", "--yes", "--delete-data"]).ok();
     assert!(cluster.list("v1", "Secret", &project.namespace).is_empty());
     assert!(cluster.list("apps/v1", "Deployment", &project.namespace).is_empty());
 }

@@ -62,7 +62,8 @@ fn labelled(cluster: &Cluster, project: &Project) -> Vec<(String, Value)> {
 /// Kills a command at each of its writes in turn, on a new project every time, and then applies another.
 fn survives_every_kill(command: &[&str], moment: Moment, seed: u64) {
     let Some(cluster) = control_plane() else { return };
-    let (proxy, mut random) = (Proxy::new(cluster), fastrand::Rng::with_seed(seed));
+    let proxy = Proxy::new(cluster);
+    let mut random = fastrand::Rng::with_seed(seed);
     let with =
         |parts: &[&(&str, &[&str])]| MIXED.to_owned() + &parts.iter().map(|part| part.0).collect::<String>();
     for nth in 1.. {
@@ -149,7 +150,8 @@ fn two_hundred_objects_converge_while_a_fifth_of_all_requests_fail() {
         let maps = |app| (0..count).map(|index| (format!("map-{app}-{index}"), value)).collect();
         (0..20).map(|app| (format!("app-{app}"), maps(app))).collect()
     };
-    let (project, proxy) = (project(cluster, ""), Proxy::new(cluster));
+    let project = project(cluster, "");
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     proxy.fail_randomly(7, 0.2);
     for (value, count) in [(1, 10), (2, 6)] {
@@ -191,7 +193,8 @@ fn mutate(layout: &mut Layout, random: &mut fastrand::Rng, fresh: &str) {
 fn after_any_sequence_of_edits_the_cluster_matches_and_nothing_foreign_is_touched() {
     let Some(cluster) = control_plane() else { return };
     for seed in 0..3 {
-        let (project, mut random) = (project(cluster, ""), fastrand::Rng::with_seed(seed));
+        let project = project(cluster, "");
+        let mut random = fastrand::Rng::with_seed(seed);
         cluster.create_namespace(&project.namespace);
         // It carries our marks, as a controller's copy would.
         let foreign = cluster.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {
@@ -199,7 +202,8 @@ fn after_any_sequence_of_edits_the_cluster_matches_and_nothing_foreign_is_touche
             "labels": {"lodestate.dev/project": project.name},
             "annotations": {"lodestate.dev/owner": format!("lodestate/{}", project.name)},
         }}));
-        let (mut layout, mut uids) = (Layout::new(), BTreeMap::new());
+        let mut layout = Layout::new();
+        let mut uids = BTreeMap::new();
         for round in 0..10 {
             for edit in 0..random.u8(1..5) {
                 mutate(&mut layout, &mut random, &format!("n{round}-{edit}"));
@@ -227,7 +231,7 @@ fn after_any_sequence_of_edits_the_cluster_matches_and_nothing_foreign_is_touche
 }
 
 #[test]
-fn a_value_that_looks_like_a_stand_in_is_written_once_its_dependency_has_settled() {
+fn a_value_that_looks_like_a_placeholder_is_written_once_its_dependency_is_applied() {
     // The Service's address is not known in the plan, and the map uses no output that holds it.
     let api = "api: {type: k8s.apps.workload.v1, args: {replicas: 0, container: {image: api, port: 80}}}";
     let limits = "limits: {type: k8s.config-map.v1, inputs: {namespace: api.namespace}, args: {data: {FILES: '65535'}}}";

@@ -264,6 +264,29 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
     assert!(credentials.all(|word| !sent.contains(word)));
 }
 
+#[test]
+fn a_confirmed_plan_is_refused_once_a_hand_edit_would_take_it_further() {
+    let Some(cluster) = control_plane() else { return };
+    let text = "  text: {type: k8s.config-map.v1, args: {data: {a: old, b: same}}}\n";
+    let project = crate::project(cluster, &format!("{CLUSTER}\n{text}"));
+    project.apply();
+    let Some(ui) = Ui::start(&project) else { return };
+    let mut events = ui.events();
+    let data = || cluster.get("v1", "ConfigMap", &project.namespace, "text").unwrap()["data"].take();
+
+    // First with a plan that has no changes, and then with one that has.
+    for (wanted, by_hand) in [("a: old", "once"), ("a: new", "twice")] {
+        project.edit("a: old", wanted);
+        events.state["run"] = Value::Null;
+        let confirmed = events.plan(&ui)["id"].take();
+        cluster.patch("v1", "ConfigMap", &project.namespace, "text", &json!({"data": {"b": by_hand}}));
+        ui.ask("apply", json!({"plan": confirmed}));
+        let error = events.until(|state| state["run"]["phase"] == "failed")["run"]["error"].take();
+        assert!(error.as_str().unwrap().contains("Plan again"), "{error}");
+        assert_eq!(data(), json!({"a": "old", "b": by_hand}));
+    }
+}
+
 /// Runs one of the scripts in `crates/designer/web/e2e` against the project's designer.
 fn browse(project: &Project, script: &str) -> Option<()> {
     let web = Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/designer/web");

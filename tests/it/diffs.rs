@@ -21,10 +21,8 @@ fn assert_no_changes_on_a_second_look(cluster: &Cluster, project: &Project, kind
         let objects = cluster.list(api_version, kind, &project.namespace);
         assert!(!objects.is_empty(), "no {kind}");
         for object in objects {
-            let (name, label) = (
-                object["metadata"]["name"].as_str().unwrap(),
-                json!({"metadata": {"labels": {"seen": "yes"}}}),
-            );
+            let name = object["metadata"]["name"].as_str().unwrap();
+            let label = json!({"metadata": {"labels": {"seen": "yes"}}});
             cluster.patch(api_version, kind, &project.namespace, name, &label);
         }
     }
@@ -109,7 +107,8 @@ fn changes_by_hand_are_shown_with_their_author_and_repaired() {
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{a: one, b: two}}}}")
     });
     let project = manifests::of(cluster, "", &maps.each_ref().map(String::as_str));
-    let (namespace, hand) = (&project.namespace, cluster.as_manager("kubectl-edit"));
+    let namespace = &project.namespace;
+    let hand = cluster.as_manager("kubectl-edit");
     project.apply();
     hand.patch("v1", "ConfigMap", namespace, "edited", &json!({"data": {"a": "other"}}));
     hand.patch("v1", "ConfigMap", namespace, "trimmed", &json!({"data": {"b": null}}));
@@ -168,7 +167,8 @@ fn replicas_are_left_to_an_autoscaler_for_as_long_as_it_scales() {
     project.apply();
     assert_eq!(change("replicas: 3", "minReadySeconds: 1"), 3, "dropping the count must not scale down");
 
-    let (scaler, five) = (cluster.as_manager("kube-controller-manager"), json!({"spec": {"replicas": 5}}));
+    let scaler = cluster.as_manager("kube-controller-manager");
+    let five = json!({"spec": {"replicas": 5}});
     scaler.patch("apps/v1", "Deployment", &project.namespace, "web/scale", &five);
     project.assert_no_changes();
     assert_eq!(change("minReadySeconds: 1", "replicas: 2"), 5);
@@ -315,7 +315,7 @@ fn one_port_number_serves_tcp_and_udp() {
 }
 
 #[test]
-fn a_stateful_set_s_claims_grow_while_its_pods_keep_running() {
+fn a_stateful_set_s_pvcs_grow_while_its_pods_keep_running() {
     let Some(cluster) = node() else { return };
     let claims = "minReadySeconds: 1, volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]";
     let project = manifests::of(cluster, "", &[&workload("StatefulSet", "db", claims, SLEEP)]);

@@ -135,9 +135,11 @@ fn the_shops_line_counts_are_those_in_the_guide() {
 fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
     let pages =
         files_under(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]);
-    let (mut problems, mut projects) = (Vec::new(), 0);
+    let mut problems = Vec::new();
+    let mut projects = 0;
     for page in pages.filter(|page| page.exists() && page.extension().is_some_and(|it| it == "md")) {
-        let (text, project) = (fs::read_to_string(&page).unwrap(), offline(""));
+        let text = fs::read_to_string(&page).unwrap();
+        let project = offline("");
         for (start, fence) in text.match_indices("```yaml\n") {
             let block = text[start + fence.len()..].split("```").next().unwrap().trim_end_matches(' ');
             let place = format!("{}:{}", page.display(), text[..start].matches('\n').count() + 1);
@@ -169,6 +171,18 @@ fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
         }
     }
     assert!(problems.is_empty() && projects > 0, "{}", problems.join("\n"));
+}
+
+#[test]
+fn the_reference_lists_every_error_code() {
+    let read = |path| fs::read_to_string(Path::new(ROOT).join(path)).unwrap();
+    // The designer's types are generated from the engine's, and have the codes as one union.
+    let types = read("crates/designer/web/src/api/generated.ts");
+    let union = types.lines().find(|line| line.starts_with("export type Code = ")).unwrap();
+    let codes: Vec<_> = union.split('"').skip(1).step_by(2).collect();
+    let reference = read("docs/reference/errors.md");
+    let listed = reference.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    assert_eq!(Vec::from_iter(listed), codes);
 }
 
 #[test]

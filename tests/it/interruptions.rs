@@ -57,13 +57,23 @@ fn after_a_kill_the_next_apply_waits_out_the_lease_and_removes_what_was_made() {
 }
 
 #[test]
-fn ctrl_c_stops_the_run_and_frees_the_lock() {
+fn ctrl_c_stops_the_run_frees_the_lock_and_reports_what_was_done() {
     let Some(cluster) = control_plane() else { return };
-    let project = project(cluster, &format!("{BASE}{BALANCER}"));
+    let later = SECOND.replace("first", "balancer");
+    let balancer = BALANCER.replace("args:", "dependsOn: [first], args:");
+    let project = project(cluster, &format!("{BASE}{balancer}{later}"));
     let mut running = start_waiting(&project);
     running.signal(Signal::INT);
-    running.wait().code(1).says("interrupted");
+    running.wait().code(1).snapshot("interrupted");
     assert!(lease(cluster, &project).is_none());
+
+    let mut running = project.spawn(&["apply", "--yes", "--json"]);
+    running.wait_until_says("no load balancer");
+    running.signal(Signal::INT);
+    running.wait().code(1).snapshot("interrupted_as_json");
+
+    give_address(cluster, &project);
+    project.apply();
     project.assert_no_changes();
 }
 
@@ -117,7 +127,8 @@ fn a_run_that_changes_nothing_writes_nothing() {
     let Some(cluster) = control_plane() else { return };
     let workload =
         "  web: {type: k8s.apps.workload.v1, args: {replicas: 0, container: {image: a, port: 80}}}\n";
-    let (project, proxy) = (project(cluster, &format!("{BASE}{workload}")), Proxy::new(cluster));
+    let project = project(cluster, &format!("{BASE}{workload}"));
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     project.run(&["plan"]).ok();
     assert!(proxy.writes().is_empty() && !project.dir().join("lodestate.lock").exists());
@@ -133,9 +144,10 @@ fn a_run_that_changes_nothing_writes_nothing() {
 }
 
 #[test]
-fn passing_failures_are_retried_and_a_denial_is_not() {
+fn transient_failures_are_retried_and_a_denial_is_not() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = (project(cluster, BASE), Proxy::new(cluster));
+    let project = project(cluster, BASE);
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     let webhook = json!({"kind": "Status", "code": 500, "message": "Internal error occurred: failed calling webhook \"a\": connection refused"});
     let mut faults = vec![
@@ -171,7 +183,8 @@ fn passing_failures_are_retried_and_a_denial_is_not() {
 #[test]
 fn a_wait_outlasts_an_expired_watch_and_a_cut_connection() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = (project(cluster, &format!("{BASE}{BALANCER}")), Proxy::new(cluster));
+    let project = project(cluster, &format!("{BASE}{BALANCER}"));
+    let proxy = Proxy::new(cluster);
     let mut expiries = 2;
     proxy.rule(move |request| {
         expiries -= i32::from(request.is_watch());
@@ -211,7 +224,7 @@ fn a_stuck_deletion_names_its_finalizer_and_leaves_its_controller() {
 }
 
 #[test]
-fn a_dead_aggregated_api_or_a_removed_definition_blocks_nothing() {
+fn a_dead_aggregated_api_or_a_removed_crd_blocks_nothing() {
     let Some(cluster) = Cluster::fresh() else { return };
     cluster.apply_yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.example.com},

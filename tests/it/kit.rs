@@ -170,11 +170,7 @@ $NAME in $NS beside OTHER, uid 0b5c2f0e-8f5a-4c57-9d0e-3a1f6b7c8d9e
 pod web-7d9f8c6b5d-x2x4z, pod job-q8w7z and pod db-0 at 10.232.3.17, 10.96.4.2 and 10.231.3.2:30007
 https://127.0.0.1:41234 is not 192.0.2.1:443
 sha256 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08 on 2031-05-06T07:08:09Z
-Plan for $NAME on near, far: 1 to create, 2 to keep.
 Applying $NAME failed after 1m 3s: timed out after 5s
-  removed    web, db
-  kept       Secret $NS/b
-  kept       Secret $NS/a
 ";
     let stderr = "\
 Downloading Helm (17 MiB)

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod access;
+mod approval;
 mod bookkeeping;
 mod charts;
 mod cli;
@@ -13,9 +14,11 @@ mod designer;
 mod diffs;
 mod dns;
 mod examples;
+mod identity;
 mod input;
 mod interruptions;
 mod kit;
+mod layers;
 mod library;
 mod manifests;
 mod masking;
@@ -29,7 +32,10 @@ mod replacing;
 mod requests;
 mod sandbox;
 mod scene;
+mod scoping;
 mod state;
+mod stored_values;
+mod tracing;
 mod waiting;
 
 use lodestate_testkit::{Cluster, Project};

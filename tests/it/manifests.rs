@@ -25,7 +25,8 @@ pub(crate) fn of(cluster: &Cluster, settings: &str, objects: &[&str]) -> Project
 
 /// An `apps/v1` object with more fields in its `spec` and in its one container.
 pub(crate) fn workload(kind: &str, name: &str, spec: &str, container: &str) -> String {
-    let (image, comma) = (lodestate_testkit::BUSYBOX, if spec.is_empty() { "" } else { ", " });
+    let image = lodestate_testkit::BUSYBOX;
+    let comma = if spec.is_empty() { "" } else { ", " };
     format!(
         "{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: {name}}}, spec: {{{spec}{comma}
           selector: {{matchLabels: {{app: {name}}}}}, template: {{metadata: {{labels: {{app: {name}}}}},

@@ -185,12 +185,12 @@ fn adoption_from_helm_drops_the_fields_that_the_plan_shows() {
 }
 
 #[test]
-fn an_object_that_appears_after_the_plan_is_not_taken_even_under_adopt() {
+fn an_object_that_appears_after_the_plan_is_not_taken() {
     let Some(scene) = Scene::new(&[&map("late", "data: {a: ours}")]) else { return };
     let appear = |cluster: &lodestate_testkit::Cluster, namespace: &str| {
         cluster.create(&config_map(namespace, "late", &json!({"a": "theirs"})));
     };
-    scene.go_meddling("apply --adopt", after_the_plan, appear).fails().snapshot("object_appears_after_plan");
+    scene.go_meddling("apply", after_the_plan, appear).fails().snapshot("object_appears_after_plan");
     scene.go("destroy").ok();
     assert_eq!(scene.data("late"), json!({"a": "theirs"}));
 }

@@ -4,26 +4,26 @@ use lodestate_testkit::{Action, Proxy, eventually};
 use serde_json::json;
 
 use crate::scene::{
-    CLAIM, DEFINITION, LOGIN, SET, Scene, VOLUME, WIDGETS, after_the_plan, config_map, manifests, map, with,
+    CRD, LOGIN, PVC, SET, Scene, VOLUME, WIDGETS, after_the_plan, config_map, manifests, map, with,
 };
 
 #[test]
-fn a_claim_is_kept_with_its_namespace_and_passwords_and_taken_back() {
+fn a_pvc_is_kept_with_its_namespace_and_passwords_and_taken_back() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[VOLUME, LOGIN]);
-    let (uid, password) = (scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take());
+    let uid = scene.uid(PVC, "volume");
+    let password = scene.get("Secret", "login")["data"].take();
     scene.go("destroy").ok().snapshot("destroy_keeps_claim");
     assert!(!scene.has("Secret", "login") && scene.has("Namespace", "$NS"));
 
     // Not even a project that has stopped declaring the secret drops it.
     scene.set(&[]);
-    scene.edit("secrets: {password: {generate: password}}", "");
     scene.go("apply").ok();
     scene.reach(&[VOLUME, LOGIN]).snapshot("take_back_claim");
-    assert_eq!((scene.uid(CLAIM, "volume"), scene.get("Secret", "login")["data"].take()), (uid, password));
+    assert_eq!((scene.uid(PVC, "volume"), scene.get("Secret", "login")["data"].take()), (uid, password));
 
     scene.go("destroy --delete-data --no-wait").ok().snapshot("destroy_with_data");
-    assert!(!scene.has(CLAIM, "volume") && !scene.has("Namespace", "$NS") && !scene.has_state());
+    assert!(!scene.has(PVC, "volume") && !scene.has("Namespace", "$NS") && !scene.has_state());
 }
 
 #[test]
@@ -34,35 +34,36 @@ fn delete_data_can_be_narrowed_to_one_instance() {
     scene.reach(&[VOLUME, &manifests("disk", &[disk])]);
     scene.set(&[]);
     scene.go("apply --delete-data=volume").ok().snapshot("delete_data_of_one_instance");
-    assert!(!scene.has(CLAIM, "volume") && scene.has("PersistentVolume", "$NS"));
+    assert!(!scene.has(PVC, "volume") && scene.has("PersistentVolume", "$NS"));
     scene.assert_no_changes();
     scene.go("apply --delete-data").ok();
     assert!(!scene.has("PersistentVolume", "$NS"));
 }
 
 #[test]
-fn the_claims_of_a_stateful_set_are_kept_with_its_passwords_in_anybodys_namespace() {
+fn the_pvcs_of_a_stateful_set_are_kept_with_its_passwords_in_anybodys_namespace() {
     let (db, Some(scene)) = (manifests("db", &[SET]), Scene::new(&[])) else { return };
     scene.given(
         "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-db-7, namespace: $NS},
           spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
     );
     scene.reach(&[&db, LOGIN]);
-    eventually("the set's claim", || scene.has(CLAIM, "data-db-0"));
-    let (uid, password) = (scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take());
+    eventually("the set's claim", || scene.has(PVC, "data-db-0"));
+    let uid = scene.uid(PVC, "data-db-0");
+    let password = scene.get("Secret", "login")["data"].take();
     scene.go("destroy").ok().snapshot("destroy_keeps_claims_of_set");
     assert!(!scene.has("StatefulSet", "db"));
 
     scene.go("apply --delete-data").ok().snapshot("take_back_claims_of_set");
     scene.assert_no_changes();
-    assert_eq!((scene.uid(CLAIM, "data-db-0"), scene.get("Secret", "login")["data"].take()), (uid, password));
+    assert_eq!((scene.uid(PVC, "data-db-0"), scene.get("Secret", "login")["data"].take()), (uid, password));
 
     scene.go("destroy --delete-data").ok();
-    assert!(!scene.has(CLAIM, "data-db-0") && scene.has(CLAIM, "data-db-7") && !scene.has_state());
+    assert!(!scene.has(PVC, "data-db-0") && scene.has(PVC, "data-db-7") && !scene.has_state());
 }
 
 #[test]
-fn an_object_whose_claims_would_go_with_it_is_kept() {
+fn an_object_whose_pvcs_would_go_with_it_is_kept() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.given(WIDGETS);
     scene.reach(&[&manifests("db", &["{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: db}}"])]);
@@ -79,7 +80,7 @@ fn an_object_whose_claims_would_go_with_it_is_kept() {
 }
 
 #[test]
-fn a_definition_is_kept_while_others_have_objects_of_it() {
+fn a_crd_is_kept_while_others_have_objects_of_it() {
     let ours = "{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: ours}}";
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("kinds", &[WIDGETS]), &manifests("things", &[ours])]);
@@ -88,7 +89,7 @@ fn a_definition_is_kept_while_others_have_objects_of_it() {
     scene.reach(&[]).snapshot("prune_crd_with_foreign_objects");
     assert!(scene.has("Widget", "theirs") && !scene.has("Widget", "ours"));
     scene.go("destroy --delete-data").ok();
-    assert!(!scene.has(DEFINITION, "widgets.$NS.test") && !scene.has_state());
+    assert!(!scene.has(CRD, "widgets.$NS.test") && !scene.has_state());
 }
 
 #[test]
@@ -217,7 +218,8 @@ fn an_apply_with_a_target_touches_only_it_and_its_dependencies() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&map("db", ""), &web(""), &map("side", ""), &map("gone", ""), &map("giver", "")]);
     let change = "data: {a: b}";
-    let (db, side) = (map("db", change), map("side", change));
+    let db = map("db", change);
+    let side = map("side", change);
     scene.set(&[&db, &web("name: site"), &side, &map("giver", "name: new"), &map("taker", "name: giver")]);
     scene.go("apply --target web,giver").ok().snapshot("apply_targets");
     let left = ["web", "site", "gone", "giver"].map(|name| scene.has("ConfigMap", name));
@@ -233,7 +235,8 @@ fn an_apply_with_a_target_touches_only_it_and_its_dependencies() {
 
 #[test]
 fn a_destroy_with_a_target_removes_it_and_its_dependents() {
-    let (web, side) = (with("dependsOn: [db]", &map("web", "")), map("side", ""));
+    let web = with("dependsOn: [db]", &map("web", ""));
+    let side = map("side", "");
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&map("db", ""), &web, &side]);
     scene.go("destroy --target db").ok().snapshot("destroy_target");
@@ -247,7 +250,8 @@ fn a_destroy_with_a_target_removes_it_and_its_dependents() {
 fn only_not_found_means_that_an_object_is_gone() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&map("hidden", "")]);
-    let (proxy, kubeconfig) = (Proxy::new(scene.cluster), scene.cluster.kubeconfig());
+    let proxy = Proxy::new(scene.cluster);
+    let kubeconfig = scene.cluster.kubeconfig();
     let deny = |answer: fn() -> Action| {
         let namespace = scene.namespace.clone();
         proxy.rule(move |request| {
@@ -273,7 +277,8 @@ fn only_not_found_means_that_an_object_is_gone() {
 fn a_namespace_that_may_not_be_read_stays_in_state() {
     let Some(scene) = Scene::bare(&[]) else { return };
     scene.reach(&[&map("inside", "")]);
-    let (proxy, ours) = (Proxy::new(scene.cluster), format!("/api/v1/namespaces/{}", scene.namespace));
+    let proxy = Proxy::new(scene.cluster);
+    let ours = format!("/api/v1/namespaces/{}", scene.namespace);
     proxy.rule(move |request| {
         let denied =
             request.method == "GET" && (request.path == ours || request.path == "/api/v1/namespaces");

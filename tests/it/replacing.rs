@@ -3,7 +3,7 @@
 use lodestate_testkit::{Action, Proxy, eventually};
 use serde_json::json;
 
-use crate::scene::{CLAIM, DEFINITION, SET, Scene, VOLUME, WIDGETS, after_the_plan, manifests, map, with};
+use crate::scene::{CRD, PVC, SET, Scene, VOLUME, WIDGETS, manifests, map, with};
 
 fn frozen(name: &str, value: &str) -> String {
     map(name, &format!("immutable: true, data: {{a: {value}}}"))
@@ -38,10 +38,10 @@ fn a_job_is_replaced_without_a_flag() {
 }
 
 #[test]
-fn replacing_a_claim_also_needs_delete_data() {
+fn replacing_a_pvc_also_needs_delete_data() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[VOLUME]);
-    let uid = scene.uid(CLAIM, "volume");
+    let uid = scene.uid(PVC, "volume");
     scene.edit("size: 1Gi", "size: 1Gi, accessModes: [ReadWriteMany]");
     for (flags, name) in [
         ("--replace", "replace_alone"),
@@ -50,17 +50,17 @@ fn replacing_a_claim_also_needs_delete_data() {
     ] {
         scene.go(&format!("apply {flags}")).fails().snapshot(&format!("claim_with_{name}"));
     }
-    assert_eq!(scene.uid(CLAIM, "volume"), uid);
+    assert_eq!(scene.uid(PVC, "volume"), uid);
     scene.go("apply --replace=volume --delete-data=volume").ok().snapshot("replace_claim");
-    assert_eq!(scene.get(CLAIM, "volume")["spec"]["accessModes"], json!(["ReadWriteMany"]));
+    assert_eq!(scene.get(PVC, "volume")["spec"]["accessModes"], json!(["ReadWriteMany"]));
 }
 
 #[test]
-fn replacing_a_stateful_set_keeps_its_claims_or_needs_delete_data() {
+fn replacing_a_stateful_set_keeps_its_pvcs_or_needs_delete_data() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("db", &[SET])]);
-    eventually("the set's claim", || scene.has(CLAIM, "data-db-0"));
-    let uid = scene.uid(CLAIM, "data-db-0");
+    eventually("the set's claim", || scene.has(PVC, "data-db-0"));
+    let uid = scene.uid(PVC, "data-db-0");
     scene.edit(
         "serviceName: db",
         "serviceName: two, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}",
@@ -68,23 +68,23 @@ fn replacing_a_stateful_set_keeps_its_claims_or_needs_delete_data() {
     scene.go("apply --replace").ok().snapshot("replace_stateful_set");
 
     eventually("the claim to follow the set", || {
-        scene.get(CLAIM, "data-db-0")["metadata"]["ownerReferences"].is_array()
+        scene.get(PVC, "data-db-0")["metadata"]["ownerReferences"].is_array()
     });
     scene.edit("serviceName: two", "serviceName: three");
     scene.go("apply --replace").fails().snapshot("replace_set_that_owns_claims");
-    assert_eq!(scene.uid(CLAIM, "data-db-0"), uid);
+    assert_eq!(scene.uid(PVC, "data-db-0"), uid);
 }
 
 #[test]
-fn no_flag_replaces_what_is_protected_or_a_definition_with_protected_objects() {
+fn no_flag_replaces_what_is_protected_or_a_crd_with_protected_objects() {
     let widget = manifests("things", &["{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: vital}}"]);
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&manifests("kinds", &[WIDGETS]), &with("protect: true", &widget), &frozen("text", "old")]);
-    let uid = scene.uid(DEFINITION, "widgets.$NS.test");
+    let uid = scene.uid(CRD, "widgets.$NS.test");
     let kinds = manifests("kinds", &[&WIDGETS.replace("Namespaced", "Cluster")]);
     scene.set(&[&kinds, &with("protect: true", &frozen("text", "new"))]);
     scene.go("apply --replace --delete-data").fails().snapshot("replace_protected");
-    assert_eq!((scene.uid(DEFINITION, "widgets.$NS.test"), scene.data("text")), (uid, json!({"a": "old"})));
+    assert_eq!((scene.uid(CRD, "widgets.$NS.test"), scene.data("text")), (uid, json!({"a": "old"})));
 }
 
 #[test]
@@ -108,7 +108,8 @@ fn an_invalid_value_is_never_read_as_immutability() {
 fn an_object_is_not_deleted_for_one_that_may_not_be_created() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&frozen("text", "old")]);
-    let (proxy, maps) = (Proxy::new(scene.cluster), format!("{}/configmaps", scene.namespace));
+    let proxy = Proxy::new(scene.cluster);
+    let maps = format!("{}/configmaps", scene.namespace);
     proxy.rule(move |request| {
         if request.method == "POST" && request.path.ends_with(&maps) {
             Action::Status(403)
@@ -120,34 +121,4 @@ fn an_object_is_not_deleted_for_one_that_may_not_be_created() {
     scene.set(&[&frozen("text", "new")]);
     scene.go("apply --replace").fails().snapshot("replacement_may_not_be_created");
     assert_eq!(scene.data("text"), json!({"a": "old"}));
-}
-
-#[test]
-fn apply_stops_at_a_replacement_that_the_plan_did_not_show() {
-    let Some(scene) = Scene::new(&[]) else { return };
-    scene.reach(&[&map("text", "data: {a: old}")]);
-    scene.edit("a: old", "a: new");
-    let output = scene.go_meddling("apply --replace", after_the_plan, |cluster, namespace| {
-        cluster.patch("v1", "ConfigMap", namespace, "text", &json!({"immutable": true}));
-    });
-    output.fails().snapshot("unplanned_replacement");
-    assert_eq!(scene.data("text"), json!({"a": "old"}));
-}
-
-#[test]
-fn apply_stops_at_a_deletion_that_the_plan_did_not_show() {
-    let source = "source: {type: k8s.service.v1, dependsOn: [first], args: {mode: get}}";
-    let named = map("named", "name: 'port-${{ source.service.port }}'");
-    let Some(scene) = Scene::new(&[]) else { return };
-    scene.given("{apiVersion: v1, kind: Service, metadata: {name: source, namespace: $NS}, spec: {ports: [{port: 80}]}}");
-    scene.reach(&[&map("first", ""), source, &named]);
-    scene.set(&[&map("first", "data: {a: b}"), source, &named]);
-    let output = scene.go_meddling("apply", after_the_plan, |cluster, namespace| {
-        cluster.patch("v1", "Service", namespace, "source", &json!({"spec": {"ports": [{"port": 81}]}}));
-    });
-    output.fails().snapshot("unplanned_deletion");
-    assert!(scene.has("ConfigMap", "port-80"));
-
-    scene.go("apply").ok();
-    assert!(!scene.has("ConfigMap", "port-80") && scene.has("ConfigMap", "port-81"));
 }

@@ -47,7 +47,8 @@ fn yaml(instance: &str, count: usize) -> String {
 }
 
 fn watched(cluster: &Cluster, yaml: &str) -> (Project, Proxy) {
-    let (project, proxy) = (project(cluster, yaml), Proxy::new(cluster));
+    let project = project(cluster, yaml);
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     (project, proxy)
 }
@@ -150,7 +151,8 @@ fn a_second_page_costs_one_request_and_hides_no_edit_or_deletion() {
     // A list of Namespaces, and two pages of ConfigMaps.
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 2);
 
-    let (namespace, edited) = (&project.namespace, format!("m{}", PAGE + 1));
+    let namespace = &project.namespace;
+    let edited = format!("m{}", PAGE + 1);
     cluster.patch("v1", "ConfigMap", namespace, &edited, &json!({"data": {"a": "by hand"}}));
     cluster.delete("v1", "ConfigMap", namespace, &format!("m{PAGE}"));
     apply(&project, &proxy, "1 created, 1 updated");

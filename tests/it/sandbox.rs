@@ -12,7 +12,8 @@ use crate::project;
 fn a_rehearsal_needs_no_pods_and_leaves_the_real_cluster_and_its_pins_alone() {
     let Some(cluster) = control_plane() else { return };
     let first = instance("first", "", &["{apiVersion: v1, kind: ConfigMap, metadata: {name: first}}"]);
-    let (project, proxy) = (project(cluster, &format!("{HEAD}{first}")), Proxy::new(cluster));
+    let project = project(cluster, &format!("{HEAD}{first}"));
+    let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     project.apply();
     let own_files = || (project.read("lodestate.lock"), fs::read(proxy.kubeconfig()).unwrap());

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 const HEAD: &str = "
 name: $NAME
 namespace: $NS
-secrets: {password: {generate: password}}
+secrets: {}
 defaults: {k8sCluster: cluster}
 instances:
   cluster: {type: k8s.existing-cluster.v1, args: {externalIps: [192.0.2.1]}}
 ";
 
-pub(crate) const CLAIM: &str = "PersistentVolumeClaim";
-pub(crate) const DEFINITION: &str = "CustomResourceDefinition";
+pub(crate) const PVC: &str = "PersistentVolumeClaim";
+pub(crate) const CRD: &str = "CustomResourceDefinition";
 
 pub(crate) struct Scene {
     pub(crate) cluster: &'static Cluster,
@@ -80,8 +80,10 @@ impl Scene {
         at: fn(&Request) -> bool,
         meddle: impl FnOnce(&Cluster, &str) + Send + 'static,
     ) -> Output {
-        let (proxy, mut meddle) = (Proxy::new(self.cluster), Some(meddle));
-        let (cluster, namespace) = (self.cluster.as_manager("meddler"), self.namespace.clone());
+        let proxy = Proxy::new(self.cluster);
+        let mut meddle = Some(meddle);
+        let cluster = self.cluster.as_manager("meddler");
+        let namespace = self.namespace.clone();
         proxy.rule(move |request| {
             if let Some(meddle) = meddle.take_if(|_| at(request)) {
                 meddle(&cluster, &namespace);
@@ -150,22 +152,47 @@ impl Scene {
         ["ConfigMap", "Secret"].iter().any(|kind| self.cluster.get("v1", kind, "lodestate", &name).is_some())
     }
 
+    /// Writes the chart of [`chart`], with these objects as its one template.
+    pub(crate) fn write_chart(&self, objects: &[&str]) {
+        self.write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+        self.write("chart/templates/all.yaml", &objects.join("\n---\n"));
+    }
+
+    /// The project's whole state.
+    #[track_caller]
+    pub(crate) fn state(&self) -> Value {
+        self.go("state export").ok().json()
+    }
+
+    /// Runs a command line, which must not write to the cluster or to the lock file.
+    #[track_caller]
+    pub(crate) fn go_without_writing(&self, line: &str) -> Output {
+        let proxy = Proxy::new(self.cluster);
+        let lock_file = || std::fs::read(self.dir().join("lodestate.lock")).ok();
+        let before = lock_file();
+        let output = self.go(&format!("{line} --kubeconfig {}", proxy.kubeconfig().display()));
+        assert!(proxy.writes().is_empty() && lock_file() == before, "{output}\n{:#?}", proxy.writes());
+        output
+    }
+
     fn api_version(&self, kind: &str) -> String {
         self.expand(match kind {
             "Deployment" | "StatefulSet" => "apps/v1",
             "Job" => "batch/v1",
             "HorizontalPodAutoscaler" => "autoscaling/v2",
             "Widget" => "$NS.test/v1",
-            DEFINITION => "apiextensions.k8s.io/v1",
+            CRD => "apiextensions.k8s.io/v1",
             _ => "v1",
         })
     }
 }
 
 fn yaml(instances: &[&str]) -> String {
-    instances
-        .iter()
-        .fold(HEAD.to_owned(), |yaml, instance| format!("{yaml}  {}\n", instance.replace('\n', "\n    ")))
+    let mut head = HEAD.to_owned();
+    if instances.iter().any(|instance| instance.contains("secrets.password")) {
+        head = head.replace("secrets: {}", "secrets: {password: {generate: password}}");
+    }
+    instances.iter().fold(head, |yaml, instance| format!("{yaml}  {}\n", instance.replace('\n', "\n    ")))
 }
 
 /// Whether a request takes the lock, which is when the plan has been approved.
@@ -185,6 +212,11 @@ pub(crate) fn map(name: &str, args: &str) -> String {
 /// An instance with these objects.
 pub(crate) fn manifests(name: &str, objects: &[&str]) -> String {
     format!("{name}: {{type: k8s.manifests.v1, args: {{objects: [{}]}}}}", objects.join(", "))
+}
+
+/// The instance `app`, of the chart in the project's folder.
+pub(crate) fn chart(values: &str) -> String {
+    format!("app: {{type: k8s.helm-chart.v1, args: {{chart: {{path: chart}}, values: {{{values}}}}}}}")
 }
 
 /// `instance` with one more setting.

@@ -51,14 +51,14 @@ fn state_larger_than_a_secret_is_sharded_and_shrinks_again() {
         assert!(cluster.get("v1", "ConfigMap", &project.namespace, name).unwrap()["data"]["noise"] == noise);
     }
     assert_eq!(shards(cluster, &project, "Secret").len(), 1);
-    project.destroy();
+    project.run(&["destroy", "--yes", "--delete-data"]).ok();
     assert!(
         shards(cluster, &project, "Secret").is_empty() && shards(cluster, &project, "ConfigMap").is_empty()
     );
 }
 
 #[test]
-fn a_definition_of_600_kb_and_its_first_object_apply_in_one_run() {
+fn a_crd_of_600_kb_and_its_first_object_apply_in_one_run() {
     let Some(cluster) = control_plane() else { return };
     let instance = |name| format!("  {name}: {{type: k8s.manifests.v1, args: {{sources: [{name}.json]}}}}\n");
     let project = project(cluster, &format!("{SECRET}{}{}", instance("object"), instance("definition")));
@@ -92,12 +92,12 @@ fn state_from_a_newer_version_is_refused() {
     let Some(cluster) = control_plane() else { return };
     let project = project(cluster, SECRET);
     project.apply();
-    let newer = json!({"metadata": {"annotations": {"lodestate.dev/format": "2"}}});
+    let newer = json!({"metadata": {"annotations": {"lodestate.dev/format": "3"}}});
     cluster.patch("v1", "ConfigMap", "lodestate", &format!("lodestate-{}", project.name), &newer);
     for command in ["apply", "destroy"] {
         project.run(&[command, "--yes"]).fails().says("written by a newer Lodestate");
     }
-    project.write("lodestate.lock", "format: 2\n");
+    project.write("lodestate.lock", "format: 3\n");
     project.run(&["plan"]).fails().says("lodestate.lock was written by a newer Lodestate");
 }
 
@@ -122,10 +122,9 @@ fn a_lost_inventory_is_rebuilt_from_the_objects_with_the_same_secrets() {
     project.assert_no_changes();
 }
 
-#[test]
-fn state_of_format_1_opens_whole() {
-    let Some(cluster) = control_plane() else { return };
-    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state/1");
+/// The project of `tests/fixtures/state/FORMAT`, with its objects and its state in `cluster`.
+fn sample(cluster: &Cluster, format: u8) -> Project {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/state/{format}"));
     let read = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let project = project(cluster, &read("lodestate.yaml"));
     for name in ["lodestate.lock", "chart/Chart.yaml", "chart/templates/secret.yaml"] {
@@ -133,8 +132,8 @@ fn state_of_format_1_opens_whole() {
     }
     let objects: Vec<Value> = serde_json::from_str(&read("objects.json")).unwrap();
     for object in &objects {
-        let (metadata, text) =
-            (&object["metadata"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         cluster.create(object);
         // Creating an object makes its creator the manager of its fields.
         let managers = json!({"metadata": {"managedFields": metadata["managedFields"]}});
@@ -146,6 +145,20 @@ fn state_of_format_1_opens_whole() {
             &managers,
         );
     }
+    project
+}
+
+#[test]
+fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
+    let Some(cluster) = control_plane() else { return };
+    let project = sample(cluster, 1);
+    let formats = || {
+        ["ConfigMap", "Secret"].map(|kind| {
+            let mut head = cluster.get("v1", kind, "format-1-state", "lodestate-format-1").unwrap();
+            head["metadata"]["annotations"]["lodestate.dev/format"].take()
+        })
+    };
+    let export = || project.run(&["state", "export"]).ok().json();
 
     // An empty plan takes the generated token, the checksum's salt and the chart's random password.
     project.run(&["plan", "--detailed-exitcode"]).ok().says("keep PersistentVolumeClaim format-1/data");
@@ -155,8 +168,42 @@ fn state_of_format_1_opens_whole() {
         .says("MIIBgzCCASmgAwIBAgIQRRNyy7+DDZHuPxCE4QFjuTAK")
         .stdout;
     assert_eq!(project.run(&["output", "ca.caCertificate", "--show-secrets"]).ok().stdout, authority);
+    project.apply().says("No changes");
+    assert_eq!(formats(), ["1", "1"]);
+
+    let before = export();
+    project.edit("instances:", "instances:\n  more: {type: k8s.config-map.v1}");
+    project.apply().says("1 created");
+    let after = export();
+    assert_eq!(formats(), ["2", "2"]);
+    assert_eq!(after["values"]["stored"], before["values"]["stored"]);
+    assert!(after["serial"].as_u64() > before["serial"].as_u64());
+    let lock_file = project.read("lodestate.lock");
+    assert!(lock_file.contains("format: 2") && lock_file.contains(after["lineage"].as_str().unwrap()));
+    project.assert_no_changes();
+
     project.destroy();
     assert_eq!(cluster.get("v1", "ConfigMap", "default", "format-1").unwrap()["data"]["color"], "theirs");
     assert!(cluster.get("apps/v1", "Deployment", "format-1", "web").is_none());
     assert!(cluster.get("v1", "PersistentVolumeClaim", "format-1", "data").is_some());
+}
+
+#[test]
+fn state_of_format_2_opens_whole() {
+    let Some(cluster) = control_plane() else { return };
+    let project = sample(cluster, 2);
+    project.run(&["plan", "--detailed-exitcode"]).ok().says("keep PersistentVolumeClaim format-2/data");
+    let state = project.run(&["state", "export"]).ok().json();
+    assert!(project.read("lodestate.lock").contains(state["lineage"].as_str().unwrap()));
+
+    let retired = &state["values"]["stored"]["secrets"]["former"];
+    assert!(retired["retired"].is_object());
+    project.edit("secrets:\n", "secrets:\n  former: {generate: hex}\n");
+    project.apply().says("it was retired, and comes back");
+    assert_eq!(project.run(&["secret", "get", "former"]).ok().stdout.trim(), retired["value"]);
+
+    project.destroy();
+    assert_eq!(cluster.get("v1", "ConfigMap", "default", "format-2").unwrap()["data"]["color"], "theirs");
+    assert!(cluster.get("apps/v1", "Deployment", "format-2", "web").is_none());
+    assert!(cluster.get("v1", "PersistentVolumeClaim", "format-2", "data").is_some());
 }

@@ -256,7 +256,7 @@ fn a_wait_that_is_over_in_a_moment_is_not_announced() {
 }
 
 #[test]
-fn a_claim_and_a_service_that_need_pods_do_not_hold_those_pods_back() {
+fn a_pvc_and_a_service_that_need_pods_do_not_hold_those_pods_back() {
     let Some(cluster) = node() else { return };
     let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
     let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $NS}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}";

@@ -7,7 +7,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use lodestate_model::project::Diagnostic;
+use lodestate_model::{project::Diagnostic, yaml::EditError};
 use serde_json::json;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -43,9 +43,18 @@ impl IntoResponse for Error {
 
 impl From<lodestate_engine::Error> for Error {
     fn from(error: lodestate_engine::Error) -> Self {
+        match error.located() {
+            [] => Self::new(error),
+            located => Self::from(&Vec::from_iter(located.iter().map(|it| it.diagnostic.clone()))[..]),
+        }
+    }
+}
+
+impl From<EditError> for Error {
+    fn from(error: EditError) -> Self {
         match error {
-            lodestate_engine::Error::Project(diagnostics) => Self::from(&diagnostics.0[..]),
-            other => Self::new(other),
+            EditError::Shared(_) => Self::new(format!("{error}: edit it in the YAML view")),
+            _ => Self::new(error),
         }
     }
 }

@@ -4,13 +4,14 @@
 //! text, and whatever is then on disk is loaded and sent back.
 //!
 //! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
+// The compiler follows a plan down to the HTTP client to see that it is `Send`.
+#![recursion_limit = "256"]
 
 mod error;
 mod live;
 mod project;
 mod run;
 mod server;
-mod text;
 #[cfg(test)]
 mod typescript;
 
@@ -63,6 +64,7 @@ impl Designer {
     pub async fn bind(mut settings: Settings, port: u16) -> Result<Self> {
         server::require_app()?;
         settings.engine.show_secrets = false;
+        settings.engine.hints = Some(run::hints::word);
         let refused =
             |error| Error::new(format!("cannot listen on port {port}: {error}; choose another with --port"));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
@@ -90,7 +92,7 @@ impl Designer {
             () = stop => Ok(()),
         };
         shared.runner.stop();
-        shared.runner.settled().await;
+        shared.runner.until_idle().await;
         result
     }
 }

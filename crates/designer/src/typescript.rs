@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, env, fs, path::Path};
 
 use ts_rs::{Config, TS, TypeVisitor};
 
-use crate::project::{Edit, view::View};
+use crate::{
+    live::Report,
+    project::{Edit, view::View},
+    run::{Proposal, Run},
+};
 
 const FILE: &str = "web/src/api/generated.ts";
 const UPDATE: &str = "LODESTATE_UPDATE_TYPES";
@@ -13,6 +17,9 @@ const UPDATE: &str = "LODESTATE_UPDATE_TYPES";
 fn visit_messages(declarations: &mut Declarations) {
     declarations.visit::<View<'static>>();
     declarations.visit::<Edit>();
+    declarations.visit::<Proposal>();
+    declarations.visit::<Run>();
+    declarations.visit::<Report>();
 }
 
 struct Declarations {

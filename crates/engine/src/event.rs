@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Action, Outcome};
+use crate::report::{Action, Outcome};
 
 /// Receives a run's events, from any thread. Their text is already masked.
 pub type Events = Arc<dyn Fn(Event) + Send + Sync>;

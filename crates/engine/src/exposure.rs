@@ -5,30 +5,38 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use lodestate_model::{MASK, Masker, json::entries, names};
+use lodestate_model::{
+    MASK, Masker, SecretScope,
+    json::{entries, text},
+    names,
+};
 use serde_json::Value;
 
-use crate::{FieldChange, kinds, state::Slot};
+use crate::report::FieldChange;
 
 /// The owner's annotation. Each patch has one of its own, whose name starts with this.
 pub(crate) const ANNOTATION: &str = "lodestate.dev/masked";
 
 /// Adds the annotation to `body` if it needs one: a list of `TAG:START-END`, for bytes of the text with that tag.
-pub(crate) fn note(masker: &Masker, slot: &Slot, body: &mut Value) {
+pub(crate) fn note(secrets: &SecretScope, patcher: Option<&str>, body: &mut Value) {
+    if secrets.is_empty() {
+        return;
+    }
     let mut places = BTreeSet::new();
     each_text(body, &mut |text| {
         let place = |span: Range<usize>| format!("{}:{}-{}", tag(text), span.start, span.end);
-        places.extend(masker.spans(text).into_iter().map(place));
+        places.extend(secrets.spans(text).into_iter().map(place));
     });
     if !places.is_empty() {
-        let name = slot.patcher.as_ref().map_or(ANNOTATION.into(), |by| format!("{ANNOTATION}-{}", tag(by)));
+        let name = patcher.map_or(ANNOTATION.into(), |by| format!("{ANNOTATION}-{}", tag(by)));
         // A very short secret may be found all over a large object, and annotations have a size limit.
         body["metadata"]["annotations"][name] = Vec::from_iter(places.into_iter().take(200)).join(",").into();
     }
 }
 
-/// Teaches `masker` the secrets that `live` was written with.
-pub(crate) fn recall(masker: &Masker, live: &Value) {
+/// Teaches `masker` the secrets that `live` was written with, and returns them.
+pub(crate) fn recall(masker: &Masker, live: &Value) -> SecretScope {
+    let mut secrets = SecretScope::default();
     let annotations = entries(&live["metadata"]["annotations"]);
     let notes = annotations.filter(|(name, _)| name.starts_with(ANNOTATION));
     let parse = |place: &'_ str| {
@@ -37,14 +45,15 @@ pub(crate) fn recall(masker: &Masker, live: &Value) {
         Some((tag.to_owned(), start.parse().ok()?..end.parse().ok()?))
     };
     let places: Vec<(String, Range<usize>)> =
-        notes.flat_map(|(_, places)| kinds::text(places).split(',')).filter_map(parse).collect();
+        notes.flat_map(|(_, places)| text(places).split(',')).filter_map(parse).collect();
     if !places.is_empty() {
         each_text(live, &mut |text| {
             let own = tag(text);
             let spans = places.iter().filter(|(tag, _)| *tag == own);
-            spans.filter_map(|(_, span)| text.get(span.clone())).for_each(|old| masker.add_former(old));
+            secrets.extend(spans.filter_map(|(_, span)| masker.learn(text.get(span.clone())?)));
         });
     }
+    secrets
 }
 
 /// Hides the lines that a secret takes the place of, in a change that is already masked. They may hold a

@@ -1,47 +1,54 @@
-//! Lodestate's engine: plan, apply, wait and state. It emits events and never prints.
+//! Lodestate's engine. It emits events and never prints.
+//!
+//! A run is a line of values: [`evaluate`] turns a project into what is desired, [`plan`] compares that with
+//! [`state`] and with what it observes, and [`apply`] carries the plan out. `docs/architecture.md` has the map.
 //!
 //! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
+#![allow(rustdoc::private_intra_doc_links, reason = "the links are for those who read the source")]
+// The compiler follows the futures of an apply down to the HTTP client to see that they are `Send`.
+#![recursion_limit = "256"]
 
 mod apply;
-mod bookkeeping;
-mod connect;
+mod code;
+mod diagnose;
 mod disk;
 mod dns;
-mod documents;
 pub mod encryption;
 mod error;
 mod evaluate;
 mod event;
 mod exposure;
 mod helm;
+mod hint;
+mod inputs;
 mod kinds;
 mod kube;
-mod lockfile;
-mod logs;
 mod memo;
 mod monitor;
-mod nodeless;
+mod object;
 mod options;
 mod owner;
 mod plan;
 mod provider;
-mod ready;
 mod report;
+mod reporter;
 mod retry;
-mod run;
-mod secrets;
 mod session;
 mod state;
-mod terminal;
+mod targets;
 mod walk;
 
+pub use code::Code;
 pub use disk::{Disk, Staged};
-pub use error::{Error, Result};
+pub use error::{Error, Located, Result};
 pub use event::{Event, Events};
-pub use logs::{LogLine, LogOptions};
-pub use monitor::{Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status};
+pub use hint::{Hint, Hints};
+pub use monitor::{
+    Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status,
+    exec::{Exec, ExecOptions, ExecTarget, PodHandle},
+    logs::{LogLine, LogOptions},
+};
 pub use options::{Options, Permit};
 pub use provider::{Provider, Stored};
-pub use report::{Action, Change, FieldChange, InstanceReport, Outcome, Plan, Rendered, Report};
-pub use session::{Approve, Session};
-pub use terminal::{Door, Entrance, Exec, ExecOptions};
+pub use report::{Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report};
+pub use session::{Approve, Loader, Planned, Review, Session};

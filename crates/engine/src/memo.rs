@@ -28,10 +28,6 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         self.0.lock().get(key)?.get().cloned()
     }
 
-    pub(crate) fn values(&self) -> Vec<V> {
-        self.0.lock().values().filter_map(|cell| cell.get().cloned()).collect()
-    }
-
     pub(crate) fn set(&self, key: K, value: V) {
         self.0.lock().insert(key, Arc::new(OnceCell::from(value)));
     }

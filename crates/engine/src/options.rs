@@ -2,9 +2,16 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use crate::Provider;
+use lodestate_model::{Masker, names};
 
-/// The settings of a [`crate::Session`].
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    hint::Hints,
+    provider::Provider,
+};
+
+/// The settings of a session.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -34,6 +41,36 @@ pub struct Options {
     pub show_secrets: bool,
     /// Providers beside the built-in ones, by name.
     pub providers: Vec<(String, Arc<dyn Provider>)>,
+    /// Learns the secrets of the session, so that the front end can mask what it prints itself.
+    pub masker: Masker,
+    /// How the front end words the ways on from a refusal. Without it they are left out.
+    pub hints: Option<Hints>,
+}
+
+/// The dangerous steps that the user allows.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Permits {
+    pub(crate) adopt: Permit,
+    pub(crate) replace: Permit,
+    pub(crate) delete_data: Permit,
+}
+
+impl Permits {
+    pub(crate) fn of(options: &Options) -> Self {
+        Self {
+            adopt: options.adopt.clone(),
+            replace: options.replace.clone(),
+            delete_data: options.delete_data.clone(),
+        }
+    }
+
+    /// The instances that they are narrowed to.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.adopt, &self.replace, &self.delete_data].into_iter().flat_map(|permit| match permit {
+            Permit::Only(names) => names.as_slice(),
+            Permit::Nobody | Permit::Everybody => &[],
+        })
+    }
 }
 
 /// Whom a dangerous step is allowed for.
@@ -49,13 +86,23 @@ pub enum Permit {
 }
 
 impl Permit {
-    pub(crate) fn covers(&self, instance: &str) -> bool {
+    pub(crate) fn allows(&self, instance: &str) -> bool {
         match self {
             Self::Nobody => false,
             Self::Everybody => true,
             Self::Only(names) => names.iter().any(|name| is_within(instance, name)),
         }
     }
+}
+
+/// Checks that `name` is one of the `known` instances, or a composite of some.
+pub(crate) fn require_known<'a>(name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
+    if known.clone().any(|instance| is_within(instance, name)) {
+        return Ok(());
+    }
+    let nearest = names::nearest(name, known.map(String::as_str));
+    let suggestion = nearest.map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default();
+    Err(Error::of(Code::UnknownInstance, format!("there is no instance `{name}`{suggestion}")))
 }
 
 /// Whether `instance` is `name` or one of its children.

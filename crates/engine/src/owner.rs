@@ -1,14 +1,10 @@
 //! Whose an object is.
 
-use std::sync::OnceLock;
-
-use lodestate_model::{names, project::Project};
+use lodestate_model::names;
 use serde_json::Value;
 
-use crate::{kube::fields, state::Inventory};
+use crate::kube::fields::{self, MANAGER};
 
-/// The field manager of owned objects.
-pub(crate) const MANAGER: &str = "lodestate";
 /// Finds a project's objects.
 pub(crate) const LABEL: &str = "lodestate.dev/project";
 /// Tells apart projects that have one name and keep their state in different namespaces.
@@ -17,46 +13,41 @@ pub(crate) const ANNOTATION: &str = "lodestate.dev/owner";
 const PATCH_PREFIX: &str = "lodestate:";
 const MANAGER_LIMIT: usize = 128;
 
+/// The value of [`LABEL`] for the project with this id.
+pub(crate) fn label(project: &str) -> String {
+    names::shorten(project, names::LABEL_LIMIT)
+}
+
 /// A project, as the owner of objects.
 pub(crate) struct Owner {
-    /// The value of [`LABEL`].
-    pub(crate) label: String,
-    /// The state's namespace and the project's id.
-    address: String,
-    /// The address that it had first, if its state has moved since.
-    first_address: OnceLock<String>,
+    label: String,
+    name: String,
 }
 
 impl Owner {
-    pub(crate) fn of(project: &Project) -> Self {
-        let id = project.id();
-        Self {
-            label: names::shorten(&id, names::LABEL_LIMIT),
-            address: format!("{}/{id}", project.state.namespace),
-            first_address: OnceLock::new(),
-        }
-    }
-
-    /// Goes on under the name that `inventory` has, since that is what objects and patches are marked with.
-    pub(crate) fn resume(&self, inventory: &Inventory) {
-        if let Some(name) = &inventory.owner {
-            self.first_address.get_or_init(|| name.clone());
-        }
+    /// A project is named by its state's namespace and its id. If its state has moved, it goes on under
+    /// its `former` name, since that is what objects and patches are marked with.
+    pub(crate) fn new(project: &str, state_namespace: &str, former: Option<&str>) -> Self {
+        let name = former.map_or_else(|| format!("{state_namespace}/{project}"), str::to_owned);
+        Self { label: label(project), name }
     }
 
     /// The value of [`ANNOTATION`].
     pub(crate) fn name(&self) -> &String {
-        self.first_address.get().unwrap_or(&self.address)
-    }
-
-    pub(crate) fn selector(&self) -> String {
-        format!("{LABEL}={}", self.label)
+        &self.name
     }
 
     /// Marks a manifest as ours.
     pub(crate) fn stamp(&self, body: &mut Value) {
         body["metadata"]["labels"][LABEL] = self.label.as_str().into();
         body["metadata"]["annotations"][ANNOTATION] = self.name().as_str().into();
+    }
+
+    /// A copy of a manifest that is marked as ours.
+    pub(crate) fn marked(&self, body: &Value) -> Value {
+        let mut body = body.clone();
+        self.stamp(&mut body);
+        body
     }
 
     /// Whether `live` has both of our marks.
@@ -104,7 +95,8 @@ pub(crate) fn project_of(live: &Value) -> Option<&str> {
 
 /// Names whoever has an object that is not ours.
 pub(crate) fn describe_other(live: &Value) -> String {
-    let (metadata, annotations) = (&live["metadata"], &live["metadata"]["annotations"]);
+    let metadata = &live["metadata"];
+    let annotations = &live["metadata"]["annotations"];
     let managed = fields::entries(live).any(|entry| fields::manager(entry) == MANAGER);
     if let Some((namespace, project)) =
         project_of(live).and_then(|owner| owner.split_once('/')).filter(|_| managed)

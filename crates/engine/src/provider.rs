@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use lodestate_model::{Key, Target};
 use serde_json::Value;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// An object as its provider has it.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,7 @@ impl Stored {
 
 /// Reads and writes one sort of object. The engine does the planning, ownership, state and pruning.
 ///
-/// A provider finds its settings in [`Target::credentials`], and retries passing failures itself.
+/// A provider finds its settings in [`Target::credentials`], and retries transient failures itself.
 pub trait Provider: Send + Sync {
     /// The object, or `None` only if the provider says for certain that there is none.
     fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>>;

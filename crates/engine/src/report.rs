@@ -1,16 +1,20 @@
 //! What the engine hands back: plans, results and rendered objects. All of it is masked.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use lodestate_model::Surface;
 use serde::Serialize;
 use serde_json::Value;
+use ts_rs::TS;
 
-/// What a run would change.
-#[derive(Clone, Serialize)]
+use crate::code::Code;
+
+/// A plan as people and programs see it.
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Plan {
+pub struct PlanView {
     /// The project's name, followed by `.` and the environment if there is one.
     pub project: String,
     /// The names of the clusters that it touches.
@@ -19,28 +23,37 @@ pub struct Plan {
     pub destroy: bool,
     /// The instances that it is narrowed to; none if it covers the whole project.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
     pub targets: Vec<String>,
+    /// Whether applying it would write anything, to a cluster, a provider, state or the lock file.
+    pub has_changes: bool,
     /// The changes, grouped by instance in dependency order, removals last.
     pub changes: Vec<Change>,
+    /// The changes to state that go along with those and risk nothing, such as an instance's new outputs.
+    /// When they are all that there is, they stand under `changes` instead.
+    pub bookkeeping: Vec<Change>,
     /// How many objects are already as wanted.
     pub unchanged: usize,
     /// What else the user should know.
     pub warnings: Vec<String>,
-    /// Why it cannot be applied as it stands, each with the way out.
+    /// Why it cannot be applied as it stands, each with the way on.
     pub refusals: Vec<String>,
-    #[serde(skip)]
-    pub(crate) work: Arc<crate::plan::Work>,
+    /// The code of each refusal, in the same order.
+    pub refusal_codes: Vec<Code>,
 }
 
-impl Plan {
-    /// Whether applying it would change anything.
-    pub fn has_changes(&self) -> bool {
-        self.changes.iter().any(|change| change.action != Action::Keep)
-    }
+/// An error in a report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// What sort of failure it is.
+    pub code: Code,
+    /// What failed, and what to do next.
+    pub message: String,
 }
 
-/// What happens to one object.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// What happens to one object, stored value or record.
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Change {
@@ -52,7 +65,7 @@ pub struct Change {
     pub object: String,
     /// The name of its cluster or provider.
     pub cluster: String,
-    /// Its kind.
+    /// Its kind. What exists in state alone is a `StoredValue` or an `Instance`.
     pub kind: String,
     /// Its namespace, if it has one.
     pub namespace: Option<String>,
@@ -65,7 +78,7 @@ pub struct Change {
 }
 
 /// What is done to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Action {
@@ -83,16 +96,22 @@ pub enum Action {
     Unpatch,
     /// A hook is run.
     Run,
+    /// A value, such as a generated password, is put into state.
+    Store,
     /// Only its record in state changes, as when it moves to another instance.
     Record,
     /// It is deleted.
     Delete,
+    /// A stored value is set aside. It comes back when its name is used again.
+    Retire,
+    /// A stored value is deleted.
+    Drop,
     /// It is no longer wanted, but stays.
     Keep,
 }
 
 /// One field that changes.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, TS)]
 #[non_exhaustive]
 pub struct FieldChange {
     /// Where it is, such as `spec.template.spec.containers[web].image`.
@@ -114,12 +133,38 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// What else the user should know.
     pub warnings: Vec<String>,
+    /// What ended the run early, such as an interruption. The rest says how far it had come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
 }
 
 impl Report {
-    /// Whether every instance reached its goal.
+    /// Whether the run came to its end, and every instance reached its goal.
     pub fn succeeded(&self) -> bool {
-        self.instances.iter().all(|instance| instance.outcome.is_success())
+        self.error.is_none() && self.instances.iter().all(|instance| instance.outcome.is_success())
+    }
+
+    /// The report of a run that did this and then, by a new plan, `later`.
+    pub(crate) fn followed_by(mut self, mut later: Self) -> Self {
+        let mut earlier: IndexMap<_, _> =
+            self.instances.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let busy: HashSet<_> = self.changes.iter().map(|change| &change.instance).collect();
+        for instance in &mut later.instances {
+            let before = earlier.swap_remove(&instance.name).map(|before| before.outcome);
+            if instance.outcome != Outcome::Unchanged {
+                continue;
+            }
+            match before {
+                Some(before) if before.is_success() => instance.outcome = before,
+                _ if busy.contains(&instance.name) => instance.outcome = Outcome::Ready,
+                _ => {}
+            }
+        }
+        // What the new plan no longer speaks of is finished, whatever held it up before.
+        later.instances.extend(earlier.into_values().filter(|it| it.outcome.is_success()));
+        self.changes.retain(|change| change.action != Action::Keep || !later.changes.contains(change));
+        later.changes.splice(..0, self.changes);
+        later
     }
 }
 
@@ -153,6 +198,8 @@ pub enum Outcome {
     Removed,
     /// It failed.
     Failed {
+        /// What sort of failure it is.
+        code: Code,
         /// Why; may have several lines.
         reason: String,
     },
@@ -164,10 +211,6 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn failed(error: &crate::Error) -> Self {
-        Self::Failed { reason: error.to_string() }
-    }
-
     pub(crate) fn is_success(&self) -> bool {
         !matches!(self, Self::Failed { .. } | Self::Skipped { .. })
     }

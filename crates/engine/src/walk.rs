@@ -5,8 +5,9 @@ use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 use futures::FutureExt;
 use lodestate_model::project::Project;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// What became of one instance.
 #[derive(Clone)]
@@ -19,17 +20,6 @@ pub(crate) enum Visit {
     Skipped(usize),
 }
 
-/// The instances picked by `seed`, and all that they depend on.
-pub(crate) fn with_dependencies(project: &Project, seed: impl Fn(usize) -> bool) -> Vec<bool> {
-    let mut selected: Vec<_> = (0..project.instances.len()).map(seed).collect();
-    for (index, instance) in project.instances.iter().enumerate().rev() {
-        if selected[index] {
-            instance.dependencies.iter().for_each(|dependency| selected[*dependency] = true);
-        }
-    }
-    selected
-}
-
 /// Visits the `selected` instances, which must include their dependencies. Dropping this stops them all.
 pub(crate) async fn walk<V, F>(project: &Arc<Project>, selected: &[bool], visit: V) -> Vec<Visit>
 where
@@ -37,8 +27,10 @@ where
     F: Future<Output = Result<()>> + Send + 'static,
 {
     // A task of its own has a worker's large stack, and leaves the caller free to notice an interruption.
-    let (project, selected, mut task) = (project.clone(), selected.to_vec(), JoinSet::new());
-    task.spawn(async move { visit_all(&project, &selected, visit).await });
+    let mut task = JoinSet::new();
+    let project = project.clone();
+    let selected = selected.to_vec();
+    task.spawn(async move { visit_all(&project, &selected, visit).await }.in_current_span());
     task.join_all().await.pop().unwrap_or_default()
 }
 
@@ -66,7 +58,7 @@ where
             tokio::task::consume_budget().await;
             visit(due.remove(0)).await
         } else {
-            due.drain(..).for_each(|index| drop(tasks.spawn(visit(index))));
+            due.drain(..).for_each(|index| drop(tasks.spawn(visit(index).in_current_span())));
             let Some(Ok(ended)) = tasks.join_next().await else { break };
             ended
         };

@@ -30,7 +30,7 @@ pub struct ClaimDetails {
     pub access_modes: Vec<String>,
 }
 
-/// A native claim spec, with a short way to give its size.
+/// A native PersistentVolumeClaim spec, with a short way to give its size.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[schemars(transform = natives_last)]
 #[non_exhaustive]
@@ -43,7 +43,7 @@ pub struct ClaimArgs {
 }
 
 impl ClaimArgs {
-    /// The native spec. A new claim needs a size, and is ReadWriteOnce by default.
+    /// The native spec. A new PersistentVolumeClaim needs a size, and is ReadWriteOnce by default.
     pub(crate) fn spec(&self, new: bool) -> Result<Value> {
         let mut spec = if new { json!({"accessModes": ["ReadWriteOnce"]}) } else { json!({}) };
         if let Some(size) = &self.size {
@@ -69,7 +69,7 @@ fn is_size(text: &str) -> bool {
 }
 
 impl Claim {
-    /// Declares a claim.
+    /// Declares a PersistentVolumeClaim.
     pub fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, args: &ClaimArgs) -> Result<Self> {
         let fields = lean(json!({"spec": args.spec(slot.usage() == Usage::Create)?}));
         let access_modes = match slot.outcome(cx, &fields) {

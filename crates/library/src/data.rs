@@ -97,7 +97,7 @@ fn stored(object: &Value) -> Map<String, Value> {
 
 /// Without a salt, whoever reads a pod could test guesses at a secret against its checksum.
 fn salt(cx: &mut Context<'_>) -> Result<String> {
-    cx.remember_shared("checksum-salt", |stored| match stored {
+    cx.remember_disposable("checksum-salt", |stored| match stored {
         Some(salt) => Ok(salt),
         None => {
             let mut bytes = [0; 24];

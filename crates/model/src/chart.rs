@@ -27,7 +27,9 @@ pub struct Chart {
 impl Chart {
     /// A chart in a repository or registry.
     pub fn remote(repo: &str, name: &str, version: &str) -> Self {
-        let (repo, name, version) = (Some(repo.into()), Some(name.into()), Some(version.into()));
+        let repo = Some(repo.into());
+        let name = Some(name.into());
+        let version = Some(version.into());
         Self { repo, name, version, ..Self::default() }
     }
 

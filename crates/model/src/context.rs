@@ -12,12 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Masker, Object, Question, Registry, Result, Surface, Target, later,
+    Error, Fact, Object, Question, Registry, Result, Summary, Surface, Target, later,
     question::{Defined, Get, Versions},
 };
-
-/// Something that was made of the facts under one topic.
-pub type Summary = Arc<dyn Any + Send + Sync>;
 
 /// What stands behind a [`Context`]: the engine, or a test.
 pub trait Observer {
@@ -27,28 +24,35 @@ pub trait Observer {
     /// What the project's instances shared under `topic` when they were last evaluated.
     fn facts(&self, topic: &str) -> Arc<[Fact]>;
 
-    /// What `make` makes of [`Self::facts`]. While those stay the same, the result may be kept under its `sort`.
-    fn summary(&self, topic: &str, _sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
-        make(&self.facts(topic))
-    }
+    /// What `make` makes of [`Self::facts`], made once for each `sort` while those stay the same.
+    fn summary(&self, topic: &str, sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary;
 
-    /// Replaces the stored value `name` by what `update` makes of it, as one step, and returns that.
-    fn remember(&self, name: &str, update: &mut dyn FnMut(Option<&Value>) -> Result<Value>) -> Result<Value>;
+    /// Replaces a stored value by what `update` makes of it, as one step, and returns that.
+    fn remember(
+        &self,
+        value: Remembered<'_>,
+        update: &mut dyn FnMut(Option<&Value>) -> Result<Value>,
+    ) -> Result<Value>;
 
     /// The time at which the run began.
     fn now(&self) -> Timestamp;
 
-    /// The run's secrets.
-    fn masker(&self) -> &Masker;
+    /// Adds a secret to those that the instance knows.
+    fn conceal(&self, secret: &str);
+
+    /// Whether `text` holds a secret that the instance knows.
+    fn is_secret(&self, text: &str) -> bool;
 }
 
-/// Something that one instance tells all the others.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fact {
-    /// Who shared it.
-    pub instance: String,
-    /// What was shared.
-    pub value: Value,
+/// Which stored value a unit means.
+#[derive(Clone, Copy, Debug)]
+pub struct Remembered<'a> {
+    /// The first name of the instance that it belongs to; none if instances share it.
+    pub instance: Option<&'a str>,
+    /// Its name.
+    pub name: &'a str,
+    /// Whether a new one would do as well, so that it need not be kept once it is unused.
+    pub disposable: bool,
 }
 
 /// Which instance a unit is called for.
@@ -80,9 +84,7 @@ pub struct Evaluation {
     pub surface: Surface,
     /// What the user should know.
     pub warnings: Vec<String>,
-    /// The names of the stored values that it uses.
-    pub remembered: Vec<String>,
-    /// Whether it used a stand-in for a value that is known only after apply.
+    /// Whether it used a placeholder for a value that is known only after apply.
     pub provisional: bool,
 }
 
@@ -157,7 +159,7 @@ impl<'a> Context<'a> {
     /// The object as its cluster has it now; `None` if it is not there yet, or there is no cluster.
     ///
     /// In a plan this is the object *before* the change, so take from it only what the server
-    /// assigns, and use a stand-in for what is missing. In an apply, the unit is called again once
+    /// assigns, and use a placeholder for what is missing. In an apply, the unit is called again once
     /// its objects are written and ready.
     pub fn live(&mut self, object: &Object) -> Option<Arc<Value>> {
         let metadata = &object.body["metadata"];
@@ -198,19 +200,19 @@ impl<'a> Context<'a> {
         answer
     }
 
-    /// A stand-in for text that is known only after apply.
+    /// A placeholder for text that is known only after apply.
     pub fn later_text(&mut self) -> &'static str {
         self.evaluation.provisional = true;
         later::TEXT
     }
 
-    /// A stand-in for an address that is known only after apply.
+    /// A placeholder for an address that is known only after apply.
     pub fn later_address(&mut self) -> Ipv4Addr {
         self.evaluation.provisional = true;
         later::ADDRESS
     }
 
-    /// A stand-in for a port that is known only after apply.
+    /// A placeholder for a port that is known only after apply.
     pub fn later_port(&mut self) -> u16 {
         self.evaluation.provisional = true;
         later::PORT
@@ -248,38 +250,48 @@ impl<'a> Context<'a> {
         name: &str,
         update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        self.keep(format!("instance:{}:{name}", self.identity.original), update)
+        self.keep(Remembered { instance: Some(&self.identity.original), name, disposable: false }, update)
     }
 
-    /// Like [`Self::remember`], for a value that lasts as long as any instance uses it.
+    /// Like [`Self::remember`], for a value that all instances know by one name.
     pub fn remember_shared<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
         update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        self.keep(format!("shared:{name}"), update)
+        self.keep(Remembered { instance: None, name, disposable: false }, update)
+    }
+
+    /// Like [`Self::remember_shared`], for a value whose loss costs nothing, such as a certificate that
+    /// can be issued again. It is dropped once no instance uses it, where other values are retired.
+    pub fn remember_disposable<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        update: impl FnMut(Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        self.keep(Remembered { instance: None, name, disposable: true }, update)
     }
 
     fn keep<T: Serialize + DeserializeOwned>(
-        &mut self,
-        name: String,
+        &self,
+        value: Remembered<'_>,
         mut update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        let kept = self.observer.remember(&name, &mut |stored| {
+        let kept = self.observer.remember(value, &mut |stored| {
             Ok(serde_json::to_value(update(stored.map(T::deserialize).transpose()?)?)?)
         })?;
-        self.evaluation.remembered.push(name);
         Ok(serde_json::from_value(kept)?)
     }
 
     /// Keeps `secret` out of everything that is printed or stored in the open.
     pub fn conceal(&self, secret: &str) {
-        self.observer.masker().add(secret);
+        self.observer.conceal(secret);
     }
 
-    /// Whether `text` holds a secret, and so belongs in a Secret.
+    /// Whether `text` holds a secret, and so belongs in a Secret. Only the secrets that have reached this
+    /// instance count: by a reference, an input, a read, or [`Self::conceal`].
     pub fn is_secret(&self, text: &str) -> bool {
-        self.observer.masker().finds(text)
+        self.observer.is_secret(text)
     }
 
     /// The time at which the run began.

@@ -16,3 +16,31 @@ pub fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+/// Visits each item or field of `value`, with `pointer` extended to be the JSON pointer of that.
+pub fn for_each_child(
+    pointer: &mut String,
+    value: &mut Value,
+    mut visit: impl FnMut(&mut String, &mut Value),
+) {
+    let length = pointer.len();
+    let mut descend = |step: &str, child: &mut Value| {
+        pointer.push('/');
+        for letter in step.chars() {
+            match letter {
+                '~' => pointer.push_str("~0"),
+                '/' => pointer.push_str("~1"),
+                _ => pointer.push(letter),
+            }
+        }
+        visit(pointer, child);
+        pointer.truncate(length);
+    };
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| descend(&index.to_string(), item));
+        }
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| descend(key, field)),
+        _ => {}
+    }
+}

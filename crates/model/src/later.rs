@@ -1,4 +1,4 @@
-//! Stand-ins for values that are known only after apply.
+//! Placeholders for unknown values: those that are known only after apply.
 //!
 //! Each is valid for its type, so units, references and the server's dry run treat it like any other
 //! value. The engine knows which instances may hold one, prints it as [`TEXT`], and never writes it to
@@ -8,17 +8,17 @@ use std::net::Ipv4Addr;
 
 use serde_json::Value;
 
-/// The stand-in for text, and how every stand-in is printed.
+/// The placeholder for text, and how every placeholder is printed.
 pub const TEXT: &str = "(known after apply)";
-/// The stand-in for an address, from the reserved range 240.0.0.0/4.
+/// The placeholder for an address, from the reserved range 240.0.0.0/4.
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(240, 255, 255, 254);
-/// The stand-in for a port.
+/// The placeholder for a port.
 pub const PORT: u16 = 65535;
 
 const ADDRESS_TEXT: &str = "240.255.255.254";
 const PORT_TEXT: &str = "65535";
 
-/// Whether a stand-in appears anywhere in `value`.
+/// Whether a placeholder appears anywhere in `value`.
 pub fn within(value: &Value) -> bool {
     match value {
         Value::Number(number) => number.as_u64() == Some(PORT.into()),
@@ -31,7 +31,7 @@ pub fn within(value: &Value) -> bool {
     }
 }
 
-/// Replaces every stand-in in `value` by [`TEXT`], for display.
+/// Replaces every placeholder in `value` by [`TEXT`], for display.
 pub fn mark(value: &mut Value) {
     match value {
         Value::Number(number) if number.as_u64() == Some(PORT.into()) => *value = TEXT.into(),
@@ -42,7 +42,7 @@ pub fn mark(value: &mut Value) {
     }
 }
 
-/// `text` with every stand-in replaced by [`TEXT`].
+/// `text` with every placeholder replaced by [`TEXT`].
 pub fn marked(text: &str) -> String {
     let mut marked = text.to_owned();
     for start in ports(text) {
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stand_ins_are_found_and_printed_as_such() {
+    fn placeholders_are_found_and_printed_as_such() {
         let mut value =
             json!({"url": format!("http://{ADDRESS}:{PORT}/"), "port": PORT, "digest": "ab65535c"});
         assert!(within(&value));

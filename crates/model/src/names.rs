@@ -83,8 +83,8 @@ mod tests {
 
     #[test]
     fn long_names_are_shortened_apart() {
-        let (one, two) =
-            (shorten(&format!("{}1", "a".repeat(60)), 52), shorten(&format!("{}2", "a".repeat(60)), 52));
+        let one = shorten(&format!("{}1", "a".repeat(60)), 52);
+        let two = shorten(&format!("{}2", "a".repeat(60)), 52);
         assert!(one.len() == 52 && is_label(&one));
         assert_ne!(one, two);
         assert_eq!(shorten("web", 52), "web");

@@ -19,6 +19,11 @@ pub struct Target {
     pub name: String,
     /// A kubeconfig, or a provider's settings as JSON text. Never stored.
     pub credentials: SecretText,
+    /// Whether its credentials are known only after apply. Its objects are planned through any other
+    /// connection to it, and written only once they are known.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
 }
 
 impl Target {
@@ -27,7 +32,13 @@ impl Target {
 
     /// A target that `provider` reaches with `credentials`.
     pub fn new(provider: &str, id: &str, name: &str, credentials: SecretText) -> Self {
-        Self { provider: provider.to_owned(), id: id.to_owned(), name: name.to_owned(), credentials }
+        Self {
+            provider: provider.to_owned(),
+            id: id.to_owned(),
+            name: name.to_owned(),
+            credentials,
+            pending: false,
+        }
     }
 
     /// Whether this is a Kubernetes cluster.
@@ -146,7 +157,7 @@ impl Object {
     }
 }
 
-/// Makes an object a step of a release rather than a lasting part of it.
+/// Makes an object a step of a release rather than a permanent part of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hook {
     /// When it runs.

@@ -28,7 +28,7 @@ pub struct Connect {
     pub id: Option<String>,
 }
 
-/// A cluster that answered, or a stand-in when the command runs with no cluster.
+/// A cluster that answered, or a placeholder when the command runs with no cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Connected {
     /// The uid of `kube-system`, unless an id was given.
@@ -39,8 +39,8 @@ pub struct Connected {
     pub server: Option<String>,
     /// A kubeconfig with that one context, which works from any directory.
     pub kubeconfig: SecretText,
-    /// Whether it is a sandbox, which has no nodes.
-    pub sandbox: bool,
+    /// Whether it can run pods. A bare control plane cannot.
+    pub has_nodes: bool,
 }
 
 impl Question for Connect {
@@ -149,7 +149,7 @@ impl Question for Documents {
 }
 
 /// A kind that a CustomResourceDefinition of this project defines. The engine shares one for each
-/// definition, under [`Defined::topic`].
+/// CRD, under [`Defined::topic`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Defined {
     /// Its group.
@@ -163,9 +163,15 @@ pub struct Defined {
 }
 
 impl Defined {
-    /// The topic of the definitions for the cluster with this id.
+    /// The topic of the CRDs for the cluster with this id.
     pub fn topic(cluster: &str) -> String {
         format!("definitions/{cluster}")
+    }
+
+    /// Whether a manifest is a CustomResourceDefinition.
+    pub fn is_crd(manifest: &Value) -> bool {
+        manifest["kind"] == "CustomResourceDefinition"
+            && json::text(&manifest["apiVersion"]).starts_with("apiextensions.k8s.io/")
     }
 
     /// What a CustomResourceDefinition defines.

@@ -1,23 +1,16 @@
 //! Calling units with no cluster, for tests.
 
-use std::{
-    cell::RefCell,
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{any::TypeId, cell::RefCell, collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Context, Error, Evaluation, Fact, Identity, Masker, Mode, Object, Observer, Question, Registry, Result,
-    SecretText, Surface, later,
-    question::{Connect, Connected, Defined, Get, List, Listed, Versions},
+    Context, Error, Evaluation, Exchange, Fact, Identity, Masker, Mode, Object, Observer, Question, Registry,
+    Remembered, Result, SecretScope, SecretText, Summary, Surface, later,
+    question::{Connect, Connected, Get, List, Listed, Versions},
 };
-
-/// How often a unit is called before its facts are taken to never settle.
-const ROUNDS: usize = 8;
 
 type Answerer = Box<dyn Fn(&Value) -> Value>;
 
@@ -52,8 +45,9 @@ pub struct Rehearsal {
     now: Timestamp,
     answers: HashMap<&'static str, Answerer>,
     live: Vec<Value>,
-    facts: BTreeMap<String, Vec<(String, Value)>>,
-    memory: RefCell<BTreeMap<String, Value>>,
+    exchange: Exchange,
+    /// By instance and name.
+    memory: RefCell<HashMap<(Option<String>, String), Value>>,
     masker: Masker,
 }
 
@@ -66,7 +60,7 @@ impl Rehearsal {
             now: Timestamp::constant(1_893_456_000, 0),
             answers: HashMap::new(),
             live: Vec::new(),
-            facts: BTreeMap::new(),
+            exchange: Exchange::default(),
             memory: RefCell::default(),
             masker: Masker::default(),
         }
@@ -84,7 +78,7 @@ impl Rehearsal {
         self
     }
 
-    /// Makes `text` one of the project's secrets.
+    /// Makes `text` a secret that every instance knows.
     pub fn secret(&mut self, text: &str) -> &mut Self {
         self.masker.add(text);
         self
@@ -119,21 +113,20 @@ impl Rehearsal {
             original: name.to_owned(),
             namespace: self.namespace.clone(),
         };
-        for _ in 0..ROUNDS {
+        self.exchange = self.exchange.settled();
+        loop {
             let mut cx = Context::new(&identity, &self.registry, self);
             let outputs = unit.run(&mut cx, &args, &inputs);
-            let Evaluation { objects, questions, mut facts, surface, warnings, provisional, .. } =
-                cx.finish();
+            let Evaluation { objects, questions, facts, surface, warnings, provisional, .. } = cx.finish();
             if let Some((topic, _)) = questions.first() {
                 return Err(Error::new(format!("the rehearsal has no answer to `{topic}` questions")));
             }
-            let definitions = objects.iter().filter(|o| o.body["kind"] == "CustomResourceDefinition");
-            facts.extend(definitions.map(|o| (Defined::topic(&o.target.id), json!(Defined::of(&o.body)))));
-            if self.facts.insert(name.to_owned(), facts.clone()).unwrap_or_default() == facts {
-                return Ok(Rehearsed { objects, outputs: outputs?, surface, warnings, provisional });
+            self.exchange.share(name, facts, &objects, &SecretScope::default());
+            match self.exchange.next_pass()? {
+                Some(next) => self.exchange = next,
+                None => return Ok(Rehearsed { objects, outputs: outputs?, surface, warnings, provisional }),
             }
         }
-        Err(Error::new(format!("what `{name}` shares still changes after {ROUNDS} rounds")))
     }
 
     fn list(&self, question: &Value) -> Listed {
@@ -168,7 +161,7 @@ impl Observer for Rehearsal {
                     name: name.to_owned(),
                     server: None,
                     kubeconfig: SecretText::default(),
-                    sandbox: false,
+                    has_nodes: true,
                 })
             }
             (None, _) => return None,
@@ -177,16 +170,21 @@ impl Observer for Rehearsal {
     }
 
     fn facts(&self, topic: &str) -> Arc<[Fact]> {
-        let shared = self.facts.iter().flat_map(|(instance, facts)| {
-            let on_topic = facts.iter().filter(|(about, _)| about == topic);
-            on_topic.map(|(_, value)| Fact { instance: instance.clone(), value: value.clone() })
-        });
-        shared.collect()
+        self.exchange.read(topic).facts
     }
 
-    fn remember(&self, name: &str, update: &mut dyn FnMut(Option<&Value>) -> Result<Value>) -> Result<Value> {
-        let kept = update(self.memory.borrow().get(name))?;
-        self.memory.borrow_mut().insert(name.to_owned(), kept.clone());
+    fn summary(&self, topic: &str, sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
+        self.exchange.summary(topic, sort, make)
+    }
+
+    fn remember(
+        &self,
+        value: Remembered<'_>,
+        update: &mut dyn FnMut(Option<&Value>) -> Result<Value>,
+    ) -> Result<Value> {
+        let key = (value.instance.map(str::to_owned), value.name.to_owned());
+        let kept = update(self.memory.borrow().get(&key))?;
+        self.memory.borrow_mut().insert(key, kept.clone());
         Ok(kept)
     }
 
@@ -194,8 +192,12 @@ impl Observer for Rehearsal {
         self.now
     }
 
-    fn masker(&self) -> &Masker {
-        &self.masker
+    fn conceal(&self, secret: &str) {
+        self.masker.add(secret);
+    }
+
+    fn is_secret(&self, text: &str) -> bool {
+        self.masker.finds(text)
     }
 }
 
@@ -211,7 +213,7 @@ pub struct Rehearsed {
     pub surface: Surface,
     /// What it warned of.
     pub warnings: Vec<String>,
-    /// Whether it used a stand-in for a value that is known only after apply.
+    /// Whether it used a placeholder for a value that is known only after apply.
     pub provisional: bool,
 }
 
@@ -222,7 +224,7 @@ impl Rehearsed {
         bodies.find(|body| body["kind"] == kind && body["metadata"]["name"] == name).unwrap_or(&Value::Null)
     }
 
-    /// The objects as YAML documents, for a snapshot. Stand-ins are marked, and secrets are not masked.
+    /// The objects as YAML documents, for a snapshot. Unknown values are marked, and secrets are not masked.
     pub fn yaml(&self) -> String {
         let document = |object: &Object| {
             let mut body = object.body.clone();

@@ -115,7 +115,9 @@ async fn fetch(cache: &Path, url: &Url, progress: &Progress) -> Result<(NamedTem
     }
     let name = url.path().rsplit('/').next().unwrap_or_default();
     let mut file = NamedTempFile::new_in(cache).map_err(on("write to", cache))?;
-    let (mut hasher, mut done, total) = (Sha256::new(), 0, response.content_length());
+    let mut hasher = Sha256::new();
+    let mut done = 0;
+    let total = response.content_length();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
         file.write_all(&chunk).map_err(on("write to", cache))?;
         hasher.update(&chunk);

@@ -47,7 +47,9 @@ pub(crate) async fn lock(path: PathBuf) -> Result<File> {
 }
 
 pub(crate) fn digest_of(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
+    let mut file = File::open(path)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 18];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(hasher.finalize())),

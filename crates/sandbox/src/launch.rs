@@ -117,7 +117,8 @@ impl Launch {
     async fn attempt(&self, etcd_bin: &Path, server_bin: &Path) -> Result<Access> {
         let [etcd, api_server, controllers] = PROGRAMS;
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
-        let (address, port) = (self.address, free.map_err(on("find a port for", &self.dir))?.port());
+        let address = self.address;
+        let port = free.map_err(on("find a port for", &self.dir))?.port();
         let access = self.write_credentials(port)?;
         // Kubernetes refuses a loopback address as the endpoint of its own Service.
         let reconciler = if address.is_loopback() { "none" } else { "lease" };
@@ -159,7 +160,8 @@ impl Launch {
 
     /// Waits until `path` can be read, for as long as the `needed` programs run.
     async fn wait_for(&self, access: &Access, path: &str, needed: &[&str]) -> Result<()> {
-        let (client, started) = (access.client()?.build().map_err(no_client)?, Instant::now());
+        let client = access.client()?.build().map_err(no_client)?;
+        let started = Instant::now();
         loop {
             let request = client.get(format!("{}{path}", access.server)).bearer_auth(&access.token);
             let reply = request.timeout(Duration::from_secs(5)).send().await;

@@ -88,7 +88,8 @@ fn identity(id: u32) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
     // The program's name comes before, in parentheses, and may itself hold spaces and parentheses.
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    let (state, started) = (fields.next()?, fields.nth(18)?);
+    let state = fields.next()?;
+    let started = fields.nth(18)?;
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
     (state != "Z").then(|| format!("{id} {started} {}\n", boot.trim()))
 }

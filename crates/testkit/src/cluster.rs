@@ -63,7 +63,8 @@ impl Cluster {
     }
 
     fn on_loopback() -> Result<Self, String> {
-        let (dir, address) = (scratch("cluster"), Ipv4Addr::LOCALHOST);
+        let dir = scratch("cluster");
+        let address = Ipv4Addr::LOCALHOST;
         Self::start(&Launch { dir, context: "test".into(), address, wrapper: Vec::new() }, None)
     }
 
@@ -76,7 +77,8 @@ impl Cluster {
             }
             Err(error) => panic!("{error}"),
         };
-        let (dir, client) = (launch.dir.clone(), access.client().unwrap().build().unwrap());
+        let dir = launch.dir.clone();
+        let client = access.client().unwrap().build().unwrap();
         let shared = Arc::new(Shared { dir, client, discovery: Discovery::default(), node });
         Ok(Self { shared, manager: "testkit".into(), access, kubeconfig: launch.dir.join("kubeconfig") })
     }

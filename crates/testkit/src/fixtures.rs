@@ -32,7 +32,8 @@ impl Cluster {
     /// Applies a file or a folder with kubectl, on the server, and waits until the kinds that it defines are served.
     #[track_caller]
     pub fn apply_file(&self, path: &Path) {
-        let (manager, path) = (format!("--field-manager={}", self.manager), path.to_str().unwrap());
+        let manager = format!("--field-manager={}", self.manager);
+        let path = path.to_str().unwrap();
         let applied =
             self.kubectl(&["apply", "--server-side", "--force-conflicts", &manager, "-oname", "-f", path]);
         for line in applied.ok().stdout.lines() {

@@ -25,7 +25,8 @@ const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 /// Imports an image of busybox and one more program, if given. `config` holds its `Entrypoint` or `Cmd`.
 pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Option<&Path>) {
     let dir = scratch("image");
-    let (layer, image) = (dir.join("layer.tar"), dir.join("image.tar"));
+    let layer = dir.join("layer.tar");
+    let image = dir.join("image.tar");
     let digest = write_layer(&layer, program).unwrap();
     config["Env"] = json!(["PATH=/bin"]);
     let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});

@@ -34,7 +34,8 @@ impl Cluster {
     /// Puts [`TRAEFIK`] on the node, once.
     #[track_caller]
     pub fn load_traefik(&self) {
-        let (node, config) = (self.node(), json!({"Entrypoint": ["/bin/traefik"]}));
+        let node = self.node();
+        let config = json!({"Entrypoint": ["/bin/traefik"]});
         node.traefik.call_once(|| image::import(&node.socket, TRAEFIK, config, Some(&tool("traefik"))));
     }
 
@@ -135,7 +136,8 @@ fn configure(dir: &Path, address: Ipv4Addr, pod_network: &str) {
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
     });
     let plugins = tool("bridge").with_file_name("");
-    let (at, plugins) = (dir.display(), plugins.display());
+    let at = dir.display();
+    let plugins = plugins.display();
     let containerd = format!(
         r#"version = 2
         root = "{at}/containerd/root"

@@ -99,7 +99,8 @@ impl Project {
     /// Replaces text in `lodestate.yaml`, which must hold it.
     #[track_caller]
     pub fn edit(&self, old: &str, new: &str) {
-        let (yaml, old) = (self.read("lodestate.yaml"), self.expand(old));
+        let yaml = self.read("lodestate.yaml");
+        let old = self.expand(old);
         assert!(yaml.contains(&old), "expected {old:?} in\n{yaml}");
         self.set_yaml(&yaml.replace(&old, new));
     }

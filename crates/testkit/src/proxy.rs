@@ -134,7 +134,8 @@ impl Proxy {
     /// Hangs the `nth` write from now, counted from 1, and all that follows. The closure tells if it has come.
     pub fn hold_at_write(&self, nth: usize, moment: Moment) -> impl Fn() -> bool + use<> {
         let held = Arc::new(AtomicBool::new(false));
-        let (flag, mut writes) = (held.clone(), 0);
+        let flag = held.clone();
+        let mut writes = 0;
         self.rule(move |request| {
             if writes >= nth {
                 return Action::Hang;

@@ -67,7 +67,7 @@ fn checkout() -> &'static Path {
 fn transcript(run: &Output) -> String {
     let code = run.exit_code.map_or("none".to_owned(), |code| code.to_string());
     let mut text = format!("$ {}\nexit code: {code}\n", run.line);
-    for (stream, printed) in [("stdout", sort_summary(&run.stdout)), ("stderr", sort_progress(&run.stderr))] {
+    for (stream, printed) in [("stdout", run.stdout.clone()), ("stderr", sort_progress(&run.stderr))] {
         if !printed.trim().is_empty() {
             writeln!(text, "----- {stream}\n{}", printed.trim_matches('\n')).unwrap();
         }
@@ -87,25 +87,6 @@ fn machine_placeholders() -> [(String, &'static str); 4] {
         (format!("{}/", checkout().display()), "[checkout]/"),
         (format!("@{host}"), "@[host]"),
     ]
-}
-
-/// Objects are removed concurrently, and a run's summary names them in the order in which they went.
-/// A plan's last line names its clusters in no fixed order either.
-fn sort_summary(stdout: &str) -> String {
-    const REMOVED: &str = "  removed    ";
-    const KEPT: &str = "  kept       ";
-    let sort_names = |line: &str| {
-        let clusters = || Some(line.strip_prefix("Plan for ")?.split_once(" on ")?.1.split_once(": ")?.0);
-        let Some(list) = line.strip_prefix(REMOVED).or_else(clusters) else { return line.to_owned() };
-        let mut names: Vec<_> = list.split(", ").collect();
-        names.sort_unstable();
-        line.replacen(list, &names.join(", "), 1)
-    };
-    let mut lines: Vec<_> = stdout.lines().map(sort_names).collect();
-    for stretch in lines.chunk_by_mut(|one, next| one.starts_with(KEPT) && next.starts_with(KEPT)) {
-        stretch.sort();
-    }
-    lines.join("\n")
 }
 
 /// Instances and their objects are applied concurrently, so their progress lines come in any order.

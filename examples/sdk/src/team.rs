@@ -52,7 +52,8 @@ impl Unit for TeamUnit {
         if !args.contact.contains('@') {
             return Err(Error::new("this is not an email address").at("contact"));
         }
-        let (cluster, name) = (&inputs.k8s_cluster, cx.name());
+        let cluster = &inputs.k8s_cluster;
+        let name = cx.name();
         Slot::new(cluster, Kind::new("v1", "Namespace"), None, &name)
             .declare(cx, json!({"metadata": {"annotations": {"acme.example/contact": args.contact}}}))?;
         Slot::new(cluster, Kind::new("v1", "ResourceQuota"), Some(&name), "team")

@@ -43,7 +43,7 @@ pub(super) async fn enter(
             drop((file, folder));
             // Ctrl-C has reached the command too, which may want to tidy up.
             let _ = tokio::time::timeout(GRACE, child.wait()).await;
-            Err(lodestate_engine::Error::Interrupted.into())
+            Err(lodestate_engine::Error::interrupted().into())
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crossterm::terminal;
-use lodestate_engine::{Door, Error, ExecOptions};
+use lodestate_engine::{Error, ExecOptions, PodHandle};
 use tokio::io::{self, AsyncWriteExt};
 
 use crate::{
@@ -13,9 +13,9 @@ use crate::{
 
 const SIZE_CHECK: Duration = Duration::from_millis(200);
 
-pub(super) async fn enter(app: &App, door: &Door, options: ExecOptions) -> Result<i32> {
+pub(super) async fn enter(app: &App, handle: &PodHandle, options: ExecOptions) -> Result<i32> {
     let tty = options.tty;
-    let mut exec = door.exec(options).await?;
+    let mut exec = handle.exec(options).await?;
     let _raw = tty.then(RawMode::enable).transpose()?;
     let input = async {
         let _ = io::copy(&mut io::stdin(), &mut exec.stdin).await;
@@ -36,7 +36,8 @@ pub(super) async fn enter(app: &App, door: &Door, options: ExecOptions) -> Resul
         std::future::pending::<std::convert::Infallible>().await
     };
     let output = async {
-        let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
+        let mut stdout = io::stdout();
+        let mut stderr = io::stderr();
         match tokio::try_join!(
             io::copy(&mut exec.stdout, &mut stdout),
             io::copy(&mut exec.stderr, &mut stderr)
@@ -48,7 +49,7 @@ pub(super) async fn enter(app: &App, door: &Door, options: ExecOptions) -> Resul
     };
     tokio::select! {
         code = output => code,
-        () = app.interrupted() => Err(Error::Interrupted.into()),
+        () = app.interrupted() => Err(Error::interrupted().into()),
         never = steering => match never {},
     }
 }

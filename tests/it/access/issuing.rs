@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     edge::{authority, edge, site},
-    install_cert_manager_definitions,
+    install_cert_manager_crds,
 };
 
 const CERT_MANAGER: &str = "cert-manager.io/v1";
@@ -14,7 +14,8 @@ fn mark_ready(cluster: &Cluster, object: &Value) {
     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
     let ready =
         json!({"type": "Ready", "status": "True", "observedGeneration": object["metadata"]["generation"]});
-    let (kind, name) = (object["kind"].as_str().unwrap(), format!("{}/status", text("name")));
+    let kind = object["kind"].as_str().unwrap();
+    let name = format!("{}/status", text("name"));
     cluster.patch(CERT_MANAGER, kind, text("namespace"), &name, &json!({"status": {"conditions": [ready]}}));
 }
 
@@ -63,7 +64,7 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
     let project = edge.tenant(&[issuers, &sites.concat(), &secrets].concat());
     project.edit("tlsIssuers: [ca]", "tlsIssuers: [near-issuer, far-issuer]");
     for cluster in [edge.cluster, far] {
-        let Some(()) = install_cert_manager_definitions(cluster) else { return };
+        let Some(()) = install_cert_manager_crds(cluster) else { return };
         let issuer = json!({
             "apiVersion": CERT_MANAGER, "kind": "ClusterIssuer",
             "metadata": {"name": project.name}, "spec": {"selfSigned": {}},
@@ -78,7 +79,8 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
             cluster.list(CERT_MANAGER, "Certificate", &project.namespace).pop()
         })
     };
-    let (near_certificate, far_certificate) = (ordered(edge.cluster), ordered(far));
+    let near_certificate = ordered(edge.cluster);
+    let far_certificate = ordered(far);
     // Longer than `failAfter`: a listener that lacks a certificate which is on its way has not failed.
     std::thread::sleep(std::time::Duration::from_secs(6));
     issue(edge.cluster, &near_certificate, &signed("old"));

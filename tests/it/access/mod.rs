@@ -1,6 +1,6 @@
 //! Access points, with real CRDs and real traffic through a real Traefik.
 
-mod definitions;
+mod crds;
 mod edge;
 mod issuing;
 mod traffic;
@@ -21,7 +21,7 @@ fn install(cluster: &Cluster, folder: &str, files: &[impl AsRef<str>]) -> Option
     Some(())
 }
 
-fn install_cert_manager_definitions(cluster: &Cluster) -> Option<()> {
+fn install_cert_manager_crds(cluster: &Cluster) -> Option<()> {
     let files = ["cert-manager.io_certificates", "cert-manager.io_clusterissuers"];
     install(cluster, "cert-manager/cert-manager/v1.21.1/deploy/crds", &files)
 }

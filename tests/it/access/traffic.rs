@@ -6,9 +6,10 @@ use super::edge::{authority, edge, site};
 use crate::dns::knot::Knot;
 
 #[test]
-fn one_apply_from_no_definitions_puts_two_sites_on_https() {
+fn one_apply_from_no_crds_puts_two_sites_on_https() {
     let Some((edge, _turn)) = edge() else { return };
-    let (https, ca) = (edge.port("websecure"), authority(&edge.platform, "ca"));
+    let https = edge.port("websecure");
+    let ca = authority(&edge.platform, "ca");
     edge.first.0.ok().says("HTTPRoute").says("(known after apply)").never_says("PRIVATE KEY");
     for name in ["a", "b"] {
         edge.first.1.says(&format!("https://{name}.shop.test:{https}"));
@@ -68,7 +69,8 @@ fn a_project_that_goes_leaves_the_others_serving_even_on_its_own_host() {
     let second = edge.tenant(&site("second", "route: {fqdns: [both.shop.test, own.shop.test], path: /api}"));
     first.apply();
     second.apply();
-    let (first_ca, second_ca) = (authority(&first, "ca"), authority(&second, "ca"));
+    let first_ca = authority(&first, "ca");
+    let second_ca = authority(&second, "ca");
     edge.assert_serves(&second_ca, "https://both.shop.test/", "first");
     edge.assert_serves(&second_ca, "https://both.shop.test/api/", "second");
     first.apply();
@@ -154,7 +156,8 @@ fn tcp_udp_and_bare_endpoints_carry_traffic() {
         route("dns", format!("type: udp, port: 5353, endpoints: ['udp://{}:53']", edge.address)),
     ];
     let project = edge.tenant(&instances.concat());
-    let (address, udp) = (edge.address, edge.port("udp-5353"));
+    let address = edge.address;
+    let udp = edge.port("udp-5353");
     project.apply().says(&format!("udp://{address}:{udp}"));
 
     let ca = authority(&project, "ca");

@@ -17,7 +17,8 @@ struct Hooked {
 
 impl Hooked {
     fn new() -> Option<Self> {
-        let (cluster, journal) = (node()?, scratch("journal"));
+        let cluster = node()?;
+        let journal = scratch("journal");
         let values = format!("values: {{image: '{BUSYBOX}', journal: '{}', setting: a}}", journal.display());
         let project = project(cluster, &yaml("hooks", &values));
         // In a namespace that outlasts the project, what is left behind shows.
@@ -117,7 +118,8 @@ fn a_failed_hook_stops_its_instance_and_runs_again() {
 #[test]
 fn an_adopted_release_runs_its_upgrade_hooks() {
     let Some(hooked) = Hooked::new() else { return };
-    let (project, journal) = (&hooked.project, hooked.journal.display());
+    let project = &hooked.project;
+    let journal = hooked.journal.display();
     let values = format!("image={BUSYBOX},journal={journal},jobs.zeroth=null,jobs.installed=null");
     hooked
         .cluster
@@ -159,7 +161,8 @@ fn what_a_hook_made_lasts_as_long_as_its_release() {
 #[test]
 fn a_run_that_is_killed_at_a_hook_leaves_no_orphan() {
     let Some(cluster) = control_plane() else { return };
-    let (project, proxy) = (project(cluster, &yaml("prepared", "")), Proxy::new(cluster));
+    let project = project(cluster, &yaml("prepared", ""));
+    let proxy = Proxy::new(cluster);
     cluster.create_namespace(&project.namespace);
     let secret = || cluster.get("v1", "Secret", &project.namespace, "first");
     proxy.rule(|request| match request.is_write() && request.path.contains("/secrets/first") {

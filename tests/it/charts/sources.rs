@@ -50,8 +50,8 @@ fn digest(file: &Path) -> String {
 /// Serves a folder, to those who log in if there is a `login`. Gives its URL and a count of requests.
 fn serve(folder: PathBuf, login: Option<&'static str>) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, requests) =
-        (format!("http://{}", listener.local_addr().unwrap()), Arc::new(AtomicUsize::new(0)));
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let requests = Arc::new(AtomicUsize::new(0));
     let counter = requests.clone();
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
@@ -77,7 +77,8 @@ fn serve(folder: PathBuf, login: Option<&'static str>) -> (String, Arc<AtomicUsi
 fn a_pinned_chart_works_offline_and_a_changed_archive_is_refused_every_time() {
     let Some(cluster) = control_plane() else { return };
     let project = project(cluster, "");
-    let (repository, cache) = (project.root().join("repository"), project.root().join("cache"));
+    let repository = project.root().join("repository");
+    let cache = project.root().join("cache");
     let pin = digest(&package(&project, &repository, "one"));
     let (url, requests) = serve(repository.clone(), None);
     let project = using(project, &format!("{{repo: '{url}', name: web, version: 1.0.0}}"));
@@ -142,7 +143,8 @@ fn mirrored_and_local_archives_are_checked_too() {
     let project = offline("");
     let mirror = project.root().join("mirror");
     let archive = package(&project, &mirror.join("127.0.0.1/stable"), "one");
-    let (right, wrong) = (digest(&archive), "0".repeat(64));
+    let right = digest(&archive);
+    let wrong = "0".repeat(64);
     project.set_env("LODESTATE_MIRROR", mirror);
     let (url, requests) = serve(project.dir(), None);
     let mut project = project;

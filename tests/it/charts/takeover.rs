@@ -10,7 +10,8 @@ use crate::project;
 fn a_release_that_helm_installed_is_adopted_with_no_pod_restarted() {
     let Some(cluster) = node() else { return };
     let project = project(cluster, &yaml("web", &format!("values: {{image: '{BUSYBOX}', replicas: 1}}")));
-    let (namespace, values) = (&project.namespace, format!("image={BUSYBOX},replicas=1,extra=dropped"));
+    let namespace = &project.namespace;
+    let values = format!("image={BUSYBOX},replicas=1,extra=dropped");
     cluster
         .helm(&[
             "install",

@@ -2,11 +2,11 @@ use lodestate_testkit::{Project, control_plane};
 use serde_json::{Value, json};
 
 use super::{
+    mock::{Fault, Mock, TOKEN},
     records,
-    stand_in::{Fault, StandIn, TOKEN},
 };
 
-fn project(api: &StandIn, instances: &str) -> Option<Project> {
+fn project(api: &Mock, instances: &str) -> Option<Project> {
     let head = format!(
         "name: $NAME
 instances:
@@ -24,7 +24,7 @@ fn foreign(kind: &str, name: &str, content: &str) -> Value {
     json!({"id": content, "type": kind, "name": name, "content": content, "ttl": 1, "proxied": false, "comment": null})
 }
 
-fn contents(api: &StandIn) -> Vec<String> {
+fn contents(api: &Mock) -> Vec<String> {
     let line = |it: &Value| format!("{} {} {}", it["content"].as_str().unwrap(), it["ttl"], it["proxied"]);
     let mut lines: Vec<_> = api.account().records.iter().map(line).collect();
     lines.sort();
@@ -33,7 +33,7 @@ fn contents(api: &StandIn) -> Vec<String> {
 
 #[test]
 fn records_are_created_changed_and_removed_across_pages_and_foreign_ones_stay() {
-    let api = StandIn::start();
+    let api = Mock::start();
     let www = records("www", "fqdn: www.shop.test, values: [10.0.0.1, 10.0.0.2, 10.0.0.3], ttl: 120");
     let Some(project) = project(&api, &www) else { return };
     project.apply().never_says(TOKEN);
@@ -54,7 +54,7 @@ fn records_are_created_changed_and_removed_across_pages_and_foreign_ones_stay() 
 
 #[test]
 fn a_short_rate_limit_and_a_lost_reply_are_ridden_out() {
-    let api = StandIn::start();
+    let api = Mock::start();
     let Some(project) = project(&api, &records("www", "fqdn: www.shop.test, values: [10.0.0.1]")) else {
         return;
     };
@@ -71,7 +71,7 @@ fn a_short_rate_limit_and_a_lost_reply_are_ridden_out() {
 
 #[test]
 fn refusals_carry_cloudflares_reason_and_change_nothing() {
-    let api = StandIn::start();
+    let api = Mock::start();
     let theirs = vec![
         foreign("A", "mail.shop.test", "192.0.2.25"),
         foreign("CNAME", "docs.shop.test", "pages.example"),

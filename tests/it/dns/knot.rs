@@ -29,8 +29,10 @@ pub(crate) struct Knot {
 
 impl Knot {
     pub(crate) fn start() -> Option<Self> {
-        let (knotd, kdig) = (program("knotd")?, program("kdig")?);
-        let (dir, port) = (scratch("knot"), free_port());
+        let knotd = program("knotd")?;
+        let kdig = program("kdig")?;
+        let dir = scratch("knot");
+        let port = free_port();
         let at = dir.display();
         let configuration = format!(
             "server:\n  listen: 127.0.0.1@{port}\n  rundir: {at}\n  tcp-workers: 1\n  udp-workers: 1\n\
@@ -75,7 +77,8 @@ impl Knot {
 
     /// The instance `dns`.
     pub(crate) fn provider(&self) -> String {
-        let (port, tsig) = (self.port, format!("{{name: lodestate, secret: {SECRET}}}"));
+        let port = self.port;
+        let tsig = format!("{{name: lodestate, secret: {SECRET}}}");
         let args = format!("server: '127.0.0.1:{port}', zones: [shop.test], tsig: {tsig}");
         format!("  dns:\n    type: dns.rfc2136.v1\n    args: {{{args}}}\n")
     }
@@ -90,7 +93,8 @@ impl Knot {
 #[test]
 fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
     let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
-    let (foreign, serial) = (knot.zone(), knot.serial());
+    let foreign = knot.zone();
+    let serial = knot.serial();
     let old = records("old", "fqdn: old.shop.test, values: [lb.example]");
     let instances = [
         records("www", "fqdn: www.shop.test, values: [10.0.0.2, 10.0.0.10, '2001:db8::1']"),

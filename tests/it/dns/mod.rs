@@ -1,8 +1,8 @@
-//! DNS records, on a real Knot server and on a stand-in for Cloudflare.
+//! DNS records, on a real Knot server and on a mock for Cloudflare.
 
 mod cloudflare;
 pub(crate) mod knot;
-mod stand_in;
+mod mock;
 
 /// A record set at the provider `dns`.
 fn records(name: &str, args: &str) -> String {

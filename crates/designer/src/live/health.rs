@@ -5,12 +5,14 @@ use std::{future::pending, time::Duration};
 use futures::StreamExt;
 use lodestate_engine::{Health, InstanceStatus};
 use serde::Serialize;
+use ts_rs::TS;
 
 use crate::{Result, Shared, project::Snapshot, run::Run};
 
 const RETRY: Duration = Duration::from_secs(15);
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, TS)]
+#[ts(rename = "Status")]
 pub(crate) struct Report {
     /// Only those that have been applied.
     instances: Vec<InstanceStatus>,
@@ -20,7 +22,8 @@ pub(crate) struct Report {
 
 /// Watches the clusters, and connects anew whenever that may lead elsewhere. Never ends.
 pub(crate) async fn follow(shared: &Shared) {
-    let (mut snapshots, mut runs) = (shared.workspace.snapshots(), shared.runner.runs());
+    let mut snapshots = shared.workspace.snapshots();
+    let mut runs = shared.runner.runs();
     loop {
         let snapshot = snapshots.borrow_and_update().clone();
         let connection = snapshot.connection();

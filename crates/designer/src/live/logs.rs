@@ -4,20 +4,20 @@ use axum::extract::ws::{Message, WebSocket};
 use futures::StreamExt;
 use lodestate_engine::{LogLine, LogOptions};
 
-use super::Subject;
+use super::PodChoice;
 use crate::{Error, Result, Shared};
 
 const LAST_LINES: u32 = 500;
 
-pub(crate) async fn logs(mut socket: WebSocket, shared: &Shared, subject: Subject) {
-    let result = send(&mut socket, shared, &subject).await;
+pub(crate) async fn logs(mut socket: WebSocket, shared: &Shared, choice: PodChoice) {
+    let result = send(&mut socket, shared, &choice).await;
     super::close(socket, shared, result).await;
 }
 
-async fn send(socket: &mut WebSocket, shared: &Shared, subject: &Subject) -> Result<()> {
+async fn send(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Result<()> {
     let mut options = LogOptions::default();
     (options.follow, options.tail) = (true, Some(LAST_LINES));
-    let mut lines = super::session(shared).await?.logs(&subject.instance, options).await?;
+    let mut lines = super::session(shared).await?.logs(&choice.instance, options).await?;
     let masker = &shared.workspace.masker;
     loop {
         // The page sends nothing but its goodbye.

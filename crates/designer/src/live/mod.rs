@@ -16,9 +16,9 @@ pub(crate) use self::{
 };
 use crate::{Result, Shared};
 
-/// What a stream is about.
+/// The instance that a stream is of, and the pod if the user has chosen one.
 #[derive(Deserialize)]
-pub(crate) struct Subject {
+pub(crate) struct PodChoice {
     instance: String,
     pod: Option<String>,
 }

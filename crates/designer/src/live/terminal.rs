@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
 use futures::{SinkExt, StreamExt};
-use lodestate_engine::{Entrance, Exec, ExecOptions};
+use lodestate_engine::{Exec, ExecOptions, ExecTarget};
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::Subject;
+use super::PodChoice;
 use crate::{Error, Result, Shared};
 
 /// Output is gathered until it pauses this long, so that a secret is seen whole.
@@ -23,21 +23,21 @@ struct Size {
     rows: u16,
 }
 
-pub(crate) async fn terminal(mut socket: WebSocket, shared: &Shared, subject: Subject) {
-    let result = attach(&mut socket, shared, &subject).await;
+pub(crate) async fn terminal(mut socket: WebSocket, shared: &Shared, choice: PodChoice) {
+    let result = attach(&mut socket, shared, &choice).await;
     super::close(socket, shared, result).await;
 }
 
-async fn attach(socket: &mut WebSocket, shared: &Shared, subject: &Subject) -> Result<()> {
+async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Result<()> {
     let session = super::session(shared).await?;
-    let Entrance::Pods(doors) = session.entrance(&subject.instance).await? else {
+    let ExecTarget::Pods(pods) = session.exec_target(&choice.instance).await? else {
         return Err(Error::new("a cluster's shell runs on your machine: use `lodestate terminal`"));
     };
-    let door = doors.iter().find(|door| subject.pod.as_ref().is_none_or(|pod| *pod == door.pod.name));
+    let handle = pods.iter().find(|handle| choice.pod.as_ref().is_none_or(|pod| *pod == handle.pod.name));
     let mut options = ExecOptions::default();
     options.tty = true;
     let Exec { mut stdin, mut stdout, mut resize, exit, .. } =
-        door.ok_or_else(|| Error::new("that pod is not running"))?.exec(options).await?;
+        handle.ok_or_else(|| Error::new("that pod is not running"))?.exec(options).await?;
     let (mut to_page, mut from_page) = socket.split();
     let input = async {
         while let Some(Ok(message)) = from_page.next().await {
@@ -86,7 +86,8 @@ mod tests {
 
     #[tokio::test]
     async fn output_is_gathered_across_reads_and_never_split_inside_a_character() {
-        let (mut held, mut output) = (Vec::new(), b"hunt".chain(&b"er2 \xc3"[..]));
+        let mut held = Vec::new();
+        let mut output = b"hunt".chain(&b"er2 \xc3"[..]);
         assert_eq!(gather(&mut output, &mut held).await.unwrap(), "hunter2 ");
         assert_eq!(gather(&mut &b"\xa9"[..], &mut held).await.unwrap(), "é");
         assert_eq!(gather(&mut &b""[..], &mut held).await, None);

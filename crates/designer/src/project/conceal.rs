@@ -1,13 +1,13 @@
 //! Swaps credentials for placeholders on the way to the page, and back again.
 
-use lodestate_model::Masker;
+use lodestate_model::{
+    Masker,
+    yaml::{self, Document},
+};
 use serde_json::Value;
 
 use super::secrets::{Secrets, is_reference};
-use crate::{
-    Error, Result,
-    text::{self, Document},
-};
+use crate::{Error, Result};
 
 /// Every credential met so far. A placeholder keeps its meaning for the whole run.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Placeholders {
 impl Placeholders {
     pub(super) fn conceal(&mut self, document: &Document, secrets: &Secrets<'_>) -> Result<Document> {
         let root = document.value();
-        document.rewrite(|path, node, source| {
+        let concealed = document.rewrite(|path, node, source| {
             let text = node.text()?;
             let value = node.value();
             let harmless = text.is_empty() || value.is_null() || value.is_boolean() || is_reference(text);
@@ -35,7 +35,8 @@ impl Placeholders {
                 self.kept.len() - 1
             });
             Some(format!("(secret-{})", index + 1))
-        })
+        });
+        Ok(concealed?)
     }
 
     pub(super) fn reveal(&self, document: &Document) -> Result<Document> {
@@ -44,9 +45,9 @@ impl Placeholders {
         let quoted = document.rewrite(|path, node, _| {
             let text = node.text()?;
             if text.contains("(secret-") && kept(text).is_none() {
-                broken = Some(text::Step::join(path));
+                broken = Some(yaml::Step::join(path));
             }
-            kept(text).map(|(_, value)| text::inline(value))
+            kept(text).map(|(_, value)| yaml::inline(value))
         })?;
         if let Some(path) = broken {
             return Err(Error::new(format!("`{path}`: keep a hidden value as it is, or replace all of it")));

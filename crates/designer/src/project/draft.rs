@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use lodestate_model::{names, project::RESERVED};
+use lodestate_model::{
+    names,
+    project::RESERVED,
+    yaml::{Document, Node, Step},
+};
 use serde_json::{Value, json};
 
 use super::{Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, positions::Positions};
-use crate::{
-    Error, Result,
-    text::{Document, Node, Step},
-};
+use crate::{Error, Result};
 
 pub(super) struct Draft<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -77,12 +78,12 @@ impl<'a> Draft<'a> {
             .map_or_else(|| self.snapshot.sources[file].written.as_ref().map_err(Error::clone), Ok)
     }
 
-    pub(super) fn update(
+    pub(super) fn update<E: Into<Error>>(
         &mut self,
         file: usize,
-        edit: impl FnOnce(&Document) -> Result<Document>,
+        edit: impl FnOnce(&Document) -> Result<Document, E>,
     ) -> Result<()> {
-        let edited = edit(self.document(file)?)?;
+        let edited = edit(self.document(file)?).map_err(E::into)?;
         self.edited.insert(file, edited);
         Ok(())
     }

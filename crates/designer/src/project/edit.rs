@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use lodestate_model::yaml::Step;
 use serde::Deserialize;
 use serde_json::Value;
 use ts_rs::TS;
 
 use super::positions::Point;
-use crate::text::Step;
 
 /// A place under an instance, or else under the root of a file, by default the main one.
 #[derive(Deserialize, TS)]

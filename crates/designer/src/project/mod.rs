@@ -17,7 +17,7 @@ mod wiring;
 use std::{sync::Arc, time::Duration};
 
 use lodestate_engine::Session;
-use lodestate_model::{Masker, project::Project, shape::Segment};
+use lodestate_model::{Masker, project::Project, shape::Segment, yaml::Step};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -27,7 +27,7 @@ pub(crate) use self::{
     edit::{Edit, Place},
     snapshot::Snapshot,
 };
-use crate::{Error, Result, Settings, text::Step};
+use crate::{Error, Result, Settings};
 
 /// Reading a few small files this often is cheap, and sees every editor's way of saving on every file system.
 const POLL: Duration = Duration::from_millis(250);
@@ -110,8 +110,8 @@ impl Workspace {
         if let Some(project) = &snapshot.project {
             let session = self.quiet_session(project.clone());
             let validation = tokio::spawn(async move { session.validate().await });
-            if let Ok(Err(lodestate_engine::Error::Project(diagnostics))) = validation.await {
-                found = diagnostics.0;
+            if let Ok(Err(error)) = validation.await {
+                found.extend(error.located().iter().map(|located| located.diagnostic.clone()));
             }
         }
         // Without the instances that did not load, only what is said about an instance still holds.

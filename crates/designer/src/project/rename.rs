@@ -1,13 +1,13 @@
 //! Renaming an instance, and everything that names it.
 
-use lodestate_model::project::{SYNTAX, mentions, wire_source};
+use lodestate_model::{
+    project::{SYNTAX, mentions, wire_source},
+    yaml::{self, Document, Step},
+};
 use serde_json::Value;
 
 use super::{draft::Draft, segments};
-use crate::{
-    Result,
-    text::{self, Document, Step},
-};
+use crate::Result;
 
 impl Draft<'_> {
     pub(super) fn rename(&mut self, old: &str, new: &str) -> Result<()> {
@@ -32,14 +32,14 @@ impl Draft<'_> {
     }
 }
 
-fn follow(document: &Document, old: &str, new: &str) -> Result<Document> {
+fn follow(document: &Document, old: &str, new: &str) -> Result<Document, yaml::EditError> {
     document.rewrite(|path, node, source| {
         let text = node.text()?;
         // A wire that is written in braces is a reference too, and is followed as one below.
         if text.starts_with(old) && is_wire_from(path, text, old) {
             let renamed = format!("{new}{}", &text[old.len()..]);
             let quoted = source.starts_with(['"', '\'']);
-            return Some(if quoted { source.replacen(old, new, 1) } else { text::inline(&renamed.into()) });
+            return Some(if quoted { source.replacen(old, new, 1) } else { yaml::inline(&renamed.into()) });
         }
         let roots: Vec<_> = mentions(source)
             .map(|mention| mention.root)

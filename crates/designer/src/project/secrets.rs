@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use lodestate_model::{
     Masker,
     project::{Catalog, is_lone_reference, mentions},
+    yaml::{Document, Step},
 };
 use serde_json::Value;
 
 use super::segments;
-use crate::text::{Document, Step};
 
 /// A shorter credential is hidden where it is declared, but not sought elsewhere: it would match innocent text.
 const SHORTEST_MASKED: usize = 10;

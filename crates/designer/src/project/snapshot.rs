@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use lodestate_model::project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project};
+use lodestate_model::{
+    project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project},
+    yaml::{Document, Node, Step},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -14,10 +17,7 @@ use super::{
     disk::{Reads, Recorder},
     secrets::Secrets,
 };
-use crate::{
-    Error, Result, Settings,
-    text::{Document, Node, Step},
-};
+use crate::{Error, Result, Settings};
 
 pub(crate) struct Snapshot {
     /// Grows with every change to the files.
@@ -40,12 +40,6 @@ pub(super) struct Source {
     pub(super) written: Result<Document>,
     /// The same with its credentials concealed.
     shown: Result<Document>,
-}
-
-/// The schemas of one component.
-pub(crate) struct ComponentSchemas {
-    /// The JSON Schema of its args, with their shapes under `x-resolved`.
-    pub(crate) args: Value,
 }
 
 impl Snapshot {
@@ -106,12 +100,12 @@ impl Snapshot {
         connecting.chain(sections).collect()
     }
 
-    /// What the page makes the form of a component from.
-    pub(crate) fn component(&self, id: &str) -> Result<ComponentSchemas> {
+    /// The JSON Schema of a component's args, with the shapes that the page makes its form from under `x-resolved`.
+    pub(crate) fn args_schema(&self, id: &str) -> Result<Value> {
         let description = self.description(id)?;
         let mut args = description.args.clone();
         args["x-resolved"] = json!(description.resolved_args());
-        Ok(ComponentSchemas { args })
+        Ok(args)
     }
 
     pub(super) fn description(&self, id: &str) -> Result<&Description> {

@@ -6,13 +6,14 @@ use lodestate_model::{
     Masker, Port,
     project::{Description, Diagnostic, Edge, OutlineInstance, SYNTAX},
     shape::{ResolvedSchema, ShapeId},
+    yaml::Document,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 use ts_rs::TS;
 
 use super::{Snapshot, positions::Point};
-use crate::{Settings, text::Document};
+use crate::Settings;
 
 /// The project as it is on disk.
 #[derive(Serialize, TS)]

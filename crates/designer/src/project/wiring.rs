@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use lodestate_model::{
     Closeness,
     project::{EdgeSort, wire_source},
+    yaml::Step,
 };
 use serde_json::{Value, json};
 
 use super::{draft::Draft, edit::Wire, rename::is_wire_from};
-use crate::{Error, Result, text::Step};
+use crate::{Error, Result};
 
 impl Draft<'_> {
     pub(super) fn connect(&mut self, wire: &Wire) -> Result<()> {
@@ -54,7 +55,7 @@ impl Draft<'_> {
         self.unset(file, &path)
     }
 
-    /// Removes an instance and the wires from it. References to it stay, as errors for the user to settle.
+    /// Removes an instance and the wires from it. References to it stay, as errors for the user to resolve.
     pub(super) fn delete(&mut self, name: &str) -> Result<()> {
         let (file, path) = self.snapshot.locate_single(name)?;
         self.update(file, |document| document.remove(&path))?;

@@ -1,13 +1,15 @@
 //! Plans and applies, one at a time. They belong to the server, so closing the page stops none.
 
+pub(crate) mod hints;
 mod progress;
 
 use std::sync::Arc;
 
-use lodestate_engine::{Approve, Permit, Plan, Session};
+use lodestate_engine::{Approve, Code, Permit, PlanView, Planned, Review, Session};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use ts_rs::TS;
 
 use self::progress::Phase;
 pub(crate) use self::progress::Run;
@@ -21,7 +23,7 @@ pub(crate) struct Request {
     permits: Permits,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 struct Permits {
     adopt: bool,
@@ -30,14 +32,17 @@ struct Permits {
 }
 
 /// A plan that waits for the user's word.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, TS)]
+#[ts(rename = "Plan")]
 pub(crate) struct Proposal {
     id: u64,
     /// The revision of the project that it was made for.
     revision: u64,
     permits: Permits,
     #[serde(flatten)]
-    plan: Plan,
+    plan: Arc<PlanView>,
+    #[serde(skip)]
+    planned: Planned,
     #[serde(skip)]
     session: Session,
 }
@@ -64,7 +69,7 @@ impl Runner {
         latest.0.iter().filter(|_| self.run.borrow().is_busy()).for_each(Session::interrupt);
     }
 
-    pub(crate) async fn settled(&self) {
+    pub(crate) async fn until_idle(&self) {
         let _ = self.runs().wait_for(|run| !run.is_busy()).await;
     }
 
@@ -76,7 +81,8 @@ impl Runner {
 /// Begins a plan of the project as it is on disk.
 pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     let snapshot = shared.workspace.current().await?;
-    let (runner, Request { destroy, permits }) = (&shared.runner, request);
+    let runner = &shared.runner;
+    let Request { destroy, permits } = request;
     let mut latest = runner.latest.lock();
     if runner.run.borrow().is_busy() {
         return Err(Error::stale("a run is under way: wait for it, or stop it"));
@@ -92,21 +98,24 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     };
     let permit = |given| if given { Permit::Everybody } else { Permit::Nobody };
     let mut options = shared.workspace.settings.engine.clone();
-    (options.adopt, options.replace) = (permit(permits.adopt), permit(permits.replace));
+    options.adopt = permit(permits.adopt);
+    options.replace = permit(permits.replace);
     options.delete_data = permit(permits.delete_data);
     let run = runner.run.clone();
     let session =
         Session::new(project, options, Arc::new(move |event| run.send_modify(|run| run.hear(event))));
     *latest = (Some(session.clone()), latest.1 + 1);
-    let (id, shared) = (latest.1, shared.clone());
+    let id = latest.1;
+    let shared = shared.clone();
     tokio::spawn(async move {
         match if destroy { session.plan_destroy().await } else { session.plan().await } {
-            Ok(plan) => {
+            Ok(planned) => {
                 shared.runner.proposal.send_replace(Some(Proposal {
                     id,
                     revision: snapshot.revision,
                     permits,
-                    plan,
+                    plan: planned.view().clone(),
+                    planned,
                     session,
                 }));
                 shared.runner.run.send_replace(Run::new(Phase::Planned, destroy));
@@ -120,7 +129,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
 /// Begins to carry out the plan with this id, if it is the latest and the project is as it was.
 pub(crate) async fn apply(shared: Arc<Shared>, id: u64) -> Result<()> {
     let snapshot = shared.workspace.current().await?;
-    let Proposal { plan, session, .. } = {
+    let Proposal { planned, session, .. } = {
         let _beginning = shared.runner.latest.lock();
         let proposal = shared.runner.proposal.borrow().clone();
         let current = |it: &Proposal| {
@@ -139,18 +148,11 @@ pub(crate) async fn apply(shared: Arc<Shared>, id: u64) -> Result<()> {
         let names = snapshot.outline.instances.iter().map(|instance| instance.name.clone()).collect();
         let _ = shared.workspace.mark_deployed(names).await;
         // The user confirmed one plan. If the engine has to make another, that needs its own confirmation.
-        let overtaken = Arc::new(Mutex::new(false));
-        let noted = overtaken.clone();
-        let refuse: Approve = Arc::new(move |_| {
-            *noted.lock() = true;
-            Box::pin(async { false })
+        let refuse: Approve = Arc::new(|_| {
+            let advice = "things have changed since this plan, so the run has stopped. Plan again.";
+            Box::pin(async move { Err(lodestate_engine::Error::of(Code::PlanChanged, advice)) })
         });
-        let mut result = session.apply(&plan, refuse).await.map_err(Error::from);
-        if *overtaken.lock() {
-            result = Err(Error::stale(
-                "Another run has changed the cluster since this plan, so it was not applied. Plan again.",
-            ));
-        }
+        let result = Ok(session.apply(planned, Review::Done, refuse).await);
         shared.runner.run.send_modify(|run| run.finish(result));
     });
     Ok(())

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use lodestate_engine::{Event, Outcome, Report};
+use lodestate_engine::{Code, Event, Outcome, Report};
 use serde::Serialize;
+use ts_rs::TS;
 
 use crate::Result;
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Phase {
     #[default]
@@ -19,7 +20,7 @@ pub(super) enum Phase {
     Failed,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, TS)]
 pub(crate) struct Run {
     phase: Phase,
     destroy: bool,
@@ -29,9 +30,25 @@ pub(crate) struct Run {
     instances: BTreeMap<String, Progress>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+#[ts(rename = "ProgressState")]
+enum State {
+    #[default]
+    Working,
+    Trouble,
+    Unchanged,
+    Ready,
+    Applied,
+    Removed,
+    Failed,
+    Skipped,
+    Stopped,
+}
+
+#[derive(Default, Serialize, TS)]
 struct Progress {
-    state: &'static str,
+    state: State,
     detail: String,
     written: usize,
     urls: Vec<String>,
@@ -56,18 +73,19 @@ impl Run {
             Event::Download { what, done, .. } => {
                 self.notice = Some(format!("Downloading {what}: {} MB", done >> 20))
             }
-            Event::Started { instance } => self.of(instance).state = "working",
+            Event::Started { instance } => self.of(instance).state = State::Working,
             Event::Wrote { instance, .. } => self.of(instance).written += 1,
             Event::Waiting { instance, reason } => {
                 let progress = self.of(instance);
                 // The cause says more than any later "0/1 ready".
-                if progress.state != "trouble" {
+                if progress.state != State::Trouble {
                     progress.detail = reason;
                 }
             }
             Event::Trouble { instance, cause } => {
                 let progress = self.of(instance);
-                (progress.state, progress.detail) = ("trouble", cause);
+                progress.state = State::Trouble;
+                progress.detail = cause;
             }
             Event::Finished { instance, outcome } => self.of(instance).end(outcome),
             _ => {}
@@ -81,35 +99,35 @@ impl Run {
         match result {
             Ok(report) => {
                 self.warnings = report.warnings;
+                self.error = report.error.map(|error| error.message);
                 for instance in report.instances {
                     let progress = self.of(instance.name);
                     progress.end(instance.outcome);
                     progress.urls = instance.surface.urls;
                 }
             }
-            Err(error) => {
-                self.error = Some(error.to_string());
-                let unfinished =
-                    self.instances.values_mut().filter(|it| matches!(it.state, "working" | "trouble"));
-                unfinished.for_each(|progress| progress.state = "stopped");
-            }
+            Err(error) => self.error = Some(error.to_string()),
         }
+        let unfinished =
+            self.instances.values_mut().filter(|it| matches!(it.state, State::Working | State::Trouble));
+        unfinished.for_each(|progress| progress.state = State::Stopped);
     }
 
     fn of(&mut self, instance: String) -> &mut Progress {
-        self.instances.entry(instance).or_insert_with(|| Progress { state: "working", ..Progress::default() })
+        self.instances.entry(instance).or_default()
     }
 }
 
 impl Progress {
     fn end(&mut self, outcome: Outcome) {
         (self.state, self.detail) = match outcome {
-            Outcome::Failed { reason } => ("failed", reason),
-            Outcome::Skipped { reason } => ("skipped", reason),
-            Outcome::Unchanged => ("unchanged", String::new()),
-            Outcome::Ready => ("ready", String::new()),
-            Outcome::Removed => ("removed", String::new()),
-            _ => ("applied", String::new()),
+            Outcome::Failed { code: Code::Interrupted, .. } => (State::Stopped, String::new()),
+            Outcome::Failed { reason, .. } => (State::Failed, reason),
+            Outcome::Skipped { reason } => (State::Skipped, reason),
+            Outcome::Unchanged => (State::Unchanged, String::new()),
+            Outcome::Ready => (State::Ready, String::new()),
+            Outcome::Removed => (State::Removed, String::new()),
+            _ => (State::Applied, String::new()),
         };
     }
 }

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 pub(crate) use self::{assets::require_app, guard::Guard};
 use crate::{
     Result, Shared,
-    live::{self, Subject},
+    live::{self, PodChoice},
     project::{Edit, Place},
     run::{self, Request},
 };
@@ -88,12 +88,16 @@ async fn next<T: Serialize>(receiver: &mut watch::Receiver<T>) -> Value {
     json!(*receiver.borrow_and_update())
 }
 
-async fn logs(State(shared): App, Query(subject): Query<Subject>, upgrade: WebSocketUpgrade) -> Response {
-    upgrade.on_upgrade(|socket| async move { live::logs(socket, &shared, subject).await })
+async fn logs(State(shared): App, Query(choice): Query<PodChoice>, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(|socket| async move { live::logs(socket, &shared, choice).await })
 }
 
-async fn terminal(State(shared): App, Query(subject): Query<Subject>, upgrade: WebSocketUpgrade) -> Response {
-    upgrade.on_upgrade(|socket| async move { live::terminal(socket, &shared, subject).await })
+async fn terminal(
+    State(shared): App,
+    Query(choice): Query<PodChoice>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    upgrade.on_upgrade(|socket| async move { live::terminal(socket, &shared, choice).await })
 }
 
 async fn outputs(State(shared): App, Json(instance): Json<String>) -> Result<Json<Value>> {
@@ -123,7 +127,7 @@ async fn source(State(shared): App, Json(place): Json<Place>) -> Result<Json<Str
 }
 
 async fn schema(State(shared): App, Json(id): Json<String>) -> Result<Json<Value>> {
-    Ok(Json(shared.workspace.current().await?.component(&id)?.args.clone()))
+    Ok(Json(shared.workspace.current().await?.args_schema(&id)?))
 }
 
 async fn plan(State(shared): App, Json(request): Json<Request>) -> Result<Json<()>> {

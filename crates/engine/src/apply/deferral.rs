@@ -1,77 +1,83 @@
 //! When to wait for an object, given that some become ready only through pods that wait for them.
 
+use lodestate_model::json::items;
 use serde_json::Value;
 
 use crate::{
-    Result,
-    evaluate::Wanted,
-    kinds::{self, items},
-    plan::Work,
+    error::Result,
+    evaluate::{Desired, Wanted},
+    kinds::{self, ReadyBy},
+    targets::Targets,
 };
 
-pub(super) enum Patience {
-    /// It is not waited for.
-    None,
+pub(super) enum WaitMode {
+    Never,
     /// The instance is not done until it is ready.
     Now,
     /// The instance's dependents go ahead, and the run is not done until it is ready.
     AfterDependents,
 }
 
-/// How the instance with this index waits for `wanted`, which is not ready.
-pub(super) async fn patience(work: &Work, index: usize, wanted: &Wanted) -> Result<Patience> {
-    let (run, key, body) = (&work.run, wanted.key(), wanted.body());
-    // The control plane fills a token by itself, at once, and dependents are of no use without it.
-    if kinds::is_secret(key) {
-        return Ok(Patience::Now);
+/// How its instance waits for `wanted`, which is not ready.
+pub(super) async fn wait_mode(
+    desired: &Desired,
+    targets: &Targets,
+    wanted: &Wanted,
+    no_wait: bool,
+) -> Result<WaitMode> {
+    let key = wanted.key();
+    let ready_by = kinds::of(key).ready_by;
+    if ready_by == ReadyBy::ControlPlane {
+        return Ok(WaitMode::Now);
     }
-    if run.options.sandbox || run.options.no_wait || run.project.instances[index].settings.no_wait {
-        return Ok(Patience::None);
+    if no_wait || !targets.access.of(wanted.target()).has_nodes {
+        return Ok(WaitMode::Never);
     }
     // Whether the instance's `own` pods, or else those of others, pass the test.
     let any_pods = |own: bool, test: &dyn Fn(&Value) -> bool| {
-        let neighbours = work.claims.slots.values().map(|claim| &claim.wanted).filter(|other| {
-            (other.instance == index) == own
+        let neighbours = desired.objects.values().map(|declared| &declared.wanted).filter(|other| {
+            (other.instance == wanted.instance) == own
                 && other.key().namespace == key.namespace
                 && other.key().target == key.target
         });
-        neighbours
-            .filter_map(|other| other.body().pointer(kinds::pod_template_pointer(other.key())?))
-            .any(test)
+        neighbours.filter_map(|other| other.body().pointer(kinds::of(other.key()).pod_template?)).any(test)
     };
-    let needs_pods = if kinds::is_claim(key) {
-        if binds_late(work, wanted).await? {
-            // It binds when a pod comes, if one ever does, and that pod's own wait covers it.
-            return Ok(Patience::None);
+    let needs_later_pods = match (ready_by, wanted.body()["spec"]["selector"].as_object()) {
+        // It binds when a pod comes, if one ever does, and that pod's own wait covers it.
+        (ReadyBy::MountingPod, _) if binds_late(desired, targets, wanted).await? => {
+            return Ok(WaitMode::Never);
         }
-        let is_it = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
-        any_pods(false, &|pod| items(&pod["spec"]["volumes"]).iter().any(is_it))
-    } else if let Some(selector) = body["spec"]["selector"].as_object().filter(|_| key.is("", "Service")) {
-        let selects =
-            |pod: &Value| selector.iter().all(|(name, value)| pod["metadata"]["labels"][name] == *value);
-        !any_pods(true, &selects) && any_pods(false, &selects)
-    } else {
-        false
+        (ReadyBy::MountingPod, _) => {
+            let is_it = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
+            any_pods(false, &|pod| items(&pod["spec"]["volumes"]).iter().any(is_it))
+        }
+        (ReadyBy::SelectedPods, Some(selector)) => {
+            let selects =
+                |pod: &Value| selector.iter().all(|(name, value)| pod["metadata"]["labels"][name] == *value);
+            !any_pods(true, &selects) && any_pods(false, &selects)
+        }
+        _ => false,
     };
-    Ok(if needs_pods { Patience::AfterDependents } else { Patience::Now })
+    Ok(if needs_later_pods { WaitMode::AfterDependents } else { WaitMode::Now })
 }
 
-async fn binds_late(work: &Work, claim: &Wanted) -> Result<bool> {
-    let (cluster, key) = (work.run.cluster(&claim.object.target)?, claim.key());
+async fn binds_late(desired: &Desired, targets: &Targets, pvc: &Wanted) -> Result<bool> {
+    let cluster = targets.clusters.get(pvc.target())?;
+    let key = pvc.key();
     let discovery = cluster.discovery();
-    let (Some(claims), Some(classes)) =
+    let (Some(pvcs), Some(classes)) =
         (discovery.exact("v1", &key.kind), discovery.exact("storage.k8s.io/v1", "StorageClass"))
     else {
         return Ok(false);
     };
-    let live = cluster.live(claims, key).await?.unwrap_or_default();
+    let live = cluster.live(pvcs, key).await?.unwrap_or_default();
     let Some(class) = live["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) else {
         return Ok(false);
     };
     let class = classes.key(&key.target, "", class);
     let is_late = |class: &Value| class["volumeBindingMode"] == "WaitForFirstConsumer";
     // Another instance may be about to write it.
-    if let Some(planned) = work.claims.owner(&class) {
+    if let Some(planned) = desired.owner(&class) {
         return Ok(is_late(planned.wanted.body()));
     }
     match cluster.fresh(classes, &class).await {

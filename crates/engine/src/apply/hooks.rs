@@ -1,98 +1,95 @@
 //! Running a chart's hooks, one at a time, as Helm does.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use lodestate_model::{HookDeletion, HookPhase, Mode};
-use serde_json::{Value, json};
-use tokio::time::Instant;
+use serde_json::Value;
 
 use super::{
-    Applying,
-    wait::{self, Progress},
-    write::Setback,
+    objects::{CATCH_UP, Objects},
+    progress::Progress,
+    write::WriteError,
 };
 use crate::{
-    Error, Result,
+    code::Code,
+    error::{Error, Result},
     evaluate::{Evaluated, Wanted},
     kinds,
-    kube::{Cluster, Resource, Write},
-    owner::MANAGER,
+    kube::{Resource, Write, fields::MANAGER},
+    object::{self, is_terminating},
     plan::{
-        hooks::{self, Due},
-        keep::has_keep_policy,
-        owned,
+        Operation,
+        decide::unserved,
+        hooks::{self, HookRun, PendingHooks},
     },
-    state::Entry,
+    retry::Backoff,
+    state::{Entry, StateChange},
 };
 
-/// How long a new namespace or definition may take to be usable.
-const CATCH_UP: Duration = Duration::from_secs(10);
-const PAUSE: Duration = Duration::from_millis(200);
+/// Runs the hooks of one instance.
+pub(super) struct Hooks<'a> {
+    pub(super) objects: &'a Objects,
+    pub(super) progress: &'a Progress,
+}
 
-impl Applying {
-    /// Runs what comes before an instance's objects. Hand the result to [`Self::run_post_hooks`].
-    pub(super) async fn run_pre_hooks(
-        &self,
-        index: usize,
-        evaluated: &Evaluated,
-        progress: &Progress,
-    ) -> Result<Option<Due>> {
-        self.claim_hook_objects(index, evaluated)?;
-        let Some(mut due) = Due::of(&self.run, index, evaluated)? else { return Ok(None) };
-        due.life.made.retain(|key| self.work.claims.owner(key).is_none());
-        if let Some(phase) = due.before.filter(|phase| !due.hooks(*phase).is_empty()) {
+impl Hooks<'_> {
+    /// Runs what comes before an instance's objects. Hand the result to [`Self::run_post`].
+    pub(super) async fn run_pre(&self, index: usize, evaluated: &Evaluated) -> Result<Option<PendingHooks>> {
+        let recorder = &self.objects.recorder;
+        let desired = &recorder.context.desired;
+        let name = &desired.instances[index].name;
+        recorder.claim_hook_objects(index, evaluated);
+        let Some(mut pending) = recorder.journal.read(|state| PendingHooks::of(state, name, evaluated))
+        else {
+            return Ok(None);
+        };
+        recorder.approval().covers(Operation::Record(&pending.record()))?;
+        pending.state.made.retain(|key| desired.owner(key).is_none());
+        if let Some(phase) = pending.before.filter(|phase| !pending.of_phase(*phase).is_empty()) {
             let mut ground = Vec::new();
             for wanted in
-                evaluated.objects.iter().filter(|wanted| kinds::is_container(wanted.key()) && !wanted.pending)
+                evaluated.objects.iter().filter(|it| kinds::of(it.key()).is_container() && !it.pending)
             {
-                ground.push(self.settle(wanted, progress));
+                ground.push(self.objects.sync(wanted, self.progress));
             }
             try_join_all(ground).await?;
-            self.run_phase(&mut due, phase, progress).await?;
+            self.run_phase(&mut pending, phase).await?;
         }
-        let deletes = |phase: &HookPhase| matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
-        let hooks =
-            due.hooks.iter().filter_map(|wanted| Some((wanted.object.hook.clone()?, wanted.body().clone())));
-        due.life.farewell = hooks.filter(|(hook, _)| hook.phases.iter().any(deletes)).collect();
-        (due.life.begun, due.life.leaving) = (Some(due.digest.clone()), false);
-        due.store(&self.run)?;
-        Ok(Some(due))
+        let is_delete = |phase: &HookPhase| matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
+        let all = pending.hooks.iter().filter_map(|it| Some((it.object.hook.clone()?, it.body().clone())));
+        pending.state.delete_hooks = all.filter(|(hook, _)| hook.phases.iter().any(is_delete)).collect();
+        pending.state.begun = Some(pending.version.clone());
+        pending.state.leaving = false;
+        recorder.journal.record([pending.progress()]);
+        Ok(Some(pending))
     }
 
     /// Runs what comes once an instance's objects are ready.
-    pub(super) async fn run_post_hooks(&self, mut due: Due, progress: &Progress) -> Result<()> {
-        let phase = due.after;
-        self.run_phase(&mut due, phase, progress).await?;
-        due.life.applied = due.life.begun.take();
-        due.store(&self.run)
-    }
-
-    /// Keeps the entries of an instance's hook objects in step with its name and settings.
-    fn claim_hook_objects(&self, index: usize, evaluated: &Evaluated) -> Result<()> {
-        let (instance, slots) = (&self.run.project.instances[index], hooks::lasting(&self.run, evaluated)?);
-        let mut inventory = self.run.state()?.inventory.lock();
-        for slot in slots.iter().filter(|slot| !self.work.claims.slots.contains_key(*slot)) {
-            if let Some(entry) = inventory.entries.get_mut(slot) {
-                (entry.instances, entry.protect, entry.kept) =
-                    (vec![instance.name.clone()], instance.settings.protect, None);
-            }
-        }
+    pub(super) async fn run_post(&self, mut pending: PendingHooks) -> Result<()> {
+        let phase = pending.after;
+        self.run_phase(&mut pending, phase).await?;
+        pending.state.applied = pending.state.begun.take();
+        self.objects.recorder.journal.record([pending.progress()]);
         Ok(())
     }
 
-    pub(super) async fn run_phase(&self, due: &mut Due, phase: HookPhase, progress: &Progress) -> Result<()> {
-        if due.hooks(phase).is_empty() {
+    pub(super) async fn run_phase(&self, pending: &mut PendingHooks, phase: HookPhase) -> Result<()> {
+        if pending.of_phase(phase).is_empty() {
             return Ok(());
         }
-        progress.start();
-        self.intend_hooks(due, phase).await?;
-        let (due, hooks) = (&*due, due.hooks(phase));
-        let (mut outcome, mut expired) = (Ok(()), Vec::new());
-        for (wanted, hook) in hooks {
-            let renews = hook.deletions.contains(&HookDeletion::BeforeHookCreation);
-            outcome = self.run_hook(due, wanted, renews, phase, progress).await;
-            let ending = if outcome.is_ok() { HookDeletion::HookSucceeded } else { HookDeletion::HookFailed };
+        self.progress.start();
+        self.intend(pending, phase).await?;
+        let mut outcome = Ok(());
+        let mut expired = Vec::new();
+        for (wanted, hook) in pending.of_phase(phase) {
+            outcome = self.run(pending, wanted, phase).await;
+            let ending = match &outcome {
+                Ok(()) => HookDeletion::HookSucceeded,
+                // It has not run, so whatever has its name stays.
+                Err(error) if error.code() == Code::PlanChanged => break,
+                Err(_) => HookDeletion::HookFailed,
+            };
             expired.extend(hook.deletions.contains(&ending).then_some(wanted));
             if outcome.is_err() {
                 break;
@@ -100,149 +97,132 @@ impl Applying {
         }
         // Only now, since a later hook may have needed an earlier one's account or settings.
         for wanted in expired.into_iter().rev() {
-            outcome = outcome.and(self.discard(due, wanted, progress).await);
+            outcome = outcome.and(self.discard(pending, wanted, phase).await);
         }
         outcome.map_err(|error| error.about(hooks::title(phase)))
     }
 
     /// Records a phase's objects before any of them is made.
-    async fn intend_hooks(&self, due: &mut Due, phase: HookPhase) -> Result<()> {
-        let (run, state, name) = (&self.run, self.run.state()?, due.life.instance.clone());
-        let protect =
-            run.project.instances.iter().any(|instance| instance.name == name && instance.settings.protect);
+    async fn intend(&self, pending: &mut PendingHooks, phase: HookPhase) -> Result<()> {
+        let recorder = &self.objects.recorder;
+        let instance = &pending.state.instance;
+        let protect = recorder.context.desired.instances.get(instance).is_some_and(|it| it.settings.protect);
         let mut made = Vec::new();
-        for (wanted, _) in due.hooks(phase) {
-            let (mut inventory, target) = (state.inventory.lock(), &wanted.object.target);
-            inventory.targets.insert(target.id.clone(), run.masker.text(&target.name));
-            inventory.entries.entry(wanted.slot.clone()).or_insert_with(|| Entry {
-                api_version: wanted.object.api_version().to_owned(),
-                mode: Mode::Own,
-                instances: vec![name.clone()],
-                uid: None,
-                seal: None,
-                done: None,
-                protect,
-                kept: None,
-            });
-            made.extend((!hooks::runs(wanted.key())).then(|| wanted.key().clone()));
+        for (wanted, _) in pending.of_phase(phase) {
+            let new = || Entry::new(wanted.object.api_version(), Mode::Own, vec![instance.clone()], protect);
+            recorder.put_entry(wanted, |old| Some(old.cloned().unwrap_or_else(new)));
+            made.extend((!kinds::of(wanted.key()).runs_as_hook()).then(|| wanted.key().clone()));
         }
-        due.life.made.extend(made);
-        due.store(run)?;
-        state.save().await
+        pending.state.made.extend(made);
+        recorder.journal.record([pending.progress()]);
+        recorder.journal.commit().await
     }
 
-    async fn run_hook(
-        &self,
-        due: &Due,
-        wanted: &Wanted,
-        renews: bool,
-        phase: HookPhase,
-        progress: &Progress,
-    ) -> Result<()> {
-        let (run, key) = (&self.run, wanted.key());
-        self.prepare_ground(wanted, progress).await?;
-        let unserved =
-            || Error::new(format!("{key}: the cluster has no such kind in {}", wanted.object.api_version()));
-        let cluster = run.cluster(&wanted.object.target)?;
-        let resource = cluster
-            .discovery()
-            .exact(wanted.object.api_version(), &key.kind)
-            .cloned()
-            .ok_or_else(unserved)?;
-        if let Some(live) = cluster.fresh(&resource, key).await? {
-            if let Some(refusal) = due.refusal(run, wanted, &live) {
-                return Err(Error::new(refusal));
-            }
-            if self.work.claims.owner(key).is_some() && !kinds::is_terminating(&live) {
-                // It is a lasting object too, and as that it is written in its own turn.
+    async fn run(&self, pending: &PendingHooks, wanted: &Arc<Wanted>, phase: HookPhase) -> Result<()> {
+        let Objects { recorder, targets, .. } = self.objects;
+        let key = wanted.key();
+        let kind = kinds::of(key);
+        let capabilities = targets.access.of(wanted.target());
+        if wanted.pending && !capabilities.disposable {
+            return Err(Error::of(Code::UnknownValue, format!("{key} holds a value that is not known yet")));
+        }
+        self.objects.prepare_ground(wanted, self.progress).await?;
+        let cluster = targets.clusters.get(wanted.target())?;
+        let discovery = cluster.discovery();
+        let resource = discovery.exact(wanted.object.api_version(), &key.kind);
+        let resource = resource.ok_or_else(|| unserved(&discovery, wanted).about(key))?;
+        let live = cluster.fresh(resource, key).await?;
+        let run = self.decide(pending, wanted, phase, live.as_ref()).await?;
+        recorder.approval().covers(Operation::Hook(&run))?;
+        if let Some(refusal) = &run.refusal {
+            return Err(refusal.clone());
+        }
+        if let Some(live) = &live {
+            if recorder.context.desired.owner(key).is_some() && !is_terminating(live) {
+                // It is an ordinary object too, and as that it is written in its own turn.
                 return Ok(());
             }
             // Where Helm would stop at the Job that failed last time, it is run again.
-            if kinds::is_terminating(&live)
-                || ((renews || hooks::runs(key)) && self.is_disposable(due, wanted, &live))
-            {
-                self.delete_hook(&cluster, &resource, wanted, &live, progress).await?;
+            let is_renewed = run.is_deleted(HookDeletion::BeforeHookCreation) || kind.runs_as_hook();
+            if is_terminating(live) || (is_renewed && run.disposable) {
+                self.delete(resource, wanted, live).await?;
             }
         }
-        let (api, body, began) =
-            (run.api(&wanted.object.target).await?, owned::stamped(run, wanted), Instant::now());
-        let live = loop {
-            match api.apply(&resource, key, &body, MANAGER, Write::Real).await.map_err(Setback::from) {
-                Err(setback) if setback.passing && began.elapsed() < CATCH_UP => {
-                    tokio::time::sleep(PAUSE).await
-                }
-                written => break written.map_err(|setback| setback.error.about(key))?,
-            }
-        };
-        run.saw(key, Some(&live));
-        run.state()?
-            .inventory
-            .lock()
-            .entries
-            .entry(wanted.slot.clone())
-            .and_modify(|entry| entry.uid = kinds::uid(&live));
-        self.written.lock().insert(key.clone());
-        self.wrote(Some(due.change(run, wanted, phase)));
-        if (hooks::runs(key) && !run.options.sandbox) || kinds::is_definition(key) {
-            wait::until_ready(self, progress, wanted).await?;
+        let live = self.create(resource, wanted).await?;
+        targets.clusters.saw(key, Some(&live));
+        recorder.journal.edit_entry(&wanted.entry_id, |entry| entry.uid = object::uid(&live));
+        self.objects.note_written(key);
+        self.objects.written_as_hooks.lock().insert(key.clone());
+        recorder.did(Operation::Hook(&run));
+        if (kind.runs_as_hook() && capabilities.has_nodes) || kinds::is_crd(key) {
+            self.objects.until_ready(wanted, self.progress).await?;
         }
         // From now on it is not missed, as when its time to live runs out.
-        let done = Some(wanted.digest.clone());
-        run.state()?
-            .inventory
-            .lock()
-            .entries
-            .entry(wanted.slot.clone())
-            .and_modify(|entry| entry.done = done);
+        recorder
+            .journal
+            .edit_entry(&wanted.entry_id, |entry| entry.done_digest = Some(wanted.digest.clone()));
         Ok(())
     }
 
-    /// No delete policy overrides the rules that protect data.
-    fn is_disposable(&self, due: &Due, wanted: &Wanted, live: &Value) -> bool {
-        let key = wanted.key();
-        let spares_data = kinds::is_storage(key) && !self.run.options.delete_data.covers(&due.life.instance);
-        let lasts = kinds::is_container(key)
-            || spares_data
-            || has_keep_policy(live)
-            || self.work.claims.owner(key).is_some();
-        hooks::runs(key) || !lasts
+    async fn decide(
+        &self,
+        pending: &PendingHooks,
+        wanted: &Arc<Wanted>,
+        phase: HookPhase,
+        live: Option<&Value>,
+    ) -> Result<HookRun> {
+        let recorder = &self.objects.recorder;
+        let uid = recorder.journal.entry(&wanted.entry_id).and_then(|entry| entry.uid);
+        pending.decide(&recorder.context, wanted, phase, live, uid.as_deref()).await
     }
 
-    /// Deletes a hook's object if it is ours, and takes it out of state.
-    pub(super) async fn discard(&self, due: &Due, wanted: &Wanted, progress: &Progress) -> Result<()> {
-        let (run, key) = (&self.run, wanted.key());
-        let cluster = run.cluster(&wanted.object.target)?;
-        let uid = run.entry(&wanted.slot).and_then(|entry| entry.uid);
-        let resource = cluster.discovery().nearest(key, wanted.object.api_version())?;
-        if let Some(resource) = resource
-            && let Some(live) =
-                cluster.fresh(&resource, key).await?.filter(|live| run.owner.owns(live, uid.as_deref()))
+    async fn create(&self, resource: &Resource, wanted: &Wanted) -> Result<Value> {
+        let api = self.objects.targets.clusters.api(wanted.target()).await?;
+        let body = self.objects.recorder.context.owner.marked(wanted.body());
+        let mut backoff = Backoff::within(CATCH_UP);
+        loop {
+            match api
+                .apply(resource, wanted.key(), &body, MANAGER, Write::Real)
+                .await
+                .map_err(WriteError::from)
+            {
+                Err(failed) if failed.retryable && backoff.wait().await => {}
+                written => return written.map_err(|failed| failed.error.about(wanted.key())),
+            }
+        }
+    }
+
+    /// Deletes a hook's object if it is ours and may go, and takes it out of state.
+    pub(super) async fn discard(
+        &self,
+        pending: &PendingHooks,
+        wanted: &Arc<Wanted>,
+        phase: HookPhase,
+    ) -> Result<()> {
+        let Objects { recorder, targets, .. } = self.objects;
+        let key = wanted.key();
+        if recorder.context.desired.owner(key).is_some() {
+            return Ok(());
+        }
+        let cluster = targets.clusters.get(wanted.target())?;
+        let uid = recorder.journal.entry(&wanted.entry_id).and_then(|entry| entry.uid);
+        if let Some(resource) = cluster.discovery().nearest(key, wanted.object.api_version())?
+            && let Some(live) = cluster.fresh(&resource, key).await?
+            && recorder.context.owner.owns(&live, uid.as_deref())
         {
-            if !self.is_disposable(due, wanted, &live) {
+            if !self.decide(pending, wanted, phase, Some(&live)).await?.disposable {
                 return Ok(());
             }
-            self.delete_hook(&cluster, &resource, wanted, &live, progress).await?;
+            self.delete(&resource, wanted, &live).await?;
         }
-        if self.work.claims.owner(key).is_none() {
-            run.state()?.inventory.lock().entries.remove(&wanted.slot);
-        }
+        recorder.journal.record([StateChange::Entry(wanted.entry_id.clone(), None)]);
         Ok(())
     }
 
-    async fn delete_hook(
-        &self,
-        cluster: &Arc<Cluster>,
-        resource: &Resource,
-        wanted: &Wanted,
-        live: &Value,
-        progress: &Progress,
-    ) -> Result<()> {
-        let (key, same) = (wanted.key(), json!({"uid": live["metadata"]["uid"]}));
-        let deleted = cluster.api.delete(resource, key, same, "Background", Write::Real).await;
-        if let Some(leaving) = deleted.map_err(|error| Error::from(error).about(key))? {
-            wait::until_gone(cluster, resource, key, false, leaving, progress).await?;
-        }
-        self.run.saw(key, None);
+    async fn delete(&self, resource: &Resource, wanted: &Wanted, live: &Value) -> Result<()> {
+        let deleted = self.objects.writer().delete(wanted, resource, live, "Background", self.progress).await;
+        deleted.map_err(|failed| failed.error.about(wanted.key()))?;
+        self.objects.targets.clusters.saw(wanted.key(), None);
         Ok(())
     }
 }

@@ -3,118 +3,133 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
-use lodestate_model::{Key, later};
+use lodestate_model::{Key, json::text, later};
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::{
-    Applying,
-    deferral::{self, Patience},
-    wait::{self, Progress},
+    deferral::{self, WaitMode},
+    hooks::Hooks,
+    objects::Objects,
+    progress::Progress,
 };
 use crate::{
-    Error, Outcome, Result,
-    evaluate::{Evaluated, Wanted},
+    code::Code,
+    error::{Error, Result},
+    evaluate::{Evaluated, Pass, Wanted},
     kinds,
-    state::Slot,
+    report::Outcome,
+    state::EntryId,
 };
 
 /// How often an instance looks for a value that no readiness rule announces.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// One instance being applied.
-struct Job {
-    applying: Arc<Applying>,
+pub(super) struct InstanceRun {
+    objects: Arc<Objects>,
+    /// The evaluation with real values.
+    pass: Arc<Pass>,
     index: usize,
     progress: Arc<Progress>,
-    /// The slots that have been dealt with, each with the digest of its manifest.
-    handled: HashSet<(Slot, String)>,
+    /// The objects that have been dealt with, each with the digest of its manifest.
+    handled: HashSet<(EntryId, String)>,
     waits: JoinSet<Result<()>>,
+    /// The waits that run on after it has let its dependents go.
+    deferred: JoinSet<Result<()>>,
     /// Whether anything was written or waited for.
     active: bool,
-    /// Whether something that is not ready was not waited for.
+    /// Whether something that may not be ready was not waited for.
     unwaited: bool,
-    /// Whether a wait was left to run on.
-    deferred: bool,
 }
 
-impl Applying {
-    pub(super) async fn instance(self: Arc<Self>, index: usize) -> Result<()> {
-        let (run, name) = (self.run.clone(), self.run.name(index).to_owned());
-        let progress = Arc::new(Progress::new(&run, &name, Some(&run.project.instances[index].settings)));
-        let mut job = Job {
-            applying: self.clone(),
+/// An instance whose dependents may go ahead.
+pub(super) enum Converged {
+    Done(Outcome),
+    /// It is done once these waits are.
+    Deferred(JoinSet<Result<()>>),
+}
+
+impl InstanceRun {
+    pub(super) fn new(objects: Arc<Objects>, pass: Arc<Pass>, index: usize, progress: Progress) -> Self {
+        Self {
+            objects,
+            pass,
             index,
-            progress: progress.clone(),
+            unwaited: false,
+            progress: Arc::new(progress),
             handled: HashSet::new(),
             waits: JoinSet::new(),
+            deferred: JoinSet::new(),
             active: false,
-            unwaited: false,
-            deferred: false,
-        };
-        let evaluated = progress
-            .within_deadline(Box::pin(job.converge()))
-            .await
-            .inspect_err(|error| self.finish(&name, Outcome::failed(error)))?;
-        let record = self.work.record(index, &evaluated);
-        run.state()?.inventory.lock().instances.insert(name.clone(), record);
-        self.pass.settle(index, evaluated);
-        match (job.active, job.unwaited || run.options.sandbox || run.options.no_wait) {
-            _ if job.deferred => {}
-            (false, _) => self.finish(&name, Outcome::Unchanged),
-            (true, true) => self.finish(&name, Outcome::Applied),
-            (true, false) => self.finish(&name, Outcome::Ready),
         }
-        Ok(())
     }
-}
 
-impl Job {
-    async fn converge(&mut self) -> Result<Arc<Evaluated>> {
-        let applying = self.applying.clone();
+    /// Applies the instance. If other objects need its unknown values, it `awaits_values`.
+    pub(super) async fn run(mut self, awaits_values: bool) -> Result<Converged> {
+        let progress = self.progress.clone();
+        let evaluated = progress.within_deadline(Box::pin(self.converge(awaits_values))).await?;
+        self.objects.recorder.complete(self.index, &evaluated)?;
+        self.pass.publish(self.index, evaluated);
+        if !self.deferred.is_empty() {
+            return Ok(Converged::Deferred(self.deferred));
+        }
+        Ok(Converged::Done(match (self.active, self.unwaited) {
+            (false, _) => Outcome::Unchanged,
+            (true, true) => Outcome::Applied,
+            (true, false) => Outcome::Ready,
+        }))
+    }
+
+    async fn converge(&mut self, awaits_values: bool) -> Result<Arc<Evaluated>> {
+        let objects = self.objects.clone();
+        let progress = self.progress.clone();
+        let hooks = Hooks { objects: &objects, progress: &progress };
         let evaluated = self.first_evaluation().await?;
-        let hooks = applying.run_pre_hooks(self.index, &evaluated, &self.progress).await?;
-        let evaluated = self.converge_objects(evaluated).await?;
-        if let Some(due) = hooks {
+        let pending = Box::pin(hooks.run_pre(self.index, &evaluated)).await?;
+        let evaluated = self.converge_objects(evaluated, awaits_values).await?;
+        if let Some(pending) = pending {
             self.active = true;
-            applying.run_post_hooks(due, &self.progress).await?;
+            Box::pin(hooks.run_post(pending)).await?;
         }
         Ok(evaluated)
     }
 
-    async fn converge_objects(&mut self, mut evaluated: Arc<Evaluated>) -> Result<Arc<Evaluated>> {
-        let applying = self.applying.clone();
-        let sandbox = applying.run.options.sandbox;
+    async fn converge_objects(
+        &mut self,
+        mut evaluated: Arc<Evaluated>,
+        awaits_values: bool,
+    ) -> Result<Arc<Evaluated>> {
+        let access = self.objects.targets.access;
+        let takes_placeholders = move |wanted: &Wanted| access.of(wanted.target()).disposable;
         loop {
-            let mut wrote = self.write(&evaluated, false).await?;
-            if sandbox && !wrote && self.waits.is_empty() {
-                // In a sandbox, what has not come by now never will.
-                wrote = self.write(&evaluated, true).await?;
+            let mut wrote = self.write(&evaluated, |wanted| !wanted.pending).await?;
+            if !wrote && self.waits.is_empty() {
+                // In a cluster that is thrown away, what has not come by now never will.
+                wrote = self.write(&evaluated, |wanted| wanted.pending && takes_placeholders(wanted)).await?;
             }
             if wrote && !evaluated.observed.is_empty() {
                 evaluated = self.evaluate().await?;
                 continue;
             }
+            let values_may_come = evaluated.observed.iter().any(|(target, _)| access.of(target).has_nodes);
             let lacks_values =
-                evaluated.provisional && applying.awaited[self.index] && !self.deferred && !sandbox;
+                evaluated.unknowns.own && awaits_values && values_may_come && self.deferred.is_empty();
             if !lacks_values {
-                self.progress.done("");
+                self.progress.done(None);
             }
             if self.waits.is_empty() && !lacks_values {
-                if wrote && sandbox {
+                if wrote {
                     continue;
                 }
                 break;
             }
             if self.waits.is_empty() {
-                let observed: Vec<_> = evaluated
-                    .observed
-                    .iter()
-                    .map(|(target, object)| Key::of(&target.id, object).to_string())
-                    .collect();
-                self.progress.waiting(
-                    "",
-                    format!("an address or other value of {} is not assigned yet", observed.join(" or ")),
-                );
+                let observed =
+                    evaluated.observed.iter().map(|(target, it)| Key::of(&target.id, it).to_string());
+                let observed = Vec::from_iter(observed).join(" or ");
+                self.progress
+                    .waiting(None, format!("an address or other value of {observed} is not assigned yet"));
             }
             tokio::select! {
                 Some(ended) = self.waits.join_next() => ended.map_err(Error::new)??,
@@ -125,41 +140,59 @@ impl Job {
                 evaluated = self.evaluate().await?;
             }
         }
-        match evaluated.objects.iter().find(|wanted| wanted.pending && !sandbox) {
-            Some(wanted) => Err(Error::new(format!(
-                "{} still holds a value that is {}: it comes from an object that will not be ready until this instance is",
-                wanted.key(),
-                later::TEXT.trim_matches(['(', ')'])
-            ))),
+        match evaluated.objects.iter().find(|wanted| wanted.pending && !takes_placeholders(wanted)) {
+            Some(wanted) => Err(Error::of(
+                Code::UnknownValue,
+                format!(
+                    "{} still holds a value that is {}: it comes from an object that will not be ready until \
+                     this instance is",
+                    wanted.key(),
+                    later::TEXT.trim_matches(['(', ')'])
+                ),
+            )),
             None => Ok(evaluated),
         }
     }
 
-    /// The plan's evaluation, unless a dependency has turned out otherwise than planned.
+    /// The plan's evaluation, unless something that it was made from has turned out otherwise.
     async fn first_evaluation(&self) -> Result<Arc<Evaluated>> {
-        let (applying, planned) = (&self.applying, &self.applying.work.pass);
-        let as_planned = |dependency: &usize| {
-            let pair = applying.pass.result(*dependency).zip(planned.result(*dependency));
-            pair.is_some_and(|(real, planned)| {
+        let desired = &self.objects.recorder.context.desired;
+        let instance = &desired.instances[self.index];
+        let Some(planned) = desired.result(self.index) else { return self.evaluate().await };
+        let is_as_planned = |dependency: &usize| {
+            self.pass.result(*dependency).zip(desired.result(*dependency)).is_some_and(|(real, planned)| {
                 Arc::ptr_eq(real, planned)
-                    || (real.unsettled == planned.unsettled && real.outputs == planned.outputs)
+                    || (real.unknowns.in_outputs == planned.unknowns.in_outputs
+                        && real.unknowns.opaque == planned.unknowns.opaque
+                        && real.outputs == planned.outputs)
             })
         };
-        let dependencies_as_planned =
-            applying.run.project.instances[self.index].dependencies.iter().all(as_planned);
-        let Some(evaluated) = planned.result(self.index) else { return self.evaluate().await };
+        let mut is_outdated = !instance.dependencies.iter().all(is_as_planned);
         // What this run has set going may have changed the objects of others that the instance looks at.
-        let may_have_changed = !applying.written.lock().is_empty()
-            && (self.refresh(evaluated, false).await? | applying.run.charts.look_again(self.index));
-        if dependencies_as_planned && !may_have_changed {
-            Ok(evaluated.clone())
-        } else {
-            self.evaluate().await
+        if self.objects.has_written(|_| true) {
+            is_outdated |= self.refresh(planned, false).await?;
+            if planned.looks_up {
+                self.pass.evaluator.charts.look_again(&instance.name);
+                is_outdated = true;
+            }
         }
+        if is_outdated {
+            return self.evaluate().await;
+        }
+        self.objects.recorder.store_values(&instance.name, planned, &self.pass.evaluator.drafts)?;
+        Ok(planned.clone())
     }
 
     async fn evaluate(&self) -> Result<Arc<Evaluated>> {
-        self.applying.pass.evaluate(self.index).await?.ok_or_else(|| Error::new("it could not be evaluated"))
+        let evaluator = &self.pass.evaluator;
+        let evaluated = Box::pin(self.pass.evaluate(self.index)).await?;
+        let evaluated = evaluated.ok_or_else(|| Error::new("it could not be evaluated"))?;
+        self.objects.recorder.store_values(
+            &evaluator.instances[self.index].name,
+            &evaluated,
+            &evaluator.drafts,
+        )?;
+        Ok(evaluated)
     }
 
     /// Reads the observed objects anew: those of others, and the instance's `own` on request. Returns
@@ -167,48 +200,54 @@ impl Job {
     async fn refresh(&self, evaluated: &Evaluated, own: bool) -> Result<bool> {
         let mut any = false;
         for (target, object) in &evaluated.observed {
-            let (cluster, key) = (self.applying.run.cluster(target)?, Key::of(&target.id, object));
-            if !own && evaluated.objects.iter().any(|wanted| wanted.slot == Slot::owned(&key)) {
+            let key = Key::of(&target.id, object);
+            if !own && evaluated.objects.iter().any(|wanted| wanted.entry_id == EntryId::owned(&key)) {
                 continue;
             }
             any = true;
-            if let Some(resource) = cluster.discovery().nearest(&key, kinds::text(&object["apiVersion"]))? {
+            let cluster = self.objects.targets.clusters.get(target)?;
+            if let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? {
                 cluster.fresh(&resource, &resource.key(&key.target, &key.namespace, &key.name)).await?;
             }
         }
         Ok(any)
     }
 
-    /// Deals with the objects that are new or different since the last call, a rank at a time, and starts
-    /// waiting for them. Returns whether any was written.
-    async fn write(&mut self, evaluated: &Evaluated, pending_too: bool) -> Result<bool> {
-        let applying = self.applying.clone();
-        let is_new = |wanted: &&Arc<Wanted>| {
-            (pending_too || !wanted.pending)
-                && self.handled.insert((wanted.slot.clone(), wanted.digest.clone()))
-        };
-        let mut due: Vec<_> = evaluated.objects.iter().filter(is_new).cloned().collect();
-        applying.intend(due.iter().filter(|wanted| applying.may_write(wanted)).collect()).await?;
-        let reads = evaluated
-            .reads
-            .iter()
-            .filter(|wanted| !wanted.pending && self.handled.insert((wanted.slot.clone(), String::new())));
-        due.extend(reads.cloned());
-        let (mut wrote, mut unready) = (false, Vec::new());
+    /// Deals with the objects that `pick` picks and that are new or different since the last call, a rank at a
+    /// time, and starts waiting for them. Returns whether any was written.
+    async fn write(&mut self, evaluated: &Evaluated, pick: impl Fn(&Wanted) -> bool) -> Result<bool> {
+        let objects = self.objects.clone();
+        let mut due = Vec::new();
+        for wanted in evaluated.objects.iter().filter(|wanted| pick(wanted)) {
+            due.extend(
+                self.handled.insert((wanted.entry_id.clone(), wanted.digest.clone())).then_some(wanted),
+            );
+        }
+        objects
+            .recorder
+            .intend(&Vec::from_iter(due.iter().copied().filter(|it| objects.may_write(it))))
+            .await?;
+        for wanted in evaluated.reads.iter().filter(|wanted| !wanted.pending) {
+            due.extend(self.handled.insert((wanted.entry_id.clone(), String::new())).then_some(wanted));
+        }
+        let mut wrote = false;
+        let mut unready = Vec::new();
         let ranks: Vec<_> =
-            due.chunk_by(|one, other| kinds::rank(one.key()) == kinds::rank(other.key())).collect();
+            due.chunk_by(|one, other| kinds::of(one.key()).rank == kinds::of(other.key()).rank).collect();
         for rank in ranks {
-            let mut writes = Vec::new();
+            let mut syncs = Vec::new();
             for wanted in rank {
-                writes.push(applying.settle(wanted, &self.progress));
+                syncs.push(objects.sync(wanted, &self.progress));
             }
-            for (wanted, done) in rank.iter().zip(join_all(writes).await) {
-                let done = done?;
-                wrote |= done.wrote;
-                unready.extend((!done.known.ready).then(|| wanted.clone()));
+            for (wanted, synced) in rank.iter().zip(join_all(syncs).await) {
+                let synced = synced?;
+                wrote |= synced.wrote;
+                self.unwaited |= synced.wrote && objects.targets.access.of(wanted.target()).disposable;
+                unready.extend((!synced.facts.ready).then(|| Arc::clone(wanted)));
             }
         }
         self.active |= wrote;
+        self.unwaited |= self.progress.is_run_unwaited;
         for wanted in unready {
             self.start_waiting(wanted).await?;
         }
@@ -216,20 +255,18 @@ impl Job {
     }
 
     async fn start_waiting(&mut self, wanted: Arc<Wanted>) -> Result<()> {
-        let (applying, progress, index) = (self.applying.clone(), self.progress.clone(), self.index);
-        let patience = deferral::patience(&applying.work, index, &wanted).await?;
-        let wait =
-            async move { progress.within_deadline(wait::until_ready(&applying, &progress, &wanted)).await };
-        match patience {
-            Patience::None => self.unwaited = true,
-            Patience::Now => {
+        let objects = self.objects.clone();
+        let progress = self.progress.clone();
+        let desired = &objects.recorder.context.desired;
+        let mode = deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
+        let wait = async move { progress.within_deadline(objects.until_ready(&wanted, &progress)).await };
+        match mode {
+            WaitMode::Never => self.unwaited = true,
+            WaitMode::Now => {
                 self.active = true;
-                self.waits.spawn(wait);
+                self.waits.spawn(wait.in_current_span());
             }
-            Patience::AfterDependents => {
-                self.deferred = true;
-                self.applying.deferred.lock().entry(index).or_default().spawn(wait);
-            }
+            WaitMode::AfterDependents => drop(self.deferred.spawn(wait.in_current_span())),
         }
         Ok(())
     }

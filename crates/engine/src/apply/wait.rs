@@ -2,19 +2,23 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use lodestate_model::{Key, Mode};
+use lodestate_model::{
+    Key, Mode,
+    json::{items, text},
+};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
-use super::Applying;
-pub(super) use super::progress::Progress;
+use super::progress::Progress;
 use crate::{
-    Error, Result,
+    code::Code,
+    diagnose::{Trouble, diagnose},
+    error::{Error, Result},
     evaluate::Wanted,
-    kinds::{self, items, text},
+    kinds::{self, Readiness, ReadyBy, assess},
     kube::{Cluster, Follow, Resource},
-    ready::{Readiness, Trouble, assess, diagnose},
-    run::Run,
+    object::is_terminating,
+    targets::Targets,
 };
 
 /// Readiness is watched. The causes behind it are in other objects, which are read this often.
@@ -24,7 +28,7 @@ const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
 const HOLD: Duration = Duration::from_millis(1500);
 
 /// A failing probe or a full node is part of many a good rollout, so it is told only if it stays this long.
-const PASSING: Duration = Duration::from_secs(3);
+const TRANSIENT: Duration = Duration::from_secs(3);
 
 /// What has been wrong with one object over time.
 #[derive(Default)]
@@ -43,20 +47,22 @@ impl History {
     }
 
     /// Takes in what a look has found, and tells what is news. Fails once a trouble has lasted too long.
-    fn add(&mut self, trouble: Option<Trouble>, object: &str, progress: &Progress) -> Result<()> {
+    fn add(&mut self, trouble: Option<Trouble>, object: &Key, progress: &Progress) -> Result<()> {
         progress.caused_by(object, trouble.clone());
-        let (earlier, failing_since) = (self.latest.take(), self.failing_since.take());
+        let earlier = self.latest.take();
+        let failing_since = self.failing_since.take();
         let Some(trouble) = trouble else { return Ok(()) };
-        let same = earlier.filter(|(earlier, _)| earlier.gist == trouble.gist);
+        let same = earlier.filter(|(earlier, _)| earlier.repeat_key == trouble.repeat_key);
         let since = same.map_or_else(Instant::now, |(_, since)| since);
-        if trouble.lasting || trouble.crash {
+        if trouble.terminal || trouble.crash {
             self.failing_since = failing_since.or(Some(Instant::now()));
         }
-        if trouble.lasting && self.failing_since.is_some_and(|since| since.elapsed() >= progress.fail_after) {
-            return Err(Error::new(format!("{object}: {trouble}")));
+        if trouble.terminal && self.failing_since.is_some_and(|since| since.elapsed() >= progress.fail_after)
+        {
+            return Err(Error::of(Code::NotReady, format!("{object}: {trouble}")));
         }
-        if (self.failing_since.is_some() || since.elapsed() >= PASSING)
-            && self.told.insert(trouble.gist.clone())
+        if (self.failing_since.is_some() || since.elapsed() >= TRANSIENT)
+            && self.told.insert(trouble.repeat_key.clone())
         {
             progress.tell(format!("{object}: {trouble}"));
         }
@@ -65,44 +71,49 @@ impl History {
     }
 }
 
-pub(super) async fn until_ready(applying: &Applying, progress: &Progress, wanted: &Wanted) -> Result<()> {
-    let (run, key) = (&applying.run, wanted.key());
-    let (cluster, object) = (run.cluster(&wanted.object.target)?, key.to_string());
-    let deleted = || Error::new(format!("{key} was deleted before it was ready"));
+pub(super) async fn until_ready(targets: &Targets, wanted: &Wanted, progress: &Progress) -> Result<()> {
+    let key = wanted.key();
+    let cluster = targets.clusters.get(wanted.target())?;
+    let deleted = || Error::of(Code::NotFound, format!("{key} was deleted before it was ready"));
     let resource = cluster.discovery().nearest(key, wanted.object.api_version())?.ok_or_else(deleted)?;
     let live = cluster.live(&resource, key).await?.ok_or_else(deleted)?;
     let mut follow = Follow::start(&cluster, &resource, key, wanted.object.mode == Mode::Own, live).await;
-    let runs_pods = key.group == "apps" && follow.object["spec"]["replicas"] != 0;
-    let (mut diagnose_at, mut holding) = (Instant::now() + DIAGNOSE_EVERY / 2, false);
+    let rolls_out = kinds::of(key).ready_by == ReadyBy::Rollout;
+    let runs_pods = rolls_out && follow.object["spec"]["replicas"] != 0;
+    let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
+    let mut holding = false;
     let mut history = History::default();
     loop {
         let verdict = assess(&follow.object, wanted.body());
         match &verdict {
             Readiness::Ready if !runs_pods => break,
             Readiness::Ready if !holding => {
-                progress.done(&object);
-                (holding, diagnose_at) = (true, Instant::now() + history.hold());
+                progress.done(Some(key));
+                holding = true;
+                diagnose_at = Instant::now() + history.hold();
             }
             Readiness::Ready => {}
             Readiness::Failed(reason) => {
-                forget_run(run, wanted);
                 // A Job that restarts its container deletes the pod when it gives up.
                 let seen = history.latest.map(|(trouble, _)| trouble).filter(|trouble| trouble.crash);
                 let found = diagnose(&cluster.api, &follow.object).await;
                 let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
-                return Err(Error::new(format!("{key}: {reason}{}", cause.unwrap_or_default())));
+                return Err(Error::of(
+                    Code::NotReady,
+                    format!("{key}: {reason}{}", cause.unwrap_or_default()),
+                ));
             }
             // A Job with no time to live can finish and go between two looks.
             _ if follow.gone
                 && follow.object["spec"]["ttlSecondsAfterFinished"] == 0
-                && !kinds::is_terminating(&follow.object) =>
+                && !is_terminating(&follow.object) =>
             {
                 break;
             }
             _ if follow.gone => return Err(deleted()),
             Readiness::Waiting(reason) | Readiness::Stuck(reason) => {
                 holding = false;
-                progress.waiting(&object, format!("{key}: {reason}"));
+                progress.waiting(Some(key), format!("{key}: {reason}"));
             }
         }
         tokio::select! {
@@ -114,36 +125,25 @@ pub(super) async fn until_ready(applying: &Applying, progress: &Progress, wanted
         }
         let mut trouble = match (diagnose(&cluster.api, &follow.object).await, verdict) {
             (trouble, Readiness::Ready) if !trouble.as_ref().is_some_and(|trouble| trouble.crash) => break,
-            // Pods know more than their workload does, but an event knows less than a condition.
-            (Some(trouble), _) if trouble.lasting || key.group == "apps" => Some(trouble),
+            // A workload's condition only says that its pods are not ready, so what is wrong with a pod comes
+            // first. Any other kind's condition says more than a stray event about it.
+            (Some(trouble), _) if trouble.terminal || rolls_out => Some(trouble),
             (_, Readiness::Stuck(reason)) => Some(Trouble::new(reason, true)),
             (trouble, _) => trouble,
         };
-        if let Some(trouble) =
-            trouble.as_mut().filter(|trouble| !trouble.crash && !trouble.gist.contains("image"))
-        {
-            trouble.lasting &= !progress.is_issuing(&object);
+        if let Some(trouble) = trouble.as_mut().filter(|trouble| !trouble.crash && !trouble.image) {
+            trouble.terminal &= !progress.is_issuing(key);
         }
         diagnose_at = Instant::now() + DIAGNOSE_EVERY;
-        history.add(trouble, &object, progress).inspect_err(|_| forget_run(run, wanted))?;
+        history.add(trouble, key, progress)?;
     }
-    progress.done(&object);
+    progress.done(Some(key));
     // A watch drops the managed fields, which later decisions about the object need.
     if follow.object["metadata"]["managedFields"].is_null() && !follow.gone {
         let live = cluster.api.get(&resource, key).await.map_err(|error| Error::from(error).about(key))?;
-        run.saw(key, live.as_ref());
+        targets.clusters.saw(key, live.as_ref());
     }
     Ok(())
-}
-
-/// A Job that failed runs again on the next apply, even if it has vanished by then.
-fn forget_run(run: &Run, wanted: &Wanted) {
-    if kinds::is_job(wanted.key())
-        && let Ok(state) = run.state()
-        && let Some(entry) = state.inventory.lock().entries.get_mut(&wanted.slot)
-    {
-        entry.done = None;
-    }
 }
 
 /// Waits until the object `leaving`, which has been deleted, is gone.
@@ -152,10 +152,10 @@ pub(super) async fn until_gone(
     resource: &Resource,
     key: &Key,
     ours: bool,
-    leaving: Value,
+    leaving: Arc<Value>,
     progress: &Progress,
 ) -> Result<()> {
-    let mut follow = Follow::start(cluster, resource, key, ours, leaving.into()).await;
+    let mut follow = Follow::start(cluster, resource, key, ours, leaving).await;
     while !follow.gone {
         let finalizers: Vec<_> = items(&follow.object["metadata"]["finalizers"]).iter().map(text).collect();
         // A namespace says in its conditions which finalizers hold its content.
@@ -167,9 +167,9 @@ pub(super) async fn until_gone(
             ([], None) => "it is being deleted".to_owned(),
             (finalizers, _) => format!("its deletion is held by the finalizer {}", finalizers.join(" and ")),
         };
-        progress.waiting(&key.to_string(), format!("{key}: {reason}"));
-        follow.changed().await?;
+        progress.waiting(Some(key), format!("{key}: {reason}"));
+        follow.changed().await.map_err(|error| Error::from(error).about(key))?;
     }
-    progress.done(&key.to_string());
+    progress.done(Some(key));
     Ok(())
 }

@@ -1,120 +1,173 @@
-//! The writes behind each sort of step.
+//! The requests behind each sort of write.
 
-use lodestate_model::{Key, names};
+use std::sync::Arc;
+
+use lodestate_model::{Key, json::text, names};
 use serde_json::{Value, json};
 
-use super::wait::{self, Progress};
+use super::{progress::Progress, wait};
 use crate::{
-    Error,
-    kinds::{self, text},
-    kube::{Api, ApiError, Resource, Selection, Write, fields},
-    owner::MANAGER,
-    plan::{
-        How, Known, Outlook, Step, Subject, adoption, owned,
-        patch::{self, Rewrite},
-        quirks::{self, Preparation},
+    error::Error,
+    evaluate::Wanted,
+    kinds::{self, Preparation},
+    kube::{
+        Api, ApiError, Resource, Selection, Write,
+        fields::{self, MANAGER},
     },
-    run::Run,
-    state::Slot,
+    owner::Owner,
+    plan::{
+        Decision, KubernetesWrite, ObservedFacts, Rewrite, Writes,
+        decide::{adoption, unserved},
+    },
+    state::{EntryId, Journal, StateChange},
+    targets::Targets,
 };
 
-/// A failed write.
-pub(super) struct Setback {
+pub(super) struct WriteError {
     pub(super) error: Error,
     /// Whether deciding again may lead to a write that succeeds.
-    pub(super) passing: bool,
+    pub(super) retryable: bool,
 }
 
-impl From<Error> for Setback {
+impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
-        Self { error, passing: false }
+        Self { error, retryable: false }
     }
 }
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for WriteError {
     fn from(error: ApiError) -> Self {
         let swapped = error.causes.iter().any(|(field, _)| field == "metadata.uid");
         // A new namespace gets its default account a moment later, and admission reads from caches.
         let early = matches!(error.code, 403 | 404)
             && (error.message.contains("not found") || error.message.contains("status unknown for quota"));
-        Self { passing: error.is_conflict() || swapped || early, error: error.into() }
+        Self { retryable: error.is_conflict() || swapped || early, error: error.into() }
     }
 }
 
-type Result<T> = std::result::Result<T, Setback>;
+type Result<T> = std::result::Result<T, WriteError>;
 
-/// Carries out `step`. `None` if the object that it needs does not exist.
-pub(super) async fn perform(outlook: Outlook<'_>, step: &Step, progress: &Progress) -> Result<Option<Known>> {
-    let (run, wanted, key) = (outlook.run, &step.wanted, step.wanted.key());
-    let write = async {
-        let subject = match &step.how {
-            How::Nothing => return Ok(Some(step.known.clone())),
-            How::Missing => return Ok(None),
-            How::External { before, after } => {
-                let target = &wanted.object.target;
-                run.connections.fence.check()?;
-                run.provider(&target.provider)?.write(target, key, before.as_ref(), Some(after)).await?;
-                return Ok(Some(Known::external(wanted)));
+pub(super) struct Writer<'a> {
+    pub(super) targets: &'a Targets,
+    pub(super) owner: &'a Owner,
+    pub(super) journal: &'a Journal,
+}
+
+impl Writer<'_> {
+    /// Carries out `decision`. `None` if the object that it needs does not exist.
+    ///
+    /// An `exact` update fails if the object has changed at all since the decision.
+    pub(super) async fn perform(
+        &self,
+        decision: &Decision,
+        exact: bool,
+        progress: &Progress,
+    ) -> Result<Option<ObservedFacts>> {
+        let wanted = &decision.wanted;
+        let key = wanted.key();
+        let write = async {
+            match &decision.writes {
+                Writes::None => Ok(Some(decision.facts.clone())),
+                Writes::Missing => Ok(None),
+                Writes::Provider { before, after } => {
+                    self.targets.write(wanted.target(), key, before.as_deref(), Some(after)).await?;
+                    Ok(Some(ObservedFacts::external(wanted)))
+                }
+                Writes::Kubernetes(write) => {
+                    let live = self.in_cluster(wanted, write, exact, progress).await?;
+                    self.targets.clusters.saw(key, Some(&live));
+                    Ok(Some(ObservedFacts::of(wanted, &live)))
+                }
             }
-            _ => outlook.subject(wanted).await?.ok_or_else(|| Error::new("its kind is not served"))?,
         };
-        let live = match &step.how {
-            How::Update { live, body, preparations } => {
-                update(&subject, live, body, preparations, progress).await?
+        write.await.map_err(|failed: WriteError| WriteError { error: failed.error.about(key), ..failed })
+    }
+
+    async fn in_cluster(
+        &self,
+        wanted: &Wanted,
+        write: &KubernetesWrite,
+        exact: bool,
+        progress: &Progress,
+    ) -> Result<Value> {
+        let key = wanted.key();
+        let cluster = self.targets.clusters.get(wanted.target())?;
+        let discovery = cluster.discovery();
+        let resource = discovery.exact(wanted.object.api_version(), &key.kind);
+        let resource = resource.ok_or_else(|| unserved(&discovery, wanted))?;
+        let api = self.targets.clusters.api(wanted.target()).await?;
+        let body = match write {
+            KubernetesWrite::Patch(rewrite) => {
+                return Box::pin(self.rewrite_patch(&api, resource, &wanted.entry_id, rewrite)).await;
             }
-            How::Patch(rewrite) => {
-                rewrite_patch(run, &subject.api, &subject.resource, &wanted.slot, rewrite).await?
+            KubernetesWrite::Update { live, body, preparations } => {
+                let mut body = Value::clone(body);
+                // A preparation makes the controller write the status, and cannot simply be made again.
+                if exact && preparations.is_empty() {
+                    body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+                }
+                for preparation in preparations {
+                    Box::pin(self.prepare(wanted, resource, live, &mut body, preparation, progress)).await?;
+                }
+                body
             }
-            How::Replace { live } => {
+            KubernetesWrite::Replace { live } => {
                 // The old pods may hold volumes and ports that the new ones need.
                 let propagation =
-                    if kinds::pod_template_pointer(key).is_some() { "Foreground" } else { "Background" };
-                delete(&subject, live, propagation, progress).await?;
-                create(&subject, owned::creation(run, wanted)).await?
+                    if kinds::of(key).pod_template.is_some() { "Foreground" } else { "Background" };
+                Box::pin(self.delete(wanted, resource, live, propagation, progress)).await?;
+                self.creation(wanted)
             }
-            how => {
-                if let How::Create { leaving: Some(leaving) } = how {
-                    wait::until_gone(
-                        &subject.cluster,
-                        &subject.resource,
-                        key,
-                        false,
-                        leaving.clone(),
-                        progress,
-                    )
-                    .await?;
+            KubernetesWrite::Create { leaving } => {
+                if let Some(leaving) = leaving {
+                    Box::pin(wait::until_gone(&cluster, resource, key, false, leaving.clone(), progress))
+                        .await?;
                 }
-                create(&subject, owned::creation(run, wanted)).await?
+                self.creation(wanted)
             }
         };
-        run.saw(key, Some(&live));
-        Ok(Some(Known::of(run, wanted, &live)))
-    };
-    write.await.map_err(|setback: Setback| Setback { error: setback.error.about(key), ..setback })
-}
-
-async fn create(subject: &Subject<'_>, body: Value) -> Result<Value> {
-    Ok(subject.api.apply(&subject.resource, subject.wanted.key(), body, MANAGER, Write::Real).await?)
-}
-
-async fn delete(subject: &Subject<'_>, live: &Value, propagation: &str, progress: &Progress) -> Result<()> {
-    let (key, same) = (subject.wanted.key(), json!({"uid": live["metadata"]["uid"]}));
-    if let Some(leaving) = subject.api.delete(&subject.resource, key, same, propagation, Write::Real).await? {
-        wait::until_gone(&subject.cluster, &subject.resource, key, false, leaving, progress).await?;
+        Ok(api.apply(resource, key, body, MANAGER, Write::Real).await?)
     }
-    Ok(())
-}
 
-async fn update(
-    subject: &Subject<'_>,
-    live: &Value,
-    body: &Value,
-    preparations: &[Preparation],
-    progress: &Progress,
-) -> Result<Value> {
-    let (api, resource, key) = (&subject.api, &subject.resource, subject.wanted.key());
-    let mut body = body.clone();
-    for preparation in preparations {
+    /// The manifest that creates the object and can never change one that exists.
+    fn creation(&self, wanted: &Wanted) -> Value {
+        let mut body = self.owner.marked(wanted.body());
+        // An apply ignores this version when there is no object, and conflicts with any object that there is.
+        body["metadata"]["resourceVersion"] = "1".into();
+        body
+    }
+
+    /// Deletes `live`, and no other object of that name, and waits until it is gone.
+    pub(super) async fn delete(
+        &self,
+        wanted: &Wanted,
+        resource: &Resource,
+        live: &Value,
+        propagation: &str,
+        progress: &Progress,
+    ) -> Result<()> {
+        let key = wanted.key();
+        let api = self.targets.clusters.api(wanted.target()).await?;
+        let same = json!({"uid": live["metadata"]["uid"]});
+        if let Some(leaving) = api.delete(resource, key, same, propagation, Write::Real).await? {
+            let cluster = self.targets.clusters.get(wanted.target())?;
+            wait::until_gone(&cluster, resource, key, false, Arc::new(leaving), progress).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes one preparation, and fits the preconditions of `body` to the object that it leaves.
+    async fn prepare(
+        &self,
+        wanted: &Wanted,
+        resource: &Resource,
+        live: &Value,
+        body: &mut Value,
+        preparation: &Preparation,
+        progress: &Progress,
+    ) -> Result<()> {
+        let key = wanted.key();
+        let api = self.targets.clusters.api(wanted.target()).await?;
         let patch = match preparation {
             Preparation::Inherit => adoption::inheritance(live),
             Preparation::Strategy(field) => json!({
@@ -122,10 +175,11 @@ async fn update(
                 "spec": {*field: {"type": body["spec"][field]["type"], "rollingUpdate": null}},
             }),
             Preparation::Grow(sizes) => {
-                grow_claims(api, key, sizes).await?;
-                delete(subject, live, "Orphan", progress).await?;
-                let reborn = api.put(resource, key, &preparation.successor(live, &body), Write::Real).await?;
-                body["metadata"]["uid"] = reborn["metadata"]["uid"].clone();
+                grow_pvcs(&api, key, sizes).await?;
+                self.delete(wanted, resource, live, "Orphan", progress).await?;
+                let recreated =
+                    api.put(resource, key, &preparation.recreated(live, body), Write::Real).await?;
+                body["metadata"]["uid"] = recreated["metadata"]["uid"].clone();
                 // Its creator would own every field, and no apply could ever drop one.
                 json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}})
             }
@@ -140,8 +194,68 @@ async fn update(
         if let Some(version) = body.pointer_mut("/metadata/resourceVersion") {
             *version = prepared["metadata"]["resourceVersion"].clone();
         }
+        Ok(())
     }
-    create(subject, body).await
+
+    /// Writes a patch, or undoes it. Every part can be repeated after a kill.
+    pub(super) async fn rewrite_patch(
+        &self,
+        api: &Api,
+        resource: &Resource,
+        entry_id: &EntryId,
+        rewrite: &Rewrite,
+    ) -> Result<Value> {
+        let key = &entry_id.key;
+        let patcher = entry_id.patcher.as_deref().unwrap_or_default();
+        let mut overwritten = self.journal.read(|state| state.values.overwritten(key));
+        if rewrite.overwrites.iter().any(|(path, value)| overwritten.get(path) != value.as_ref()) {
+            overwritten.retain(|path, _| !rewrite.overwrites.contains_key(path));
+            overwritten
+                .extend(rewrite.overwrites.iter().filter_map(|(path, it)| Some((path.clone(), it.clone()?))));
+            self.journal.record([StateChange::Overwritten(key.clone(), overwritten.clone())]);
+            self.journal.commit().await?;
+        }
+        let mut body = rewrite.body.clone();
+        let mut version = rewrite.version.clone();
+        if let Some(mut handed_over) = rewrite.handed_over.clone() {
+            let manager = format!("lodestate-left-{:.12}", names::digest(&json!([patcher, version])));
+            handed_over["metadata"]["uid"] = body["metadata"]["uid"].clone();
+            handed_over["metadata"]["resourceVersion"] = version;
+            let mut written = api.apply(resource, key, &handed_over, &manager, Write::Real).await?;
+            version = written["metadata"]["resourceVersion"].take();
+        }
+        if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
+            // A value that someone has just set would be lost for good.
+            body["metadata"]["resourceVersion"] = version;
+        }
+        let mut live = api.apply(resource, key, &body, patcher, Write::Real).await?;
+        while !rewrite.restored.is_empty() {
+            match api.merge(resource, key, &giving_up(rewrite, patcher, &live), patcher).await {
+                Err(error) if error.is_conflict() => live = api.get(resource, key).await?.ok_or(error)?,
+                answer => {
+                    live = answer?;
+                    break;
+                }
+            }
+        }
+        overwritten.retain(|path, _| !rewrite.restored.contains(path));
+        self.journal.record([StateChange::Overwritten(key.clone(), overwritten)]);
+        Ok(live)
+    }
+}
+
+/// The merge patch by which `patcher` gives up the restored fields, so that their former manager meets no
+/// conflict.
+fn giving_up(rewrite: &Rewrite, patcher: &str, live: &Value) -> Value {
+    let mut held = fields::owned(live, |manager| manager == patcher);
+    held.retain(|path| rewrite.wants(path));
+    let mut patch = fields::reassignment(live, |manager| manager == patcher, patcher, &held);
+    if rewrite.returned.is_empty() {
+        return patch;
+    }
+    let ours = |manager: &str| manager == MANAGER;
+    patch["apiVersion"] = live["apiVersion"].clone();
+    fields::reassignment(&patch, ours, MANAGER, &(&fields::owned(live, ours) | &rewrite.returned))
 }
 
 /// For a write that follows one of our own, when the object's controller is sure to be updating its status.
@@ -150,87 +264,25 @@ fn unversioned(mut patch: Value) -> Value {
     patch
 }
 
-/// A StatefulSet's claims are named `template-set-ordinal`.
-async fn grow_claims(api: &Api, set: &Key, sizes: &[(String, Value)]) -> Result<()> {
+/// A StatefulSet's PersistentVolumeClaims are named `template-set-ordinal`.
+async fn grow_pvcs(api: &Api, set: &Key, sizes: &[(String, Value)]) -> Result<()> {
     let resource = Resource::builtin("v1", "PersistentVolumeClaim");
-    for claim in api.list(&resource, &Selection::within(&set.namespace)).await? {
-        let name = text(&claim["metadata"]["name"]);
+    for pvc in api.list(&resource, &Selection::within(&set.namespace)).await? {
+        let name = text(&pvc["metadata"]["name"]);
         let is_its = |template: &str| {
             name.strip_prefix(&format!("{template}-{}-", set.name))
                 .is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
         };
-        let now = quirks::bytes(&claim["spec"]["resources"]["requests"]["storage"]);
+        let now = kinds::bytes(&pvc["spec"]["resources"]["requests"]["storage"]);
         if let Some((_, size)) =
-            sizes.iter().find(|(template, size)| is_its(template) && quirks::bytes(size) > now)
+            sizes.iter().find(|(template, size)| is_its(template) && kinds::bytes(size) > now)
         {
-            let (key, patch) = (
-                resource.key(&set.target, &set.namespace, name),
-                json!({"spec": {"resources": {"requests": {"storage": size}}}}),
-            );
+            let key = resource.key(&set.target, &set.namespace, name);
+            let patch = json!({"spec": {"resources": {"requests": {"storage": size}}}});
             api.merge(&resource, &key, &patch, MANAGER)
                 .await
                 .map_err(|error| Error::from(error).about(format!("cannot grow {key}")))?;
         }
     }
     Ok(())
-}
-
-/// Writes a patch, or undoes it. Every part can be repeated after a kill.
-pub(super) async fn rewrite_patch(
-    run: &Run,
-    api: &Api,
-    resource: &Resource,
-    slot: &Slot,
-    rewrite: &Rewrite,
-) -> Result<Value> {
-    let (key, patcher) = (&slot.key, slot.patcher.as_deref().unwrap_or_default());
-    let mut overwritten = patch::overwritten(run, slot);
-    if rewrite.overwrites.iter().any(|(path, value)| overwritten.get(path) != value.as_ref()) {
-        overwritten.retain(|path, _| !rewrite.overwrites.contains_key(path));
-        overwritten.extend(
-            rewrite.overwrites.iter().filter_map(|(path, value)| Some((path.clone(), value.clone()?))),
-        );
-        patch::store_overwritten(run, slot, overwritten.clone());
-        run.state()?.save().await?;
-    }
-    let (mut body, mut version) = (rewrite.body.clone(), rewrite.version.clone());
-    if let Some(mut bequest) = rewrite.bequest.clone() {
-        let heir = format!("lodestate-left-{:.12}", names::digest(&json!([patcher, version])));
-        bequest["metadata"]["uid"] = body["metadata"]["uid"].clone();
-        bequest["metadata"]["resourceVersion"] = version;
-        version =
-            api.apply(resource, key, &bequest, &heir, Write::Real).await?["metadata"]["resourceVersion"]
-                .take();
-    }
-    if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
-        // A value that someone has just set would be lost for good.
-        body["metadata"]["resourceVersion"] = version;
-    }
-    let mut live = api.apply(resource, key, &body, patcher, Write::Real).await?;
-    // The restored fields are given up, so that their former manager meets no conflict.
-    while !rewrite.restored.is_empty() {
-        let mut held = fields::owned(&live, |manager| manager == patcher);
-        held.retain(|path| rewrite.wants(path));
-        let mut handover = fields::reassignment(&live, |manager| manager == patcher, patcher, &held);
-        if !rewrite.returned.is_empty() {
-            let ours = |manager: &str| manager == MANAGER;
-            handover["apiVersion"] = live["apiVersion"].clone();
-            handover = fields::reassignment(
-                &handover,
-                ours,
-                MANAGER,
-                &(&fields::owned(&live, ours) | &rewrite.returned),
-            );
-        }
-        match api.merge(resource, key, &handover, patcher).await {
-            Err(error) if error.is_conflict() => live = api.get(resource, key).await?.ok_or(error)?,
-            answer => {
-                live = answer?;
-                break;
-            }
-        }
-    }
-    overwritten.retain(|path, _| !rewrite.restored.contains(path));
-    patch::store_overwritten(run, slot, overwritten);
-    Ok(live)
 }

@@ -1,12 +1,18 @@
 //! Turning a manifest that kubectl or Helm would accept into one that server-side apply takes the same way.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::Key;
+use lodestate_model::{
+    Key,
+    json::{items, text},
+    later,
+};
 use serde_json::{Map, Value};
 
-use crate::{Error, Result, kinds};
-
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::{
+    error::{Error, Result},
+    kinds,
+    object::LAST_APPLIED,
+};
 
 /// Checks what the engine itself relies on.
 pub(super) fn check_shape(body: &Value) -> Result<()> {
@@ -15,11 +21,11 @@ pub(super) fn check_shape(body: &Value) -> Result<()> {
     for (field, value) in
         [("apiVersion", &body["apiVersion"]), ("kind", &body["kind"]), ("metadata.name", &metadata["name"])]
     {
-        if kinds::text(value).is_empty() {
+        if text(value).is_empty() {
             return Err(Error::new(format!("{kind} needs `{field}`, as text")));
         }
     }
-    let name = kinds::text(&metadata["name"]);
+    let name = text(&metadata["name"]);
     if matches!(name, "." | "..") || name.contains(['/', '%']) {
         return Err(Error::new(format!("{kind} cannot be named `{name}`")));
     }
@@ -35,6 +41,27 @@ pub(super) fn check_shape(body: &Value) -> Result<()> {
         Some(field) => Err(Error::new(format!("{kind} {name}: `metadata.{field}` must be a map"))),
         None => Ok(()),
     }
+}
+
+/// The server cannot check an object whose namespace is still to come, and by then others have been written.
+pub(super) fn check_name(key: &Key) -> Result<()> {
+    let Key { name, kind, .. } = key;
+    let Some(limit) = kinds::of(key).name_limit else { return Ok(()) };
+    if name.len() > limit {
+        let length = name.len();
+        return Err(Error::new(format!("the name has {length} characters, and a {kind} may have {limit}")));
+    }
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word.trim_matches('-') == word
+            && word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    };
+    if !name.split('.').all(is_word) && !later::within(&name.as_str().into()) {
+        return Err(Error::new(
+            "a name is made of lower-case letters and digits, with `-` or `.` between them",
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
@@ -58,10 +85,11 @@ pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
         values.filter(|value| value.is_null()).for_each(|value| *value = "".into());
     }
     drop_nulls(body);
-    if kinds::is_secret(key) {
+    if kinds::of(key).is_secret {
         encode_string_data(body)?;
     }
-    let mut pod = kinds::pod_template_pointer(key)
+    let mut pod = kinds::of(key)
+        .pod_template
         .and_then(|pointer| body.pointer_mut(pointer)?.get_mut("spec")?.as_object_mut());
     join_aliases(pod.as_mut().and_then(|pod| pod.get_mut("hostAliases")));
     keep_last(pod.as_mut().and_then(|pod| pod.get_mut("imagePullSecrets")), |secret| {
@@ -126,7 +154,7 @@ fn join_aliases(list: Option<&mut Value>) {
     for alias in std::mem::take(aliases) {
         let first = aliases.iter_mut().find(|first| first["ip"] == alias["ip"]);
         match first.and_then(|first| first.get_mut("hostnames")?.as_array_mut()) {
-            Some(names) => names.extend_from_slice(kinds::items(&alias["hostnames"])),
+            Some(names) => names.extend_from_slice(items(&alias["hostnames"])),
             None => aliases.push(alias),
         }
     }

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lodestate_model::{names, question::Defined};
 use serde_json::{Value, json};
 
-use super::window;
-use crate::{Result, kube::Cluster};
+use crate::{error::Result, kube::Cluster};
 
 /// How a kind is addressed.
 #[derive(Clone)]
@@ -26,7 +25,7 @@ pub(super) struct Capabilities {
 
 impl Capabilities {
     pub(super) async fn of(cluster: &Cluster) -> Result<Self> {
-        let version = window::read(&cluster.api, "/version").await?.unwrap_or_default();
+        let version = cluster.api.get_path("/version").await?.unwrap_or_default();
         let discovery = cluster.discovery();
         let kinds = discovery.all().map(|resource| {
             let served = Served { plural: resource.plural.clone(), namespaced: resource.namespaced };
@@ -43,7 +42,7 @@ impl Capabilities {
         !self.kinds.contains_key(&key) && self.kinds.insert(key, served).is_none()
     }
 
-    /// Adds what these definitions define. False if all of it is known already.
+    /// Adds what these CRDs define. False if all of it is known already.
     pub(super) fn define<'a>(&mut self, definitions: impl IntoIterator<Item = &'a Defined>) -> bool {
         let mut added = false;
         for Defined { group, kind, versions, namespaced } in definitions {
@@ -56,7 +55,7 @@ impl Capabilities {
 
     /// A digest of the version and of the kinds whose group `matters`.
     ///
-    /// A release's `own` definitions never count: applying a render must not make it stale.
+    /// A release's `own` CRDs never count: applying a render must not make it stale.
     pub(super) fn digest(&self, own: &[Defined], mut matters: impl FnMut(&str) -> bool) -> String {
         let mut verdicts = BTreeMap::new();
         let counts = |(api_version, kind): &&'_ (String, String)| {
@@ -76,7 +75,8 @@ impl Capabilities {
 
     /// The path of an object whose kind is known.
     pub(super) fn path_of(&self, object: &Value, default_namespace: &str) -> Option<String> {
-        let (api_version, metadata) = (object["apiVersion"].as_str()?, &object["metadata"]);
+        let api_version = object["apiVersion"].as_str()?;
+        let metadata = &object["metadata"];
         let served = self.kinds.get(&(api_version.to_owned(), object["kind"].as_str()?.to_owned()))?;
         let root = if api_version.contains('/') { "apis" } else { "api" };
         let scope = match metadata["namespace"].as_str().unwrap_or(default_namespace) {

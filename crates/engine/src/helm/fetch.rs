@@ -12,10 +12,13 @@ use tempfile::NamedTempFile;
 use url::Url;
 
 use super::{
-    files::Files,
+    files::ChartFiles,
     program::{Helm, run},
 };
-use crate::{Error, Result};
+use crate::{
+    disk::Disk,
+    error::{Error, Result},
+};
 
 /// A chart in a repository or registry.
 pub(super) struct Remote<'a> {
@@ -36,17 +39,19 @@ impl<'a> Remote<'a> {
     }
 
     /// The chart's files. An archive that does not match `pin` is refused, and is never cached.
-    pub(super) async fn fetch(&self, helm: &Helm<'_>, pin: Option<&str>) -> Result<Files> {
+    pub(super) async fn fetch(&self, helm: &Helm<'_>, pin: Option<&str>) -> Result<ChartFiles> {
         if let Some(mirrored) = self.mirrored().filter(|path| path.is_file()) {
-            return Files::read(&mirrored, pin);
+            return ChartFiles::read_archive(&mirrored, pin, &Disk);
         }
         let cache = lodestate_sandbox::cache_dir().map_err(Error::new)?.join("charts");
-        if let Some(Ok(cached)) = pin.map(|pin| Files::read(&cache.join(format!("{pin}.tgz")), Some(pin))) {
+        if let Some(Ok(cached)) =
+            pin.map(|pin| ChartFiles::read_archive(&cache.join(format!("{pin}.tgz")), Some(pin), &Disk))
+        {
             return Ok(cached);
         }
         let archive =
             self.pull(helm).await.map_err(|error| error.about(format!("cannot fetch {}", self.id())))?;
-        let files = Files::unpack(&archive, pin, &self.id())?;
+        let files = ChartFiles::unpack(&archive, pin, &self.id())?;
         let keep = || {
             fs::create_dir_all(&cache)?;
             let mut file = NamedTempFile::new_in(&cache)?;

@@ -2,16 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    fs,
     io::{self, Read},
     path::{Component, Path},
 };
 
 use flate2::read::GzDecoder;
 use glob::{MatchOptions, Pattern};
+use lodestate_model::project::Files;
 use sha2::{Digest, Sha256};
 
-use crate::{Error, Result};
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    hint::Hint,
+    inputs::InputFiles,
+};
 
 /// Helm's own limit on an unpacked chart.
 const LARGEST: u64 = 100 << 20;
@@ -19,28 +24,29 @@ const LARGEST: u64 = 100 << 20;
 const DEEPEST: usize = 32;
 
 /// The content of a chart.
-pub(super) struct Files {
+pub(super) struct ChartFiles {
     /// The SHA-256 digest of its archive, or of its folder's files.
     pub digest: String,
     content: BTreeMap<String, Vec<u8>>,
 }
 
-impl Files {
+impl ChartFiles {
     /// Reads a folder or an archive, which must have the digest `pin` if there is one.
-    pub(super) fn read(path: &Path, pin: Option<&str>) -> Result<Self> {
-        let failed = |error| Error::new(format!("cannot read the chart {}: {error}", path.display()));
-        if !path.is_dir() {
-            return Self::unpack(&fs::read(path).map_err(failed)?, pin, &path.display().to_string());
+    pub(super) fn read(path: &Path, pin: Option<&str>, files: &InputFiles) -> Result<Self> {
+        if !files.is_folder(path) {
+            return Self::read_archive(path, pin, files);
         }
+        let failed = |error| unreadable(path, &error);
         if pin.is_some() {
             return Err(Error::new(format!("{} is a folder; `sha256` is for archives", path.display())));
         }
-        if !path.join("Chart.yaml").is_file() {
+        if !files.is_file(&path.join("Chart.yaml")) {
             return Err(failed(io::Error::other("it has no Chart.yaml")));
         }
-        let rules = Rule::parse(&fs::read_to_string(path.join(".helmignore")).unwrap_or_default());
+        let ignore_file = files.read(&path.join(".helmignore")).unwrap_or_default();
+        let rules = Rule::parse(&String::from_utf8_lossy(&ignore_file));
         let mut collected = Collected::default();
-        collected.walk(path, "", &rules).map_err(failed)?;
+        collected.walk(files, path, "", &rules).map_err(failed)?;
         let mut hasher = Sha256::new();
         for (name, bytes) in &collected.content {
             hasher.update(format!("{name}\0{}\0", bytes.len()));
@@ -49,14 +55,19 @@ impl Files {
         Ok(Self { digest: hex::encode(hasher.finalize()), content: collected.content })
     }
 
+    pub(super) fn read_archive(path: &Path, pin: Option<&str>, files: &dyn Files) -> Result<Self> {
+        let archive = files.read(path).map_err(|error| unreadable(path, &error))?;
+        Self::unpack(&archive, pin, &path.display().to_string())
+    }
+
     /// Unpacks an archive that came from `origin`, after checking it against `pin`.
     pub(super) fn unpack(archive: &[u8], pin: Option<&str>, origin: &str) -> Result<Self> {
         let digest = hex::encode(Sha256::digest(archive));
         if let Some(pin) = pin.filter(|pin| *pin != digest) {
-            return Err(Error::new(format!(
+            return Err(Error::of(Code::PinMismatch, format!(
                 "{origin} has SHA-256 digest {digest}, but {pin} is pinned, so it was not used; find out why \
-                 it changed, then correct `sha256`, or pass --repin if the pin is the lock file's"
-            )));
+                 it changed, then correct `sha256` if the pin is the project's"
+            )).hint(Hint::Repin));
         }
         let mut collected = Collected::default();
         let unpacked = collected.extract(archive);
@@ -98,6 +109,10 @@ impl Files {
     }
 }
 
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::of(Code::File, format!("cannot read the chart {}: {error}", path.display()))
+}
+
 #[derive(Default)]
 struct Collected {
     content: BTreeMap<String, Vec<u8>>,
@@ -135,21 +150,21 @@ impl Collected {
         }
     }
 
-    fn walk(&mut self, folder: &Path, prefix: &str, rules: &[Rule]) -> io::Result<()> {
+    fn walk(&mut self, files: &InputFiles, folder: &Path, prefix: &str, rules: &[Rule]) -> io::Result<()> {
         if prefix.matches('/').count() > DEEPEST {
             return Err(io::Error::other(format!("`{prefix}` is nested too deeply")));
         }
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let (path, base) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-            let (name, is_folder) = (format!("{prefix}{base}"), path.is_dir());
+        for path in files.list(folder)? {
+            let base = path.file_name().unwrap_or_default().to_string_lossy();
+            let name = format!("{prefix}{base}");
+            let is_folder = files.is_folder(&path);
             if base == ".git" || rules.iter().any(|rule| rule.matches(&name, &base, is_folder)) {
                 continue;
             }
             if is_folder {
-                self.walk(&path, &format!("{name}/"), rules)?;
-            } else if path.is_file() {
-                self.add(name, fs::File::open(&path)?)?;
+                self.walk(files, &path, &format!("{name}/"), rules)?;
+            } else if files.is_file(&path) {
+                self.add(name, &files.read(&path)?[..])?;
             }
         }
         Ok(())
@@ -183,6 +198,8 @@ impl Rule {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use flate2::{Compression, write::GzEncoder};
 
     use super::*;
@@ -201,14 +218,15 @@ mod tests {
 
     #[test]
     fn an_archive_holds_one_chart_and_nothing_outside_it() {
-        let unpack =
-            |names: &[&str]| Files::unpack(&archive(names), None, "it").map_err(|error| error.to_string());
+        let unpack = |names: &[&str]| {
+            ChartFiles::unpack(&archive(names), None, "it").map_err(|error| error.to_string())
+        };
         assert!(
             unpack(&["web/Chart.yaml", "web/templates/a.yaml"]).unwrap().get("templates/a.yaml").is_some()
         );
         assert!(unpack(&["web/Chart.yaml", "web/../a"]).err().unwrap().contains("outside the chart"));
         assert!(unpack(&["web/values.yaml"]).err().unwrap().contains("no Chart.yaml"));
-        assert!(Files::unpack(b"<html>", None, "it").is_err());
+        assert!(ChartFiles::unpack(b"<html>", None, "it").is_err());
     }
 
     #[test]
@@ -216,7 +234,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let digest_with = |name: &str, text: &str| {
             fs::write(folder.path().join(name), text).unwrap();
-            Files::read(folder.path(), None).unwrap().digest
+            ChartFiles::read(folder.path(), None, &InputFiles::of(folder.path())).unwrap().digest
         };
         digest_with("Chart.yaml", "name: web");
         let before = digest_with(".helmignore", "# scratch\n*.bak\n");

@@ -12,14 +12,14 @@ use lodestate_model::{
 };
 use serde_json::{Value, json};
 
-use super::files::Files;
-use crate::{Error, Result};
+use super::files::ChartFiles;
+use crate::error::{Error, Result};
 
 /// The added template that prints `NOTES.txt` as a comment. Its name has it rendered next to that file.
 pub(super) const NOTES: &str = "NOTES.txt.yaml";
 
 /// The objects in the chart's own `crds/`.
-pub(super) fn crds(files: &Files) -> Result<Vec<Manifest>> {
+pub(super) fn crds(files: &ChartFiles) -> Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for (name, content) in files.iter().filter(|(name, _)| name.starts_with("crds/")) {
         if [".yaml", ".yml", ".json"].iter().any(|extension| name.to_lowercase().ends_with(extension)) {

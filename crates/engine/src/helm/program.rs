@@ -9,21 +9,21 @@ use tokio::{
     sync::{OnceCell, Semaphore, SemaphorePermit},
 };
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The `helm` of a run: found when it is first needed, and run as often at a time as there are processors.
 pub(super) struct Program {
     path: OnceCell<Result<PathBuf>>,
     cluster_flag: OnceCell<Result<Option<&'static str>>>,
-    slots: Semaphore,
+    processes: Semaphore,
 }
 
 impl Default for Program {
     fn default() -> Self {
-        let slots = std::thread::available_parallelism().map_or(2, NonZero::get).clamp(2, 8);
-        Self { path: OnceCell::new(), cluster_flag: OnceCell::new(), slots: Semaphore::new(slots) }
+        let at_once = std::thread::available_parallelism().map_or(2, NonZero::get).clamp(2, 8);
+        Self { path: OnceCell::new(), cluster_flag: OnceCell::new(), processes: Semaphore::new(at_once) }
     }
 }
 
@@ -40,7 +40,7 @@ impl<'a> Helm<'a> {
 
     /// Waits for a turn. Hold it while preparing a command too: that takes files and sockets.
     pub(super) async fn turn(&self) -> Result<SemaphorePermit<'a>> {
-        self.program.slots.acquire().await.map_err(Error::new)
+        self.program.processes.acquire().await.map_err(Error::new)
     }
 
     /// A command that has the user's repositories and credentials, but none of their cluster settings.
@@ -83,9 +83,9 @@ pub(super) async fn run(command: &mut Command, input: &str) -> Result<String> {
             let _ = stdin.write_all(input.as_bytes()).await;
         }
     };
-    let both = tokio::time::timeout(PATIENCE, futures::future::join(feed, child.wait_with_output())).await;
+    let both = tokio::time::timeout(TIMEOUT, futures::future::join(feed, child.wait_with_output())).await;
     let ((), output) =
-        both.map_err(|_| Error::new(format!("helm did not finish within {} s", PATIENCE.as_secs())))?;
+        both.map_err(|_| Error::new(format!("helm did not finish within {} s", TIMEOUT.as_secs())))?;
     let output = output.map_err(failed)?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());

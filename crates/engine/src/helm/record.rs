@@ -2,21 +2,21 @@
 
 use futures::future::try_join_all;
 use lodestate_model::{
-    chart::{Release, Render},
+    Key,
+    chart::{Manifest, Release, Render},
     names,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     capabilities::Capabilities,
-    chance,
-    files::Files,
-    output,
+    files::ChartFiles,
+    lookup_proxy::{self, Lookups},
+    output, random,
     template::Revision,
-    window::{self, Lookups},
 };
-use crate::{Result, kube::Api};
+use crate::{error::Result, kube::Api};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +30,10 @@ pub(super) struct Record {
     lookups: Lookups,
     pub revision: Revision,
     pub release: Release,
+    /// The Secrets that earlier renders had and this one lacks. Their passwords come back if they do, as when
+    /// a database is switched off and on again while its volume stays.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    retired_secrets: Vec<Manifest>,
 }
 
 impl Record {
@@ -41,7 +45,7 @@ impl Record {
 
     pub(super) fn new(
         question: &Render,
-        files: &Files,
+        files: &ChartFiles,
         capabilities: &Capabilities,
         revision: Revision,
         (release, lookups): (Release, Lookups),
@@ -53,17 +57,44 @@ impl Record {
             lookups,
             revision,
             release,
+            retired_secrets: Vec::new(),
         }
     }
 
+    /// The same render, as the successor of `earlier`.
+    pub(super) fn following(mut self, earlier: Option<&Self>) -> Self {
+        let key = |manifest: &Manifest| Key::of("", &manifest.body);
+        let is_gone = |old: &&Manifest| !self.release.manifests.iter().any(|new| key(new) == key(old));
+        let had = earlier.iter().flat_map(|it| it.release.manifests.iter().chain(&it.retired_secrets));
+        self.retired_secrets =
+            had.filter(|old| random::is_secret(&old.body)).filter(is_gone).cloned().collect();
+        self
+    }
+
+    /// The same object as it was last rendered.
+    pub(super) fn counterpart(&self, manifest: &Manifest) -> Option<&Value> {
+        let key = Key::of("", &manifest.body);
+        let retired = || self.retired_secrets.iter().map(|it| &it.body).find(|body| Key::of("", body) == key);
+        random::counterpart(&self.release, manifest).or_else(retired)
+    }
+
     /// The same render, marked so that it holds for no inputs.
-    pub(super) fn retired(self) -> Self {
+    pub(super) fn outdated(self) -> Self {
         Self { inputs: String::new(), ..self }
     }
 
     /// Whether `other` is the same render of the same inputs, whatever each of them saw.
     pub(super) fn yields(&self, other: &Self) -> bool {
         (&self.inputs, self.revision, &self.release) == (&other.inputs, other.revision, &other.release)
+    }
+
+    /// Whether it may hold a password that the chart made at random.
+    pub(super) fn has_secrets(&self) -> bool {
+        self.release
+            .manifests
+            .iter()
+            .chain(&self.retired_secrets)
+            .any(|manifest| random::is_secret(&manifest.body))
     }
 
     pub(super) fn looks_up(&self) -> bool {
@@ -75,7 +106,12 @@ impl Record {
     }
 
     /// Whether the chart could not tell these capabilities from the ones that it had.
-    pub(super) fn had_as_good(&self, question: &Render, files: &Files, capabilities: &Capabilities) -> bool {
+    pub(super) fn had_as_good(
+        &self,
+        question: &Render,
+        files: &ChartFiles,
+        capabilities: &Capabilities,
+    ) -> bool {
         self.relevant == relevant(question, files, capabilities, &self.release)
     }
 
@@ -89,13 +125,15 @@ impl Record {
         namespace: &str,
     ) -> Result<bool> {
         let holds = async |path: &String, before: &Option<String>| {
-            let found = window::read(api, path).await?;
+            let found = api.get_path(path).await?;
             let mut bodies = self.release.manifests.iter().map(|manifest| &manifest.body);
             let own = bodies.find(|body| capabilities.path_of(body, namespace).as_ref() == Some(path));
             let as_rendered =
-                own.is_some_and(|own| found.as_ref().is_none_or(|found| chance::holds(found, own)));
+                own.is_some_and(|own| found.as_ref().is_none_or(|found| random::holds(found, own)));
             let own_namespace = before.is_none() && *path == format!("/api/v1/namespaces/{namespace}");
-            Result::<bool>::Ok(as_rendered || own_namespace || window::fingerprint(found.as_ref()) == *before)
+            Result::<bool>::Ok(
+                as_rendered || own_namespace || lookup_proxy::fingerprint(found.as_ref()) == *before,
+            )
         };
         let mut checks = Vec::new();
         for (path, before) in &self.lookups {
@@ -106,7 +144,7 @@ impl Record {
 }
 
 /// A chart can ask about a group only if it, or its values, spell the group's name.
-fn relevant(question: &Render, files: &Files, capabilities: &Capabilities, release: &Release) -> String {
+fn relevant(question: &Render, files: &ChartFiles, capabilities: &Capabilities, release: &Release) -> String {
     let text = files.text() + &question.values.to_string();
     let asks = text.contains("APIVersions");
     capabilities.digest(&output::definitions(&release.manifests), |group| asks && text.contains(group))

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use futures::future::{try_join, try_join_all};
-use lodestate_model::chart::{Manifest, Release};
+use lodestate_model::{
+    chart::{Manifest, Release},
+    json::text,
+};
 use serde_json::Value;
 
 use super::{
-    chance,
+    random,
     record::Record,
     takeover,
     template::{Revision, Template},
 };
-use crate::{Result, kinds::text, kube::Cluster};
+use crate::{error::Result, kube::Cluster};
 
 /// What is known of a release before it is rendered.
 pub(super) struct Past {
@@ -31,19 +34,20 @@ pub(super) async fn renew(
     past: &Past,
 ) -> Result<Arc<Record>> {
     let Template { question, files, capabilities, .. } = template;
-    let latest = past.latest.as_ref();
+    let latest = past.latest.as_deref();
     if let Some(latest) = latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest)) {
         // Only the cluster has changed. Rendered as it was last time, the chart shows whether that matters.
         let (mut fresh, lookups) = template.render(latest.revision).await?;
         if past.lookups_hold {
-            let before = current(&fresh, vec![None; fresh.manifests.len()], Some(&latest.release));
-            chance::hold_checksums(&mut fresh, &before);
+            let before = current(&fresh, vec![None; fresh.manifests.len()], Some(latest));
+            random::hold_checksums(&mut fresh, &before);
         }
         let same = fresh.manifests == latest.release.manifests
-            || chance::explains(&fresh, &template.render(latest.revision).await?.0, &latest.release);
+            || random::explains(&fresh, &template.render(latest.revision).await?.0, &latest.release);
         if same {
             let rendered = (latest.release.clone(), lookups);
-            return Ok(Arc::new(Record::new(question, files, capabilities, latest.revision, rendered)));
+            let record = Record::new(question, files, capabilities, latest.revision, rendered);
+            return Ok(Arc::new(record.following(Some(latest))));
         }
     }
 
@@ -70,21 +74,23 @@ pub(super) async fn renew(
             revision = Revision::INSTALL;
             continue;
         }
-        let current = current(&fresh, live, latest.map(|latest| &latest.release));
-        chance::settle(&mut fresh, &twin, &current);
+        let current = current(&fresh, live, latest);
+        random::keep_random_values(&mut fresh, &twin, &current);
         if taking_over {
-            chance::hold_checksums(&mut fresh, &current);
+            random::hold_checksums(&mut fresh, &current);
             fresh.warnings.push(takeover::advice(question));
         }
         break (fresh, lookups);
     };
-    chance::mask_notes(&mut release);
-    Ok(Arc::new(Record::new(question, files, capabilities, revision, (release, lookups))))
+    random::mask_notes(&mut release);
+    let record = Record::new(question, files, capabilities, revision, (release, lookups));
+    Ok(Arc::new(record.following(latest)))
 }
 
 async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -> Result<Option<Value>> {
     let (Some(cluster), false) = (cluster, manifest.is_from_crds()) else { return Ok(None) };
-    let (body, discovery) = (&manifest.body, cluster.discovery());
+    let body = &manifest.body;
+    let discovery = cluster.discovery();
     let Some(resource) = discovery.exact(text(&body["apiVersion"]), text(&body["kind"])) else {
         return Ok(None);
     };
@@ -98,7 +104,7 @@ async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -
 }
 
 /// Each object as it is in the cluster, or else as it was last rendered.
-fn current(fresh: &Release, live: Vec<Option<Value>>, latest: Option<&Release>) -> Vec<Option<Value>> {
-    let rendered = |manifest| chance::counterpart(latest?, manifest).cloned();
+fn current(fresh: &Release, live: Vec<Option<Value>>, latest: Option<&Record>) -> Vec<Option<Value>> {
+    let rendered = |manifest| latest?.counterpart(manifest).cloned();
     fresh.manifests.iter().zip(live).map(|(manifest, live)| live.or_else(|| rendered(manifest))).collect()
 }

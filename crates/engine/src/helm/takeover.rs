@@ -4,7 +4,7 @@ use lodestate_model::chart::Render;
 use serde_json::Value;
 
 use crate::{
-    Result,
+    error::Result,
     kube::{Cluster, Resource, Selection},
 };
 

@@ -5,15 +5,19 @@ use std::{fmt::Write, fs, io, path::Path, sync::Arc};
 use lodestate_model::chart::{Release, Render};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tracing::Instrument;
 
 use super::{
     capabilities::Capabilities,
-    files::Files,
+    files::ChartFiles,
+    lookup_proxy::{LookupProxy, Lookups},
     output::{self, NOTES},
     program::{Helm, run},
-    window::{Lookups, Window},
 };
-use crate::{Error, Result, kube::Api};
+use crate::{
+    error::{Error, Result},
+    kube::Api,
+};
 
 /// Where a render stands in the life of its release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,14 +34,14 @@ impl Revision {
 pub(super) struct Template<'a> {
     pub helm: &'a Helm<'a>,
     pub question: &'a Render,
-    pub files: &'a Files,
+    pub files: &'a ChartFiles,
     /// Whose rights `lookup` has; none with no cluster.
     pub viewer: Option<&'a Arc<Api>>,
     pub capabilities: &'a Capabilities,
 }
 
 impl Template<'_> {
-    /// Renders the chart as `helm install` would: once the definitions in its `crds/` are there.
+    /// Renders the chart as `helm install` would: once the CRDs in its `crds/` are there.
     pub(super) async fn render(&self, revision: Revision) -> Result<(Release, Lookups)> {
         let crds = if self.question.skip_crds { Vec::new() } else { output::crds(self.files)? };
         let mut capabilities = self.capabilities.clone();
@@ -77,19 +81,20 @@ impl Template<'_> {
         if !skip_crds && self.files.iter().any(|(name, _)| name.starts_with("charts/")) {
             command.arg("--include-crds");
         }
-        let window = match self.viewer {
-            Some(api) => Some(Window::open(api.clone(), capabilities.clone()).await?),
+        let proxy = match self.viewer {
+            Some(api) => Some(LookupProxy::open(api.clone(), capabilities.clone()).await?),
             None => None,
         };
-        if let Some(window) = &window {
-            fs::write(scratch.path().join("kubeconfig"), window.kubeconfig().to_string()).map_err(failed)?;
+        if let Some(proxy) = &proxy {
+            fs::write(scratch.path().join("kubeconfig"), proxy.kubeconfig().to_string()).map_err(failed)?;
             command.args(["--dry-run=server", "--disable-openapi-validation", "--burst-limit=1000"]);
             command.args(self.helm.cluster_flag().await?);
         } else {
             command.args(capabilities.api_versions().iter().map(|entry| format!("--api-versions={entry}")));
         }
-        let text = run(command.args(["--", release, "./chart"]), &as_yaml(values)).await?;
-        Ok((text, window.map(Window::close).unwrap_or_default()))
+        let span = tracing::debug_span!("step", name = "helm template", release);
+        let text = run(command.args(["--", release, "./chart"]), &as_yaml(values)).instrument(span).await?;
+        Ok((text, proxy.map(LookupProxy::close).unwrap_or_default()))
     }
 
     /// Writes the chart out with two more templates, for what `helm template` has no flags for.

@@ -164,7 +164,12 @@ impl Api {
 
     /// The object; `None` only if the server says that there is none.
     pub(crate) async fn get(&self, resource: &Resource, key: &Key) -> Result<Option<Value>> {
-        match self.fetch(&resource.path(key), JSON).await {
+        self.get_path(&resource.path(key)).await
+    }
+
+    /// The object or list at `path`; `None` only if the server says that there is none.
+    pub(crate) async fn get_path(&self, path: &str) -> Result<Option<Value>> {
+        match self.fetch(path, JSON).await {
             Err(error) if error.is_not_found() => Ok(None),
             answer => parse(&answer?).map(Some),
         }

@@ -4,6 +4,12 @@ use kube::client::AuthError;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::{code::Code, error::Error};
+
+/// Why the write fence refuses a request.
+pub(super) const LOCK_LOST: &str =
+    "this run does not hold the project's lock, so it stopped writing: run it again";
+
 pub(super) type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// The server reports these faults of a manifest as internal errors of its own.
@@ -122,9 +128,19 @@ pub(super) fn plugin_failure(error: &AuthError) -> Option<String> {
     }
 }
 
-impl From<ApiError> for crate::Error {
+impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self::new(error)
+        let code = match error.code {
+            401 => Code::Unauthorized,
+            403 => Code::Forbidden,
+            404 => Code::NotFound,
+            409 => Code::Conflict,
+            _ if error.retryable => Code::ClusterUnavailable,
+            0 if error.message == LOCK_LOST => Code::LockLost,
+            0 => Code::ClusterUnavailable,
+            _ => Code::InvalidObject,
+        };
+        Self::of(code, error)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::error::{ApiError, Result};
+use super::error::{ApiError, LOCK_LOST, Result};
 
 /// Lets writes through only while the run is sure to hold its lease. It starts closed.
 #[derive(Clone, Default)]
@@ -20,9 +20,7 @@ impl Fence {
     pub(crate) fn check(&self) -> Result<()> {
         match *self.0.lock() {
             Some(end) if Instant::now() < end => Ok(()),
-            _ => Err(ApiError::local(
-                "this run does not hold the project's lock, so it stopped writing: run it again",
-            )),
+            _ => Err(ApiError::local(LOCK_LOST)),
         }
     }
 }

@@ -19,7 +19,6 @@ mod watch;
 
 pub(crate) use api::{Api, Write, with_deadline};
 pub(crate) use cluster::Cluster;
-#[allow(unused_imports, reason = "callers reach it through `Cluster::discovery`")]
 pub(crate) use discovery::Discovery;
 pub(crate) use error::ApiError;
 pub(crate) use feed::Feed;

@@ -2,16 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lodestate_model::{Expiry, Key, Mode, Object};
+use lodestate_model::{Expiry, Key, Mode, json::text};
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
-use super::{Health, NO_NODE, ObjectStatus, Replicas, workload::Workload};
+use super::{
+    applied::{AppliedProject, NO_NODE},
+    report::{Health, ObjectStatus, Replicas},
+    workload::Workload,
+};
 use crate::{
-    Result, kinds,
+    diagnose::diagnose,
+    error::Result,
+    kinds::{self, Readiness, ReadyBy, assess},
     kube::{Cluster, Feed, Resource, View},
-    ready::{self, Readiness},
-    run::Run,
     state::Entry,
 };
 
@@ -19,7 +23,7 @@ use crate::{
 pub(super) const RECHECK: Duration = Duration::from_secs(5);
 
 /// An object of the inventory, and the watches that tell about it.
-pub(super) struct Subject {
+pub(super) struct Watched {
     key: Key,
     pub(super) entry: Entry,
     /// None if its cluster does not serve its kind.
@@ -37,15 +41,14 @@ struct Watches {
 
 type Verdict = (Health, Option<String>);
 
-impl Subject {
+impl Watched {
     /// `None` for an object that is not in a cluster, or no longer wanted.
-    pub(super) async fn follow(run: &Run, key: Key, entry: Entry) -> Option<Self> {
-        let elsewhere = run.provided.lock().get(&key.target).is_some_and(|target| !target.is_cluster());
-        if elsewhere || key.group == Object::DNS_GROUP || entry.kept.is_some() {
+    pub(super) async fn follow(applied: &AppliedProject, key: Key, entry: Entry) -> Option<Self> {
+        if applied.is_outside_clusters(&key) || entry.kept.is_some() {
             return None;
         }
         let watch = async {
-            let cluster = super::cluster_of(run, &key)?;
+            let cluster = applied.cluster_of(&key)?;
             // An apply may have defined the kind since this connection was made.
             cluster.discover(&entry.api_version, &key.kind, Duration::from_millis(50)).await?;
             let Some(resource) = cluster.discovery().nearest(&key, &entry.api_version)? else {
@@ -72,14 +75,15 @@ impl Subject {
 
     /// When it runs out, if it is a certificate that a controller should be renewing.
     pub(super) fn expiry(&self) -> Option<Expiry> {
-        let live = self.live().filter(|_| self.key.is("cert-manager.io", "Certificate"))?;
-        Some(Expiry::new(&self.key.to_string(), kinds::text(&live["status"]["notAfter"]).parse().ok()?))
+        let live = self.live().filter(|_| kinds::of(&self.key).ready_by == ReadyBy::Issuer)?;
+        Some(Expiry::new(&self.key.to_string(), text(&live["status"]["notAfter"]).parse().ok()?))
     }
 
     /// `None` if there is nothing to say: for a Secret that the user may not read, or finished work that is gone.
-    pub(super) async fn status(&mut self, run: &Run) -> Option<ObjectStatus> {
+    pub(super) async fn status(&mut self, applied: &AppliedProject) -> Option<ObjectStatus> {
         let live = self.live();
-        let (mut pods, replicas) = (Vec::new(), live.as_deref().and_then(replicas));
+        let replicas = live.as_deref().and_then(replicas);
+        let mut pods = Vec::new();
         let (health, reason) = match &self.watches {
             Err(error) => (Health::Unknown, Some(error.to_string())),
             Ok(None) => (Health::Missing, Some("the cluster does not serve its kind".to_owned())),
@@ -98,28 +102,36 @@ impl Subject {
                 let evidence = live.iter().chain(members.iter().map(|(_, pod)| pod));
                 let versions: Vec<_> = evidence.map(|it| it["metadata"]["resourceVersion"].clone()).collect();
                 match (unread, &self.last) {
-                    (Some(error), _) if error.is_forbidden() && kinds::is_secret(&self.key) => return None,
+                    (Some(error), _) if error.is_forbidden() && kinds::of(&self.key).is_secret => {
+                        return None;
+                    }
                     (Some(error), _) if !error.is_forbidden() => (Health::Unknown, Some(error.to_string())),
                     (_, Some((verdict, seen, time))) if *seen == versions && time.elapsed() < RECHECK => {
                         verdict.clone()
                     }
-                    _ if live.is_none() && self.entry.done.is_some() => return None,
+                    _ if live.is_none() && self.entry.done_digest.is_some() => return None,
                     _ => {
                         let restarted = pods.iter().any(|pod| pod.restarts > 0);
-                        let verdict = self.judge(run, watches, live, restarted).await;
+                        let verdict = self.judge(applied, watches, live, restarted).await;
                         self.last = Some((verdict.clone(), versions, Instant::now()));
                         verdict
                     }
                 }
             }
         };
-        let reason = reason.map(|reason| run.mask(&reason));
-        Some(ObjectStatus { object: run.mask(&self.key.to_string()), health, reason, replicas, pods })
+        let reason = reason.map(|reason| applied.reporter.mask(&reason));
+        Some(ObjectStatus {
+            object: applied.reporter.mask(&self.key.to_string()),
+            health,
+            reason,
+            replicas,
+            pods,
+        })
     }
 
     async fn judge(
         &self,
-        run: &Run,
+        applied: &AppliedProject,
         watches: &Watches,
         live: Option<Arc<Value>>,
         restarted: bool,
@@ -136,17 +148,17 @@ impl Subject {
         };
         // What others added to a patched object is its owner's concern.
         let ours = if self.entry.mode == Mode::Patch { &Value::Null } else { &live };
-        let (health, reason) = match ready::assess(&live, ours) {
+        let (health, reason) = match assess(&live, ours) {
             Readiness::Ready if !restarted => return (Health::Healthy, None),
             Readiness::Ready => (Health::Healthy, None),
-            Readiness::Waiting(_) if run.options.sandbox => {
+            Readiness::Waiting(_) if !applied.has_nodes() => {
                 return (Health::Progressing, Some(NO_NODE.to_owned()));
             }
             Readiness::Waiting(reason) => (Health::Progressing, Some(reason)),
             Readiness::Stuck(reason) | Readiness::Failed(reason) => (Health::Degraded, Some(reason)),
         };
-        match ready::diagnose(api, &live).await {
-            Some(trouble) if trouble.lasting || trouble.crash => {
+        match diagnose(api, &live).await {
+            Some(trouble) if trouble.terminal || trouble.crash => {
                 (Health::Degraded, Some(trouble.to_string()))
             }
             Some(trouble) if health == Health::Progressing => (health, Some(trouble.to_string())),
@@ -156,8 +168,9 @@ impl Subject {
 }
 
 fn replicas(live: &Value) -> Option<Replicas> {
-    let (status, number) = (&live["status"], |value: &Value| value.as_u64().unwrap_or_default());
-    let (ready, wanted) = match (kinds::text(&live["apiVersion"]), kinds::text(&live["kind"])) {
+    let status = &live["status"];
+    let number = |value: &Value| value.as_u64().unwrap_or_default();
+    let (ready, wanted) = match (text(&live["apiVersion"]), text(&live["kind"])) {
         ("apps/v1", "DaemonSet") => (&status["numberReady"], &status["desiredNumberScheduled"]),
         ("apps/v1", "Deployment" | "StatefulSet" | "ReplicaSet") => {
             (&status["readyReplicas"], &live["spec"]["replicas"])

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 /// The health of what a project has applied, at one moment.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Status {
@@ -15,6 +15,7 @@ pub struct Status {
     /// Who last changed it, as `user@host`; none if it was never applied.
     pub applied_by: Option<String>,
     /// When that was.
+    #[ts(type = "string | null")]
     pub applied_at: Option<Timestamp>,
     /// The instances in state and those of the project, in dependency order.
     pub instances: Vec<InstanceStatus>,
@@ -23,7 +24,7 @@ pub struct Status {
 }
 
 /// How well something is doing, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Health {
@@ -40,7 +41,7 @@ pub enum Health {
 }
 
 /// The health of one instance.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct InstanceStatus {
@@ -62,7 +63,7 @@ pub struct InstanceStatus {
 }
 
 /// The health of one object.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ObjectStatus {
@@ -79,7 +80,7 @@ pub struct ObjectStatus {
 }
 
 /// How many pods are ready, of how many.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ts_rs::TS)]
 #[non_exhaustive]
 pub struct Replicas {
     /// Those that are ready.
@@ -89,7 +90,7 @@ pub struct Replicas {
 }
 
 /// A pod of one of the project's workloads.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Pod {

@@ -10,47 +10,42 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Health, InstanceStatus, ObjectStatus, Replicas, Status,
-    judge::{RECHECK, Subject},
+    applied::AppliedProject,
+    judge::{RECHECK, Watched},
+    report::{Health, InstanceStatus, ObjectStatus, Replicas, Status},
+    streams,
 };
 use crate::{
-    Result, Session,
+    error::Result,
     kube::{Feed, Resource, Selection, View},
     options::is_within,
-    run::Run,
-    state::{self, InstanceRecord, State},
+    state::InstanceRecord,
 };
 
 /// cert-manager renews a month ahead, so less than this means that renewal is failing.
 const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// Changes come in bursts, and one snapshot serves for each.
-const SETTLE: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
-impl Session {
-    /// The health of the project, or of one instance and its children: first as it is now, and then
-    /// whenever it changes. The stream outlasts lost connections and later applies. Dropping it ends the
-    /// watches.
-    pub async fn monitor(&self, instance: Option<&str>) -> Result<BoxStream<'static, Status>> {
-        let run = self.observe().await?;
-        instance.map(|name| super::require_instance(&run, name)).transpose()?;
-        let place = run.state()?.place.clone();
-        let labels = format!("{}={}", state::LABEL, place.project);
-        let selection = Selection { labels, ..Selection::within(&place.namespace) };
-        let state = place.cluster.feed(&Resource::builtin("v1", "ConfigMap"), &selection).await;
-        let only = instance.map(str::to_owned);
-        let mut monitor = Monitor { run, only, state, state_versions: None, subjects: Vec::new() };
-        self.guarded(monitor.read_state()).await?;
-        Ok(super::produce(|snapshots| monitor.keep_sending(snapshots)))
-    }
+/// The health of the project, or of `only` one instance and its children, now and whenever it changes.
+pub(crate) async fn watch(applied: AppliedProject, only: Option<&str>) -> Result<BoxStream<'static, Status>> {
+    only.map(|name| applied.require_instance(name)).transpose()?;
+    let place = &applied.place;
+    let selection = Selection { labels: place.selector(), ..Selection::within(&place.namespace) };
+    let state = place.cluster.feed(&Resource::builtin("v1", "ConfigMap"), &selection).await;
+    let only = only.map(str::to_owned);
+    let mut monitor = Monitor { applied, only, state, state_versions: None, watched: Vec::new() };
+    monitor.read_state().await?;
+    Ok(streams::produce(|snapshots| monitor.keep_sending(snapshots)))
 }
 
 struct Monitor {
-    run: Arc<Run>,
+    applied: AppliedProject,
     only: Option<String>,
     state: Arc<Feed>,
     /// The resource versions of the state's ConfigMaps when they were last read.
     state_versions: Option<HashMap<String, Value>>,
-    subjects: Vec<Subject>,
+    watched: Vec<Watched>,
 }
 
 impl Monitor {
@@ -61,20 +56,20 @@ impl Monitor {
             let unread = self.read_state().await.err();
             views.extend(self.views());
             let mut status = self.snapshot().await;
-            status.warnings.extend(unread.map(|error| self.run.mask(&error.to_string())));
+            status.warnings.extend(unread.map(|error| self.applied.reporter.mask(&error.to_string())));
             if last.as_ref() != Some(&status) {
                 let _ = snapshots.send(status.clone()).await;
                 last = Some(status);
             }
-            let _ = tokio::time::timeout(RECHECK, super::any_change(&mut views)).await;
-            tokio::time::sleep(SETTLE).await;
+            let _ = tokio::time::timeout(RECHECK, streams::any_change(&mut views)).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
     }
 
     /// Each feed once, with what it has now marked as seen.
     fn views(&self) -> Vec<watch::Receiver<View>> {
         let mut views: Vec<watch::Receiver<View>> = Vec::new();
-        for view in self.subjects.iter().flat_map(Subject::views).chain([&self.state.view]) {
+        for view in self.watched.iter().flat_map(Watched::views).chain([&self.state.view]) {
             if !views.iter().any(|known| known.same_channel(view)) {
                 views.push(view.clone());
             }
@@ -83,7 +78,7 @@ impl Monitor {
         views
     }
 
-    fn covers(&self, instance: &str) -> bool {
+    fn includes(&self, instance: &str) -> bool {
         self.only.as_ref().is_none_or(|only| is_within(instance, only))
     }
 
@@ -96,42 +91,35 @@ impl Monitor {
         if versions == self.state_versions {
             return Ok(());
         }
-        let state = self.run.state()?;
-        let inventory = State::load(state.place.clone(), false).await?.inventory.into_inner();
-        if self.state_versions.is_some() {
-            super::learn_secrets(&self.run).await?;
+        self.applied.reload().await?;
+        let mut follows = Vec::new();
+        for (entry_id, entry) in &self.applied.state.inventory.entries {
+            if entry.instances.iter().any(|name| self.includes(name)) {
+                follows.push(Watched::follow(&self.applied, entry_id.key.clone(), entry.clone()));
+            }
         }
-        let entries = inventory
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.instances.iter().any(|name| self.covers(name)));
-        let entries: Vec<_> = entries.map(|(slot, entry)| (slot.key.clone(), entry.clone())).collect();
-        *state.inventory.lock() = inventory;
-        self.run.expect_inventory();
-        // The old subjects hold their feeds open until the new ones have taken them over.
-        let subjects =
-            join_all(entries.into_iter().map(|(key, entry)| Subject::follow(&self.run, key, entry))).await;
-        (self.subjects, self.state_versions) = (subjects.into_iter().flatten().collect(), versions);
+        // The old ones hold their feeds open until the new ones have taken them over.
+        self.watched = join_all(follows).await.into_iter().flatten().collect();
+        self.state_versions = versions;
         Ok(())
     }
 
     async fn snapshot(&mut self) -> Status {
-        let run = self.run.clone();
-        let statuses = join_all(self.subjects.iter_mut().map(|subject| subject.status(&run))).await;
+        let applied = &self.applied;
+        let statuses = join_all(self.watched.iter_mut().map(|watched| watched.status(applied))).await;
         let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
-        for (subject, status) in self.subjects.iter().zip(statuses) {
-            for instance in &subject.entry.instances {
+        for (watched, status) in self.watched.iter().zip(statuses) {
+            for instance in &watched.entry.instances {
                 let (statuses, expiries) = objects.entry(instance).or_default();
                 statuses.extend(status.clone());
-                expiries.extend(subject.expiry());
+                expiries.extend(watched.expiry());
             }
         }
-        let inventory = run.state.get().map(|state| state.inventory.lock().clone()).unwrap_or_default();
-        let declared =
-            run.project.instances.iter().map(|instance| (&instance.name, instance.component.meta.id));
+        let inventory = &applied.state.inventory;
+        let declared = applied.instances.iter().map(|instance| (&instance.name, instance.component));
         let recorded = inventory.instances.iter().map(|(name, record)| (name, record.component.as_str()));
         let known: indexmap::IndexMap<_, _> =
-            declared.chain(recorded).filter(|(name, _)| self.covers(name)).collect();
+            declared.chain(recorded).filter(|(name, _)| self.includes(name)).collect();
 
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
         let mut instances = Vec::new();
@@ -142,19 +130,20 @@ impl Monitor {
             expiries.extend(record.iter().flat_map(|record| record.surface.expiries.clone()));
             for (expired, warning) in expiries.iter().filter_map(|expiry| near(expiry, Timestamp::now())) {
                 if expired && status.health < Health::Degraded {
-                    (status.health, status.reason) = (Health::Degraded, Some(run.mask(&warning)));
+                    status.health = Health::Degraded;
+                    status.reason = Some(applied.reporter.mask(&warning));
                 }
                 warnings.insert(format!("{name}: {warning}"));
             }
             instances.push(status);
         }
         Status {
-            project: run.project.id(),
+            project: applied.id.clone(),
             health: instances.iter().map(|instance| instance.health).max().unwrap_or(Health::Missing),
             applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
             applied_at: inventory.applied.as_ref().map(|applied| applied.at),
             instances,
-            warnings: warnings.iter().map(|warning| run.mask(warning)).collect(),
+            warnings: warnings.iter().map(|warning| applied.reporter.mask(warning)).collect(),
         }
     }
 }

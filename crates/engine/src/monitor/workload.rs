@@ -2,27 +2,21 @@
 
 use std::sync::Arc;
 
-use lodestate_model::Key;
+use lodestate_model::{
+    Key,
+    json::{items, text},
+};
 use serde_json::Value;
 
-use super::Pod;
+use super::{applied::AppliedProject, report::Pod};
 use crate::{
-    Error, Result,
-    kinds::{is_terminating, items, text},
+    code::Code,
+    error::{Error, Result},
+    kinds,
     kube::{Cluster, Feed, Resource, Selection},
+    object::is_terminating,
     options::is_within,
-    run::Run,
 };
-
-const KINDS: [(&str, &str); 7] = [
-    ("apps", "Deployment"),
-    ("apps", "StatefulSet"),
-    ("apps", "DaemonSet"),
-    ("apps", "ReplicaSet"),
-    ("batch", "Job"),
-    ("batch", "CronJob"),
-    ("", "Pod"),
-];
 
 /// An object that has pods, and a watch on them that all workloads of its namespace share.
 pub(crate) struct Workload {
@@ -35,37 +29,40 @@ pub(crate) struct Workload {
 impl Workload {
     /// `None` for a kind that has no pods.
     pub(crate) async fn follow(cluster: &Arc<Cluster>, key: &Key) -> Option<Self> {
-        KINDS.iter().find(|(group, kind)| key.is(group, kind))?;
+        kinds::of(key).pod_template?;
         let feed = cluster.feed(&Resource::builtin("v1", "Pod"), &Selection::within(&key.namespace)).await;
         Some(Self { key: key.clone(), cluster: cluster.clone(), shell: None, feed })
     }
 
     /// The workloads of an instance and of its children. There is at least one.
-    pub(crate) async fn of_instance(run: &Run, instance: &str) -> Result<Vec<Self>> {
-        super::require_instance(run, instance)?;
+    pub(crate) async fn of_instance(applied: &AppliedProject, instance: &str) -> Result<Vec<Self>> {
+        applied.require_instance(instance)?;
         let keys = {
-            let inventory = run.state()?.inventory.lock();
+            let inventory = &applied.state.inventory;
             let records = inventory.instances.iter().filter(|(name, _)| is_within(name, instance));
             let terminals = records.flat_map(|(_, record)| &record.surface.terminals);
             let mut keys: indexmap::IndexMap<_, _> =
                 terminals.map(|terminal| (terminal.workload.clone(), terminal.shell.clone())).collect();
-            for (slot, entry) in &inventory.entries {
+            for (entry_id, entry) in &inventory.entries {
                 if entry.instances.iter().any(|name| is_within(name, instance)) {
-                    keys.entry(slot.key.clone()).or_default();
+                    keys.entry(entry_id.key.clone()).or_default();
                 }
             }
             keys
         };
         let mut workloads = Vec::new();
-        for (key, shell) in keys.into_iter().filter(|(key, _)| KINDS.iter().any(|it| key.is(it.0, it.1))) {
-            let followed = Self::follow(&super::cluster_of(run, &key)?, &key).await;
+        for (key, shell) in keys.into_iter().filter(|(key, _)| kinds::of(key).pod_template.is_some()) {
+            let followed = Self::follow(&applied.cluster_of(&key)?, &key).await;
             workloads.extend(followed.map(|workload| Self { shell, ..workload }));
         }
         if let Some(error) = workloads.iter().find_map(|workload| workload.feed.view.borrow().error.clone()) {
             return Err(Error::from(error).about(format!("cannot list the pods of `{instance}`")));
         }
         if workloads.is_empty() {
-            return Err(Error::new(format!("`{instance}` has no workload in state, and so no pods")));
+            return Err(Error::of(
+                Code::NotFound,
+                format!("`{instance}` has no workload in state, and so no pods"),
+            ));
         }
         Ok(workloads)
     }
@@ -87,7 +84,7 @@ impl Workload {
         let running = statuses().filter(|status| status["state"]["running"].is_object());
         let mut containers: Vec<_> = running.map(|status| text(&status["name"]).to_owned()).collect();
         containers.sort_by_key(|name| name != default);
-        let obstacle = statuses().find_map(|status| {
+        let trouble = statuses().find_map(|status| {
             let reason = status["state"]["waiting"]["reason"]
                 .as_str()
                 .or(status["state"]["terminated"]["reason"].as_str());
@@ -103,7 +100,7 @@ impl Workload {
             workload: self.key.name.clone(),
             state: leaving
                 .then_some("Terminating")
-                .or(obstacle)
+                .or(trouble)
                 .unwrap_or(text(&pod["status"]["phase"]))
                 .to_owned(),
             ready: ready && !leaving,
@@ -119,7 +116,8 @@ fn owns(workload: &Key, pod: &Value) -> bool {
         return pod["metadata"]["name"] == workload.name;
     }
     items(&pod["metadata"]["ownerReferences"]).iter().any(|owner| {
-        let (kind, name) = (text(&owner["kind"]), text(&owner["name"]));
+        let kind = text(&owner["kind"]);
+        let name = text(&owner["name"]);
         let suffix = name.strip_prefix(&workload.name).and_then(|rest| rest.strip_prefix('-'));
         match (workload.kind.as_str(), kind, suffix) {
             ("Deployment", "ReplicaSet", Some(hash)) => {

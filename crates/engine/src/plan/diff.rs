@@ -1,11 +1,17 @@
 //! Field-level differences, as people want to read them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use lodestate_model::{Key, MASK};
 use serde_json::{Map, Value};
 
-use crate::{FieldChange, evaluate::LAST_APPLIED, exposure, kinds, owner};
+use crate::{
+    exposure, kinds,
+    kube::fields::{self, MANAGER},
+    object::LAST_APPLIED,
+    owner,
+    report::FieldChange,
+};
 
 /// The fields by which list items are told apart, tried in this order.
 const ITEM_KEYS: &[&[&str]] =
@@ -77,9 +83,21 @@ pub(crate) fn overlaid(live: &Value, wanted: &Value) -> Value {
     }
 }
 
+/// Who has changed the fields that the apply takes back.
+pub(super) fn editors(live: &Value, after: &Value) -> Option<String> {
+    let others: BTreeSet<_> =
+        fields::entries(live).map(fields::manager).filter(|manager| *manager != MANAGER).collect();
+    let loses = |manager: &&str| {
+        !fields::owned(live, |name| name == *manager)
+            .is_subset(&fields::owned(after, |name| name == *manager))
+    };
+    let editors: Vec<_> = others.into_iter().filter(loses).collect();
+    (!editors.is_empty()).then(|| format!("edited by {}", editors.join(" and ")))
+}
+
 /// Hides a Secret's values, whoever made them, and leaves which keys change.
 pub(crate) fn hide_secret_data(key: &Key, change: &mut FieldChange) {
-    if kinds::is_secret(key) && change.path.starts_with("data") {
+    if kinds::of(key).is_secret && change.path.starts_with("data") {
         change.before.iter_mut().chain(&mut change.after).for_each(hide);
     }
 }
@@ -103,10 +121,8 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
         return;
     }
     if fields(before) && fields(after) {
-        let (old, new) = (
-            before.and_then(Value::as_object).unwrap_or(&empty),
-            after.and_then(Value::as_object).unwrap_or(&empty),
-        );
+        let old = before.and_then(Value::as_object).unwrap_or(&empty);
+        let new = after.and_then(Value::as_object).unwrap_or(&empty);
         for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
             compare(&child(path, name), old.get(name), new.get(name), changes);
         }
@@ -141,8 +157,8 @@ fn compare_lists(path: &str, old: &[Value], new: &[Value], changes: &mut Vec<Fie
     {
         for label in new_labels.iter().chain(old_labels.iter().filter(|label| !new_labels.contains(label))) {
             let position = |labels: &[String]| labels.iter().position(|other| other == label);
-            let (before, after) =
-                (position(&old_labels).map(|at| &old[at]), position(&new_labels).map(|at| &new[at]));
+            let before = position(&old_labels).map(|at| &old[at]);
+            let after = position(&new_labels).map(|at| &new[at]);
             compare(&format!("{path}[{label}]"), before, after, changes);
         }
     } else if old.len() == new.len() && old.iter().chain(new).all(Value::is_object) {

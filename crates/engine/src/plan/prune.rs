@@ -1,7 +1,7 @@
 //! Deciding about what the inventory has and the project no longer wants.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -10,170 +10,215 @@ use lodestate_model::{Key, Mode};
 use serde_json::Value;
 
 use super::{
-    Removal, Work, diff,
-    keep::{Reason, Survey},
-    patch::Rewrite,
-    removal::successor,
-    step::UNCHECKED,
-    volumes::{self, Volumes},
+    context::{Context, Recorded},
+    decision::UNCHECKED,
+    delete_check::{DeleteCheck, volumes},
+    diff, hooks,
+    observed::{DryRun, ObservedCluster, Read},
+    removal::{Found, Removal},
+    rewrite::Rewrite,
+    scope::Scope,
 };
 use crate::{
-    Action, Error, Result, kinds,
-    kube::{Resource, Write, fields},
-    run::Run,
-    state::{Entry, Slot},
+    code::Code,
+    error::{Error, Result},
+    kinds::{self, Holds},
+    kube::{Resource, fields},
+    object,
+    report::Action,
+    state::{Entry, EntryId, Holders},
 };
 
-/// The server refuses to delete these.
-const PERMANENT_NAMESPACES: &[&str] = &["default", "kube-public", "kube-system"];
-
 struct Pruning<'a> {
-    work: &'a Work,
-    run: &'a Run,
+    context: &'a Context,
+    scope: &'a Scope,
+    check: DeleteCheck<'a>,
     /// The objects that the project patches or reads, each with an instance that does.
     used: HashMap<&'a Key, &'a str>,
-    volumes: Volumes,
 }
 
-/// Decides about the `unwanted` entries. Those of a cluster or provider that the project no longer has
-/// become `refusals`.
+/// Decides about the unwanted entries, in the order of removal. Those of a cluster or provider that the
+/// project no longer has become `refusals`.
 pub(super) async fn decide(
-    work: &Work,
-    unwanted: Vec<(Slot, Entry)>,
-    refusals: &mut Vec<String>,
+    context: &Context,
+    scope: &Scope,
+    refusals: &mut Vec<Error>,
 ) -> Result<Vec<Removal>> {
-    let run = &*work.run;
     let mut used = HashMap::new();
-    for (index, result) in work.pass.results().filter(|_| !work.destroy) {
+    for (_, result) in context.desired.results() {
         let patches = result.objects.iter().filter(|wanted| wanted.object.mode == Mode::Patch);
-        used.extend(patches.chain(&result.reads).map(|wanted| (wanted.key(), run.name(index))));
+        used.extend(patches.chain(&result.reads).map(|wanted| (wanted.key(), wanted.instance.as_str())));
     }
-    let pruning = Pruning { work, run, used, volumes: Volumes::default() };
-    let (mut removals, mut decisions) = (reachable(run, unwanted, refusals)?, Vec::new());
+    let pruning = Pruning { context, scope, check: DeleteCheck::new(context), used };
+    let mut removals = pruning.unwanted(refusals);
+    let mut decisions = Vec::new();
     for removal in &mut removals {
         decisions.push(pruning.decide(removal));
     }
-    let claims = try_join_all(decisions).await?;
-    removals.extend(claims.into_iter().flatten());
+    let pvcs = try_join_all(decisions).await?;
+    removals.extend(pvcs.into_iter().flatten());
 
-    let staying = work.wanted_keys().into_iter().chain(pruning.used.into_keys().cloned()).collect();
-    let (survey, mut looks) = (Survey::new(run, &removals.iter().collect::<Vec<_>>(), staying)?, Vec::new());
-    for removal in &mut removals {
-        looks.push(survey.look_inside(run, removal));
-    }
-    try_join_all(looks).await?;
-    Ok(removals)
-}
-
-/// An undecided removal for each entry that the project holds credentials for.
-fn reachable(run: &Run, unwanted: Vec<(Slot, Entry)>, refusals: &mut Vec<String>) -> Result<Vec<Removal>> {
-    let (provided, inventory) = (run.provided.lock(), run.state()?.inventory.lock());
-    let (mut removals, mut stranded) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
-    for (slot, entry) in unwanted {
-        let depths = entry.instances.iter().filter_map(|name| Some(inventory.instances.get(name)?.depth));
-        let depth = depths.min().unwrap_or(0);
-        match provided.get(&slot.key.target) {
-            Some(target) => removals.push(Removal::new(slot, entry, target.clone(), depth)),
-            None => stranded.entry(slot.key.target).or_default().extend(entry.instances),
+    // What a Namespace or CRD would take with it depends on what becomes of everything else.
+    let is_open = |removal: &Removal| removal.is_container() && removal.action == Some(Action::Delete);
+    if removals.iter().any(is_open) {
+        let wanted = context.desired.owned_keys().chain(pruning.used.keys().copied()).cloned().collect();
+        let neighbours = Removal::neighbours(&Vec::from_iter(&removals), &context.state.inventory, wanted);
+        let check = DeleteCheck::among(context, neighbours);
+        let mut looks = Vec::new();
+        for removal in removals.iter_mut().filter(|removal| is_open(removal)) {
+            looks.push(removal.submit(&check));
         }
+        try_join_all(looks).await?;
     }
-    for (id, instances) in stranded {
-        let (name, instances) =
-            (inventory.targets.get(&id).unwrap_or(&id), Vec::from_iter(instances).join(" "));
-        refusals.push(format!(
-            "the project still has objects in `{name}`, and no instance connects to it any more. Put that \
-             instance back until they are removed, or leave them there with `lodestate forget {instances}`"
-        ));
-    }
+    removals.sort_by_cached_key(|removal| {
+        let (is_container, depth, rank) = removal.wave();
+        (is_container, depth, removal.instance().to_owned(), rank)
+    });
     Ok(removals)
 }
 
 impl Pruning<'_> {
-    /// Decides about `removal`, and returns the removals of the claims that it leaves behind.
+    /// An undecided removal for each unwanted entry that the project holds credentials for.
+    fn unwanted(&self, refusals: &mut Vec<Error>) -> Vec<Removal> {
+        let Context { desired, state, .. } = self.context;
+        let inventory = &state.inventory;
+        let hooked: HashSet<_> =
+            desired.results().flat_map(|(_, result)| hooks::entry_ids(state, result)).collect();
+        let mut removals = Vec::new();
+        let mut stranded = BTreeMap::<_, BTreeSet<_>>::new();
+        for (entry_id, entry) in &inventory.entries {
+            let is_wanted = desired.objects.contains_key(entry_id) || hooked.contains(entry_id);
+            if is_wanted || !entry.instances.iter().all(|name| self.scope.includes(name)) {
+                continue;
+            }
+            let Some(target) = desired.targets.get(&entry_id.key.target) else {
+                stranded.entry(&entry_id.key.target).or_default().extend(entry.instances.iter().cloned());
+                continue;
+            };
+            let depths = entry.instances.iter().filter_map(|name| Some(inventory.instances.get(name)?.depth));
+            let depth = depths.min().unwrap_or(0);
+            let holders = self.holders(&entry_id.key, entry);
+            removals.push(Removal::new(entry_id.clone(), entry.clone(), target.clone(), holders, depth));
+        }
+        for (id, instances) in stranded {
+            let name = inventory.targets.get(id).unwrap_or(id);
+            let instances = Vec::from_iter(instances).join(" ");
+            let message = format!(
+                "the project still has objects in `{name}`, and no instance connects to it any more. Put that \
+                 instance back until they are removed, or leave them there with `lodestate forget {instances}`"
+            );
+            refusals.push(Error::of(Code::Stranded, message));
+        }
+        removals
+    }
+
+    fn holders(&self, key: &Key, entry: &Entry) -> Holders {
+        let mut holders = self.context.holders(self.scope, entry.instances.clone(), entry.protect);
+        // A namespace that is merely ensured stays for as long as anything protected is in it.
+        holders.protect &= !(entry.mode == Mode::Ensure && kinds::is_namespace(key));
+        holders
+    }
+
+    /// Decides about `removal`, and returns the removals of the PersistentVolumeClaims that it leaves behind.
     async fn decide(&self, removal: &mut Removal) -> Result<Vec<Removal>> {
-        let (run, key) = (self.run, removal.slot.key.clone());
-        let found = if removal.target.is_cluster() {
+        let look = if removal.target.is_cluster() {
             self.in_cluster(removal).await
         } else {
             self.outside(removal).await
         };
-        found.map_err(|error| {
-            Error::new(format!(
-                "cannot tell whether {key} is still there: {error}. If it is gone for good, run `lodestate forget {}`",
-                removal.entry.instances.join(" ")
-            ))
+        look.map_err(|error| {
+            let instances = removal.entry.instances.join(" ");
+            let error = error.about(format!("cannot tell whether {} is still there", removal.entry_id.key));
+            error.advise(format!("If it is gone for good, run `lodestate forget {instances}`"))
         })?;
-        if matches!(removal.action, Some(Action::Delete | Action::Keep)) {
-            self.spare(removal);
+        self.spare(removal);
+        if removal.action == Some(Action::Delete) && !removal.is_container() {
+            Box::pin(removal.submit(&self.check)).await?;
         }
-        let (Some(Action::Delete), Some((_, live))) = (removal.action, &removal.live) else {
-            return Ok(Vec::new());
-        };
-        let cluster = run.cluster(&removal.target)?;
-        let about = |error: Error| error.about(&key);
-        let made = self.volumes.made_for(&cluster, &key, live).await.map_err(about)?;
-        let at_stake = self.volumes.at_stake(&cluster, &key, live).await.map_err(about)?;
-        removal.keep(run, at_stake);
-        removal.lighten();
-
-        let mut claims = Vec::new();
-        for live in made.into_iter().filter(|_| removal.action == Some(Action::Delete)) {
-            let mut claim = removal.of_claim(volumes::resource(), live.clone());
-            let is_known =
-                run.entry(&claim.slot).is_some() || self.work.claims.slots.contains_key(&claim.slot);
-            if !is_known && !self.is_taken_back(&claim) {
-                claim.judge(run, &live);
-                self.spare(&mut claim);
-                claims.extend(claim.action.is_some().then_some(claim));
+        tracing::debug!(object = %removal.entry_id.key, action = ?removal.action, note = ?removal.note, "unwanted");
+        match &removal.found {
+            Some(found) if removal.action == Some(Action::Delete) && has_templates(&removal.entry_id.key) => {
+                Box::pin(self.left_behind(removal, &found.live)).await
             }
+            _ => Ok(Vec::new()),
         }
-        Ok(claims)
     }
 
-    /// Overrules a deletion for what the project says.
+    /// The removals of the PersistentVolumeClaims that were made for `set`. Their entries have the mode `Ensure`.
+    async fn left_behind(&self, set: &Removal, live: &Value) -> Result<Vec<Removal>> {
+        let Context { desired, state, observed, .. } = self.context;
+        let key = &set.entry_id.key;
+        let cluster = observed.cluster(&set.target).await?;
+        let made =
+            self.check.volumes.made_for(&*cluster, key, live).await.map_err(|error| error.about(key))?;
+        let mut removals = Vec::new();
+        for pvc in made {
+            let entry_id = EntryId::owned(&Key::of(&key.target, &pvc));
+            if state.inventory.entries.contains_key(&entry_id) || desired.objects.contains_key(&entry_id) {
+                continue;
+            }
+            let entry = Entry::new("v1", Mode::Ensure, set.entry.instances.clone(), set.entry.protect);
+            let entry = Entry { uid: object::uid(&pvc), ..entry };
+            let mut removal =
+                Removal::new(entry_id, entry, set.target.clone(), set.holders.clone(), set.depth);
+            if self.is_taken_back(&removal) || !removal.confirm_ownership(&self.context.owner, &pvc) {
+                continue;
+            }
+            removal.found = Some(Found { resource: volumes::resource(), live: Arc::new(pvc) });
+            removal.action = Some(Action::Delete);
+            self.spare(&mut removal);
+            if removal.action == Some(Action::Delete) {
+                removal.submit(&self.check).await?;
+            }
+            removals.push(removal);
+        }
+        Ok(removals)
+    }
+
+    /// Overrules a deletion for what the project still does with the object.
     fn spare(&self, removal: &mut Removal) {
-        let (run, key) = (self.run, &removal.slot.key);
-        let successors: Vec<_> = removal.entry.instances.iter().map(|name| successor(run, name)).collect();
-        // Only an apply lifts protection: a destroy goes on even if the project cannot be read.
-        let lifted = !self.work.destroy && successors.iter().all(Option::is_some);
-        let protected =
-            (removal.entry.protect && !lifted) || successors.iter().flatten().any(|it| it.settings.protect);
-        match self.used.get(key) {
+        if removal.action != Some(Action::Delete) {
+            return;
+        }
+        let instances = &self.context.desired.instances;
+        let had_it = |user: &str| {
+            removal
+                .entry
+                .instances
+                .iter()
+                .any(|name| instances.successor(name).is_some_and(|it| it.name == user))
+        };
+        match self.used.get(&removal.entry_id.key) {
             _ if self.is_taken_back(removal) => removal.set(Action::Record, "it was kept, and is taken back"),
-            Some(user) if successors.iter().flatten().any(|it| it.name == *user) => {
+            Some(user) if had_it(user) => {
                 removal.set(
                     Action::Record,
                     "it is only patched or read now, and no longer the project's to delete",
                 );
             }
-            _ if protected && !(removal.entry.mode == Mode::Ensure && kinds::is_namespace(key)) => {
-                removal.set(
-                    Action::Keep,
-                    "it is protected; to delete it, first apply its instance without `protect`",
-                );
-            }
-            Some(user) => removal.keep(run, Some(Reason::firm(format!("`{user}` still uses it")))),
+            Some(user) => removal.set(Action::Keep, format!("`{user}` still uses it")),
             None => {}
         }
     }
 
-    /// Whether it is a StatefulSet's claim, and the project wants that set.
+    /// Whether it is a StatefulSet's PersistentVolumeClaim, and the project wants that set.
     fn is_taken_back(&self, removal: &Removal) -> bool {
-        let key = &removal.slot.key;
-        removal.is_claim_of_set()
-            && self.work.claims.slots.values().map(|claim| &claim.wanted).any(|set| {
-                volumes::is_set(set.key())
+        let key = &removal.entry_id.key;
+        let mut wanted = self.context.desired.objects.values().map(|declared| &declared.wanted);
+        removal.is_templated_pvc()
+            && wanted.any(|set| {
+                has_templates(set.key())
                     && kinds::namespace_of(set.key()) == kinds::namespace_of(key)
                     && volumes::is_named_for(set.body(), &key.name)
             })
     }
 
     async fn outside(&self, removal: &mut Removal) -> Result<()> {
-        let (run, target) = (self.run, &removal.target);
-        if run.options.sandbox {
+        let Context { observed, owner, .. } = self.context;
+        if !observed.capabilities(&removal.target).reachable {
             removal.set(Action::Delete, "only planned");
-        } else if let Some(found) = run.provider(&target.provider)?.read(target, &removal.slot.key).await?
-            && found.owners.contains(run.owner.name())
+        } else if let Some(found) = observed.external(&removal.target, &removal.entry_id.key).await?
+            && found.owners.contains(owner.name())
         {
             removal.action = Some(Action::Delete);
             removal.note =
@@ -183,43 +228,47 @@ impl Pruning<'_> {
     }
 
     async fn in_cluster(&self, removal: &mut Removal) -> Result<()> {
-        let (cluster, key) = (self.run.cluster(&removal.target)?, &removal.slot.key);
-        let Some(resource) = cluster.discovery().nearest(key, &removal.entry.api_version)? else {
+        let cluster = self.context.observed.cluster(&removal.target).await?;
+        let key = removal.entry_id.key.clone();
+        let Some(resource) = cluster.discovery().nearest(&key, &removal.entry.api_version)? else {
             return Ok(());
         };
-        let Some(mut live) = cluster.live(&resource, key).await? else { return Ok(()) };
-        let place = &self.run.state()?.place;
-        if removal.slot.patcher.is_some() {
-            self.unpatch(removal, &resource, &live).await?;
-        } else if kinds::is_namespace(key) && key.name == place.namespace && key.target == place.cluster.id {
+        let Some(mut live) = cluster.get(&resource, &key, Read::Cached).await? else { return Ok(()) };
+        if removal.entry_id.patcher.is_some() {
+            Box::pin(self.unpatch(removal, &*cluster, &resource, &live)).await;
+        } else if key == self.context.state_namespace {
             removal.note = Some(format!("{key} is left alone: projects keep their state in it"));
-        } else if kinds::is_namespace(key) && PERMANENT_NAMESPACES.contains(&key.name.as_str()) {
+        } else if kinds::is_permanent(&key) {
             removal.note = Some(format!("{key} is left alone: it is part of Kubernetes"));
-        } else {
-            removal.judge(self.run, &live);
+        } else if removal.confirm_ownership(&self.context.owner, &live) {
+            removal.action = Some(Action::Delete);
         }
         // One that is shared takes no room of its own.
-        Arc::get_mut(&mut live).into_iter().for_each(fields::strip);
-        removal.live = Some((resource, live));
+        Arc::get_mut(&mut live).into_iter().for_each(|live| lighten(&key, live));
+        removal.found = Some(Found { resource, live });
         Ok(())
     }
 
-    async fn unpatch(&self, removal: &mut Removal, resource: &Resource, live: &Value) -> Result<()> {
-        let (slot, claims) = (&removal.slot, &self.work.claims);
-        crate::exposure::recall(&self.run.masker, live);
-        let Some(rewrite) = Rewrite::undoing(self.run, claims, slot, live) else { return Ok(()) };
-        let (cluster, patcher) =
-            (self.run.cluster(&removal.target)?, slot.patcher.as_deref().unwrap_or_default());
+    async fn unpatch(
+        &self,
+        removal: &mut Removal,
+        cluster: &dyn ObservedCluster,
+        resource: &Resource,
+        live: &Value,
+    ) {
+        let entry_id = &removal.entry_id;
+        let overwritten = Recorded::of(&self.context.state, entry_id).overwritten;
+        let Some(rewrite) = Rewrite::undoing(self.context, entry_id, &overwritten, live) else { return };
+        let patcher = entry_id.patcher.as_deref().unwrap_or_default();
         let Ok(mut after) =
-            cluster.api.apply(resource, &slot.key, &rewrite.body, patcher, Write::DryRun).await
+            cluster.dry_run(resource, &entry_id.key, DryRun::Apply(rewrite.body, patcher)).await
         else {
-            removal.set(Action::Unpatch, UNCHECKED);
-            return Ok(());
+            return removal.set(Action::Unpatch, UNCHECKED);
         };
         // The patches that stay are written first, and hold on to what they set.
-        let staying = self.work.steps.values().map(|step| &step.wanted);
+        let wanted = self.context.desired.objects.values().map(|declared| &declared.wanted);
         let staying: Vec<_> =
-            staying.filter(|it| it.slot.key == slot.key && it.slot.patcher.is_some()).collect();
+            wanted.filter(|it| it.entry_id.key == entry_id.key && it.entry_id.patcher.is_some()).collect();
         for path in fields::leaves(&fields::owned(live, |manager| manager == patcher)) {
             if let Some(value) = fields::get(live, path)
                 && staying.iter().any(|patch| fields::get(patch.body(), path).is_some())
@@ -227,7 +276,21 @@ impl Pruning<'_> {
                 fields::set(&mut after, path, value.clone());
             }
         }
-        (removal.action, removal.fields) = (Some(Action::Unpatch), diff::between(live, &after));
-        Ok(())
+        removal.action = Some(Action::Unpatch);
+        removal.fields = diff::between(live, &after);
+    }
+}
+
+fn has_templates(key: &Key) -> bool {
+    kinds::of(key).holds == Holds::TemplatedVolumes
+}
+
+/// Drops the managed fields, and a workload's spec and status. They are most of what a destroy would hold.
+fn lighten(key: &Key, live: &mut Value) {
+    fields::strip(live);
+    if let Some(live) =
+        live.as_object_mut().filter(|_| kinds::of(key).pod_template.is_some() && !has_templates(key))
+    {
+        live.retain(|field, _| field != "spec" && field != "status");
     }
 }

@@ -1,139 +1,161 @@
 //! The decision about one object or patch that is no longer wanted.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
-use lodestate_model::{Mode, Target, project::Instance};
+use lodestate_model::{Key, Mode, Target};
 use serde_json::Value;
 
-use super::keep::{Reason, has_keep_policy};
+use super::delete_check::{Candidate, DeleteCheck, Neighbours, Purpose, Verdict};
 use crate::{
-    Action, FieldChange, kinds,
+    error::Result,
+    hint::Hint,
+    kinds,
     kube::Resource,
-    owner,
-    run::Run,
-    state::{Entry, Slot},
+    object,
+    owner::{self, Owner},
+    report::{Action, FieldChange},
+    state::{Entry, EntryId, Holders, Inventory},
 };
 
 #[derive(Clone)]
 pub(crate) struct Removal {
-    pub(crate) slot: Slot,
+    pub(crate) entry_id: EntryId,
     pub(crate) entry: Entry,
     pub(crate) target: Target,
+    pub(crate) holders: Holders,
+    /// The depth of the shallowest instance that had it.
+    pub(super) depth: usize,
     /// `Delete`, `Unpatch` or `Keep`. With `Record` or none, there is only the entry to drop.
     pub(crate) action: Option<Action>,
+    /// With no action, a warning about an object that is left alone.
     pub(crate) note: Option<String>,
-    pub(crate) fields: Vec<FieldChange>,
-    /// The object's kind and its state when it was decided about, if it is in a cluster.
-    pub(crate) live: Option<(Resource, Arc<Value>)>,
-    /// The depth of the shallowest instance that had it.
-    depth: usize,
+    pub(super) hint: Option<Hint>,
+    pub(super) fields: Vec<FieldChange>,
+    /// The objects with data that deleting it deletes.
+    pub(super) at_stake: Vec<Key>,
+    /// The object that it was decided for, if that is in a cluster.
+    pub(crate) found: Option<Found>,
 }
 
-/// The instance of the project that state knows as `name`.
-pub(super) fn successor<'a>(run: &'a Run, name: &str) -> Option<&'a Instance> {
-    let is_it = |it: &&Instance| it.name == name || it.settings.renamed_from.as_deref() == Some(name);
-    run.project.instances.iter().find(is_it)
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub(crate) resource: Resource,
+    /// Without the parts that no check looks at.
+    pub(crate) live: Arc<Value>,
 }
 
 impl Removal {
-    pub(super) fn new(slot: Slot, entry: Entry, target: Target, depth: usize) -> Self {
-        Self { slot, entry, target, depth, action: None, note: None, fields: Vec::new(), live: None }
-    }
-
-    /// The removal of a claim that was made for this StatefulSet. Its entry has the mode `Ensure`.
-    pub(super) fn of_claim(&self, resource: Resource, claim: Value) -> Self {
-        let entry = Entry {
-            api_version: resource.api_version.clone(),
-            mode: Mode::Ensure,
-            uid: kinds::uid(&claim),
-            seal: None,
-            kept: None,
-            ..self.entry.clone()
-        };
-        let slot = Slot::owned(&lodestate_model::Key::of(&self.target.id, &claim));
+    pub(super) fn new(
+        entry_id: EntryId,
+        entry: Entry,
+        target: Target,
+        holders: Holders,
+        depth: usize,
+    ) -> Self {
         Self {
-            live: Some((resource, Arc::new(claim))),
-            ..Self::new(slot, entry, self.target.clone(), self.depth)
+            entry_id,
+            entry,
+            target,
+            holders,
+            depth,
+            action: None,
+            note: None,
+            hint: None,
+            fields: Vec::new(),
+            at_stake: Vec::new(),
+            found: None,
         }
     }
 
-    /// Whether it is a claim that a StatefulSet made, and that therefore has none of our marks.
-    pub(crate) fn is_claim_of_set(&self) -> bool {
-        self.entry.mode == Mode::Ensure && kinds::is_claim(&self.slot.key)
+    /// Whether it is a PersistentVolumeClaim that a StatefulSet made, and that so has none of our marks.
+    pub(crate) fn is_templated_pvc(&self) -> bool {
+        self.entry.mode == Mode::Ensure && kinds::is_pvc(&self.entry_id.key)
     }
 
     pub(crate) fn instance(&self) -> &str {
         self.entry.instances.first().map_or("", String::as_str)
     }
 
+    pub(crate) fn uid(&self) -> Option<String> {
+        object::uid(&self.found.as_ref()?.live)
+    }
+
+    pub(crate) fn is_container(&self) -> bool {
+        kinds::of(&self.entry_id.key).is_container()
+    }
+
     /// Whether this is more than an object that was kept before and still is.
-    pub(crate) fn is_news(&self) -> bool {
+    pub(crate) fn is_change(&self) -> bool {
         self.action != Some(Action::Keep) || self.entry.kept.is_none()
     }
 
     /// Removal goes by rising wave: dependents before what they need, and what holds other objects last.
     pub(crate) fn wave(&self) -> (bool, Reverse<usize>, Reverse<u8>) {
-        let is_container = kinds::is_container(&self.slot.key);
-        (
-            is_container,
-            Reverse(if is_container { 0 } else { self.depth }),
-            Reverse(kinds::rank(&self.slot.key)),
-        )
+        let depth = if self.is_container() { 0 } else { self.depth };
+        (self.is_container(), Reverse(depth), Reverse(kinds::of(&self.entry_id.key).rank))
     }
 
     pub(super) fn set(&mut self, action: Action, note: impl Into<String>) {
-        (self.action, self.note) = (Some(action), Some(note.into()));
+        self.action = Some(action);
+        self.note = Some(note.into());
     }
 
-    /// Decides by what the object itself says: whether it is ours, and whether it must stay.
-    pub(crate) fn judge(&mut self, run: &Run, live: &Value) {
-        if !run.owner.owns(live, self.entry.uid.as_deref()) {
-            return self.leave(live);
+    /// Whether `live` is the project's to delete. If not, it is left alone.
+    pub(crate) fn confirm_ownership(&mut self, owner: &Owner, live: &Value) -> bool {
+        if !owner.owns(live, self.entry.uid.as_deref()) {
+            self.leave(live);
+            return false;
         }
-        let key = &self.slot.key;
         // Whoever strips or changes our marks has taken the object, even if its uid is the same.
-        if !run.owner.has_marked(live) && !self.is_claim_of_set() {
-            let note = format!("{key} is left alone: it no longer has this project's label and annotation");
-            (self.action, self.note) = (None, Some(note));
-            return;
+        if !owner.has_marked(live) && !self.is_templated_pvc() {
+            let key = &self.entry_id.key;
+            self.action = None;
+            self.note =
+                Some(format!("{key} is left alone: it no longer has this project's label and annotation"));
+            return false;
         }
-        self.action = Some(Action::Delete);
-        if has_keep_policy(live) {
-            self.keep(run, Some(Reason::firm("it has the resource policy `keep`")));
-        } else if kinds::is_storage(key) {
-            self.keep(run, Some(Reason::data("it holds data")));
-        }
-    }
-
-    /// Drops a workload's spec and status, once its volumes have been looked at. They are most of what a destroy holds.
-    pub(super) fn lighten(&mut self) {
-        let live = self.live.as_mut().and_then(|(_, live)| Arc::get_mut(live)?.as_object_mut());
-        if let Some(live) = live.filter(|_| kinds::pod_template_pointer(&self.slot.key).is_some()) {
-            live.retain(|field, _| field != "spec" && field != "status");
-        }
+        true
     }
 
     /// Leaves alone the object of someone else that now has the name.
     pub(crate) fn leave(&mut self, live: &Value) {
         let note =
-            format!("{} is left alone: the one there now {}", self.slot.key, owner::describe_other(live));
-        (self.action, self.note) = (None, self.entry.uid.is_some().then_some(note));
+            format!("{} is left alone: the one there now {}", self.entry_id.key, owner::describe_other(live));
+        self.action = None;
+        self.note = self.entry.uid.is_some().then_some(note);
     }
 
-    /// Keeps the object for `reason`, unless that yields to `--delete-data` and the flag covers all the
-    /// instances that had it.
-    pub(super) fn keep(&mut self, run: &Run, reason: Option<Reason>) {
-        let Some(Reason { text, firm }) = reason else { return };
-        let permit = &run.options.delete_data;
-        let permitted = |name: &String| {
-            permit.covers(name) || successor(run, name).is_some_and(|it| permit.covers(&it.name))
+    /// Deletes or keeps the object that was found, as `check` says.
+    pub(crate) async fn submit(&mut self, check: &DeleteCheck<'_>) -> Result<()> {
+        let Self { entry_id, target, holders, found: Some(Found { live, .. }), .. } = &*self else {
+            return Ok(());
         };
-        if firm {
-            self.set(Action::Keep, text);
-        } else if self.entry.instances.iter().all(permitted) {
-            self.note = Some(text);
-        } else {
-            self.set(Action::Keep, format!("{text}; --delete-data deletes it"));
+        let key = &entry_id.key;
+        let candidate = Candidate { purpose: Purpose::Prune, target, key, live, holders };
+        match check.object(&candidate).await.map_err(|error| error.about(key))? {
+            Verdict::Delete(loss) => {
+                self.action = Some(Action::Delete);
+                self.note = loss.as_ref().map(|loss| loss.text.clone());
+                self.at_stake = loss.map(|loss| loss.at_stake).unwrap_or_default();
+            }
+            Verdict::Keep(reason) => {
+                self.hint = (!reason.firm).then_some(Hint::DeleteData);
+                self.set(Action::Keep, reason.text);
+            }
         }
+        Ok(())
+    }
+
+    /// What goes and stays if `removals` go as decided, and the rest of `inventory` stays with the `wanted`.
+    pub(crate) fn neighbours(removals: &[&Self], inventory: &Inventory, mut wanted: Vec<Key>) -> Neighbours {
+        let objects = || removals.iter().filter(|removal| removal.entry_id.patcher.is_none());
+        let deleted = objects().filter(|removal| removal.action == Some(Action::Delete));
+        let going = deleted.map(|removal| (removal.entry_id.key.clone(), removal.uid())).collect();
+        let leaving = objects().filter(|removal| removal.action != Some(Action::Keep));
+        let leaving: HashSet<_> = leaving.map(|removal| &removal.entry_id).collect();
+        let entry_ids = inventory.entries.keys().chain(removals.iter().map(|removal| &removal.entry_id));
+        let staying = entry_ids.filter(|entry_id| entry_id.patcher.is_none() && !leaving.contains(entry_id));
+        wanted.extend(staying.map(|entry_id| entry_id.key.clone()));
+        Neighbours { going, staying: wanted }
     }
 }

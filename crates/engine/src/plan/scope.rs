@@ -1,65 +1,84 @@
-//! Which instances a run with `--target` speaks for.
+//! Which instances a run speaks for, given its `--target`s: it may change and remove only what is theirs.
 
 use std::collections::HashSet;
 
-use lodestate_model::names;
+use crate::{
+    error::Result,
+    evaluate::Instances,
+    options::{Permits, is_within, require_known},
+    state::{Inventory, State},
+};
 
-use crate::{Error, Permit, Result, options::is_within, run::Run, walk::with_dependencies};
-
-/// The targeted instances of the project and their dependencies; all if there are no targets.
-pub(crate) fn select(run: &Run) -> Vec<bool> {
-    let targets = &run.options.targets;
-    with_dependencies(&run.project, |index| {
-        targets.is_empty() || targets.iter().any(|target| is_within(run.name(index), target))
-    })
+#[derive(Clone, Default)]
+pub(crate) struct Scope {
+    pub(crate) destroy: bool,
+    /// The names that it is narrowed to.
+    pub(crate) targets: Vec<String>,
+    /// For each instance of the project, whether it is applied.
+    pub(crate) selected: Vec<bool>,
+    /// With targets, the names that it speaks for, those that only state knows included.
+    included: Option<HashSet<String>>,
 }
 
-/// The names that the run speaks for, with those that only state knows; `None` for all.
-pub(super) fn covered(run: &Run, selected: &[bool], destroy: bool) -> Result<Option<HashSet<String>>> {
-    let (options, inventory) = (&run.options, run.state()?.inventory.lock());
-    let known =
-        || run.project.instances.iter().map(|instance| &instance.name).chain(inventory.instances.keys());
-    let narrowed =
-        [&options.adopt, &options.replace, &options.delete_data].into_iter().flat_map(
-            |permit| match permit {
-                Permit::Only(names) => names.as_slice(),
-                _ => &[],
-            },
-        );
-    for name in options.targets.iter().chain(narrowed) {
-        require_known(name, known())?;
-    }
-    if options.targets.is_empty() {
-        return Ok(None);
-    }
-    let mut covered: HashSet<_> = known()
-        .filter(|name| options.targets.iter().any(|target| is_within(name, target)))
-        .cloned()
-        .collect();
-    for (instance, selected) in run.project.instances.iter().zip(selected) {
-        if *selected || covered.contains(&instance.name) {
-            covered.extend([&instance.name].into_iter().chain(&instance.settings.renamed_from).cloned());
+impl Scope {
+    /// An apply is of the targets and their dependencies, and a destroy of them and their dependents.
+    pub(crate) fn new(
+        instances: &Instances,
+        state: &State,
+        targets: &[String],
+        permits: &Permits,
+        destroy: bool,
+    ) -> Result<Self> {
+        let inventory = &state.inventory;
+        let retired = || {
+            state
+                .values
+                .iter()
+                .filter_map(|(_, value)| value.retired.as_ref())
+                .flat_map(|holders| &holders.instances)
+        };
+        let known = || {
+            instances.iter().map(|instance| &instance.name).chain(inventory.instances.keys()).chain(retired())
+        };
+        for name in targets.iter().chain(permits.names()) {
+            require_known(name, known())?;
         }
+        let is_target = |name: &str| targets.is_empty() || targets.iter().any(|it| is_within(name, it));
+        let selected = instances.with_dependencies(|instance| !destroy && is_target(&instance.name));
+        if targets.is_empty() {
+            return Ok(Self { destroy, targets: Vec::new(), selected, included: None });
+        }
+        let mut included: HashSet<_> = known().filter(|name| is_target(name)).cloned().collect();
+        for (instance, selected) in instances.iter().zip(&selected) {
+            if *selected || included.contains(&instance.name) {
+                included.insert(instance.name.clone());
+                included.extend(instance.settings.renamed_from.clone());
+            }
+        }
+        if destroy {
+            add_dependents(&mut included, inventory);
+        }
+        Ok(Self { destroy, targets: targets.to_vec(), selected, included: Some(included) })
     }
+
+    pub(crate) fn includes(&self, instance: &str) -> bool {
+        self.included.as_ref().is_none_or(|included| included.contains(instance))
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.included.is_none()
+    }
+}
+
+fn add_dependents(included: &mut HashSet<String>, inventory: &Inventory) {
     loop {
         let dependents = inventory.instances.iter().filter(|(name, record)| {
-            !covered.contains(*name) && record.dependencies.iter().any(|needed| covered.contains(needed))
+            !included.contains(*name) && record.dependencies.iter().any(|needed| included.contains(needed))
         });
         let dependents: Vec<_> = dependents.map(|(name, _)| name.clone()).collect();
-        if !destroy || dependents.is_empty() {
-            break;
+        if dependents.is_empty() {
+            return;
         }
-        covered.extend(dependents);
+        included.extend(dependents);
     }
-    Ok(Some(covered))
-}
-
-/// Checks that `name` is one of the `known` instances, or a composite of some.
-pub(crate) fn require_known<'a>(name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
-    if known.clone().any(|instance| is_within(instance, name)) {
-        return Ok(());
-    }
-    let nearest = names::nearest(name, known.map(String::as_str));
-    let hint = nearest.map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default();
-    Err(Error::new(format!("there is no instance `{name}`{hint}")))
 }

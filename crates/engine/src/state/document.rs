@@ -7,13 +7,16 @@ use std::io::{Read, Write as _};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{FORMAT, LABEL, Place, check_format};
+use super::{
+    format::{self, FORMAT, Versioned},
+    place::{LABEL, Place},
+};
 use crate::{
-    Error, Result,
+    code::Code,
+    error::{Error, Result},
     kube::{ApiError, Resource, Selection, Write},
 };
 
@@ -30,20 +33,14 @@ pub(super) struct Document {
     version: Option<String>,
     /// The names of the other objects with the state's label, whether the head names them or not.
     shards: Vec<String>,
-    /// The digest of the content that the head stands for.
-    digest: Option<Vec<u8>>,
-}
-
-pub(super) fn name(place: &Place) -> String {
-    format!("lodestate-{}", place.project)
 }
 
 impl Document {
     pub(super) fn new(kind: &str) -> Self {
-        Self { resource: Resource::builtin("v1", kind), version: None, shards: Vec::new(), digest: None }
+        Self { resource: Resource::builtin("v1", kind), version: None, shards: Vec::new() }
     }
 
-    pub(super) fn exists(&self) -> bool {
+    fn exists(&self) -> bool {
         self.version.is_some()
     }
 
@@ -52,32 +49,35 @@ impl Document {
     }
 
     /// Finds the document's objects, in one list so that they belong together.
-    pub(super) async fn locate(&mut self, place: &Place) -> Result<Vec<Value>> {
+    async fn locate(&mut self, place: &Place) -> Result<Vec<Value>> {
         let objects = self.list(place, false).await?;
         let names = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
-        self.shards = names.filter(|shard| *shard != name(place)).map(str::to_owned).collect();
+        self.shards = names.filter(|shard| *shard != place.name()).map(str::to_owned).collect();
         self.version = head_version(place, &objects);
         Ok(objects)
     }
 
     async fn list(&self, place: &Place, metadata_only: bool) -> Result<Vec<Value>> {
-        let labels = format!("{LABEL}={}", place.project);
+        let labels = place.selector();
         let selection = Selection { labels, metadata_only, ..Selection::within(&place.namespace) };
         place.cluster.api.list(&self.resource, &selection).await.map_err(|error| place.denied(error))
     }
 
-    pub(super) async fn load<T: DeserializeOwned>(&mut self, place: &Place) -> Result<Option<T>> {
+    pub(super) async fn load<T: Versioned>(&mut self, place: &Place) -> Result<Option<T>> {
         let objects = self.locate(place).await?;
         let named = |name: &str| objects.iter().find(|object| object["metadata"]["name"] == name);
-        let head_name = name(place);
+        let head_name = place.name();
         let Some(head) = named(&head_name) else { return Ok(None) };
         let annotation = |name: &str| head["metadata"]["annotations"][name].as_str().unwrap_or_default();
-        check_format(annotation(FORMAT_ANNOTATION).parse().ok())?;
+        let format = format::check(annotation(FORMAT_ANNOTATION).parse().ok())?;
         let damaged = |cause: &dyn std::fmt::Display| {
-            Error::new(format!(
-                "the state in {} {}/{head_name} is damaged ({cause}): restore it with `lodestate state import --replace`",
-                self.resource.kind, place.namespace
-            ))
+            Error::of(
+                Code::StateDamaged,
+                format!(
+                    "the state in {} {}/{head_name} is damaged ({cause}): restore it with `lodestate state import --replace`",
+                    self.resource.kind, place.namespace
+                ),
+            )
         };
         let mut packed = Vec::new();
         for shard in
@@ -89,9 +89,8 @@ impl Document {
         }
         let mut text = Vec::new();
         GzDecoder::new(&packed[..]).read_to_end(&mut text).map_err(|error| damaged(&error))?;
-        let content = serde_json::from_slice(&text)
-            .map_err(|error| damaged(&format!("at column {}", error.column())))?;
-        self.digest = Some(Sha256::digest(&text).to_vec());
+        let content =
+            T::parse(format, &text).map_err(|error| damaged(&format!("at column {}", error.column())))?;
         Ok(Some(content))
     }
 
@@ -101,23 +100,16 @@ impl Document {
 
     /// Replaces the document by `content`, or removes it.
     pub(super) async fn save(&mut self, place: &Place, content: Option<Vec<u8>>) -> Result<()> {
-        let digest = content.as_ref().map(|content| Sha256::digest(content).to_vec());
-        if digest.is_some() && digest == self.digest {
-            return Ok(());
-        }
-        // If this is cancelled, it is unknown which content the head has.
-        self.digest = None;
         let wanted = match content {
             Some(content) => self.write(place, &content).await?,
             None => {
                 if self.exists() {
-                    self.delete(place, &name(place)).await?;
+                    self.delete(place, &place.name()).await?;
                 }
                 self.version = None;
                 Vec::new()
             }
         };
-        self.digest = digest;
         for stale in self.shards.iter().filter(|shard| !wanted.contains(shard)) {
             self.delete(place, stale).await?;
         }
@@ -132,13 +124,13 @@ impl Document {
         let (first, rest) = packed.split_at(packed.len().min(SHARD));
         let mut names = Vec::new();
         for shard in rest.chunks(SHARD) {
-            let name = format!("{}.shard-{}", name(place), hex::encode(&Sha256::digest(shard)[..8]));
+            let name = format!("{}.shard-{}", place.name(), hex::encode(&Sha256::digest(shard)[..8]));
             match self.put(place, &self.object(place, &name, shard)).await {
                 Err(error) if !error.is_conflict() => return Err(place.denied(error)),
                 _ => names.push(name),
             }
         }
-        let mut head = self.object(place, &name(place), first);
+        let mut head = self.object(place, &place.name(), first);
         head["metadata"]["annotations"] = json!({FORMAT_ANNOTATION: FORMAT.to_string(), SHARDS_ANNOTATION: names.join(","), WRITER_ANNOTATION: place.run});
         loop {
             head["metadata"]["resourceVersion"] = json!(self.version);
@@ -157,14 +149,15 @@ impl Document {
     /// After a conflict, the head's version if the write that got in between was this run's own, whose
     /// answer was lost.
     async fn own_version(&self, place: &Place) -> Result<Option<String>> {
-        let key = self.resource.key(&place.cluster.id, &place.namespace, &name(place));
+        let key = self.resource.key(&place.cluster.id, &place.namespace, &place.name());
         match place.cluster.api.get(&self.resource, &key).await? {
             Some(head) if head["metadata"]["annotations"][WRITER_ANNOTATION] == place.run.as_str() => {
                 Ok(head_version(place, &[head]))
             }
-            _ => Err(Error::new(format!(
-                "someone else wrote {key} during this run, so the state was not saved: run it again"
-            ))),
+            _ => Err(Error::of(
+                Code::StateConflict,
+                format!("someone else wrote {key} during this run, so the state was not saved: run it again"),
+            )),
         }
     }
 
@@ -193,6 +186,6 @@ impl Document {
 }
 
 fn head_version(place: &Place, objects: &[Value]) -> Option<String> {
-    let head = objects.iter().find(|object| object["metadata"]["name"] == name(place).as_str())?;
+    let head = objects.iter().find(|object| object["metadata"]["name"] == place.name().as_str())?;
     head["metadata"]["resourceVersion"].as_str().map(str::to_owned)
 }

@@ -1,28 +1,33 @@
 //! What a project has made, and for whom. Nothing here is secret.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use lodestate_model::{Key, Mode, Surface};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+use super::{outputs::Outputs, values::ValueKey};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Inventory {
+    /// Tells this state from that of any other project of the same name. None until it is first written.
+    pub(crate) lineage: Option<String>,
+    /// How often it has been written.
+    pub(crate) serial: u64,
     /// Who wrote it last.
     pub(crate) applied: Option<Applied>,
     /// The name that its objects are marked with, if state was imported into another namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) owner: Option<String>,
     /// Whether there are stored values, so that their loss is noticed.
-    pub(crate) has_values: bool,
+    pub(super) has_values: bool,
     /// The name of each cluster and provider, by id.
     pub(crate) targets: BTreeMap<String, String>,
     pub(crate) instances: IndexMap<String, InstanceRecord>,
     #[serde(with = "as_list")]
-    pub(crate) entries: BTreeMap<Slot, Entry>,
+    pub(crate) entries: BTreeMap<EntryId, Entry>,
 }
 
 impl Inventory {
@@ -48,7 +53,7 @@ impl Applied {
 }
 
 /// One instance as it was last applied.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct InstanceRecord {
     pub(crate) component: String,
@@ -57,26 +62,25 @@ pub(crate) struct InstanceRecord {
     pub(crate) dependencies: Vec<String>,
     /// The length of its longest chain of dependencies. Deeper instances are removed first.
     pub(crate) depth: usize,
-    /// Its outputs, masked. None until it has been applied once.
+    /// Its outputs. None until it has been applied once.
     pub(crate) outputs: Option<Outputs>,
     pub(crate) surface: Surface,
     /// The stored values that it uses.
-    pub(crate) values: Vec<String>,
-}
-
-/// JSON that most runs only compare, and so never parse.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Outputs(pub(crate) Arc<RawValue>);
-
-impl PartialEq for Outputs {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
-    }
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) values: Vec<ValueKey>,
+    /// The releases whose hooks are its to run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) releases: Vec<String>,
+    /// Whether its stored values are protected. None if the record does not say.
+    pub(crate) protect: Option<bool>,
+    /// For an instance whose outputs describe a connection, a digest of its args without their secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) args_digest: Option<String>,
 }
 
 /// An object, or one instance's patch of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Slot {
+pub(crate) struct EntryId {
     #[serde(flatten)]
     pub(crate) key: Key,
     /// For a patch, its field manager.
@@ -84,18 +88,13 @@ pub(crate) struct Slot {
     pub(crate) patcher: Option<String>,
 }
 
-impl Slot {
+impl EntryId {
     pub(crate) fn owned(key: &Key) -> Self {
         Self { key: key.clone(), patcher: None }
     }
-
-    /// The name of the stored value with what patches of this object overwrote.
-    pub(crate) fn overwritten(&self) -> String {
-        format!("patch:{}", lodestate_model::names::digest(&serde_json::json!(self.key)))
-    }
 }
 
-/// What is known about a slot. It is recorded before the first write, with no uid.
+/// What is known about an object or patch. It is recorded before the first write, with no uid.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Entry {
@@ -108,11 +107,11 @@ pub(crate) struct Entry {
     /// A digest of what was wanted together with the live object that met it. While that pair stays the
     /// same, a dry run would show nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) seal: Option<String>,
+    pub(crate) sync_digest: Option<String>,
     /// For what leaves no live object to compare with, such as a finished Job: a digest of what was
     /// carried out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) done: Option<String>,
+    pub(crate) done_digest: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) protect: bool,
     /// Why it was kept when it was no longer wanted.
@@ -120,14 +119,32 @@ pub(crate) struct Entry {
     pub(crate) kept: Option<String>,
 }
 
+impl Entry {
+    /// The entry of an object that is about to be written.
+    pub(crate) fn new(api_version: &str, mode: Mode, instances: Vec<String>, protect: bool) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            mode,
+            instances,
+            uid: None,
+            sync_digest: None,
+            done_digest: None,
+            protect,
+            kept: None,
+        }
+    }
+}
+
 /// JSON keys must be text, so entries are stored as pairs.
 mod as_list {
-    use serde::{Deserializer, Serializer};
+    use std::collections::BTreeMap;
 
-    use super::{BTreeMap, Deserialize, Entry, Slot};
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{Entry, EntryId};
 
     pub(super) fn serialize<S: Serializer>(
-        entries: &BTreeMap<Slot, Entry>,
+        entries: &BTreeMap<EntryId, Entry>,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(entries)
@@ -135,7 +152,7 @@ mod as_list {
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
-    ) -> Result<BTreeMap<Slot, Entry>, D::Error> {
-        Ok(Vec::<(Slot, Entry)>::deserialize(deserializer)?.into_iter().collect())
+    ) -> Result<BTreeMap<EntryId, Entry>, D::Error> {
+        Ok(Vec::<(EntryId, Entry)>::deserialize(deserializer)?.into_iter().collect())
     }
 }

@@ -10,9 +10,10 @@ use lodestate_model::Key;
 use serde_json::{Value, json};
 use tokio::{task::AbortHandle, time::Instant};
 
-use super::{Applied, Place, document};
+use super::{inventory::Applied, place::Place};
 use crate::{
-    Error, Result,
+    code::Code,
+    error::{Error, Result},
     kube::{ApiError, Fence, Resource, Write, with_deadline},
 };
 
@@ -21,11 +22,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// A lease that this run holds and renews.
 pub(crate) struct Lease {
-    claim: Arc<Claim>,
+    candidate: Arc<Candidate>,
     renewal: AbortHandle,
 }
 
-struct Claim {
+/// This run, as one that holds the lease or wants to.
+struct Candidate {
     place: Arc<Place>,
     resource: Resource,
     key: Key,
@@ -35,39 +37,39 @@ struct Claim {
 }
 
 impl Lease {
-    /// Takes the lease, waiting up to `patience` for its holder, whose name goes to `waiting`.
+    /// Takes the lease, waiting up to `limit` for its holder, whose name goes to `waiting`.
     pub(crate) async fn acquire(
         place: &Arc<Place>,
         fence: &Fence,
-        patience: Duration,
+        limit: Duration,
         waiting: impl Fn(&str),
     ) -> Result<Self> {
         let seconds = std::env::var("LODESTATE_LEASE_SECONDS").ok().and_then(|text| text.parse().ok());
         let resource = Resource::builtin("coordination.k8s.io/v1", "Lease");
-        let claim = Arc::new(Claim {
-            key: resource.key(&place.cluster.id, &place.namespace, &document::name(place)),
+        let candidate = Arc::new(Candidate {
+            key: resource.key(&place.cluster.id, &place.namespace, &place.name()),
             resource,
             place: place.clone(),
             holder: format!("{} (process {}, run {})", Applied::now().by, std::process::id(), place.run),
             duration: Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, 3600)),
             fence: fence.clone(),
         });
-        let held = claim.take(Instant::now() + patience, waiting).await?;
-        let renewal = tokio::spawn(claim.clone().renew(held)).abort_handle();
-        Ok(Self { claim, renewal })
+        let held = candidate.take(Instant::now() + limit, waiting).await?;
+        let renewal = tokio::spawn(candidate.clone().renew(held)).abort_handle();
+        Ok(Self { candidate, renewal })
     }
 
     /// Frees the lease. If that fails it expires by itself.
     pub(crate) async fn release(self) {
         self.renewal.abort();
-        let Claim { place, resource, key, fence, .. } = &*self.claim;
+        let Candidate { place, resource, key, fence, .. } = &*self.candidate;
         fence.open_until(None);
         let free = async {
             // A renewal that was under way may still land, so the version can change once.
             for _ in 0..3 {
-                let Ok(Some(lease)) = self.claim.read().await else { return };
+                let Ok(Some(lease)) = self.candidate.read().await else { return };
                 let version = json!({"resourceVersion": lease["metadata"]["resourceVersion"]});
-                if !self.claim.is_ours(&lease)
+                if !self.candidate.is_ours(&lease)
                     || place
                         .cluster
                         .api
@@ -89,7 +91,7 @@ impl Drop for Lease {
     }
 }
 
-impl Claim {
+impl Candidate {
     async fn take(&self, give_up: Instant, waiting: impl Fn(&str)) -> Result<Value> {
         let (mut current, mut since, mut told): (Option<Value>, _, _) = (None, Instant::now(), String::new());
         loop {
@@ -111,9 +113,12 @@ impl Claim {
                     Err(error) => return Err(self.place.denied(error)),
                 }
             } else if Instant::now() >= give_up {
-                return Err(Error::new(format!(
-                    "the project is locked by {holder}, which is still running: try again when it is done"
-                )));
+                return Err(Error::of(
+                    Code::Locked,
+                    format!(
+                        "the project is locked by {holder}, which is still running: try again when it is done"
+                    ),
+                ));
             } else {
                 if told != holder {
                     told = holder.to_owned();
@@ -145,7 +150,7 @@ impl Claim {
         }
     }
 
-    /// Claims the lease over its `current` version, and opens the fence for as long as that is safe.
+    /// Takes the lease over its `current` version, and opens the fence for as long as that is safe.
     async fn write(&self, current: Option<&Value>) -> Result<Value, ApiError> {
         let began = Instant::now();
         let known = |field: &str| current.map(|lease| &lease["metadata"][field]);

@@ -130,7 +130,8 @@ impl Layout {
 impl Gateway {
     /// A route's reference to one of its listeners.
     pub fn parent(&self, listener: &str) -> Value {
-        let (namespace, name) = (self.resource.namespace(), self.resource.name());
+        let namespace = self.resource.namespace();
+        let name = self.resource.name();
         json!({"group": GROUP, "kind": "Gateway", "namespace": namespace, "name": name, "sectionName": listener})
     }
 

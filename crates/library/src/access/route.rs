@@ -4,8 +4,8 @@ use lodestate_model::{Context, Error, Result};
 use serde_json::{Value, json};
 
 use super::{
-    Backend, Gateway, GatewayPort, Listener, RouteArgs, RouteRule, RouteType, claims::Claims, crds,
-    grant::grant,
+    Backend, Gateway, GatewayPort, Listener, RouteArgs, RouteRule, RouteType, crds, grant::grant,
+    shared_gateway::SharedGateway,
 };
 use crate::{DnsName, Kind, Slot, native::lean};
 
@@ -47,11 +47,12 @@ impl<'a> Route<'a> {
     /// Declares it in the Gateway API's own terms: its listeners, its route, and for HTTPS a redirect.
     /// `own` is the reference to its own backend.
     pub fn declare_standard(&self, cx: &mut Context<'_>, own: Option<&Value>) -> Result<()> {
-        let (gateway, kind) = (self.gateway, self.kind());
+        let gateway = self.gateway;
+        let kind = self.kind();
         let served = crds::served(cx, &gateway.k8s_cluster, kind)?;
-        let claims = Claims::read(cx, gateway);
+        let shared = SharedGateway::read(cx, gateway);
         for listener in &self.listeners {
-            claims.attach(cx, listener)?;
+            shared.attach(cx, listener)?;
         }
         let parents: Vec<_> = self.listeners.iter().map(|listener| gateway.parent(&listener.name)).collect();
         let hostnames =
@@ -93,7 +94,8 @@ impl<'a> Route<'a> {
         for (index, weighted) in rule.backends.iter().enumerate() {
             let mut reference = match &weighted.service {
                 Some(service) => {
-                    let (cluster, port) = (&self.gateway.k8s_cluster, weighted.target_port.as_ref());
+                    let cluster = &self.gateway.k8s_cluster;
+                    let port = weighted.target_port.as_ref();
                     let backend = Backend::of(cluster, service, self.args.r#type, port)
                         .map_err(|error| error.at(&format!("backends.{index}")))?;
                     self.permit(cx, &backend)?;

@@ -56,7 +56,8 @@ impl Unit for RouteUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let (point, name) = (&inputs.access_point, cx.name());
+        let point = &inputs.access_point;
+        let name = cx.name();
         let bare = [args.endpoints, inputs.endpoints].concat();
         let endpoints = match &inputs.service {
             Some(_) if !bare.is_empty() => {

@@ -1,15 +1,16 @@
 //! Reaching a cluster as a ServiceAccount.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::{Context, Error, Result, SecretText, later, yaml};
+use lodestate_model::{Context, Error, Result, SecretText, yaml};
 use serde_json::{Value, json};
 
 use super::Cluster;
 use crate::{Kind, Resource, Slot};
 
-/// Declares a lasting token for the account in `slot`, and returns its cluster as seen through that.
+/// Declares a long-lived token for the account in `slot`, and returns its cluster as seen through that.
 pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>, rights_in_force: bool) -> Result<Cluster> {
-    let (account, secret) = (slot.resource(), slot.sibling(Kind::SECRET, "-token"));
+    let account = slot.resource();
+    let secret = slot.sibling(Kind::SECRET, "-token");
     let fields = json!({
         "metadata": {"annotations": {"kubernetes.io/service-account.name": account.name()}},
         "type": "kubernetes.io/service-account-token",
@@ -17,15 +18,16 @@ pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>, rights_in_force:
     secret.declare(cx, fields)?;
 
     let mut cluster = slot.cluster().clone();
-    if let Some((uid, token)) = secret.live(cx).and_then(|live| issued(&live)).filter(|_| rights_in_force) {
+    let can_act = rights_in_force && !cluster.pending;
+    if let Some((uid, token)) = secret.live(cx).and_then(|live| issued(&live)).filter(|_| can_act) {
         cx.conceal(&token);
         cluster.connection_id = uid;
         cluster.kubeconfig = kubeconfig(&cluster, account, &token)?;
     } else {
-        // Dependents are planned with the granter's credentials, since the account cannot act yet. The
-        // stand-in in the comment keeps the engine from writing these to a cluster as the account's.
+        cluster.pending = true;
         cluster.connection_id = cx.later_text().to_owned();
-        cluster.kubeconfig = SecretText::new(format!("{}\n# {}\n", cluster.kubeconfig.expose(), later::TEXT));
+        // The bare placeholder must not be concealed, or every unknown value would count as a secret.
+        cluster.kubeconfig = SecretText::new(format!("kubeconfig {}", cx.later_text()));
     }
     cx.conceal(cluster.kubeconfig.expose());
     Ok(cluster)
@@ -50,7 +52,8 @@ fn kubeconfig(cluster: &Cluster, account: &Resource, token: &str) -> Result<Secr
     if !server.contains_key("server") {
         return Err(Error::new(format!("the kubeconfig of cluster `{}` names no server", cluster.name)));
     }
-    let (name, user) = (&cluster.name, account.name());
+    let name = &cluster.name;
+    let user = account.name();
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",

@@ -48,6 +48,9 @@ pub struct Cluster {
     /// Whether it only stands in for a cluster, as under `lodestate render`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub offline: bool,
+    /// Whether it can be reached only after apply, as through an account that has no token yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pending: bool,
     /// A kubeconfig for it. Secret, and never stored.
     pub kubeconfig: SecretText,
 }
@@ -123,13 +126,16 @@ pub enum ExternalServiceType {
 impl Cluster {
     /// A cluster with no known address and no quirks.
     pub fn new(id: &str, name: &str, kubeconfig: SecretText) -> Self {
-        let (id, name) = (id.to_owned(), name.to_owned());
+        let id = id.to_owned();
+        let name = name.to_owned();
         Self { connection_id: id.clone(), id, name, kubeconfig, ..Self::default() }
     }
 
     /// Where its objects live.
     pub fn target(&self) -> Target {
-        Target::new(Target::KUBERNETES, &self.id, &self.name, self.kubeconfig.clone())
+        let mut target = Target::new(Target::KUBERNETES, &self.id, &self.name, self.kubeconfig.clone());
+        target.pending = self.pending;
+        target
     }
 
     /// The DNS domain of its Services.

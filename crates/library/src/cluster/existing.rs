@@ -90,7 +90,7 @@ impl Unit for ExistingCluster {
         let kubeconfig = args.kubeconfig.map(|kubeconfig| kubeconfig.conceal(cx));
         let instance = cx.instance().to_owned();
         let connected = cx.ask(&Connect { instance, kubeconfig, context: args.context, id: args.id })?;
-        // With no cluster it is the stand-in for text, which must not pass for a secret.
+        // With no cluster it is the placeholder for text, which must not pass for a secret.
         if connected.server.is_some() {
             cx.conceal(connected.kubeconfig.expose());
         }
@@ -107,7 +107,7 @@ impl Unit for ExistingCluster {
         let policy = args.internal_ips_policy.unwrap_or_default();
         match args.external_ips {
             Some(addresses) => cluster.external_ips = addresses,
-            None if connected.sandbox => cluster.external_ips = vec![cx.later_address().into()],
+            None if !connected.has_nodes => cluster.external_ips = vec![cx.later_address().into()],
             None => find_addresses(cx, &mut cluster, policy, args.endpoints.is_some())?,
         }
         let found = || cluster.external_ips.iter().copied().map(Endpoint::new).collect();

@@ -71,7 +71,9 @@ impl Unit for ReducedAccess {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<ClusterOutputs> {
         let cluster = &inputs.k8s_cluster;
-        let (name, namespace, metadata) = (args.name.clone(), args.namespace.clone(), args.metadata.clone());
+        let name = args.name.clone();
+        let namespace = args.namespace.clone();
+        let metadata = args.metadata.clone();
         let placement = Placement { name, namespace, mode: None, metadata };
         let slot = placement.slot(
             cx,
@@ -99,7 +101,8 @@ impl Unit for ReducedAccess {
         if grants.is_empty() {
             return Err(Error::new("nothing is granted: give `rules`, or wire `resources`"));
         }
-        let (metadata, mut in_force) = (args.metadata.unwrap_or_default(), true);
+        let metadata = args.metadata.unwrap_or_default();
+        let mut in_force = true;
         for (namespace, rules) in grants {
             in_force &= bind(cx, cluster, &account, namespace.as_deref(), &rules, &metadata)?;
         }

@@ -20,7 +20,7 @@ pub(crate) struct Args {
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Outputs {
-    /// The claim, for a workload's `storage` or a container's `volumeMount`.
+    /// The PersistentVolumeClaim, for a workload's `storage` or a container's `volumeMount`.
     persistent_volume_claim: Claim,
 }
 

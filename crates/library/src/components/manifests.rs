@@ -104,7 +104,8 @@ fn flatten(mut document: Value, bodies: &mut Vec<Value>) -> Result<(), String> {
         return Err("is not a map, so it cannot be a Kubernetes object".to_owned());
     }
     let text = |path| document.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
-    let (kind, name) = (text("/kind"), text("/metadata/name"));
+    let kind = text("/kind");
+    let name = text("/metadata/name");
     let listed = kind.and_then(|kind| kind.strip_suffix("List"));
     if let Some(of) = listed.filter(|of| of.is_empty() || document["items"].is_array()).map(str::to_owned) {
         let Value::Array(items) = document["items"].take() else { return Ok(()) };

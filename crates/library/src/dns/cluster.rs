@@ -76,7 +76,8 @@ impl Unit for ClusterDns {
             let named = named.into_iter().map(L4Endpoint::try_from).collect::<Result<_>>()?;
             cluster.api_endpoints = args.api_patch_mode.apply(cluster.api_endpoints, named);
         }
-        let (endpoints, api_endpoints) = (cluster.endpoints.clone(), cluster.api_endpoints.clone());
+        let endpoints = cluster.endpoints.clone();
+        let api_endpoints = cluster.api_endpoints.clone();
         Ok(Outputs { k8s_cluster: cluster, endpoints, api_endpoints })
     }
 }

@@ -31,7 +31,9 @@ impl<'a> Records<'a> {
 
     /// Declares the records at each provider that has the longest zone around the name.
     pub fn declare(&self, cx: &mut Context<'_>, providers: &[DnsProvider]) -> Result<()> {
-        let (name, ttl, proxied) = (self.fqdn, self.ttl, self.proxied);
+        let name = self.fqdn;
+        let ttl = self.ttl;
+        let proxied = self.proxied;
         let keepers = by_longest_zone(providers, |provider| &provider.zones, name);
         if keepers.is_empty() {
             return Err(self.outside(providers));

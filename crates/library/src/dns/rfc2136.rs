@@ -81,7 +81,7 @@ impl Unit for Rfc2136 {
         let Args { server, zones, mut tsig } = args;
         tsig.secret = SecretText::new(tsig.secret.expose().trim());
         cx.conceal(tsig.secret.expose());
-        // With no cluster, a secret may be a stand-in that is not base64.
+        // With no cluster, a secret may be a mock that is not base64.
         if STANDARD.decode(tsig.secret.expose()).is_err()
             && !lodestate_model::later::within(&json!(tsig.secret))
         {

@@ -141,7 +141,7 @@ fn overlay(base: &mut Map<String, Value>, values: Map<String, Value>) {
     }
 }
 
-/// A chart that saw the definitions in its own templates might leave them out the next time.
+/// A chart that saw the CRDs in its own templates might leave them out the next time.
 fn defined_by_others(cx: &Context<'_>, cluster: &Cluster) -> Result<Vec<Defined>> {
     let facts = cx.shared(&Defined::topic(&cluster.id));
     let others = facts.iter().filter(|fact| fact.instance != cx.instance());
@@ -206,7 +206,7 @@ impl ChartRelease {
                 .insert(if primary == Some(index) { 0 } else { selecting.len() }, (body, service.clone()));
             objects.services.entry(service.name().to_owned()).or_insert(service);
         }
-        for (_, body) in self.lasting() {
+        for (_, body) in self.without_hooks() {
             let Some(mut workload) = Workload::wrap(cluster, body, &self.namespace) else { continue };
             let serves = |(manifest, service): &&(&Value, Service)| {
                 service.namespace() == workload.namespace() && selects(manifest, body)
@@ -249,12 +249,12 @@ impl ChartRelease {
     }
 
     fn services(&self) -> impl Iterator<Item = (usize, &Value)> {
-        self.lasting().filter(|(_, body)| body["kind"] == "Service" && body["apiVersion"] == "v1")
+        self.without_hooks().filter(|(_, body)| body["kind"] == "Service" && body["apiVersion"] == "v1")
     }
 
-    fn lasting(&self) -> impl Iterator<Item = (usize, &Value)> {
-        let lasting = self.manifests.iter().enumerate().filter(|(_, manifest)| manifest.hook().is_none());
-        lasting.map(|(index, manifest)| (index, &manifest.body))
+    fn without_hooks(&self) -> impl Iterator<Item = (usize, &Value)> {
+        let objects = self.manifests.iter().enumerate().filter(|(_, manifest)| manifest.hook().is_none());
+        objects.map(|(index, manifest)| (index, &manifest.body))
     }
 }
 

@@ -62,7 +62,8 @@ impl Kind {
 
     /// Refuses a name that this kind cannot have.
     pub(crate) fn check(&self, name: &str) -> Result<()> {
-        let (kind, limit) = (self.name, self.limit);
+        let kind = self.name;
+        let limit = self.limit;
         if name.len() > limit {
             return Err(Error::new(format!(
                 "the name `{name}` has {} characters, and a {kind} may have {limit}: shorten it",

@@ -163,7 +163,8 @@ mod tests {
             let spec = &Native.translate(&policy, &Value::Null).unwrap().1["spec"];
             json!([spec["policyTypes"], spec["ingress"], spec["egress"]])
         };
-        let (both, pods) = (["Ingress", "Egress"], json!([{"podSelector": {}}]));
+        let both = ["Ingress", "Egress"];
+        let pods = json!([{"podSelector": {}}]);
         assert_eq!(rules(PolicyArgs::isolate_namespace()), json!([both, null, null]));
         assert_eq!(
             rules(PolicyArgs::allow_inside_namespace()),

@@ -136,7 +136,8 @@ impl<'a> Peers<'a> {
         endpoints: impl Iterator<Item = &'e Endpoint>,
         of: Option<&Service>,
     ) -> Result<()> {
-        let (endpoints, before) = (self.reachable(endpoints)?, self.rules.len());
+        let endpoints = self.reachable(endpoints)?;
+        let before = self.rules.len();
         for endpoint in &endpoints {
             let (peer, target) = self.locate(endpoint)?;
             let (Some(own), Some(target)) = (endpoint.port, target) else {

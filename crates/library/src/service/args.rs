@@ -106,7 +106,8 @@ fn drop_foreign_fields(spec: &mut serde_json::Map<String, Value>, args: &Service
         "healthCheckNodePort",
     ];
     let Some(r#type) = spec.get("type").and_then(Value::as_str) else { return };
-    let (balanced, inside) = (r#type == "LoadBalancer", r#type == "ClusterIP");
+    let balanced = r#type == "LoadBalancer";
+    let inside = r#type == "ClusterIP";
     let unreachable = inside && spec.get("externalIPs").is_none_or(|addresses| items(addresses).is_empty());
     spec.retain(|field, _| {
         args.native.values.contains_key(field)

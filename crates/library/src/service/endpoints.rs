@@ -19,7 +19,8 @@ use crate::{
 impl Service {
     /// The entity of the Service in `slot`, which has or will have `manifest`; `None` if that is unknown.
     pub(super) fn observe(cx: &mut Context<'_>, slot: &Slot<'_>, manifest: Option<&Value>) -> Result<Self> {
-        let (cluster, resource) = (slot.cluster(), slot.resource());
+        let cluster = slot.cluster();
+        let resource = slot.resource();
         let unknown = manifest.is_none().then(|| unknown_spec(cx));
         let spec = manifest.map(|manifest| &manifest["spec"]).or(unknown.as_ref()).unwrap_or(&Value::Null);
         let live = slot.live(cx);
@@ -33,7 +34,8 @@ impl Service {
         hosts.extend(parse_hosts(items(&spec["externalIPs"])).into_iter().map(Endpoint::new));
 
         let selector = BTreeMap::deserialize(&spec["selector"]).unwrap_or_default();
-        let (mut ports, mut endpoints) = (Vec::new(), Vec::new());
+        let mut ports = Vec::new();
+        let mut endpoints = Vec::new();
         for port in items(&spec["ports"]) {
             let port = read_port(cx, port, spec, &live["spec"])
                 .ok_or_else(|| Error::new(format!("{resource} has a port that is not valid: {port}")))?;
@@ -67,7 +69,7 @@ impl Service {
     }
 }
 
-/// The stand-in for a port is also a valid label value, which the one for text is not.
+/// The placeholder for a port is also a valid label value, which the one for text is not.
 fn unknown_spec(cx: &mut Context<'_>) -> Value {
     let later = cx.later_port();
     json!({"selector": {NAME_LABEL: later.to_string()}, "ports": [{"port": later}]})

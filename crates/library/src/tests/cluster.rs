@@ -13,7 +13,7 @@ fn connected() -> Stage {
     let node = "{kind: Node, metadata: {name: a}, status: {addresses: [
         {type: InternalIP, address: 10.0.0.1}, {type: InternalIP, address: '2001:db8::1'}, {type: Hostname, address: a}]}}";
     let answer =
-        "{id: uid, name: prod, server: 'https://[fd00::1]/behind', kubeconfig: credentials, sandbox: false}";
+        "{id: uid, name: prod, server: 'https://[fd00::1]/behind', kubeconfig: credentials, has_nodes: true}";
     stage.rehearsal.live(value(node)).answer::<Connect>(value(answer));
     stage
 }
@@ -108,11 +108,11 @@ fn endpoints_are_named_and_filtered() {
 }
 
 #[test]
-fn with_no_cluster_stand_ins_are_not_taken_for_secrets() {
+fn with_no_cluster_placeholders_are_not_taken_for_secrets() {
     let mut stage = Stage::new();
     stage
         .rehearsal
-        .answer::<Connect>(json!({"id": "a", "name": "a", "kubeconfig": later::TEXT, "sandbox": false}));
+        .answer::<Connect>(json!({"id": "a", "name": "a", "kubeconfig": later::TEXT, "has_nodes": true}));
     let offline = stage.run("cluster", EXISTING, "{}");
     assert!(offline.provisional && later::within(&offline.outputs["endpoints"]));
     let config = stage.wired("config", "k8s.config-map.v1", json!({"data": {"a": later::TEXT}}), json!({}));

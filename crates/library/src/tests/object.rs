@@ -104,7 +104,8 @@ fn manifests_flatten_lists_and_say_what_a_document_lacks() {
 
 #[test]
 fn any_kind_is_created_patched_read_or_wrapped_through_one_slot() {
-    let (identity, stage) = (Identity::default(), Stage::new());
+    let identity = Identity::default();
+    let stage = Stage::new();
     let registry = crate::registry();
     let mut cx = Context::new(&identity, &registry, &stage.rehearsal);
     let slot = |name| Slot::new(&stage.cluster, Kind::GATEWAY, Some("edge"), name);

@@ -157,7 +157,8 @@ fn a_patch_sets_only_what_it_was_given() {
 
 #[test]
 fn derived_names_are_shortened_and_given_ones_refused() {
-    let (mut stage, long) = (Stage::new(), "a".repeat(63));
+    let mut stage = Stage::new();
+    let long = "a".repeat(63);
     for (kind, limit) in [("StatefulSet", 52), ("Deployment", 63)] {
         let args = format!(
             "{{kind: {kind}, container: {{image: a, port: 80}}, files: {{/a: b}}, storage: {{/{long}/b: 1Gi}}}}"

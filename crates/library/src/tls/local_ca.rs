@@ -115,7 +115,8 @@ impl CertificateIssuer for LocalCa {
 impl Authority {
     /// A renewed root keeps its key and subject, so clients that trust the old one accept new leaves.
     fn root(&self, cx: &mut Context<'_>) -> Result<Issued> {
-        let (now, subject) = (cx.now(), format!("Lodestate {} {}", cx.project(), self.name));
+        let now = cx.now();
+        let subject = format!("Lodestate {} {}", cx.project(), self.name);
         let root = cx.remember_shared(&format!("local-ca/{}", self.name), |stored: Option<Issued>| {
             let key = match stored {
                 Some(root) if now < root.renew_at => return Ok(root),
@@ -135,12 +136,14 @@ impl Authority {
     }
 
     fn leaf(&self, cx: &mut Context<'_>, request: &CertificateRequest<'_>) -> Result<Issued> {
-        let (root, now, names) = (self.root(cx)?, cx.now(), &request.dns_names);
+        let root = self.root(cx)?;
+        let now = cx.now();
+        let names = &request.dns_names;
         let subject = request.common_name.as_ref().or(names.first()).map_or("", DnsName::as_str);
         let order = names::digest(&json!([root.certificate, names, subject, self.valid_days]));
         let memory =
             format!("local-ca/{}/{}/{}", self.name, request.name, names::digest(&json!([names, subject])));
-        let leaf = cx.remember_shared(&memory, |stored: Option<Issued>| {
+        let leaf = cx.remember_disposable(&memory, |stored: Option<Issued>| {
             if let Some(leaf) = stored.filter(|leaf| leaf.order == order && now < leaf.renew_at) {
                 return Ok(leaf);
             }

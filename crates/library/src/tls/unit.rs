@@ -56,7 +56,8 @@ impl Unit for CertificateUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let slot = inputs.object.slot(cx, Kind::CERTIFICATE, &args.placement)?;
-        let (cluster, resource) = (slot.cluster(), slot.resource());
+        let cluster = slot.cluster();
+        let resource = slot.resource();
         let others = args.dns_names.iter().filter(|name| Some(*name) != args.common_name.as_ref());
         let names: Vec<_> = args.common_name.iter().chain(others).cloned().collect();
         if slot.usage() != Usage::Create {

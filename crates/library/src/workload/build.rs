@@ -31,7 +31,7 @@ impl Workload {
             Some(object) if creates && kind.is_batch() => (own_selector(slot), ports_of(kind, &object)),
             Some(object) => (selector_of(kind, &object["spec"]), ports_of(kind, &object)),
             None => {
-                // The stand-in for a port is also a valid label value, which the one for text is not.
+                // The placeholder for a port is also a valid label value, which the one for text is not.
                 let later = cx.later_port();
                 (Selector::labels([(NAME_LABEL, later.to_string())]), vec![json!({"port": later})])
             }

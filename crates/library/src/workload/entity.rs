@@ -124,7 +124,8 @@ pub struct NetworkInterface {
 impl NetworkInterface {
     /// The interface `name` in the pods of `workload`.
     pub fn new(name: &str, workload: &Workload) -> Self {
-        let (resource, selector) = (workload.resource.clone(), workload.selector.clone());
+        let resource = workload.resource.clone();
+        let selector = workload.selector.clone();
         Self {
             name: name.to_owned(),
             workload: Workload { resource, selector, service: None, endpoints: Vec::new() },

@@ -64,7 +64,8 @@ impl From<&str> for Variable {
 impl Variable {
     /// The value of `key` in a Secret.
     pub fn secret(secret: &Secret, key: &str) -> Self {
-        let (secret, key) = (Some(Reference::Entity(secret.clone())), Some(key.to_owned()));
+        let secret = Some(Reference::Entity(secret.clone()));
+        let key = Some(key.to_owned());
         Self::Source(Box::new(VariableSource { secret, key, ..VariableSource::default() }))
     }
 

@@ -19,7 +19,7 @@ pub(super) struct Pod<'a> {
     /// The mounts that every container gets.
     pub(super) mounts: Vec<Value>,
     pub(super) claim_templates: Vec<Value>,
-    /// Whether it mounts a claim that only one node can.
+    /// Whether it mounts a PersistentVolumeClaim that only one node can.
     pub(super) exclusive_storage: bool,
     /// The names of the containers with `enableTun`.
     pub(super) tunnelled: Vec<String>,

@@ -12,14 +12,14 @@ use super::{
 };
 use crate::{Claim, ClaimArgs, ConfigMap, Content, Kind, Reference, Secret};
 
-/// A persistent folder: a size such as `10Gi`, a new claim's details, or `{claim}`.
+/// A persistent folder: a size such as `10Gi`, a new PersistentVolumeClaim's details, or `{claim}`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Storage {
-    /// The size of a ReadWriteOnce claim of the default class.
+    /// The size of a ReadWriteOnce PersistentVolumeClaim of the default class.
     Size(String),
-    /// A new claim's details, or an existing claim.
+    /// A new PersistentVolumeClaim's details, or an existing PersistentVolumeClaim.
     #[serde(rename_all = "camelCase")]
     Details {
         /// How much it holds. A larger size grows it, if its class allows that.
@@ -28,7 +28,7 @@ pub enum Storage {
         class: Option<String>,
         /// How it can be mounted. Default: `[ReadWriteOnce]`.
         access_modes: Option<Vec<String>>,
-        /// An existing claim, in place of the other fields.
+        /// An existing PersistentVolumeClaim, in place of the other fields.
         claim: Option<Box<Reference<Claim>>>,
     },
 }
@@ -71,7 +71,7 @@ impl Pod<'_> {
         if self.mounts.iter().any(|mount| mount["mountPath"] == path) {
             return Err(Error::new(format!("`{path}` is mounted twice: it is in `files` too")));
         }
-        // The name must follow from the path alone: a claim that changed its name would lose its data.
+        // The name must follow from the path alone: a PersistentVolumeClaim that changed its name would lose its data.
         let plain = path.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'));
         let wanted = label(path, &if plain { String::new() } else { names::digest(&path.into()) });
         let name = match storage {

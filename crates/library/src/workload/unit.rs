@@ -66,7 +66,8 @@ impl Unit for WorkloadUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, mut args: Args, inputs: Inputs) -> Result<Outputs> {
-        let (cluster, existing) = (&inputs.k8s_cluster, inputs.existing.as_ref());
+        let cluster = &inputs.k8s_cluster;
+        let existing = inputs.existing.as_ref();
         let kind = args.kind.unwrap_or_default().kind();
         if let Some(existing) = existing.filter(|existing| args.kind.is_some() && existing.kind != kind.name)
         {

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::pod::Pod;
 use crate::{Claim, ConfigMap, Fields, Secret, native::natives_last};
 
-/// A volume: the entity of a claim, Secret or ConfigMap in the pod's namespace, or a native volume.
+/// A volume: the entity of a PersistentVolumeClaim, Secret or ConfigMap in the pod's namespace, or a native volume.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Volume {
-    /// A claim.
+    /// A PersistentVolumeClaim.
     Claim(Claim),
     /// A Secret.
     Secret(Secret),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Notes, format::Instance};
 
-/// The size of the claim that Highstate's workload makes for `dataPath`.
+/// The size of the PersistentVolumeClaim that Highstate's workload makes for `dataPath`.
 const CLAIM_SIZE: &str = "100Mi";
 
 pub(super) struct Mapper<'a> {

@@ -72,7 +72,8 @@ mod tests {
 
     #[test]
     fn duplicates_are_judged_on_host_port_and_protocol() {
-        let (current, new) = (list("a:53 b:53 a:54"), list("udp://a:53 b:53"));
+        let current = list("a:53 b:53 a:54");
+        let new = list("udp://a:53 b:53");
         assert_eq!(PatchMode::Prepend.apply(current.clone(), new.clone()), list("udp://a:53 b:53 a:53 a:54"));
         assert_eq!(PatchMode::Replace.apply(current, new.clone()), new);
     }

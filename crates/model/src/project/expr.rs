@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Diagnostic,
-    hole::{Hole, Late},
+    hole::{Deferred, Hole},
 };
 use crate::yaml::{Scalar, Span};
 
@@ -54,8 +54,8 @@ impl Expr {
             Term::Scalar(scalar) => (1 + scalar.text.len() / 64, 0),
             Term::List(items) => items.iter().fold((1, 1), add),
             Term::Map(fields) => fields.iter().map(|field| &field.value).fold((1, 1), add),
-            Term::Hole(hole) => match &hole.late {
-                Late::Text(parts) => parts.iter().fold((1, 1), add),
+            Term::Hole(hole) => match &hole.deferred {
+                Deferred::Text(parts) => parts.iter().fold((1, 1), add),
                 _ => (1, 0),
             },
             Term::Unknown => (1, 0),

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Hole {
-    pub late: Late,
+    pub deferred: Deferred,
     /// The shape that types its value, unless that is known to be right as it comes.
     pub want: Option<ShapeId>,
     /// Whether a list stands for its items, in the list around it.
@@ -25,7 +25,7 @@ pub(crate) struct Hole {
 }
 
 #[derive(Clone)]
-pub(crate) enum Late {
+pub(crate) enum Deferred {
     Secret(String),
     /// Scalars, secrets and outputs, to be joined.
     Text(Vec<Expr>),
@@ -62,8 +62,8 @@ pub(crate) enum Hop {
 }
 
 impl Hole {
-    pub(crate) fn new(late: Late) -> Self {
-        Self { late, want: None, spread: false, required: false }
+    pub(crate) fn new(deferred: Deferred) -> Self {
+        Self { deferred, want: None, spread: false, required: false }
     }
 
     pub(crate) fn term(self) -> Term {
@@ -72,10 +72,10 @@ impl Hole {
 
     /// What to call it in a message.
     pub(crate) fn name(&self) -> String {
-        match &self.late {
-            Late::Secret(name) => format!("`secrets.{name}`"),
-            Late::Text(_) => "this value".to_owned(),
-            Late::Output(output) => format!("`{}`", output.name),
+        match &self.deferred {
+            Deferred::Secret(name) => format!("`secrets.{name}`"),
+            Deferred::Text(_) => "this value".to_owned(),
+            Deferred::Output(output) => format!("`{}`", output.name),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     Diagnostic, Diagnostics, IgnoredFields,
     expr::Expr,
-    hole::Late,
+    hole::Deferred,
     problems::Subject,
     template::{Filler, Template},
 };
@@ -142,7 +142,8 @@ impl Project {
 
     /// The args and inputs of the instance with this index, once its dependencies have outputs.
     pub fn call(&self, instance: usize, scope: &dyn Scope) -> Result<Call, Diagnostics> {
-        let (recipe, mut filler) = (&self.instances[instance].recipe, self.filler(scope));
+        let recipe = &self.instances[instance].recipe;
+        let mut filler = self.filler(scope);
         let [args, inputs] = [("args", &recipe.args), ("inputs", &recipe.inputs)].map(|(name, template)| {
             filler.path = vec![name];
             filler.fill(template).unwrap_or_else(|| Value::Object(serde_json::Map::new()))
@@ -156,8 +157,8 @@ impl Project {
     /// For each instance, the names of the outputs that the calls of others are made from.
     pub fn used_outputs(&self) -> Vec<BTreeSet<String>> {
         let mut used = vec![BTreeSet::new(); self.instances.len()];
-        let mut note = |late: &Late| {
-            if let Late::Output(output) = late
+        let mut note = |deferred: &Deferred| {
+            if let Deferred::Output(output) = deferred
                 && let Some(index) = self.slots[output.unit]
             {
                 used[index].extend(output.port().map(str::to_owned));

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Diagnostic, Scope,
     expr::{Expr, Term},
-    hole::{Hole, Hop, Late, Output},
+    hole::{Deferred, Hole, Hop, Output},
     output::absent,
     typing::Checker,
 };
@@ -52,14 +52,16 @@ impl Template {
     }
 
     /// Visits each secret and output that it needs.
-    pub(super) fn needs(&self, visit: &mut dyn FnMut(&Late)) {
+    pub(super) fn needs(&self, visit: &mut dyn FnMut(&Deferred)) {
         match self {
             Self::Fixed(_) => {}
             Self::List(items) => items.iter().for_each(|item| item.needs(visit)),
             Self::Map(fields) => fields.iter().for_each(|(_, field)| field.needs(visit)),
-            Self::Hole(_, hole) => match &hole.late {
-                Late::Text(parts) => parts.iter().filter_map(Self::new).for_each(|part| part.needs(visit)),
-                late => visit(late),
+            Self::Hole(_, hole) => match &hole.deferred {
+                Deferred::Text(parts) => {
+                    parts.iter().filter_map(Self::new).for_each(|part| part.needs(visit))
+                }
+                deferred => visit(deferred),
             },
         }
     }
@@ -104,7 +106,7 @@ impl<'a> Filler<'a> {
     }
 
     fn hole(&mut self, expr: &Expr, hole: &Hole) -> Option<Value> {
-        let value = match self.late(&hole.late) {
+        let value = match self.deferred(&hole.deferred) {
             Ok(Value::Null) if hole.required => {
                 let place = self.path.last().copied().unwrap_or_default();
                 let message = format!("`{place}` is required, but {} has no value", hole.name());
@@ -138,14 +140,14 @@ impl<'a> Filler<'a> {
         self.path.iter().map(|part| (*part).to_owned()).collect()
     }
 
-    fn late(&self, late: &Late) -> Result<Value, Diagnostic> {
-        match late {
-            Late::Output(output) => self.output(output),
-            Late::Secret(name) => {
+    fn deferred(&self, deferred: &Deferred) -> Result<Value, Diagnostic> {
+        match deferred {
+            Deferred::Output(output) => self.output(output),
+            Deferred::Secret(name) => {
                 let missing = || Diagnostic::new(format!("the secret `{name}` has no value in this run"));
                 self.scope.secret(name).map(Value::from).ok_or_else(missing)
             }
-            Late::Text(parts) => {
+            Deferred::Text(parts) => {
                 parts.iter().map(|part| self.print(part)).collect::<Result<String, _>>().map(Value::from)
             }
         }
@@ -157,7 +159,7 @@ impl<'a> Filler<'a> {
             Term::Scalar(scalar) => return Ok(Cow::Borrowed(&scalar.text)),
             _ => return Ok("".into()),
         };
-        match self.late(&hole.late)? {
+        match self.deferred(&hole.deferred)? {
             Value::String(text) => Ok(text.into()),
             Value::Null => Err(Diagnostic::new(format!("{} has no value to put in this text", hole.name()))),
             Value::Array(_) | Value::Object(_) => {

@@ -28,7 +28,8 @@ async fn get(cache: &Path, url: &Url, content: &str) -> Result<Download> {
 
 #[tokio::test]
 async fn a_cached_file_needs_no_network() {
-    let (cache, url) = (tempfile::tempdir().unwrap(), serve(&[(503, ""), (200, "good")]));
+    let cache = tempfile::tempdir().unwrap();
+    let url = serve(&[(503, ""), (200, "good")]);
     for _ in 0..2 {
         assert_eq!(fs::read(get(cache.path(), &url, "good").await.unwrap().path).unwrap(), b"good");
     }
@@ -36,7 +37,8 @@ async fn a_cached_file_needs_no_network() {
 
 #[tokio::test]
 async fn a_wrong_digest_is_refused_every_time_and_nothing_is_kept() {
-    let (cache, url) = (tempfile::tempdir().unwrap(), serve(&[(200, "evil"), (200, "evil")]));
+    let cache = tempfile::tempdir().unwrap();
+    let url = serve(&[(200, "evil"), (200, "evil")]);
     for _ in 0..2 {
         assert!(matches!(get(cache.path(), &url, "good").await, Err(Error::Digest { .. })));
     }
@@ -45,14 +47,16 @@ async fn a_wrong_digest_is_refused_every_time_and_nothing_is_kept() {
 
 #[tokio::test]
 async fn a_damaged_cache_entry_is_fetched_again() {
-    let (cache, url) = (tempfile::tempdir().unwrap(), serve(&[(200, "good")]));
+    let cache = tempfile::tempdir().unwrap();
+    let url = serve(&[(200, "good")]);
     fs::write(cache.path().join(digest("good")), "damaged").unwrap();
     assert_eq!(fs::read(get(cache.path(), &url, "good").await.unwrap().path).unwrap(), b"good");
 }
 
 #[tokio::test]
 async fn errors_leave_out_credentials() {
-    let (cache, url) = (tempfile::tempdir().unwrap(), serve(&[(404, "")]));
+    let cache = tempfile::tempdir().unwrap();
+    let url = serve(&[(404, "")]);
     let message = get(cache.path(), &url, "good").await.unwrap_err().to_string();
     assert!(
         message.contains("/a/file: the server answered 404") && !message.contains("hunter2"),

@@ -68,7 +68,8 @@ impl Isolation {
         let ip = |line: String| run(Command::new(&ip).args(line.split(' ')));
         let claim = |slot: &u8| ip(format!("link add lodestate{slot} type veth peer name eth0 netns {id}"));
         let slot = (0..64).find(|slot| claim(slot).exit_code == Some(0)).ok_or("cannot make a veth link")?;
-        let (address, pod_network) = (Ipv4Addr::new(10, 231, slot, 2), format!("10.232.{slot}.0/24"));
+        let address = Ipv4Addr::new(10, 231, slot, 2);
+        let pod_network = format!("10.232.{slot}.0/24");
         ip(format!("addr add 10.231.{slot}.1/24 dev lodestate{slot}")).ok();
         ip(format!("link set lodestate{slot} up")).ok();
         ip(format!("route add {pod_network} via {address}")).ok();

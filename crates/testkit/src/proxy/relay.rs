@@ -79,7 +79,8 @@ impl Relay {
         let tls = TlsAcceptor::from(Arc::new(config));
 
         let listener = RUNTIME.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
-        let (address, relay) = (listener.local_addr().unwrap(), self.clone());
+        let address = listener.local_addr().unwrap();
+        let relay = self.clone();
         let task = RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 let mut connections = relay.connections.lock().unwrap();
@@ -112,7 +113,8 @@ impl Relay {
             body: String::from_utf8_lossy(&body).into_owned(),
         };
         self.log.lock().unwrap().push(request.clone());
-        let (relay, judged) = (self.clone(), request.clone());
+        let relay = self.clone();
+        let judged = request.clone();
         let mut action = spawn_blocking(move || relay.rule.lock().unwrap()(&judged)).await?;
 
         let mut answer = None;

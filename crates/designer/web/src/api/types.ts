@@ -2,7 +2,6 @@
 
 import type { JsonValue, Place, Point } from "./generated";
 
-export type * from "./engine";
 export type * from "./generated";
 
 export type Json = JsonValue;

@@ -59,6 +59,9 @@ function keyArgs(instance: Instance): [string, string][] {
     .slice(0, 3);
 }
 
+/** What a plan lists generated secrets under. No instance can have this name. */
+const GENERATED_SECRETS = "secrets";
+
 export function cardsOf(project: Project, plan: Plan | null, scope: string | null): CardData[] {
   const known = new Set(project.instances.map(({ name }) => name));
   const depth = scope ? scope.split("/").length + 1 : 1;
@@ -66,7 +69,7 @@ export function cardsOf(project: Project, plan: Plan | null, scope: string | nul
     .filter(({ instance }) => !scope || isWithin(instance, scope))
     .map(({ instance }) => instance.split("/").slice(0, depth).join("/"));
   const gone = [...new Set(planned)]
-    .filter((name) => name && !known.has(name))
+    .filter((name) => name && name !== GENERATED_SECRETS && !known.has(name))
     .map((name): Instance => ({ name, type: "No longer in the project", parent: scope, written: null }));
   const into = Map.groupBy(project.wires, (wire) => wire.to);
   const outOf = Map.groupBy(project.wires, (wire) => wire.from);

@@ -78,7 +78,7 @@ function Review({ plan }: { plan: Plan }) {
       {plan.warnings.map((text) => (
         <Notice key={text} tone="change" text={text} />
       ))}
-      {plan.changes.length + plan.refusals.length === 0 && (
+      {!plan.hasChanges && plan.refusals.length === 0 && (
         <Notice
           tone="good"
           text={plan.destroy ? "Nothing is deployed." : "No changes. The cluster matches the project."}

@@ -1,6 +1,6 @@
 // Plans, progress and health, boiled down for one instance and its children.
 
-import type { Action, Change, Health, Progress, Run, Status } from "../api/types";
+import type { Action, Change, Health, ProgressState, Run, Status } from "../api/types";
 import { isWithin } from "./view";
 
 export type Tone = "good" | "change" | "bad" | "busy" | "quiet";
@@ -12,8 +12,11 @@ export const ACTIONS: Record<Action, { sign: string; tone: Tone }> = {
   unpatch: { sign: "~", tone: "change" },
   adopt: { sign: "←", tone: "change" },
   run: { sign: "▸", tone: "busy" },
+  store: { sign: "+", tone: "good" },
+  retire: { sign: "=", tone: "change" },
   replace: { sign: "±", tone: "bad" },
   delete: { sign: "−", tone: "bad" },
+  drop: { sign: "−", tone: "bad" },
   record: { sign: "=", tone: "quiet" },
   keep: { sign: "=", tone: "quiet" },
 };
@@ -28,7 +31,7 @@ export const HEALTH: Record<Health, Tone> = {
 };
 
 /** Most pressing first. */
-export const PROGRESS: Record<Progress["state"], Tone> = {
+export const PROGRESS: Record<ProgressState, Tone> = {
   failed: "bad",
   trouble: "change",
   working: "busy",
@@ -52,7 +55,7 @@ export function healthOf(status: Status, instance: string): Health | undefined {
   );
 }
 
-export function progressOf(run: Run, instance: string): Progress["state"] | undefined {
+export function progressOf(run: Run, instance: string): ProgressState | undefined {
   const own = Object.entries(run.instances).filter(([name]) => isWithin(name, instance));
   return first(
     PROGRESS,

@@ -24,7 +24,8 @@ fn gateway(listeners: &[&Value], marks: &[(&lodestate_model::Rehearsed, &str)]) 
 #[test]
 fn routes_on_one_host_share_a_certificate_that_stays_where_it_is() {
     let mut site = Site::new("envoy");
-    let (web, api) = (json!({"fqdn": "a.shop.test"}), json!({"fqdn": "a.shop.test", "path": "/api"}));
+    let web = json!({"fqdn": "a.shop.test"});
+    let api = json!({"fqdn": "a.shop.test", "path": "/api"});
     let first = site.route("web", web.clone()).unwrap();
     site.rehearsal.live(gateway(&listeners(&first), &[(&first, "test")]));
     let second = site.route("api", api).unwrap();
@@ -100,7 +101,8 @@ fn the_65th_listener_is_refused_and_a_wildcard_serves_many() {
     assert!(refusal.contains("no room for HTTPS on port 8443 for last.shop.test"), "{refusal}");
 
     let mut site = Site::new("envoy");
-    let (args, inputs) = (json!({"dnsNames": ["*.shop.test"]}), json!({"tlsIssuers": [site.issuer]}));
+    let args = json!({"dnsNames": ["*.shop.test"]});
+    let inputs = json!({"tlsIssuers": [site.issuer]});
     let certificate = site.output("star", "tls.certificate.v1", args, inputs, "certificate");
     site.rewire(json!({}), json!({"certificates": [certificate]}));
     let both = site.route("last", last).unwrap();

@@ -8,7 +8,7 @@ use crate::{
     project::{
         Diagnostic, LoadOptions,
         expr::{Expr, Field, Term},
-        hole::{Hole, Late},
+        hole::{Deferred, Hole},
         read::{Document, Layer, Section, check_label, references},
         suggest,
     },
@@ -27,7 +27,7 @@ pub(crate) struct Globals {
 impl Globals {
     pub(crate) fn new(document: &Document, layer: &Layer, environment: Option<&str>) -> Self {
         let secret = |(name, entry): (&std::sync::Arc<str>, &yaml::Entry)| {
-            (name.to_string(), Expr::new(&entry.span, Hole::new(Late::Secret(name.to_string())).term()))
+            (name.to_string(), Expr::new(&entry.span, Hole::new(Deferred::Secret(name.to_string())).term()))
         };
         let mut elsewhere = IndexMap::new();
         for (environment, layer) in document.environments.iter().rev() {

@@ -13,7 +13,7 @@ use crate::{
     project::{
         Diagnostic, EdgeSort, Instance, Settings,
         expr::{Expr, Field, Term},
-        hole::{Hole, Late, Output},
+        hole::{Deferred, Hole, Output},
         loaded::Recipe,
         read::{Body, Wire},
         reference::Step,
@@ -152,7 +152,7 @@ impl Expander<'_> {
         let root = Output::root(self.units.len(), &given.name, shape);
         let output = |name: &String| {
             let output = root.step(&Step::Field(name.clone()), &self.shapes).ok()?;
-            Some(Field::new(name, Expr::new(&given.span, Hole::new(Late::Output(output)).term())))
+            Some(Field::new(name, Expr::new(&given.span, Hole::new(Deferred::Output(output)).term())))
         };
         let outputs =
             Expr::map(&given.span, component.outputs().iter().filter_map(|port| output(&port.name)));
@@ -184,10 +184,10 @@ impl Expander<'_> {
             subject: self.problems.subject.clone(),
         };
         let mut secrets = Vec::new();
-        let mut note = |late: &Late| match late {
-            Late::Secret(name) => secrets.push(name.clone()),
-            Late::Output(output) => dependencies.push(output.unit),
-            Late::Text(_) => {}
+        let mut note = |deferred: &Deferred| match deferred {
+            Deferred::Secret(name) => secrets.push(name.clone()),
+            Deferred::Output(output) => dependencies.push(output.unit),
+            Deferred::Text(_) => {}
         };
         recipe.args.needs(&mut note);
         recipe.inputs.needs(&mut note);

@@ -11,7 +11,7 @@ use crate::{
     project::{
         Diagnostic, OutlineInstance,
         expr::{Expr, Field, Term},
-        hole::Late,
+        hole::Deferred,
         read::{Body, Declaration, Wiring, check_label},
         reference::is_lone_reference,
     },
@@ -184,7 +184,7 @@ impl Expander<'_> {
             Term::Map(fields) => return Some(!fields.is_empty()),
             Term::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => return Some(false),
             Term::Scalar(scalar) => return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0)),
-            Term::Hole(hole) if matches!(&hole.late, Late::Output(output) if output.wired) => {
+            Term::Hole(hole) if matches!(&hole.deferred, Deferred::Output(output) if output.wired) => {
                 return Some(true);
             }
             Term::Hole(_) => Diagnostic::new("`when` must be known before the run")

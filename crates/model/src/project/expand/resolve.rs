@@ -8,7 +8,7 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
-        hole::{Hole, Late},
+        hole::{Deferred, Hole},
         reference::{OPEN, RESERVED, Reference, Step},
         suggest,
     },
@@ -220,8 +220,8 @@ impl Expander<'_> {
                     }
                 },
                 (Term::List(items), Step::Index(index)) => item(items, *index, &name())?,
-                (Term::Hole(hole), _) if let Late::Output(output) = &hole.late => {
-                    value.with(Hole::new(Late::Output(output.step(step, &self.shapes)?)).term())
+                (Term::Hole(hole), _) if let Deferred::Output(output) = &hole.deferred => {
+                    value.with(Hole::new(Deferred::Output(output.step(step, &self.shapes)?)).term())
                 }
                 (Term::Hole(_), _) => {
                     return Err(Diagnostic::new(format!("`{}` is text, and has no parts", name())));
@@ -240,7 +240,7 @@ impl Expander<'_> {
 }
 
 fn item(items: &[Expr], index: usize, name: &str) -> Result<Expr, Diagnostic> {
-    let is_several = |item: &Expr| matches!(&item.term, Term::Hole(hole) if hole.spread && matches!(&hole.late, Late::Output(output) if output.listed));
+    let is_several = |item: &Expr| matches!(&item.term, Term::Hole(hole) if hole.spread && matches!(&hole.deferred, Deferred::Output(output) if output.listed));
     if items.iter().take(index.saturating_add(1)).any(is_several) {
         return Err(Diagnostic::new(format!(
             "`{name}` is joined from lists, so only a run knows its item {index}"

@@ -11,7 +11,7 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
-        hole::Late,
+        hole::Deferred,
         read::Composite,
         suggest,
     },
@@ -96,7 +96,7 @@ impl Expander<'_> {
 
     fn port(&self, output: &Field) -> Port {
         let (entity, multiple) = match &output.value.term {
-            Term::Hole(hole) if let Late::Output(output) = &hole.late => {
+            Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => {
                 (self.shapes[output.shape].entities().next().cloned(), output.listed)
             }
             term => (None, matches!(term, Term::List(_))),

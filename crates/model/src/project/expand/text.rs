@@ -5,7 +5,7 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Term},
-        hole::{Hole, Late},
+        hole::{Deferred, Hole},
         reference::{Piece, Reference, pieces},
     },
     yaml::{Scalar, Span},
@@ -48,7 +48,7 @@ impl Expander<'_> {
             .map(|part| if let Term::Scalar(scalar) = &part.term { Some(&*scalar.text) } else { None });
         let term = match texts.collect::<Option<String>>() {
             Some(joined) => Term::Scalar(Scalar::quoted(&joined)),
-            None => Hole::new(Late::Text(parts)).term(),
+            None => Hole::new(Deferred::Text(parts)).term(),
         };
         Expr { origin, ..Expr::new(span, term) }
     }
@@ -59,13 +59,15 @@ impl Expander<'_> {
             _ if value.is_null() => None,
             Term::Scalar(_) | Term::Unknown => return parts.push(value),
             Term::List(_) | Term::Map(_) => Some(value.describe().to_owned()),
-            Term::Hole(hole) => match &hole.late {
-                Late::Secret(_) => return parts.push(value),
-                Late::Text(inner) => return parts.extend_from_slice(inner),
-                Late::Output(output) if output.listed => Some(output.describe(&self.shapes)),
-                Late::Output(output) if output.is_scalar(&self.shapes) => return parts.push(value),
-                Late::Output(output) => match output.printed(&self.shapes) {
-                    Some(printed) => return parts.push(value.with(Hole::new(Late::Output(printed)).term())),
+            Term::Hole(hole) => match &hole.deferred {
+                Deferred::Secret(_) => return parts.push(value),
+                Deferred::Text(inner) => return parts.extend_from_slice(inner),
+                Deferred::Output(output) if output.listed => Some(output.describe(&self.shapes)),
+                Deferred::Output(output) if output.is_scalar(&self.shapes) => return parts.push(value),
+                Deferred::Output(output) => match output.printed(&self.shapes) {
+                    Some(printed) => {
+                        return parts.push(value.with(Hole::new(Deferred::Output(printed)).term()));
+                    }
                     None => Some(output.describe(&self.shapes)),
                 },
             },

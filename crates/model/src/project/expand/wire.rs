@@ -6,7 +6,7 @@ use crate::{
     project::{
         Diagnostic, Edge, EdgeSort,
         expr::{Expr, Field, Term},
-        hole::{Hole, Late, Output},
+        hole::{Deferred, Hole, Output},
         read::{Input, Wire, Wiring},
         suggest,
     },
@@ -108,7 +108,7 @@ impl Expander<'_> {
                 });
                 sound &= outputs.is_some();
                 let hole = |output| {
-                    Expr::new(span, Hole::new(Late::Output(Output { wired: true, ..output })).term())
+                    Expr::new(span, Hole::new(Deferred::Output(Output { wired: true, ..output })).term())
                 };
                 wired.extend(outputs.into_iter().flatten().map(hole));
             }
@@ -173,7 +173,7 @@ impl Expander<'_> {
     fn accept(&self, value: &Expr, input: &Input) -> Option<Accepted> {
         match &value.term {
             _ if value.is_null() => Some((Closeness::Exact, Vec::new())),
-            Term::Hole(hole) if let Late::Output(output) = &hole.late => {
+            Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => {
                 let untyped = || Some((Closeness::Exact, output.clone()));
                 let (closeness, output) =
                     input.entity.as_ref().map_or_else(untyped, |id| output.accepted_as(id, &self.shapes))?;
@@ -201,7 +201,9 @@ impl Expander<'_> {
 
     fn sort_of(&self, value: &Expr) -> String {
         match &value.term {
-            Term::Hole(hole) if let Late::Output(output) = &hole.late => output.describe(&self.shapes),
+            Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => {
+                output.describe(&self.shapes)
+            }
             Term::Hole(_) => "text".to_owned(),
             _ => value.describe().to_owned(),
         }
@@ -244,8 +246,8 @@ fn gather(
     let name = &input.name;
     let reshape = |expr: &Expr| match &expr.term {
         Term::Hole(hole) if input.multiple => Hole { spread: true, ..Hole::clone(hole) }.term(),
-        Term::Hole(hole) if let Late::Output(output) = &hole.late => {
-            Hole { required: input.required, ..Hole::new(Late::Output(output.clone().single())) }.term()
+        Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => {
+            Hole { required: input.required, ..Hole::new(Deferred::Output(output.clone().single())) }.term()
         }
         other => other.clone(),
     };

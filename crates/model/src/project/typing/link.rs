@@ -5,7 +5,7 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Term},
-        hole::{Hole, Late, Output},
+        hole::{Deferred, Hole, Output},
     },
     shape::{Choice, Form, ShapeId},
 };
@@ -14,31 +14,32 @@ impl Checker<'_> {
     /// With `spread`, the hole is an item of a list and may stand for several.
     pub(super) fn hole(&mut self, expr: &Expr, hole: &Hole, id: ShapeId, spread: bool) -> Expr {
         let shape = &self.shapes[id];
-        let fill = |late, want| expr.with(Hole { late, want, spread, required: hole.required }.term());
-        let Late::Output(output) = &hole.late else {
+        let fill =
+            |deferred, want| expr.with(Hole { deferred, want, spread, required: hole.required }.term());
+        let Deferred::Output(output) = &hole.deferred else {
             if shape.forms().any(Form::is_scalar) {
-                return fill(hole.late.clone(), Some(id));
+                return fill(hole.deferred.clone(), Some(id));
             }
             return self.misfit(expr, hole, "text", id);
         };
         match (self.as_entities(output, id), shape.items().and_then(|items| self.as_entities(output, items)))
         {
-            (Some(one), _) if !one.listed || spread => return fill(Late::Output(one), None),
-            (_, Some(many)) if many.listed => return fill(Late::Output(many), None),
-            (_, Some(one)) => return expr.with(Term::List([fill(Late::Output(one), None)].into())),
-            (Some(many), None) => return fill(Late::Output(many.single()), None),
+            (Some(one), _) if !one.listed || spread => return fill(Deferred::Output(one), None),
+            (_, Some(many)) if many.listed => return fill(Deferred::Output(many), None),
+            (_, Some(one)) => return expr.with(Term::List([fill(Deferred::Output(one), None)].into())),
+            (Some(many), None) => return fill(Deferred::Output(many.single()), None),
             (None, None) => {}
         }
         let target = if output.listed && !spread { shape.items() } else { Some(id) };
         if let Some(target) = target {
             if self.converts(output.shape, target) {
-                return fill(hole.late.clone(), Some(id));
+                return fill(hole.deferred.clone(), Some(id));
             }
             let target = &self.shapes[target];
             let is_text =
                 target.entities().next().is_none() && target.forms().any(|form| matches!(form, Form::Text));
             if let Some(printed) = output.printed(self.shapes).filter(|_| is_text) {
-                return fill(Late::Output(printed), Some(id));
+                return fill(Deferred::Output(printed), Some(id));
             }
         }
         self.misfit(expr, hole, &output.describe(self.shapes), id)

@@ -1,0 +1,21 @@
+//! The ways on from a refusal, as the plan panel offers them.
+
+use lodestate_engine::Hint;
+
+const ADOPT: &str = "“Take over objects that are someone else's”";
+const REPLACE: &str = "“Replace objects whose immutable fields change”";
+const DELETE_DATA: &str = "“Delete objects that hold data”";
+
+pub(crate) fn word(hint: &Hint) -> String {
+    match hint {
+        Hint::Adopt(_) | Hint::AdoptForHook(_) => format!("Tick {ADOPT} to take it over"),
+        Hint::AdoptFields(_) => format!("Agree on a value, or tick {ADOPT} to overwrite it"),
+        Hint::Replace(_) => format!("Tick {REPLACE} to delete it and create it again"),
+        Hint::ReplaceData { loss, .. } => {
+            format!("Tick {REPLACE} and {DELETE_DATA} to delete it and create it again: {loss}")
+        }
+        Hint::ReplaceValues => format!("With no backup, tick {REPLACE} to accept new passwords and keys"),
+        Hint::DeleteData => format!("{DELETE_DATA} deletes it"),
+        Hint::Repin => "If the difference is meant, run `lodestate apply --repin` in a terminal".to_owned(),
+    }
+}

@@ -1,0 +1,126 @@
+//! Answering units' questions from clusters, providers, files and downloads.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::future::BoxFuture;
+use lodestate_model::{
+    Key, Question, SecretScope,
+    json::text,
+    question::{Connect, Connected, Documents, Get, List, Listed, Versions},
+};
+use lodestate_sandbox::Progress;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    error::{Error, Result},
+    inputs::{
+        InputFiles, LockFile,
+        documents::{self, Downloads},
+    },
+    kinds,
+    kube::Selection,
+    memo::Memo,
+    targets::Targets,
+};
+
+/// An answer; none if the run may not reach that far.
+type Answer = Option<Arc<Value>>;
+
+/// Where answers come from. They outlast the evaluation that finds the state, so nothing is asked twice.
+pub(crate) struct Sources {
+    pub(crate) targets: Arc<Targets>,
+    pub(crate) files: Arc<InputFiles>,
+    pub(crate) lock: Arc<LockFile>,
+    pub(crate) progress: Progress,
+    /// The name of the instance whose cluster holds the state.
+    pub(crate) state_holder: Option<String>,
+    /// By the id of their question.
+    pub(crate) answers: Memo<String, Result<Answer>>,
+}
+
+impl Sources {
+    /// The answer to the question with this id, if it has been fetched.
+    pub(super) fn known(&self, id: &String) -> Answer {
+        self.answers.peek(id)?.ok()?
+    }
+
+    /// The answer to a question that has one answer for the whole run.
+    pub(super) fn answer<'a>(
+        &'a self,
+        id: &str,
+        topic: &'a str,
+        question: &'a Value,
+        secrets: &'a SecretScope,
+    ) -> BoxFuture<'a, Result<Answer>> {
+        fn known(answer: impl Serialize) -> Result<Answer> {
+            Ok(Some(Arc::new(serde_json::to_value(answer)?)))
+        }
+        Box::pin(self.answers.get(id.to_owned(), async move {
+            match topic {
+                Connect::TOPIC => known(self.connect(&Connect::deserialize(question)?).await?),
+                List::TOPIC => known(self.list(&List::deserialize(question)?).await?),
+                Versions::TOPIC => known(self.versions(&Versions::deserialize(question)?)?),
+                Documents::TOPIC => {
+                    let Documents { sources } = Documents::deserialize(question)?;
+                    if !self.targets.access.may_download() && sources.iter().any(documents::is_url) {
+                        return Ok(None);
+                    }
+                    let downloads = Downloads { lock: &self.lock, progress: self.progress.clone(), secrets };
+                    known(documents::load(&sources, &self.files, &downloads).await?)
+                }
+                provider => Ok(Some(Arc::new(self.targets.ask(provider, question).await?))),
+            }
+        }))
+    }
+
+    /// The object as the run last saw it. An apply keeps that current.
+    pub(super) async fn get(&self, Get { target, object }: &Get) -> Result<Answer> {
+        let cluster = self.targets.clusters.get(target)?;
+        let key = Key::of(&target.id, object);
+        let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? else {
+            return Ok(None);
+        };
+        let key = resource.key(&target.id, &key.namespace, &key.name);
+        let mut live = cluster.live(&resource, &key).await.map_err(|error| Error::from(error).about(&key))?;
+        let capabilities = self.targets.access.of(target);
+        if let Some(live) = live.as_mut().filter(|_| capabilities.disposable && !capabilities.has_nodes) {
+            (kinds::of(&key).assign_without_nodes)(Arc::make_mut(live));
+        }
+        Ok(live)
+    }
+
+    async fn connect(&self, question: &Connect) -> Result<Connected> {
+        let holds_state = self.state_holder.as_ref() == Some(&question.instance);
+        let connected = self.targets.connect(question, holds_state).await?;
+        if self.targets.access.clusters().reachable {
+            self.lock.pin_cluster(&question.instance, &connected.id, &connected.name)?;
+        }
+        Ok(connected)
+    }
+
+    async fn list(&self, question: &List) -> Result<Listed> {
+        if !self.targets.access.of(&question.target).reachable {
+            return Ok(Listed::Offline);
+        }
+        let discovery = self.targets.clusters.get(&question.target)?.discovery();
+        let Some(resource) = discovery.exact(&question.api_version, &question.kind) else {
+            return Ok(Listed::Items(Vec::new()));
+        };
+        let selection = Selection::within(question.namespace.as_deref().unwrap_or_default());
+        match self.targets.clusters.api(&question.target).await?.list(resource, &selection).await {
+            Ok(items) => Ok(Listed::Items(items)),
+            Err(error) if error.is_forbidden() => Ok(Listed::Forbidden),
+            Err(error) => Err(Error::from(error).about(format!("cannot list {}", resource.plural))),
+        }
+    }
+
+    fn versions(&self, question: &Versions) -> Result<Option<BTreeSet<String>>> {
+        if !self.targets.access.of(&question.target).reachable {
+            return Ok(None);
+        }
+        let discovery = self.targets.clusters.get(&question.target)?.discovery();
+        let served = discovery.versions(&question.group, &question.kind);
+        Ok(Some(served.map(|resource| resource.version().to_owned()).collect()))
+    }
+}

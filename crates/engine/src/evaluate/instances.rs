@@ -1,0 +1,127 @@
+//! The project's instances as plain data: who they are, what they need and how they are treated.
+
+use std::{collections::HashMap, ops::Index};
+
+use lodestate_model::project::{Project, Settings};
+
+use crate::state::Inventory;
+
+const CLUSTER_ENTITY: &str = "k8s.cluster.v1";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Instance {
+    pub(crate) name: String,
+    /// Its type id.
+    pub(crate) component: &'static str,
+    /// The name that it had first. State remembers that through any number of renames.
+    pub(crate) original: String,
+    /// The indices of the instances that it needs, all lower than its own.
+    pub(crate) dependencies: Vec<usize>,
+    /// The names of the secrets that its args refer to.
+    pub(crate) secrets: Vec<String>,
+    pub(crate) settings: Settings,
+    /// Whether it holds the credentials of a cluster or provider.
+    pub(crate) connects: bool,
+    /// The name of its output that is a cluster, if it has one.
+    pub(crate) cluster_output: Option<String>,
+}
+
+/// In dependency order, so an instance's index is also its index in the project.
+#[derive(Debug, Default)]
+pub(crate) struct Instances {
+    all: Vec<Instance>,
+    /// The length of each one's longest chain of dependencies.
+    depths: Vec<usize>,
+    by_name: HashMap<String, usize>,
+    by_former_name: HashMap<String, usize>,
+}
+
+impl Instances {
+    pub(crate) fn of(project: &Project, inventory: &Inventory) -> Self {
+        let describe = |instance: &lodestate_model::project::Instance| {
+            let recorded = |name: &String| inventory.instances.get(name).map(|record| &record.original);
+            let former = instance.settings.renamed_from.as_ref();
+            let original = former.and_then(recorded).or(recorded(&instance.name)).or(former);
+            let mut outputs = instance.component.outputs().iter();
+            let cluster = outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(CLUSTER_ENTITY)));
+            Instance {
+                name: instance.name.clone(),
+                component: instance.component.meta.id,
+                original: original.unwrap_or(&instance.name).clone(),
+                dependencies: instance.dependencies.clone(),
+                secrets: instance.secrets.clone(),
+                settings: instance.settings.clone(),
+                connects: instance.component.meta.connects,
+                cluster_output: cluster.map(|port| port.name.clone()),
+            }
+        };
+        project.instances.iter().map(describe).collect()
+    }
+
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Instance> {
+        self.all.iter()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Instance> {
+        Some(&self.all[self.index_of(name)?])
+    }
+
+    /// The instance that state knows as `name`, which it may have been renamed from.
+    pub(crate) fn successor(&self, name: &str) -> Option<&Instance> {
+        self.get(name).or_else(|| Some(&self.all[*self.by_former_name.get(name)?]))
+    }
+
+    pub(crate) fn depth(&self, index: usize) -> usize {
+        self.depths[index]
+    }
+
+    /// For each instance, whether `pick` picks it or one that depends on it.
+    pub(crate) fn with_dependencies(&self, pick: impl Fn(&Instance) -> bool) -> Vec<bool> {
+        let mut selected: Vec<_> = self.all.iter().map(pick).collect();
+        for (index, instance) in self.all.iter().enumerate().rev() {
+            if selected[index] {
+                instance.dependencies.iter().for_each(|dependency| selected[*dependency] = true);
+            }
+        }
+        selected
+    }
+
+    /// For each instance, whether it depends, at any distance, on one whose index `pick` picks.
+    pub(crate) fn downstream_of(&self, pick: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut follows: Vec<bool> = Vec::with_capacity(self.len());
+        for instance in &self.all {
+            follows.push(instance.dependencies.iter().any(|needed| pick(*needed) || follows[*needed]));
+        }
+        follows
+    }
+}
+
+impl FromIterator<Instance> for Instances {
+    fn from_iter<T: IntoIterator<Item = Instance>>(instances: T) -> Self {
+        let mut this = Self::default();
+        for (index, instance) in instances.into_iter().enumerate() {
+            let depths = instance.dependencies.iter().map(|needed| this.depths[*needed] + 1);
+            this.depths.push(depths.max().unwrap_or(0));
+            this.by_name.insert(instance.name.clone(), index);
+            this.by_former_name.extend(instance.settings.renamed_from.clone().map(|former| (former, index)));
+            this.all.push(instance);
+        }
+        this
+    }
+}
+
+impl Index<usize> for Instances {
+    type Output = Instance;
+
+    fn index(&self, index: usize) -> &Instance {
+        &self.all[index]
+    }
+}

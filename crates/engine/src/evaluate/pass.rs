@@ -1,0 +1,258 @@
+//! One pass over a project: each unit is called, in dependency order, until it has no more questions.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use lodestate_model::{
+    Context, Evaluation, Exchange, Mode, SecretScope, Target, later, names, project::Diagnostics,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tracing::Instrument;
+
+use super::{
+    call,
+    desired::Desired,
+    evaluated::{Evaluated, Release, StoredPart, Unknowns, Wanted},
+    evaluator::Evaluator,
+    prepare::{Pending, Preparing},
+    unknowns,
+    view::View,
+};
+use crate::{
+    error::{Error, Result},
+    state::Outputs,
+    walk::{Visit, walk},
+};
+
+/// A unit that still has questions after this many calls asks a new one every time.
+const MOST_CALLS: usize = 200;
+
+pub(crate) struct Pass {
+    pub(crate) evaluator: Arc<Evaluator>,
+    exchange: Exchange,
+    /// What was planned, if this is the pass of an apply.
+    planned: Option<Arc<Desired>>,
+    results: Vec<OnceLock<Arc<Evaluated>>>,
+    /// The targets whose credentials the evaluated instances hold, by id.
+    provided: Mutex<HashMap<String, Target>>,
+}
+
+impl Pass {
+    fn new(evaluator: Arc<Evaluator>, exchange: Exchange, planned: Option<Arc<Desired>>) -> Self {
+        let results = evaluator.instances.iter().map(|_| OnceLock::new()).collect();
+        Self { evaluator, exchange, planned, results, provided: Mutex::default() }
+    }
+
+    /// Evaluates the `selected` instances, again and again until what they share has settled. Returns the
+    /// last pass, and the errors of the instances that failed in it.
+    pub(crate) async fn run(
+        evaluator: &Arc<Evaluator>,
+        selected: &[bool],
+    ) -> Result<(Arc<Self>, Vec<(usize, Error)>)> {
+        let mut exchange = Exchange::default();
+        loop {
+            let pass = Arc::new(Self::new(evaluator.clone(), exchange, None));
+            let visited = pass.clone();
+            let visits = walk(&evaluator.project, selected, move |index| visited.clone().visit(index)).await;
+            match pass.exchange.next_pass().map_err(Error::new)? {
+                Some(next) => exchange = next,
+                None => return Ok((pass, failures(visits))),
+            }
+        }
+    }
+
+    /// Evaluates the `selected` instances, all of which must succeed.
+    pub(crate) async fn run_all(evaluator: &Arc<Evaluator>, selected: &[bool]) -> Result<Arc<Self>> {
+        let (pass, failures) = Self::run(evaluator, selected).await?;
+        evaluator.check(failures).map(|()| pass)
+    }
+
+    /// The pass that applies `planned`, which this pass has given. It starts with no results.
+    pub(crate) fn for_apply(&self, planned: Arc<Desired>) -> Self {
+        Self::new(self.evaluator.clone(), self.exchange.settled(), Some(planned))
+    }
+
+    /// All that the evaluated instances want.
+    pub(crate) fn desired(&self) -> Result<Desired> {
+        let Evaluator { instances, secrets, drafts, .. } = &*self.evaluator;
+        let results = self.results.iter().map(|result| result.get().cloned()).collect();
+        let (mut desired, clashes) = Desired::gather(instances.clone(), results);
+        self.evaluator.check(clashes)?;
+        let keys = self.results().flat_map(|(_, result)| &result.values).chain(&secrets.generated);
+        desired.values = keys.filter_map(|key| Some((key.clone(), drafts.get(key)?))).collect();
+        Ok(desired)
+    }
+
+    pub(crate) fn result(&self, index: usize) -> Option<&Arc<Evaluated>> {
+        self.results[index].get()
+    }
+
+    pub(crate) fn results(&self) -> impl Iterator<Item = (usize, &Arc<Evaluated>)> {
+        self.results.iter().enumerate().filter_map(|(index, result)| Some((index, result.get()?)))
+    }
+
+    /// Makes `evaluated` the instance's result, which gives its dependents its outputs.
+    pub(crate) fn publish(&self, index: usize, evaluated: Arc<Evaluated>) {
+        let provided = evaluated.provided.iter().map(|target| (target.id.clone(), target.clone()));
+        self.provided.lock().extend(provided);
+        self.results[index].get_or_init(|| evaluated);
+    }
+
+    async fn visit(self: Arc<Self>, index: usize) -> Result<()> {
+        let name = &self.evaluator.instances[index].name;
+        let span = tracing::debug_span!("instance", name);
+        if let Some(evaluated) = self.evaluate(index).instrument(span).await? {
+            self.publish(index, evaluated);
+        }
+        Ok(())
+    }
+
+    /// What the instance wants; `None` if the run may not reach far enough to find out.
+    pub(crate) async fn evaluate(&self, index: usize) -> Result<Option<Arc<Evaluated>>> {
+        let evaluator = &*self.evaluator;
+        let dependencies = evaluator.instances[index].dependencies.iter().map(|needed| self.result(*needed));
+        let Some(dependencies) = dependencies.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let (call, secrets) = call::prepare(evaluator, &self.results, index)?;
+        let identity = evaluator.identity(index);
+        let mut upstream = SecretScope::default();
+        dependencies.iter().for_each(|dependency| upstream.join(&dependency.secrets));
+        let mut view = View::new(
+            evaluator,
+            &self.exchange,
+            &identity,
+            secrets,
+            &upstream,
+            unknowns::upstream(&dependencies),
+        );
+        let component = &evaluator.project.instances[index].component;
+        for _ in 0..MOST_CALLS {
+            let (outputs, mut evaluation) = {
+                let mut cx = Context::new(&identity, &evaluator.project.registry, &view);
+                (component.run(&mut cx, &call.args, &call.inputs), cx.finish())
+            };
+            if evaluation.questions.is_empty() {
+                let facts = std::mem::take(&mut evaluation.facts);
+                self.exchange.share(&identity.instance, facts, &evaluation.objects, &view.secrets.lock());
+                let outputs =
+                    outputs.map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
+                let access = evaluator.sources.targets.access;
+                let unknowns = unknowns::find(access, &evaluation, &view, &outputs);
+                let evaluated = self.conclude(index, &call.args, evaluation, view, unknowns, outputs)?;
+                return Ok(Some(Arc::new(evaluated)));
+            }
+            if !view.fetch(std::mem::take(&mut evaluation.questions)).await? {
+                return Ok(None);
+            }
+        }
+        Err(Error::new("its component never stops asking questions"))
+    }
+
+    fn conclude(
+        &self,
+        index: usize,
+        args: &Value,
+        evaluation: Evaluation,
+        view: View<'_>,
+        (unknowns, pending): (Unknowns, Pending),
+        mut outputs: Value,
+    ) -> Result<Evaluated> {
+        let evaluator = &*self.evaluator;
+        let instance = &evaluator.instances[index];
+        let Evaluation { objects, provided, mut surface, warnings, .. } = evaluation;
+        let View { secrets, remembered, mut observed, renders, .. } = view;
+        let secrets = secrets.into_inner();
+        let shows_placeholders = unknowns.read_back || !matches!(pending, Pending::None);
+
+        let preparing =
+            Preparing { evaluator, exchange: &self.exchange, instance, secrets: &secrets, pending };
+        let wanted = self.share_memory(index, preparing.prepare(objects)?);
+        let (hooks, wanted): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|it| it.object.hook.is_some());
+        let (reads, objects) = wanted.into_iter().partition(|it| it.object.mode == Mode::Read);
+        observed.iter_mut().for_each(|(target, _)| self.share_credentials(target));
+        let release = match renders.first() {
+            Some((_, first)) => Some(Release { name: first.key.name.clone(), upgrade: first.upgrade }),
+            None if hooks.is_empty() => None,
+            None => Some(Release { name: instance.original.clone(), upgrade: false }),
+        };
+        let mut values = remembered.into_inner();
+        values.extend(renders.iter().map(|(_, rendering)| rendering.key.clone()));
+
+        for text in surface.urls.iter_mut().chain(&mut surface.notes) {
+            *text = secrets.text(&if shows_placeholders { later::marked(text) } else { text.clone() });
+        }
+        let kept = match (&evaluator.kept_outputs, &outputs) {
+            (Some(kept), Value::Object(all)) => {
+                kept[index].iter().filter_map(|name| Some((name.clone(), all.get(name)?.clone()))).collect()
+            }
+            _ => outputs.clone(),
+        };
+        let mut secrets_in_outputs = SecretScope::default();
+        secrets_in_outputs.receive(&secrets, &kept);
+        let mut stored = None;
+        if evaluator.sources.targets.access.clusters().reachable {
+            if shows_placeholders {
+                later::mark(&mut outputs);
+            }
+            let args_digest = (instance.connects || instance.cluster_output.is_some()).then(|| {
+                let mut args = args.clone();
+                secrets.omit(&mut args);
+                // These differ from one user to the next.
+                if let Some(args) = args.as_object_mut() {
+                    args.retain(|name, _| !matches!(name.as_str(), "kubeconfig" | "context"));
+                }
+                names::digest(&args)
+            });
+            stored = Some(StoredPart { outputs: Outputs::new(outputs, &secrets)?, args_digest });
+        }
+        Ok(Evaluated {
+            objects,
+            reads,
+            hooks,
+            release,
+            outputs: kept,
+            stored,
+            values: values.into_iter().collect(),
+            secrets,
+            secrets_in_outputs,
+            observed,
+            looks_up: renders.iter().any(|(_, rendering)| rendering.looks_up),
+            provided,
+            surface,
+            warnings,
+            unknowns,
+        })
+    }
+
+    /// Most objects turn out as planned, and then one copy will do.
+    fn share_memory(&self, index: usize, objects: Vec<Wanted>) -> Vec<Arc<Wanted>> {
+        let planned = self.planned.as_ref().and_then(|planned| planned.result(index));
+        let planned = planned.iter().flat_map(|planned| &planned.objects);
+        let planned: HashMap<_, _> = planned.map(|wanted| (&wanted.entry_id, wanted)).collect();
+        let share = |mut wanted: Wanted| match planned.get(&wanted.entry_id) {
+            Some(same) if ***same == wanted => Arc::clone(same),
+            _ => {
+                self.share_credentials(&mut wanted.object.target);
+                Arc::new(wanted)
+            }
+        };
+        objects.into_iter().map(share).collect()
+    }
+
+    /// Each call of a unit makes its own copy of a kubeconfig, which takes more room than most objects.
+    fn share_credentials(&self, target: &mut Target) {
+        if let Some(same) = self.provided.lock().get(&target.id).filter(|provided| *provided == target) {
+            target.credentials = same.credentials.clone();
+        }
+    }
+}
+
+fn failures(visits: Vec<Visit>) -> Vec<(usize, Error)> {
+    let failure = |(index, visit)| match visit {
+        Visit::Failed(error) => Some((index, error)),
+        _ => None,
+    };
+    visits.into_iter().enumerate().filter_map(failure).collect()
+}

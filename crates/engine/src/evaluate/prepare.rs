@@ -1,0 +1,160 @@
+//! A unit's objects, made ready for the engine: tidied, placed in their namespaces and identified.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use lodestate_model::{Exchange, Key, Mode, Object, SecretScope, later, names, question::Defined};
+use serde_json::Value;
+
+use super::{evaluated::Wanted, evaluator::Evaluator, instances::Instance, tidy};
+use crate::{
+    error::{Error, Result},
+    exposure, kinds,
+    state::EntryId,
+};
+
+/// Which of an instance's objects hold an unknown value.
+pub(super) enum Pending {
+    None,
+    /// Those in which a placeholder stands, and those of these kinds and names: a chart was rendered from
+    /// an unknown value, and its templates may have encoded or hashed it.
+    Marked(HashSet<(String, String)>),
+    All,
+}
+
+impl Pending {
+    fn includes(&self, object: &Object) -> bool {
+        let is_pending = match self {
+            Self::None => false,
+            Self::Marked(rendered) => {
+                let Key { kind, name, .. } = object.key();
+                rendered.contains(&(kind, name))
+                    || later::within(&object.body)
+                    || object.target.credentials.expose().contains(later::TEXT)
+            }
+            Self::All => true,
+        };
+        is_pending || object.target.pending
+    }
+}
+
+pub(super) struct Preparing<'a> {
+    pub(super) evaluator: &'a Evaluator,
+    pub(super) exchange: &'a Exchange,
+    pub(super) instance: &'a Instance,
+    pub(super) secrets: &'a SecretScope,
+    pub(super) pending: Pending,
+}
+
+impl Preparing<'_> {
+    /// The instance's objects in the order of writing.
+    pub(super) fn prepare(&self, objects: Vec<Object>) -> Result<Vec<Wanted>> {
+        let mut placed = Vec::new();
+        let mut patches: IndexMap<Key, (Object, bool)> = IndexMap::new();
+        for mut object in objects {
+            tidy::check_shape(&object.body)?;
+            // This comes before a Secret's text is encoded.
+            let pending = self.pending.includes(&object);
+            if object.target.is_cluster() && !self.fit(&mut object)? {
+                continue;
+            }
+            match (object.mode, patches.get_mut(&object.key())) {
+                (Mode::Patch, Some((first, was_pending))) => {
+                    append(&mut first.body, object.body);
+                    *was_pending |= pending;
+                }
+                (Mode::Patch, None) => drop(patches.insert(object.key(), (object, pending))),
+                _ => placed.push((object, pending)),
+            }
+        }
+        let all = placed.into_iter().chain(patches.into_values());
+        let mut all: Vec<_> = all.map(|(object, pending)| self.identify(object, pending)).collect();
+        let filled = all.iter().filter(|wanted| matches!(wanted.object.mode, Mode::Own | Mode::Ensure));
+        let used: HashSet<_> = filled.map(|wanted| kinds::namespace_of(wanted.key())).collect();
+        all.retain(|wanted| {
+            let is_ensured_namespace =
+                wanted.object.mode == Mode::Ensure && kinds::is_namespace(wanted.key());
+            !is_ensured_namespace || used.contains(wanted.key())
+        });
+        all.sort_by_key(|wanted| kinds::of(wanted.key()).rank);
+        Ok(all)
+    }
+
+    /// Makes a manifest one that its cluster takes. False if it is not to be applied there at all.
+    fn fit(&self, object: &mut Object) -> Result<bool> {
+        self.place(object)?;
+        let key = object.key();
+        tidy::tidy(&key, &mut object.body).map_err(|error| error.about(&key))?;
+        let has_nodes = self.evaluator.sources.targets.access.of(&object.target).has_nodes;
+        Ok(has_nodes || (kinds::of(&key).fit_without_nodes)(&mut object.body))
+    }
+
+    fn identify(&self, mut object: Object, pending: bool) -> Wanted {
+        let key = object.key();
+        let patcher =
+            (object.mode == Mode::Patch).then(|| self.evaluator.owner.patcher(&self.instance.original));
+        let digest = names::digest(&object.body);
+        let reachable = self.evaluator.sources.targets.access.of(&object.target).reachable;
+        if reachable && object.target.is_cluster() && object.mode != Mode::Read {
+            exposure::note(self.secrets, patcher.as_deref(), &mut object.body);
+        }
+        let fits = |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|it| it == value);
+        let rules = self.instance.settings.ignore_fields.iter();
+        let rules = rules.filter(|rule| fits(&rule.kind, &key.kind) && fits(&rule.name, &key.name));
+        let ignored = rules.flat_map(|rule| rule.paths.clone()).collect();
+        let instance = self.instance.name.clone();
+        Wanted { entry_id: EntryId { key, patcher }, object, instance, digest, pending, ignored }
+    }
+
+    /// Gives the object a namespace if its kind has one, and takes it away if not.
+    fn place(&self, object: &mut Object) -> Result<()> {
+        let key = object.key();
+        if object.mode != Mode::Read {
+            tidy::check_name(&key).map_err(|error| error.about(&key))?;
+        }
+        if !self.is_namespaced(object, &key)? {
+            object.body["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("namespace"));
+        } else if key.namespace.is_empty() {
+            let namespace = object.default_namespace.as_deref();
+            let namespace = namespace.ok_or_else(|| Error::new(format!("{key} needs a namespace")))?;
+            object.body["metadata"]["namespace"] = namespace.into();
+        }
+        Ok(())
+    }
+
+    fn is_namespaced(&self, object: &Object, key: &Key) -> Result<bool> {
+        let targets = &self.evaluator.sources.targets;
+        if targets.access.of(&object.target).reachable {
+            let discovery = targets.clusters.get(&object.target)?.discovery();
+            if let Some(resource) = discovery.versions(&key.group, &key.kind).next() {
+                return Ok(resource.namespaced);
+            }
+        }
+        // Only a group with a dot can be custom, and only then is another pass worth its time.
+        if key.group.contains('.') {
+            let crds = self.exchange.read(&Defined::topic(&key.target)).facts;
+            let defines =
+                |crd: &Value| crd["kind"] == key.kind.as_str() && crd["group"] == key.group.as_str();
+            if let Some(crd) = crds.iter().find(|crd| defines(&crd.value)) {
+                return Ok(crd.value["namespaced"] == true);
+            }
+        }
+        let is_placed = !key.namespace.is_empty() || object.default_namespace.is_some();
+        Ok(is_placed && !kinds::is_cluster_scoped(&key.kind))
+    }
+}
+
+/// One field manager has one manifest for an object, so an instance's patches of it are joined.
+fn append(into: &mut Value, more: Value) {
+    match (into, more) {
+        (Value::Object(fields), Value::Object(more)) => {
+            more.into_iter()
+                .for_each(|(name, value)| append(fields.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Array(items), Value::Array(more)) => {
+            let new: Vec<_> = more.into_iter().filter(|item| !items.contains(item)).collect();
+            items.extend(new);
+        }
+        (into, more) => *into = more,
+    }
+}

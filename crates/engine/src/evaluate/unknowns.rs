@@ -1,0 +1,61 @@
+//! Tracking unknown values through an instance. Only one that a placeholder can have reached is searched.
+
+use std::sync::Arc;
+
+use lodestate_model::{
+    Evaluation,
+    json::{items, text},
+    later,
+};
+use serde_json::Value;
+
+use super::{
+    evaluated::{Evaluated, Unknowns},
+    prepare::Pending,
+    view::{View, blurs_render},
+};
+use crate::targets::Access;
+
+/// Where unknown values can be in what an instance has declared.
+pub(super) fn find(
+    access: Access,
+    evaluation: &Evaluation,
+    view: &View<'_>,
+    outputs: &Value,
+) -> (Unknowns, Pending) {
+    let upstream = view.unknowns;
+    let has_placeholders = evaluation.provisional || upstream.in_outputs;
+    let blurred = view.renders.iter().filter(|(question, _)| has_placeholders && blurs_render(question));
+    let is_text = |(question, _): &(Value, _)| question["installed"] != true;
+    let opaque = upstream.opaque || blurred.clone().any(is_text);
+    let pending = if opaque {
+        Pending::All
+    } else if has_placeholders {
+        let manifests = blurred.flat_map(|(_, rendering)| items(&rendering.answer["manifests"]));
+        let name = |body: &Value| (text(&body["kind"]).into(), text(&body["metadata"]["name"]).into());
+        Pending::Marked(manifests.map(|manifest| name(&manifest["body"])).collect())
+    } else {
+        Pending::None
+    };
+    let unknowns = Unknowns {
+        own: evaluation.provisional,
+        in_outputs: opaque || (has_placeholders && later::within(outputs)),
+        opaque,
+        provisional: evaluation.provisional || upstream.provisional,
+        read_back: upstream.read_back
+            || evaluation.provided.iter().any(|target| access.of(target).disposable),
+    };
+    (unknowns, pending)
+}
+
+/// What is unknown in any of an instance's `dependencies`.
+pub(super) fn upstream(dependencies: &[&Arc<Evaluated>]) -> Unknowns {
+    let any = |flag: fn(&Unknowns) -> bool| dependencies.iter().any(|it| flag(&it.unknowns));
+    Unknowns {
+        own: false,
+        in_outputs: any(|it| it.in_outputs),
+        opaque: any(|it| it.opaque),
+        provisional: any(|it| it.provisional),
+        read_back: any(|it| it.read_back),
+    }
+}

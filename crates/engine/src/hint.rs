@@ -1,0 +1,30 @@
+//! Ways on that depend on the front end: a flag on the command line is a checkbox in the designer.
+
+/// A way on from a refusal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// Let this instance take over someone else's object.
+    Adopt(String),
+    /// Let this instance's patch overwrite another project's.
+    AdoptFields(String),
+    /// Let this instance's hook take the place of someone else's object.
+    AdoptForHook(String),
+    /// Let this instance delete the object and create it again.
+    Replace(String),
+    /// The same, where that loses data.
+    ReplaceData {
+        /// The instance.
+        instance: String,
+        /// What is lost.
+        loss: String,
+    },
+    /// Accept new passwords and keys in place of those that were lost.
+    ReplaceValues,
+    /// Let what is kept be deleted. It continues a note, and is no sentence of its own.
+    DeleteData,
+    /// Accept what differs from the lock file.
+    Repin,
+}
+
+/// How a front end words each hint.
+pub type Hints = fn(&Hint) -> String;

@@ -1,0 +1,106 @@
+//! Reading manifests and values from files, folders, globs and URLs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use futures::future::try_join_all;
+use lodestate_model::{
+    SecretScope,
+    project::{Diagnostics, Files},
+    question::{Document, Source},
+    yaml,
+};
+use lodestate_sandbox::Progress;
+
+use super::{files::InputFiles, lockfile::LockFile};
+use crate::{
+    code::Code,
+    disk::Disk,
+    error::{Error, Result},
+};
+
+/// What it takes to download a document and pin it.
+pub(crate) struct Downloads<'a> {
+    pub(crate) lock: &'a LockFile,
+    pub(crate) progress: Progress,
+    /// The lock file is committed, so a URL with a token in it is pinned without the token.
+    pub(crate) secrets: &'a SecretScope,
+}
+
+pub(crate) fn is_url(source: &Source) -> bool {
+    source.location.contains("://")
+}
+
+/// The documents in all the `sources`, in order.
+pub(crate) async fn load(
+    sources: &[Source],
+    files: &Arc<InputFiles>,
+    downloads: &Downloads<'_>,
+) -> Result<Vec<Document>> {
+    let mut loads = Vec::new();
+    for source in sources {
+        loads.push(load_one(source, files.clone(), downloads));
+    }
+    Ok(try_join_all(loads).await?.into_iter().flatten().collect())
+}
+
+async fn load_one(
+    source: &Source,
+    files: Arc<InputFiles>,
+    downloads: &Downloads<'_>,
+) -> Result<Vec<Document>> {
+    let location = source.location.clone();
+    // A download is an input by its pin, and not by its place in the cache.
+    let download = if is_url(source) { Some(downloads.fetch(source).await?) } else { None };
+    let read = move || {
+        if let Some(download) = download {
+            return parse(&location, &download, &Disk);
+        }
+        let mut documents = Vec::new();
+        for file in find(&files, &location)? {
+            documents.extend(parse(&file.display().to_string(), &file, &*files)?);
+        }
+        Ok(documents)
+    };
+    tokio::task::spawn_blocking(read).await.map_err(Error::new)?
+}
+
+impl Downloads<'_> {
+    async fn fetch(&self, source: &Source) -> Result<PathBuf> {
+        let name = self.secrets.text(&source.location);
+        let pinned = source.sha256.as_deref().or(self.lock.digest(&name));
+        let download = lodestate_sandbox::download(&source.location, pinned, &self.progress).await?;
+        self.lock.pin_download(&name, &download.sha256);
+        Ok(download.path)
+    }
+}
+
+fn parse(origin: &str, file: &Path, files: &dyn Files) -> Result<Vec<Document>> {
+    let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
+    let bytes = files.read(file).map_err(unreadable)?;
+    let values = yaml::documents(origin, &bytes).map_err(|diagnostic| Diagnostics(vec![diagnostic]))?;
+    Ok(values.into_iter().map(|value| Document { origin: origin.to_owned(), value }).collect())
+}
+
+/// Finding nothing is an error, or a mistyped pattern would prune all that it used to match.
+fn find(files: &InputFiles, location: &str) -> Result<Vec<PathBuf>> {
+    let path = Path::new(location);
+    if files.is_file(path) {
+        return Ok(vec![path.to_owned()]);
+    }
+    let is_folder = files.is_folder(path);
+    let pattern = if is_folder { path.join("*") } else { path.to_owned() };
+    let mut found = files.glob(&pattern).map_err(|error| Error::of(Code::File, error).about(location))?;
+    if is_folder {
+        found.retain(|file| {
+            file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+        });
+    }
+    if found.is_empty() {
+        let lack = if is_folder { "holds no .yaml, .yml or .json file" } else { "matches no file" };
+        return Err(Error::of(Code::File, format!("{location} {lack}")));
+    }
+    Ok(found)
+}

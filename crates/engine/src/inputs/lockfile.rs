@@ -1,0 +1,208 @@
+//! `lodestate.lock`: the digests of downloads, and which clusters and which state each project is meant for.
+
+use std::{
+    collections::BTreeMap,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use lodestate_model::{
+    project::{Files, Project},
+    yaml,
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    code::Code,
+    disk::{Disk, Staged},
+    error::{Error, Result},
+    hint::Hint,
+};
+
+/// Format 1 is this one without lineages.
+const FORMAT: u64 = 2;
+const HEADER: &str = "# Written by Lodestate. Commit it; `--repin` changes it.\n";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Content {
+    format: u64,
+    projects: BTreeMap<String, Pins>,
+    downloads: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Pins {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<StatePin>,
+    clusters: BTreeMap<String, String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct StatePin {
+    cluster: String,
+    namespace: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lineage: Option<String>,
+}
+
+/// What a run does with the pins of clusters and state.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Pinning {
+    /// Whether it accepts what differs from the file, downloads included.
+    pub(crate) repin: bool,
+    /// Whether its clusters are thrown away afterwards, and so are neither checked nor pinned.
+    pub(crate) disposable: bool,
+}
+
+/// The pins as they were read, and those that this run adds.
+pub(crate) struct LockFile {
+    path: PathBuf,
+    project: String,
+    pinning: Pinning,
+    pinned: Content,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Clone, Default)]
+struct Seen {
+    pins: Pins,
+    downloads: BTreeMap<String, String>,
+}
+
+impl LockFile {
+    pub(crate) fn open(project: &Project, files: &dyn Files, pinning: Pinning) -> Result<Self> {
+        let path = project.file.with_file_name("lodestate.lock");
+        let pinned = read(&path, files)?;
+        Ok(Self { pinned, path, project: project.id(), pinning, seen: Mutex::default() })
+    }
+
+    /// The pins that this run must keep to.
+    fn pins(&self) -> Option<&Pins> {
+        let Pinning { repin, disposable } = self.pinning;
+        self.pinned.projects.get(&self.project).filter(|_| !repin && !disposable)
+    }
+
+    /// Checks that `instance` still reaches the cluster that it reached before.
+    pub(crate) fn pin_cluster(&self, instance: &str, id: &str, name: &str) -> Result<()> {
+        let pinned = self.pins().and_then(|pins| pins.clusters.get(instance));
+        if let Some(pinned) = pinned.filter(|pinned| *pinned != id) {
+            return Err(mismatch(format!(
+                "`{name}` is not the cluster that this project was applied to: its id is {id}, and \
+                 lodestate.lock has {pinned}. Switch the kube context"
+            )));
+        }
+        self.seen.lock().pins.clusters.insert(instance.to_owned(), id.to_owned());
+        Ok(())
+    }
+
+    /// Checks that state is looked for where it was written.
+    pub(crate) fn pin_state(&self, cluster: &str, namespace: &str) -> Result<()> {
+        let pinned = self.pins().and_then(|pins| pins.state.as_ref());
+        if let Some(pinned) = pinned.filter(|it| it.cluster != cluster || it.namespace != namespace) {
+            return Err(mismatch(format!(
+                "lodestate.lock says that this project's state is in the namespace {} of the cluster {}, not \
+                 in {namespace} of {cluster}. To move it, run `state export` with the old settings and \
+                 `state import --repin` with the new",
+                pinned.namespace, pinned.cluster
+            )));
+        }
+        let lineage = pinned.and_then(|pinned| pinned.lineage.clone());
+        let pin = StatePin { cluster: cluster.to_owned(), namespace: namespace.to_owned(), lineage };
+        self.seen.lock().pins.state = Some(pin);
+        Ok(())
+    }
+
+    /// The lineage that the project's state has, or had before it was destroyed.
+    pub(crate) fn lineage(&self) -> Option<&str> {
+        self.pins()?.state.as_ref()?.lineage.as_deref()
+    }
+
+    /// Checks that the state in the pinned place is still the same one.
+    pub(crate) fn pin_lineage(&self, lineage: &str) -> Result<()> {
+        if let Some(pinned) = self.lineage().filter(|pinned| *pinned != lineage) {
+            return Err(mismatch(format!(
+                "this is not the state that this project was applied with: its lineage is {lineage}, and \
+                 lodestate.lock has {pinned}. Either another project is named `{}` too, and one of them needs \
+                 another name, or the state was made anew from a checkout whose lock file you lack",
+                self.project
+            )));
+        }
+        if let Some(pin) = &mut self.seen.lock().pins.state {
+            pin.lineage = Some(lineage.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Whether nothing ties this checkout to the state that it finds.
+    pub(crate) fn is_unpinned(&self) -> bool {
+        let Pinning { repin, disposable } = self.pinning;
+        !repin && !disposable && self.pins().is_none_or(|pins| pins.state.is_none())
+    }
+
+    /// The sha256 that the download `name` must have, if it is pinned.
+    pub(crate) fn digest(&self, name: &str) -> Option<&str> {
+        self.pinned.downloads.get(name).map(String::as_str).filter(|_| !self.pinning.repin)
+    }
+
+    pub(crate) fn pin_download(&self, name: &str, sha256: &str) {
+        self.seen.lock().downloads.insert(name.to_owned(), sha256.to_owned());
+    }
+
+    /// Whether this run has met something that the file, as it was read, does not pin.
+    pub(crate) fn has_new_pins(&self) -> bool {
+        self.merged(&self.pinned) != self.pinned
+    }
+
+    /// Adds this run's pins to the file, if there are new ones.
+    pub(crate) fn save(&self) -> Result<()> {
+        // Another environment may have been applied from this folder meanwhile.
+        let before = read(&self.path, &Disk)?;
+        let mut after = self.merged(&before);
+        if after == before {
+            return Ok(());
+        }
+        after.format = FORMAT;
+        let text = format!("{HEADER}{}", yaml::to_string(&serde_json::to_value(after)?));
+        Staged::new(&self.path, &text).and_then(Staged::commit).map_err(|error| {
+            Error::of(Code::File, format!("cannot write {}: {}", self.path.display(), error.kind()))
+        })
+    }
+
+    fn merged(&self, content: &Content) -> Content {
+        let mut content = content.clone();
+        let Seen { pins, downloads } = self.seen.lock().clone();
+        content.downloads.extend(downloads);
+        if pins.state.is_some() && !self.pinning.disposable {
+            let project = content.projects.entry(self.project.clone()).or_default();
+            project.state = pins.state;
+            project.clusters.extend(pins.clusters);
+        }
+        content
+    }
+}
+
+fn mismatch(message: String) -> Error {
+    Error::of(Code::PinMismatch, message).hint(Hint::Repin)
+}
+
+fn read(path: &Path, files: &dyn Files) -> Result<Content> {
+    let name = path.display().to_string();
+    let broken = |error: &dyn std::fmt::Display| {
+        let advice = "Restore it from git, or delete it to pin afresh";
+        Error::of(Code::File, format!("cannot read {name}: {error}. {advice}"))
+    };
+    let bytes = match files.read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Content::default()),
+        read => read.map_err(|error| broken(&error))?,
+    };
+    let documents = yaml::documents(&name, &bytes).map_err(|error| broken(&error.message))?;
+    let Some(document) = documents.first() else { return Ok(Content::default()) };
+    if document["format"].as_u64().is_some_and(|format| format > FORMAT) {
+        let message = format!("{name} was written by a newer Lodestate: upgrade to use it");
+        return Err(Error::of(Code::NewerFormat, message));
+    }
+    Content::deserialize(document).map_err(|error| broken(&error))
+}

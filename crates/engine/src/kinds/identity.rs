@@ -1,0 +1,104 @@
+//! How objects of the built-in kinds are named and placed, and which ones stand in another's way.
+
+use lodestate_model::Key;
+use serde_json::Value;
+
+use crate::kube::Resource;
+
+/// The built-in kinds without a namespace, for commands that have no cluster to ask.
+const CLUSTER_SCOPED: &[&str] = &[
+    "APIService",
+    "CSIDriver",
+    "CSINode",
+    "CertificateSigningRequest",
+    "ClusterIssuer",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ClusterTrustBundle",
+    "CustomResourceDefinition",
+    "DeviceClass",
+    "FlowSchema",
+    "GatewayClass",
+    "IPAddress",
+    "IngressClass",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+    "MutatingWebhookConfiguration",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "PriorityLevelConfiguration",
+    "RuntimeClass",
+    "ServiceCIDR",
+    "StorageClass",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingWebhookConfiguration",
+    "VolumeAttachment",
+    "VolumeAttributesClass",
+];
+
+pub(crate) fn is_cluster_scoped(kind: &str) -> bool {
+    CLUSTER_SCOPED.contains(&kind)
+}
+
+pub(crate) fn is_namespace(key: &Key) -> bool {
+    key.is("", "Namespace")
+}
+
+pub(crate) fn is_crd(key: &Key) -> bool {
+    key.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub(crate) fn is_pvc(key: &Key) -> bool {
+    key.is("", "PersistentVolumeClaim")
+}
+
+/// The key of the namespace that holds `key`.
+pub(crate) fn namespace_of(key: &Key) -> Key {
+    Resource::namespaces().key(&key.target, "", &key.namespace)
+}
+
+/// Whether the server refuses to delete this namespace.
+pub(crate) fn is_permanent(key: &Key) -> bool {
+    is_namespace(key) && matches!(key.name.as_str(), "default" | "kube-public" | "kube-system")
+}
+
+/// Whether Kubernetes, a distribution or a service mesh puts this object into every namespace.
+pub(crate) fn is_in_every_namespace(key: &Key) -> bool {
+    matches!(
+        (key.kind.as_str(), key.name.as_str()),
+        ("ServiceAccount", "default")
+            | ("ConfigMap", "kube-root-ca.crt" | "istio-ca-root-cert" | "openshift-service-ca.crt")
+    )
+}
+
+/// Whether objects of the kind are records of the moment, which nobody misses.
+pub(crate) fn is_transient(kind: &str) -> bool {
+    matches!(kind, "Event" | "Lease")
+}
+
+/// Whether `object` is the Endpoints of a Service. The controller copies the Service's labels, `ours` among
+/// them, and sets no owner reference.
+pub(crate) fn mirrors_service(key: &Key, object: &Value, ours: &str) -> bool {
+    let labels = &object["metadata"]["labels"];
+    key.kind == "Endpoints"
+        && [ours, "endpoints.kubernetes.io/managed-by"].iter().any(|label| labels[label].is_string())
+}
+
+/// The Certificate that cert-manager made this Secret for. It sets no owner reference by default.
+pub(crate) fn issued_for(key: &Key, object: &Value) -> Option<Key> {
+    let name = object["metadata"]["annotations"]["cert-manager.io/certificate-name"].as_str()?;
+    Some(Key {
+        group: "cert-manager.io".into(),
+        kind: "Certificate".into(),
+        name: name.into(),
+        ..key.clone()
+    })
+}
+
+/// Whether two DNS records cannot exist together: a name with a CNAME can have no other record.
+pub(crate) fn records_clash(one: &Key, other: &Key) -> bool {
+    one.name == other.name && (one.kind == "CNAME" || other.kind == "CNAME")
+}

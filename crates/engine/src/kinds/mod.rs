@@ -1,0 +1,21 @@
+//! What the engine knows about particular kinds. Planning and applying ask the table.
+
+mod controlled;
+mod identity;
+mod nodeless;
+mod preparation;
+pub(crate) mod readiness;
+pub(crate) mod scaling;
+mod service;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use controlled::keep_live;
+pub(crate) use identity::{
+    is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace, is_permanent, is_pvc, is_transient,
+    issued_for, mirrors_service, namespace_of, records_clash,
+};
+pub(crate) use preparation::{Preparation, bytes};
+pub(crate) use readiness::conditions::Readiness;
+pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of};

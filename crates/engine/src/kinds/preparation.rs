@@ -1,0 +1,99 @@
+//! Changes that work in place, though not by one server-side apply.
+
+use lodestate_model::{
+    json::{items, text},
+    quantity,
+};
+use serde_json::Value;
+
+const TEMPLATES: &str = "/spec/volumeClaimTemplates";
+const SIZE: &str = "/spec/resources/requests/storage";
+
+/// What must be done to an object before it is applied.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Preparation {
+    /// Take over the fields of its former managers.
+    Inherit,
+    /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so no apply removes
+    /// it, and it is invalid beside any other type.
+    Strategy(&'static str),
+    /// Grow a StatefulSet's PersistentVolumeClaims, whose templates of these names cannot change, to these sizes. The set
+    /// is then deleted without its pods and created again.
+    Grow(Vec<(String, Value)>),
+}
+
+/// What a Deployment, DaemonSet or StatefulSet needs before `live` can become `body`.
+pub(super) fn of_workload(live: &Value, body: &Value) -> Vec<Preparation> {
+    let stops_rolling = |field: &&str| {
+        let old = &live["spec"][field];
+        let new = &body["spec"][field];
+        old["rollingUpdate"].is_object()
+            && matches!(text(&new["type"]), "Recreate" | "OnDelete")
+            && new["rollingUpdate"].is_null()
+    };
+    let grown = |new: &Value| {
+        let name = &new["metadata"]["name"];
+        let old = templates(live).iter().find(|old| old["metadata"]["name"] == *name)?;
+        let size = new.pointer(SIZE)?;
+        (bytes(size)? > bytes(old.pointer(SIZE)?)?).then(|| (text(name).to_owned(), size.clone()))
+    };
+    let sizes: Vec<_> = templates(body).iter().filter_map(grown).collect();
+    let strategies =
+        ["strategy", "updateStrategy"].into_iter().filter(stops_rolling).map(Preparation::Strategy);
+    strategies.chain((!sizes.is_empty()).then_some(Preparation::Grow(sizes))).collect()
+}
+
+impl Preparation {
+    /// Leaves this change out of a dry run, which would refuse it.
+    pub(crate) fn hold_back(&self, live: &Value, trial: &mut Value) {
+        self.copy_fields(live, trial);
+    }
+
+    /// Copies the fields that this change is about from `source` into `object`.
+    pub(crate) fn copy_fields(&self, source: &Value, object: &mut Value) {
+        match self {
+            Self::Inherit => {}
+            Self::Strategy(field) => object["spec"][field] = source["spec"][field].clone(),
+            Self::Grow(sizes) => {
+                for template in
+                    object.pointer_mut(TEMPLATES).and_then(Value::as_array_mut).into_iter().flatten()
+                {
+                    let name = text(&template["metadata"]["name"]).to_owned();
+                    let from =
+                        templates(source).iter().find(|other| other["metadata"]["name"] == name.as_str());
+                    if let (Some(size), Some(entry_id)) =
+                        (from.and_then(|from| from.pointer(SIZE)), template.pointer_mut(SIZE))
+                        && sizes.iter().any(|(grown, _)| *grown == name)
+                    {
+                        *entry_id = size.clone();
+                    }
+                }
+            }
+        }
+    }
+
+    /// `live` as a new object with this change from `body`. It keeps what others have set, such as a count
+    /// of replicas or the time of a restart, without which pods would stop.
+    pub(crate) fn recreated(&self, live: &Value, body: &Value) -> Value {
+        let mut recreated = live.clone();
+        self.copy_fields(body, &mut recreated);
+        if let Some(metadata) = recreated["metadata"].as_object_mut() {
+            metadata
+                .retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields"));
+        }
+        recreated
+    }
+
+    pub(crate) fn note(&self) -> Option<&'static str> {
+        matches!(self, Self::Grow(_)).then_some("its claims are grown, and its pods keep running")
+    }
+}
+
+fn templates(set: &Value) -> &[Value] {
+    set.pointer(TEMPLATES).map_or(&[], items)
+}
+
+/// A quantity as a number.
+pub(crate) fn bytes(size: &Value) -> Option<f64> {
+    size.as_str().map_or_else(|| size.as_f64(), quantity::parse)
+}

@@ -1,0 +1,252 @@
+//! The logs of an instance's pods, through restarts and rollouts.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::{AsyncBufReadExt, stream::BoxStream};
+use jiff::Timestamp;
+use lodestate_model::json::{items, text};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    applied::{AppliedProject, NO_NODE},
+    streams,
+    workload::{Workload, container_statuses},
+};
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    reporter::Reporter,
+};
+
+const RECONNECT: Duration = Duration::from_secs(1);
+
+/// Which logs are wanted.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LogOptions {
+    /// Go on for ever, into new pods and restarted containers.
+    pub follow: bool,
+    /// Read each container's run before its last restart.
+    pub previous: bool,
+    /// Only containers of this name.
+    pub container: Option<String>,
+    /// Only this many of the lines that each container has printed so far.
+    pub tail: Option<u32>,
+    /// Only lines that are younger than this.
+    pub since: Option<Duration>,
+}
+
+/// One line that a container printed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// The pod.
+    pub pod: String,
+    /// The container.
+    pub container: String,
+    /// What tells this container from the others; none while it is the only one.
+    pub prefix: Option<String>,
+    /// When it was printed.
+    pub time: Option<Timestamp>,
+    /// The line without its end, masked.
+    pub text: String,
+}
+
+/// The logs of the pods of an instance and of its children.
+pub(crate) async fn stream(
+    applied: &AppliedProject,
+    instance: &str,
+    options: LogOptions,
+) -> Result<BoxStream<'static, Result<LogLine>>> {
+    let workloads = Workload::of_instance(applied, instance).await?.into_iter().map(Arc::new).collect();
+    let logs = Logs { reporter: applied.reporter.clone(), workloads, options };
+    logs.check(instance, applied.has_nodes())?;
+    Ok(streams::produce(|lines| async move {
+        if logs.options.follow && !logs.options.previous {
+            return logs.follow(lines).await;
+        }
+        for source in logs.sources() {
+            source.send(false, &lines).await;
+        }
+    }))
+}
+
+type Lines = mpsc::Sender<Result<LogLine>>;
+
+struct Logs {
+    reporter: Reporter,
+    workloads: Vec<Arc<Workload>>,
+    options: LogOptions,
+}
+
+impl Logs {
+    fn pods(&self) -> Vec<(&Arc<Workload>, Arc<Value>)> {
+        self.workloads
+            .iter()
+            .flat_map(|workload| workload.pods().into_iter().map(move |pod| (workload, pod)))
+            .collect()
+    }
+
+    /// Says why there is nothing to read, if that is so.
+    fn check(&self, instance: &str, has_nodes: bool) -> Result<()> {
+        let pods = self.pods();
+        let specs = pods.iter().flat_map(|(_, pod)| {
+            items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]))
+        });
+        let names: indexmap::IndexSet<_> = specs.map(|container| text(&container["name"])).collect();
+        if let Some(wanted) =
+            self.options.container.as_deref().filter(|it| !pods.is_empty() && !names.contains(it))
+        {
+            let names = Vec::from_iter(names).join(", ");
+            return Err(Error::of(
+                Code::NotFound,
+                format!("`{instance}` has no container `{wanted}`; it has {names}"),
+            ));
+        }
+        if !self.sources().is_empty() {
+            return Ok(());
+        }
+        let problem = match pods.first() {
+            _ if !has_nodes => return Err(Error::of(Code::NotFound, NO_NODE)),
+            None => format!("`{instance}` has no pods"),
+            Some(_) if self.options.previous => format!("no container of `{instance}` has been restarted"),
+            Some((workload, pod)) => {
+                format!("no container of `{instance}` has started ({})", workload.describe(pod).state)
+            }
+        };
+        if !self.options.follow || self.options.previous {
+            return Err(Error::of(Code::NotFound, format!("{problem}; see `lodestate status {instance}`")));
+        }
+        self.reporter.notice(format!("{problem}; waiting"));
+        Ok(())
+    }
+
+    /// The runs of containers that have a log now.
+    fn sources(&self) -> Vec<Source> {
+        let pods = self.pods();
+        let mut sources = Vec::new();
+        for (workload, pod) in &pods {
+            let wanted =
+                |status: &&Value| self.options.container.as_ref().is_none_or(|name| status["name"] == *name);
+            let statuses: Vec<_> = container_statuses(pod).filter(wanted).collect();
+            for status in &statuses {
+                let id = if self.options.previous { &status["lastState"]["terminated"] } else { status };
+                let Some(id) = id["containerID"].as_str() else { continue };
+                let name = text(&pod["metadata"]["name"]);
+                let container = text(&status["name"]);
+                let prefix = match (pods.len(), statuses.len()) {
+                    (1, 1) => None,
+                    (_, 1) => Some(name.to_owned()),
+                    _ => Some(format!("{name}/{container}")),
+                };
+                let pod = name.to_owned();
+                let container = container.to_owned();
+                sources.push(Source {
+                    reporter: self.reporter.clone(),
+                    workload: Arc::clone(workload),
+                    id: id.to_owned(),
+                    options: self.options.clone(),
+                    last: LogLine { pod, container, prefix, time: None, text: String::new() },
+                });
+            }
+        }
+        sources
+    }
+
+    async fn follow(mut self, lines: Lines) {
+        let mut seen = HashSet::new();
+        let mut readers = JoinSet::new();
+        let mut views: Vec<_> = self.workloads.iter().map(|workload| workload.feed.view.clone()).collect();
+        loop {
+            views.iter_mut().for_each(|view| view.mark_unchanged());
+            for source in self.sources().into_iter().filter(|source| seen.insert(source.id.clone())) {
+                let lines = lines.clone();
+                readers.spawn(async move { source.send(true, &lines).await });
+            }
+            // What starts from now on is new, and is shown from its first line.
+            (self.options.tail, self.options.since) = (None, None);
+            while readers.try_join_next().is_some() {}
+            streams::any_change(&mut views).await;
+        }
+    }
+}
+
+/// One run of one container.
+struct Source {
+    reporter: Reporter,
+    workload: Arc<Workload>,
+    id: String,
+    options: LogOptions,
+    /// Whose lines they are, and the time of the last one that was sent.
+    last: LogLine,
+}
+
+impl Source {
+    async fn send(mut self, follow: bool, lines: &Lines) {
+        let mut reported = false;
+        loop {
+            let result = self.read(follow, lines).await;
+            if follow {
+                // The pod's status lags behind the end of its log.
+                tokio::time::sleep(RECONNECT).await;
+            }
+            let status = self.status();
+            if let Err(error) = &result
+                && (!follow || status.is_some())
+                && !std::mem::replace(&mut reported, true)
+            {
+                let error = error.clone().about(format!("cannot read the log of {}", self.last.pod));
+                let _ = lines.send(Err(error)).await;
+            }
+            if !follow || status.is_none_or(|status| status["state"]["running"].is_null()) {
+                return;
+            }
+        }
+    }
+
+    /// The container's status, while this is its current run.
+    fn status(&self) -> Option<Value> {
+        let view = self.workload.feed.view.borrow();
+        let pod = view.objects.get(&(self.workload.key.namespace.clone(), self.last.pod.clone()))?;
+        container_statuses(pod).find(|status| status["containerID"] == self.id).cloned()
+    }
+
+    async fn read(&mut self, follow: bool, lines: &Lines) -> Result<()> {
+        let resumed = self.last.time;
+        let params = kube::api::LogParams {
+            container: Some(self.last.container.clone()),
+            follow,
+            previous: self.options.previous,
+            timestamps: true,
+            since_time: resumed,
+            since_seconds: self
+                .options
+                .since
+                .filter(|_| resumed.is_none())
+                .map(|it| it.as_secs().max(1).cast_signed()),
+            tail_lines: self.options.tail.filter(|_| resumed.is_none()).map(i64::from),
+            ..Default::default()
+        };
+        let pods =
+            kube::core::Request::new(format!("/api/v1/namespaces/{}/pods", self.workload.key.namespace));
+        let request = pods.logs(&self.last.pod, &params).map_err(Error::new)?;
+        let client = self.workload.cluster.api.streams().await?;
+        let mut body = Box::pin(client.request_stream(request).await.map_err(streams::refusal)?);
+        let mut bytes = Vec::new();
+        while body.read_until(b'\n', &mut bytes).await.map_err(Error::new)? > 0 {
+            let line = String::from_utf8_lossy(&bytes);
+            let stamped = line.split_once(' ').and_then(|(time, rest)| Some((time.parse().ok()?, rest)));
+            let (time, words) = stamped.map_or((None, &*line), |(time, rest)| (Some(time), rest));
+            // The server resumes at a whole second, and so repeats lines.
+            if resumed.is_none() || time > resumed {
+                self.last.time = self.last.time.max(time);
+                let text = self.reporter.mask(words.trim_end_matches(['\n', '\r']));
+                let _ = lines.send(Ok(LogLine { time, text, ..self.last.clone() })).await;
+            }
+            bytes.clear();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! The parts of `metadata` that every kind has.
+
+use lodestate_model::json::text;
+use serde_json::Value;
+
+/// What a client-side `kubectl apply` leaves on an object.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub(crate) fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub(crate) fn uid(object: &Value) -> Option<String> {
+    object["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
+/// Whether it has Helm's annotation against deletion.
+pub(crate) fn has_keep_policy(object: &Value) -> bool {
+    let policy = &object["metadata"]["annotations"]["helm.sh/resource-policy"];
+    text(policy).trim().eq_ignore_ascii_case("keep")
+}

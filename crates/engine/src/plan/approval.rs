@@ -1,0 +1,235 @@
+//! The one check of approval: whether what a run is about to do stays within the plan that the user saw.
+//!
+//! Doing less is always covered. A write is covered if it is of the same sort, to the same live object, and
+//! changes no field but as the plan showed. Say that the plan showed `image: 1 → 2`:
+//!
+//! | By the time of the write | Covered |
+//! |---|---|
+//! | The status has changed, or someone has added a label of their own | Yes |
+//! | Someone has set the image to 3 | No: the user has not seen that value go |
+//! | Someone has changed another of the project's fields | No: the write would repair that too |
+//! | The object has been deleted | No: the plan did not show a creation |
+
+use lodestate_model::Key;
+
+use super::{
+    decision::Decision,
+    hooks::HookRun,
+    operations::{Operation, Plan},
+    removal::Removal,
+    values::ValueOperation,
+};
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    report::{Action, FieldChange},
+};
+
+/// Succeeds if everything that `fresh` does is within `approved`.
+pub(crate) fn covers(approved: &Plan, fresh: &Plan) -> Result<()> {
+    if approved.lineage.is_some() && fresh.lineage.is_some() && approved.lineage != fresh.lineage {
+        return Err(beyond("the state", "it is another one"));
+    }
+    // An unknown value excuses a difference only as long as nothing else can have caused it.
+    let approval = Approval { plan: approved, same_inputs: approved.inputs == fresh.inputs };
+    fresh.operations().try_for_each(|operation| approval.covers(operation))
+}
+
+/// An approved plan, as the measure of single operations.
+#[derive(Clone, Copy)]
+pub(crate) struct Approval<'a> {
+    plan: &'a Plan,
+    same_inputs: bool,
+}
+
+impl<'a> Approval<'a> {
+    /// For the apply of `plan` itself.
+    pub(crate) fn of(plan: &'a Plan) -> Self {
+        Self { plan, same_inputs: true }
+    }
+
+    pub(crate) fn covers(self, operation: Operation<'_>) -> Result<()> {
+        if operation.is_bookkeeping() && self.plan.has_changes() {
+            return Ok(());
+        }
+        match operation {
+            Operation::Write(fresh) => self.write(fresh),
+            Operation::Hook(fresh) => self.hook(fresh),
+            Operation::Remove(fresh) => self.removal(fresh),
+            Operation::Value(fresh) => self.value(fresh),
+            Operation::Record(fresh) if self.plan.records.contains(fresh) => Ok(()),
+            Operation::Record(fresh) => match &fresh.entry_id {
+                // The approved plan would have written the object, and its entry with it.
+                Some(entry_id) if self.plan.objects.get(entry_id).is_some_and(|it| it.action.is_some()) => {
+                    Ok(())
+                }
+                Some(entry_id) => Err(beyond(&entry_id.key, &fresh.note)),
+                None => Err(beyond(format!("`{}`", fresh.instance), &fresh.note)),
+            },
+            Operation::Repin if self.plan.has_changes() => Ok(()),
+            Operation::Repin => Err(beyond("lodestate.lock", "it now has to be written")),
+        }
+    }
+
+    /// For a write to an object that this run has written before, so that the plan cannot have shown its
+    /// state: a second write with real values, or a patch that has to follow another write.
+    pub(crate) fn covers_rewrite(self, fresh: &Decision) -> Result<()> {
+        let approved = self.plan.objects.get(&fresh.wanted.entry_id);
+        let is_same = approved.is_some_and(|approved| approved.wanted.digest == fresh.wanted.digest);
+        let is_planned = approved.is_none_or(|approved| approved.action.is_some());
+        let is_in_place = matches!(fresh.action, Some(Action::Update | Action::Patch));
+        if is_in_place && (is_same || (is_planned && self.is_provisional(&fresh.wanted.instance))) {
+            return Ok(());
+        }
+        self.covers(Operation::Write(fresh))
+    }
+
+    fn is_provisional(self, instance: &str) -> bool {
+        self.same_inputs && self.plan.provisional.contains(instance)
+    }
+
+    fn write(self, fresh: &Decision) -> Result<()> {
+        let Some(action) = fresh.action else { return Ok(()) };
+        let key = fresh.wanted.key();
+        let provisional = self.is_provisional(&fresh.wanted.instance);
+        let unplanned = || beyond(key, format!("it now has to be {}", past_participle(action)));
+        let Some(approved) = self.plan.objects.get(&fresh.wanted.entry_id) else {
+            // The plan could not know its name. That is no reason to touch what exists.
+            let is_harmless = matches!(action, Action::Create | Action::Patch);
+            return if provisional && is_harmless { Ok(()) } else { Err(unplanned()) };
+        };
+        let same_manifest = approved.wanted.digest == fresh.wanted.digest;
+        match (approved.action, action) {
+            // These are approved by their manifests, since the plan had no object to compare with.
+            (Some(Action::Create | Action::Replace), Action::Create) => {}
+            // Nothing that is not ours yet is updated, but the Namespace that taking the lease has made.
+            (Some(Action::Create), Action::Update)
+                if fresh.basis.as_ref().is_some_and(|basis| !basis.ours) => {}
+            (Some(Action::Patch), Action::Patch) if approved.basis.is_none() => {}
+            (Some(Action::Adopt), Action::Update) => {
+                return self.write_in_place(approved, fresh, provisional);
+            }
+            (Some(planned), _) if planned == action => {
+                return self.write_in_place(approved, fresh, provisional);
+            }
+            _ => return Err(unplanned()),
+        }
+        if same_manifest || provisional { Ok(()) } else { Err(beyond(key, "its manifest has changed")) }
+    }
+
+    /// For a write to an object that existed when it was planned.
+    fn write_in_place(self, approved: &Decision, fresh: &Decision, provisional: bool) -> Result<()> {
+        let key = fresh.wanted.key();
+        let uid = |decision: &Decision| decision.basis.as_ref().and_then(|basis| basis.uid.clone());
+        let is_ours = |decision: &Decision| decision.basis.as_ref().is_some_and(|basis| basis.ours);
+        if uid(approved) != uid(fresh) || (is_ours(approved) && !is_ours(fresh)) {
+            return Err(beyond(key, "another object has taken its place"));
+        }
+        no_more_at_stake(key, &approved.at_stake, &fresh.at_stake)?;
+        // The same request meets the same object. Any difference is the server's, such as a webhook's
+        // timestamp, or a field that the plan could only guess.
+        let is_same_request =
+            approved.wanted.digest == fresh.wanted.digest && approved.update() == fresh.update();
+        let is_filled_in = provisional && approved.wanted.pending;
+        if (is_same_request || is_filled_in) && approved.basis == fresh.basis {
+            return Ok(());
+        }
+        let was_shown = |change: &FieldChange| {
+            approved.fields.iter().any(|shown| {
+                shown.path == change.path
+                    && shown.before == change.before
+                    && (provisional || shown.after == change.after)
+            })
+        };
+        match fresh.fields.iter().find(|change| !was_shown(change)) {
+            Some(change) => Err(beyond(key, format!("{} now changes in another way", change.path))),
+            None => Ok(()),
+        }
+    }
+
+    fn hook(self, fresh: &HookRun) -> Result<()> {
+        let key = fresh.wanted.key();
+        let provisional = self.is_provisional(&fresh.wanted.instance);
+        let of_phase = || {
+            self.plan
+                .hooks
+                .iter()
+                .filter(|it| it.phase == fresh.phase && it.wanted.instance == fresh.wanted.instance)
+        };
+        let approved = of_phase().find(|approved| approved.wanted.entry_id == fresh.wanted.entry_id);
+        match approved {
+            Some(approved) if provisional || approved.wanted.digest == fresh.wanted.digest => {}
+            Some(_) => return Err(beyond(key, "its manifest has changed")),
+            // The plan could not know its name.
+            None if provisional && of_phase().next().is_some() => {}
+            None => return Err(beyond(key, "it now has to be run")),
+        }
+        if fresh.adopts && !approved.is_some_and(|approved| approved.adopts) {
+            return Err(beyond(key, "it now has to be adopted"));
+        }
+        no_more_at_stake(key, approved.map_or(&[], |approved| &approved.at_stake), &fresh.at_stake)
+    }
+
+    fn removal(self, fresh: &Removal) -> Result<()> {
+        let key = &fresh.entry_id.key;
+        let approved = self.plan.removals.get(&fresh.entry_id).filter(|approved| approved.is_change());
+        let Some(approved) = approved else { return Err(beyond(key, "it is no longer wanted")) };
+        match fresh.action {
+            Some(action @ (Action::Delete | Action::Unpatch)) if approved.action != Some(action) => {
+                Err(beyond(key, format!("it now has to be {}", past_participle(action))))
+            }
+            Some(Action::Delete) if approved.uid() != fresh.uid() => {
+                Err(beyond(key, "another object has taken its place"))
+            }
+            Some(Action::Delete) => no_more_at_stake(key, &approved.at_stake, &fresh.at_stake),
+            _ => Ok(()),
+        }
+    }
+
+    fn value(self, fresh: &ValueOperation) -> Result<()> {
+        let approved = self.plan.values.get(&fresh.key);
+        let is_covered = match (approved.map(|approved| approved.action), fresh.action) {
+            (Some(Action::Store), Action::Store) => true,
+            (None, Action::Store) => fresh.before.is_none() && self.is_provisional(&fresh.instance),
+            (Some(Action::Retire | Action::Drop), Action::Retire) => true,
+            (Some(Action::Drop), Action::Drop) => {
+                approved.is_some_and(|approved| approved.before == fresh.before)
+            }
+            _ => false,
+        };
+        if is_covered && self.plan.has_changes() {
+            return Ok(());
+        }
+        Err(beyond(&fresh.key, format!("it now has to be {}", past_participle(fresh.action))))
+    }
+}
+
+fn no_more_at_stake(key: &Key, approved: &[Key], fresh: &[Key]) -> Result<()> {
+    match fresh.iter().find(|lost| !approved.contains(lost)) {
+        Some(lost) => Err(beyond(key, format!("deleting it now loses {lost}"))),
+        None => Ok(()),
+    }
+}
+
+/// The error for going beyond the approved plan.
+pub(crate) fn beyond(subject: impl std::fmt::Display, how: impl std::fmt::Display) -> Error {
+    Error::of(Code::PlanChanged, format!("{subject}: {how}, which the approved plan did not show"))
+}
+
+fn past_participle(action: Action) -> &'static str {
+    match action {
+        Action::Create => "created",
+        Action::Update => "updated",
+        Action::Replace => "replaced",
+        Action::Adopt => "adopted",
+        Action::Patch => "patched",
+        Action::Unpatch => "unpatched",
+        Action::Run => "run",
+        Action::Store => "stored",
+        Action::Record => "recorded",
+        Action::Delete => "deleted",
+        Action::Retire => "retired",
+        Action::Drop => "dropped",
+        Action::Keep => "kept",
+    }
+}

@@ -1,0 +1,57 @@
+//! What every decision is made from. None of it changes while a plan is made or applied.
+
+use std::sync::Arc;
+
+use lodestate_model::Key;
+
+use super::{observed::Observed, scope::Scope};
+use crate::{
+    evaluate::Desired,
+    options::Permits,
+    owner::Owner,
+    state::{Entry, EntryId, Holders, Overwritten, State},
+};
+
+pub(crate) struct Context {
+    pub(crate) desired: Arc<Desired>,
+    /// As it was read.
+    pub(crate) state: Arc<State>,
+    /// The Namespace that holds the state.
+    pub(crate) state_namespace: Key,
+    pub(crate) observed: Arc<dyn Observed>,
+    pub(crate) owner: Arc<Owner>,
+    pub(crate) permits: Permits,
+}
+
+impl Context {
+    /// The `instances` that had something unwanted. It is protected if they are now, or if it `was_protected`
+    /// and nothing has lifted that. Only an apply of all of them does: a destroy goes on even if the
+    /// project cannot be read.
+    pub(super) fn holders(&self, scope: &Scope, instances: Vec<String>, was_protected: bool) -> Holders {
+        let successors = || instances.iter().map(|name| self.desired.instances.successor(name));
+        let is_lifted = !scope.destroy && !instances.is_empty() && successors().all(|it| it.is_some());
+        let protect = (was_protected && !is_lifted) || successors().flatten().any(|it| it.settings.protect);
+        Holders { instances, protect }
+    }
+}
+
+/// What state says about one object or patch. An apply takes this from its journal.
+pub(crate) struct Recorded {
+    pub(crate) entry: Option<Entry>,
+    /// For a patch, what the project's patches have overwritten in its object.
+    pub(crate) overwritten: Overwritten,
+}
+
+impl Recorded {
+    pub(crate) fn of(state: &State, entry_id: &EntryId) -> Self {
+        let overwritten = entry_id.patcher.as_ref().map(|_| state.values.overwritten(&entry_id.key));
+        Self {
+            entry: state.inventory.entries.get(entry_id).cloned(),
+            overwritten: overwritten.unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn uid(&self) -> Option<&str> {
+        self.entry.as_ref()?.uid.as_deref()
+    }
+}

@@ -1,0 +1,110 @@
+//! Reading a wanted object's live state, and passing it to the rules of its mode.
+
+use std::sync::Arc;
+
+use lodestate_model::{Mode, names};
+use serde_json::Value;
+use tracing::Instrument;
+
+use super::{
+    external, owned, patch,
+    resolved::{Phase, Resolved, unserved},
+};
+use crate::{
+    error::Result,
+    evaluate::Wanted,
+    kinds::{Readiness, assess},
+    object,
+    plan::{
+        context::{Context, Recorded},
+        decision::{Basis, Decision, ObservedFacts},
+        diff,
+        observed::Read,
+    },
+};
+
+/// Decides about `wanted`. In an apply it is read anew.
+pub(crate) async fn decide(
+    context: &Context,
+    wanted: &Arc<Wanted>,
+    recorded: &Recorded,
+    phase: Phase,
+) -> Result<Decision> {
+    let decide = async {
+        let mut decision = if wanted.target().is_cluster() {
+            in_cluster(context, wanted, recorded, phase).await?
+        } else {
+            external::decide(context, wanted, recorded, phase).await?
+        };
+        decision.has_placeholders |= context.observed.capabilities(wanted.target()).disposable;
+        let paths = || decision.fields.iter().map(|field| field.path.as_str()).collect::<Vec<_>>();
+        tracing::debug!(action = ?decision.action, notes = ?decision.notes, fields = ?paths(), "decided");
+        Result::<Decision>::Ok(decision)
+    };
+    let span = tracing::debug_span!("object", key = %wanted.key());
+    decide.instrument(span).await.map_err(|error| error.about(wanted.key()))
+}
+
+async fn in_cluster(
+    context: &Context,
+    wanted: &Arc<Wanted>,
+    recorded: &Recorded,
+    phase: Phase,
+) -> Result<Decision> {
+    let key = wanted.key();
+    let cluster = context.observed.cluster(wanted.target()).await?;
+    let discovery = cluster.discovery();
+    let Some(resource) = discovery.exact(wanted.object.api_version(), &key.kind).cloned() else {
+        if phase != Phase::Apply && context.desired.crd(key).is_some() {
+            return Ok(Decision::unchecked(wanted));
+        }
+        return Err(unserved(&discovery, wanted));
+    };
+    let read = if phase == Phase::Apply { Read::Fresh } else { Read::Cached };
+    let live = match cluster.get(&resource, key, read).await {
+        // Whoever may not read a namespace may not create it either.
+        Err(error) if error.is_forbidden() && wanted.object.mode == Mode::Ensure => {
+            return Ok(unreadable(wanted, recorded));
+        }
+        live => live?,
+    };
+    let resolved = Resolved { context, phase, wanted, recorded, cluster, resource };
+    let mut decision = match (wanted.object.mode, &live) {
+        (Mode::Read | Mode::Patch, None) => Decision::unchecked(wanted),
+        (Mode::Read, Some(live)) => Box::pin(required(&resolved, live)).await?,
+        (Mode::Patch, Some(live)) => Box::pin(patch::decide(&resolved, live)).await?,
+        _ => owned::decide(&resolved, live.clone()).await?,
+    };
+    if let Some(live) = live.filter(|_| decision.action.is_some()) {
+        decision.basis = Some(Basis {
+            uid: object::uid(&live),
+            digest: names::digest(&diff::essence(&live)),
+            ours: context.owner.owns(&live, recorded.uid()),
+        });
+    }
+    Ok(decision)
+}
+
+/// A denial does not say that an object has stopped being ours.
+fn unreadable(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
+    match &recorded.entry {
+        Some(entry) => Decision::unchanged(
+            wanted,
+            ObservedFacts { uid: entry.uid.clone(), ready: true, ..ObservedFacts::default() },
+        ),
+        None => Decision::foreign(wanted, true),
+    }
+}
+
+/// For an object that must merely exist.
+async fn required(resolved: &Resolved<'_>, live: &Value) -> Result<Decision> {
+    let Resolved { cluster, resource, wanted, .. } = resolved;
+    // The cache is filled with the cluster's full rights, which reduced access must not borrow.
+    if cluster.has_derived_credentials()
+        && let Err(error) = cluster.get(resource, wanted.key(), Read::AsTarget).await
+        && !resolved.may_pass_later(&error)
+    {
+        return Err(error.into());
+    }
+    Ok(Decision::foreign(wanted, assess(live, wanted.body()) == Readiness::Ready))
+}

@@ -1,0 +1,84 @@
+//! Deciding about an object of an outside provider, such as a DNS record.
+
+use std::sync::Arc;
+
+use lodestate_model::{later, names};
+use serde_json::json;
+
+use super::resolved::Phase;
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    evaluate::Wanted,
+    hint::Hint,
+    plan::{
+        context::{Context, Recorded},
+        decision::{Basis, Decision, ObservedFacts, Writes},
+        diff,
+    },
+    provider::Stored,
+    report::Action,
+};
+
+pub(super) async fn decide(
+    context: &Context,
+    wanted: &Arc<Wanted>,
+    recorded: &Recorded,
+    phase: Phase,
+) -> Result<Decision> {
+    let target = wanted.target();
+    let key = wanted.key();
+    if !context.observed.capabilities(target).reachable {
+        return Ok(only_planned(wanted, recorded));
+    }
+    if phase != Phase::Apply && wanted.pending && later::within(&json!([target.credentials, key.name])) {
+        return Ok(Decision::unchecked(wanted));
+    }
+    let spec = &wanted.body()["spec"];
+    let us = context.owner.name();
+    let alone = Stored::new(spec.clone(), vec![us.clone()]);
+    let Some(found) = context.observed.external(target, key).await? else {
+        let writes = Writes::Provider { before: None, after: alone.into() };
+        return Ok(Decision::new(wanted, Action::Create, writes, diff::created(wanted.body())));
+    };
+    let ours = found.owners.contains(us);
+    let others: Vec<_> = found.owners.iter().filter(|owner| *owner != us).cloned().collect();
+    let fields = diff::between(&json!({"spec": found.spec}), &json!({"spec": spec}));
+    let is_same = fields.is_empty();
+    let basis = Basis { uid: None, digest: names::digest(&json!([found.spec, found.owners])), ours };
+    let write = |action, after: Stored| {
+        let writes = Writes::Provider { before: Some(found.into()), after: after.into() };
+        Decision { basis: Some(basis), ..Decision::new(wanted, action, writes, fields) }
+    };
+    if ours && is_same {
+        return Ok(Decision::unchanged(wanted, ObservedFacts::external(wanted)));
+    }
+    if ours && others.is_empty() {
+        return Ok(write(Action::Update, alone));
+    }
+    if is_same && !others.is_empty() {
+        let joined = Stored::new(alone.spec, [others.clone(), alone.owners].concat());
+        return Ok(write(Action::Update, joined).noting(format!("shared with {}", others.join(" and "))));
+    }
+    let other = match &others[..] {
+        [] => "was not made by Lodestate".to_owned(),
+        others => format!("belongs to {}", others.join(" and ")),
+    };
+    let refusal = (!context.permits.adopt.allows(&wanted.instance)).then(|| {
+        Error::of(Code::NotOwned, format!("{key} exists and {other}"))
+            .hint(Hint::Adopt(wanted.instance.clone()))
+    });
+    Ok(Decision { refusal, ..write(Action::Adopt, alone).noting(format!("it {other}")) })
+}
+
+/// With no provider to ask, the inventory alone says what was planned before.
+fn only_planned(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
+    let facts = ObservedFacts::external(wanted);
+    let action = match recorded.entry.as_ref().and_then(|entry| entry.done_digest.as_ref()) {
+        Some(done) if *done == wanted.digest => return Decision::unchanged(wanted, facts),
+        Some(_) => Action::Update,
+        None => Action::Create,
+    };
+    let decision = Decision::new(wanted, action, Writes::None, diff::created(wanted.body()));
+    Decision { facts, ..decision.noting("only planned: the sandbox writes to no outside provider") }
+}

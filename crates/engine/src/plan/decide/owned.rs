@@ -1,0 +1,174 @@
+//! Deciding about an object that the project owns: create, update, adopt or replace.
+
+use std::sync::Arc;
+
+use lodestate_model::Mode;
+use serde_json::Value;
+
+use super::{
+    adoption, replace,
+    resolved::{Phase, Resolved},
+    yielding,
+};
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    hint::Hint,
+    kinds::{self, Lifetime, Preparation, Readiness, assess},
+    kube::{Resource, fields::MANAGER},
+    object::is_terminating,
+    owner,
+    plan::{
+        decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
+        diff,
+        observed::{DryRun, Read},
+    },
+    report::Action,
+    state,
+};
+
+pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) -> Result<Decision> {
+    let Resolved { context, wanted, recorded, .. } = resolved;
+    let live = match live {
+        Some(live) if !is_terminating(&live) => live,
+        leaving => return create(resolved, leaving).await,
+    };
+    let ours = context.owner.owns(&live, recorded.uid());
+    if !ours && wanted.object.mode == Mode::Ensure {
+        return Ok(Decision::foreign(wanted, true));
+    }
+    let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
+    if ours && is_job && matches!(assess(&live, &live), Readiness::Failed(_)) {
+        let fields = diff::between(&live, &diff::overlaid(&live, wanted.body()));
+        return Box::pin(replace::decide(resolved, live, fields, "its last run failed")).await;
+    }
+    // A count that was left to an autoscaler is ours again once that is gone.
+    let replicas = &wanted.body()["spec"]["replicas"];
+    let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
+    if let Some(decision) = resolved.still_in_sync(&live).filter(|_| ours && !is_yielding) {
+        return Ok(decision);
+    }
+    let metadata = &live["metadata"];
+    let made_for_state = metadata["labels"][state::LABEL] == "namespace"
+        && metadata["annotations"][owner::ANNOTATION].is_null();
+    let other = (!ours && !made_for_state).then(|| owner::describe_other(&live));
+    let mut decision = Box::pin(update(resolved, live, !ours)).await?;
+    if let Some(other) = other {
+        if !context.permits.adopt.allows(&wanted.instance) {
+            let refusal = Error::of(Code::NotOwned, format!("{} exists and {other}", wanted.key()));
+            decision.refusal = Some(refusal.hint(Hint::Adopt(wanted.instance.clone())));
+        }
+        if decision.action != Some(Action::Replace) {
+            decision.action = Some(Action::Adopt);
+        }
+        decision.notes.insert(0, format!("it {other}"));
+    }
+    Ok(decision)
+}
+
+async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<Decision> {
+    let wanted = resolved.wanted;
+    let entry = resolved.recorded.entry.as_ref();
+    let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
+    let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
+    if let Some(entry) = entry.filter(|entry| expires && entry.done_digest == Some(wanted.done_digest())) {
+        let done_digest = entry.done_digest.clone();
+        let facts =
+            ObservedFacts { uid: entry.uid.clone(), done_digest, ready: true, ..ObservedFacts::default() };
+        return Ok(Decision::unchanged(wanted, facts));
+    }
+    if leaving.is_some() {
+        let decision = Decision::creation(wanted, leaving);
+        return Ok(decision.noting("it is being deleted, and is created again once it is gone"));
+    }
+    let mut decision = Decision::creation(wanted, None);
+    if !expires && resolved.recorded.uid().is_some() {
+        decision = decision.noting("deleted outside Lodestate");
+    }
+    if resolved.phase != Phase::Apply && !check_creation(resolved).await? {
+        decision = decision.noting(UNCHECKED);
+    }
+    Ok(decision)
+}
+
+/// Dry-runs the creation. False if that has to wait for something else that the run creates.
+async fn check_creation(resolved: &Resolved<'_>) -> Result<bool> {
+    let key = resolved.wanted.key();
+    if !key.namespace.is_empty() {
+        let namespace = kinds::namespace_of(key);
+        let is_missing = match resolved.cluster.get(&Resource::namespaces(), &namespace, Read::Cached).await {
+            Err(error) if error.is_forbidden() => false,
+            live => live?.is_none_or(|live| is_terminating(&live)),
+        };
+        if is_missing && resolved.context.desired.owner(&namespace).is_none() {
+            let message =
+                format!("the namespace {} does not exist, and no instance creates it", key.namespace);
+            return Err(Error::of(Code::NotFound, message));
+        }
+        if is_missing {
+            return Ok(false);
+        }
+    }
+    match resolved.dry_run(DryRun::Apply(resolved.marked(), MANAGER)).await {
+        Err(error) if !resolved.may_pass_later(&error) => Err(error.into()),
+        answer => Ok(answer.is_ok()),
+    }
+}
+
+async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Result<Decision> {
+    let wanted = resolved.wanted;
+    let kind = kinds::of(wanted.key());
+    let mut body = resolved.marked();
+    body["metadata"]["uid"] = live["metadata"]["uid"].clone();
+    let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
+    let mut preparations = (kind.preparations)(&live, &body);
+    let mut trial = body.clone();
+    preparations.iter().for_each(|preparation| preparation.hold_back(&live, &mut trial));
+    if copies_live_values {
+        // They must not overwrite newer ones.
+        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+
+    let mut answer = resolved.dry_run(DryRun::Apply(trial, MANAGER)).await;
+    if let (true, Ok(merged)) = (adopting, &answer) {
+        answer = adoption::without_dropped_fields(resolved, &live, merged).await;
+    }
+    let checked = answer.is_ok();
+    let mut after = match answer {
+        Ok(after) => after,
+        Err(error) => {
+            let guess = diff::overlaid(&live, wanted.body());
+            let fields = diff::between(&live, &guess);
+            if let Some(immutable) = replace::immutable_fields(resolved, &error, &fields).await? {
+                let reason = format!("{immutable} cannot be changed in place");
+                return replace::decide(resolved, live, fields, &reason).await;
+            }
+            if !resolved.may_pass_later(&error) {
+                return Err(error.into());
+            }
+            guess
+        }
+    };
+    preparations.iter().for_each(|preparation| preparation.copy_fields(&body, &mut after));
+    (kind.mark_made_up)(&live, &body, &mut after);
+    let fields = diff::between(&live, &after);
+    let marked = resolved.context.owner.has_marked(&live);
+    // Without a dry run, a field that was dropped goes unseen.
+    if fields.is_empty() && marked && checked && !adopting {
+        return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, &live)));
+    }
+
+    let mut notes: Vec<_> = preparations.iter().filter_map(Preparation::note).map(str::to_owned).collect();
+    if adopting {
+        preparations.insert(0, Preparation::Inherit);
+    } else {
+        // Whoever removes a field leaves no trace in the object.
+        let outside = resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
+        let culprit = diff::editors(&live, &after).or(outside.then(|| "changed outside Lodestate".into()));
+        notes.extend(culprit.filter(|_| checked));
+        notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
+    }
+    notes.extend((!checked).then(|| UNCHECKED.to_owned()));
+    let writes = Writes::Kubernetes(KubernetesWrite::Update { live, body: body.into(), preparations });
+    Ok(Decision { notes, ..Decision::new(wanted, Action::Update, writes, fields) })
+}

@@ -1,0 +1,193 @@
+//! The decision about one wanted object. A plan shows it; an apply makes it again and carries it out.
+
+use std::sync::Arc;
+
+use lodestate_model::{Key, Mode, names};
+use serde_json::{Value, json};
+
+use super::{diff, rewrite::Rewrite};
+use crate::{
+    error::Error,
+    evaluate::Wanted,
+    kinds::{self, Lifetime, Preparation, Readiness, assess},
+    kube::fields,
+    object, owner,
+    provider::Stored,
+    report::{Action, FieldChange},
+};
+
+/// The note on an operation that the server could not dry-run.
+pub(super) const UNCHECKED: &str = "checked at apply";
+
+pub(crate) struct Decision {
+    pub(crate) wanted: Arc<Wanted>,
+    /// None if the object is as wanted.
+    pub(crate) action: Option<Action>,
+    pub(crate) writes: Writes,
+    pub(crate) notes: Vec<String>,
+    /// Empty for a creation in a cluster, where they would repeat the manifest.
+    pub(crate) fields: Vec<FieldChange>,
+    /// Whether placeholders in them stand for unknown values.
+    pub(crate) has_placeholders: bool,
+    /// Why the action needs a permit that was not given.
+    pub(crate) refusal: Option<Error>,
+    /// The live object that the action was decided for.
+    pub(crate) basis: Option<Basis>,
+    /// The objects with data that the action deletes.
+    pub(crate) at_stake: Vec<Key>,
+    pub(crate) facts: ObservedFacts,
+}
+
+/// Identifies a live object and its content.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Basis {
+    pub(crate) uid: Option<String>,
+    /// A digest of all that a diff can show of it.
+    pub(crate) digest: String,
+    /// Whether it is the project's.
+    pub(crate) ours: bool,
+}
+
+/// What is known about an object that is as wanted.
+#[derive(Clone, Default)]
+pub(crate) struct ObservedFacts {
+    pub(crate) uid: Option<String>,
+    /// As in the inventory's entry.
+    pub(crate) sync_digest: Option<String>,
+    pub(crate) done_digest: Option<String>,
+    pub(crate) ready: bool,
+    /// Whether it is someone else's and merely used, so that the inventory must not have it.
+    pub(crate) foreign: bool,
+}
+
+/// The writes that an action takes. Each sort of target has its own, and they share no driver: a dry run
+/// and a record set have too little in common.
+pub(crate) enum Writes {
+    None,
+    /// None yet: the object to patch or read does not exist.
+    Missing,
+    Kubernetes(KubernetesWrite),
+    Provider {
+        before: Option<Box<Stored>>,
+        after: Box<Stored>,
+    },
+}
+
+pub(crate) enum KubernetesWrite {
+    /// Create it, once the `leaving` object of that name is gone.
+    Create {
+        leaving: Option<Arc<Value>>,
+    },
+    Update {
+        live: Arc<Value>,
+        body: Box<Value>,
+        preparations: Vec<Preparation>,
+    },
+    Replace {
+        live: Arc<Value>,
+    },
+    Patch(Box<Rewrite>),
+}
+
+impl Decision {
+    pub(super) fn new(
+        wanted: &Arc<Wanted>,
+        action: Action,
+        writes: Writes,
+        fields: Vec<FieldChange>,
+    ) -> Self {
+        Self { action: Some(action), writes, fields, ..Self::unchanged(wanted, ObservedFacts::default()) }
+    }
+
+    pub(super) fn creation(wanted: &Arc<Wanted>, leaving: Option<Arc<Value>>) -> Self {
+        Self::new(wanted, Action::Create, Writes::Kubernetes(KubernetesWrite::Create { leaving }), Vec::new())
+    }
+
+    pub(super) fn unchanged(wanted: &Arc<Wanted>, facts: ObservedFacts) -> Self {
+        Self {
+            wanted: wanted.clone(),
+            action: None,
+            writes: Writes::None,
+            notes: Vec::new(),
+            fields: Vec::new(),
+            has_placeholders: wanted.pending,
+            refusal: None,
+            basis: None,
+            at_stake: Vec::new(),
+            facts,
+        }
+    }
+
+    /// For an object that does not exist and that the server cannot check yet.
+    pub(super) fn unchecked(wanted: &Arc<Wanted>) -> Self {
+        let fields = || diff::created(wanted.body());
+        match wanted.object.mode {
+            Mode::Read => {
+                Self { writes: Writes::Missing, ..Self::unchanged(wanted, ObservedFacts::default()) }
+            }
+            Mode::Patch => Self::new(wanted, Action::Patch, Writes::Missing, fields()).noting(UNCHECKED),
+            _ if wanted.target().is_cluster() => Self::creation(wanted, None).noting(UNCHECKED),
+            _ => Self::new(wanted, Action::Create, Writes::Missing, fields()).noting(UNCHECKED),
+        }
+    }
+
+    /// For someone else's object that is only used.
+    pub(super) fn foreign(wanted: &Arc<Wanted>, ready: bool) -> Self {
+        Self::unchanged(wanted, ObservedFacts { ready, foreign: true, ..ObservedFacts::default() })
+    }
+
+    pub(super) fn noting(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    /// What an update sends, less the version that it requires. Beside the manifest, that depends on which
+    /// fields are left to others.
+    pub(super) fn update(&self) -> Option<Value> {
+        let Writes::Kubernetes(KubernetesWrite::Update { body, .. }) = &self.writes else { return None };
+        let mut body = Value::clone(body);
+        body["metadata"]["resourceVersion"] = Value::Null;
+        Some(body)
+    }
+
+    /// Whether it creates an object whose name is free.
+    pub(crate) fn is_plain_creation(&self) -> bool {
+        matches!(self.writes, Writes::Kubernetes(KubernetesWrite::Create { leaving: None }))
+    }
+}
+
+impl ObservedFacts {
+    /// For a live object that is as wanted.
+    pub(crate) fn of(wanted: &Wanted, live: &Value) -> Self {
+        let leaves_no_trace =
+            kinds::of(wanted.key()).lifetime == Lifetime::Job || wanted.entry_id.patcher.is_some();
+        Self {
+            uid: object::uid(live),
+            sync_digest: Some(sync_digest(wanted, live)),
+            done_digest: leaves_no_trace.then(|| wanted.done_digest()),
+            ready: assess(live, wanted.body()) == Readiness::Ready,
+            foreign: false,
+        }
+    }
+
+    /// For a provider's object that is as wanted.
+    pub(crate) fn external(wanted: &Wanted) -> Self {
+        Self { done_digest: Some(wanted.digest.clone()), ready: true, ..Self::default() }
+    }
+}
+
+/// The start of a sync digest: a short digest of what the project asks for.
+pub(super) fn request_digest(wanted: &Wanted) -> String {
+    names::digest(&json!([wanted.digest, wanted.ignored]))[..6].to_owned()
+}
+
+/// A digest of everything that a decision depends on.
+fn sync_digest(wanted: &Wanted, live: &Value) -> String {
+    let metadata = &live["metadata"];
+    let marks =
+        [&metadata["uid"], &metadata["labels"][owner::LABEL], &metadata["annotations"][owner::ANNOTATION]];
+    let patcher = wanted.entry_id.patcher.as_ref();
+    let patched = patcher.map(|patcher| fields::owned(live, |manager| manager == patcher));
+    let met = json!([wanted.digest, marks, patched, names::digest(&diff::essence(live))]);
+    request_digest(wanted) + &names::digest(&met)
+}

@@ -1,0 +1,9 @@
+//! The one check before anything is deleted: by a prune, a replacement or a hook, or from state.
+
+mod check;
+mod contents;
+mod reason;
+pub(super) mod volumes;
+
+pub(crate) use check::{Candidate, DeleteCheck, Purpose, Verdict};
+pub(crate) use contents::Neighbours;

@@ -1,0 +1,189 @@
+//! From an approved plan to a report. Whenever the plan may no longer hold it is made again, and if the
+//! approved one does not cover the new one, that is put to the user.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{
+    open::{Setup, Source},
+    planning::{self, Approved, Planned},
+};
+use crate::{
+    apply::{self, Executed, Waiting},
+    code::Code,
+    error::{Error, Result},
+    plan::approval::covers,
+    report::{PlanView, Report},
+    state::{Journal, Lease},
+};
+
+/// A run gives up if so many plans in a row are outdated before they are carried out.
+const MOST_PLANS: usize = 10;
+
+/// Shows a plan that has had to be made again, and succeeds if it may be applied. A plan with refusals is
+/// only shown.
+pub type Approve = Arc<dyn Fn(Arc<PlanView>) -> BoxFuture<'static, Result<Review>> + Send + Sync>;
+
+/// How a plan came to be approved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Review {
+    /// Nobody has stopped to read it, so what it observed is still fresh.
+    Skipped,
+    /// Someone has read it, for who knows how long. It is made again before anything is written.
+    Done,
+}
+
+struct Rounds<'a> {
+    setup: &'a Setup,
+    approve: Approve,
+    approved: Approved,
+    /// How that was approved.
+    review: Review,
+    source: Source,
+    /// Held from the first plan with changes to the end, but not while someone reads a plan.
+    lease: Option<Lease>,
+    /// Identifies the state that the first plan was about.
+    home: (String, lodestate_model::Key),
+    /// What has been done so far.
+    report: Option<Report>,
+}
+
+pub(super) async fn apply(setup: &Setup, planned: Planned, review: Review, approve: Approve) -> Report {
+    let mut rounds = Rounds {
+        setup,
+        approve,
+        approved: approval_of(&planned),
+        review,
+        source: planned.source.clone(),
+        lease: None,
+        home: home_of(&planned),
+        report: None,
+    };
+    let ended = match refusal(&planned) {
+        Some(refusal) => Err(refusal),
+        None => rounds.run(Some(planned).filter(|_| review == Review::Skipped)).await,
+    };
+    if let Some(lease) = rounds.lease {
+        lease.release().await;
+    }
+    let mut report = rounds.report.unwrap_or_default();
+    if let Err(error) = ended {
+        report.error = Some(setup.reporter.problem(error));
+    }
+    report
+}
+
+impl Rounds<'_> {
+    async fn run(&mut self, mut current: Option<Planned>) -> Result<()> {
+        let mut why = None;
+        for _ in 0..MOST_PLANS {
+            if current.is_none() {
+                current = self.setup.clone().interruptible(self.plan_again(why.take())).await?;
+            }
+            let Some(planned) = current.take() else { continue };
+            why = self.outdated(&planned).await?;
+            if why.is_some() {
+                continue;
+            }
+            let Executed { report, excess } = self.execute(planned).await?;
+            self.report = Some(match self.report.take() {
+                Some(earlier) => earlier.followed_by(report),
+                None => report,
+            });
+            let Some(excess) = excess else { return Ok(()) };
+            why = Some(excess.to_string());
+        }
+        let message =
+            format!("things keep changing: {MOST_PLANS} plans in a row were outdated before they were done");
+        Err(Error::of(Code::PlanChanged, message).advise(why.unwrap_or_default()))
+    }
+
+    /// A new plan that may be applied; none if someone has had to read it first. `why` says what is known to
+    /// have outdated the last one.
+    async fn plan_again(&mut self, why: Option<String>) -> Result<Option<Planned>> {
+        let reporter = &self.setup.reporter;
+        if let Some(why) = &why {
+            reporter.notice(format!("{why}, so the plan is made again"));
+        }
+        self.source = self.source.reload()?;
+        let destroy = self.approved.plan.scope.destroy;
+        let fresh = planning::make(self.source.clone(), self.setup, destroy, Some(&self.approved)).await?;
+        if home_of(&fresh) != self.home {
+            let message =
+                "the project's name, or the place of its state, has changed since the plan: run it again";
+            return Err(Error::of(Code::PlanChanged, message));
+        }
+        let excess = covers(&self.approved.plan, &fresh.prepared.plan).err();
+        tracing::debug!(
+            excess = excess.as_ref().map(Error::to_string),
+            "compared the new plan with the approved one"
+        );
+        if let Some(excess) = excess.as_ref().filter(|_| why.is_none()) {
+            reporter.notice(excess.to_string());
+        }
+        let refusal = refusal(&fresh);
+        self.approved = approval_of(&fresh);
+        if excess.is_none() && refusal.is_none() {
+            return Ok(Some(fresh));
+        }
+        if let Some(lease) = self.lease.take_if(|_| self.review == Review::Done) {
+            lease.release().await;
+        }
+        let answer = (self.approve)(fresh.view().clone()).await;
+        if let Some(refusal) = refusal {
+            return Err(refusal);
+        }
+        self.review = answer.map_err(|error| excess.into_iter().fold(error, Error::about))?;
+        Ok(Some(fresh).filter(|_| self.review == Review::Skipped))
+    }
+
+    /// Takes the lease if the plan has changes, and then says why the plan no longer holds, if it does not.
+    async fn outdated(&mut self, planned: &Planned) -> Result<Option<String>> {
+        if !planned.prepared.plan.has_changes() {
+            return Ok(None);
+        }
+        if self.lease.is_none() {
+            self.lease = Some(self.setup.lock(&planned.connected.place).await?);
+        }
+        if self.setup.interruptible(planned.connected.store.is_stale()).await? {
+            return Ok(Some("Another run has changed the project".to_owned()));
+        }
+        Ok(planned.source.files.changed().map(|file| format!("{} has changed", file.display())))
+    }
+
+    async fn execute(&self, Planned { connected, prepared, .. }: Planned) -> Result<Executed> {
+        let Setup { options, reporter, interrupt, .. } = self.setup;
+        let plan = &prepared.plan;
+        let state = prepared.context.state.clone();
+        let lock = connected.lock_file();
+        let lineage = connected.lineage_for(&state)?;
+        match (plan.scope.destroy, plan.has_changes()) {
+            (false, true) => self.setup.save_pins(lock),
+            (false, false) if lock.is_unpinned() => {
+                reporter.notice(
+                    "lodestate.lock does not pin this project yet: `lodestate apply --repin` writes it",
+                );
+            }
+            _ => {}
+        }
+        let journal = Journal::new(connected.store.clone(), state, &lineage);
+        let waiting =
+            Waiting { timeout: options.timeout, no_wait: options.no_wait, reporter: reporter.clone() };
+        Ok(apply::execute(prepared, journal, waiting, interrupt).await)
+    }
+}
+
+fn approval_of(planned: &Planned) -> Approved {
+    Approved { plan: planned.prepared.plan.clone(), now: planned.prepared.pass.evaluator.now }
+}
+
+fn home_of(planned: &Planned) -> (String, lodestate_model::Key) {
+    (planned.source.project.id(), planned.connected.state_namespace())
+}
+
+/// All the refusals of a plan as one error.
+fn refusal(planned: &Planned) -> Option<Error> {
+    let view = planned.view();
+    Some(Error::of(*view.refusal_codes.first()?, view.refusals.join("\n")))
+}

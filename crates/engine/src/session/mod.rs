@@ -1,0 +1,173 @@
+//! The engine's front door. Each command puts together what it needs of evaluate, plan, apply and state.
+
+mod applying;
+mod inspect;
+mod offline;
+mod open;
+mod planning;
+mod state_commands;
+
+use std::{path::Path, sync::Arc};
+
+pub use applying::{Approve, Review};
+use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
+use lodestate_model::{Masker, project::Project};
+pub use open::Loader;
+pub use planning::Planned;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use self::open::{Setup, Source};
+use crate::{
+    error::Result,
+    event::Events,
+    inputs::InputFiles,
+    kube::Fence,
+    monitor::{
+        Status,
+        exec::ExecTarget,
+        logs::{self, LogLine, LogOptions},
+        status,
+    },
+    options::Options,
+    report::{Rendered, Report},
+    reporter::Reporter,
+};
+
+/// Work on one project with one set of options. Clones are handles on the same work.
+#[derive(Clone)]
+pub struct Session {
+    source: Source,
+    setup: Setup,
+}
+
+impl Session {
+    /// A session on a project that has been loaded already.
+    pub fn new(project: Arc<Project>, options: Options, events: Events) -> Self {
+        let files = Arc::new(InputFiles::of(&project.file));
+        Self::of(Source { project, files, loader: None }, options, events)
+    }
+
+    /// A session on the project whose main `file` has this absolute path. The session knows which files
+    /// `loader` has read, and calls it again whenever it has to make a plan again.
+    pub fn load(file: &Path, loader: Loader, options: Options, events: Events) -> Result<Self> {
+        let files = Arc::new(InputFiles::of(file));
+        let project = Arc::new(tracing::debug_span!("step", name = "load").in_scope(|| loader(&*files))?);
+        Ok(Self::of(Source { project, files, loader: Some(loader) }, options, events))
+    }
+
+    fn of(source: Source, options: Options, events: Events) -> Self {
+        let reporter = Reporter::new(&options, events);
+        let options = Arc::new(options);
+        Self {
+            source,
+            setup: Setup { options, reporter, fence: Fence::default(), interrupt: CancellationToken::new() },
+        }
+    }
+
+    /// The project as it was first loaded.
+    pub fn project(&self) -> &Project {
+        &self.source.project
+    }
+
+    /// The secrets that the session has met so far.
+    pub fn masker(&self) -> &Masker {
+        &self.setup.reporter.masker
+    }
+
+    /// Asks the work under way to stop. It saves state and frees the lock.
+    pub fn interrupt(&self) {
+        self.setup.interrupt.cancel();
+    }
+
+    /// Calls every unit with no cluster or network, and returns the warnings.
+    pub async fn validate(&self) -> Result<Vec<String>> {
+        self.run(offline::validate(&self.source, &self.setup)).await
+    }
+
+    /// The wanted objects, with no cluster.
+    pub async fn render(&self) -> Result<Vec<Rendered>> {
+        self.run(offline::render(&self.source, &self.setup)).await
+    }
+
+    /// What `apply` would change. Writes nothing.
+    pub async fn plan(&self) -> Result<Planned> {
+        self.run(planning::make(self.source.clone(), &self.setup, false, None)).await
+    }
+
+    /// What `destroy` would remove. Only the instances that hold credentials need to be valid.
+    pub async fn plan_destroy(&self) -> Result<Planned> {
+        self.run(planning::make(self.source.clone(), &self.setup, true, None)).await
+    }
+
+    /// Carries out a plan of either sort, and nothing beyond it unless `approve` agrees to a new one. Call it
+    /// for a plan without changes too: it waits for what is not ready, and writes nothing.
+    ///
+    /// However the run ends, the report says what it has done.
+    pub async fn apply(&self, planned: Planned, review: Review, approve: Approve) -> Report {
+        applying::apply(&self.setup, planned, review, approve).boxed().await
+    }
+
+    /// Each instance's outputs as last applied, by instance name.
+    pub async fn outputs(&self) -> Result<Map<String, Value>> {
+        self.run(inspect::outputs(&self.source, &self.setup)).await
+    }
+
+    /// The health of the project, or of one instance and its children: first as it is now, and then
+    /// whenever it changes. The stream outlasts lost connections and later applies. Dropping it ends the
+    /// watches.
+    pub async fn monitor(&self, instance: Option<&str>) -> Result<BoxStream<'static, Status>> {
+        self.run(async {
+            status::watch(inspect::applied(&self.source, &self.setup).await?.0, instance).await
+        })
+        .await
+    }
+
+    /// The logs of the pods of an instance and of its children.
+    ///
+    /// An error in the stream is about one container, and the others go on. Dropping it ends the work.
+    pub async fn logs(
+        &self,
+        instance: &str,
+        options: LogOptions,
+    ) -> Result<BoxStream<'static, Result<LogLine>>> {
+        self.run(async {
+            logs::stream(&inspect::applied(&self.source, &self.setup).await?.0, instance, options).await
+        })
+        .await
+    }
+
+    /// The cluster that an instance gives, or else its running pods and those of its children.
+    pub async fn exec_target(&self, instance: &str) -> Result<ExecTarget> {
+        self.run(inspect::exec_target(&self.source, &self.setup, instance)).await
+    }
+
+    /// The value that an apply generated for the secret `name`, unmasked.
+    pub async fn generated_secret(&self, name: &str) -> Result<String> {
+        self.run(state_commands::generated_secret(&self.source, &self.setup, name)).await
+    }
+
+    /// The whole state, generated secrets included and unmasked.
+    pub async fn export_state(&self) -> Result<Value> {
+        self.run(state_commands::export(&self.source, &self.setup)).await
+    }
+
+    /// Restores an export. State that is already there is overwritten only if `replace` is set.
+    pub async fn import_state(&self, export: &Value, replace: bool) -> Result<()> {
+        self.present(state_commands::import(&self.source, &self.setup, export, replace).await)
+    }
+
+    /// Drops these instances from state and leaves their objects alone. Returns the objects.
+    pub async fn forget(&self, instances: &[String]) -> Result<Vec<String>> {
+        self.present(state_commands::forget(&self.source, &self.setup, instances).await)
+    }
+
+    /// Runs `work` that holds no lease, and so can be dropped at any moment.
+    fn run<'a, T>(&'a self, work: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
+        Box::pin(async move { self.present(self.setup.interruptible(work).await) })
+    }
+
+    fn present<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| self.setup.reporter.error(error))
+    }
+}

@@ -1,0 +1,71 @@
+//! Commands that evaluate a project with no cluster and no state.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lodestate_model::later;
+use tracing::Instrument;
+
+use super::open::{Opened, Setup, Source};
+use crate::{
+    error::Result,
+    evaluate::{Desired, Keeping, Pass, Wanted},
+    kinds,
+    options::Permits,
+    plan::{Scope, diff},
+    report::Rendered,
+    state::State,
+    targets::Access,
+};
+
+async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc<Pass>, Desired)> {
+    let opened = Opened::new(source, setup, access)?;
+    let evaluator = Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs));
+    let targets = &setup.options.targets;
+    let scope = Scope::new(&evaluator.instances, &State::default(), targets, &Permits::default(), false)?;
+    let span = tracing::debug_span!("step", name = "evaluate");
+    let pass = Pass::run_all(&evaluator, &scope.selected).instrument(span).await?;
+    pass.desired().map(|desired| (pass, desired))
+}
+
+/// Returns the warnings.
+pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<String>> {
+    let (_, desired) = evaluate(source, setup, Access::Files).await?;
+    let mut warnings = Vec::new();
+    for (index, result) in desired.results() {
+        let name = &desired.instances[index].name;
+        warnings
+            .extend(result.warnings.iter().map(|warning| setup.reporter.mask(&format!("{name}: {warning}"))));
+    }
+    Ok(warnings)
+}
+
+pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendered>> {
+    let (pass, desired) = evaluate(source, setup, Access::Downloads).await?;
+    let hooks = desired.results().flat_map(|(_, result)| &result.hooks);
+    let mut wanted: Vec<_> = desired.objects.values().map(|declared| &declared.wanted).chain(hooks).collect();
+    // Namespaces and CRDs come first, so that kubectl could apply the result.
+    wanted.sort_by_cached_key(|it| {
+        (!kinds::of(it.key()).is_container(), desired.instances.index_of(&it.instance))
+    });
+    let render = |wanted: &Arc<Wanted>| {
+        let mut manifest = wanted.body().clone();
+        if wanted.pending {
+            later::mark(&mut manifest);
+        }
+        if setup.reporter.show_secrets {
+            pass.evaluator.secrets.mocks.json(&mut manifest);
+        } else {
+            manifest
+                .get_mut("data")
+                .filter(|_| kinds::of(wanted.key()).is_secret)
+                .into_iter()
+                .for_each(diff::hide);
+            setup.reporter.masker.json(&mut manifest);
+        }
+        Rendered { instance: wanted.instance.clone(), mode: wanted.object.mode, manifest }
+    };
+    let rendered = wanted.into_iter().map(render).collect();
+    // They are freed on another thread, while the caller prints.
+    tokio::task::spawn_blocking(move || drop((pass, desired)));
+    Ok(rendered)
+}

@@ -1,0 +1,196 @@
+//! From a project to its sources of answers, its state and its evaluator.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use lodestate_model::{
+    Key,
+    project::{Diagnostics, Files, Project},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    evaluate::{Evaluator, Keeping, Pass, Secrets, Sources},
+    inputs::{InputFiles, LockFile, Pinning},
+    kube::{Fence, Resource},
+    memo::Memo,
+    options::Options,
+    owner,
+    reporter::Reporter,
+    state::{KubernetesStore, Lease, Parts, Place, State, StateStore, StoredValue, ValueKey},
+    targets::{Access, Targets},
+};
+
+/// How long a run waits for another that is alive, unless its timeout says otherwise.
+const LOCK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
+
+/// Reads a project from its files.
+pub type Loader = Arc<dyn Fn(&dyn Files) -> Result<Project, Diagnostics> + Send + Sync>;
+
+/// A project, and the files that have been read for it.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub(super) project: Arc<Project>,
+    pub(super) files: Arc<InputFiles>,
+    /// None if whoever gave the project watches its files, as the designer does.
+    pub(super) loader: Option<Loader>,
+}
+
+impl Source {
+    /// The project as its files are now.
+    pub(super) fn reload(&self) -> Result<Self> {
+        let files = Arc::new(self.files.afresh());
+        let project = match &self.loader {
+            Some(loader) => Arc::new(loader(&*files)?),
+            None => self.project.clone(),
+        };
+        Ok(Self { project, files, loader: self.loader.clone() })
+    }
+}
+
+/// What the user has asked for, and the handles that all the plans of a session share.
+#[derive(Clone)]
+pub(super) struct Setup {
+    pub(super) options: Arc<Options>,
+    pub(super) reporter: Reporter,
+    pub(super) fence: Fence,
+    pub(super) interrupt: CancellationToken,
+}
+
+impl Setup {
+    /// Runs `work` until it ends or is interrupted.
+    pub(super) async fn interruptible<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::interrupted()))
+    }
+
+    /// Takes the lease of the state at `place`, which opens the fence.
+    pub(super) async fn lock(&self, place: &Arc<Place>) -> Result<Lease> {
+        let waiting =
+            |holder: &str| self.reporter.notice(format!("Waiting for the project's lock, held by {holder}"));
+        let timeout = self.options.timeout.unwrap_or(LOCK_TIMEOUT);
+        let acquire = Lease::acquire(place, &self.fence, timeout, waiting);
+        self.interruptible(acquire.instrument(tracing::debug_span!("step", name = "lock"))).await
+    }
+
+    /// Writes the lock file. A read-only checkout is no reason not to deploy.
+    pub(super) fn save_pins(&self, lock: &LockFile) {
+        if let Err(error) = lock.save() {
+            self.reporter.notice(format!("The cluster and the downloads are not pinned: {error}"));
+        }
+    }
+}
+
+/// A project whose secrets have been read, and that has contacted nothing yet.
+pub(super) struct Opened {
+    project: Arc<Project>,
+    pub(super) sources: Arc<Sources>,
+    secrets: Secrets,
+}
+
+impl Opened {
+    pub(super) fn new(source: &Source, setup: &Setup, access: Access) -> Result<Self> {
+        let Source { project, files, .. } = source;
+        let Setup { options, reporter, fence, .. } = setup;
+        let pinning = Pinning { repin: options.repin, disposable: access.clusters().disposable };
+        let sources = Sources {
+            targets: Arc::new(Targets::new(&project.id(), access, options, fence.clone(), reporter)),
+            files: files.clone(),
+            lock: Arc::new(LockFile::open(project, &**files, pinning)?),
+            progress: reporter.downloads(),
+            state_holder: project.state.cluster.map(|index| project.instances[index].name.clone()),
+            answers: Memo::default(),
+        };
+        let mut secrets = Secrets::read(project, &**files, &reporter.masker);
+        if !access.clusters().reachable {
+            secrets = secrets.with_mocks(project, &reporter.masker);
+        }
+        Ok(Self { project: project.clone(), sources: Arc::new(sources), secrets })
+    }
+
+    /// `proposed` has the new values of an approved plan.
+    pub(super) fn evaluator(
+        &self,
+        state: Arc<State>,
+        proposed: BTreeMap<ValueKey, StoredValue>,
+        keeping: Keeping,
+    ) -> Evaluator {
+        Evaluator::new(
+            self.project.clone(),
+            self.sources.clone(),
+            self.secrets.clone(),
+            state,
+            proposed,
+            keeping,
+        )
+    }
+}
+
+/// A project that has reached the cluster of its state.
+pub(super) struct Connected {
+    pub(super) opened: Opened,
+    pub(super) place: Arc<Place>,
+    pub(super) store: Arc<dyn StateStore>,
+}
+
+impl Connected {
+    /// Evaluates the instance of the state's cluster, which has to do without state.
+    pub(super) async fn new(source: &Source, setup: &Setup) -> Result<Self> {
+        let access = if setup.options.sandbox { Access::Sandbox } else { Access::Everything };
+        let opened = Opened::new(source, setup, access)?;
+        let project = &source.project;
+        let invalid = |message: &str| Error::of(Code::InvalidProject, message);
+        let holder = project.state.cluster.ok_or_else(|| {
+            invalid("the project has no cluster to keep its state in: add an instance of type k8s.existing-cluster.v1")
+        })?;
+        let name = &project.instances[holder].name;
+        let evaluator = Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs));
+        let selected = evaluator.instances.with_dependencies(|instance| instance.name == *name);
+        let span = tracing::debug_span!("step", name = "connect");
+        let pass = Pass::run_all(&evaluator, &selected).instrument(span).await?;
+        let target = pass.result(holder).and_then(|result| result.provided.iter().find(|it| it.is_cluster()));
+        let target = target
+            .ok_or_else(|| invalid(&format!("`state.cluster` is `{name}`, which connects to no cluster")))?;
+        let cluster = opened.sources.targets.clusters.get(target)?;
+        opened.sources.lock.pin_state(&cluster.id, &project.state.namespace)?;
+        let place = Arc::new(Place::new(cluster, &project.state.namespace, &owner::label(&project.id())));
+        Ok(Self { opened, store: Arc::new(KubernetesStore::new(place.clone())), place })
+    }
+
+    pub(super) fn lock_file(&self) -> &LockFile {
+        &self.opened.sources.lock
+    }
+
+    /// The Namespace that holds the state.
+    pub(super) fn state_namespace(&self) -> Key {
+        Resource::namespaces().key(&self.place.cluster.id, "", &self.place.namespace)
+    }
+
+    pub(super) async fn read_state(&self, parts: Parts) -> Result<Arc<State>> {
+        let span = tracing::debug_span!("step", name = "read state");
+        self.accept(self.store.load(parts).instrument(span).await?)
+    }
+
+    /// Checks that `state` is the one that the lock file knows, and goes on with it.
+    pub(super) fn accept(&self, state: State) -> Result<Arc<State>> {
+        if let Some(lineage) = &state.inventory.lineage {
+            self.lock_file().pin_lineage(lineage)?;
+        }
+        self.opened
+            .sources
+            .targets
+            .clusters
+            .expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key));
+        Ok(Arc::new(state))
+    }
+
+    /// The lineage to write `state` with, which is pinned from now on. A project that was destroyed goes on
+    /// with the one that it had, so that its other checkouts still know it.
+    pub(super) fn lineage_for(&self, state: &State) -> Result<String> {
+        let known = state.inventory.lineage.as_deref().or(self.lock_file().lineage());
+        let lineage = known.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned);
+        self.lock_file().pin_lineage(&lineage)?;
+        Ok(lineage)
+    }
+}

@@ -1,0 +1,110 @@
+//! A project's whole state at one moment, and the verbs that lead from one state to the next.
+
+use std::collections::HashSet;
+
+use lodestate_model::Key;
+
+use super::{
+    inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory},
+    values::{self, HookState, Overwritten, StoredValue, ValueKey, Values},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct State {
+    pub(crate) inventory: Inventory,
+    pub(crate) values: Values,
+}
+
+/// One change to state. `None` removes what the key names.
+pub(crate) enum StateChange {
+    Applied(Applied),
+    TargetName {
+        id: String,
+        name: String,
+    },
+    Entry(EntryId, Option<Entry>),
+    Instance(String, Option<InstanceRecord>),
+    Value(ValueKey, Option<StoredValue>),
+    Hooks(String, Option<HookState>),
+    Overwritten(Key, Overwritten),
+    /// Drops the target names, hook states and overwritten fields that nothing refers to.
+    Tidy,
+}
+
+impl State {
+    /// Whether there is nothing to keep. Such a state is not stored.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.inventory.is_empty() && self.values.is_empty()
+    }
+
+    /// Makes `change`. Returns whether that has changed the values, which are stored apart.
+    pub(crate) fn apply(&mut self, change: StateChange) -> bool {
+        let Self { inventory, values } = self;
+        match change {
+            StateChange::Applied(applied) => inventory.applied = Some(applied),
+            StateChange::TargetName { id, name } => drop(inventory.targets.insert(id, name)),
+            StateChange::Entry(entry_id, Some(entry)) => drop(inventory.entries.insert(entry_id, entry)),
+            StateChange::Entry(entry_id, None) => drop(inventory.entries.remove(&entry_id)),
+            StateChange::Instance(name, Some(record)) => drop(inventory.instances.insert(name, record)),
+            StateChange::Instance(name, None) => drop(inventory.instances.shift_remove(&name)),
+            StateChange::Value(key, value) => {
+                let section = values.stored.entry(key.section).or_default();
+                let changed = set(section, key.name, value);
+                values.stored.retain(|_, section| !section.is_empty());
+                return changed;
+            }
+            StateChange::Hooks(release, state) => return set(&mut values.hooks, release, state),
+            StateChange::Overwritten(key, fields) => {
+                let fields = (!fields.is_empty()).then(|| fields.into_iter().collect());
+                return set(&mut values.overwritten, values::patched(&key), fields);
+            }
+            StateChange::Tidy => return self.tidy(),
+        }
+        false
+    }
+
+    fn tidy(&mut self) -> bool {
+        let Self { inventory, values } = self;
+        let targets: HashSet<_> = inventory.entries.keys().map(|entry_id| &entry_id.key.target).collect();
+        inventory.targets.retain(|id, _| targets.contains(id));
+
+        let before = values.hooks.len() + values.overwritten.len();
+        let releases: HashSet<_> = inventory.instances.values().flat_map(|it| &it.releases).collect();
+        values.hooks.retain(|release, _| releases.contains(release));
+        let patches = inventory.entries.keys().filter(|entry_id| entry_id.patcher.is_some());
+        let patched: HashSet<_> = patches.map(|entry_id| values::patched(&entry_id.key)).collect();
+        values.overwritten.retain(|object, _| patched.contains(object));
+        values.hooks.len() + values.overwritten.len() < before
+    }
+
+    /// Makes what state says about the cluster with the id `old` hold for `new`.
+    pub(crate) fn move_cluster(&mut self, old: &str, new: &str) {
+        if let Some(name) = self.inventory.targets.remove(old) {
+            self.inventory.targets.insert(new.to_owned(), name);
+        }
+        for (mut entry_id, entry) in std::mem::take(&mut self.inventory.entries) {
+            if entry_id.key.target == old {
+                let fields = self.values.overwritten.remove(&values::patched(&entry_id.key));
+                new.clone_into(&mut entry_id.key.target);
+                self.values.overwritten.extend(fields.map(|fields| (values::patched(&entry_id.key), fields)));
+            }
+            self.inventory.entries.insert(entry_id, entry);
+        }
+    }
+}
+
+/// Returns whether the map has changed.
+fn set<T: PartialEq>(
+    map: &mut std::collections::BTreeMap<String, T>,
+    name: String,
+    value: Option<T>,
+) -> bool {
+    if map.get(&name) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => map.insert(name, value),
+        None => map.remove(&name),
+    };
+    true
+}

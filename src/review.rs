@@ -1,0 +1,105 @@
+//! The user's say over a plan: it is shown and confirmed, and again whenever it has to be made anew.
+
+use std::{io::IsTerminal, sync::Arc, time::Instant};
+
+use lodestate_engine::{Approve, Code, Error, PlanView, Planned, Review, Session};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{
+    app::App,
+    ask,
+    failure::{self, Exit, Result},
+    show,
+    text::{self, Text},
+};
+
+#[derive(Clone)]
+pub(crate) struct Reviewer {
+    pub(crate) app: Arc<App>,
+    pub(crate) yes: bool,
+    pub(crate) verbose: bool,
+}
+
+impl Reviewer {
+    pub(crate) async fn carry_out(self, session: &Session, planned: Planned) -> Result<Exit> {
+        let output = self.app.output.clone();
+        let plan = planned.view().clone();
+        self.show(&plan);
+        if !plan.refusals.is_empty() {
+            if output.is_json() {
+                output.json(json!({"succeeded": false, "plan": plan, "report": null}));
+            }
+            return Ok(Exit::Failed);
+        }
+        let review = self.confirm(&plan, "nothing was changed").await?;
+        let start = Instant::now();
+        let latest = Arc::new(Mutex::new(plan));
+        let report = session.apply(planned, review, self.again(latest.clone())).await;
+        let plan = latest.lock().clone();
+        output.clear_bars();
+        if output.is_json() {
+            let mut result = json!({"succeeded": report.succeeded(), "plan": plan, "report": report});
+            if let Some(error) = &report.error {
+                result["error"] = failure::json(error.code, &error.message, &[]);
+            }
+            output.json(result);
+        } else {
+            output.print(show::summary::summary(&plan, &report, start.elapsed()));
+        }
+        // A plan that was shown with its refusals has said it all.
+        if let Some(error) = report.error.as_ref().filter(|_| plan.refusals.is_empty() || output.is_json()) {
+            output.say(Text::labelled(text::BAD, "error", &error.message));
+        }
+        Ok(if report.succeeded() { Exit::Done } else { Exit::Failed })
+    }
+
+    fn show(&self, plan: &PlanView) {
+        let output = &self.app.output;
+        // Nobody should confirm a plan that went to a file or a pipe unseen.
+        let is_redirected = output.is_json() || !std::io::stdout().is_terminal();
+        if is_redirected && !self.yes && ask::is_possible() {
+            output.say(show::plan::plan(plan, self.verbose));
+        }
+        if !output.is_json() {
+            output.print(show::plan::plan(plan, self.verbose));
+        }
+    }
+
+    /// `otherwise` says what it means if the answer is no.
+    async fn confirm(&self, plan: &PlanView, otherwise: &str) -> Result<Review, Error> {
+        if !plan.has_changes {
+            return Ok(Review::Skipped);
+        }
+        if !self.yes {
+            let question = if plan.destroy { "Destroy these objects?" } else { "Apply these changes?" };
+            ask::confirm_or(&self.app, question, otherwise).await?;
+        }
+        self.app.output.say(Text::of(text::PLAIN, ""));
+        Ok(if self.yes { Review::Skipped } else { Review::Done })
+    }
+
+    /// Reviews each plan that takes the place of the approved one, and leaves it in `latest`.
+    fn again(self, latest: Arc<Mutex<Arc<PlanView>>>) -> Approve {
+        Arc::new(move |plan| {
+            *latest.lock() = plan.clone();
+            let reviewer = self.clone();
+            Box::pin(async move {
+                let output = &reviewer.app.output;
+                output.clear_bars();
+                // The JSON comes at the end and has only the last plan, so the log is where each one stands.
+                if output.is_json() && reviewer.yes {
+                    output.say(show::plan::plan(&plan, reviewer.verbose));
+                }
+                if !output.is_json() {
+                    output.print(Text::of(text::PLAIN, ""));
+                }
+                reviewer.show(&plan);
+                if !plan.refusals.is_empty() {
+                    return Err(Error::of(Code::NotApproved, "the new plan is refused"));
+                }
+                reviewer.confirm(&plan, "the new plan was not applied").await
+            })
+        })
+    }
+}
