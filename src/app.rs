@@ -63,19 +63,36 @@ impl App {
     pub(crate) fn file(&self) -> Result<PathBuf> {
         let named = self.flags.file.clone().unwrap_or_default();
         if self.flags.file.is_some() && !named.is_dir() {
-            return named.metadata().map_err(Failure::on("read", &named)).map(|_| named.clone());
+            return named
+                .metadata()
+                .map_err(Failure::on("read", &named))
+                .map(|_| named.clone());
         }
         let candidates = [named.join(PROJECT_FILE), named.join("lodestate.yml")];
-        candidates.into_iter().find(|file| file.exists()).ok_or_else(|| {
-            let folder = self.flags.file.as_ref().map_or("this folder".into(), |it| it.to_string_lossy());
-            let nearby =
-                ["lodestate.json", "../lodestate.yaml", "../../lodestate.yaml"].map(|it| named.join(it));
-            let advice = nearby.iter().find(|file| file.exists()).map_or_else(
-                || "name a project with -f, or run `lodestate init`".to_owned(),
-                |file| format!("did you mean `-f {}`?", file.display()),
-            );
-            Failure::of(Code::File, format!("{folder} has no {PROJECT_FILE}; {advice}"))
-        })
+        candidates
+            .into_iter()
+            .find(|file| file.exists())
+            .ok_or_else(|| {
+                let folder = self
+                    .flags
+                    .file
+                    .as_ref()
+                    .map_or("this folder".into(), |it| it.to_string_lossy());
+                let nearby = [
+                    "lodestate.json",
+                    "../lodestate.yaml",
+                    "../../lodestate.yaml",
+                ]
+                .map(|it| named.join(it));
+                let advice = nearby.iter().find(|file| file.exists()).map_or_else(
+                    || "name a project with -f, or run `lodestate init`".to_owned(),
+                    |file| format!("did you mean `-f {}`?", file.display()),
+                );
+                Failure::of(
+                    Code::File,
+                    format!("{folder} has no {PROJECT_FILE}; {advice}"),
+                )
+            })
     }
 
     pub(crate) fn load_options(&self) -> Result<LoadOptions> {
@@ -90,7 +107,12 @@ impl App {
     /// All that can be made of the project's files.
     pub(crate) fn load(&self) -> Result<Loaded> {
         let options = self.load_options()?;
-        Ok(project::load(&options.current_dir.join(self.file()?), &options, self.registry.clone(), &Disk))
+        Ok(project::load(
+            &options.current_dir.join(self.file()?),
+            &options,
+            self.registry.clone(),
+            &Disk,
+        ))
     }
 
     /// The built-in components, and the project's composites if there is a project.
@@ -118,22 +140,32 @@ impl App {
         self.begin(options, Loaded::into_result)
     }
 
-    /// Begins a run about what is already applied, for which the project need only lead to its state.
+    /// Begins a run about what is already applied, for which the project need only lead
+    /// to its state.
     pub(crate) fn applied_session(&self, options: Options) -> Result<Session> {
         let output = self.output.clone();
         let warning = Once::new();
-        self.begin(options, move |Loaded { project, diagnostics, .. }| {
-            let errors = diagnostics.0.len();
-            let project =
-                project.filter(|it| errors == 0 || it.state.cluster.is_some()).ok_or(diagnostics)?;
-            if errors > 0 {
-                let errors = count(errors, "error");
-                let words =
-                    format!("the project has {errors} (see `lodestate validate`); going on from state");
-                warning.call_once(|| output.warn(&words));
-            }
-            Ok(project)
-        })
+        self.begin(
+            options,
+            move |Loaded {
+                      project,
+                      diagnostics,
+                      ..
+                  }| {
+                let errors = diagnostics.0.len();
+                let project = project
+                    .filter(|it| errors == 0 || it.state.cluster.is_some())
+                    .ok_or(diagnostics)?;
+                if errors > 0 {
+                    let errors = count(errors, "error");
+                    let words = format!(
+                        "the project has {errors} (see `lodestate validate`); going on from state"
+                    );
+                    warning.call_once(|| output.warn(&words));
+                }
+                Ok(project)
+            },
+        )
     }
 
     /// From now on the run's progress is shown, its secrets are masked, and signals reach it.
@@ -147,7 +179,9 @@ impl App {
         let loader: Loader = Arc::new({
             let file = file.clone();
             let registry = self.registry.clone();
-            move |files: &dyn Files| accept(project::load(&file, &load_options, registry.clone(), files))
+            move |files: &dyn Files| {
+                accept(project::load(&file, &load_options, registry.clone(), files))
+            }
         });
         if !options.show_secrets {
             self.output.mask_with(&self.masker);
@@ -161,7 +195,11 @@ impl App {
     /// Waits for the first signal. A command that calls this must end soon after.
     pub(crate) async fn interrupted(&self) {
         self.attentive.store(true, Ordering::SeqCst);
-        let _ = self.interrupted.subscribe().wait_for(|interrupted| *interrupted).await;
+        let _ = self
+            .interrupted
+            .subscribe()
+            .wait_for(|interrupted| *interrupted)
+            .await;
     }
 
     /// Asks the command to stop. False if it would not notice.

@@ -27,13 +27,18 @@ pub(crate) async fn confirm_or(app: &App, question: &str, otherwise: &str) -> Re
     }
     match line(app, question, "[y/N]").await?.to_lowercase().as_str() {
         "y" | "yes" => Ok(()),
-        _ => Err(Error::of(Code::NotApproved, format!("cancelled; {otherwise}"))),
+        _ => Err(Error::of(
+            Code::NotApproved,
+            format!("cancelled; {otherwise}"),
+        )),
     }
 }
 
 pub(crate) async fn line(app: &App, question: &str, choices: &str) -> Result<String> {
     let mut prompt = Text::default();
-    prompt.add(text::BOLD, question).add(text::PLAIN, format!(" {choices} "));
+    prompt
+        .add(text::BOLD, question)
+        .add(text::PLAIN, format!(" {choices} "));
     app.output.clear_bars();
     app.output.say(prompt);
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next());

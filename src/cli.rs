@@ -38,7 +38,10 @@ impl Default for Cli {
 impl Cli {
     /// The command line with the standard library.
     pub fn new() -> Self {
-        Self { registry: lodestate_library::registry(), providers: Vec::new() }
+        Self {
+            registry: lodestate_library::registry(),
+            providers: Vec::new(),
+        }
     }
 
     /// Adds a unit, in place of any other with its type id.
@@ -47,9 +50,13 @@ impl Cli {
         self
     }
 
-    /// Adds an implementation of the capability `C`, a trait object type. Entities choose it with an
-    /// [`ImplRef`](crate::ImplRef) of this name.
-    pub fn implementation<C: ?Sized + Send + Sync + 'static>(mut self, name: &str, it: Box<C>) -> Self {
+    /// Adds an implementation of the capability `C`, a trait object type. Entities choose
+    /// it with an [`ImplRef`](crate::ImplRef) of this name.
+    pub fn implementation<C: ?Sized + Send + Sync + 'static>(
+        mut self,
+        name: &str,
+        it: Box<C>,
+    ) -> Self {
         self.registry.implement(name, it);
         self
     }
@@ -63,24 +70,42 @@ impl Cli {
     /// Runs the command that the process's arguments name. Return the result from `main`.
     pub fn run(self) -> ExitCode {
         let words: Vec<OsString> = std::env::args_os().collect();
-        let output = Output::new(words.iter().take_while(|word| *word != "--").any(|word| word == "--json"));
-        let exit = self.execute(&words, &output).and_then(|exit| output.check().map(|()| exit));
-        exit.unwrap_or_else(|failure| failure.report(&output)).into()
+        let output = Output::new(
+            words
+                .iter()
+                .take_while(|word| *word != "--")
+                .any(|word| word == "--json"),
+        );
+        let exit = self
+            .execute(&words, &output)
+            .and_then(|exit| output.check().map(|()| exit));
+        exit.unwrap_or_else(|failure| failure.report(&output))
+            .into()
     }
 
     fn execute(self, words: &[OsString], output: &Output) -> Result<Exit> {
         let matches = match commands::definition().try_get_matches_from(words) {
-            Err(error) if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::DisplayHelp | ErrorKind::DisplayVersion
+                ) =>
+            {
                 output.help(&error.render());
                 return Ok(Exit::Done);
             }
-            matches => {
-                matches.map_err(|error| Failure::Usage(tips::add(error, &commands::definition(), words)))?
-            }
+            matches => matches.map_err(|error| {
+                Failure::Usage(tips::add(error, &commands::definition(), words))
+            })?,
         };
         let mut arguments = Arguments::from_arg_matches(&matches).map_err(Failure::Usage)?;
         arguments.global.vars = flags::vars(&matches);
-        let app = Arc::new(App::new(arguments.global, self.registry, self.providers, output.clone()));
+        let app = Arc::new(App::new(
+            arguments.global,
+            self.registry,
+            self.providers,
+            output.clone(),
+        ));
         let timings = trace::start(&app.flags, output, &app.masker);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
@@ -93,7 +118,9 @@ impl Cli {
         });
         // A thread may still be blocked on stdin.
         runtime.shutdown_timeout(std::time::Duration::from_millis(100));
-        timings.into_iter().for_each(|timings| output.say(timings.table()));
+        timings
+            .into_iter()
+            .for_each(|timings| output.say(timings.table()));
         exit
     }
 }

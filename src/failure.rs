@@ -72,7 +72,12 @@ impl Failure {
 
     /// For `map_err`: names the file that an I/O error is about.
     pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |error| Self::of(Code::File, format!("cannot {action} {}: {error}", path.display()))
+        move |error| {
+            Self::of(
+                Code::File,
+                format!("cannot {action} {}: {error}", path.display()),
+            )
+        }
     }
 
     /// Shows the failure on stderr and, under `--json`, on stdout too.
@@ -84,7 +89,11 @@ impl Failure {
                 let text = error.to_string();
                 let message = match error.kind() {
                     ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a command is required",
-                    _ => text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: "),
+                    _ => text
+                        .split("\n\n")
+                        .next()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: "),
                 };
                 (Code::Usage, message.to_owned(), &[][..])
             }
@@ -94,7 +103,9 @@ impl Failure {
             }
             Self::Run(error) => {
                 let located = error.located();
-                located.iter().for_each(|located| output.diagnostic(&located.diagnostic));
+                located
+                    .iter()
+                    .for_each(|located| output.diagnostic(&located.diagnostic));
                 let message = format!("the project has {}", count(located.len(), "error"));
                 if located.len() > 1 {
                     output.say(Text::labelled(text::BAD, "error", &message));
@@ -135,7 +146,13 @@ impl From<Diagnostics> for Failure {
 /// For a problem with the command line rather than with the project.
 impl From<Diagnostic> for Failure {
     fn from(Diagnostic { message, help, .. }: Diagnostic) -> Self {
-        Self::new([message].into_iter().chain(help).collect::<Vec<_>>().join("; "))
+        Self::new(
+            [message]
+                .into_iter()
+                .chain(help)
+                .collect::<Vec<_>>()
+                .join("; "),
+        )
     }
 }
 

@@ -13,7 +13,11 @@ use crate::failure::{Failure, Result};
 
 /// The text of a file, or of stdin for `-`.
 pub(crate) fn read_or_stdin(path: &Path) -> Result<String> {
-    let text = if path == "-" { read_text(io::stdin()) } else { fs::File::open(path).and_then(read_text) };
+    let text = if path == "-" {
+        read_text(io::stdin())
+    } else {
+        fs::File::open(path).and_then(read_text)
+    };
     text.map_err(Failure::on("read", path))
 }
 
@@ -31,11 +35,19 @@ pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
 
 /// Writes a file with the permissions that it has, or else with the usual ones.
 pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
-    let written = if path.exists() { replace(path, text, Staged::new) } else { fs::write(path, text) };
+    let written = if path.exists() {
+        replace(path, text, Staged::new)
+    } else {
+        fs::write(path, text)
+    };
     written.map_err(Failure::on("write", path))
 }
 
-fn replace(path: &Path, text: &str, stage: fn(&Path, &str) -> io::Result<Staged>) -> io::Result<()> {
+fn replace(
+    path: &Path,
+    text: &str,
+    stage: fn(&Path, &str) -> io::Result<Staged>,
+) -> io::Result<()> {
     // Renaming over a link, a pipe or a device would remove it.
     if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
         return fs::write(path, text);
@@ -45,6 +57,8 @@ fn replace(path: &Path, text: &str, stage: fn(&Path, &str) -> io::Result<Staged>
 
 /// A path as the user would name it: from the current folder, if it is inside that.
 pub(crate) fn shown(path: &Path) -> PathBuf {
-    let relative = std::env::current_dir().ok().and_then(|current| path.strip_prefix(current).ok());
+    let relative = std::env::current_dir()
+        .ok()
+        .and_then(|current| path.strip_prefix(current).ok());
     relative.unwrap_or(path).to_owned()
 }

@@ -60,13 +60,19 @@ pub(crate) fn with_vars(command: clap::Command) -> clap::Command {
 
 /// Every `--var`, in the order given.
 pub(crate) fn vars(matches: &ArgMatches) -> Vec<(String, String)> {
-    let levels = std::iter::successors(Some(matches), |level| level.subcommand().map(|(_, inner)| inner));
-    levels.flat_map(|level| level.get_many("var").into_iter().flatten().cloned()).collect()
+    let levels = std::iter::successors(Some(matches), |level| {
+        level.subcommand().map(|(_, inner)| inner)
+    });
+    levels
+        .flat_map(|level| level.get_many("var").into_iter().flatten().cloned())
+        .collect()
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) =
-        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE")?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("write NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
@@ -134,7 +140,13 @@ fn permit(values: &[String]) -> Permit {
     match values {
         [] => Permit::Nobody,
         _ if values.iter().any(|value| value == ALL) => Permit::Everybody,
-        _ => Permit::Only(values.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect()),
+        _ => Permit::Only(
+            values
+                .iter()
+                .flat_map(|names| names.split(','))
+                .map(str::to_owned)
+                .collect(),
+        ),
     }
 }
 
@@ -163,7 +175,10 @@ impl Execution {
 
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|time| Duration::try_from(time).ok());
+    let parsed = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .and_then(|time| Duration::try_from(time).ok());
     parsed
         .filter(|time| !time.is_zero() && *time <= YEAR)
         .ok_or("write a positive time with a unit, up to a year, such as 90s, 5m or 1h30m")

@@ -9,13 +9,17 @@ pub(crate) fn word(hint: &Hint) -> String {
             format!("Agree on a value, or pass --adopt={instance} to overwrite it")
         }
         Hint::AdoptForHook(instance) => format!("Pass --adopt={instance} to let a hook replace it"),
-        Hint::Replace(instance) => format!("Pass --replace={instance} to delete it and create it again"),
+        Hint::Replace(instance) => {
+            format!("Pass --replace={instance} to delete it and create it again")
+        }
         Hint::ReplaceData { instance, loss } => {
             format!(
                 "Pass --replace={instance} and --delete-data={instance} to delete it and create it again: {loss}"
             )
         }
-        Hint::ReplaceValues => "With no backup, pass --replace to accept new passwords and keys".to_owned(),
+        Hint::ReplaceValues => {
+            "With no backup, pass --replace to accept new passwords and keys".to_owned()
+        }
         Hint::DeleteData => "--delete-data deletes it".to_owned(),
         Hint::Repin => "If the difference is meant, pass --repin".to_owned(),
     }

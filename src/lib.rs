@@ -1,7 +1,9 @@
-//! Lodestate's SDK: write components in Rust, and ship them in a binary with the whole command line.
+//! Lodestate's SDK: write components in Rust, and ship them in a binary with the whole
+//! command line.
 //!
-//! A [`Unit`] is a pure function from args and inputs to objects and outputs. It builds them with the same
-//! [`library`] as the standard components. Its doc comments become its reference and its editor schema.
+//! A [`Unit`] is a pure function from args and inputs to objects and outputs. It builds
+//! them with the same [`library`] as the standard components. Its doc comments become its
+//! reference and its editor schema.
 //!
 //! ```
 //! use lodestate::library::{Cluster, Kind, Resource, Slot};
@@ -63,7 +65,8 @@
 //! | A gateway, TLS issuer or other capability | that trait of the [`library`] | [`Cli::implementation`] |
 //! | A place for objects outside Kubernetes | a [`provider::Provider`] | [`Cli::provider`] |
 //!
-//! What these pages show stays compatible. Hidden items, and the `lodestate-*` crates on their own, do not.
+//! What these pages show stays compatible. Hidden items, and the `lodestate-*` crates on
+//! their own, do not.
 // The compiler follows a plan down to the HTTP client to see that it is `Send`.
 #![recursion_limit = "256"]
 
@@ -88,8 +91,9 @@ pub use jiff::Timestamp;
 #[doc(inline)]
 pub use lodestate_library as library;
 pub use lodestate_model::{
-    Context, EntityType, Error, Expiry, Fact, FilePath, ImplRef, Key, Meta, Mode, Native, NoInputs, Object,
-    Question, Registry, Rehearsal, Rehearsed, Result, SecretText, Surface, Target, Terminal, Unit, entity,
+    Context, EntityType, Error, Expiry, Fact, FilePath, ImplRef, Key, Meta, Mode, Native, NoInputs,
+    Object, Question, Registry, Rehearsal, Rehearsed, Result, SecretText, Surface, Target,
+    Terminal, Unit, entity,
 };
 
 /// Helm charts. A test gives [`Rehearsal::answer`] a `Release` for each `Render`.
@@ -100,7 +104,8 @@ pub mod chart {
 /// Addresses and endpoints.
 pub mod network {
     pub use lodestate_model::network::{
-        Endpoint, Host, HostType, L4Endpoint, L7Endpoint, PatchMode, Protocol, Subnet, Visibility, filter,
+        Endpoint, Host, HostType, L4Endpoint, L7Endpoint, PatchMode, Protocol, Subnet, Visibility,
+        filter,
     };
 }
 

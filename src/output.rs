@@ -65,7 +65,11 @@ impl Output {
 
     /// Prints a command's result for people, or under `--json` for programs.
     pub(crate) fn result(&self, json: Value, text: impl FnOnce() -> Text) {
-        if self.is_json() { self.json(json) } else { self.print(text()) }
+        if self.is_json() {
+            self.json(json)
+        } else {
+            self.print(text())
+        }
     }
 
     pub(crate) fn print(&self, text: Text) {
@@ -80,7 +84,10 @@ impl Output {
     /// Prints a value that a script may read: exactly, unless it goes to a terminal.
     pub(crate) fn value(&self, value: &str) {
         if io::stdout().is_terminal() {
-            self.print(Text::of(text::PLAIN, value.strip_suffix('\n').unwrap_or(value)));
+            self.print(Text::of(
+                text::PLAIN,
+                value.strip_suffix('\n').unwrap_or(value),
+            ));
         } else {
             self.stdout(&self.masker().text(value));
         }
@@ -112,20 +119,33 @@ impl Output {
     pub(crate) fn diagnostic(&self, diagnostic: &Diagnostic) {
         let plain = diagnostic.render(false);
         let clean = self.clean(&plain);
-        // The coloured form has escape codes of its own, so it is used only when there is nothing to clean.
-        let shown = if self.0.colored_stderr && clean == plain { diagnostic.render(true) } else { clean };
+        // The coloured form has escape codes of its own, so it is used only when there is
+        // nothing to clean.
+        let shown = if self.0.colored_stderr && clean == plain {
+            diagnostic.render(true)
+        } else {
+            clean
+        };
         self.stderr(&format!("{}\n\n", shown.trim_end()));
     }
 
     pub(crate) fn help(&self, help: &StyledStr) {
-        self.stdout(&if self.0.colored_stdout { help.ansi().to_string() } else { help.to_string() });
+        self.stdout(&if self.0.colored_stdout {
+            help.ansi().to_string()
+        } else {
+            help.to_string()
+        });
     }
 
     pub(crate) fn usage(&self, usage: &StyledStr) {
         // Styles could hide escape codes from an argument that clap repeats.
         let hostile = std::env::args_os().any(|word| word.to_string_lossy().contains(is_unsafe));
         let colored = self.0.colored_stderr && !hostile;
-        self.stderr(&if colored { usage.ansi().to_string() } else { self.clean(&usage.to_string()) });
+        self.stderr(&if colored {
+            usage.ansi().to_string()
+        } else {
+            self.clean(&usage.to_string())
+        });
     }
 
     /// Shows a bar below what is printed, until it is finished.
@@ -137,12 +157,18 @@ impl Output {
     }
 
     pub(crate) fn clear_bars(&self) {
-        self.0.shown.lock().drain(..).for_each(|bar| bar.finish_and_clear());
+        self.0
+            .shown
+            .lock()
+            .drain(..)
+            .for_each(|bar| bar.finish_and_clear());
     }
 
     /// `words` without secrets and control characters, for a bar.
     pub(crate) fn clean(&self, words: &str) -> String {
-        escape(&self.masker().text(words), |code| format!("\\u{{{code:x}}}"))
+        escape(&self.masker().text(words), |code| {
+            format!("\\u{{{code:x}}}")
+        })
     }
 
     /// Fails if data was lost, as on a full disk. A reader that has seen enough is no failure.
@@ -164,10 +190,15 @@ impl Output {
         self.0.masker.lock().clone()
     }
 
-    /// Lines are wrapped only for a `terminal`, and after masking, which a break in a secret would defeat.
+    /// Lines are wrapped only for a `terminal`, and after masking, which a break in a
+    /// secret would defeat.
     fn paint(&self, text: &Text, colored: bool, terminal: bool) -> String {
-        let size = terminal.then(crossterm::terminal::size).and_then(io::Result::ok);
-        let width = size.map(|(columns, _)| usize::from(columns)).filter(|width| *width >= NARROWEST);
+        let size = terminal
+            .then(crossterm::terminal::size)
+            .and_then(io::Result::ok);
+        let width = size
+            .map(|(columns, _)| usize::from(columns))
+            .filter(|width| *width >= NARROWEST);
         let mut painted = String::new();
         let mut column = 0;
         for span in text.spans() {
@@ -185,7 +216,9 @@ impl Output {
     fn stdout(&self, text: &str) {
         let written = self.0.bars.suspend(|| {
             let mut stdout = AutoStream::always(io::stdout().lock());
-            stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+            stdout
+                .write_all(text.as_bytes())
+                .and_then(|()| stdout.flush())
         });
         if let Err(error) = written {
             *self.0.stdout_error.lock() = Some(error);
@@ -194,7 +227,10 @@ impl Output {
 
     fn stderr(&self, text: &str) {
         // There is nowhere left to report a failure to.
-        let _ = self.0.bars.suspend(|| AutoStream::always(io::stderr().lock()).write_all(text.as_bytes()));
+        let _ = self
+            .0
+            .bars
+            .suspend(|| AutoStream::always(io::stderr().lock()).write_all(text.as_bytes()));
     }
 }
 
@@ -230,7 +266,14 @@ mod tests {
         output.mask_with(&masker);
         masker.add("hunter2");
         let text = Text::of(text::RED, "a\u{1b}[2J\r\u{9b}\u{202e}é\thunter2");
-        assert_eq!(output.paint(&text, false, false), "a\\u{1b}[2J\\u{d}\\u{9b}\\u{202e}é\t(secret)\n");
-        assert!(output.paint(&text, true, false).starts_with("\u{1b}[31ma\\u{1b}"));
+        assert_eq!(
+            output.paint(&text, false, false),
+            "a\\u{1b}[2J\\u{d}\\u{9b}\\u{202e}é\t(secret)\n"
+        );
+        assert!(
+            output
+                .paint(&text, true, false)
+                .starts_with("\u{1b}[31ma\\u{1b}")
+        );
     }
 }

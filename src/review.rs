@@ -1,4 +1,5 @@
-//! The user's say over a plan: it is shown and confirmed, and again whenever it has to be made anew.
+//! The user's say over a plan: it is shown and confirmed, and again whenever it has to be
+//! made anew.
 
 use std::{io::IsTerminal, sync::Arc, time::Instant};
 
@@ -35,11 +36,14 @@ impl Reviewer {
         let review = self.confirm(&plan, "nothing was changed").await?;
         let start = Instant::now();
         let latest = Arc::new(Mutex::new(plan));
-        let report = session.apply(planned, review, self.again(latest.clone())).await;
+        let report = session
+            .apply(planned, review, self.again(latest.clone()))
+            .await;
         let plan = latest.lock().clone();
         output.clear_bars();
         if output.is_json() {
-            let mut result = json!({"succeeded": report.succeeded(), "plan": plan, "report": report});
+            let mut result =
+                json!({"succeeded": report.succeeded(), "plan": plan, "report": report});
             if let Some(error) = &report.error {
                 result["error"] = failure::json(error.code, &error.message, &[]);
             }
@@ -48,10 +52,18 @@ impl Reviewer {
             output.print(show::summary::summary(&plan, &report, start.elapsed()));
         }
         // A plan that was shown with its refusals has said it all.
-        if let Some(error) = report.error.as_ref().filter(|_| plan.refusals.is_empty() || output.is_json()) {
+        if let Some(error) = report
+            .error
+            .as_ref()
+            .filter(|_| plan.refusals.is_empty() || output.is_json())
+        {
             output.say(Text::labelled(text::BAD, "error", &error.message));
         }
-        Ok(if report.succeeded() { Exit::Done } else { Exit::Failed })
+        Ok(if report.succeeded() {
+            Exit::Done
+        } else {
+            Exit::Failed
+        })
     }
 
     fn show(&self, plan: &PlanView) {
@@ -72,11 +84,19 @@ impl Reviewer {
             return Ok(Review::Skipped);
         }
         if !self.yes {
-            let question = if plan.destroy { "Destroy these objects?" } else { "Apply these changes?" };
+            let question = if plan.destroy {
+                "Destroy these objects?"
+            } else {
+                "Apply these changes?"
+            };
             ask::confirm_or(&self.app, question, otherwise).await?;
         }
         self.app.output.say(Text::of(text::PLAIN, ""));
-        Ok(if self.yes { Review::Skipped } else { Review::Done })
+        Ok(if self.yes {
+            Review::Skipped
+        } else {
+            Review::Done
+        })
     }
 
     /// Reviews each plan that takes the place of the approved one, and leaves it in `latest`.
@@ -87,7 +107,8 @@ impl Reviewer {
             Box::pin(async move {
                 let output = &reviewer.app.output;
                 output.clear_bars();
-                // The JSON comes at the end and has only the last plan, so the log is where each one stands.
+                // The JSON comes at the end and has only the last plan, so the log is
+                // where each one stands.
                 if output.is_json() && reviewer.yes {
                     output.say(show::plan::plan(&plan, reviewer.verbose));
                 }
@@ -98,7 +119,9 @@ impl Reviewer {
                 if !plan.refusals.is_empty() {
                     return Err(Error::of(Code::NotApproved, "the new plan is refused"));
                 }
-                reviewer.confirm(&plan, "the new plan was not applied").await
+                reviewer
+                    .confirm(&plan, "the new plan was not applied")
+                    .await
             })
         })
     }

@@ -1,4 +1,5 @@
-//! Ctrl-C, SIGTERM and a closed terminal: the first asks the run to stop, the second ends the process.
+//! Ctrl-C, SIGTERM and a closed terminal: the first asks the run to stop, the second ends
+//! the process.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -11,15 +12,19 @@ use crate::{
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(500);
 
 pub(crate) fn listen(app: Arc<App>) -> Result<()> {
-    let mut signals =
-        Signals::new().map_err(|error| Failure::new(format!("cannot listen for signals: {error}")))?;
+    let mut signals = Signals::new()
+        .map_err(|error| Failure::new(format!("cannot listen for signals: {error}")))?;
     tokio::spawn(async move {
         signals.next().await;
         if app.interrupt() {
             // Most commands are gone by now, and need no announcement.
-            if tokio::time::timeout(ANNOUNCE_AFTER, signals.next()).await.is_err() {
+            if tokio::time::timeout(ANNOUNCE_AFTER, signals.next())
+                .await
+                .is_err()
+            {
                 let words = "stopping cleanly; a second Ctrl-C exits at once";
-                app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
+                app.output
+                    .say(Text::labelled(text::CYAN.bold(), "note", words));
                 signals.next().await;
             }
         }
@@ -38,7 +43,9 @@ impl Signals {
         use tokio::signal::unix::{SignalKind, signal};
         // Listening for a hang-up would undo `nohup`, under which stderr is never a terminal.
         let hangup = io::IsTerminal::is_terminal(&io::stderr()).then(SignalKind::hangup);
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain(hangup);
         kinds.map(signal).collect::<io::Result<_>>().map(Self)
     }
 

@@ -38,12 +38,18 @@ impl Text {
     /// A message after a label such as `warning`.
     pub(crate) fn labelled(style: Style, label: &str, message: impl Display) -> Self {
         let mut text = Self::default();
-        text.add(style, format!("{label}:")).add(PLAIN, " ").hanging(2, PLAIN, &message.to_string());
+        text.add(style, format!("{label}:"))
+            .add(PLAIN, " ")
+            .hanging(2, PLAIN, &message.to_string());
         text
     }
 
     pub(crate) fn add(&mut self, style: Style, words: impl Display) -> &mut Self {
-        self.0.push(Span { style, words: words.to_string(), margin: None });
+        self.0.push(Span {
+            style,
+            words: words.to_string(),
+            margin: None,
+        });
         self
     }
 
@@ -67,7 +73,11 @@ impl Text {
     /// Ends the line with the first line of `words`, and indents the others.
     pub(crate) fn hanging(&mut self, indent: usize, style: Style, words: &str) -> &mut Self {
         let lines: Vec<_> = words.trim_end().lines().collect();
-        self.0.push(Span { style, words: lines.join(&format!("\n{:indent$}", "")), margin: Some(indent) });
+        self.0.push(Span {
+            style,
+            words: lines.join(&format!("\n{:indent$}", "")),
+            margin: Some(indent),
+        });
         self.end()
     }
 
@@ -98,7 +108,10 @@ pub(crate) fn wrap(words: &str, mut column: usize, margin: usize, width: usize) 
 }
 
 pub(crate) fn column_after(words: &str, column: usize) -> usize {
-    words.chars().fold(column, |column, character| if character == '\n' { 0 } else { column + 1 })
+    words.chars().fold(
+        column,
+        |column, character| if character == '\n' { 0 } else { column + 1 },
+    )
 }
 
 /// `1 object`, `2 objects`.
@@ -117,7 +130,11 @@ pub(crate) fn elapsed(time: Duration) -> String {
 
 /// The width of a column that holds all of these.
 pub(crate) fn widest<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> usize {
-    cells.into_iter().map(|cell| cell.as_ref().chars().count()).max().unwrap_or_default()
+    cells
+        .into_iter()
+        .map(|cell| cell.as_ref().chars().count())
+        .max()
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -125,6 +142,9 @@ mod tests {
     #[test]
     fn prose_wraps_at_its_margin_and_a_long_word_stays_whole() {
         let wrapped = super::wrap("one two\n  three https://example.com/long end", 6, 2, 12);
-        assert_eq!(wrapped, "one\n  two\n  three\n  https://example.com/long\n  end");
+        assert_eq!(
+            wrapped,
+            "one\n  two\n  three\n  https://example.com/long\n  end"
+        );
     }
 }

@@ -40,34 +40,51 @@ fn content(name: &str) -> [Value; 4] {
     ]
 }
 
-/// Five objects for each app, kind by kind. Lodestate writes them in that order too, and the order decides
-/// how much of the controllers' work competes with a run.
+/// Five objects for each app, kind by kind. Lodestate writes them in that order too, and
+/// the order decides how much of the controllers' work competes with a run.
 pub(crate) fn objects(apps: usize) -> Vec<Value> {
     let contents: Vec<_> = names(apps).map(|name| content(&name)).collect();
     let by_kind = (0..4).flat_map(|kind| contents.iter().map(move |content| content[kind].clone()));
-    names(apps).map(|name| namespace(&name)).chain(by_kind).collect()
+    names(apps)
+        .map(|name| namespace(&name))
+        .chain(by_kind)
+        .collect()
 }
 
 /// Other people's ConfigMaps and Secrets, of about 1 kB each, in 100 namespaces.
 pub(crate) fn strangers(count: usize) -> Vec<Value> {
     let home = |number: usize| format!("other-{}", number % 100);
     let object = |number: usize| {
-        let kind = if number < count / 2 { "ConfigMap" } else { "Secret" };
+        let kind = if number < count / 2 {
+            "ConfigMap"
+        } else {
+            "Secret"
+        };
         let metadata = json!({"name": format!("other-{number}"), "namespace": home(number)});
         json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, "data": {"text": "YWJj".repeat(200)}})
     };
-    (0..100).map(|number| namespace(&home(number))).chain((0..count).map(object)).collect()
+    (0..100)
+        .map(|number| namespace(&home(number)))
+        .chain((0..count).map(object))
+        .collect()
 }
 
 pub(crate) fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object:#}\n")).collect()
+    objects
+        .iter()
+        .map(|object| format!("---\n{object:#}\n"))
+        .collect()
 }
 
 /// The folder of a chart with these objects.
 pub(crate) fn chart(objects: &[Value]) -> PathBuf {
     let dir = scratch("chart");
     fs::create_dir(dir.join("templates")).unwrap();
-    fs::write(dir.join("Chart.yaml"), "apiVersion: v2\nname: bench\nversion: 1.0.0\n").unwrap();
+    fs::write(
+        dir.join("Chart.yaml"),
+        "apiVersion: v2\nname: bench\nversion: 1.0.0\n",
+    )
+    .unwrap();
     fs::write(dir.join("templates/all.yaml"), documents(objects)).unwrap();
     dir
 }
@@ -78,12 +95,15 @@ pub(crate) fn app_chart() -> PathBuf {
 }
 
 fn project(instances: impl Iterator<Item = (String, Value)>) -> String {
-    instances.fold(HEAD.to_owned(), |yaml, (name, instance)| yaml + &format!("  {name}: {instance}\n"))
+    instances.fold(HEAD.to_owned(), |yaml, (name, instance)| {
+        yaml + &format!("  {name}: {instance}\n")
+    })
 }
 
 /// A project with the same [`objects`]: an instance for each app, which brings its namespace along.
 pub(crate) fn manifests_project(apps: usize) -> String {
-    let instance = |name: &str| json!({"type": "k8s.manifests.v1", "args": {"objects": content(name)}});
+    let instance =
+        |name: &str| json!({"type": "k8s.manifests.v1", "args": {"objects": content(name)}});
     project(names(apps).map(|name| (name.clone(), instance(&name))))
 }
 
@@ -105,10 +125,20 @@ pub(crate) fn routes_project(count: usize) -> String {
     });
     let site = |name: String| {
         let container = json!({"image": "example.test/web:1", "port": 8080});
-        let args = json!({"container": container, "route": {"fqdn": format!("{name}.example.test")}});
-        (name, json!({"type": "k8s.apps.workload.v1", "inputs": {"accessPoint": "edge"}, "args": args}))
+        let args =
+            json!({"container": container, "route": {"fqdn": format!("{name}.example.test")}});
+        (
+            name,
+            json!({"type": "k8s.apps.workload.v1", "inputs": {"accessPoint": "edge"}, "args": args}),
+        )
     };
-    project(edge.as_object().unwrap().clone().into_iter().chain(names(count).map(site)))
+    project(
+        edge.as_object()
+            .unwrap()
+            .clone()
+            .into_iter()
+            .chain(names(count).map(site)),
+    )
 }
 
 /// Workloads with Services. Each but the first is given the address of the one that `needed` picks.

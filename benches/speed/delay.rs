@@ -1,4 +1,5 @@
-//! Distance, on loopback. Bytes are delayed and not decrypted, so handshakes cost their round trips too.
+//! Distance, on loopback. Bytes are delayed and not decrypted, so handshakes cost their
+//! round trips too.
 
 use std::{
     io::{Read, Write},
@@ -18,7 +19,11 @@ pub(crate) fn before(server: SocketAddr, round_trip: Duration) -> SocketAddr {
                 // TCP's own handshake.
                 thread::sleep(round_trip);
                 let far = TcpStream::connect(server).unwrap();
-                carry(near.try_clone().unwrap(), far.try_clone().unwrap(), round_trip / 2);
+                carry(
+                    near.try_clone().unwrap(),
+                    far.try_clone().unwrap(),
+                    round_trip / 2,
+                );
                 carry(far, near, round_trip / 2);
             });
         }

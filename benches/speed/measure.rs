@@ -31,11 +31,20 @@ pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> 
     let dir = scratch("measure");
     let log = File::create(dir.join("log")).unwrap();
     let mut timed = Command::new(program("time").expect("GNU time is needed"));
-    timed.args(["--format=%M", "--output"]).arg(dir.join("peak"));
+    timed
+        .args(["--format=%M", "--output"])
+        .arg(dir.join("peak"));
     timed.arg(command.get_program()).args(command.get_args());
     timed.current_dir(command.get_current_dir().unwrap_or(&dir));
-    timed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    timed.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+    timed.env_clear().envs(
+        command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    timed
+        .stdin(Stdio::null())
+        .stdout(log.try_clone().unwrap())
+        .stderr(log);
 
     let requests = || plane.map_or(0, Plane::requests);
     let before = requests();
@@ -45,25 +54,40 @@ pub(crate) fn once(plane: Option<&Plane>, command: &Command, expected: &str) -> 
 
     let read = |name| fs::read_to_string(dir.join(name)).unwrap();
     let log = read("log");
-    assert!(status.success() && log.contains(expected), "expected {expected:?} from {command:?}:\n{log}");
+    assert!(
+        status.success() && log.contains(expected),
+        "expected {expected:?} from {command:?}:\n{log}"
+    );
     let megabytes = read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6;
-    Figures { seconds, fastest: seconds, slowest: seconds, megabytes, requests: requests() - before }
+    Figures {
+        seconds,
+        fastest: seconds,
+        slowest: seconds,
+        megabytes,
+        requests: requests() - before,
+    }
 }
 
 /// The median of a series of runs.
 pub(crate) fn series(mut run: impl FnMut() -> Figures) -> Figures {
     let mut runs: Vec<Figures> = Vec::new();
-    while runs.len() < MOST_RUNS && runs.iter().map(|run| run.seconds).sum::<f64>() < SERIES.as_secs_f64() {
+    while runs.len() < MOST_RUNS
+        && runs.iter().map(|run| run.seconds).sum::<f64>() < SERIES.as_secs_f64()
+    {
         runs.push(run());
     }
     median(runs)
 }
 
-/// The median of each figure that `round` gives. What is compared takes turns within a round, so that a slow
-/// spell of the machine does not fall on one alone.
-pub(crate) fn rounds<const N: usize>(count: usize, mut round: impl FnMut() -> [Pair; N]) -> [Pair; N] {
+/// The median of each figure that `round` gives. What is compared takes turns within a
+/// round, so that a slow spell of the machine does not fall on one alone.
+pub(crate) fn rounds<const N: usize>(
+    count: usize,
+    mut round: impl FnMut() -> [Pair; N],
+) -> [Pair; N] {
     let rounds: Vec<_> = (0..count).map(|_| round()).collect();
-    let of = |pair: usize, side: usize| median(rounds.iter().map(|round| round[pair][side]).collect());
+    let of =
+        |pair: usize, side: usize| median(rounds.iter().map(|round| round[pair][side]).collect());
     std::array::from_fn(|pair| [of(pair, 0), of(pair, 1)])
 }
 
@@ -78,5 +102,11 @@ fn median(mut runs: Vec<Figures>) -> Figures {
     };
     let lower = runs[(runs.len() - 1) / 2];
     let upper = runs[runs.len() / 2];
-    runs.iter().fold(Figures { seconds: lower.seconds.midpoint(upper.seconds), ..upper }, widen)
+    runs.iter().fold(
+        Figures {
+            seconds: lower.seconds.midpoint(upper.seconds),
+            ..upper
+        },
+        widen,
+    )
 }

@@ -14,13 +14,27 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn begin() -> Self {
-        println!("| Run | Tool | Seconds | Range | Requests | Peak MB |\n|---|---|--:|--:|--:|--:|");
-        Self { verdicts: Vec::new() }
+        println!(
+            "| Run | Tool | Seconds | Range | Requests | Peak MB |\n|---|---|--:|--:|--:|--:|"
+        );
+        Self {
+            verdicts: Vec::new(),
+        }
     }
 
     pub(crate) fn row(&self, run: &str, tool: &str, figures: Figures) -> Figures {
-        let Figures { seconds, fastest, slowest, requests, megabytes } = figures;
-        let range = if fastest < slowest { format!("{fastest:.2}–{slowest:.2}") } else { "one run".into() };
+        let Figures {
+            seconds,
+            fastest,
+            slowest,
+            requests,
+            megabytes,
+        } = figures;
+        let range = if fastest < slowest {
+            format!("{fastest:.2}–{slowest:.2}")
+        } else {
+            "one run".into()
+        };
         println!("| {run} | {tool} | {seconds:.3} | {range} | {requests} | {megabytes:.0} |");
         figures
     }
@@ -31,10 +45,15 @@ impl Report {
             Target::AtLeast(bound) => ("at least", bound, figure >= bound),
         };
         let verdict = if met { "met" } else { "**missed**" };
-        self.verdicts.push(format!("| {what} | {figure:.2} | {words} {bound} | {verdict} |"));
+        self.verdicts.push(format!(
+            "| {what} | {figure:.2} | {words} {bound} | {verdict} |"
+        ));
     }
 
     pub(crate) fn end(self) {
-        println!("\n| Measure | Figure | Target | |\n|---|--:|---|---|\n{}", self.verdicts.join("\n"));
+        println!(
+            "\n| Measure | Figure | Target | |\n|---|--:|---|---|\n{}",
+            self.verdicts.join("\n")
+        );
     }
 }

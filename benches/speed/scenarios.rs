@@ -46,10 +46,18 @@ fn compare(report: &mut Report, what: &str, runs: [Pair; 3], speed_up: f64) {
     let [create, again] = deployed(report, what, LODESTATE, runs[0]);
     let [floor, _] = deployed(report, what, "floor", runs[1]);
     let kubectl = deployed(report, what, KUBECTL, runs[2]);
-    report.judge(&format!("Create {what}: times the floor"), ratio(create, floor), AtMost(1.25));
+    report.judge(
+        &format!("Create {what}: times the floor"),
+        ratio(create, floor),
+        AtMost(1.25),
+    );
     let faster = |run: &str| format!("{run} {what}: times faster than kubectl");
     report.judge(&faster("Create"), ratio(kubectl[0], create), AtLeast(1.0));
-    report.judge(&faster("No change,"), ratio(kubectl[1], again), AtLeast(speed_up));
+    report.judge(
+        &faster("No change,"),
+        ratio(kubectl[1], again),
+        AtLeast(speed_up),
+    );
 }
 
 fn small(report: &mut Report) {
@@ -57,12 +65,17 @@ fn small(report: &mut Report) {
     let [ours, floor, kubectl, helm] = measure::rounds(5, || {
         let project = tools::project(&yaml);
         let ours = Tool::lodestate(&project).deploy();
-        let [floor, kubectl, helm] = [Tool::floor, Tool::kubectl, Tool::helm].map(|tool| tool(100).deploy());
+        let [floor, kubectl, helm] =
+            [Tool::floor, Tool::kubectl, Tool::helm].map(|tool| tool(100).deploy());
         [ours, floor, kubectl, helm]
     });
     compare(report, "500", [ours, floor, kubectl], 6.0);
     let [helm, _] = deployed(report, "500", "Helm", helm);
-    report.judge("Create 500: times faster than Helm", ratio(helm, ours[0]), AtLeast(1.0));
+    report.judge(
+        "Create 500: times faster than Helm",
+        ratio(helm, ours[0]),
+        AtLeast(1.0),
+    );
 }
 
 fn large(report: &mut Report) {
@@ -86,8 +99,15 @@ fn large(report: &mut Report) {
     compare(report, "5,000", [ours, floor, kubectl], 12.0);
     report.row("No change, just before one change", LODESTATE, unchanged);
     report.row("One change among 5,000", LODESTATE, changed);
-    report.judge("One change among 5,000: times no change", ratio(changed, unchanged), AtMost(1.5));
-    let peak = ours[0].megabytes.max(ours[1].megabytes).max(changed.megabytes);
+    report.judge(
+        "One change among 5,000: times no change",
+        ratio(changed, unchanged),
+        AtMost(1.5),
+    );
+    let peak = ours[0]
+        .megabytes
+        .max(ours[1].megabytes)
+        .max(changed.megabytes);
     report.judge("Peak MB at 5,000", peak, AtMost(200.0));
 }
 
@@ -107,9 +127,21 @@ fn crowded(report: &mut Report) {
     let project = tools::project(&apps::manifests_project(100));
     let tool = Tool::lodestate(&project);
     tool.run("");
-    measure::once(None, &tools::bare_applies(&tool.plane.user, &apps::strangers(20_000)), "");
-    let ours = report.row("No change, 500 among 20,000 others", LODESTATE, tool.no_change());
-    report.judge("No change, 500 among 20,000 others: seconds", ours.seconds, AtMost(1.0));
+    measure::once(
+        None,
+        &tools::bare_applies(&tool.plane.user, &apps::strangers(20_000)),
+        "",
+    );
+    let ours = report.row(
+        "No change, 500 among 20,000 others",
+        LODESTATE,
+        tool.no_change(),
+    );
+    report.judge(
+        "No change, 500 among 20,000 others: seconds",
+        ours.seconds,
+        AtMost(1.0),
+    );
 }
 
 fn distant(report: &mut Report) {
@@ -122,13 +154,27 @@ fn distant(report: &mut Report) {
     let project = tools::project(&apps::manifests_project(100));
     let ours = from_afar(LODESTATE, Tool::lodestate(&project));
     let kubectl = from_afar(KUBECTL, Tool::kubectl(100));
-    report.judge(&format!("{what}: times faster than kubectl"), ratio(kubectl, ours), AtLeast(20.0));
+    report.judge(
+        &format!("{what}: times faster than kubectl"),
+        ratio(kubectl, ours),
+        AtLeast(20.0),
+    );
 }
 
 fn charts(report: &mut Report) {
     let project = tools::project(&apps::charts_project(100));
-    let [_, ours] = deployed(report, "100 charts", LODESTATE, Tool::lodestate(&project).deploy());
-    let [_, helmfile] = deployed(report, "100 charts", "Helmfile", Tool::helmfile(100).deploy());
+    let [_, ours] = deployed(
+        report,
+        "100 charts",
+        LODESTATE,
+        Tool::lodestate(&project).deploy(),
+    );
+    let [_, helmfile] = deployed(
+        report,
+        "100 charts",
+        "Helmfile",
+        Tool::helmfile(100).deploy(),
+    );
     let what = "No change, 100 charts: times faster than Helmfile";
     report.judge(what, ratio(helmfile, ours), AtLeast(50.0));
 }
@@ -136,16 +182,25 @@ fn charts(report: &mut Report) {
 fn offline(report: &mut Report) {
     let chain: fn(usize) -> String = |count| apps::workloads_project(count, |number| number - 1);
     let fan: fn(usize) -> String = |count| apps::workloads_project(count, |_| 0);
-    for (shape, yaml) in [("chain", chain), ("fan", fan), ("routes", apps::routes_project)] {
+    for (shape, yaml) in [
+        ("chain", chain),
+        ("fan", fan),
+        ("routes", apps::routes_project),
+    ] {
         let projects = [1000, 10_000].map(|count| tools::project(&yaml(count)));
         for (command, expected) in [("validate", "valid"), ("render", "kind: Deployment")] {
             let what = |size: &str| format!("`{command}`, {shape} of {size}");
-            let run = |project: &Project| measure::once(None, &project.command(&[command]), expected);
+            let run =
+                |project: &Project| measure::once(None, &project.command(&[command]), expected);
             let [[few, many]] = measure::rounds(9, || [projects.each_ref().map(run)]);
             report.row(&what("1,000"), LODESTATE, few);
             report.row(&what("10,000"), LODESTATE, many);
             report.judge(&what("1,000: seconds"), few.seconds, AtMost(0.5));
-            report.judge(&what("10,000: times that of 1,000"), ratio(many, few), AtMost(10.0));
+            report.judge(
+                &what("10,000: times that of 1,000"),
+                ratio(many, few),
+                AtMost(10.0),
+            );
         }
     }
 }

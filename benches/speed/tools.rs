@@ -22,7 +22,11 @@ pub(crate) struct Tool {
 impl Tool {
     fn new(command: impl FnOnce(&Cluster) -> Command) -> Self {
         let plane = Plane::start();
-        Self { command: command(&plane.user), plane, unchanged: "" }
+        Self {
+            command: command(&plane.user),
+            plane,
+            unchanged: "",
+        }
     }
 
     pub(crate) fn floor(apps: usize) -> Self {
@@ -42,7 +46,9 @@ impl Tool {
     pub(crate) fn helm(apps: usize) -> Self {
         Self::new(|cluster| {
             let mut command = cluster.command("helm");
-            command.args(["upgrade", "--install", "bench"]).arg(apps::chart(&apps::objects(apps)));
+            command
+                .args(["upgrade", "--install", "bench"])
+                .arg(apps::chart(&apps::objects(apps)));
             command
         })
     }
@@ -55,7 +61,9 @@ impl Tool {
         Self::new(|cluster| {
             let mut command = cluster.command("helmfile");
             command.arg("--helm-binary").arg(tool("helm"));
-            command.arg("--file").arg(file("helmfile.yaml", &format!("releases: {releases}\n")));
+            command
+                .arg("--file")
+                .arg(file("helmfile.yaml", &format!("releases: {releases}\n")));
             command.args(["sync", "--concurrency=8", "--skip-deps"]);
             command
         })
@@ -66,7 +74,10 @@ impl Tool {
             project.use_kubeconfig(cluster.kubeconfig());
             project.command(&["apply", "--yes", "--no-wait"])
         });
-        Self { unchanged: "No changes", ..tool }
+        Self {
+            unchanged: "No changes",
+            ..tool
+        }
     }
 
     /// One run, which must print `expected`.
@@ -88,14 +99,25 @@ impl Tool {
     pub(crate) fn move_away(&mut self, round_trip: Duration) {
         let kubeconfig = self.plane.distant_kubeconfig(round_trip);
         // kubectl caches discovery for each address, and its users mostly have that cache.
-        run(self.plane.user.command("kubectl").env("KUBECONFIG", &kubeconfig).arg("api-resources")).ok();
+        run(self
+            .plane
+            .user
+            .command("kubectl")
+            .env("KUBECONFIG", &kubeconfig)
+            .arg("api-resources"))
+        .ok();
         self.command.env("KUBECONFIG", kubeconfig);
     }
 }
 
 pub(crate) fn project(yaml: &str) -> Project {
-    let binary = std::env::var_os("LODESTATE_BENCH_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lodestate").into());
-    Project::new(fs::canonicalize(binary).expect("the binary must exist"), None, yaml)
+    let binary = std::env::var_os("LODESTATE_BENCH_BINARY")
+        .unwrap_or(env!("CARGO_BIN_EXE_lodestate").into());
+    Project::new(
+        fs::canonicalize(binary).expect("the binary must exist"),
+        None,
+        yaml,
+    )
 }
 
 /// One server-side apply for each object and nothing else, 32 at a time over one HTTP/2 connection.
@@ -104,25 +126,52 @@ pub(crate) fn bare_applies(cluster: &Cluster, objects: &[Value]) -> Command {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let authority = file("authority.crt", &access.authority);
     let request = |object: &Value| {
-        let root = if object["apiVersion"] == "v1" { "api/v1" } else { "apis/apps/v1" };
-        let scope = text(&object["metadata"]["namespace"]).map(|name| format!("namespaces/{name}/"));
+        let root = if object["apiVersion"] == "v1" {
+            "api/v1"
+        } else {
+            "apis/apps/v1"
+        };
+        let scope =
+            text(&object["metadata"]["namespace"]).map(|name| format!("namespaces/{name}/"));
         let kind = text(&object["kind"]).unwrap();
         let name = text(&object["metadata"]["name"]).unwrap();
-        let path = format!("{root}/{}{}s/{name}", scope.unwrap_or_default(), kind.to_lowercase());
+        let path = format!(
+            "{root}/{}{}s/{name}",
+            scope.unwrap_or_default(),
+            kind.to_lowercase()
+        );
         let options = [
-            ("url", format!("{}/{path}?fieldManager=floor&force=true", access.server)),
+            (
+                "url",
+                format!("{}/{path}?fieldManager=floor&force=true", access.server),
+            ),
             ("request", "PATCH".to_owned()),
             ("header", format!("Authorization: Bearer {}", access.token)),
-            ("header", "Content-Type: application/apply-patch+yaml".to_owned()),
+            (
+                "header",
+                "Content-Type: application/apply-patch+yaml".to_owned(),
+            ),
             ("cacert", authority.display().to_string()),
             ("data", object.to_string()),
         ];
-        options.map(|(name, value)| format!("{name} = {}\n", json!(value))).concat() + "http2\nfail\n"
+        options
+            .map(|(name, value)| format!("{name} = {}\n", json!(value)))
+            .concat()
+            + "http2\nfail\n"
     };
     let requests: Vec<_> = objects.iter().map(request).collect();
     let mut command = Command::new(program("curl").expect("curl is needed"));
-    command.args(["--disable", "--no-progress-meter", "--fail-early", "--parallel", "--parallel-max", "32"]);
-    command.arg("--config").arg(file("requests", &requests.join("next\n")));
+    command.args([
+        "--disable",
+        "--no-progress-meter",
+        "--fail-early",
+        "--parallel",
+        "--parallel-max",
+        "32",
+    ]);
+    command
+        .arg("--config")
+        .arg(file("requests", &requests.join("next\n")));
     command
 }
 

@@ -10,8 +10,14 @@ use std::{
 };
 
 const LOCK_FILE: &str = "package-lock.json";
-const SOURCES: [&str; 6] =
-    ["src", "index.html", "package.json", LOCK_FILE, "tsconfig.json", "vite.config.ts"];
+const SOURCES: [&str; 6] = [
+    "src",
+    "index.html",
+    "package.json",
+    LOCK_FILE,
+    "tsconfig.json",
+    "vite.config.ts",
+];
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(ErrorKind::NotFound)?);
@@ -38,18 +44,41 @@ fn app(out: &Path) -> Result<PathBuf, String> {
     if Path::new("Cargo.toml.orig").exists() && Path::new("web/dist/index.html").exists() {
         return std::path::absolute("web/dist").map_err(|error| error.to_string());
     }
-    SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed=web/{source}"));
+    SOURCES
+        .iter()
+        .for_each(|source| println!("cargo::rerun-if-changed=web/{source}"));
     let work = out.join("web");
-    let installed = npm().arg("--version").output().is_ok_and(|output| output.status.success());
-    let built = if installed { build(&work) } else { Err(io::Error::other("npm was not found")) };
-    let Err(error) = built else { return Ok(work.join("dist")) };
-    // Watching a file that does not exist makes the next build try again; that would be too often
-    // for those who have no Node and want none.
-    println!("cargo::rerun-if-{}", if installed { "changed=web/.retry" } else { "env-changed=PATH" });
-    let level = if installed && env::var_os("CI").is_some() { "error" } else { "warning" };
+    let installed = npm()
+        .arg("--version")
+        .output()
+        .is_ok_and(|output| output.status.success());
+    let built = if installed {
+        build(&work)
+    } else {
+        Err(io::Error::other("npm was not found"))
+    };
+    let Err(error) = built else {
+        return Ok(work.join("dist"));
+    };
+    // Watching a file that does not exist makes the next build try again; that would be
+    // too often for those who have no Node and want none.
+    println!(
+        "cargo::rerun-if-{}",
+        if installed {
+            "changed=web/.retry"
+        } else {
+            "env-changed=PATH"
+        }
+    );
+    let level = if installed && env::var_os("CI").is_some() {
+        "error"
+    } else {
+        "warning"
+    };
     let text = error.to_string();
     println!("cargo::{level}=`lodestate ui` is left out of this build:");
-    text.lines().for_each(|line| println!("cargo::{level}={line}"));
+    text.lines()
+        .for_each(|line| println!("cargo::{level}={line}"));
     Err(text.lines().next().unwrap_or_default().to_owned())
 }
 
@@ -58,12 +87,24 @@ fn build(work: &Path) -> io::Result<()> {
         fs::remove_dir_all(work.join("src"))?;
     }
     fs::create_dir_all(work)?;
-    SOURCES.iter().try_for_each(|source| copy(&Path::new("web").join(source), &work.join(source)))?;
+    SOURCES
+        .iter()
+        .try_for_each(|source| copy(&Path::new("web").join(source), &work.join(source)))?;
     let lock = fs::read(work.join(LOCK_FILE))?;
     // A copy of the lock file that was last installed.
     let stamp = work.join("node_modules/.installed");
     if fs::read(&stamp).ok().as_ref() != Some(&lock) {
-        run(work, &["ci", "--omit=dev", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"])?;
+        run(
+            work,
+            &[
+                "ci",
+                "--omit=dev",
+                "--ignore-scripts",
+                "--prefer-offline",
+                "--no-audit",
+                "--no-fund",
+            ],
+        )?;
         fs::write(stamp, lock)?;
     }
     run(work, &["run", "build"])
@@ -78,7 +119,11 @@ fn run(work: &Path, args: &[&str]) -> io::Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    Err(io::Error::other(format!("`npm {}` failed\n{}", args[0], String::from_utf8_lossy(&output.stderr))))
+    Err(io::Error::other(format!(
+        "`npm {}` failed\n{}",
+        args[0],
+        String::from_utf8_lossy(&output.stderr)
+    )))
 }
 
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
@@ -86,5 +131,6 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         return fs::write(to, fs::read(from)?);
     }
     fs::create_dir_all(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
+    fs::read_dir(from)?
+        .try_for_each(|entry| entry.and_then(|it| copy(&it.path(), &to.join(it.file_name()))))
 }

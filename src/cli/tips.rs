@@ -6,8 +6,15 @@ use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 /// Puts a tip in place of clap's own guesses, if the mistake is a known habit.
 pub(super) fn add(mut error: Error, definition: &clap::Command, words: &[OsString]) -> Error {
-    let command = words.iter().skip(1).find_map(|word| definition.find_subcommand(word));
-    let tip = match (error.get(ContextKind::InvalidSubcommand), error.get(ContextKind::InvalidArg), command) {
+    let command = words
+        .iter()
+        .skip(1)
+        .find_map(|word| definition.find_subcommand(word));
+    let tip = match (
+        error.get(ContextKind::InvalidSubcommand),
+        error.get(ContextKind::InvalidArg),
+        command,
+    ) {
         (Some(ContextValue::String(word)), _, None) => for_command(word),
         (_, Some(ContextValue::String(word)), Some(command))
             if error.kind() == ErrorKind::UnknownArgument =>
@@ -19,7 +26,10 @@ pub(super) fn add(mut error: Error, definition: &clap::Command, words: &[OsStrin
     if let Some(tip) = tip {
         error.remove(ContextKind::SuggestedSubcommand);
         error.remove(ContextKind::SuggestedArg);
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
     }
     error
 }
@@ -28,7 +38,9 @@ fn for_command(word: &str) -> Option<&'static str> {
     Some(match word {
         "diff" | "preview" => "`lodestate plan` shows what would change",
         "deploy" | "install" | "upgrade" => "`lodestate apply` deploys the project",
-        "delete" | "uninstall" | "down" | "remove" => "`lodestate destroy` removes what was applied",
+        "delete" | "uninstall" | "down" | "remove" => {
+            "`lodestate destroy` removes what was applied"
+        }
         "template" => "`lodestate render` prints the objects",
         "lint" | "check" => "`lodestate validate` checks the project",
         "get" | "list" | "describe" => "`lodestate status` shows what is applied",

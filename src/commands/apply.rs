@@ -10,11 +10,11 @@ use crate::{
 
 /// Plan, confirm, apply in parallel, wait until ready, and remove what is no longer wanted
 ///
-/// It never does more than the plan that was approved. If something changes in between, it shows the new plan and
-/// asks again; under --yes it shows that plan and goes on.
+/// It never does more than the plan that was approved. If something changes in between,
+/// it shows the new plan and asks again; under --yes it shows that plan and goes on.
 ///
-/// After a failure, independent instances finish and dependents are skipped. Ctrl-C stops cleanly, and the next
-/// apply carries on. With no terminal, a change needs --yes.
+/// After a failure, independent instances finish and dependents are skipped. Ctrl-C stops
+/// cleanly, and the next apply carries on. With no terminal, a change needs --yes.
 #[derive(clap::Args)]
 #[command(visible_alias = "up")]
 pub(crate) struct Apply {
@@ -36,7 +36,11 @@ impl Apply {
         self.execution.set(&mut options);
         let session = app.session(options)?;
         let planned = progress::during(&app.output, "Planning", session.plan()).await?;
-        let reviewer = Reviewer { app: app.clone(), yes: self.execution.yes, verbose: self.planning.verbose };
+        let reviewer = Reviewer {
+            app: app.clone(),
+            yes: self.execution.yes,
+            verbose: self.planning.verbose,
+        };
         reviewer.carry_out(&session, planned).await
     }
 }

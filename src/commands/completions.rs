@@ -18,7 +18,10 @@ impl Completions {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         // A binary built with the SDK has a name of its own.
         let program = std::env::args_os().next().unwrap_or_default();
-        let name = Path::new(&program).file_stem().and_then(|name| name.to_str()).unwrap_or("lodestate");
+        let name = Path::new(&program)
+            .file_stem()
+            .and_then(|name| name.to_str())
+            .unwrap_or("lodestate");
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::definition(), name, &mut script);
         app.output.document(&String::from_utf8_lossy(&script));

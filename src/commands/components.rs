@@ -22,9 +22,12 @@ impl Components {
         match self.id {
             Some(id) => {
                 let described = catalog.find(&id)?;
-                app.output.result(json!(described), || component::describe(described));
+                app.output
+                    .result(json!(described), || component::describe(described));
             }
-            None => app.output.result(json!(catalog), || component::list(&catalog)),
+            None => app
+                .output
+                .result(json!(catalog), || component::list(&catalog)),
         }
         Ok(Exit::Done)
     }

@@ -10,8 +10,9 @@ use crate::{
 
 /// Remove what the project has applied, in reverse order
 ///
-/// It works from state, so only the instances that hold credentials need to be valid. Volumes and whatever else
-/// holds data are kept, and generated secrets and keys are retired, unless --delete-data is given.
+/// It works from state, so only the instances that hold credentials need to be valid.
+/// Volumes and whatever else holds data are kept, and generated secrets and keys are
+/// retired, unless --delete-data is given.
 #[derive(clap::Args)]
 pub(crate) struct Destroy {
     #[command(flatten)]
@@ -28,7 +29,11 @@ impl Destroy {
         self.execution.set(&mut options);
         let session = app.applied_session(options)?;
         let planned = progress::during(&app.output, "Planning", session.plan_destroy()).await?;
-        let reviewer = Reviewer { app: app.clone(), yes: self.execution.yes, verbose: self.planning.verbose };
+        let reviewer = Reviewer {
+            app: app.clone(),
+            yes: self.execution.yes,
+            verbose: self.planning.verbose,
+        };
         reviewer.carry_out(&session, planned).await
     }
 }

@@ -9,8 +9,9 @@ use crate::{
 
 /// Stop managing instances without deleting their objects
 ///
-/// Use it to hand objects over to something else, or when their cluster is gone for good. Remove the instances
-/// from the project too, or the next apply will want their objects again.
+/// Use it to hand objects over to something else, or when their cluster is gone for good.
+/// Remove the instances from the project too, or the next apply will want their objects
+/// again.
 #[derive(clap::Args)]
 pub(crate) struct Forget {
     /// The instances to drop from state
@@ -27,17 +28,27 @@ impl Forget {
         let session = app.applied_session(app.options())?;
         let names = self.instances.join(", ");
         if !self.yes {
-            ask::confirm(app, &format!("Stop managing {names}, and leave the objects as they are?")).await?;
+            ask::confirm(
+                app,
+                &format!("Stop managing {names}, and leave the objects as they are?"),
+            )
+            .await?;
         }
         let objects = session.forget(&self.instances).await?;
-        app.output.result(json!({"instances": self.instances, "objects": objects}), || {
-            let left = count(objects.len(), "object");
-            let mut text = Text::of(text::PLAIN, format!("Forgot {names}, and left {left} in place."));
-            for object in &objects {
-                text.indent(2).line(text::PLAIN, object);
-            }
-            text
-        });
+        app.output.result(
+            json!({"instances": self.instances, "objects": objects}),
+            || {
+                let left = count(objects.len(), "object");
+                let mut text = Text::of(
+                    text::PLAIN,
+                    format!("Forgot {names}, and left {left} in place."),
+                );
+                for object in &objects {
+                    text.indent(2).line(text::PLAIN, object);
+                }
+                text
+            },
+        );
         Ok(Exit::Done)
     }
 }

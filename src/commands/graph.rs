@@ -11,7 +11,8 @@ use crate::{
 
 /// Print the graph of instances as Mermaid or DOT
 ///
-/// An arrow leads from an instance to one that needs it: solid for an input, dotted for a reference or dependsOn.
+/// An arrow leads from an instance to one that needs it: solid for an input, dotted for a
+/// reference or dependsOn.
 #[derive(clap::Args)]
 pub(crate) struct Graph {
     /// The language to print it in
@@ -40,19 +41,33 @@ impl Graph {
 
 /// Nodes are numbered, since a name such as `end` or `graph` is a keyword in these languages.
 fn draw(outline: &Outline, format: Format) -> Text {
-    let nodes: Vec<_> = outline.instances.iter().filter(|instance| instance.enabled).enumerate().collect();
-    let ids: HashMap<_, _> = nodes.iter().map(|(id, instance)| (instance.name.as_str(), *id)).collect();
+    let nodes: Vec<_> = outline
+        .instances
+        .iter()
+        .filter(|instance| instance.enabled)
+        .enumerate()
+        .collect();
+    let ids: HashMap<_, _> = nodes
+        .iter()
+        .map(|(id, instance)| (instance.name.as_str(), *id))
+        .collect();
     let mut text = match format {
         Format::Mermaid => Text::of(PLAIN, "flowchart LR"),
         Format::Dot => Text::of(PLAIN, "digraph {\n  rankdir=LR\n  node [shape=box]"),
     };
     children(&mut text, &nodes, None, format, 2);
     for edge in &outline.edges {
-        let (Some(from), Some(to)) = (ids.get(edge.from.as_str()), ids.get(edge.to.as_str())) else {
+        let (Some(from), Some(to)) = (ids.get(edge.from.as_str()), ids.get(edge.to.as_str()))
+        else {
             continue;
         };
         let solid = matches!(edge.sort, EdgeSort::Input | EdgeSort::Default);
-        let label = quoted(edge.input.as_ref().or(edge.output.as_ref()).map_or("after", String::as_str));
+        let label = quoted(
+            edge.input
+                .as_ref()
+                .or(edge.output.as_ref())
+                .map_or("after", String::as_str),
+        );
         let line = match (format, solid) {
             (Format::Mermaid, true) => format!("n{from} -->|{label}| n{to}"),
             (Format::Mermaid, false) => format!("n{from} -.->|{label}| n{to}"),
@@ -74,16 +89,20 @@ fn children(
     format: Format,
     indent: usize,
 ) {
-    for (id, instance) in nodes.iter().filter(|(_, instance)| instance.parent.as_deref() == parent) {
+    for (id, instance) in nodes
+        .iter()
+        .filter(|(_, instance)| instance.parent.as_deref() == parent)
+    {
         let label = quoted(&format!("{}: {}", instance.name, instance.type_id));
         let (open, close) = match (format, instance.composite) {
             (Format::Mermaid, false) => (format!("n{id}[{label}]"), None),
             (Format::Mermaid, true) => (format!("subgraph n{id}[{label}]"), Some("end")),
             (Format::Dot, false) => (format!("n{id} [label={label}]"), None),
             // In DOT only a node can have edges.
-            (Format::Dot, true) => {
-                (format!("subgraph cluster{id} {{ n{id} [label={label} shape=tab]"), Some("}"))
-            }
+            (Format::Dot, true) => (
+                format!("subgraph cluster{id} {{ n{id} [label={label} shape=tab]"),
+                Some("}"),
+            ),
         };
         text.indent(indent).line(PLAIN, open);
         if let Some(close) = close {
@@ -95,5 +114,8 @@ fn children(
 
 /// A label without the characters that either language would act on.
 fn quoted(label: &str) -> String {
-    format!("\"{}\"", label.replace(['"', '\\', '<', '>', '`', '\n'], "_"))
+    format!(
+        "\"{}\"",
+        label.replace(['"', '\\', '<', '>', '`', '\n'], "_")
+    )
 }

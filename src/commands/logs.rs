@@ -60,7 +60,10 @@ impl Logs {
         (wanted.follow, wanted.previous, wanted.tail, wanted.since) =
             (self.follow, self.previous, self.tail, self.since);
         wanted.container.clone_from(&self.container);
-        let lines = app.applied_session(options)?.logs(&self.instance, wanted).await?;
+        let lines = app
+            .applied_session(options)?
+            .logs(&self.instance, wanted)
+            .await?;
         let mut lines = std::pin::pin!(lines.take_until(app.interrupted()));
         let mut exit = Exit::Done;
         while !app.output.is_closed()
@@ -71,7 +74,11 @@ impl Logs {
                 Ok(line) => app.output.print(self.show(&line)),
                 Err(error) => {
                     app.output.warn(&error.to_string());
-                    exit = if self.follow { Exit::Done } else { Exit::Failed };
+                    exit = if self.follow {
+                        Exit::Done
+                    } else {
+                        Exit::Failed
+                    };
                 }
             }
         }

@@ -11,7 +11,8 @@ use crate::{
     text,
 };
 
-/// Infrastructure as code for Kubernetes: describe a typed graph of components, see the plan, apply it
+/// Infrastructure as code for Kubernetes: describe a typed graph of components, see the
+/// plan, apply it
 #[derive(Parser)]
 #[command(name = "lodestate", version, max_term_width = 110, after_help = AFTER_HELP)]
 #[command(styles = Styles::plain().header(text::BOLD).usage(text::BOLD).literal(text::CYAN).error(text::BAD))]

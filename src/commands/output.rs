@@ -27,7 +27,8 @@ impl Output {
         let session = app.applied_session(options)?;
         let id = session.project().id();
         let outputs = session.outputs().await?;
-        // State has omitted each instance's own secrets. What is left may equal another's only by chance.
+        // State has omitted each instance's own secrets. What is left may equal another's
+        // only by chance.
         app.output.mask_with(&Masker::default());
         if outputs.is_empty() {
             return Err(Failure::of(
@@ -46,7 +47,8 @@ impl Output {
         };
         match lookup(&outputs, &path)? {
             Value::String(text) if !app.output.is_json() => {
-                app.output.value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)));
+                app.output
+                    .value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)));
             }
             value => app.output.json(value.clone()),
         }

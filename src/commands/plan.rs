@@ -9,8 +9,8 @@ use crate::{
 
 /// Show what apply would change, field by field; writes nothing
 ///
-/// The server's dry run is compared with the live objects, so defaults never show as changes. A plan that
-/// apply would refuse exits with 1.
+/// The server's dry run is compared with the live objects, so defaults never show as
+/// changes. A plan that apply would refuse exits with 1.
 #[derive(clap::Args)]
 pub(crate) struct Plan {
     /// Exit with 2 if there are changes
@@ -44,7 +44,8 @@ impl Plan {
         if app.output.is_json() {
             app.output.json(json!(plan));
         } else {
-            app.output.print(show::plan::plan(plan, self.planning.verbose));
+            app.output
+                .print(show::plan::plan(plan, self.planning.verbose));
         }
         Ok(if !plan.refusals.is_empty() {
             Exit::Failed

@@ -27,7 +27,10 @@ impl Reference {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         fs::create_dir_all(&self.dir).map_err(Failure::on("create", &self.dir))?;
         let mut written = Vec::new();
-        for (name, lines) in [("cli.md", commands()), ("components.md", components(&app.catalog()?))] {
+        for (name, lines) in [
+            ("cli.md", commands()),
+            ("components.md", components(&app.catalog()?)),
+        ] {
             let path = self.dir.join(name);
             files::write(&path, &(lines.join("\n") + "\n"))?;
             written.push(path.display().to_string());
@@ -42,42 +45,79 @@ impl Reference {
 fn commands() -> Vec<String> {
     let mut root = super::definition().disable_help_subcommand(true);
     root.build();
-    let mut page = vec![format!("# Commands\n\n{ORIGIN}\n\n| Command | Job |\n|---|---|")];
+    let mut page = vec![format!(
+        "# Commands\n\n{ORIGIN}\n\n| Command | Job |\n|---|---|"
+    )];
     for command in root.get_subcommands() {
         let about = cell(&command.get_about().unwrap_or_default().to_string());
-        page.push(format!("| [`{0}`](#lodestate-{0}) | {about} |", command.get_name()));
+        page.push(format!(
+            "| [`{0}`](#lodestate-{0}) | {about} |",
+            command.get_name()
+        ));
     }
-    page.push(format!("\n## Exit codes\n\n{}\n\n## Options of every command", Exit::TABLE));
+    page.push(format!(
+        "\n## Exit codes\n\n{}\n\n## Options of every command",
+        Exit::TABLE
+    ));
     options(&mut page, root.get_arguments());
-    root.get_subcommands().for_each(|command| section(&mut page, &root, command, "##"));
+    root.get_subcommands()
+        .for_each(|command| section(&mut page, &root, command, "##"));
     page
 }
 
 fn section(page: &mut Vec<String>, root: &Command, command: &Command, level: &str) {
-    let about = command.get_long_about().or(command.get_about()).unwrap_or_default().to_string();
+    let about = command
+        .get_long_about()
+        .or(command.get_about())
+        .unwrap_or_default()
+        .to_string();
     let (summary, details) = about.split_once("\n\n").unwrap_or((&about, ""));
     let name = command.get_bin_name().unwrap_or_default();
     page.push(format!(
         "\n{level} {name}\n\n{}",
         format!("{}. {details}", summary.trim_end_matches('.')).trim_end()
     ));
-    page.extend(command.get_visible_aliases().map(|alias| format!("\nAlias: `{alias}`.")));
+    page.extend(
+        command
+            .get_visible_aliases()
+            .map(|alias| format!("\nAlias: `{alias}`.")),
+    );
     let usage = command.clone().render_usage().to_string();
-    page.push(format!("\n```text\n{}\n```", usage.trim_start_matches("Usage: ")));
-    let shared = |argument: &Arg| root.get_arguments().any(|it| it.get_id() == argument.get_id());
-    options(page, command.get_arguments().filter(|argument| !shared(argument)));
-    command.get_subcommands().for_each(|inner| section(page, root, inner, "###"));
+    page.push(format!(
+        "\n```text\n{}\n```",
+        usage.trim_start_matches("Usage: ")
+    ));
+    let shared = |argument: &Arg| {
+        root.get_arguments()
+            .any(|it| it.get_id() == argument.get_id())
+    };
+    options(
+        page,
+        command.get_arguments().filter(|argument| !shared(argument)),
+    );
+    command
+        .get_subcommands()
+        .for_each(|inner| section(page, root, inner, "###"));
 }
 
 fn options<'a>(page: &mut Vec<String>, arguments: impl Iterator<Item = &'a Arg>) {
-    for (index, argument) in arguments.filter(|argument| !argument.is_hide_set()).enumerate() {
+    for (index, argument) in arguments
+        .filter(|argument| !argument.is_hide_set())
+        .enumerate()
+    {
         if index == 0 {
             page.push("\n| Argument | Meaning |\n|---|---|".to_owned());
         }
-        let short = argument.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
+        let short = argument
+            .get_short()
+            .map(|short| format!("-{short}, "))
+            .unwrap_or_default();
         let mut help = cell(&argument.get_help().unwrap_or_default().to_string());
-        let values: Vec<_> =
-            argument.get_possible_values().iter().map(|it| it.get_name().to_owned()).collect();
+        let values: Vec<_> = argument
+            .get_possible_values()
+            .iter()
+            .map(|it| it.get_name().to_owned())
+            .collect();
         if argument.get_action().takes_values() && !values.is_empty() {
             help = format!("{help}: {}", values.join(", "));
         }
@@ -87,17 +127,28 @@ fn options<'a>(page: &mut Vec<String>, arguments: impl Iterator<Item = &'a Arg>)
 
 fn components(catalog: &Catalog) -> Vec<String> {
     let categories = component::categories(catalog);
-    let mut page = vec![format!("# Components\n\n{ORIGIN}\n\n| Category | Type | Title |\n|---|---|---|")];
+    let mut page = vec![format!(
+        "# Components\n\n{ORIGIN}\n\n| Category | Type | Title |\n|---|---|---|"
+    )];
     for it in categories.values().flatten() {
         let link = format!("[`{}`](#{})", it.id, it.id.replace('.', ""));
-        page.push(format!("| {} | {link} | {} |", cell(&it.category), cell(&it.title)));
+        page.push(format!(
+            "| {} | {link} | {} |",
+            cell(&it.category),
+            cell(&it.title)
+        ));
     }
     for it in categories.values().flatten() {
         page.push(format!("\n## {}\n\n{}", it.id, it.description.trim()));
         for (heading, rows) in component::sections(it) {
             page.push(format!("\n| {heading} | Type | Meaning |\n|---|---|---|"));
             for row in rows {
-                page.push(format!("| `{}` | {} | {} |", row.path, cell(&row.shape), cell(&row.description)));
+                page.push(format!(
+                    "| `{}` | {} | {} |",
+                    row.path,
+                    cell(&row.shape),
+                    cell(&row.description)
+                ));
             }
         }
     }

@@ -11,8 +11,8 @@ const BATCH: usize = 1 << 16;
 
 /// Print the project's objects as YAML, with no cluster
 ///
-/// Secrets are masked, and values that only a cluster can give read "(known after apply)". What is only
-/// patched, or lives outside Kubernetes, is marked by a comment.
+/// Secrets are masked, and values that only a cluster can give read "(known after
+/// apply)". What is only patched, or lives outside Kubernetes, is marked by a comment.
 #[derive(clap::Args)]
 pub(crate) struct Render {
     /// Only this instance, with its dependencies; may be repeated
@@ -34,14 +34,23 @@ impl Render {
             return Ok(Exit::Done);
         }
         let mut text = String::new();
-        for rendered in objects.into_iter().filter(|rendered| rendered.mode != Mode::Read) {
+        for rendered in objects
+            .into_iter()
+            .filter(|rendered| rendered.mode != Mode::Read)
+        {
             let api_version = rendered.manifest["apiVersion"].as_str().unwrap_or_default();
             let remark = match rendered.mode {
                 _ if api_version.starts_with(Object::DNS_GROUP) => " (kept by a DNS provider)",
                 Mode::Patch => " (a patch of an existing object)",
                 _ => "",
             };
-            text.extend(["---\n# ", &rendered.instance, remark, "\n", &yaml::to_string(&rendered.manifest)]);
+            text.extend([
+                "---\n# ",
+                &rendered.instance,
+                remark,
+                "\n",
+                &yaml::to_string(&rendered.manifest),
+            ]);
             if text.len() > BATCH {
                 app.output.document(&std::mem::take(&mut text));
             }

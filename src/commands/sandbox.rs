@@ -10,8 +10,9 @@ use crate::{
 
 /// Run a disposable local Kubernetes control plane
 ///
-/// The sandbox is real etcd, kube-apiserver and kube-controller-manager on loopback, with no root and no
-/// Docker. It has no node, so workloads are applied but do not run. Any command starts it with --sandbox.
+/// The sandbox is real etcd, kube-apiserver and kube-controller-manager on loopback, with
+/// no root and no Docker. It has no node, so workloads are applied but do not run. Any
+/// command starts it with --sandbox.
 #[derive(clap::Args)]
 pub(crate) struct Sandbox {
     #[command(subcommand)]
@@ -42,8 +43,12 @@ impl Sandbox {
                 output.result(describe(&plane), || {
                     let mut text = Text::default();
                     text.add(text::GOOD, "The sandbox is up.");
-                    text.line(text::PLAIN, " It has no node: workloads are applied, but do not run.");
-                    text.add(text::PLAIN, "  Deploy to it:  ").line(text::CYAN, "lodestate apply --sandbox");
+                    text.line(
+                        text::PLAIN,
+                        " It has no node: workloads are applied, but do not run.",
+                    );
+                    text.add(text::PLAIN, "  Deploy to it:  ")
+                        .line(text::CYAN, "lodestate apply --sandbox");
                     text.add(text::PLAIN, "  Use kubectl:   ")
                         .line(text::CYAN, "eval \"$(lodestate sandbox env)\"");
                     text
@@ -51,10 +56,14 @@ impl Sandbox {
             }
             Action::Down => {
                 let stopped =
-                    progress::during(output, "Stopping the sandbox", lodestate_sandbox::down()).await?;
+                    progress::during(output, "Stopping the sandbox", lodestate_sandbox::down())
+                        .await?;
                 let words = match stopped {
                     0 => "The sandbox was not running.".to_owned(),
-                    _ => format!("Stopped the sandbox: {} deleted.", count(stopped, "control plane")),
+                    _ => format!(
+                        "Stopped the sandbox: {} deleted.",
+                        count(stopped, "control plane")
+                    ),
                 };
                 output.result(json!({"stopped": stopped}), || Text::of(text::PLAIN, words));
             }
@@ -72,11 +81,16 @@ impl Sandbox {
 
 fn find(name: Option<&str>) -> Result<ControlPlane> {
     let planes = lodestate_sandbox::list()?;
-    let found = planes.iter().find(|plane| name.is_none_or(|name| plane.name() == name));
+    let found = planes
+        .iter()
+        .find(|plane| name.is_none_or(|name| plane.name() == name));
     found.cloned().ok_or_else(|| match name {
         Some(name) if !planes.is_empty() => {
             let names: Vec<_> = planes.iter().map(ControlPlane::name).collect();
-            Failure::new(format!("the sandbox has no control plane `{name}`; it has {}", names.join(", ")))
+            Failure::new(format!(
+                "the sandbox has no control plane `{name}`; it has {}",
+                names.join(", ")
+            ))
         }
         _ => Failure::new("the sandbox is not running; start it with `lodestate sandbox up`"),
     })

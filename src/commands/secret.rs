@@ -19,9 +19,10 @@ use crate::{
 
 /// Keep secrets in the project, encrypted with age, so that they can be committed
 ///
-/// They are encrypted to everyone in lodestate.recipients, beside the project file; an environment's own secrets
-/// use lodestate.ENVIRONMENT.recipients if there is one. Your private key is LODESTATE_AGE_KEY, else the file
-/// LODESTATE_AGE_KEY_FILE, else lodestate/age.key in your configuration folder.
+/// They are encrypted to everyone in lodestate.recipients, beside the project file; an
+/// environment's own secrets use lodestate.ENVIRONMENT.recipients if there is one. Your
+/// private key is LODESTATE_AGE_KEY, else the file LODESTATE_AGE_KEY_FILE, else
+/// lodestate/age.key in your configuration folder.
 #[derive(clap::Args)]
 pub(crate) struct Secret {
     #[command(subcommand)]
@@ -64,8 +65,13 @@ enum Action {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    plain.then(|| text.to_owned()).ok_or("a name has letters, digits, `-` and `_`")
+    let plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    plain
+        .then(|| text.to_owned())
+        .ok_or("a name has letters, digits, `-` and `_`")
 }
 
 impl Secret {
@@ -94,15 +100,23 @@ fn set(app: &App, name: &str) -> Result<()> {
     }
     let value = read_value(name)?;
     let recipients = Recipients::of(app, environment)?.read_or_create(app)?;
-    let file = declarations.set(environment, name, &encryption::encrypt(&value, &recipients)?)?;
+    let file = declarations.set(
+        environment,
+        name,
+        &encryption::encrypt(&value, &recipients)?,
+    )?;
     declarations.save()?;
     let readers = count(recipients.len(), "recipient");
     let file = file.display().to_string();
-    app.output.result(json!({"name": name, "environment": environment, "file": file}), || {
-        let words =
-            format!("Encrypted `{name}` into {file} for {readers}. Use it as ${{{{ secrets.{name} }}}}.");
-        Text::of(text::PLAIN, words)
-    });
+    app.output.result(
+        json!({"name": name, "environment": environment, "file": file}),
+        || {
+            let words = format!(
+                "Encrypted `{name}` into {file} for {readers}. Use it as ${{{{ secrets.{name} }}}}."
+            );
+            Text::of(text::PLAIN, words)
+        },
+    );
     Ok(())
 }
 
@@ -113,7 +127,10 @@ fn read_value(name: &str) -> Result<String> {
         files::read_text(io::stdin())
     };
     let value = value.map_err(|error| Failure::new(format!("cannot read the value: {error}")))?;
-    let line = value.strip_suffix("\r\n").or(value.strip_suffix('\n')).filter(|line| !line.contains('\n'));
+    let line = value
+        .strip_suffix("\r\n")
+        .or(value.strip_suffix('\n'))
+        .filter(|line| !line.contains('\n'));
     match line.unwrap_or(&value) {
         "" => Err(Failure::new("the value is empty, so nothing was changed")),
         value => Ok(value.to_owned()),
@@ -123,7 +140,9 @@ fn read_value(name: &str) -> Result<String> {
 async fn get(app: &App, name: &str) -> Result<()> {
     let declarations = Declarations::read(app)?;
     let environment = app.flags.environment.as_deref();
-    let secret = declarations.find(environment, name).or_else(|| declarations.find(None, name));
+    let secret = declarations
+        .find(environment, name)
+        .or_else(|| declarations.find(None, name));
     let value = match secret.ok_or_else(|| unknown(app, name))? {
         secret if secret.generated => {
             let mut options = app.options();
@@ -144,39 +163,49 @@ fn list(app: &App) -> Result<()> {
     let chosen = &app.flags.environment;
     let mut secrets = Declarations::read(app)?.all();
     secrets.retain(|it| chosen.is_none() || it.environment.is_none() || it.environment == *chosen);
-    let describe =
-        |it: &Declared| json!({"name": it.name, "environment": it.environment, "source": it.source});
-    app.output.result(secrets.iter().map(describe).collect(), || {
-        let mut text = Text::default();
-        let width = text::widest(secrets.iter().map(|secret| &secret.name));
-        for secret in &secrets {
-            text.add(text::BOLD, format!("{:width$}  ", secret.name)).add(text::PLAIN, &secret.source);
-            text.line(
-                text::DIM,
-                secret.environment.as_ref().map(|it| format!("  (in {it})")).unwrap_or_default(),
-            );
-        }
-        text
-    });
+    let describe = |it: &Declared| json!({"name": it.name, "environment": it.environment, "source": it.source});
+    app.output
+        .result(secrets.iter().map(describe).collect(), || {
+            let mut text = Text::default();
+            let width = text::widest(secrets.iter().map(|secret| &secret.name));
+            for secret in &secrets {
+                text.add(text::BOLD, format!("{:width$}  ", secret.name))
+                    .add(text::PLAIN, &secret.source);
+                text.line(
+                    text::DIM,
+                    secret
+                        .environment
+                        .as_ref()
+                        .map(|it| format!("  (in {it})"))
+                        .unwrap_or_default(),
+                );
+            }
+            text
+        });
     Ok(())
 }
 
 fn remove(app: &App, name: &str) -> Result<()> {
     let environment = app.flags.environment.as_deref();
     let mut declarations = Declarations::read(app)?;
-    let secret = declarations.find(environment, name).ok_or_else(|| unknown(app, name))?;
+    let secret = declarations
+        .find(environment, name)
+        .ok_or_else(|| unknown(app, name))?;
     secret.ciphertext()?;
     let file = declarations.remove(&secret)?.display().to_string();
     declarations.save()?;
-    app.output.result(json!({"name": name, "environment": environment, "file": file}), || {
-        Text::of(text::PLAIN, format!("Removed `{name}` from {file}."))
-    });
+    app.output.result(
+        json!({"name": name, "environment": environment, "file": file}),
+        || Text::of(text::PLAIN, format!("Removed `{name}` from {file}.")),
+    );
     Ok(())
 }
 
 fn key(app: &App) -> Result<()> {
     let keys = own_keys(app)?;
-    app.output.result(json!({"publicKeys": keys}), || Text::of(text::PLAIN, keys.join("\n")));
+    app.output.result(json!({"publicKeys": keys}), || {
+        Text::of(text::PLAIN, keys.join("\n"))
+    });
     Ok(())
 }
 
@@ -186,18 +215,24 @@ fn own_keys(app: &App) -> Result<Vec<String>> {
             "made your private key, {}; back it up, as nothing else decrypts for you",
             file.display()
         );
-        app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
+        app.output
+            .say(Text::labelled(text::CYAN.bold(), "note", words));
     }
     Ok(Keys::find()?.public()?)
 }
 
-/// Covers the secrets that share a recipients file with the chosen environment, or with the project.
+/// Covers the secrets that share a recipients file with the chosen environment, or with
+/// the project.
 fn rekey(app: &App) -> Result<()> {
     let mut declarations = Declarations::read(app)?;
     let file = Recipients::of(app, app.flags.environment.as_deref())?;
     let recipients = file.read()?;
     let mut names = Vec::new();
-    for secret in declarations.all().into_iter().filter(|secret| secret.ciphertext().is_ok()) {
+    for secret in declarations
+        .all()
+        .into_iter()
+        .filter(|secret| secret.ciphertext().is_ok())
+    {
         let environment = secret.environment.as_deref();
         if Recipients::of(app, environment)? == file {
             let ciphertext = encryption::encrypt(&secret.decrypt()?, &recipients)?;
@@ -206,16 +241,27 @@ fn rekey(app: &App) -> Result<()> {
         }
     }
     declarations.save()?;
-    app.output.result(json!({"secrets": names, "recipients": recipients.len()}), || {
-        let secrets = count(names.len(), "secret");
-        let readers = count(recipients.len(), "recipient");
-        Text::of(text::PLAIN, format!("Encrypted {secrets} again, for the {readers} in {file}."))
-    });
+    app.output.result(
+        json!({"secrets": names, "recipients": recipients.len()}),
+        || {
+            let secrets = count(names.len(), "secret");
+            let readers = count(recipients.len(), "recipient");
+            Text::of(
+                text::PLAIN,
+                format!("Encrypted {secrets} again, for the {readers} in {file}."),
+            )
+        },
+    );
     Ok(())
 }
 
 fn unknown(app: &App, name: &str) -> Failure {
-    let owner =
-        app.flags.environment.as_ref().map_or("the project".to_owned(), |it| format!("environment `{it}`"));
-    Failure::new(format!("{owner} has no secret `{name}`; `lodestate secret list` shows what there is"))
+    let owner = app
+        .flags
+        .environment
+        .as_ref()
+        .map_or("the project".to_owned(), |it| format!("environment `{it}`"));
+    Failure::new(format!(
+        "{owner} has no secret `{name}`; `lodestate secret list` shows what there is"
+    ))
 }

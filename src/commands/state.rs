@@ -55,7 +55,12 @@ impl State {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         match self.action {
             Action::Export { path } => export(app, path.as_deref()).await?,
-            Action::Import { path, replace, repin, yes } => import(app, &path, replace, repin, yes).await?,
+            Action::Import {
+                path,
+                replace,
+                repin,
+                yes,
+            } => import(app, &path, replace, repin, yes).await?,
         }
         Ok(Exit::Done)
     }
@@ -63,15 +68,22 @@ impl State {
 
 async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     if path.is_none() && io::stdout().is_terminal() {
-        return Err(Failure::new("an export holds secrets; name a file for it, or - to print it anyway"));
+        return Err(Failure::new(
+            "an export holds secrets; name a file for it, or - to print it anyway",
+        ));
     }
     let state = app.applied_session(app.options())?.export_state().await?;
     match path.filter(|path| *path != "-") {
         Some(path) => {
             files::write_private(path, &format!("{state:#}\n"))?;
-            let words =
-                format!("Wrote {}. It holds secrets: keep it out of version control.", path.display());
-            app.output.result(json!({"file": path.to_string_lossy()}), || Text::of(text::PLAIN, words));
+            let words = format!(
+                "Wrote {}. It holds secrets: keep it out of version control.",
+                path.display()
+            );
+            app.output
+                .result(json!({"file": path.to_string_lossy()}), || {
+                    Text::of(text::PLAIN, words)
+                });
         }
         None => {
             app.output.mask_with(&lodestate_model::Masker::default());
@@ -85,7 +97,10 @@ async fn import(app: &App, path: &Path, replace: bool, repin: bool, yes: bool) -
     let export: Value = serde_json::from_str(&files::read_or_stdin(path)?).map_err(|error| {
         Failure::of(
             Code::StateDamaged,
-            format!("{} is not what `lodestate state export` writes: {error}", path.display()),
+            format!(
+                "{} is not what `lodestate state export` writes: {error}",
+                path.display()
+            ),
         )
     })?;
     let mut options = app.options();
@@ -93,11 +108,17 @@ async fn import(app: &App, path: &Path, replace: bool, repin: bool, yes: bool) -
     let session = app.applied_session(options)?;
     let id = session.project().id();
     if replace && !yes {
-        ask::confirm(app, &format!("Overwrite the state of {id}, with its generated secrets?")).await?;
+        ask::confirm(
+            app,
+            &format!("Overwrite the state of {id}, with its generated secrets?"),
+        )
+        .await?;
     }
     session.import_state(&export, replace).await?;
-    let words =
-        format!("Restored the state of {id}. `lodestate plan` shows how the cluster differs from it.");
-    app.output.result(json!({"project": id}), || Text::of(text::PLAIN, words));
+    let words = format!(
+        "Restored the state of {id}. `lodestate plan` shows how the cluster differs from it."
+    );
+    app.output
+        .result(json!({"project": id}), || Text::of(text::PLAIN, words));
     Ok(())
 }

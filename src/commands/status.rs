@@ -10,8 +10,9 @@ use crate::{
 
 /// Show the health of what is applied, and the cause of any trouble
 ///
-/// Each instance is healthy, progressing, degraded or missing; unknown if its objects cannot be read. The exit
-/// code is 3 unless all are healthy. It needs only the right to read, and none to Secrets.
+/// Each instance is healthy, progressing, degraded or missing; unknown if its objects
+/// cannot be read. The exit code is 3 unless all are healthy. It needs only the right to
+/// read, and none to Secrets.
 #[derive(clap::Args)]
 pub(crate) struct Status {
     /// Only this instance and its children, with every object and pod
@@ -35,14 +36,17 @@ impl Status {
         {
             match &last {
                 _ if self.watch && app.output.is_json() => app.output.json_line(json!(snapshot)),
-                None => {
-                    app.output.result(json!(snapshot), || status::table(&snapshot, self.instance.is_some()))
-                }
+                None => app.output.result(json!(snapshot), || {
+                    status::table(&snapshot, self.instance.is_some())
+                }),
                 Some(last) => app.output.print(status::changes(last, &snapshot)),
             }
             last = Some(snapshot);
         }
-        match last.ok_or_else(lodestate_engine::Error::interrupted)?.health {
+        match last
+            .ok_or_else(lodestate_engine::Error::interrupted)?
+            .health
+        {
             Health::Healthy => Ok(Exit::Done),
             _ => Ok(Exit::Unhealthy),
         }

@@ -14,8 +14,8 @@ use crate::{
 
 /// Open a shell in an instance's pod, or a local one for a cluster
 ///
-/// For a cluster, the shell's KUBECONFIG is a private file that is removed afterwards. The exit code is that of
-/// the shell or command, and its output is not masked.
+/// For a cluster, the shell's KUBECONFIG is a private file that is removed afterwards.
+/// The exit code is that of the shell or command, and its output is not masked.
 #[derive(clap::Args)]
 #[command(visible_alias = "exec")]
 pub(crate) struct Terminal {
@@ -56,10 +56,17 @@ impl Terminal {
     /// With nobody to ask, any pod of a workload will do, but no workload is as good as another.
     async fn choose<'a>(&self, app: &App, pods: &'a [PodHandle]) -> Result<&'a PodHandle> {
         let named = |handle: &&PodHandle| {
-            self.pod.as_ref().is_none_or(|name| [&handle.pod.name, &handle.pod.workload].contains(&name))
+            self.pod
+                .as_ref()
+                .is_none_or(|name| [&handle.pod.name, &handle.pod.workload].contains(&name))
         };
         let matching: Vec<_> = pods.iter().filter(named).collect();
-        let all = || pods.iter().map(|handle| handle.pod.name.as_str()).collect::<Vec<_>>().join(", ");
+        let all = || {
+            pods.iter()
+                .map(|handle| handle.pod.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match matching[..] {
             [] => Err(Failure::new(format!(
                 "no running pod or workload of `{}` has that name; there are {}",
@@ -68,7 +75,11 @@ impl Terminal {
             ))),
             [only] => Ok(only),
             _ if ask::is_possible() => pick(app, &matching).await,
-            [first, ..] if matching.iter().all(|handle| handle.pod.workload == first.pod.workload) => {
+            [first, ..]
+                if matching
+                    .iter()
+                    .all(|handle| handle.pod.workload == first.pod.workload) =>
+            {
                 Ok(first)
             }
             _ => Err(Failure::new(format!(
@@ -83,15 +94,26 @@ impl Terminal {
 async fn pick<'a>(app: &App, pods: &[&'a PodHandle]) -> Result<&'a PodHandle> {
     let mut list = Text::default();
     for (number, handle) in (1..).zip(pods) {
-        list.add(text::CYAN, format!("{number:3}  ")).add(text::PLAIN, &handle.pod.name);
-        list.line(text::DIM, if handle.pod.ready { "" } else { "  (not ready)" });
+        list.add(text::CYAN, format!("{number:3}  "))
+            .add(text::PLAIN, &handle.pod.name);
+        list.line(
+            text::DIM,
+            if handle.pod.ready {
+                ""
+            } else {
+                "  (not ready)"
+            },
+        );
     }
     app.output.say(list);
     let answer = ask::line(app, "Which pod?", "[1]").await?;
     let index = if answer.is_empty() {
         Some(0)
     } else {
-        answer.parse::<usize>().ok().and_then(|it| it.checked_sub(1))
+        answer
+            .parse::<usize>()
+            .ok()
+            .and_then(|it| it.checked_sub(1))
     };
     index
         .and_then(|index| pods.get(index).copied())

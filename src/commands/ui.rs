@@ -9,8 +9,8 @@ use crate::{
 
 /// See, edit and deploy the project in a browser
 ///
-/// Serves the designer on loopback until Ctrl-C. The address holds a token that is new for each run: whoever has it
-/// can edit the project and use its clusters.
+/// Serves the designer on loopback until Ctrl-C. The address holds a token that is new
+/// for each run: whoever has it can edit the project and use its clusters.
 #[derive(clap::Args)]
 pub(crate) struct Ui {
     /// The port to listen on; 0 picks a free one
@@ -28,16 +28,28 @@ impl Ui {
         let mut settings = Settings::new(load.current_dir.join(app.file()?), app.registry.clone());
         settings.load = load;
         settings.engine = app.options();
-        let designer = Designer::bind(settings, self.port).await.map_err(Failure::new)?;
+        let designer = Designer::bind(settings, self.port)
+            .await
+            .map_err(Failure::new)?;
         let url = designer.url();
-        app.output.result(json!({"url": url}), || Text::of(text::PLAIN, &url));
-        app.output.say(Text::labelled(text::CYAN.bold(), "note", "the designer runs until Ctrl-C"));
+        app.output
+            .result(json!({"url": url}), || Text::of(text::PLAIN, &url));
+        app.output.say(Text::labelled(
+            text::CYAN.bold(),
+            "note",
+            "the designer runs until Ctrl-C",
+        ));
         if !self.no_open
             && let Err(error) = open::that_detached(&url)
         {
-            app.output.warn(&format!("cannot open a browser ({error}); open the address yourself"));
+            app.output.warn(&format!(
+                "cannot open a browser ({error}); open the address yourself"
+            ));
         }
-        designer.serve(app.interrupted()).await.map_err(Failure::new)?;
+        designer
+            .serve(app.interrupted())
+            .await
+            .map_err(Failure::new)?;
         Ok(Exit::Done)
     }
 }

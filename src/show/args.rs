@@ -13,7 +13,12 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn rows(schema: &ResolvedSchema) -> Vec<Row> {
-    let mut table = Table { shapes: &schema.shapes, rows: Vec::new(), listed: Vec::new(), open: Vec::new() };
+    let mut table = Table {
+        shapes: &schema.shapes,
+        rows: Vec::new(),
+        listed: Vec::new(),
+        open: Vec::new(),
+    };
     for object in schema.shapes[schema.root].objects() {
         table.list_fields(object, "");
     }
@@ -32,7 +37,10 @@ struct Table<'a> {
 impl<'a> Table<'a> {
     fn list_fields(&mut self, object: &'a Object, prefix: &str) {
         let shapes = self.shapes;
-        let (native, own): (Vec<_>, Vec<_>) = object.fields.iter().partition(|(_, id)| shapes[**id].native);
+        let (native, own): (Vec<_>, Vec<_>) = object
+            .fields
+            .iter()
+            .partition(|(_, id)| shapes[**id].native);
         if !native.is_empty() {
             let names: Vec<_> = native.iter().map(|(name, _)| format!("`{name}`")).collect();
             self.rows.push(Row {
@@ -49,23 +57,41 @@ impl<'a> Table<'a> {
             let mut shape = self.type_name(*id, &path);
             if object.required.contains(name) {
                 shape.push_str(", required");
-            } else if let Some(default) = field.default.as_ref().filter(|default| !is_empty(default)) {
+            } else if let Some(default) =
+                field.default.as_ref().filter(|default| !is_empty(default))
+            {
                 shape.push_str(&format!(", default {}", literal(default)));
             }
             let description = one_line(field.description.as_deref().unwrap_or_default());
-            self.rows.insert(position, Row { path, shape, description });
+            self.rows.insert(
+                position,
+                Row {
+                    path,
+                    shape,
+                    description,
+                },
+            );
         }
     }
 
-    /// Names the type of the value at `path`, and lists the fields of an object the first time that it appears.
+    /// Names the type of the value at `path`, and lists the fields of an object the first
+    /// time that it appears.
     fn type_name(&mut self, id: ShapeId, path: &str) -> String {
         let shape = &self.shapes[id];
         if shape.any {
             return "any".to_owned();
         }
-        let mut names: Vec<_> = shape.choices.iter().map(|choice| self.choice_name(choice, path)).collect();
+        let mut names: Vec<_> = shape
+            .choices
+            .iter()
+            .map(|choice| self.choice_name(choice, path))
+            .collect();
         names.dedup();
-        if names.is_empty() { "null".to_owned() } else { names.join(" or ") }
+        if names.is_empty() {
+            "null".to_owned()
+        } else {
+            names.join(" or ")
+        }
     }
 
     fn choice_name(&mut self, choice: &'a Choice, path: &str) -> String {
@@ -81,7 +107,9 @@ impl<'a> Table<'a> {
             Form::Number { .. } => "number".to_owned(),
             Form::Text | Form::Path | Form::Quantity => "string".to_owned(),
             Form::Enum(values) => values.iter().map(literal).collect::<Vec<_>>().join(" or "),
-            Form::List(item) => format!("list of {}", self.content_name(*item, &format!("{path}[]"))),
+            Form::List(item) => {
+                format!("list of {}", self.content_name(*item, &format!("{path}[]")))
+            }
             Form::Object(object) if object.fields.is_empty() => match object.rest {
                 None | Some(ANY) => "object".to_owned(),
                 Some(value) => format!("map of {}", self.content_name(value, &format!("{path}.*"))),
@@ -113,7 +141,9 @@ pub(super) fn one_line(text: &str) -> String {
 }
 
 fn literal(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -136,10 +166,18 @@ mod tests {
             "tree": {"properties": {"left": {"$ref": "#/properties/tree"}, "size": {"type": "integer"}}},
             "nest": {"items": {"$ref": "#/properties/nest"}},
         }}));
-        let rows: Vec<_> = rows(&schema).iter().map(|row| format!("{}: {}", row.path, row.shape)).collect();
+        let rows: Vec<_> = rows(&schema)
+            .iter()
+            .map(|row| format!("{}: {}", row.path, row.shape))
+            .collect();
         assert_eq!(
             rows,
-            ["tree: object", "tree.left: object like tree", "tree.size: integer", "nest: list of list of …"]
+            [
+                "tree: object",
+                "tree.left: object like tree",
+                "tree.size: integer",
+                "nest: list of list of …"
+            ]
         );
     }
 }

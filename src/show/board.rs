@@ -33,16 +33,28 @@ struct Busy {
 impl Board {
     pub(super) fn new(output: &Output) -> Self {
         let most_lines = if output.is_live() { MOST_LINES } else { 0 };
-        Self { output: output.clone(), most_lines, busy: HashMap::new(), queue: BTreeSet::new(), rest: None }
+        Self {
+            output: output.clone(),
+            most_lines,
+            busy: HashMap::new(),
+            queue: BTreeSet::new(),
+            rest: None,
+        }
     }
 
     pub(super) fn begin(&mut self, instance: &str) {
         if self.busy.contains_key(instance) {
             return;
         }
-        let mut busy = Busy { start: Instant::now(), step: String::new(), line: None };
+        let mut busy = Busy {
+            start: Instant::now(),
+            step: String::new(),
+            line: None,
+        };
         if self.busy.len() < self.most_lines {
-            let line = self.output.bar(ProgressBar::no_length().with_style(style(INSTANCE)));
+            let line = self
+                .output
+                .bar(ProgressBar::no_length().with_style(style(INSTANCE)));
             busy.take(line.clone(), instance, &self.output);
             tick(line);
         } else {
@@ -55,7 +67,9 @@ impl Board {
     /// Notes what an instance is doing. Returns whether that is news.
     pub(super) fn note(&mut self, instance: &str, step: &str) -> bool {
         self.begin(instance);
-        let Some(busy) = self.busy.get_mut(instance).filter(|busy| busy.step != step) else { return false };
+        let Some(busy) = self.busy.get_mut(instance).filter(|busy| busy.step != step) else {
+            return false;
+        };
         step.clone_into(&mut busy.step);
         busy.show(&self.output);
         true
@@ -67,7 +81,11 @@ impl Board {
         match line {
             None => drop(self.queue.remove(instance)),
             Some(line) => {
-                match self.queue.pop_first().and_then(|next| Some((self.busy.get_mut(&next)?, next))) {
+                match self
+                    .queue
+                    .pop_first()
+                    .and_then(|next| Some((self.busy.get_mut(&next)?, next)))
+                {
                     Some((busy, next)) => busy.take(line, &next, &self.output),
                     None => line.finish_and_clear(),
                 }
@@ -79,11 +97,20 @@ impl Board {
 
     fn count_rest(&mut self) {
         match self.queue.len() {
-            0 => self.rest.take().iter().for_each(ProgressBar::finish_and_clear),
+            0 => self
+                .rest
+                .take()
+                .iter()
+                .for_each(ProgressBar::finish_and_clear),
             _ if self.most_lines == 0 => {}
             count => {
-                let line = || self.output.bar(ProgressBar::no_length().with_style(style("  {msg:.dim}")));
-                self.rest.get_or_insert_with(line).set_message(format!("and {count} more"));
+                let line = || {
+                    self.output
+                        .bar(ProgressBar::no_length().with_style(style("  {msg:.dim}")))
+                };
+                self.rest
+                    .get_or_insert_with(line)
+                    .set_message(format!("and {count} more"));
             }
         }
     }
@@ -117,7 +144,8 @@ fn tick(bar: ProgressBar) {
 }
 
 pub(super) fn style(template: &str) -> ProgressStyle {
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_spinner());
     style.progress_chars("=> ").tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ")
 }
 
@@ -127,11 +155,15 @@ mod tests {
 
     #[test]
     fn a_line_that_comes_free_goes_to_an_instance_that_has_none() {
-        let mut board = Board { most_lines: 2, ..Board::new(&Output::new(false)) };
+        let mut board = Board {
+            most_lines: 2,
+            ..Board::new(&Output::new(false))
+        };
         let lines = |board: &Board| {
             let lines = board.busy.values().filter_map(|busy| busy.line.as_ref());
-            let mut lines: Vec<_> =
-                lines.map(|line| format!("{} {}", line.prefix(), line.message())).collect();
+            let mut lines: Vec<_> = lines
+                .map(|line| format!("{} {}", line.prefix(), line.message()))
+                .collect();
             lines.sort();
             lines
         };

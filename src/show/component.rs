@@ -15,7 +15,10 @@ const WIDTH: usize = 100;
 pub(crate) fn categories(catalog: &Catalog) -> BTreeMap<&str, Vec<&Description>> {
     let mut categories = BTreeMap::<_, Vec<_>>::new();
     for component in &catalog.components {
-        categories.entry(component.category.as_str()).or_default().push(component);
+        categories
+            .entry(component.category.as_str())
+            .or_default()
+            .push(component);
     }
     categories
 }
@@ -38,19 +41,33 @@ pub(crate) fn list(catalog: &Catalog) -> Text {
 
 pub(crate) fn describe(component: &Description) -> Text {
     let mut text = Text::default();
-    text.add(text::BOLD, &component.id).line(text::PLAIN, format!(": {}", component.title));
+    text.add(text::BOLD, &component.id)
+        .line(text::PLAIN, format!(": {}", component.title));
     if let Some(file) = &component.file {
-        text.line(text::DIM, format!("Defined in {}", crate::files::shown(file).display()));
+        text.line(
+            text::DIM,
+            format!("Defined in {}", crate::files::shown(file).display()),
+        );
     }
-    for paragraph in component.description.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
-        text.end().line(text::PLAIN, text::wrap(&paragraph.replace('\n', " "), 0, 0, WIDTH));
+    for paragraph in component
+        .description
+        .split("\n\n")
+        .filter(|paragraph| !paragraph.trim().is_empty())
+    {
+        text.end().line(
+            text::PLAIN,
+            text::wrap(&paragraph.replace('\n', " "), 0, 0, WIDTH),
+        );
     }
     for (heading, rows) in sections(component) {
         text.end().line(text::BOLD, heading);
         for row in rows {
-            text.indent(2).add(text::CYAN, &row.path).line(text::DIM, format!("  {}", row.shape));
+            text.indent(2)
+                .add(text::CYAN, &row.path)
+                .line(text::DIM, format!("  {}", row.shape));
             if !row.description.is_empty() {
-                text.indent(6).line(text::PLAIN, text::wrap(&row.description, 6, 6, WIDTH));
+                text.indent(6)
+                    .line(text::PLAIN, text::wrap(&row.description, 6, 6, WIDTH));
             }
         }
     }
@@ -74,7 +91,10 @@ fn row(port: &Port, required: &str) -> Row {
     let list = if port.multiple { "list of " } else { "" };
     Row {
         path: port.name.clone(),
-        shape: format!("{list}{entity}{}", if port.required { required } else { "" }),
+        shape: format!(
+            "{list}{entity}{}",
+            if port.required { required } else { "" }
+        ),
         description: args::one_line(&port.description),
     }
 }

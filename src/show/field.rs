@@ -22,7 +22,11 @@ const CONTEXT: usize = 2;
 pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
     // Nobody reviews a new CRD's schema in a plan, however short it is.
     let schema = change.action == Action::Create && change.kind == "CustomResourceDefinition";
-    let mut page = Page { text, verbose, most_lines: if schema { FIRST_LINES } else { MOST_LINES } };
+    let mut page = Page {
+        text,
+        verbose,
+        most_lines: if schema { FIRST_LINES } else { MOST_LINES },
+    };
     for field in &change.fields {
         let path = &field.path;
         match (&field.before, &field.after) {
@@ -63,23 +67,53 @@ impl Page<'_> {
         // Written under a key, a value gets the indentation that YAML would give it.
         let document = format!("{path}{}", &yaml::to_string(&json!({"v": value}))[1..]);
         let lines: Vec<_> = document.lines().collect();
-        let shown = if self.verbose || lines.len() <= self.most_lines { lines.len() } else { FIRST_LINES };
+        let shown = if self.verbose || lines.len() <= self.most_lines {
+            lines.len()
+        } else {
+            FIRST_LINES
+        };
         for line in &lines[..shown] {
-            let cut = line.char_indices().nth(LONGEST_LINE).filter(|_| !self.verbose).map(|(at, _)| at);
-            self.text.indent(INDENT).add(style, format!("{sign}{}", &line[..cut.unwrap_or(line.len())]));
-            self.text.line(text::DIM, if cut.is_some() { "… (--verbose shows the rest)" } else { "" });
+            let cut = line
+                .char_indices()
+                .nth(LONGEST_LINE)
+                .filter(|_| !self.verbose)
+                .map(|(at, _)| at);
+            self.text.indent(INDENT).add(
+                style,
+                format!("{sign}{}", &line[..cut.unwrap_or(line.len())]),
+            );
+            self.text.line(
+                text::DIM,
+                if cut.is_some() {
+                    "… (--verbose shows the rest)"
+                } else {
+                    ""
+                },
+            );
         }
         if shown < lines.len() {
-            let rest = format!("… {} more lines (--verbose shows them)", lines.len() - shown);
-            self.text.indent(INDENT + sign.len() + 2).line(text::DIM, rest);
+            let rest = format!(
+                "… {} more lines (--verbose shows them)",
+                lines.len() - shown
+            );
+            self.text
+                .indent(INDENT + sign.len() + 2)
+                .line(text::DIM, rest);
         }
     }
 
     fn changed(&mut self, path: &str, before: &Value, after: &Value) {
-        self.text.indent(INDENT).add(text::YELLOW, "~ ").add(text::PLAIN, format!("{path}:"));
+        self.text
+            .indent(INDENT)
+            .add(text::YELLOW, "~ ")
+            .add(text::PLAIN, format!("{path}:"));
         let old = brief(before);
         let new = brief(after);
-        let is_text = |value: &Value| value.as_str().is_some_and(|text| text.trim_end().contains('\n'));
+        let is_text = |value: &Value| {
+            value
+                .as_str()
+                .is_some_and(|text| text.trim_end().contains('\n'))
+        };
         let is_nested = |value: &Value| value.is_object() || value.is_array();
         let fits = path.len() + old.len() + new.len() <= SHORT;
         match (before, after) {
@@ -91,7 +125,11 @@ impl Page<'_> {
                 self.lines(old, new)
             }
             _ if fits => {
-                self.text.indent(1).add(text::RED, old).add(text::PLAIN, " → ").line(text::GREEN, new);
+                self.text
+                    .indent(1)
+                    .add(text::RED, old)
+                    .add(text::PLAIN, " → ")
+                    .line(text::GREEN, new);
             }
             _ if is_nested(before) || is_nested(after) => {
                 self.lines(&yaml::to_string(before), &yaml::to_string(after));
@@ -101,29 +139,38 @@ impl Page<'_> {
     }
 
     fn lines(&mut self, old: &str, new: &str) {
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(old, new);
+        let diff = TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(1))
+            .diff_lines(old, new);
         let end_differs = old.ends_with('\n') != new.ends_with('\n');
         self.text.end();
         for (index, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {
             if index > 0 {
                 self.text.indent(INDENT + 6).line(text::DIM, "…");
             }
-            for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            for line in hunk
+                .iter()
+                .flat_map(|operation| diff.iter_changes(operation))
+            {
                 let (sign, style) = match line.tag() {
                     ChangeTag::Delete => ('-', text::RED),
                     ChangeTag::Insert => ('+', text::GREEN),
                     ChangeTag::Equal => (' ', text::DIM),
                 };
                 let words = line.value().trim_end_matches('\n');
-                self.text.indent(INDENT + 4).add(style, format!("{sign} {words}"));
+                self.text
+                    .indent(INDENT + 4)
+                    .add(style, format!("{sign} {words}"));
                 let unended = end_differs && line.missing_newline();
-                self.text.line(text::DIM, if unended { "  (no line end)" } else { "" });
+                self.text
+                    .line(text::DIM, if unended { "  (no line end)" } else { "" });
             }
         }
     }
 }
 
-/// A value on one line. Text is quoted, so that `"1"` and `1` differ, unless it only stands for a value.
+/// A value on one line. Text is quoted, so that `"1"` and `1` differ, unless it only
+/// stands for a value.
 fn brief(value: &Value) -> String {
     match value.as_str() {
         Some(placeholder @ (MASK | later::TEXT)) => placeholder.to_owned(),
@@ -137,7 +184,11 @@ mod tests {
 
     fn shown(verbose: bool, write: impl FnOnce(&mut Page<'_>)) -> String {
         let mut text = Text::default();
-        write(&mut Page { text: &mut text, verbose, most_lines: MOST_LINES });
+        write(&mut Page {
+            text: &mut text,
+            verbose,
+            most_lines: MOST_LINES,
+        });
         text.plain()
     }
 
@@ -156,7 +207,9 @@ mod tests {
     #[test]
     fn text_is_compared_by_line() {
         let old: String = (1..=20).map(|number| format!("line {number}\n")).collect();
-        let new = old.replace("line 2\n", "two\n").replace("line 20\n", "line 20");
+        let new = old
+            .replace("line 2\n", "two\n")
+            .replace("line 20\n", "line 20");
         insta::assert_snapshot!(shown(false, |page| page.changed("data.conf", &json!(old), &json!(new))), @r"
         ~ data.conf:
               line 1
@@ -176,7 +229,15 @@ mod tests {
     fn a_large_value_is_abridged_unless_verbose() {
         let value = json!((0..500).collect::<Vec<_>>());
         let short = shown(false, |page| page.whole("", text::PLAIN, "spec", &value));
-        assert!(short.ends_with("… 489 more lines (--verbose shows them)\n"), "{short}");
-        assert_eq!(shown(true, |page| page.whole("", text::PLAIN, "spec", &value)).lines().count(), 501);
+        assert!(
+            short.ends_with("… 489 more lines (--verbose shows them)\n"),
+            "{short}"
+        );
+        assert_eq!(
+            shown(true, |page| page.whole("", text::PLAIN, "spec", &value))
+                .lines()
+                .count(),
+            501
+        );
     }
 }

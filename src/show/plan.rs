@@ -33,7 +33,12 @@ pub(super) fn look(action: Action) -> Look {
         Action::Keep => ("=", text::CYAN, "keep", "kept"),
         _ => ("~", text::YELLOW, "change", "changed"),
     };
-    Look { sign, style, verb, done }
+    Look {
+        sign,
+        style,
+        verb,
+        done,
+    }
 }
 
 pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
@@ -43,9 +48,15 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
         clusters => format!("{} on {}", plan.project, clusters.join(", ")),
     };
     // Where an object lives is worth saying only if there is a choice.
-    let scattered =
-        plan.clusters.len() > 1 || plan.changes.iter().any(|it| it.cluster != plan.changes[0].cluster);
-    for changes in plan.changes.chunk_by(|one, next| one.instance == next.instance) {
+    let scattered = plan.clusters.len() > 1
+        || plan
+            .changes
+            .iter()
+            .any(|it| it.cluster != plan.changes[0].cluster);
+    for changes in plan
+        .changes
+        .chunk_by(|one, next| one.instance == next.instance)
+    {
         text.line(text::BOLD, &changes[0].instance);
         for change in changes {
             heading(&mut text, change, scattered);
@@ -55,7 +66,9 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
     }
     if verbose && !plan.bookkeeping.is_empty() {
         text.line(text::BOLD, "Along with that, in state");
-        plan.bookkeeping.iter().for_each(|change| heading(&mut text, change, false));
+        plan.bookkeeping
+            .iter()
+            .for_each(|change| heading(&mut text, change, false));
         text.end();
     }
     for warning in &plan.warnings {
@@ -69,32 +82,47 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
     }
     if plan.has_changes && !plan.changes.is_empty() {
         text.add(text::BOLD, format!("Plan for {subject}: "));
-        totals(&mut text, &plan.changes, |number, look| format!("{number} to {}", look.verb));
+        totals(&mut text, &plan.changes, |number, look| {
+            format!("{number} to {}", look.verb)
+        });
         if plan.unchanged > 0 {
             text.add(text::PLAIN, format!(", {} unchanged", plan.unchanged));
         }
         text.line(text::PLAIN, ".");
     } else if !plan.refusals.is_empty() {
-        text.line(text::BOLD, format!("The plan for {subject} cannot be applied."));
+        text.line(
+            text::BOLD,
+            format!("The plan for {subject} cannot be applied."),
+        );
     } else if plan.destroy {
-        text.add(text::GOOD, "Nothing to destroy").line(text::PLAIN, format!(" for {subject}."));
+        text.add(text::GOOD, "Nothing to destroy")
+            .line(text::PLAIN, format!(" for {subject}."));
     } else {
         let objects = count(plan.unchanged, "object");
-        text.add(text::GOOD, "No changes")
-            .line(text::PLAIN, format!(" for {subject}: {objects} up to date."));
+        text.add(text::GOOD, "No changes").line(
+            text::PLAIN,
+            format!(" for {subject}: {objects} up to date."),
+        );
     }
     text
 }
 
 fn heading(text: &mut Text, change: &Change, scattered: bool) {
-    let Look { sign, style, verb, .. } = look(change.action);
-    text.indent(2).add(style.bold(), format!("{sign} {verb} ")).add(style, &change.object);
+    let Look {
+        sign, style, verb, ..
+    } = look(change.action);
+    text.indent(2)
+        .add(style.bold(), format!("{sign} {verb} "))
+        .add(style, &change.object);
     if scattered {
         text.add(text::PLAIN, format!(" on {}", change.cluster));
     }
     if !change.notes.is_empty() {
         let routine = matches!(change.action, Action::Create | Action::Store);
-        text.add(if routine { text::DIM } else { text::PLAIN }, format!("  ({})", change.notes.join("; ")));
+        text.add(
+            if routine { text::DIM } else { text::PLAIN },
+            format!("  ({})", change.notes.join("; ")),
+        );
     }
     text.end();
 }
@@ -102,9 +130,12 @@ fn heading(text: &mut Text, change: &Change, scattered: bool) {
 /// How many objects each action has, as a list.
 pub(super) fn totals(text: &mut Text, changes: &[Change], phrase: fn(usize, &Look) -> String) {
     let mut totals = BTreeMap::<Action, usize>::new();
-    changes.iter().for_each(|change| *totals.entry(change.action).or_default() += 1);
+    changes
+        .iter()
+        .for_each(|change| *totals.entry(change.action).or_default() += 1);
     for (index, (action, number)) in totals.into_iter().enumerate() {
         let look = look(action);
-        text.add(text::PLAIN, if index == 0 { "" } else { ", " }).add(look.style, phrase(number, &look));
+        text.add(text::PLAIN, if index == 0 { "" } else { ", " })
+            .add(look.style, phrase(number, &look));
     }
 }

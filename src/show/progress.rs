@@ -32,8 +32,16 @@ pub(crate) fn downloads(output: &Output) -> lodestate_sandbox::Progress {
 }
 
 /// Shows that something is going on while `work` runs, if there is a terminal to show it on.
-pub(crate) async fn during<T>(output: &Output, what: &'static str, work: impl Future<Output = T>) -> T {
-    let bar = output.bar(ProgressBar::no_length().with_style(style(INSTANCE)).with_prefix(what));
+pub(crate) async fn during<T>(
+    output: &Output,
+    what: &'static str,
+    work: impl Future<Output = T>,
+) -> T {
+    let bar = output.bar(
+        ProgressBar::no_length()
+            .with_style(style(INSTANCE))
+            .with_prefix(what),
+    );
     bar.enable_steady_tick(TICK);
     let result = work.await;
     output.clear_bars();
@@ -51,21 +59,39 @@ impl Progress {
     fn new(output: &Output) -> Self {
         let board = Board::new(output);
         let output = output.clone();
-        Self { output, board, downloads: HashMap::new(), troubles: HashSet::new() }
+        Self {
+            output,
+            board,
+            downloads: HashMap::new(),
+            troubles: HashSet::new(),
+        }
     }
 
     fn show(&mut self, event: Event) {
         match event {
-            Event::Notice { message } => self.output.say(Text::labelled(text::CYAN.bold(), "note", message)),
+            Event::Notice { message } => {
+                self.output
+                    .say(Text::labelled(text::CYAN.bold(), "note", message))
+            }
             Event::Download { what, done, total } => self.download(&what, done, total),
             Event::Started { instance } => self.board.begin(&instance),
-            Event::Wrote { instance, object, action } => {
+            Event::Wrote {
+                instance,
+                object,
+                action,
+            } => {
                 self.step(&instance, &format!("{} {object}", look(action).done));
             }
-            Event::Waiting { instance, reason } => self.step(&instance, &format!("waiting for {reason}")),
-            Event::Trouble { instance, cause } if self.troubles.insert((instance.clone(), cause.clone())) => {
+            Event::Waiting { instance, reason } => {
+                self.step(&instance, &format!("waiting for {reason}"))
+            }
+            Event::Trouble { instance, cause }
+                if self.troubles.insert((instance.clone(), cause.clone())) =>
+            {
                 let mut line = Text::default();
-                line.add(text::CAREFUL, "! ").add(text::BOLD, instance).add(text::PLAIN, ": ");
+                line.add(text::CAREFUL, "! ")
+                    .add(text::BOLD, instance)
+                    .add(text::PLAIN, ": ");
                 line.hanging(4, text::PLAIN, &cause);
                 self.output.say(line);
             }
@@ -76,12 +102,16 @@ impl Progress {
 
     fn step(&mut self, instance: &str, step: &str) {
         if self.board.note(instance, step) && !self.output.is_live() {
-            self.output.say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
+            self.output
+                .say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
         }
     }
 
     fn finish(&mut self, instance: &str, outcome: &Outcome) {
-        let time = self.board.end(instance).map(|time| format!(" ({})", text::elapsed(time)));
+        let time = self
+            .board
+            .end(instance)
+            .map(|time| format!(" ({})", text::elapsed(time)));
         // The reasons come in the summary.
         let (style, sign, word) = match outcome {
             Outcome::Unchanged => return,
@@ -92,7 +122,9 @@ impl Progress {
             _ => (text::GOOD, "✓ ", "applied"),
         };
         let mut line = Text::default();
-        line.add(style, sign).add(text::BOLD, instance).add(text::PLAIN, format!(": {word}"));
+        line.add(style, sign)
+            .add(text::BOLD, instance)
+            .add(text::PLAIN, format!(": {word}"));
         line.line(text::DIM, time.unwrap_or_default());
         self.output.say(line);
     }
@@ -101,12 +133,22 @@ impl Progress {
         let start = || {
             let message = format!("Downloading {what}");
             if !self.output.is_live() {
-                let size = total.map(|total| format!(" ({})", HumanBytes(total))).unwrap_or_default();
-                self.output.say(Text::of(text::PLAIN, format!("{message}{size}")));
+                let size = total
+                    .map(|total| format!(" ({})", HumanBytes(total)))
+                    .unwrap_or_default();
+                self.output
+                    .say(Text::of(text::PLAIN, format!("{message}{size}")));
             }
             let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
-            let template = if total.is_some() { DOWNLOAD } else { ENDLESS_DOWNLOAD };
-            self.output.bar(bar.with_style(style(template)).with_message(self.output.clean(&message)))
+            let template = if total.is_some() {
+                DOWNLOAD
+            } else {
+                ENDLESS_DOWNLOAD
+            };
+            self.output.bar(
+                bar.with_style(style(template))
+                    .with_message(self.output.clean(&message)),
+            )
         };
         let bar = self.downloads.entry(what.to_owned()).or_insert_with(start);
         bar.set_position(done);

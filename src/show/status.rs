@@ -24,7 +24,9 @@ fn look(health: Health) -> (Style, &'static str, &'static str) {
 pub(crate) fn table(status: &Status, detailed: bool) -> Text {
     let mut text = Text::default();
     let (style, _, word) = look(status.health);
-    text.add(text::BOLD, &status.project).add(text::PLAIN, ": ").add(style, word);
+    text.add(text::BOLD, &status.project)
+        .add(text::PLAIN, ": ")
+        .add(style, word);
     match (&status.applied_by, status.applied_at) {
         (Some(by), Some(at)) => text.line(text::DIM, format!("  (applied by {by}, {})", ago(at))),
         _ => text.line(text::DIM, "  (not applied yet)"),
@@ -33,22 +35,43 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
     let width = text::widest(status.instances.iter().map(|instance| &instance.name));
     for instance in &status.instances {
         let (style, sign, word) = look(instance.health);
-        let facts =
-            [instance.replicas.map(ready), instance.reason.clone().filter(|_| instance.objects.is_empty())];
-        let facts: Vec<_> = facts.into_iter().flatten().chain(instance.urls.iter().cloned()).collect();
-        text.add(style, sign).add(text::BOLD, format!(" {:width$}  ", instance.name));
+        let facts = [
+            instance.replicas.map(ready),
+            instance
+                .reason
+                .clone()
+                .filter(|_| instance.objects.is_empty()),
+        ];
+        let facts: Vec<_> = facts
+            .into_iter()
+            .flatten()
+            .chain(instance.urls.iter().cloned())
+            .collect();
+        text.add(style, sign)
+            .add(text::BOLD, format!(" {:width$}  ", instance.name));
         if facts.is_empty() {
             text.line(style, word);
         } else {
-            text.add(style, format!("{word:HEALTH$}  ")).line(text::PLAIN, facts.join("  "));
+            text.add(style, format!("{word:HEALTH$}  "))
+                .line(text::PLAIN, facts.join("  "));
         }
-        for object in instance.objects.iter().filter(|object| detailed || object.health != Health::Healthy) {
+        for object in instance
+            .objects
+            .iter()
+            .filter(|object| detailed || object.health != Health::Healthy)
+        {
             let (style, sign, _) = look(object.health);
-            text.indent(4).add(style, sign).add(text::PLAIN, format!(" {}", object.object));
+            text.indent(4)
+                .add(style, sign)
+                .add(text::PLAIN, format!(" {}", object.object));
             text.hanging(
                 8,
                 text::PLAIN,
-                &object.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default(),
+                &object
+                    .reason
+                    .as_ref()
+                    .map(|it| format!(": {it}"))
+                    .unwrap_or_default(),
             );
             for pod in object.pods.iter().filter(|_| detailed) {
                 text.indent(6)
@@ -69,35 +92,70 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
 /// A line for each pod, instance and warning that differs.
 pub(crate) fn changes(before: &Status, after: &Status) -> Text {
     let mut text = Text::default();
-    let time = Timestamp::now().to_zoned(TimeZone::system()).strftime("%H:%M:%S ").to_string();
+    let time = Timestamp::now()
+        .to_zoned(TimeZone::system())
+        .strftime("%H:%M:%S ")
+        .to_string();
     let mut line = |name: &str, style: Style, head: &str, rest: &str| {
-        text.add(text::DIM, &time).add(text::BOLD, name).add(text::PLAIN, ": ").add(style, head);
+        text.add(text::DIM, &time)
+            .add(text::BOLD, name)
+            .add(text::PLAIN, ": ")
+            .add(style, head);
         text.hanging(time.len() + 4, text::PLAIN, rest);
     };
-    if let Some(by) = after.applied_by.as_ref().filter(|_| before.applied_at != after.applied_at) {
+    if let Some(by) = after
+        .applied_by
+        .as_ref()
+        .filter(|_| before.applied_at != after.applied_at)
+    {
         line(&after.project, text::PLAIN, "applied by ", by);
     }
-    let mut earlier: HashMap<_, _> =
-        before.instances.iter().map(|instance| (&instance.name, instance)).collect();
+    let mut earlier: HashMap<_, _> = before
+        .instances
+        .iter()
+        .map(|instance| (&instance.name, instance))
+        .collect();
     for instance in &after.instances {
         let old = earlier.remove(&instance.name);
         let old_pods = old.map(pods).unwrap_or_default();
         let new_pods = pods(instance);
         for pod in new_pods.iter().filter(|pod| {
-            !old_pods.iter().any(|old| old.name == pod.name && condition(old) == condition(pod))
+            !old_pods
+                .iter()
+                .any(|old| old.name == pod.name && condition(old) == condition(pod))
         }) {
-            line(&instance.name, text::PLAIN, &format!("pod {} ", pod.name), &condition(pod));
+            line(
+                &instance.name,
+                text::PLAIN,
+                &format!("pod {} ", pod.name),
+                &condition(pod),
+            );
         }
-        for pod in old_pods.iter().filter(|old| !new_pods.iter().any(|pod| pod.name == old.name)) {
-            line(&instance.name, text::PLAIN, &format!("pod {} ", pod.name), "is gone");
+        for pod in old_pods
+            .iter()
+            .filter(|old| !new_pods.iter().any(|pod| pod.name == old.name))
+        {
+            line(
+                &instance.name,
+                text::PLAIN,
+                &format!("pod {} ", pod.name),
+                "is gone",
+            );
         }
         if old.is_none_or(|old| {
-            (old.health, old.replicas, &old.reason) != (instance.health, instance.replicas, &instance.reason)
+            (old.health, old.replicas, &old.reason)
+                != (instance.health, instance.replicas, &instance.reason)
         }) {
             let (style, _, word) = look(instance.health);
-            let replicas =
-                instance.replicas.map(|replicas| format!(", {}", ready(replicas))).unwrap_or_default();
-            let reason = instance.objects.first().and_then(whole_reason).or(instance.reason.clone());
+            let replicas = instance
+                .replicas
+                .map(|replicas| format!(", {}", ready(replicas)))
+                .unwrap_or_default();
+            let reason = instance
+                .objects
+                .first()
+                .and_then(whole_reason)
+                .or(instance.reason.clone());
             line(
                 &instance.name,
                 style,
@@ -106,10 +164,18 @@ pub(crate) fn changes(before: &Status, after: &Status) -> Text {
             );
         }
     }
-    for instance in before.instances.iter().filter(|instance| earlier.contains_key(&instance.name)) {
+    for instance in before
+        .instances
+        .iter()
+        .filter(|instance| earlier.contains_key(&instance.name))
+    {
         line(&instance.name, text::PLAIN, "removed", "");
     }
-    for warning in after.warnings.iter().filter(|warning| !before.warnings.contains(warning)) {
+    for warning in after
+        .warnings
+        .iter()
+        .filter(|warning| !before.warnings.contains(warning))
+    {
         line(&after.project, text::CAREFUL, "warning: ", warning);
     }
     text
@@ -124,13 +190,22 @@ fn whole_reason(object: &ObjectStatus) -> Option<String> {
 }
 
 fn pods(instance: &InstanceStatus) -> Vec<&Pod> {
-    instance.objects.iter().flat_map(|object| &object.pods).collect()
+    instance
+        .objects
+        .iter()
+        .flat_map(|object| &object.pods)
+        .collect()
 }
 
 fn condition(pod: &Pod) -> String {
-    let unready = if pod.state == "Running" && !pod.ready { ", not ready" } else { "" };
-    let restarts =
-        Some(pod.restarts).filter(|it| *it > 0).map(|it| format!(", {}", count(it as usize, "restart")));
+    let unready = if pod.state == "Running" && !pod.ready {
+        ", not ready"
+    } else {
+        ""
+    };
+    let restarts = Some(pod.restarts)
+        .filter(|it| *it > 0)
+        .map(|it| format!(", {}", count(it as usize, "restart")));
     format!("{}{unready}{}", pod.state, restarts.unwrap_or_default())
 }
 
@@ -139,7 +214,8 @@ fn ready(replicas: Replicas) -> String {
 }
 
 fn ago(time: Timestamp) -> String {
-    let minutes = usize::try_from(Timestamp::now().duration_since(time).as_mins()).unwrap_or_default();
+    let minutes =
+        usize::try_from(Timestamp::now().duration_since(time).as_mins()).unwrap_or_default();
     match minutes {
         0 => "just now".to_owned(),
         1..120 => format!("{} ago", count(minutes, "minute")),

@@ -14,14 +14,23 @@ const MOST_NAMES: usize = 12;
 
 pub(crate) fn summary(plan: &PlanView, report: &Report, time: Duration) -> Text {
     let mut text = Text::default();
-    let has_begun = !report.instances.is_empty() || !report.changes.is_empty() || report.error.is_none();
-    let eventful = plan.has_changes || report.instances.iter().any(|it| it.outcome != Outcome::Unchanged);
+    let has_begun =
+        !report.instances.is_empty() || !report.changes.is_empty() || report.error.is_none();
+    let eventful = plan.has_changes
+        || report
+            .instances
+            .iter()
+            .any(|it| it.outcome != Outcome::Unchanged);
     if has_begun && eventful {
         text.end();
         headline(&mut text, plan, report, time);
         outcomes(&mut text, report);
     }
-    for warning in report.warnings.iter().filter(|warning| !plan.warnings.contains(warning)) {
+    for warning in report
+        .warnings
+        .iter()
+        .filter(|warning| !plan.warnings.contains(warning))
+    {
         text.append(Text::labelled(text::CAREFUL, "warning", warning));
     }
     if !plan.destroy {
@@ -31,28 +40,45 @@ pub(crate) fn summary(plan: &PlanView, report: &Report, time: Duration) -> Text 
 }
 
 fn headline(text: &mut Text, plan: &PlanView, report: &Report, time: Duration) {
-    let is_interrupted = report.error.as_ref().is_some_and(|error| error.code == Code::Interrupted);
-    let ended = if is_interrupted { "was interrupted" } else { "failed" };
+    let is_interrupted = report
+        .error
+        .as_ref()
+        .is_some_and(|error| error.code == Code::Interrupted);
+    let ended = if is_interrupted {
+        "was interrupted"
+    } else {
+        "failed"
+    };
     let (style, words) = match (report.succeeded(), plan.destroy) {
         (true, false) => (text::GOOD, format!("Applied {} in", plan.project)),
         (true, true) if !plan.targets.is_empty() => {
             (text::GOOD, format!("Destroyed part of {} in", plan.project))
         }
         (true, true) => (text::GOOD, format!("Destroyed {} in", plan.project)),
-        (false, false) => (text::BAD, format!("Applying {} {ended} after", plan.project)),
-        (false, true) => (text::BAD, format!("Destroying {} {ended} after", plan.project)),
+        (false, false) => (
+            text::BAD,
+            format!("Applying {} {ended} after", plan.project),
+        ),
+        (false, true) => (
+            text::BAD,
+            format!("Destroying {} {ended} after", plan.project),
+        ),
     };
     text.add(style, format!("{words} {}", text::elapsed(time)));
     if !report.changes.is_empty() {
         text.add(text::PLAIN, ": ");
-        totals(text, &report.changes, |number, look| format!("{number} {}", look.done));
+        totals(text, &report.changes, |number, look| {
+            format!("{number} {}", look.done)
+        });
     }
     text.line(text::PLAIN, ".");
 }
 
 fn outcomes(text: &mut Text, report: &Report) {
     let mut row = |style: Style, label: &str, words: &str| {
-        text.indent(2).add(style, format!("{label:LABEL$}")).hanging(LABEL + 4, text::PLAIN, words);
+        text.indent(2)
+            .add(style, format!("{label:LABEL$}"))
+            .hanging(LABEL + 4, text::PLAIN, words);
     };
     for (outcome, style, label) in [
         (Outcome::Ready, text::GREEN, "ready"),
@@ -60,7 +86,10 @@ fn outcomes(text: &mut Text, report: &Report) {
         (Outcome::Removed, text::GREEN, "removed"),
         (Outcome::Unchanged, text::DIM, "unchanged"),
     ] {
-        let instances = report.instances.iter().filter(|instance| instance.outcome == outcome);
+        let instances = report
+            .instances
+            .iter()
+            .filter(|instance| instance.outcome == outcome);
         let names: Vec<_> = instances.map(|instance| instance.name.as_str()).collect();
         match names.len() {
             0 => {}
@@ -69,16 +98,25 @@ fn outcomes(text: &mut Text, report: &Report) {
         }
     }
     let mut kept = Vec::from_iter(
-        report.changes.iter().filter(|change| matches!(change.action, Action::Keep | Action::Retire)),
+        report
+            .changes
+            .iter()
+            .filter(|change| matches!(change.action, Action::Keep | Action::Retire)),
     );
     kept.sort_by_key(|change| (change.action == Action::Retire, &change.object));
     for change in kept {
-        let words = [std::slice::from_ref(&change.object), &change.notes].concat().join(": ");
+        let words = [std::slice::from_ref(&change.object), &change.notes]
+            .concat()
+            .join(": ");
         row(text::CYAN, look(change.action).done, &words);
     }
     for instance in &report.instances {
         if let Outcome::Skipped { reason } = &instance.outcome {
-            row(text::CAREFUL, "skipped", &format!("{}: {reason}", instance.name));
+            row(
+                text::CAREFUL,
+                "skipped",
+                &format!("{}: {reason}", instance.name),
+            );
         }
     }
     for instance in &report.instances {
@@ -90,22 +128,38 @@ fn outcomes(text: &mut Text, report: &Report) {
 
 fn surfaces(text: &mut Text, report: &Report) {
     let standing = || {
-        let stands =
-            |outcome: &Outcome| matches!(outcome, Outcome::Ready | Outcome::Applied | Outcome::Unchanged);
-        report.instances.iter().filter(move |instance| stands(&instance.outcome))
+        let stands = |outcome: &Outcome| {
+            matches!(
+                outcome,
+                Outcome::Ready | Outcome::Applied | Outcome::Unchanged
+            )
+        };
+        report
+            .instances
+            .iter()
+            .filter(move |instance| stands(&instance.outcome))
     };
-    let reachable: Vec<_> = standing().filter(|instance| !instance.surface.urls.is_empty()).collect();
+    let reachable: Vec<_> = standing()
+        .filter(|instance| !instance.surface.urls.is_empty())
+        .collect();
     let width = text::widest(reachable.iter().map(|instance| &instance.name));
     if !reachable.is_empty() {
         text.end().line(text::BOLD, "URLs");
     }
     for instance in reachable {
-        text.indent(2).add(text::PLAIN, format!("{:width$}  ", instance.name));
+        text.indent(2)
+            .add(text::PLAIN, format!("{:width$}  ", instance.name));
         text.hanging(width + 4, text::CYAN, &instance.surface.urls.join("\n"));
     }
     for instance in standing().filter(|instance| instance.outcome != Outcome::Unchanged) {
-        if let Some(notes) = instance.surface.notes.as_deref().filter(|notes| !notes.trim().is_empty()) {
-            text.end().line(text::BOLD, format!("Notes from {}", instance.name));
+        if let Some(notes) = instance
+            .surface
+            .notes
+            .as_deref()
+            .filter(|notes| !notes.trim().is_empty())
+        {
+            text.end()
+                .line(text::BOLD, format!("Notes from {}", instance.name));
             text.indent(2).hanging(2, text::PLAIN, notes.trim());
         }
     }

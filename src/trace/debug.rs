@@ -11,11 +11,19 @@ use crate::{
 };
 
 pub(super) fn layer(output: Output, masker: Masker) -> impl Layer<Registry> {
-    let line = move || Line { output: output.clone(), masker: masker.clone(), bytes: Vec::new() };
-    fmt::layer().with_timer(fmt::time::uptime()).with_target(false).with_writer(line)
+    let line = move || Line {
+        output: output.clone(),
+        masker: masker.clone(),
+        bytes: Vec::new(),
+    };
+    fmt::layer()
+        .with_timer(fmt::time::uptime())
+        .with_target(false)
+        .with_writer(line)
 }
 
-/// One event. It is masked as a whole, also under `--show-secrets`, since traces get pasted into bug reports.
+/// One event. It is masked as a whole, also under `--show-secrets`, since traces get
+/// pasted into bug reports.
 struct Line {
     output: Output,
     masker: Masker,
@@ -34,7 +42,9 @@ impl io::Write for Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        let line = self.masker.text(String::from_utf8_lossy(&self.bytes).trim());
+        let line = self
+            .masker
+            .text(String::from_utf8_lossy(&self.bytes).trim());
         self.output.say(Text::of(text::DIM, line));
     }
 }

@@ -15,7 +15,9 @@ pub(crate) fn start(flags: &Global, output: &Output, masker: &Masker) -> Option<
         return None;
     }
     let timings = flags.timings.then(Timings::new);
-    let debug = flags.debug.then(|| debug::layer(output.clone(), masker.clone()));
+    let debug = flags
+        .debug
+        .then(|| debug::layer(output.clone(), masker.clone()));
     // Libraries trace headers and bodies, which hold credentials that no masker has seen.
     let ours = filter_fn(|metadata| metadata.target().starts_with("lodestate"));
     let layers = Layer::and_then(debug, timings.clone()).with_filter(ours);

@@ -74,7 +74,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timings {
         attributes.record(&mut label);
         let is_applied = || {
             let parent = span.parent();
-            parent.is_some_and(|it| it.extensions().get::<Timed>().is_some_and(|it| it.row.1 == APPLY_STEP))
+            parent.is_some_and(|it| {
+                it.extensions()
+                    .get::<Timed>()
+                    .is_some_and(|it| it.row.1 == APPLY_STEP)
+            })
         };
         let group = match span.name() {
             "step" => Group::Steps,
@@ -85,11 +89,17 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timings {
         };
         let row = (group, label.0);
         self.totals.lock().entry(row.clone()).or_default();
-        span.extensions_mut().insert(Timed { row, began: Instant::now() });
+        span.extensions_mut().insert(Timed {
+            row,
+            began: Instant::now(),
+        });
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let Some(timed) = context.span(&id).and_then(|span| span.extensions_mut().remove::<Timed>()) else {
+        let Some(timed) = context
+            .span(&id)
+            .and_then(|span| span.extensions_mut().remove::<Timed>())
+        else {
             return;
         };
         let time = timed.began.elapsed();
@@ -103,13 +113,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timings {
 
 impl Timings {
     pub(super) fn new() -> Self {
-        Self { began: Instant::now(), totals: Arc::default() }
+        Self {
+            began: Instant::now(),
+            totals: Arc::default(),
+        }
     }
 
     pub(crate) fn table(&self) -> Text {
         let totals = self.totals.lock();
         let rows = |group| {
-            let rows = totals.iter().filter(move |((of, _), total)| *of == group && total.count > 0);
+            let rows = totals
+                .iter()
+                .filter(move |((of, _), total)| *of == group && total.count > 0);
             Vec::from_iter(rows.map(|((_, label), total)| (label, total)))
         };
         let mut instances = rows(Group::Instances);
@@ -120,15 +135,37 @@ impl Timings {
             ("Slowest instances", instances),
             ("Requests, many of them at once", rows(Group::Requests)),
         ];
-        let width = text::widest(sections.iter().flat_map(|(_, rows)| rows).map(|(label, _)| *label));
+        let width = text::widest(
+            sections
+                .iter()
+                .flat_map(|(_, rows)| rows)
+                .map(|(label, _)| *label),
+        );
         let mut table = Text::default();
-        table.end().line(text::BOLD, format!("Timings: {} in all", seconds(self.began.elapsed())));
+        table.end().line(
+            text::BOLD,
+            format!("Timings: {} in all", seconds(self.began.elapsed())),
+        );
         for (heading, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {
             table.indent(2).line(text::BOLD, heading);
-            for (label, Total { count, time, longest }) in rows {
-                table.indent(4).add(text::PLAIN, format!("{label:width$}  {:>9}", seconds(*time)));
+            for (
+                label,
+                Total {
+                    count,
+                    time,
+                    longest,
+                },
+            ) in rows
+            {
+                table.indent(4).add(
+                    text::PLAIN,
+                    format!("{label:width$}  {:>9}", seconds(*time)),
+                );
                 if *count > 1 {
-                    table.add(text::DIM, format!("  {count} times, the longest {}", seconds(*longest)));
+                    table.add(
+                        text::DIM,
+                        format!("  {count} times, the longest {}", seconds(*longest)),
+                    );
                 }
                 table.end();
             }

@@ -6,11 +6,20 @@ use crate::scene::{LOGIN, Scene, map, with};
 
 #[test]
 fn forget_leaves_objects_and_patches_as_they_are() {
-    let Some(scene) = Scene::bare(&[]) else { return };
+    let Some(scene) = Scene::bare(&[]) else {
+        return;
+    };
     scene.reach(&[&map("left", ""), &map("stays", "")]);
     scene.given_map("theirs", &json!({"a": "old"}));
-    scene.reach(&[&map("left", ""), &map("stays", ""), &map("theirs", "mode: patch, data: {a: new}")]);
-    scene.go("forget lfet").fails().snapshot("forget_unknown_instance");
+    scene.reach(&[
+        &map("left", ""),
+        &map("stays", ""),
+        &map("theirs", "mode: patch, data: {a: new}"),
+    ]);
+    scene
+        .go("forget lfet")
+        .fails()
+        .snapshot("forget_unknown_instance");
     scene.go("forget left theirs").ok().snapshot("forget");
     scene.set(&[&map("stays", "")]);
     scene.assert_no_changes();
@@ -28,15 +37,24 @@ fn a_forgotten_instance_that_is_still_in_the_project_takes_its_objects_back() {
     let before = [scene.get("ConfigMap", "old"), scene.get("Secret", "login")];
     scene.go("forget new login cluster").ok();
     scene.go("apply").ok().snapshot("take_back_forgotten");
-    assert_eq!([scene.get("ConfigMap", "old"), scene.get("Secret", "login")], before);
+    assert_eq!(
+        [scene.get("ConfigMap", "old"), scene.get("Secret", "login")],
+        before
+    );
 }
 
 #[test]
 fn the_delete_hooks_of_a_forgotten_chart_never_run() {
     let Some(scene) = Scene::new(&[]) else { return };
     let object = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n";
-    scene.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
-    scene.write("chart/templates/plain.yaml", &format!("{object}  name: plain\n"));
+    scene.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: chart, version: 1.0.0}",
+    );
+    scene.write(
+        "chart/templates/plain.yaml",
+        &format!("{object}  name: plain\n"),
+    );
     let hook = format!("{object}  name: hook\n  annotations: {{helm.sh/hook: pre-delete}}\n");
     scene.write("chart/templates/hook.yaml", &hook);
     scene.reach(&["chart: {type: k8s.helm-chart.v1, args: {chart: {path: chart}}}"]);
@@ -48,11 +66,17 @@ fn the_delete_hooks_of_a_forgotten_chart_never_run() {
 #[test]
 fn an_export_restores_lost_state_with_its_passwords_and_what_patches_overwrote() {
     let Some(scene) = Scene::new(&[]) else { return };
-    scene.go("state export backup.json").fails().snapshot("export_without_state");
+    scene
+        .go("state export backup.json")
+        .fails()
+        .snapshot("export_without_state");
     scene.given_map("theirs", &json!({"a": "old"}));
     scene.reach(&[LOGIN, &map("theirs", "mode: patch, data: {a: new}")]);
     scene.go("state export backup.json").ok();
-    scene.go("state import backup.json").fails().snapshot("import_over_state");
+    scene
+        .go("state import backup.json")
+        .fails()
+        .snapshot("import_over_state");
 
     let state = format!("lodestate-{}", scene.name);
     scene.cluster.delete("v1", "Secret", "lodestate", &state);
@@ -84,11 +108,17 @@ fn an_import_of_anything_but_this_projects_state_changes_nothing() {
         ("{".to_owned(), "import_of_broken_json"),
         ("[]".to_owned(), "import_of_a_list"),
         (altered("values", json!(7)), "import_of_wrong_values"),
-        (altered("project", json!("another")), "import_of_another_project"),
+        (
+            altered("project", json!("another")),
+            "import_of_another_project",
+        ),
         (altered("format", json!(999)), "import_of_a_newer_format"),
     ] {
         scene.write("backup.json", &text);
-        scene.go("state import backup.json --replace --yes").fails().snapshot(name);
+        scene
+            .go("state import backup.json --replace --yes")
+            .fails()
+            .snapshot(name);
     }
     assert_eq!(scene.go("state export").ok().json(), export);
 }

@@ -57,8 +57,14 @@ fn look_ups_and_errors_read_well() {
 fn help_succeeds_and_a_missing_command_does_not() {
     let project = offline(SHOP);
     assert!(project.run(&["--help"]).ok().stdout.contains("destroy"));
-    project.run(&["up", "--help"]).ok().says("--adopt[=<INSTANCE>]");
-    project.run(&["--version"]).ok().says(env!("CARGO_PKG_VERSION"));
+    project
+        .run(&["up", "--help"])
+        .ok()
+        .says("--adopt[=<INSTANCE>]");
+    project
+        .run(&["--version"])
+        .ok()
+        .says(env!("CARGO_PKG_VERSION"));
     project.run(&[]).code(1).says("Usage:");
 }
 
@@ -72,17 +78,30 @@ fn json_errors_carry_their_lines() {
 
 #[test]
 fn vars_before_and_after_the_command_all_count() {
-    offline(SHOP).run(&["--var", "a=x=1", "render", "--var", "b=é"]).ok().snapshot("vars_around_the_command");
+    offline(SHOP)
+        .run(&["--var", "a=x=1", "render", "--var", "b=é"])
+        .ok()
+        .snapshot("vars_around_the_command");
 }
 
 #[test]
 fn init_writes_a_valid_project_and_never_overwrites_one() {
     let project = offline(SHOP);
-    project.run(&["init"]).code(1).snapshot("init_over_a_project");
+    project
+        .run(&["init"])
+        .code(1)
+        .snapshot("init_over_a_project");
     assert_eq!(project.read("lodestate.yaml"), SHOP);
     project.run(&["init", "My App"]).ok();
-    project.run(&["validate", "-f", "My App"]).ok().snapshot("validate_new_project");
-    assert!(project.read("My App/lodestate.schema.json").contains("k8s.apps.workload.v1"));
+    project
+        .run(&["validate", "-f", "My App"])
+        .ok()
+        .snapshot("validate_new_project");
+    assert!(
+        project
+            .read("My App/lodestate.schema.json")
+            .contains("k8s.apps.workload.v1")
+    );
 }
 
 #[test]
@@ -90,11 +109,24 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     let project = offline(SHOP);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let closed = project.command(&["schema"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    let closed = project
+        .command(&["schema"])
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
     assert_eq!((closed.status.code(), closed.stderr), (Some(0), Vec::new()));
 
-    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
-    let full = project.command(&["render"]).stdout(full).stderr(Stdio::piped()).output().unwrap();
+    let full = std::fs::File::options()
+        .write(true)
+        .open("/dev/full")
+        .unwrap();
+    let full = project
+        .command(&["render"])
+        .stdout(full)
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
     assert_eq!(full.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&full.stderr).contains("cannot write to stdout"));
 }
@@ -102,8 +134,15 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
 #[test]
 fn control_characters_in_a_project_never_reach_the_terminal() {
     let project = offline(SHOP);
-    for args in [&["render", "--var", "a=\u{1b}[2J\u{9b}"][..], &["render", "--json", "--var", "a=\u{9b}"]] {
-        project.run(args).ok().never_says("\u{1b}").never_says("\u{9b}");
+    for args in [
+        &["render", "--var", "a=\u{1b}[2J\u{9b}"][..],
+        &["render", "--json", "--var", "a=\u{9b}"],
+    ] {
+        project
+            .run(args)
+            .ok()
+            .never_says("\u{1b}")
+            .never_says("\u{9b}");
     }
     project.set_env("CLICOLOR_FORCE", "1");
     project.edit("k8s.secret.v1", "\"k8s.\\e[2J\"");
@@ -125,10 +164,11 @@ fn colour_follows_the_usual_variables() {
 fn bash_completes_commands_and_flags() {
     let project = offline(SHOP);
     let script = project.run(&["completions", "bash"]).ok().stdout;
-    let complete =
-        "COMP_WORDS=(lodestate plan --det); COMP_CWORD=2; _lodestate lodestate --det plan; echo $COMPREPLY";
+    let complete = "COMP_WORDS=(lodestate plan --det); COMP_CWORD=2; _lodestate lodestate --det plan; echo $COMPREPLY";
     let file = project.write("complete.sh", &format!("{script}\n{complete}"));
-    lodestate_testkit::run(std::process::Command::new("bash").arg(file)).ok().says("--detailed-exitcode");
+    lodestate_testkit::run(std::process::Command::new("bash").arg(file))
+        .ok()
+        .says("--detailed-exitcode");
 }
 
 #[test]
@@ -149,7 +189,10 @@ fn habits_from_other_tools_get_a_tip() {
 fn a_project_in_the_folder_above_is_pointed_out() {
     let project = offline(SHOP);
     project.write("chart/values.yaml", "");
-    project.run(&["validate", "-f", "chart"]).code(1).snapshot("project_in_the_folder_above");
+    project
+        .run(&["validate", "-f", "chart"])
+        .code(1)
+        .snapshot("project_in_the_folder_above");
 }
 
 #[test]

@@ -27,17 +27,29 @@ fn set(project: &Project, args: &[&str], value: impl AsRef<[u8]>) -> Output {
 }
 
 fn get(project: &Project, args: &[&str]) -> String {
-    project.run(&[&["secret", "get"], args].concat()).ok().stdout
+    project
+        .run(&[&["secret", "get"], args].concat())
+        .ok()
+        .stdout
 }
 
 #[test]
 fn an_encrypted_secret_reaches_the_cluster_and_no_output() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, PROJECT);
-    set(&project, &["token"], "correct-horse\n").ok().never_says("correct-horse");
+    set(&project, &["token"], "correct-horse\n")
+        .ok()
+        .never_says("correct-horse");
     assert!(!project.read("lodestate.yaml").contains("correct-horse"));
-    project.apply().never_says("correct-horse").never_says("Y29ycmVjdC1ob3JzZQ");
-    let secret = cluster.get("v1", "Secret", &project.namespace, "keys").unwrap();
+    project
+        .apply()
+        .never_says("correct-horse")
+        .never_says("Y29ycmVjdC1ob3JzZQ");
+    let secret = cluster
+        .get("v1", "Secret", &project.namespace, "keys")
+        .unwrap();
     assert_eq!(secret["data"]["token"], "Y29ycmVjdC1ob3JzZQ==");
 
     project.set_env("LODESTATE_AGE_KEY_FILE", project.root().join("lost.key"));
@@ -54,16 +66,25 @@ fn edits_leave_the_rest_of_the_file_as_it_was() {
         "secrets: {a: {env: A}}   # flow\n",
         "secrets:\n  # why\n  a:\n    env: A\n",
     ];
-    for (shape, line_end) in shapes.into_iter().map(|shape| (shape, "\n")).chain([(shapes[4], "\r\n")]) {
+    for (shape, line_end) in shapes
+        .into_iter()
+        .map(|shape| (shape, "\n"))
+        .chain([(shapes[4], "\r\n")])
+    {
         let project = offline(
-            &PROJECT.replace("environments:", &format!("{shape}environments:")).replace('\n', line_end),
+            &PROJECT
+                .replace("environments:", &format!("{shape}environments:"))
+                .replace('\n', line_end),
         );
         let before = project.read("lodestate.yaml");
         set(&project, &["token"], "first").ok();
         set(&project, &["token"], "two\nlines\n").ok();
         set(&project, &["token", "-e", "prod"], "prod\r\n").ok();
         assert_eq!(
-            [get(&project, &["token"]), get(&project, &["token", "-e", "prod"])],
+            [
+                get(&project, &["token"]),
+                get(&project, &["token", "-e", "prod"])
+            ],
             ["two\nlines\n", "prod"]
         );
         project.run(&["validate", "-e", "prod"]).ok();
@@ -73,8 +94,14 @@ fn edits_leave_the_rest_of_the_file_as_it_was() {
 
         let after = project.read("lodestate.yaml");
         let untouched = |line: &&str| !line.starts_with("secrets:") && !line.contains("prod:");
-        let comments = before.split_inclusive('\n').filter_map(|line| Some(&line[line.find('#')?..]));
-        for kept in before.split_inclusive('\n').filter(untouched).chain(comments) {
+        let comments = before
+            .split_inclusive('\n')
+            .filter_map(|line| Some(&line[line.find('#')?..]));
+        for kept in before
+            .split_inclusive('\n')
+            .filter(untouched)
+            .chain(comments)
+        {
             assert!(after.contains(kept), "{kept:?} is gone from\n{after}");
         }
         assert!(!after.contains("encrypted"), "{after}");
@@ -83,11 +110,15 @@ fn edits_leave_the_rest_of_the_file_as_it_was() {
 
 #[test]
 fn a_project_in_json_stays_json() {
-    let before = "{\n\t\"name\": \"shop\",\n\t\"secrets\": {\n\t\t\"a\": {\"env\": \"A\"}\n\t}\n}\n";
+    let before =
+        "{\n\t\"name\": \"shop\",\n\t\"secrets\": {\n\t\t\"a\": {\"env\": \"A\"}\n\t}\n}\n";
     let project = offline(before);
     set(&project, &["token"], "value").ok();
     let after: serde_json::Value = serde_json::from_str(&project.read("lodestate.yaml")).unwrap();
-    assert!(after["secrets"]["token"]["encrypted"].is_string(), "{after}");
+    assert!(
+        after["secrets"]["token"]["encrypted"].is_string(),
+        "{after}"
+    );
     project.run(&["secret", "rm", "token"]).ok();
     assert_eq!(project.read("lodestate.yaml"), before);
 }
@@ -105,12 +136,19 @@ fn a_composite_in_the_same_file_is_left_alone() {
 fn a_name_that_yaml_reads_as_a_boolean_is_still_a_name() {
     let project = offline(&format!("{PROJECT}secrets:\n  on: {{env: SWITCH}}\n"));
     set(&project, &["no"], "value").ok();
-    assert_eq!(project.run(&["secret", "list"]).ok().stdout, "on  from the variable SWITCH\nno  encrypted\n");
+    assert_eq!(
+        project.run(&["secret", "list"]).ok().stdout,
+        "on  from the variable SWITCH\nno  encrypted\n"
+    );
 }
 
 #[test]
 fn values_keys_and_recipients_may_be_saved_by_windows_tools() {
-    let unmarked = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let unmarked = |text: &str| {
+        text.encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()
+    };
     let utf16 = |text: &str| unmarked(&format!("\u{feff}{}", text.replace('\n', "\r\n")));
     let project = offline(PROJECT);
     let key = project.root().join("age.key");
@@ -122,8 +160,13 @@ fn values_keys_and_recipients_may_be_saved_by_windows_tools() {
         fs::write(file, utf16(&fs::read_to_string(file).unwrap())).unwrap();
     }
     set(&project, &["token"], utf16("grüß\n")).ok();
-    set(&project, &["token"], unmarked("other")).code(1).says("line 1 has a zero byte");
-    set(&project, &["token"], b"one\ncaf\xE9").code(1).says("line 2 is not valid UTF-8").never_says("caf");
+    set(&project, &["token"], unmarked("other"))
+        .code(1)
+        .says("line 1 has a zero byte");
+    set(&project, &["token"], b"one\ncaf\xE9")
+        .code(1)
+        .says("line 2 is not valid UTF-8")
+        .never_says("caf");
     assert_eq!(get(&project, &["token"]), "grüß");
 }
 
@@ -133,7 +176,10 @@ fn secrets_stay_in_the_included_file_that_holds_them() {
     project.write("secrets.yaml", "secrets:\n  other: {generate: password}\n");
     set(&project, &["token"], "value").ok().says("secrets.yaml");
     assert!(!project.read("lodestate.yaml").contains("encrypted"));
-    assert_eq!(project.run(&["secret", "list"]).ok().stdout, "other  generated password\ntoken  encrypted\n");
+    assert_eq!(
+        project.run(&["secret", "list"]).ok().stdout,
+        "other  generated password\ntoken  encrypted\n"
+    );
 }
 
 #[test]
@@ -142,13 +188,22 @@ fn a_new_recipient_reads_only_after_a_rekey() {
     let [first, second] = ["first.key", "second.key"].map(|name| project.root().join(name));
     project.set_env("LODESTATE_AGE_KEY_FILE", &first);
     set(&project, &["token"], "shared").ok();
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&first.metadata().unwrap()) & 0o777, 0o600);
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&first.metadata().unwrap()) & 0o777,
+        0o600
+    );
 
     project.set_env("LODESTATE_AGE_KEY_FILE", &second);
     let public = project.run(&["secret", "key"]).ok().stdout;
-    project.write("lodestate.recipients", &(project.read("lodestate.recipients") + &public));
+    project.write(
+        "lodestate.recipients",
+        &(project.read("lodestate.recipients") + &public),
+    );
     let before = project.read("lodestate.yaml");
-    project.run(&["secret", "get", "token"]).code(1).says("secret rekey");
+    project
+        .run(&["secret", "get", "token"])
+        .code(1)
+        .says("secret rekey");
     project.run(&["secret", "rekey"]).code(1);
     assert_eq!(project.read("lodestate.yaml"), before);
 
@@ -160,13 +215,30 @@ fn a_new_recipient_reads_only_after_a_rekey() {
 
 #[test]
 fn mistakes_change_nothing_and_repeat_no_value() {
-    let project = offline(&format!("{PROJECT}secrets: {{token: {{generate: password}}}}\n"));
+    let project = offline(&format!(
+        "{PROJECT}secrets: {{token: {{generate: password}}}}\n"
+    ));
     let before = project.read("lodestate.yaml");
-    project.run(&["secret", "set", "other", "hunter2"]).code(1).never_says("hunter2");
-    project.run(&["secret", "set", "other"]).code(1).says("empty");
-    project.run(&["secret", "set", "token"]).code(1).says("not an encrypted secret");
-    project.run(&["secret", "set", "other", "-e", "prd"]).code(1).says("prod");
+    project
+        .run(&["secret", "set", "other", "hunter2"])
+        .code(1)
+        .never_says("hunter2");
+    project
+        .run(&["secret", "set", "other"])
+        .code(1)
+        .says("empty");
+    project
+        .run(&["secret", "set", "token"])
+        .code(1)
+        .says("not an encrypted secret");
+    project
+        .run(&["secret", "set", "other", "-e", "prd"])
+        .code(1)
+        .says("prod");
     project.write("lodestate.recipients", "\nAGE-SECRET-KEY-1PASTED\n");
-    set(&project, &["other"], "value").code(1).says("lodestate.recipients:2").never_says("PASTED");
+    set(&project, &["other"], "value")
+        .code(1)
+        .says("lodestate.recipients:2")
+        .never_says("PASTED");
     assert_eq!(project.read("lodestate.yaml"), before);
 }

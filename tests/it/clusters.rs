@@ -6,14 +6,16 @@ use serde_json::json;
 use crate::scene::{LOGIN, Scene, map};
 
 const FAR: &str = "far: {type: k8s.existing-cluster.v1, args: {kubeconfig: '${{ secrets.far }}'}}";
-const THERE: &str =
-    "there: {type: k8s.config-map.v1, inputs: {k8sCluster: far}, args: {name: same, data: {at: far}}}";
+const THERE: &str = "there: {type: k8s.config-map.v1, inputs: {k8sCluster: far}, args: {name: same, data: {at: far}}}";
 const HERE: &str = "here: {type: k8s.config-map.v1, args: {name: same, data: {at: home}}}";
 
 /// Gives the project these instances, and the secret `far` from the file of that name.
 fn set_with_far(scene: &Scene, instances: &[&str]) {
     scene.set(instances);
-    scene.edit("secrets: {", "state: {cluster: cluster}\nsecrets: {far: {file: far}, ");
+    scene.edit(
+        "secrets: {",
+        "state: {cluster: cluster}\nsecrets: {far: {file: far}, ",
+    );
 }
 
 fn point_far_at(scene: &Scene, kubeconfig: &std::path::Path) {
@@ -22,26 +24,44 @@ fn point_far_at(scene: &Scene, kubeconfig: &std::path::Path) {
 
 #[test]
 fn a_new_url_or_credential_for_the_same_cluster_changes_nothing() {
-    let Some(scene) = Scene::new(&[&map("text", "")]) else { return };
+    let Some(scene) = Scene::new(&[&map("text", "")]) else {
+        return;
+    };
     scene.go("plan").ok();
     assert!(!scene.dir().join("lodestate.lock").exists());
     scene.go("apply").ok();
     let lock = scene.read("lodestate.lock");
-    assert!(lock.contains(scene.uid("Namespace", "kube-system").as_str().unwrap()), "{lock}");
+    assert!(
+        lock.contains(scene.uid("Namespace", "kube-system").as_str().unwrap()),
+        "{lock}"
+    );
 
-    let admin = scene.cluster.account("", &json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    let admin = scene.cluster.account(
+        "",
+        &json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+    );
     let proxy = Proxy::new(&admin);
     scene.use_kubeconfig(proxy.kubeconfig());
     scene.assert_no_changes();
     scene.go("apply").ok();
     assert_eq!(scene.read("lodestate.lock"), lock);
-    assert!(proxy.writes().iter().all(|write| !write.path.contains(&scene.namespace)));
+    assert!(
+        proxy
+            .writes()
+            .iter()
+            .all(|write| !write.path.contains(&scene.namespace))
+    );
 }
 
 #[test]
 fn a_broken_or_newer_lock_file_is_refused_and_left_as_it_is() {
-    let Some(scene) = Scene::new(&[&map("text", "")]) else { return };
-    for (text, name) in [("projects: [", "broken_lock_file"), ("format: 99", "newer_lock_file")] {
+    let Some(scene) = Scene::new(&[&map("text", "")]) else {
+        return;
+    };
+    for (text, name) in [
+        ("projects: [", "broken_lock_file"),
+        ("format: 99", "newer_lock_file"),
+    ] {
         scene.write("lodestate.lock", text);
         scene.go("apply").fails().snapshot(name);
         assert_eq!(scene.read("lodestate.lock"), text);
@@ -56,7 +76,10 @@ fn state_moves_to_another_namespace_only_by_export_and_import() {
     let before = scene.get("Secret", "login")["data"].take();
     scene.go("state export backup.json").ok();
     scene.edit("instances:", "state: {namespace: $NS}\ninstances:");
-    scene.go("apply").fails().snapshot("state_in_another_namespace");
+    scene
+        .go("apply")
+        .fails()
+        .snapshot("state_in_another_namespace");
     scene.go("state import backup.json --repin").ok();
     scene.assert_no_changes();
     assert_eq!(scene.get("Secret", "login")["data"], before);
@@ -90,9 +113,16 @@ fn another_cluster_is_refused_until_repin(far: &Cluster) {
 
     scene.go("apply --repin").ok();
     scene.assert_no_changes();
-    assert!(far.get("v1", "ConfigMap", &scene.namespace, "text").is_some() && scene.has("ConfigMap", "text"));
+    assert!(
+        far.get("v1", "ConfigMap", &scene.namespace, "text")
+            .is_some()
+            && scene.has("ConfigMap", "text")
+    );
     scene.use_kubeconfig(scene.cluster.kubeconfig());
-    scene.go("plan").fails().snapshot("plan_back_on_first_cluster");
+    scene
+        .go("plan")
+        .fails()
+        .snapshot("plan_back_on_first_cluster");
 }
 
 fn an_export_restores_a_project_into_a_rebuilt_cluster(far: &Cluster) {
@@ -100,7 +130,10 @@ fn an_export_restores_a_project_into_a_rebuilt_cluster(far: &Cluster) {
     scene.reach(&[LOGIN]);
     scene.go("state export backup.json").ok();
     scene.use_kubeconfig(far.kubeconfig());
-    scene.go("state import backup.json").fails().snapshot("import_into_another_cluster");
+    scene
+        .go("state import backup.json")
+        .fails()
+        .snapshot("import_into_another_cluster");
     scene.go("state import backup.json --repin").ok();
     scene.reach(&[LOGIN]);
     let restored = far.get("v1", "Secret", &scene.namespace, "login").unwrap();
@@ -109,52 +142,87 @@ fn an_export_restores_a_project_into_a_rebuilt_cluster(far: &Cluster) {
 
 fn objects_of_one_name_are_apart_in_two_clusters(far: &Cluster) {
     let Some(scene) = Scene::new(&[]) else { return };
-    let there = || far.get("v1", "ConfigMap", &scene.namespace, "same").map(|mut it| it["data"].take());
+    let there = || {
+        far.get("v1", "ConfigMap", &scene.namespace, "same")
+            .map(|mut it| it["data"].take())
+    };
     far.create_namespace(&scene.namespace);
     point_far_at(&scene, far.kubeconfig());
     set_with_far(&scene, &[FAR, HERE, THERE]);
     scene.go("apply").ok();
     scene.assert_no_changes();
-    assert_eq!((scene.data("same"), there()), (json!({"at": "home"}), Some(json!({"at": "far"}))));
+    assert_eq!(
+        (scene.data("same"), there()),
+        (json!({"at": "home"}), Some(json!({"at": "far"})))
+    );
 
     point_far_at(&scene, scene.cluster.kubeconfig());
-    scene.go("apply").fails().snapshot("second_cluster_is_another");
+    scene
+        .go("apply")
+        .fails()
+        .snapshot("second_cluster_is_another");
     point_far_at(&scene, far.kubeconfig());
 
-    set_with_far(&scene, &[FAR, &THERE.replace("k8sCluster: far", "k8sCluster: cluster")]);
+    set_with_far(
+        &scene,
+        &[
+            FAR,
+            &THERE.replace("k8sCluster: far", "k8sCluster: cluster"),
+        ],
+    );
     scene.go("apply").ok();
     assert_eq!((scene.data("same"), there()), (json!({"at": "far"}), None));
     scene.reach(&[HERE]);
 }
 
 fn a_cluster_with_objects_leaves_only_by_forget(far: &Cluster) {
-    let (proxy, Some(scene)) = (Proxy::new(far), Scene::new(&[])) else { return };
+    let (proxy, Some(scene)) = (Proxy::new(far), Scene::new(&[])) else {
+        return;
+    };
     point_far_at(&scene, proxy.kubeconfig());
     set_with_far(&scene, &[FAR, HERE, THERE]);
     scene.go("apply").ok();
 
     proxy.rule(|_| Action::Disconnect);
     set_with_far(&scene, &[FAR, HERE]);
-    scene.go("apply").fails().says("no answer from the cluster").says("lodestate forget");
+    scene
+        .go("apply")
+        .fails()
+        .says("no answer from the cluster")
+        .says("lodestate forget");
     scene.set(&[HERE]);
     for line in ["apply", "destroy"] {
-        scene.go(line).fails().snapshot(&format!("{line}_with_disconnected_cluster"));
+        scene
+            .go(line)
+            .fails()
+            .snapshot(&format!("{line}_with_disconnected_cluster"));
     }
     scene.go("forget there").ok();
     scene.reach(&[HERE]);
     scene.go("destroy").ok();
-    assert!(far.get("v1", "ConfigMap", &scene.namespace, "same").is_some() && !scene.has_state());
+    assert!(
+        far.get("v1", "ConfigMap", &scene.namespace, "same")
+            .is_some()
+            && !scene.has_state()
+    );
 }
 
 #[test]
 fn in_the_sandbox_each_cluster_is_a_control_plane_of_its_own() {
-    let Some(scene) = Scene::bare(&[]) else { return };
+    let Some(scene) = Scene::bare(&[]) else {
+        return;
+    };
     let far = "far: {type: k8s.existing-cluster.v1, args: {context: elsewhere}}";
     scene.set(&[far, HERE, THERE]);
     scene.edit("instances:", "state: {cluster: cluster}\ninstances:");
-    scene.go("apply --sandbox").ok().snapshot("two_clusters_in_the_sandbox");
+    scene
+        .go("apply --sandbox")
+        .ok()
+        .snapshot("two_clusters_in_the_sandbox");
     scene.go("plan --sandbox --detailed-exitcode").ok();
     assert!(
-        !scene.dir().join("lodestate.lock").exists() && !scene.has("Namespace", "$NS") && !scene.has_state()
+        !scene.dir().join("lodestate.lock").exists()
+            && !scene.has("Namespace", "$NS")
+            && !scene.has_state()
     );
 }

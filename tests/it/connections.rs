@@ -10,7 +10,8 @@ use std::{fs, thread};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_testkit::{
-    Access, Action, Cluster, Project, Proxy, Request, control_plane, eventually, free_port, run, skip,
+    Access, Action, Cluster, Project, Proxy, Request, control_plane, eventually, free_port, run,
+    skip,
 };
 use serde_json::{Value, json};
 
@@ -30,9 +31,11 @@ fn simple(cluster: &Cluster) -> Project {
 
 /// Points the project at a kubeconfig for `access`, with more fields in its cluster, and this user.
 fn connect(project: &Project, access: &Access, more: Value, user: Option<Value>) {
-    let mut cluster =
-        json!({"server": access.server, "certificate-authority-data": STANDARD.encode(&access.authority)});
-    cluster.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let mut cluster = json!({"server": access.server, "certificate-authority-data": STANDARD.encode(&access.authority)});
+    cluster
+        .as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     let config = json!({
         "current-context": "it", "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
         "clusters": [{"name": "it", "cluster": cluster}],
@@ -43,7 +46,9 @@ fn connect(project: &Project, access: &Access, more: Value, user: Option<Value>)
 
 #[test]
 fn a_list_of_kubeconfigs_is_merged_and_each_has_its_own_relative_files() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let access = cluster.access();
     project.write("one/token", &format!("{}\n", access.token));
@@ -58,41 +63,68 @@ fn a_list_of_kubeconfigs_is_merged_and_each_has_its_own_relative_files() {
     ));
     project.set_env(
         "KUBECONFIG",
-        std::env::join_paths([project.dir().join("absent"), project.write("empty", ""), one, two]).unwrap(),
+        std::env::join_paths([
+            project.dir().join("absent"),
+            project.write("empty", ""),
+            one,
+            two,
+        ])
+        .unwrap(),
     );
     project.apply();
-    project.run(&["plan", "--context", "nope"]).fails().says("no context `nope` (it has it)");
+    project
+        .run(&["plan", "--context", "nope"])
+        .fails()
+        .says("no context `nope` (it has it)");
 }
 
 #[test]
 fn an_exec_plugin_is_run_sparingly_and_what_it_prints_stays_private() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let access = cluster.access();
     let plugin = project.write("kube/bin/login", "");
     fs::set_permissions(&plugin, fs::Permissions::from_mode(0o755)).unwrap();
     let credential = r#"{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "%s"}}"#;
-    project
-        .write("kube/bin/login", &format!("#!/bin/sh\necho run >>\"$1\"\nprintf '{credential}' \"$KEY\"\n"));
+    project.write(
+        "kube/bin/login",
+        &format!("#!/bin/sh\necho run >>\"$1\"\nprintf '{credential}' \"$KEY\"\n"),
+    );
     let exec = json!({
         "apiVersion": "client.authentication.k8s.io/v1", "command": "bin/login", "interactiveMode": "Never",
         "args": [project.dir().join("runs")], "env": [{"name": "KEY", "value": access.token}],
     });
     connect(&project, access, json!({}), Some(json!({"exec": exec})));
     project.apply();
-    assert!(project.read("runs").lines().count() <= 2, "once for requests, and once for streams");
+    assert!(
+        project.read("runs").lines().count() <= 2,
+        "once for requests, and once for streams"
+    );
 
-    for (script, message) in
-        [("echo log in again >&2; exit 1", "log in again"), ("echo '{'", "printed no ExecCredential")]
-    {
-        project.write("kube/bin/login", &format!("#!/bin/sh\necho \"$KEY\"; {script}\n"));
-        project.run(&["plan"]).fails().says("bin/login").says(message).never_says(&access.token);
+    for (script, message) in [
+        ("echo log in again >&2; exit 1", "log in again"),
+        ("echo '{'", "printed no ExecCredential"),
+    ] {
+        project.write(
+            "kube/bin/login",
+            &format!("#!/bin/sh\necho \"$KEY\"; {script}\n"),
+        );
+        project
+            .run(&["plan"])
+            .fails()
+            .says("bin/login")
+            .says(message)
+            .never_says(&access.token);
     }
 }
 
 #[test]
 fn what_an_exec_plugin_prints_stays_private_when_it_fails_to_renew_a_token() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let token = &cluster.access().token;
     let api_version = "client.authentication.k8s.io/v1";
@@ -103,32 +135,56 @@ fn what_an_exec_plugin_prints_stays_private_when_it_fails_to_renew_a_token() {
     let exec = json!({
         "apiVersion": api_version, "command": "sh", "args": ["-c", script, expired], "interactiveMode": "Never",
     });
-    connect(&project, cluster.access(), json!({}), Some(json!({"exec": exec})));
-    project.run(&["plan"]).fails().says("cannot renew").says("log in again").never_says(token);
+    connect(
+        &project,
+        cluster.access(),
+        json!({}),
+        Some(json!({"exec": exec})),
+    );
+    project
+        .run(&["plan"])
+        .fails()
+        .says("cannot renew")
+        .says("log in again")
+        .never_says(token);
 }
 
 #[test]
 fn a_watch_resumes_without_a_list_unless_its_version_has_expired() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let balancer = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";
     let project = manifests::of(cluster, "", &[balancer]);
     let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     let verbs = || -> Vec<&str> {
         let verb = |request: &Request| if request.is_watch() { "watch" } else { "list" };
-        proxy.requests().iter().filter(|request| request.path.ends_with("/services")).map(verb).collect()
+        proxy
+            .requests()
+            .iter()
+            .filter(|request| request.path.ends_with("/services"))
+            .map(verb)
+            .collect()
     };
     let running = project.spawn(&["apply", "--yes"]);
     eventually("a watch", || verbs().contains(&"watch"));
 
     let mut faults = vec![Action::Status(410), Action::Status(429)];
-    proxy.rule(move |request| faults.pop_if(|_| request.is_watch()).unwrap_or(Action::Pass));
+    proxy.rule(move |request| {
+        faults
+            .pop_if(|_| request.is_watch())
+            .unwrap_or(Action::Pass)
+    });
     proxy.clear();
     proxy.disconnect();
     eventually("a watch that works", || verbs().len() >= 4);
     assert_eq!(verbs()[..4], ["watch", "watch", "list", "watch"]);
 
-    let path = format!("/api/v1/namespaces/{}/services/web/status", project.namespace);
+    let path = format!(
+        "/api/v1/namespaces/{}/services/web/status",
+        project.namespace
+    );
     let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}});
     assert_eq!(cluster.request("PATCH", &path, Some(&status)).0, 200);
     running.wait().ok();
@@ -136,17 +192,30 @@ fn a_watch_resumes_without_a_list_unless_its_version_has_expired() {
 
 #[test]
 fn the_server_may_have_a_path_and_a_tls_name_of_its_own() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let proxy = Proxy::with_prefix(cluster, "/k8s/clusters/one");
-    connect(&project, proxy.access(), json!({"tls-server-name": "wrong.test"}), None);
+    connect(
+        &project,
+        proxy.access(),
+        json!({"tls-server-name": "wrong.test"}),
+        None,
+    );
     project.run(&["plan"]).fails().says("certificate");
-    connect(&project, proxy.access(), json!({"tls-server-name": "proxy.test"}), None);
+    connect(
+        &project,
+        proxy.access(),
+        json!({"tls-server-name": "proxy.test"}),
+        None,
+    );
     project.apply();
     assert!(!proxy.writes().is_empty());
 }
 
-/// Starts an HTTP proxy whose every tunnel leads to `server`. Gives its URL and a count of the tunnels.
+/// Starts an HTTP proxy whose every tunnel leads to `server`. Gives its URL and a count
+/// of the tunnels.
 fn tunnel(server: &str) -> (String, Arc<AtomicUsize>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let count = Arc::new(AtomicUsize::new(0));
@@ -155,11 +224,17 @@ fn tunnel(server: &str) -> (String, Arc<AtomicUsize>) {
     let server = server.trim_start_matches("https://").to_owned();
     thread::spawn(move || {
         for mut near in listener.incoming().flatten() {
-            BufReader::new(&near).lines().map_while(Result::ok).find(String::is_empty);
+            BufReader::new(&near)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
             counter.fetch_add(1, Ordering::SeqCst);
             let far = TcpStream::connect(&server).unwrap();
             near.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+            for (mut from, mut to) in [
+                (near.try_clone().unwrap(), far.try_clone().unwrap()),
+                (far, near),
+            ] {
                 thread::spawn(move || {
                     io::copy(&mut from, &mut to).and(to.shutdown(std::net::Shutdown::Both))
                 });
@@ -171,7 +246,9 @@ fn tunnel(server: &str) -> (String, Arc<AtomicUsize>) {
 
 #[test]
 fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let access = cluster.access();
     let (url, tunnels) = tunnel(&access.server);
@@ -180,7 +257,12 @@ fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine()
     project.apply();
     assert!(tunnels.load(Ordering::SeqCst) > 0);
 
-    connect(&project, access, json!({"server": access.server.trim_start_matches("https://")}), None);
+    connect(
+        &project,
+        access,
+        json!({"server": access.server.trim_start_matches("https://")}),
+        None,
+    );
     project.set_env("NO_PROXY", "");
     project.set_env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port()));
     project.assert_no_changes();
@@ -188,35 +270,58 @@ fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine()
 
 #[test]
 fn in_a_pod_the_service_account_is_used() {
-    let Some(cluster) = control_plane() else { return };
-    if !Command::new("unshare").args(["--mount", "true"]).output().is_ok_and(|it| it.status.success()) {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    if !Command::new("unshare")
+        .args(["--mount", "true"])
+        .output()
+        .is_ok_and(|it| it.status.success())
+    {
         return skip("a private /var/run needs root").unwrap_or_default();
     }
     let project = simple(cluster);
     let access = cluster.access();
     project.write("account/token", &access.token);
     project.write("account/ca.crt", &access.authority);
-    let (host, port) = access.server.trim_start_matches("https://").split_once(':').unwrap();
+    let (host, port) = access
+        .server
+        .trim_start_matches("https://")
+        .split_once(':')
+        .unwrap();
     project.set_env("KUBERNETES_SERVICE_HOST", host);
     project.set_env("KUBERNETES_SERVICE_PORT", port);
     project.use_kubeconfig(&project.write("blank", "kind: Config"));
-    let script =
-        r#"mount -t tmpfs none /var/run && mkdir -p "$0" && cp -r account "$0/serviceaccount" && exec "$@""#;
+    let script = r#"mount -t tmpfs none /var/run && mkdir -p "$0" && cp -r account "$0/serviceaccount" && exec "$@""#;
     let apply = project.command(&["apply", "--yes"]);
     let mut pod = Command::new("unshare");
-    pod.args(["--mount", "sh", "-c", script, "/var/run/secrets/kubernetes.io"])
-        .arg(apply.get_program())
-        .args(apply.get_args());
-    pod.current_dir(project.dir())
-        .env_clear()
-        .envs(apply.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    pod.args([
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "/var/run/secrets/kubernetes.io",
+    ])
+    .arg(apply.get_program())
+    .args(apply.get_args());
+    pod.current_dir(project.dir()).env_clear().envs(
+        apply
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
     run(&mut pod).ok().says("on in-cluster");
-    assert!(cluster.get("v1", "ServiceAccount", &project.namespace, "robot").is_some());
+    assert!(
+        cluster
+            .get("v1", "ServiceAccount", &project.namespace, "robot")
+            .is_some()
+    );
 }
 
 #[test]
 fn rights_in_one_namespace_are_enough() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = manifests::of(
         cluster,
         "",
@@ -226,7 +331,10 @@ fn rights_in_one_namespace_are_enough() {
             "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: '${{ secrets.key }}'}}",
         ],
     );
-    project.edit("instances:", "secrets: {key: {generate: password}}\ninstances:");
+    project.edit(
+        "instances:",
+        "secrets: {key: {generate: password}}\ninstances:",
+    );
     cluster.create_namespace(&project.namespace);
     let rules = json!([{"apiGroups": ["", "apps", "coordination.k8s.io"], "verbs": ["*"], "resources": ["configmaps", "secrets", "services", "deployments", "leases"]}]);
     project.use_kubeconfig(cluster.account(&project.namespace, &rules).kubeconfig());
@@ -240,5 +348,9 @@ fn rights_in_one_namespace_are_enough() {
     project.assert_no_changes();
     project.run(&["destroy", "--yes", "--delete-data"]).ok();
     assert!(cluster.list("v1", "Secret", &project.namespace).is_empty());
-    assert!(cluster.list("apps/v1", "Deployment", &project.namespace).is_empty());
+    assert!(
+        cluster
+            .list("apps/v1", "Deployment", &project.namespace)
+            .is_empty()
+    );
 }

@@ -9,7 +9,8 @@ use std::{
 };
 
 use lodestate_testkit::{
-    BUSYBOX, Project, Running, Signal, control_plane, eventually, node, program, run, skip, wait_for,
+    BUSYBOX, Project, Running, Signal, control_plane, eventually, node, program, run, skip,
+    wait_for,
 };
 use serde_json::{Value, json};
 use tungstenite::{HandshakeError, WebSocket, client::IntoClientRequest, http::HeaderName};
@@ -34,33 +35,52 @@ struct Ui {
 impl Ui {
     fn start(project: &Project) -> Option<Self> {
         let mut process = project.spawn(&["ui", "--no-open", "--port", "0"]);
-        eventually("the designer's address", || process.has_exited() || process.output().contains("Ctrl-C"));
+        eventually("the designer's address", || {
+            process.has_exited() || process.output().contains("Ctrl-C")
+        });
         let output = process.output();
         if output.contains("built without the designer") {
             return skip("the binary was built without the web app");
         }
         let url = output.says("http://127.0.0.1:").stdout.trim().to_owned();
         let (host, token) = url["http://".len()..].split_once("/#token=").unwrap();
-        Some(Self { process, host: host.to_owned(), token: token.to_owned(), url })
+        Some(Self {
+            process,
+            host: host.to_owned(),
+            token: token.to_owned(),
+            url,
+        })
     }
 
     fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(&self.host).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(180))).unwrap();
+        stream
+            .set_read_timeout(Some(Duration::from_secs(180)))
+            .unwrap();
         stream
     }
 
-    /// Sends a request with no `Host` or `Origin` but those in `headers`, which a client library would not.
+    /// Sends a request with no `Host` or `Origin` but those in `headers`, which a client
+    /// library would not.
     fn send(&self, line: &str, headers: &Headers<'_>, body: &str) -> Reply {
-        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         let framing = format!("Connection: close\r\nContent-Length: {}\r\n", body.len());
         let mut stream = self.connect();
-        stream.write_all(format!("{line} HTTP/1.1\r\n{headers}{framing}\r\n{body}").as_bytes()).unwrap();
+        stream
+            .write_all(format!("{line} HTTP/1.1\r\n{headers}{framing}\r\n{body}").as_bytes())
+            .unwrap();
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes).unwrap();
         let text = String::from_utf8_lossy(&bytes);
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+        Reply {
+            status: head[9..12].parse().unwrap(),
+            head: head.to_owned(),
+            body: body.to_owned(),
+        }
     }
 
     fn status(&self, line: &str, headers: &Headers<'_>) -> u16 {
@@ -69,23 +89,35 @@ impl Ui {
 
     /// Opens a WebSocket, or returns the status of the refusal. `headers` replace the client's own.
     fn socket(&self, path: &str, headers: &Headers<'_>) -> Result<WebSocket<TcpStream>, u16> {
-        let mut request = format!("ws://{}/api/{path}", self.host).into_client_request().unwrap();
+        let mut request = format!("ws://{}/api/{path}", self.host)
+            .into_client_request()
+            .unwrap();
         for (name, value) in headers {
-            request.headers_mut().insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+            request
+                .headers_mut()
+                .insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
         }
         match tungstenite::client(request, self.connect()) {
             Ok((socket, _)) => Ok(socket),
-            Err(HandshakeError::Failure(tungstenite::Error::Http(reply))) => Err(reply.status().as_u16()),
+            Err(HandshakeError::Failure(tungstenite::Error::Http(reply))) => {
+                Err(reply.status().as_u16())
+            }
             Err(error) => panic!("{path}: {error}"),
         }
     }
 
     fn post(&self, path: &str, body: Value) -> (u16, Value) {
         let bearer = format!("Bearer {}", self.token);
-        let headers =
-            [("Host", &*self.host), ("Authorization", &bearer), ("Content-Type", "application/json")];
+        let headers = [
+            ("Host", &*self.host),
+            ("Authorization", &bearer),
+            ("Content-Type", "application/json"),
+        ];
         let reply = self.send(&format!("POST /api/{path}"), &headers, &body.to_string());
-        (reply.status, serde_json::from_str(&reply.body).unwrap_or_default())
+        (
+            reply.status,
+            serde_json::from_str(&reply.body).unwrap_or_default(),
+        )
     }
 
     #[track_caller]
@@ -96,8 +128,14 @@ impl Ui {
     }
 
     fn events(&self) -> Events {
-        let socket = self.socket(&format!("events?token={}", self.token), &[]).unwrap();
-        Events { socket, state: json!({}), received: String::new() }
+        let socket = self
+            .socket(&format!("events?token={}", self.token), &[])
+            .unwrap();
+        Events {
+            socket,
+            state: json!({}),
+            received: String::new(),
+        }
     }
 }
 
@@ -117,10 +155,18 @@ struct Events {
 impl Events {
     fn until(&mut self, done: impl Fn(&Value) -> bool) -> Value {
         while !done(&self.state) {
-            assert_ne!(self.state["run"]["phase"], "failed", "{}", self.state["run"]);
-            let message: Value = serde_json::from_slice(&self.socket.read().unwrap().into_data()).unwrap();
+            assert_ne!(
+                self.state["run"]["phase"], "failed",
+                "{}",
+                self.state["run"]
+            );
+            let message: Value =
+                serde_json::from_slice(&self.socket.read().unwrap().into_data()).unwrap();
             self.received += &message.to_string();
-            self.state.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
+            self.state
+                .as_object_mut()
+                .unwrap()
+                .extend(message.as_object().unwrap().clone());
         }
         self.state.clone()
     }
@@ -128,7 +174,9 @@ impl Events {
     fn plan(&mut self, ui: &Ui) -> Value {
         let last = self.state["plan"]["id"].as_u64();
         ui.ask("plan", json!({"destroy": false}));
-        self.until(|state| state["plan"]["id"].as_u64() > last && state["run"]["phase"] == "planned")["plan"]
+        self.until(|state| {
+            state["plan"]["id"].as_u64() > last && state["run"]["phase"] == "planned"
+        })["plan"]
             .take()
     }
 }
@@ -136,7 +184,9 @@ impl Events {
 #[test]
 fn only_its_own_page_with_this_runs_token_is_served() {
     let project = crate::offline(CLUSTER);
-    let (Some(mut ui), Some(other)) = (Ui::start(&project), Ui::start(&project)) else { return };
+    let (Some(mut ui), Some(other)) = (Ui::start(&project), Ui::start(&project)) else {
+        return;
+    };
     let address = ui.host.clone();
     let own_origin = format!("http://{address}");
     let bearer = format!("Bearer {}", ui.token);
@@ -146,16 +196,33 @@ fn only_its_own_page_with_this_runs_token_is_served() {
     assert_eq!(ui.status("POST /api/project", &[host, origin, token]), 200);
     assert_eq!(ui.socket("events", &[host, origin, token]).err(), None);
 
-    for path in ["project", "edit", "source", "schema", "plan", "apply", "stop", "outputs"] {
-        assert_eq!(ui.status(&format!("POST /api/{path}"), &[host, origin]), 403, "{path}");
+    for path in [
+        "project", "edit", "source", "schema", "plan", "apply", "stop", "outputs",
+    ] {
+        assert_eq!(
+            ui.status(&format!("POST /api/{path}"), &[host, origin]),
+            403,
+            "{path}"
+        );
     }
     for path in ["events", "logs", "terminal"] {
-        assert_eq!(ui.socket(&format!("{path}?token="), &[host, origin]).err(), Some(403), "{path}");
+        assert_eq!(
+            ui.socket(&format!("{path}?token="), &[host, origin]).err(),
+            Some(403),
+            "{path}"
+        );
     }
     let refused: [&Headers<'_>; 5] = [
-        &[host, origin, ("Authorization", &format!("Bearer {}", other.token))],
+        &[
+            host,
+            origin,
+            ("Authorization", &format!("Bearer {}", other.token)),
+        ],
         &[host, origin, ("Authorization", &bearer[..bearer.len() - 1])],
-        &[("Host", &address.replace("127.0.0.1", "rebound.test")), token],
+        &[
+            ("Host", &address.replace("127.0.0.1", "rebound.test")),
+            token,
+        ],
         &[host, ("Origin", &format!("http://{}", other.host)), token],
         &[host, ("Origin", "null"), token],
     ];
@@ -165,10 +232,17 @@ fn only_its_own_page_with_this_runs_token_is_served() {
     }
     assert_eq!(ui.status("GET /", &[("Host", "rebound.test")]), 403);
     assert_eq!(ui.status("GET /lodestate.yaml", &[host]), 404);
-    assert!(ui.send("GET /", &[host], "").head.contains("content-security-policy: default-src 'self';"));
+    assert!(
+        ui.send("GET /", &[host], "")
+            .head
+            .contains("content-security-policy: default-src 'self';")
+    );
 
     let port = ui.host.rsplit(':').next().unwrap();
-    project.run(&["ui", "--no-open", "--port", port]).fails().says("choose another with --port");
+    project
+        .run(&["ui", "--no-open", "--port", port])
+        .fails()
+        .says("choose another with --port");
     ui.process.signal(Signal::INT);
     ui.process.wait().ok();
 }
@@ -176,14 +250,25 @@ fn only_its_own_page_with_this_runs_token_is_served() {
 #[test]
 fn each_file_of_the_page_has_its_media_type() {
     let project = crate::offline(CLUSTER);
-    let Some(ui) = Ui::start(&project) else { return };
+    let Some(ui) = Ui::start(&project) else {
+        return;
+    };
     let get = |path: &str, media_type: &str| {
         let reply = ui.send(&format!("GET {path}"), &[("Host", &ui.host)], "");
-        assert!(reply.head.contains(&format!("content-type: {media_type}\r\n")), "{path}: {}", reply.head);
+        assert!(
+            reply
+                .head
+                .contains(&format!("content-type: {media_type}\r\n")),
+            "{path}: {}",
+            reply.head
+        );
         reply.body
     };
     let link = |text: &str, extension: &str| {
-        text.split(['"', '(', ')']).find(|word| word.ends_with(extension)).unwrap().to_owned()
+        text.split(['"', '(', ')'])
+            .find(|word| word.ends_with(extension))
+            .unwrap()
+            .to_owned()
     };
     let page = get("/", "text/html; charset=utf-8");
     get(&link(&page, ".js"), "text/javascript; charset=utf-8");
@@ -195,11 +280,12 @@ fn each_file_of_the_page_has_its_media_type() {
 #[test]
 fn a_change_made_in_an_editor_shows_up_and_is_never_overwritten() {
     let project = crate::offline(CLUSTER);
-    let Some(ui) = Ui::start(&project) else { return };
+    let Some(ui) = Ui::start(&project) else {
+        return;
+    };
     let mut events = ui.events();
     let seen = events.until(|state| state["project"].is_object())["project"]["revision"].take();
-    let add =
-        |revision| json!({"revision": revision, "op": "add", "name": "team", "type": "k8s.namespace.v1"});
+    let add = |revision| json!({"revision": revision, "op": "add", "name": "team", "type": "k8s.namespace.v1"});
 
     let theirs = project.expand(CLUSTER) + "  # Mine.\n  mine: {type: k8s.namespace.v1}\n";
     project.set_yaml(&theirs);
@@ -208,17 +294,26 @@ fn a_change_made_in_an_editor_shows_up_and_is_never_overwritten() {
 
     let latest = events.until(|state| state["project"]["instances"][1]["name"] == "mine");
     ui.ask("edit", add(latest["project"]["revision"].clone()));
-    assert_eq!(project.read("lodestate.yaml"), theirs + "  team:\n    type: k8s.namespace.v1\n");
+    assert_eq!(
+        project.read("lodestate.yaml"),
+        theirs + "  team:\n    type: k8s.namespace.v1\n"
+    );
 
     project.set_yaml("name: [broken\n");
     let broken = events.until(|state| state["project"]["diagnostics"][0]["location"].is_object());
-    assert_ne!(ui.post("edit", add(broken["project"]["revision"].clone())).0, 200);
+    assert_ne!(
+        ui.post("edit", add(broken["project"]["revision"].clone()))
+            .0,
+        200
+    );
     assert_eq!(project.read("lodestate.yaml"), "name: [broken\n");
 }
 
 #[test]
 fn only_the_confirmed_plan_is_applied_and_no_reply_holds_a_secret() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let yaml = format!(
         r#"{CLUSTER}
   keys:
@@ -230,7 +325,9 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
     );
     let project = crate::project(cluster, &yaml);
     project.set_env("GIVEN", "from-the-environment");
-    let Some(ui) = Ui::start(&project) else { return };
+    let Some(ui) = Ui::start(&project) else {
+        return;
+    };
     let mut events = ui.events();
     let secret = || cluster.get("v1", "Secret", &project.namespace, "keys");
 
@@ -241,7 +338,9 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
     assert_eq!(ui.post("apply", json!({"plan": outdated})).0, 409);
     assert!(secret().is_none());
     ui.ask("apply", json!({"plan": confirmed}));
-    events.until(|state| state["run"]["phase"] == "succeeded" && state["status"]["instances"][0].is_object());
+    events.until(|state| {
+        state["run"]["phase"] == "succeeded" && state["status"]["instances"][0].is_object()
+    });
     assert_eq!(ui.post("apply", json!({"plan": confirmed})).0, 409);
     project.assert_no_changes();
 
@@ -250,36 +349,58 @@ secrets: {{made: {{generate: password}}, given: {{env: GIVEN}}}}
         ui.ask("outputs", json!("cluster")),
         ui.ask("outputs", json!("keys")),
         ui.ask("source", json!({"path": []})),
-        ui.ask("source", json!({"instance": "keys", "path": ["args", "stringData", "d"]})),
+        ui.ask(
+            "source",
+            json!({"instance": "keys", "path": ["args", "stringData", "d"]}),
+        ),
     ];
     assert!(replies[1]["secret"].is_object(), "{}", replies[1]);
     let sent = events.received + &json!(replies).to_string();
     for encoded in ["a", "b", "d"].map(|key| stored[key].as_str().unwrap()) {
         let plain = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, encoded).unwrap();
-        assert!(!sent.contains(encoded) && !sent.contains(str::from_utf8(&plain).unwrap()), "{encoded}");
+        assert!(
+            !sent.contains(encoded) && !sent.contains(str::from_utf8(&plain).unwrap()),
+            "{encoded}"
+        );
     }
     let kubeconfig = std::fs::read_to_string(cluster.kubeconfig()).unwrap();
-    let mut credentials =
-        kubeconfig.split([' ', '\n', '"']).filter(|word| word.len() >= 32 && !word.contains("://"));
+    let mut credentials = kubeconfig
+        .split([' ', '\n', '"'])
+        .filter(|word| word.len() >= 32 && !word.contains("://"));
     assert!(credentials.all(|word| !sent.contains(word)));
 }
 
 #[test]
 fn a_confirmed_plan_is_refused_once_a_hand_edit_would_take_it_further() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let text = "  text: {type: k8s.config-map.v1, args: {data: {a: old, b: same}}}\n";
     let project = crate::project(cluster, &format!("{CLUSTER}\n{text}"));
     project.apply();
-    let Some(ui) = Ui::start(&project) else { return };
+    let Some(ui) = Ui::start(&project) else {
+        return;
+    };
     let mut events = ui.events();
-    let data = || cluster.get("v1", "ConfigMap", &project.namespace, "text").unwrap()["data"].take();
+    let data = || {
+        cluster
+            .get("v1", "ConfigMap", &project.namespace, "text")
+            .unwrap()["data"]
+            .take()
+    };
 
     // First with a plan that has no changes, and then with one that has.
     for (wanted, by_hand) in [("a: old", "once"), ("a: new", "twice")] {
         project.edit("a: old", wanted);
         events.state["run"] = Value::Null;
         let confirmed = events.plan(&ui)["id"].take();
-        cluster.patch("v1", "ConfigMap", &project.namespace, "text", &json!({"data": {"b": by_hand}}));
+        cluster.patch(
+            "v1",
+            "ConfigMap",
+            &project.namespace,
+            "text",
+            &json!({"data": {"b": by_hand}}),
+        );
         ui.ask("apply", json!({"plan": confirmed}));
         let error = events.until(|state| state["run"]["phase"] == "failed")["run"]["error"].take();
         assert!(error.as_str().unwrap().contains("Plan again"), "{error}");
@@ -297,8 +418,13 @@ fn browse(project: &Project, script: &str) -> Option<()> {
     }
     let ui = Ui::start(project)?;
     let mut command = Command::new(node);
-    command.arg(web.join("e2e").join(script)).current_dir(project.dir());
-    command.env("DESIGNER", &ui.url).env("CHROMIUM", chromium).env("IMAGE", BUSYBOX);
+    command
+        .arg(web.join("e2e").join(script))
+        .current_dir(project.dir());
+    command
+        .env("DESIGNER", &ui.url)
+        .env("CHROMIUM", chromium)
+        .env("IMAGE", BUSYBOX);
     run(command.env("TMPDIR", project.root().join("tmp"))).ok();
     Some(())
 }
@@ -306,8 +432,13 @@ fn browse(project: &Project, script: &str) -> Option<()> {
 #[test]
 fn a_project_is_built_by_mouse_and_turns_healthy() {
     let Some(cluster) = node() else { return };
-    let project = crate::project(cluster, "# Our first project.\nname: $NAME\nnamespace: $NS\n");
-    let Some(()) = browse(&project, "deploy.js") else { return };
+    let project = crate::project(
+        cluster,
+        "# Our first project.\nname: $NAME\nnamespace: $NS\n",
+    );
+    let Some(()) = browse(&project, "deploy.js") else {
+        return;
+    };
     let written = format!(
         "# Our first project.
 name: $NAME
@@ -331,7 +462,9 @@ secrets:
 "
     );
     assert_eq!(project.read("lodestate.yaml"), project.expand(&written));
-    let deployment = cluster.get("apps/v1", "Deployment", &project.namespace, "web").unwrap();
+    let deployment = cluster
+        .get("apps/v1", "Deployment", &project.namespace, "web")
+        .unwrap();
     assert_eq!(deployment["status"]["readyReplicas"], 1);
     project.assert_no_changes();
 }
@@ -339,6 +472,8 @@ secrets:
 #[test]
 fn the_page_edits_follows_the_file_and_shows_markup_as_text() {
     let project = crate::offline(CLUSTER);
-    let Some(()) = browse(&project, "edit.js") else { return };
+    let Some(()) = browse(&project, "edit.js") else {
+        return;
+    };
     project.run(&["validate"]).ok();
 }

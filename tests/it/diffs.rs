@@ -11,11 +11,18 @@ const SLEEP: &str = "command: [sleep, '9999']";
 const AUTOSCALER: &str = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}";
 
 fn deployment(cluster: &Cluster, project: &Project) -> Value {
-    cluster.get("apps/v1", "Deployment", &project.namespace, "web").unwrap()
+    cluster
+        .get("apps/v1", "Deployment", &project.namespace, "web")
+        .unwrap()
 }
 
-/// Another's label makes the engine ask the server again, instead of trusting what it saw last time.
-fn assert_no_changes_on_a_second_look(cluster: &Cluster, project: &Project, kinds: &[(&str, &str)]) {
+/// Another's label makes the engine ask the server again, instead of trusting what it saw
+/// last time.
+fn assert_no_changes_on_a_second_look(
+    cluster: &Cluster,
+    project: &Project,
+    kinds: &[(&str, &str)],
+) {
     project.assert_no_changes();
     for (api_version, kind) in kinds {
         let objects = cluster.list(api_version, kind, &project.namespace);
@@ -31,7 +38,9 @@ fn assert_no_changes_on_a_second_look(cluster: &Cluster, project: &Project, kind
 
 #[test]
 fn what_the_server_normalises_or_defaults_is_no_change() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let container = "args: [], env: [{name: A, value: ''}], ports: [{containerPort: 80}], securityContext: {}, resources: {limits: {cpu: 1000m, memory: 1024Mi}, requests: {cpu: 0.5}}";
     let claims = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}]";
     let project = manifests::of(
@@ -63,13 +72,19 @@ fn what_the_server_normalises_or_defaults_is_no_change() {
 
 #[test]
 fn the_second_plan_is_empty_for_the_standard_components() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let container = format!(
         "container: {{image: '{BUSYBOX}', port: 80, environment: {{KEY: '${{{{ secrets.key }}}}'}}, resources: {{limits: {{cpu: 1000m}}}}}}"
     );
     let kinds = ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
     let workloads = kinds.map(|kind| {
-        let more = if kind == "CronJob" { "schedule: '@yearly'" } else { "files: {/etc/a: text}" };
+        let more = if kind == "CronJob" {
+            "schedule: '@yearly'"
+        } else {
+            "files: {/etc/a: text}"
+        };
         format!(
             "  {}: {{type: k8s.apps.workload.v1, args: {{kind: {kind}, {more}, {container}}}}}\n",
             kind.to_lowercase()
@@ -101,7 +116,9 @@ secrets: {key: {generate: password}}
 
 #[test]
 fn changes_by_hand_are_shown_with_their_author_and_repaired() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let names = ["edited", "trimmed", "deleted", "extended"];
     let maps = names.map(|name| {
         format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{a: one, b: two}}}}")
@@ -110,24 +127,52 @@ fn changes_by_hand_are_shown_with_their_author_and_repaired() {
     let namespace = &project.namespace;
     let hand = cluster.as_manager("kubectl-edit");
     project.apply();
-    hand.patch("v1", "ConfigMap", namespace, "edited", &json!({"data": {"a": "other"}}));
-    hand.patch("v1", "ConfigMap", namespace, "trimmed", &json!({"data": {"b": null}}));
-    hand.patch("v1", "ConfigMap", namespace, "extended", &json!({"data": {"c": "theirs"}}));
+    hand.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        "edited",
+        &json!({"data": {"a": "other"}}),
+    );
+    hand.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        "trimmed",
+        &json!({"data": {"b": null}}),
+    );
+    hand.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        "extended",
+        &json!({"data": {"c": "theirs"}}),
+    );
     hand.delete("v1", "ConfigMap", namespace, "deleted");
 
-    project.run(&["plan", "--detailed-exitcode"]).code(2).snapshot("plan_changes_by_hand");
+    project
+        .run(&["plan", "--detailed-exitcode"])
+        .code(2)
+        .snapshot("plan_changes_by_hand");
     project.apply();
     let data = |name| cluster.get("v1", "ConfigMap", namespace, name).unwrap()["data"].take();
-    names[..3].iter().for_each(|name| assert_eq!(data(name), json!({"a": "one", "b": "two"})));
+    names[..3]
+        .iter()
+        .for_each(|name| assert_eq!(data(name), json!({"a": "one", "b": "two"})));
 
     project.edit("b: two", "b: three");
     project.apply().snapshot("apply_after_repair");
-    assert_eq!(data("extended"), json!({"a": "one", "b": "three", "c": "theirs"}));
+    assert_eq!(
+        data("extended"),
+        json!({"a": "one", "b": "three", "c": "theirs"})
+    );
 }
 
 #[test]
 fn ignored_fields_are_left_to_others_even_when_the_object_changes() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let settings = "ignoreFields: [{kind: ConfigMap, name: loose, paths: [/data/a, /data/gone]}, {kind: Secret, paths: [/stringData/a]}]";
     let project = manifests::of(
         cluster,
@@ -140,24 +185,56 @@ fn ignored_fields_are_left_to_others_even_when_the_object_changes() {
     );
     let namespace = &project.namespace;
     project.apply();
-    cluster.patch("v1", "ConfigMap", namespace, "loose", &json!({"data": {"a": "theirs", "gone": null}}));
-    cluster.patch("v1", "Secret", namespace, "loose", &json!({"data": {"a": "eA=="}}));
+    cluster.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        "loose",
+        &json!({"data": {"a": "theirs", "gone": null}}),
+    );
+    cluster.patch(
+        "v1",
+        "Secret",
+        namespace,
+        "loose",
+        &json!({"data": {"a": "eA=="}}),
+    );
     project.assert_no_changes();
 
-    cluster.patch("v1", "ConfigMap", namespace, "strict", &json!({"data": {"a": "theirs"}}));
+    cluster.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        "strict",
+        &json!({"data": {"a": "theirs"}}),
+    );
     project.edit("b: old", "b: new");
     project.apply();
     let data = |kind, name| cluster.get("v1", kind, namespace, name).unwrap()["data"].take();
-    assert_eq!(data("ConfigMap", "loose"), json!({"a": "theirs", "b": "new"}));
-    assert_eq!(data("ConfigMap", "strict"), json!({"a": "first", "b": "new"}));
+    assert_eq!(
+        data("ConfigMap", "loose"),
+        json!({"a": "theirs", "b": "new"})
+    );
+    assert_eq!(
+        data("ConfigMap", "strict"),
+        json!({"a": "first", "b": "new"})
+    );
     assert_eq!(data("Secret", "loose"), json!({"a": "eA==", "b": "bmV3"}));
 }
 
 #[test]
 fn replicas_are_left_to_an_autoscaler_for_as_long_as_it_scales() {
-    let Some(cluster) = control_plane() else { return };
-    let project =
-        manifests::of(cluster, NO_WAIT, &[&workload("Deployment", "web", "replicas: 3", SLEEP), AUTOSCALER]);
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = manifests::of(
+        cluster,
+        NO_WAIT,
+        &[
+            &workload("Deployment", "web", "replicas: 3", SLEEP),
+            AUTOSCALER,
+        ],
+    );
     let replicas = || deployment(cluster, &project)["spec"]["replicas"].take();
     let change = |old: &str, new: &str| {
         project.edit(old, new);
@@ -165,11 +242,21 @@ fn replicas_are_left_to_an_autoscaler_for_as_long_as_it_scales() {
         replicas()
     };
     project.apply();
-    assert_eq!(change("replicas: 3", "minReadySeconds: 1"), 3, "dropping the count must not scale down");
+    assert_eq!(
+        change("replicas: 3", "minReadySeconds: 1"),
+        3,
+        "dropping the count must not scale down"
+    );
 
     let scaler = cluster.as_manager("kube-controller-manager");
     let five = json!({"spec": {"replicas": 5}});
-    scaler.patch("apps/v1", "Deployment", &project.namespace, "web/scale", &five);
+    scaler.patch(
+        "apps/v1",
+        "Deployment",
+        &project.namespace,
+        "web/scale",
+        &five,
+    );
     project.assert_no_changes();
     assert_eq!(change("minReadySeconds: 1", "replicas: 2"), 5);
 
@@ -177,7 +264,13 @@ fn replicas_are_left_to_an_autoscaler_for_as_long_as_it_scales() {
     assert_eq!(change("replicas: 2", "replicas: 0"), 0);
     assert_eq!(change("replicas: 0", "replicas: 2"), 2);
 
-    scaler.patch("apps/v1", "Deployment", &project.namespace, "web/scale", &five);
+    scaler.patch(
+        "apps/v1",
+        "Deployment",
+        &project.namespace,
+        "web/scale",
+        &five,
+    );
     assert_eq!(change("'9999'", "'999'"), 5);
     assert_eq!(change(&format!(", {AUTOSCALER}"), ""), 2);
     project.assert_no_changes();
@@ -187,7 +280,9 @@ fn replicas_are_left_to_an_autoscaler_for_as_long_as_it_scales() {
 fn what_controllers_fill_in_is_not_fought_over() {
     const HOOKS: &str = "admissionregistration.k8s.io/v1";
     const RBAC: &str = "rbac.authorization.k8s.io/v1";
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = manifests::of(
         cluster,
         "",
@@ -198,10 +293,14 @@ fn what_controllers_fill_in_is_not_fought_over() {
         ],
     );
     let hook = || {
-        cluster.get(HOOKS, "ValidatingWebhookConfiguration", "", &project.name).unwrap()["webhooks"].take()
+        cluster
+            .get(HOOKS, "ValidatingWebhookConfiguration", "", &project.name)
+            .unwrap()["webhooks"]
+            .take()
     };
-    let verb =
-        || cluster.get(RBAC, "ClusterRole", "", &project.name).unwrap()["rules"][0]["verbs"][0].clone();
+    let verb = || {
+        cluster.get(RBAC, "ClusterRole", "", &project.name).unwrap()["rules"][0]["verbs"][0].clone()
+    };
     project.apply();
     let mut filled = hook();
     filled[0]["clientConfig"]["caBundle"] = "Y2E=".into();
@@ -223,17 +322,23 @@ fn what_controllers_fill_in_is_not_fought_over() {
 
 #[test]
 fn a_key_that_leaves_string_data_leaves_the_secret() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = manifests::of(
         cluster,
         "",
-        &["{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {stays: x, goes: z}}"],
+        &[
+            "{apiVersion: v1, kind: Secret, metadata: {name: keys}, stringData: {stays: x, goes: z}}",
+        ],
     );
     project.apply();
     project.edit(", goes: z", "");
     project.apply().snapshot("key_leaves_string_data");
     assert_eq!(
-        cluster.get("v1", "Secret", &project.namespace, "keys").unwrap()["data"],
+        cluster
+            .get("v1", "Secret", &project.namespace, "keys")
+            .unwrap()["data"],
         json!({"stays": "eA=="})
     );
 }
@@ -247,7 +352,9 @@ fn a_job_that_has_expired_runs_again_only_when_its_spec_changes() {
     let project = manifests::of(cluster, "", &[&job]);
     let expire = || {
         eventually("the Job to expire", || {
-            cluster.get("batch/v1", "Job", &project.namespace, "once").is_none()
+            cluster
+                .get("batch/v1", "Job", &project.namespace, "once")
+                .is_none()
         })
     };
     project.apply();
@@ -256,15 +363,28 @@ fn a_job_that_has_expired_runs_again_only_when_its_spec_changes() {
     project.assert_no_changes();
 
     project.edit("exit 0", "exit 1");
-    project.run(&["apply", "--yes"]).fails().says("create Job").says("BackoffLimitExceeded");
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .says("create Job")
+        .says("BackoffLimitExceeded");
     expire();
-    project.run(&["plan", "--detailed-exitcode"]).code(2).snapshot("plan_expired_job");
+    project
+        .run(&["plan", "--detailed-exitcode"])
+        .code(2)
+        .snapshot("plan_expired_job");
 }
 
 #[test]
 fn a_deployment_switches_to_recreate_and_back_in_place() {
-    let Some(cluster) = control_plane() else { return };
-    let project = manifests::of(cluster, NO_WAIT, &[&workload("Deployment", "web", "replicas: 1", SLEEP)]);
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = manifests::of(
+        cluster,
+        NO_WAIT,
+        &[&workload("Deployment", "web", "replicas: 1", SLEEP)],
+    );
     project.apply();
     let uid = deployment(cluster, &project)["metadata"]["uid"].take();
     for (old, new, strategy) in [
@@ -272,16 +392,23 @@ fn a_deployment_switches_to_recreate_and_back_in_place() {
         ("strategy: {type: Recreate}", "replicas: 1", "RollingUpdate"),
     ] {
         project.edit(old, new);
-        project.apply().snapshot(&format!("switch_to_{}", strategy.to_lowercase()));
+        project
+            .apply()
+            .snapshot(&format!("switch_to_{}", strategy.to_lowercase()));
         let live = deployment(cluster, &project);
-        assert_eq!((&live["metadata"]["uid"], &live["spec"]["strategy"]["type"]), (&uid, &json!(strategy)));
+        assert_eq!(
+            (&live["metadata"]["uid"], &live["spec"]["strategy"]["type"]),
+            (&uid, &json!(strategy))
+        );
         assert_no_changes_on_a_second_look(cluster, &project, &[("apps/v1", "Deployment")]);
     }
 }
 
 #[test]
 fn one_port_number_serves_tcp_and_udp() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = manifests::of(
         cluster,
         NO_WAIT,
@@ -291,7 +418,9 @@ fn one_port_number_serves_tcp_and_udp() {
         ],
     );
     let protocols = || {
-        let service = cluster.get("v1", "Service", &project.namespace, "web").unwrap();
+        let service = cluster
+            .get("v1", "Service", &project.namespace, "web")
+            .unwrap();
         let pod = deployment(cluster, &project)["spec"]["template"]["spec"].take();
         [&service["spec"]["ports"], &pod["containers"][0]["ports"]].map(|ports| {
             ports
@@ -303,8 +432,14 @@ fn one_port_number_serves_tcp_and_udp() {
         })
     };
     project.apply();
-    project.edit("{containerPort: 53}", "{containerPort: 53}, {containerPort: 53, protocol: UDP}");
-    project.edit("{name: tcp, port: 53}", "{name: tcp, port: 53}, {name: udp, port: 53, protocol: UDP}");
+    project.edit(
+        "{containerPort: 53}",
+        "{containerPort: 53}, {containerPort: 53, protocol: UDP}",
+    );
+    project.edit(
+        "{name: tcp, port: 53}",
+        "{name: tcp, port: 53}, {name: udp, port: 53, protocol: UDP}",
+    );
     project.apply();
     assert_eq!(protocols(), ["TCPUDP"; 2]);
     project.edit("{containerPort: 53}, ", "");
@@ -318,7 +453,11 @@ fn one_port_number_serves_tcp_and_udp() {
 fn a_stateful_set_s_pvcs_grow_while_its_pods_keep_running() {
     let Some(cluster) = node() else { return };
     let claims = "minReadySeconds: 1, volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]";
-    let project = manifests::of(cluster, "", &[&workload("StatefulSet", "db", claims, SLEEP)]);
+    let project = manifests::of(
+        cluster,
+        "",
+        &[&workload("StatefulSet", "db", claims, SLEEP)],
+    );
     let namespace = &project.namespace;
     cluster.create(&json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": namespace},
@@ -326,7 +465,13 @@ fn a_stateful_set_s_pvcs_grow_while_its_pods_keep_running() {
     }));
     (0..2).for_each(|_| drop(cluster.volume(namespace)));
     project.apply();
-    cluster.patch("apps/v1", "StatefulSet", namespace, "db", &json!({"spec": {"replicas": 2}}));
+    cluster.patch(
+        "apps/v1",
+        "StatefulSet",
+        namespace,
+        "db",
+        &json!({"spec": {"replicas": 2}}),
+    );
     let pods = || {
         ["db-0", "db-1"]
             .iter()
@@ -344,11 +489,19 @@ fn a_stateful_set_s_pvcs_grow_while_its_pods_keep_running() {
     project.edit("minReadySeconds: 1, ", "");
     project.apply().snapshot("grow_claims");
     for name in ["data-db-0", "data-db-1"] {
-        let claim = cluster.get("v1", "PersistentVolumeClaim", namespace, name).unwrap();
+        let claim = cluster
+            .get("v1", "PersistentVolumeClaim", namespace, name)
+            .unwrap();
         assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");
     }
     assert_eq!(pods(), Some(before));
-    let spec = cluster.get("apps/v1", "StatefulSet", namespace, "db").unwrap()["spec"].take();
-    assert_eq!((&spec["replicas"], &spec["minReadySeconds"]), (&json!(2), &Value::Null));
+    let spec = cluster
+        .get("apps/v1", "StatefulSet", namespace, "db")
+        .unwrap()["spec"]
+        .take();
+    assert_eq!(
+        (&spec["replicas"], &spec["minReadySeconds"]),
+        (&json!(2), &Value::Null)
+    );
     assert_no_changes_on_a_second_look(cluster, &project, &[("apps/v1", "StatefulSet")]);
 }

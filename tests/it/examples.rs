@@ -15,9 +15,18 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const RENDER_SHOP: &[&str] = &["render", "-e", "prod", "--var", "installGatewayApi=false"];
 
 fn files_under(dir: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    let paths = fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect();
     files.sort();
     files
 }
@@ -48,8 +57,12 @@ fn example(name: &str) -> Project {
 /// Applies a project to the sandbox, after which its plan must be empty.
 #[track_caller]
 fn rehearse(project: &Project, flags: &[&str]) {
-    project.run(&[&["apply", "--yes", "--sandbox"], flags].concat()).ok();
-    project.run(&[&["plan", "--detailed-exitcode", "--sandbox"], flags].concat()).ok();
+    project
+        .run(&[&["apply", "--yes", "--sandbox"], flags].concat())
+        .ok();
+    project
+        .run(&[&["plan", "--detailed-exitcode", "--sandbox"], flags].concat())
+        .ok();
 }
 
 #[test]
@@ -62,7 +75,8 @@ fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan(
     for entry in fs::read_dir(Path::new(ROOT).join("examples")).unwrap() {
         let folder = entry.unwrap().path();
         let name = folder.file_name().unwrap().to_str().unwrap();
-        // The shop needs a download. It has a test of its own, as has an example with its own binary.
+        // The shop needs a download. It has a test of its own, as has an example with its
+        // own binary.
         if !folder.is_dir() || name == "shop" || folder.join("Cargo.toml").exists() {
             continue;
         }
@@ -70,7 +84,9 @@ fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan(
         let file = yaml::documents(name, project.read("lodestate.yaml").as_bytes()).unwrap();
         for environment in environments(&file[0]) {
             rehearse(&project, &environment);
-            project.run(&[&["destroy", "--yes", "--sandbox"], &environment[..]].concat()).ok();
+            project
+                .run(&[&["destroy", "--yes", "--sandbox"], &environment[..]].concat())
+                .ok();
         }
         rehearsed += 1;
     }
@@ -79,27 +95,54 @@ fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan(
 
 #[test]
 fn the_shop_applies_to_the_sandbox_in_each_environment() {
-    let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else { return };
+    let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else {
+        return;
+    };
     let project = example("shop");
-    project.run(&["plan", "--sandbox", "-e", "staging"]).ok().snapshot("shop_plan");
+    project
+        .run(&["plan", "--sandbox", "-e", "staging"])
+        .ok()
+        .snapshot("shop_plan");
     for environment in ["staging", "prod"] {
         rehearse(&project, &["-e", environment]);
-        let host = project.run(&["output", "cart.service.host", "--sandbox", "-e", environment]).ok().stdout;
-        assert_eq!(host, format!("cart-app.shop-{environment}.svc.cluster.local\n"));
+        let host = project
+            .run(&[
+                "output",
+                "cart.service.host",
+                "--sandbox",
+                "-e",
+                environment,
+            ])
+            .ok()
+            .stdout;
+        assert_eq!(
+            host,
+            format!("cart-app.shop-{environment}.svc.cluster.local\n")
+        );
         // The next environment wants the same cluster-wide objects.
-        project.run(&["destroy", "--yes", "--sandbox", "-e", environment]).ok();
+        project
+            .run(&["destroy", "--yes", "--sandbox", "-e", environment])
+            .ok();
     }
 }
 
 #[test]
 fn the_examples_render() {
-    example("quickstart").run(&["render"]).ok().snapshot("quickstart_render");
-    example("shop").run(RENDER_SHOP).ok().snapshot("shop_render");
+    example("quickstart")
+        .run(&["render"])
+        .ok()
+        .snapshot("quickstart_render");
+    example("shop")
+        .run(RENDER_SHOP)
+        .ok()
+        .snapshot("shop_render");
 }
 
 #[test]
 fn the_quickstarts_first_plan_shows_all_that_it_creates() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = example("quickstart");
     project.use_kubeconfig(cluster.kubeconfig());
     project.run(&["plan"]).ok().snapshot("quickstart_plan");
@@ -118,10 +161,16 @@ fn the_shops_line_counts_are_those_in_the_guide() {
     let guide = fs::read_to_string(Path::new(ROOT).join("docs/guides/components.md")).unwrap();
     for (what, lines) in [
         ("`lodestate.yaml`", count(&project.read("lodestate.yaml"))),
-        ("`components/service.yaml`", count(&project.read("components/service.yaml"))),
+        (
+            "`components/service.yaml`",
+            count(&project.read("components/service.yaml")),
+        ),
         ("Rendered for one environment", count(&rendered)),
     ] {
-        let row = guide.lines().find(|line| line.starts_with(&format!("| {what}"))).unwrap();
+        let row = guide
+            .lines()
+            .find(|line| line.starts_with(&format!("| {what}")))
+            .unwrap();
         assert!(
             row.ends_with(&format!("| {lines} |")),
             "{what} has {lines} lines, but the guide says: {row}"
@@ -129,20 +178,30 @@ fn the_shops_line_counts_are_those_in_the_guide() {
     }
 }
 
-/// A block that starts with a comment naming a file, such as `# components/web.yaml`, is that file for the
-/// blocks after it.
+/// A block that starts with a comment naming a file, such as `# components/web.yaml`, is
+/// that file for the blocks after it.
 #[test]
 fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
-    let pages =
-        files_under(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]);
+    let pages = files_under(&Path::new(ROOT).join("docs"))
+        .into_iter()
+        .chain([Path::new(ROOT).join("README.md")]);
     let mut problems = Vec::new();
     let mut projects = 0;
-    for page in pages.filter(|page| page.exists() && page.extension().is_some_and(|it| it == "md")) {
+    for page in pages.filter(|page| page.exists() && page.extension().is_some_and(|it| it == "md"))
+    {
         let text = fs::read_to_string(&page).unwrap();
         let project = offline("");
         for (start, fence) in text.match_indices("```yaml\n") {
-            let block = text[start + fence.len()..].split("```").next().unwrap().trim_end_matches(' ');
-            let place = format!("{}:{}", page.display(), text[..start].matches('\n').count() + 1);
+            let block = text[start + fence.len()..]
+                .split("```")
+                .next()
+                .unwrap()
+                .trim_end_matches(' ');
+            let place = format!(
+                "{}:{}",
+                page.display(),
+                text[..start].matches('\n').count() + 1
+            );
             let document = match yaml::documents(&place, block.as_bytes()) {
                 Ok(documents) => documents.into_iter().next().unwrap_or_default(),
                 Err(problem) => {
@@ -150,10 +209,13 @@ fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
                     continue;
                 }
             };
-            let named = block.lines().next().and_then(|line| line.strip_prefix("# "));
-            match named
-                .filter(|name| name.ends_with(".yaml") && !name.contains(' ') && *name != "lodestate.yaml")
-            {
+            let named = block
+                .lines()
+                .next()
+                .and_then(|line| line.strip_prefix("# "));
+            match named.filter(|name| {
+                name.ends_with(".yaml") && !name.contains(' ') && *name != "lodestate.yaml"
+            }) {
                 Some(name) => drop(project.write(name, block)),
                 None if document.get("instances").is_some() && document.get("type").is_none() => {
                     fs::write(project.dir().join("lodestate.yaml"), block).unwrap();
@@ -170,7 +232,11 @@ fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
             }
         }
     }
-    assert!(problems.is_empty() && projects > 0, "{}", problems.join("\n"));
+    assert!(
+        problems.is_empty() && projects > 0,
+        "{}",
+        problems.join("\n")
+    );
 }
 
 #[test]
@@ -178,10 +244,15 @@ fn the_reference_lists_every_error_code() {
     let read = |path| fs::read_to_string(Path::new(ROOT).join(path)).unwrap();
     // The designer's types are generated from the engine's, and have the codes as one union.
     let types = read("crates/designer/web/src/api/generated.ts");
-    let union = types.lines().find(|line| line.starts_with("export type Code = ")).unwrap();
+    let union = types
+        .lines()
+        .find(|line| line.starts_with("export type Code = "))
+        .unwrap();
     let codes: Vec<_> = union.split('"').skip(1).step_by(2).collect();
     let reference = read("docs/reference/errors.md");
-    let listed = reference.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let listed = reference
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split('`').next());
     assert_eq!(Vec::from_iter(listed), codes);
 }
 
@@ -191,7 +262,8 @@ fn the_generated_reference_is_current() {
     fs::remove_file(project.dir().join("lodestate.yaml")).unwrap();
     project.run(&["reference", "."]).ok();
     for name in ["cli.md", "components.md"] {
-        let committed = fs::read_to_string(Path::new(ROOT).join("docs/reference").join(name)).unwrap();
+        let committed =
+            fs::read_to_string(Path::new(ROOT).join("docs/reference").join(name)).unwrap();
         assert!(
             committed == project.read(name),
             "{name} is out of date: `cargo run -- reference docs/reference`"

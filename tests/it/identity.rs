@@ -4,7 +4,12 @@ use crate::scene::{LOGIN, Scene, map};
 
 fn lose_state(scene: &Scene) {
     for kind in ["ConfigMap", "Secret"] {
-        scene.cluster.delete("v1", kind, "lodestate", &format!("lodestate-{}", scene.name));
+        scene.cluster.delete(
+            "v1",
+            kind,
+            "lodestate",
+            &format!("lodestate-{}", scene.name),
+        );
     }
 }
 
@@ -21,7 +26,11 @@ fn the_lineage_stays_and_the_serial_grows() {
     let second = scene.state();
     assert_eq!(first["lineage"], second["lineage"]);
     assert!(second["serial"].as_u64() > first["serial"].as_u64());
-    assert!(scene.read("lodestate.lock").contains(first["lineage"].as_str().unwrap()));
+    assert!(
+        scene
+            .read("lodestate.lock")
+            .contains(first["lineage"].as_str().unwrap())
+    );
 
     // The project's other checkouts must still know it.
     scene.go("destroy").ok();
@@ -39,8 +48,14 @@ fn a_state_of_another_lineage_is_refused_until_it_is_pinned() {
     scene.go("apply").ok();
 
     scene.write("lodestate.lock", &old_lock_file);
-    scene.go_without_writing("apply").fails().snapshot("another_lineage");
-    assert_eq!(scene.go_without_writing("destroy --json").fails().json()["error"]["code"], "pin-mismatch");
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .snapshot("another_lineage");
+    assert_eq!(
+        scene.go_without_writing("destroy --json").fails().json()["error"]["code"],
+        "pin-mismatch"
+    );
     scene.go("apply --repin").ok();
     scene.assert_no_changes();
 }
@@ -51,7 +66,10 @@ fn another_project_of_the_same_name_prunes_nothing() {
     scene.reach(&[&map("first", "")]);
     remove_lock_file(&scene);
     scene.set(&[&map("second", "")]);
-    scene.go_without_writing("apply").fails().snapshot("same_name");
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .snapshot("same_name");
     scene.go_without_writing("apply --target second").fails();
 
     // A checkout with no lock file that wants some of the objects is the same project.
@@ -67,9 +85,15 @@ fn lost_state_makes_no_new_passwords_until_that_is_accepted() {
     scene.write("backup.json", &scene.state().to_string());
 
     lose_state(&scene);
-    scene.go_without_writing("apply").fails().snapshot("lost_state");
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .snapshot("lost_state");
     remove_lock_file(&scene);
-    assert_eq!(scene.go("plan --json").fails().json()["refusalCodes"][0], "state-lost");
+    assert_eq!(
+        scene.go("plan --json").fails().json()["refusalCodes"][0],
+        "state-lost"
+    );
     scene.go("state import backup.json").ok();
     scene.assert_no_changes();
     assert_eq!(password(), first);
@@ -93,5 +117,8 @@ fn lost_state_is_still_noticed_after_a_run_with_a_target() {
     scene.reach(&[LOGIN, &map("text", "")]);
     lose_state(&scene);
     scene.go("apply --target text").ok();
-    scene.go_without_writing("apply").fails().snapshot("lost_state_after_target");
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .snapshot("lost_state_after_target");
 }

@@ -45,23 +45,39 @@ items:
 
 #[test]
 fn manifests_mean_what_they_mean_to_kubectl_in_any_encoding() {
-    let Some(cluster) = control_plane() else { return };
-    let project =
-        project(cluster, &format!("{HEAD}  app: {{type: k8s.manifests.v1, args: {{sources: [objects]}}}}\n"));
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = project(
+        cluster,
+        &format!("{HEAD}  app: {{type: k8s.manifests.v1, args: {{sources: [objects]}}}}\n"),
+    );
     let file = project.write("objects/all.yaml", MANIFEST);
     let theirs = format!("{}-kubectl", project.namespace);
     cluster.create_namespace(&theirs);
-    cluster.kubectl(&["apply", "-n", &theirs, "-f", file.to_str().unwrap()]).ok();
+    cluster
+        .kubectl(&["apply", "-n", &theirs, "-f", file.to_str().unwrap()])
+        .ok();
 
     let windows = format!("\u{feff}{}", MANIFEST.replace('\n', "\r\n"));
-    fs::write(&file, windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+    fs::write(
+        &file,
+        windows
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    )
+    .unwrap();
     project.apply();
     let objects = |namespace: &str| {
         let mut map = cluster.get("v1", "ConfigMap", namespace, "text").unwrap();
         [
             map["data"]["greeting"].take(),
             map["immutable"].take(),
-            cluster.get("batch/v1", "CronJob", namespace, "modes").unwrap()["spec"].take(),
+            cluster
+                .get("batch/v1", "CronJob", namespace, "modes")
+                .unwrap()["spec"]
+                .take(),
         ]
     };
     assert_eq!(objects(&project.namespace), objects(&theirs));
@@ -73,7 +89,9 @@ fn manifests_mean_what_they_mean_to_kubectl_in_any_encoding() {
 
 #[test]
 fn text_stays_as_typed_and_large_integers_stay_exact() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let web = "  web:
     type: k8s.apps.workload.v1
     args:
@@ -85,31 +103,48 @@ fn text_stays_as_typed_and_large_integers_stay_exact() {
 ";
     let project = project(cluster, &format!("{HEAD}{web}"));
     project.apply();
-    let pod =
-        cluster.get("apps/v1", "Deployment", &project.namespace, "web").unwrap()["spec"]["template"]["spec"]
-            .take();
+    let pod = cluster
+        .get("apps/v1", "Deployment", &project.namespace, "web")
+        .unwrap()["spec"]["template"]["spec"]
+        .take();
     let variables = pod["containers"][0]["env"].as_array().unwrap().iter();
-    let values: Value = variables.map(|it| (it["name"].as_str().unwrap(), it["value"].clone())).collect();
+    let values: Value = variables
+        .map(|it| (it["name"].as_str().unwrap(), it["value"].clone()))
+        .collect();
     let typed = json!({"PORT": "8080", "DEBUG": "true", "VERSION": "1.10", "ID": "007", "COUNTRY": "NO", "BIG": "123456789012345678901234567890"});
     assert_eq!(values, typed);
-    assert_eq!(pod["terminationGracePeriodSeconds"], 9_007_199_254_740_993_u64);
+    assert_eq!(
+        pod["terminationGracePeriodSeconds"],
+        9_007_199_254_740_993_u64
+    );
 
     project.edit("DEBUG: true", "PORT: 1");
-    project.run(&["apply", "--yes"]).fails().says("PORT").says("lodestate.yaml:12");
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .says("PORT")
+        .says("lodestate.yaml:12");
 }
 
 #[test]
 fn derived_names_are_shortened_and_stay_the_same() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let long = "a".repeat(62);
-    let kinds =
-        [(1, "StatefulSet, storage: {/data: 1Gi}"), (2, "StatefulSet"), (3, "CronJob, schedule: '@yearly'")];
+    let kinds = [
+        (1, "StatefulSet, storage: {/data: 1Gi}"),
+        (2, "StatefulSet"),
+        (3, "CronJob, schedule: '@yearly'"),
+    ];
     let instances = kinds.map(|(nth, kind)| format!("  {long}{nth}: {{type: k8s.apps.workload.v1, wait: false, args: {{kind: {kind}, files: {{/a: b}}, container: {{image: 'a:1', port: 80}}}}}}\n"));
     let project = project(cluster, &format!("{HEAD}{}", instances.concat()));
     project.apply();
     let sets = cluster.list("apps/v1", "StatefulSet", &project.namespace);
     assert_eq!(
-        sets.iter().map(|set| set["metadata"]["name"].as_str().unwrap().len()).collect::<Vec<_>>(),
+        sets.iter()
+            .map(|set| set["metadata"]["name"].as_str().unwrap().len())
+            .collect::<Vec<_>>(),
         [52, 52]
     );
     project.assert_no_changes();
@@ -117,21 +152,40 @@ fn derived_names_are_shortened_and_stay_the_same() {
 
 #[test]
 fn bad_names_and_clashes_are_errors_before_any_write() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, "");
     let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
-    let named = |kind, name: &str| format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}}}");
+    let named =
+        |kind, name: &str| format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: {name}}}}}");
     let good = instance("good", "", &[&named("ConfigMap", "shared")]);
     for (object, message) in [
-        (workload("StatefulSet", &"a".repeat(53), "", "args: []"), "a StatefulSet may have 52"),
+        (
+            workload("StatefulSet", &"a".repeat(53), "", "args: []"),
+            "a StatefulSet may have 52",
+        ),
         (named("Service", &"a".repeat(64)), "a Service may have 63"),
-        (named("ConfigMap", &"a".repeat(254)), "a ConfigMap may have 253"),
+        (
+            named("ConfigMap", &"a".repeat(254)),
+            "a ConfigMap may have 253",
+        ),
         (named("Secret", "My_Keys"), "lower-case letters"),
-        (named("ConfigMap", "shared, labels: {a: b}"), "`good` and `bad` both declare ConfigMap"),
+        (
+            named("ConfigMap", "shared, labels: {a: b}"),
+            "`good` and `bad` both declare ConfigMap",
+        ),
     ] {
-        project.set_yaml(&format!("{HEAD}{good}{}", instance("bad", "dependsOn: [good]", &[&object])));
-        project.run(&["apply", "--yes"]).fails().says(message).says("lodestate.yaml:7");
+        project.set_yaml(&format!(
+            "{HEAD}{good}{}",
+            instance("bad", "dependsOn: [good]", &[&object])
+        ));
+        project
+            .run(&["apply", "--yes"])
+            .fails()
+            .says(message)
+            .says("lodestate.yaml:7");
     }
     assert!(proxy.writes().is_empty());
 }

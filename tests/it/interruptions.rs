@@ -19,15 +19,23 @@ instances:
 ";
 const SECOND: &str = "  second: {type: k8s.config-map.v1, dependsOn: [first]}\n";
 /// No controller gives it an address, so an apply waits, and holds the lock, until a test does.
-const BALANCER: &str = "  balancer: {type: k8s.service.v1, args: {type: LoadBalancer, port: {port: 80}}}\n";
+const BALANCER: &str =
+    "  balancer: {type: k8s.service.v1, args: {type: LoadBalancer, port: {port: 80}}}\n";
 const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "Lease");
 
 fn lease(cluster: &Cluster, project: &Project) -> Option<Value> {
-    cluster.get(LEASE.0, LEASE.1, "lodestate", &format!("lodestate-{}", project.name))
+    cluster.get(
+        LEASE.0,
+        LEASE.1,
+        "lodestate",
+        &format!("lodestate-{}", project.name),
+    )
 }
 
 fn has_map(cluster: &Cluster, project: &Project, name: &str) -> bool {
-    cluster.get("v1", "ConfigMap", &project.namespace, name).is_some()
+    cluster
+        .get("v1", "ConfigMap", &project.namespace, name)
+        .is_some()
 }
 
 fn start_waiting(project: &Project) -> Running {
@@ -37,28 +45,42 @@ fn start_waiting(project: &Project) -> Running {
 }
 
 fn give_address(cluster: &Cluster, project: &Project) {
-    let path = format!("/api/v1/namespaces/{}/services/balancer/status", project.namespace);
+    let path = format!(
+        "/api/v1/namespaces/{}/services/balancer/status",
+        project.namespace
+    );
     let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}});
     assert_eq!(cluster.request("PATCH", &path, Some(&status)).0, 200);
 }
 
 #[test]
 fn after_a_kill_the_next_apply_waits_out_the_lease_and_removes_what_was_made() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, &format!("{BASE}{BALANCER}"));
     start_waiting(&project).kill();
-    assert_eq!(lease(cluster, &project).unwrap()["spec"]["leaseDurationSeconds"], 15);
+    assert_eq!(
+        lease(cluster, &project).unwrap()["spec"]["leaseDurationSeconds"],
+        15
+    );
 
     project.set_yaml(BASE);
     project.apply().says("Waiting for the project's lock");
-    assert!(cluster.get("v1", "Service", &project.namespace, "balancer").is_none());
+    assert!(
+        cluster
+            .get("v1", "Service", &project.namespace, "balancer")
+            .is_none()
+    );
     assert!(lease(cluster, &project).is_none());
     project.assert_no_changes();
 }
 
 #[test]
 fn ctrl_c_stops_the_run_frees_the_lock_and_reports_what_was_done() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let later = SECOND.replace("first", "balancer");
     let balancer = BALANCER.replace("args:", "dependsOn: [first], args:");
     let project = project(cluster, &format!("{BASE}{balancer}{later}"));
@@ -79,7 +101,9 @@ fn ctrl_c_stops_the_run_frees_the_lock_and_reports_what_was_done() {
 
 #[test]
 fn a_second_apply_is_refused_by_name_or_waits_and_plans_again() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, &format!("{BASE}{BALANCER}"));
     let holder = start_waiting(&project);
 
@@ -102,31 +126,52 @@ fn a_second_apply_is_refused_by_name_or_waits_and_plans_again() {
 
 #[test]
 fn a_run_that_loses_its_lease_stops_writing() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let proxy = Proxy::new(cluster);
-    let project = project(cluster, &format!("{BASE}{BALANCER}{}", SECOND.replace("first", "balancer")));
+    let project = project(
+        cluster,
+        &format!("{BASE}{BALANCER}{}", SECOND.replace("first", "balancer")),
+    );
     project.use_kubeconfig(proxy.kubeconfig());
     let running = start_waiting(&project);
 
     let thief = json!({"spec": {"holderIdentity": "thief"}});
-    cluster.patch(LEASE.0, LEASE.1, "lodestate", &format!("lodestate-{}", project.name), &thief);
+    cluster.patch(
+        LEASE.0,
+        LEASE.1,
+        "lodestate",
+        &format!("lodestate-{}", project.name),
+        &thief,
+    );
     proxy.clear();
     eventually("the run to look at its lease", || {
-        proxy.requests().iter().any(|request| request.method == "GET" && request.path.contains("/leases/"))
+        proxy
+            .requests()
+            .iter()
+            .any(|request| request.method == "GET" && request.path.contains("/leases/"))
     });
     std::thread::sleep(Duration::from_secs(2));
     give_address(cluster, &project);
 
-    running.wait().fails().says("does not hold the project's lock");
+    running
+        .wait()
+        .fails()
+        .says("does not hold the project's lock");
     assert!(!has_map(cluster, &project, "second"));
-    assert_eq!(lease(cluster, &project).unwrap()["spec"]["holderIdentity"], "thief");
+    assert_eq!(
+        lease(cluster, &project).unwrap()["spec"]["holderIdentity"],
+        "thief"
+    );
 }
 
 #[test]
 fn a_run_that_changes_nothing_writes_nothing() {
-    let Some(cluster) = control_plane() else { return };
-    let workload =
-        "  web: {type: k8s.apps.workload.v1, args: {replicas: 0, container: {image: a, port: 80}}}\n";
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let workload = "  web: {type: k8s.apps.workload.v1, args: {replicas: 0, container: {image: a, port: 80}}}\n";
     let project = project(cluster, &format!("{BASE}{workload}"));
     let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
@@ -139,13 +184,19 @@ fn a_run_that_changes_nothing_writes_nothing() {
         proxy.writes().len(),
         0,
         "{:?}",
-        proxy.writes().iter().map(|write| &write.path).collect::<Vec<_>>()
+        proxy
+            .writes()
+            .iter()
+            .map(|write| &write.path)
+            .collect::<Vec<_>>()
     );
 }
 
 #[test]
 fn transient_failures_are_retried_and_a_denial_is_not() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, BASE);
     let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
@@ -176,22 +227,48 @@ fn transient_failures_are_retried_and_a_denial_is_not() {
         }
     });
     proxy.clear();
-    project.run(&["apply", "--yes"]).fails().snapshot("apply_denied");
-    assert_eq!(proxy.writes().iter().filter(|write| write.path.ends_with("/first")).count(), 1);
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .snapshot("apply_denied");
+    assert_eq!(
+        proxy
+            .writes()
+            .iter()
+            .filter(|write| write.path.ends_with("/first"))
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn a_wait_outlasts_an_expired_watch_and_a_cut_connection() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, &format!("{BASE}{BALANCER}"));
     let proxy = Proxy::new(cluster);
     let mut expiries = 2;
     proxy.rule(move |request| {
         expiries -= i32::from(request.is_watch());
-        if request.is_watch() && expiries >= 0 { Action::Status(410) } else { Action::Pass }
+        if request.is_watch() && expiries >= 0 {
+            Action::Status(410)
+        } else {
+            Action::Pass
+        }
     });
-    let running = spawn(project.command(&["apply", "--yes"]).env("KUBECONFIG", proxy.kubeconfig()));
-    let watches = || proxy.requests().iter().filter(|request| request.is_watch()).count();
+    let running = spawn(
+        project
+            .command(&["apply", "--yes"])
+            .env("KUBECONFIG", proxy.kubeconfig()),
+    );
+    let watches = || {
+        proxy
+            .requests()
+            .iter()
+            .filter(|request| request.is_watch())
+            .count()
+    };
     eventually("a watch that works", || watches() == 3);
     proxy.disconnect();
     eventually("another watch", || watches() >= 4);
@@ -201,7 +278,9 @@ fn a_wait_outlasts_an_expired_watch_and_a_cut_connection() {
 
 #[test]
 fn a_stuck_deletion_names_its_finalizer_and_leaves_its_controller() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, &format!("{BASE}{SECOND}"));
     project.apply();
     let finalizers = |list: Value| {
@@ -215,17 +294,26 @@ fn a_stuck_deletion_names_its_finalizer_and_leaves_its_controller() {
     };
     finalizers(json!(["example.com/hold"]));
 
-    project.run(&["destroy", "--yes", "--timeout", "4s"]).fails().snapshot("stuck_deletion");
+    project
+        .run(&["destroy", "--yes", "--timeout", "4s"])
+        .fails()
+        .snapshot("stuck_deletion");
     assert!(has_map(cluster, &project, "first"));
 
     finalizers(json!([]));
     project.destroy();
-    assert!(cluster.get("v1", "Namespace", "", &project.namespace).is_none());
+    assert!(
+        cluster
+            .get("v1", "Namespace", "", &project.namespace)
+            .is_none()
+    );
 }
 
 #[test]
 fn a_dead_aggregated_api_or_a_removed_crd_blocks_nothing() {
-    let Some(cluster) = Cluster::fresh() else { return };
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
     cluster.apply_yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.example.com},
           spec: {group: example.com, scope: Namespaced, names: {kind: Thing, plural: things},
@@ -236,19 +324,33 @@ fn a_dead_aggregated_api_or_a_removed_crd_blocks_nothing() {
           spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100,
                  insecureSkipTLSVerify: true, service: {namespace: default, name: missing}}}",
     );
-    let serves =
-        |group: &str| cluster.request("GET", "/apis", None).1.to_string().contains(&format!("\"{group}\""));
-    eventually("discovery to have both", || serves("dead.example.com") && serves("example.com"));
+    let serves = |group: &str| {
+        cluster
+            .request("GET", "/apis", None)
+            .1
+            .to_string()
+            .contains(&format!("\"{group}\""))
+    };
+    eventually("discovery to have both", || {
+        serves("dead.example.com") && serves("example.com")
+    });
     let thing = "  thing: {type: k8s.manifests.v1, args: {objects: [{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}}]}}\n";
     let project = project(&cluster, &format!("{BASE}{thing}"));
     project.apply();
 
-    cluster.delete("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", "things.example.com");
+    cluster.delete(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        "things.example.com",
+    );
     eventually("the kind to go", || !serves("example.com"));
     project.destroy().snapshot("destroy_with_dead_api");
     assert!(!has_map(&cluster, &project, "first"));
     assert!(
-        cluster.get("v1", "Namespace", "", &project.namespace).unwrap()["metadata"]["deletionTimestamp"]
+        cluster
+            .get("v1", "Namespace", "", &project.namespace)
+            .unwrap()["metadata"]["deletionTimestamp"]
             .is_null()
     );
 }

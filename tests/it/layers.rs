@@ -43,13 +43,26 @@ impl Visit<'_> for Paths {
 
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         let is_private = matches!(item.vis, syn::Visibility::Inherited);
-        flatten(&item.tree, Vec::new(), if is_private { &mut self.used } else { &mut self.offered });
+        flatten(
+            &item.tree,
+            Vec::new(),
+            if is_private {
+                &mut self.used
+            } else {
+                &mut self.offered
+            },
+        );
     }
 
     fn visit_visibility(&mut self, _: &syn::Visibility) {}
 
     fn visit_path(&mut self, path: &syn::Path) {
-        self.used.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+        self.used.push(
+            path.segments
+                .iter()
+                .map(|segment| segment.ident.to_string())
+                .collect(),
+        );
         visit::visit_path(self, path);
     }
 }
@@ -60,7 +73,10 @@ fn flatten(tree: &UseTree, mut prefix: Module, paths: &mut Vec<Module>) {
             prefix.push(path.ident.to_string());
             flatten(&path.tree, prefix, paths);
         }
-        UseTree::Group(group) => group.items.iter().for_each(|item| flatten(item, prefix.clone(), paths)),
+        UseTree::Group(group) => group
+            .items
+            .iter()
+            .for_each(|item| flatten(item, prefix.clone(), paths)),
         UseTree::Name(syn::UseName { ident }) | UseTree::Rename(syn::UseRename { ident, .. }) => {
             prefix.push(ident.to_string());
             paths.push(prefix);
@@ -99,7 +115,10 @@ fn resolve(files: &BTreeMap<Module, Paths>, from: &Module, path: &[String]) -> O
             _ if files.contains_key(&child) => at = child,
             _ if index == 0 => return None,
             _ => {
-                let offered = files[&at].offered.iter().find(|offered| offered.last() == Some(step));
+                let offered = files[&at]
+                    .offered
+                    .iter()
+                    .find(|offered| offered.last() == Some(step));
                 return offered.map_or(Some(at.clone()), |offered| resolve(files, &at, offered));
             }
         }
@@ -110,12 +129,22 @@ fn resolve(files: &BTreeMap<Module, Paths>, from: &Module, path: &[String]) -> O
 #[test]
 fn imports_lead_downwards_and_never_in_a_circle() {
     let mut files = BTreeMap::new();
-    read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/engine/src"), &Vec::new(), &mut files);
+    read(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("crates/engine/src"),
+        &Vec::new(),
+        &mut files,
+    );
     let mut imports = BTreeSet::new();
     for (from, paths) in &files {
-        for to in paths.used.iter().filter_map(|path| resolve(&files, from, path)) {
+        for to in paths
+            .used
+            .iter()
+            .filter_map(|path| resolve(&files, from, path))
+        {
             let layer = |module: &Module| {
-                LAYERS.iter().position(|it| module.first().is_some_and(|top| it.contains(&top.as_str())))
+                LAYERS
+                    .iter()
+                    .position(|it| module.first().is_some_and(|top| it.contains(&top.as_str())))
             };
             if let (Some(own), Some(other)) = (layer(from), layer(&to)) {
                 assert!(from[0] == to[0] || other < own, "{from:?} imports {to:?}");
@@ -123,15 +152,26 @@ fn imports_lead_downwards_and_never_in_a_circle() {
             imports.insert((from.join("/"), to.join("/")));
             // Where their paths part, one folder or file imports its sibling.
             if let Some(depth) = from.iter().zip(&to).position(|(one, other)| one != other) {
-                imports.insert((from[..=depth].join("/") + "/*", to[..=depth].join("/") + "/*"));
+                imports.insert((
+                    from[..=depth].join("/") + "/*",
+                    to[..=depth].join("/") + "/*",
+                ));
             }
         }
     }
-    let graph =
-        DiGraphMap::<_, ()>::from_edges(imports.iter().map(|(from, to)| (from.as_str(), to.as_str())));
-    assert!(
-        graph.contains_edge("apply/*", "plan/*") && graph.contains_edge("plan/context", "state/snapshot")
+    let graph = DiGraphMap::<_, ()>::from_edges(
+        imports
+            .iter()
+            .map(|(from, to)| (from.as_str(), to.as_str())),
     );
-    let circles = Vec::from_iter(tarjan_scc(&graph).into_iter().filter(|modules| modules.len() > 1));
+    assert!(
+        graph.contains_edge("apply/*", "plan/*")
+            && graph.contains_edge("plan/context", "state/snapshot")
+    );
+    let circles = Vec::from_iter(
+        tarjan_scc(&graph)
+            .into_iter()
+            .filter(|modules| modules.len() > 1),
+    );
     assert!(circles.is_empty(), "{circles:#?}");
 }

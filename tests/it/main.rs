@@ -1,5 +1,11 @@
-//! Black-box tests of the `lodestate` binary. They are one program, so that they share their clusters.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+//! Black-box tests of the `lodestate` binary. They are one program, so that they share
+//! their clusters.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a panic is how a test fails"
+)]
 
 mod access;
 mod approval;

@@ -15,12 +15,17 @@ instances:
 pub(crate) fn instance(name: &str, settings: &str, objects: &[&str]) -> String {
     let objects = objects.join(", ").replace('\n', " ");
     let comma = if settings.is_empty() { "" } else { ", " };
-    format!("  {name}: {{type: k8s.manifests.v1, {settings}{comma}args: {{objects: [{objects}]}}}}\n")
+    format!(
+        "  {name}: {{type: k8s.manifests.v1, {settings}{comma}args: {{objects: [{objects}]}}}}\n"
+    )
 }
 
 /// A project whose instance `app` has these objects.
 pub(crate) fn of(cluster: &Cluster, settings: &str, objects: &[&str]) -> Project {
-    crate::project(cluster, &format!("{HEAD}{}", instance("app", settings, objects)))
+    crate::project(
+        cluster,
+        &format!("{HEAD}{}", instance("app", settings, objects)),
+    )
 }
 
 /// An `apps/v1` object with more fields in its `spec` and in its one container.

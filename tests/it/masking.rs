@@ -15,7 +15,8 @@ const NEW: &str = "walrus<&>pixel";
 const TOKEN: &str = "${{ secrets.token }}";
 
 fn with_token(cluster: &Cluster, instances: &str) -> Project {
-    let yaml = format!("{HEAD}{instances}secrets: {{token: {{env: TOKEN}}}}\n").replace("<token>", TOKEN);
+    let yaml =
+        format!("{HEAD}{instances}secrets: {{token: {{env: TOKEN}}}}\n").replace("<token>", TOKEN);
     let project = project(cluster, &yaml);
     project.set_env("TOKEN", OLD);
     project
@@ -25,7 +26,14 @@ fn with_token(cluster: &Cluster, instances: &str) -> Project {
 #[track_caller]
 fn assert_clean(text: &str) {
     let encoded = [OLD, NEW].map(|secret| STANDARD_NO_PAD.encode(&secret[..9]));
-    for form in ["zebra", "quartz", "walrus", "pixel", &encoded[0], &encoded[1]] {
+    for form in [
+        "zebra",
+        "quartz",
+        "walrus",
+        "pixel",
+        &encoded[0],
+        &encoded[1],
+    ] {
         assert!(!text.contains(form), "{form} is in\n{text}");
     }
 }
@@ -40,7 +48,10 @@ fn run_clean(project: &Project, args: &[&str]) -> Output {
 }
 
 fn assert_files_clean(dir: &Path) {
-    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         match fs::read(&path) {
             Ok(bytes) => assert_clean(&String::from_utf8_lossy(&bytes)),
             Err(_) => assert_files_clean(&path),
@@ -50,7 +61,9 @@ fn assert_files_clean(dir: &Path) {
 
 #[test]
 fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let app = instance(
         "app",
         "",
@@ -64,28 +77,49 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
 ";
     let project = with_token(cluster, &format!("{app}{rest}"));
     for command in [&["render"][..], &["plan"], &["apply", "--yes"], &["output"]] {
-        run_clean(&project, command).ok().snapshot(&format!("first_{}", command[0]));
+        run_clean(&project, command)
+            .ok()
+            .snapshot(&format!("first_{}", command[0]));
     }
-    project.run(&["output", "link", "--show-secrets"]).ok().says("zebra");
-    let data = || cluster.get("v1", "ConfigMap", &project.namespace, "plain").unwrap()["data"].take();
+    project
+        .run(&["output", "link", "--show-secrets"])
+        .ok()
+        .says("zebra");
+    let data = || {
+        cluster
+            .get("v1", "ConfigMap", &project.namespace, "plain")
+            .unwrap()["data"]
+            .take()
+    };
     assert_eq!(data()["dropped"], OLD);
 
     project.set_env("TOKEN", NEW);
     project.edit(&format!(", dropped: '{TOKEN}'"), "");
     project.edit("size: 1", "size: 2");
-    run_clean(&project, &["plan"]).ok().snapshot("plan_changed_secret");
-    project.run(&["plan", "--show-secrets"]).ok().says(OLD).says(NEW);
+    run_clean(&project, &["plan"])
+        .ok()
+        .snapshot("plan_changed_secret");
+    project
+        .run(&["plan", "--show-secrets"])
+        .ok()
+        .says(OLD)
+        .says(NEW);
     run_clean(&project, &["apply", "--yes"]).ok();
     assert_eq!(data()["url"], format!("db://me:{NEW}@host"));
 
     // The secret leaves the project, so that only the cluster knows it.
     project.edit(TOKEN, "public");
     project.edit("secrets: {token: {env: TOKEN}}", "");
-    run_clean(&project, &["plan"]).ok().snapshot("plan_secret_leaves_project");
+    run_clean(&project, &["plan"])
+        .ok()
+        .snapshot("plan_secret_leaves_project");
 
     assert_files_clean(project.root());
     let state = cluster.list("v1", "ConfigMap", "lodestate");
-    let own: Vec<_> = state.iter().filter(|it| it["metadata"].to_string().contains(&project.name)).collect();
+    let own: Vec<_> = state
+        .iter()
+        .filter(|it| it["metadata"].to_string().contains(&project.name))
+        .collect();
     assert!(!own.is_empty());
     own.iter().for_each(|it| assert_clean(&it.to_string()));
     let inventory = project.run(&["state", "export"]).ok().json()["inventory"].to_string();
@@ -95,7 +129,9 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
 
 #[test]
 fn the_old_value_of_a_secret_is_hidden_in_patches_and_in_adopted_objects() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let app = instance(
         "app",
         "",
@@ -113,16 +149,22 @@ fn the_old_value_of_a_secret_is_hidden_in_patches_and_in_adopted_objects() {
     run_clean(&project, &["apply", "--yes", "--adopt"]).ok();
     project.set_env("TOKEN", "something else");
     run_clean(&project, &["plan"]).ok().snapshot("plan_patch");
-    run_clean(&project, &["destroy", "--yes"]).ok().snapshot("destroy_patch");
+    run_clean(&project, &["destroy", "--yes"])
+        .ok()
+        .snapshot("destroy_patch");
     assert!(
-        cluster.get("v1", "ConfigMap", &project.namespace, "theirs").unwrap()["metadata"]["annotations"]
+        cluster
+            .get("v1", "ConfigMap", &project.namespace, "theirs")
+            .unwrap()["metadata"]["annotations"]
             .is_null()
     );
 }
 
 #[test]
 fn a_secret_is_in_no_error_from_the_server_the_engine_or_a_component() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let objects = [
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {key: '<token>'}}}",
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: '<token>'}}",
@@ -135,8 +177,10 @@ fn a_secret_is_in_no_error_from_the_server_the_engine_or_a_component() {
         "  app: {type: k8s.apps.workload.v1, args: {replicas: '<token>', container: {image: a}}}\n",
     ];
     let mut runs = Vec::new();
-    for instances in
-        objects.map(|object| instance("app", "", &[object])).into_iter().chain(args.map(String::from))
+    for instances in objects
+        .map(|object| instance("app", "", &[object]))
+        .into_iter()
+        .chain(args.map(String::from))
     {
         let project = with_token(cluster, &instances);
         // Without its namespace, the server sees an object only during the apply.
@@ -147,25 +191,39 @@ fn a_secret_is_in_no_error_from_the_server_the_engine_or_a_component() {
 
 #[test]
 fn a_secret_is_hidden_as_a_key_of_a_map() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = with_token(
         cluster,
         "  app: {type: k8s.helm-chart.v1, args: {chart: {path: chart}, values: {key: '<token>'}}}\n",
     );
-    project.write("chart/Chart.yaml", "{apiVersion: v2, name: keys, version: 1.0.0}");
+    project.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: keys, version: 1.0.0}",
+    );
     project.write(
         "chart/templates/map.yaml",
         "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: users\ndata:\n  {{ .Values.key }}: admin\n",
     );
     project.set_env("TOKEN", "zebra-quartz");
     for command in [&["render"][..], &["plan"], &["apply", "--yes"]] {
-        run_clean(&project, command).ok().snapshot(&format!("key_in_{}", command[0]));
+        run_clean(&project, command)
+            .ok()
+            .snapshot(&format!("key_in_{}", command[0]));
     }
     project.set_env("TOKEN", "walrus-pixel");
-    run_clean(&project, &["plan"]).ok().snapshot("plan_changed_key");
+    run_clean(&project, &["plan"])
+        .ok()
+        .snapshot("plan_changed_key");
 
-    project.write("chart/templates/map.yaml", "{{ fail (printf \"bad key %q\" .Values.key) }}");
-    run_clean(&project, &["plan"]).fails().snapshot("template_fails_with_secret");
+    project.write(
+        "chart/templates/map.yaml",
+        "{{ fail (printf \"bad key %q\" .Values.key) }}",
+    );
+    run_clean(&project, &["plan"])
+        .fails()
+        .snapshot("template_fails_with_secret");
     assert_files_clean(project.root());
 }
 
@@ -185,5 +243,11 @@ fn a_secret_that_a_crashing_pod_prints_is_hidden_line_by_line() {
         ),
     );
     project.set_env("TOKEN", "zebra\nquartz");
-    assert_clean(&project.run(&["apply", "--yes"]).fails().says("| bad key (secret)").to_string());
+    assert_clean(
+        &project
+            .run(&["apply", "--yes"])
+            .fails()
+            .says("| bad key (secret)")
+            .to_string(),
+    );
 }

@@ -55,18 +55,33 @@ fn objects(rendered: &str) -> Vec<Value> {
 fn a_project_renders_alike_however_it_is_saved() {
     let project = offline(WEB);
     let clean = project.run(&["render"]).ok().stdout;
-    let deployment = objects(&clean).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = objects(&clean)
+        .into_iter()
+        .find(|object| object["kind"] == "Deployment")
+        .unwrap();
     let variables = &deployment["spec"]["template"]["spec"]["containers"][0]["env"];
     for (name, value) in [("VERSION", "1.10"), ("ID", "007"), ("COUNTRY", "NO")] {
         assert!(
-            variables.as_array().unwrap().contains(&json!({"name": name, "value": value})),
+            variables
+                .as_array()
+                .unwrap()
+                .contains(&json!({"name": name, "value": value})),
             "{variables}"
         );
     }
     let windows = format!("\u{feff}{}", WEB.replace('\n', "\r\n"));
-    for bytes in [windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()] {
+    for bytes in [
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into_bytes(),
+    ] {
         std::fs::write(project.dir().join("мой проект.yaml"), bytes).unwrap();
-        assert_eq!(project.run(&["render", "-f", "мой проект.yaml"]).ok().stdout, clean);
+        assert_eq!(
+            project
+                .run(&["render", "-f", "мой проект.yaml"])
+                .ok()
+                .stdout,
+            clean
+        );
     }
 }
 
@@ -85,17 +100,37 @@ instances:
 "#,
     );
     project.write("components/team/service.yaml", SERVICE);
-    project.write("keys.yaml", "instances: {keys: {type: k8s.secret.v1, args: {stringData: {signing: x}}}}");
+    project.write(
+        "keys.yaml",
+        "instances: {keys: {type: k8s.secret.v1, args: {stringData: {signing: x}}}}",
+    );
     for (environment, replicas) in [("dev", 1), ("prod", 2)] {
         let mut rendered = objects(&project.run(&["render", "-e", environment]).ok().stdout);
         rendered.retain(|object| object["kind"] == "Deployment");
-        let named = |name: &str| rendered.iter().find(|object| object["metadata"]["name"] == name).unwrap();
+        let named = |name: &str| {
+            rendered
+                .iter()
+                .find(|object| object["metadata"]["name"] == name)
+                .unwrap()
+        };
         assert_eq!(named("orders-app")["spec"]["replicas"], replicas);
-        assert_eq!(named("orders-worker-mail")["metadata"]["namespace"], environment);
+        assert_eq!(
+            named("orders-worker-mail")["metadata"]["namespace"],
+            environment
+        );
     }
-    project.run(&["components", "team.service.v1"]).ok().snapshot("describe_composite");
-    project.run(&["validate", "-e", "prd"]).fails().snapshot("unknown_environment");
-    project.run(&["validate", "--var", "replicas=two"]).fails().snapshot("var_of_wrong_type");
+    project
+        .run(&["components", "team.service.v1"])
+        .ok()
+        .snapshot("describe_composite");
+    project
+        .run(&["validate", "-e", "prd"])
+        .fails()
+        .snapshot("unknown_environment");
+    project
+        .run(&["validate", "--var", "replicas=two"])
+        .fails()
+        .snapshot("var_of_wrong_type");
 }
 
 #[test]
@@ -111,11 +146,17 @@ fn the_editor_schema_accepts_what_the_loader_does() {
 fn a_highstate_project_is_converted_with_a_note_for_all_that_is_lost() {
     let project = offline("");
     project.write("projects/My Shop.yaml", include_str!("highstate.yaml"));
-    let import = |args: &[&str]| project.run(&[&["import", "projects/My Shop.yaml"], args].concat());
+    let import =
+        |args: &[&str]| project.run(&[&["import", "projects/My Shop.yaml"], args].concat());
     let printed = import(&[]).ok().snapshot("import_highstate").stdout;
     import(&["-o", "shop.yaml"]).ok().snapshot("import_to_file");
     assert_eq!(project.read("shop.yaml"), printed);
     project.run(&["validate", "-f", "shop.yaml"]).ok();
-    import(&["-o", "shop.yaml"]).fails().snapshot("import_over_file");
-    project.run(&["import", "shop.yaml"]).fails().snapshot("import_of_another_format");
+    import(&["-o", "shop.yaml"])
+        .fails()
+        .snapshot("import_over_file");
+    project
+        .run(&["import", "shop.yaml"])
+        .fails()
+        .snapshot("import_of_another_format");
 }

@@ -64,9 +64,22 @@ instances:
 pub(crate) fn on_terminal(project: &Project, script: &str) -> Option<Running> {
     let model = project.command(&[]);
     let mut command = std::process::Command::new(program("script")?);
-    command.env_clear().envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    command.env("LODESTATE", model.get_program()).env("TERM", "xterm").current_dir(project.dir());
-    Some(spawn(command.args(["--quiet", "--return", "--command", script, "/dev/null"])))
+    command.env_clear().envs(
+        model
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    command
+        .env("LODESTATE", model.get_program())
+        .env("TERM", "xterm")
+        .current_dir(project.dir());
+    Some(spawn(command.args([
+        "--quiet",
+        "--return",
+        "--command",
+        script,
+        "/dev/null",
+    ])))
 }
 
 fn settings() -> Option<Project> {
@@ -79,26 +92,55 @@ fn settings() -> Option<Project> {
 fn a_project_becomes_a_serving_pod_changes_and_goes() {
     let Some(cluster) = node() else { return };
     let port = cluster.node_port().to_string();
-    let project =
-        project(cluster, &HELLO.replace("IMAGE", lodestate_testkit::BUSYBOX).replace("NODE_PORT", &port));
+    let project = project(
+        cluster,
+        &HELLO
+            .replace("IMAGE", lodestate_testkit::BUSYBOX)
+            .replace("NODE_PORT", &port),
+    );
     let url = format!("http://{}:{port}/", cluster.node_ip());
-    let answers =
-        |text: &str| lodestate_testkit::eventually(text, || http_get(&url).as_deref() == Some(text));
+    let answers = |text: &str| {
+        lodestate_testkit::eventually(text, || http_get(&url).as_deref() == Some(text))
+    };
 
     project.apply().says("web: ready");
     answers("hello");
     project.assert_no_changes();
-    assert_eq!(project.run(&["output", "web.service.port"]).ok().stdout, "80\n");
-    let seen = project.run(&["terminal", "web", "--", "sh", "-c", "echo $VERSION $HOSTNAME"]).ok().stdout;
+    assert_eq!(
+        project.run(&["output", "web.service.port"]).ok().stdout,
+        "80\n"
+    );
+    let seen = project
+        .run(&[
+            "terminal",
+            "web",
+            "--",
+            "sh",
+            "-c",
+            "echo $VERSION $HOSTNAME",
+        ])
+        .ok()
+        .stdout;
     let first_pod = seen.trim().strip_prefix("1.10 ").unwrap();
 
     let token = project.run(&["secret", "get", "token"]).ok().stdout;
-    assert_eq!(project.run(&["terminal", "web", "--", "sh", "-c", "echo $TOKEN"]).ok().stdout, token + "\n");
+    assert_eq!(
+        project
+            .run(&["terminal", "web", "--", "sh", "-c", "echo $TOKEN"])
+            .ok()
+            .stdout,
+        token + "\n"
+    );
 
-    project.run(&["plan", "--var", "greeting=bye", "--detailed-exitcode"]).code(2);
+    project
+        .run(&["plan", "--var", "greeting=bye", "--detailed-exitcode"])
+        .code(2);
     project.run(&["up", "--yes", "--var", "greeting=bye"]).ok();
     answers("bye");
-    project.run(&["terminal", "web", "--", "hostname"]).ok().never_says(first_pod);
+    project
+        .run(&["terminal", "web", "--", "hostname"])
+        .ok()
+        .never_says(first_pod);
 
     project.destroy();
     assert_eq!(cluster.get("v1", "Namespace", "", &project.namespace), None);
@@ -124,7 +166,11 @@ fn a_projects_whole_life_reads_well() {
 
     // A snapshot sorts progress by instance, so it does not show that a dependency comes first.
     let position = |text| runs[1].stderr.find(text).unwrap();
-    assert!(position("settings: ready") < position("keys: created"), "{}", runs[1]);
+    assert!(
+        position("settings: ready") < position("keys: created"),
+        "{}",
+        runs[1]
+    );
 }
 
 #[test]
@@ -149,7 +195,8 @@ fn on_a_terminal_only_a_yes_applies() {
 fn a_failed_or_stopped_apply_says_how_far_it_got() {
     let Some(project) = settings() else { return };
     // With no node, a pod never comes.
-    let stuck = "  stuck:\n    type: k8s.apps.workload.v1\n    args: {container: {image: none}}\n  keys:";
+    let stuck =
+        "  stuck:\n    type: k8s.apps.workload.v1\n    args: {container: {image: none}}\n  keys:";
     project.edit("  keys:", stuck);
     project.edit("dependsOn: [settings]", "dependsOn: [stuck]");
     let mut apply = project.spawn(&["apply", "--yes", "--json"]);
@@ -167,9 +214,20 @@ fn an_export_is_private_and_is_not_imported_over_state_unasked() {
     project.apply();
     let file = project.write("state.json", "readable by all");
     project.run(&["state", "export", "state.json"]).ok();
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777, 0o600);
-    project.run(&["state", "import", "state.json"]).code(1).snapshot("import_over_state");
-    project.run(&["state", "import", "state.json", "--replace"]).code(1).snapshot("import_unconfirmed");
-    project.run(&["state", "import", "state.json", "--replace", "--yes"]).ok();
+    assert_eq!(
+        std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o777,
+        0o600
+    );
+    project
+        .run(&["state", "import", "state.json"])
+        .code(1)
+        .snapshot("import_over_state");
+    project
+        .run(&["state", "import", "state.json", "--replace"])
+        .code(1)
+        .snapshot("import_unconfirmed");
+    project
+        .run(&["state", "import", "state.json", "--replace", "--yes"])
+        .ok();
     project.assert_no_changes();
 }

@@ -40,10 +40,13 @@ const APP: &str = "
             template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: web}]}}
 ";
 
-const CHART: &str = "  app-#: {type: k8s.helm-chart.v1, args: {namespace: $NS-#, chart: {path: chart}}}\n";
+const CHART: &str =
+    "  app-#: {type: k8s.helm-chart.v1, args: {namespace: $NS-#, chart: {path: chart}}}\n";
 
 fn yaml(instance: &str, count: usize) -> String {
-    (0..count).fold(HEAD.to_owned(), |yaml, number| yaml + &instance.replace('#', &number.to_string()))
+    (0..count).fold(HEAD.to_owned(), |yaml, number| {
+        yaml + &instance.replace('#', &number.to_string())
+    })
 }
 
 fn watched(cluster: &Cluster, yaml: &str) -> (Project, Proxy) {
@@ -63,28 +66,40 @@ fn apply(project: &Project, proxy: &Proxy, expected: &str) -> Vec<Request> {
 
 /// Those that name one of the project's namespaces, or something in it.
 fn about_objects<'a>(project: &Project, requests: &'a [Request]) -> Vec<&'a Request> {
-    requests.iter().filter(|request| request.path.contains(&project.namespace)).collect()
+    requests
+        .iter()
+        .filter(|request| request.path.contains(&project.namespace))
+        .collect()
 }
 
 #[track_caller]
 fn assert_only_reads(requests: &[Request], count: usize) {
     assert_eq!(requests.len(), count, "{requests:#?}");
-    assert!(requests.iter().all(|request| request.method == "GET" && !request.is_watch()), "{requests:#?}");
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.method == "GET" && !request.is_watch()),
+        "{requests:#?}"
+    );
 }
 
 #[test]
 fn requests_follow_kinds_and_changes_and_not_objects() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let (project, proxy) = watched(cluster, &yaml(APP, 4));
     apply(&project, &proxy, "20 created");
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
 
     project.set_yaml(&yaml(APP, 16));
     let creation = apply(&project, &proxy, "60 created");
-    let (writes, others): (Vec<&Request>, Vec<_>) =
-        about_objects(&project, &creation).into_iter().partition(|request| request.is_write());
+    let (writes, others): (Vec<&Request>, Vec<_>) = about_objects(&project, &creation)
+        .into_iter()
+        .partition(|request| request.is_write());
     assert_eq!(writes.len(), 60);
-    // A look at the first namespaces, and a dry run for each. What goes into one cannot be tried yet.
+    // A look at the first namespaces, and a dry run for each. What goes into one cannot
+    // be tried yet.
     assert_eq!(others.len(), LOOKS_BY_NAME + 12, "{others:#?}");
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS);
 
@@ -93,12 +108,23 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
     let about = about_objects(&project, &change);
     // The plan's dry run; then, under the lock, a fresh look, another dry run and the write.
     assert_eq!(about.len(), 4, "{about:#?}");
-    assert!(about.iter().all(|request| request.path.ends_with("-7/configmaps/web")), "{about:#?}");
+    assert!(
+        about
+            .iter()
+            .all(|request| request.path.ends_with("-7/configmaps/web")),
+        "{about:#?}"
+    );
     // The lock is taken and freed, and state is written once.
     assert_eq!(proxy.writes().len(), 1 + 2 + 1, "{:#?}", proxy.writes());
 
     let namespace = |number: usize| format!("{}-{number}", project.namespace);
-    cluster.patch("v1", "ConfigMap", &namespace(1), "web", &json!({"data": {"edition": "by hand"}}));
+    cluster.patch(
+        "v1",
+        "ConfigMap",
+        &namespace(1),
+        "web",
+        &json!({"data": {"edition": "by hand"}}),
+    );
     cluster.patch(
         "apps/v1",
         "Deployment",
@@ -110,42 +136,62 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
     cluster.delete("v1", "Secret", &namespace(3), "web");
     let repair = apply(&project, &proxy, "1 created, 2 updated");
     // Four for each edit; for the deletion a look, a dry run and the write.
-    assert_eq!(about_objects(&project, &repair).len(), 2 * 4 + 3, "{repair:#?}");
+    assert_eq!(
+        about_objects(&project, &repair).len(),
+        2 * 4 + 3,
+        "{repair:#?}"
+    );
 }
 
 #[test]
 fn other_peoples_namespaces_cost_one_list_between_them() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let (project, proxy) = watched(cluster, &yaml(APP, 14));
     for number in 0..12 {
         let name = format!("{}-{number}", project.namespace);
-        cluster.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        cluster
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
     // The two namespaces that are missing, and four objects in each of the fourteen.
     apply(&project, &proxy, "58 created");
-    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + LOOKS_BY_NAME + 1);
+    assert_only_reads(
+        &apply(&project, &proxy, "No changes"),
+        TO_BEGIN + KINDS + LOOKS_BY_NAME + 1,
+    );
 
     // Whoever may not list them, or is shown only some, reads each.
-    let refusals: [fn() -> Action; 2] =
-        [|| Action::Status(403), || Action::Reply(200, r#"{"items": []}"#.into())];
+    let refusals: [fn() -> Action; 2] = [
+        || Action::Status(403),
+        || Action::Reply(200, r#"{"items": []}"#.into()),
+    ];
     for refusal in refusals {
         proxy.rule(move |request| match request.path.as_str() {
             "/api/v1/namespaces" if !request.query.contains("labelSelector") => refusal(),
             _ => Action::Pass,
         });
-        assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + KINDS + 1 + 12);
+        assert_only_reads(
+            &apply(&project, &proxy, "No changes"),
+            TO_BEGIN + KINDS + 1 + 12,
+        );
     }
 }
 
 #[test]
 fn a_second_page_costs_one_request_and_hides_no_edit_or_deletion() {
-    let Some(cluster) = Cluster::fresh() else { return };
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
     let map = |number| {
-        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{number:04}}}, data: {{a: ours}}}}")
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{number:04}}}, data: {{a: ours}}}}"
+        )
     };
     let maps = (0..PAGE + 2).map(map).collect::<Vec<_>>().join(", ");
-    let yaml =
-        format!("{HEAD}  maps: {{type: k8s.manifests.v1, args: {{namespace: $NS, objects: [{maps}]}}}}\n");
+    let yaml = format!(
+        "{HEAD}  maps: {{type: k8s.manifests.v1, args: {{namespace: $NS, objects: [{maps}]}}}}\n"
+    );
     let (project, proxy) = watched(&cluster, &yaml);
     apply(&project, &proxy, "2003 created");
     // A list of Namespaces, and two pages of ConfigMaps.
@@ -153,17 +199,31 @@ fn a_second_page_costs_one_request_and_hides_no_edit_or_deletion() {
 
     let namespace = &project.namespace;
     let edited = format!("m{}", PAGE + 1);
-    cluster.patch("v1", "ConfigMap", namespace, &edited, &json!({"data": {"a": "by hand"}}));
+    cluster.patch(
+        "v1",
+        "ConfigMap",
+        namespace,
+        &edited,
+        &json!({"data": {"a": "by hand"}}),
+    );
     cluster.delete("v1", "ConfigMap", namespace, &format!("m{PAGE}"));
     apply(&project, &proxy, "1 created, 1 updated");
 }
 
 #[test]
 fn unchanged_charts_cost_one_request_between_them() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let (project, proxy) = watched(cluster, &yaml(CHART, 4));
-    project.write("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
-    project.write("chart/templates/all.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n");
+    project.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: web, version: 1.0.0}",
+    );
+    project.write(
+        "chart/templates/all.yaml",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n",
+    );
     apply(&project, &proxy, "8 created");
     // The Kubernetes version, and a list each of Namespaces and ConfigMaps.
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 2);

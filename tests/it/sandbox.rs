@@ -10,13 +10,24 @@ use crate::project;
 
 #[test]
 fn a_rehearsal_needs_no_pods_and_leaves_the_real_cluster_and_its_pins_alone() {
-    let Some(cluster) = control_plane() else { return };
-    let first = instance("first", "", &["{apiVersion: v1, kind: ConfigMap, metadata: {name: first}}"]);
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let first = instance(
+        "first",
+        "",
+        &["{apiVersion: v1, kind: ConfigMap, metadata: {name: first}}"],
+    );
     let project = project(cluster, &format!("{HEAD}{first}"));
     let proxy = Proxy::new(cluster);
     project.use_kubeconfig(proxy.kubeconfig());
     project.apply();
-    let own_files = || (project.read("lodestate.lock"), fs::read(proxy.kubeconfig()).unwrap());
+    let own_files = || {
+        (
+            project.read("lodestate.lock"),
+            fs::read(proxy.kubeconfig()).unwrap(),
+        )
+    };
     let before = own_files();
     proxy.clear();
 
@@ -52,15 +63,22 @@ fn a_rehearsal_needs_no_pods_and_leaves_the_real_cluster_and_its_pins_alone() {
     );
     project.set_yaml(&format!("{HEAD}{first}{operator}{user}{door}{reader}"));
 
-    project.run(&["apply", "--yes", "--sandbox"]).ok().snapshot("rehearsal");
-    project.run(&["plan", "--sandbox", "--detailed-exitcode"]).ok();
+    project
+        .run(&["apply", "--yes", "--sandbox"])
+        .ok()
+        .snapshot("rehearsal");
+    project
+        .run(&["plan", "--sandbox", "--detailed-exitcode"])
+        .ok();
     project
         .run(&["output", "door.endpoints", "--sandbox"])
         .ok()
         .never_says("240.255")
         .snapshot("output_of_unassigned_address");
     // An aggregated API that is down would hold the namespace for ever.
-    project.run(&["destroy", "--yes", "--sandbox", "--delete-data"]).ok();
+    project
+        .run(&["destroy", "--yes", "--sandbox", "--delete-data"])
+        .ok();
 
     assert!(proxy.requests().is_empty());
     assert_eq!(own_files(), before);

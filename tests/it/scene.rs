@@ -1,4 +1,5 @@
-//! A project on the shared control plane, given by its instances alone, and short ways to look at its objects.
+//! A project on the shared control plane, given by its instances alone, and short ways to
+//! look at its objects.
 
 use std::ops::Deref;
 
@@ -39,12 +40,18 @@ impl Scene {
     /// A project that will create its namespace.
     pub(crate) fn bare(instances: &[&str]) -> Option<Self> {
         let cluster = control_plane()?;
-        Some(Self { cluster, project: crate::project(cluster, &yaml(instances)) })
+        Some(Self {
+            cluster,
+            project: crate::project(cluster, &yaml(instances)),
+        })
     }
 
     /// Another project, in which `$NS` is this one's namespace.
     pub(crate) fn neighbour(&self, instances: &[&str]) -> Project {
-        crate::project(self.cluster, &yaml(instances).replace("$NS", &self.namespace))
+        crate::project(
+            self.cluster,
+            &yaml(instances).replace("$NS", &self.namespace),
+        )
     }
 
     pub(crate) fn set(&self, instances: &[&str]) {
@@ -72,7 +79,8 @@ impl Scene {
         output
     }
 
-    /// Runs a command line, and `meddle` just before the first request that `at` picks reaches the server.
+    /// Runs a command line, and `meddle` just before the first request that `at` picks
+    /// reaches the server.
     #[track_caller]
     pub(crate) fn go_meddling(
         &self,
@@ -90,7 +98,10 @@ impl Scene {
             }
             Action::Pass
         });
-        self.go(&format!("{line} --kubeconfig {}", proxy.kubeconfig().display()))
+        self.go(&format!(
+            "{line} --kubeconfig {}",
+            proxy.kubeconfig().display()
+        ))
     }
 
     /// Has somebody else apply YAML documents.
@@ -102,7 +113,8 @@ impl Scene {
     /// Has somebody else make a ConfigMap.
     #[track_caller]
     pub(crate) fn given_map(&self, name: &str, data: &Value) -> Value {
-        self.cluster.create(&config_map(&self.namespace, name, data))
+        self.cluster
+            .create(&config_map(&self.namespace, name, data))
     }
 
     /// Has somebody else change an object.
@@ -120,7 +132,12 @@ impl Scene {
     /// The object, unless it is gone or on its way out.
     #[track_caller]
     pub(crate) fn find(&self, kind: &str, name: &str) -> Option<Value> {
-        let object = self.cluster.get(&self.api_version(kind), kind, &self.namespace, &self.expand(name));
+        let object = self.cluster.get(
+            &self.api_version(kind),
+            kind,
+            &self.namespace,
+            &self.expand(name),
+        );
         object.filter(|object| object["metadata"]["deletionTimestamp"].is_null())
     }
 
@@ -131,7 +148,9 @@ impl Scene {
 
     #[track_caller]
     pub(crate) fn get(&self, kind: &str, name: &str) -> Value {
-        let Some(object) = self.find(kind, name) else { panic!("expected the {kind} {name} to exist") };
+        let Some(object) = self.find(kind, name) else {
+            panic!("expected the {kind} {name} to exist")
+        };
         object
     }
 
@@ -149,12 +168,17 @@ impl Scene {
     /// Whether the cluster has state for the project.
     pub(crate) fn has_state(&self) -> bool {
         let name = format!("lodestate-{}", self.name);
-        ["ConfigMap", "Secret"].iter().any(|kind| self.cluster.get("v1", kind, "lodestate", &name).is_some())
+        ["ConfigMap", "Secret"]
+            .iter()
+            .any(|kind| self.cluster.get("v1", kind, "lodestate", &name).is_some())
     }
 
     /// Writes the chart of [`chart`], with these objects as its one template.
     pub(crate) fn write_chart(&self, objects: &[&str]) {
-        self.write("chart/Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}");
+        self.write(
+            "chart/Chart.yaml",
+            "{apiVersion: v2, name: app, version: 1.0.0}",
+        );
         self.write("chart/templates/all.yaml", &objects.join("\n---\n"));
     }
 
@@ -170,8 +194,15 @@ impl Scene {
         let proxy = Proxy::new(self.cluster);
         let lock_file = || std::fs::read(self.dir().join("lodestate.lock")).ok();
         let before = lock_file();
-        let output = self.go(&format!("{line} --kubeconfig {}", proxy.kubeconfig().display()));
-        assert!(proxy.writes().is_empty() && lock_file() == before, "{output}\n{:#?}", proxy.writes());
+        let output = self.go(&format!(
+            "{line} --kubeconfig {}",
+            proxy.kubeconfig().display()
+        ));
+        assert!(
+            proxy.writes().is_empty() && lock_file() == before,
+            "{output}\n{:#?}",
+            proxy.writes()
+        );
         output
     }
 
@@ -189,10 +220,15 @@ impl Scene {
 
 fn yaml(instances: &[&str]) -> String {
     let mut head = HEAD.to_owned();
-    if instances.iter().any(|instance| instance.contains("secrets.password")) {
+    if instances
+        .iter()
+        .any(|instance| instance.contains("secrets.password"))
+    {
         head = head.replace("secrets: {}", "secrets: {password: {generate: password}}");
     }
-    instances.iter().fold(head, |yaml, instance| format!("{yaml}  {}\n", instance.replace('\n', "\n    ")))
+    instances.iter().fold(head, |yaml, instance| {
+        format!("{yaml}  {}\n", instance.replace('\n', "\n    "))
+    })
 }
 
 /// Whether a request takes the lock, which is when the plan has been approved.
@@ -211,12 +247,17 @@ pub(crate) fn map(name: &str, args: &str) -> String {
 
 /// An instance with these objects.
 pub(crate) fn manifests(name: &str, objects: &[&str]) -> String {
-    format!("{name}: {{type: k8s.manifests.v1, args: {{objects: [{}]}}}}", objects.join(", "))
+    format!(
+        "{name}: {{type: k8s.manifests.v1, args: {{objects: [{}]}}}}",
+        objects.join(", ")
+    )
 }
 
 /// The instance `app`, of the chart in the project's folder.
 pub(crate) fn chart(values: &str) -> String {
-    format!("app: {{type: k8s.helm-chart.v1, args: {{chart: {{path: chart}}, values: {{{values}}}}}}}")
+    format!(
+        "app: {{type: k8s.helm-chart.v1, args: {{chart: {{path: chart}}, values: {{{values}}}}}}}"
+    )
 }
 
 /// `instance` with one more setting.
@@ -229,7 +270,8 @@ pub(crate) const LOGIN: &str =
     "login: {type: k8s.secret.v1, args: {stringData: {password: '${{ secrets.password }}'}}}";
 
 /// The definition of the kind `Widget`, in a group of the project's own.
-pub(crate) const WIDGETS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+pub(crate) const WIDGETS: &str =
+    "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: widgets.$NS.test},
   spec: {group: $NS.test, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [
     {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";

@@ -13,7 +13,9 @@ fn text_that_equals_a_secret_by_chance_is_deployed_and_stored_as_it_is() {
         "app: {type: k8s.apps.workload.v1, args: {container: {image: a, environment: {
            HOST: '${{ db.service.host }}'}}}}",
     ];
-    let Some(scene) = Scene::new(&instances) else { return };
+    let Some(scene) = Scene::new(&instances) else {
+        return;
+    };
     scene.edit("secrets: {}", "secrets: {user: {env: DB_USER}}");
     scene.set_env("DB_USER", "postgres");
     scene.go("apply").ok();
@@ -21,20 +23,35 @@ fn text_that_equals_a_secret_by_chance_is_deployed_and_stored_as_it_is() {
     let host = scene.expand("postgres.$NS.svc.cluster.local");
     assert_eq!(scene.go("output db.service.host").ok().stdout.trim(), host);
     let pod = &scene.get("Deployment", "app")["spec"]["template"]["spec"];
-    assert_eq!(pod["containers"][0]["env"], json!([{"name": "HOST", "value": host}]));
+    assert_eq!(
+        pod["containers"][0]["env"],
+        json!([{"name": "HOST", "value": host}])
+    );
 }
 
 #[test]
 fn the_inventory_omits_the_outputs_that_hold_a_secret() {
-    let url =
-        "url: {type: network.l7-endpoint.v1, args: {endpoint: 'https://a.test/${{ secrets.password }}'}}";
-    let Some(scene) = Scene::new(&[url]) else { return };
+    let url = "url: {type: network.l7-endpoint.v1, args: {endpoint: 'https://a.test/${{ secrets.password }}'}}";
+    let Some(scene) = Scene::new(&[url]) else {
+        return;
+    };
     scene.go("apply").ok();
-    let password = scene.go("secret get password").ok().stdout.trim().to_owned();
+    let password = scene
+        .go("secret get password")
+        .ok()
+        .stdout
+        .trim()
+        .to_owned();
     let inventory = scene.state()["inventory"].take();
     assert!(!inventory.to_string().contains(&password));
-    assert_eq!(inventory["instances"]["url"]["outputs"]["secretPaths"], json!(["/endpoint/path"]));
-    assert_eq!(scene.go("output url.endpoint.path").ok().stdout.trim(), "/(secret)");
+    assert_eq!(
+        inventory["instances"]["url"]["outputs"]["secretPaths"],
+        json!(["/endpoint/path"])
+    );
+    assert_eq!(
+        scene.go("output url.endpoint.path").ok().stdout.trim(),
+        "/(secret)"
+    );
 }
 
 #[test]
@@ -44,20 +61,31 @@ fn an_unknown_value_that_a_chart_encodes_never_reaches_the_cluster() {
         "public: {type: network.endpoint-filter.v1, inputs: {endpoints: [balancer.endpoints]}}",
         &chart("host: '${{ public.endpoints[0].host }}'"),
     ];
-    let Some(scene) = Scene::new(&instances) else { return };
+    let Some(scene) = Scene::new(&instances) else {
+        return;
+    };
     // A key that is partly random is kept from one render to the next.
     scene.write_chart(&["{apiVersion: v1, kind: Secret, metadata: {name: app}, data: {
         host: '{{ .Values.host | b64enc }}', url: '{{ print .Values.host (randAlpha 8) | b64enc }}'}}"]);
     scene.go("apply --timeout 3s").fails();
     assert!(!scene.has("Secret", "app"));
 
-    let path = format!("/api/v1/namespaces/{}/services/balancer/status", scene.namespace);
+    let path = format!(
+        "/api/v1/namespaces/{}/services/balancer/status",
+        scene.namespace
+    );
     let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.7"}]}}});
     assert_eq!(scene.cluster.request("PATCH", &path, Some(&status)).0, 200);
     scene.go("apply").ok();
     for key in ["host", "url"] {
-        let value = STANDARD.decode(scene.get("Secret", "app")["data"][key].as_str().unwrap()).unwrap();
-        assert!(value.starts_with(b"203.0.113.7"), "{key}: {}", value.escape_ascii());
+        let value = STANDARD
+            .decode(scene.get("Secret", "app")["data"][key].as_str().unwrap())
+            .unwrap();
+        assert!(
+            value.starts_with(b"203.0.113.7"),
+            "{key}: {}",
+            value.escape_ascii()
+        );
     }
     scene.assert_no_changes();
 }

@@ -18,18 +18,30 @@ instances:
 "#;
 
 fn shards(cluster: &Cluster, project: &Project, kind: &str) -> Vec<Value> {
-    let is_ours =
-        |object: &Value| object["metadata"]["labels"]["lodestate.dev/state"] == project.name.as_str();
-    cluster.list("v1", kind, "lodestate").into_iter().filter(is_ours).collect()
+    let is_ours = |object: &Value| {
+        object["metadata"]["labels"]["lodestate.dev/state"] == project.name.as_str()
+    };
+    cluster
+        .list("v1", kind, "lodestate")
+        .into_iter()
+        .filter(is_ours)
+        .collect()
 }
 
 #[test]
 fn state_larger_than_a_secret_is_sharded_and_shrinks_again() {
-    let Some(cluster) = control_plane() else { return };
-    let patch = |name| {
-        format!("  {name}: {{type: k8s.config-map.v1, args: {{mode: patch, data: {{noise: short}}}}}}\n")
+    let Some(cluster) = control_plane() else {
+        return;
     };
-    let project = project(cluster, &format!("{SECRET}{}{}", patch("one"), patch("two")));
+    let patch = |name| {
+        format!(
+            "  {name}: {{type: k8s.config-map.v1, args: {{mode: patch, data: {{noise: short}}}}}}\n"
+        )
+    };
+    let project = project(
+        cluster,
+        &format!("{SECRET}{}{}", patch("one"), patch("two")),
+    );
     cluster.create_namespace(&project.namespace);
     // What the patches overwrite goes into state, and does not compress.
     let mut random = fastrand::Rng::with_seed(1);
@@ -48,23 +60,40 @@ fn state_larger_than_a_secret_is_sharded_and_shrinks_again() {
     project.set_yaml(SECRET);
     project.run(&["apply", "--yes", "--json"]).ok();
     for (name, noise) in noises {
-        assert!(cluster.get("v1", "ConfigMap", &project.namespace, name).unwrap()["data"]["noise"] == noise);
+        assert!(
+            cluster
+                .get("v1", "ConfigMap", &project.namespace, name)
+                .unwrap()["data"]["noise"]
+                == noise
+        );
     }
     assert_eq!(shards(cluster, &project, "Secret").len(), 1);
     project.run(&["destroy", "--yes", "--delete-data"]).ok();
     assert!(
-        shards(cluster, &project, "Secret").is_empty() && shards(cluster, &project, "ConfigMap").is_empty()
+        shards(cluster, &project, "Secret").is_empty()
+            && shards(cluster, &project, "ConfigMap").is_empty()
     );
 }
 
 #[test]
 fn a_crd_of_600_kb_and_its_first_object_apply_in_one_run() {
-    let Some(cluster) = control_plane() else { return };
-    let instance = |name| format!("  {name}: {{type: k8s.manifests.v1, args: {{sources: [{name}.json]}}}}\n");
-    let project = project(cluster, &format!("{SECRET}{}{}", instance("object"), instance("definition")));
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let instance =
+        |name| format!("  {name}: {{type: k8s.manifests.v1, args: {{sources: [{name}.json]}}}}\n");
+    let project = project(
+        cluster,
+        &format!("{SECRET}{}{}", instance("object"), instance("definition")),
+    );
     let group = format!("{}.example.com", project.name);
     let fields: serde_json::Map<_, _> = (0..300)
-        .map(|index| (format!("f{index}"), json!({"type": "string", "description": "x".repeat(2000)})))
+        .map(|index| {
+            (
+                format!("f{index}"),
+                json!({"type": "string", "description": "x".repeat(2000)}),
+            )
+        })
         .collect();
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("bigs.{group}")},
@@ -80,54 +109,102 @@ fn a_crd_of_600_kb_and_its_first_object_apply_in_one_run() {
     );
     project.apply().says("checked at apply");
     let live = cluster
-        .get("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("bigs.{group}"))
+        .get(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "",
+            &format!("bigs.{group}"),
+        )
         .unwrap();
     assert!(live["metadata"]["annotations"].to_string().len() < 200);
     project.assert_no_changes();
-    project.run(&["destroy", "--yes", "--no-wait"]).ok().says("deleted CustomResourceDefinition");
+    project
+        .run(&["destroy", "--yes", "--no-wait"])
+        .ok()
+        .says("deleted CustomResourceDefinition");
 }
 
 #[test]
 fn state_from_a_newer_version_is_refused() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, SECRET);
     project.apply();
     let newer = json!({"metadata": {"annotations": {"lodestate.dev/format": "3"}}});
-    cluster.patch("v1", "ConfigMap", "lodestate", &format!("lodestate-{}", project.name), &newer);
+    cluster.patch(
+        "v1",
+        "ConfigMap",
+        "lodestate",
+        &format!("lodestate-{}", project.name),
+        &newer,
+    );
     for command in ["apply", "destroy"] {
-        project.run(&[command, "--yes"]).fails().says("written by a newer Lodestate");
+        project
+            .run(&[command, "--yes"])
+            .fails()
+            .says("written by a newer Lodestate");
     }
     project.write("lodestate.lock", "format: 3\n");
-    project.run(&["plan"]).fails().says("lodestate.lock was written by a newer Lodestate");
+    project
+        .run(&["plan"])
+        .fails()
+        .says("lodestate.lock was written by a newer Lodestate");
 }
 
 #[test]
 fn lost_generated_values_are_noticed_rather_than_made_anew() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, SECRET);
     project.apply();
-    cluster.delete("v1", "Secret", "lodestate", &format!("lodestate-{}", project.name));
-    project.run(&["apply", "--yes"]).fails().says("generated values is missing").says("state import");
+    cluster.delete(
+        "v1",
+        "Secret",
+        "lodestate",
+        &format!("lodestate-{}", project.name),
+    );
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .says("generated values is missing")
+        .says("state import");
 }
 
 #[test]
 fn a_lost_inventory_is_rebuilt_from_the_objects_with_the_same_secrets() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, SECRET);
     project.apply();
     let before = cluster.get("v1", "Secret", &project.namespace, "keys");
-    cluster.delete("v1", "ConfigMap", "lodestate", &format!("lodestate-{}", project.name));
+    cluster.delete(
+        "v1",
+        "ConfigMap",
+        "lodestate",
+        &format!("lodestate-{}", project.name),
+    );
     project.apply().says("taken back into state");
-    assert_eq!(cluster.get("v1", "Secret", &project.namespace, "keys"), before);
+    assert_eq!(
+        cluster.get("v1", "Secret", &project.namespace, "keys"),
+        before
+    );
     project.assert_no_changes();
 }
 
 /// The project of `tests/fixtures/state/FORMAT`, with its objects and its state in `cluster`.
 fn sample(cluster: &Cluster, format: u8) -> Project {
-    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/state/{format}"));
+    let sample =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/state/{format}"));
     let read = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let project = project(cluster, &read("lodestate.yaml"));
-    for name in ["lodestate.lock", "chart/Chart.yaml", "chart/templates/secret.yaml"] {
+    for name in [
+        "lodestate.lock",
+        "chart/Chart.yaml",
+        "chart/templates/secret.yaml",
+    ] {
         project.write(name, &read(name));
     }
     let objects: Vec<Value> = serde_json::from_str(&read("objects.json")).unwrap();
@@ -150,60 +227,116 @@ fn sample(cluster: &Cluster, format: u8) -> Project {
 
 #[test]
 fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = sample(cluster, 1);
     let formats = || {
         ["ConfigMap", "Secret"].map(|kind| {
-            let mut head = cluster.get("v1", kind, "format-1-state", "lodestate-format-1").unwrap();
+            let mut head = cluster
+                .get("v1", kind, "format-1-state", "lodestate-format-1")
+                .unwrap();
             head["metadata"]["annotations"]["lodestate.dev/format"].take()
         })
     };
     let export = || project.run(&["state", "export"]).ok().json();
 
     // An empty plan takes the generated token, the checksum's salt and the chart's random password.
-    project.run(&["plan", "--detailed-exitcode"]).ok().says("keep PersistentVolumeClaim format-1/data");
+    project
+        .run(&["plan", "--detailed-exitcode"])
+        .ok()
+        .says("keep PersistentVolumeClaim format-1/data");
     let authority = project
         .run(&["output", "ca.caCertificate"])
         .ok()
         .says("MIIBgzCCASmgAwIBAgIQRRNyy7+DDZHuPxCE4QFjuTAK")
         .stdout;
-    assert_eq!(project.run(&["output", "ca.caCertificate", "--show-secrets"]).ok().stdout, authority);
+    assert_eq!(
+        project
+            .run(&["output", "ca.caCertificate", "--show-secrets"])
+            .ok()
+            .stdout,
+        authority
+    );
     project.apply().says("No changes");
     assert_eq!(formats(), ["1", "1"]);
 
     let before = export();
-    project.edit("instances:", "instances:\n  more: {type: k8s.config-map.v1}");
+    project.edit(
+        "instances:",
+        "instances:\n  more: {type: k8s.config-map.v1}",
+    );
     project.apply().says("1 created");
     let after = export();
     assert_eq!(formats(), ["2", "2"]);
     assert_eq!(after["values"]["stored"], before["values"]["stored"]);
     assert!(after["serial"].as_u64() > before["serial"].as_u64());
     let lock_file = project.read("lodestate.lock");
-    assert!(lock_file.contains("format: 2") && lock_file.contains(after["lineage"].as_str().unwrap()));
+    assert!(
+        lock_file.contains("format: 2") && lock_file.contains(after["lineage"].as_str().unwrap())
+    );
     project.assert_no_changes();
 
     project.destroy();
-    assert_eq!(cluster.get("v1", "ConfigMap", "default", "format-1").unwrap()["data"]["color"], "theirs");
-    assert!(cluster.get("apps/v1", "Deployment", "format-1", "web").is_none());
-    assert!(cluster.get("v1", "PersistentVolumeClaim", "format-1", "data").is_some());
+    assert_eq!(
+        cluster
+            .get("v1", "ConfigMap", "default", "format-1")
+            .unwrap()["data"]["color"],
+        "theirs"
+    );
+    assert!(
+        cluster
+            .get("apps/v1", "Deployment", "format-1", "web")
+            .is_none()
+    );
+    assert!(
+        cluster
+            .get("v1", "PersistentVolumeClaim", "format-1", "data")
+            .is_some()
+    );
 }
 
 #[test]
 fn state_of_format_2_opens_whole() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = sample(cluster, 2);
-    project.run(&["plan", "--detailed-exitcode"]).ok().says("keep PersistentVolumeClaim format-2/data");
+    project
+        .run(&["plan", "--detailed-exitcode"])
+        .ok()
+        .says("keep PersistentVolumeClaim format-2/data");
     let state = project.run(&["state", "export"]).ok().json();
-    assert!(project.read("lodestate.lock").contains(state["lineage"].as_str().unwrap()));
+    assert!(
+        project
+            .read("lodestate.lock")
+            .contains(state["lineage"].as_str().unwrap())
+    );
 
     let retired = &state["values"]["stored"]["secrets"]["former"];
     assert!(retired["retired"].is_object());
     project.edit("secrets:\n", "secrets:\n  former: {generate: hex}\n");
     project.apply().says("it was retired, and comes back");
-    assert_eq!(project.run(&["secret", "get", "former"]).ok().stdout.trim(), retired["value"]);
+    assert_eq!(
+        project.run(&["secret", "get", "former"]).ok().stdout.trim(),
+        retired["value"]
+    );
 
     project.destroy();
-    assert_eq!(cluster.get("v1", "ConfigMap", "default", "format-2").unwrap()["data"]["color"], "theirs");
-    assert!(cluster.get("apps/v1", "Deployment", "format-2", "web").is_none());
-    assert!(cluster.get("v1", "PersistentVolumeClaim", "format-2", "data").is_some());
+    assert_eq!(
+        cluster
+            .get("v1", "ConfigMap", "default", "format-2")
+            .unwrap()["data"]["color"],
+        "theirs"
+    );
+    assert!(
+        cluster
+            .get("apps/v1", "Deployment", "format-2", "web")
+            .is_none()
+    );
+    assert!(
+        cluster
+            .get("v1", "PersistentVolumeClaim", "format-2", "data")
+            .is_some()
+    );
 }

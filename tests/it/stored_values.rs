@@ -43,14 +43,21 @@ fn only_delete_data_drops_them() {
 
 #[test]
 fn a_change_to_outputs_alone_is_a_change() {
-    let endpoint =
-        |port| format!("db: {{type: network.l4-endpoint.v1, args: {{endpoint: 'db.test:{port}'}}}}");
+    let endpoint = |port| {
+        format!("db: {{type: network.l4-endpoint.v1, args: {{endpoint: 'db.test:{port}'}}}}")
+    };
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&endpoint(5432)]);
     scene.set(&[&endpoint(5433)]);
-    scene.go("plan --detailed-exitcode").code(2).snapshot("outputs_alone");
+    scene
+        .go("plan --detailed-exitcode")
+        .code(2)
+        .snapshot("outputs_alone");
     scene.go("apply").ok();
-    assert_eq!(scene.go("output db.endpoint.port").ok().stdout.trim(), "5433");
+    assert_eq!(
+        scene.go("output db.endpoint.port").ok().stdout.trim(),
+        "5433"
+    );
 }
 
 #[test]

@@ -11,7 +11,8 @@ use crate::project;
 const APPLY: &[&str] = &["apply", "--yes"];
 const SLEEP: &str = "command: [sleep, '9999']";
 /// The probe keeps it from looking ready in the moment before it exits.
-const CRASH: &str = "command: [sh, -c, 'echo no database; exit 3'], readinessProbe: {tcpSocket: {port: 1}}";
+const CRASH: &str =
+    "command: [sh, -c, 'echo no database; exit 3'], readinessProbe: {tcpSocket: {port: 1}}";
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}}";
 
 fn job(name: &str, limit: u8) -> String {
@@ -32,14 +33,23 @@ fn of(cluster: &Cluster, instances: &[String]) -> Project {
 #[track_caller]
 fn assert_ends(output: &Output, name: &str, outcome: &str, words: &[&str]) {
     let instances = output.json()["report"]["instances"].take();
-    let found = instances.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    let found = instances
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == name)
+        .unwrap();
     let reason = found["reason"].as_str().unwrap_or_default();
     assert!(
         found["outcome"] == outcome && words.iter().all(|word| reason.contains(word)),
         "{found:#}\n{}",
         output.stderr
     );
-    assert_eq!(reason.contains("timed out"), words.iter().any(|word| word.contains("timed out")), "{reason}");
+    assert_eq!(
+        reason.contains("timed out"),
+        words.iter().any(|word| word.contains("timed out")),
+        "{reason}"
+    );
 }
 
 #[test]
@@ -47,19 +57,34 @@ fn a_lasting_cause_is_named_and_fails_its_instance_before_the_timeout() {
     let Some(cluster) = node() else { return };
     let broken = |name, objects: &[&str]| instance(name, "failAfter: 2s, timeout: 150s", objects);
     let reads = format!("{SLEEP}, envFrom: [{{secretRef: {{name: absent}}}}]");
-    let mounts =
-        workload("Deployment", "mount", "", &format!("{SLEEP}, volumeMounts: [{{name: v, mountPath: /v}}]"));
+    let mounts = workload(
+        "Deployment",
+        "mount",
+        "",
+        &format!("{SLEEP}, volumeMounts: [{{name: v, mountPath: /v}}]"),
+    );
     let project = of(
         cluster,
         &[
-            broken("crash", &[&workload("Deployment", "crash", "replicas: 2", CRASH)]),
+            broken(
+                "crash",
+                &[&workload("Deployment", "crash", "replicas: 2", CRASH)],
+            ),
             broken(
                 "image",
-                &[&workload("DaemonSet", "image", "", "imagePullPolicy: Never")
-                    .replace(BUSYBOX, "absent.test/none:1")],
+                &[
+                    &workload("DaemonSet", "image", "", "imagePullPolicy: Never")
+                        .replace(BUSYBOX, "absent.test/none:1"),
+                ],
             ),
             broken("secret", &[&workload("StatefulSet", "secret", "", &reads)]),
-            broken("mount", &[&with_pod(mounts, "volumes: [{name: v, secret: {secretName: absent}}]")]),
+            broken(
+                "mount",
+                &[&with_pod(
+                    mounts,
+                    "volumes: [{name: v, secret: {secretName: absent}}]",
+                )],
+            ),
             broken("job", &[&job("job", 0)]),
             broken("retries", &[&job("retries", 6)]),
         ],
@@ -69,21 +94,51 @@ fn a_lasting_cause_is_named_and_fails_its_instance_before_the_timeout() {
         &output,
         "crash",
         "failed",
-        &["pod crash-", "container main", "exit code 3", "| no database"],
+        &[
+            "pod crash-",
+            "container main",
+            "exit code 3",
+            "| no database",
+        ],
     );
-    assert_ends(&output, "image", "failed", &["pod image-", "ErrImageNeverPull", "absent.test/none:1"]);
-    assert_ends(&output, "secret", "failed", &["pod secret-0", "secret \"absent\" not found"]);
-    assert_ends(&output, "mount", "failed", &["pod mount-", "secret \"absent\" not found"]);
-    assert_ends(&output, "job", "failed", &["BackoffLimitExceeded", "exit code 3", "| no database"]);
-    assert_ends(&output, "retries", "failed", &["pod retries-", "exit code 3"]);
+    assert_ends(
+        &output,
+        "image",
+        "failed",
+        &["pod image-", "ErrImageNeverPull", "absent.test/none:1"],
+    );
+    assert_ends(
+        &output,
+        "secret",
+        "failed",
+        &["pod secret-0", "secret \"absent\" not found"],
+    );
+    assert_ends(
+        &output,
+        "mount",
+        "failed",
+        &["pod mount-", "secret \"absent\" not found"],
+    );
+    assert_ends(
+        &output,
+        "job",
+        "failed",
+        &["BackoffLimitExceeded", "exit code 3", "| no database"],
+    );
+    assert_ends(
+        &output,
+        "retries",
+        "failed",
+        &["pod retries-", "exit code 3"],
+    );
 }
 
 #[test]
 fn a_full_quota_fails_a_rollout_that_has_some_of_its_pods() {
     let Some(cluster) = node() else { return };
     let set = |kind| workload(kind, "web", "replicas: 2", SLEEP);
-    let projects =
-        ["Deployment", "StatefulSet"].map(|kind| manifests::of(cluster, "failAfter: 2s", &[&set(kind)]));
+    let projects = ["Deployment", "StatefulSet"]
+        .map(|kind| manifests::of(cluster, "failAfter: 2s", &[&set(kind)]));
     let runs = projects.each_ref().map(|project| {
         let metadata = json!({"name": "small", "namespace": project.namespace});
         cluster.create_namespace(&project.namespace);
@@ -92,14 +147,21 @@ fn a_full_quota_fails_a_rollout_that_has_some_of_its_pods() {
         project.spawn(APPLY)
     });
     for run in runs {
-        run.wait().fails().says("exceeded quota: small").never_says("timed out");
+        run.wait()
+            .fails()
+            .says("exceeded quota: small")
+            .never_says("timed out");
     }
 }
 
 #[test]
 fn a_crash_is_told_at_once_and_only_for_the_current_revision() {
     let Some(cluster) = node() else { return };
-    let project = manifests::of(cluster, "failAfter: 1h", &[&workload("Deployment", "web", "", SLEEP)]);
+    let project = manifests::of(
+        cluster,
+        "failAfter: 1h",
+        &[&workload("Deployment", "web", "", SLEEP)],
+    );
     project.apply();
     // The old pod stays available, and the old status says that all is well.
     project.edit(SLEEP, CRASH);
@@ -117,25 +179,45 @@ fn a_crash_is_told_at_once_and_only_for_the_current_revision() {
 #[test]
 fn an_unschedulable_pod_waits_for_its_node() {
     let Some(cluster) = node() else { return };
-    let pod = with_pod(workload("Deployment", "web", "", SLEEP), "nodeSelector: {$NS: here}");
+    let pod = with_pod(
+        workload("Deployment", "web", "", SLEEP),
+        "nodeSelector: {$NS: here}",
+    );
     let project = manifests::of(cluster, "failAfter: 1s", &[&pod]);
     let mut run = project.spawn(APPLY);
     run.wait_until_says("cannot be scheduled");
-    cluster.patch("v1", "Node", "", "node", &json!({"metadata": {"labels": {&project.namespace: "here"}}}));
+    cluster.patch(
+        "v1",
+        "Node",
+        "",
+        "node",
+        &json!({"metadata": {"labels": {&project.namespace: "here"}}}),
+    );
     run.wait().ok().says("app: ready");
 }
 
 #[test]
 fn a_job_is_waited_for_until_it_has_finished() {
     let Some(cluster) = node() else { return };
-    let project = manifests::of(cluster, "", &[&job("slow", 0).replace(CRASH, "command: [sleep, '3']")]);
+    let project = manifests::of(
+        cluster,
+        "",
+        &[&job("slow", 0).replace(CRASH, "command: [sleep, '3']")],
+    );
     project.apply();
-    assert_eq!(cluster.get("batch/v1", "Job", &project.namespace, "slow").unwrap()["status"]["succeeded"], 1);
+    assert_eq!(
+        cluster
+            .get("batch/v1", "Job", &project.namespace, "slow")
+            .unwrap()["status"]["succeeded"],
+        1
+    );
 }
 
 #[test]
 fn after_a_timeout_independent_instances_finish_and_dependents_are_skipped() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let balancer = "{apiVersion: v1, kind: Service, metadata: {name: door}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";
     let map = |name, settings| instance(name, settings, &[&MAP.replace("NAME", name)]);
     let project = of(
@@ -144,7 +226,11 @@ fn after_a_timeout_independent_instances_finish_and_dependents_are_skipped() {
             instance("door", "timeout: 5s", &[balancer]),
             map("child", "dependsOn: [door]"),
             map("grandchild", "dependsOn: [child]"),
-            instance("hasty", "wait: false", &[&workload("Deployment", "web", "", SLEEP)]),
+            instance(
+                "hasty",
+                "wait: false",
+                &[&workload("Deployment", "web", "", SLEEP)],
+            ),
             map("follower", "dependsOn: [hasty]"),
         ],
     );
@@ -153,14 +239,24 @@ fn after_a_timeout_independent_instances_finish_and_dependents_are_skipped() {
         &output,
         "door",
         "failed",
-        &["timed out after 5s", "no load balancer has given it an address"],
+        &[
+            "timed out after 5s",
+            "no load balancer has given it an address",
+        ],
     );
     assert_ends(&output, "child", "skipped", &["`door` failed"]);
     assert_ends(&output, "grandchild", "skipped", &["`door` failed"]);
     assert_ends(&output, "hasty", "applied", &[]);
     assert_ends(&output, "follower", "ready", &[]);
-    let exists = |name| cluster.get("v1", "ConfigMap", &project.namespace, name).is_some();
-    assert_eq!(["child", "grandchild", "follower"].map(exists), [false, false, true]);
+    let exists = |name| {
+        cluster
+            .get("v1", "ConfigMap", &project.namespace, name)
+            .is_some()
+    };
+    assert_eq!(
+        ["child", "grandchild", "follower"].map(exists),
+        [false, false, true]
+    );
 
     // What is unchanged and still not ready is waited for again.
     project.edit("timeout: 5s", "timeout: 5m");
@@ -176,9 +272,14 @@ fn after_a_timeout_independent_instances_finish_and_dependents_are_skipped() {
 fn certificates_gateways_and_routes_wait_for_a_current_word_from_their_controller() {
     const GATEWAYS: &str = "gateway.networking.k8s.io";
     // Other tests install the real definitions of these kinds.
-    let Some(cluster) = Cluster::fresh() else { return };
-    for (group, kind) in [("cert-manager.io", "Certificate"), (GATEWAYS, "Gateway"), (GATEWAYS, "HTTPRoute")]
-    {
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
+    for (group, kind) in [
+        ("cert-manager.io", "Certificate"),
+        (GATEWAYS, "Gateway"),
+        (GATEWAYS, "HTTPRoute"),
+    ] {
         let mut definition = definition(group, kind);
         definition["metadata"]["annotations"] =
             json!({"api-approved.kubernetes.io": "unapproved, for a test"});
@@ -188,15 +289,27 @@ fn certificates_gateways_and_routes_wait_for_a_current_word_from_their_controlle
         instance(
             name,
             "failAfter: 1s",
-            &[&format!("{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: it}}, spec: {spec}}}")],
+            &[&format!(
+                "{{apiVersion: {group}/v1, kind: {kind}, metadata: {{name: it}}, spec: {spec}}}"
+            )],
         )
     };
     let project = of(
         &cluster,
         &[
-            object("tls", "cert-manager.io", "Certificate", "{dnsNames: [old.test]}"),
+            object(
+                "tls",
+                "cert-manager.io",
+                "Certificate",
+                "{dnsNames: [old.test]}",
+            ),
             object("edge", GATEWAYS, "Gateway", "{listeners: [{name: web}]}"),
-            object("route", GATEWAYS, "HTTPRoute", "{parentRefs: [{name: edge}]}"),
+            object(
+                "route",
+                GATEWAYS,
+                "HTTPRoute",
+                "{parentRefs: [{name: edge}]}",
+            ),
         ],
     );
     let report = |group: &str, kind, status: Value| {
@@ -216,14 +329,25 @@ fn certificates_gateways_and_routes_wait_for_a_current_word_from_their_controlle
             project.namespace
         ));
     }
-    report("cert-manager.io", "Certificate", json!({"conditions": says("Ready", "True", 1)}));
+    report(
+        "cert-manager.io",
+        "Certificate",
+        json!({"conditions": says("Ready", "True", 1)}),
+    );
     report(
         GATEWAYS,
         "Gateway",
         json!({"conditions": says("Accepted", "True", 1), "listeners": [{"name": "web", "conditions": says("Programmed", "True", 1)}]}),
     );
     // A warning about the route must not hide that it is rejected.
-    let route = cluster.get(&format!("{GATEWAYS}/v1"), "HTTPRoute", &project.namespace, "it").unwrap();
+    let route = cluster
+        .get(
+            &format!("{GATEWAYS}/v1"),
+            "HTTPRoute",
+            &project.namespace,
+            "it",
+        )
+        .unwrap();
     cluster.create(&json!({
         "apiVersion": "v1", "kind": "Event", "metadata": {"name": "note", "namespace": project.namespace},
         "type": "Warning", "reason": "Noticed", "involvedObject": {"namespace": project.namespace, "uid": route["metadata"]["uid"]},
@@ -236,23 +360,37 @@ fn certificates_gateways_and_routes_wait_for_a_current_word_from_their_controlle
     let output = run.wait().fails();
     assert_ends(&output, "tls", "ready", &[]);
     assert_ends(&output, "edge", "ready", &[]);
-    assert_ends(&output, "route", "failed", &["on Gateway edge", "NotAllowedByListeners"]);
+    assert_ends(
+        &output,
+        "route",
+        "failed",
+        &["on Gateway edge", "NotAllowedByListeners"],
+    );
 
     project.edit("old.test", "new.test");
     let mut run = project.spawn(&["apply", "--yes", "--target", "tls"]);
     run.wait_until_says("its controller has not reported");
-    report("cert-manager.io", "Certificate", json!({"conditions": says("Ready", "True", 2)}));
+    report(
+        "cert-manager.io",
+        "Certificate",
+        json!({"conditions": says("Ready", "True", 2)}),
+    );
     run.wait().ok();
 }
 
 #[test]
 fn a_wait_that_is_over_in_a_moment_is_not_announced() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let kind = definition(&format!("{}.example.test", unique("brief")), "Thing").to_string();
     let project = manifests::of(cluster, "", &[&kind]);
     let started = std::time::Instant::now();
     let output = project.apply();
-    assert!(!output.contains("waiting for") || started.elapsed().as_secs() >= 1, "{output}");
+    assert!(
+        !output.contains("waiting for") || started.elapsed().as_secs() >= 1,
+        "{output}"
+    );
 }
 
 #[test]
@@ -276,7 +414,9 @@ fn a_pvc_and_a_service_that_need_pods_do_not_hold_those_pods_back() {
         ],
     );
     let mut run = project.spawn(APPLY);
-    wait_for("the class", || cluster.get("storage.k8s.io/v1", "StorageClass", "", &project.namespace));
+    wait_for("the class", || {
+        cluster.get("storage.k8s.io/v1", "StorageClass", "", &project.namespace)
+    });
     cluster.volume(&project.namespace);
     // Some load balancers give an address only to a Service that has pods.
     run.wait_until_says("web: ready").never_says("door: ready");
@@ -293,8 +433,17 @@ fn a_service_is_not_waited_for_once_its_pods_have_failed() {
         cluster,
         &[
             instance("door", "timeout: 100s", &[balancer]),
-            instance("web", "dependsOn: [door], failAfter: 1s", &[&workload("Deployment", "web", "", CRASH)]),
+            instance(
+                "web",
+                "dependsOn: [door], failAfter: 1s",
+                &[&workload("Deployment", "web", "", CRASH)],
+            ),
         ],
     );
-    project.run(APPLY).fails().says("exit code 3").says("door: applied").never_says("timed out");
+    project
+        .run(APPLY)
+        .fails()
+        .says("exit code 3")
+        .says("door: applied")
+        .never_says("timed out");
 }

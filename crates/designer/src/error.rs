@@ -22,16 +22,25 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { status: StatusCode::UNPROCESSABLE_ENTITY, message: message.to_string() }
+        Self {
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            message: message.to_string(),
+        }
     }
 
     /// The request was made for a state of things that has since changed.
     pub(crate) fn stale(message: impl Display) -> Self {
-        Self { status: StatusCode::CONFLICT, ..Self::new(message) }
+        Self {
+            status: StatusCode::CONFLICT,
+            ..Self::new(message)
+        }
     }
 
     pub(crate) fn forbidden(message: impl Display) -> Self {
-        Self { status: StatusCode::FORBIDDEN, ..Self::new(message) }
+        Self {
+            status: StatusCode::FORBIDDEN,
+            ..Self::new(message)
+        }
     }
 }
 
@@ -45,7 +54,9 @@ impl From<lodestate_engine::Error> for Error {
     fn from(error: lodestate_engine::Error) -> Self {
         match error.located() {
             [] => Self::new(error),
-            located => Self::from(&Vec::from_iter(located.iter().map(|it| it.diagnostic.clone()))[..]),
+            located => {
+                Self::from(&Vec::from_iter(located.iter().map(|it| it.diagnostic.clone()))[..])
+            }
         }
     }
 }
@@ -62,6 +73,12 @@ impl From<EditError> for Error {
 /// Leaves out the source lines, which may hold a secret.
 impl From<&[Diagnostic]> for Error {
     fn from(diagnostics: &[Diagnostic]) -> Self {
-        Self::new(diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
+        Self::new(
+            diagnostics
+                .iter()
+                .map(Diagnostic::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }

@@ -1,9 +1,10 @@
 //! Lodestate's visual designer: a server on loopback, and the web app that it serves.
 //!
-//! The project's files are the only truth. The page asks for edits, the server makes them in the
-//! text, and whatever is then on disk is loaded and sent back.
+//! The project's files are the only truth. The page asks for edits, the server makes them
+//! in the text, and whatever is then on disk is loaded and sent back.
 //!
-//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports
+//! keeps working.
 // The compiler follows a plan down to the HTTP client to see that it is `Send`.
 #![recursion_limit = "256"]
 
@@ -41,7 +42,12 @@ pub struct Settings {
 impl Settings {
     /// Settings with default options.
     pub fn new(file: PathBuf, registry: Arc<Registry>) -> Self {
-        Self { file, registry, load: LoadOptions::default(), engine: Options::default() }
+        Self {
+            file,
+            registry,
+            load: LoadOptions::default(),
+            engine: Options::default(),
+        }
     }
 }
 
@@ -65,11 +71,20 @@ impl Designer {
         server::require_app()?;
         settings.engine.show_secrets = false;
         settings.engine.hints = Some(run::hints::word);
-        let refused =
-            |error| Error::new(format!("cannot listen on port {port}: {error}; choose another with --port"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
+        let refused = |error| {
+            Error::new(format!(
+                "cannot listen on port {port}: {error}; choose another with --port"
+            ))
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(refused)?;
         let guard = Guard::new(listener.local_addr().map_err(refused)?.port())?;
-        Ok(Self { listener, guard, settings })
+        Ok(Self {
+            listener,
+            guard,
+            settings,
+        })
     }
 
     /// The address to open. It holds this run's token, and so grants all that the user may do.

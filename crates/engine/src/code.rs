@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-/// What sort of failure an error is. Its name in JSON never changes, whatever becomes of the message.
-/// `docs/reference/errors.md` lists them.
+/// What sort of failure an error is. Its name in JSON never changes, whatever becomes of
+/// the message. `docs/reference/errors.md` lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ts_rs::TS)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

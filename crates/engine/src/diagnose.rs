@@ -38,7 +38,8 @@ pub(crate) struct Trouble {
     pub(crate) repeat_key: String,
     /// The container's last log lines.
     pub(crate) logs: Vec<String>,
-    /// Whether it is about pulling an image, which no other object of the instance can be holding up.
+    /// Whether it is about pulling an image, which no other object of the instance can be
+    /// holding up.
     pub(crate) image: bool,
     /// Whether it should fail the instance if it goes on. An unschedulable pod may yet get a node.
     pub(crate) terminal: bool,
@@ -59,29 +60,44 @@ impl Trouble {
     }
 
     fn repeating_as(self, repeat_key: impl Into<String>) -> Self {
-        Self { repeat_key: repeat_key.into(), ..self }
+        Self {
+            repeat_key: repeat_key.into(),
+            ..self
+        }
     }
 }
 
 impl std::fmt::Display for Trouble {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.cause)?;
-        self.logs.iter().try_for_each(|line| write!(formatter, "\n  | {line}"))
+        self.logs
+            .iter()
+            .try_for_each(|line| write!(formatter, "\n  | {line}"))
     }
 }
 
 /// The worst trouble of `live`. What the user may not read is left out.
 pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
     let mut found: Option<Trouble> = None;
-    let Pods { current, old, newest } = pods(api, live).await.unwrap_or_default();
-    let unsettled: Vec<_> = current.iter().filter(|pod| !is_settled(pod)).collect();
+    let Pods {
+        current,
+        old,
+        newest,
+    } = pods(api, live).await.unwrap_or_default();
+    let unready: Vec<_> = current
+        .iter()
+        .filter(|pod| !is_ready_or_done(pod))
+        .collect();
     // One failed attempt is left to a Job's own limit. Nothing but failed attempts is a crash loop.
-    let restarts =
-        |pod: &Value| items(&pod["status"]["containerStatuses"]).iter().any(|it| it["restartCount"] != 0);
+    let restarts = |pod: &Value| {
+        items(&pod["status"]["containerStatuses"])
+            .iter()
+            .any(|it| it["restartCount"] != 0)
+    };
     let may_crash = live["kind"] == "Job"
-        && (unsettled.len() < current.len()
+        && (unready.len() < current.len()
             || live["status"]["failed"].as_i64() < Some(2) && !current.iter().any(restarts));
-    for pod in unsettled.iter().take(5) {
+    for pod in unready.iter().take(5) {
         match pod_trouble(api, pod, may_crash).await {
             Some(trouble) if trouble.terminal => return Some(trouble),
             trouble => found = found.or(trouble),
@@ -89,7 +105,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
     }
     if let Some(stale) = old
         .iter()
-        .find(|pod| !is_settled(pod))
+        .find(|pod| !is_ready_or_done(pod))
         .filter(|_| live["kind"] == "StatefulSet" && current.is_empty())
     {
         let name = text(&stale["metadata"]["name"]);
@@ -98,7 +114,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
         );
         return Some(Trouble::new(cause, false));
     }
-    if unsettled.is_empty() && assess(live, live) != Readiness::Ready {
+    if unready.is_empty() && assess(live, live) != Readiness::Ready {
         // A failure to create pods is over once one has been created.
         return warning(api, live, &newest, true).await;
     }
@@ -106,13 +122,16 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
 }
 
 /// Whether a pod has done its work, or serves and has not just been restarted.
-fn is_settled(pod: &Value) -> bool {
+fn is_ready_or_done(pod: &Value) -> bool {
     let just_crashed = |container: &Value| {
-        let crash = text(&container["lastState"]["terminated"]["finishedAt"]).parse::<jiff::Timestamp>();
+        let crash =
+            text(&container["lastState"]["terminated"]["finishedAt"]).parse::<jiff::Timestamp>();
         crash.is_ok_and(|crash| jiff::Timestamp::now().duration_since(crash).as_secs().abs() < 5)
     };
     workloads::pod(pod) == Readiness::Ready
-        && !items(&pod["status"]["containerStatuses"]).iter().any(just_crashed)
+        && !items(&pod["status"]["containerStatuses"])
+            .iter()
+            .any(just_crashed)
 }
 
 #[derive(Default)]
@@ -128,50 +147,90 @@ async fn pods(api: &Api, live: &Value) -> Option<Pods> {
     let kind = text(&live["kind"]);
     let metadata = &live["metadata"];
     if kind == "Pod" {
-        return Some(Pods { current: vec![live.clone()], ..Pods::default() });
+        return Some(Pods {
+            current: vec![live.clone()],
+            ..Pods::default()
+        });
     }
-    if !matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job")
-        || (kind != "Job" && !is_observed(live))
+    if !matches!(
+        kind,
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job"
+    ) || (kind != "Job" && !is_observed(live))
     {
         return None;
     }
-    let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let labels = labels.map(|(name, value)| format!("{name}={}", text(value))).collect::<Vec<_>>().join(",");
-    let selection = Selection { labels, ..Selection::within(text(&metadata["namespace"])) };
+    let labels = live["spec"]["selector"]["matchLabels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let labels = labels
+        .map(|(name, value)| format!("{name}={}", text(value)))
+        .collect::<Vec<_>>()
+        .join(",");
+    let selection = Selection {
+        labels,
+        ..Selection::within(text(&metadata["namespace"]))
+    };
     let owned_by = |object: &Value, uid: &Value| {
-        items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["uid"] == *uid)
+        items(&object["metadata"]["ownerReferences"])
+            .iter()
+            .any(|owner| owner["uid"] == *uid)
     };
     let mut parent = metadata["uid"].clone();
     if kind == "Deployment" {
-        let revision =
-            |object: &Value| object["metadata"]["annotations"]["deployment.kubernetes.io/revision"].clone();
+        let revision = |object: &Value| {
+            object["metadata"]["annotations"]["deployment.kubernetes.io/revision"].clone()
+        };
         let sets = api
             .list(
                 &Resource::builtin("apps/v1", "ReplicaSet"),
-                &Selection { metadata_only: true, ..selection.clone() },
+                &Selection {
+                    metadata_only: true,
+                    ..selection.clone()
+                },
             )
             .await
             .ok()?;
-        parent = sets.iter().find(|set| owned_by(set, &parent) && revision(set) == revision(live))?["metadata"]["uid"].clone();
+        parent =
+            sets.iter()
+                .find(|set| owned_by(set, &parent) && revision(set) == revision(live))?["metadata"]
+                ["uid"]
+                .clone();
     }
-    let mut pods = api.list(&Resource::builtin("v1", "Pod"), &selection).await.ok()?;
+    let mut pods = api
+        .list(&Resource::builtin("v1", "Pod"), &selection)
+        .await
+        .ok()?;
     pods.retain(|pod| owned_by(pod, &parent));
     pods.sort_by(|one, other| {
-        text(&other["metadata"]["creationTimestamp"]).cmp(text(&one["metadata"]["creationTimestamp"]))
+        text(&other["metadata"]["creationTimestamp"])
+            .cmp(text(&one["metadata"]["creationTimestamp"]))
     });
-    let newest = pods.first().map_or("", |pod| text(&pod["metadata"]["creationTimestamp"])).to_owned();
-    let (current, old) = pods.into_iter().filter(|pod| speaks_for(kind, pod)).partition(|pod| {
-        let labels = &pod["metadata"]["labels"];
-        match kind {
-            "StatefulSet" => labels["controller-revision-hash"] == live["status"]["updateRevision"],
-            "DaemonSet" => {
-                labels["pod-template-generation"]
-                    == metadata["annotations"]["deprecated.daemonset.template.generation"]
+    let newest = pods
+        .first()
+        .map_or("", |pod| text(&pod["metadata"]["creationTimestamp"]))
+        .to_owned();
+    let (current, old) = pods
+        .into_iter()
+        .filter(|pod| speaks_for(kind, pod))
+        .partition(|pod| {
+            let labels = &pod["metadata"]["labels"];
+            match kind {
+                "StatefulSet" => {
+                    labels["controller-revision-hash"] == live["status"]["updateRevision"]
+                }
+                "DaemonSet" => {
+                    labels["pod-template-generation"]
+                        == metadata["annotations"]["deprecated.daemonset.template.generation"]
+                }
+                _ => true,
             }
-            _ => true,
-        }
-    });
-    Some(Pods { current, old, newest })
+        });
+    Some(Pods {
+        current,
+        old,
+        newest,
+    })
 }
 
 /// A pod that was evicted, or whose node shut down, is replaced but stays listed, often for weeks.
@@ -187,13 +246,22 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
         |condition: &&Value| condition["type"] == "PodScheduled" && condition["status"] == "False";
     if let Some(condition) = items(&status["conditions"]).iter().find(is_unschedulable) {
         return Some(
-            Trouble::new(format!("pod {name} cannot be scheduled: {}", text(&condition["message"])), false)
-                .repeating_as("scheduling"),
+            Trouble::new(
+                format!(
+                    "pod {name} cannot be scheduled: {}",
+                    text(&condition["message"])
+                ),
+                false,
+            )
+            .repeating_as("scheduling"),
         );
     }
-    let unfinished =
-        items(&status["initContainerStatuses"]).iter().filter(|container| container["ready"] != true);
-    let containers: Vec<_> = unfinished.chain(items(&status["containerStatuses"])).collect();
+    let unfinished = items(&status["initContainerStatuses"])
+        .iter()
+        .filter(|container| container["ready"] != true);
+    let containers: Vec<_> = unfinished
+        .chain(items(&status["containerStatuses"]))
+        .collect();
     for container in containers {
         let about = format!("pod {name}, container {}", text(&container["name"]));
         let state = &container["state"];
@@ -204,18 +272,37 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
             } else {
                 String::new()
             };
-            let cause = format!("{about}: {waiting}{image}: {}", text(&state["waiting"]["message"]));
-            let trouble =
-                Trouble::new(cause, true).repeating_as(if image.is_empty() { waiting } else { &image });
-            return Some(Trouble { image: !image.is_empty(), ..trouble });
+            let cause = format!(
+                "{about}: {waiting}{image}: {}",
+                text(&state["waiting"]["message"])
+            );
+            let trouble = Trouble::new(cause, true).repeating_as(if image.is_empty() {
+                waiting
+            } else {
+                &image
+            });
+            return Some(Trouble {
+                image: !image.is_empty(),
+                ..trouble
+            });
         }
         let previous = !state["terminated"].is_object();
-        let exit = if previous { &container["lastState"]["terminated"] } else { &state["terminated"] };
+        let exit = if previous {
+            &container["lastState"]["terminated"]
+        } else {
+            &state["terminated"]
+        };
         let meant_to_end = pod["spec"]["restartPolicy"] != "Always" || status["phase"] == "Pending";
         if exit.is_object() && !(exit["exitCode"] == 0 && meant_to_end) {
-            let message =
-                exit["message"].as_str().map(|message| format!(": {}", message.trim())).unwrap_or_default();
-            let looping = if container["restartCount"].as_i64() > Some(0) { "in a crash loop, " } else { "" };
+            let message = exit["message"]
+                .as_str()
+                .map(|message| format!(": {}", message.trim()))
+                .unwrap_or_default();
+            let looping = if container["restartCount"].as_i64() > Some(0) {
+                "in a crash loop, "
+            } else {
+                ""
+            };
             let cause = format!(
                 "{about}: {looping}exit code {} ({}){message}",
                 exit["exitCode"],
@@ -231,10 +318,14 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
             });
         }
     }
-    let mounting =
-        items(&status["containerStatuses"]).iter().all(|container| container["state"]["waiting"].is_object());
+    let mounting = items(&status["containerStatuses"])
+        .iter()
+        .all(|container| container["state"]["waiting"].is_object());
     let warning = warning(api, pod, "", mounting).await?;
-    Some(Trouble { cause: format!("pod {name}: {}", warning.cause), ..warning })
+    Some(Trouble {
+        cause: format!("pod {name}: {}", warning.cause),
+        ..warning
+    })
 }
 
 async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> Vec<String> {
@@ -244,7 +335,10 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
             "{path}/log?container={container}&previous={previous}&tailLines={LOG_LINES}&limitBytes=65536"
         );
         let fetch = crate::kube::with_deadline(tokio::time::Instant::now(), api.fetch(&url, "*/*"));
-        let logs = fetch.await.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default();
+        let logs = fetch
+            .await
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .unwrap_or_default();
         // The kubelet answers so, with status 200, for a container that it has already removed.
         if !logs.is_empty() && !logs.starts_with("unable to retrieve container logs") {
             return logs.lines().map(str::to_owned).collect();
@@ -253,22 +347,33 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
     Vec::new()
 }
 
-/// The newest warning about `object`, unless it is from before `since`. Events outlive their cause, so it
-/// is terminal only if it `may_hold`.
+/// The newest warning about `object`, unless it is from before `since`. Events outlive
+/// their cause, so it is terminal only if it `may_hold`.
 async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Option<Trouble> {
     let metadata = &object["metadata"];
     let fields = format!("involvedObject.uid={}", text(&metadata["uid"]));
-    let selection = Selection { fields, ..Selection::within(metadata["namespace"].as_str()?) };
-    let events = api.list(&Resource::builtin("v1", "Event"), &selection).await.ok()?;
-    let time =
-        |event: &Value| event["lastTimestamp"].as_str().unwrap_or(text(&event["eventTime"])).to_owned();
+    let selection = Selection {
+        fields,
+        ..Selection::within(metadata["namespace"].as_str()?)
+    };
+    let events = api
+        .list(&Resource::builtin("v1", "Event"), &selection)
+        .await
+        .ok()?;
+    let time = |event: &Value| {
+        event["lastTimestamp"]
+            .as_str()
+            .unwrap_or(text(&event["eventTime"]))
+            .to_owned()
+    };
     let event = current_warnings(&events)
         .max_by_key(|event| time(event))
         .filter(|event| time(event).as_str() >= since)?;
     let reason = text(&event["reason"]);
     let message = text(&event["message"]);
-    let definite =
-        reason != "FailedMount" || message.contains("not found") || message.contains("non-existent");
+    let definite = reason != "FailedMount"
+        || message.contains("not found")
+        || message.contains("non-existent");
     Some(
         Trouble::new(
             format!("{reason}: {message}"),
@@ -281,13 +386,17 @@ async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Opti
 /// The warnings among an object's events that may still be true of it.
 fn current_warnings(events: &[Value]) -> impl Iterator<Item = &Value> {
     // The kubelet turns to a pod's images only once all its volumes are mounted.
-    let mounted = events.iter().any(|event| matches!(text(&event["reason"]), "Pulling" | "Pulled"));
-    events.iter().filter(move |event| match text(&event["reason"]) {
-        // Without cluster DNS the kubelet warns about every pod.
-        "MissingClusterDNS" => false,
-        "FailedMount" if mounted => false,
-        _ => event["type"] == "Warning",
-    })
+    let mounted = events
+        .iter()
+        .any(|event| matches!(text(&event["reason"]), "Pulling" | "Pulled"));
+    events
+        .iter()
+        .filter(move |event| match text(&event["reason"]) {
+            // Without cluster DNS the kubelet warns about every pod.
+            "MissingClusterDNS" => false,
+            "FailedMount" if mounted => false,
+            _ => event["type"] == "Warning",
+        })
 }
 
 #[cfg(test)]
@@ -300,14 +409,24 @@ mod tests {
     fn an_evicted_pod_says_nothing_about_its_deployment() {
         let evicted = json!({"status": {"phase": "Failed", "reason": "Evicted"}});
         assert!(!speaks_for("Deployment", &evicted) && speaks_for("Job", &evicted));
-        assert!(speaks_for("Deployment", &json!({"status": {"phase": "Running"}})));
+        assert!(speaks_for(
+            "Deployment",
+            &json!({"status": {"phase": "Running"}})
+        ));
     }
 
     #[test]
     fn a_failed_mount_is_over_once_an_image_is_pulled() {
-        let events = [("Normal", "Scheduled"), ("Warning", "FailedMount"), ("Normal", "Pulling")]
-            .map(|(sort, reason)| json!({"type": sort, "reason": reason}));
-        assert_eq!(current_warnings(&events[..2]).collect::<Vec<_>>(), [&events[1]]);
+        let events = [
+            ("Normal", "Scheduled"),
+            ("Warning", "FailedMount"),
+            ("Normal", "Pulling"),
+        ]
+        .map(|(sort, reason)| json!({"type": sort, "reason": reason}));
+        assert_eq!(
+            current_warnings(&events[..2]).collect::<Vec<_>>(),
+            [&events[1]]
+        );
         assert_eq!(current_warnings(&events).count(), 0);
     }
 }

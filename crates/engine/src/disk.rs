@@ -19,7 +19,11 @@ pub struct Disk;
 impl Files for Disk {
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
         let mut content = Vec::new();
-        if File::open(file)?.take((LIMIT_MIB << 20) + 1).read_to_end(&mut content)? as u64 > LIMIT_MIB << 20 {
+        if File::open(file)?
+            .take((LIMIT_MIB << 20) + 1)
+            .read_to_end(&mut content)? as u64
+            > LIMIT_MIB << 20
+        {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
                 format!("it is larger than {LIMIT_MIB} MiB"),
@@ -45,7 +49,9 @@ impl Staged {
     /// Content with the permissions that the file has, or else with what the umask leaves.
     pub fn new(file: &Path, text: &str) -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
-        let permissions = fs::metadata(file).ok().map(|metadata| metadata.permissions());
+        let permissions = fs::metadata(file)
+            .ok()
+            .map(|metadata| metadata.permissions());
         #[cfg(unix)]
         if permissions.is_none() {
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -65,7 +71,9 @@ impl Staged {
         permissions: Option<Permissions>,
     ) -> io::Result<Self> {
         let target = fs::canonicalize(file).or_else(|_| std::path::absolute(file))?;
-        let mut content = builder.prefix(".lodestate-").tempfile_in(target.parent().unwrap_or(&target))?;
+        let mut content = builder
+            .prefix(".lodestate-")
+            .tempfile_in(target.parent().unwrap_or(&target))?;
         if let Some(permissions) = permissions {
             content.as_file().set_permissions(permissions)?;
         }
@@ -89,7 +97,10 @@ mod tests {
     fn an_oversized_file_is_refused() {
         let file = tempfile::NamedTempFile::new().unwrap();
         file.as_file().set_len(1 << 40).unwrap();
-        assert_eq!(Disk.read(file.path()).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
+        assert_eq!(
+            Disk.read(file.path()).unwrap_err().kind(),
+            io::ErrorKind::FileTooLarge
+        );
     }
 
     #[test]
@@ -100,7 +111,10 @@ mod tests {
         let real = folder.path().join("real");
         let link = folder.path().join("link");
         let seen = || {
-            (fs::read_to_string(&real).unwrap(), fs::metadata(&real).unwrap().permissions().mode() & 0o777)
+            (
+                fs::read_to_string(&real).unwrap(),
+                fs::metadata(&real).unwrap().permissions().mode() & 0o777,
+            )
         };
         fs::write(&real, "old").unwrap();
         fs::set_permissions(&real, Permissions::from_mode(0o640)).unwrap();

@@ -16,14 +16,18 @@ use crate::{Error, Result};
 const KEY: &str = "LODESTATE_AGE_KEY";
 const KEY_FILE: &str = "LODESTATE_AGE_KEY_FILE";
 
-/// Decrypts with the user's keys. `ciphertext` is base64 on any number of lines, or armored as by `age -a`.
+/// Decrypts with the user's keys. `ciphertext` is base64 on any number of lines, or
+/// armored as by `age -a`.
 pub fn decrypt(ciphertext: &str) -> Result<String> {
     Keys::find()?.decrypt(ciphertext)
 }
 
 /// Encrypts to each of these public keys, as one line of base64.
 pub fn encrypt(plaintext: &str, recipients: &[Recipient]) -> Result<String> {
-    if recipients.iter().any(|recipient| recipient.post_quantum != recipients[0].post_quantum) {
+    if recipients
+        .iter()
+        .any(|recipient| recipient.post_quantum != recipients[0].post_quantum)
+    {
         return Err(Error::new(
             "age does not mix post-quantum recipients (age1pq1...) with classic ones; list keys of one sort",
         ));
@@ -49,17 +53,28 @@ impl std::str::FromStr for Recipient {
 
     #[allow(deprecated, reason = "teams that already use age have classic keys")]
     fn from_str(text: &str) -> Result<Self> {
-        match (text.parse::<age::pq::Recipient>(), text.parse::<age::x25519::Recipient>()) {
-            (Ok(key), _) => Ok(Self { key: Box::new(key), post_quantum: true }),
-            (_, Ok(key)) => Ok(Self { key: Box::new(key), post_quantum: false }),
+        match (
+            text.parse::<age::pq::Recipient>(),
+            text.parse::<age::x25519::Recipient>(),
+        ) {
+            (Ok(key), _) => Ok(Self {
+                key: Box::new(key),
+                post_quantum: true,
+            }),
+            (_, Ok(key)) => Ok(Self {
+                key: Box::new(key),
+                post_quantum: false,
+            }),
             // The text is not repeated: it may be a private key that was pasted by mistake.
-            _ => Err(Error::new("this is not an age public key; `lodestate secret key` prints one")),
+            _ => Err(Error::new(
+                "this is not an age public key; `lodestate secret key` prints one",
+            )),
         }
     }
 }
 
-/// The user's private keys: `LODESTATE_AGE_KEY`, else the file `LODESTATE_AGE_KEY_FILE`, else
-/// `lodestate/age.key` in the user's configuration folder.
+/// The user's private keys: `LODESTATE_AGE_KEY`, else the file `LODESTATE_AGE_KEY_FILE`,
+/// else `lodestate/age.key` in the user's configuration folder.
 pub struct Keys {
     origin: String,
     text: SecretString,
@@ -83,8 +98,13 @@ impl Keys {
 
     fn decode(origin: String, bytes: &[u8]) -> Result<Self> {
         match yaml::decode(bytes) {
-            Ok(text) => Ok(Self { origin, text: text.into() }),
-            Err(error) => Err(Error::new(format!("cannot read an age key from {origin}: {error}"))),
+            Ok(text) => Ok(Self {
+                origin,
+                text: text.into(),
+            }),
+            Err(error) => Err(Error::new(format!(
+                "cannot read an age key from {origin}: {error}"
+            ))),
         }
     }
 
@@ -99,9 +119,10 @@ impl Keys {
         }
         match create(&path) {
             Ok(()) => Ok(Some(path)),
-            Err(error) => {
-                Err(Error::new(format!("cannot write a new age key to {}: {error}", path.display())))
-            }
+            Err(error) => Err(Error::new(format!(
+                "cannot write a new age key to {}: {error}",
+                path.display()
+            ))),
         }
     }
 
@@ -111,21 +132,28 @@ impl Keys {
         self.parse()?
             .write_recipients_file(&mut lines)
             .map_err(|error| Error::new(error).about(&self.origin))?;
-        Ok(String::from_utf8_lossy(&lines).lines().map(str::to_owned).collect())
+        Ok(String::from_utf8_lossy(&lines)
+            .lines()
+            .map(str::to_owned)
+            .collect())
     }
 
     fn decrypt(&self, ciphertext: &str) -> Result<String> {
         let damaged = |cause: &dyn std::fmt::Display| {
-            Error::new(format!("the ciphertext is damaged ({cause}); restore it, or set the secret again"))
+            Error::new(format!(
+                "the ciphertext is damaged ({cause}); restore it, or set the secret again"
+            ))
         };
         let bytes = match ciphertext.trim() {
             armored if armored.starts_with("-----BEGIN") => armored.as_bytes().to_vec(),
-            lines => {
-                STANDARD.decode(lines.split_whitespace().collect::<String>()).map_err(|e| damaged(&e))?
-            }
+            lines => STANDARD
+                .decode(lines.split_whitespace().collect::<String>())
+                .map_err(|e| damaged(&e))?,
         };
         let identities = self.parse()?.into_identities().map_err(Error::new)?;
-        let identities = identities.iter().map(|identity| identity.as_ref() as &dyn age::Identity);
+        let identities = identities
+            .iter()
+            .map(|identity| identity.as_ref() as &dyn age::Identity);
         let opened = Decryptor::new_buffered(ArmoredReader::new(&bytes[..]));
         let mut reader = opened.and_then(|file| file.decrypt(identities)).map_err(|error| match error {
             DecryptError::NoMatchingKeys => Error::new(format!(
@@ -136,13 +164,16 @@ impl Keys {
             other => damaged(&other),
         })?;
         let mut plaintext = String::new();
-        reader.read_to_string(&mut plaintext).map_err(|error| damaged(&error))?;
+        reader
+            .read_to_string(&mut plaintext)
+            .map_err(|error| damaged(&error))?;
         Ok(plaintext)
     }
 
     fn parse(&self) -> Result<IdentityFile<NoCallbacks>> {
         let text = self.text.expose_secret().trim();
-        IdentityFile::from_buffer(text.as_bytes()).map_err(|error| Error::new(error).about(&self.origin))
+        IdentityFile::from_buffer(text.as_bytes())
+            .map_err(|error| Error::new(error).about(&self.origin))
     }
 }
 
@@ -152,10 +183,16 @@ fn key_from_environment() -> Option<String> {
 }
 
 fn key_file() -> Result<PathBuf> {
-    let named = env::var_os(KEY_FILE).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let named = env::var_os(KEY_FILE)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
     named
         .or_else(|| Some(dirs::config_dir()?.join("lodestate").join("age.key")))
-        .ok_or_else(|| Error::new(format!("this user has no configuration folder; set {KEY_FILE}")))
+        .ok_or_else(|| {
+            Error::new(format!(
+                "this user has no configuration folder; set {KEY_FILE}"
+            ))
+        })
 }
 
 /// A temporary file is private from the start, and never replaces a key that appeared meanwhile.
@@ -164,7 +201,11 @@ fn create(path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", age::pq::Identity::generate().to_string().expose_secret())?;
+    writeln!(
+        file,
+        "{}",
+        age::pq::Identity::generate().to_string().expose_secret()
+    )?;
     file.as_file().sync_all()?;
     file.persist_noclobber(&path)?;
     Ok(())
@@ -175,7 +216,10 @@ mod tests {
     use super::*;
 
     fn keys() -> (Keys, Recipient) {
-        let keys = Keys { origin: "test.key".into(), text: age::pq::Identity::generate().to_string() };
+        let keys = Keys {
+            origin: "test.key".into(),
+            text: age::pq::Identity::generate().to_string(),
+        };
         let recipient = keys.public().unwrap()[0].parse().unwrap();
         (keys, recipient)
     }
@@ -188,9 +232,21 @@ mod tests {
         let ciphertext = encrypt("pässword\n", &[a, b]).unwrap();
         assert_eq!(first.decrypt(&ciphertext).unwrap(), "pässword\n");
         assert_eq!(second.decrypt(&ciphertext).unwrap(), "pässword\n");
-        assert!(stranger.decrypt(&ciphertext).unwrap_err().to_string().contains("secret rekey"));
+        assert!(
+            stranger
+                .decrypt(&ciphertext)
+                .unwrap_err()
+                .to_string()
+                .contains("secret rekey")
+        );
         let cut = &ciphertext[..ciphertext.len() - 8];
-        assert!(first.decrypt(cut).unwrap_err().to_string().contains("damaged"));
+        assert!(
+            first
+                .decrypt(cut)
+                .unwrap_err()
+                .to_string()
+                .contains("damaged")
+        );
     }
 
     #[test]
@@ -198,9 +254,17 @@ mod tests {
     fn classic_keys_and_armored_files_are_read_but_not_mixed() {
         let identity = age::x25519::Identity::generate();
         let armored = age::encrypt_and_armor(&identity.to_public(), b"old").unwrap();
-        let classic = Keys { origin: "test.key".into(), text: identity.to_string() };
+        let classic = Keys {
+            origin: "test.key".into(),
+            text: identity.to_string(),
+        };
         assert_eq!(classic.decrypt(&armored).unwrap(), "old");
         let mixed = [classic.public().unwrap()[0].parse().unwrap(), keys().1];
-        assert!(encrypt("x", &mixed).unwrap_err().to_string().contains("does not mix"));
+        assert!(
+            encrypt("x", &mixed)
+                .unwrap_err()
+                .to_string()
+                .contains("does not mix")
+        );
     }
 }

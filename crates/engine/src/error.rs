@@ -51,7 +51,12 @@ impl Error {
     /// A failure of a known sort.
     #[doc(hidden)]
     pub fn of(code: Code, message: impl Display) -> Self {
-        Self(Box::new(Details { code, message: message.to_string(), hint: None, located: Vec::new() }))
+        Self(Box::new(Details {
+            code,
+            message: message.to_string(),
+            hint: None,
+            located: Vec::new(),
+        }))
     }
 
     /// The user stopped the run.
@@ -92,14 +97,28 @@ impl Error {
         self
     }
 
-    /// Points the failure at the line that `locate` finds for its message, unless it has lines already.
+    /// Points the failure at the line that `locate` finds for its message, unless it has
+    /// lines already.
     pub(crate) fn locate(self, locate: impl FnOnce(String) -> Diagnostic) -> Self {
         if !self.0.located.is_empty() {
             return self;
         }
-        let Details { code, message, hint, .. } = *self.0;
-        let code = if code == Code::Failed { Code::InvalidProject } else { code };
-        Self::at_lines(vec![Located { code, diagnostic: locate(message), hint }])
+        let Details {
+            code,
+            message,
+            hint,
+            ..
+        } = *self.0;
+        let code = if code == Code::Failed {
+            Code::InvalidProject
+        } else {
+            code
+        };
+        Self::at_lines(vec![Located {
+            code,
+            diagnostic: locate(message),
+            hint,
+        }])
     }
 
     /// Fails with all the lines of these located `errors`, each once, unless there are none.
@@ -110,13 +129,20 @@ impl Error {
                 all.push(located);
             }
         }
-        if all.is_empty() { Ok(()) } else { Err(Self::at_lines(all)) }
+        if all.is_empty() {
+            Ok(())
+        } else {
+            Err(Self::at_lines(all))
+        }
     }
 
     /// Passes each text through `word`, along with the hint that belongs to it.
     pub(crate) fn reword(mut self, word: impl Fn(&str, Option<Hint>) -> String) -> Self {
         self.0.message = word(&self.0.message, self.0.hint.take());
-        for Located { diagnostic, hint, .. } in &mut self.0.located {
+        for Located {
+            diagnostic, hint, ..
+        } in &mut self.0.located
+        {
             diagnostic.message = word(&diagnostic.message, hint.take());
             diagnostic.help = diagnostic.help.as_deref().map(|help| word(help, None));
         }
@@ -127,7 +153,12 @@ impl Error {
         let first = located.first().map(|located| located.code);
         let common = first.filter(|code| located.iter().all(|other| other.code == *code));
         let code = common.unwrap_or(Code::InvalidProject);
-        Self(Box::new(Details { code, message: String::new(), hint: None, located }))
+        Self(Box::new(Details {
+            code,
+            message: String::new(),
+            hint: None,
+            located,
+        }))
     }
 }
 
@@ -136,7 +167,14 @@ impl Display for Error {
         if self.0.located.is_empty() {
             return formatter.write_str(&self.0.message);
         }
-        Diagnostics(self.0.located.iter().map(|it| it.diagnostic.clone()).collect()).fmt(formatter)
+        Diagnostics(
+            self.0
+                .located
+                .iter()
+                .map(|it| it.diagnostic.clone())
+                .collect(),
+        )
+        .fmt(formatter)
     }
 }
 
@@ -145,7 +183,11 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<Diagnostics> for Error {
     fn from(Diagnostics(all): Diagnostics) -> Self {
-        let locate = |diagnostic| Located { code: Code::InvalidProject, diagnostic, hint: None };
+        let locate = |diagnostic| Located {
+            code: Code::InvalidProject,
+            diagnostic,
+            hint: None,
+        };
         Self::at_lines(all.into_iter().map(locate).collect())
     }
 }

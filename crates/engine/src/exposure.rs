@@ -1,7 +1,8 @@
 //! Secrets that stand in plain fields, such as a password in a ConfigMap or a custom resource.
 //!
-//! Once such a secret is rotated or dropped, only the live object has it, and a diff would print it as the
-//! old value. So each manifest notes where its secrets stand, in an annotation that is written with them.
+//! Once such a secret is rotated or dropped, only the live object has it, and a diff
+//! would print it as the old value. So each manifest notes where its secrets stand, in an
+//! annotation that is written with them.
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -17,7 +18,8 @@ use crate::report::FieldChange;
 /// The owner's annotation. Each patch has one of its own, whose name starts with this.
 pub(crate) const ANNOTATION: &str = "lodestate.dev/masked";
 
-/// Adds the annotation to `body` if it needs one: a list of `TAG:START-END`, for bytes of the text with that tag.
+/// Adds the annotation to `body` if it needs one: a list of `TAG:START-END`, for bytes of
+/// the text with that tag.
 pub(crate) fn note(secrets: &SecretScope, patcher: Option<&str>, body: &mut Value) {
     if secrets.is_empty() {
         return;
@@ -29,8 +31,11 @@ pub(crate) fn note(secrets: &SecretScope, patcher: Option<&str>, body: &mut Valu
     });
     if !places.is_empty() {
         let name = patcher.map_or(ANNOTATION.into(), |by| format!("{ANNOTATION}-{}", tag(by)));
-        // A very short secret may be found all over a large object, and annotations have a size limit.
-        body["metadata"]["annotations"][name] = Vec::from_iter(places.into_iter().take(200)).join(",").into();
+        // A very short secret may be found all over a large object, and annotations have
+        // a size limit.
+        body["metadata"]["annotations"][name] = Vec::from_iter(places.into_iter().take(200))
+            .join(",")
+            .into();
     }
 }
 
@@ -44,8 +49,10 @@ pub(crate) fn recall(masker: &Masker, live: &Value) -> SecretScope {
         let (start, end) = span.split_once('-')?;
         Some((tag.to_owned(), start.parse().ok()?..end.parse().ok()?))
     };
-    let places: Vec<(String, Range<usize>)> =
-        notes.flat_map(|(_, places)| text(places).split(',')).filter_map(parse).collect();
+    let places: Vec<(String, Range<usize>)> = notes
+        .flat_map(|(_, places)| text(places).split(','))
+        .filter_map(parse)
+        .collect();
     if !places.is_empty() {
         each_text(live, &mut |text| {
             let own = tag(text);
@@ -56,15 +63,19 @@ pub(crate) fn recall(masker: &Masker, live: &Value) -> SecretScope {
     secrets
 }
 
-/// Hides the lines that a secret takes the place of, in a change that is already masked. They may hold a
-/// password that somebody else put there.
+/// Hides the lines that a secret takes the place of, in a change that is already masked.
+/// They may hold a password that somebody else put there.
 pub(crate) fn hide_displaced(change: &mut FieldChange) {
-    if let (Some(Value::String(before)), Some(Value::String(after))) = (&mut change.before, &change.after)
+    if let (Some(Value::String(before)), Some(Value::String(after))) =
+        (&mut change.before, &change.after)
         && after.contains(MASK)
         && !before.contains(MASK)
     {
         let stays = |line: &str| line.is_empty() || after.lines().any(|other| other == line);
-        let lines: Vec<_> = before.split('\n').map(|line| if stays(line) { line } else { MASK }).collect();
+        let lines: Vec<_> = before
+            .split('\n')
+            .map(|line| if stays(line) { line } else { MASK })
+            .collect();
         *before = lines.join("\n");
     }
 }
@@ -89,7 +100,9 @@ fn each_text(object: &Value, visit: &mut dyn FnMut(&str)) {
     }
     for (name, field) in entries(object) {
         match name.as_str() {
-            "metadata" => ["labels", "annotations"].iter().for_each(|map| walk(&field[map], visit)),
+            "metadata" => ["labels", "annotations"]
+                .iter()
+                .for_each(|map| walk(&field[map], visit)),
             "apiVersion" | "kind" | "status" => {}
             "data" if object["kind"] == "Secret" => {}
             _ => walk(field, visit),

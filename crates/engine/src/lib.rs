@@ -1,10 +1,15 @@
 //! Lodestate's engine. It emits events and never prints.
 //!
-//! A run is a line of values: [`evaluate`] turns a project into what is desired, [`plan`] compares that with
-//! [`state`] and with what it observes, and [`apply`] carries the plan out. `docs/architecture.md` has the map.
+//! A run is a line of values: [`evaluate`] turns a project into what is desired, [`plan`]
+//! compares that with [`state`] and with what it observes, and [`apply`] carries the plan
+//! out. `docs/architecture.md` has the map.
 //!
-//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
-#![allow(rustdoc::private_intra_doc_links, reason = "the links are for those who read the source")]
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports
+//! keeps working.
+#![allow(
+    rustdoc::private_intra_doc_links,
+    reason = "the links are for those who read the source"
+)]
 // The compiler follows the futures of an apply down to the HTTP client to see that they are `Send`.
 #![recursion_limit = "256"]
 
@@ -50,5 +55,7 @@ pub use monitor::{
 };
 pub use options::{Options, Permit};
 pub use provider::{Provider, Stored};
-pub use report::{Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report};
+pub use report::{
+    Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report,
+};
 pub use session::{Approve, Loader, Planned, Review, Session};

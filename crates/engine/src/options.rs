@@ -66,10 +66,12 @@ impl Permits {
 
     /// The instances that they are narrowed to.
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.adopt, &self.replace, &self.delete_data].into_iter().flat_map(|permit| match permit {
-            Permit::Only(names) => names.as_slice(),
-            Permit::Nobody | Permit::Everybody => &[],
-        })
+        [&self.adopt, &self.replace, &self.delete_data]
+            .into_iter()
+            .flat_map(|permit| match permit {
+                Permit::Only(names) => names.as_slice(),
+                Permit::Nobody | Permit::Everybody => &[],
+            })
     }
 }
 
@@ -96,16 +98,26 @@ impl Permit {
 }
 
 /// Checks that `name` is one of the `known` instances, or a composite of some.
-pub(crate) fn require_known<'a>(name: &str, known: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
+pub(crate) fn require_known<'a>(
+    name: &str,
+    known: impl Iterator<Item = &'a String> + Clone,
+) -> Result<()> {
     if known.clone().any(|instance| is_within(instance, name)) {
         return Ok(());
     }
     let nearest = names::nearest(name, known.map(String::as_str));
-    let suggestion = nearest.map(|nearest| format!(": did you mean `{nearest}`?")).unwrap_or_default();
-    Err(Error::of(Code::UnknownInstance, format!("there is no instance `{name}`{suggestion}")))
+    let suggestion = nearest
+        .map(|nearest| format!(": did you mean `{nearest}`?"))
+        .unwrap_or_default();
+    Err(Error::of(
+        Code::UnknownInstance,
+        format!("there is no instance `{name}`{suggestion}"),
+    ))
 }
 
 /// Whether `instance` is `name` or one of its children.
 pub(crate) fn is_within(instance: &str, name: &str) -> bool {
-    instance.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    instance
+        .strip_prefix(name)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

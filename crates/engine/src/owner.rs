@@ -25,11 +25,15 @@ pub(crate) struct Owner {
 }
 
 impl Owner {
-    /// A project is named by its state's namespace and its id. If its state has moved, it goes on under
-    /// its `former` name, since that is what objects and patches are marked with.
+    /// A project is named by its state's namespace and its id. If its state has moved, it
+    /// goes on under its `former` name, since that is what objects and patches are marked
+    /// with.
     pub(crate) fn new(project: &str, state_namespace: &str, former: Option<&str>) -> Self {
         let name = former.map_or_else(|| format!("{state_namespace}/{project}"), str::to_owned);
-        Self { label: label(project), name }
+        Self {
+            label: label(project),
+            name,
+        }
     }
 
     /// The value of [`ANNOTATION`].
@@ -52,18 +56,21 @@ impl Owner {
 
     /// Whether `live` has both of our marks.
     pub(crate) fn has_marked(&self, live: &Value) -> bool {
-        live["metadata"]["labels"][LABEL] == self.label.as_str() && project_of(live) == Some(self.name())
+        live["metadata"]["labels"][LABEL] == self.label.as_str()
+            && project_of(live) == Some(self.name())
     }
 
     /// Whether `live` is ours, given the uid that the inventory has for its name.
     ///
-    /// Labels alone prove nothing: controllers and people copy them. A copy has neither our uid nor our
-    /// field manager.
+    /// Labels alone prove nothing: controllers and people copy them. A copy has neither
+    /// our uid nor our field manager.
     pub(crate) fn owns(&self, live: &Value, recorded: Option<&str>) -> bool {
         let same_uid = recorded.is_some() && live["metadata"]["uid"].as_str() == recorded;
         match project_of(live) {
             Some(owner) if owner != self.name() => false,
-            Some(_) => same_uid || fields::entries(live).any(|entry| fields::manager(entry) == MANAGER),
+            Some(_) => {
+                same_uid || fields::entries(live).any(|entry| fields::manager(entry) == MANAGER)
+            }
             None => same_uid,
         }
     }
@@ -79,7 +86,10 @@ impl Owner {
 
     /// What the field managers of all our patches start with.
     pub(crate) fn patcher_prefix(&self) -> String {
-        format!("{PATCH_PREFIX}{}:", names::shorten(self.name(), MANAGER_LIMIT / 2))
+        format!(
+            "{PATCH_PREFIX}{}:",
+            names::shorten(self.name(), MANAGER_LIMIT / 2)
+        )
     }
 }
 
@@ -98,17 +108,19 @@ pub(crate) fn describe_other(live: &Value) -> String {
     let metadata = &live["metadata"];
     let annotations = &live["metadata"]["annotations"];
     let managed = fields::entries(live).any(|entry| fields::manager(entry) == MANAGER);
-    if let Some((namespace, project)) =
-        project_of(live).and_then(|owner| owner.split_once('/')).filter(|_| managed)
+    if let Some((namespace, project)) = project_of(live)
+        .and_then(|owner| owner.split_once('/'))
+        .filter(|_| managed)
     {
         return format!("belongs to the project `{project}` (state in {namespace})");
     }
     if let Some(release) = annotations["meta.helm.sh/release-name"].as_str() {
         return format!("belongs to the Helm release `{release}`");
     }
-    if let (Some(kind), Some(name)) =
-        (metadata["ownerReferences"][0]["kind"].as_str(), metadata["ownerReferences"][0]["name"].as_str())
-    {
+    if let (Some(kind), Some(name)) = (
+        metadata["ownerReferences"][0]["kind"].as_str(),
+        metadata["ownerReferences"][0]["name"].as_str(),
+    ) {
         return format!("belongs to {kind} {name}");
     }
     match fields::entries(live).next() {

@@ -28,7 +28,11 @@ impl Stored {
 /// A provider finds its settings in [`Target::credentials`], and retries transient failures itself.
 pub trait Provider: Send + Sync {
     /// The object, or `None` only if the provider says for certain that there is none.
-    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>>;
+    fn read<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>>;
 
     /// Turns the object from `before`, as just read, into `after`; `None` means absent.
     ///
@@ -41,8 +45,8 @@ pub trait Provider: Send + Sync {
         after: Option<&'a Stored>,
     ) -> BoxFuture<'a, Result<()>>;
 
-    /// Answers a unit's question whose topic is this provider's name. When `offline`, it must not use
-    /// the network.
+    /// Answers a unit's question whose topic is this provider's name. When `offline`, it
+    /// must not use the network.
     fn answer<'a>(&'a self, _question: &'a Value, _offline: bool) -> BoxFuture<'a, Result<Value>> {
         Box::pin(async { Err(Error::new("this provider answers no questions")) })
     }

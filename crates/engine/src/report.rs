@@ -29,8 +29,9 @@ pub struct PlanView {
     pub has_changes: bool,
     /// The changes, grouped by instance in dependency order, removals last.
     pub changes: Vec<Change>,
-    /// The changes to state that go along with those and risk nothing, such as an instance's new outputs.
-    /// When they are all that there is, they stand under `changes` instead.
+    /// The changes to state that go along with those and risk nothing, such as an
+    /// instance's new outputs. When they are all that there is, they stand under
+    /// `changes` instead.
     pub bookkeeping: Vec<Change>,
     /// How many objects are already as wanted.
     pub unchanged: usize,
@@ -141,16 +142,25 @@ pub struct Report {
 impl Report {
     /// Whether the run came to its end, and every instance reached its goal.
     pub fn succeeded(&self) -> bool {
-        self.error.is_none() && self.instances.iter().all(|instance| instance.outcome.is_success())
+        self.error.is_none()
+            && self
+                .instances
+                .iter()
+                .all(|instance| instance.outcome.is_success())
     }
 
     /// The report of a run that did this and then, by a new plan, `later`.
     pub(crate) fn followed_by(mut self, mut later: Self) -> Self {
-        let mut earlier: IndexMap<_, _> =
-            self.instances.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let mut earlier: IndexMap<_, _> = self
+            .instances
+            .into_iter()
+            .map(|it| (it.name.clone(), it))
+            .collect();
         let busy: HashSet<_> = self.changes.iter().map(|change| &change.instance).collect();
         for instance in &mut later.instances {
-            let before = earlier.swap_remove(&instance.name).map(|before| before.outcome);
+            let before = earlier
+                .swap_remove(&instance.name)
+                .map(|before| before.outcome);
             if instance.outcome != Outcome::Unchanged {
                 continue;
             }
@@ -161,8 +171,11 @@ impl Report {
             }
         }
         // What the new plan no longer speaks of is finished, whatever held it up before.
-        later.instances.extend(earlier.into_values().filter(|it| it.outcome.is_success()));
-        self.changes.retain(|change| change.action != Action::Keep || !later.changes.contains(change));
+        later
+            .instances
+            .extend(earlier.into_values().filter(|it| it.outcome.is_success()));
+        self.changes
+            .retain(|change| change.action != Action::Keep || !later.changes.contains(change));
         later.changes.splice(..0, self.changes);
         later
     }

@@ -33,12 +33,18 @@ impl Reporter {
 
     /// `text` as the user may see it.
     pub(crate) fn mask(&self, text: &str) -> String {
-        if self.show_secrets { text.to_owned() } else { self.masker.text(text) }
+        if self.show_secrets {
+            text.to_owned()
+        } else {
+            self.masker.text(text)
+        }
     }
 
     /// `text` as the user may see it, followed by the way on.
     pub(crate) fn word(&self, text: &str, hint: Option<Hint>) -> String {
-        let Some((hint, hints)) = hint.zip(self.hints) else { return self.mask(text) };
+        let Some((hint, hints)) = hint.zip(self.hints) else {
+            return self.mask(text);
+        };
         let joint = if hint == Hint::DeleteData { ";" } else { "." };
         self.mask(&format!("{text}{joint} {}", hints(&hint)))
     }
@@ -49,16 +55,24 @@ impl Reporter {
     }
 
     pub(crate) fn problem(&self, error: Error) -> Problem {
-        Problem { code: error.code(), message: self.error(error).to_string() }
+        Problem {
+            code: error.code(),
+            message: self.error(error).to_string(),
+        }
     }
 
     pub(crate) fn failure(&self, error: Error) -> Outcome {
         let Problem { code, message } = self.problem(error);
-        Outcome::Failed { code, reason: message }
+        Outcome::Failed {
+            code,
+            reason: message,
+        }
     }
 
     pub(crate) fn notice(&self, message: impl Into<String>) {
-        self.emit(Event::Notice { message: message.into() });
+        self.emit(Event::Notice {
+            message: message.into(),
+        });
     }
 
     pub(crate) fn emit(&self, mut event: Event) {
@@ -77,7 +91,11 @@ impl Reporter {
     pub(crate) fn downloads(&self) -> lodestate_sandbox::Progress {
         let reporter = self.clone();
         Arc::new(move |what, done, total| {
-            reporter.emit(Event::Download { what: what.to_owned(), done, total });
+            reporter.emit(Event::Download {
+                what: what.to_owned(),
+                done,
+                total,
+            });
         })
     }
 }

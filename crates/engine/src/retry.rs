@@ -30,24 +30,37 @@ pub(crate) struct Backoff {
 impl Backoff {
     /// Retries until `deadline`.
     pub(crate) fn until(deadline: Instant) -> Self {
-        Self { pauses: PAUSES.build(), deadline: Some(deadline) }
+        Self {
+            pauses: PAUSES.build(),
+            deadline: Some(deadline),
+        }
     }
 
     /// Retries for `duration` from now. `Duration::MAX` means for ever.
     pub(crate) fn within(duration: Duration) -> Self {
-        Self { pauses: PAUSES.build(), deadline: Instant::now().checked_add(duration) }
+        Self {
+            pauses: PAUSES.build(),
+            deadline: Instant::now().checked_add(duration),
+        }
     }
 
-    /// Retries `count` times, for a service that has a quota of requests. The first pause is longer than
-    /// usual, so that a few attempts span a few seconds.
+    /// Retries `count` times, for a service that has a quota of requests. The first pause
+    /// is longer than usual, so that a few attempts span a few seconds.
     pub(crate) fn times(count: usize) -> Self {
-        let pauses = PAUSES.with_min_delay(Duration::from_millis(200)).with_max_times(count);
-        Self { pauses: pauses.build(), deadline: None }
+        let pauses = PAUSES
+            .with_min_delay(Duration::from_millis(200))
+            .with_max_times(count);
+        Self {
+            pauses: pauses.build(),
+            deadline: None,
+        }
     }
 
     /// Sleeps for the next pause. Returns false, without sleeping, if it is time to give up.
     pub(crate) async fn wait(&mut self) -> bool {
-        let Some(pause) = self.pause(Retry::Soon) else { return false };
+        let Some(pause) = self.pause(Retry::Soon) else {
+            return false;
+        };
         sleep(pause).await;
         true
     }
@@ -56,7 +69,9 @@ impl Backoff {
     ///
     /// A `Retry-After` that ends past the deadline is cut short, which leaves one last attempt.
     pub(crate) fn pause(&mut self, retry: Retry) -> Option<Duration> {
-        let left = self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        let left = self.deadline.map_or(Duration::MAX, |end| {
+            end.saturating_duration_since(Instant::now())
+        });
         let usual = self.pauses.next().filter(|pause| *pause <= left)?;
         match retry {
             Retry::Never => None,
@@ -82,9 +97,13 @@ impl Retry {
         if retryable { Self::Soon } else { Self::Never }
     }
 
-    /// For a retryable HTTP response. Only the form of `Retry-After` that gives seconds is understood.
+    /// For a retryable HTTP response. Only the form of `Retry-After` that gives seconds
+    /// is understood.
     pub(crate) fn from_headers(headers: &HeaderMap) -> Self {
-        match headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
+        match headers
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok())
+        {
             None | Some(0) => Self::Soon,
             Some(seconds) => Self::After(Duration::from_secs(seconds)),
         }
@@ -95,15 +114,16 @@ impl Retry {
 pub(crate) struct Attempt<T, E> {
     /// When it was sent, which is after any wait for a request limit.
     pub(crate) began: Instant,
-    /// The HTTP status or DNS response code, or why there was no response. This is traced and `result` is
-    /// not, since a server's error may quote the request's body.
+    /// The HTTP status or DNS response code, or why there was no response. This is traced
+    /// and `result` is not, since a server's error may quote the request's body.
     pub(crate) status: Result<u16, String>,
     pub(crate) result: Result<T, (E, Retry)>,
 }
 
 /// Makes attempts until one succeeds or it is time to give up, and traces each.
 ///
-/// `backoff` is called at the first failure, so that time spent in a queue does not count against it.
+/// `backoff` is called at the first failure, so that time spent in a queue does not count
+/// against it.
 pub(crate) async fn request<T, E, F: Future<Output = Attempt<T, E>>>(
     backoff: impl Fn() -> Backoff,
     attempt: impl Fn() -> F,
@@ -112,10 +132,16 @@ pub(crate) async fn request<T, E, F: Future<Output = Attempt<T, E>>>(
     let mut started: Option<Box<Backoff>> = None;
     loop {
         let pause = {
-            let Attempt { began, status, result } = attempt().await;
+            let Attempt {
+                began,
+                status,
+                result,
+            } = attempt().await;
             let pause = match &result {
                 Ok(_) => None,
-                Err((_, retry)) => started.get_or_insert_with(|| Box::new(backoff())).pause(*retry),
+                Err((_, retry)) => started
+                    .get_or_insert_with(|| Box::new(backoff()))
+                    .pause(*retry),
             };
             trace(began, &status, pause.is_some());
             match pause {
@@ -148,9 +174,16 @@ mod tests {
     #[test]
     fn pauses_grow_to_a_limit() {
         let mut backoff = Backoff::within(Duration::MAX);
-        let pauses: Vec<_> = (0..50).map(|_| backoff.pause(Retry::Soon).unwrap()).collect();
+        let pauses: Vec<_> = (0..50)
+            .map(|_| backoff.pause(Retry::Soon).unwrap())
+            .collect();
         assert!(pauses[0] <= SECOND / 19, "{pauses:?}");
-        assert!(pauses[6..].iter().all(|pause| (SECOND..=2 * SECOND).contains(pause)), "{pauses:?}");
+        assert!(
+            pauses[6..]
+                .iter()
+                .all(|pause| (SECOND..=2 * SECOND).contains(pause)),
+            "{pauses:?}"
+        );
     }
 
     #[tokio::test]
@@ -161,12 +194,22 @@ mod tests {
 
     #[test]
     fn retry_after_is_followed_as_far_as_the_deadline() {
-        let asked =
-            |value: &str| Retry::from_headers(&HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]));
+        let asked = |value: &str| {
+            Retry::from_headers(&HeaderMap::from_iter([(
+                RETRY_AFTER,
+                value.parse().unwrap(),
+            )]))
+        };
         assert_eq!(asked("0"), Retry::Soon);
         assert_eq!(asked("Fri, 31 Dec 1999 23:59:59 GMT"), Retry::Soon);
-        assert_eq!(Backoff::within(600 * SECOND).pause(asked("32")), Some(32 * SECOND));
-        assert_eq!(Backoff::within(600 * SECOND).pause(asked("9999")), Some(MAX_RETRY_AFTER));
+        assert_eq!(
+            Backoff::within(600 * SECOND).pause(asked("32")),
+            Some(32 * SECOND)
+        );
+        assert_eq!(
+            Backoff::within(600 * SECOND).pause(asked("9999")),
+            Some(MAX_RETRY_AFTER)
+        );
         assert!(Backoff::within(15 * SECOND).pause(asked("32")).unwrap() <= 15 * SECOND);
         assert_eq!(Backoff::within(Duration::ZERO).pause(asked("32")), None);
     }
@@ -174,15 +217,25 @@ mod tests {
     #[tokio::test]
     async fn a_request_ends_at_a_success_a_terminal_failure_or_its_last_retry() {
         let at_once = Retry::After(Duration::ZERO);
-        for (retry, succeeds_at, expected) in
-            [(at_once, 2, Ok(2)), (Retry::Never, 2, Err(1)), (at_once, 9, Err(4))]
-        {
+        for (retry, succeeds_at, expected) in [
+            (at_once, 2, Ok(2)),
+            (Retry::Never, 2, Err(1)),
+            (at_once, 9, Err(4)),
+        ] {
             let count = Cell::new(0);
             let attempt = || async {
                 count.set(count.get() + 1);
                 let number = count.get();
-                let result = if number == succeeds_at { Ok(number) } else { Err((number, retry)) };
-                Attempt { began: Instant::now(), status: Ok(0), result }
+                let result = if number == succeeds_at {
+                    Ok(number)
+                } else {
+                    Err((number, retry))
+                };
+                Attempt {
+                    began: Instant::now(),
+                    status: Ok(0),
+                    result,
+                }
             };
             assert_eq!(request(|| Backoff::times(3), attempt).await, expected);
         }

@@ -20,13 +20,15 @@ pub(crate) enum Visit {
     Skipped(usize),
 }
 
-/// Visits the `selected` instances, which must include their dependencies. Dropping this stops them all.
+/// Visits the `selected` instances, which must include their dependencies. Dropping this
+/// stops them all.
 pub(crate) async fn walk<V, F>(project: &Arc<Project>, selected: &[bool], visit: V) -> Vec<Visit>
 where
     V: Fn(usize) -> F + Send + Sync + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    // A task of its own has a worker's large stack, and leaves the caller free to notice an interruption.
+    // A task of its own has a worker's large stack, and leaves the caller free to notice
+    // an interruption.
     let mut task = JoinSet::new();
     let project = project.clone();
     let selected = selected.to_vec();
@@ -34,7 +36,11 @@ where
     task.join_all().await.pop().unwrap_or_default()
 }
 
-async fn visit_all<F>(project: &Project, selected: &[bool], visit: impl Fn(usize) -> F) -> Vec<Visit>
+async fn visit_all<F>(
+    project: &Project,
+    selected: &[bool],
+    visit: impl Fn(usize) -> F,
+) -> Vec<Visit>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
@@ -42,11 +48,21 @@ where
     let mut visits = vec![Visit::Outside; count];
     let mut dependents = vec![Vec::new(); count];
     let mut awaited = vec![0; count];
-    for (index, instance) in project.instances.iter().enumerate().filter(|(index, _)| selected[*index]) {
+    for (index, instance) in project
+        .instances
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| selected[*index])
+    {
         awaited[index] = instance.dependencies.len();
-        instance.dependencies.iter().for_each(|dependency| dependents[*dependency].push(index));
+        instance
+            .dependencies
+            .iter()
+            .for_each(|dependency| dependents[*dependency].push(index));
     }
-    let mut due: Vec<_> = (0..count).filter(|index| selected[*index] && awaited[*index] == 0).collect();
+    let mut due: Vec<_> = (0..count)
+        .filter(|index| selected[*index] && awaited[*index] == 0)
+        .collect();
     let mut tasks = JoinSet::new();
     let visit = |index| {
         let ended = AssertUnwindSafe(Box::pin(visit(index))).catch_unwind();
@@ -58,12 +74,18 @@ where
             tokio::task::consume_budget().await;
             visit(due.remove(0)).await
         } else {
-            due.drain(..).for_each(|index| drop(tasks.spawn(visit(index).in_current_span())));
-            let Some(Ok(ended)) = tasks.join_next().await else { break };
+            due.drain(..)
+                .for_each(|index| drop(tasks.spawn(visit(index).in_current_span())));
+            let Some(Ok(ended)) = tasks.join_next().await else {
+                break;
+            };
             ended
         };
         visits[index] = result.map_or_else(Visit::Failed, |()| Visit::Done);
-        for dependent in dependents[index].iter().filter(|_| matches!(visits[index], Visit::Done)) {
+        for dependent in dependents[index]
+            .iter()
+            .filter(|_| matches!(visits[index], Visit::Done))
+        {
             awaited[*dependent] -= 1;
             if awaited[*dependent] == 0 {
                 due.push(*dependent);
@@ -72,18 +94,26 @@ where
     }
     for index in (0..count).filter(|index| awaited[*index] > 0) {
         let cause =
-            project.instances[index].dependencies.iter().find_map(|dependency| match visits[*dependency] {
-                Visit::Failed(_) => Some(*dependency),
-                Visit::Skipped(cause) => Some(cause),
-                Visit::Done | Visit::Outside => None,
-            });
+            project.instances[index]
+                .dependencies
+                .iter()
+                .find_map(|dependency| match visits[*dependency] {
+                    Visit::Failed(_) => Some(*dependency),
+                    Visit::Skipped(cause) => Some(cause),
+                    Visit::Done | Visit::Outside => None,
+                });
         visits[index] = Visit::Skipped(cause.unwrap_or(index));
     }
     visits
 }
 
 fn crash(panic: &(dyn Any + Send)) -> Error {
-    let message =
-        panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-    Error::new(format!("its component crashed: {}", message.unwrap_or("it gave no reason")))
+    let message = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
+    Error::new(format!(
+        "its component crashed: {}",
+        message.unwrap_or("it gave no reason")
+    ))
 }

@@ -45,12 +45,17 @@ pub struct ClaimArgs {
 impl ClaimArgs {
     /// The native spec. A new PersistentVolumeClaim needs a size, and is ReadWriteOnce by default.
     pub(crate) fn spec(&self, new: bool) -> Result<Value> {
-        let mut spec = if new { json!({"accessModes": ["ReadWriteOnce"]}) } else { json!({}) };
+        let mut spec = if new {
+            json!({"accessModes": ["ReadWriteOnce"]})
+        } else {
+            json!({})
+        };
         if let Some(size) = &self.size {
             if !is_size(size) {
-                return Err(
-                    Error::new(format!("`{size}` is not a size: write it like `500Mi` or `10Gi`")).at("size")
-                );
+                return Err(Error::new(format!(
+                    "`{size}` is not a size: write it like `500Mi` or `10Gi`"
+                ))
+                .at("size"));
             }
             spec["resources"] = json!({"requests": {"storage": size}});
         }
@@ -76,7 +81,10 @@ impl Claim {
             Some(claim) => Vec::deserialize(&claim["spec"]["accessModes"]).unwrap_or_default(),
             None => vec![cx.later_text().to_owned()],
         };
-        Self::new(ClaimDetails { resource: slot.declare(cx, fields)?, access_modes })
+        Self::new(ClaimDetails {
+            resource: slot.declare(cx, fields)?,
+            access_modes,
+        })
     }
 }
 

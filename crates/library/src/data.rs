@@ -24,28 +24,48 @@ pub struct Content {
 
 impl Content {
     /// Content with these keys and texts.
-    pub fn text<K: Into<String>, V: Into<String>>(entries: impl IntoIterator<Item = (K, V)>) -> Self {
-        let text = entries.into_iter().map(|(key, text)| (key.into(), text.into())).collect();
-        Self { text, ..Self::default() }
+    pub fn text<K: Into<String>, V: Into<String>>(
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let text = entries
+            .into_iter()
+            .map(|(key, text)| (key.into(), text.into()))
+            .collect();
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 
     /// Sets a Secret's type, such as `kubernetes.io/tls`.
     #[must_use]
     pub fn of_type(self, r#type: &str) -> Self {
-        Self { r#type: Some(r#type.to_owned()), ..self }
+        Self {
+            r#type: Some(r#type.to_owned()),
+            ..self
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.text.is_empty() && self.binary.is_empty() && self.r#type.is_none() && self.immutable.is_none()
+        self.text.is_empty()
+            && self.binary.is_empty()
+            && self.r#type.is_none()
+            && self.immutable.is_none()
     }
 }
 
 impl Secret {
     /// Declares a Secret.
     pub fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, content: &Content) -> Result<Self> {
-        let Content { text, binary, r#type, immutable } = content;
-        let fields =
-            lean(json!({"type": r#type, "immutable": immutable, "stringData": text, "data": binary}));
+        let Content {
+            text,
+            binary,
+            r#type,
+            immutable,
+        } = content;
+        let fields = lean(
+            json!({"type": r#type, "immutable": immutable, "stringData": text, "data": binary}),
+        );
         Self::new(declare(cx, slot, fields, true)?)
     }
 }
@@ -53,10 +73,16 @@ impl Secret {
 impl ConfigMap {
     /// Declares a ConfigMap. Content that holds a secret is refused.
     pub fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, content: &Content) -> Result<Self> {
-        let Content { text, binary, immutable, .. } = content;
+        let Content {
+            text,
+            binary,
+            immutable,
+            ..
+        } = content;
         for (field, entries) in [("data", text), ("binaryData", binary)] {
             if let Some((key, _)) = entries.iter().find(|(_, value)| cx.is_secret(value)) {
-                let message = format!("`{key}` holds a secret, and a ConfigMap is not private: use a Secret");
+                let message =
+                    format!("`{key}` holds a secret, and a ConfigMap is not private: use a Secret");
                 return Err(Error::new(message).at(field));
             }
         }
@@ -79,7 +105,10 @@ fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, fields: Value, secret: bool) -
         Some(theirs) if slot.usage() == Usage::Get => theirs.clone(),
         _ => checksum,
     };
-    Ok(Resource { checksum: Some(checksum), ..slot.declare(cx, fields)? })
+    Ok(Resource {
+        checksum: Some(checksum),
+        ..slot.declare(cx, fields)?
+    })
 }
 
 /// An object's content as the server keeps it, so that a declared one and a live one compare equal.
@@ -90,7 +119,10 @@ fn stored(object: &Value) -> Map<String, Value> {
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect();
     for (key, text) in entries("stringData") {
-        content.insert(key.clone(), STANDARD.encode(text.as_str().unwrap_or_default()).into());
+        content.insert(
+            key.clone(),
+            STANDARD.encode(text.as_str().unwrap_or_default()).into(),
+        );
     }
     content
 }
@@ -101,7 +133,8 @@ fn salt(cx: &mut Context<'_>) -> Result<String> {
         Some(salt) => Ok(salt),
         None => {
             let mut bytes = [0; 24];
-            getrandom::fill(&mut bytes).map_err(|error| Error::new(format!("no randomness: {error}")))?;
+            getrandom::fill(&mut bytes)
+                .map_err(|error| Error::new(format!("no randomness: {error}")))?;
             Ok(STANDARD.encode(bytes))
         }
     })

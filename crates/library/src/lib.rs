@@ -1,7 +1,8 @@
 //! Lodestate's standard components and Kubernetes builders.
 //!
-//! A builder takes a [`Slot`], which says which object is meant and whether it is created, patched,
-//! read or wrapped. It declares what is needed and returns the object's entity.
+//! A builder takes a [`Slot`], which says which object is meant and whether it is
+//! created, patched, read or wrapped. It declares what is needed and returns the object's
+//! entity.
 //!
 //! Use it as `lodestate::library`. On its own, this crate is not a stable API.
 
@@ -22,8 +23,8 @@ mod tls;
 mod workload;
 
 pub use access::{
-    AccessPoint, Backend, BackendTls, Gateway, GatewayPort, Listener, ListenerProtocol, Route, RouteArgs,
-    RouteRule, RouteType, Router, Routes, Upstream, WeightedBackend,
+    AccessPoint, Backend, BackendTls, Gateway, GatewayPort, Listener, ListenerProtocol, Route,
+    RouteArgs, RouteRule, RouteType, Router, Routes, Upstream, WeightedBackend,
 };
 pub use claim::{Claim, ClaimArgs, ClaimDetails};
 pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
@@ -41,20 +42,21 @@ use lodestate_model::{
 };
 pub use native::{Fields, NameOrNumber, Port, merge};
 pub use object::{
-    ConfigMap, Handle, Kind, Marker, Metadata, Namespace, NamespacedResource, Placement, Reference, Resource,
-    ResourceMetadata, Secret, Slot, Usage,
+    ConfigMap, Handle, Kind, Marker, Metadata, Namespace, NamespacedResource, Placement, Reference,
+    Resource, ResourceMetadata, Secret, Slot, Usage,
 };
 pub use policy::{
-    EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator, PortRange, Rule,
+    EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator,
+    PortRange, Rule,
 };
 pub use script::{Distribution, Script, ScriptEnvironment};
 pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
-    Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job, NetworkInterface,
-    StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume, VolumeMount, Workload,
-    WorkloadArgs, WorkloadKind, WorkloadSpec,
+    Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job,
+    NetworkInterface, StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume,
+    VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
 };
 
 /// What tells one kind's [`Handle`] from another's.

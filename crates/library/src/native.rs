@@ -1,4 +1,5 @@
-//! Native Kubernetes fields: accepting them beside conveniences, and merging them over generated ones.
+//! Native Kubernetes fields: accepting them beside conveniences, and merging them over
+//! generated ones.
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
@@ -11,8 +12,9 @@ use serde_json::{Map, Value, json};
 /// Marks the properties of a schema that come from Kubernetes.
 const NATIVE: &str = "x-native";
 
-/// Merges `overlay` over `base` as server-side apply would: objects field by field, lists by their
-/// keys (ports by number and protocol), and other lists as a whole. A null removes a field.
+/// Merges `overlay` over `base` as server-side apply would: objects field by field, lists
+/// by their keys (ports by number and protocol), and other lists as a whole. A null
+/// removes a field.
 pub fn merge(base: &mut Value, overlay: Value) {
     merge_field("", base, overlay);
 }
@@ -32,9 +34,14 @@ fn merge_field(field: &str, base: &mut Value, overlay: Value) {
         }
         (Value::Array(base), Value::Array(overlay)) if !list_keys(field).is_empty() => {
             for item in overlay {
-                match base.iter_mut().find(|present| same_item(field, present, &item)) {
+                match base
+                    .iter_mut()
+                    .find(|present| same_item(field, present, &item))
+                {
                     // A variable has a value or a source, and a volume has one source.
-                    Some(present) if matches!(field, "env" | "volumes") && other_source(present, &item) => {
+                    Some(present)
+                        if matches!(field, "env" | "volumes") && other_source(present, &item) =>
+                    {
                         *present = item;
                     }
                     Some(present) => merge_field("", present, item),
@@ -47,7 +54,8 @@ fn merge_field(field: &str, base: &mut Value, overlay: Value) {
 }
 
 fn other_source(present: &Value, item: &Value) -> bool {
-    item.as_object().is_some_and(|item| item.keys().any(|field| present.get(field).is_none()))
+    item.as_object()
+        .is_some_and(|item| item.keys().any(|field| present.get(field).is_none()))
 }
 
 /// The fields that identify an item in a list of this name; none for a list that is replaced whole.
@@ -68,7 +76,8 @@ fn list_keys(field: &str) -> &'static [&'static str] {
         "volumeDevices" => &["/devicePath"],
         "hostAliases" => &["/ip"],
         "topologySpreadConstraints" => &["/topologyKey", "/whenUnsatisfiable"],
-        // The server replaces this list whole, but the generated mounts need the generated templates.
+        // The server replaces this list whole, but the generated mounts need the
+        // generated templates.
         "volumeClaimTemplates" => &["/metadata/name"],
         _ => &[],
     }
@@ -105,13 +114,19 @@ pub(crate) fn joined<'a, T>(
     one: &'a Option<T>,
     many: &'a [T],
 ) -> impl Iterator<Item = (String, &'a T)> {
-    let many = many.iter().enumerate().map(move |(index, item)| (format!("{singular}s.{index}"), item));
-    one.iter().map(|item| (singular.to_owned(), item)).chain(many)
+    let many = many
+        .iter()
+        .enumerate()
+        .map(move |(index, item)| (format!("{singular}s.{index}"), item));
+    one.iter()
+        .map(|item| (singular.to_owned(), item))
+        .chain(many)
 }
 
 /// The native fields of `T`, for `#[serde(flatten)]` into args that add conveniences.
 ///
-/// Declare it as the struct's first field, so that a convenience replaces a native field of its name.
+/// Declare it as the struct's first field, so that a convenience replaces a native field
+/// of its name.
 #[derive(Deserialize)]
 #[serde(transparent, bound = "")]
 pub struct Fields<T> {
@@ -130,13 +145,19 @@ impl<T> Fields<T> {
 
 impl<T> Default for Fields<T> {
     fn default() -> Self {
-        Self { values: Map::new(), schema: PhantomData }
+        Self {
+            values: Map::new(),
+            schema: PhantomData,
+        }
     }
 }
 
 impl<T> Clone for Fields<T> {
     fn clone(&self) -> Self {
-        Self { values: self.values.clone(), schema: PhantomData }
+        Self {
+            values: self.values.clone(),
+            schema: PhantomData,
+        }
     }
 }
 
@@ -156,14 +177,19 @@ impl<T: JsonSchema> JsonSchema for Fields<T> {
         schema.remove("required");
         schema.remove("description");
         let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
-        for property in properties.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
+        for property in properties
+            .into_iter()
+            .flat_map(Map::values_mut)
+            .filter_map(Value::as_object_mut)
+        {
             property.insert(NATIVE.to_owned(), true.into());
         }
         schema
     }
 }
 
-/// A schema transform that lists conveniences before native fields, for the reference and for forms.
+/// A schema transform that lists conveniences before native fields, for the reference and
+/// for forms.
 pub(crate) fn natives_last(schema: &mut Schema) {
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
         let mut sorted: Vec<_> = std::mem::take(properties).into_iter().collect();
@@ -201,13 +227,17 @@ impl<T> Port<T> {
             Self::Native(port) => port.value.clone(),
         };
         if !["TCP", "UDP", "SCTP"].contains(&protocol(&port)) {
-            let message =
-                format!("`{}` is not a port's protocol: use `TCP`, `UDP` or `SCTP`", protocol(&port));
+            let message = format!(
+                "`{}` is not a port's protocol: use `TCP`, `UDP` or `SCTP`",
+                protocol(&port)
+            );
             return Err(Error::new(message));
         }
         match port[number].as_u64() {
             Some(1..=65535) => Ok(port),
-            _ => Err(Error::new(format!("a port needs `{number}`, a number from 1 to 65535"))),
+            _ => Err(Error::new(format!(
+                "a port needs `{number}`, a number from 1 to 65535"
+            ))),
         }
     }
 }

@@ -13,8 +13,8 @@ use crate::native::lean;
 /// The label that a workload's pods are selected by.
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
 
-/// Which pods are meant: plain labels, or the native `matchLabels` and `matchExpressions`. All of them
-/// must hold, so an empty selector means every pod.
+/// Which pods are meant: plain labels, or the native `matchLabels` and
+/// `matchExpressions`. All of them must hold, so an empty selector means every pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
@@ -30,9 +30,17 @@ pub struct Selector {
 
 impl Selector {
     /// The pods that have all these labels.
-    pub fn labels<K: Into<String>, V: Into<String>>(labels: impl IntoIterator<Item = (K, V)>) -> Self {
-        let match_labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self { match_labels, ..Self::default() }
+    pub fn labels<K: Into<String>, V: Into<String>>(
+        labels: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let match_labels = labels
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect();
+        Self {
+            match_labels,
+            ..Self::default()
+        }
     }
 
     /// Whether it means every pod.
@@ -42,7 +50,9 @@ impl Selector {
 
     /// Its labels, unless it also has expressions.
     pub(crate) fn only_labels(&self) -> Option<BTreeMap<&String, &String>> {
-        self.match_expressions.is_empty().then(|| self.plain.iter().chain(&self.match_labels).collect())
+        self.match_expressions
+            .is_empty()
+            .then(|| self.plain.iter().chain(&self.match_labels).collect())
     }
 
     /// The native LabelSelector.

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Error, FilePath, Hook, HookDeletion, HookPhase, Question, Result, Target, question::Defined};
+use crate::{
+    Error, FilePath, Hook, HookDeletion, HookPhase, Question, Result, Target, question::Defined,
+};
 
 /// Where a chart is: in a repository or registry, or on this machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -30,19 +32,31 @@ impl Chart {
         let repo = Some(repo.into());
         let name = Some(name.into());
         let version = Some(version.into());
-        Self { repo, name, version, ..Self::default() }
+        Self {
+            repo,
+            name,
+            version,
+            ..Self::default()
+        }
     }
 
     /// The digest that was given, as bare lower-case hexadecimal.
     #[doc(hidden)]
     pub fn digest(&self) -> Option<String> {
-        self.sha256.as_deref().map(|text| text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase())
+        self.sha256.as_deref().map(|text| {
+            text.strip_prefix("sha256:")
+                .unwrap_or(text)
+                .to_ascii_lowercase()
+        })
     }
 
     /// Refuses fields that do not name exactly one chart.
     #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
-        if self.digest().is_some_and(|digest| digest.len() != 64 || hex::decode(digest).is_err()) {
+        if self
+            .digest()
+            .is_some_and(|digest| digest.len() != 64 || hex::decode(digest).is_err())
+        {
             return Err(Error::new("a SHA-256 digest is 64 hexadecimal digits").at("sha256"));
         }
         let repo = match (&self.repo, &self.path) {
@@ -57,7 +71,9 @@ impl Chart {
         };
         let url = Url::parse(repo).ok().filter(Url::has_host);
         let Some(url) = url.filter(|url| matches!(url.scheme(), "https" | "http" | "oci")) else {
-            return Err(Error::new("a repository's URL starts with `https://` or `oci://`").at("repo"));
+            return Err(
+                Error::new("a repository's URL starts with `https://` or `oci://`").at("repo"),
+            );
         };
         if !url.username().is_empty() || url.password().is_some() {
             let message = "take the credentials out of the URL, and give them to `helm repo add` or \
@@ -66,7 +82,9 @@ impl Chart {
         }
         let plain = |name: &str| {
             name.starts_with(char::is_alphanumeric)
-                && name.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter))
+                && name
+                    .chars()
+                    .all(|letter| letter.is_alphanumeric() || "-_.".contains(letter))
         };
         match self.name.as_deref() {
             Some(name) if plain(name) => Ok(()),
@@ -81,8 +99,8 @@ impl Chart {
 
 /// Renders a chart with `helm`.
 ///
-/// The result is kept in state and given again while the chart, the values, and what the templates
-/// read from the cluster stay the same.
+/// The result is kept in state and given again while the chart, the values, and what the
+/// templates read from the cluster stay the same.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Render {
@@ -152,7 +170,10 @@ pub struct Manifest {
 impl Manifest {
     /// The object `body`, from the file `source`.
     pub fn new(source: &str, body: Value) -> Self {
-        Self { source: source.to_owned(), body }
+        Self {
+            source: source.to_owned(),
+            body,
+        }
     }
 
     /// Whether it comes from a `crds/` folder rather than from a template.
@@ -170,19 +191,36 @@ impl Manifest {
         let parse = |word: &Value| HookPhase::deserialize(word).ok();
         let idle = ["test", "test-success", "pre-rollback", "post-rollback"];
         // Helm drops the whole object if it does not know one of the events.
-        let known = events.iter().all(|word| parse(word).is_some() || idle.iter().any(|idle| word == idle));
+        let known = events
+            .iter()
+            .all(|word| parse(word).is_some() || idle.iter().any(|idle| word == idle));
         let deletions = match words(&annotations["helm.sh/hook-delete-policy"]) {
-            Some(words) => words.iter().filter_map(|word| HookDeletion::deserialize(word).ok()).collect(),
+            Some(words) => words
+                .iter()
+                .filter_map(|word| HookDeletion::deserialize(word).ok())
+                .collect(),
             None => vec![HookDeletion::BeforeHookCreation],
         };
-        let weight = annotations["helm.sh/hook-weight"].as_str().and_then(|weight| weight.parse().ok());
+        let weight = annotations["helm.sh/hook-weight"]
+            .as_str()
+            .and_then(|weight| weight.parse().ok());
         let phases = events.iter().filter(|_| known).filter_map(parse).collect();
-        Some(Hook { phases, weight: weight.unwrap_or(0), deletions })
+        Some(Hook {
+            phases,
+            weight: weight.unwrap_or(0),
+            deletions,
+        })
     }
 }
 
 fn words(annotation: &Value) -> Option<Vec<Value>> {
-    Some(annotation.as_str()?.split(',').map(|word| word.trim().to_lowercase().into()).collect())
+    Some(
+        annotation
+            .as_str()?
+            .split(',')
+            .map(|word| word.trim().to_lowercase().into())
+            .collect(),
+    )
 }
 
 #[cfg(test)]
@@ -193,7 +231,11 @@ mod tests {
 
     fn hook(annotations: Value) -> Option<Hook> {
         let body = json!({"metadata": {"annotations": annotations}});
-        Manifest { source: "web/templates/job.yaml".into(), body }.hook()
+        Manifest {
+            source: "web/templates/job.yaml".into(),
+            body,
+        }
+        .hook()
     }
 
     #[test]
@@ -207,27 +249,55 @@ mod tests {
                 deletions: vec![HookDeletion::BeforeHookCreation]
             })
         );
-        assert_eq!(hook(json!({"helm.sh/hook": "pre-install,crd-install"})).unwrap().phases, []);
+        assert_eq!(
+            hook(json!({"helm.sh/hook": "pre-install,crd-install"}))
+                .unwrap()
+                .phases,
+            []
+        );
     }
 
     #[test]
     fn only_a_charts_own_crds_folder_counts_as_one() {
-        let from_crds = |source: &str| Manifest { source: source.into(), body: json!({}) }.is_from_crds();
+        let from_crds = |source: &str| {
+            Manifest {
+                source: source.into(),
+                body: json!({}),
+            }
+            .is_from_crds()
+        };
         assert!(from_crds("web/crds/a.yaml") && from_crds("web/charts/crds/crds/a.yaml"));
-        assert!(!from_crds("web/templates/crds/a.yaml") && !from_crds("web/charts/crds/templates/a.yaml"));
+        assert!(
+            !from_crds("web/templates/crds/a.yaml")
+                && !from_crds("web/charts/crds/templates/a.yaml")
+        );
     }
 
     #[test]
     fn a_chart_that_is_named_badly_is_refused() {
-        let error = |chart: Value| Chart::deserialize(chart).unwrap().check().unwrap_err().to_string();
-        assert!(Chart::remote("oci://registry.example/charts", "web", "1.0.0").check().is_ok());
+        let error = |chart: Value| {
+            Chart::deserialize(chart)
+                .unwrap()
+                .check()
+                .unwrap_err()
+                .to_string()
+        };
+        assert!(
+            Chart::remote("oci://registry.example/charts", "web", "1.0.0")
+                .check()
+                .is_ok()
+        );
         assert!(error(json!({})).contains("either"));
         assert!(error(json!({"path": "/web", "version": "1"})).contains("by itself"));
         assert!(error(json!({"repo": "stable", "name": "web"})).contains("https://"));
         assert!(
-            error(json!({"repo": "https://me:pw@charts.example", "name": "web"})).contains("credentials")
+            error(json!({"repo": "https://me:pw@charts.example", "name": "web"}))
+                .contains("credentials")
         );
-        assert!(error(json!({"repo": "https://charts.example", "name": "--help"})).contains("not a chart"));
+        assert!(
+            error(json!({"repo": "https://charts.example", "name": "--help"}))
+                .contains("not a chart")
+        );
         assert!(error(json!({"path": "/web.tgz", "sha256": "abc"})).contains("64"));
     }
 }

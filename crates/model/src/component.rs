@@ -13,12 +13,12 @@ use crate::{
     shape::{ResolvedSchema, schema_of},
 };
 
-/// A component written in Rust: a pure function from args, inputs and observations to objects and
-/// outputs.
+/// A component written in Rust: a pure function from args, inputs and observations to
+/// objects and outputs.
 ///
-/// A unit is called several times in one run, as answers to its questions arrive, and must give the
-/// same result for the same answers. Doc comments on the three types become the reference, the
-/// editor schema and the designer's forms.
+/// A unit is called several times in one run, as answers to its questions arrive, and
+/// must give the same result for the same answers. Doc comments on the three types become
+/// the reference, the editor schema and the designer's forms.
 pub trait Unit: 'static {
     /// The type id and how the component is presented.
     const META: Meta;
@@ -58,19 +58,33 @@ pub struct Meta {
 impl Meta {
     /// A component with a default category and icon.
     pub const fn new(id: &'static str, title: &'static str, description: &'static str) -> Self {
-        Self { id, title, description, category: "Custom", icon: "box", connects: false }
+        Self {
+            id,
+            title,
+            description,
+            category: "Custom",
+            icon: "box",
+            connects: false,
+        }
     }
 
     /// Sets the palette's heading and the icon.
     #[must_use]
     pub const fn shown(self, category: &'static str, icon: &'static str) -> Self {
-        Self { category, icon, ..self }
+        Self {
+            category,
+            icon,
+            ..self
+        }
     }
 
     /// Marks a component that calls [`Context::provide`].
     #[must_use]
     pub const fn connects(self) -> Self {
-        Self { connects: true, ..self }
+        Self {
+            connects: true,
+            ..self
+        }
     }
 }
 
@@ -92,7 +106,8 @@ pub struct Port {
 }
 
 impl Port {
-    /// How well the entity of `output` fits this input; none if it does not, or either has no entity.
+    /// How well the entity of `output` fits this input; none if it does not, or either
+    /// has no entity.
     pub fn closeness(&self, output: &Self) -> Option<Closeness> {
         output.entity.as_ref()?.closeness(&self.entity.as_ref()?.id)
     }
@@ -104,7 +119,8 @@ pub struct Component {
     pub meta: Meta,
     run: fn(&mut Context<'_>, &Value, &Value) -> Result<Value>,
     describe: fn() -> Description,
-    // Native Kubernetes schemas are large, so a run builds only those of the components that it uses.
+    // Native Kubernetes schemas are large, so a run builds only those of the components
+    // that it uses.
     description: OnceLock<Description>,
 }
 
@@ -119,7 +135,12 @@ struct Description {
 impl Component {
     /// Erases the types of `U`.
     pub fn of<U: Unit>() -> Self {
-        Self { meta: U::META, run: run::<U>, describe: describe::<U>, description: OnceLock::new() }
+        Self {
+            meta: U::META,
+            run: run::<U>,
+            describe: describe::<U>,
+            description: OnceLock::new(),
+        }
     }
 
     /// Calls the unit.
@@ -167,8 +188,13 @@ fn run<U: Unit>(cx: &mut Context<'_>, args: &Value, inputs: &Value) -> Result<Va
     let args = read_args(args)?;
     let inputs = U::Inputs::deserialize(inputs).map_err(|error| Error::new(error).at("inputs"))?;
     let outputs = U::run(cx, args, inputs)?;
-    // Outputs mean nothing while a question is open, and turning them into JSON is a third of a call.
-    if cx.is_waiting() { Ok(Value::Null) } else { Ok(serde_json::to_value(outputs)?) }
+    // Outputs mean nothing while a question is open, and turning them into JSON is a
+    // third of a call.
+    if cx.is_waiting() {
+        Ok(Value::Null)
+    } else {
+        Ok(serde_json::to_value(outputs)?)
+    }
 }
 
 fn describe<U: Unit>() -> Description {
@@ -186,7 +212,9 @@ fn describe<U: Unit>() -> Description {
 /// A port for each field of a struct of inputs or outputs.
 fn ports(schema: &Value) -> Vec<Port> {
     let ResolvedSchema { shapes, root } = ResolvedSchema::new(schema);
-    let Some(object) = shapes[root].objects().next() else { return Vec::new() };
+    let Some(object) = shapes[root].objects().next() else {
+        return Vec::new();
+    };
     let mut ports = Vec::new();
     for (name, id) in &object.fields {
         let (content, multiple) = shapes.unwrap_list(*id);

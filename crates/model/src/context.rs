@@ -100,7 +100,12 @@ impl<'a> Context<'a> {
     /// A context for one call of one instance's unit.
     #[doc(hidden)]
     pub fn new(identity: &'a Identity, registry: &'a Registry, observer: &'a dyn Observer) -> Self {
-        Self { identity, registry, observer, evaluation: Evaluation::default() }
+        Self {
+            identity,
+            registry,
+            observer,
+            evaluation: Evaluation::default(),
+        }
     }
 
     /// What the unit declared.
@@ -124,8 +129,8 @@ impl<'a> Context<'a> {
         self.identity.original.replace('/', "-")
     }
 
-    /// The namespace for objects that name none: the project's, else one named as the instance. The
-    /// children of a composite share their parent's.
+    /// The namespace for objects that name none: the project's, else one named as the
+    /// instance. The children of a composite share their parent's.
     pub fn default_namespace(&self) -> &'a str {
         let own = || self.identity.original.split('/').next().unwrap_or_default();
         self.identity.namespace.as_deref().unwrap_or_else(own)
@@ -142,8 +147,8 @@ impl<'a> Context<'a> {
         &mut self.evaluation.objects
     }
 
-    /// Says that this instance holds the credentials of `target`, so that objects there can be removed
-    /// after the instances that declared them are gone.
+    /// Says that this instance holds the credentials of `target`, so that objects there
+    /// can be removed after the instances that declared them are gone.
     pub fn provide(&mut self, target: &Target) {
         self.evaluation.provided.push(target.clone());
     }
@@ -151,30 +156,37 @@ impl<'a> Context<'a> {
     /// Asks a question. Until it is answered this is an error, to be passed on with `?`.
     pub fn ask<Q: Question>(&mut self, question: &Q) -> Result<Q::Answer> {
         let answer = self.lookup(Q::TOPIC, serde_json::to_value(question)?);
-        let answer =
-            answer.ok_or_else(|| Error::new(format!("the `{}` question has no answer yet", Q::TOPIC)))?;
+        let answer = answer
+            .ok_or_else(|| Error::new(format!("the `{}` question has no answer yet", Q::TOPIC)))?;
         Ok(Q::Answer::deserialize(&*answer)?)
     }
 
     /// The object as its cluster has it now; `None` if it is not there yet, or there is no cluster.
     ///
-    /// In a plan this is the object *before* the change, so take from it only what the server
-    /// assigns, and use a placeholder for what is missing. In an apply, the unit is called again once
-    /// its objects are written and ready.
+    /// In a plan this is the object *before* the change, so take from it only what the
+    /// server assigns, and use a placeholder for what is missing. In an apply, the unit
+    /// is called again once its objects are written and ready.
     pub fn live(&mut self, object: &Object) -> Option<Arc<Value>> {
         let metadata = &object.body["metadata"];
-        let namespace = metadata["namespace"].as_str().or(object.default_namespace.as_deref());
+        let namespace = metadata["namespace"]
+            .as_str()
+            .or(object.default_namespace.as_deref());
         let identity = json!({
             "apiVersion": object.body["apiVersion"],
             "kind": object.body["kind"],
             "metadata": {"name": metadata["name"], "namespace": namespace},
         });
-        let question = json!(Get { target: object.target.clone(), object: identity });
-        self.lookup(Get::TOPIC, question).filter(|live| !live.is_null())
+        let question = json!(Get {
+            target: object.target.clone(),
+            object: identity
+        });
+        self.lookup(Get::TOPIC, question)
+            .filter(|live| !live.is_null())
     }
 
-    /// The versions of a kind that the cluster serves, or will once this project is applied. `None` if
-    /// there is no cluster to ask and the project does not define the kind.
+    /// The versions of a kind that the cluster serves, or will once this project is
+    /// applied. `None` if there is no cluster to ask and the project does not define the
+    /// kind.
     pub fn api_versions(
         &mut self,
         target: &Target,
@@ -182,9 +194,21 @@ impl<'a> Context<'a> {
         kind: &str,
     ) -> Result<Option<BTreeSet<String>>> {
         let facts = self.shared(&Defined::topic(&target.id));
-        match facts.iter().find(|fact| fact.value["kind"] == kind && fact.value["group"] == group) {
-            Some(fact) => Ok(Some(Defined::deserialize(&fact.value)?.versions.into_iter().collect())),
-            None => self.ask(&Versions { target: target.clone(), group: group.into(), kind: kind.into() }),
+        match facts
+            .iter()
+            .find(|fact| fact.value["kind"] == kind && fact.value["group"] == group)
+        {
+            Some(fact) => Ok(Some(
+                Defined::deserialize(&fact.value)?
+                    .versions
+                    .into_iter()
+                    .collect(),
+            )),
+            None => self.ask(&Versions {
+                target: target.clone(),
+                group: group.into(),
+                kind: kind.into(),
+            }),
         }
     }
 
@@ -218,39 +242,50 @@ impl<'a> Context<'a> {
         later::PORT
     }
 
-    /// Tells every instance of the project something, such as "I want this listener". It counts even
-    /// if the unit then fails.
+    /// Tells every instance of the project something, such as "I want this listener". It
+    /// counts even if the unit then fails.
     pub fn share(&mut self, topic: &str, value: Value) {
         self.evaluation.facts.push((topic.to_owned(), value));
     }
 
     /// What all instances, this one included, share under `topic`, ordered by instance name.
     ///
-    /// The project is evaluated again until these stop changing. They are empty the first time, and
-    /// only the last evaluation's errors count.
+    /// The project is evaluated again until these stop changing. They are empty the first
+    /// time, and only the last evaluation's errors count.
     pub fn shared(&self, topic: &str) -> Arc<[Fact]> {
         self.observer.facts(topic)
     }
 
-    /// [`Self::shared`] as a `T`, which is made once for all the instances that ask. If each went through
-    /// the facts of all, the time would be quadratic.
+    /// [`Self::shared`] as a `T`, which is made once for all the instances that ask. If
+    /// each went through the facts of all, the time would be quadratic.
     #[doc(hidden)]
     pub fn summary<T>(&self, topic: &str) -> Arc<T>
     where
         T: for<'f> From<&'f [Fact]> + Any + Send + Sync,
     {
-        let kept = self.observer.summary(topic, TypeId::of::<T>(), &|facts| Arc::new(T::from(facts)));
-        kept.downcast().unwrap_or_else(|_| Arc::new(T::from(&self.shared(topic))))
+        let kept = self
+            .observer
+            .summary(topic, TypeId::of::<T>(), &|facts| Arc::new(T::from(facts)));
+        kept.downcast()
+            .unwrap_or_else(|_| Arc::new(T::from(&self.shared(topic))))
     }
 
-    /// A value of this instance that is kept in the state's Secrets, such as a generated key. `update`
-    /// gets the stored value, if any, and returns the one to keep. It may use randomness.
+    /// A value of this instance that is kept in the state's Secrets, such as a generated
+    /// key. `update` gets the stored value, if any, and returns the one to keep. It may
+    /// use randomness.
     pub fn remember<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
         update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        self.keep(Remembered { instance: Some(&self.identity.original), name, disposable: false }, update)
+        self.keep(
+            Remembered {
+                instance: Some(&self.identity.original),
+                name,
+                disposable: false,
+            },
+            update,
+        )
     }
 
     /// Like [`Self::remember`], for a value that all instances know by one name.
@@ -259,17 +294,32 @@ impl<'a> Context<'a> {
         name: &str,
         update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        self.keep(Remembered { instance: None, name, disposable: false }, update)
+        self.keep(
+            Remembered {
+                instance: None,
+                name,
+                disposable: false,
+            },
+            update,
+        )
     }
 
-    /// Like [`Self::remember_shared`], for a value whose loss costs nothing, such as a certificate that
-    /// can be issued again. It is dropped once no instance uses it, where other values are retired.
+    /// Like [`Self::remember_shared`], for a value whose loss costs nothing, such as a
+    /// certificate that can be issued again. It is dropped once no instance uses it,
+    /// where other values are retired.
     pub fn remember_disposable<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
         update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
-        self.keep(Remembered { instance: None, name, disposable: true }, update)
+        self.keep(
+            Remembered {
+                instance: None,
+                name,
+                disposable: true,
+            },
+            update,
+        )
     }
 
     fn keep<T: Serialize + DeserializeOwned>(
@@ -278,7 +328,9 @@ impl<'a> Context<'a> {
         mut update: impl FnMut(Option<T>) -> Result<T>,
     ) -> Result<T> {
         let kept = self.observer.remember(value, &mut |stored| {
-            Ok(serde_json::to_value(update(stored.map(T::deserialize).transpose()?)?)?)
+            Ok(serde_json::to_value(update(
+                stored.map(T::deserialize).transpose()?,
+            )?)?)
         })?;
         Ok(serde_json::from_value(kept)?)
     }
@@ -288,8 +340,9 @@ impl<'a> Context<'a> {
         self.observer.conceal(secret);
     }
 
-    /// Whether `text` holds a secret, and so belongs in a Secret. Only the secrets that have reached this
-    /// instance count: by a reference, an input, a read, or [`Self::conceal`].
+    /// Whether `text` holds a secret, and so belongs in a Secret. Only the secrets that
+    /// have reached this instance count: by a reference, an input, a read, or
+    /// [`Self::conceal`].
     pub fn is_secret(&self, text: &str) -> bool {
         self.observer.is_secret(text)
     }

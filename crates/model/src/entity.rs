@@ -21,7 +21,12 @@ const KEYWORD: &str = "x-entity";
 /// }
 /// ```
 pub fn entity(id: &str, color: &str) -> EntityType {
-    EntityType { id: id.to_owned(), color: color.to_owned(), extends: Vec::new(), includes: Vec::new() }
+    EntityType {
+        id: id.to_owned(),
+        color: color.to_owned(),
+        extends: Vec::new(),
+        includes: Vec::new(),
+    }
 }
 
 /// What an entity is, and where else it is accepted.
@@ -61,11 +66,14 @@ pub enum Closeness {
 }
 
 impl Closeness {
-    /// The candidates that fit best. The bare name of an instance means an output only if one is left.
+    /// The candidates that fit best. The bare name of an instance means an output only if
+    /// one is left.
     pub fn best<T>(candidates: impl IntoIterator<Item = (Self, T)>) -> Vec<T> {
         let candidates: Vec<_> = candidates.into_iter().collect();
         let best = candidates.iter().map(|(closeness, _)| *closeness).min();
-        let closest = candidates.into_iter().filter(|(closeness, _)| Some(*closeness) == best);
+        let closest = candidates
+            .into_iter()
+            .filter(|(closeness, _)| Some(*closeness) == best);
         closest.map(|(_, candidate)| candidate).collect()
     }
 }
@@ -82,7 +90,10 @@ impl EntityType {
     #[must_use]
     pub fn includes(mut self, field: &str, types: &[&str]) -> Self {
         let types = types.iter().map(|id| (*id).to_owned()).collect();
-        self.includes.push(Inclusion { field: field.to_owned(), types });
+        self.includes.push(Inclusion {
+            field: field.to_owned(),
+            types,
+        });
         self
     }
 
@@ -95,23 +106,34 @@ impl EntityType {
     /// Every type id that this entity is accepted as, best first.
     #[doc(hidden)]
     pub fn accepted_as(&self) -> impl Iterator<Item = (&str, Closeness)> {
-        let extended = self.extends.iter().map(|id| (id.as_str(), Closeness::Extended));
+        let extended = self
+            .extends
+            .iter()
+            .map(|id| (id.as_str(), Closeness::Extended));
         let included = self.includes.iter().flat_map(|inclusion| &inclusion.types);
         let included = included.map(|id| (id.as_str(), Closeness::Included));
-        [(self.id.as_str(), Closeness::Exact)].into_iter().chain(extended).chain(included)
+        [(self.id.as_str(), Closeness::Exact)]
+            .into_iter()
+            .chain(extended)
+            .chain(included)
     }
 
     /// How this entity is accepted where the type `id` is wanted, if it is.
     #[doc(hidden)]
     pub fn closeness(&self, id: &str) -> Option<Closeness> {
-        self.accepted_as().find(|(accepted, _)| *accepted == id).map(|(_, closeness)| closeness)
+        self.accepted_as()
+            .find(|(accepted, _)| *accepted == id)
+            .map(|(_, closeness)| closeness)
     }
 
     /// The field that holds entities of the type `id`.
     #[doc(hidden)]
     pub fn field_of(&self, id: &str) -> Option<&str> {
         let holds = |inclusion: &&Inclusion| inclusion.types.iter().any(|held| held == id);
-        self.includes.iter().find(holds).map(|inclusion| inclusion.field.as_str())
+        self.includes
+            .iter()
+            .find(holds)
+            .map(|inclusion| inclusion.field.as_str())
     }
 
     /// The entity that a schema describes, if it describes one.

@@ -16,12 +16,15 @@ pub struct Error {
 impl Error {
     /// An error whose message says what is wrong and what to do next.
     pub fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), path: Vec::new() }
+        Self {
+            message: message.to_string(),
+            path: Vec::new(),
+        }
     }
 
-    /// Places the error under a dotted argument path, such as `container.ports.0`, so that it is
-    /// shown at that line of the project file. Outer callers prepend their own part. A path that
-    /// starts with `inputs` points at an input.
+    /// Places the error under a dotted argument path, such as `container.ports.0`, so
+    /// that it is shown at that line of the project file. Outer callers prepend their own
+    /// part. A path that starts with `inputs` points at an input.
     #[must_use]
     pub fn at(mut self, path: &str) -> Self {
         self.path.splice(..0, path.split('.').map(str::to_owned));

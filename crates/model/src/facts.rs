@@ -1,5 +1,5 @@
-//! What instances tell each other, and the rule by which a project is evaluated until that settles.
-//! The engine and [`crate::Rehearsal`] both loop by this.
+//! What instances tell each other, and the rule by which a project is evaluated until
+//! that settles. The engine and [`crate::Rehearsal`] both loop by this.
 
 use std::{
     any::{Any, TypeId},
@@ -39,13 +39,14 @@ pub struct Topic {
 /// One instance's facts, each with its topic, and the secrets that the instance knows.
 type Shared = (Vec<(String, Value)>, SecretScope);
 
-/// The facts of one pass over a project. Units read what the pass before shared, so the order in which
-/// they are called does not matter.
+/// The facts of one pass over a project. Units read what the pass before shared, so the
+/// order in which they are called does not matter.
 #[derive(Default)]
 pub struct Exchange {
     passes_before: usize,
     topics: Arc<HashMap<String, Topic>>,
-    /// By instance. One that this pass does not call keeps its facts: they may be why its dependency failed.
+    /// By instance. One that this pass does not call keeps its facts: they may be why its
+    /// dependency failed.
     shared: Mutex<BTreeMap<String, Arc<Shared>>>,
     topics_read: Mutex<HashSet<String>>,
     /// What units have made of the facts, by topic and type.
@@ -62,7 +63,11 @@ impl Exchange {
     /// What `make` makes of the facts under `topic`, made once for each `sort`.
     pub fn summary(&self, topic: &str, sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
         let facts = self.read(topic).facts;
-        self.summaries.lock().entry((topic.to_owned(), sort)).or_insert_with(|| make(&facts)).clone()
+        self.summaries
+            .lock()
+            .entry((topic.to_owned(), sort))
+            .or_insert_with(|| make(&facts))
+            .clone()
     }
 
     /// Takes an instance's `facts`, and adds one for each CustomResourceDefinition that it owns.
@@ -75,21 +80,35 @@ impl Exchange {
     ) {
         for object in objects {
             if object.mode == Mode::Own && Defined::is_crd(&object.body) {
-                facts.push((Defined::topic(&object.target.id), json!(Defined::of(&object.body))));
+                facts.push((
+                    Defined::topic(&object.target.id),
+                    json!(Defined::of(&object.body)),
+                ));
             }
         }
         if facts.is_empty() {
             self.shared.lock().remove(instance);
         } else {
-            self.shared.lock().insert(instance.to_owned(), Arc::new((facts, secrets.clone())));
+            self.shared
+                .lock()
+                .insert(instance.to_owned(), Arc::new((facts, secrets.clone())));
         }
     }
 
     /// Ends a pass. Returns the exchange for another, or `None` if all that was read still holds.
     pub fn next_pass(&self) -> Result<Option<Self>> {
-        let next = Self { passes_before: self.passes_before + 1, ..self.settled() };
-        let facts = |exchange: &Self, topic: &String| exchange.topics.get(topic).map(|it| it.facts.clone());
-        if self.topics_read.lock().iter().all(|topic| facts(self, topic) == facts(&next, topic)) {
+        let next = Self {
+            passes_before: self.passes_before + 1,
+            ..self.settled()
+        };
+        let facts =
+            |exchange: &Self, topic: &String| exchange.topics.get(topic).map(|it| it.facts.clone());
+        if self
+            .topics_read
+            .lock()
+            .iter()
+            .all(|topic| facts(self, topic) == facts(&next, topic))
+        {
             return Ok(None);
         }
         if next.passes_before == MOST_PASSES {
@@ -108,12 +127,25 @@ impl Exchange {
             for (topic, value) in facts {
                 let (facts, secrets) = gathered.entry(topic).or_default();
                 secrets.receive(known, value);
-                facts.push(Fact { instance: instance.clone(), value: value.clone() });
+                facts.push(Fact {
+                    instance: instance.clone(),
+                    value: value.clone(),
+                });
             }
         }
-        let topics = gathered
-            .into_iter()
-            .map(|(topic, (facts, secrets))| (topic.clone(), Topic { facts: facts.into(), secrets }));
-        Self { topics: Arc::new(topics.collect()), shared: Mutex::new(shared), ..Self::default() }
+        let topics = gathered.into_iter().map(|(topic, (facts, secrets))| {
+            (
+                topic.clone(),
+                Topic {
+                    facts: facts.into(),
+                    secrets,
+                },
+            )
+        });
+        Self {
+            topics: Arc::new(topics.collect()),
+            shared: Mutex::new(shared),
+            ..Self::default()
+        }
     }
 }

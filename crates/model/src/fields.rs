@@ -8,8 +8,9 @@ use serde_json::Value;
 
 /// Part of a native Kubernetes structure: checked against the schema of `T`, kept as JSON.
 ///
-/// It is merged over generated fields, so nothing in it is required. The loader treats every schema
-/// named `io.k8s.*` that way, and refuses fields that the schema does not have.
+/// It is merged over generated fields, so nothing in it is required. The loader treats
+/// every schema named `io.k8s.*` that way, and refuses fields that the schema does not
+/// have.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent, bound = "")]
 pub struct Native<T> {
@@ -21,7 +22,10 @@ pub struct Native<T> {
 
 impl<T> From<Value> for Native<T> {
     fn from(value: Value) -> Self {
-        Self { value, schema: PhantomData }
+        Self {
+            value,
+            schema: PhantomData,
+        }
     }
 }
 

@@ -38,9 +38,14 @@ pub fn for_each_child(
     };
     match value {
         Value::Array(items) => {
-            items.iter_mut().enumerate().for_each(|(index, item)| descend(&index.to_string(), item));
+            items
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, item)| descend(&index.to_string(), item));
         }
-        Value::Object(fields) => fields.iter_mut().for_each(|(key, field)| descend(key, field)),
+        Value::Object(fields) => fields
+            .iter_mut()
+            .for_each(|(key, field)| descend(key, field)),
         _ => {}
     }
 }

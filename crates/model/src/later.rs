@@ -1,8 +1,8 @@
 //! Placeholders for unknown values: those that are known only after apply.
 //!
-//! Each is valid for its type, so units, references and the server's dry run treat it like any other
-//! value. The engine knows which instances may hold one, prints it as [`TEXT`], and never writes it to
-//! a real cluster.
+//! Each is valid for its type, so units, references and the server's dry run treat it
+//! like any other value. The engine knows which instances may hold one, prints it as
+//! [`TEXT`], and never writes it to a real cluster.
 
 use std::net::Ipv4Addr;
 
@@ -53,10 +53,12 @@ pub fn marked(text: &str) -> String {
 
 /// Where the port stands as a word of its own, and not inside a digest, last first.
 fn ports(text: &str) -> impl Iterator<Item = usize> {
-    text.rmatch_indices(PORT_TEXT).map(|(start, _)| start).filter(|start| {
-        !text[..*start].ends_with(char::is_alphanumeric)
-            && !text[start + PORT_TEXT.len()..].starts_with(char::is_alphanumeric)
-    })
+    text.rmatch_indices(PORT_TEXT)
+        .map(|(start, _)| start)
+        .filter(|start| {
+            !text[..*start].ends_with(char::is_alphanumeric)
+                && !text[start + PORT_TEXT.len()..].starts_with(char::is_alphanumeric)
+        })
 }
 
 #[cfg(test)]

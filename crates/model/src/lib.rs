@@ -1,9 +1,10 @@
 //! Lodestate's entities, component contract, project file and graph.
 //!
-//! Nothing here does I/O: files reach the project loader through a trait, and a unit learns about
-//! the world through its [`Context`].
+//! Nothing here does I/O: files reach the project loader through a trait, and a unit
+//! learns about the world through its [`Context`].
 //!
-//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports
+//! keeps working.
 
 pub mod chart;
 mod component;

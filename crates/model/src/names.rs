@@ -13,13 +13,19 @@ pub fn shorten(name: &str, limit: usize) -> String {
         return name.to_owned();
     }
     let start = &name[..name.floor_char_boundary(limit.saturating_sub(HASH + 1))];
-    format!("{}-{}", start.trim_end_matches(['-', '.']), &hex::encode(Sha256::digest(name))[..HASH])
+    format!(
+        "{}-{}",
+        start.trim_end_matches(['-', '.']),
+        &hex::encode(Sha256::digest(name))[..HASH]
+    )
 }
 
 /// Whether `name` is a DNS label: lower-case letters, digits and inner dashes, 63 at most.
 pub fn is_label(name: &str) -> bool {
     (1..=LABEL_LIMIT).contains(&name.len())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && !name.starts_with('-')
         && !name.ends_with('-')
 }
@@ -31,11 +37,21 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let score = |candidate: &'a str| {
         let lower = candidate.to_lowercase();
         let close = lower.len().abs_diff(name.len()) <= tolerance && name.len() < 256;
-        let distance = close.then(|| strsim::osa_distance(&name, &lower)).filter(|edits| *edits <= tolerance);
-        let partial = name.len().min(lower.len()) >= 3 && (lower.contains(&name) || name.starts_with(&lower));
-        Some((distance.or(partial.then(|| tolerance + lower.len().abs_diff(name.len())))?, candidate))
+        let distance = close
+            .then(|| strsim::osa_distance(&name, &lower))
+            .filter(|edits| *edits <= tolerance);
+        let partial =
+            name.len().min(lower.len()) >= 3 && (lower.contains(&name) || name.starts_with(&lower));
+        Some((
+            distance.or(partial.then(|| tolerance + lower.len().abs_diff(name.len())))?,
+            candidate,
+        ))
     };
-    candidates.into_iter().filter_map(score).min_by_key(|(score, _)| *score).map(|(_, candidate)| candidate)
+    candidates
+        .into_iter()
+        .filter_map(score)
+        .min_by_key(|(score, _)| *score)
+        .map(|(_, candidate)| candidate)
 }
 
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.
@@ -92,7 +108,10 @@ mod tests {
 
     #[test]
     fn a_digest_ignores_key_order_but_not_types() {
-        assert_eq!(digest(&json!({"a": 1, "b": [2]})), digest(&json!({"b": [2], "a": 1})));
+        assert_eq!(
+            digest(&json!({"a": 1, "b": [2]})),
+            digest(&json!({"b": [2], "a": 1}))
+        );
         assert_ne!(digest(&json!({"a": 1})), digest(&json!({"a": "1"})));
     }
 }

@@ -19,8 +19,8 @@ pub struct Target {
     pub name: String,
     /// A kubeconfig, or a provider's settings as JSON text. Never stored.
     pub credentials: SecretText,
-    /// Whether its credentials are known only after apply. Its objects are planned through any other
-    /// connection to it, and written only once they are known.
+    /// Whether its credentials are known only after apply. Its objects are planned
+    /// through any other connection to it, and written only once they are known.
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,
@@ -52,10 +52,11 @@ impl Target {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Mode {
-    /// Creates, updates and deletes it. Several instances may own one object if they declare it alike.
+    /// Creates, updates and deletes it. Several instances may own one object if they
+    /// declare it alike.
     Own,
-    /// Owns it if it is missing, and merely uses it if it is someone else's. An ensured Namespace is
-    /// dropped when the instance puts nothing into it.
+    /// Owns it if it is missing, and merely uses it if it is someone else's. An ensured
+    /// Namespace is dropped when the instance puts nothing into it.
     Ensure,
     /// Sets some fields of an object that must exist, and undoes that on removal.
     Patch,
@@ -85,7 +86,10 @@ impl Key {
         let api_version = body["apiVersion"].as_str().unwrap_or_default();
         Self {
             target: target.to_owned(),
-            group: api_version.split_once('/').map_or("", |(group, _)| group).to_owned(),
+            group: api_version
+                .split_once('/')
+                .map_or("", |(group, _)| group)
+                .to_owned(),
             kind: text(&body["kind"]),
             namespace: text(&body["metadata"]["namespace"]),
             name: text(&body["metadata"]["name"]),
@@ -134,11 +138,23 @@ impl Object {
 
     /// An object with this manifest.
     pub fn new(target: &Target, mode: Mode, body: Value) -> Self {
-        Self { target: target.clone(), mode, body, default_namespace: None, hook: None }
+        Self {
+            target: target.clone(),
+            mode,
+            body,
+            default_namespace: None,
+            hook: None,
+        }
     }
 
     /// An object that is only read. `namespace` is `None` for a cluster-scoped kind.
-    pub fn read(target: &Target, api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+    pub fn read(
+        target: &Target,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Self {
         let mut body = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
         if let Some(namespace) = namespace {
             body["metadata"]["namespace"] = namespace.into();

@@ -80,7 +80,12 @@ impl List {
     /// Asks for the objects of a kind in one namespace, or in all.
     pub fn new(target: &Target, api_version: &str, kind: &str, namespace: Option<&str>) -> Self {
         let namespace = namespace.map(str::to_owned);
-        Self { target: target.clone(), api_version: api_version.to_owned(), kind: kind.to_owned(), namespace }
+        Self {
+            target: target.clone(),
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            namespace,
+        }
     }
 }
 
@@ -148,8 +153,8 @@ impl Question for Documents {
     type Answer = Vec<Document>;
 }
 
-/// A kind that a CustomResourceDefinition of this project defines. The engine shares one for each
-/// CRD, under [`Defined::topic`].
+/// A kind that a CustomResourceDefinition of this project defines. The engine shares one
+/// for each CRD, under [`Defined::topic`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Defined {
     /// Its group.
@@ -178,7 +183,9 @@ impl Defined {
     pub fn of(definition: &Value) -> Self {
         let spec = &definition["spec"];
         let text = |value| json::text(value).to_owned();
-        let served = json::items(&spec["versions"]).iter().filter(|version| version["served"] == true);
+        let served = json::items(&spec["versions"])
+            .iter()
+            .filter(|version| version["served"] == true);
         Self {
             group: text(&spec["group"]),
             kind: text(&spec["names"]["kind"]),

@@ -32,7 +32,8 @@ pub struct Registry {
 impl Registry {
     /// Adds a unit, in place of any other with its type id.
     pub fn add<U: Unit>(&mut self) -> &mut Self {
-        self.components.insert(U::META.id, Arc::new(Component::of::<U>()));
+        self.components
+            .insert(U::META.id, Arc::new(Component::of::<U>()));
         self
     }
 
@@ -42,7 +43,10 @@ impl Registry {
         name: &str,
         implementation: Box<C>,
     ) -> &mut Self {
-        self.implementations.insert((TypeId::of::<C>(), name.to_owned()), Arc::new(implementation));
+        self.implementations.insert(
+            (TypeId::of::<C>(), name.to_owned()),
+            Arc::new(implementation),
+        );
         self
     }
 
@@ -60,10 +64,20 @@ impl Registry {
 
     /// The implementation of the capability `C` that has this name.
     pub fn implementation<C: ?Sized + 'static>(&self, name: &str) -> Result<&C> {
-        let found = self.implementations.get(&(TypeId::of::<C>(), name.to_owned()));
-        found.and_then(|any| any.downcast_ref::<Box<C>>()).map(AsRef::as_ref).ok_or_else(|| {
-            let capability = std::any::type_name::<C>().rsplit("::").next().unwrap_or_default();
-            Error::new(format!("this binary has no {capability} implementation named `{name}`"))
-        })
+        let found = self
+            .implementations
+            .get(&(TypeId::of::<C>(), name.to_owned()));
+        found
+            .and_then(|any| any.downcast_ref::<Box<C>>())
+            .map(AsRef::as_ref)
+            .ok_or_else(|| {
+                let capability = std::any::type_name::<C>()
+                    .rsplit("::")
+                    .next()
+                    .unwrap_or_default();
+                Error::new(format!(
+                    "this binary has no {capability} implementation named `{name}`"
+                ))
+            })
     }
 }

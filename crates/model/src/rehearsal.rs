@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Context, Error, Evaluation, Exchange, Fact, Identity, Masker, Mode, Object, Observer, Question, Registry,
-    Remembered, Result, SecretScope, SecretText, Summary, Surface, later,
+    Context, Error, Evaluation, Exchange, Fact, Identity, Masker, Mode, Object, Observer, Question,
+    Registry, Remembered, Result, SecretScope, SecretText, Summary, Surface, later,
     question::{Connect, Connected, Get, List, Listed, Versions},
 };
 
@@ -16,9 +16,10 @@ type Answerer = Box<dyn Fn(&Value) -> Value>;
 
 /// Calls units as the engine would, against a world that the test describes.
 ///
-/// Unless told otherwise it answers like `lodestate render`: there is no cluster, and no object
-/// exists. Facts and remembered values last from one [`run`](Self::run) to the next, so running an
-/// instance again shows it what the others have shared since. Args are not checked against schemas.
+/// Unless told otherwise it answers like `lodestate render`: there is no cluster, and no
+/// object exists. Facts and remembered values last from one [`run`](Self::run) to the
+/// next, so running an instance again shows it what the others have shared since. Args
+/// are not checked against schemas.
 ///
 /// ```
 /// # use lodestate_model::*;
@@ -98,15 +99,26 @@ impl Rehearsal {
     }
 
     /// Answers each question of type `Q`, given as JSON, with what `answer` makes of it.
-    pub fn answer_with<Q: Question>(&mut self, answer: impl Fn(&Value) -> Value + 'static) -> &mut Self {
+    pub fn answer_with<Q: Question>(
+        &mut self,
+        answer: impl Fn(&Value) -> Value + 'static,
+    ) -> &mut Self {
         self.answers.insert(Q::TOPIC, Box::new(answer));
         self
     }
 
-    /// Calls the component with the type id `component` as the instance `name`, until its facts settle.
-    pub fn run(&mut self, name: &str, component: &str, args: Value, inputs: Value) -> Result<Rehearsed> {
+    /// Calls the component with the type id `component` as the instance `name`, until its
+    /// facts settle.
+    pub fn run(
+        &mut self,
+        name: &str,
+        component: &str,
+        args: Value,
+        inputs: Value,
+    ) -> Result<Rehearsed> {
         let unit = self.registry.component(component).cloned();
-        let unit = unit.ok_or_else(|| Error::new(format!("there is no component `{component}`")))?;
+        let unit =
+            unit.ok_or_else(|| Error::new(format!("there is no component `{component}`")))?;
         let identity = Identity {
             project: "test".to_owned(),
             instance: name.to_owned(),
@@ -117,14 +129,33 @@ impl Rehearsal {
         loop {
             let mut cx = Context::new(&identity, &self.registry, self);
             let outputs = unit.run(&mut cx, &args, &inputs);
-            let Evaluation { objects, questions, facts, surface, warnings, provisional, .. } = cx.finish();
+            let Evaluation {
+                objects,
+                questions,
+                facts,
+                surface,
+                warnings,
+                provisional,
+                ..
+            } = cx.finish();
             if let Some((topic, _)) = questions.first() {
-                return Err(Error::new(format!("the rehearsal has no answer to `{topic}` questions")));
+                return Err(Error::new(format!(
+                    "the rehearsal has no answer to `{topic}` questions"
+                )));
             }
-            self.exchange.share(name, facts, &objects, &SecretScope::default());
+            self.exchange
+                .share(name, facts, &objects, &SecretScope::default());
             match self.exchange.next_pass()? {
                 Some(next) => self.exchange = next,
-                None => return Ok(Rehearsed { objects, outputs: outputs?, surface, warnings, provisional }),
+                None => {
+                    return Ok(Rehearsed {
+                        objects,
+                        outputs: outputs?,
+                        surface,
+                        warnings,
+                        provisional,
+                    });
+                }
             }
         }
     }
@@ -136,14 +167,20 @@ impl Rehearsal {
                 && (namespace.is_null() || object["metadata"]["namespace"] == *namespace)
         };
         let items: Vec<_> = self.live.iter().filter(wanted).cloned().collect();
-        if items.is_empty() { Listed::Offline } else { Listed::Items(items) }
+        if items.is_empty() {
+            Listed::Offline
+        } else {
+            Listed::Items(items)
+        }
     }
 }
 
 fn same(one: &Value, other: &Value) -> bool {
     ["/kind", "/metadata/name", "/metadata/namespace"]
         .iter()
-        .all(|path| one.pointer(path).and_then(Value::as_str) == other.pointer(path).and_then(Value::as_str))
+        .all(|path| {
+            one.pointer(path).and_then(Value::as_str) == other.pointer(path).and_then(Value::as_str)
+        })
 }
 
 #[doc(hidden)]
@@ -151,13 +188,19 @@ impl Observer for Rehearsal {
     fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>> {
         let answer = match (self.answers.get(topic), topic) {
             (Some(answer), _) => answer(question),
-            (None, Get::TOPIC) => json!(self.live.iter().find(|object| same(object, &question["object"]))),
+            (None, Get::TOPIC) => json!(
+                self.live
+                    .iter()
+                    .find(|object| same(object, &question["object"]))
+            ),
             (None, List::TOPIC) => json!(self.list(question)),
             (None, Versions::TOPIC) => Value::Null,
             (None, Connect::TOPIC) => {
                 let name = question["instance"].as_str()?;
                 json!(Connected {
-                    id: question["id"].as_str().map_or_else(|| format!("{name}-id"), str::to_owned),
+                    id: question["id"]
+                        .as_str()
+                        .map_or_else(|| format!("{name}-id"), str::to_owned),
                     name: name.to_owned(),
                     server: None,
                     kubeconfig: SecretText::default(),
@@ -221,18 +264,28 @@ impl Rehearsed {
     /// The manifest with this kind and name; null if there is none.
     pub fn manifest(&self, kind: &str, name: &str) -> &Value {
         let mut bodies = self.objects.iter().map(|object| &object.body);
-        bodies.find(|body| body["kind"] == kind && body["metadata"]["name"] == name).unwrap_or(&Value::Null)
+        bodies
+            .find(|body| body["kind"] == kind && body["metadata"]["name"] == name)
+            .unwrap_or(&Value::Null)
     }
 
-    /// The objects as YAML documents, for a snapshot. Unknown values are marked, and secrets are not masked.
+    /// The objects as YAML documents, for a snapshot. Unknown values are marked, and
+    /// secrets are not masked.
     pub fn yaml(&self) -> String {
         let document = |object: &Object| {
             let mut body = object.body.clone();
             later::mark(&mut body);
-            let mode =
-                if object.mode == Mode::Own { String::new() } else { format!("# {:?}\n", object.mode) };
+            let mode = if object.mode == Mode::Own {
+                String::new()
+            } else {
+                format!("# {:?}\n", object.mode)
+            };
             mode + &crate::yaml::to_string(&body)
         };
-        self.objects.iter().map(document).collect::<Vec<_>>().join("---\n")
+        self.objects
+            .iter()
+            .map(document)
+            .collect::<Vec<_>>()
+            .join("---\n")
     }
 }

@@ -54,6 +54,9 @@ pub struct Expiry {
 impl Expiry {
     /// Says that `what` runs out at this time.
     pub fn new(what: &str, at: Timestamp) -> Self {
-        Self { what: what.to_owned(), at }
+        Self {
+            what: what.to_owned(),
+            at,
+        }
     }
 }

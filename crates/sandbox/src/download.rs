@@ -42,8 +42,8 @@ pub fn http_builder() -> reqwest::ClientBuilder {
 
 /// Finds `url` in `LODESTATE_MIRROR`, then in the cache, then on the network.
 ///
-/// `sha256` is hexadecimal, with or without `sha256:` before it. The cache is keyed by digest, so without one
-/// it is filled but not consulted.
+/// `sha256` is hexadecimal, with or without `sha256:` before it. The cache is keyed by
+/// digest, so without one it is filled but not consulted.
 pub async fn download(url: &str, sha256: Option<&str>, progress: &Progress) -> Result<Download> {
     let url = Url::parse(url).map_err(|error| Error::Url(format!("{url:?}: {error}")))?;
     let pin = sha256.map(parse_digest).transpose()?;
@@ -52,18 +52,28 @@ pub async fn download(url: &str, sha256: Option<&str>, progress: &Progress) -> R
     {
         return Ok(found);
     }
-    through_cache(&private_dir(&cache_dir()?.join("downloads"))?, &url, pin.as_deref(), progress).await
+    through_cache(
+        &private_dir(&cache_dir()?.join("downloads"))?,
+        &url,
+        pin.as_deref(),
+        progress,
+    )
+    .await
 }
 
 fn parse_digest(text: &str) -> Result<String> {
     let digits = text.strip_prefix("sha256:").unwrap_or(text);
     let valid = digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then(|| digits.to_ascii_lowercase()).ok_or_else(|| Error::MalformedDigest(text.to_owned()))
+    valid
+        .then(|| digits.to_ascii_lowercase())
+        .ok_or_else(|| Error::MalformedDigest(text.to_owned()))
 }
 
 async fn from_mirror(mirror: &Path, url: &Url, pin: Option<&str>) -> Result<Option<Download>> {
     // Parsing has resolved `..` in the path, but a host may still be spelt that way.
-    let Some(host) = url.host_str().filter(|host| !host.starts_with('.')) else { return Ok(None) };
+    let Some(host) = url.host_str().filter(|host| !host.starts_with('.')) else {
+        return Ok(None);
+    };
     let path = mirror.join(host).join(url.path().trim_start_matches('/'));
     let found = existing(std::path::absolute(&path).map_err(on("read", &path))?).await?;
     if let Some(found) = &found {
@@ -72,7 +82,12 @@ async fn from_mirror(mirror: &Path, url: &Url, pin: Option<&str>) -> Result<Opti
     Ok(found)
 }
 
-async fn through_cache(cache: &Path, url: &Url, pin: Option<&str>, progress: &Progress) -> Result<Download> {
+async fn through_cache(
+    cache: &Path,
+    url: &Url,
+    pin: Option<&str>,
+    progress: &Progress,
+) -> Result<Download> {
     if let Some(pin) = pin
         && let Some(cached) = existing(cache.join(pin)).await?
         && cached.sha256 == pin
@@ -91,7 +106,8 @@ async fn through_cache(cache: &Path, url: &Url, pin: Option<&str>, progress: &Pr
     };
     verify(&shown(url), pin, &sha256)?;
     let path = cache.join(&sha256);
-    file.persist(&path).map_err(|failure| on("write", &path)(failure.error))?;
+    file.persist(&path)
+        .map_err(|failure| on("write", &path)(failure.error))?;
     Ok(Download { path, sha256 })
 }
 
@@ -106,12 +122,22 @@ async fn existing(path: PathBuf) -> Result<Option<Download>> {
 }
 
 async fn fetch(cache: &Path, url: &Url, progress: &Progress) -> Result<(NamedTempFile, String)> {
-    let failed =
-        |error: reqwest::Error| Error::Download { url: shown(url), cause: with_causes(&error.without_url()) };
-    let mut response =
-        http_builder().build().map_err(no_client)?.get(url.clone()).send().await.map_err(failed)?;
+    let failed = |error: reqwest::Error| Error::Download {
+        url: shown(url),
+        cause: with_causes(&error.without_url()),
+    };
+    let mut response = http_builder()
+        .build()
+        .map_err(no_client)?
+        .get(url.clone())
+        .send()
+        .await
+        .map_err(failed)?;
     if !response.status().is_success() {
-        return Err(Error::Status { url: shown(url), status: response.status() });
+        return Err(Error::Status {
+            url: shown(url),
+            status: response.status(),
+        });
     }
     let name = url.path().rsplit('/').next().unwrap_or_default();
     let mut file = NamedTempFile::new_in(cache).map_err(on("write to", cache))?;
@@ -139,16 +165,22 @@ fn may_pass(error: &Error) -> bool {
 
 fn verify(origin: &str, pin: Option<&str>, found: &str) -> Result<()> {
     match pin {
-        Some(expected) if expected != found => {
-            Err(Error::Digest { origin: origin.into(), expected: expected.into(), found: found.into() })
-        }
+        Some(expected) if expected != found => Err(Error::Digest {
+            origin: origin.into(),
+            expected: expected.into(),
+            found: found.into(),
+        }),
         _ => Ok(()),
     }
 }
 
 /// The URL without the parts that can carry credentials.
 fn shown(url: &Url) -> String {
-    format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
+    format!(
+        "{}://{}",
+        url.scheme(),
+        &url[url::Position::BeforeHost..url::Position::AfterPath]
+    )
 }
 
 #[cfg(test)]

@@ -10,9 +10,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs, reason = "the messages describe the variants")]
 pub enum Error {
     #[error("cannot {action} {}: {cause}", path.display())]
-    File { action: &'static str, path: PathBuf, cause: io::Error },
+    File {
+        action: &'static str,
+        path: PathBuf,
+        cause: io::Error,
+    },
 
-    #[error("cannot find this user's cache folder; set LODESTATE_CACHE to a folder that you can write to")]
+    #[error(
+        "cannot find this user's cache folder; set LODESTATE_CACHE to a folder that you can write to"
+    )]
     NoCache,
 
     #[error("cannot set up HTTPS: {0}")]
@@ -23,8 +29,13 @@ pub enum Error {
     )]
     Download { url: String, cause: String },
 
-    #[error("cannot download {url}: the server answered {status}; check the address and the version")]
-    Status { url: String, status: reqwest::StatusCode },
+    #[error(
+        "cannot download {url}: the server answered {status}; check the address and the version"
+    )]
+    Status {
+        url: String,
+        status: reqwest::StatusCode,
+    },
 
     #[error("cannot download from this address: {0}")]
     Url(String),
@@ -36,7 +47,11 @@ pub enum Error {
         "{origin} has SHA-256 digest {found}, but {expected} is pinned, so it was not used; \
          find out why the file changed before you change the pin"
     )]
-    Digest { origin: String, expected: String, found: String },
+    Digest {
+        origin: String,
+        expected: String,
+        found: String,
+    },
 
     #[error(
         "the sandbox has pinned packages for Linux on x86-64 only, and this is {} on {}; \
@@ -57,13 +72,21 @@ pub enum Error {
     Keys(String),
 
     #[error("the sandbox did not start: {what}; the end of {} reads:\n{tail}", log.display())]
-    Start { what: String, log: PathBuf, tail: String },
+    Start {
+        what: String,
+        log: PathBuf,
+        tail: String,
+    },
 }
 
 /// For `map_err`: names the file that an I/O error is about.
 pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error + use<> {
     let path = path.to_owned();
-    move |cause| Error::File { action, path, cause }
+    move |cause| Error::File {
+        action,
+        path,
+        cause,
+    }
 }
 
 /// An error with its causes; the outermost alone says only that a request failed.

@@ -12,11 +12,17 @@ use crate::error::{Error, Result, on};
 /// This user's cache folder, created if need be. `LODESTATE_CACHE` overrides it.
 pub fn cache_dir() -> Result<PathBuf> {
     let default = || dirs::cache_dir().map(|dir| dir.join("lodestate"));
-    private_dir(&dir_from_env("LODESTATE_CACHE").or_else(default).ok_or(Error::NoCache)?)
+    private_dir(
+        &dir_from_env("LODESTATE_CACHE")
+            .or_else(default)
+            .ok_or(Error::NoCache)?,
+    )
 }
 
 pub(crate) fn dir_from_env(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(variable)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Creates a folder that other users cannot enter, and gives its absolute path.
@@ -24,7 +30,11 @@ pub(crate) fn private_dir(path: &Path) -> Result<PathBuf> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).and_then(|()| std::path::absolute(path)).map_err(on("create", path))
+    builder
+        .recursive(true)
+        .create(path)
+        .and_then(|()| std::path::absolute(path))
+        .map_err(on("create", path))
 }
 
 /// Writes a file that only this user can read. Readers see all of it or none.
@@ -41,7 +51,9 @@ pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
 /// Waits for a lock that lasts until the file is dropped or the process dies.
 pub(crate) async fn lock(path: PathBuf) -> Result<File> {
     blocking(move || {
-        File::create(&path).and_then(|file| file.lock().map(|()| file)).map_err(on("lock", &path))
+        File::create(&path)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(on("lock", &path))
     })
     .await
 }
@@ -60,7 +72,10 @@ pub(crate) fn digest_of(path: &Path) -> io::Result<String> {
 
 /// Runs slow file work off the async threads.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.

@@ -23,6 +23,11 @@ pub async fn helm(progress: &Progress) -> Result<PathBuf> {
 
 async fn is_usable(helm: &Path) -> bool {
     let mut command = tokio::process::Command::new(helm);
-    let output = command.args(["version", "--short"]).stdin(Stdio::null()).output().await;
-    output.is_ok_and(|output| output.stdout.starts_with(b"v3.") || output.stdout.starts_with(b"v4."))
+    let output = command
+        .args(["version", "--short"])
+        .stdin(Stdio::null())
+        .output()
+        .await;
+    output
+        .is_ok_and(|output| output.stdout.starts_with(b"v3.") || output.stdout.starts_with(b"v4."))
 }

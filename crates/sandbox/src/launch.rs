@@ -20,8 +20,9 @@ pub const SERVICE_NETWORK: &str = "10.96.0.0/16";
 pub(crate) const PROGRAMS: [&str; 3] = ["etcd", "kube-apiserver", "kube-controller-manager"];
 const DEADLINE: Duration = Duration::from_secs(180);
 
-// etcd has no authentication, so it listens on sockets in the private folder. It wants a port even in their
-// names. They are relative because the path of a socket is limited to about a hundred bytes.
+// etcd has no authentication, so it listens on sockets in the private folder. It wants a
+// port even in their names. They are relative because the path of a socket is limited to
+// about a hundred bytes.
 const ETCD_FLAGS: &str = "--data-dir=etcd --unsafe-no-fsync --enable-grpc-gateway=false
     --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1
     --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2
@@ -84,9 +85,11 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Starts the control plane and waits until its controllers work. A failure leaves only logs behind.
+    /// Starts the control plane and waits until its controllers work. A failure leaves
+    /// only logs behind.
     pub async fn start(&self, progress: &Progress) -> Result<Access> {
-        let (etcd, server) = tokio::try_join!(ETCD.install(progress), KUBERNETES_SERVER.install(progress))?;
+        let (etcd, server) =
+            tokio::try_join!(ETCD.install(progress), KUBERNETES_SERVER.install(progress))?;
         private_dir(&self.dir)?;
         let mut retries = 0..3;
         loop {
@@ -107,21 +110,37 @@ impl Launch {
     pub fn run(&self, program: &Path, flags: &str) -> Result<Process> {
         let mut words = self.wrapper.iter().map(Path::new).chain([program]);
         let mut command = Command::new(words.next().unwrap_or(program));
-        command.args(words).args(flags.split_whitespace()).current_dir(&self.dir);
-        // etcd reads settings from the environment, and a proxy there would catch the programs' own traffic.
-        // Collecting garbage less often trades some memory for a quicker start.
-        command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin").env("GOGC", "300");
-        Process::spawn(&self.dir, &program.file_name().unwrap_or_default().to_string_lossy(), &mut command)
+        command
+            .args(words)
+            .args(flags.split_whitespace())
+            .current_dir(&self.dir);
+        // etcd reads settings from the environment, and a proxy there would catch the
+        // programs' own traffic. Collecting garbage less often trades some memory for a
+        // quicker start.
+        command
+            .env_clear()
+            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+            .env("GOGC", "300");
+        Process::spawn(
+            &self.dir,
+            &program.file_name().unwrap_or_default().to_string_lossy(),
+            &mut command,
+        )
     }
 
     async fn attempt(&self, etcd_bin: &Path, server_bin: &Path) -> Result<Access> {
         let [etcd, api_server, controllers] = PROGRAMS;
-        let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
+        let free =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|listener| listener.local_addr());
         let address = self.address;
         let port = free.map_err(on("find a port for", &self.dir))?.port();
         let access = self.write_credentials(port)?;
         // Kubernetes refuses a loopback address as the endpoint of its own Service.
-        let reconciler = if address.is_loopback() { "none" } else { "lease" };
+        let reconciler = if address.is_loopback() {
+            "none"
+        } else {
+            "lease"
+        };
         let flags = format!(
             "{API_SERVER_FLAGS} --bind-address={address} --advertise-address={address} --secure-port={port}
              --service-cluster-ip-range={SERVICE_NETWORK} --endpoint-reconciler-type={reconciler}"
@@ -130,27 +149,44 @@ impl Launch {
         self.run(&server_bin.join(api_server), &flags)?;
         self.wait_for(&access, "/readyz", &PROGRAMS[..2]).await?;
         self.run(&server_bin.join(controllers), CONTROLLER_FLAGS)?;
-        self.wait_for(&access, "/api/v1/namespaces/default/serviceaccounts/default", &PROGRAMS).await?;
+        self.wait_for(
+            &access,
+            "/api/v1/namespaces/default/serviceaccounts/default",
+            &PROGRAMS,
+        )
+        .await?;
         Ok(access)
     }
 
     fn write_credentials(&self, port: u16) -> Result<Access> {
         let failed = |error: rcgen::Error| Error::Keys(error.to_string());
         let address = self.address.to_string();
-        let names = [address.as_str(), "localhost", "10.96.0.1", "kubernetes.default.svc"];
+        let names = [
+            address.as_str(),
+            "localhost",
+            "10.96.0.1",
+            "kubernetes.default.svc",
+        ];
         let identity = certificates(&names).map_err(failed)?;
         let accounts = rcgen::KeyPair::generate().map_err(failed)?;
         let mut token = [0; 24];
         getrandom::fill(&mut token).map_err(|error| Error::Keys(error.to_string()))?;
         let server = format!("https://{address}:{port}");
-        let access = Access { server, authority: identity.authority, token: hex::encode(token) };
+        let access = Access {
+            server,
+            authority: identity.authority,
+            token: hex::encode(token),
+        };
         for (name, text) in [
             ("authority.crt", &access.authority),
             ("server.crt", &identity.certificate),
             ("server.key", &identity.key),
             ("accounts.key", &accounts.serialize_pem()),
             ("accounts.pub", &accounts.public_key_pem()),
-            ("tokens.csv", &format!("{},admin,admin,system:masters\n", access.token)),
+            (
+                "tokens.csv",
+                &format!("{},admin,admin,system:masters\n", access.token),
+            ),
             ("kubeconfig", &access.kubeconfig(&self.context)),
         ] {
             write_private(&self.dir.join(name), text)?;
@@ -163,7 +199,9 @@ impl Launch {
         let client = access.client()?.build().map_err(no_client)?;
         let started = Instant::now();
         loop {
-            let request = client.get(format!("{}{path}", access.server)).bearer_auth(&access.token);
+            let request = client
+                .get(format!("{}{path}", access.server))
+                .bearer_auth(&access.token);
             let reply = request.timeout(Duration::from_secs(5)).send().await;
             if reply.is_ok_and(|reply| reply.status().is_success()) {
                 return Ok(());
@@ -177,7 +215,11 @@ impl Launch {
                 } else {
                     continue;
                 };
-                return Err(Error::Start { what, log: process.log(), tail: process.tail() });
+                return Err(Error::Start {
+                    what,
+                    log: process.log(),
+                    tail: process.tail(),
+                });
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -1,9 +1,11 @@
 //! Lodestate's local control plane and verified downloads.
 //!
-//! [`up`] runs real `etcd`, `kube-apiserver` and `kube-controller-manager` on loopback as an ordinary user.
-//! [`download`] fetches files into a per-user cache and checks their digests on every use.
+//! [`up`] runs real `etcd`, `kube-apiserver` and `kube-controller-manager` on loopback as
+//! an ordinary user. [`download`] fetches files into a per-user cache and checks their
+//! digests on every use.
 //!
-//! This crate is a part of `lodestate` and not a stable API: only what that crate exports keeps working.
+//! This crate is a part of `lodestate` and not a stable API: only what that crate exports
+//! keeps working.
 
 mod download;
 mod error;

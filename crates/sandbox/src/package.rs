@@ -46,7 +46,8 @@ pub struct Package {
 }
 
 impl Package {
-    /// Gives the folder that the programs' paths are relative to, fetching and unpacking if need be.
+    /// Gives the folder that the programs' paths are relative to, fetching and unpacking
+    /// if need be.
     pub async fn install(self, progress: &Progress) -> Result<PathBuf> {
         if !SUPPORTED {
             return Err(Error::Platform);
@@ -54,13 +55,28 @@ impl Package {
         let dir = private_dir(&cache_dir()?.join("tools").join(self.sha256))?;
         let _lock = lock(dir.join("lock")).await?;
         let checked = dir.clone();
-        if blocking(move || self.programs.iter().all(|program| is_intact(&checked.join(program)))).await {
+        if blocking(move || {
+            self.programs
+                .iter()
+                .all(|program| is_intact(&checked.join(program)))
+        })
+        .await
+        {
             return Ok(dir);
         }
         let channels = ChannelConfig::default_with_root_dir(PathBuf::new()).channel_alias;
-        let url = format!("{}/conda-forge/linux-64/{}", channels.as_str().trim_end_matches('/'), self.file);
+        let url = format!(
+            "{}/conda-forge/linux-64/{}",
+            channels.as_str().trim_end_matches('/'),
+            self.file
+        );
         let archive = download(&url, Some(self.sha256), progress).await?.path;
-        blocking(move || self.unpack(&archive, &dir).map_err(on("unpack into", &dir)).map(|()| dir)).await
+        blocking(move || {
+            self.unpack(&archive, &dir)
+                .map_err(on("unpack into", &dir))
+                .map(|()| dir)
+        })
+        .await
     }
 
     fn unpack(self, archive: &Path, dir: &Path) -> io::Result<()> {
@@ -76,7 +92,10 @@ impl Package {
         let mut missing = self.programs.to_vec();
         for entry in archive.entries()? {
             let mut entry = entry?;
-            let Some(index) = missing.iter().position(|name| *entry.path_bytes() == *name.as_bytes()) else {
+            let Some(index) = missing
+                .iter()
+                .position(|name| *entry.path_bytes() == *name.as_bytes())
+            else {
                 continue;
             };
             let program = dir.join(missing.swap_remove(index));
@@ -89,7 +108,11 @@ impl Package {
                 return Ok(());
             }
         }
-        Err(io::Error::other(format!("{} has no {}", self.file, missing.join(", "))))
+        Err(io::Error::other(format!(
+            "{} has no {}",
+            self.file,
+            missing.join(", ")
+        )))
     }
 }
 

@@ -1,8 +1,8 @@
 //! The certificates of a control plane.
 
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 
 /// A server's certificate and key, and the authority that signed it, all as PEM.
@@ -18,16 +18,25 @@ pub struct Identity {
 /// Makes a new authority and a server certificate for these DNS names and IP addresses.
 pub fn certificates(names: &[&str]) -> Result<Identity, rcgen::Error> {
     let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, "Lodestate sandbox authority");
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "Lodestate sandbox authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
-    let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
-    params.distinguished_name.push(DnType::CommonName, "Lodestate sandbox");
+    let mut params =
+        CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "Lodestate sandbox");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     let certificate = params.signed_by(&key, &authority)?.pem();
-    Ok(Identity { authority: authority.pem(), certificate, key: key.serialize_pem() })
+    Ok(Identity {
+        authority: authority.pem(),
+        certificate,
+        key: key.serialize_pem(),
+    })
 }

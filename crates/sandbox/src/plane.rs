@@ -16,10 +16,12 @@ use crate::process::{Process, stop_all};
 const FIRST: &str = "default";
 /// Marks our folders: the user may keep other things beside them.
 const EXTENSION: &str = "plane";
-/// Holds the plane's name. It is written last, so a start that was interrupted never counts as running.
+/// Holds the plane's name. It is written last, so a start that was interrupted never
+/// counts as running.
 const READY: &str = "ready";
 
-/// A running control plane. It runs on until [`down`], whatever becomes of this value or this process.
+/// A running control plane. It runs on until [`down`], whatever becomes of this value or
+/// this process.
 #[derive(Debug, Clone)]
 pub struct ControlPlane {
     name: String,
@@ -39,12 +41,18 @@ impl ControlPlane {
 
     fn running_in(dir: &Path) -> Option<Self> {
         let name = fs::read_to_string(dir.join(READY)).ok()?;
-        let running = PROGRAMS.iter().all(|program| Process::named(dir, program).id().is_some());
-        running.then(|| Self { name, dir: dir.to_owned() })
+        let running = PROGRAMS
+            .iter()
+            .all(|program| Process::named(dir, program).id().is_some());
+        running.then(|| Self {
+            name,
+            dir: dir.to_owned(),
+        })
     }
 }
 
-/// Starts the control plane of this name unless it runs already. One that has died is replaced by an empty one.
+/// Starts the control plane of this name unless it runs already. One that has died is
+/// replaced by an empty one.
 pub async fn up(name: &str, progress: &Progress) -> Result<ControlPlane> {
     let dir = root()?.join(folder_name(name));
     let _lock = lock(dir.with_extension("lock")).await?;
@@ -52,17 +60,31 @@ pub async fn up(name: &str, progress: &Progress) -> Result<ControlPlane> {
         return Ok(plane);
     }
     remove(dir.clone()).await?;
-    let context =
-        if name == FIRST { "lodestate-sandbox".into() } else { format!("lodestate-sandbox-{name}") };
-    let launch = Launch { dir, context, address: Ipv4Addr::LOCALHOST, wrapper: Vec::new() };
+    let context = if name == FIRST {
+        "lodestate-sandbox".into()
+    } else {
+        format!("lodestate-sandbox-{name}")
+    };
+    let launch = Launch {
+        dir,
+        context,
+        address: Ipv4Addr::LOCALHOST,
+        wrapper: Vec::new(),
+    };
     launch.start(progress).await?;
     write_private(&launch.dir.join(READY), name)?;
-    Ok(ControlPlane { name: name.to_owned(), dir: launch.dir })
+    Ok(ControlPlane {
+        name: name.to_owned(),
+        dir: launch.dir,
+    })
 }
 
 /// The running control planes: `default` first, and the rest by name.
 pub fn list() -> Result<Vec<ControlPlane>> {
-    let mut planes: Vec<_> = folders()?.iter().filter_map(|dir| ControlPlane::running_in(dir)).collect();
+    let mut planes: Vec<_> = folders()?
+        .iter()
+        .filter_map(|dir| ControlPlane::running_in(dir))
+        .collect();
     planes.sort_by_key(|plane| (plane.name != FIRST, plane.name.clone()));
     Ok(planes)
 }
@@ -87,14 +109,27 @@ fn root() -> Result<PathBuf> {
 
 fn folders() -> Result<Vec<PathBuf>> {
     let root = root()?;
-    let paths = fs::read_dir(&root).map_err(on("read", &root))?.flatten().map(|entry| entry.path());
-    Ok(paths.filter(|path| path.is_dir() && path.extension() == Some(EXTENSION.as_ref())).collect())
+    let paths = fs::read_dir(&root)
+        .map_err(on("read", &root))?
+        .flatten()
+        .map(|entry| entry.path());
+    Ok(paths
+        .filter(|path| path.is_dir() && path.extension() == Some(EXTENSION.as_ref()))
+        .collect())
 }
 
 /// Names come from projects and may hold anything, so an unusual one is replaced by its digest.
 fn folder_name(name: &str) -> String {
-    let plain = (1..64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    format!("{}.{EXTENSION}", if plain { name.to_owned() } else { hex::encode(Sha256::digest(name)) })
+    let plain = (1..64).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    format!(
+        "{}.{EXTENSION}",
+        if plain {
+            name.to_owned()
+        } else {
+            hex::encode(Sha256::digest(name))
+        }
+    )
 }
 
 async fn remove(dir: PathBuf) -> Result<()> {
@@ -116,7 +151,10 @@ mod tests {
     fn any_name_stays_inside_the_folder() {
         assert_eq!(folder_name("default"), "default.plane");
         for name in ["", "..", "../x", "shop/cluster", &"x".repeat(300)] {
-            assert!(folder_name(name).len() == 70 && !folder_name(name).contains('/'), "{name}");
+            assert!(
+                folder_name(name).len() == 70 && !folder_name(name).contains('/'),
+                "{name}"
+            );
         }
     }
 }

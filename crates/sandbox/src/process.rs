@@ -19,17 +19,24 @@ pub struct Process {
 impl Process {
     /// The process recorded under this name in `dir`, whether or not it runs.
     pub fn named(dir: &Path, name: &str) -> Self {
-        Self { file: dir.join(format!("{name}.pid")) }
+        Self {
+            file: dir.join(format!("{name}.pid")),
+        }
     }
 
     /// Starts `command` out of reach of the terminal's Ctrl-C, with its output in `NAME.log`.
     pub fn spawn(dir: &Path, name: &str, command: &mut Command) -> Result<Self> {
         let process = Self::named(dir, name);
         let log = File::create(process.log()).map_err(on("create", &process.log()))?;
-        command.stdin(Stdio::null()).stdout(log.try_clone().map_err(on("open", &process.log()))?).stderr(log);
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().map_err(on("open", &process.log()))?)
+            .stderr(log);
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
-        let mut child = command.spawn().map_err(on("run", Path::new(command.get_program())))?;
+        let mut child = command
+            .spawn()
+            .map_err(on("run", Path::new(command.get_program())))?;
         let recorded = process.record(child.id());
         if recorded.is_err() {
             let _ = child.kill();
@@ -67,7 +74,10 @@ impl Process {
     /// Kills the process and waits until it is gone. There is no grace: its data is disposable.
     pub fn stop(&self) {
         #[cfg(unix)]
-        if let Some(id) = self.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(id) = self
+            .id()
+            .and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
             // It may have ended by itself just now.
             let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);
         }
@@ -80,8 +90,14 @@ impl Process {
 
 /// Stops every process that is recorded in `dir`.
 pub fn stop_all(dir: &Path) {
-    let files = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    files.filter(|file| file.extension() == Some("pid".as_ref())).for_each(|file| Process { file }.stop());
+    let files = fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    files
+        .filter(|file| file.extension() == Some("pid".as_ref()))
+        .for_each(|file| Process { file }.stop());
 }
 
 fn identity(id: u32) -> Option<String> {
@@ -101,7 +117,8 @@ mod tests {
     #[test]
     fn a_reused_id_is_never_signalled() {
         let dir = tempfile::tempdir().unwrap();
-        let sleeper = Process::spawn(dir.path(), "sleeper", Command::new("sleep").arg("60")).unwrap();
+        let sleeper =
+            Process::spawn(dir.path(), "sleeper", Command::new("sleep").arg("60")).unwrap();
         let id = sleeper.id().unwrap();
         let earlier = Process::named(dir.path(), "earlier");
         let boot = identity(id).unwrap().rsplit(' ').next().unwrap().to_owned();

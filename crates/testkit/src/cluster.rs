@@ -30,7 +30,8 @@ pub fn node() -> Option<&'static Cluster> {
     SHARED.as_ref().map_or_else(skip, Some)
 }
 
-/// A running cluster, as seen by one user: an administrator, unless it came from [`Cluster::account`].
+/// A running cluster, as seen by one user: an administrator, unless it came from
+/// [`Cluster::account`].
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) shared: Arc<Shared>,
@@ -65,7 +66,15 @@ impl Cluster {
     fn on_loopback() -> Result<Self, String> {
         let dir = scratch("cluster");
         let address = Ipv4Addr::LOCALHOST;
-        Self::start(&Launch { dir, context: "test".into(), address, wrapper: Vec::new() }, None)
+        Self::start(
+            &Launch {
+                dir,
+                context: "test".into(),
+                address,
+                wrapper: Vec::new(),
+            },
+            None,
+        )
     }
 
     /// An error is a reason to skip. A control plane that is there but does not start is a failure.
@@ -79,8 +88,18 @@ impl Cluster {
         };
         let dir = launch.dir.clone();
         let client = access.client().unwrap().build().unwrap();
-        let shared = Arc::new(Shared { dir, client, discovery: Discovery::default(), node });
-        Ok(Self { shared, manager: "testkit".into(), access, kubeconfig: launch.dir.join("kubeconfig") })
+        let shared = Arc::new(Shared {
+            dir,
+            client,
+            discovery: Discovery::default(),
+            node,
+        });
+        Ok(Self {
+            shared,
+            manager: "testkit".into(),
+            access,
+            kubeconfig: launch.dir.join("kubeconfig"),
+        })
     }
 
     /// The path of this user's kubeconfig. Its one context, cluster and user are all called `test`.
@@ -88,20 +107,31 @@ impl Cluster {
         &self.kubeconfig
     }
 
-    /// The server's URL, its authority and this user's token, for a test that writes its own kubeconfig.
+    /// The server's URL, its authority and this user's token, for a test that writes its
+    /// own kubeconfig.
     pub fn access(&self) -> &Access {
         &self.access
     }
 
     /// The same cluster, with writes made under another field manager.
     pub fn as_manager(&self, manager: &str) -> Self {
-        Self { manager: manager.to_owned(), ..self.clone() }
+        Self {
+            manager: manager.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// The same cluster, as the user whom this token stands for.
     pub fn with_token(&self, token: &str) -> Self {
-        let access = Access { token: token.to_owned(), ..self.access.clone() };
-        Self { kubeconfig: scratch_file("kubeconfig", &access.kubeconfig("test")), access, ..self.clone() }
+        let access = Access {
+            token: token.to_owned(),
+            ..self.access.clone()
+        };
+        Self {
+            kubeconfig: scratch_file("kubeconfig", &access.kubeconfig("test")),
+            access,
+            ..self.clone()
+        }
     }
 
     /// Runs kubectl. Assert on the result: a failure alone does not panic.
@@ -119,13 +149,20 @@ impl Cluster {
     /// Runs a command in a pod's first container. `pod` may also be `deployment/NAME`.
     #[track_caller]
     pub fn exec(&self, namespace: &str, pod: &str, command: &[&str]) -> Output {
-        run(self.command("kubectl").args(["exec", "-n", namespace, pod, "--"]).args(command))
+        run(self
+            .command("kubectl")
+            .args(["exec", "-n", namespace, pod, "--"])
+            .args(command))
     }
 
-    /// A command for one of the pinned [`tool`]s that knows this cluster, and nothing of the user's settings.
+    /// A command for one of the pinned [`tool`]s that knows this cluster, and nothing of
+    /// the user's settings.
     pub fn command(&self, name: &str) -> Command {
         let mut command = Command::new(tool(name));
-        command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.shared.dir.join("home"));
+        command
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", self.shared.dir.join("home"));
         command.env("KUBECONFIG", &self.kubeconfig);
         command
     }

@@ -20,19 +20,34 @@ pub fn run(command: &mut Command) -> Output {
     spawn(command).wait()
 }
 
-/// Starts a command, such as a server for one test. It is killed when dropped, or when the test process ends.
+/// Starts a command, such as a server for one test. It is killed when dropped, or when
+/// the test process ends.
 #[track_caller]
 pub fn spawn(command: &mut Command) -> Running {
     let dir = scratch("run");
-    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let program = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default();
     let words = std::iter::once(program).chain(command.get_args());
-    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let line = words
+        .map(|word| word.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(" ");
     // Files, unlike pipes, never fill up, and can be read while the program runs.
     let file = |name| File::create(dir.join(name)).unwrap();
-    let spawned = command.stdin(Stdio::piped()).stdout(file("stdout")).stderr(file("stderr")).spawn();
+    let spawned = command
+        .stdin(Stdio::piped())
+        .stdout(file("stdout"))
+        .stderr(file("stderr"))
+        .spawn();
     let child = spawned.unwrap_or_else(|error| panic!("cannot run {line}: {error}"));
     Process::named(&dir, "child").record(child.id()).unwrap();
-    Running { child, dir, line, placeholders: Vec::new() }
+    Running {
+        child,
+        dir,
+        line,
+        placeholders: Vec::new(),
+    }
 }
 
 /// A program that has been started.
@@ -72,8 +87,13 @@ impl Running {
 
     /// What it has printed so far.
     pub fn output(&mut self) -> Output {
-        let code = self.child.try_wait().unwrap().and_then(|status| status.code());
-        let read = |name| String::from_utf8_lossy(&fs::read(self.dir.join(name)).unwrap()).into_owned();
+        let code = self
+            .child
+            .try_wait()
+            .unwrap()
+            .and_then(|status| status.code());
+        let read =
+            |name| String::from_utf8_lossy(&fs::read(self.dir.join(name)).unwrap()).into_owned();
         Output {
             exit_code: code,
             stdout: read("stdout"),
@@ -86,7 +106,9 @@ impl Running {
     /// Waits until it has printed `text` on either stream.
     #[track_caller]
     pub fn wait_until_says(&mut self, text: &str) -> Output {
-        poll(DEADLINE, || (self.has_exited() || self.output().contains(text)).then_some(()));
+        poll(DEADLINE, || {
+            (self.has_exited() || self.output().contains(text)).then_some(())
+        });
         self.output().says(text)
     }
 
@@ -139,13 +161,19 @@ impl Output {
     /// Asserts an orderly failure: not success, a signal or a Rust panic.
     #[track_caller]
     pub fn fails(&self) -> Self {
-        self.check(!matches!(self.exit_code, None | Some(0 | 101)), format_args!("a failure"))
+        self.check(
+            !matches!(self.exit_code, None | Some(0 | 101)),
+            format_args!("a failure"),
+        )
     }
 
     /// Asserts the exit code.
     #[track_caller]
     pub fn code(&self, code: i32) -> Self {
-        self.check(self.exit_code == Some(code), format_args!("exit code {code}"))
+        self.check(
+            self.exit_code == Some(code),
+            format_args!("exit code {code}"),
+        )
     }
 
     /// Asserts that either stream holds `text`.
@@ -181,7 +209,16 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { line, exit_code, stdout, stderr, .. } = self;
-        write!(f, "`{line}` (exit code {exit_code:?})\n--- stdout\n{stdout}\n--- stderr\n{stderr}")
+        let Self {
+            line,
+            exit_code,
+            stdout,
+            stderr,
+            ..
+        } = self;
+        write!(
+            f,
+            "`{line}` (exit code {exit_code:?})\n--- stdout\n{stdout}\n--- stderr\n{stderr}"
+        )
     }
 }

@@ -20,7 +20,9 @@ impl Cluster {
     #[track_caller]
     pub fn create_namespace(&self, name: &str) {
         self.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
-        eventually("the default account", || self.get("v1", "ServiceAccount", name, "default").is_some());
+        eventually("the default account", || {
+            self.get("v1", "ServiceAccount", name, "default").is_some()
+        });
     }
 
     /// Applies YAML documents with kubectl, on the server.
@@ -29,35 +31,56 @@ impl Cluster {
         self.apply_file(&scratch_file("objects.yaml", yaml));
     }
 
-    /// Applies a file or a folder with kubectl, on the server, and waits until the kinds that it defines are served.
+    /// Applies a file or a folder with kubectl, on the server, and waits until the kinds
+    /// that it defines are served.
     #[track_caller]
     pub fn apply_file(&self, path: &Path) {
         let manager = format!("--field-manager={}", self.manager);
         let path = path.to_str().unwrap();
-        let applied =
-            self.kubectl(&["apply", "--server-side", "--force-conflicts", &manager, "-oname", "-f", path]);
+        let applied = self.kubectl(&[
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            &manager,
+            "-oname",
+            "-f",
+            path,
+        ]);
         for line in applied.ok().stdout.lines() {
-            let Some(name) = line.strip_prefix("customresourcedefinition.apiextensions.k8s.io/") else {
+            let Some(name) = line.strip_prefix("customresourcedefinition.apiextensions.k8s.io/")
+            else {
                 continue;
             };
             eventually(&format!("{name} to be established"), || {
-                let definition =
-                    self.get("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name).unwrap();
+                let definition = self
+                    .get(
+                        "apiextensions.k8s.io/v1",
+                        "CustomResourceDefinition",
+                        "",
+                        name,
+                    )
+                    .unwrap();
                 items(&definition["status"]["conditions"])
                     .any(|it| it["type"] == "Established" && it["status"] == "True")
             });
         }
     }
 
-    /// The cluster as a new ServiceAccount sees it, with these RBAC rules in one namespace or, with `""`, in all.
+    /// The cluster as a new ServiceAccount sees it, with these RBAC rules in one
+    /// namespace or, with `""`, in all.
     #[track_caller]
     pub fn account(&self, namespace: &str, rules: &Value) -> Self {
         let name = unique("account");
-        let (role, home) =
-            if namespace.is_empty() { ("ClusterRole", "default") } else { ("Role", namespace) };
+        let (role, home) = if namespace.is_empty() {
+            ("ClusterRole", "default")
+        } else {
+            ("Role", namespace)
+        };
         let metadata = json!({"name": name, "namespace": home});
         self.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}));
-        self.create(&json!({"apiVersion": RBAC, "kind": role, "metadata": metadata, "rules": rules}));
+        self.create(
+            &json!({"apiVersion": RBAC, "kind": role, "metadata": metadata, "rules": rules}),
+        );
         self.create(&json!({
             "apiVersion": RBAC, "kind": format!("{role}Binding"), "metadata": metadata,
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role, "name": name},
@@ -74,12 +97,16 @@ impl Cluster {
             let path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
             let (_, reply) = account.request("POST", path, Some(&review));
             let granted = |rule| items(&reply["status"]["resourceRules"]).any(|it| it == rule);
-            items(rules).filter(|rule| rule["resources"].is_array()).take(1).all(granted)
+            items(rules)
+                .filter(|rule| rule["resources"].is_array())
+                .take(1)
+                .all(granted)
         });
         account
     }
 
-    /// Adds a 10 GiB PersistentVolume of this storage class (`""` for none), and gives its folder on the host.
+    /// Adds a 10 GiB PersistentVolume of this storage class (`""` for none), and gives
+    /// its folder on the host.
     #[track_caller]
     pub fn volume(&self, storage_class: &str) -> PathBuf {
         let dir = scratch("volume");
@@ -100,7 +127,10 @@ impl Cluster {
         static NEXT: AtomicU16 = AtomicU16::new(30_001);
         let services = self.list("v1", "Service", "");
         let taken = |port: u16| {
-            services.iter().flat_map(|it| items(&it["spec"]["ports"])).any(|it| it["nodePort"] == port)
+            services
+                .iter()
+                .flat_map(|it| items(&it["spec"]["ports"]))
+                .any(|it| it["nodePort"] == port)
         };
         let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
         ports.find(|&port| port != 30_080 && !taken(port)).unwrap()

@@ -22,7 +22,8 @@ pub(crate) const PAUSE: &str = "lab.test/pause:1";
 /// Go's position-independent programs need the loader, and no library.
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
-/// Imports an image of busybox and one more program, if given. `config` holds its `Entrypoint` or `Cmd`.
+/// Imports an image of busybox and one more program, if given. `config` holds its
+/// `Entrypoint` or `Cmd`.
 pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Option<&Path>) {
     let dir = scratch("image");
     let layer = dir.join("layer.tar");
@@ -30,7 +31,8 @@ pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Opti
     let digest = write_layer(&layer, program).unwrap();
     config["Env"] = json!(["PATH=/bin"]);
     let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
-    let config = json!({"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs});
+    let config =
+        json!({"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs});
     let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
     fs::write(dir.join("config.json"), config.to_string()).unwrap();
     fs::write(dir.join("manifest.json"), manifest.to_string()).unwrap();
@@ -40,7 +42,12 @@ pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Opti
         archive.append_path_with_name(dir.join(file), file).unwrap();
     }
     archive.finish().unwrap();
-    run(Command::new("ctr").arg("-a").arg(socket).args(["-n", "k8s.io", "images", "import"]).arg(image)).ok();
+    run(Command::new("ctr")
+        .arg("-a")
+        .arg(socket)
+        .args(["-n", "k8s.io", "images", "import"])
+        .arg(image))
+    .ok();
     fs::remove_dir_all(dir).unwrap();
 }
 
@@ -48,19 +55,38 @@ pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Opti
 fn write_layer(path: &Path, program: Option<&Path>) -> io::Result<String> {
     let busybox = find_program("busybox").unwrap();
     let mut layer = Builder::new(Hashing(File::create(path)?, Sha256::new()));
-    for (dir, mode) in [("bin", 0o755), ("etc", 0o755), ("lib64", 0o755), ("tmp", 0o1777)] {
+    for (dir, mode) in [
+        ("bin", 0o755),
+        ("etc", 0o755),
+        ("lib64", 0o755),
+        ("tmp", 0o1777),
+    ] {
         layer.append_data(&mut empty(EntryType::Directory, mode), dir, io::empty())?;
     }
     layer.append_path_with_name(LOADER, &LOADER[1..])?;
     for program in program.into_iter().chain([busybox.as_path()]) {
-        layer.append_path_with_name(program, Path::new("bin").join(program.file_name().unwrap()))?;
+        layer
+            .append_path_with_name(program, Path::new("bin").join(program.file_name().unwrap()))?;
     }
-    for applet in
-        run(Command::new(busybox).arg("--list")).ok().stdout.lines().filter(|name| *name != "busybox")
+    for applet in run(Command::new(busybox).arg("--list"))
+        .ok()
+        .stdout
+        .lines()
+        .filter(|name| *name != "busybox")
     {
-        layer.append_link(&mut empty(EntryType::Symlink, 0o777), format!("bin/{applet}"), "busybox")?;
+        layer.append_link(
+            &mut empty(EntryType::Symlink, 0o777),
+            format!("bin/{applet}"),
+            "busybox",
+        )?;
     }
-    Ok(layer.into_inner()?.1.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(layer
+        .into_inner()?
+        .1
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
 }
 
 fn empty(kind: EntryType, mode: u32) -> Header {

@@ -1,9 +1,15 @@
 //! Real clusters, images and a fault-injecting proxy for Lodestate's tests.
 //!
-//! Everything blocks, panics when it fails, and is removed when the test process ends, however it ends.
-//! What may be missing on a machine comes as an `Option`: return from the test on `None`, which has been
-//! reported as a skip. With `CI=true` it panics instead.
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+//! Everything blocks, panics when it fails, and is removed when the test process ends,
+//! however it ends. What may be missing on a machine comes as an `Option`: return from
+//! the test on `None`, which has been reported as a skip. With `CI=true` it panics
+//! instead.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a panic is how a test fails"
+)]
 
 mod cluster;
 mod command;

@@ -11,13 +11,16 @@ pub fn unique(prefix: &str) -> String {
 
 /// A loopback port that is free for TCP and UDP, for a server that cannot pick its own.
 pub fn free_port() -> u16 {
-    // Below the range that the kernel hands out, so that no connection takes it before the server does.
+    // Below the range that the kernel hands out, so that no connection takes it before
+    // the server does.
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let start = std::process::id() % 200 * 100;
-    std::iter::repeat_with(|| 10_000 + ((start + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16)
-        .find(|&port| {
-            let address = (Ipv4Addr::LOCALHOST, port);
-            TcpListener::bind(address).is_ok() && UdpSocket::bind(address).is_ok()
-        })
-        .unwrap()
+    std::iter::repeat_with(|| {
+        10_000 + ((start + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16
+    })
+    .find(|&port| {
+        let address = (Ipv4Addr::LOCALHOST, port);
+        TcpListener::bind(address).is_ok() && UdpSocket::bind(address).is_ok()
+    })
+    .unwrap()
 }

@@ -14,7 +14,10 @@ use crate::wait::RUNTIME;
 
 const PACKAGES: [Package; 8] = [
     HELM,
-    Package { programs: &["bin/kube-scheduler"], ..KUBERNETES_SERVER },
+    Package {
+        programs: &["bin/kube-scheduler"],
+        ..KUBERNETES_SERVER
+    },
     Package {
         file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
         sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
@@ -47,21 +50,33 @@ const PACKAGES: [Package; 8] = [
     },
 ];
 
-/// Says that the running test is skipped, and gives `None`. With `CI=true` it fails the test instead.
+/// Says that the running test is skipped, and gives `None`. With `CI=true` it fails the
+/// test instead.
 ///
-/// It also adds a line to the file that `LODESTATE_TEST_SKIPS` names, from which `scripts/test` counts.
+/// It also adds a line to the file that `LODESTATE_TEST_SKIPS` names, from which
+/// `scripts/test` counts.
 #[track_caller]
 pub fn skip<T>(reason: impl Display) -> Option<T> {
     let in_ci = std::env::var("CI").is_ok_and(|value| value == "true" || value == "1");
     assert!(!in_ci, "this test cannot be skipped in CI: {reason}");
     let thread = std::thread::current();
     let reason = reason.to_string().replace('\n', " ");
-    let line = format!("{}: {}\n", thread.name().unwrap_or("unnamed"), reason.trim());
+    let line = format!(
+        "{}: {}\n",
+        thread.name().unwrap_or("unnamed"),
+        reason.trim()
+    );
     // Unlike `eprintln!`, this is not swallowed when the test passes.
     let _ = write!(std::io::stderr(), "SKIPPED {line}");
     if let Some(path) = std::env::var_os("LODESTATE_TEST_SKIPS") {
         // One write, so that the lines of concurrent tests do not mix.
-        File::options().create(true).append(true).open(path).unwrap().write_all(line.as_bytes()).unwrap();
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .unwrap()
+            .write_all(line.as_bytes())
+            .unwrap();
     }
     None
 }
@@ -76,9 +91,20 @@ pub(crate) fn fetch_tool(name: &str) -> Result<PathBuf, String> {
     static INSTALLED: [OnceLock<Result<PathBuf, String>>; PACKAGES.len()] =
         [const { OnceLock::new() }; PACKAGES.len()];
     for (package, installed) in PACKAGES.iter().zip(&INSTALLED) {
-        if let Some(path) = package.programs.iter().find(|path| path.rsplit('/').next() == Some(name)) {
-            let install = || RUNTIME.block_on(package.install(&silent())).map_err(|error| error.to_string());
-            return installed.get_or_init(install).clone().map(|dir| dir.join(path));
+        if let Some(path) = package
+            .programs
+            .iter()
+            .find(|path| path.rsplit('/').next() == Some(name))
+        {
+            let install = || {
+                RUNTIME
+                    .block_on(package.install(&silent()))
+                    .map_err(|error| error.to_string())
+            };
+            return installed
+                .get_or_init(install)
+                .clone()
+                .map(|dir| dir.join(path));
         }
     }
     panic!("no pinned package has a program called {name}")
@@ -96,7 +122,8 @@ pub(crate) fn find_program(name: &str) -> Result<PathBuf, String> {
         .map_err(|_| format!("{name} is not installed; scripts/test installs it"))
 }
 
-/// A file of another project, given as `host/path`: from `LODESTATE_MIRROR`, or else downloaded over HTTPS.
+/// A file of another project, given as `host/path`: from `LODESTATE_MIRROR`, or else
+/// downloaded over HTTPS.
 ///
 /// With a mirror, a folder can be named too.
 #[track_caller]
@@ -106,11 +133,21 @@ pub fn third_party(location: &str) -> Option<PathBuf> {
         return Some(path);
     }
     let download = || {
-        let download =
-            RUNTIME.block_on(lodestate_sandbox::download(&format!("https://{location}"), None, &silent()));
-        download.map(|download| download.path).map_err(|error| error.to_string())
+        let download = RUNTIME.block_on(lodestate_sandbox::download(
+            &format!("https://{location}"),
+            None,
+            &silent(),
+        ));
+        download
+            .map(|download| download.path)
+            .map_err(|error| error.to_string())
     };
-    let outcome = FETCHED.lock().unwrap().entry(location.to_owned()).or_insert_with(download).clone();
+    let outcome = FETCHED
+        .lock()
+        .unwrap()
+        .entry(location.to_owned())
+        .or_insert_with(download)
+        .clone();
     outcome.map_or_else(skip, Some)
 }
 
@@ -124,7 +161,10 @@ pub fn crds() -> Option<PathBuf> {
 }
 
 fn in_folder(variable: &str, path: &str) -> Option<PathBuf> {
-    PathBuf::from(std::env::var_os(variable)?).join(path).canonicalize().ok()
+    PathBuf::from(std::env::var_os(variable)?)
+        .join(path)
+        .canonicalize()
+        .ok()
 }
 
 pub(crate) fn silent() -> Progress {

@@ -1,4 +1,5 @@
-//! A real node: containerd, the kubelet, kube-proxy and CoreDNS, beside a control plane with a scheduler.
+//! A real node: containerd, the kubelet, kube-proxy and CoreDNS, beside a control plane
+//! with a scheduler.
 
 mod isolation;
 
@@ -36,12 +37,16 @@ impl Cluster {
     pub fn load_traefik(&self) {
         let node = self.node();
         let config = json!({"Entrypoint": ["/bin/traefik"]});
-        node.traefik.call_once(|| image::import(&node.socket, TRAEFIK, config, Some(&tool("traefik"))));
+        node.traefik
+            .call_once(|| image::import(&node.socket, TRAEFIK, config, Some(&tool("traefik"))));
     }
 
     #[track_caller]
     fn node(&self) -> &Node {
-        self.shared.node.as_ref().expect("this cluster has no node; use `node()`")
+        self.shared
+            .node
+            .as_ref()
+            .expect("this cluster has no node; use `node()`")
     }
 }
 
@@ -51,7 +56,9 @@ impl Node {
         if !rustix::process::geteuid().is_root() {
             return Err("a node needs root".into());
         }
-        for name in ["ctr", "runc", "busybox", "nft", "iptables", "ip", "nsenter", "unshare"] {
+        for name in [
+            "ctr", "runc", "busybox", "nft", "iptables", "ip", "nsenter", "unshare",
+        ] {
             find_program(name)?;
         }
         let containerd = find_program("containerd")?;
@@ -60,12 +67,25 @@ impl Node {
         }
 
         let dir = scratch("node");
-        let Isolation { address, pod_network, wrapper } = Isolation::create(&dir)?;
+        let Isolation {
+            address,
+            pod_network,
+            wrapper,
+        } = Isolation::create(&dir)?;
         configure(&dir, address, &pod_network);
         let socket = dir.join("containerd.sock");
-        let launch = Launch { dir, context: "test".into(), address, wrapper };
+        let launch = Launch {
+            dir,
+            context: "test".into(),
+            address,
+            wrapper,
+        };
         let mut processes = vec![launch.run(&containerd, "--config=containerd.toml").unwrap()];
-        let node = Self { address, socket: socket.clone(), traefik: Once::new() };
+        let node = Self {
+            address,
+            socket: socket.clone(),
+            traefik: Once::new(),
+        };
         let cluster = Cluster::start(&launch, Some(node))?;
 
         wait_while_running(&processes, "containerd", || socket.exists());
@@ -80,14 +100,18 @@ impl Node {
         );
         let start = |name, flags| launch.run(&tool(name), flags).unwrap();
         processes.push(start("kubelet", &kubelet));
-        processes
-            .push(start("kube-scheduler", "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0"));
+        processes.push(start(
+            "kube-scheduler",
+            "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0",
+        ));
         processes.push(start("coredns", "-conf=Corefile"));
         wait_while_running(&processes, "the node", || is_schedulable(&cluster));
         // Started before its node exists, kube-proxy backs off for seconds.
         processes.push(start("kube-proxy", &proxy));
         let proxy_health = format!("http://{address}:10256/healthz");
-        wait_while_running(&processes, "kube-proxy", || http_get(&proxy_health).is_some());
+        wait_while_running(&processes, "kube-proxy", || {
+            http_get(&proxy_health).is_some()
+        });
         Ok(cluster)
     }
 }
@@ -95,14 +119,20 @@ impl Node {
 fn is_schedulable(cluster: &Cluster) -> bool {
     cluster.get("v1", "Node", "", "node").is_some_and(|node| {
         items(&node["spec"]["taints"]).next().is_none()
-            && items(&node["status"]["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True")
+            && items(&node["status"]["conditions"])
+                .any(|it| it["type"] == "Ready" && it["status"] == "True")
     })
 }
 
 fn wait_while_running(processes: &[Process], what: &str, mut ready: impl FnMut() -> bool) {
     eventually(what, || {
         for process in processes {
-            assert!(process.id().is_some(), "{} ends:\n{}", process.log().display(), process.tail());
+            assert!(
+                process.id().is_some(),
+                "{} ends:\n{}",
+                process.log().display(),
+                process.tail()
+            );
         }
         ready()
     });
@@ -117,7 +147,8 @@ fn configure(dir: &Path, address: Ipv4Addr, pod_network: &str) {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "containerRuntimeEndpoint": format!("unix://{}/containerd.sock", dir.display()),
-        // The kubelet asks for no credentials. A rule in the node's firewall keeps the host away from it.
+        // The kubelet asks for no credentials. A rule in the node's firewall keeps the
+        // host away from it.
         "address": address,
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
@@ -155,8 +186,9 @@ fn configure(dir: &Path, address: Ipv4Addr, pod_network: &str) {
         conf_dir = "{at}/cni"
         "#
     );
-    let dns =
-        format!("cluster.local {{\nbind {address}\nkubernetes {{\nkubeconfig kubeconfig test\n}}\n}}\n");
+    let dns = format!(
+        "cluster.local {{\nbind {address}\nkubernetes {{\nkubeconfig kubeconfig test\n}}\n}}\n"
+    );
     fs::create_dir(dir.join("cni")).unwrap();
     fs::write(dir.join("cni/pods.conflist"), network.to_string()).unwrap();
     fs::write(dir.join("kubelet.json"), kubelet.to_string()).unwrap();

@@ -19,10 +19,16 @@ use crate::scratch::scratch;
 use crate::wait::eventually;
 
 /// What a download needs to get through a proxy or to use a mirror. Nothing else is inherited.
-const INHERITED: [&str; 5] =
-    ["LODESTATE_MIRROR", "SSL_CERT_FILE", "SSL_CERT_DIR", "HTTPS_PROXY", "https_proxy"];
+const INHERITED: [&str; 5] = [
+    "LODESTATE_MIRROR",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTPS_PROXY",
+    "https_proxy",
+];
 
-/// A folder with a `lodestate.yaml`. In files and arguments, `$NAME` and `$NS` stand for its unique names.
+/// A folder with a `lodestate.yaml`. In files and arguments, `$NAME` and `$NS` stand for
+/// its unique names.
 ///
 /// On a node, dropping it deletes the namespaces that start with `$NS`, so that their pods stop.
 pub struct Project {
@@ -47,22 +53,31 @@ impl Project {
             environment: Mutex::default(),
             cluster: cluster.cloned(),
         };
-        for (variable, folder) in [("HOME", "home"), ("TMPDIR", "tmp"), ("LODESTATE_SANDBOX_DIR", "sandbox")]
-        {
+        for (variable, folder) in [
+            ("HOME", "home"),
+            ("TMPDIR", "tmp"),
+            ("LODESTATE_SANDBOX_DIR", "sandbox"),
+        ] {
             fs::create_dir(project.root.join(folder)).unwrap();
             project.set_env(variable, project.root.join(folder));
         }
         for variable in INHERITED {
-            std::env::var_os(variable).into_iter().for_each(|value| project.set_env(variable, value));
+            std::env::var_os(variable)
+                .into_iter()
+                .for_each(|value| project.set_env(variable, value));
         }
         let helm = fetch_tool("helm").ok().map(|helm| helm.with_file_name(""));
         project.set_env(
             "PATH",
-            std::env::join_paths(helm.into_iter().chain(["/usr/bin".into(), "/bin".into()])).unwrap(),
+            std::env::join_paths(helm.into_iter().chain(["/usr/bin".into(), "/bin".into()]))
+                .unwrap(),
         );
         project.set_env("NO_PROXY", "localhost,127.0.0.1,10.0.0.0/8");
         project.set_env("LODESTATE_CACHE", lodestate_sandbox::cache_dir().unwrap());
-        project.set_env("KUBECONFIG", cluster.map_or(project.root.join("none"), |it| it.kubeconfig().into()));
+        project.set_env(
+            "KUBECONFIG",
+            cluster.map_or(project.root.join("none"), |it| it.kubeconfig().into()),
+        );
         project.set_yaml(yaml);
         project
     }
@@ -82,7 +97,9 @@ impl Project {
         let mut pieces = template.split('$');
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(first, |done, piece| {
-            let end = piece.find(|c: char| !c.is_ascii_uppercase() && c != '_').unwrap_or(piece.len());
+            let end = piece
+                .find(|c: char| !c.is_ascii_uppercase() && c != '_')
+                .unwrap_or(piece.len());
             match piece.split_at(end) {
                 ("NAME", rest) => done + &self.name + rest,
                 ("NS", rest) => done + &self.namespace + rest,
@@ -122,19 +139,28 @@ impl Project {
 
     /// Sets a variable for later commands.
     pub fn set_env(&self, variable: &str, value: impl AsRef<OsStr>) {
-        self.environment.lock().unwrap().insert(variable.to_owned(), value.as_ref().to_owned());
+        self.environment
+            .lock()
+            .unwrap()
+            .insert(variable.to_owned(), value.as_ref().to_owned());
     }
 
-    /// Points later commands at another kubeconfig: that of a [`Proxy`], an account or another cluster.
+    /// Points later commands at another kubeconfig: that of a [`Proxy`], an account or
+    /// another cluster.
     pub fn use_kubeconfig(&self, path: &Path) {
         self.set_env("KUBECONFIG", path);
     }
 
-    /// The command that [`Project::run`] would run, for a test to adjust and give to [`crate::run`] or [`spawn`].
+    /// The command that [`Project::run`] would run, for a test to adjust and give to
+    /// [`crate::run`] or [`spawn`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(args.iter().map(|arg| self.expand(arg))).current_dir(self.dir());
-        command.env_clear().envs(self.environment.lock().unwrap().iter());
+        command
+            .args(args.iter().map(|arg| self.expand(arg)))
+            .current_dir(self.dir());
+        command
+            .env_clear()
+            .envs(self.environment.lock().unwrap().iter());
         command
     }
 
@@ -163,7 +189,9 @@ impl Project {
     pub fn kill_at_write(&self, proxy: &Proxy, nth: usize, moment: Moment, args: &[&str]) -> bool {
         let held = proxy.hold_at_write(nth, moment);
         let mut running = spawn(self.command(args).env("KUBECONFIG", proxy.kubeconfig()));
-        eventually("the write or the end of the run", || held() || running.has_exited());
+        eventually("the write or the end of the run", || {
+            held() || running.has_exited()
+        });
         let output = running.kill();
         proxy.pass();
         if !held() {
@@ -193,7 +221,11 @@ impl Project {
 
 impl Drop for Project {
     fn drop(&mut self) {
-        for plane in fs::read_dir(self.root.join("sandbox")).into_iter().flatten().flatten() {
+        for plane in fs::read_dir(self.root.join("sandbox"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             stop_all(&plane.path());
         }
         let _ = fs::remove_dir_all(&self.root);
@@ -201,7 +233,11 @@ impl Drop for Project {
         if std::thread::panicking() {
             return;
         }
-        if let Some(cluster) = self.cluster.as_ref().filter(|cluster| cluster.shared.node.is_some()) {
+        if let Some(cluster) = self
+            .cluster
+            .as_ref()
+            .filter(|cluster| cluster.shared.node.is_some())
+        {
             let (_, namespaces) = cluster.request("GET", "/api/v1/namespaces", None);
             let names = items(&namespaces["items"]).map(|it| text(&it["metadata"]["name"]));
             for name in names.filter(|name| name.starts_with(&self.namespace)) {

@@ -32,9 +32,12 @@ impl Request {
     /// Whether it can change the cluster: not a read, a dry run or a question about rights.
     pub fn is_write(&self) -> bool {
         // A delete carries its options in the body.
-        let dry_run =
-            self.query.contains("dryRun=") || self.method == "DELETE" && self.body.contains("\"dryRun\":[");
-        let question = ["/apis/authorization.k8s.io/", "/apis/authentication.k8s.io/"];
+        let dry_run = self.query.contains("dryRun=")
+            || self.method == "DELETE" && self.body.contains("\"dryRun\":[");
+        let question = [
+            "/apis/authorization.k8s.io/",
+            "/apis/authentication.k8s.io/",
+        ];
         ["POST", "PUT", "PATCH", "DELETE"].contains(&self.method.as_str())
             && !dry_run
             && !question.iter().any(|group| self.path.starts_with(group))
@@ -42,7 +45,9 @@ impl Request {
 
     /// Whether it opens a watch.
     pub fn is_watch(&self) -> bool {
-        self.query.split('&').any(|pair| pair == "watch=true" || pair == "watch=1")
+        self.query
+            .split('&')
+            .any(|pair| pair == "watch=true" || pair == "watch=1")
     }
 }
 
@@ -62,7 +67,8 @@ pub enum Action {
     Disconnect,
     /// Neither forward nor answer.
     Hang,
-    /// Forward it, wait for the server's answer, and let the closure decide. `Pass` then delivers that answer.
+    /// Forward it, wait for the server's answer, and let the closure decide. `Pass` then
+    /// delivers that answer.
     After(Box<dyn FnOnce() -> Action + Send>),
 }
 
@@ -93,9 +99,17 @@ impl Proxy {
     pub fn with_prefix(cluster: &Cluster, prefix: &str) -> Self {
         let relay = Arc::new(Relay::new(cluster, prefix));
         let (address, authority, listener) = relay.listen();
-        let access =
-            Access { server: format!("https://{address}{prefix}"), authority, ..cluster.access().clone() };
-        Self { relay, listener, kubeconfig: scratch_file("kubeconfig", &access.kubeconfig("test")), access }
+        let access = Access {
+            server: format!("https://{address}{prefix}"),
+            authority,
+            ..cluster.access().clone()
+        };
+        Self {
+            relay,
+            listener,
+            kubeconfig: scratch_file("kubeconfig", &access.kubeconfig("test")),
+            access,
+        }
     }
 
     /// The path of a kubeconfig that leads through the proxy, as the cluster's user.
@@ -103,35 +117,44 @@ impl Proxy {
         &self.kubeconfig
     }
 
-    /// The proxy's URL, authority and token. Its certificate is for `127.0.0.1`, `localhost` and `proxy.test`.
+    /// The proxy's URL, authority and token. Its certificate is for `127.0.0.1`,
+    /// `localhost` and `proxy.test`.
     pub fn access(&self) -> &Access {
         &self.access
     }
 
-    /// Decides on each request from now on, one at a time. The rule may block, and may use the cluster.
+    /// Decides on each request from now on, one at a time. The rule may block, and may
+    /// use the cluster.
     pub fn rule(&self, rule: impl FnMut(&Request) -> Action + Send + 'static) {
         *self.relay.rule.lock().unwrap() = Box::new(rule);
     }
 
-    /// Passes everything from now on, and waits for the server to answer the writes that it has been sent.
+    /// Passes everything from now on, and waits for the server to answer the writes that
+    /// it has been sent.
     pub fn pass(&self) {
-        eventually("writes in flight", || self.relay.writing.load(Ordering::SeqCst) == 0);
+        eventually("writes in flight", || {
+            self.relay.writing.load(Ordering::SeqCst) == 0
+        });
         self.rule(|_| Action::Pass);
     }
 
-    /// Fails this share of all requests with 429, 500, or a reset before or after the server has taken them.
+    /// Fails this share of all requests with 429, 500, or a reset before or after the
+    /// server has taken them.
     pub fn fail_randomly(&self, seed: u64, share: f64) {
         let mut random = fastrand::Rng::with_seed(seed);
-        self.rule(move |_| match (random.f64() < share).then(|| random.u8(..4)) {
-            None => Action::Pass,
-            Some(0) => Action::Status(429),
-            Some(1) => Action::Status(500),
-            Some(2) => Action::Reset(Moment::Before),
-            Some(_) => Action::Reset(Moment::After),
-        });
+        self.rule(
+            move |_| match (random.f64() < share).then(|| random.u8(..4)) {
+                None => Action::Pass,
+                Some(0) => Action::Status(429),
+                Some(1) => Action::Status(500),
+                Some(2) => Action::Reset(Moment::Before),
+                Some(_) => Action::Reset(Moment::After),
+            },
+        );
     }
 
-    /// Hangs the `nth` write from now, counted from 1, and all that follows. The closure tells if it has come.
+    /// Hangs the `nth` write from now, counted from 1, and all that follows. The closure
+    /// tells if it has come.
     pub fn hold_at_write(&self, nth: usize, moment: Moment) -> impl Fn() -> bool + use<> {
         let held = Arc::new(AtomicBool::new(false));
         let flag = held.clone();
@@ -149,14 +172,23 @@ impl Proxy {
                 flag.store(true, Ordering::SeqCst);
                 Action::Hang
             };
-            if moment == Moment::Before { hold() } else { Action::After(Box::new(hold)) }
+            if moment == Moment::Before {
+                hold()
+            } else {
+                Action::After(Box::new(hold))
+            }
         });
         move || held.load(Ordering::SeqCst)
     }
 
     /// Closes every open connection, and so every watch. New ones are accepted.
     pub fn disconnect(&self) {
-        self.relay.connections.lock().unwrap().drain(..).for_each(|connection| connection.abort());
+        self.relay
+            .connections
+            .lock()
+            .unwrap()
+            .drain(..)
+            .for_each(|connection| connection.abort());
     }
 
     /// Every request since the start or [`Proxy::clear`], whatever became of it.
@@ -166,7 +198,10 @@ impl Proxy {
 
     /// Those of [`Proxy::requests`] that are writes.
     pub fn writes(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(Request::is_write).collect()
+        self.requests()
+            .into_iter()
+            .filter(Request::is_write)
+            .collect()
     }
 
     /// Empties the log.

@@ -12,8 +12,12 @@ use crate::names::unique;
 /// The watchdog is kept for its standard input, which closes when this process ends.
 static ROOT: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
     let mut folder = tempfile::Builder::new();
-    let root =
-        folder.prefix("lodestate-test-").permissions(Permissions::from_mode(0o700)).tempdir().unwrap().keep();
+    let root = folder
+        .prefix("lodestate-test-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .unwrap()
+        .keep();
     let watchdog = Command::new("sh")
         .args(["-c", include_str!("watchdog.sh"), "watchdog"])
         .arg(&root)

@@ -8,8 +8,13 @@ use tokio::runtime::{Builder, Runtime};
 /// Generous, because a busy machine must not fail a test. Only a failing test waits it out.
 pub(crate) const DEADLINE: Duration = Duration::from_secs(180);
 
-pub(crate) static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 /// Waits until `condition` holds. `what` completes "gave up waiting for".
 #[track_caller]
@@ -20,7 +25,9 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 /// Waits until `probe` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    let Some(value) = poll(DEADLINE, probe) else { panic!("gave up waiting for {what}") };
+    let Some(value) = poll(DEADLINE, probe) else {
+        panic!("gave up waiting for {what}")
+    };
     value
 }
 
@@ -41,8 +48,21 @@ pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> 
 /// The body of one GET, or `None` unless it is answered with success.
 pub fn http_get(url: &str) -> Option<String> {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        let builder = lodestate_sandbox::http_builder().no_proxy().pool_max_idle_per_host(0);
+        let builder = lodestate_sandbox::http_builder()
+            .no_proxy()
+            .pool_max_idle_per_host(0);
         builder.timeout(Duration::from_secs(10)).build().unwrap()
     });
-    RUNTIME.block_on(async { CLIENT.get(url).send().await.ok()?.error_for_status().ok()?.text().await.ok() })
+    RUNTIME.block_on(async {
+        CLIENT
+            .get(url)
+            .send()
+            .await
+            .ok()?
+            .error_for_status()
+            .ok()?
+            .text()
+            .await
+            .ok()
+    })
 }

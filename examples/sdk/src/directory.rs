@@ -35,17 +35,25 @@ pub(crate) struct Outputs {}
 pub(crate) struct DirectoryUnit;
 
 impl Unit for DirectoryUnit {
-    const META: Meta =
-        Meta::new("acme.directory.v1", "Team directory", "A JSON card for each team, in a folder.")
-            .shown("Acme", "folder")
-            .connects();
+    const META: Meta = Meta::new(
+        "acme.directory.v1",
+        "Team directory",
+        "A JSON card for each team, in a folder.",
+    )
+    .shown("Acme", "folder")
+    .connects();
     type Args = Args;
     type Inputs = Inputs;
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> lodestate::Result<Outputs> {
         let settings = json!({"folder": args.folder}).to_string();
-        let target = Target::new(PROVIDER, &cx.name(), "the directory", SecretText::new(settings));
+        let target = Target::new(
+            PROVIDER,
+            &cx.name(),
+            "the directory",
+            SecretText::new(settings),
+        );
         cx.provide(&target);
         for team in inputs.teams {
             let card = json!({
@@ -69,7 +77,11 @@ struct Card {
 }
 
 impl Provider for Folder {
-    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+    fn read<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>> {
         Box::pin(async move {
             let path = path(target, key)?;
             match fs::read(&path) {
@@ -95,7 +107,8 @@ impl Provider for Folder {
             let written = match after.cloned() {
                 Some(Stored { spec, owners, .. }) => {
                     let card = serde_json::to_vec_pretty(&Card { spec, owners })?;
-                    fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, card))
+                    fs::create_dir_all(path.with_file_name(""))
+                        .and_then(|()| fs::write(&path, card))
                 }
                 None => fs::remove_file(&path),
             };

@@ -1,4 +1,5 @@
-//! Acme's own Lodestate: every command and standard component, with two units and a provider of its own.
+//! Acme's own Lodestate: every command and standard component, with two units and a
+//! provider of its own.
 
 mod directory;
 mod team;

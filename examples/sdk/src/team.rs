@@ -42,8 +42,8 @@ pub(crate) struct Outputs {
 pub(crate) struct TeamUnit;
 
 impl Unit for TeamUnit {
-    const META: Meta =
-        Meta::new("acme.team.v1", "Team", "A team's namespace, with a quota.").shown("Acme", "users");
+    const META: Meta = Meta::new("acme.team.v1", "Team", "A team's namespace, with a quota.")
+        .shown("Acme", "users");
     type Args = Args;
     type Inputs = Inputs;
     type Outputs = Outputs;
@@ -54,11 +54,26 @@ impl Unit for TeamUnit {
         }
         let cluster = &inputs.k8s_cluster;
         let name = cx.name();
-        Slot::new(cluster, Kind::new("v1", "Namespace"), None, &name)
-            .declare(cx, json!({"metadata": {"annotations": {"acme.example/contact": args.contact}}}))?;
-        Slot::new(cluster, Kind::new("v1", "ResourceQuota"), Some(&name), "team")
-            .declare(cx, json!({"spec": {"hard": {"pods": args.pods.unwrap_or(20)}}}))?;
-        Ok(Outputs { team: Team { name, contact: args.contact } })
+        Slot::new(cluster, Kind::new("v1", "Namespace"), None, &name).declare(
+            cx,
+            json!({"metadata": {"annotations": {"acme.example/contact": args.contact}}}),
+        )?;
+        Slot::new(
+            cluster,
+            Kind::new("v1", "ResourceQuota"),
+            Some(&name),
+            "team",
+        )
+        .declare(
+            cx,
+            json!({"spec": {"hard": {"pods": args.pods.unwrap_or(20)}}}),
+        )?;
+        Ok(Outputs {
+            team: Team {
+                name,
+                contact: args.contact,
+            },
+        })
     }
 }
 
@@ -71,17 +86,25 @@ mod tests {
     fn rehearse(args: serde_json::Value) -> Result<Rehearsed> {
         let mut registry = lodestate::library::registry();
         registry.add::<TeamUnit>();
-        let inputs = json!({"k8sCluster": Cluster::new("id", "test", lodestate::SecretText::new(""))});
+        let inputs =
+            json!({"k8sCluster": Cluster::new("id", "test", lodestate::SecretText::new(""))});
         Rehearsal::new(registry).run("payments", "acme.team.v1", args, inputs)
     }
 
     #[test]
     fn a_team_gets_a_namespace_and_a_quota() {
-        insta::assert_snapshot!(rehearse(json!({"contact": "pay@acme.example"})).unwrap().yaml());
+        insta::assert_snapshot!(
+            rehearse(json!({"contact": "pay@acme.example"}))
+                .unwrap()
+                .yaml()
+        );
     }
 
     #[test]
     fn a_bad_contact_is_blamed_on_its_line() {
-        assert_eq!(rehearse(json!({"contact": "payments"})).unwrap_err().path(), ["contact"]);
+        assert_eq!(
+            rehearse(json!({"contact": "payments"})).unwrap_err().path(),
+            ["contact"]
+        );
     }
 }

@@ -56,7 +56,12 @@ impl Declarations {
     pub(super) fn read(app: &App) -> Result<Self> {
         let loaded = app.load()?;
         let environments = &loaded.outline.environments;
-        if app.flags.environment.as_ref().is_some_and(|name| !environments.contains(name)) {
+        if app
+            .flags
+            .environment
+            .as_ref()
+            .is_some_and(|name| !environments.contains(name))
+        {
             return Err(loaded.diagnostics.into());
         }
         let mut files = Vec::new();
@@ -66,18 +71,30 @@ impl Declarations {
             let Ok(Ok(documents)) = yaml::decode(&bytes).map(Document::parse_all) else {
                 return Err(loaded.diagnostics.into());
             };
-            if let Some(document) = documents.into_iter().find(|document| !is_composite(document)) {
-                files.push(File { path: files::shown(path), document, changed: false });
+            if let Some(document) = documents
+                .into_iter()
+                .find(|document| !is_composite(document))
+            {
+                files.push(File {
+                    path: files::shown(path),
+                    document,
+                    changed: false,
+                });
             }
         }
-        if files.is_empty() { Err(loaded.diagnostics.into()) } else { Ok(Self(files)) }
+        if files.is_empty() {
+            Err(loaded.diagnostics.into())
+        } else {
+            Ok(Self(files))
+        }
     }
 
     pub(super) fn all(&self) -> Vec<Declared> {
         let mut all = Vec::new();
         for (index, file) in self.0.iter().enumerate() {
             let root = file.document.value();
-            let environments = entries(&root["environments"]).map(|(name, scope)| (Some(name), scope));
+            let environments =
+                entries(&root["environments"]).map(|(name, scope)| (Some(name), scope));
             for (environment, scope) in [(None, &root)].into_iter().chain(environments) {
                 all.extend(entries(&scope["secrets"]).map(|(name, source)| Declared {
                     name: name.clone(),
@@ -98,14 +115,24 @@ impl Declarations {
             .find(|secret| secret.name == name && secret.environment.as_deref() == environment)
     }
 
-    /// Puts the ciphertext into the file that has the longest part of its path, and returns that file.
+    /// Puts the ciphertext into the file that has the longest part of its path, and
+    /// returns that file.
     ///
     /// That is the file with the secret itself, or else one with a `secrets` map.
-    pub(super) fn set(&mut self, environment: Option<&str>, name: &str, ciphertext: &str) -> Result<PathBuf> {
+    pub(super) fn set(
+        &mut self,
+        environment: Option<&str>,
+        name: &str,
+        ciphertext: &str,
+    ) -> Result<PathBuf> {
         let mut path = path(environment, name);
         path.push("encrypted".into());
         // Of equal files `max_by_key` takes the last, which in reverse is the main file.
-        let file = self.0.iter_mut().rev().max_by_key(|file| file.steps_present(&path));
+        let file = self
+            .0
+            .iter_mut()
+            .rev()
+            .max_by_key(|file| file.steps_present(&path));
         let file = file.ok_or_else(|| Failure::new("the project has no file"))?;
         file.edit(|document| document.set(&path, ciphertext.into()))
     }
@@ -123,13 +150,19 @@ impl Declarations {
 }
 
 impl File {
-    fn edit(&mut self, edit: impl FnOnce(&Document) -> Result<Document, EditError>) -> Result<PathBuf> {
+    fn edit(
+        &mut self,
+        edit: impl FnOnce(&Document) -> Result<Document, EditError>,
+    ) -> Result<PathBuf> {
         self.document = edit(&self.document).map_err(|error| {
             let hint = match error {
                 EditError::Shared(_) => "write it out there first",
                 _ => "`lodestate validate` shows what is wrong there",
             };
-            Failure::new(format!("cannot edit {}: {error}; {hint}", self.path.display()))
+            Failure::new(format!(
+                "cannot edit {}: {error}; {hint}",
+                self.path.display()
+            ))
         })?;
         self.changed = true;
         Ok(self.path.clone())
@@ -151,15 +184,26 @@ fn is_composite(document: &Document) -> bool {
 }
 
 fn path(environment: Option<&str>, name: &str) -> Vec<Step> {
-    let scope = environment.into_iter().flat_map(|environment| ["environments", environment]);
+    let scope = environment
+        .into_iter()
+        .flat_map(|environment| ["environments", environment]);
     scope.chain(["secrets", name]).map(Step::from).collect()
 }
 
 fn describe(source: &Value) -> String {
-    for (key, words) in [("generate", "generated"), ("env", "from the variable"), ("file", "from the file")] {
+    for (key, words) in [
+        ("generate", "generated"),
+        ("env", "from the variable"),
+        ("file", "from the file"),
+    ] {
         if let Some(argument) = source[key].as_str() {
             return format!("{words} {argument}");
         }
     }
-    if source["encrypted"].is_string() { "encrypted" } else { "invalid" }.to_owned()
+    if source["encrypted"].is_string() {
+        "encrypted"
+    } else {
+        "invalid"
+    }
+    .to_owned()
 }

@@ -22,15 +22,19 @@ impl Recipients {
     /// The environment's own file if it has one, else the project's.
     pub(super) fn of(app: &App, environment: Option<&str>) -> Result<Self> {
         let project = app.file()?;
-        let own = environment.map(|name| project.with_file_name(format!("lodestate.{name}.recipients")));
-        Ok(Self(
-            own.filter(|own| own.exists()).unwrap_or_else(|| project.with_file_name("lodestate.recipients")),
-        ))
+        let own =
+            environment.map(|name| project.with_file_name(format!("lodestate.{name}.recipients")));
+        Ok(Self(own.filter(|own| own.exists()).unwrap_or_else(|| {
+            project.with_file_name("lodestate.recipients")
+        })))
     }
 
     pub(super) fn read_or_create(&self, app: &App) -> Result<Vec<Recipient>> {
         if !self.0.exists() {
-            files::write(&self.0, &format!("{HEADER}{}\n", super::own_keys(app)?.join("\n")))?;
+            files::write(
+                &self.0,
+                &format!("{HEADER}{}\n", super::own_keys(app)?.join("\n")),
+            )?;
         }
         self.read()
     }
@@ -40,12 +44,16 @@ impl Recipients {
         let mut recipients = Vec::new();
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             if !line.is_empty() && !line.starts_with('#') {
-                recipients
-                    .push(line.parse().map_err(|error| Failure::new(format!("{self}:{number}: {error}")))?);
+                recipients.push(
+                    line.parse()
+                        .map_err(|error| Failure::new(format!("{self}:{number}: {error}")))?,
+                );
             }
         }
         if recipients.is_empty() {
-            return Err(Failure::new(format!("{self} lists nobody; add what `lodestate secret key` prints")));
+            return Err(Failure::new(format!(
+                "{self} lists nobody; add what `lodestate secret key` prints"
+            )));
         }
         Ok(recipients)
     }

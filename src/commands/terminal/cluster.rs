@@ -26,16 +26,28 @@ pub(super) async fn enter(
         file.write_all(kubeconfig.expose().as_bytes())?;
         Ok((file, folder))
     };
-    let (file, folder) = write().map_err(Failure::on("write a kubeconfig in", &std::env::temp_dir()))?;
-    let shell = || std::env::var_os("SHELL").filter(|it| !it.is_empty()).unwrap_or_else(|| "sh".into());
+    let (file, folder) =
+        write().map_err(Failure::on("write a kubeconfig in", &std::env::temp_dir()))?;
+    let shell = || {
+        std::env::var_os("SHELL")
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| "sh".into())
+    };
     let program = command.first().map_or_else(shell, OsString::from);
     if command.is_empty() {
         let words = format!("this shell's KUBECONFIG leads to `{instance}`; leave it with `exit`");
-        app.output.say(Text::labelled(text::CYAN.bold(), "note", words));
+        app.output
+            .say(Text::labelled(text::CYAN.bold(), "note", words));
     }
     let mut child = Command::new(&program);
-    child.args(command.iter().skip(1)).env("KUBECONFIG", file.path()).env("LODESTATE_CLUSTER", instance);
-    let mut child = child.kill_on_drop(true).spawn().map_err(Failure::on("run", program.as_ref()))?;
+    child
+        .args(command.iter().skip(1))
+        .env("KUBECONFIG", file.path())
+        .env("LODESTATE_CLUSTER", instance);
+    let mut child = child
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(Failure::on("run", program.as_ref()))?;
     tokio::select! {
         status = child.wait() => status.map(code).map_err(Failure::on("wait for", program.as_ref())),
         () = app.interrupted() => {

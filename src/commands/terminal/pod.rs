@@ -1,4 +1,5 @@
-//! Joins this process's streams to a command in a pod. These are the only bytes that bypass `Output`.
+//! Joins this process's streams to a command in a pod. These are the only bytes that
+//! bypass `Output`.
 
 use std::time::Duration;
 
@@ -44,7 +45,9 @@ pub(super) async fn enter(app: &App, handle: &PodHandle, options: ExecOptions) -
         ) {
             Ok(_) => Ok(exec.exit.await?),
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(0),
-            Err(error) => Err(Failure::new(format!("cannot pass on the command's output: {error}"))),
+            Err(error) => Err(Failure::new(format!(
+                "cannot pass on the command's output: {error}"
+            ))),
         }
     };
     tokio::select! {
@@ -60,7 +63,9 @@ struct RawMode;
 impl RawMode {
     fn enable() -> Result<Self> {
         let enabled = terminal::enable_raw_mode();
-        enabled.map(|()| Self).map_err(|error| Failure::new(format!("cannot set up the terminal: {error}")))
+        enabled
+            .map(|()| Self)
+            .map_err(|error| Failure::new(format!("cannot set up the terminal: {error}")))
     }
 }
 

@@ -1,4 +1,5 @@
-//! What the components declare, judged by the real CRDs. No controller runs, so nothing is waited for.
+//! What the components declare, judged by the real CRDs. No controller runs, so nothing
+//! is waited for.
 
 use lodestate_testkit::Cluster;
 
@@ -62,25 +63,53 @@ instances:
 "#;
 
 fn everything_is_accepted(release: &str, l4_version: &str) {
-    let Some(cluster) = can_fetch_gateway_api().and_then(|()| Cluster::fresh()) else { return };
+    let Some(cluster) = can_fetch_gateway_api().and_then(|()| Cluster::fresh()) else {
+        return;
+    };
     let project = crate::project(&cluster, &EVERYTHING.replace("RELEASE", release));
-    project.run(&["plan"]).fails().says("clusterissuers.cert-manager.io").says("k8s.cert-manager.v1");
-    let Some(()) = install_cert_manager_crds(&cluster) else { return };
+    project
+        .run(&["plan"])
+        .fails()
+        .says("clusterissuers.cert-manager.io")
+        .says("k8s.cert-manager.v1");
+    let Some(()) = install_cert_manager_crds(&cluster) else {
+        return;
+    };
     project.run(&["apply", "--yes", "--no-wait"]).ok();
     project.assert_no_changes();
 
     let count = |api_version: &str, kind| cluster.list(api_version, kind, "").len();
     let gateway = "gateway.networking.k8s.io/v1";
     let l4 = format!("gateway.networking.k8s.io/{l4_version}");
-    assert_eq!((count(&l4, "TCPRoute"), count(&l4, "UDPRoute"), count(gateway, "TLSRoute")), (1, 1, 1));
-    assert_eq!((count(gateway, "HTTPRoute"), count(gateway, "BackendTLSPolicy")), (5, 1));
     assert_eq!(
-        (count("cert-manager.io/v1", "ClusterIssuer"), count("cert-manager.io/v1", "Certificate")),
+        (
+            count(&l4, "TCPRoute"),
+            count(&l4, "UDPRoute"),
+            count(gateway, "TLSRoute")
+        ),
+        (1, 1, 1)
+    );
+    assert_eq!(
+        (
+            count(gateway, "HTTPRoute"),
+            count(gateway, "BackendTLSPolicy")
+        ),
+        (5, 1)
+    );
+    assert_eq!(
+        (
+            count("cert-manager.io/v1", "ClusterIssuer"),
+            count("cert-manager.io/v1", "Certificate")
+        ),
         (3, 4)
     );
     let listeners = cluster.list(gateway, "Gateway", "")[0]["spec"]["listeners"].take();
-    let mut names: Vec<_> =
-        listeners.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
+    let mut names: Vec<_> = listeners
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["name"].as_str().unwrap())
+        .collect();
     names.sort_unstable();
     assert_eq!(
         names.join(" "),

@@ -90,7 +90,8 @@ pub(super) struct Edge {
     service: Value,
 }
 
-/// The gateway, for one test at a time: another's listeners would show up between a plan's two reads.
+/// The gateway, for one test at a time: another's listeners would show up between a
+/// plan's two reads.
 pub(super) fn edge() -> Option<(&'static Edge, MutexGuard<'static, ()>)> {
     static TURN: Mutex<()> = Mutex::new(());
     static EDGE: LazyLock<Option<Edge>> = LazyLock::new(Edge::start);
@@ -104,20 +105,40 @@ impl Edge {
         let cluster = node()?;
         cluster.load_traefik();
         let files = TRAEFIK_KINDS.map(|kind| format!("traefik.io_{kind}"));
-        install(cluster, "traefik/traefik-helm-chart/v40.2.0/traefik/crds", &files)?;
+        install(
+            cluster,
+            "traefik/traefik-helm-chart/v40.2.0/traefik/crds",
+            &files,
+        )?;
         let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/charts/traefik");
         let sites = ["a", "b"].map(|name| {
-            site(name, &format!("namespace: $NS-{name}\n      route: {{fqdn: {name}.shop.test}}"))
+            site(
+                name,
+                &format!("namespace: $NS-{name}\n      route: {{fqdn: {name}.shop.test}}"),
+            )
         });
-        let platform = crate::project(cluster, &(PLATFORM.replace("CHART", chart) + &sites.concat()));
+        let platform = crate::project(
+            cluster,
+            &(PLATFORM.replace("CHART", chart) + &sites.concat()),
+        );
         let first = (platform.run(&["plan"]), platform.apply());
         let service = cluster.get("v1", "Service", &platform.namespace, "traefik")?;
-        Some(Self { cluster, platform, first, address: cluster.node_ip(), service })
+        Some(Self {
+            cluster,
+            platform,
+            first,
+            address: cluster.node_ip(),
+            service,
+        })
     }
 
-    /// Another project, with a local CA and the access point `edge` on this gateway, and these instances.
+    /// Another project, with a local CA and the access point `edge` on this gateway, and
+    /// these instances.
     pub(super) fn tenant(&self, instances: &str) -> Project {
-        crate::project(self.cluster, &(TENANT.replace("PLATFORM", &self.platform.namespace) + instances))
+        crate::project(
+            self.cluster,
+            &(TENANT.replace("PLATFORM", &self.platform.namespace) + instances),
+        )
     }
 
     /// The node port of one of Traefik's entry points.
@@ -128,11 +149,19 @@ impl Edge {
     }
 
     pub(super) fn listeners(&self) -> Vec<String> {
-        let gateway =
-            self.cluster.get("gateway.networking.k8s.io/v1", "Gateway", &self.platform.namespace, "traefik");
+        let gateway = self.cluster.get(
+            "gateway.networking.k8s.io/v1",
+            "Gateway",
+            &self.platform.namespace,
+            "traefik",
+        );
         let listeners = gateway.unwrap()["spec"]["listeners"].take();
-        let mut names: Vec<_> =
-            listeners.as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap().to_owned()).collect();
+        let mut names: Vec<_> = listeners
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap().to_owned())
+            .collect();
         names.sort();
         names
     }
@@ -154,16 +183,22 @@ impl Edge {
         run(Command::new("curl").args(fixed).args(args))
     }
 
-    /// Waits until `url` gives `body`, over a connection that verifies against the authority in `ca`.
+    /// Waits until `url` gives `body`, over a connection that verifies against the
+    /// authority in `ca`.
     #[track_caller]
     pub(super) fn assert_serves(&self, ca: &Path, url: &str, body: &str) {
         let args = ["--fail", "--cacert", ca.to_str().unwrap(), url];
-        eventually(&format!("{url} to answer {body}"), || self.curl("websecure", &args).stdout == body);
+        eventually(&format!("{url} to answer {body}"), || {
+            self.curl("websecure", &args).stdout == body
+        });
     }
 }
 
 /// Saves the certificate of one of the project's local authorities.
 pub(super) fn authority(project: &Project, instance: &str) -> PathBuf {
-    let pem = project.run(&["output", &format!("{instance}.caCertificate")]).ok().stdout;
+    let pem = project
+        .run(&["output", &format!("{instance}.caCertificate")])
+        .ok()
+        .stdout;
     project.write(&format!("{instance}.pem"), &pem)
 }

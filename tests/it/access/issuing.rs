@@ -12,17 +12,21 @@ const CERT_MANAGER: &str = "cert-manager.io/v1";
 
 fn mark_ready(cluster: &Cluster, object: &Value) {
     let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
-    let ready =
-        json!({"type": "Ready", "status": "True", "observedGeneration": object["metadata"]["generation"]});
+    let ready = json!({"type": "Ready", "status": "True", "observedGeneration": object["metadata"]["generation"]});
     let kind = object["kind"].as_str().unwrap();
     let name = format!("{}/status", text("name"));
-    cluster.patch(CERT_MANAGER, kind, text("namespace"), &name, &json!({"status": {"conditions": [ready]}}));
+    cluster.patch(
+        CERT_MANAGER,
+        kind,
+        text("namespace"),
+        &name,
+        &json!({"status": {"conditions": [ready]}}),
+    );
 }
 
 /// Gives a Certificate the content of `source`, a Secret.
 fn issue(cluster: &Cluster, certificate: &Value, source: &Value) {
-    let metadata =
-        json!({"name": certificate["spec"]["secretName"], "namespace": certificate["metadata"]["namespace"]});
+    let metadata = json!({"name": certificate["spec"]["secretName"], "namespace": certificate["metadata"]["namespace"]});
     cluster.apply(&json!({
         "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": source["type"], "data": source["data"],
     }));
@@ -31,7 +35,9 @@ fn issue(cluster: &Cluster, certificate: &Value, source: &Value) {
 
 #[test]
 fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_fresh() {
-    let (Some((edge, _turn)), Some(far)) = (edge(), control_plane()) else { return };
+    let (Some((edge, _turn)), Some(far)) = (edge(), control_plane()) else {
+        return;
+    };
     let signer = |ca: &str| {
         format!(
             "  {ca}: {{type: tls.local-ca.v1}}
@@ -44,8 +50,11 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
     };
     let signers = edge.tenant(&(signer("old") + &signer("new")));
     signers.apply();
-    let signed =
-        |ca: &str| edge.cluster.get("v1", "Secret", &signers.namespace, &format!("{ca}-signed")).unwrap();
+    let signed = |ca: &str| {
+        edge.cluster
+            .get("v1", "Secret", &signers.namespace, &format!("{ca}-signed"))
+            .unwrap()
+    };
 
     let issuers = "  elsewhere:
     type: k8s.existing-cluster.v1
@@ -58,13 +67,19 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
     inputs: {k8sCluster: elsewhere}
     args: {name: $NAME, zones: [far.shop.test]}
 ";
-    let sites = ["near", "far"]
-        .map(|name| site(name, &format!("route: {{fqdn: {name}.shop.test}}")) + "    failAfter: 2s\n");
-    let secrets = format!("secrets:\n  far: {{file: {}}}\n", far.kubeconfig().display());
+    let sites = ["near", "far"].map(|name| {
+        site(name, &format!("route: {{fqdn: {name}.shop.test}}")) + "    failAfter: 2s\n"
+    });
+    let secrets = format!(
+        "secrets:\n  far: {{file: {}}}\n",
+        far.kubeconfig().display()
+    );
     let project = edge.tenant(&[issuers, &sites.concat(), &secrets].concat());
     project.edit("tlsIssuers: [ca]", "tlsIssuers: [near-issuer, far-issuer]");
     for cluster in [edge.cluster, far] {
-        let Some(()) = install_cert_manager_crds(cluster) else { return };
+        let Some(()) = install_cert_manager_crds(cluster) else {
+            return;
+        };
         let issuer = json!({
             "apiVersion": CERT_MANAGER, "kind": "ClusterIssuer",
             "metadata": {"name": project.name}, "spec": {"selfSigned": {}},
@@ -76,12 +91,15 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
     let mut ordered = |cluster: &Cluster| {
         wait_for("a Certificate", || {
             assert!(!apply.has_exited(), "{:?}", apply.output());
-            cluster.list(CERT_MANAGER, "Certificate", &project.namespace).pop()
+            cluster
+                .list(CERT_MANAGER, "Certificate", &project.namespace)
+                .pop()
         })
     };
     let near_certificate = ordered(edge.cluster);
     let far_certificate = ordered(far);
-    // Longer than `failAfter`: a listener that lacks a certificate which is on its way has not failed.
+    // Longer than `failAfter`: a listener that lacks a certificate which is on its way
+    // has not failed.
     std::thread::sleep(std::time::Duration::from_secs(6));
     issue(edge.cluster, &near_certificate, &signed("old"));
     issue(far, &far_certificate, &signed("old"));
@@ -92,7 +110,9 @@ fn a_route_waits_for_cert_manager_here_or_in_another_cluster_and_a_copy_is_kept_
     project.assert_no_changes();
 
     issue(far, &far_certificate, &signed("new"));
-    project.apply().never_says(signed("new")["data"]["tls.key"].as_str().unwrap());
+    project
+        .apply()
+        .never_says(signed("new")["data"]["tls.key"].as_str().unwrap());
     edge.assert_serves(&authority(&signers, "new"), "https://far.shop.test/", "far");
     project.destroy();
 }

@@ -11,8 +11,12 @@ use lodestate_testkit::{Cluster, third_party};
 
 /// Installs files of another project that are in one folder on GitHub.
 fn install(cluster: &Cluster, folder: &str, files: &[impl AsRef<str>]) -> Option<()> {
-    let fetch = |file: &str| third_party(&format!("raw.githubusercontent.com/{folder}/{file}.yaml"));
-    let paths: Vec<PathBuf> = files.iter().map(|file| fetch(file.as_ref())).collect::<Option<_>>()?;
+    let fetch =
+        |file: &str| third_party(&format!("raw.githubusercontent.com/{folder}/{file}.yaml"));
+    let paths: Vec<PathBuf> = files
+        .iter()
+        .map(|file| fetch(file.as_ref()))
+        .collect::<Option<_>>()?;
     let together = lodestate_testkit::scratch("definitions");
     for (index, path) in paths.iter().enumerate() {
         std::fs::copy(path, together.join(format!("{index}.yaml"))).unwrap();
@@ -22,12 +26,20 @@ fn install(cluster: &Cluster, folder: &str, files: &[impl AsRef<str>]) -> Option
 }
 
 fn install_cert_manager_crds(cluster: &Cluster) -> Option<()> {
-    let files = ["cert-manager.io_certificates", "cert-manager.io_clusterissuers"];
-    install(cluster, "cert-manager/cert-manager/v1.21.1/deploy/crds", &files)
+    let files = [
+        "cert-manager.io_certificates",
+        "cert-manager.io_clusterissuers",
+    ];
+    install(
+        cluster,
+        "cert-manager/cert-manager/v1.21.1/deploy/crds",
+        &files,
+    )
 }
 
 /// Whether the binary under test will be able to get the Gateway API's files.
 pub(crate) fn can_fetch_gateway_api() -> Option<()> {
-    let folder = "raw.githubusercontent.com/kubernetes-sigs/gateway-api/v1.5.1/config/crd/experimental";
+    let folder =
+        "raw.githubusercontent.com/kubernetes-sigs/gateway-api/v1.5.1/config/crd/experimental";
     third_party(&format!("{folder}/gateway.networking.k8s.io_gateways.yaml")).map(drop)
 }

@@ -44,23 +44,36 @@ impl Knot {
         );
         fs::write(dir.join("zone"), ZONE).unwrap();
         fs::write(dir.join("knot.conf"), configuration).unwrap();
-        let server = spawn(Command::new(knotd).arg("--config").arg(dir.join("knot.conf")));
-        let knot = Self { kdig, port, _server: server };
-        eventually("Knot to serve its zone", || knot.dig("ns", "A") == "192.0.2.53");
+        let server = spawn(
+            Command::new(knotd)
+                .arg("--config")
+                .arg(dir.join("knot.conf")),
+        );
+        let knot = Self {
+            kdig,
+            port,
+            _server: server,
+        };
+        eventually("Knot to serve its zone", || {
+            knot.dig("ns", "A") == "192.0.2.53"
+        });
         Some(knot)
     }
 
     fn query(&self, args: &[&str]) -> Vec<String> {
         let fixed = ["@127.0.0.1", "-p", &self.port.to_string(), "+tcp"];
         let output = run(Command::new(&self.kdig).args(fixed).args(args)).stdout;
-        let mut lines: Vec<_> =
-            output.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        let mut lines: Vec<_> = output
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+            .collect();
         lines.sort();
         lines
     }
 
     pub(crate) fn dig(&self, host: &str, kind: &str) -> String {
-        self.query(&["+short", &format!("{host}.shop.test"), kind]).join(" ")
+        self.query(&["+short", &format!("{host}.shop.test"), kind])
+            .join(" ")
     }
 
     /// Every record but the SOA, whose serial changes.
@@ -85,14 +98,19 @@ impl Knot {
 
     fn project(&self, instances: &str) -> Project {
         let cluster = "{type: k8s.existing-cluster.v1, args: {externalIps: [203.0.113.1]}}";
-        let yaml = format!("name: $NAME\ninstances:\n  cluster: {cluster}\n{}{instances}", self.provider());
+        let yaml = format!(
+            "name: $NAME\ninstances:\n  cluster: {cluster}\n{}{instances}",
+            self.provider()
+        );
         crate::project(control_plane().unwrap(), &yaml)
     }
 }
 
 #[test]
 fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
-    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
     let foreign = knot.zone();
     let serial = knot.serial();
     let old = records("old", "fqdn: old.shop.test, values: [lb.example]");
@@ -108,7 +126,11 @@ fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
         old.clone(),
     ];
     let project = knot.project(&instances.concat());
-    project.run(&["plan"]).ok().never_says(SECRET).snapshot("plan_records");
+    project
+        .run(&["plan"])
+        .ok()
+        .never_says(SECRET)
+        .snapshot("plan_records");
     assert_eq!(knot.serial(), serial);
 
     project.apply().never_says(SECRET);
@@ -128,12 +150,23 @@ fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
     project.apply();
     assert_eq!(knot.serial(), serial);
 
-    project.edit("values: [10.0.0.2, 10.0.0.10, '2001:db8::1']", "values: [lb.example]");
+    project.edit(
+        "values: [10.0.0.2, 10.0.0.10, '2001:db8::1']",
+        "values: [lb.example]",
+    );
     project.edit("values: [10.0.0.4]", "values: [10.0.0.6], ttl: 60");
     project.edit(&old, "");
     project.apply();
-    assert_eq!((knot.dig("www", "CNAME"), knot.dig("old", "CNAME")), ("lb.example.".into(), String::new()));
-    assert!(knot.zone().contains(&"*.eu.shop.test. 60 IN A 10.0.0.6".to_owned()), "{:?}", knot.zone());
+    assert_eq!(
+        (knot.dig("www", "CNAME"), knot.dig("old", "CNAME")),
+        ("lb.example.".into(), String::new())
+    );
+    assert!(
+        knot.zone()
+            .contains(&"*.eu.shop.test. 60 IN A 10.0.0.6".to_owned()),
+        "{:?}",
+        knot.zone()
+    );
 
     project.destroy();
     assert_eq!(knot.zone(), foreign);
@@ -141,14 +174,25 @@ fn records_are_created_changed_and_removed_and_foreign_ones_stay() {
 
 #[test]
 fn a_foreign_record_is_refused_until_it_is_adopted() {
-    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
     let foreign = knot.zone();
     let project = knot.project(&records("mail", "fqdn: mail.shop.test, values: [10.0.0.1]"));
-    project.run(&["apply", "--yes"]).fails().snapshot("foreign_record");
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .snapshot("foreign_record");
     // The server would take these updates and silently drop their records.
     for (clash, name) in [
-        ("fqdn: docs.shop.test, values: [10.0.0.1]", "address_beside_cname"),
-        ("fqdn: mail.shop.test, values: [lb.example]", "cname_beside_address"),
+        (
+            "fqdn: docs.shop.test, values: [10.0.0.1]",
+            "address_beside_cname",
+        ),
+        (
+            "fqdn: mail.shop.test, values: [lb.example]",
+            "cname_beside_address",
+        ),
     ] {
         let project = knot.project(&records("clash", clash));
         project.run(&["apply", "--yes"]).fails().snapshot(name);
@@ -165,9 +209,15 @@ fn a_foreign_record_is_refused_until_it_is_adopted() {
 
 #[test]
 fn projects_share_an_equal_record_until_the_last_one_goes() {
-    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
-    let [one, two, other] = ["10.0.0.1", "10.0.0.1", "10.0.0.2"]
-        .map(|value| knot.project(&records("www", &format!("fqdn: www.shop.test, values: [{value}]"))));
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
+    let [one, two, other] = ["10.0.0.1", "10.0.0.1", "10.0.0.2"].map(|value| {
+        knot.project(&records(
+            "www",
+            &format!("fqdn: www.shop.test, values: [{value}]"),
+        ))
+    });
     one.apply();
     two.apply();
     other.run(&["plan"]).fails().says(&one.name).says(&two.name);
@@ -179,7 +229,9 @@ fn projects_share_an_equal_record_until_the_last_one_goes() {
 
 #[test]
 fn a_wrong_key_or_zone_is_named() {
-    let Some(knot) = control_plane().and_then(|_| Knot::start()) else { return };
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
     let www = records("www", "fqdn: www.shop.test, values: [10.0.0.1]");
     for (right, wrong, name) in [
         (SECRET, "d3Jvbmcgc2VjcmV0", "wrong_key"),

@@ -51,8 +51,11 @@ pub(super) struct Mock {
 
 impl Mock {
     pub(super) fn start() -> Self {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let account = Shared::default();
         let router = Router::new()
             .route("/v4/zones", get(zones))
@@ -63,7 +66,11 @@ impl Mock {
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/v4", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, router).await });
-        Self { url, account, _runtime: runtime }
+        Self {
+            url,
+            account,
+            _runtime: runtime,
+        }
     }
 
     pub(super) fn account(&self) -> MutexGuard<'_, Account> {
@@ -73,15 +80,24 @@ impl Mock {
 
 fn failure(status: StatusCode, code: u32, message: &str) -> Response {
     let errors = json!([{"code": code, "message": message}]);
-    (status, Json(json!({"success": false, "errors": errors, "messages": [], "result": null})))
+    (
+        status,
+        Json(json!({"success": false, "errors": errors, "messages": [], "result": null})),
+    )
         .into_response()
 }
 
 async fn front(State(account): State<Shared>, request: Request, next: Next) -> Response {
-    if request.headers().get("authorization").is_none_or(|given| *given != format!("Bearer {TOKEN}")) {
+    if request
+        .headers()
+        .get("authorization")
+        .is_none_or(|given| *given != format!("Bearer {TOKEN}"))
+    {
         return failure(StatusCode::FORBIDDEN, 9109, "Invalid access token");
     }
-    let fault = (request.method() == "POST").then(|| account.lock().unwrap().faults.pop_front()).flatten();
+    let fault = (request.method() == "POST")
+        .then(|| account.lock().unwrap().faults.pop_front())
+        .flatten();
     match fault {
         Some(Fault::RateLimit(seconds)) => {
             let refusal = failure(StatusCode::TOO_MANY_REQUESTS, 971, "Please wait");
@@ -96,10 +112,13 @@ async fn front(State(account): State<Shared>, request: Request, next: Next) -> R
 }
 
 fn page(items: &[Value], parameters: &HashMap<String, String>) -> Response {
-    let number = parameters.get("page").map_or(1, |page| page.parse().unwrap());
+    let number = parameters
+        .get("page")
+        .map_or(1, |page| page.parse().unwrap());
     let result = items.chunks(PAGE).nth(number - 1).unwrap_or_default();
     let info = json!({"page": number, "per_page": PAGE, "total_pages": items.len().div_ceil(PAGE)});
-    Json(json!({"success": true, "errors": [], "result": result, "result_info": info})).into_response()
+    Json(json!({"success": true, "errors": [], "result": result, "result_info": info}))
+        .into_response()
 }
 
 async fn zones(Query(parameters): Parameters) -> Response {
@@ -114,8 +133,11 @@ async fn records(
     Query(parameters): Parameters,
 ) -> Response {
     assert_eq!(zone, format!("id-{ZONE}"));
-    let fits =
-        |record: &Value, field, filter| parameters.get(filter).is_none_or(|wanted| record[field] == **wanted);
+    let fits = |record: &Value, field, filter| {
+        parameters
+            .get(filter)
+            .is_none_or(|wanted| record[field] == **wanted)
+    };
     let mut records = account.lock().unwrap().records.clone();
     records.retain(|record| fits(record, "type", "type") && fits(record, "name", "name.exact"));
     page(&records, &parameters)
@@ -125,26 +147,44 @@ async fn records(
 async fn batch(State(account): State<Shared>, Json(body): Json<Value>) -> Response {
     let mut account = account.lock().unwrap();
     let mut records = account.records.clone();
-    for (operation, given) in ["deletes", "patches", "posts"]
-        .iter()
-        .flat_map(|name| body[name].as_array().unwrap().iter().map(move |it| (*name, it)))
-    {
+    for (operation, given) in ["deletes", "patches", "posts"].iter().flat_map(|name| {
+        body[name]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(move |it| (*name, it))
+    }) {
         let mut record = given.clone();
         if operation == "posts" {
             account.last_id += 1;
             record["id"] = account.last_id.to_string().into();
-        } else if records.extract_if(.., |other| other["id"] == given["id"]).count() == 0 {
+        } else if records
+            .extract_if(.., |other| other["id"] == given["id"])
+            .count()
+            == 0
+        {
             return failure(StatusCode::NOT_FOUND, 81044, "Record does not exist.");
         }
         if operation == "deletes" {
             continue;
         }
-        for other in records.iter().filter(|other| other["name"] == record["name"]) {
+        for other in records
+            .iter()
+            .filter(|other| other["name"] == record["name"])
+        {
             if other["content"] == record["content"] {
-                return failure(StatusCode::BAD_REQUEST, 81058, "An identical record already exists.");
+                return failure(
+                    StatusCode::BAD_REQUEST,
+                    81058,
+                    "An identical record already exists.",
+                );
             }
             if other["type"] == "CNAME" || record["type"] == "CNAME" {
-                return failure(StatusCode::BAD_REQUEST, 81053, "A record with that host already exists.");
+                return failure(
+                    StatusCode::BAD_REQUEST,
+                    81053,
+                    "A record with that host already exists.",
+                );
             }
         }
         records.push(record);

@@ -8,8 +8,8 @@ mod server;
 use lodestate_testkit::{BUSYBOX, Cluster, Project};
 use serde_json::Value;
 
-/// A project of these instances, in one namespace. `BUSYBOX` stands for the image, and `QUICK` for a
-/// `spec` whose pods stop at once.
+/// A project of these instances, in one namespace. `BUSYBOX` stands for the image, and
+/// `QUICK` for a `spec` whose pods stop at once.
 fn project_of(cluster: &Cluster, instances: &str) -> Project {
     let head = "name: $NAME
 namespace: $NS
@@ -21,7 +21,12 @@ instances:
     let quick = "{template: {spec: {terminationGracePeriodSeconds: 0}}}";
     crate::project(
         cluster,
-        &format!("{head}{}", instances.replace("BUSYBOX", BUSYBOX).replace("QUICK", quick)),
+        &format!(
+            "{head}{}",
+            instances
+                .replace("BUSYBOX", BUSYBOX)
+                .replace("QUICK", quick)
+        ),
     )
 }
 
@@ -30,15 +35,18 @@ fn pods_of(cluster: &Cluster, project: &Project, workload: &str) -> Vec<Value> {
     let mut pods = cluster.list("v1", "Pod", &project.namespace);
     pods.retain(|pod| {
         let metadata = &pod["metadata"];
-        metadata["labels"]["app.kubernetes.io/name"] == workload && metadata["deletionTimestamp"].is_null()
+        metadata["labels"]["app.kubernetes.io/name"] == workload
+            && metadata["deletionTimestamp"].is_null()
     });
     pods
 }
 
 /// The name of a workload's pod, once it has exactly one.
 fn pod_of(cluster: &Cluster, project: &Project, workload: &str) -> String {
-    lodestate_testkit::wait_for("the pod", || match pods_of(cluster, project, workload).as_slice() {
-        [pod] => pod["metadata"]["name"].as_str().map(str::to_owned),
-        _ => None,
+    lodestate_testkit::wait_for("the pod", || {
+        match pods_of(cluster, project, workload).as_slice() {
+            [pod] => pod["metadata"]["name"].as_str().map(str::to_owned),
+            _ => None,
+        }
     })
 }

@@ -49,24 +49,55 @@ fn each_kind_runs_and_wiring_gives_an_address_that_answers() {
     project.apply();
     project.assert_no_changes();
 
-    assert_eq!(std::fs::read_to_string(folder.join("index.html")).unwrap(), "stored\n");
+    assert_eq!(
+        std::fs::read_to_string(folder.join("index.html")).unwrap(),
+        "stored\n"
+    );
     let client = pod_of(cluster, &project, "client");
     let inside = |script| cluster.exec(namespace, &client, &["sh", "-c", script]);
-    eventually("the API to answer", || inside("wget -qO- $API").contains("stored"));
-    eventually("the pod's own name", || inside("wget -qO- api-0.api-headless:8080").contains("stored"));
+    eventually("the API to answer", || {
+        inside("wget -qO- $API").contains("stored")
+    });
+    eventually("the pod's own name", || {
+        inside("wget -qO- api-0.api-headless:8080").contains("stored")
+    });
     inside("ls /var/run/secrets/kubernetes.io").fails();
-    let policy = cluster.get("networking.k8s.io/v1", "NetworkPolicy", namespace, "client").unwrap();
+    let policy = cluster
+        .get("networking.k8s.io/v1", "NetworkPolicy", namespace, "client")
+        .unwrap();
     let rules = policy["spec"]["egress"].as_array().unwrap();
-    assert_eq!((rules.len(), &rules[0]["ports"]), (2, &json!([{"port": 8080, "protocol": "TCP"}])));
+    assert_eq!(
+        (rules.len(), &rules[0]["ports"]),
+        (2, &json!([{"port": 8080, "protocol": "TCP"}]))
+    );
 
-    assert_eq!(pods_of(cluster, &project, "agent")[0]["status"]["phase"], "Running");
+    assert_eq!(
+        pods_of(cluster, &project, "agent")[0]["status"]["phase"],
+        "Running"
+    );
     let said = cluster.logs(namespace, &pod_of(cluster, &project, "once"));
     let token = said.trim().strip_prefix("ran ").unwrap();
-    assert!(!token.contains('$') && !pods_of(cluster, &project, "once")[0].to_string().contains(token));
+    assert!(
+        !token.contains('$')
+            && !pods_of(cluster, &project, "once")[0]
+                .to_string()
+                .contains(token)
+    );
 
-    cluster.kubectl(&["create", "job", "now", "--from=cronjob/nightly", "-n", namespace]).ok();
+    cluster
+        .kubectl(&[
+            "create",
+            "job",
+            "now",
+            "--from=cronjob/nightly",
+            "-n",
+            namespace,
+        ])
+        .ok();
     let scheduled = pod_of(cluster, &project, "nightly");
-    eventually("the CronJob's pod", || cluster.logs(namespace, &scheduled) == "scheduled\n");
+    eventually("the CronJob's pod", || {
+        cluster.logs(namespace, &scheduled) == "scheduled\n"
+    });
 }
 
 #[test]
@@ -87,10 +118,18 @@ fn a_changed_secret_rolls_its_pods_in_place() {
 "#,
     );
     let observe = || {
-        let uid = cluster.get("apps/v1", "Deployment", &project.namespace, "web").unwrap()["metadata"]["uid"]
+        let uid = cluster
+            .get("apps/v1", "Deployment", &project.namespace, "web")
+            .unwrap()["metadata"]["uid"]
             .take();
         let pod = pod_of(cluster, &project, "web");
-        (uid, cluster.exec(&project.namespace, &pod, &["sh", "-c", "echo $WORD"]).ok().stdout)
+        (
+            uid,
+            cluster
+                .exec(&project.namespace, &pod, &["sh", "-c", "echo $WORD"])
+                .ok()
+                .stdout,
+        )
     };
     project.apply();
     let (uid, word) = observe();
@@ -123,7 +162,10 @@ fn a_tun_container_sees_the_device_and_may_use_it() {
 "#,
     );
     project.apply();
-    assert_eq!(cluster.logs(&project.namespace, &pod_of(cluster, &project, "vpn")), "usable\n");
+    assert_eq!(
+        cluster.logs(&project.namespace, &pod_of(cluster, &project, "vpn")),
+        "usable\n"
+    );
 }
 
 #[test]
@@ -155,13 +197,26 @@ fn a_patch_on_someone_elses_deployment_is_undone_on_removal() {
     project.assert_no_changes();
     let pod = pod_of(cluster, &project, "theirs");
     cluster
-        .exec(namespace, &pod, &["sh", "-c", "echo $LEVEL; cat /etc/added"])
+        .exec(
+            namespace,
+            &pod,
+            &["sh", "-c", "echo $LEVEL; cat /etc/added"],
+        )
         .ok()
         .says("debug\nfrom the patch");
 
     project.edit(patch, "");
     project.apply();
-    let after = cluster.get("apps/v1", "Deployment", namespace, "theirs").unwrap();
-    assert_eq!([&after["spec"], &after["metadata"]["uid"]], [&before["spec"], &before["metadata"]["uid"]]);
-    assert!(cluster.get("v1", "ConfigMap", namespace, "theirs-extra-files").is_none());
+    let after = cluster
+        .get("apps/v1", "Deployment", namespace, "theirs")
+        .unwrap();
+    assert_eq!(
+        [&after["spec"], &after["metadata"]["uid"]],
+        [&before["spec"], &before["metadata"]["uid"]]
+    );
+    assert!(
+        cluster
+            .get("v1", "ConfigMap", namespace, "theirs-extra-files")
+            .is_none()
+    );
 }

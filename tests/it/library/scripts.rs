@@ -4,7 +4,8 @@ use lodestate_testkit::{eventually, node, wait_for};
 
 use super::{pod_of, pods_of, project_of};
 
-/// The image has no package manager and no mirror is in reach, so `/scripts/apk` reports what it is asked.
+/// The image has no package manager and no mirror is in reach, so `/scripts/apk` reports
+/// what it is asked.
 const SCRIPTS: &str = r##"
   ordered:
     type: k8s.script.v1
@@ -51,10 +52,15 @@ fn steps_run_in_order_and_cleanup_runs_once_however_it_ends() {
     let ending = |name| {
         let status = "/status/containerStatuses/0/state/terminated/exitCode";
         let code = wait_for("the script to end", || {
-            pods_of(cluster, &project, name).first()?.pointer(status)?.as_i64()
+            pods_of(cluster, &project, name)
+                .first()?
+                .pointer(status)?
+                .as_i64()
         });
         let said = logs(name);
-        let own = said.lines().filter(|line| !line.contains("ended with status") && *line != "Terminated");
+        let own = said
+            .lines()
+            .filter(|line| !line.contains("ended with status") && *line != "Terminated");
         (code, own.collect::<Vec<_>>().join(", "))
     };
 
@@ -63,14 +69,27 @@ fn steps_run_in_order_and_cleanup_runs_once_however_it_ends() {
     assert_eq!(ending("failing"), (7, "cleanup".to_owned()));
     assert_eq!(ending("unprepared"), (3, "cleanup".to_owned()));
 
-    eventually("the script to start", || logs("stopped").contains("started"));
+    eventually("the script to start", || {
+        logs("stopped").contains("started")
+    });
     eventually("its sleep", || {
         cluster
-            .exec(&project.namespace, &pod_of(cluster, &project, "stopped"), &["ps"])
+            .exec(
+                &project.namespace,
+                &pod_of(cluster, &project, "stopped"),
+                &["ps"],
+            )
             .contains("sleep 9999")
     });
     cluster
-        .exec(&project.namespace, &pod_of(cluster, &project, "stopped"), &["sh", "-c", "kill -TERM 1"])
+        .exec(
+            &project.namespace,
+            &pod_of(cluster, &project, "stopped"),
+            &["sh", "-c", "kill -TERM 1"],
+        )
         .ok();
-    assert_eq!(ending("stopped"), (9, "started, stopping, cleanup".to_owned()));
+    assert_eq!(
+        ending("stopped"),
+        (9, "started, stopping, cleanup".to_owned())
+    );
 }

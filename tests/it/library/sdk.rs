@@ -23,7 +23,11 @@ struct Inputs {
 }
 
 impl Unit for Agent {
-    const META: Meta = Meta::new("acme.agent.v1", "Agent", "A chart that is told how many nodes there are.");
+    const META: Meta = Meta::new(
+        "acme.agent.v1",
+        "Agent",
+        "A chart that is told how many nodes there are.",
+    );
     type Args = Value;
     type Inputs = Inputs;
     type Outputs = Value;
@@ -33,9 +37,15 @@ impl Unit for Agent {
             Listed::Items(nodes) => nodes.len(),
             _ => 0,
         };
-        let mut chart = ChartArgs::new(Chart::remote("https://charts.example.test", "agent", "1.0.0"));
+        let mut chart = ChartArgs::new(Chart::remote(
+            "https://charts.example.test",
+            "agent",
+            "1.0.0",
+        ));
         chart.set_values(json!({"nodes": nodes}));
-        chart.render(cx, Some(&cluster), "agents")?.declare(cx, &cluster)?;
+        chart
+            .render(cx, Some(&cluster), "agents")?
+            .declare(cx, &cluster)?;
         let licence = Expiry::new("licence", cx.now());
         cx.surface().expiries.push(licence);
         Ok(json!({}))
@@ -59,7 +69,9 @@ fn a_unit_of_ones_own_lists_objects_and_installs_a_chart() {
         json!(release)
     });
     let inputs = json!({"cluster": Cluster::new("id", "test", SecretText::new(""))});
-    let agent = rehearsal.run("agent", "acme.agent.v1", json!({}), inputs).unwrap();
+    let agent = rehearsal
+        .run("agent", "acme.agent.v1", json!({}), inputs)
+        .unwrap();
     assert_eq!(agent.manifest("ConfigMap", "agent")["data"]["nodes"], "2");
     assert_eq!(agent.surface.expiries[0].what, "licence");
 }
@@ -80,17 +92,24 @@ impl Unit for Fragile {
 #[tokio::test]
 async fn a_unit_that_panics_fails_its_instance_whether_it_runs_alone_or_beside_others() {
     for names in [&["one"][..], &["one", "two"]] {
-        let instances: String =
-            names.iter().map(|name| format!("  {name}: {{type: acme.fragile.v1}}\n")).collect();
+        let instances: String = names
+            .iter()
+            .map(|name| format!("  {name}: {{type: acme.fragile.v1}}\n"))
+            .collect();
         let file = scratch("fragile").join("lodestate.yaml");
         std::fs::write(&file, format!("name: shop\ninstances:\n{instances}")).unwrap();
         let mut registry = registry();
         registry.add::<Fragile>();
-        let project = load(&file, &LoadOptions::default(), Arc::new(registry), &Disk).into_result().unwrap();
+        let project = load(&file, &LoadOptions::default(), Arc::new(registry), &Disk)
+            .into_result()
+            .unwrap();
         let session = Session::new(Arc::new(project), Options::default(), Arc::new(drop));
         let error = session.validate().await.unwrap_err().to_string();
         for name in names {
-            assert!(error.contains(&format!("its component crashed: {name} is broken")), "{error}");
+            assert!(
+                error.contains(&format!("its component crashed: {name} is broken")),
+                "{error}"
+            );
         }
     }
 }

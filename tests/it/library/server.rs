@@ -80,7 +80,9 @@ const OTHERS: &str = r#"
 
 #[test]
 fn the_server_accepts_every_component_and_a_second_plan_is_empty() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project_of(cluster, &format!("{POLICY}{OTHERS}"));
     project.write(
         "raw.yaml",
@@ -89,37 +91,78 @@ fn the_server_accepts_every_component_and_a_second_plan_is_empty() {
     project.apply();
     project.assert_no_changes();
 
-    let get = |version, kind, name| cluster.get(version, kind, &project.namespace, name).unwrap();
+    let get = |version, kind, name| {
+        cluster
+            .get(version, kind, &project.namespace, name)
+            .unwrap()
+    };
     assert_eq!(get("v1", "ConfigMap", "config")["data"]["version"], "1.10");
-    assert_eq!(get("v1", "Secret", "keys")["data"].as_object().unwrap().len(), 2);
+    assert_eq!(
+        get("v1", "Secret", "keys")["data"]
+            .as_object()
+            .unwrap()
+            .len(),
+        2
+    );
     get("v1", "ConfigMap", "listed");
     let node_port = get("v1", "Service", "outer")["spec"]["ports"][0]["nodePort"].take();
     let endpoints = project.run(&["output", "outer.endpoints"]).ok().json();
-    assert_eq!([&endpoints[2]["host"], &endpoints[2]["port"]], [&json!("edge.test"), &node_port]);
-    assert_eq!(endpoints[1]["host"], get("v1", "Service", "outer")["spec"]["clusterIP"]);
+    assert_eq!(
+        [&endpoints[2]["host"], &endpoints[2]["port"]],
+        [&json!("edge.test"), &node_port]
+    );
+    assert_eq!(
+        endpoints[1]["host"],
+        get("v1", "Service", "outer")["spec"]["clusterIP"]
+    );
 
     let template = get("apps/v1", "Deployment", "web")["spec"]["template"].take();
-    assert_eq!(template["spec"]["containers"][0]["args"], json!(["$(LODESTATE_SECRET_1)"]));
+    assert_eq!(
+        template["spec"]["containers"][0]["args"],
+        json!(["$(LODESTATE_SECRET_1)"])
+    );
 }
 
 #[test]
 fn cilium_is_detected_and_its_schema_accepts_the_translation() {
-    let (Some(crds), Some(cluster)) = (crds(), Cluster::fresh()) else { return };
+    let (Some(crds), Some(cluster)) = (crds(), Cluster::fresh()) else {
+        return;
+    };
     cluster.apply_file(&crds.join("ciliumnetworkpolicies.yaml"));
     let project = project_of(&cluster, POLICY);
     project.apply();
     project.assert_no_changes();
     let spec = |name| {
-        cluster.get("cilium.io/v2", "CiliumNetworkPolicy", &project.namespace, name).unwrap()["spec"].take()
+        cluster
+            .get(
+                "cilium.io/v2",
+                "CiliumNetworkPolicy",
+                &project.namespace,
+                name,
+            )
+            .unwrap()["spec"]
+            .take()
     };
-    assert_eq!(spec("policy")["egress"][0]["toFQDNs"], json!([{"matchName": "a.test"}]));
-    assert_eq!(spec("closed"), json!({"endpointSelector": {}, "ingress": [{}], "egress": [{}]}));
-    assert!(cluster.list("networking.k8s.io/v1", "NetworkPolicy", &project.namespace).is_empty());
+    assert_eq!(
+        spec("policy")["egress"][0]["toFQDNs"],
+        json!([{"matchName": "a.test"}])
+    );
+    assert_eq!(
+        spec("closed"),
+        json!({"endpointSelector": {}, "ingress": [{}], "egress": [{}]})
+    );
+    assert!(
+        cluster
+            .list("networking.k8s.io/v1", "NetworkPolicy", &project.namespace)
+            .is_empty()
+    );
 }
 
 #[test]
 fn reduced_access_can_do_what_was_granted_and_nothing_else() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project_of(
         cluster,
         r#"
@@ -137,29 +180,78 @@ fn reduced_access_can_do_what_was_granted_and_nothing_else() {
     );
     project.apply();
     project.assert_no_changes();
-    assert!(cluster.get("v1", "ConfigMap", &project.namespace, "through").is_some());
+    assert!(
+        cluster
+            .get("v1", "ConfigMap", &project.namespace, "through")
+            .is_some()
+    );
 
     let template = "go-template={{.data.kubeconfig | base64decode}}";
-    let kubeconfig =
-        cluster.kubectl(&["get", "secret", "handed", "-n", &project.namespace, "-o", template]).ok();
+    let kubeconfig = cluster
+        .kubectl(&[
+            "get",
+            "secret",
+            "handed",
+            "-n",
+            &project.namespace,
+            "-o",
+            template,
+        ])
+        .ok();
     let kubectl = lodestate_testkit::Project::new(lodestate_testkit::tool("kubectl"), None, "");
     kubectl.use_kubeconfig(&kubectl.write("kubeconfig", &kubeconfig.stdout));
     kubectl.run(&["get", "secret", "shown"]).ok();
-    kubectl.run(&["create", "configmap", "mine", "-n", &project.expand("$NS-extra")]).ok();
-    for refused in
-        ["get secret handed", "get secrets", "delete secret shown", "get configmaps -n default", "get nodes"]
-    {
-        kubectl.run(&refused.split(' ').collect::<Vec<_>>()).fails().says("Forbidden");
+    kubectl
+        .run(&[
+            "create",
+            "configmap",
+            "mine",
+            "-n",
+            &project.expand("$NS-extra"),
+        ])
+        .ok();
+    for refused in [
+        "get secret handed",
+        "get secrets",
+        "delete secret shown",
+        "get configmaps -n default",
+        "get nodes",
+    ] {
+        kubectl
+            .run(&refused.split(' ').collect::<Vec<_>>())
+            .fails()
+            .says("Forbidden");
     }
 
     project.edit("  through:", "  beyond: {type: k8s.service.v1, inputs: {k8sCluster: ci, namespace: space}, args: {port: 80}}\n  through:");
     project.run(&["apply", "--yes"]).fails().says("forbidden");
-    assert!(cluster.get("v1", "Service", &project.namespace, "beyond").is_none());
+    assert!(
+        cluster
+            .get("v1", "Service", &project.namespace, "beyond")
+            .is_none()
+    );
 
-    project.edit("resources: [configmaps]", "resources: [configmaps, services]");
+    project.edit(
+        "resources: [configmaps]",
+        "resources: [configmaps, services]",
+    );
     project.apply();
     project.assert_no_changes();
-    assert!(cluster.get("v1", "Service", &project.namespace, "beyond").is_some());
-    let handed = cluster.kubectl(&["get", "secret", "handed", "-n", &project.namespace, "-o", template]).ok();
+    assert!(
+        cluster
+            .get("v1", "Service", &project.namespace, "beyond")
+            .is_some()
+    );
+    let handed = cluster
+        .kubectl(&[
+            "get",
+            "secret",
+            "handed",
+            "-n",
+            &project.namespace,
+            "-o",
+            template,
+        ])
+        .ok();
     assert_eq!(handed.stdout, kubeconfig.stdout);
 }

@@ -29,11 +29,20 @@ pub(crate) async fn follow(shared: &Shared) {
         let connection = snapshot.connection();
         let watching = async {
             if let Err(error) = watch(shared, &snapshot).await {
-                shared.health.send_replace(Report { error: Some(error.to_string()), ..Report::default() });
+                shared.health.send_replace(Report {
+                    error: Some(error.to_string()),
+                    ..Report::default()
+                });
             }
             tokio::time::sleep(RETRY).await;
         };
-        let rewired = async { drop(snapshots.wait_for(|next| next.connection() != connection).await) };
+        let rewired = async {
+            drop(
+                snapshots
+                    .wait_for(|next| next.connection() != connection)
+                    .await,
+            )
+        };
         // An apply may have made the credentials of another cluster.
         let applied = async {
             drop(runs.wait_for(Run::is_applying).await);
@@ -48,19 +57,37 @@ pub(crate) async fn follow(shared: &Shared) {
 }
 
 async fn watch(shared: &Shared, snapshot: &Snapshot) -> Result<()> {
-    let Some(project) = snapshot.project.clone().filter(|project| project.state.cluster.is_some()) else {
+    let Some(project) = snapshot
+        .project
+        .clone()
+        .filter(|project| project.state.cluster.is_some())
+    else {
         shared.health.send_replace(Report::default());
         return pending().await;
     };
-    let mut statuses = shared.workspace.quiet_session(project).monitor(None).await?;
+    let mut statuses = shared
+        .workspace
+        .quiet_session(project)
+        .monitor(None)
+        .await?;
     while let Some(status) = statuses.next().await {
         let mut instances = status.instances;
-        instances.retain(|instance| instance.health != Health::Missing || !instance.objects.is_empty());
+        instances
+            .retain(|instance| instance.health != Health::Missing || !instance.objects.is_empty());
         shared
             .workspace
-            .mark_deployed(instances.iter().map(|instance| instance.name.clone()).collect())
+            .mark_deployed(
+                instances
+                    .iter()
+                    .map(|instance| instance.name.clone())
+                    .collect(),
+            )
             .await?;
-        shared.health.send_replace(Report { instances, warnings: status.warnings, error: None });
+        shared.health.send_replace(Report {
+            instances,
+            warnings: status.warnings,
+            error: None,
+        });
     }
     Ok(())
 }

@@ -17,14 +17,19 @@ pub(crate) async fn logs(mut socket: WebSocket, shared: &Shared, choice: PodChoi
 async fn send(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Result<()> {
     let mut options = LogOptions::default();
     (options.follow, options.tail) = (true, Some(LAST_LINES));
-    let mut lines = super::session(shared).await?.logs(&choice.instance, options).await?;
+    let mut lines = super::session(shared)
+        .await?
+        .logs(&choice.instance, options)
+        .await?;
     let masker = &shared.workspace.masker;
     loop {
         // The page sends nothing but its goodbye.
         let line = tokio::select! { line = lines.next() => line, _ = socket.recv() => None };
         let message = match line {
             Some(Ok(LogLine { prefix, text, .. })) => {
-                let prefix = prefix.map(|prefix| format!("\x1b[36m{prefix}\x1b[0m ")).unwrap_or_default();
+                let prefix = prefix
+                    .map(|prefix| format!("\x1b[36m{prefix}\x1b[0m "))
+                    .unwrap_or_default();
                 Message::binary(format!("{prefix}{}\n", masker.text(&text)))
             }
             Some(Err(error)) => Message::text(masker.text(&error.to_string())),

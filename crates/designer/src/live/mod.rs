@@ -36,13 +36,17 @@ pub(crate) async fn outputs(shared: &Shared, instance: &str) -> Result<Value> {
 }
 
 async fn session(shared: &Shared) -> Result<Session> {
-    Ok(shared.workspace.quiet_session(shared.workspace.current().await?.applied()?))
+    Ok(shared
+        .workspace
+        .quiet_session(shared.workspace.current().await?.applied()?))
 }
 
 /// Tells the page why a stream has ended, and closes it.
 async fn close(mut socket: WebSocket, shared: &Shared, result: Result<()>) {
     if let Err(error) = result {
-        let _ = socket.send(shared.workspace.masker.text(&error.to_string()).into()).await;
+        let _ = socket
+            .send(shared.workspace.masker.text(&error.to_string()).into())
+            .await;
     }
     let _ = socket.send(Message::Close(None)).await;
 }

@@ -31,13 +31,28 @@ pub(crate) async fn terminal(mut socket: WebSocket, shared: &Shared, choice: Pod
 async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Result<()> {
     let session = super::session(shared).await?;
     let ExecTarget::Pods(pods) = session.exec_target(&choice.instance).await? else {
-        return Err(Error::new("a cluster's shell runs on your machine: use `lodestate terminal`"));
+        return Err(Error::new(
+            "a cluster's shell runs on your machine: use `lodestate terminal`",
+        ));
     };
-    let handle = pods.iter().find(|handle| choice.pod.as_ref().is_none_or(|pod| *pod == handle.pod.name));
+    let handle = pods.iter().find(|handle| {
+        choice
+            .pod
+            .as_ref()
+            .is_none_or(|pod| *pod == handle.pod.name)
+    });
     let mut options = ExecOptions::default();
     options.tty = true;
-    let Exec { mut stdin, mut stdout, mut resize, exit, .. } =
-        handle.ok_or_else(|| Error::new("that pod is not running"))?.exec(options).await?;
+    let Exec {
+        mut stdin,
+        mut stdout,
+        mut resize,
+        exit,
+        ..
+    } = handle
+        .ok_or_else(|| Error::new("that pod is not running"))?
+        .exec(options)
+        .await?;
     let (mut to_page, mut from_page) = socket.split();
     let input = async {
         while let Some(Ok(message)) = from_page.next().await {
@@ -54,14 +69,21 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
         let mut held = Vec::new();
         while let Some(text) = gather(&mut stdout, &mut held).await {
             let masked = shared.workspace.masker.text(&session.masker().text(&text));
-            to_page.send(Message::binary(masked)).await.map_err(Error::new)?;
+            to_page
+                .send(Message::binary(masked))
+                .await
+                .map_err(Error::new)?;
         }
-        to_page.send(format!("\nThe shell ended with code {}.", exit.await?).into()).await.map_err(Error::new)
+        to_page
+            .send(format!("\nThe shell ended with code {}.", exit.await?).into())
+            .await
+            .map_err(Error::new)
     };
     tokio::select! { () = input => Ok(()), result = output => result }
 }
 
-/// The next piece of output; none at its end. `held` keeps an unfinished line or character for the next call.
+/// The next piece of output; none at its end. `held` keeps an unfinished line or
+/// character for the next call.
 async fn gather(output: &mut (impl AsyncRead + Unpin), held: &mut Vec<u8>) -> Option<String> {
     if held.utf8_chunks().all(|chunk| chunk.valid().is_empty())
         && !matches!(output.read_buf(held).await, Ok(1..))
@@ -70,11 +92,21 @@ async fn gather(output: &mut (impl AsyncRead + Unpin), held: &mut Vec<u8>) -> Op
     }
     let start = tokio::time::Instant::now();
     let end = loop {
-        if !matches!(tokio::time::timeout(PAUSE, output.read_buf(held)).await, Ok(Ok(1..))) {
-            break held.len() - held.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        if !matches!(
+            tokio::time::timeout(PAUSE, output.read_buf(held)).await,
+            Ok(Ok(1..))
+        ) {
+            break held.len()
+                - held
+                    .utf8_chunks()
+                    .last()
+                    .map_or(0, |chunk| chunk.invalid().len());
         }
         if start.elapsed() > LONGEST_WAIT || held.len() > LARGEST_PIECE {
-            break held.iter().rposition(|byte| *byte == b'\n').map_or(held.len(), |newline| newline + 1);
+            break held
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(held.len(), |newline| newline + 1);
         }
     };
     Some(String::from_utf8_lossy(held.drain(..end).as_slice()).into_owned())

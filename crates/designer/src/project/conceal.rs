@@ -18,22 +18,34 @@ pub(super) struct Placeholders {
 }
 
 impl Placeholders {
-    pub(super) fn conceal(&mut self, document: &Document, secrets: &Secrets<'_>) -> Result<Document> {
+    pub(super) fn conceal(
+        &mut self,
+        document: &Document,
+        secrets: &Secrets<'_>,
+    ) -> Result<Document> {
         let root = document.value();
         let concealed = document.rewrite(|path, node, source| {
             let text = node.text()?;
             let value = node.value();
-            let harmless = text.is_empty() || value.is_null() || value.is_boolean() || is_reference(text);
+            let harmless =
+                text.is_empty() || value.is_null() || value.is_boolean() || is_reference(text);
             // The user's own `(secret-1)` must not be taken for a placeholder on its way back.
-            if harmless || !(secrets.are_at(&root, path) || self.masker.finds(text) || number(text).is_some())
+            if harmless
+                || !(secrets.are_at(&root, path)
+                    || self.masker.finds(text)
+                    || number(text).is_some())
             {
                 return None;
             }
             let secret = (source.to_owned(), value);
-            let index = self.kept.iter().position(|kept| *kept == secret).unwrap_or_else(|| {
-                self.kept.push(secret);
-                self.kept.len() - 1
-            });
+            let index = self
+                .kept
+                .iter()
+                .position(|kept| *kept == secret)
+                .unwrap_or_else(|| {
+                    self.kept.push(secret);
+                    self.kept.len() - 1
+                });
             Some(format!("(secret-{})", index + 1))
         });
         Ok(concealed?)
@@ -50,14 +62,25 @@ impl Placeholders {
             kept(text).map(|(_, value)| yaml::inline(value))
         })?;
         if let Some(path) = broken {
-            return Err(Error::new(format!("`{path}`: keep a hidden value as it is, or replace all of it")));
+            return Err(Error::new(format!(
+                "`{path}`: keep a hidden value as it is, or replace all of it"
+            )));
         }
-        // A credential gets its own spelling back, unless it has moved to where that means something else.
-        let verbatim = document.rewrite(|_, node, _| kept(node.text()?).map(|(source, _)| source.clone()));
-        Ok(verbatim.ok().filter(|verbatim| verbatim.value() == quoted.value()).unwrap_or(quoted))
+        // A credential gets its own spelling back, unless it has moved to where that
+        // means something else.
+        let verbatim =
+            document.rewrite(|_, node, _| kept(node.text()?).map(|(source, _)| source.clone()));
+        Ok(verbatim
+            .ok()
+            .filter(|verbatim| verbatim.value() == quoted.value())
+            .unwrap_or(quoted))
     }
 }
 
 fn number(placeholder: &str) -> Option<usize> {
-    placeholder.strip_prefix("(secret-")?.strip_suffix(')')?.parse().ok()
+    placeholder
+        .strip_prefix("(secret-")?
+        .strip_suffix(')')?
+        .parse()
+        .ok()
 }

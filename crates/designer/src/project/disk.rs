@@ -26,8 +26,13 @@ impl Reads {
     }
 
     pub(super) fn still_hold(&self) -> bool {
-        self.files.iter().all(|(file, content)| Disk.read(file).ok() == *content)
-            && self.folders.iter().all(|(folder, paths)| listing(folder).ok() == *paths)
+        self.files
+            .iter()
+            .all(|(file, content)| Disk.read(file).ok() == *content)
+            && self
+                .folders
+                .iter()
+                .all(|(folder, paths)| listing(folder).ok() == *paths)
     }
 }
 
@@ -38,13 +43,20 @@ pub(super) struct Recorder(pub(super) RefCell<Reads>);
 impl Files for Recorder {
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
         let content = Disk.read(file);
-        self.0.borrow_mut().files.entry(file.to_owned()).or_insert_with(|| content.as_ref().ok().cloned());
+        self.0
+            .borrow_mut()
+            .files
+            .entry(file.to_owned())
+            .or_insert_with(|| content.as_ref().ok().cloned());
         content
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
         let paths = listing(folder);
-        self.0.borrow_mut().folders.insert(folder.to_owned(), paths.as_ref().ok().cloned());
+        self.0
+            .borrow_mut()
+            .folders
+            .insert(folder.to_owned(), paths.as_ref().ok().cloned());
         paths
     }
 }
@@ -64,19 +76,28 @@ pub(super) struct Change {
 
 impl Change {
     pub(super) fn reversed(self) -> Self {
-        Self { file: self.file, before: self.after, after: self.before }
+        Self {
+            file: self.file,
+            before: self.after,
+            after: self.before,
+        }
     }
 
     /// Whether the file is as this change expects it.
     pub(super) fn fits(&self) -> bool {
         match Disk.read(&self.file) {
-            Ok(content) => self.before.as_ref().is_some_and(|before| before.as_bytes() == content),
+            Ok(content) => self
+                .before
+                .as_ref()
+                .is_some_and(|before| before.as_bytes() == content),
             Err(error) => self.before.is_none() && error.kind() == ErrorKind::NotFound,
         }
     }
 
     fn stage(&self) -> io::Result<Option<Staged>> {
-        let Some(content) = &self.after else { return Ok(None) };
+        let Some(content) = &self.after else {
+            return Ok(None);
+        };
         if fs::metadata(&self.file).is_ok_and(|metadata| metadata.permissions().readonly()) {
             return Err(ErrorKind::PermissionDenied.into());
         }
@@ -90,7 +111,9 @@ impl Change {
 
 /// Replaces each file atomically, unless one of them has changed.
 pub(super) fn commit(changes: &[Change]) -> Result<()> {
-    let staged = changes.iter().map(|change| change.stage().map_err(|error| change.failed(error)));
+    let staged = changes
+        .iter()
+        .map(|change| change.stage().map_err(|error| change.failed(error)));
     let staged = staged.collect::<Result<Vec<_>>>()?;
     // Editors take no lock, so the check comes after all that is slow, right before the renames.
     if let Some(change) = changes.iter().find(|change| !change.fits()) {
@@ -98,7 +121,9 @@ pub(super) fn commit(changes: &[Change]) -> Result<()> {
     }
     for (change, content) in changes.iter().zip(staged) {
         let remove = || fs::canonicalize(&change.file).and_then(fs::remove_file);
-        content.map_or_else(remove, Staged::commit).map_err(|error| change.failed(error))?;
+        content
+            .map_or_else(remove, Staged::commit)
+            .map_err(|error| change.failed(error))?;
     }
     Ok(())
 }

@@ -9,7 +9,9 @@ use lodestate_model::{
 };
 use serde_json::{Value, json};
 
-use super::{Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, positions::Positions};
+use super::{
+    Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, positions::Positions,
+};
 use crate::{Error, Result};
 
 pub(super) struct Draft<'a> {
@@ -21,16 +23,33 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(snapshot: &'a Snapshot, positions: Positions, never_deployed: HashSet<String>) -> Self {
-        Self { snapshot, positions, never_deployed, edited: BTreeMap::new() }
+    pub(super) fn new(
+        snapshot: &'a Snapshot,
+        positions: Positions,
+        never_deployed: HashSet<String>,
+    ) -> Self {
+        Self {
+            snapshot,
+            positions,
+            never_deployed,
+            edited: BTreeMap::new(),
+        }
     }
 
     pub(super) fn apply(&mut self, edit: Edit, placeholders: &Placeholders) -> Result<()> {
         match edit {
-            Edit::Add { name, r#type, positions } => {
+            Edit::Add {
+                name,
+                r#type,
+                positions,
+            } => {
                 self.check_name(&name)?;
                 let id = &self.snapshot.description(&r#type)?.id;
-                self.set(0, &["instances".into(), name.as_str().into()], json!({"type": id}))?;
+                self.set(
+                    0,
+                    &["instances".into(), name.as_str().into()],
+                    json!({"type": id}),
+                )?;
                 self.never_deployed.insert(name);
                 self.place(positions);
             }
@@ -67,15 +86,29 @@ impl<'a> Draft<'a> {
             let before = source.written.as_ref().ok()?.text();
             let before = Some(before.to_owned());
             let after = Some(after.text().to_owned());
-            (before != after).then(|| Change { file: source.path.clone(), before, after })
+            (before != after).then(|| Change {
+                file: source.path.clone(),
+                before,
+                after,
+            })
         };
-        self.edited.iter().filter_map(change).chain(self.positions.change()).collect()
+        self.edited
+            .iter()
+            .filter_map(change)
+            .chain(self.positions.change())
+            .collect()
     }
 
     pub(super) fn document(&self, file: usize) -> Result<&Document> {
-        self.edited
-            .get(&file)
-            .map_or_else(|| self.snapshot.sources[file].written.as_ref().map_err(Error::clone), Ok)
+        self.edited.get(&file).map_or_else(
+            || {
+                self.snapshot.sources[file]
+                    .written
+                    .as_ref()
+                    .map_err(Error::clone)
+            },
+            Ok,
+        )
     }
 
     pub(super) fn update<E: Into<Error>>(
@@ -92,10 +125,15 @@ impl<'a> Draft<'a> {
         self.update(file, |document| document.set(path, value))
     }
 
-    /// Removes a value, and the collections that held nothing else, short of a list's item or an instance.
+    /// Removes a value, and the collections that held nothing else, short of a list's
+    /// item or an instance.
     pub(super) fn unset(&mut self, file: usize, mut path: &[Step]) -> Result<()> {
         let root = self.document(file)?.root();
-        let floor = if path.first().and_then(Step::key) == Some("instances") { 2 } else { 0 };
+        let floor = if path.first().and_then(Step::key) == Some("instances") {
+            2
+        } else {
+            0
+        };
         while let [above @ .., _] = path
             && above.len() > floor
             && above.last().and_then(Step::key).is_some()
@@ -129,7 +167,11 @@ impl<'a> Draft<'a> {
             .instances
             .iter()
             .any(|it| it.parent.is_none() && (it.name == name || it.key == name))
-            || self.document(0)?.root().at(&["instances".into(), name.into()]).is_some()
+            || self
+                .document(0)?
+                .root()
+                .at(&["instances".into(), name.into()])
+                .is_some()
         {
             "is taken: choose another name"
         } else {
@@ -138,7 +180,13 @@ impl<'a> Draft<'a> {
         Err(Error::new(format!("`{name}` {problem}")))
     }
 
-    fn source(&mut self, place: &Place, was: &str, text: &str, placeholders: &Placeholders) -> Result<()> {
+    fn source(
+        &mut self,
+        place: &Place,
+        was: &str,
+        text: &str,
+        placeholders: &Placeholders,
+    ) -> Result<()> {
         let (file, path) = self.snapshot.locate(place)?;
         let shown = self.snapshot.shown(file)?;
         if shown.source(&path) != was {
@@ -149,7 +197,9 @@ impl<'a> Draft<'a> {
         if text.trim().is_empty() && !place.path.is_empty() {
             return self.unset(file, &path);
         }
-        self.update(file, |_| placeholders.reveal(&shown.set_source(&path, text)?))
+        self.update(file, |_| {
+            placeholders.reveal(&shown.set_source(&path, text)?)
+        })
     }
 
     fn place(&mut self, moves: Moves) {

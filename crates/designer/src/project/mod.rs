@@ -29,7 +29,8 @@ pub(crate) use self::{
 };
 use crate::{Error, Result, Settings};
 
-/// Reading a few small files this often is cheap, and sees every editor's way of saving on every file system.
+/// Reading a few small files this often is cheap, and sees every editor's way of saving
+/// on every file system.
 const POLL: Duration = Duration::from_millis(250);
 
 /// The [`Store`] for async code.
@@ -48,7 +49,13 @@ impl Workspace {
         let snapshots = store.snapshots.subscribe();
         let views = store.views.subscribe();
         let masker = store.masker();
-        Self { settings, store: Arc::new(Mutex::new(store)), snapshots, views, masker }
+        Self {
+            settings,
+            store: Arc::new(Mutex::new(store)),
+            snapshots,
+            views,
+            masker,
+        }
     }
 
     pub(crate) fn snapshots(&self) -> watch::Receiver<Arc<Snapshot>> {
@@ -111,7 +118,12 @@ impl Workspace {
             let session = self.quiet_session(project.clone());
             let validation = tokio::spawn(async move { session.validate().await });
             if let Ok(Err(error)) = validation.await {
-                found.extend(error.located().iter().map(|located| located.diagnostic.clone()));
+                found.extend(
+                    error
+                        .located()
+                        .iter()
+                        .map(|located| located.diagnostic.clone()),
+                );
             }
         }
         // Without the instances that did not load, only what is said about an instance still holds.
@@ -124,11 +136,15 @@ impl Workspace {
         work: impl FnOnce(&mut Store) -> T + Send + 'static,
     ) -> Result<T> {
         let store = self.store.clone();
-        tokio::task::spawn_blocking(move || work(&mut store.lock())).await.map_err(Error::new)
+        tokio::task::spawn_blocking(move || work(&mut store.lock()))
+            .await
+            .map_err(Error::new)
     }
 }
 
 /// A path in a file, as shapes follow it.
 fn segments(path: &[Step]) -> Vec<Segment<'_>> {
-    path.iter().map(|step| step.key().map_or(Segment::Item, Segment::Key)).collect()
+    path.iter()
+        .map(|step| step.key().map_or(Segment::Item, Segment::Key))
+        .collect()
 }

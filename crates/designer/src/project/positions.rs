@@ -28,7 +28,11 @@ pub(super) struct Positions {
 impl Positions {
     pub(super) fn read(project: &Path) -> Self {
         let file = project.with_extension("layout.json");
-        let mut positions = Self { points: BTreeMap::new(), text: std::fs::read_to_string(&file).ok(), file };
+        let mut positions = Self {
+            points: BTreeMap::new(),
+            text: std::fs::read_to_string(&file).ok(),
+            file,
+        };
         positions.points = positions.saved().unwrap_or_default();
         positions
     }
@@ -51,10 +55,14 @@ impl Positions {
             }
             _ => Some((name, point)),
         };
-        self.points = std::mem::take(&mut self.points).into_iter().filter_map(rename).collect();
+        self.points = std::mem::take(&mut self.points)
+            .into_iter()
+            .filter_map(rename)
+            .collect();
     }
 
-    /// What to write, a card to a line so that it merges well. A broken file is left for its owner to mend.
+    /// What to write, a card to a line so that it merges well. A broken file is left for
+    /// its owner to mend.
     pub(super) fn change(&self) -> Option<Change> {
         self.saved().ok().filter(|saved| *saved != self.points)?;
         let line = |(name, Point { x, y }): (&String, &Point)| {
@@ -62,6 +70,10 @@ impl Positions {
         };
         let lines: Vec<_> = self.points.iter().map(line).collect();
         let after = (!lines.is_empty()).then(|| format!("{{\n{}\n}}\n", lines.join(",\n")));
-        Some(Change { file: self.file.clone(), before: self.text.clone(), after })
+        Some(Change {
+            file: self.file.clone(),
+            before: self.text.clone(),
+            after,
+        })
     }
 }

@@ -39,19 +39,27 @@ fn follow(document: &Document, old: &str, new: &str) -> Result<Document, yaml::E
         if text.starts_with(old) && is_wire_from(path, text, old) {
             let renamed = format!("{new}{}", &text[old.len()..]);
             let quoted = source.starts_with(['"', '\'']);
-            return Some(if quoted { source.replacen(old, new, 1) } else { yaml::inline(&renamed.into()) });
+            return Some(if quoted {
+                source.replacen(old, new, 1)
+            } else {
+                yaml::inline(&renamed.into())
+            });
         }
         let roots: Vec<_> = mentions(source)
             .map(|mention| mention.root)
             .filter(|root| &source[root.clone()] == old)
             .collect();
         let mut source = (!roots.is_empty()).then(|| source.to_owned())?;
-        roots.into_iter().rev().for_each(|root| source.replace_range(root, new));
+        roots
+            .into_iter()
+            .rev()
+            .for_each(|root| source.replace_range(root, new));
         Some(source)
     })
 }
 
 /// Whether `text`, at `path` of a project file, is `instance` or one of its outputs.
 pub(super) fn is_wire_from(path: &[Step], text: &str, instance: &str) -> bool {
-    wire_source(text).is_some_and(|(source, _)| source == instance) && SYNTAX.names_instance(segments(path))
+    wire_source(text).is_some_and(|(source, _)| source == instance)
+        && SYNTAX.names_instance(segments(path))
 }

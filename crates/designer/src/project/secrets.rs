@@ -11,11 +11,19 @@ use serde_json::Value;
 
 use super::segments;
 
-/// A shorter credential is hidden where it is declared, but not sought elsewhere: it would match innocent text.
+/// A shorter credential is hidden where it is declared, but not sought elsewhere: it
+/// would match innocent text.
 const SHORTEST_MASKED: usize = 10;
 /// Chart values and environment variables have no schema, so their names have to tell.
-const SECRET_NAME_SUFFIXES: [&str; 7] =
-    ["password", "token", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
+const SECRET_NAME_SUFFIXES: [&str; 7] = [
+    "password",
+    "token",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "clientsecret",
+];
 
 pub(super) struct Secrets<'a> {
     catalog: &'a Catalog,
@@ -32,15 +40,24 @@ impl<'a> Secrets<'a> {
         masker: &Masker,
     ) -> Self {
         let roots: Vec<_> = documents.map(Document::value).collect();
-        let mut secrets = Self { catalog, vars: HashSet::new() };
+        let mut secrets = Self {
+            catalog,
+            vars: HashSet::new(),
+        };
         // One var may be made of another, so this goes on until no more turn up.
         loop {
             let mut texts = Vec::new();
-            roots.iter().for_each(|root| secrets.collect(root, root, &mut Vec::new(), &mut texts));
+            roots
+                .iter()
+                .for_each(|root| secrets.collect(root, root, &mut Vec::new(), &mut texts));
             let known = secrets.vars.len();
-            secrets.vars.extend(texts.iter().flat_map(|text| vars_in(text)));
+            secrets
+                .vars
+                .extend(texts.iter().flat_map(|text| vars_in(text)));
             if secrets.vars.len() == known {
-                let given = given_vars.iter().filter(|(name, _)| secrets.vars.contains(name));
+                let given = given_vars
+                    .iter()
+                    .filter(|(name, _)| secrets.vars.contains(name));
                 texts.extend(given.map(|(_, value)| value.as_str()));
                 texts.retain(|text| text.len() >= SHORTEST_MASKED && !is_reference(text));
                 texts.into_iter().for_each(|text| masker.add(text));
@@ -51,8 +68,16 @@ impl<'a> Secrets<'a> {
 
     /// Whether the place at `path` in the file `root` is one for a credential.
     pub(super) fn are_at(&self, root: &Value, path: &[Step]) -> bool {
-        let keys: Vec<_> = path.iter().map(|step| step.key().unwrap_or_default()).collect();
-        let name = keys.last().copied().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
+        let keys: Vec<_> = path
+            .iter()
+            .map(|step| step.key().unwrap_or_default())
+            .collect();
+        let name = keys
+            .last()
+            .copied()
+            .unwrap_or_default()
+            .to_lowercase()
+            .replace(['_', '-'], "");
         let has_secret_name = SECRET_NAME_SUFFIXES.iter().any(|end| name.ends_with(end));
         match keys[..] {
             ["vars", var, ..] | ["environments", _, "vars", var, ..] => {
@@ -64,7 +89,8 @@ impl<'a> Secrets<'a> {
                 let component = self.catalog.components.iter().find(|it| it.id == id);
                 has_secret_name
                     || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
-                    || component.is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
+                    || component
+                        .is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }
             ["args", arg, "default", ..] => root["args"][arg]["format"] == "password",
             // A bare value is a mistake here, and most likely the secret itself.
@@ -73,12 +99,23 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    fn collect<'v>(&self, root: &Value, value: &'v Value, path: &mut Vec<Step>, texts: &mut Vec<&'v str>) {
+    fn collect<'v>(
+        &self,
+        root: &Value,
+        value: &'v Value,
+        path: &mut Vec<Step>,
+        texts: &mut Vec<&'v str>,
+    ) {
         let parts: Vec<_> = match value {
-            Value::Object(fields) => fields.iter().map(|(key, field)| (key.as_str().into(), field)).collect(),
-            Value::Array(items) => {
-                items.iter().enumerate().map(|(at, item)| (Step::Index(at), item)).collect()
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| (key.as_str().into(), field))
+                .collect(),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| (Step::Index(at), item))
+                .collect(),
             Value::String(text) if self.are_at(root, path) => return texts.push(text),
             _ => return,
         };
@@ -96,7 +133,9 @@ pub(super) fn is_reference(text: &str) -> bool {
 }
 
 fn vars_in(text: &str) -> impl Iterator<Item = String> {
-    mentions(text).filter(|mention| &text[mention.root.clone()] == "vars").filter_map(|mention| mention.field)
+    mentions(text)
+        .filter(|mention| &text[mention.root.clone()] == "vars")
+        .filter_map(|mention| mention.field)
 }
 
 /// Whether `path` leads into a kubeconfig or the data of a Secret.

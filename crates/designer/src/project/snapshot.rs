@@ -43,9 +43,18 @@ pub(super) struct Source {
 }
 
 impl Snapshot {
-    pub(super) fn load(settings: &Settings, revision: u64, placeholders: &mut Placeholders) -> Self {
+    pub(super) fn load(
+        settings: &Settings,
+        revision: u64,
+        placeholders: &mut Placeholders,
+    ) -> Self {
         let recorder = Recorder::default();
-        let loaded = project::load(&settings.file, &settings.load, settings.registry.clone(), &recorder);
+        let loaded = project::load(
+            &settings.file,
+            &settings.load,
+            settings.registry.clone(),
+            &recorder,
+        );
         let catalog = loaded.catalog();
         let reads = recorder.0.into_inner();
         let mut paths = loaded.outline.files.clone();
@@ -53,22 +62,50 @@ impl Snapshot {
             paths.push(settings.file.clone());
         }
         let folder = paths[0].with_file_name("");
-        let names = paths.iter().map(|path| path.strip_prefix(&folder).unwrap_or(path).display().to_string());
-        let parsed: Vec<_> =
-            paths.iter().zip(names).map(|(path, name)| (path, parse(&reads, path, &name), name)).collect();
-        let documents = parsed.iter().filter_map(|(_, written, _)| written.as_ref().ok());
-        let secrets = Secrets::find(documents, &catalog, &settings.load.vars, &placeholders.masker);
+        let names = paths.iter().map(|path| {
+            path.strip_prefix(&folder)
+                .unwrap_or(path)
+                .display()
+                .to_string()
+        });
+        let parsed: Vec<_> = paths
+            .iter()
+            .zip(names)
+            .map(|(path, name)| (path, parse(&reads, path, &name), name))
+            .collect();
+        let documents = parsed
+            .iter()
+            .filter_map(|(_, written, _)| written.as_ref().ok());
+        let secrets = Secrets::find(
+            documents,
+            &catalog,
+            &settings.load.vars,
+            &placeholders.masker,
+        );
         let source = |(path, written, name): (&PathBuf, Result<Document>, String)| {
             let shown = written
                 .as_ref()
                 .map_err(Error::clone)
                 .and_then(|written| placeholders.conceal(written, &secrets));
-            Source { path: path.clone(), name, written, shown }
+            Source {
+                path: path.clone(),
+                name,
+                written,
+                shown,
+            }
         };
         let sources = parsed.into_iter().map(source).collect();
         let project = loaded.project.map(Arc::new);
         let diagnostics = loaded.diagnostics.0;
-        Self { revision, project, diagnostics, outline: loaded.outline, catalog, sources, reads }
+        Self {
+            revision,
+            project,
+            diagnostics,
+            outline: loaded.outline,
+            catalog,
+            sources,
+            reads,
+        }
     }
 
     /// The project, if nothing is wrong with it.
@@ -90,17 +127,33 @@ impl Snapshot {
     /// What decides which clusters and which state the project leads to.
     pub(crate) fn connection(&self) -> Value {
         let instances = self.project.iter().flat_map(|project| &project.instances);
-        let connecting = instances.filter(|instance| instance.component.meta.connects).map(|instance| {
-            let (file, path) = self.locate_instance(instance.name.split('/').next()?).ok()?;
-            Some(self.sources[file].written.as_ref().ok()?.root().at(&path)?.value())
-        });
+        let connecting = instances
+            .filter(|instance| instance.component.meta.connects)
+            .map(|instance| {
+                let (file, path) = self
+                    .locate_instance(instance.name.split('/').next()?)
+                    .ok()?;
+                Some(
+                    self.sources[file]
+                        .written
+                        .as_ref()
+                        .ok()?
+                        .root()
+                        .at(&path)?
+                        .value(),
+                )
+            });
         let main = self.sources[0].written.as_ref().ok().map(Document::root);
-        let section = |name: &str| main.and_then(|root| root.at(&[name.into()])).map(Node::value);
+        let section = |name: &str| {
+            main.and_then(|root| root.at(&[name.into()]))
+                .map(Node::value)
+        };
         let sections = ["name", "state", "vars", "secrets", "environments"].map(section);
         connecting.chain(sections).collect()
     }
 
-    /// The JSON Schema of a component's args, with the shapes that the page makes its form from under `x-resolved`.
+    /// The JSON Schema of a component's args, with the shapes that the page makes its
+    /// form from under `x-resolved`.
     pub(crate) fn args_schema(&self, id: &str) -> Result<Value> {
         let description = self.description(id)?;
         let mut args = description.args.clone();
@@ -127,7 +180,10 @@ impl Snapshot {
             .sources
             .iter()
             .position(|source| place.file.as_ref().is_none_or(|name| *name == source.name));
-        Ok((file.ok_or_else(|| Error::stale("that file is not part of the project"))?, place.path.clone()))
+        Ok((
+            file.ok_or_else(|| Error::stale("that file is not part of the project"))?,
+            place.path.clone(),
+        ))
     }
 
     pub(super) fn locate_instance(&self, name: &str) -> Result<(usize, Vec<Step>)> {
@@ -147,12 +203,18 @@ impl Snapshot {
     }
 
     pub(super) fn file_of(&self, instance: &OutlineInstance) -> Option<usize> {
-        self.sources.iter().position(|source| source.path == instance.file)
+        self.sources
+            .iter()
+            .position(|source| source.path == instance.file)
     }
 
     /// An instance of the project itself, as opposed to the child of a composite.
     pub(super) fn instance(&self, name: &str) -> Result<&OutlineInstance> {
-        let found = self.outline.instances.iter().find(|it| it.name == name && it.parent.is_none());
+        let found = self
+            .outline
+            .instances
+            .iter()
+            .find(|it| it.name == name && it.parent.is_none());
         found.ok_or_else(|| unknown(name))
     }
 }
@@ -163,8 +225,11 @@ fn unknown(name: &str) -> Error {
 
 /// A file that does not parse is never shown, since nobody can tell where its credentials are.
 fn parse(reads: &Reads, path: &Path, name: &str) -> Result<Document> {
-    let content = reads.content(path).ok_or_else(|| Error::new(format!("cannot read {name}")))?;
-    let text =
-        str::from_utf8(content).map_err(|_| Error::new(format!("{name} is not UTF-8: save it as such")))?;
-    Document::parse(text).map_err(|error| Error::new(format!("{name}: {error}; mend it in your editor")))
+    let content = reads
+        .content(path)
+        .ok_or_else(|| Error::new(format!("cannot read {name}")))?;
+    let text = str::from_utf8(content)
+        .map_err(|_| Error::new(format!("{name} is not UTF-8: save it as such")))?;
+    Document::parse(text)
+        .map_err(|error| Error::new(format!("{name}: {error}; mend it in your editor")))
 }

@@ -37,7 +37,11 @@ impl Store {
     pub(super) fn open(settings: Settings) -> Self {
         let mut placeholders = Placeholders::default();
         let mut store = Self {
-            snapshots: watch::Sender::new(Arc::new(Snapshot::load(&settings, 1, &mut placeholders))),
+            snapshots: watch::Sender::new(Arc::new(Snapshot::load(
+                &settings,
+                1,
+                &mut placeholders,
+            ))),
             views: watch::Sender::default(),
             positions: Positions::read(&settings.file),
             settings,
@@ -82,7 +86,8 @@ impl Store {
 
     pub(super) fn mark_deployed(&mut self, names: &[String]) {
         for name in names {
-            self.never_deployed.remove(name.split('/').next().unwrap_or_default());
+            self.never_deployed
+                .remove(name.split('/').next().unwrap_or_default());
         }
     }
 
@@ -94,15 +99,21 @@ impl Store {
     }
 
     fn make(&mut self, snapshot: &Snapshot, edit: Edit) -> Result<()> {
-        let mut draft = Draft::new(snapshot, self.positions.clone(), self.never_deployed.clone());
+        let mut draft = Draft::new(
+            snapshot,
+            self.positions.clone(),
+            self.never_deployed.clone(),
+        );
         draft.apply(edit, &self.placeholders)?;
         let changes = draft.changes();
         disk::commit(&changes)?;
         self.never_deployed = draft.never_deployed;
         if !changes.is_empty() {
             self.undone.clear();
-            self.done.push(changes.into_iter().map(Change::reversed).collect());
-            self.done.drain(..self.done.len().saturating_sub(LONGEST_HISTORY));
+            self.done
+                .push(changes.into_iter().map(Change::reversed).collect());
+            self.done
+                .drain(..self.done.len().saturating_sub(LONGEST_HISTORY));
         }
         Ok(())
     }
@@ -119,7 +130,11 @@ impl Store {
         let moved = positions != self.positions;
         self.positions = positions;
         if edited {
-            let next = Snapshot::load(&self.settings, snapshot.revision + 1, &mut self.placeholders);
+            let next = Snapshot::load(
+                &self.settings,
+                snapshot.revision + 1,
+                &mut self.placeholders,
+            );
             self.snapshots.send_replace(Arc::new(next));
         }
         edited || moved
@@ -127,7 +142,11 @@ impl Store {
 
     fn publish(&mut self) {
         // A step that would overwrite what someone else has written since is no longer on offer.
-        let possible = |steps: &[Vec<Change>]| steps.last().is_some_and(|step| step.iter().all(Change::fits));
+        let possible = |steps: &[Vec<Change>]| {
+            steps
+                .last()
+                .is_some_and(|step| step.iter().all(Change::fits))
+        };
         self.serial += 1;
         let edit_state = EditState {
             serial: self.serial,
@@ -135,19 +154,31 @@ impl Store {
             can_undo: possible(&self.done),
             can_redo: possible(&self.undone),
         };
-        let view =
-            view::of(&self.snapshot(), &self.findings, edit_state, &self.settings, &self.placeholders.masker);
+        let view = view::of(
+            &self.snapshot(),
+            &self.findings,
+            edit_state,
+            &self.settings,
+            &self.placeholders.masker,
+        );
         self.views.send_replace(Arc::new(view));
     }
 }
 
 /// Takes the last step of one history, and puts the way back on the other.
 fn step(from: &mut Vec<Vec<Change>>, to: &mut Vec<Vec<Change>>) -> Result<()> {
-    let Some(changes) = from.last() else { return Ok(()) };
+    let Some(changes) = from.last() else {
+        return Ok(());
+    };
     if !changes.iter().all(Change::fits) {
-        return Err(Error::stale("that would overwrite a change that was made in another program"));
+        return Err(Error::stale(
+            "that would overwrite a change that was made in another program",
+        ));
     }
     disk::commit(changes)?;
-    to.extend(from.pop().map(|changes| changes.into_iter().map(Change::reversed).collect()));
+    to.extend(
+        from.pop()
+            .map(|changes| changes.into_iter().map(Change::reversed).collect()),
+    );
     Ok(())
 }

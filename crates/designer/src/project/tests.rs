@@ -39,14 +39,20 @@ impl Bench {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("lodestate.yaml"), main).unwrap();
         fs::write(folder.path().join("more.yaml"), MORE).unwrap();
-        let settings =
-            Settings::new(folder.path().join("lodestate.yaml"), lodestate_library::registry().into());
-        Self { store: Store::open(settings), folder }
+        let settings = Settings::new(
+            folder.path().join("lodestate.yaml"),
+            lodestate_library::registry().into(),
+        );
+        Self {
+            store: Store::open(settings),
+            folder,
+        }
     }
 
     fn edit(&mut self, edit: Value) -> Result<Arc<Value>> {
         let revision = self.store.snapshots.borrow().revision;
-        self.store.edit(revision, serde_json::from_value(edit).unwrap())
+        self.store
+            .edit(revision, serde_json::from_value(edit).unwrap())
     }
 
     fn read(&self, file: &str) -> String {
@@ -54,7 +60,8 @@ impl Bench {
     }
 
     fn rename(&mut self, old: &str, new: &str) -> Arc<Value> {
-        self.edit(json!({"op": "rename", "instance": old, "name": new})).unwrap()
+        self.edit(json!({"op": "rename", "instance": old, "name": new}))
+            .unwrap()
     }
 }
 
@@ -67,42 +74,74 @@ fn a_rename_follows_references_across_files_and_keeps_the_first_name() {
         bench.read("lodestate.yaml"),
         SHOP.replace("  api: ", "  orders: ") + "    renamedFrom: api\n"
     );
-    let followed = MORE.replace("[api]", "[orders]").replace("api.service", "orders.service");
+    let followed = MORE
+        .replace("[api]", "[orders]")
+        .replace("api.service", "orders.service");
     assert_eq!(bench.read("more.yaml"), followed);
 
     bench.rename("orders", "api");
-    assert_eq!((bench.read("lodestate.yaml"), bench.read("more.yaml")), (SHOP.into(), MORE.into()));
+    assert_eq!(
+        (bench.read("lodestate.yaml"), bench.read("more.yaml")),
+        (SHOP.into(), MORE.into())
+    );
     bench.rename("cluster", "no");
-    assert!(bench.read("lodestate.yaml").contains(r#"defaults: {k8sCluster: "no"}"#));
+    assert!(
+        bench
+            .read("lodestate.yaml")
+            .contains(r#"defaults: {k8sCluster: "no"}"#)
+    );
     for name in ["web", "vars", "Web", ""] {
-        assert!(bench.edit(json!({"op": "rename", "instance": "api", "name": name})).is_err(), "{name}");
+        assert!(
+            bench
+                .edit(json!({"op": "rename", "instance": "api", "name": name}))
+                .is_err(),
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn an_instance_needs_no_former_name_until_it_is_deployed() {
     let mut bench = Bench::new(SHOP);
-    bench.edit(json!({"op": "add", "name": "one", "type": "k8s.namespace.v1"})).unwrap();
+    bench
+        .edit(json!({"op": "add", "name": "one", "type": "k8s.namespace.v1"}))
+        .unwrap();
     bench.rename("one", "two");
-    assert_eq!(bench.read("lodestate.yaml"), format!("{SHOP}  two:\n    type: k8s.namespace.v1\n"));
+    assert_eq!(
+        bench.read("lodestate.yaml"),
+        format!("{SHOP}  two:\n    type: k8s.namespace.v1\n")
+    );
     bench.store.mark_deployed(&["two".into()]);
     bench.rename("two", "three");
-    assert!(bench.read("lodestate.yaml").ends_with("    renamedFrom: two\n"));
+    assert!(
+        bench
+            .read("lodestate.yaml")
+            .ends_with("    renamedFrom: two\n")
+    );
 }
 
 #[test]
 fn only_fitting_ports_connect_and_a_disconnect_leaves_no_trace() {
     let mut bench = Bench::new(SHOP);
     let wire = |from, output, to, input| json!({"op": "connect", "from": from, "output": output, "to": to, "input": input});
-    let misfit = bench.edit(wire("cluster", "endpoints", "api", "k8sCluster")).unwrap_err();
+    let misfit = bench
+        .edit(wire("cluster", "endpoints", "api", "k8sCluster"))
+        .unwrap_err();
     assert!(misfit.to_string().contains("does not fit"), "{misfit}");
-    let cycle = bench.edit(wire("web", "namespace", "api", "namespace")).unwrap_err();
+    let cycle = bench
+        .edit(wire("web", "namespace", "api", "namespace"))
+        .unwrap_err();
     assert!(cycle.to_string().contains("cycle"), "{cycle}");
 
     let good = wire("cluster", "k8sCluster", "api", "k8sCluster");
     bench.edit(good.clone()).unwrap();
-    assert_eq!(bench.read("lodestate.yaml"), format!("{SHOP}    inputs:\n      k8sCluster: cluster\n"));
-    bench.edit(json!({"op": "delete", "instances": [], "wires": [good]})).unwrap();
+    assert_eq!(
+        bench.read("lodestate.yaml"),
+        format!("{SHOP}    inputs:\n      k8sCluster: cluster\n")
+    );
+    bench
+        .edit(json!({"op": "delete", "instances": [], "wires": [good]}))
+        .unwrap();
     assert_eq!(bench.read("lodestate.yaml"), SHOP);
 }
 
@@ -113,27 +152,51 @@ fn a_wire_in_braces_is_renamed_disconnected_and_deleted_like_any_other() {
     );
     let mut bench = Bench::new(&main);
     assert_eq!(bench.rename("cluster", "home")["diagnostics"], json!([]));
-    assert!(bench.read("lodestate.yaml").ends_with("${{ home.k8sCluster }}\nstate: {cluster: home}\n"));
+    assert!(
+        bench
+            .read("lodestate.yaml")
+            .ends_with("${{ home.k8sCluster }}\nstate: {cluster: home}\n")
+    );
 
     let wire = json!({"from": "home", "output": "k8sCluster", "to": "api", "input": "k8sCluster"});
-    bench.edit(json!({"op": "delete", "instances": [], "wires": [wire]})).unwrap();
+    bench
+        .edit(json!({"op": "delete", "instances": [], "wires": [wire]}))
+        .unwrap();
     assert!(!bench.read("lodestate.yaml").contains("inputs"));
     bench.edit(json!({"op": "undo"})).unwrap();
-    bench.edit(json!({"op": "delete", "instances": ["home"], "wires": []})).unwrap();
+    bench
+        .edit(json!({"op": "delete", "instances": ["home"], "wires": []}))
+        .unwrap();
     assert!(!bench.read("lodestate.yaml").contains("inputs"));
 }
 
 #[test]
 fn undo_restores_every_file_but_never_over_another_programs_change() {
     let mut bench = Bench::new(SHOP);
-    bench.edit(json!({"op": "move", "positions": {"api": {"x": 1, "y": 2}}})).unwrap();
-    assert_eq!(bench.read("lodestate.layout.json"), "{\n  \"api\": {\"x\": 1, \"y\": 2}\n}\n");
-    let view = bench.edit(json!({"op": "delete", "instances": ["api"], "wires": []})).unwrap();
-    assert_eq!(view["diagnostics"][0]["instance"], "web", "its references are left as errors");
-    assert_eq!(bench.read("more.yaml"), MORE.replace("    dependsOn: [api]\n", ""));
+    bench
+        .edit(json!({"op": "move", "positions": {"api": {"x": 1, "y": 2}}}))
+        .unwrap();
+    assert_eq!(
+        bench.read("lodestate.layout.json"),
+        "{\n  \"api\": {\"x\": 1, \"y\": 2}\n}\n"
+    );
+    let view = bench
+        .edit(json!({"op": "delete", "instances": ["api"], "wires": []}))
+        .unwrap();
+    assert_eq!(
+        view["diagnostics"][0]["instance"], "web",
+        "its references are left as errors"
+    );
+    assert_eq!(
+        bench.read("more.yaml"),
+        MORE.replace("    dependsOn: [api]\n", "")
+    );
 
     let view = bench.edit(json!({"op": "undo"})).unwrap();
-    assert_eq!((bench.read("lodestate.yaml"), bench.read("more.yaml")), (SHOP.into(), MORE.into()));
+    assert_eq!(
+        (bench.read("lodestate.yaml"), bench.read("more.yaml")),
+        (SHOP.into(), MORE.into())
+    );
     assert_eq!(view["positions"]["api"]["y"], 2);
 
     bench.edit(json!({"op": "redo"})).unwrap();
@@ -162,22 +225,34 @@ instances:
 "#;
     let mut bench = Bench::new(main);
     let shown = bench.store.refresh().shown(0).unwrap().text().to_owned();
-    assert!(!shown.contains("hush") && shown.contains("${{ vars.cf }}"), "{shown}");
+    assert!(
+        !shown.contains("hush") && shown.contains("${{ vars.cf }}"),
+        "{shown}"
+    );
     assert!(!bench.store.views.borrow().to_string().contains("hush"));
 
-    let save = |text: String| json!({"op": "source", "place": {"path": []}, "was": shown, "text": text});
+    let save =
+        |text: String| json!({"op": "source", "place": {"path": []}, "was": shown, "text": text});
     assert!(bench.edit(save(shown.replace(") # quoted", ")x"))).is_err());
     bench.edit(save(shown.replace("shop", "store"))).unwrap();
     assert_eq!(bench.read("lodestate.yaml"), main.replace("shop", "store"));
-    assert!(bench.edit(save(shown.replace("shop", "late"))).is_err(), "it starts from older text");
+    assert!(
+        bench.edit(save(shown.replace("shop", "late"))).is_err(),
+        "it starts from older text"
+    );
 }
 
 #[test]
 fn the_items_of_a_for_each_share_one_declaration() {
     let main = format!("{SHOP}  team:\n    type: k8s.namespace.v1\n    forEach: [a, b]\n");
     let mut bench = Bench::new(&main);
-    let refusal = bench.edit(json!({"op": "delete", "instances": ["team-a"], "wires": []})).unwrap_err();
-    assert!(refusal.to_string().contains("`forEach` of `team`"), "{refusal}");
+    let refusal = bench
+        .edit(json!({"op": "delete", "instances": ["team-a"], "wires": []}))
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("`forEach` of `team`"),
+        "{refusal}"
+    );
     bench
         .edit(json!({"op": "set", "place": {"instance": "team-a", "path": ["protect"]}, "value": true}))
         .unwrap();
@@ -194,7 +269,9 @@ fn a_write_keeps_links_and_permissions() {
     fs::rename(&link, &real).unwrap();
     symlink(&real, &link).unwrap();
     fs::set_permissions(&real, fs::Permissions::from_mode(0o640)).unwrap();
-    bench.edit(json!({"op": "set", "place": {"path": ["namespace"]}, "value": "team"})).unwrap();
+    bench
+        .edit(json!({"op": "set", "place": {"path": ["namespace"]}, "value": "team"}))
+        .unwrap();
     assert!(link.is_symlink() && bench.read("real.yaml").ends_with("namespace: team\n"));
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }

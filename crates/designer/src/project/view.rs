@@ -87,7 +87,8 @@ struct InstanceView<'a> {
     name: &'a str,
     r#type: &'a str,
     parent: Option<&'a str>,
-    /// What its file says under its name. For the child of a composite, that is the composite's file.
+    /// What its file says under its name. For the child of a composite, that is the
+    /// composite's file.
     written: &'a Value,
 }
 
@@ -99,7 +100,12 @@ pub(super) fn of(
     settings: &Settings,
     masker: &Masker,
 ) -> Value {
-    let shown = |file| snapshot.shown(file).map(Document::value).unwrap_or_default();
+    let shown = |file| {
+        snapshot
+            .shown(file)
+            .map(Document::value)
+            .unwrap_or_default()
+    };
     let roots: Vec<_> = (0..snapshot.sources.len()).map(shown).collect();
     let main_settings = match &roots[0] {
         Value::Object(main) => main
@@ -109,19 +115,40 @@ pub(super) fn of(
             .collect(),
         other => other.clone(),
     };
-    let enabled = snapshot.outline.instances.iter().filter(|instance| instance.enabled);
+    let enabled = snapshot
+        .outline
+        .instances
+        .iter()
+        .filter(|instance| instance.enabled);
     let mut view = json!(View {
         revision: snapshot.revision,
-        name: snapshot.outline.name.as_ref().unwrap_or(&snapshot.sources[0].name),
+        name: snapshot
+            .outline
+            .name
+            .as_ref()
+            .unwrap_or(&snapshot.sources[0].name),
         environment: settings.load.environment.as_deref(),
         sandbox: settings.engine.sandbox,
-        files: snapshot.sources.iter().map(|source| source.name.as_str()).collect(),
+        files: snapshot
+            .sources
+            .iter()
+            .map(|source| source.name.as_str())
+            .collect(),
         settings: main_settings,
-        syntax: SyntaxView { schema: &SYNTAX.schema, instance: SYNTAX.instance, settings: &SYNTAX.settings },
+        syntax: SyntaxView {
+            schema: &SYNTAX.schema,
+            instance: SYNTAX.instance,
+            settings: &SYNTAX.settings
+        },
         components: snapshot.catalog.components.iter().map(component).collect(),
         instances: enabled.map(|it| instance(it, snapshot, &roots)).collect(),
         wires: &snapshot.outline.edges,
-        diagnostics: snapshot.diagnostics.iter().chain(findings).map(|it| on_field(snapshot, it)).collect(),
+        diagnostics: snapshot
+            .diagnostics
+            .iter()
+            .chain(findings)
+            .map(|it| on_field(snapshot, it))
+            .collect(),
         edit_state,
     });
     masker.json(&mut view["diagnostics"]);
@@ -129,26 +156,42 @@ pub(super) fn of(
 }
 
 /// `roots` has the content of each of the snapshot's files.
-fn instance<'a>(instance: &'a OutlineInstance, snapshot: &Snapshot, roots: &'a [Value]) -> InstanceView<'a> {
+fn instance<'a>(
+    instance: &'a OutlineInstance,
+    snapshot: &Snapshot,
+    roots: &'a [Value],
+) -> InstanceView<'a> {
     InstanceView {
         name: &instance.name,
         r#type: &instance.type_id,
         parent: instance.parent.as_deref(),
-        written: snapshot
-            .file_of(instance)
-            .map_or(&Value::Null, |file| &roots[file]["instances"][&instance.key]),
+        written: snapshot.file_of(instance).map_or(&Value::Null, |file| {
+            &roots[file]["instances"][&instance.key]
+        }),
     }
 }
 
 /// An error in a reference names only its line, and belongs on the field that is there.
 fn on_field(snapshot: &Snapshot, diagnostic: &Diagnostic) -> Diagnostic {
     let field = || {
-        let (file, instance) = snapshot.locate_instance(diagnostic.instance.as_ref()?).ok()?;
+        let (file, instance) = snapshot
+            .locate_instance(diagnostic.instance.as_ref()?)
+            .ok()?;
         let source = &snapshot.sources[file];
         let at = diagnostic.location.as_ref()?;
         let here = Path::new(&at.file).file_name() == source.path.file_name();
-        let path = source.written.as_ref().ok().filter(|_| here)?.path_at(at.line, at.column)?;
-        Some(path.strip_prefix(&instance[..])?.iter().map(ToString::to_string).collect())
+        let path = source
+            .written
+            .as_ref()
+            .ok()
+            .filter(|_| here)?
+            .path_at(at.line, at.column)?;
+        Some(
+            path.strip_prefix(&instance[..])?
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        )
     };
     let mut located = diagnostic.clone();
     if located.path.is_empty() {
@@ -171,6 +214,11 @@ fn component(component: &Description) -> ComponentView<'_> {
 }
 
 fn port(port: &Port) -> PortView<'_> {
-    let accepted_as = port.entity.iter().flat_map(|entity| entity.accepted_as()).map(|(id, _)| id).collect();
+    let accepted_as = port
+        .entity
+        .iter()
+        .flat_map(|entity| entity.accepted_as())
+        .map(|(id, _)| id)
+        .collect();
     PortView { port, accepted_as }
 }

@@ -18,12 +18,23 @@ impl Draft<'_> {
         let component = |name| snapshot.description(&snapshot.instance(name)?.type_id);
         let outputs = &component(&wire.from)?.outputs;
         let inputs = &component(&wire.to)?.inputs;
-        let misfit =
-            || Error::new(format!("that output of `{}` does not fit that input of `{}`", wire.from, wire.to));
-        let input = inputs.iter().find(|port| Some(&port.name) == wire.input.as_ref()).ok_or_else(misfit)?;
-        let fitting = outputs.iter().filter_map(|output| Some((input.closeness(output)?, &output.name)));
-        let (_, output) =
-            fitting.clone().find(|(_, name)| Some(*name) == wire.output.as_ref()).ok_or_else(misfit)?;
+        let misfit = || {
+            Error::new(format!(
+                "that output of `{}` does not fit that input of `{}`",
+                wire.from, wire.to
+            ))
+        };
+        let input = inputs
+            .iter()
+            .find(|port| Some(&port.name) == wire.input.as_ref())
+            .ok_or_else(misfit)?;
+        let fitting = outputs
+            .iter()
+            .filter_map(|output| Some((input.closeness(output)?, &output.name)));
+        let (_, output) = fitting
+            .clone()
+            .find(|(_, name)| Some(*name) == wire.output.as_ref())
+            .ok_or_else(misfit)?;
         if self.has_path(&wire.to, &wire.from) {
             return Err(Error::new(format!(
                 "`{}` needs `{}` already, so this would make a cycle",
@@ -32,14 +43,20 @@ impl Draft<'_> {
         }
         // People write the bare name wherever it can mean only one output.
         let is_implied = Closeness::best(fitting) == [output];
-        let source = if is_implied { wire.from.clone() } else { format!("{}.{output}", wire.from) };
+        let source = if is_implied {
+            wire.from.clone()
+        } else {
+            format!("{}.{output}", wire.from)
+        };
         let (file, path) = self.wire_place(wire)?;
         match self.document(file)?.get(&path) {
             present if listed(&present).contains(&json!(source)) => Ok(()),
             _ if !input.multiple => self.set(file, &path, source.into()),
-            Value::Array(items) => {
-                self.set(file, &[path, vec![Step::Index(items.len())]].concat(), source.into())
-            }
+            Value::Array(items) => self.set(
+                file,
+                &[path, vec![Step::Index(items.len())]].concat(),
+                source.into(),
+            ),
             Value::Null => self.set(file, &path, json!([source])),
             single => self.set(file, &path, json!([single, source])),
         }
@@ -48,28 +65,38 @@ impl Draft<'_> {
     pub(super) fn disconnect(&mut self, wire: &Wire) -> Result<()> {
         let (file, mut path) = self.wire_place(wire)?;
         let present = self.document(file)?.get(&path);
-        let Some(index) = position(&present, wire) else { return Ok(()) };
+        let Some(index) = position(&present, wire) else {
+            return Ok(());
+        };
         if present.is_array() {
             path.push(Step::Index(index));
         }
         self.unset(file, &path)
     }
 
-    /// Removes an instance and the wires from it. References to it stay, as errors for the user to resolve.
+    /// Removes an instance and the wires from it. References to it stay, as errors for
+    /// the user to resolve.
     pub(super) fn delete(&mut self, name: &str) -> Result<()> {
         let (file, path) = self.snapshot.locate_single(name)?;
         self.update(file, |document| document.remove(&path))?;
         for file in self.project_files()? {
             let mut wires = Vec::new();
-            self.document(file)?.root().each_scalar(&mut Vec::new(), &mut |path, node| {
-                if node.text().is_some_and(|text| is_wire_from(path, text, name))
-                    && matches!(path[0].key(), Some("instances" | "defaults"))
-                {
-                    wires.push(path.to_vec());
-                }
-            });
+            self.document(file)?
+                .root()
+                .each_scalar(&mut Vec::new(), &mut |path, node| {
+                    if node
+                        .text()
+                        .is_some_and(|text| is_wire_from(path, text, name))
+                        && matches!(path[0].key(), Some("instances" | "defaults"))
+                    {
+                        wires.push(path.to_vec());
+                    }
+                });
             // From the end, so that the indices of the others hold.
-            wires.iter().rev().try_for_each(|path| self.unset(file, path))?;
+            wires
+                .iter()
+                .rev()
+                .try_for_each(|path| self.unset(file, path))?;
         }
         self.positions.rename(name, None);
         self.never_deployed.remove(name);
@@ -85,13 +112,22 @@ impl Draft<'_> {
         Ok((file, path))
     }
 
-    /// Whether `to` needs `from` through what is written. `defaults` give way to that, and so do not count.
+    /// Whether `to` needs `from` through what is written. `defaults` give way to that,
+    /// and so do not count.
     fn has_path(&self, from: &str, to: &str) -> bool {
-        let edges = self.snapshot.outline.edges.iter().filter(|edge| edge.sort != EdgeSort::Default);
+        let edges = self
+            .snapshot
+            .outline
+            .edges
+            .iter()
+            .filter(|edge| edge.sort != EdgeSort::Default);
         let mut seen = HashSet::from([from]);
         let mut open = vec![from];
         while let Some(name) = open.pop() {
-            let next = edges.clone().filter(|edge| edge.from == name).map(|edge| edge.to.as_str());
+            let next = edges
+                .clone()
+                .filter(|edge| edge.from == name)
+                .map(|edge| edge.to.as_str());
             open.extend(next.filter(|next| seen.insert(next)));
         }
         seen.contains(to)
@@ -100,15 +136,19 @@ impl Draft<'_> {
 
 /// What is written for an input, as a list.
 fn listed(written: &Value) -> &[Value] {
-    written.as_array().map_or(std::slice::from_ref(written), Vec::as_slice)
+    written
+        .as_array()
+        .map_or(std::slice::from_ref(written), Vec::as_slice)
 }
 
-/// The index of the item that names the wire's output, or else of the one that names only its instance.
+/// The index of the item that names the wire's output, or else of the one that names only
+/// its instance.
 fn position(written: &Value, wire: &Wire) -> Option<usize> {
     let find = |output: Option<&String>| {
         listed(written).iter().position(|item| {
             let source = item.as_str().and_then(wire_source);
-            source.is_some_and(|(instance, named)| instance == wire.from && named.as_ref() == output)
+            source
+                .is_some_and(|(instance, named)| instance == wire.from && named.as_ref() == output)
         })
     };
     find(wire.output.as_ref()).or_else(|| find(None))

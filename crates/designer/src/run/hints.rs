@@ -14,8 +14,12 @@ pub(crate) fn word(hint: &Hint) -> String {
         Hint::ReplaceData { loss, .. } => {
             format!("Tick {REPLACE} and {DELETE_DATA} to delete it and create it again: {loss}")
         }
-        Hint::ReplaceValues => format!("With no backup, tick {REPLACE} to accept new passwords and keys"),
+        Hint::ReplaceValues => {
+            format!("With no backup, tick {REPLACE} to accept new passwords and keys")
+        }
         Hint::DeleteData => format!("{DELETE_DATA} deletes it"),
-        Hint::Repin => "If the difference is meant, run `lodestate apply --repin` in a terminal".to_owned(),
+        Hint::Repin => {
+            "If the difference is meant, run `lodestate apply --repin` in a terminal".to_owned()
+        }
     }
 }

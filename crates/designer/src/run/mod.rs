@@ -66,7 +66,11 @@ impl Runner {
 
     pub(crate) fn stop(&self) {
         let latest = self.latest.lock();
-        latest.0.iter().filter(|_| self.run.borrow().is_busy()).for_each(Session::interrupt);
+        latest
+            .0
+            .iter()
+            .filter(|_| self.run.borrow().is_busy())
+            .for_each(Session::interrupt);
     }
 
     pub(crate) async fn until_idle(&self) {
@@ -89,26 +93,43 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     }
     runner.proposal.send_replace(None);
     runner.run.send_replace(Run::new(Phase::Planning, destroy));
-    let project = match if destroy { snapshot.applied() } else { snapshot.valid() } {
+    let project = match if destroy {
+        snapshot.applied()
+    } else {
+        snapshot.valid()
+    } {
         Ok(project) => project,
         Err(error) => {
             runner.fail(error);
             return Ok(());
         }
     };
-    let permit = |given| if given { Permit::Everybody } else { Permit::Nobody };
+    let permit = |given| {
+        if given {
+            Permit::Everybody
+        } else {
+            Permit::Nobody
+        }
+    };
     let mut options = shared.workspace.settings.engine.clone();
     options.adopt = permit(permits.adopt);
     options.replace = permit(permits.replace);
     options.delete_data = permit(permits.delete_data);
     let run = runner.run.clone();
-    let session =
-        Session::new(project, options, Arc::new(move |event| run.send_modify(|run| run.hear(event))));
+    let session = Session::new(
+        project,
+        options,
+        Arc::new(move |event| run.send_modify(|run| run.hear(event))),
+    );
     *latest = (Some(session.clone()), latest.1 + 1);
     let id = latest.1;
     let shared = shared.clone();
     tokio::spawn(async move {
-        match if destroy { session.plan_destroy().await } else { session.plan().await } {
+        match if destroy {
+            session.plan_destroy().await
+        } else {
+            session.plan().await
+        } {
             Ok(planned) => {
                 shared.runner.proposal.send_replace(Some(Proposal {
                     id,
@@ -118,7 +139,10 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
                     planned,
                     session,
                 }));
-                shared.runner.run.send_replace(Run::new(Phase::Planned, destroy));
+                shared
+                    .runner
+                    .run
+                    .send_replace(Run::new(Phase::Planned, destroy));
             }
             Err(error) => shared.runner.fail(Error::from(error)),
         }
@@ -129,25 +153,37 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
 /// Begins to carry out the plan with this id, if it is the latest and the project is as it was.
 pub(crate) async fn apply(shared: Arc<Shared>, id: u64) -> Result<()> {
     let snapshot = shared.workspace.current().await?;
-    let Proposal { planned, session, .. } = {
+    let Proposal {
+        planned, session, ..
+    } = {
         let _beginning = shared.runner.latest.lock();
         let proposal = shared.runner.proposal.borrow().clone();
         let current = |it: &Proposal| {
             it.id == id && it.revision == snapshot.revision && !shared.runner.run.borrow().is_busy()
         };
-        let proposal =
-            proposal.filter(current).ok_or_else(|| Error::stale("that plan is out of date: plan again"))?;
+        let proposal = proposal
+            .filter(current)
+            .ok_or_else(|| Error::stale("that plan is out of date: plan again"))?;
         if !proposal.plan.refusals.is_empty() {
             return Err(Error::new(proposal.plan.refusals.join("\n")));
         }
         shared.runner.proposal.send_replace(None);
-        shared.runner.run.send_replace(Run::new(Phase::Applying, proposal.plan.destroy));
+        shared
+            .runner
+            .run
+            .send_replace(Run::new(Phase::Applying, proposal.plan.destroy));
         proposal
     };
     tokio::spawn(async move {
-        let names = snapshot.outline.instances.iter().map(|instance| instance.name.clone()).collect();
+        let names = snapshot
+            .outline
+            .instances
+            .iter()
+            .map(|instance| instance.name.clone())
+            .collect();
         let _ = shared.workspace.mark_deployed(names).await;
-        // The user confirmed one plan. If the engine has to make another, that needs its own confirmation.
+        // The user confirmed one plan. If the engine has to make another, that needs its
+        // own confirmation.
         let refuse: Approve = Arc::new(|_| {
             let advice = "things have changed since this plan, so the run has stopped. Plan again.";
             Box::pin(async move { Err(lodestate_engine::Error::of(Code::PlanChanged, advice)) })

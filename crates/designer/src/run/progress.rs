@@ -56,7 +56,11 @@ struct Progress {
 
 impl Run {
     pub(super) fn new(phase: Phase, destroy: bool) -> Self {
-        Self { phase, destroy, ..Self::default() }
+        Self {
+            phase,
+            destroy,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_applying(&self) -> bool {
@@ -93,8 +97,11 @@ impl Run {
     }
 
     pub(super) fn finish(&mut self, result: Result<Report>) {
-        self.phase =
-            if result.as_ref().is_ok_and(Report::succeeded) { Phase::Succeeded } else { Phase::Failed };
+        self.phase = if result.as_ref().is_ok_and(Report::succeeded) {
+            Phase::Succeeded
+        } else {
+            Phase::Failed
+        };
         self.notice = None;
         match result {
             Ok(report) => {
@@ -108,8 +115,10 @@ impl Run {
             }
             Err(error) => self.error = Some(error.to_string()),
         }
-        let unfinished =
-            self.instances.values_mut().filter(|it| matches!(it.state, State::Working | State::Trouble));
+        let unfinished = self
+            .instances
+            .values_mut()
+            .filter(|it| matches!(it.state, State::Working | State::Trouble));
         unfinished.for_each(|progress| progress.state = State::Stopped);
     }
 
@@ -121,7 +130,10 @@ impl Run {
 impl Progress {
     fn end(&mut self, outcome: Outcome) {
         (self.state, self.detail) = match outcome {
-            Outcome::Failed { code: Code::Interrupted, .. } => (State::Stopped, String::new()),
+            Outcome::Failed {
+                code: Code::Interrupted,
+                ..
+            } => (State::Stopped, String::new()),
             Outcome::Failed { reason, .. } => (State::Failed, reason),
             Outcome::Skipped { reason } => (State::Skipped, reason),
             Outcome::Unchanged => (State::Unchanged, String::new()),

@@ -31,8 +31,18 @@ pub(super) async fn file(uri: Uri) -> Response {
         "" => "index.html",
         path => path,
     };
-    let Some(asset) = Assets::get(path) else { return StatusCode::NOT_FOUND.into_response() };
+    let Some(asset) = Assets::get(path) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
     let media_type = mime_guess::from_path(path).first_or_octet_stream();
-    let charset = if media_type.type_() == mime::TEXT { "; charset=utf-8" } else { "" };
-    ([(CONTENT_TYPE, format!("{media_type}{charset}"))], asset.data).into_response()
+    let charset = if media_type.type_() == mime::TEXT {
+        "; charset=utf-8"
+    } else {
+        ""
+    };
+    (
+        [(CONTENT_TYPE, format!("{media_type}{charset}"))],
+        asset.data,
+    )
+        .into_response()
 }

@@ -32,8 +32,12 @@ pub(crate) struct Guard {
 impl Guard {
     pub(crate) fn new(port: u16) -> Result<Self> {
         let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| Error::new(format!("cannot make a token: {error}")))?;
-        Ok(Self { port, token: hex::encode(random).into() })
+        getrandom::fill(&mut random)
+            .map_err(|error| Error::new(format!("cannot make a token: {error}")))?;
+        Ok(Self {
+            port,
+            token: hex::encode(random).into(),
+        })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -52,12 +56,20 @@ impl Guard {
 }
 
 fn header_text(request: &Request, name: HeaderName) -> Option<&str> {
-    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+    request
+        .headers()
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Refuses requests made under another name, as after DNS rebinding, or by another site's page.
-pub(super) async fn site(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
-    let Some(host) = header_text(&request, header::HOST).filter(|host| guard.is_own_host(host)) else {
+pub(super) async fn site(
+    State(guard): State<Guard>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let Some(host) = header_text(&request, header::HOST).filter(|host| guard.is_own_host(host))
+    else {
         return Err(Error::forbidden(
             "the Host header is not this server's: open the address that was printed",
         ));
@@ -70,18 +82,34 @@ pub(super) async fn site(State(guard): State<Guard>, request: Request, next: Nex
         ));
     }
     let mut response = next.run(request).await;
-    response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     Ok(response)
 }
 
 /// Asks for the token. It is no cookie, since cookies go to every port of a host.
-pub(super) async fn token(State(guard): State<Guard>, request: Request, next: Next) -> Result<Response> {
-    let bearer = header_text(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+pub(super) async fn token(
+    State(guard): State<Guard>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let bearer = header_text(&request, header::AUTHORIZATION)
+        .and_then(|value| value.strip_prefix("Bearer "));
     // A page cannot give a WebSocket any header.
-    let query = request.uri().query().filter(|_| request.headers().contains_key(header::UPGRADE));
-    let given = bearer.or_else(|| query?.split('&').find_map(|pair| pair.strip_prefix("token=")));
+    let query = request
+        .uri()
+        .query()
+        .filter(|_| request.headers().contains_key(header::UPGRADE));
+    let given = bearer.or_else(|| {
+        query?
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("token="))
+    });
     if !given.is_some_and(|given| guard.is_token(given)) {
-        return Err(Error::forbidden("the token is missing or wrong: open the address that was printed"));
+        return Err(Error::forbidden(
+            "the token is missing or wrong: open the address that was printed",
+        ));
     }
     Ok(next.run(request).await)
 }

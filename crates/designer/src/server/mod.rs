@@ -88,7 +88,11 @@ async fn next<T: Serialize>(receiver: &mut watch::Receiver<T>) -> Value {
     json!(*receiver.borrow_and_update())
 }
 
-async fn logs(State(shared): App, Query(choice): Query<PodChoice>, upgrade: WebSocketUpgrade) -> Response {
+async fn logs(
+    State(shared): App,
+    Query(choice): Query<PodChoice>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
     upgrade.on_upgrade(|socket| async move { live::logs(socket, &shared, choice).await })
 }
 
@@ -117,7 +121,11 @@ struct EditRequest {
 }
 
 async fn edit(State(shared): App, Json(request): Json<EditRequest>) -> Result<Json<Arc<Value>>> {
-    shared.workspace.edit(request.revision, request.edit).await.map(Json)
+    shared
+        .workspace
+        .edit(request.revision, request.edit)
+        .await
+        .map(Json)
 }
 
 async fn source(State(shared): App, Json(place): Json<Place>) -> Result<Json<String>> {

@@ -35,12 +35,18 @@ pub(super) async fn wait_mode(
     }
     // Whether the instance's `own` pods, or else those of others, pass the test.
     let any_pods = |own: bool, test: &dyn Fn(&Value) -> bool| {
-        let neighbours = desired.objects.values().map(|declared| &declared.wanted).filter(|other| {
-            (other.instance == wanted.instance) == own
-                && other.key().namespace == key.namespace
-                && other.key().target == key.target
-        });
-        neighbours.filter_map(|other| other.body().pointer(kinds::of(other.key()).pod_template?)).any(test)
+        let neighbours = desired
+            .objects
+            .values()
+            .map(|declared| &declared.wanted)
+            .filter(|other| {
+                (other.instance == wanted.instance) == own
+                    && other.key().namespace == key.namespace
+                    && other.key().target == key.target
+            });
+        neighbours
+            .filter_map(|other| other.body().pointer(kinds::of(other.key()).pod_template?))
+            .any(test)
     };
     let needs_later_pods = match (ready_by, wanted.body()["spec"]["selector"].as_object()) {
         // It binds when a pod comes, if one ever does, and that pod's own wait covers it.
@@ -48,30 +54,44 @@ pub(super) async fn wait_mode(
             return Ok(WaitMode::Never);
         }
         (ReadyBy::MountingPod, _) => {
-            let is_it = |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
-            any_pods(false, &|pod| items(&pod["spec"]["volumes"]).iter().any(is_it))
+            let is_it =
+                |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
+            any_pods(false, &|pod| {
+                items(&pod["spec"]["volumes"]).iter().any(is_it)
+            })
         }
         (ReadyBy::SelectedPods, Some(selector)) => {
-            let selects =
-                |pod: &Value| selector.iter().all(|(name, value)| pod["metadata"]["labels"][name] == *value);
+            let selects = |pod: &Value| {
+                selector
+                    .iter()
+                    .all(|(name, value)| pod["metadata"]["labels"][name] == *value)
+            };
             !any_pods(true, &selects) && any_pods(false, &selects)
         }
         _ => false,
     };
-    Ok(if needs_later_pods { WaitMode::AfterDependents } else { WaitMode::Now })
+    Ok(if needs_later_pods {
+        WaitMode::AfterDependents
+    } else {
+        WaitMode::Now
+    })
 }
 
 async fn binds_late(desired: &Desired, targets: &Targets, pvc: &Wanted) -> Result<bool> {
     let cluster = targets.clusters.get(pvc.target())?;
     let key = pvc.key();
     let discovery = cluster.discovery();
-    let (Some(pvcs), Some(classes)) =
-        (discovery.exact("v1", &key.kind), discovery.exact("storage.k8s.io/v1", "StorageClass"))
-    else {
+    let (Some(pvcs), Some(classes)) = (
+        discovery.exact("v1", &key.kind),
+        discovery.exact("storage.k8s.io/v1", "StorageClass"),
+    ) else {
         return Ok(false);
     };
     let live = cluster.live(pvcs, key).await?.unwrap_or_default();
-    let Some(class) = live["spec"]["storageClassName"].as_str().filter(|class| !class.is_empty()) else {
+    let Some(class) = live["spec"]["storageClassName"]
+        .as_str()
+        .filter(|class| !class.is_empty())
+    else {
         return Ok(false);
     };
     let class = classes.key(&key.target, "", class);

@@ -24,8 +24,8 @@ impl DeleteHooks {
             && hooks.any(|wanted| wanted.entry_id == removal.entry_id)
     }
 
-    /// Runs the hooks whose turn it is, given the `next` wave and all the removals that are `left`. Returns
-    /// the instance of each release that is over, or has failed.
+    /// Runs the hooks whose turn it is, given the `next` wave and all the removals that
+    /// are `left`. Returns the instance of each release that is over, or has failed.
     pub(super) async fn run(
         &mut self,
         objects: &Objects,
@@ -35,8 +35,9 @@ impl DeleteHooks {
     ) -> Vec<(String, Result<()>)> {
         let mut turns = Vec::new();
         for pending in &mut self.0 {
-            let is_its =
-                |removal: &&Removal| removal.instance() == pending.state.instance && !removal.is_container();
+            let is_its = |removal: &&Removal| {
+                removal.instance() == pending.state.instance && !removal.is_container()
+            };
             let begins = next.iter().any(is_its);
             let is_over = !left.iter().any(is_its);
             turns.push(run_release(objects, waiting, pending, begins, is_over));
@@ -63,7 +64,10 @@ async fn run_release(
 ) -> Result<bool> {
     let recorder = &objects.recorder;
     let progress = waiting.progress(&pending.state.instance, &recorder.context.desired.instances);
-    let hooks = Hooks { objects, progress: &progress };
+    let hooks = Hooks {
+        objects,
+        progress: &progress,
+    };
     let work = async {
         if let Some(phase) = pending.before.take_if(|_| begins || is_over) {
             recorder.outcomes.begin(&pending.state.instance);
@@ -74,9 +78,13 @@ async fn run_release(
         if is_over {
             hooks.run_phase(pending, HookPhase::PostDelete).await?;
             for wanted in pending.hooks.iter().rev() {
-                hooks.discard(pending, wanted, HookPhase::PostDelete).await?;
+                hooks
+                    .discard(pending, wanted, HookPhase::PostDelete)
+                    .await?;
             }
-            recorder.journal.record([StateChange::Hooks(pending.release.clone(), None)]);
+            recorder
+                .journal
+                .record([StateChange::Hooks(pending.release.clone(), None)]);
         }
         Ok(is_over)
     };

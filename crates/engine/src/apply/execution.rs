@@ -41,7 +41,8 @@ pub(crate) struct Prepared {
 
 pub(crate) struct Executed {
     pub(crate) report: Report,
-    /// What would have gone beyond the plan, if nothing else is wrong. A new plan can then finish the work.
+    /// What would have gone beyond the plan, if nothing else is wrong. A new plan can
+    /// then finish the work.
     pub(crate) excess: Option<Error>,
 }
 
@@ -50,15 +51,21 @@ struct Execution {
     /// The evaluation with real values.
     pass: Arc<Pass>,
     waiting: Waiting,
-    /// For each instance, whether its unknown values must become known for some object to be written.
+    /// For each instance, whether its unknown values must become known for some object to
+    /// be written.
     awaits_values: Vec<bool>,
     /// By instance, the waits that run on after it has let its dependents go.
     deferred: Mutex<HashMap<usize, JoinSet<Result<()>>>>,
 }
 
-/// Carries out a plan. If it has changes, the caller holds the lease, and state is saved however it ends.
+/// Carries out a plan. If it has changes, the caller holds the lease, and state is saved
+/// however it ends.
 pub(crate) async fn execute(
-    Prepared { plan, context, pass }: Prepared,
+    Prepared {
+        plan,
+        context,
+        pass,
+    }: Prepared,
     journal: Journal,
     waiting: Waiting,
     interrupt: &CancellationToken,
@@ -69,31 +76,54 @@ pub(crate) async fn execute(
         pass: Arc::new(pass.for_apply(context.desired.clone())),
         awaits_values: awaits_values(&context.desired, &plan),
         objects: Arc::new(Objects::new(
-            Recorder { is_writing: plan.has_changes(), context, plan, journal, outcomes },
+            Recorder {
+                is_writing: plan.has_changes(),
+                context,
+                plan,
+                journal,
+                outcomes,
+            },
             targets,
         )),
         waiting,
         deferred: Mutex::default(),
     });
-    let ended =
-        interrupt.run_until_cancelled(execution.run()).await.unwrap_or_else(|| Err(Error::interrupted()));
+    let ended = interrupt
+        .run_until_cancelled(execution.run())
+        .await
+        .unwrap_or_else(|| Err(Error::interrupted()));
     execution.deferred.lock().clear();
     let recorder = &execution.objects.recorder;
-    let saved = if recorder.is_writing { recorder.journal.commit().await } else { Ok(()) };
+    let saved = if recorder.is_writing {
+        recorder.journal.commit().await
+    } else {
+        Ok(())
+    };
     let error = ended.and(saved).err();
     let excess = recorder.outcomes.excess().filter(|_| error.is_none());
-    Executed { report: execution.report(error), excess }
+    Executed {
+        report: execution.report(error),
+        excess,
+    }
 }
 
 /// An instance's unknown values matter if it, or one that follows it, has an object that holds one.
 fn awaits_values(desired: &Desired, plan: &Plan) -> Vec<bool> {
     let mut awaits = vec![false; desired.instances.len()];
     for (index, instance) in desired.instances.iter().enumerate().rev() {
-        let Some(result) = desired.result(index).filter(|_| plan.scope.selected[index]) else { continue };
-        awaits[index] |= result.objects.iter().chain(&result.hooks).any(|wanted| wanted.pending);
+        let Some(result) = desired.result(index).filter(|_| plan.scope.selected[index]) else {
+            continue;
+        };
+        awaits[index] |= result
+            .objects
+            .iter()
+            .chain(&result.hooks)
+            .any(|wanted| wanted.pending);
         for dependency in &instance.dependencies {
-            awaits[*dependency] |=
-                awaits[index] && desired.result(*dependency).is_some_and(|it| it.unknowns.in_outputs);
+            awaits[*dependency] |= awaits[index]
+                && desired
+                    .result(*dependency)
+                    .is_some_and(|it| it.unknowns.in_outputs);
         }
     }
     awaits
@@ -105,25 +135,44 @@ impl Execution {
     }
 
     async fn run(self: &Arc<Self>) -> Result<()> {
-        let Recorder { plan, journal, outcomes, is_writing, .. } = self.recorder();
+        let Recorder {
+            plan,
+            journal,
+            outcomes,
+            is_writing,
+            ..
+        } = self.recorder();
         self.recorder().begin().await?;
         if *is_writing {
             let clusters = &self.objects.targets.clusters;
-            journal
-                .read(|state| clusters.expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key)));
+            journal.read(|state| {
+                clusters.expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key))
+            });
         }
-        let (early, late): (Vec<_>, _) =
-            plan.removals.values().partition(|it| remove::is_in_the_way(plan, it));
+        let (early, late): (Vec<_>, _) = plan
+            .removals
+            .values()
+            .partition(|it| remove::is_in_the_way(plan, it));
         if !early.is_empty() {
             self.remover().remove(early, DeleteHooks::default()).await?;
         }
-        let has_deferred =
-            self.converge().instrument(tracing::debug_span!("step", name = "write and wait")).await;
+        let has_deferred = self
+            .converge()
+            .instrument(tracing::debug_span!("step", name = "write and wait"))
+            .await;
         let has_nodes = self.objects.targets.access.clusters().has_nodes;
-        if !has_nodes && self.objects.has_written(|key| kinds::of(key).pod_template.is_some()) {
-            outcomes.reporter.notice("The sandbox has no node: workloads are applied, but not running");
+        if !has_nodes
+            && self
+                .objects
+                .has_written(|key| kinds::of(key).pod_template.is_some())
+        {
+            outcomes
+                .reporter
+                .notice("The sandbox has no node: workloads are applied, but not running");
         }
-        self.prune(late).instrument(tracing::debug_span!("step", name = "remove")).await?;
+        self.prune(late)
+            .instrument(tracing::debug_span!("step", name = "remove"))
+            .await?;
         if outcomes.all_succeeded() {
             self.record_final_outputs(has_deferred).await?;
             self.recorder().conclude(&self.pass);
@@ -133,7 +182,12 @@ impl Execution {
 
     /// Applies every selected instance. Returns whether one was waited for after its dependents.
     async fn converge(self: &Arc<Self>) -> bool {
-        let Recorder { context, plan, outcomes, .. } = self.recorder();
+        let Recorder {
+            context,
+            plan,
+            outcomes,
+            ..
+        } = self.recorder();
         let instances = &context.desired.instances;
         let execution = self.clone();
         let visit = move |index| execution.clone().apply_instance(index);
@@ -168,12 +222,18 @@ impl Execution {
     }
 
     async fn apply_instance(self: Arc<Self>, index: usize) -> Result<()> {
-        let Recorder { context, outcomes, .. } = self.recorder();
+        let Recorder {
+            context, outcomes, ..
+        } = self.recorder();
         let name = &context.desired.instances[index].name;
         let progress = self.waiting.progress(name, &context.desired.instances);
         let run = InstanceRun::new(self.objects.clone(), self.pass.clone(), index, progress);
         outcomes.begin(name);
-        match run.run(self.awaits_values[index]).instrument(tracing::debug_span!("instance", name)).await {
+        match run
+            .run(self.awaits_values[index])
+            .instrument(tracing::debug_span!("instance", name))
+            .await
+        {
             Ok(Converged::Done(outcome)) => outcomes.end(name, outcome),
             Ok(Converged::Deferred(waits)) => drop(self.deferred.lock().insert(index, waits)),
             Err(error) => {
@@ -184,14 +244,28 @@ impl Execution {
         Ok(())
     }
 
-    /// Outputs can change after their instance is done: a load balancer that was waited for last has an address
-    /// by now, and an object that an instance looks at may have been patched or unpatched by another.
+    /// Outputs can change after their instance is done: a load balancer that was waited
+    /// for last has an address by now, and an object that an instance looks at may have
+    /// been patched or unpatched by another.
     async fn record_final_outputs(&self, has_deferred: bool) -> Result<()> {
-        let Recorder { context, plan, outcomes, .. } = self.recorder();
-        let patched =
-            plan.objects.values().filter(|it| it.action == Some(Action::Patch)).map(|it| it.wanted.key());
-        let unpatched = plan.removals.values().filter(|it| it.action == Some(Action::Unpatch));
-        let shared: HashSet<_> = patched.chain(unpatched.map(|it| &it.entry_id.key)).collect();
+        let Recorder {
+            context,
+            plan,
+            outcomes,
+            ..
+        } = self.recorder();
+        let patched = plan
+            .objects
+            .values()
+            .filter(|it| it.action == Some(Action::Patch))
+            .map(|it| it.wanted.key());
+        let unpatched = plan
+            .removals
+            .values()
+            .filter(|it| it.action == Some(Action::Unpatch));
+        let shared: HashSet<_> = patched
+            .chain(unpatched.map(|it| &it.entry_id.key))
+            .collect();
         if !has_deferred && shared.is_empty() {
             return Ok(());
         }
@@ -200,9 +274,19 @@ impl Execution {
         for (index, applied) in self.pass.results() {
             let instance = &context.desired.instances[index];
             let is_outdated = (has_deferred && applied.unknowns.provisional)
-                || applied.observed.iter().any(|(target, it)| shared.contains(&Key::of(&target.id, it)))
-                || instance.dependencies.iter().any(|needed| has_new_outputs.contains(needed));
-            let again = if is_outdated { pass.evaluate(index).await? } else { None };
+                || applied
+                    .observed
+                    .iter()
+                    .any(|(target, it)| shared.contains(&Key::of(&target.id, it)))
+                || instance
+                    .dependencies
+                    .iter()
+                    .any(|needed| has_new_outputs.contains(needed));
+            let again = if is_outdated {
+                pass.evaluate(index).await?
+            } else {
+                None
+            };
             if let Some(again) = &again {
                 has_new_outputs.extend((again.outputs != applied.outputs).then_some(index));
                 if let Err(error) = self.recorder().complete(index, again) {
@@ -218,17 +302,29 @@ impl Execution {
         let Recorder { context, plan, .. } = self.recorder();
         let mut wanted = Vec::new();
         if plan.removals.values().any(Removal::is_container) {
-            let applied = self.pass.results().flat_map(|(_, result)| &result.objects).map(|it| it.key());
+            let applied = self
+                .pass
+                .results()
+                .flat_map(|(_, result)| &result.objects)
+                .map(|it| it.key());
             wanted.extend(applied.chain(context.desired.owned_keys()).cloned());
         }
-        Remover { objects: &self.objects, waiting: &self.waiting, wanted }
+        Remover {
+            objects: &self.objects,
+            waiting: &self.waiting,
+            wanted,
+        }
     }
 
     /// Carries out the planned `removals` that still stand now that real values are known.
     async fn prune(&self, mut removals: Vec<&Removal>) -> Result<()> {
         let Recorder { plan, outcomes, .. } = self.recorder();
-        let wanted: HashSet<_> =
-            self.pass.results().flat_map(|(_, it)| &it.objects).map(|it| &it.entry_id).collect();
+        let wanted: HashSet<_> = self
+            .pass
+            .results()
+            .flat_map(|(_, it)| &it.objects)
+            .map(|it| &it.entry_id)
+            .collect();
         removals.retain(|removal| !wanted.contains(&removal.entry_id));
         self.stop_at_unplanned_removals(&wanted);
         if outcomes.all_succeeded() {
@@ -237,40 +333,87 @@ impl Execution {
             return self.remover().remove(removals, hooks).await;
         }
         // The old objects may be all that still works. Those of an instance that succeeded are not.
-        let has_succeeded = |name: &String| outcomes.of(name).is_some_and(|outcome| outcome.is_success());
+        let has_succeeded = |name: &String| {
+            outcomes
+                .of(name)
+                .is_some_and(|outcome| outcome.is_success())
+        };
         let (going, held): (Vec<_>, Vec<_>) = removals
             .into_iter()
             .partition(|it| !it.is_container() && it.entry.instances.iter().all(has_succeeded));
-        let held =
-            held.iter().filter(|it| matches!(it.action, Some(Action::Delete | Action::Unpatch))).count();
+        let held = held
+            .iter()
+            .filter(|it| matches!(it.action, Some(Action::Delete | Action::Unpatch)))
+            .count();
         if held > 0 {
-            outcomes.warn(&format!("{held} of the planned removals will wait for an apply that succeeds"));
+            outcomes.warn(&format!(
+                "{held} of the planned removals will wait for an apply that succeeds"
+            ));
         }
         self.remover().remove(going, DeleteHooks::default()).await
     }
 
-    /// Stops the instances that, with real values, no longer want an object that the plan let them have.
+    /// Stops the instances that, with real values, no longer want an object that the plan
+    /// let them have.
     fn stop_at_unplanned_removals(&self, wanted: &HashSet<&EntryId>) {
-        let Recorder { context, journal, outcomes, .. } = self.recorder();
-        let dropped = context.desired.objects.iter().filter(|(entry_id, declared)| {
-            !wanted.contains(entry_id)
-                && declared.instances.iter().all(|index| self.pass.result(*index).is_some())
-        });
+        let Recorder {
+            context,
+            journal,
+            outcomes,
+            ..
+        } = self.recorder();
+        let dropped = context
+            .desired
+            .objects
+            .iter()
+            .filter(|(entry_id, declared)| {
+                !wanted.contains(entry_id)
+                    && declared
+                        .instances
+                        .iter()
+                        .all(|index| self.pass.result(*index).is_some())
+            });
         for (entry_id, declared) in dropped {
-            if journal.entry(entry_id).is_some_and(|entry| entry.uid.is_some() || entry.done_digest.is_some())
+            if journal
+                .entry(entry_id)
+                .is_some_and(|entry| entry.uid.is_some() || entry.done_digest.is_some())
             {
-                outcomes.fail(&declared.wanted.instance, beyond(&entry_id.key, "it is no longer wanted"));
+                outcomes.fail(
+                    &declared.wanted.instance,
+                    beyond(&entry_id.key, "it is no longer wanted"),
+                );
             }
         }
     }
 
     fn report(&self, error: Option<Error>) -> Report {
-        let Recorder { context, plan, outcomes, .. } = self.recorder();
-        let selected =
-            context.desired.instances.iter().enumerate().filter(|(index, _)| plan.scope.selected[*index]);
-        let surface = |index| self.pass.result(index).map(|it| it.surface.clone()).unwrap_or_default();
+        let Recorder {
+            context,
+            plan,
+            outcomes,
+            ..
+        } = self.recorder();
+        let selected = context
+            .desired
+            .instances
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| plan.scope.selected[*index]);
+        let surface = |index| {
+            self.pass
+                .result(index)
+                .map(|it| it.surface.clone())
+                .unwrap_or_default()
+        };
         let applied = selected.map(|(index, instance)| (instance.name.clone(), surface(index)));
-        let removed = plan.removals.values().filter(|removal| removal.action != Some(Action::Keep));
-        outcomes.report(applied.collect(), &Vec::from_iter(removed.map(Removal::instance)), error)
+        let removed = plan
+            .removals
+            .values()
+            .filter(|removal| removal.action != Some(Action::Keep));
+        outcomes.report(
+            applied.collect(),
+            &Vec::from_iter(removed.map(Removal::instance)),
+            error,
+        )
     }
 }

@@ -35,30 +35,52 @@ pub(super) struct Hooks<'a> {
 
 impl Hooks<'_> {
     /// Runs what comes before an instance's objects. Hand the result to [`Self::run_post`].
-    pub(super) async fn run_pre(&self, index: usize, evaluated: &Evaluated) -> Result<Option<PendingHooks>> {
+    pub(super) async fn run_pre(
+        &self,
+        index: usize,
+        evaluated: &Evaluated,
+    ) -> Result<Option<PendingHooks>> {
         let recorder = &self.objects.recorder;
         let desired = &recorder.context.desired;
         let name = &desired.instances[index].name;
         recorder.claim_hook_objects(index, evaluated);
-        let Some(mut pending) = recorder.journal.read(|state| PendingHooks::of(state, name, evaluated))
+        let Some(mut pending) = recorder
+            .journal
+            .read(|state| PendingHooks::of(state, name, evaluated))
         else {
             return Ok(None);
         };
-        recorder.approval().covers(Operation::Record(&pending.record()))?;
-        pending.state.made.retain(|key| desired.owner(key).is_none());
-        if let Some(phase) = pending.before.filter(|phase| !pending.of_phase(*phase).is_empty()) {
+        recorder
+            .approval()
+            .covers(Operation::Record(&pending.record()))?;
+        pending
+            .state
+            .made
+            .retain(|key| desired.owner(key).is_none());
+        if let Some(phase) = pending
+            .before
+            .filter(|phase| !pending.of_phase(*phase).is_empty())
+        {
             let mut ground = Vec::new();
-            for wanted in
-                evaluated.objects.iter().filter(|it| kinds::of(it.key()).is_container() && !it.pending)
+            for wanted in evaluated
+                .objects
+                .iter()
+                .filter(|it| kinds::of(it.key()).is_container() && !it.pending)
             {
                 ground.push(self.objects.sync(wanted, self.progress));
             }
             try_join_all(ground).await?;
             self.run_phase(&mut pending, phase).await?;
         }
-        let is_delete = |phase: &HookPhase| matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
-        let all = pending.hooks.iter().filter_map(|it| Some((it.object.hook.clone()?, it.body().clone())));
-        pending.state.delete_hooks = all.filter(|(hook, _)| hook.phases.iter().any(is_delete)).collect();
+        let is_delete =
+            |phase: &HookPhase| matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
+        let all = pending
+            .hooks
+            .iter()
+            .filter_map(|it| Some((it.object.hook.clone()?, it.body().clone())));
+        pending.state.delete_hooks = all
+            .filter(|(hook, _)| hook.phases.iter().any(is_delete))
+            .collect();
         pending.state.begun = Some(pending.version.clone());
         pending.state.leaving = false;
         recorder.journal.record([pending.progress()]);
@@ -74,7 +96,11 @@ impl Hooks<'_> {
         Ok(())
     }
 
-    pub(super) async fn run_phase(&self, pending: &mut PendingHooks, phase: HookPhase) -> Result<()> {
+    pub(super) async fn run_phase(
+        &self,
+        pending: &mut PendingHooks,
+        phase: HookPhase,
+    ) -> Result<()> {
         if pending.of_phase(phase).is_empty() {
             return Ok(());
         }
@@ -106,10 +132,22 @@ impl Hooks<'_> {
     async fn intend(&self, pending: &mut PendingHooks, phase: HookPhase) -> Result<()> {
         let recorder = &self.objects.recorder;
         let instance = &pending.state.instance;
-        let protect = recorder.context.desired.instances.get(instance).is_some_and(|it| it.settings.protect);
+        let protect = recorder
+            .context
+            .desired
+            .instances
+            .get(instance)
+            .is_some_and(|it| it.settings.protect);
         let mut made = Vec::new();
         for (wanted, _) in pending.of_phase(phase) {
-            let new = || Entry::new(wanted.object.api_version(), Mode::Own, vec![instance.clone()], protect);
+            let new = || {
+                Entry::new(
+                    wanted.object.api_version(),
+                    Mode::Own,
+                    vec![instance.clone()],
+                    protect,
+                )
+            };
             recorder.put_entry(wanted, |old| Some(old.cloned().unwrap_or_else(new)));
             made.extend((!kinds::of(wanted.key()).runs_as_hook()).then(|| wanted.key().clone()));
         }
@@ -118,13 +156,23 @@ impl Hooks<'_> {
         recorder.journal.commit().await
     }
 
-    async fn run(&self, pending: &PendingHooks, wanted: &Arc<Wanted>, phase: HookPhase) -> Result<()> {
-        let Objects { recorder, targets, .. } = self.objects;
+    async fn run(
+        &self,
+        pending: &PendingHooks,
+        wanted: &Arc<Wanted>,
+        phase: HookPhase,
+    ) -> Result<()> {
+        let Objects {
+            recorder, targets, ..
+        } = self.objects;
         let key = wanted.key();
         let kind = kinds::of(key);
         let capabilities = targets.access.of(wanted.target());
         if wanted.pending && !capabilities.disposable {
-            return Err(Error::of(Code::UnknownValue, format!("{key} holds a value that is not known yet")));
+            return Err(Error::of(
+                Code::UnknownValue,
+                format!("{key} holds a value that is not known yet"),
+            ));
         }
         self.objects.prepare_ground(wanted, self.progress).await?;
         let cluster = targets.clusters.get(wanted.target())?;
@@ -143,14 +191,17 @@ impl Hooks<'_> {
                 return Ok(());
             }
             // Where Helm would stop at the Job that failed last time, it is run again.
-            let is_renewed = run.is_deleted(HookDeletion::BeforeHookCreation) || kind.runs_as_hook();
+            let is_renewed =
+                run.is_deleted(HookDeletion::BeforeHookCreation) || kind.runs_as_hook();
             if is_terminating(live) || (is_renewed && run.disposable) {
                 self.delete(resource, wanted, live).await?;
             }
         }
         let live = self.create(resource, wanted).await?;
         targets.clusters.saw(key, Some(&live));
-        recorder.journal.edit_entry(&wanted.entry_id, |entry| entry.uid = object::uid(&live));
+        recorder
+            .journal
+            .edit_entry(&wanted.entry_id, |entry| entry.uid = object::uid(&live));
         self.objects.note_written(key);
         self.objects.written_as_hooks.lock().insert(key.clone());
         recorder.did(Operation::Hook(&run));
@@ -158,9 +209,9 @@ impl Hooks<'_> {
             self.objects.until_ready(wanted, self.progress).await?;
         }
         // From now on it is not missed, as when its time to live runs out.
-        recorder
-            .journal
-            .edit_entry(&wanted.entry_id, |entry| entry.done_digest = Some(wanted.digest.clone()));
+        recorder.journal.edit_entry(&wanted.entry_id, |entry| {
+            entry.done_digest = Some(wanted.digest.clone())
+        });
         Ok(())
     }
 
@@ -172,8 +223,13 @@ impl Hooks<'_> {
         live: Option<&Value>,
     ) -> Result<HookRun> {
         let recorder = &self.objects.recorder;
-        let uid = recorder.journal.entry(&wanted.entry_id).and_then(|entry| entry.uid);
-        pending.decide(&recorder.context, wanted, phase, live, uid.as_deref()).await
+        let uid = recorder
+            .journal
+            .entry(&wanted.entry_id)
+            .and_then(|entry| entry.uid);
+        pending
+            .decide(&recorder.context, wanted, phase, live, uid.as_deref())
+            .await
     }
 
     async fn create(&self, resource: &Resource, wanted: &Wanted) -> Result<Value> {
@@ -199,28 +255,45 @@ impl Hooks<'_> {
         wanted: &Arc<Wanted>,
         phase: HookPhase,
     ) -> Result<()> {
-        let Objects { recorder, targets, .. } = self.objects;
+        let Objects {
+            recorder, targets, ..
+        } = self.objects;
         let key = wanted.key();
         if recorder.context.desired.owner(key).is_some() {
             return Ok(());
         }
         let cluster = targets.clusters.get(wanted.target())?;
-        let uid = recorder.journal.entry(&wanted.entry_id).and_then(|entry| entry.uid);
-        if let Some(resource) = cluster.discovery().nearest(key, wanted.object.api_version())?
+        let uid = recorder
+            .journal
+            .entry(&wanted.entry_id)
+            .and_then(|entry| entry.uid);
+        if let Some(resource) = cluster
+            .discovery()
+            .nearest(key, wanted.object.api_version())?
             && let Some(live) = cluster.fresh(&resource, key).await?
             && recorder.context.owner.owns(&live, uid.as_deref())
         {
-            if !self.decide(pending, wanted, phase, Some(&live)).await?.disposable {
+            if !self
+                .decide(pending, wanted, phase, Some(&live))
+                .await?
+                .disposable
+            {
                 return Ok(());
             }
             self.delete(&resource, wanted, &live).await?;
         }
-        recorder.journal.record([StateChange::Entry(wanted.entry_id.clone(), None)]);
+        recorder
+            .journal
+            .record([StateChange::Entry(wanted.entry_id.clone(), None)]);
         Ok(())
     }
 
     async fn delete(&self, resource: &Resource, wanted: &Wanted, live: &Value) -> Result<()> {
-        let deleted = self.objects.writer().delete(wanted, resource, live, "Background", self.progress).await;
+        let deleted = self
+            .objects
+            .writer()
+            .delete(wanted, resource, live, "Background", self.progress)
+            .await;
         deleted.map_err(|failed| failed.error.about(wanted.key()))?;
         self.objects.targets.clusters.saw(wanted.key(), None);
         Ok(())

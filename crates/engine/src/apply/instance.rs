@@ -1,4 +1,5 @@
-//! Applying one instance: write what is known, learn what the server assigned, write the rest, wait.
+//! Applying one instance: write what is known, learn what the server assigned, write the
+//! rest, wait.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -51,7 +52,12 @@ pub(super) enum Converged {
 }
 
 impl InstanceRun {
-    pub(super) fn new(objects: Arc<Objects>, pass: Arc<Pass>, index: usize, progress: Progress) -> Self {
+    pub(super) fn new(
+        objects: Arc<Objects>,
+        pass: Arc<Pass>,
+        index: usize,
+        progress: Progress,
+    ) -> Self {
         Self {
             objects,
             pass,
@@ -68,7 +74,9 @@ impl InstanceRun {
     /// Applies the instance. If other objects need its unknown values, it `awaits_values`.
     pub(super) async fn run(mut self, awaits_values: bool) -> Result<Converged> {
         let progress = self.progress.clone();
-        let evaluated = progress.within_deadline(Box::pin(self.converge(awaits_values))).await?;
+        let evaluated = progress
+            .within_deadline(Box::pin(self.converge(awaits_values)))
+            .await?;
         self.objects.recorder.complete(self.index, &evaluated)?;
         self.pass.publish(self.index, evaluated);
         if !self.deferred.is_empty() {
@@ -84,7 +92,10 @@ impl InstanceRun {
     async fn converge(&mut self, awaits_values: bool) -> Result<Arc<Evaluated>> {
         let objects = self.objects.clone();
         let progress = self.progress.clone();
-        let hooks = Hooks { objects: &objects, progress: &progress };
+        let hooks = Hooks {
+            objects: &objects,
+            progress: &progress,
+        };
         let evaluated = self.first_evaluation().await?;
         let pending = Box::pin(hooks.run_pre(self.index, &evaluated)).await?;
         let evaluated = self.converge_objects(evaluated, awaits_values).await?;
@@ -106,15 +117,24 @@ impl InstanceRun {
             let mut wrote = self.write(&evaluated, |wanted| !wanted.pending).await?;
             if !wrote && self.waits.is_empty() {
                 // In a cluster that is thrown away, what has not come by now never will.
-                wrote = self.write(&evaluated, |wanted| wanted.pending && takes_placeholders(wanted)).await?;
+                wrote = self
+                    .write(&evaluated, |wanted| {
+                        wanted.pending && takes_placeholders(wanted)
+                    })
+                    .await?;
             }
             if wrote && !evaluated.observed.is_empty() {
                 evaluated = self.evaluate().await?;
                 continue;
             }
-            let values_may_come = evaluated.observed.iter().any(|(target, _)| access.of(target).has_nodes);
-            let lacks_values =
-                evaluated.unknowns.own && awaits_values && values_may_come && self.deferred.is_empty();
+            let values_may_come = evaluated
+                .observed
+                .iter()
+                .any(|(target, _)| access.of(target).has_nodes);
+            let lacks_values = evaluated.unknowns.own
+                && awaits_values
+                && values_may_come
+                && self.deferred.is_empty();
             if !lacks_values {
                 self.progress.done(None);
             }
@@ -125,11 +145,15 @@ impl InstanceRun {
                 break;
             }
             if self.waits.is_empty() {
-                let observed =
-                    evaluated.observed.iter().map(|(target, it)| Key::of(&target.id, it).to_string());
+                let observed = evaluated
+                    .observed
+                    .iter()
+                    .map(|(target, it)| Key::of(&target.id, it).to_string());
                 let observed = Vec::from_iter(observed).join(" or ");
-                self.progress
-                    .waiting(None, format!("an address or other value of {observed} is not assigned yet"));
+                self.progress.waiting(
+                    None,
+                    format!("an address or other value of {observed} is not assigned yet"),
+                );
             }
             tokio::select! {
                 Some(ended) = self.waits.join_next() => ended.map_err(Error::new)??,
@@ -140,7 +164,11 @@ impl InstanceRun {
                 evaluated = self.evaluate().await?;
             }
         }
-        match evaluated.objects.iter().find(|wanted| wanted.pending && !takes_placeholders(wanted)) {
+        match evaluated
+            .objects
+            .iter()
+            .find(|wanted| wanted.pending && !takes_placeholders(wanted))
+        {
             Some(wanted) => Err(Error::of(
                 Code::UnknownValue,
                 format!(
@@ -158,17 +186,23 @@ impl InstanceRun {
     async fn first_evaluation(&self) -> Result<Arc<Evaluated>> {
         let desired = &self.objects.recorder.context.desired;
         let instance = &desired.instances[self.index];
-        let Some(planned) = desired.result(self.index) else { return self.evaluate().await };
+        let Some(planned) = desired.result(self.index) else {
+            return self.evaluate().await;
+        };
         let is_as_planned = |dependency: &usize| {
-            self.pass.result(*dependency).zip(desired.result(*dependency)).is_some_and(|(real, planned)| {
-                Arc::ptr_eq(real, planned)
-                    || (real.unknowns.in_outputs == planned.unknowns.in_outputs
-                        && real.unknowns.opaque == planned.unknowns.opaque
-                        && real.outputs == planned.outputs)
-            })
+            self.pass
+                .result(*dependency)
+                .zip(desired.result(*dependency))
+                .is_some_and(|(real, planned)| {
+                    Arc::ptr_eq(real, planned)
+                        || (real.unknowns.in_outputs == planned.unknowns.in_outputs
+                            && real.unknowns.opaque == planned.unknowns.opaque
+                            && real.outputs == planned.outputs)
+                })
         };
         let mut is_outdated = !instance.dependencies.iter().all(is_as_planned);
-        // What this run has set going may have changed the objects of others that the instance looks at.
+        // What this run has set going may have changed the objects of others that the
+        // instance looks at.
         if self.objects.has_written(|_| true) {
             is_outdated |= self.refresh(planned, false).await?;
             if planned.looks_up {
@@ -179,7 +213,9 @@ impl InstanceRun {
         if is_outdated {
             return self.evaluate().await;
         }
-        self.objects.recorder.store_values(&instance.name, planned, &self.pass.evaluator.drafts)?;
+        self.objects
+            .recorder
+            .store_values(&instance.name, planned, &self.pass.evaluator.drafts)?;
         Ok(planned.clone())
     }
 
@@ -195,45 +231,72 @@ impl InstanceRun {
         Ok(evaluated)
     }
 
-    /// Reads the observed objects anew: those of others, and the instance's `own` on request. Returns
-    /// whether there were any.
+    /// Reads the observed objects anew: those of others, and the instance's `own` on
+    /// request. Returns whether there were any.
     async fn refresh(&self, evaluated: &Evaluated, own: bool) -> Result<bool> {
         let mut any = false;
         for (target, object) in &evaluated.observed {
             let key = Key::of(&target.id, object);
-            if !own && evaluated.objects.iter().any(|wanted| wanted.entry_id == EntryId::owned(&key)) {
+            if !own
+                && evaluated
+                    .objects
+                    .iter()
+                    .any(|wanted| wanted.entry_id == EntryId::owned(&key))
+            {
                 continue;
             }
             any = true;
             let cluster = self.objects.targets.clusters.get(target)?;
-            if let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? {
-                cluster.fresh(&resource, &resource.key(&key.target, &key.namespace, &key.name)).await?;
+            if let Some(resource) = cluster
+                .discovery()
+                .nearest(&key, text(&object["apiVersion"]))?
+            {
+                cluster
+                    .fresh(
+                        &resource,
+                        &resource.key(&key.target, &key.namespace, &key.name),
+                    )
+                    .await?;
             }
         }
         Ok(any)
     }
 
-    /// Deals with the objects that `pick` picks and that are new or different since the last call, a rank at a
-    /// time, and starts waiting for them. Returns whether any was written.
-    async fn write(&mut self, evaluated: &Evaluated, pick: impl Fn(&Wanted) -> bool) -> Result<bool> {
+    /// Deals with the objects that `pick` picks and that are new or different since the
+    /// last call, a rank at a time, and starts waiting for them. Returns whether any was
+    /// written.
+    async fn write(
+        &mut self,
+        evaluated: &Evaluated,
+        pick: impl Fn(&Wanted) -> bool,
+    ) -> Result<bool> {
         let objects = self.objects.clone();
         let mut due = Vec::new();
         for wanted in evaluated.objects.iter().filter(|wanted| pick(wanted)) {
             due.extend(
-                self.handled.insert((wanted.entry_id.clone(), wanted.digest.clone())).then_some(wanted),
+                self.handled
+                    .insert((wanted.entry_id.clone(), wanted.digest.clone()))
+                    .then_some(wanted),
             );
         }
         objects
             .recorder
-            .intend(&Vec::from_iter(due.iter().copied().filter(|it| objects.may_write(it))))
+            .intend(&Vec::from_iter(
+                due.iter().copied().filter(|it| objects.may_write(it)),
+            ))
             .await?;
         for wanted in evaluated.reads.iter().filter(|wanted| !wanted.pending) {
-            due.extend(self.handled.insert((wanted.entry_id.clone(), String::new())).then_some(wanted));
+            due.extend(
+                self.handled
+                    .insert((wanted.entry_id.clone(), String::new()))
+                    .then_some(wanted),
+            );
         }
         let mut wrote = false;
         let mut unready = Vec::new();
-        let ranks: Vec<_> =
-            due.chunk_by(|one, other| kinds::of(one.key()).rank == kinds::of(other.key()).rank).collect();
+        let ranks: Vec<_> = due
+            .chunk_by(|one, other| kinds::of(one.key()).rank == kinds::of(other.key()).rank)
+            .collect();
         for rank in ranks {
             let mut syncs = Vec::new();
             for wanted in rank {
@@ -242,7 +305,8 @@ impl InstanceRun {
             for (wanted, synced) in rank.iter().zip(join_all(syncs).await) {
                 let synced = synced?;
                 wrote |= synced.wrote;
-                self.unwaited |= synced.wrote && objects.targets.access.of(wanted.target()).disposable;
+                self.unwaited |=
+                    synced.wrote && objects.targets.access.of(wanted.target()).disposable;
                 unready.extend((!synced.facts.ready).then(|| Arc::clone(wanted)));
             }
         }
@@ -258,8 +322,13 @@ impl InstanceRun {
         let objects = self.objects.clone();
         let progress = self.progress.clone();
         let desired = &objects.recorder.context.desired;
-        let mode = deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
-        let wait = async move { progress.within_deadline(objects.until_ready(&wanted, &progress)).await };
+        let mode =
+            deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
+        let wait = async move {
+            progress
+                .within_deadline(objects.until_ready(&wanted, &progress))
+                .await
+        };
         match mode {
             WaitMode::Never => self.unwaited = true,
             WaitMode::Now => {

@@ -34,8 +34,8 @@ use crate::{
 
 /// How long a write is tried again while the server's caches catch up with earlier ones.
 pub(super) const CATCH_UP: Duration = Duration::from_secs(10);
-/// So many attempts at an update require the very version that was decided about. After that, a status
-/// that keeps changing must not hold it up for ever.
+/// So many attempts at an update require the very version that was decided about. After
+/// that, a status that keeps changing must not hold it up for ever.
 const EXACT_ATTEMPTS: usize = 4;
 
 /// An object that is as wanted.
@@ -81,7 +81,11 @@ impl Objects {
     }
 
     pub(super) async fn turn(&self, key: &Key) -> OwnedMutexGuard<()> {
-        self.turns.get(key.clone(), async { Arc::default() }).await.lock_owned().await
+        self.turns
+            .get(key.clone(), async { Arc::default() })
+            .await
+            .lock_owned()
+            .await
     }
 
     pub(super) fn note_written(&self, key: &Key) {
@@ -120,9 +124,15 @@ impl Objects {
         Box::pin(async move {
             // With nothing being recorded, there is no entry to keep up.
             if let Some(decision) = self.planned(wanted).filter(|_| !self.recorder.is_writing) {
-                return Ok(Synced { wrote: false, facts: decision.facts.clone() });
+                return Ok(Synced {
+                    wrote: false,
+                    facts: decision.facts.clone(),
+                });
             }
-            match (wanted.object.mode, self.recorder.plan.objects.get(&wanted.entry_id)) {
+            match (
+                wanted.object.mode,
+                self.recorder.plan.objects.get(&wanted.entry_id),
+            ) {
                 (Mode::Read, _) => Box::pin(self.converge(wanted, progress)).await,
                 (Mode::Ensure, Some(decision)) => self.ensure(decision, progress).await,
                 _ => self.sync_exactly(wanted, progress).await,
@@ -130,11 +140,19 @@ impl Objects {
         })
     }
 
-    /// Syncs an object for those that only need it to exist, without undoing what its owner has done.
+    /// Syncs an object for those that only need it to exist, without undoing what its
+    /// owner has done.
     async fn ensure(&self, decision: &Decision, progress: &Progress) -> Result<Synced> {
-        let facts = self.latest.lock().get(&decision.wanted.entry_id).map(|synced| synced.facts.clone());
+        let facts = self
+            .latest
+            .lock()
+            .get(&decision.wanted.entry_id)
+            .map(|synced| synced.facts.clone());
         match facts {
-            Some(facts) => Ok(Synced { wrote: false, facts }),
+            Some(facts) => Ok(Synced {
+                wrote: false,
+                facts,
+            }),
             None => self.sync_exactly(&decision.wanted, progress).await,
         }
     }
@@ -144,37 +162,52 @@ impl Objects {
         wanted: &'a Arc<Wanted>,
         progress: &'a Progress,
     ) -> BoxFuture<'a, Result<Synced>> {
-        Box::pin(self.syncs.get((wanted.entry_id.clone(), wanted.digest.clone()), async move {
-            let mut synced = self.converge(wanted, progress).await?;
-            self.recorder.enter(wanted, &synced.facts);
-            let wrote = synced.wrote;
-            let mut latest = self.latest.lock();
-            synced.wrote |= latest.get(&wanted.entry_id).is_some_and(|earlier| earlier.wrote);
-            latest.insert(wanted.entry_id.clone(), synced.clone());
-            Ok(Synced { wrote, ..synced })
-        }))
+        Box::pin(self.syncs.get(
+            (wanted.entry_id.clone(), wanted.digest.clone()),
+            async move {
+                let mut synced = self.converge(wanted, progress).await?;
+                self.recorder.enter(wanted, &synced.facts);
+                let wrote = synced.wrote;
+                let mut latest = self.latest.lock();
+                synced.wrote |= latest
+                    .get(&wanted.entry_id)
+                    .is_some_and(|earlier| earlier.wrote);
+                latest.insert(wanted.entry_id.clone(), synced.clone());
+                Ok(Synced { wrote, ..synced })
+            },
+        ))
     }
 
-    /// Whether the run has already changed what the plan saw of `wanted`. For a patch, any write to its
-    /// object has.
+    /// Whether the run has already changed what the plan saw of `wanted`. For a patch,
+    /// any write to its object has.
     fn is_rewrite(&self, wanted: &Wanted) -> bool {
         if wanted.object.mode == Mode::Patch {
             return self.written.lock().contains(wanted.key());
         }
-        let is_synced = self.latest.lock().get(&wanted.entry_id).is_some_and(|synced| synced.wrote);
+        let is_synced = self
+            .latest
+            .lock()
+            .get(&wanted.entry_id)
+            .is_some_and(|synced| synced.wrote);
         is_synced || self.written_as_hooks.lock().contains(wanted.key())
     }
 
     async fn converge(&self, wanted: &Arc<Wanted>, progress: &Progress) -> Result<Synced> {
         let key = wanted.key();
         let mut planned = self.planned(wanted).cloned();
-        if let Some(decision) = planned.as_ref().filter(|it| it.action.is_none() && !self.is_rewrite(wanted))
+        if let Some(decision) = planned
+            .as_ref()
+            .filter(|it| it.action.is_none() && !self.is_rewrite(wanted))
         {
-            return Ok(Synced { wrote: false, facts: decision.facts.clone() });
+            return Ok(Synced {
+                wrote: false,
+                facts: decision.facts.clone(),
+            });
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
         Box::pin(self.prepare_ground(wanted, progress)).await?;
-        // A creation cannot harm an object that has appeared since the plan, so it needs no second look.
+        // A creation cannot harm an object that has appeared since the plan, so it needs
+        // no second look.
         planned = planned.filter(|decision| decision.is_plain_creation());
         let began = Instant::now();
         let mut backoff = None;
@@ -190,7 +223,9 @@ impl Objects {
                     progress.start();
                     first_write.get_or_insert_with(|| decision.clone());
                 }
-                self.writer().perform(&decision, attempt <= EXACT_ATTEMPTS, progress).await
+                self.writer()
+                    .perform(&decision, attempt <= EXACT_ATTEMPTS, progress)
+                    .await
             };
             let (error, limit) = match attempted.await {
                 Ok(Some(facts)) => {
@@ -199,16 +234,29 @@ impl Objects {
                         self.recorder.did(Operation::Write(decision));
                         self.note_written(key);
                     }
-                    return Ok(Synced { wrote: first_write.is_some(), facts });
+                    return Ok(Synced {
+                        wrote: first_write.is_some(),
+                        facts,
+                    });
                 }
                 Ok(None) => {
                     progress.waiting(Some(key), format!("{key}: it does not exist yet"));
                     let is_coming = self.recorder.context.desired.owner(key).is_some();
-                    let limit = if is_coming { Duration::MAX } else { progress.fail_after };
-                    (Error::of(Code::NotFound, format!("{key} does not exist")), limit)
+                    let limit = if is_coming {
+                        Duration::MAX
+                    } else {
+                        progress.fail_after
+                    };
+                    (
+                        Error::of(Code::NotFound, format!("{key} does not exist")),
+                        limit,
+                    )
                 }
                 Err(WriteError { error, retryable }) => {
-                    let crd_changes = self.recorder.plan.changes_crd(&self.recorder.context.desired, key);
+                    let crd_changes = self
+                        .recorder
+                        .plan
+                        .changes_crd(&self.recorder.context.desired, key);
                     let may_pass = retryable || (crd_changes && error.code() != Code::PlanChanged);
                     (error, if may_pass { CATCH_UP } else { Duration::ZERO })
                 }
@@ -217,14 +265,19 @@ impl Objects {
             if began.elapsed() >= limit {
                 return Err(error);
             }
-            backoff.get_or_insert_with(|| Box::new(Backoff::within(Duration::MAX))).wait().await;
+            backoff
+                .get_or_insert_with(|| Box::new(Backoff::within(Duration::MAX)))
+                .wait()
+                .await;
         }
         Err(Error::new(format!("{key} was tried without end")))
     }
 
     /// Decides about the object as it is now, and fails if the plan does not cover that.
     async fn decide_again(&self, wanted: &Arc<Wanted>) -> Result<Decision> {
-        let Recorder { context, journal, .. } = &self.recorder;
+        let Recorder {
+            context, journal, ..
+        } = &self.recorder;
         let recorded = journal.read(|state| Recorded::of(state, &wanted.entry_id));
         let decision = decide(context, wanted, &recorded, Phase::Apply).await?;
         let approval = self.recorder.approval();
@@ -241,7 +294,9 @@ impl Objects {
         let Recorder { context, plan, .. } = &self.recorder;
         let key = wanted.key();
         let changing = |declared: Option<&Declared>| {
-            plan.objects.get(&declared?.wanted.entry_id).filter(|decision| decision.action.is_some())
+            plan.objects
+                .get(&declared?.wanted.entry_id)
+                .filter(|decision| decision.action.is_some())
         };
         if let Some(namespace) = changing(context.desired.owner(&kinds::namespace_of(key))) {
             self.ensure(namespace, progress).await?;
@@ -253,7 +308,9 @@ impl Objects {
         }
         if wanted.target().is_cluster() {
             let cluster = self.targets.clusters.get(wanted.target())?;
-            cluster.discover(wanted.object.api_version(), &key.kind, CATCH_UP).await?;
+            cluster
+                .discover(wanted.object.api_version(), &key.kind, CATCH_UP)
+                .await?;
         }
         Ok(())
     }
@@ -261,10 +318,14 @@ impl Objects {
     pub(super) async fn until_ready(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
         let waited = wait::until_ready(&self.targets, wanted, progress).await;
         // A Job that failed runs again on the next apply, even if it has vanished by then.
-        if waited.as_ref().is_err_and(|error| error.code() == Code::NotReady)
+        if waited
+            .as_ref()
+            .is_err_and(|error| error.code() == Code::NotReady)
             && kinds::of(wanted.key()).lifetime == Lifetime::Job
         {
-            self.recorder.journal.edit_entry(&wanted.entry_id, |entry| entry.done_digest = None);
+            self.recorder
+                .journal
+                .edit_entry(&wanted.entry_id, |entry| entry.done_digest = None);
         }
         waited
     }

@@ -33,7 +33,11 @@ struct Log {
 
 impl Outcomes {
     pub(super) fn new(context: Arc<Context>, reporter: Reporter) -> Self {
-        Self { context, reporter, log: Mutex::default() }
+        Self {
+            context,
+            reporter,
+            log: Mutex::default(),
+        }
     }
 
     pub(super) fn begin(&self, instance: &str) {
@@ -51,7 +55,10 @@ impl Outcomes {
     /// Notes how an instance ended. A failure is never overwritten.
     pub(super) fn end(&self, instance: &str, outcome: Outcome) {
         if self.note(instance, &outcome) {
-            self.reporter.emit(Event::Finished { instance: instance.to_owned(), outcome });
+            self.reporter.emit(Event::Finished {
+                instance: instance.to_owned(),
+                outcome,
+            });
         }
     }
 
@@ -67,9 +74,14 @@ impl Outcomes {
 
     /// Notes that an instance was not tried because of how `cause` ended.
     pub(super) fn skip(&self, instance: &str, cause: &str, reason: &str) {
-        let outcome = Outcome::Skipped { reason: self.reporter.mask(reason) };
+        let outcome = Outcome::Skipped {
+            reason: self.reporter.mask(reason),
+        };
         match self.of(cause) {
-            Some(Outcome::Failed { code: Code::PlanChanged, .. }) => drop(self.note(instance, &outcome)),
+            Some(Outcome::Failed {
+                code: Code::PlanChanged,
+                ..
+            }) => drop(self.note(instance, &outcome)),
             _ => self.end(instance, outcome),
         }
     }
@@ -77,7 +89,9 @@ impl Outcomes {
     /// Returns whether it is news.
     fn note(&self, instance: &str, outcome: &Outcome) -> bool {
         let ended = &mut self.log.lock().ended;
-        let is_news = ended.get(instance).is_none_or(|known| known.is_success() && known != outcome);
+        let is_news = ended
+            .get(instance)
+            .is_none_or(|known| known.is_success() && known != outcome);
         if is_news {
             ended.insert(instance.to_owned(), outcome.clone());
         }
@@ -86,11 +100,27 @@ impl Outcomes {
 
     /// Notes an operation that has been carried out.
     pub(super) fn did(&self, operation: Operation<'_>) {
-        let change = Viewer { context: &self.context, reporter: &self.reporter }.change(operation, false);
-        let is_write = matches!(operation, Operation::Write(_) | Operation::Hook(_) | Operation::Remove(_));
+        let change = Viewer {
+            context: &self.context,
+            reporter: &self.reporter,
+        }
+        .change(operation, false);
+        let is_write = matches!(
+            operation,
+            Operation::Write(_) | Operation::Hook(_) | Operation::Remove(_)
+        );
         if is_write && change.action != Action::Keep && !operation.is_bookkeeping() {
-            let Change { instance, object, action, .. } = change.clone();
-            self.reporter.emit(Event::Wrote { instance, object, action });
+            let Change {
+                instance,
+                object,
+                action,
+                ..
+            } = change.clone();
+            self.reporter.emit(Event::Wrote {
+                instance,
+                object,
+                action,
+            });
         }
         self.log.lock().changes.push(change);
     }
@@ -104,25 +134,44 @@ impl Outcomes {
         let log = self.log.lock();
         let is_failure =
             |it: &Outcome| matches!(it, Outcome::Failed { code, .. } if *code != Code::PlanChanged);
-        log.excess.clone().filter(|_| !log.ended.values().any(is_failure))
+        log.excess
+            .clone()
+            .filter(|_| !log.ended.values().any(is_failure))
     }
 
-    /// The report on the `applied` instances, in their order, and on the `removed` ones. If an `error` has
-    /// ended the run early, it says which of them were under way and which were not reached.
+    /// The report on the `applied` instances, in their order, and on the `removed` ones.
+    /// If an `error` has ended the run early, it says which of them were under way and
+    /// which were not reached.
     pub(super) fn report(
         &self,
         applied: Vec<(String, Surface)>,
         removed: &[&str],
         error: Option<Error>,
     ) -> Report {
-        let Log { begun, mut ended, changes, warnings, .. } = std::mem::take(&mut *self.log.lock());
+        let Log {
+            begun,
+            mut ended,
+            changes,
+            warnings,
+            ..
+        } = std::mem::take(&mut *self.log.lock());
         if let Some(error) = &error {
-            for name in applied.iter().map(|(name, _)| name.as_str()).chain(removed.iter().copied()) {
-                ended.entry(name.to_owned()).or_insert_with(|| match error.code() {
-                    _ if begun.contains(name) => self.reporter.failure(error.clone()),
-                    Code::Interrupted => Outcome::Skipped { reason: "the run was interrupted".into() },
-                    _ => Outcome::Skipped { reason: "the run stopped".into() },
-                });
+            for name in applied
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .chain(removed.iter().copied())
+            {
+                ended
+                    .entry(name.to_owned())
+                    .or_insert_with(|| match error.code() {
+                        _ if begun.contains(name) => self.reporter.failure(error.clone()),
+                        Code::Interrupted => Outcome::Skipped {
+                            reason: "the run was interrupted".into(),
+                        },
+                        _ => Outcome::Skipped {
+                            reason: "the run stopped".into(),
+                        },
+                    });
             }
         }
         let mut instances = Vec::new();
@@ -140,6 +189,11 @@ impl Outcomes {
             outcome,
             surface: Surface::default(),
         }));
-        Report { instances, changes, warnings, error: error.map(|error| self.reporter.problem(error)) }
+        Report {
+            instances,
+            changes,
+            warnings,
+            error: error.map(|error| self.reporter.problem(error)),
+        }
     }
 }

@@ -59,13 +59,18 @@ impl Waiting {
     /// Starts the clock for an instance, which may have left the project.
     pub(super) fn progress(&self, instance: &str, instances: &Instances) -> Progress {
         let settings = instances.get(instance).map(|instance| &instance.settings);
-        let timeout = settings.and_then(|it| it.timeout).or(self.timeout).unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = settings
+            .and_then(|it| it.timeout)
+            .or(self.timeout)
+            .unwrap_or(DEFAULT_TIMEOUT);
         Progress {
             reporter: self.reporter.clone(),
             instance: instance.to_owned(),
             timeout,
             deadline: Instant::now() + timeout.min(LONGEST),
-            fail_after: settings.and_then(|it| it.fail_after).unwrap_or(DEFAULT_FAIL_AFTER),
+            fail_after: settings
+                .and_then(|it| it.fail_after)
+                .unwrap_or(DEFAULT_FAIL_AFTER),
             no_wait: self.no_wait || settings.is_some_and(|it| it.no_wait),
             is_run_unwaited: self.no_wait,
             started: AtomicBool::new(false),
@@ -76,26 +81,36 @@ impl Waiting {
 
 impl Progress {
     /// Runs `work` until the deadline. A timeout says what was still being waited for, and why.
-    pub(super) async fn within_deadline<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout_at(self.deadline, with_deadline(self.deadline, work)).await.unwrap_or_else(|_| {
-            let describe = |(reason, trouble): &Reason| match trouble {
-                Some(trouble) => format!("{reason}\n{trouble}"),
-                None => reason.clone(),
-            };
-            let reasons: Vec<_> = self.reasons.lock().values().map(describe).collect();
-            let reasons = if reasons.is_empty() {
-                "the cluster had not answered yet".to_owned()
-            } else {
-                reasons.join("\n")
-            };
-            let timeout = jiff::SignedDuration::try_from(self.timeout).unwrap_or_default();
-            Err(Error::of(Code::Timeout, format!("timed out after {timeout:#}: {reasons}")))
-        })
+    pub(super) async fn within_deadline<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        timeout_at(self.deadline, with_deadline(self.deadline, work))
+            .await
+            .unwrap_or_else(|_| {
+                let describe = |(reason, trouble): &Reason| match trouble {
+                    Some(trouble) => format!("{reason}\n{trouble}"),
+                    None => reason.clone(),
+                };
+                let reasons: Vec<_> = self.reasons.lock().values().map(describe).collect();
+                let reasons = if reasons.is_empty() {
+                    "the cluster had not answered yet".to_owned()
+                } else {
+                    reasons.join("\n")
+                };
+                let timeout = jiff::SignedDuration::try_from(self.timeout).unwrap_or_default();
+                Err(Error::of(
+                    Code::Timeout,
+                    format!("timed out after {timeout:#}: {reasons}"),
+                ))
+            })
     }
 
     pub(super) fn start(&self) {
         if !self.started.swap(true, Ordering::Relaxed) {
-            self.reporter.emit(Event::Started { instance: self.instance.clone() });
+            self.reporter.emit(Event::Started {
+                instance: self.instance.clone(),
+            });
         }
     }
 
@@ -115,7 +130,10 @@ impl Progress {
         tokio::spawn(async move {
             tokio::time::sleep(WORTH_TELLING).await;
             if let Some(reasons) = reasons.upgrade()
-                && reasons.lock().get(&object).is_some_and(|(now, _)| *now == reason)
+                && reasons
+                    .lock()
+                    .get(&object)
+                    .is_some_and(|(now, _)| *now == reason)
             {
                 reporter.emit(Event::Waiting { instance, reason });
             }
@@ -125,20 +143,31 @@ impl Progress {
     /// Notes the cause, or that there is none any more, for a timeout to name.
     pub(super) fn caused_by(&self, object: &Key, trouble: Option<Trouble>) {
         let unready = || (format!("{object} does not stay ready"), None);
-        self.reasons.lock().entry(Some(object.clone())).or_insert_with(unready).1 = trouble;
+        self.reasons
+            .lock()
+            .entry(Some(object.clone()))
+            .or_insert_with(unready)
+            .1 = trouble;
     }
 
     pub(super) fn tell(&self, cause: String) {
-        self.reporter.emit(Event::Trouble { instance: self.instance.clone(), cause });
+        self.reporter.emit(Event::Trouble {
+            instance: self.instance.clone(),
+            cause,
+        });
     }
 
     pub(super) fn done(&self, object: Option<&Key>) {
         self.reasons.lock().remove(&object.cloned());
     }
 
-    /// Listeners are rejected, and pods lack their Secret, for as long as a certificate is being issued.
+    /// Listeners are rejected, and pods lack their Secret, for as long as a certificate
+    /// is being issued.
     pub(super) fn is_issuing(&self, other_than: &Key) -> bool {
         let reasons = self.reasons.lock();
-        reasons.keys().flatten().any(|key| kinds::of(key).ready_by == ReadyBy::Issuer && key != other_than)
+        reasons
+            .keys()
+            .flatten()
+            .any(|key| kinds::of(key).ready_by == ReadyBy::Issuer && key != other_than)
     }
 }

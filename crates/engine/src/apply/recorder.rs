@@ -1,5 +1,6 @@
-//! Keeping state ahead of the writes. An object, and every value that it was made from, is recorded before
-//! it is written: that is what keeps a killed run from leaving orphans.
+//! Keeping state ahead of the writes. An object, and every value that it was made from,
+//! is recorded before it is written: that is what keeps a killed run from leaving
+//! orphans.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -40,25 +41,39 @@ impl Recorder {
             return Ok(());
         }
         self.journal.record([StateChange::Applied(Applied::now())]);
-        for (index, planned) in
-            self.context.desired.results().filter(|(index, _)| self.plan.scope.selected[*index])
+        for (index, planned) in self
+            .context
+            .desired
+            .results()
+            .filter(|(index, _)| self.plan.scope.selected[*index])
         {
-            self.journal.update(|state| [self.introduction(state, index, planned)]);
+            self.journal
+                .update(|state| [self.introduction(state, index, planned)]);
         }
-        self.journal.record(self.plan.early_stores().map(ValueOperation::change));
-        let changing = self.plan.objects.values().filter(|it| it.action.is_some() && !it.wanted.pending);
-        self.intend(&Vec::from_iter(changing.map(|decision| &decision.wanted))).await?;
-        self.plan.early_stores().for_each(|value| self.did(Operation::Value(value)));
+        self.journal
+            .record(self.plan.early_stores().map(ValueOperation::change));
+        let changing = self
+            .plan
+            .objects
+            .values()
+            .filter(|it| it.action.is_some() && !it.wanted.pending);
+        self.intend(&Vec::from_iter(changing.map(|decision| &decision.wanted)))
+            .await?;
+        self.plan
+            .early_stores()
+            .for_each(|value| self.did(Operation::Value(value)));
         Ok(())
     }
 
-    /// An instance's record before any of its objects: it has its old outputs, and its old and new values.
+    /// An instance's record before any of its objects: it has its old outputs, and its
+    /// old and new values.
     fn introduction(&self, state: &State, index: usize, planned: &Evaluated) -> StateChange {
         let instances = &self.context.desired.instances;
         let new = records::instance(instances, index, planned);
         let instance = &instances[index];
         let recorded = |name: &String| state.inventory.instances.get(name);
-        let old = recorded(&instance.name).or(instance.settings.renamed_from.as_ref().and_then(recorded));
+        let old =
+            recorded(&instance.name).or(instance.settings.renamed_from.as_ref().and_then(recorded));
         let old = old.cloned().unwrap_or_default();
         let record = InstanceRecord {
             outputs: old.outputs,
@@ -78,24 +93,36 @@ impl Recorder {
         }
         let mut is_news = false;
         for wanted in objects {
-            if self.journal.read(|state| !state.inventory.entries.contains_key(&wanted.entry_id)) {
+            if self
+                .journal
+                .read(|state| !state.inventory.entries.contains_key(&wanted.entry_id))
+            {
                 self.enter(wanted, &ObservedFacts::default());
                 is_news = true;
             }
         }
-        if is_news { self.journal.commit().await } else { self.journal.commit_values().await }
+        if is_news {
+            self.journal.commit().await
+        } else {
+            self.journal.commit_values().await
+        }
     }
 
     /// Brings the inventory's entry up to what is known.
     pub(super) fn enter(&self, wanted: &Wanted, facts: &ObservedFacts) {
         self.put_entry(wanted, |old| {
-            (!facts.foreign)
-                .then(|| records::entry(&self.context.desired, &self.plan.scope, wanted, facts, old))
+            (!facts.foreign).then(|| {
+                records::entry(&self.context.desired, &self.plan.scope, wanted, facts, old)
+            })
         });
     }
 
     /// Replaces the entry of `wanted` by what `make` makes of the old one.
-    pub(super) fn put_entry(&self, wanted: &Wanted, make: impl FnOnce(Option<&Entry>) -> Option<Entry>) {
+    pub(super) fn put_entry(
+        &self,
+        wanted: &Wanted,
+        make: impl FnOnce(Option<&Entry>) -> Option<Entry>,
+    ) {
         if !self.is_writing {
             return;
         }
@@ -104,21 +131,38 @@ impl Recorder {
         self.journal.update(|state| {
             let entry = make(state.inventory.entries.get(&wanted.entry_id));
             [
-                StateChange::TargetName { id: id.clone(), name },
+                StateChange::TargetName {
+                    id: id.clone(),
+                    name,
+                },
                 StateChange::Entry(wanted.entry_id.clone(), entry),
             ]
         });
     }
 
     /// Records the values that an instance wants as its turn comes, and that are not stored yet.
-    pub(super) fn store_values(&self, instance: &str, evaluated: &Evaluated, drafts: &Drafts) -> Result<()> {
+    pub(super) fn store_values(
+        &self,
+        instance: &str,
+        evaluated: &Evaluated,
+        drafts: &Drafts,
+    ) -> Result<()> {
         for key in &evaluated.values {
-            let Some(wanted) = drafts.get(key) else { continue };
-            let store = self.journal.read(|state| ValueOperation::store(state, key, &wanted, instance));
+            let Some(wanted) = drafts.get(key) else {
+                continue;
+            };
+            let store = self
+                .journal
+                .read(|state| ValueOperation::store(state, key, &wanted, instance));
             if let Some(store) = store {
                 self.approval().covers(Operation::Value(&store))?;
                 self.journal.record([store.change()]);
-                if !self.plan.values.get(key).is_some_and(|planned| self.plan.stores_early(planned)) {
+                if !self
+                    .plan
+                    .values
+                    .get(key)
+                    .is_some_and(|planned| self.plan.stores_early(planned))
+                {
                     self.did(Operation::Value(&store));
                 }
             }
@@ -130,9 +174,12 @@ impl Recorder {
     pub(super) fn claim_hook_objects(&self, index: usize, evaluated: &Evaluated) {
         let desired = &self.context.desired;
         let instance = &desired.instances[index];
-        let entry_ids = self.journal.read(|state| hooks::entry_ids(state, evaluated));
-        for entry_id in
-            entry_ids.iter().filter(|entry_id| self.is_writing && !desired.objects.contains_key(*entry_id))
+        let entry_ids = self
+            .journal
+            .read(|state| hooks::entry_ids(state, evaluated));
+        for entry_id in entry_ids
+            .iter()
+            .filter(|entry_id| self.is_writing && !desired.objects.contains_key(*entry_id))
         {
             self.journal.edit_entry(entry_id, |entry| {
                 entry.instances = vec![instance.name.clone()];
@@ -145,14 +192,21 @@ impl Recorder {
     /// Records an instance that has been applied to its end.
     pub(super) fn complete(&self, index: usize, evaluated: &Arc<Evaluated>) -> Result<()> {
         let Context { desired, state, .. } = &*self.context;
-        if !self.is_writing && desired.result(index).is_some_and(|planned| Arc::ptr_eq(planned, evaluated)) {
+        if !self.is_writing
+            && desired
+                .result(index)
+                .is_some_and(|planned| Arc::ptr_eq(planned, evaluated))
+        {
             return Ok(());
         }
         let name = &desired.instances[index].name;
         let record = records::instance(&desired.instances, index, evaluated);
         if self.is_writing {
-            self.journal.record([StateChange::Instance(name.clone(), Some(record))]);
-        } else if let Some(news) = records::of_instance(name, state.inventory.instances.get(name), &record) {
+            self.journal
+                .record([StateChange::Instance(name.clone(), Some(record))]);
+        } else if let Some(news) =
+            records::of_instance(name, state.inventory.instances.get(name), &record)
+        {
             self.approval().covers(Operation::Record(&news))?;
         }
         Ok(())
@@ -163,17 +217,26 @@ impl Recorder {
         if !self.is_writing {
             return;
         }
-        let Plan { scope, records, prunes, .. } = &*self.plan;
+        let Plan {
+            scope,
+            records,
+            prunes,
+            ..
+        } = &*self.plan;
         let desired = &self.context.desired;
         if *prunes {
-            self.journal.update(|state| records::wind_up(&state.inventory, &desired.instances, scope));
+            self.journal
+                .update(|state| records::wind_up(&state.inventory, &desired.instances, scope));
             self.drop_or_retire_values(applied);
             self.journal.record([StateChange::Tidy]);
         }
-        records.iter().for_each(|record| self.did(Operation::Record(record)));
+        records
+            .iter()
+            .for_each(|record| self.did(Operation::Record(record)));
     }
 
-    /// It is decided again, since real values may want other ones, and more may have been kept than planned.
+    /// It is decided again, since real values may want other ones, and more may have been
+    /// kept than planned.
     fn drop_or_retire_values(&self, applied: &Pass) {
         let desired = &self.context.desired;
         let mut used: HashSet<_> = applied.evaluator.secrets.generated.iter().collect();
@@ -182,18 +245,31 @@ impl Recorder {
         }
         used.retain(|_| !self.plan.scope.destroy);
         let mut unwanted = self.journal.read(|state| {
-            let kept = state.inventory.entries.values().filter(|entry| entry.kept.is_some());
-            let kept = kept.flat_map(|entry| &entry.instances).map(String::as_str).collect();
+            let kept = state
+                .inventory
+                .entries
+                .values()
+                .filter(|entry| entry.kept.is_some());
+            let kept = kept
+                .flat_map(|entry| &entry.instances)
+                .map(String::as_str)
+                .collect();
             values::unwanted(&self.context, &self.plan.scope, state, &used, &kept)
         });
-        let is_reminder = |value: &ValueOperation| value.action == Action::Keep && self.plan.scope.destroy;
+        let is_reminder =
+            |value: &ValueOperation| value.action == Action::Keep && self.plan.scope.destroy;
+        unwanted.retain(|value| {
+            is_reminder(value) || self.approval().covers(Operation::Value(value)).is_ok()
+        });
+        self.journal
+            .record(unwanted.iter().map(ValueOperation::change));
         unwanted
-            .retain(|value| is_reminder(value) || self.approval().covers(Operation::Value(value)).is_ok());
-        self.journal.record(unwanted.iter().map(ValueOperation::change));
-        unwanted.iter().for_each(|value| self.did(Operation::Value(value)));
+            .iter()
+            .for_each(|value| self.did(Operation::Value(value)));
     }
 
-    /// Reports an operation. Bookkeeping is reported only where the plan has shown it, for want of other changes.
+    /// Reports an operation. Bookkeeping is reported only where the plan has shown it,
+    /// for want of other changes.
     pub(super) fn did(&self, operation: Operation<'_>) {
         if !operation.is_bookkeeping() || self.plan.is_only_bookkeeping() {
             self.outcomes.did(operation);
@@ -202,5 +278,7 @@ impl Recorder {
 }
 
 fn union<T: Ord>(old: Vec<T>, new: Vec<T>) -> Vec<T> {
-    BTreeSet::from_iter(old.into_iter().chain(new)).into_iter().collect()
+    BTreeSet::from_iter(old.into_iter().chain(new))
+        .into_iter()
+        .collect()
 }

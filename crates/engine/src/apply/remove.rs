@@ -1,5 +1,5 @@
-//! Removing what is no longer wanted, in reverse order and one wave at a time. A wave is the
-//! objects that can go together, since none of them needs another.
+//! Removing what is no longer wanted, in reverse order and one wave at a time. A wave is
+//! the objects that can go together, since none of them needs another.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -26,16 +26,24 @@ use crate::{
     state::{EntryId, StateChange},
 };
 
-/// How often a deletion requires the very version that was checked, while its object keeps changing.
+/// How often a deletion requires the very version that was checked, while its object
+/// keeps changing.
 const ATTEMPTS: usize = 10;
 
 /// Whether something that the plan writes cannot exist until `removal` is done.
 pub(super) fn is_in_the_way(plan: &Plan, removal: &Removal) -> bool {
     let key = &removal.entry_id.key;
-    let written = plan.objects.values().filter(|decision| decision.action.is_some());
-    let mut rivals = written.map(|decision| &decision.wanted).filter(|it| it.key().target == key.target);
+    let written = plan
+        .objects
+        .values()
+        .filter(|decision| decision.action.is_some());
+    let mut rivals = written
+        .map(|decision| &decision.wanted)
+        .filter(|it| it.key().target == key.target);
     match (removal.action, &removal.found) {
-        (Some(Action::Delete), None) => rivals.any(|wanted| kinds::records_clash(wanted.key(), key)),
+        (Some(Action::Delete), None) => {
+            rivals.any(|wanted| kinds::records_clash(wanted.key(), key))
+        }
         (Some(Action::Delete), Some(Found { live, .. })) => {
             let allocated = kinds::of(key).allocated;
             let held = allocated(live);
@@ -58,7 +66,11 @@ pub(super) struct Remover<'a> {
 
 impl Remover<'_> {
     /// After a wave has failed, nothing more is removed: what is stuck may need its controller.
-    pub(super) async fn remove(&self, mut removals: Vec<&Removal>, mut hooks: DeleteHooks) -> Result<()> {
+    pub(super) async fn remove(
+        &self,
+        mut removals: Vec<&Removal>,
+        mut hooks: DeleteHooks,
+    ) -> Result<()> {
         let outcomes = &self.objects.recorder.outcomes;
         self.intend(&removals).await?;
         removals.sort_by_key(|removal| removal.wave());
@@ -72,7 +84,9 @@ impl Remover<'_> {
         let mut rest = &removals[..];
         // The removals that have turned out otherwise than planned.
         let mut overruled = HashMap::new();
-        let waves: Vec<_> = removals.chunk_by(|one, other| one.wave() == other.wave()).collect();
+        let waves: Vec<_> = removals
+            .chunk_by(|one, other| one.wave() == other.wave())
+            .collect();
         // The empty wave at the end is for the hooks that come after the last removal.
         for mut wave in waves.into_iter().chain([&[][..]]) {
             for (instance, result) in hooks.run(self.objects, self.waiting, wave, rest).await {
@@ -97,7 +111,9 @@ impl Remover<'_> {
                     Ok(otherwise) => overruled.extend(otherwise.map(|it| (&removal.entry_id, it))),
                     Err(error) => {
                         outcomes.fail(name, error);
-                        blocker.get_or_insert_with(|| (removal.entry_id.key.to_string(), name.to_owned()));
+                        blocker.get_or_insert_with(|| {
+                            (removal.entry_id.key.to_string(), name.to_owned())
+                        });
                         continue;
                     }
                 }
@@ -111,20 +127,25 @@ impl Remover<'_> {
                 }
             }
             if let Some((what, instance)) = &blocker {
-                left.keys()
-                    .for_each(|name| outcomes.skip(name, instance, &format!("{what} has to go first")));
+                left.keys().for_each(|name| {
+                    outcomes.skip(name, instance, &format!("{what} has to go first"))
+                });
                 break;
             }
         }
         Ok(())
     }
 
-    /// Nothing leads to a StatefulSet's PersistentVolumeClaims once it is gone, so state must have them before.
+    /// Nothing leads to a StatefulSet's PersistentVolumeClaims once it is gone, so state
+    /// must have them before.
     async fn intend(&self, removals: &[&Removal]) -> Result<()> {
         let journal = &self.objects.recorder.journal;
-        let new = removals.iter().filter(|it| it.is_templated_pvc() && journal.entry(&it.entry_id).is_none());
-        let new: Vec<_> =
-            new.map(|it| StateChange::Entry(it.entry_id.clone(), Some(it.entry.clone()))).collect();
+        let new = removals
+            .iter()
+            .filter(|it| it.is_templated_pvc() && journal.entry(&it.entry_id).is_none());
+        let new: Vec<_> = new
+            .map(|it| StateChange::Entry(it.entry_id.clone(), Some(it.entry.clone())))
+            .collect();
         if new.is_empty() {
             return Ok(());
         }
@@ -133,14 +154,19 @@ impl Remover<'_> {
     }
 
     /// A check of things as they have turned out by the time of `wave`.
-    fn check_for(&self, wave: &[&Removal], overruled: &HashMap<&EntryId, Box<Removal>>) -> DeleteCheck<'_> {
+    fn check_for(
+        &self,
+        wave: &[&Removal],
+        overruled: &HashMap<&EntryId, Box<Removal>>,
+    ) -> DeleteCheck<'_> {
         let recorder = &self.objects.recorder;
         if !wave.iter().any(|removal| removal.is_container()) {
             return DeleteCheck::new(&recorder.context);
         }
         let planned = recorder.plan.removals.values();
-        let removals: Vec<_> =
-            planned.map(|it| overruled.get(&it.entry_id).map_or(it, AsRef::as_ref)).collect();
+        let removals: Vec<_> = planned
+            .map(|it| overruled.get(&it.entry_id).map_or(it, AsRef::as_ref))
+            .collect();
         let neighbours = recorder
             .journal
             .read(|state| Removal::neighbours(&removals, &state.inventory, self.wanted.clone()));
@@ -150,8 +176,8 @@ impl Remover<'_> {
     /// Notes that the last unwanted object of an instance has gone.
     fn finish(&self, instance: &str) {
         let recorder = &self.objects.recorder;
-        let stays =
-            !recorder.plan.scope.destroy && recorder.context.desired.instances.get(instance).is_some();
+        let stays = !recorder.plan.scope.destroy
+            && recorder.context.desired.instances.get(instance).is_some();
         match recorder.outcomes.of(instance) {
             Some(Outcome::Unchanged) => recorder.outcomes.end(instance, Outcome::Ready),
             None if !stays => recorder.outcomes.end(instance, Outcome::Removed),
@@ -160,16 +186,24 @@ impl Remover<'_> {
     }
 
     /// Returns the removal as it has turned out, if that is not as planned.
-    async fn remove_one(&self, planned: &Removal, check: &DeleteCheck<'_>) -> Result<Option<Box<Removal>>> {
+    async fn remove_one(
+        &self,
+        planned: &Removal,
+        check: &DeleteCheck<'_>,
+    ) -> Result<Option<Box<Removal>>> {
         let recorder = &self.objects.recorder;
         let key = &planned.entry_id.key;
         let mut removal = Box::new(planned.clone());
-        let progress = self.waiting.progress(planned.instance(), &recorder.context.desired.instances);
+        let progress = self
+            .waiting
+            .progress(planned.instance(), &recorder.context.desired.instances);
         let remove = async {
             recorder.outcomes.begin(planned.instance());
             match (planned.action, &planned.found) {
                 (Some(Action::Delete), None) => self.delete_outside(planned, &progress).await,
-                (Some(Action::Delete), Some(_)) => self.delete(&mut removal, check, &progress).await,
+                (Some(Action::Delete), Some(_)) => {
+                    self.delete(&mut removal, check, &progress).await
+                }
                 (Some(Action::Unpatch), Some(found)) => {
                     self.unpatch(planned, &found.resource, &progress).await
                 }
@@ -177,11 +211,17 @@ impl Remover<'_> {
             }
         };
         let span = tracing::debug_span!("object", %key);
-        progress.within_deadline(Box::pin(remove.instrument(span))).await?;
+        progress
+            .within_deadline(Box::pin(remove.instrument(span)))
+            .await?;
         if removal.action != Some(Action::Keep) {
-            recorder.journal.record([StateChange::Entry(removal.entry_id.clone(), None)]);
+            recorder
+                .journal
+                .record([StateChange::Entry(removal.entry_id.clone(), None)]);
         } else if recorder.is_writing {
-            recorder.journal.edit_entry(&removal.entry_id, |entry| entry.kept.clone_from(&removal.note));
+            recorder.journal.edit_entry(&removal.entry_id, |entry| {
+                entry.kept.clone_from(&removal.note)
+            });
         }
         if let (None, Some(warning)) = (removal.action, &removal.note) {
             recorder.outcomes.warn(warning);
@@ -197,9 +237,13 @@ impl Remover<'_> {
         check: &DeleteCheck<'_>,
         progress: &Progress,
     ) -> Result<()> {
-        let Objects { recorder, targets, .. } = self.objects;
+        let Objects {
+            recorder, targets, ..
+        } = self.objects;
         let key = removal.entry_id.key.clone();
-        let Some(Found { resource, mut live }) = removal.found.clone() else { return Ok(()) };
+        let Some(Found { resource, mut live }) = removal.found.clone() else {
+            return Ok(());
+        };
         let uid = object::uid(&live);
         let cluster = targets.clusters.get(&removal.target)?;
         let about = |error: crate::kube::ApiError| crate::error::Error::from(error).about(&key);
@@ -217,11 +261,17 @@ impl Remover<'_> {
             progress.start();
             let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| attempt < ATTEMPTS);
             let same = json!({"uid": uid, "resourceVersion": version});
-            match cluster.api.delete(&resource, &key, same, "Background", Write::Real).await {
+            match cluster
+                .api
+                .delete(&resource, &key, same, "Background", Write::Real)
+                .await
+            {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 answer => break answer.map_err(about)?,
             }
-            let Some(now) = cluster.api.get(&resource, &key).await.map_err(about)? else { return Ok(()) };
+            let Some(now) = cluster.api.get(&resource, &key).await.map_err(about)? else {
+                return Ok(());
+            };
             if object::uid(&now) != uid {
                 removal.leave(&now);
                 return Ok(());
@@ -233,7 +283,10 @@ impl Remover<'_> {
                 return Ok(());
             }
             live = Arc::new(now);
-            removal.found = Some(Found { resource: resource.clone(), live: live.clone() });
+            removal.found = Some(Found {
+                resource: resource.clone(),
+                live: live.clone(),
+            });
         };
         // Nothing comes after a namespace, and the controller takes seconds over each.
         match leaving.filter(|_| !(self.waiting.no_wait && kinds::is_namespace(&key))) {
@@ -244,8 +297,15 @@ impl Remover<'_> {
         }
     }
 
-    async fn unpatch(&self, removal: &Removal, resource: &Resource, progress: &Progress) -> Result<()> {
-        let Objects { recorder, targets, .. } = self.objects;
+    async fn unpatch(
+        &self,
+        removal: &Removal,
+        resource: &Resource,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Objects {
+            recorder, targets, ..
+        } = self.objects;
         let entry_id = &removal.entry_id;
         let cluster = targets.clusters.get(&removal.target)?;
         let _turn = self.objects.turn(&entry_id.key).await;
@@ -253,13 +313,23 @@ impl Remover<'_> {
         let mut backoff = Backoff::within(CATCH_UP);
         loop {
             let attempt = async {
-                let Some(live) = cluster.fresh(resource, &entry_id.key).await? else { return Ok(()) };
-                let overwritten = recorder.journal.read(|state| Recorded::of(state, entry_id)).overwritten;
-                let Some(rewrite) = Rewrite::undoing(&recorder.context, entry_id, &overwritten, &live) else {
+                let Some(live) = cluster.fresh(resource, &entry_id.key).await? else {
                     return Ok(());
                 };
-                let live =
-                    self.objects.writer().rewrite_patch(&cluster.api, resource, entry_id, &rewrite).await?;
+                let overwritten = recorder
+                    .journal
+                    .read(|state| Recorded::of(state, entry_id))
+                    .overwritten;
+                let Some(rewrite) =
+                    Rewrite::undoing(&recorder.context, entry_id, &overwritten, &live)
+                else {
+                    return Ok(());
+                };
+                let live = self
+                    .objects
+                    .writer()
+                    .rewrite_patch(&cluster.api, resource, entry_id, &rewrite)
+                    .await?;
                 cluster.saw(&entry_id.key, Some(&live));
                 Ok::<_, WriteError>(())
             };
@@ -272,20 +342,37 @@ impl Remover<'_> {
 
     /// Takes the project off the object's owners, and deletes it if that was the last.
     async fn delete_outside(&self, removal: &Removal, progress: &Progress) -> Result<()> {
-        let Objects { recorder, targets, .. } = self.objects;
-        let Removal { target, entry_id: EntryId { key, .. }, .. } = removal;
+        let Objects {
+            recorder, targets, ..
+        } = self.objects;
+        let Removal {
+            target,
+            entry_id: EntryId { key, .. },
+            ..
+        } = removal;
         let us = recorder.context.owner.name();
         progress.start();
         if !targets.access.of(target).reachable {
             return Ok(());
         }
         let delete = async {
-            let Some(before) = targets.read(target, key).await?.filter(|it| it.owners.contains(us)) else {
+            let Some(before) = targets
+                .read(target, key)
+                .await?
+                .filter(|it| it.owners.contains(us))
+            else {
                 return Ok(());
             };
             let mut after = before.clone();
             after.owners.retain(|owner| owner != us);
-            targets.write(target, key, Some(&before), Some(&after).filter(|it| !it.owners.is_empty())).await
+            targets
+                .write(
+                    target,
+                    key,
+                    Some(&before),
+                    Some(&after).filter(|it| !it.owners.is_empty()),
+                )
+                .await
         };
         delete.await.map_err(|error| error.about(key))
     }

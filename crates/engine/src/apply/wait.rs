@@ -23,11 +23,12 @@ use crate::{
 
 /// Readiness is watched. The causes behind it are in other objects, which are read this often.
 const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
-/// How long a finished rollout must hold. A container with no probe counts as ready until it crashes, and
-/// kube-proxy takes up to a second to send traffic to a new pod.
+/// How long a finished rollout must hold. A container with no probe counts as ready until
+/// it crashes, and kube-proxy takes up to a second to send traffic to a new pod.
 const HOLD: Duration = Duration::from_millis(1500);
 
-/// A failing probe or a full node is part of many a good rollout, so it is told only if it stays this long.
+/// A failing probe or a full node is part of many a good rollout, so it is told only if
+/// it stays this long.
 const TRANSIENT: Duration = Duration::from_secs(3);
 
 /// What has been wrong with one object over time.
@@ -35,7 +36,8 @@ const TRANSIENT: Duration = Duration::from_secs(3);
 struct History {
     /// The trouble at the last look, and since when there has been one of its sort.
     latest: Option<(Trouble, Instant)>,
-    /// Since when it has been failing. A crash loop's clock runs on while the container is briefly up.
+    /// Since when it has been failing. A crash loop's clock runs on while the container
+    /// is briefly up.
     failing_since: Option<Instant>,
     told: HashSet<String>,
 }
@@ -43,21 +45,35 @@ struct History {
 impl History {
     /// What has crashed before must stay up for longer to be believed.
     fn hold(&self) -> Duration {
-        if self.latest.as_ref().is_some_and(|(trouble, _)| trouble.crash) { HOLD * 3 } else { HOLD }
+        if self
+            .latest
+            .as_ref()
+            .is_some_and(|(trouble, _)| trouble.crash)
+        {
+            HOLD * 3
+        } else {
+            HOLD
+        }
     }
 
-    /// Takes in what a look has found, and tells what is news. Fails once a trouble has lasted too long.
+    /// Takes in what a look has found, and tells what is news. Fails once a trouble has
+    /// lasted too long.
     fn add(&mut self, trouble: Option<Trouble>, object: &Key, progress: &Progress) -> Result<()> {
         progress.caused_by(object, trouble.clone());
         let earlier = self.latest.take();
         let failing_since = self.failing_since.take();
-        let Some(trouble) = trouble else { return Ok(()) };
+        let Some(trouble) = trouble else {
+            return Ok(());
+        };
         let same = earlier.filter(|(earlier, _)| earlier.repeat_key == trouble.repeat_key);
         let since = same.map_or_else(Instant::now, |(_, since)| since);
         if trouble.terminal || trouble.crash {
             self.failing_since = failing_since.or(Some(Instant::now()));
         }
-        if trouble.terminal && self.failing_since.is_some_and(|since| since.elapsed() >= progress.fail_after)
+        if trouble.terminal
+            && self
+                .failing_since
+                .is_some_and(|since| since.elapsed() >= progress.fail_after)
         {
             return Err(Error::of(Code::NotReady, format!("{object}: {trouble}")));
         }
@@ -71,13 +87,32 @@ impl History {
     }
 }
 
-pub(super) async fn until_ready(targets: &Targets, wanted: &Wanted, progress: &Progress) -> Result<()> {
+pub(super) async fn until_ready(
+    targets: &Targets,
+    wanted: &Wanted,
+    progress: &Progress,
+) -> Result<()> {
     let key = wanted.key();
     let cluster = targets.clusters.get(wanted.target())?;
-    let deleted = || Error::of(Code::NotFound, format!("{key} was deleted before it was ready"));
-    let resource = cluster.discovery().nearest(key, wanted.object.api_version())?.ok_or_else(deleted)?;
+    let deleted = || {
+        Error::of(
+            Code::NotFound,
+            format!("{key} was deleted before it was ready"),
+        )
+    };
+    let resource = cluster
+        .discovery()
+        .nearest(key, wanted.object.api_version())?
+        .ok_or_else(deleted)?;
     let live = cluster.live(&resource, key).await?.ok_or_else(deleted)?;
-    let mut follow = Follow::start(&cluster, &resource, key, wanted.object.mode == Mode::Own, live).await;
+    let mut follow = Follow::start(
+        &cluster,
+        &resource,
+        key,
+        wanted.object.mode == Mode::Own,
+        live,
+    )
+    .await;
     let rolls_out = kinds::of(key).ready_by == ReadyBy::Rollout;
     let runs_pods = rolls_out && follow.object["spec"]["replicas"] != 0;
     let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
@@ -95,7 +130,10 @@ pub(super) async fn until_ready(targets: &Targets, wanted: &Wanted, progress: &P
             Readiness::Ready => {}
             Readiness::Failed(reason) => {
                 // A Job that restarts its container deletes the pod when it gives up.
-                let seen = history.latest.map(|(trouble, _)| trouble).filter(|trouble| trouble.crash);
+                let seen = history
+                    .latest
+                    .map(|(trouble, _)| trouble)
+                    .filter(|trouble| trouble.crash);
                 let found = diagnose(&cluster.api, &follow.object).await;
                 let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
                 return Err(Error::of(
@@ -124,14 +162,22 @@ pub(super) async fn until_ready(targets: &Targets, wanted: &Wanted, progress: &P
             () = sleep_until(diagnose_at) => {}
         }
         let mut trouble = match (diagnose(&cluster.api, &follow.object).await, verdict) {
-            (trouble, Readiness::Ready) if !trouble.as_ref().is_some_and(|trouble| trouble.crash) => break,
-            // A workload's condition only says that its pods are not ready, so what is wrong with a pod comes
-            // first. Any other kind's condition says more than a stray event about it.
+            (trouble, Readiness::Ready)
+                if !trouble.as_ref().is_some_and(|trouble| trouble.crash) =>
+            {
+                break;
+            }
+            // A workload's condition only says that its pods are not ready, so what is
+            // wrong with a pod comes first. Any other kind's condition says more than a
+            // stray event about it.
             (Some(trouble), _) if trouble.terminal || rolls_out => Some(trouble),
             (_, Readiness::Stuck(reason)) => Some(Trouble::new(reason, true)),
             (trouble, _) => trouble,
         };
-        if let Some(trouble) = trouble.as_mut().filter(|trouble| !trouble.crash && !trouble.image) {
+        if let Some(trouble) = trouble
+            .as_mut()
+            .filter(|trouble| !trouble.crash && !trouble.image)
+        {
             trouble.terminal &= !progress.is_issuing(key);
         }
         diagnose_at = Instant::now() + DIAGNOSE_EVERY;
@@ -140,7 +186,11 @@ pub(super) async fn until_ready(targets: &Targets, wanted: &Wanted, progress: &P
     progress.done(Some(key));
     // A watch drops the managed fields, which later decisions about the object need.
     if follow.object["metadata"]["managedFields"].is_null() && !follow.gone {
-        let live = cluster.api.get(&resource, key).await.map_err(|error| Error::from(error).about(key))?;
+        let live = cluster
+            .api
+            .get(&resource, key)
+            .await
+            .map_err(|error| Error::from(error).about(key))?;
         targets.clusters.saw(key, live.as_ref());
     }
     Ok(())
@@ -157,18 +207,29 @@ pub(super) async fn until_gone(
 ) -> Result<()> {
     let mut follow = Follow::start(cluster, resource, key, ours, leaving).await;
     while !follow.gone {
-        let finalizers: Vec<_> = items(&follow.object["metadata"]["finalizers"]).iter().map(text).collect();
+        let finalizers: Vec<_> = items(&follow.object["metadata"]["finalizers"])
+            .iter()
+            .map(text)
+            .collect();
         // A namespace says in its conditions which finalizers hold its content.
-        let holding = items(&follow.object["status"]["conditions"]).iter().find(|condition| {
-            condition["type"] == "NamespaceFinalizersRemaining" && condition["status"] == "True"
-        });
+        let holding = items(&follow.object["status"]["conditions"])
+            .iter()
+            .find(|condition| {
+                condition["type"] == "NamespaceFinalizersRemaining" && condition["status"] == "True"
+            });
         let reason = match (finalizers.as_slice(), holding) {
             ([], Some(condition)) => text(&condition["message"]).to_owned(),
             ([], None) => "it is being deleted".to_owned(),
-            (finalizers, _) => format!("its deletion is held by the finalizer {}", finalizers.join(" and ")),
+            (finalizers, _) => format!(
+                "its deletion is held by the finalizer {}",
+                finalizers.join(" and ")
+            ),
         };
         progress.waiting(Some(key), format!("{key}: {reason}"));
-        follow.changed().await.map_err(|error| Error::from(error).about(key))?;
+        follow
+            .changed()
+            .await
+            .map_err(|error| Error::from(error).about(key))?;
     }
     progress.done(Some(key));
     Ok(())

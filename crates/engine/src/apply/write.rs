@@ -31,17 +31,27 @@ pub(super) struct WriteError {
 
 impl From<Error> for WriteError {
     fn from(error: Error) -> Self {
-        Self { error, retryable: false }
+        Self {
+            error,
+            retryable: false,
+        }
     }
 }
 
 impl From<ApiError> for WriteError {
     fn from(error: ApiError) -> Self {
-        let swapped = error.causes.iter().any(|(field, _)| field == "metadata.uid");
+        let swapped = error
+            .causes
+            .iter()
+            .any(|(field, _)| field == "metadata.uid");
         // A new namespace gets its default account a moment later, and admission reads from caches.
         let early = matches!(error.code, 403 | 404)
-            && (error.message.contains("not found") || error.message.contains("status unknown for quota"));
-        Self { retryable: error.is_conflict() || swapped || early, error: error.into() }
+            && (error.message.contains("not found")
+                || error.message.contains("status unknown for quota"));
+        Self {
+            retryable: error.is_conflict() || swapped || early,
+            error: error.into(),
+        }
     }
 }
 
@@ -70,7 +80,9 @@ impl Writer<'_> {
                 Writes::None => Ok(Some(decision.facts.clone())),
                 Writes::Missing => Ok(None),
                 Writes::Provider { before, after } => {
-                    self.targets.write(wanted.target(), key, before.as_deref(), Some(after)).await?;
+                    self.targets
+                        .write(wanted.target(), key, before.as_deref(), Some(after))
+                        .await?;
                     Ok(Some(ObservedFacts::external(wanted)))
                 }
                 Writes::Kubernetes(write) => {
@@ -80,7 +92,10 @@ impl Writer<'_> {
                 }
             }
         };
-        write.await.map_err(|failed: WriteError| WriteError { error: failed.error.about(key), ..failed })
+        write.await.map_err(|failed: WriteError| WriteError {
+            error: failed.error.about(key),
+            ..failed
+        })
     }
 
     async fn in_cluster(
@@ -98,30 +113,55 @@ impl Writer<'_> {
         let api = self.targets.clusters.api(wanted.target()).await?;
         let body = match write {
             KubernetesWrite::Patch(rewrite) => {
-                return Box::pin(self.rewrite_patch(&api, resource, &wanted.entry_id, rewrite)).await;
+                return Box::pin(self.rewrite_patch(&api, resource, &wanted.entry_id, rewrite))
+                    .await;
             }
-            KubernetesWrite::Update { live, body, preparations } => {
+            KubernetesWrite::Update {
+                live,
+                body,
+                preparations,
+            } => {
                 let mut body = Value::clone(body);
-                // A preparation makes the controller write the status, and cannot simply be made again.
+                // A preparation makes the controller write the status, and cannot simply
+                // be made again.
                 if exact && preparations.is_empty() {
-                    body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+                    body["metadata"]["resourceVersion"] =
+                        live["metadata"]["resourceVersion"].clone();
                 }
                 for preparation in preparations {
-                    Box::pin(self.prepare(wanted, resource, live, &mut body, preparation, progress)).await?;
+                    Box::pin(self.prepare(
+                        wanted,
+                        resource,
+                        live,
+                        &mut body,
+                        preparation,
+                        progress,
+                    ))
+                    .await?;
                 }
                 body
             }
             KubernetesWrite::Replace { live } => {
                 // The old pods may hold volumes and ports that the new ones need.
-                let propagation =
-                    if kinds::of(key).pod_template.is_some() { "Foreground" } else { "Background" };
+                let propagation = if kinds::of(key).pod_template.is_some() {
+                    "Foreground"
+                } else {
+                    "Background"
+                };
                 Box::pin(self.delete(wanted, resource, live, propagation, progress)).await?;
                 self.creation(wanted)
             }
             KubernetesWrite::Create { leaving } => {
                 if let Some(leaving) = leaving {
-                    Box::pin(wait::until_gone(&cluster, resource, key, false, leaving.clone(), progress))
-                        .await?;
+                    Box::pin(wait::until_gone(
+                        &cluster,
+                        resource,
+                        key,
+                        false,
+                        leaving.clone(),
+                        progress,
+                    ))
+                    .await?;
                 }
                 self.creation(wanted)
             }
@@ -132,7 +172,8 @@ impl Writer<'_> {
     /// The manifest that creates the object and can never change one that exists.
     fn creation(&self, wanted: &Wanted) -> Value {
         let mut body = self.owner.marked(wanted.body());
-        // An apply ignores this version when there is no object, and conflicts with any object that there is.
+        // An apply ignores this version when there is no object, and conflicts with any
+        // object that there is.
         body["metadata"]["resourceVersion"] = "1".into();
         body
     }
@@ -149,7 +190,10 @@ impl Writer<'_> {
         let key = wanted.key();
         let api = self.targets.clusters.api(wanted.target()).await?;
         let same = json!({"uid": live["metadata"]["uid"]});
-        if let Some(leaving) = api.delete(resource, key, same, propagation, Write::Real).await? {
+        if let Some(leaving) = api
+            .delete(resource, key, same, propagation, Write::Real)
+            .await?
+        {
             let cluster = self.targets.clusters.get(wanted.target())?;
             wait::until_gone(&cluster, resource, key, false, Arc::new(leaving), progress).await?;
         }
@@ -176,9 +220,16 @@ impl Writer<'_> {
             }),
             Preparation::Grow(sizes) => {
                 grow_pvcs(&api, key, sizes).await?;
-                self.delete(wanted, resource, live, "Orphan", progress).await?;
-                let recreated =
-                    api.put(resource, key, &preparation.recreated(live, body), Write::Real).await?;
+                self.delete(wanted, resource, live, "Orphan", progress)
+                    .await?;
+                let recreated = api
+                    .put(
+                        resource,
+                        key,
+                        &preparation.recreated(live, body),
+                        Write::Real,
+                    )
+                    .await?;
                 body["metadata"]["uid"] = recreated["metadata"]["uid"].clone();
                 // Its creator would own every field, and no apply could ever drop one.
                 json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}})
@@ -188,8 +239,11 @@ impl Writer<'_> {
         if let Preparation::Strategy(_) = preparation {
             // Left to the patch's own entry, the field could never be dropped by an apply.
             let ours = |manager: &str| manager == MANAGER;
-            let handover = fields::reassignment(&prepared, ours, MANAGER, &fields::owned(&prepared, ours));
-            prepared = api.merge(resource, key, &unversioned(handover), MANAGER).await?;
+            let handover =
+                fields::reassignment(&prepared, ours, MANAGER, &fields::owned(&prepared, ours));
+            prepared = api
+                .merge(resource, key, &unversioned(handover), MANAGER)
+                .await?;
         }
         if let Some(version) = body.pointer_mut("/metadata/resourceVersion") {
             *version = prepared["metadata"]["resourceVersion"].clone();
@@ -208,30 +262,51 @@ impl Writer<'_> {
         let key = &entry_id.key;
         let patcher = entry_id.patcher.as_deref().unwrap_or_default();
         let mut overwritten = self.journal.read(|state| state.values.overwritten(key));
-        if rewrite.overwrites.iter().any(|(path, value)| overwritten.get(path) != value.as_ref()) {
+        if rewrite
+            .overwrites
+            .iter()
+            .any(|(path, value)| overwritten.get(path) != value.as_ref())
+        {
             overwritten.retain(|path, _| !rewrite.overwrites.contains_key(path));
-            overwritten
-                .extend(rewrite.overwrites.iter().filter_map(|(path, it)| Some((path.clone(), it.clone()?))));
-            self.journal.record([StateChange::Overwritten(key.clone(), overwritten.clone())]);
+            overwritten.extend(
+                rewrite
+                    .overwrites
+                    .iter()
+                    .filter_map(|(path, it)| Some((path.clone(), it.clone()?))),
+            );
+            self.journal
+                .record([StateChange::Overwritten(key.clone(), overwritten.clone())]);
             self.journal.commit().await?;
         }
         let mut body = rewrite.body.clone();
         let mut version = rewrite.version.clone();
         if let Some(mut handed_over) = rewrite.handed_over.clone() {
-            let manager = format!("lodestate-left-{:.12}", names::digest(&json!([patcher, version])));
+            let manager = format!(
+                "lodestate-left-{:.12}",
+                names::digest(&json!([patcher, version]))
+            );
             handed_over["metadata"]["uid"] = body["metadata"]["uid"].clone();
             handed_over["metadata"]["resourceVersion"] = version;
-            let mut written = api.apply(resource, key, &handed_over, &manager, Write::Real).await?;
+            let mut written = api
+                .apply(resource, key, &handed_over, &manager, Write::Real)
+                .await?;
             version = written["metadata"]["resourceVersion"].take();
         }
         if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
             // A value that someone has just set would be lost for good.
             body["metadata"]["resourceVersion"] = version;
         }
-        let mut live = api.apply(resource, key, &body, patcher, Write::Real).await?;
+        let mut live = api
+            .apply(resource, key, &body, patcher, Write::Real)
+            .await?;
         while !rewrite.restored.is_empty() {
-            match api.merge(resource, key, &giving_up(rewrite, patcher, &live), patcher).await {
-                Err(error) if error.is_conflict() => live = api.get(resource, key).await?.ok_or(error)?,
+            match api
+                .merge(resource, key, &giving_up(rewrite, patcher, &live), patcher)
+                .await
+            {
+                Err(error) if error.is_conflict() => {
+                    live = api.get(resource, key).await?.ok_or(error)?
+                }
                 answer => {
                     live = answer?;
                     break;
@@ -239,13 +314,14 @@ impl Writer<'_> {
             }
         }
         overwritten.retain(|path, _| !rewrite.restored.contains(path));
-        self.journal.record([StateChange::Overwritten(key.clone(), overwritten)]);
+        self.journal
+            .record([StateChange::Overwritten(key.clone(), overwritten)]);
         Ok(live)
     }
 }
 
-/// The merge patch by which `patcher` gives up the restored fields, so that their former manager meets no
-/// conflict.
+/// The merge patch by which `patcher` gives up the restored fields, so that their former
+/// manager meets no conflict.
 fn giving_up(rewrite: &Rewrite, patcher: &str, live: &Value) -> Value {
     let mut held = fields::owned(live, |manager| manager == patcher);
     held.retain(|path| rewrite.wants(path));
@@ -255,27 +331,39 @@ fn giving_up(rewrite: &Rewrite, patcher: &str, live: &Value) -> Value {
     }
     let ours = |manager: &str| manager == MANAGER;
     patch["apiVersion"] = live["apiVersion"].clone();
-    fields::reassignment(&patch, ours, MANAGER, &(&fields::owned(live, ours) | &rewrite.returned))
+    fields::reassignment(
+        &patch,
+        ours,
+        MANAGER,
+        &(&fields::owned(live, ours) | &rewrite.returned),
+    )
 }
 
-/// For a write that follows one of our own, when the object's controller is sure to be updating its status.
+/// For a write that follows one of our own, when the object's controller is sure to be
+/// updating its status.
 fn unversioned(mut patch: Value) -> Value {
-    patch["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("resourceVersion"));
+    patch["metadata"]
+        .as_object_mut()
+        .map(|metadata| metadata.shift_remove("resourceVersion"));
     patch
 }
 
 /// A StatefulSet's PersistentVolumeClaims are named `template-set-ordinal`.
 async fn grow_pvcs(api: &Api, set: &Key, sizes: &[(String, Value)]) -> Result<()> {
     let resource = Resource::builtin("v1", "PersistentVolumeClaim");
-    for pvc in api.list(&resource, &Selection::within(&set.namespace)).await? {
+    for pvc in api
+        .list(&resource, &Selection::within(&set.namespace))
+        .await?
+    {
         let name = text(&pvc["metadata"]["name"]);
         let is_its = |template: &str| {
             name.strip_prefix(&format!("{template}-{}-", set.name))
                 .is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
         };
         let now = kinds::bytes(&pvc["spec"]["resources"]["requests"]["storage"]);
-        if let Some((_, size)) =
-            sizes.iter().find(|(template, size)| is_its(template) && kinds::bytes(size) > now)
+        if let Some((_, size)) = sizes
+            .iter()
+            .find(|(template, size)| is_its(template) && kinds::bytes(size) > now)
         {
             let key = resource.key(&set.target, &set.namespace, name);
             let patch = json!({"spec": {"resources": {"requests": {"storage": size}}}});

@@ -13,6 +13,9 @@ use crate::provider::Provider;
 pub(crate) fn providers() -> Vec<(String, Arc<dyn Provider>)> {
     vec![
         ("rfc2136".to_owned(), Arc::new(rfc2136::Rfc2136)),
-        ("cloudflare".to_owned(), Arc::new(cloudflare::Cloudflare::default())),
+        (
+            "cloudflare".to_owned(),
+            Arc::new(cloudflare::Cloudflare::default()),
+        ),
     ]
 }

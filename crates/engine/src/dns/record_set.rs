@@ -18,14 +18,20 @@ pub(super) struct RecordSet {
 impl RecordSet {
     /// The records of `stored`; none if it is absent.
     pub(super) fn of(stored: Option<&Stored>) -> Result<Self> {
-        Ok(stored.map(|stored| Self::deserialize(&stored.spec)).transpose()?.unwrap_or_default())
+        Ok(stored
+            .map(|stored| Self::deserialize(&stored.spec))
+            .transpose()?
+            .unwrap_or_default())
     }
 
     pub(super) fn owned_by(mut self, mut owners: Vec<String>) -> Result<Stored> {
         self.values.sort();
         owners.sort();
         owners.dedup();
-        Ok(Stored { spec: serde_json::to_value(self)?, owners })
+        Ok(Stored {
+            spec: serde_json::to_value(self)?,
+            owners,
+        })
     }
 }
 

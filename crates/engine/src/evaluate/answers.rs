@@ -27,7 +27,8 @@ use crate::{
 /// An answer; none if the run may not reach that far.
 type Answer = Option<Arc<Value>>;
 
-/// Where answers come from. They outlast the evaluation that finds the state, so nothing is asked twice.
+/// Where answers come from. They outlast the evaluation that finds the state, so nothing
+/// is asked twice.
 pub(crate) struct Sources {
     pub(crate) targets: Arc<Targets>,
     pub(crate) files: Arc<InputFiles>,
@@ -63,10 +64,15 @@ impl Sources {
                 Versions::TOPIC => known(self.versions(&Versions::deserialize(question)?)?),
                 Documents::TOPIC => {
                     let Documents { sources } = Documents::deserialize(question)?;
-                    if !self.targets.access.may_download() && sources.iter().any(documents::is_url) {
+                    if !self.targets.access.may_download() && sources.iter().any(documents::is_url)
+                    {
                         return Ok(None);
                     }
-                    let downloads = Downloads { lock: &self.lock, progress: self.progress.clone(), secrets };
+                    let downloads = Downloads {
+                        lock: &self.lock,
+                        progress: self.progress.clone(),
+                        secrets,
+                    };
                     known(documents::load(&sources, &self.files, &downloads).await?)
                 }
                 provider => Ok(Some(Arc::new(self.targets.ask(provider, question).await?))),
@@ -78,13 +84,22 @@ impl Sources {
     pub(super) async fn get(&self, Get { target, object }: &Get) -> Result<Answer> {
         let cluster = self.targets.clusters.get(target)?;
         let key = Key::of(&target.id, object);
-        let Some(resource) = cluster.discovery().nearest(&key, text(&object["apiVersion"]))? else {
+        let Some(resource) = cluster
+            .discovery()
+            .nearest(&key, text(&object["apiVersion"]))?
+        else {
             return Ok(None);
         };
         let key = resource.key(&target.id, &key.namespace, &key.name);
-        let mut live = cluster.live(&resource, &key).await.map_err(|error| Error::from(error).about(&key))?;
+        let mut live = cluster
+            .live(&resource, &key)
+            .await
+            .map_err(|error| Error::from(error).about(&key))?;
         let capabilities = self.targets.access.of(target);
-        if let Some(live) = live.as_mut().filter(|_| capabilities.disposable && !capabilities.has_nodes) {
+        if let Some(live) = live
+            .as_mut()
+            .filter(|_| capabilities.disposable && !capabilities.has_nodes)
+        {
             (kinds::of(&key).assign_without_nodes)(Arc::make_mut(live));
         }
         Ok(live)
@@ -94,7 +109,8 @@ impl Sources {
         let holds_state = self.state_holder.as_ref() == Some(&question.instance);
         let connected = self.targets.connect(question, holds_state).await?;
         if self.targets.access.clusters().reachable {
-            self.lock.pin_cluster(&question.instance, &connected.id, &connected.name)?;
+            self.lock
+                .pin_cluster(&question.instance, &connected.id, &connected.name)?;
         }
         Ok(connected)
     }
@@ -108,7 +124,14 @@ impl Sources {
             return Ok(Listed::Items(Vec::new()));
         };
         let selection = Selection::within(question.namespace.as_deref().unwrap_or_default());
-        match self.targets.clusters.api(&question.target).await?.list(resource, &selection).await {
+        match self
+            .targets
+            .clusters
+            .api(&question.target)
+            .await?
+            .list(resource, &selection)
+            .await
+        {
             Ok(items) => Ok(Listed::Items(items)),
             Err(error) if error.is_forbidden() => Ok(Listed::Forbidden),
             Err(error) => Err(Error::from(error).about(format!("cannot list {}", resource.plural))),
@@ -121,6 +144,10 @@ impl Sources {
         }
         let discovery = self.targets.clusters.get(&question.target)?.discovery();
         let served = discovery.versions(&question.group, &question.kind);
-        Ok(Some(served.map(|resource| resource.version().to_owned()).collect()))
+        Ok(Some(
+            served
+                .map(|resource| resource.version().to_owned())
+                .collect(),
+        ))
     }
 }

@@ -44,18 +44,23 @@ pub(crate) struct Declared {
 }
 
 impl Desired {
-    /// Joins what the instances want. They may share an object only if they declare it alike: each clash is
-    /// returned with the index of an instance.
+    /// Joins what the instances want. They may share an object only if they declare it
+    /// alike: each clash is returned with the index of an instance.
     pub(crate) fn gather(
         instances: Arc<Instances>,
         evaluated: Vec<Option<Arc<Evaluated>>>,
     ) -> (Self, Vec<(usize, Error)>) {
-        let mut desired = Self { instances, ..Self::default() };
+        let mut desired = Self {
+            instances,
+            ..Self::default()
+        };
         let mut clashes = Vec::new();
         for (index, result) in evaluated.iter().enumerate() {
             let Some(result) = result else { continue };
             for target in &result.provided {
-                desired.target_names.insert(target.id.clone(), result.secrets.text(&target.name));
+                desired
+                    .target_names
+                    .insert(target.id.clone(), result.secrets.text(&target.name));
                 desired.targets.insert(target.id.clone(), target.clone());
             }
             for wanted in &result.objects {
@@ -70,10 +75,19 @@ impl Desired {
     fn declare(&mut self, index: usize, wanted: &Arc<Wanted>) -> Option<Error> {
         if kinds::is_crd(wanted.key()) && wanted.object.mode == Mode::Own {
             let Defined { group, kind, .. } = Defined::of(wanted.body());
-            self.crds.insert((wanted.key().target.clone(), group, kind), wanted.entry_id.clone());
+            self.crds.insert(
+                (wanted.key().target.clone(), group, kind),
+                wanted.entry_id.clone(),
+            );
         }
-        let first = || Declared { wanted: wanted.clone(), instances: Vec::new() };
-        let declared = self.objects.entry(wanted.entry_id.clone()).or_insert_with(first);
+        let first = || Declared {
+            wanted: wanted.clone(),
+            instances: Vec::new(),
+        };
+        let declared = self
+            .objects
+            .entry(wanted.entry_id.clone())
+            .or_insert_with(first);
         if declared.instances.last() != Some(&index) {
             declared.instances.push(index);
         }
@@ -88,8 +102,18 @@ impl Desired {
 
     /// What a destroy wants: nothing, in the same targets.
     pub(crate) fn into_nothing(self) -> Self {
-        let Self { instances, targets, target_names, .. } = self;
-        Self { instances, targets, target_names, ..Self::default() }
+        let Self {
+            instances,
+            targets,
+            target_names,
+            ..
+        } = self;
+        Self {
+            instances,
+            targets,
+            target_names,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn result(&self, index: usize) -> Option<&Arc<Evaluated>> {
@@ -98,7 +122,10 @@ impl Desired {
 
     /// The evaluated instances, each with its index.
     pub(crate) fn results(&self) -> impl Iterator<Item = (usize, &Arc<Evaluated>)> {
-        self.evaluated.iter().enumerate().filter_map(|(index, result)| Some((index, result.as_ref()?)))
+        self.evaluated
+            .iter()
+            .enumerate()
+            .filter_map(|(index, result)| Some((index, result.as_ref()?)))
     }
 
     /// Who owns or ensures `key`.
@@ -108,12 +135,19 @@ impl Desired {
 
     /// The CustomResourceDefinition of the kind of `key`, if the project has it.
     pub(crate) fn crd(&self, key: &Key) -> Option<&Declared> {
-        self.objects.get(self.crds.get(&(key.target.clone(), key.group.clone(), key.kind.clone()))?)
+        self.objects.get(self.crds.get(&(
+            key.target.clone(),
+            key.group.clone(),
+            key.kind.clone(),
+        ))?)
     }
 
     /// The objects that the project owns or ensures.
     pub(crate) fn owned_keys(&self) -> impl Iterator<Item = &Key> {
-        self.objects.keys().filter(|entry_id| entry_id.patcher.is_none()).map(|entry_id| &entry_id.key)
+        self.objects
+            .keys()
+            .filter(|entry_id| entry_id.patcher.is_none())
+            .map(|entry_id| &entry_id.key)
     }
 
     /// The name that state keeps for the target with this id.
@@ -127,7 +161,10 @@ fn clash(first: &Wanted, second: &Wanted) -> Error {
     let who = if first.instance == second.instance {
         format!("`{}` declares {key} twice,", second.instance)
     } else {
-        format!("`{}` and `{}` both declare {key},", first.instance, second.instance)
+        format!(
+            "`{}` and `{}` both declare {key},",
+            first.instance, second.instance
+        )
     };
     Error::new(format!("{who} differently: give one of them another name"))
 }

@@ -51,8 +51,13 @@ impl Wanted {
 
     /// A digest of what carrying it out does. A Job's labels may change without its running again.
     pub(crate) fn done_digest(&self) -> String {
-        let is_job = kinds::of(self.key()).lifetime == Lifetime::Job && self.entry_id.patcher.is_none();
-        if is_job { names::digest(&self.body()["spec"]) } else { self.digest.clone() }
+        let is_job =
+            kinds::of(self.key()).lifetime == Lifetime::Job && self.entry_id.patcher.is_none();
+        if is_job {
+            names::digest(&self.body()["spec"])
+        } else {
+            self.digest.clone()
+        }
     }
 }
 
@@ -98,21 +103,25 @@ pub(crate) struct Release {
 
 pub(crate) struct StoredPart {
     pub(crate) outputs: Outputs,
-    /// For an instance whose outputs describe a connection, a digest of its args without their secrets.
+    /// For an instance whose outputs describe a connection, a digest of its args without
+    /// their secrets.
     pub(crate) args_digest: Option<String>,
 }
 
-/// What an instance has to do with values that are known only after apply. Placeholders are looked for
-/// only where one of these says that there may be some, so elsewhere such text is just text.
+/// What an instance has to do with values that are known only after apply. Placeholders
+/// are looked for only where one of these says that there may be some, so elsewhere such
+/// text is just text.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Unknowns {
     /// It used a placeholder itself.
     pub(crate) own: bool,
     /// Its outputs hold a placeholder, its own or one that it was given.
     pub(crate) in_outputs: bool,
-    /// Its outputs were made from an unknown value in a way that no search can follow, such as base64.
+    /// Its outputs were made from an unknown value in a way that no search can follow,
+    /// such as base64.
     pub(crate) opaque: bool,
-    /// It is downstream of a placeholder, and so may come out differently at apply, if only by a checksum.
+    /// It is downstream of a placeholder, and so may come out differently at apply, if
+    /// only by a checksum.
     pub(crate) provisional: bool,
     /// It is downstream of a disposable target, whose live objects may hold placeholders.
     pub(crate) read_back: bool,

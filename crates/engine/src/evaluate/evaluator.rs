@@ -20,7 +20,8 @@ use crate::{
 /// Which outputs stay in memory once an instance is evaluated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Keeping {
-    /// Those that other instances use. A workload's outputs take three times the room of its objects.
+    /// Those that other instances use. A workload's outputs take three times the room of
+    /// its objects.
     UsedOutputs,
     AllOutputs,
 }
@@ -53,8 +54,11 @@ impl Evaluator {
         let owner = Owner::new(&project.id(), &project.state.namespace, former_name);
         let instances = Instances::of(&project, &state.inventory);
         let drafts = Arc::new(Drafts::new(state, proposed));
-        let chart_sources =
-            ChartSources::new(sources.files.clone(), sources.lock.clone(), sources.progress.clone());
+        let chart_sources = ChartSources::new(
+            sources.files.clone(),
+            sources.lock.clone(),
+            sources.progress.clone(),
+        );
         Self {
             instances: Arc::new(instances),
             owner: Arc::new(owner),
@@ -68,10 +72,13 @@ impl Evaluator {
         }
     }
 
-    /// Adds the generated secrets. The state must have been read whole, or they would all be made anew.
+    /// Adds the generated secrets. The state must have been read whole, or they would all
+    /// be made anew.
     pub(crate) fn with_generated_secrets(mut self) -> Result<Self> {
         let masker = &self.sources.targets.masker;
-        self.secrets = self.secrets.with_generated(&self.project, &self.drafts, masker)?;
+        self.secrets = self
+            .secrets
+            .with_generated(&self.project, &self.drafts, masker)?;
         Ok(self)
     }
 
@@ -87,11 +94,17 @@ impl Evaluator {
 
     /// Fails with all the `errors` at once, each at the line of the instance with its index.
     pub(crate) fn check(&self, errors: Vec<(usize, Error)>) -> Result<()> {
-        if let Some((_, error)) = errors.iter().find(|(_, error)| error.code() == Code::Interrupted) {
+        if let Some((_, error)) = errors
+            .iter()
+            .find(|(_, error)| error.code() == Code::Interrupted)
+        {
             return Err(error.clone());
         }
         Error::join(errors.into_iter().map(|(index, error)| {
-            error.locate(|message| self.project.locate(index, &lodestate_model::Error::new(message)))
+            error.locate(|message| {
+                self.project
+                    .locate(index, &lodestate_model::Error::new(message))
+            })
         }))
     }
 }

@@ -39,11 +39,16 @@ pub(crate) struct Instances {
 impl Instances {
     pub(crate) fn of(project: &Project, inventory: &Inventory) -> Self {
         let describe = |instance: &lodestate_model::project::Instance| {
-            let recorded = |name: &String| inventory.instances.get(name).map(|record| &record.original);
+            let recorded =
+                |name: &String| inventory.instances.get(name).map(|record| &record.original);
             let former = instance.settings.renamed_from.as_ref();
-            let original = former.and_then(recorded).or(recorded(&instance.name)).or(former);
+            let original = former
+                .and_then(recorded)
+                .or(recorded(&instance.name))
+                .or(former);
             let mut outputs = instance.component.outputs().iter();
-            let cluster = outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(CLUSTER_ENTITY)));
+            let cluster =
+                outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(CLUSTER_ENTITY)));
             Instance {
                 name: instance.name.clone(),
                 component: instance.component.meta.id,
@@ -76,7 +81,8 @@ impl Instances {
 
     /// The instance that state knows as `name`, which it may have been renamed from.
     pub(crate) fn successor(&self, name: &str) -> Option<&Instance> {
-        self.get(name).or_else(|| Some(&self.all[*self.by_former_name.get(name)?]))
+        self.get(name)
+            .or_else(|| Some(&self.all[*self.by_former_name.get(name)?]))
     }
 
     pub(crate) fn depth(&self, index: usize) -> usize {
@@ -88,7 +94,10 @@ impl Instances {
         let mut selected: Vec<_> = self.all.iter().map(pick).collect();
         for (index, instance) in self.all.iter().enumerate().rev() {
             if selected[index] {
-                instance.dependencies.iter().for_each(|dependency| selected[*dependency] = true);
+                instance
+                    .dependencies
+                    .iter()
+                    .for_each(|dependency| selected[*dependency] = true);
             }
         }
         selected
@@ -98,7 +107,12 @@ impl Instances {
     pub(crate) fn downstream_of(&self, pick: impl Fn(usize) -> bool) -> Vec<bool> {
         let mut follows: Vec<bool> = Vec::with_capacity(self.len());
         for instance in &self.all {
-            follows.push(instance.dependencies.iter().any(|needed| pick(*needed) || follows[*needed]));
+            follows.push(
+                instance
+                    .dependencies
+                    .iter()
+                    .any(|needed| pick(*needed) || follows[*needed]),
+            );
         }
         follows
     }
@@ -108,10 +122,19 @@ impl FromIterator<Instance> for Instances {
     fn from_iter<T: IntoIterator<Item = Instance>>(instances: T) -> Self {
         let mut this = Self::default();
         for (index, instance) in instances.into_iter().enumerate() {
-            let depths = instance.dependencies.iter().map(|needed| this.depths[*needed] + 1);
+            let depths = instance
+                .dependencies
+                .iter()
+                .map(|needed| this.depths[*needed] + 1);
             this.depths.push(depths.max().unwrap_or(0));
             this.by_name.insert(instance.name.clone(), index);
-            this.by_former_name.extend(instance.settings.renamed_from.clone().map(|former| (former, index)));
+            this.by_former_name.extend(
+                instance
+                    .settings
+                    .renamed_from
+                    .clone()
+                    .map(|former| (former, index)),
+            );
             this.all.push(instance);
         }
         this

@@ -1,5 +1,5 @@
-//! From a project to what it wants: calling its units until they have all their answers. `validate`,
-//! `render`, `plan` and `apply` all see a project through this.
+//! From a project to what it wants: calling its units until they have all their answers.
+//! `validate`, `render`, `plan` and `apply` all see a project through this.
 
 mod answers;
 mod call;

@@ -1,4 +1,5 @@
-//! One pass over a project: each unit is called, in dependency order, until it has no more questions.
+//! One pass over a project: each unit is called, in dependency order, until it has no
+//! more questions.
 
 use std::{
     collections::HashMap,
@@ -42,12 +43,22 @@ pub(crate) struct Pass {
 
 impl Pass {
     fn new(evaluator: Arc<Evaluator>, exchange: Exchange, planned: Option<Arc<Desired>>) -> Self {
-        let results = evaluator.instances.iter().map(|_| OnceLock::new()).collect();
-        Self { evaluator, exchange, planned, results, provided: Mutex::default() }
+        let results = evaluator
+            .instances
+            .iter()
+            .map(|_| OnceLock::new())
+            .collect();
+        Self {
+            evaluator,
+            exchange,
+            planned,
+            results,
+            provided: Mutex::default(),
+        }
     }
 
-    /// Evaluates the `selected` instances, again and again until what they share has settled. Returns the
-    /// last pass, and the errors of the instances that failed in it.
+    /// Evaluates the `selected` instances, again and again until what they share has
+    /// settled. Returns the last pass, and the errors of the instances that failed in it.
     pub(crate) async fn run(
         evaluator: &Arc<Evaluator>,
         selected: &[bool],
@@ -56,7 +67,10 @@ impl Pass {
         loop {
             let pass = Arc::new(Self::new(evaluator.clone(), exchange, None));
             let visited = pass.clone();
-            let visits = walk(&evaluator.project, selected, move |index| visited.clone().visit(index)).await;
+            let visits = walk(&evaluator.project, selected, move |index| {
+                visited.clone().visit(index)
+            })
+            .await;
             match pass.exchange.next_pass().map_err(Error::new)? {
                 Some(next) => exchange = next,
                 None => return Ok((pass, failures(visits))),
@@ -65,24 +79,45 @@ impl Pass {
     }
 
     /// Evaluates the `selected` instances, all of which must succeed.
-    pub(crate) async fn run_all(evaluator: &Arc<Evaluator>, selected: &[bool]) -> Result<Arc<Self>> {
+    pub(crate) async fn run_all(
+        evaluator: &Arc<Evaluator>,
+        selected: &[bool],
+    ) -> Result<Arc<Self>> {
         let (pass, failures) = Self::run(evaluator, selected).await?;
         evaluator.check(failures).map(|()| pass)
     }
 
     /// The pass that applies `planned`, which this pass has given. It starts with no results.
     pub(crate) fn for_apply(&self, planned: Arc<Desired>) -> Self {
-        Self::new(self.evaluator.clone(), self.exchange.settled(), Some(planned))
+        Self::new(
+            self.evaluator.clone(),
+            self.exchange.settled(),
+            Some(planned),
+        )
     }
 
     /// All that the evaluated instances want.
     pub(crate) fn desired(&self) -> Result<Desired> {
-        let Evaluator { instances, secrets, drafts, .. } = &*self.evaluator;
-        let results = self.results.iter().map(|result| result.get().cloned()).collect();
+        let Evaluator {
+            instances,
+            secrets,
+            drafts,
+            ..
+        } = &*self.evaluator;
+        let results = self
+            .results
+            .iter()
+            .map(|result| result.get().cloned())
+            .collect();
         let (mut desired, clashes) = Desired::gather(instances.clone(), results);
         self.evaluator.check(clashes)?;
-        let keys = self.results().flat_map(|(_, result)| &result.values).chain(&secrets.generated);
-        desired.values = keys.filter_map(|key| Some((key.clone(), drafts.get(key)?))).collect();
+        let keys = self
+            .results()
+            .flat_map(|(_, result)| &result.values)
+            .chain(&secrets.generated);
+        desired.values = keys
+            .filter_map(|key| Some((key.clone(), drafts.get(key)?)))
+            .collect();
         Ok(desired)
     }
 
@@ -91,12 +126,18 @@ impl Pass {
     }
 
     pub(crate) fn results(&self) -> impl Iterator<Item = (usize, &Arc<Evaluated>)> {
-        self.results.iter().enumerate().filter_map(|(index, result)| Some((index, result.get()?)))
+        self.results
+            .iter()
+            .enumerate()
+            .filter_map(|(index, result)| Some((index, result.get()?)))
     }
 
     /// Makes `evaluated` the instance's result, which gives its dependents its outputs.
     pub(crate) fn publish(&self, index: usize, evaluated: Arc<Evaluated>) {
-        let provided = evaluated.provided.iter().map(|target| (target.id.clone(), target.clone()));
+        let provided = evaluated
+            .provided
+            .iter()
+            .map(|target| (target.id.clone(), target.clone()));
         self.provided.lock().extend(provided);
         self.results[index].get_or_init(|| evaluated);
     }
@@ -113,12 +154,19 @@ impl Pass {
     /// What the instance wants; `None` if the run may not reach far enough to find out.
     pub(crate) async fn evaluate(&self, index: usize) -> Result<Option<Arc<Evaluated>>> {
         let evaluator = &*self.evaluator;
-        let dependencies = evaluator.instances[index].dependencies.iter().map(|needed| self.result(*needed));
-        let Some(dependencies) = dependencies.collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let dependencies = evaluator.instances[index]
+            .dependencies
+            .iter()
+            .map(|needed| self.result(*needed));
+        let Some(dependencies) = dependencies.collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
         let (call, secrets) = call::prepare(evaluator, &self.results, index)?;
         let identity = evaluator.identity(index);
         let mut upstream = SecretScope::default();
-        dependencies.iter().for_each(|dependency| upstream.join(&dependency.secrets));
+        dependencies
+            .iter()
+            .for_each(|dependency| upstream.join(&dependency.secrets));
         let mut view = View::new(
             evaluator,
             &self.exchange,
@@ -131,19 +179,31 @@ impl Pass {
         for _ in 0..MOST_CALLS {
             let (outputs, mut evaluation) = {
                 let mut cx = Context::new(&identity, &evaluator.project.registry, &view);
-                (component.run(&mut cx, &call.args, &call.inputs), cx.finish())
+                (
+                    component.run(&mut cx, &call.args, &call.inputs),
+                    cx.finish(),
+                )
             };
             if evaluation.questions.is_empty() {
                 let facts = std::mem::take(&mut evaluation.facts);
-                self.exchange.share(&identity.instance, facts, &evaluation.objects, &view.secrets.lock());
-                let outputs =
-                    outputs.map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
+                self.exchange.share(
+                    &identity.instance,
+                    facts,
+                    &evaluation.objects,
+                    &view.secrets.lock(),
+                );
+                let outputs = outputs
+                    .map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
                 let access = evaluator.sources.targets.access;
                 let unknowns = unknowns::find(access, &evaluation, &view, &outputs);
-                let evaluated = self.conclude(index, &call.args, evaluation, view, unknowns, outputs)?;
+                let evaluated =
+                    self.conclude(index, &call.args, evaluation, view, unknowns, outputs)?;
                 return Ok(Some(Arc::new(evaluated)));
             }
-            if !view.fetch(std::mem::take(&mut evaluation.questions)).await? {
+            if !view
+                .fetch(std::mem::take(&mut evaluation.questions))
+                .await?
+            {
                 return Ok(None);
             }
         }
@@ -161,32 +221,65 @@ impl Pass {
     ) -> Result<Evaluated> {
         let evaluator = &*self.evaluator;
         let instance = &evaluator.instances[index];
-        let Evaluation { objects, provided, mut surface, warnings, .. } = evaluation;
-        let View { secrets, remembered, mut observed, renders, .. } = view;
+        let Evaluation {
+            objects,
+            provided,
+            mut surface,
+            warnings,
+            ..
+        } = evaluation;
+        let View {
+            secrets,
+            remembered,
+            mut observed,
+            renders,
+            ..
+        } = view;
         let secrets = secrets.into_inner();
         let shows_placeholders = unknowns.read_back || !matches!(pending, Pending::None);
 
-        let preparing =
-            Preparing { evaluator, exchange: &self.exchange, instance, secrets: &secrets, pending };
+        let preparing = Preparing {
+            evaluator,
+            exchange: &self.exchange,
+            instance,
+            secrets: &secrets,
+            pending,
+        };
         let wanted = self.share_memory(index, preparing.prepare(objects)?);
-        let (hooks, wanted): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|it| it.object.hook.is_some());
-        let (reads, objects) = wanted.into_iter().partition(|it| it.object.mode == Mode::Read);
-        observed.iter_mut().for_each(|(target, _)| self.share_credentials(target));
+        let (hooks, wanted): (Vec<_>, Vec<_>) =
+            wanted.into_iter().partition(|it| it.object.hook.is_some());
+        let (reads, objects) = wanted
+            .into_iter()
+            .partition(|it| it.object.mode == Mode::Read);
+        observed
+            .iter_mut()
+            .for_each(|(target, _)| self.share_credentials(target));
         let release = match renders.first() {
-            Some((_, first)) => Some(Release { name: first.key.name.clone(), upgrade: first.upgrade }),
+            Some((_, first)) => Some(Release {
+                name: first.key.name.clone(),
+                upgrade: first.upgrade,
+            }),
             None if hooks.is_empty() => None,
-            None => Some(Release { name: instance.original.clone(), upgrade: false }),
+            None => Some(Release {
+                name: instance.original.clone(),
+                upgrade: false,
+            }),
         };
         let mut values = remembered.into_inner();
         values.extend(renders.iter().map(|(_, rendering)| rendering.key.clone()));
 
         for text in surface.urls.iter_mut().chain(&mut surface.notes) {
-            *text = secrets.text(&if shows_placeholders { later::marked(text) } else { text.clone() });
+            *text = secrets.text(&if shows_placeholders {
+                later::marked(text)
+            } else {
+                text.clone()
+            });
         }
         let kept = match (&evaluator.kept_outputs, &outputs) {
-            (Some(kept), Value::Object(all)) => {
-                kept[index].iter().filter_map(|name| Some((name.clone(), all.get(name)?.clone()))).collect()
-            }
+            (Some(kept), Value::Object(all)) => kept[index]
+                .iter()
+                .filter_map(|name| Some((name.clone(), all.get(name)?.clone())))
+                .collect(),
             _ => outputs.clone(),
         };
         let mut secrets_in_outputs = SecretScope::default();
@@ -205,7 +298,10 @@ impl Pass {
                 }
                 names::digest(&args)
             });
-            stored = Some(StoredPart { outputs: Outputs::new(outputs, &secrets)?, args_digest });
+            stored = Some(StoredPart {
+                outputs: Outputs::new(outputs, &secrets)?,
+                args_digest,
+            });
         }
         Ok(Evaluated {
             objects,
@@ -228,7 +324,10 @@ impl Pass {
 
     /// Most objects turn out as planned, and then one copy will do.
     fn share_memory(&self, index: usize, objects: Vec<Wanted>) -> Vec<Arc<Wanted>> {
-        let planned = self.planned.as_ref().and_then(|planned| planned.result(index));
+        let planned = self
+            .planned
+            .as_ref()
+            .and_then(|planned| planned.result(index));
         let planned = planned.iter().flat_map(|planned| &planned.objects);
         let planned: HashMap<_, _> = planned.map(|wanted| (&wanted.entry_id, wanted)).collect();
         let share = |mut wanted: Wanted| match planned.get(&wanted.entry_id) {
@@ -241,9 +340,15 @@ impl Pass {
         objects.into_iter().map(share).collect()
     }
 
-    /// Each call of a unit makes its own copy of a kubeconfig, which takes more room than most objects.
+    /// Each call of a unit makes its own copy of a kubeconfig, which takes more room than
+    /// most objects.
     fn share_credentials(&self, target: &mut Target) {
-        if let Some(same) = self.provided.lock().get(&target.id).filter(|provided| *provided == target) {
+        if let Some(same) = self
+            .provided
+            .lock()
+            .get(&target.id)
+            .filter(|provided| *provided == target)
+        {
             target.credentials = same.credentials.clone();
         }
     }

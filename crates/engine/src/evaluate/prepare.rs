@@ -16,8 +16,9 @@ use crate::{
 /// Which of an instance's objects hold an unknown value.
 pub(super) enum Pending {
     None,
-    /// Those in which a placeholder stands, and those of these kinds and names: a chart was rendered from
-    /// an unknown value, and its templates may have encoded or hashed it.
+    /// Those in which a placeholder stands, and those of these kinds and names: a chart
+    /// was rendered from an unknown value, and its templates may have encoded or hashed
+    /// it.
     Marked(HashSet<(String, String)>),
     All,
 }
@@ -68,9 +69,15 @@ impl Preparing<'_> {
             }
         }
         let all = placed.into_iter().chain(patches.into_values());
-        let mut all: Vec<_> = all.map(|(object, pending)| self.identify(object, pending)).collect();
-        let filled = all.iter().filter(|wanted| matches!(wanted.object.mode, Mode::Own | Mode::Ensure));
-        let used: HashSet<_> = filled.map(|wanted| kinds::namespace_of(wanted.key())).collect();
+        let mut all: Vec<_> = all
+            .map(|(object, pending)| self.identify(object, pending))
+            .collect();
+        let filled = all
+            .iter()
+            .filter(|wanted| matches!(wanted.object.mode, Mode::Own | Mode::Ensure));
+        let used: HashSet<_> = filled
+            .map(|wanted| kinds::namespace_of(wanted.key()))
+            .collect();
         all.retain(|wanted| {
             let is_ensured_namespace =
                 wanted.object.mode == Mode::Ensure && kinds::is_namespace(wanted.key());
@@ -85,25 +92,45 @@ impl Preparing<'_> {
         self.place(object)?;
         let key = object.key();
         tidy::tidy(&key, &mut object.body).map_err(|error| error.about(&key))?;
-        let has_nodes = self.evaluator.sources.targets.access.of(&object.target).has_nodes;
+        let has_nodes = self
+            .evaluator
+            .sources
+            .targets
+            .access
+            .of(&object.target)
+            .has_nodes;
         Ok(has_nodes || (kinds::of(&key).fit_without_nodes)(&mut object.body))
     }
 
     fn identify(&self, mut object: Object, pending: bool) -> Wanted {
         let key = object.key();
-        let patcher =
-            (object.mode == Mode::Patch).then(|| self.evaluator.owner.patcher(&self.instance.original));
+        let patcher = (object.mode == Mode::Patch)
+            .then(|| self.evaluator.owner.patcher(&self.instance.original));
         let digest = names::digest(&object.body);
-        let reachable = self.evaluator.sources.targets.access.of(&object.target).reachable;
+        let reachable = self
+            .evaluator
+            .sources
+            .targets
+            .access
+            .of(&object.target)
+            .reachable;
         if reachable && object.target.is_cluster() && object.mode != Mode::Read {
             exposure::note(self.secrets, patcher.as_deref(), &mut object.body);
         }
-        let fits = |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|it| it == value);
+        let fits =
+            |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|it| it == value);
         let rules = self.instance.settings.ignore_fields.iter();
         let rules = rules.filter(|rule| fits(&rule.kind, &key.kind) && fits(&rule.name, &key.name));
         let ignored = rules.flat_map(|rule| rule.paths.clone()).collect();
         let instance = self.instance.name.clone();
-        Wanted { entry_id: EntryId { key, patcher }, object, instance, digest, pending, ignored }
+        Wanted {
+            entry_id: EntryId { key, patcher },
+            object,
+            instance,
+            digest,
+            pending,
+            ignored,
+        }
     }
 
     /// Gives the object a namespace if its kind has one, and takes it away if not.
@@ -113,10 +140,13 @@ impl Preparing<'_> {
             tidy::check_name(&key).map_err(|error| error.about(&key))?;
         }
         if !self.is_namespaced(object, &key)? {
-            object.body["metadata"].as_object_mut().map(|metadata| metadata.shift_remove("namespace"));
+            object.body["metadata"]
+                .as_object_mut()
+                .map(|metadata| metadata.shift_remove("namespace"));
         } else if key.namespace.is_empty() {
             let namespace = object.default_namespace.as_deref();
-            let namespace = namespace.ok_or_else(|| Error::new(format!("{key} needs a namespace")))?;
+            let namespace =
+                namespace.ok_or_else(|| Error::new(format!("{key} needs a namespace")))?;
             object.body["metadata"]["namespace"] = namespace.into();
         }
         Ok(())
@@ -133,8 +163,9 @@ impl Preparing<'_> {
         // Only a group with a dot can be custom, and only then is another pass worth its time.
         if key.group.contains('.') {
             let crds = self.exchange.read(&Defined::topic(&key.target)).facts;
-            let defines =
-                |crd: &Value| crd["kind"] == key.kind.as_str() && crd["group"] == key.group.as_str();
+            let defines = |crd: &Value| {
+                crd["kind"] == key.kind.as_str() && crd["group"] == key.group.as_str()
+            };
             if let Some(crd) = crds.iter().find(|crd| defines(&crd.value)) {
                 return Ok(crd.value["namespaced"] == true);
             }
@@ -152,7 +183,10 @@ fn append(into: &mut Value, more: Value) {
                 .for_each(|(name, value)| append(fields.entry(name).or_insert(Value::Null), value));
         }
         (Value::Array(items), Value::Array(more)) => {
-            let new: Vec<_> = more.into_iter().filter(|item| !items.contains(item)).collect();
+            let new: Vec<_> = more
+                .into_iter()
+                .filter(|item| !items.contains(item))
+                .collect();
             items.extend(new);
         }
         (into, more) => *into = more,

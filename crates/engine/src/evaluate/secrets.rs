@@ -62,7 +62,11 @@ impl Secrets {
         masker: &Masker,
     ) -> Result<Self> {
         // Retired ones may still be in live objects.
-        drafts.state.values.secrets().for_each(|secret| masker.add(secret));
+        drafts
+            .state
+            .values
+            .secrets()
+            .for_each(|secret| masker.add(secret));
         for (name, source) in &project.secrets {
             let (alphabet, length) = match *source {
                 SecretSource::Password { length } => (PASSWORD, length),
@@ -74,14 +78,19 @@ impl Secrets {
                 Some(stored) => Ok(stored.clone()),
                 None => random(alphabet, length).map(Into::into),
             })?;
-            self.set(name, serde_json::from_value(value).map_err(Error::from), masker);
+            self.set(
+                name,
+                serde_json::from_value(value).map_err(Error::from),
+                masker,
+            );
             self.generated.push(key);
         }
         Ok(self)
     }
 
     fn set(&mut self, name: &str, value: Result<String>, masker: &Masker) {
-        self.all.extend(value.as_ref().ok().and_then(|value| masker.learn(value)));
+        self.all
+            .extend(value.as_ref().ok().and_then(|value| masker.learn(value)));
         self.values.insert(name.to_owned(), value);
     }
 
@@ -89,7 +98,9 @@ impl Secrets {
         match self.values.get(name) {
             Some(Ok(value)) => Ok(value),
             Some(Err(error)) => Err(error.clone()),
-            None => Err(Error::new("it is kept in state, so the cluster that holds the state cannot use it")),
+            None => Err(Error::new(
+                "it is kept in state, so the cluster that holds the state cannot use it",
+            )),
         }
     }
 }
@@ -98,9 +109,8 @@ impl Secrets {
 fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
     let value = match source {
         SecretSource::Env(variable) => read_variable(variable),
-        SecretSource::File(path) => {
-            read_file(path, files).map_err(|error| error.about(format!("cannot read {}", path.display())))
-        }
+        SecretSource::File(path) => read_file(path, files)
+            .map_err(|error| error.about(format!("cannot read {}", path.display()))),
         SecretSource::Encrypted(ciphertext) => encryption::decrypt(ciphertext),
         SecretSource::Password { .. } | SecretSource::Hex { .. } => return None,
     };
@@ -115,7 +125,9 @@ fn read_variable(variable: &str) -> Result<String> {
         Err(std::env::VarError::NotPresent) => "is not set",
         Err(std::env::VarError::NotUnicode(_)) => "is not UTF-8 text",
     };
-    Err(Error::new(format!("the environment variable {variable} {fault}")))
+    Err(Error::new(format!(
+        "the environment variable {variable} {fault}"
+    )))
 }
 
 /// A secret is its file's bytes, and is never converted from another encoding.
@@ -124,11 +136,17 @@ fn read_file(path: &Path, files: &dyn Files) -> Result<String> {
     let (text, malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
     // No variable or argument can hold a zero byte.
     if malformed || text.contains('\0') {
-        return Err(Error::new("it is not UTF-8 text: save it as UTF-8, or as base64 if it is a binary key"));
+        return Err(Error::new(
+            "it is not UTF-8 text: save it as UTF-8, or as base64 if it is a binary key",
+        ));
     }
     // Editors end a password with a line break; a key of several lines needs its last one.
     let line = text.trim_end_matches(['\r', '\n']);
-    Ok(if line.contains('\n') { text.into_owned() } else { line.to_owned() })
+    Ok(if line.contains('\n') {
+        text.into_owned()
+    } else {
+        line.to_owned()
+    })
 }
 
 fn random(alphabet: &[u8], length: usize) -> Result<String> {
@@ -139,7 +157,10 @@ fn random(alphabet: &[u8], length: usize) -> Result<String> {
         let mut bytes = [0; 64];
         getrandom::fill(&mut bytes)
             .map_err(|error| Error::new(format!("the system gives no randomness: {error}")))?;
-        let picks = bytes.into_iter().map(usize::from).filter(|byte| *byte < fair);
+        let picks = bytes
+            .into_iter()
+            .map(usize::from)
+            .filter(|byte| *byte < fair);
         text.extend(picks.map(|byte| char::from(alphabet[byte % alphabet.len()])));
     }
     text.truncate(length);

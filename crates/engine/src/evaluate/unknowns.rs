@@ -1,4 +1,5 @@
-//! Tracking unknown values through an instance. Only one that a placeholder can have reached is searched.
+//! Tracking unknown values through an instance. Only one that a placeholder can have
+//! reached is searched.
 
 use std::sync::Arc;
 
@@ -25,14 +26,22 @@ pub(super) fn find(
 ) -> (Unknowns, Pending) {
     let upstream = view.unknowns;
     let has_placeholders = evaluation.provisional || upstream.in_outputs;
-    let blurred = view.renders.iter().filter(|(question, _)| has_placeholders && blurs_render(question));
+    let blurred = view
+        .renders
+        .iter()
+        .filter(|(question, _)| has_placeholders && blurs_render(question));
     let is_text = |(question, _): &(Value, _)| question["installed"] != true;
     let opaque = upstream.opaque || blurred.clone().any(is_text);
     let pending = if opaque {
         Pending::All
     } else if has_placeholders {
         let manifests = blurred.flat_map(|(_, rendering)| items(&rendering.answer["manifests"]));
-        let name = |body: &Value| (text(&body["kind"]).into(), text(&body["metadata"]["name"]).into());
+        let name = |body: &Value| {
+            (
+                text(&body["kind"]).into(),
+                text(&body["metadata"]["name"]).into(),
+            )
+        };
         Pending::Marked(manifests.map(|manifest| name(&manifest["body"])).collect())
     } else {
         Pending::None
@@ -43,7 +52,10 @@ pub(super) fn find(
         opaque,
         provisional: evaluation.provisional || upstream.provisional,
         read_back: upstream.read_back
-            || evaluation.provided.iter().any(|target| access.of(target).disposable),
+            || evaluation
+                .provided
+                .iter()
+                .any(|target| access.of(target).disposable),
     };
     (unknowns, pending)
 }

@@ -58,7 +58,9 @@ fn question_id(topic: &str, question: &Value) -> String {
 
 /// Whether a placeholder in the question for a chart's render can end up anywhere in the answer.
 pub(super) fn blurs_render(question: &Value) -> bool {
-    ["values", "release", "namespace"].iter().any(|field| later::within(&question[field]))
+    ["values", "release", "namespace"]
+        .iter()
+        .any(|field| later::within(&question[field]))
 }
 
 impl<'a> View<'a> {
@@ -85,14 +87,19 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Fetches the answers for the unit's next call. False if the run may not reach far enough for one.
+    /// Fetches the answers for the unit's next call. False if the run may not reach far
+    /// enough for one.
     pub(super) async fn fetch(&mut self, questions: Vec<(&'static str, Value)>) -> Result<bool> {
         let secrets = self.secrets.lock().clone();
         let mut fetches = Vec::new();
         for (topic, question) in &questions {
             fetches.push(self.fetch_one(topic, question, &secrets));
         }
-        let Some(fetched) = try_join_all(fetches).await?.into_iter().collect::<Option<Vec<_>>>() else {
+        let Some(fetched) = try_join_all(fetches)
+            .await?
+            .into_iter()
+            .collect::<Option<Vec<_>>>()
+        else {
             return Ok(false);
         };
         for ((_, question), (id, fetched)) in questions.into_iter().zip(fetched) {
@@ -124,7 +131,9 @@ impl<'a> View<'a> {
         question: &Value,
         secrets: &SecretScope,
     ) -> Result<Option<(String, Fetched)>> {
-        let Evaluator { sources, charts, .. } = self.evaluator;
+        let Evaluator {
+            sources, charts, ..
+        } = self.evaluator;
         let id = question_id(topic, question);
         let fetched = match topic {
             Get::TOPIC => {
@@ -139,12 +148,16 @@ impl<'a> View<'a> {
                     .await?
                     .map(Fetched::Chart)
             }
-            _ => sources.answer(&id, topic, question, secrets).await?.map(Fetched::Other),
+            _ => sources
+                .answer(&id, topic, question, secrets)
+                .await?
+                .map(Fetched::Other),
         };
         Ok(fetched.map(|fetched| (id, fetched)))
     }
 
-    /// A live object brings the secrets that it says it was written with, and those in a Secret's data.
+    /// A live object brings the secrets that it says it was written with, and those in a
+    /// Secret's data.
     fn read_object(&self, live: &Value) {
         let exposed = exposure::recall(&self.evaluator.sources.targets.masker, live);
         self.secrets.lock().join(&exposed);
@@ -155,7 +168,9 @@ impl<'a> View<'a> {
 
     fn receive(&self, value: &Value) {
         let mut secrets = self.secrets.lock();
-        self.nearby.iter().for_each(|nearby| secrets.receive(nearby, value));
+        self.nearby
+            .iter()
+            .for_each(|nearby| secrets.receive(nearby, value));
     }
 }
 
@@ -167,9 +182,15 @@ impl Observer for View<'_> {
             return Some(Arc::default());
         }
         let id = question_id(topic, question);
-        let answer = self.answers.get(&id).cloned().or_else(|| sources.known(&id))?;
+        let answer = self
+            .answers
+            .get(&id)
+            .cloned()
+            .or_else(|| sources.known(&id))?;
         if topic == List::TOPIC {
-            items(&answer["Items"]).iter().for_each(|live| self.read_object(live));
+            items(&answer["Items"])
+                .iter()
+                .for_each(|live| self.read_object(live));
         }
         Some(answer)
     }
@@ -191,10 +212,15 @@ impl Observer for View<'_> {
         update: &mut dyn FnMut(Option<&Value>) -> lodestate_model::Result<Value>,
     ) -> lodestate_model::Result<Value> {
         let key = match value.instance {
-            Some(instance) => ValueKey::new(Section::Instances, format!("{instance}:{}", value.name)),
+            Some(instance) => {
+                ValueKey::new(Section::Instances, format!("{instance}:{}", value.name))
+            }
             None => ValueKey::new(Section::Shared, value.name),
         };
-        let kept = self.evaluator.drafts.update(&key, value.disposable, update)?;
+        let kept = self
+            .evaluator
+            .drafts
+            .update(&key, value.disposable, update)?;
         self.remembered.lock().insert(key);
         Ok(kept)
     }
@@ -204,7 +230,9 @@ impl Observer for View<'_> {
     }
 
     fn conceal(&self, secret: &str) {
-        self.secrets.lock().extend(self.evaluator.sources.targets.masker.learn(secret));
+        self.secrets
+            .lock()
+            .extend(self.evaluator.sources.targets.masker.learn(secret));
     }
 
     fn is_secret(&self, text: &str) -> bool {

@@ -1,8 +1,8 @@
 //! The render cache: a chart is rendered only if what it is made from has changed.
 //!
-//! State keeps each release's last render, with digests of the chart and its values, of the cluster's
-//! capabilities, and of each object that a template looked up. Take a chart that was installed with a
-//! random password:
+//! State keeps each release's last render, with digests of the chart and its values, of
+//! the cluster's capabilities, and of each object that a template looked up. Take a chart
+//! that was installed with a random password:
 //!
 //! 1. Nothing has changed. The stored render is the answer, and `helm` does not run.
 //! 2. An object that it looks up has changed. It is rendered again as the same revision, and if the result
@@ -65,8 +65,9 @@ struct Cached {
     base: Option<Arc<Record>>,
     /// That, or one that this run has made since.
     latest: Option<Arc<Record>>,
-    /// Whether `latest` was made from an unknown value, and so must not be stored: a random key, such as a
-    /// certificate for an address, is kept from one render to the next with the placeholder in it.
+    /// Whether `latest` was made from an unknown value, and so must not be stored: a
+    /// random key, such as a certificate for an address, is kept from one render to the
+    /// next with the placeholder in it.
     is_provisional: bool,
     /// The digest of the question that `latest` has been found to answer, and the answer.
     answered: Option<(String, Rendering)>,
@@ -76,21 +77,36 @@ struct Cached {
 
 impl Charts {
     pub(crate) fn new(sources: ChartSources, targets: Arc<Targets>, drafts: Arc<Drafts>) -> Self {
-        Self { sources, targets, drafts, capabilities: Memo::default(), releases: Mutex::default() }
+        Self {
+            sources,
+            targets,
+            drafts,
+            capabilities: Memo::default(),
+            releases: Mutex::default(),
+        }
     }
 
     /// Has an instance's lookups checked once more, now that others have written.
     pub(crate) fn look_again(&self, instance: &str) {
-        for cached in self.releases.lock().values_mut().filter(|cached| cached.instance == instance) {
-            if cached.latest.as_ref().is_some_and(|latest| latest.looks_up()) {
+        for cached in self
+            .releases
+            .lock()
+            .values_mut()
+            .filter(|cached| cached.instance == instance)
+        {
+            if cached
+                .latest
+                .as_ref()
+                .is_some_and(|latest| latest.looks_up())
+            {
                 cached.answered = None;
                 cached.applying = true;
             }
         }
     }
 
-    /// The render that an instance asks for; `None` if the run may not run `helm`. The question
-    /// `is_provisional` if it holds an unknown value.
+    /// The render that an instance asks for; `None` if the run may not run `helm`. The
+    /// question `is_provisional` if it holds an unknown value.
     pub(crate) async fn render(
         &self,
         asker: &Identity,
@@ -106,14 +122,20 @@ impl Charts {
         if !self.targets.access.may_download() {
             return Ok(None);
         }
-        if let Some((_, rendering)) = cached.answered.take().filter(|(answered, _)| *answered == digest) {
+        if let Some((_, rendering)) = cached
+            .answered
+            .take()
+            .filter(|(answered, _)| *answered == digest)
+        {
             return Ok(Some(rendering));
         }
         let current = self.current(&question, &cached, secrets).await;
         let record = current.map_err(|error| error.or_code(Code::Chart))?;
         let before = cached.latest.replace(record.clone());
-        // A render that merely saw other things and came out the same is not worth a write of its own.
-        let is_same = before.is_some_and(|before| Arc::ptr_eq(&before, &record) || before.yields(&record));
+        // A render that merely saw other things and came out the same is not worth a
+        // write of its own.
+        let is_same =
+            before.is_some_and(|before| Arc::ptr_eq(&before, &record) || before.yields(&record));
         // What goes to a cluster that is thrown away is applied with its placeholders.
         let is_provisional = is_provisional && !self.targets.access.clusters().disposable;
         let was_provisional = std::mem::replace(&mut cached.is_provisional, is_provisional);
@@ -122,7 +144,8 @@ impl Charts {
         } else if cached.applying || was_provisional || !is_same {
             let mut stored = serde_json::to_value(&*record)?;
             stored["release"]["warnings"] = Value::Array(Vec::new());
-            self.drafts.set(key.clone(), StoredValue::new(stored, !record.has_secrets()));
+            self.drafts
+                .set(key.clone(), StoredValue::new(stored, !record.has_secrets()));
         }
         let rendering = Rendering {
             answer: Arc::new(serde_json::to_value(&record.release)?),
@@ -141,7 +164,9 @@ impl Charts {
             if cached.instance == instance {
                 return Ok(cached.clone());
             }
-            let Render { release, namespace, .. } = question;
+            let Render {
+                release, namespace, ..
+            } = question;
             return Err(Error::new(format!(
                 "`{}` is the release `{release}` in the namespace {namespace} too: give one of them another \
                  `releaseName`",
@@ -149,17 +174,29 @@ impl Charts {
             )));
         }
         let in_state = self.drafts.state.values.get(key);
-        let stored = in_state.map(|stored| Record::deserialize(&*stored.value)).transpose()?;
+        let stored = in_state
+            .map(|stored| Record::deserialize(&*stored.value))
+            .transpose()?;
         let revision = stored.as_ref().map(|stored| stored.revision);
-        let applied = revision.filter(|revision| question.installed && self.is_installed(key, *revision));
+        let applied =
+            revision.filter(|revision| question.installed && self.is_installed(key, *revision));
         let stored = stored.map(|stored| {
             // What a removed release leaves is good for its secrets alone.
             let is_removed = applied.is_none() && stored.revision.upgrade;
-            Arc::new(if is_removed { stored.outdated() } else { stored })
+            Arc::new(if is_removed {
+                stored.outdated()
+            } else {
+                stored
+            })
         });
         // An approved plan may have proposed a newer one.
-        let is_new = |draft: &StoredValue| in_state.is_none_or(|it| !Arc::ptr_eq(&it.value, &draft.value));
-        let proposed = self.drafts.get(key).filter(is_new).map(|draft| Record::deserialize(&*draft.value));
+        let is_new =
+            |draft: &StoredValue| in_state.is_none_or(|it| !Arc::ptr_eq(&it.value, &draft.value));
+        let proposed = self
+            .drafts
+            .get(key)
+            .filter(is_new)
+            .map(|draft| Record::deserialize(&*draft.value));
         let latest = proposed.transpose()?.map(Arc::new).or(stored);
         let instance = instance.to_owned();
         let cached = Cached {
@@ -178,9 +215,17 @@ impl Charts {
     /// Whether a release has been applied in full, and not removed since.
     fn is_installed(&self, key: &ValueKey, revision: Revision) -> bool {
         let inventory = &self.drafts.state.inventory;
-        let holder = inventory.instances.iter().find(|(_, record)| record.values.contains(key));
-        let Some((instance, record)) = holder else { return false };
-        let mut wanted = inventory.entries.values().filter(|entry| entry.kept.is_none());
+        let holder = inventory
+            .instances
+            .iter()
+            .find(|(_, record)| record.values.contains(key));
+        let Some((instance, record)) = holder else {
+            return false;
+        };
+        let mut wanted = inventory
+            .entries
+            .values()
+            .filter(|entry| entry.kept.is_none());
         (record.outputs.is_some() || revision.upgrade)
             && wanted.any(|entry| entry.instances.contains(instance))
     }
@@ -192,12 +237,19 @@ impl Charts {
         cached: &Cached,
         secrets: &SecretScope,
     ) -> Result<Arc<Record>> {
-        let target = question.target.as_ref().filter(|target| self.targets.access.of(target).reachable);
+        let target = question
+            .target
+            .as_ref()
+            .filter(|target| self.targets.access.of(target).reachable);
         let (cluster, viewer, mut capabilities) = match target {
             Some(target) => {
                 let cluster = self.targets.clusters.get(target)?;
                 let capabilities = self.capabilities(&cluster).await?;
-                (Some(cluster), Some(self.targets.clusters.api(target).await?), capabilities)
+                (
+                    Some(cluster),
+                    Some(self.targets.clusters.api(target).await?),
+                    capabilities,
+                )
             }
             None => (None, None, Capabilities::default()),
         };
@@ -211,16 +263,23 @@ impl Charts {
             is_same_input = latest.inputs == Record::inputs(question, &digest);
             lookups_hold = is_same_input;
             if let Some(api) = viewer.as_ref().filter(|_| lookups_hold) {
-                lookups_hold = latest.lookups_hold(api, &capabilities, &question.namespace).await?;
+                lookups_hold = latest
+                    .lookups_hold(api, &capabilities, &question.namespace)
+                    .await?;
             }
             if lookups_hold
-                && (latest.had(&capabilities) || latest.had_as_good(question, &*open().await?, &capabilities))
+                && (latest.had(&capabilities)
+                    || latest.had_as_good(question, &*open().await?, &capabilities))
             {
                 return Ok(latest.clone());
             }
         }
         // A plan's earlier passes knew less of the project, and nobody has seen what they rendered.
-        let latest = if cached.applying && is_same_input { &cached.latest } else { &cached.base };
+        let latest = if cached.applying && is_same_input {
+            &cached.latest
+        } else {
+            &cached.base
+        };
         lookups_hold &= latest.as_ref().map(Arc::as_ptr) == cached.latest.as_ref().map(Arc::as_ptr);
         let files = open().await?;
         let template = Template {
@@ -230,13 +289,19 @@ impl Charts {
             viewer: viewer.as_ref(),
             capabilities: &capabilities,
         };
-        let past = Past { applied: cached.applied, latest: latest.clone(), lookups_hold };
+        let past = Past {
+            applied: cached.applied,
+            latest: latest.clone(),
+            lookups_hold,
+        };
         render::renew(&template, cluster.as_deref(), &past).await
     }
 
     async fn capabilities(&self, cluster: &Cluster) -> Result<Capabilities> {
         let read = async { Capabilities::of(cluster).await.map(Arc::new) };
-        Ok(Capabilities::clone(&*self.capabilities.get(cluster.id.clone(), read).await?))
+        Ok(Capabilities::clone(
+            &*self.capabilities.get(cluster.id.clone(), read).await?,
+        ))
     }
 }
 

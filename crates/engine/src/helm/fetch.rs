@@ -1,4 +1,5 @@
-//! Getting a chart from a repository or registry: the mirror first, then the cache, then `helm pull`.
+//! Getting a chart from a repository or registry: the mirror first, then the cache, then
+//! `helm pull`.
 
 use std::{
     fs,
@@ -30,12 +31,21 @@ pub(super) struct Remote<'a> {
 impl<'a> Remote<'a> {
     pub(super) fn of(chart: &'a Chart) -> Option<Self> {
         let repo = chart.repo.as_deref()?.trim_end_matches('/');
-        Some(Self { repo, name: chart.name.as_deref()?, version: chart.version.as_deref() })
+        Some(Self {
+            repo,
+            name: chart.name.as_deref()?,
+            version: chart.version.as_deref(),
+        })
     }
 
     /// Its name in messages and in the lock file.
     pub(super) fn id(&self) -> String {
-        format!("{}/{}@{}", self.repo, self.name, self.version.unwrap_or("latest"))
+        format!(
+            "{}/{}@{}",
+            self.repo,
+            self.name,
+            self.version.unwrap_or("latest")
+        )
     }
 
     /// The chart's files. An archive that does not match `pin` is refused, and is never cached.
@@ -43,14 +53,18 @@ impl<'a> Remote<'a> {
         if let Some(mirrored) = self.mirrored().filter(|path| path.is_file()) {
             return ChartFiles::read_archive(&mirrored, pin, &Disk);
         }
-        let cache = lodestate_sandbox::cache_dir().map_err(Error::new)?.join("charts");
-        if let Some(Ok(cached)) =
-            pin.map(|pin| ChartFiles::read_archive(&cache.join(format!("{pin}.tgz")), Some(pin), &Disk))
-        {
+        let cache = lodestate_sandbox::cache_dir()
+            .map_err(Error::new)?
+            .join("charts");
+        if let Some(Ok(cached)) = pin.map(|pin| {
+            ChartFiles::read_archive(&cache.join(format!("{pin}.tgz")), Some(pin), &Disk)
+        }) {
             return Ok(cached);
         }
-        let archive =
-            self.pull(helm).await.map_err(|error| error.about(format!("cannot fetch {}", self.id())))?;
+        let archive = self
+            .pull(helm)
+            .await
+            .map_err(|error| error.about(format!("cannot fetch {}", self.id())))?;
         let files = ChartFiles::unpack(&archive, pin, &self.id())?;
         let keep = || {
             fs::create_dir_all(&cache)?;
@@ -59,14 +73,17 @@ impl<'a> Remote<'a> {
             file.persist(cache.join(format!("{}.tgz", files.digest)))?;
             std::io::Result::Ok(())
         };
-        keep().map_err(|error| Error::new(format!("cannot write to {}: {error}", cache.display())))?;
+        keep()
+            .map_err(|error| Error::new(format!("cannot write to {}: {error}", cache.display())))?;
         Ok(files)
     }
 
     fn mirrored(&self) -> Option<PathBuf> {
         let mirror = std::env::var_os("LODESTATE_MIRROR").filter(|mirror| !mirror.is_empty())?;
         let url = Url::parse(self.repo).ok()?;
-        let folder = Path::new(&mirror).join(url.host_str()?).join(url.path().trim_start_matches('/'));
+        let folder = Path::new(&mirror)
+            .join(url.host_str()?)
+            .join(url.path().trim_start_matches('/'));
         Some(folder.join(format!("{}-{}.tgz", self.name, self.version?)))
     }
 
@@ -82,13 +99,17 @@ impl<'a> Remote<'a> {
         };
         let destination = format!("--destination={}", scratch.path().display());
         let version = format!("--version={}", self.version.unwrap_or_default());
-        let pull =
-            async |source: &[&str]| command(&[&["pull", &destination, &version], source].concat()).await;
+        let pull = async |source: &[&str]| {
+            command(&[&["pull", &destination, &version], source].concat()).await
+        };
 
         if self.repo.starts_with("oci://") {
             let reference = format!("{}/{}", self.repo, self.name);
             match pull(&[&reference]).await {
-                Err(error) if self.is_loopback() && error.to_string().contains("HTTP response to HTTPS") => {
+                Err(error)
+                    if self.is_loopback()
+                        && error.to_string().contains("HTTP response to HTTPS") =>
+                {
                     pull(&["--plain-http", &reference]).await?
                 }
                 pulled => pulled?,
@@ -101,15 +122,19 @@ impl<'a> Remote<'a> {
             pull(&["--repo", self.repo, self.name]).await?;
         }
         let entries = fs::read_dir(scratch.path()).map_err(Error::new)?;
-        let archive = entries.flatten().map(|entry| entry.path()).find(|path| path.is_file());
+        let archive = entries
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|path| path.is_file());
         fs::read(archive.ok_or_else(|| Error::new("helm saved no archive"))?).map_err(Error::new)
     }
 
     /// The user's name for this repository. Helm 3 fails to list them when there are none.
     fn alias(&self, listed: Result<String>) -> Option<String> {
         let repositories: Vec<Value> = serde_json::from_str(&listed.ok()?).ok()?;
-        let same =
-            |entry: &&Value| entry["url"].as_str().map(|url| url.trim_end_matches('/')) == Some(self.repo);
+        let same = |entry: &&Value| {
+            entry["url"].as_str().map(|url| url.trim_end_matches('/')) == Some(self.repo)
+        };
         Some(repositories.iter().find(same)?["name"].as_str()?.to_owned())
     }
 

@@ -38,7 +38,10 @@ impl ChartFiles {
         }
         let failed = |error| unreadable(path, &error);
         if pin.is_some() {
-            return Err(Error::new(format!("{} is a folder; `sha256` is for archives", path.display())));
+            return Err(Error::new(format!(
+                "{} is a folder; `sha256` is for archives",
+                path.display()
+            )));
         }
         if !files.is_file(&path.join("Chart.yaml")) {
             return Err(failed(io::Error::other("it has no Chart.yaml")));
@@ -52,7 +55,10 @@ impl ChartFiles {
             hasher.update(format!("{name}\0{}\0", bytes.len()));
             hasher.update(bytes);
         }
-        Ok(Self { digest: hex::encode(hasher.finalize()), content: collected.content })
+        Ok(Self {
+            digest: hex::encode(hasher.finalize()),
+            content: collected.content,
+        })
     }
 
     pub(super) fn read_archive(path: &Path, pin: Option<&str>, files: &dyn Files) -> Result<Self> {
@@ -71,20 +77,27 @@ impl ChartFiles {
         }
         let mut collected = Collected::default();
         let unpacked = collected.extract(archive);
-        unpacked.map_err(|error| Error::new(format!("{origin} is not a chart's archive: {error}")))?;
-        Ok(Self { digest, content: collected.content })
+        unpacked
+            .map_err(|error| Error::new(format!("{origin} is not a chart's archive: {error}")))?;
+        Ok(Self {
+            digest,
+            content: collected.content,
+        })
     }
 
     /// The chart's name, for messages.
     pub(super) fn name(&self) -> String {
         let text = String::from_utf8_lossy(self.get("Chart.yaml").unwrap_or_default());
         let name = text.lines().find_map(|line| line.strip_prefix("name:"));
-        name.map_or("chart", |name| name.trim().trim_matches(['"', '\''])).to_owned()
+        name.map_or("chart", |name| name.trim().trim_matches(['"', '\'']))
+            .to_owned()
     }
 
     /// Each file's path inside the chart, and its content.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.content.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
+        self.content
+            .iter()
+            .map(|(name, bytes)| (name.as_str(), bytes.as_slice()))
     }
 
     /// The content of one file.
@@ -110,7 +123,10 @@ impl ChartFiles {
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::of(Code::File, format!("cannot read the chart {}: {error}", path.display()))
+    Error::of(
+        Code::File,
+        format!("cannot read the chart {}: {error}", path.display()),
+    )
 }
 
 #[derive(Default)]
@@ -124,7 +140,10 @@ impl Collected {
         let mut bytes = Vec::new();
         self.size += file.take(LARGEST + 1 - self.size).read_to_end(&mut bytes)? as u64;
         if self.size > LARGEST {
-            return Err(io::Error::other(format!("it holds more than {} MiB", LARGEST >> 20)));
+            return Err(io::Error::other(format!(
+                "it holds more than {} MiB",
+                LARGEST >> 20
+            )));
         }
         self.content.insert(name, bytes);
         Ok(())
@@ -134,11 +153,20 @@ impl Collected {
         for entry in tar::Archive::new(GzDecoder::new(archive)).entries()? {
             let entry = entry?;
             let path = entry.path()?.to_string_lossy().replace('\\', "/");
-            let inside = path.trim_start_matches("./").split_once('/').map(|(_, name)| name);
+            let inside = path
+                .trim_start_matches("./")
+                .split_once('/')
+                .map(|(_, name)| name);
             // Packaging has applied `.helmignore` already, and Helm does not apply it again.
-            let wanted = |name: &&str| entry.header().entry_type().is_file() && *name != ".helmignore";
-            let Some(name) = inside.filter(wanted) else { continue };
-            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+            let wanted =
+                |name: &&str| entry.header().entry_type().is_file() && *name != ".helmignore";
+            let Some(name) = inside.filter(wanted) else {
+                continue;
+            };
+            if !Path::new(name)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+            {
                 return Err(io::Error::other(format!("`{path}` lies outside the chart")));
             }
             self.add(name.to_owned(), entry)?;
@@ -150,7 +178,13 @@ impl Collected {
         }
     }
 
-    fn walk(&mut self, files: &InputFiles, folder: &Path, prefix: &str, rules: &[Rule]) -> io::Result<()> {
+    fn walk(
+        &mut self,
+        files: &InputFiles,
+        folder: &Path,
+        prefix: &str,
+        rules: &[Rule],
+    ) -> io::Result<()> {
         if prefix.matches('/').count() > DEEPEST {
             return Err(io::Error::other(format!("`{prefix}` is nested too deeply")));
         }
@@ -158,7 +192,11 @@ impl Collected {
             let base = path.file_name().unwrap_or_default().to_string_lossy();
             let name = format!("{prefix}{base}");
             let is_folder = files.is_folder(&path);
-            if base == ".git" || rules.iter().any(|rule| rule.matches(&name, &base, is_folder)) {
+            if base == ".git"
+                || rules
+                    .iter()
+                    .any(|rule| rule.matches(&name, &base, is_folder))
+            {
                 continue;
             }
             if is_folder {
@@ -180,19 +218,31 @@ struct Rule {
 
 impl Rule {
     fn parse(text: &str) -> Vec<Self> {
-        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', '!']));
+        let lines = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with(['#', '!']));
         let rule = |line: &str| {
             let bare = line.trim_end_matches('/');
             let pattern = Pattern::new(bare.trim_start_matches('/')).ok()?;
-            Some(Self { pattern, whole_path: bare.contains('/'), folders_only: line.ends_with('/') })
+            Some(Self {
+                pattern,
+                whole_path: bare.contains('/'),
+                folders_only: line.ends_with('/'),
+            })
         };
         lines.filter_map(rule).collect()
     }
 
     fn matches(&self, path: &str, base: &str, is_folder: bool) -> bool {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
         (is_folder || !self.folders_only)
-            && self.pattern.matches_with(if self.whole_path { path } else { base }, options)
+            && self
+                .pattern
+                .matches_with(if self.whole_path { path } else { base }, options)
     }
 }
 
@@ -222,10 +272,23 @@ mod tests {
             ChartFiles::unpack(&archive(names), None, "it").map_err(|error| error.to_string())
         };
         assert!(
-            unpack(&["web/Chart.yaml", "web/templates/a.yaml"]).unwrap().get("templates/a.yaml").is_some()
+            unpack(&["web/Chart.yaml", "web/templates/a.yaml"])
+                .unwrap()
+                .get("templates/a.yaml")
+                .is_some()
         );
-        assert!(unpack(&["web/Chart.yaml", "web/../a"]).err().unwrap().contains("outside the chart"));
-        assert!(unpack(&["web/values.yaml"]).err().unwrap().contains("no Chart.yaml"));
+        assert!(
+            unpack(&["web/Chart.yaml", "web/../a"])
+                .err()
+                .unwrap()
+                .contains("outside the chart")
+        );
+        assert!(
+            unpack(&["web/values.yaml"])
+                .err()
+                .unwrap()
+                .contains("no Chart.yaml")
+        );
         assert!(ChartFiles::unpack(b"<html>", None, "it").is_err());
     }
 
@@ -234,7 +297,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let digest_with = |name: &str, text: &str| {
             fs::write(folder.path().join(name), text).unwrap();
-            ChartFiles::read(folder.path(), None, &InputFiles::of(folder.path())).unwrap().digest
+            ChartFiles::read(folder.path(), None, &InputFiles::of(folder.path()))
+                .unwrap()
+                .digest
         };
         digest_with("Chart.yaml", "name: web");
         let before = digest_with(".helmignore", "# scratch\n*.bak\n");

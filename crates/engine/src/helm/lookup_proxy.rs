@@ -1,8 +1,8 @@
 //! A read-only view of a cluster, served on loopback to `helm` for the length of one render.
 //!
-//! Helm never gets the cluster's credentials. It sees kinds that are only about to be defined, which no
-//! flag of its own allows together with `lookup`, and each lookup is noted, so that a later run can tell
-//! whether the render still holds.
+//! Helm never gets the cluster's credentials. It sees kinds that are only about to be
+//! defined, which no flag of its own allows together with `lookup`, and each lookup is
+//! noted, so that a later run can tell whether the render still holds.
 
 use std::{collections::BTreeMap, convert::Infallible, net::Ipv4Addr, sync::Arc};
 
@@ -33,7 +33,8 @@ pub(super) struct LookupProxy {
 }
 
 struct View {
-    /// Keeps this machine's other users out. It is in the path since Helm sends tokens only over TLS.
+    /// Keeps this machine's other users out. It is in the path since Helm sends tokens
+    /// only over TLS.
     prefix: String,
     api: Arc<Api>,
     capabilities: Capabilities,
@@ -42,16 +43,31 @@ struct View {
 
 impl LookupProxy {
     pub(super) async fn open(api: Arc<Api>, capabilities: Capabilities) -> Result<Self> {
-        let failed = |error| Error::new(format!("cannot listen on loopback for helm's lookups: {error}"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
+        let failed = |error| {
+            Error::new(format!(
+                "cannot listen on loopback for helm's lookups: {error}"
+            ))
+        };
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .await
+            .map_err(failed)?;
         let mut token = [0; 24];
         getrandom::fill(&mut token).map_err(Error::new)?;
         let prefix = format!("/{}", hex::encode(token));
         let url = format!("http://{}{prefix}", listener.local_addr().map_err(failed)?);
-        let view = Arc::new(View { prefix, api, capabilities, lookups: Mutex::default() });
+        let view = Arc::new(View {
+            prefix,
+            api,
+            capabilities,
+            lookups: Mutex::default(),
+        });
         let mut server = JoinSet::new();
         server.spawn(serve(listener, view.clone()));
-        Ok(Self { url, view, _server: server })
+        Ok(Self {
+            url,
+            view,
+            _server: server,
+        })
     }
 
     /// A kubeconfig that is of no use once the proxy has closed.
@@ -89,19 +105,33 @@ impl View {
                 "code": code.as_u16(), "reason": reason, "message": message});
             (code, status)
         };
-        let path =
-            request.uri().path().strip_prefix(&self.prefix).filter(|_| request.method() == Method::GET);
+        let path = request
+            .uri()
+            .path()
+            .strip_prefix(&self.prefix)
+            .filter(|_| request.method() == Method::GET);
         let (code, body) = match path {
-            None => failure(StatusCode::FORBIDDEN, "Forbidden", "a chart may only read".into()),
+            None => failure(
+                StatusCode::FORBIDDEN,
+                "Forbidden",
+                "a chart may only read".into(),
+            ),
             Some(path) => match self.read(path).await {
                 Ok(Some(found)) => (StatusCode::OK, found),
-                Ok(None) => failure(StatusCode::NOT_FOUND, "NotFound", format!("{path} was not found")),
+                Ok(None) => failure(
+                    StatusCode::NOT_FOUND,
+                    "NotFound",
+                    format!("{path} was not found"),
+                ),
                 Err(error) => failure(StatusCode::BAD_REQUEST, "BadRequest", error.to_string()),
             },
         };
         let mut response = Response::new(Full::from(body.to_string()));
         *response.status_mut() = code;
-        response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+        response.headers_mut().insert(
+            CONTENT_TYPE,
+            http::HeaderValue::from_static("application/json"),
+        );
         Ok(response)
     }
 
@@ -113,7 +143,9 @@ impl View {
             return Ok(None);
         }
         let found = self.api.get_path(path).await?;
-        self.lookups.lock().insert(path.to_owned(), fingerprint(found.as_ref()));
+        self.lookups
+            .lock()
+            .insert(path.to_owned(), fingerprint(found.as_ref()));
         Ok(found)
     }
 }
@@ -122,11 +154,23 @@ impl View {
 pub(super) fn fingerprint(found: Option<&Value>) -> Option<String> {
     fn steady(object: &Value) -> Value {
         let mut object = object.clone();
-        for (part, field) in [("metadata", "resourceVersion"), ("metadata", "managedFields")] {
-            object.get_mut(part).and_then(Value::as_object_mut).map(|part| part.remove(field));
+        for (part, field) in [
+            ("metadata", "resourceVersion"),
+            ("metadata", "managedFields"),
+        ] {
+            object
+                .get_mut(part)
+                .and_then(Value::as_object_mut)
+                .map(|part| part.remove(field));
         }
-        let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
-        for condition in conditions.into_iter().flatten().filter_map(Value::as_object_mut) {
+        let conditions = object
+            .pointer_mut("/status/conditions")
+            .and_then(Value::as_array_mut);
+        for condition in conditions
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
             condition.retain(|field, _| !field.ends_with("Time"));
         }
         object

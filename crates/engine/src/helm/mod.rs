@@ -1,4 +1,5 @@
-//! Helm charts: fetching them, having `helm` render them, and not doing either when nothing has changed.
+//! Helm charts: fetching them, having `helm` render them, and not doing either when
+//! nothing has changed.
 
 mod capabilities;
 mod charts;

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The `helm` of a run: found when it is first needed, and run as often at a time as there are processors.
+/// The `helm` of a run: found when it is first needed, and run as often at a time as
+/// there are processors.
 pub(super) struct Program {
     path: OnceCell<Result<PathBuf>>,
     cluster_flag: OnceCell<Result<Option<&'static str>>>,
@@ -22,8 +23,14 @@ pub(super) struct Program {
 
 impl Default for Program {
     fn default() -> Self {
-        let at_once = std::thread::available_parallelism().map_or(2, NonZero::get).clamp(2, 8);
-        Self { path: OnceCell::new(), cluster_flag: OnceCell::new(), processes: Semaphore::new(at_once) }
+        let at_once = std::thread::available_parallelism()
+            .map_or(2, NonZero::get)
+            .clamp(2, 8);
+        Self {
+            path: OnceCell::new(),
+            cluster_flag: OnceCell::new(),
+            processes: Semaphore::new(at_once),
+        }
     }
 }
 
@@ -43,16 +50,28 @@ impl<'a> Helm<'a> {
         self.program.processes.acquire().await.map_err(Error::new)
     }
 
-    /// A command that has the user's repositories and credentials, but none of their cluster settings.
+    /// A command that has the user's repositories and credentials, but none of their
+    /// cluster settings.
     pub(super) async fn command(&self) -> Result<Command> {
-        let find = || async { lodestate_sandbox::helm(&self.progress).await.map_err(Error::new) };
+        let find = || async {
+            lodestate_sandbox::helm(&self.progress)
+                .await
+                .map_err(Error::new)
+        };
         let mut command = Command::new(self.program.path.get_or_init(find).await.clone()?);
         for (name, _) in std::env::vars_os() {
-            if name.to_str().is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_DEBUG") {
+            if name
+                .to_str()
+                .is_some_and(|name| name.starts_with("HELM_KUBE") || name == "HELM_DEBUG")
+            {
                 command.env_remove(name);
             }
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         Ok(command)
     }
 
@@ -60,7 +79,10 @@ impl<'a> Helm<'a> {
     pub(super) async fn cluster_flag(&self) -> Result<Option<&'static str>> {
         let ask = || async {
             let version = run(self.command().await?.args(["version", "--short"]), "").await?;
-            match version.strip_prefix("v3.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok()) {
+            match version
+                .strip_prefix("v3.")
+                .and_then(|rest| rest.split('.').next()?.parse::<u32>().ok())
+            {
                 Some(..13) => Err(Error::new(format!(
                     "helm {} cannot render with `lookup`: upgrade it to 3.13 or later, or take it off PATH",
                     version.trim()
@@ -72,7 +94,8 @@ impl<'a> Helm<'a> {
     }
 }
 
-/// Runs a command with `input` on its standard input. Gives its output, or fails with its complaint.
+/// Runs a command with `input` on its standard input. Gives its output, or fails with its
+/// complaint.
 pub(super) async fn run(command: &mut Command, input: &str) -> Result<String> {
     let failed = |error| Error::new(format!("cannot run helm: {error}"));
     let mut child = command.spawn().map_err(failed)?;
@@ -83,22 +106,37 @@ pub(super) async fn run(command: &mut Command, input: &str) -> Result<String> {
             let _ = stdin.write_all(input.as_bytes()).await;
         }
     };
-    let both = tokio::time::timeout(TIMEOUT, futures::future::join(feed, child.wait_with_output())).await;
-    let ((), output) =
-        both.map_err(|_| Error::new(format!("helm did not finish within {} s", TIMEOUT.as_secs())))?;
+    let both = tokio::time::timeout(
+        TIMEOUT,
+        futures::future::join(feed, child.wait_with_output()),
+    )
+    .await;
+    let ((), output) = both.map_err(|_| {
+        Error::new(format!(
+            "helm did not finish within {} s",
+            TIMEOUT.as_secs()
+        ))
+    })?;
     let output = output.map_err(failed)?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     match complaint(&String::from_utf8_lossy(&output.stderr)) {
-        complaint if complaint.is_empty() => Err(Error::new(format!("helm ended with {}", output.status))),
+        complaint if complaint.is_empty() => {
+            Err(Error::new(format!("helm ended with {}", output.status)))
+        }
         complaint => Err(Error::new(complaint)),
     }
 }
 
 /// Helm's error, without the warnings before it and the advice on Helm's flags after it.
 fn complaint(stderr: &str) -> String {
-    let start = stderr.match_indices("Error: ").find(|(at, _)| *at == 0 || stderr[..*at].ends_with('\n'));
+    let start = stderr
+        .match_indices("Error: ")
+        .find(|(at, _)| *at == 0 || stderr[..*at].ends_with('\n'));
     let error = start.map_or(stderr, |(at, word)| &stderr[at + word.len()..]);
-    error.replace("Use --debug flag to render out invalid YAML", "").trim().to_owned()
+    error
+        .replace("Use --debug flag to render out invalid YAML", "")
+        .trim()
+        .to_owned()
 }

@@ -30,17 +30,32 @@ pub(super) struct Record {
     lookups: Lookups,
     pub revision: Revision,
     pub release: Release,
-    /// The Secrets that earlier renders had and this one lacks. Their passwords come back if they do, as when
-    /// a database is switched off and on again while its volume stays.
+    /// The Secrets that earlier renders had and this one lacks. Their passwords come back
+    /// if they do, as when a database is switched off and on again while its volume
+    /// stays.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     retired_secrets: Vec<Manifest>,
 }
 
 impl Record {
     pub(super) fn inputs(question: &Render, chart_digest: &str) -> String {
-        let Render { target, release, namespace, values, skip_crds, .. } = question;
+        let Render {
+            target,
+            release,
+            namespace,
+            values,
+            skip_crds,
+            ..
+        } = question;
         let cluster = target.as_ref().map(|target| &target.id);
-        names::digest(&json!([chart_digest, cluster, release, namespace, values, skip_crds]))
+        names::digest(&json!([
+            chart_digest,
+            cluster,
+            release,
+            namespace,
+            values,
+            skip_crds
+        ]))
     }
 
     pub(super) fn new(
@@ -64,28 +79,48 @@ impl Record {
     /// The same render, as the successor of `earlier`.
     pub(super) fn following(mut self, earlier: Option<&Self>) -> Self {
         let key = |manifest: &Manifest| Key::of("", &manifest.body);
-        let is_gone = |old: &&Manifest| !self.release.manifests.iter().any(|new| key(new) == key(old));
-        let had = earlier.iter().flat_map(|it| it.release.manifests.iter().chain(&it.retired_secrets));
-        self.retired_secrets =
-            had.filter(|old| random::is_secret(&old.body)).filter(is_gone).cloned().collect();
+        let is_gone = |old: &&Manifest| {
+            !self
+                .release
+                .manifests
+                .iter()
+                .any(|new| key(new) == key(old))
+        };
+        let had = earlier
+            .iter()
+            .flat_map(|it| it.release.manifests.iter().chain(&it.retired_secrets));
+        self.retired_secrets = had
+            .filter(|old| random::is_secret(&old.body))
+            .filter(is_gone)
+            .cloned()
+            .collect();
         self
     }
 
     /// The same object as it was last rendered.
     pub(super) fn counterpart(&self, manifest: &Manifest) -> Option<&Value> {
         let key = Key::of("", &manifest.body);
-        let retired = || self.retired_secrets.iter().map(|it| &it.body).find(|body| Key::of("", body) == key);
+        let retired = || {
+            self.retired_secrets
+                .iter()
+                .map(|it| &it.body)
+                .find(|body| Key::of("", body) == key)
+        };
         random::counterpart(&self.release, manifest).or_else(retired)
     }
 
     /// The same render, marked so that it holds for no inputs.
     pub(super) fn outdated(self) -> Self {
-        Self { inputs: String::new(), ..self }
+        Self {
+            inputs: String::new(),
+            ..self
+        }
     }
 
     /// Whether `other` is the same render of the same inputs, whatever each of them saw.
     pub(super) fn yields(&self, other: &Self) -> bool {
-        (&self.inputs, self.revision, &self.release) == (&other.inputs, other.revision, &other.release)
+        (&self.inputs, self.revision, &self.release)
+            == (&other.inputs, other.revision, &other.release)
     }
 
     /// Whether it may hold a password that the chart made at random.
@@ -102,7 +137,8 @@ impl Record {
     }
 
     pub(super) fn had(&self, capabilities: &Capabilities) -> bool {
-        self.capabilities == capabilities.digest(&output::definitions(&self.release.manifests), |_| true)
+        self.capabilities
+            == capabilities.digest(&output::definitions(&self.release.manifests), |_| true)
     }
 
     /// Whether the chart could not tell these capabilities from the ones that it had.
@@ -117,7 +153,8 @@ impl Record {
 
     /// Whether the chart would find what it found before.
     ///
-    /// Its own objects come into being by its render, so they count only once someone has given them other data.
+    /// Its own objects come into being by its render, so they count only once someone has
+    /// given them other data.
     pub(super) async fn lookups_hold(
         &self,
         api: &Api,
@@ -127,12 +164,16 @@ impl Record {
         let holds = async |path: &String, before: &Option<String>| {
             let found = api.get_path(path).await?;
             let mut bodies = self.release.manifests.iter().map(|manifest| &manifest.body);
-            let own = bodies.find(|body| capabilities.path_of(body, namespace).as_ref() == Some(path));
+            let own =
+                bodies.find(|body| capabilities.path_of(body, namespace).as_ref() == Some(path));
             let as_rendered =
                 own.is_some_and(|own| found.as_ref().is_none_or(|found| random::holds(found, own)));
-            let own_namespace = before.is_none() && *path == format!("/api/v1/namespaces/{namespace}");
+            let own_namespace =
+                before.is_none() && *path == format!("/api/v1/namespaces/{namespace}");
             Result::<bool>::Ok(
-                as_rendered || own_namespace || lookup_proxy::fingerprint(found.as_ref()) == *before,
+                as_rendered
+                    || own_namespace
+                    || lookup_proxy::fingerprint(found.as_ref()) == *before,
             )
         };
         let mut checks = Vec::new();
@@ -144,8 +185,15 @@ impl Record {
 }
 
 /// A chart can ask about a group only if it, or its values, spell the group's name.
-fn relevant(question: &Render, files: &ChartFiles, capabilities: &Capabilities, release: &Release) -> String {
+fn relevant(
+    question: &Render,
+    files: &ChartFiles,
+    capabilities: &Capabilities,
+    release: &Release,
+) -> String {
     let text = files.text() + &question.values.to_string();
     let asks = text.contains("APIVersions");
-    capabilities.digest(&output::definitions(&release.manifests), |group| asks && text.contains(group))
+    capabilities.digest(&output::definitions(&release.manifests), |group| {
+        asks && text.contains(group)
+    })
 }

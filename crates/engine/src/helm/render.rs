@@ -33,17 +33,29 @@ pub(super) async fn renew(
     cluster: Option<&Cluster>,
     past: &Past,
 ) -> Result<Arc<Record>> {
-    let Template { question, files, capabilities, .. } = template;
+    let Template {
+        question,
+        files,
+        capabilities,
+        ..
+    } = template;
     let latest = past.latest.as_deref();
-    if let Some(latest) = latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest)) {
-        // Only the cluster has changed. Rendered as it was last time, the chart shows whether that matters.
+    if let Some(latest) =
+        latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest))
+    {
+        // Only the cluster has changed. Rendered as it was last time, the chart shows
+        // whether that matters.
         let (mut fresh, lookups) = template.render(latest.revision).await?;
         if past.lookups_hold {
             let before = current(&fresh, vec![None; fresh.manifests.len()], Some(latest));
             random::hold_checksums(&mut fresh, &before);
         }
         let same = fresh.manifests == latest.release.manifests
-            || random::explains(&fresh, &template.render(latest.revision).await?.0, &latest.release);
+            || random::explains(
+                &fresh,
+                &template.render(latest.revision).await?.0,
+                &latest.release,
+            );
         if same {
             let rendered = (latest.release.clone(), lookups);
             let record = Record::new(question, files, capabilities, latest.revision, rendered);
@@ -52,12 +64,17 @@ pub(super) async fn renew(
     }
 
     let helms = match (past.applied, cluster) {
-        (None, Some(cluster)) if question.installed => takeover::helms_revision(cluster, question).await?,
+        (None, Some(cluster)) if question.installed => {
+            takeover::helms_revision(cluster, question).await?
+        }
         _ => None,
     };
     // Keeping Helm's revision keeps the pods whose templates show it.
     let upgrade = past.applied.map(|applied| applied.number + 1).or(helms);
-    let mut revision = upgrade.map_or(Revision::INSTALL, |number| Revision { number, upgrade: true });
+    let mut revision = upgrade.map_or(Revision::INSTALL, |number| Revision {
+        number,
+        upgrade: true,
+    });
     let (mut release, lookups) = loop {
         if revision == Revision::INSTALL && latest.is_none() {
             break template.render(revision).await?;
@@ -70,7 +87,12 @@ pub(super) async fn renew(
             reads.push(live(cluster, manifest, &question.namespace));
         }
         let live = try_join_all(reads).await?;
-        if taking_over && !live.iter().flatten().any(|live| takeover::is_helms(live, question)) {
+        if taking_over
+            && !live
+                .iter()
+                .flatten()
+                .any(|live| takeover::is_helms(live, question))
+        {
             revision = Revision::INSTALL;
             continue;
         }
@@ -87,8 +109,14 @@ pub(super) async fn renew(
     Ok(Arc::new(record.following(latest)))
 }
 
-async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -> Result<Option<Value>> {
-    let (Some(cluster), false) = (cluster, manifest.is_from_crds()) else { return Ok(None) };
+async fn live(
+    cluster: Option<&Cluster>,
+    manifest: &Manifest,
+    namespace: &str,
+) -> Result<Option<Value>> {
+    let (Some(cluster), false) = (cluster, manifest.is_from_crds()) else {
+        return Ok(None);
+    };
     let body = &manifest.body;
     let discovery = cluster.discovery();
     let Some(resource) = discovery.exact(text(&body["apiVersion"]), text(&body["kind"])) else {
@@ -100,11 +128,23 @@ async fn live(cluster: Option<&Cluster>, manifest: &Manifest, namespace: &str) -
         metadata["namespace"].as_str().unwrap_or(namespace),
         text(&metadata["name"]),
     );
-    Ok(cluster.live(resource, &key).await?.map(Arc::unwrap_or_clone))
+    Ok(cluster
+        .live(resource, &key)
+        .await?
+        .map(Arc::unwrap_or_clone))
 }
 
 /// Each object as it is in the cluster, or else as it was last rendered.
-fn current(fresh: &Release, live: Vec<Option<Value>>, latest: Option<&Record>) -> Vec<Option<Value>> {
+fn current(
+    fresh: &Release,
+    live: Vec<Option<Value>>,
+    latest: Option<&Record>,
+) -> Vec<Option<Value>> {
     let rendered = |manifest| latest?.counterpart(manifest).cloned();
-    fresh.manifests.iter().zip(live).map(|(manifest, live)| live.or_else(|| rendered(manifest))).collect()
+    fresh
+        .manifests
+        .iter()
+        .zip(live)
+        .map(|(manifest, live)| live.or_else(|| rendered(manifest)))
+        .collect()
 }

@@ -27,7 +27,13 @@ pub(crate) struct ChartSources {
 
 impl ChartSources {
     pub(crate) fn new(inputs: Arc<InputFiles>, lock: Arc<LockFile>, progress: Progress) -> Self {
-        Self { inputs, lock, progress, program: Program::default(), opened: Memo::default() }
+        Self {
+            inputs,
+            lock,
+            progress,
+            program: Program::default(),
+            opened: Memo::default(),
+        }
     }
 
     pub(super) fn helm(&self) -> Helm<'_> {
@@ -42,7 +48,11 @@ impl ChartSources {
         }
     }
 
-    pub(super) async fn open(&self, chart: &Chart, secrets: &SecretScope) -> Result<Arc<ChartFiles>> {
+    pub(super) async fn open(
+        &self,
+        chart: &Chart,
+        secrets: &SecretScope,
+    ) -> Result<Arc<ChartFiles>> {
         let read = async {
             if let Some((remote, (id, pinned))) = Remote::of(chart).zip(self.pin(chart, secrets)) {
                 let files = remote.fetch(&self.helm(), pinned.as_deref()).await?;
@@ -52,7 +62,9 @@ impl ChartSources {
             let path = PathBuf::from_iter(chart.path.iter().map(|path| &path.0));
             let pin = chart.digest();
             let inputs = self.inputs.clone();
-            let read = tokio::task::spawn_blocking(move || ChartFiles::read(&path, pin.as_deref(), &inputs));
+            let read = tokio::task::spawn_blocking(move || {
+                ChartFiles::read(&path, pin.as_deref(), &inputs)
+            });
             read.await.map_err(Error::new)?.map(Arc::new)
         };
         self.opened.get(serde_json::to_string(chart)?, read).await
@@ -61,7 +73,9 @@ impl ChartSources {
     /// A remote chart's name in the lock file, and the digest that it must have.
     fn pin(&self, chart: &Chart, secrets: &SecretScope) -> Option<(String, Option<String>)> {
         let id = secrets.text(&Remote::of(chart)?.id());
-        let pinned = chart.digest().or_else(|| self.lock.digest(&id).map(str::to_owned));
+        let pinned = chart
+            .digest()
+            .or_else(|| self.lock.digest(&id).map(str::to_owned));
         if let Some(pinned) = &pinned {
             self.lock.pin_download(&id, pinned);
         }

@@ -11,14 +11,27 @@ use crate::{
 /// The latest revision in Helm's own record of this release, if it has one that the user may see.
 pub(super) async fn helms_revision(cluster: &Cluster, question: &Render) -> Result<Option<u64>> {
     let labels = format!("{},status in (deployed,superseded)", selector(question));
-    let selection = Selection { labels, metadata_only: true, ..Selection::within(&question.namespace) };
-    let records = match cluster.api.list(&Resource::builtin("v1", "Secret"), &selection).await {
+    let selection = Selection {
+        labels,
+        metadata_only: true,
+        ..Selection::within(&question.namespace)
+    };
+    let records = match cluster
+        .api
+        .list(&Resource::builtin("v1", "Secret"), &selection)
+        .await
+    {
         Err(error) if error.is_forbidden() => Vec::new(),
         records => records?,
     };
     Ok(records
         .iter()
-        .filter_map(|record| record["metadata"]["labels"]["version"].as_str()?.parse().ok())
+        .filter_map(|record| {
+            record["metadata"]["labels"]["version"]
+                .as_str()?
+                .parse()
+                .ok()
+        })
         .max())
 }
 

@@ -27,7 +27,10 @@ pub(super) struct Revision {
 }
 
 impl Revision {
-    pub(super) const INSTALL: Self = Self { number: 1, upgrade: false };
+    pub(super) const INSTALL: Self = Self {
+        number: 1,
+        upgrade: false,
+    };
 }
 
 /// Everything that a render is made from.
@@ -43,18 +46,27 @@ pub(super) struct Template<'a> {
 impl Template<'_> {
     /// Renders the chart as `helm install` would: once the CRDs in its `crds/` are there.
     pub(super) async fn render(&self, revision: Revision) -> Result<(Release, Lookups)> {
-        let crds = if self.question.skip_crds { Vec::new() } else { output::crds(self.files)? };
+        let crds = if self.question.skip_crds {
+            Vec::new()
+        } else {
+            output::crds(self.files)?
+        };
         let mut capabilities = self.capabilities.clone();
         capabilities.define(&output::definitions(&crds));
         loop {
             let (text, lookups) = match self.run(revision, &capabilities).await {
                 Ok(rendered) => rendered,
                 // Whether the project defines these kinds is for the plan to say.
-                Err(error) if promise_unknown_kinds(&error.to_string(), &mut capabilities) => continue,
+                Err(error) if promise_unknown_kinds(&error.to_string(), &mut capabilities) => {
+                    continue;
+                }
                 Err(error) => return Err(self.explain(&error.to_string())),
             };
             let mut release = output::parse(&text)?;
-            let of_subcharts = release.manifests.iter().filter(|manifest| manifest.is_from_crds());
+            let of_subcharts = release
+                .manifests
+                .iter()
+                .filter(|manifest| manifest.is_from_crds());
             if capabilities.define(&output::definitions(of_subcharts))
                 && self.files.text().contains("APIVersions")
             {
@@ -66,19 +78,52 @@ impl Template<'_> {
         }
     }
 
-    async fn run(&self, revision: Revision, capabilities: &Capabilities) -> Result<(String, Lookups)> {
+    async fn run(
+        &self,
+        revision: Revision,
+        capabilities: &Capabilities,
+    ) -> Result<(String, Lookups)> {
         let _turn = self.helm.turn().await?;
-        let failed = |error| Error::new(format!("cannot copy the chart to a temporary folder: {error}"));
+        let failed = |error| {
+            Error::new(format!(
+                "cannot copy the chart to a temporary folder: {error}"
+            ))
+        };
         let scratch = private_folder().map_err(failed)?;
-        self.stage(&scratch.path().join("chart"), revision).map_err(failed)?;
+        self.stage(&scratch.path().join("chart"), revision)
+            .map_err(failed)?;
 
-        let Render { release, namespace, values, skip_crds, .. } = self.question;
+        let Render {
+            release,
+            namespace,
+            values,
+            skip_crds,
+            ..
+        } = self.question;
         let mut command = self.helm.command().await?;
-        command.current_dir(scratch.path()).env("KUBECONFIG", "kubeconfig").env("KUBECACHEDIR", "cache");
-        command.env("HELM_PLUGINS", "plugins").env_remove("HELM_DRIVER");
-        // To render an upgrade, Helm does not ask who owns the objects. The first template says which it is.
-        command.args(["template", "--is-upgrade", "--skip-tests", "--values=-", "--namespace", namespace]);
-        if !skip_crds && self.files.iter().any(|(name, _)| name.starts_with("charts/")) {
+        command
+            .current_dir(scratch.path())
+            .env("KUBECONFIG", "kubeconfig")
+            .env("KUBECACHEDIR", "cache");
+        command
+            .env("HELM_PLUGINS", "plugins")
+            .env_remove("HELM_DRIVER");
+        // To render an upgrade, Helm does not ask who owns the objects. The first
+        // template says which it is.
+        command.args([
+            "template",
+            "--is-upgrade",
+            "--skip-tests",
+            "--values=-",
+            "--namespace",
+            namespace,
+        ]);
+        if !skip_crds
+            && self
+                .files
+                .iter()
+                .any(|(name, _)| name.starts_with("charts/"))
+        {
             command.arg("--include-crds");
         }
         let proxy = match self.viewer {
@@ -86,14 +131,29 @@ impl Template<'_> {
             None => None,
         };
         if let Some(proxy) = &proxy {
-            fs::write(scratch.path().join("kubeconfig"), proxy.kubeconfig().to_string()).map_err(failed)?;
-            command.args(["--dry-run=server", "--disable-openapi-validation", "--burst-limit=1000"]);
+            fs::write(
+                scratch.path().join("kubeconfig"),
+                proxy.kubeconfig().to_string(),
+            )
+            .map_err(failed)?;
+            command.args([
+                "--dry-run=server",
+                "--disable-openapi-validation",
+                "--burst-limit=1000",
+            ]);
             command.args(self.helm.cluster_flag().await?);
         } else {
-            command.args(capabilities.api_versions().iter().map(|entry| format!("--api-versions={entry}")));
+            command.args(
+                capabilities
+                    .api_versions()
+                    .iter()
+                    .map(|entry| format!("--api-versions={entry}")),
+            );
         }
         let span = tracing::debug_span!("step", name = "helm template", release);
-        let text = run(command.args(["--", release, "./chart"]), &as_yaml(values)).instrument(span).await?;
+        let text = run(command.args(["--", release, "./chart"]), &as_yaml(values))
+            .instrument(span)
+            .await?;
         Ok((text, proxy.map(LookupProxy::close).unwrap_or_default()))
     }
 
@@ -104,17 +164,25 @@ impl Template<'_> {
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             fs::write(path, content)
         };
-        self.files.iter().try_for_each(|(name, content)| write(name, content))?;
+        self.files
+            .iter()
+            .try_for_each(|(name, content)| write(name, content))?;
 
         // Helm renders the deepest path first, and all templates share one `.Release`.
         let install = !upgrade;
         let first = format!(
             r#"{{{{ $_ := set (set (set .Release "IsInstall" {install}) "IsUpgrade" {upgrade}) "Revision" {number} }}}}"#
         );
-        write(&format!("templates/{}release.yaml", "z/".repeat(24)), first.as_bytes())?;
+        write(
+            &format!("templates/{}release.yaml", "z/".repeat(24)),
+            first.as_bytes(),
+        )?;
         if self.files.get("templates/NOTES.txt").is_some() {
             let notes = r#"{{ include (print .Template.BasePath "/NOTES.txt") . | b64enc }}"#;
-            write(&format!("templates/{NOTES}"), format!("# {notes}").as_bytes())?;
+            write(
+                &format!("templates/{NOTES}"),
+                format!("# {notes}").as_bytes(),
+            )?;
         }
         Ok(())
     }
@@ -127,9 +195,14 @@ impl Template<'_> {
             let name = parts.next()?.split_once('/')?.1;
             let number: usize = parts.next()?.parse().ok()?;
             let text = String::from_utf8_lossy(self.files.get(name)?);
-            Some((name.to_owned(), number, text.lines().nth(number.checked_sub(1)?)?.trim().to_owned()))
+            Some((
+                name.to_owned(),
+                number,
+                text.lines().nth(number.checked_sub(1)?)?.trim().to_owned(),
+            ))
         };
-        if let Some((name, number, line)) = complaint.rsplit([' ', '\n', '(', ')']).find_map(place) {
+        if let Some((name, number, line)) = complaint.rsplit([' ', '\n', '(', ')']).find_map(place)
+        {
             let _ = write!(message, "\n{name}:{number}: {line}");
         }
         Error::new(message)
@@ -149,7 +222,9 @@ fn without_wrapper(complaint: &str) -> &str {
 fn promise_unknown_kinds(complaint: &str, capabilities: &mut Capabilities) -> bool {
     let mut added = false;
     for rest in complaint.split("no matches for kind ").skip(1) {
-        if let ["", kind, " in version ", api_version] = rest.split('"').take(4).collect::<Vec<_>>()[..] {
+        if let ["", kind, " in version ", api_version] =
+            rest.split('"').take(4).collect::<Vec<_>>()[..]
+        {
             added |= capabilities.promise(api_version, kind, true);
         }
     }
@@ -168,7 +243,12 @@ fn as_yaml(values: &Value) -> String {
     let mut text = String::new();
     for letter in values.to_string().chars() {
         match letter {
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            '\u{7f}'..='\u{9f}'
+            | '\u{2028}'
+            | '\u{2029}'
+            | '\u{feff}'
+            | '\u{fffe}'
+            | '\u{ffff}' => {
                 let _ = write!(text, "\\u{:04x}", u32::from(letter));
             }
             _ => text.push(letter),

@@ -53,7 +53,11 @@ async fn load_one(
 ) -> Result<Vec<Document>> {
     let location = source.location.clone();
     // A download is an input by its pin, and not by its place in the cache.
-    let download = if is_url(source) { Some(downloads.fetch(source).await?) } else { None };
+    let download = if is_url(source) {
+        Some(downloads.fetch(source).await?)
+    } else {
+        None
+    };
     let read = move || {
         if let Some(download) = download {
             return parse(&location, &download, &Disk);
@@ -64,14 +68,17 @@ async fn load_one(
         }
         Ok(documents)
     };
-    tokio::task::spawn_blocking(read).await.map_err(Error::new)?
+    tokio::task::spawn_blocking(read)
+        .await
+        .map_err(Error::new)?
 }
 
 impl Downloads<'_> {
     async fn fetch(&self, source: &Source) -> Result<PathBuf> {
         let name = self.secrets.text(&source.location);
         let pinned = source.sha256.as_deref().or(self.lock.digest(&name));
-        let download = lodestate_sandbox::download(&source.location, pinned, &self.progress).await?;
+        let download =
+            lodestate_sandbox::download(&source.location, pinned, &self.progress).await?;
         self.lock.pin_download(&name, &download.sha256);
         Ok(download.path)
     }
@@ -80,8 +87,15 @@ impl Downloads<'_> {
 fn parse(origin: &str, file: &Path, files: &dyn Files) -> Result<Vec<Document>> {
     let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
     let bytes = files.read(file).map_err(unreadable)?;
-    let values = yaml::documents(origin, &bytes).map_err(|diagnostic| Diagnostics(vec![diagnostic]))?;
-    Ok(values.into_iter().map(|value| Document { origin: origin.to_owned(), value }).collect())
+    let values =
+        yaml::documents(origin, &bytes).map_err(|diagnostic| Diagnostics(vec![diagnostic]))?;
+    Ok(values
+        .into_iter()
+        .map(|value| Document {
+            origin: origin.to_owned(),
+            value,
+        })
+        .collect())
 }
 
 /// Finding nothing is an error, or a mistyped pattern would prune all that it used to match.
@@ -91,15 +105,26 @@ fn find(files: &InputFiles, location: &str) -> Result<Vec<PathBuf>> {
         return Ok(vec![path.to_owned()]);
     }
     let is_folder = files.is_folder(path);
-    let pattern = if is_folder { path.join("*") } else { path.to_owned() };
-    let mut found = files.glob(&pattern).map_err(|error| Error::of(Code::File, error).about(location))?;
+    let pattern = if is_folder {
+        path.join("*")
+    } else {
+        path.to_owned()
+    };
+    let mut found = files
+        .glob(&pattern)
+        .map_err(|error| Error::of(Code::File, error).about(location))?;
     if is_folder {
         found.retain(|file| {
-            file.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
+            file.extension()
+                .is_some_and(|end| end == "yaml" || end == "yml" || end == "json")
         });
     }
     if found.is_empty() {
-        let lack = if is_folder { "holds no .yaml, .yml or .json file" } else { "matches no file" };
+        let lack = if is_folder {
+            "holds no .yaml, .yml or .json file"
+        } else {
+            "matches no file"
+        };
         return Err(Error::of(Code::File, format!("{location} {lack}")));
     }
     Ok(found)

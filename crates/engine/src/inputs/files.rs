@@ -12,8 +12,9 @@ use sha2::{Digest, Sha256};
 
 use crate::disk::Disk;
 
-/// The files that one plan is made from: the project, composites, manifests, charts, secret files and the
-/// lock file. Kubeconfigs and age keys are credentials, and not inputs.
+/// The files that one plan is made from: the project, composites, manifests, charts,
+/// secret files and the lock file. Kubeconfigs and age keys are credentials, and not
+/// inputs.
 pub(crate) struct InputFiles {
     /// The project's folder.
     root: PathBuf,
@@ -39,14 +40,20 @@ enum Seen {
 impl InputFiles {
     /// For the project with this main file, which is given by an absolute path.
     pub(crate) fn of(project: &Path) -> Self {
-        Self { root: project.parent().unwrap_or(project).to_owned(), seen: Mutex::default() }
+        Self {
+            root: project.parent().unwrap_or(project).to_owned(),
+            seen: Mutex::default(),
+        }
     }
 
     /// For the next plan: it has read nothing, but knows what pipes have given.
     pub(crate) fn afresh(&self) -> Self {
         let mut seen = self.seen.lock().clone();
         seen.retain(|_, seen| matches!(seen, Seen::Stream(_)));
-        Self { root: self.root.clone(), seen: Mutex::new(seen) }
+        Self {
+            root: self.root.clone(),
+            seen: Mutex::new(seen),
+        }
     }
 
     pub(crate) fn is_folder(&self, path: &Path) -> bool {
@@ -81,9 +88,14 @@ impl InputFiles {
     pub(crate) fn changed(&self) -> Option<PathBuf> {
         let seen = self.seen.lock();
         let ((name, _), _) = seen.iter().find(|((_, look), seen)| {
-            let Seen::Digest(path, before) = seen else { return false };
+            let Seen::Digest(path, before) = seen else {
+                return false;
+            };
             let now = match look {
-                Look::Read => Disk.read(path).ok().map(|content| Sha256::digest(content).into()),
+                Look::Read => Disk
+                    .read(path)
+                    .ok()
+                    .map(|content| Sha256::digest(content).into()),
                 Look::List => list(path).ok().as_deref().map(digest_paths),
                 Look::Glob => glob(path).ok().as_deref().map(digest_paths),
             };
@@ -94,12 +106,24 @@ impl InputFiles {
 
     fn note(&self, path: &Path, look: Look, digest: Option<[u8; 32]>) {
         let seen = Seen::Digest(path.to_owned(), digest);
-        self.seen.lock().entry((self.relative(path), look)).or_insert(seen);
+        self.seen
+            .lock()
+            .entry((self.relative(path), look))
+            .or_insert(seen);
     }
 
     fn relative(&self, path: &Path) -> PathBuf {
-        let shared = self.root.components().zip(path.components()).take_while(|(a, b)| a == b).count();
-        let up = self.root.components().skip(shared).map(|_| Component::ParentDir);
+        let shared = self
+            .root
+            .components()
+            .zip(path.components())
+            .take_while(|(a, b)| a == b)
+            .count();
+        let up = self
+            .root
+            .components()
+            .skip(shared)
+            .map(|_| Component::ParentDir);
         up.chain(path.components().skip(shared)).collect()
     }
 }
@@ -115,9 +139,13 @@ impl Files for InputFiles {
             Ok(content) if !file.is_file() => {
                 drop(self.seen.lock().insert(key, Seen::Stream(content.clone())))
             }
-            _ => {
-                self.note(file, Look::Read, read.as_ref().ok().map(|content| Sha256::digest(content).into()))
-            }
+            _ => self.note(
+                file,
+                Look::Read,
+                read.as_ref()
+                    .ok()
+                    .map(|content| Sha256::digest(content).into()),
+            ),
         }
         read
     }
@@ -137,13 +165,22 @@ fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {
 
 fn glob(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     // The project's own folder may have brackets or stars in its name.
-    let base = pattern.ancestors().skip(1).find(|ancestor| ancestor.exists()).unwrap_or(Path::new(""));
+    let base = pattern
+        .ancestors()
+        .skip(1)
+        .find(|ancestor| ancestor.exists())
+        .unwrap_or(Path::new(""));
     let rest = pattern.strip_prefix(base).unwrap_or(pattern);
     let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(rest);
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
     let matches = glob::glob_with(&pattern.to_string_lossy(), options);
     let matches = matches.map_err(|error| io::Error::other(error.msg))?;
-    let mut files = matches.collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
+    let mut files = matches
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(io::Error::other)?;
     files.retain(|file| file.is_file());
     Ok(files)
 }

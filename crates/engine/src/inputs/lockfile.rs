@@ -1,4 +1,5 @@
-//! `lodestate.lock`: the digests of downloads, and which clusters and which state each project is meant for.
+//! `lodestate.lock`: the digests of downloads, and which clusters and which state each
+//! project is meant for.
 
 use std::{
     collections::BTreeMap,
@@ -76,13 +77,22 @@ impl LockFile {
     pub(crate) fn open(project: &Project, files: &dyn Files, pinning: Pinning) -> Result<Self> {
         let path = project.file.with_file_name("lodestate.lock");
         let pinned = read(&path, files)?;
-        Ok(Self { pinned, path, project: project.id(), pinning, seen: Mutex::default() })
+        Ok(Self {
+            pinned,
+            path,
+            project: project.id(),
+            pinning,
+            seen: Mutex::default(),
+        })
     }
 
     /// The pins that this run must keep to.
     fn pins(&self) -> Option<&Pins> {
         let Pinning { repin, disposable } = self.pinning;
-        self.pinned.projects.get(&self.project).filter(|_| !repin && !disposable)
+        self.pinned
+            .projects
+            .get(&self.project)
+            .filter(|_| !repin && !disposable)
     }
 
     /// Checks that `instance` still reaches the cluster that it reached before.
@@ -94,14 +104,19 @@ impl LockFile {
                  lodestate.lock has {pinned}. Switch the kube context"
             )));
         }
-        self.seen.lock().pins.clusters.insert(instance.to_owned(), id.to_owned());
+        self.seen
+            .lock()
+            .pins
+            .clusters
+            .insert(instance.to_owned(), id.to_owned());
         Ok(())
     }
 
     /// Checks that state is looked for where it was written.
     pub(crate) fn pin_state(&self, cluster: &str, namespace: &str) -> Result<()> {
         let pinned = self.pins().and_then(|pins| pins.state.as_ref());
-        if let Some(pinned) = pinned.filter(|it| it.cluster != cluster || it.namespace != namespace) {
+        if let Some(pinned) = pinned.filter(|it| it.cluster != cluster || it.namespace != namespace)
+        {
             return Err(mismatch(format!(
                 "lodestate.lock says that this project's state is in the namespace {} of the cluster {}, not \
                  in {namespace} of {cluster}. To move it, run `state export` with the old settings and \
@@ -110,7 +125,11 @@ impl LockFile {
             )));
         }
         let lineage = pinned.and_then(|pinned| pinned.lineage.clone());
-        let pin = StatePin { cluster: cluster.to_owned(), namespace: namespace.to_owned(), lineage };
+        let pin = StatePin {
+            cluster: cluster.to_owned(),
+            namespace: namespace.to_owned(),
+            lineage,
+        };
         self.seen.lock().pins.state = Some(pin);
         Ok(())
     }
@@ -144,11 +163,18 @@ impl LockFile {
 
     /// The sha256 that the download `name` must have, if it is pinned.
     pub(crate) fn digest(&self, name: &str) -> Option<&str> {
-        self.pinned.downloads.get(name).map(String::as_str).filter(|_| !self.pinning.repin)
+        self.pinned
+            .downloads
+            .get(name)
+            .map(String::as_str)
+            .filter(|_| !self.pinning.repin)
     }
 
     pub(crate) fn pin_download(&self, name: &str, sha256: &str) {
-        self.seen.lock().downloads.insert(name.to_owned(), sha256.to_owned());
+        self.seen
+            .lock()
+            .downloads
+            .insert(name.to_owned(), sha256.to_owned());
     }
 
     /// Whether this run has met something that the file, as it was read, does not pin.
@@ -166,9 +192,14 @@ impl LockFile {
         }
         after.format = FORMAT;
         let text = format!("{HEADER}{}", yaml::to_string(&serde_json::to_value(after)?));
-        Staged::new(&self.path, &text).and_then(Staged::commit).map_err(|error| {
-            Error::of(Code::File, format!("cannot write {}: {}", self.path.display(), error.kind()))
-        })
+        Staged::new(&self.path, &text)
+            .and_then(Staged::commit)
+            .map_err(|error| {
+                Error::of(
+                    Code::File,
+                    format!("cannot write {}: {}", self.path.display(), error.kind()),
+                )
+            })
     }
 
     fn merged(&self, content: &Content) -> Content {
@@ -199,8 +230,13 @@ fn read(path: &Path, files: &dyn Files) -> Result<Content> {
         read => read.map_err(|error| broken(&error))?,
     };
     let documents = yaml::documents(&name, &bytes).map_err(|error| broken(&error.message))?;
-    let Some(document) = documents.first() else { return Ok(Content::default()) };
-    if document["format"].as_u64().is_some_and(|format| format > FORMAT) {
+    let Some(document) = documents.first() else {
+        return Ok(Content::default());
+    };
+    if document["format"]
+        .as_u64()
+        .is_some_and(|format| format > FORMAT)
+    {
         let message = format!("{name} was written by a newer Lodestate: upgrade to use it");
         return Err(Error::of(Code::NewerFormat, message));
     }

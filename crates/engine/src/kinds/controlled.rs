@@ -16,7 +16,10 @@ pub(crate) fn keep_live(live: &Value, body: &mut Value, pointer: &str) {
 pub(super) fn ca_bundles(live: &Value, body: &mut Value) {
     let webhooks = 0..items(&body["webhooks"]).len();
     let of_webhooks = webhooks.map(|index| format!("/webhooks/{index}/clientConfig/caBundle"));
-    let others = ["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
+    let others = [
+        "/spec/caBundle",
+        "/spec/conversion/webhook/clientConfig/caBundle",
+    ];
     let annotations = body["metadata"]["annotations"].as_object();
     let injected = annotations.is_some_and(|all| all.keys().any(|name| name.contains("inject-ca")));
     for pointer in of_webhooks.chain(others.map(str::to_owned)) {
@@ -42,10 +45,21 @@ pub(super) fn webhooks(live: &Value, body: &mut Value) {
 /// AKS adds terms to every webhook's namespace selector, which can be applied only as a whole.
 fn keep_enforced_selectors(live: &Value, body: &mut Value) {
     const MANAGED_BY: &str = "kubernetes.azure.com/managedby";
-    for webhook in body.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-        let same = items(&live["webhooks"]).iter().find(|other| other["name"] == webhook["name"]);
-        let present = same.map_or(&[][..], |same| items(&same["namespaceSelector"]["matchExpressions"]));
-        let Some(selector) = webhook.get_mut("namespaceSelector").filter(|selector| selector.is_object())
+    for webhook in body
+        .get_mut("webhooks")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
+        let same = items(&live["webhooks"])
+            .iter()
+            .find(|other| other["name"] == webhook["name"]);
+        let present = same.map_or(&[][..], |same| {
+            items(&same["namespaceSelector"]["matchExpressions"])
+        });
+        let Some(selector) = webhook
+            .get_mut("namespaceSelector")
+            .filter(|selector| selector.is_object())
         else {
             continue;
         };
@@ -76,8 +90,10 @@ mod tests {
     use super::*;
 
     fn selecting(keys: &[&str]) -> Value {
-        let terms: Vec<_> =
-            keys.iter().map(|key| json!({"key": key, "operator": "NotIn", "values": ["x"]})).collect();
+        let terms: Vec<_> = keys
+            .iter()
+            .map(|key| json!({"key": key, "operator": "NotIn", "values": ["x"]}))
+            .collect();
         json!({"webhooks": [{"name": "check", "namespaceSelector": {"matchExpressions": terms}}]})
     }
 

@@ -70,7 +70,10 @@ pub(crate) fn is_in_every_namespace(key: &Key) -> bool {
     matches!(
         (key.kind.as_str(), key.name.as_str()),
         ("ServiceAccount", "default")
-            | ("ConfigMap", "kube-root-ca.crt" | "istio-ca-root-cert" | "openshift-service-ca.crt")
+            | (
+                "ConfigMap",
+                "kube-root-ca.crt" | "istio-ca-root-cert" | "openshift-service-ca.crt"
+            )
     )
 }
 
@@ -79,12 +82,14 @@ pub(crate) fn is_transient(kind: &str) -> bool {
     matches!(kind, "Event" | "Lease")
 }
 
-/// Whether `object` is the Endpoints of a Service. The controller copies the Service's labels, `ours` among
-/// them, and sets no owner reference.
+/// Whether `object` is the Endpoints of a Service. The controller copies the Service's
+/// labels, `ours` among them, and sets no owner reference.
 pub(crate) fn mirrors_service(key: &Key, object: &Value, ours: &str) -> bool {
     let labels = &object["metadata"]["labels"];
     key.kind == "Endpoints"
-        && [ours, "endpoints.kubernetes.io/managed-by"].iter().any(|label| labels[label].is_string())
+        && [ours, "endpoints.kubernetes.io/managed-by"]
+            .iter()
+            .any(|label| labels[label].is_string())
 }
 
 /// The Certificate that cert-manager made this Secret for. It sets no owner reference by default.

@@ -13,8 +13,8 @@ mod tests;
 
 pub(crate) use controlled::keep_live;
 pub(crate) use identity::{
-    is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace, is_permanent, is_pvc, is_transient,
-    issued_for, mirrors_service, namespace_of, records_clash,
+    is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace, is_permanent, is_pvc,
+    is_transient, issued_for, mirrors_service, namespace_of, records_clash,
 };
 pub(crate) use preparation::{Preparation, bytes};
 pub(crate) use readiness::conditions::Readiness;

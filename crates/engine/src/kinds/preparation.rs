@@ -14,11 +14,12 @@ const SIZE: &str = "/spec/resources/requests/storage";
 pub(crate) enum Preparation {
     /// Take over the fields of its former managers.
     Inherit,
-    /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so no apply removes
-    /// it, and it is invalid beside any other type.
+    /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so
+    /// no apply removes it, and it is invalid beside any other type.
     Strategy(&'static str),
-    /// Grow a StatefulSet's PersistentVolumeClaims, whose templates of these names cannot change, to these sizes. The set
-    /// is then deleted without its pods and created again.
+    /// Grow a StatefulSet's PersistentVolumeClaims, whose templates of these names cannot
+    /// change, to these sizes. The set is then deleted without its pods and created
+    /// again.
     Grow(Vec<(String, Value)>),
 }
 
@@ -33,14 +34,20 @@ pub(super) fn of_workload(live: &Value, body: &Value) -> Vec<Preparation> {
     };
     let grown = |new: &Value| {
         let name = &new["metadata"]["name"];
-        let old = templates(live).iter().find(|old| old["metadata"]["name"] == *name)?;
+        let old = templates(live)
+            .iter()
+            .find(|old| old["metadata"]["name"] == *name)?;
         let size = new.pointer(SIZE)?;
         (bytes(size)? > bytes(old.pointer(SIZE)?)?).then(|| (text(name).to_owned(), size.clone()))
     };
     let sizes: Vec<_> = templates(body).iter().filter_map(grown).collect();
-    let strategies =
-        ["strategy", "updateStrategy"].into_iter().filter(stops_rolling).map(Preparation::Strategy);
-    strategies.chain((!sizes.is_empty()).then_some(Preparation::Grow(sizes))).collect()
+    let strategies = ["strategy", "updateStrategy"]
+        .into_iter()
+        .filter(stops_rolling)
+        .map(Preparation::Strategy);
+    strategies
+        .chain((!sizes.is_empty()).then_some(Preparation::Grow(sizes)))
+        .collect()
 }
 
 impl Preparation {
@@ -55,15 +62,20 @@ impl Preparation {
             Self::Inherit => {}
             Self::Strategy(field) => object["spec"][field] = source["spec"][field].clone(),
             Self::Grow(sizes) => {
-                for template in
-                    object.pointer_mut(TEMPLATES).and_then(Value::as_array_mut).into_iter().flatten()
+                for template in object
+                    .pointer_mut(TEMPLATES)
+                    .and_then(Value::as_array_mut)
+                    .into_iter()
+                    .flatten()
                 {
                     let name = text(&template["metadata"]["name"]).to_owned();
-                    let from =
-                        templates(source).iter().find(|other| other["metadata"]["name"] == name.as_str());
-                    if let (Some(size), Some(entry_id)) =
-                        (from.and_then(|from| from.pointer(SIZE)), template.pointer_mut(SIZE))
-                        && sizes.iter().any(|(grown, _)| *grown == name)
+                    let from = templates(source)
+                        .iter()
+                        .find(|other| other["metadata"]["name"] == name.as_str());
+                    if let (Some(size), Some(entry_id)) = (
+                        from.and_then(|from| from.pointer(SIZE)),
+                        template.pointer_mut(SIZE),
+                    ) && sizes.iter().any(|(grown, _)| *grown == name)
                     {
                         *entry_id = size.clone();
                     }
@@ -72,14 +84,16 @@ impl Preparation {
         }
     }
 
-    /// `live` as a new object with this change from `body`. It keeps what others have set, such as a count
-    /// of replicas or the time of a restart, without which pods would stop.
+    /// `live` as a new object with this change from `body`. It keeps what others have
+    /// set, such as a count of replicas or the time of a restart, without which pods
+    /// would stop.
     pub(crate) fn recreated(&self, live: &Value, body: &Value) -> Value {
         let mut recreated = live.clone();
         self.copy_fields(body, &mut recreated);
         if let Some(metadata) = recreated["metadata"].as_object_mut() {
-            metadata
-                .retain(|field, _| !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields"));
+            metadata.retain(|field, _| {
+                !matches!(field.as_str(), "uid" | "resourceVersion" | "managedFields")
+            });
         }
         recreated
     }

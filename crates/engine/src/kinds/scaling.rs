@@ -5,8 +5,8 @@ use serde_json::Value;
 
 /// Whether `autoscaler` decides the replicas of `workload`, which may be `stopped` at none.
 ///
-/// A HorizontalPodAutoscaler rests at zero replicas: it neither stops a workload nor starts one. KEDA
-/// does both.
+/// A HorizontalPodAutoscaler rests at zero replicas: it neither stops a workload nor
+/// starts one. KEDA does both.
 pub(crate) fn scales(autoscaler: &Value, workload: &Key, stopped: bool) -> bool {
     let target = &autoscaler["spec"]["scaleTargetRef"];
     let reaches_zero = autoscaler["kind"] == "ScaledObject"
@@ -19,8 +19,8 @@ pub(crate) fn scales(autoscaler: &Value, workload: &Key, stopped: bool) -> bool 
 
 /// Whether a field manager of the `scale` subresource shows that an autoscaler is at work.
 ///
-/// The controller manager's entry outlives its HorizontalPodAutoscaler, so it counts only if those are
-/// `unlisted`.
+/// The controller manager's entry outlives its HorizontalPodAutoscaler, so it counts only
+/// if those are `unlisted`.
 pub(crate) fn is_autoscaler(manager: &str, unlisted: bool) -> bool {
     match manager {
         "kube-controller-manager" => unlisted,

@@ -36,8 +36,8 @@ pub(crate) struct Kind {
     pub(crate) is_autoscaler: bool,
     /// Gives the fields of a manifest that are left to controllers their live values.
     pub(crate) keep_controlled: fn(&Value, &mut Value),
-    /// The last step of a field that projects' patches may set differently, where the newest value serves
-    /// them all.
+    /// The last step of a field that projects' patches may set differently, where the
+    /// newest value serves them all.
     pub(crate) shared_field: Option<&'static str>,
     /// What it takes, beside one apply, to turn the live object into the manifest.
     pub(crate) preparations: fn(&Value, &Value) -> Vec<Preparation>,
@@ -112,16 +112,34 @@ const OTHER: Kind = Kind {
     fit_without_nodes: |_| true,
     assign_without_nodes: |_| {},
 };
-const CUSTOM: Kind = Kind { holds: Holds::OwnedVolumes, ..OTHER };
+const CUSTOM: Kind = Kind {
+    holds: Holds::OwnedVolumes,
+    ..OTHER
+};
 /// What pods need before they start.
 const SETTING: Kind = Kind { rank: 1, ..OTHER };
 /// What refers to workloads.
 const FRONT: Kind = Kind { rank: 4, ..OTHER };
-const CORE: Kind = Kind { name_limit: Some(253), ..SETTING };
-const PODS: Kind = Kind { rank: 3, pod_template: Some("/spec/template"), ..CORE };
-const ROLLOUT: Kind = Kind { ready_by: ReadyBy::Rollout, preparations: preparation::of_workload, ..PODS };
+const CORE: Kind = Kind {
+    name_limit: Some(253),
+    ..SETTING
+};
+const PODS: Kind = Kind {
+    rank: 3,
+    pod_template: Some("/spec/template"),
+    ..CORE
+};
+const ROLLOUT: Kind = Kind {
+    ready_by: ReadyBy::Rollout,
+    preparations: preparation::of_workload,
+    ..PODS
+};
 /// Projects that share a listener each bring a certificate.
-const GATEWAY_API: Kind = Kind { name_limit: Some(253), shared_field: Some("f:certificateRefs"), ..OTHER };
+const GATEWAY_API: Kind = Kind {
+    name_limit: Some(253),
+    shared_field: Some("f:certificateRefs"),
+    ..OTHER
+};
 
 const STATEFUL_SET_MUTABLE: &[&str] = &[
     "spec.minReadySeconds",
@@ -136,15 +154,24 @@ const STATEFUL_SET_MUTABLE: &[&str] = &[
 /// The row for a kind.
 fn row(group: &str, kind: &str) -> &'static Kind {
     match (group, kind) {
-        ("", "Namespace") => &Kind { rank: 0, name_limit: Some(63), holds: Holds::NamespacedObjects, ..CORE },
-        ("", "PersistentVolume") => &Kind { holds: Holds::Data, ..CORE },
+        ("", "Namespace") => &Kind {
+            rank: 0,
+            name_limit: Some(63),
+            holds: Holds::NamespacedObjects,
+            ..CORE
+        },
+        ("", "PersistentVolume") => &Kind {
+            holds: Holds::Data,
+            ..CORE
+        },
         ("", "PersistentVolumeClaim") => &Kind {
             holds: Holds::Data,
             readiness: |live, _| resources::pvc(live),
             ready_by: ReadyBy::MountingPod,
             ..CORE
         },
-        // The token controller deletes a token Secret whose account is missing, so accounts come first.
+        // The token controller deletes a token Secret whose account is missing, so
+        // accounts come first.
         ("", "Secret") => &Kind {
             rank: 2,
             is_secret: true,
@@ -170,14 +197,27 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             },
             ..PODS
         },
-        ("", "ReplicationController") => &Kind { readiness: |live, _| workloads::replica_set(live), ..PODS },
+        ("", "ReplicationController") => &Kind {
+            readiness: |live, _| workloads::replica_set(live),
+            ..PODS
+        },
         ("", "Event") => &SETTING,
         ("", _) => &CORE,
 
-        ("apps", "Deployment") => &Kind { readiness: |live, _| workloads::deployment(live), ..ROLLOUT },
-        ("apps", "DaemonSet") => &Kind { readiness: |live, _| workloads::daemon_set(live), ..ROLLOUT },
-        ("apps", "ReplicaSet") => &Kind { readiness: |live, _| workloads::replica_set(live), ..ROLLOUT },
-        // Its controller adds 11 characters to the name, as a CronJob's does, and that must fit in a label.
+        ("apps", "Deployment") => &Kind {
+            readiness: |live, _| workloads::deployment(live),
+            ..ROLLOUT
+        },
+        ("apps", "DaemonSet") => &Kind {
+            readiness: |live, _| workloads::daemon_set(live),
+            ..ROLLOUT
+        },
+        ("apps", "ReplicaSet") => &Kind {
+            readiness: |live, _| workloads::replica_set(live),
+            ..ROLLOUT
+        },
+        // Its controller adds 11 characters to the name, as a CronJob's does, and that
+        // must fit in a label.
         ("apps", "StatefulSet") => &Kind {
             name_limit: Some(52),
             holds: Holds::TemplatedVolumes,
@@ -185,13 +225,22 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             mutable_fields: STATEFUL_SET_MUTABLE,
             ..ROLLOUT
         },
-        ("batch", "CronJob") => {
-            &Kind { name_limit: Some(52), pod_template: Some("/spec/jobTemplate/spec/template"), ..PODS }
-        }
-        ("batch", "Job") => {
-            &Kind { name_limit: Some(63), lifetime: Lifetime::Job, readiness: workloads::job, ..PODS }
-        }
-        ("autoscaling", _) => &Kind { name_limit: Some(253), is_autoscaler: true, ..FRONT },
+        ("batch", "CronJob") => &Kind {
+            name_limit: Some(52),
+            pod_template: Some("/spec/jobTemplate/spec/template"),
+            ..PODS
+        },
+        ("batch", "Job") => &Kind {
+            name_limit: Some(63),
+            lifetime: Lifetime::Job,
+            readiness: workloads::job,
+            ..PODS
+        },
+        ("autoscaling", _) => &Kind {
+            name_limit: Some(253),
+            is_autoscaler: true,
+            ..FRONT
+        },
 
         ("apiextensions.k8s.io", "CustomResourceDefinition") => &Kind {
             rank: 0,
@@ -215,10 +264,13 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         },
         ("admissionregistration.k8s.io", _) | ("networking.k8s.io", "Ingress") => &FRONT,
         // Someone who is no admin may bind only a role that exists.
-        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &Kind { rank: 2, ..OTHER },
-        ("rbac.authorization.k8s.io", _) => {
-            &Kind { keep_controlled: controlled::aggregated_rules, ..SETTING }
+        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
+            &Kind { rank: 2, ..OTHER }
         }
+        ("rbac.authorization.k8s.io", _) => &Kind {
+            keep_controlled: controlled::aggregated_rules,
+            ..SETTING
+        },
         ("policy" | "networking.k8s.io" | "discovery.k8s.io", _)
         | ("storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io", _) => &SETTING,
 
@@ -227,17 +279,24 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             assign_without_nodes: nodeless::address_gateway,
             ..GATEWAY_API
         },
-        ("gateway.networking.k8s.io", kind) if kind.ends_with("Route") => {
-            &Kind { readiness: |live, _| gateway::route(live), ..GATEWAY_API }
-        }
+        ("gateway.networking.k8s.io", kind) if kind.ends_with("Route") => &Kind {
+            readiness: |live, _| gateway::route(live),
+            ..GATEWAY_API
+        },
         ("gateway.networking.k8s.io", _) => &GATEWAY_API,
-        ("cert-manager.io", "Certificate") => {
-            &Kind { readiness: |live, _| resources::certificate(live), ready_by: ReadyBy::Issuer, ..OTHER }
-        }
-        ("cert-manager.io", "Issuer" | "ClusterIssuer") => {
-            &Kind { readiness: |live, _| affirmed(live, "Ready"), ..OTHER }
-        }
-        ("keda.sh", "ScaledObject") => &Kind { is_autoscaler: true, ..OTHER },
+        ("cert-manager.io", "Certificate") => &Kind {
+            readiness: |live, _| resources::certificate(live),
+            ready_by: ReadyBy::Issuer,
+            ..OTHER
+        },
+        ("cert-manager.io", "Issuer" | "ClusterIssuer") => &Kind {
+            readiness: |live, _| affirmed(live, "Ready"),
+            ..OTHER
+        },
+        ("keda.sh", "ScaledObject") => &Kind {
+            is_autoscaler: true,
+            ..OTHER
+        },
         (Object::DNS_GROUP, _) => &OTHER,
         _ if group.contains('.') && !group.ends_with(".k8s.io") => &CUSTOM,
         _ => &OTHER,
@@ -252,7 +311,10 @@ pub(crate) fn of(key: &Key) -> &'static Kind {
 impl Kind {
     /// Whether deleting the object deletes all the objects in it, or of it.
     pub(crate) fn is_container(&self) -> bool {
-        matches!(self.holds, Holds::NamespacedObjects | Holds::CustomResources)
+        matches!(
+            self.holds,
+            Holds::NamespacedObjects | Holds::CustomResources
+        )
     }
 
     /// Whether a hook of this kind does its work by running, rather than by being there.
@@ -263,7 +325,9 @@ impl Kind {
 
 /// Judges `live`. `wanted` is our part of it, where others add parts that are not our concern.
 pub(crate) fn assess(live: &Value, wanted: &Value) -> Readiness {
-    let group = text(&live["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
+    let group = text(&live["apiVersion"])
+        .split_once('/')
+        .map_or("", |(group, _)| group);
     let kind = row(group, text(&live["kind"]));
     // A Job with a time to live is deleted the moment that it ends.
     if is_terminating(live) && kind.lifetime != Lifetime::Job {

@@ -11,7 +11,10 @@ fn check(api_version: &str, kind: &str, spec: Value, rows: &[(Value, &str)]) {
         let metadata = json!({"name": "it", "namespace": "here", "generation": 2});
         let live = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec, "status": status});
         let verdict = format!("{:?}", assess(&live, &live));
-        assert!(verdict.starts_with(expected), "{kind} with {status} is {verdict}, not {expected}");
+        assert!(
+            verdict.starts_with(expected),
+            "{kind} with {status} is {verdict}, not {expected}"
+        );
     }
 }
 
@@ -31,7 +34,8 @@ fn with(mut status: Value, condition: Value) -> Value {
 #[test]
 fn a_deployment_is_ready_when_only_new_pods_are_left_and_all_serve() {
     let refused = json!({"type": "ReplicaFailure", "status": "True", "message": "quota"});
-    let overdue = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+    let overdue =
+        json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
     let rows = [
         (json!({}), "Waiting"),
         (counts(1, 2, 2, 2), "Waiting(\"its controller"),
@@ -45,8 +49,18 @@ fn a_deployment_is_ready_when_only_new_pods_are_left_and_all_serve() {
         (with(counts(2, 2, 2, 2), overdue), "Ready"),
     ];
     check("apps/v1", "Deployment", json!({"replicas": 2}), &rows);
-    check("apps/v1", "Deployment", json!({"replicas": 0}), &[(counts(2, 0, 0, 0), "Ready")]);
-    check("apps/v1", "Deployment", json!({"paused": true}), &[(counts(2, 1, 0, 1), "Ready")]);
+    check(
+        "apps/v1",
+        "Deployment",
+        json!({"replicas": 0}),
+        &[(counts(2, 0, 0, 0), "Ready")],
+    );
+    check(
+        "apps/v1",
+        "Deployment",
+        json!({"paused": true}),
+        &[(counts(2, 1, 0, 1), "Ready")],
+    );
 }
 
 #[test]
@@ -63,19 +77,29 @@ fn a_set_waits_only_for_the_pods_that_its_strategy_updates() {
         "apps/v1",
         "StatefulSet",
         canary,
-        &[(counts(2, 3, 0, 3), "Waiting"), (counts(2, 3, 1, 3), "Ready")],
+        &[
+            (counts(2, 3, 0, 3), "Waiting"),
+            (counts(2, 3, 1, 3), "Ready"),
+        ],
     );
     let by_hand = json!({"replicas": 3, "updateStrategy": {"type": "OnDelete"}});
     check(
         "apps/v1",
         "StatefulSet",
         by_hand.clone(),
-        &[(counts(2, 3, 0, 2), "Waiting"), (counts(2, 3, 0, 3), "Ready")],
+        &[
+            (counts(2, 3, 0, 2), "Waiting"),
+            (counts(2, 3, 0, 3), "Ready"),
+        ],
     );
 
     let nodes = |updated: i64, available: i64| json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": updated, "numberAvailable": available});
-    let rows =
-        [(json!({}), "Waiting"), (nodes(1, 2), "Waiting"), (nodes(2, 1), "Waiting"), (nodes(2, 2), "Ready")];
+    let rows = [
+        (json!({}), "Waiting"),
+        (nodes(1, 2), "Waiting"),
+        (nodes(2, 1), "Waiting"),
+        (nodes(2, 2), "Ready"),
+    ];
     check("apps/v1", "DaemonSet", json!({}), &rows);
     check("apps/v1", "DaemonSet", by_hand, &[(nodes(0, 2), "Ready")]);
 }
@@ -83,13 +107,21 @@ fn a_set_waits_only_for_the_pods_that_its_strategy_updates() {
 #[test]
 fn a_job_must_end_and_a_pod_must_serve_or_end() {
     let rows = [
-        (json!({"startTime": "2026-01-01T00:00:00Z", "active": 1, "ready": 1}), "Waiting"),
+        (
+            json!({"startTime": "2026-01-01T00:00:00Z", "active": 1, "ready": 1}),
+            "Waiting",
+        ),
         (json!({"failed": 1}), "Waiting"),
         (says("Complete", "True", 2), "Ready"),
         (says("Failed", "True", 2), "Failed(\"Why"),
     ];
     check("batch/v1", "Job", json!({}), &rows);
-    check("batch/v1", "Job", json!({"suspend": true}), &[(json!({}), "Ready")]);
+    check(
+        "batch/v1",
+        "Job",
+        json!({"suspend": true}),
+        &[(json!({}), "Ready")],
+    );
     let rows = [
         (json!({"phase": "Running"}), "Waiting"),
         (says("Ready", "True", 2), "Ready"),
@@ -108,9 +140,18 @@ fn a_load_balancer_needs_an_address_and_a_claim_a_volume() {
         json!({"type": "LoadBalancer"}),
         &[(json!({"loadBalancer": {}}), "Waiting"), (address, "Ready")],
     );
-    check("v1", "Service", json!({"type": "NodePort"}), &[(json!({}), "Ready")]);
-    let rows = [("Pending", "Waiting"), ("Bound", "Ready"), ("Lost", "Failed")]
-        .map(|(phase, verdict)| (json!({"phase": phase}), verdict));
+    check(
+        "v1",
+        "Service",
+        json!({"type": "NodePort"}),
+        &[(json!({}), "Ready")],
+    );
+    let rows = [
+        ("Pending", "Waiting"),
+        ("Bound", "Ready"),
+        ("Lost", "Failed"),
+    ]
+    .map(|(phase, verdict)| (json!({"phase": phase}), verdict));
     check("v1", "PersistentVolumeClaim", json!({}), &rows);
 }
 
@@ -120,7 +161,11 @@ fn known_custom_kinds_need_a_current_condition() {
         ("cert-manager.io/v1", "Certificate", "Ready"),
         ("cert-manager.io/v1", "ClusterIssuer", "Ready"),
         ("apiregistration.k8s.io/v1", "APIService", "Available"),
-        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", "Established"),
+        (
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "Established",
+        ),
     ] {
         let rows = [
             (Value::Null, "Waiting"),
@@ -146,7 +191,12 @@ fn a_gateway_and_a_route_need_their_controller_s_word() {
         (gateway(says("Conflicted", "True", 2)), "Stuck"),
         (gateway(says("Programmed", "True", 2)), "Ready"),
     ];
-    check(GROUP, "Gateway", json!({"listeners": [{"name": "web"}]}), &rows);
+    check(
+        GROUP,
+        "Gateway",
+        json!({"listeners": [{"name": "web"}]}),
+        &rows,
+    );
     let on = |name: &str, mut parent: Value| {
         parent["parentRef"] = json!({"name": name, "namespace": "here"});
         json!({"parents": [parent]})
@@ -158,7 +208,12 @@ fn a_gateway_and_a_route_need_their_controller_s_word() {
         (on("edge", says("Accepted", "False", 2)), "Stuck"),
         (on("edge", says("Accepted", "True", 2)), "Ready"),
     ];
-    check(GROUP, "HTTPRoute", json!({"parentRefs": [{"name": "edge"}]}), &rows);
+    check(
+        GROUP,
+        "HTTPRoute",
+        json!({"parentRefs": [{"name": "edge"}]}),
+        &rows,
+    );
 }
 
 #[test]
@@ -178,20 +233,29 @@ fn other_kinds_follow_kstatus() {
 #[test]
 fn a_gateway_is_not_ready_for_its_owner_until_it_has_proxies_and_an_address() {
     let with_programmed = |status: &str, reason: &str| {
-        let listeners = [json!({"name": "web", "conditions": [{"type": "Programmed", "status": "True"}]})];
+        let listeners =
+            [json!({"name": "web", "conditions": [{"type": "Programmed", "status": "True"}]})];
         let programmed = json!({"type": "Programmed", "status": status, "reason": reason});
         json!({"conditions": [{"type": "Accepted", "status": "True"}, programmed], "listeners": listeners})
     };
     let rows = [
         (with_programmed("Unknown", "Pending"), "Waiting"),
-        (with_programmed("False", "AddressNotAssigned"), "Waiting(\"AddressNotAssigned"),
+        (
+            with_programmed("False", "AddressNotAssigned"),
+            "Waiting(\"AddressNotAssigned",
+        ),
         (with_programmed("False", "NoResources"), "Waiting"),
         (with_programmed("False", "AddressNotUsable"), "Stuck"),
         (with_programmed("False", "Invalid"), "Ready"),
         (with_programmed("True", "Programmed"), "Ready"),
     ];
     let mut spec = json!({"listeners": [{"name": "web"}]});
-    check("gateway.networking.k8s.io/v1", "Gateway", spec.clone(), &[(rows[1].0.clone(), "Ready")]);
+    check(
+        "gateway.networking.k8s.io/v1",
+        "Gateway",
+        spec.clone(),
+        &[(rows[1].0.clone(), "Ready")],
+    );
     spec["gatewayClassName"] = "envoy".into();
     check("gateway.networking.k8s.io/v1", "Gateway", spec, &rows);
 }
@@ -215,5 +279,8 @@ fn a_certificate_is_stuck_whatever_ended_its_request() {
 #[test]
 fn a_job_that_someone_else_suspended_is_waited_for() {
     let live = json!({"apiVersion": "batch/v1", "kind": "Job", "spec": {"suspend": true}});
-    assert!(matches!(assess(&live, &json!({"spec": {}})), super::Readiness::Waiting(_)));
+    assert!(matches!(
+        assess(&live, &json!({"spec": {}})),
+        super::Readiness::Waiting(_)
+    ));
 }

@@ -34,12 +34,16 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(65);
 const USER_AGENT: &str = concat!("lodestate/", env!("CARGO_PKG_VERSION"));
 const PAGE_SIZE: &str = "2000";
 const JSON: &str = "application/json";
-const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 tokio::task_local!(static DEADLINE: Instant);
 
 /// Runs `work`, retrying its requests until `deadline` rather than for the usual time.
-pub(crate) fn with_deadline<T>(deadline: Instant, work: impl Future<Output = T>) -> impl Future<Output = T> {
+pub(crate) fn with_deadline<T>(
+    deadline: Instant,
+    work: impl Future<Output = T>,
+) -> impl Future<Output = T> {
     DEADLINE.scope(deadline, work)
 }
 
@@ -66,7 +70,13 @@ struct Call<'a> {
 
 impl<'a> Call<'a> {
     fn get(url: &'a str, accept: &'a str) -> Self {
-        Self { method: Method::GET, url, accept, body: None, write: None }
+        Self {
+            method: Method::GET,
+            url,
+            accept,
+            body: None,
+            write: None,
+        }
     }
 
     fn request(&self) -> Result<Request<Body>> {
@@ -76,9 +86,9 @@ impl<'a> Call<'a> {
             .header(header::ACCEPT, self.accept)
             .header(header::USER_AGENT, USER_AGENT);
         let request = match &self.body {
-            Some((content_type, content)) => {
-                head.header(header::CONTENT_TYPE, *content_type).body(Body::from(content.clone()))
-            }
+            Some((content_type, content)) => head
+                .header(header::CONTENT_TYPE, *content_type)
+                .body(Body::from(content.clone())),
             None => head.body(Body::empty()),
         };
         request.map_err(ApiError::local)
@@ -122,10 +132,20 @@ struct Streaming {
 
 impl Api {
     /// A client for a kubeconfig with one context, with at most `parallel` requests in flight.
-    pub(crate) async fn new(selected: &Value, parallel: usize, fence: Fence) -> Result<Self, Error> {
+    pub(crate) async fn new(
+        selected: &Value,
+        parallel: usize,
+        fence: Fence,
+    ) -> Result<Self, Error> {
         let config = config::settings(selected).await?;
         let client = build(config.clone(), transport::multiplexed).await?;
-        Ok(Self { config, client, streaming: OnceCell::new(), limit: Semaphore::new(parallel), fence })
+        Ok(Self {
+            config,
+            client,
+            streaming: OnceCell::new(),
+            limit: Semaphore::new(parallel),
+            fence,
+        })
     }
 
     /// The client for logs and exec.
@@ -136,7 +156,10 @@ impl Api {
     async fn streaming(&self) -> Result<&Streaming> {
         let connect = || async {
             let plain = build(self.config.clone(), transport::plain).await?;
-            Ok(Streaming { traced: transport::traced(plain.clone()), plain })
+            Ok(Streaming {
+                traced: transport::traced(plain.clone()),
+                plain,
+            })
         };
         self.streaming.get_or_try_init(connect).await
     }
@@ -152,7 +175,10 @@ impl Api {
         let streaming = self.streaming().await;
         let exchange = async {
             let client = &streaming?.plain;
-            let response = client.send(Call::get(url, JSON).request()?).await.map_err(unanswered)?;
+            let response = client
+                .send(Call::get(url, JSON).request()?)
+                .await
+                .map_err(unanswered)?;
             if response.status().is_success() {
                 Ok(Answer::Success(response.status(), response.into_body()))
             } else {
@@ -176,7 +202,11 @@ impl Api {
     }
 
     /// The selected objects, each with its `apiVersion` and `kind`.
-    pub(crate) async fn list(&self, resource: &Resource, selection: &Selection) -> Result<Vec<Value>> {
+    pub(crate) async fn list(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> Result<Vec<Value>> {
         let (items, _) = self.list_raw(resource, selection).await?;
         items.iter().map(|item| resource.parse(item)).collect()
     }
@@ -202,7 +232,11 @@ impl Api {
         resource: &Resource,
         selection: &Selection,
     ) -> Result<(Vec<Box<RawValue>>, String)> {
-        let accept = if selection.metadata_only { METADATA } else { JSON };
+        let accept = if selection.metadata_only {
+            METADATA
+        } else {
+            JSON
+        };
         let mut items = Vec::new();
         let mut token = String::new();
         loop {
@@ -225,8 +259,8 @@ impl Api {
         }
     }
 
-    /// Server-side apply, taking over any field that `body` sets. A body that is passed by value is freed
-    /// before the request waits for the request limit.
+    /// Server-side apply, taking over any field that `body` sets. A body that is passed
+    /// by value is freed before the request waits for the request limit.
     pub(crate) async fn apply(
         &self,
         resource: &Resource,
@@ -236,7 +270,14 @@ impl Api {
         write: Write,
     ) -> Result<Value> {
         let url = write_url(&resource.path(key), manager, write) + "&force=true";
-        self.write(Method::PATCH, &url, "application/apply-patch+yaml", body, write).await
+        self.write(
+            Method::PATCH,
+            &url,
+            "application/apply-patch+yaml",
+            body,
+            write,
+        )
+        .await
     }
 
     /// Sends a JSON merge patch.
@@ -248,7 +289,14 @@ impl Api {
         manager: &str,
     ) -> Result<Value> {
         let url = write_url(&resource.path(key), manager, Write::Real);
-        self.write(Method::PATCH, &url, "application/merge-patch+json", patch, Write::Real).await
+        self.write(
+            Method::PATCH,
+            &url,
+            "application/merge-patch+json",
+            patch,
+            Write::Real,
+        )
+        .await
     }
 
     /// Creates `body`, or replaces the object if `body` has a resource version.
@@ -263,7 +311,8 @@ impl Api {
             Value::Null => (Method::POST, resource.collection(&key.namespace)),
             _ => (Method::PUT, resource.path(key)),
         };
-        self.write(method, &write_url(&path, MANAGER, write), JSON, body, write).await
+        self.write(method, &write_url(&path, MANAGER, write), JSON, body, write)
+            .await
     }
 
     /// Deletes the object if it meets `preconditions`. Returns it if it is still terminating.
@@ -276,9 +325,15 @@ impl Api {
         write: Write,
     ) -> Result<Option<Value>> {
         let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
-        match self.write(Method::DELETE, &resource.path(key), JSON, &options, write).await {
+        match self
+            .write(Method::DELETE, &resource.path(key), JSON, &options, write)
+            .await
+        {
             Err(error) if error.is_not_found() => Ok(None),
-            answer => Ok(Some(answer?).filter(|object| object["metadata"]["deletionTimestamp"].is_string())),
+            answer => {
+                Ok(Some(answer?)
+                    .filter(|object| object["metadata"]["deletionTimestamp"].is_string()))
+            }
         }
     }
 
@@ -291,16 +346,30 @@ impl Api {
         write: Write,
     ) -> Result<Value> {
         let body = Some((content_type, encode(body)?));
-        let call = Call { method, url, accept: JSON, body, write: Some(write) };
+        let call = Call {
+            method,
+            url,
+            accept: JSON,
+            body,
+            write: Some(write),
+        };
         parse(&self.send(&call).await?)
     }
 
     fn send(&self, call: &Call<'_>) -> impl Future<Output = Result<Bytes>> {
-        let backoff = || DEADLINE.try_get().map_or_else(|_| Backoff::within(RETRY_FOR), Backoff::until);
+        let backoff = || {
+            DEADLINE
+                .try_get()
+                .map_or_else(|_| Backoff::within(RETRY_FOR), Backoff::until)
+        };
         let attempt = move || async move {
             // The lease's own writes must not queue behind thousands of others.
             let is_urgent = call.write == Some(Write::Unfenced);
-            let _permit = if is_urgent { None } else { self.limit.acquire().await.ok() };
+            let _permit = if is_urgent {
+                None
+            } else {
+                self.limit.acquire().await.ok()
+            };
             // Boxed, so that the thousands that wait for a permit take no room for it.
             Box::pin(self.send_once(call)).await
         };
@@ -312,7 +381,11 @@ impl Api {
             if call.write == Some(Write::Real) {
                 self.fence.check()?;
             }
-            let response = self.client.send(call.request()?).await.map_err(unanswered)?;
+            let response = self
+                .client
+                .send(call.request()?)
+                .await
+                .map_err(unanswered)?;
             let response = read(response).await?;
             if response.status().is_success() {
                 Ok(Answer::Success(response.status(), response.into_body()))
@@ -337,27 +410,51 @@ enum Answer<T> {
     Refusal(Response<Bytes>),
 }
 
-/// Runs one exchange with the server under a time limit, and judges whether a failure is worth a retry.
+/// Runs one exchange with the server under a time limit, and judges whether a failure is
+/// worth a retry.
 async fn attempt<T>(exchange: impl Future<Output = Result<Answer<T>>>) -> Attempt<T, ApiError> {
     let began = Instant::now();
-    match timeout(ATTEMPT_TIMEOUT, exchange).await.map_err(unanswered).flatten() {
-        Ok(Answer::Success(status, body)) => Attempt { began, status: Ok(status.as_u16()), result: Ok(body) },
+    match timeout(ATTEMPT_TIMEOUT, exchange)
+        .await
+        .map_err(unanswered)
+        .flatten()
+    {
+        Ok(Answer::Success(status, body)) => Attempt {
+            began,
+            status: Ok(status.as_u16()),
+            result: Ok(body),
+        },
         Ok(Answer::Refusal(response)) => {
             let status = response.status().as_u16();
             let error = ApiError::from_response(status, response.body());
-            let retry = if error.retryable { Retry::from_headers(response.headers()) } else { Retry::Never };
-            Attempt { began, status: Ok(status), result: Err((error, retry)) }
+            let retry = if error.retryable {
+                Retry::from_headers(response.headers())
+            } else {
+                Retry::Never
+            };
+            Attempt {
+                began,
+                status: Ok(status),
+                result: Err((error, retry)),
+            }
         }
         Err(error) => {
             let retry = Retry::when(error.retryable);
-            Attempt { began, status: Err(error.summary()), result: Err((error, retry)) }
+            Attempt {
+                began,
+                status: Err(error.summary()),
+                result: Err((error, retry)),
+            }
         }
     }
 }
 
 async fn read(response: Response<Body>) -> Result<Response<Bytes>> {
     let (head, body) = response.into_parts();
-    Ok(Response::from_parts(head, body.collect_bytes().await.map_err(unanswered)?))
+    Ok(Response::from_parts(
+        head,
+        body.collect_bytes().await.map_err(unanswered)?,
+    ))
 }
 
 fn unanswered(error: impl std::error::Error + 'static) -> ApiError {
@@ -369,18 +466,28 @@ async fn build(
     config: kube::Config,
     how: fn(kube::Config) -> Result<kube::Client, tower::BoxError>,
 ) -> Result<kube::Client> {
-    let built = tokio::task::spawn_blocking(move || how(config)).await.map_err(ApiError::local)?;
-    built.map_err(|error| ApiError::local(format!("cannot use the kubeconfig's credentials: {error}")))
+    let built = tokio::task::spawn_blocking(move || how(config))
+        .await
+        .map_err(ApiError::local)?;
+    built.map_err(|error| {
+        ApiError::local(format!("cannot use the kubeconfig's credentials: {error}"))
+    })
 }
 
 fn write_url(path: &str, manager: &str, write: Write) -> String {
     let manager: String = url::form_urlencoded::byte_serialize(manager.as_bytes()).collect();
-    let dry_run = if write == Write::DryRun { "&dryRun=All" } else { "" };
+    let dry_run = if write == Write::DryRun {
+        "&dryRun=All"
+    } else {
+        ""
+    };
     format!("{path}?fieldManager={manager}&fieldValidation=Strict{dry_run}")
 }
 
 fn encode(body: impl Serialize) -> Result<Bytes> {
-    serde_json::to_vec(&body).map(Bytes::from).map_err(ApiError::local)
+    serde_json::to_vec(&body)
+        .map(Bytes::from)
+        .map_err(ApiError::local)
 }
 
 #[cfg(test)]
@@ -388,7 +495,9 @@ mod tests {
     use std::{fmt::Write as _, sync::Arc};
 
     use parking_lot::Mutex;
-    use tracing::{Dispatch, Event, Metadata, Subscriber, field::Field, span, subscriber::NoSubscriber};
+    use tracing::{
+        Dispatch, Event, Metadata, Subscriber, field::Field, span, subscriber::NoSubscriber,
+    };
 
     use super::*;
 
@@ -414,10 +523,12 @@ mod tests {
     impl Lines {
         fn note(&self, start: &str, record: impl FnOnce(&mut dyn tracing::field::Visit)) {
             let mut line = start.to_owned();
-            record(&mut |field: &Field, value: &dyn std::fmt::Debug| match field.name() {
-                "ms" => line.push_str(" ms"),
-                name => write!(line, " {name}={value:?}").unwrap(),
-            });
+            record(
+                &mut |field: &Field, value: &dyn std::fmt::Debug| match field.name() {
+                    "ms" => line.push_str(" ms"),
+                    name => write!(line, " {name}={value:?}").unwrap(),
+                },
+            );
             self.0.lock().push(line);
         }
     }
@@ -442,14 +553,17 @@ mod tests {
     #[tokio::test]
     async fn a_request_is_one_span_with_an_event_for_each_attempt_and_no_body() {
         let lines = Arc::default();
-        // With a single subscriber, tracing lets whichever thread first reaches an event turn it off for all.
+        // With a single subscriber, tracing lets whichever thread first reaches an event
+        // turn it off for all.
         let _second = Dispatch::new(NoSubscriber::new());
         let _guard = tracing::subscriber::set_default(Lines(Arc::clone(&lines)));
         let secrets = Resource::builtin("v1", "Secret");
         let key = secrets.key("", "shop", "key");
         let body = json!({"message": "hunter2"});
-        let error =
-            answering(&[503, 422]).apply(&secrets, &key, body, MANAGER, Write::DryRun).await.unwrap_err();
+        let error = answering(&[503, 422])
+            .apply(&secrets, &key, body, MANAGER, Write::DryRun)
+            .await
+            .unwrap_err();
         assert_eq!(error.message, "hunter2");
         let expected = [
             r#"request method="PATCH" path="/api/v1/namespaces/shop/secrets/key" dry_run=true"#,

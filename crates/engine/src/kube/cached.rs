@@ -9,8 +9,9 @@ use serde_json::{Value, value::RawValue};
 
 use super::error::{ApiError, Result};
 
-/// An object of this many bytes that is parsed this often is one that many instances look at, as routes do
-/// at their Gateway. It grows with their number, so parsing it for each would take quadratic time.
+/// An object of this many bytes that is parsed this often is one that many instances look
+/// at, as routes do at their Gateway. It grows with their number, so parsing it for each
+/// would take quadratic time.
 const LARGE: usize = 8 << 10;
 const OFTEN: usize = 3;
 
@@ -23,20 +24,32 @@ pub(super) struct Cached {
 
 impl Cached {
     pub(super) fn new(text: Box<RawValue>) -> Self {
-        Self { text, parses: AtomicUsize::new(0), tree: OnceLock::new() }
+        Self {
+            text,
+            parses: AtomicUsize::new(0),
+            tree: OnceLock::new(),
+        }
     }
 
     pub(super) fn of(object: &Value) -> Result<Arc<Self>> {
-        serde_json::value::to_raw_value(object).map(Self::new).map(Arc::new).map_err(ApiError::local)
+        serde_json::value::to_raw_value(object)
+            .map(Self::new)
+            .map(Arc::new)
+            .map_err(ApiError::local)
     }
 
     /// What `parse` makes of the text, which must be the same every time.
-    pub(super) fn tree(&self, parse: impl FnOnce(&RawValue) -> Result<Value>) -> Result<Arc<Value>> {
+    pub(super) fn tree(
+        &self,
+        parse: impl FnOnce(&RawValue) -> Result<Value>,
+    ) -> Result<Arc<Value>> {
         if let Some(tree) = self.tree.get() {
             return Ok(tree.clone());
         }
         let tree = Arc::new(parse(&self.text)?);
-        if self.text.get().len() >= LARGE && self.parses.fetch_add(1, Ordering::Relaxed) + 1 >= OFTEN {
+        if self.text.get().len() >= LARGE
+            && self.parses.fetch_add(1, Ordering::Relaxed) + 1 >= OFTEN
+        {
             self.tree.get_or_init(|| tree.clone());
         }
         Ok(tree)

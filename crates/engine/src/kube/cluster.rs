@@ -1,8 +1,8 @@
 //! One cluster, with what a run has learned about it.
 //!
-//! A project's objects are read with one list for each kind, so that the requests of a run that
-//! changes nothing do not grow with the number of objects. [`Cluster::live`] looks for the ConfigMap
-//! `shop/web` in this order:
+//! A project's objects are read with one list for each kind, so that the requests of a
+//! run that changes nothing do not grow with the number of objects. [`Cluster::live`]
+//! looks for the ConfigMap `shop/web` in this order:
 //!
 //! 1. Among the objects that this run has read singly, or written.
 //! 2. In the list of ConfigMaps with the project's label: that of `shop`, or that of all namespaces if the
@@ -32,10 +32,11 @@ use super::{
 };
 use crate::{memo::Memo, retry::Backoff};
 
-/// A kind found in no more namespaces than this is listed in each, which spares the server a pass over
-/// everybody else's objects.
+/// A kind found in no more namespaces than this is listed in each, which spares the
+/// server a pass over everybody else's objects.
 const FEW_NAMESPACES: usize = 3;
-/// This many namespaces without the project's label are read one by one. After that, all are listed.
+/// This many namespaces without the project's label are read one by one. After that, all
+/// are listed.
 const MAX_NAMESPACE_GETS: usize = 8;
 const KUBE_SYSTEM: &str = "kube-system";
 
@@ -57,8 +58,9 @@ pub(crate) struct Cluster {
     listings: Memo<List, Result<Arc<Listing>>>,
     /// Objects that were read singly or written. These are newer than any listing.
     singles: Memo<Key, Result<Option<Arc<Cached>>>>,
-    /// How many namespaces without the project's label were looked up. `None` after [`Self::saw`], which
-    /// ends the use of the list of all namespaces: it may lack those that were created since.
+    /// How many namespaces without the project's label were looked up. `None` after
+    /// [`Self::saw`], which ends the use of the list of all namespaces: it may lack those
+    /// that were created since.
     other_namespaces: Mutex<Option<usize>>,
 }
 
@@ -70,8 +72,14 @@ impl Cluster {
                 return Ok(id.to_owned());
             }
             let namespaces = Resource::namespaces();
-            match api.get(&namespaces, &namespaces.key("", "", KUBE_SYSTEM)).await {
-                Ok(Some(system)) => Ok(system["metadata"]["uid"].as_str().unwrap_or_default().to_owned()),
+            match api
+                .get(&namespaces, &namespaces.key("", "", KUBE_SYSTEM))
+                .await
+            {
+                Ok(Some(system)) => Ok(system["metadata"]["uid"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned()),
                 Err(error) if !error.is_forbidden() => Err(error),
                 _ => Err(ApiError::local(
                     "you may not read the namespace kube-system, whose uid identifies the cluster: \
@@ -99,7 +107,12 @@ impl Cluster {
     }
 
     /// Repeats discovery until the cluster serves this kind, or `timeout` has passed.
-    pub(crate) async fn discover(&self, api_version: &str, kind: &str, timeout: Duration) -> Result<()> {
+    pub(crate) async fn discover(
+        &self,
+        api_version: &str,
+        kind: &str,
+        timeout: Duration,
+    ) -> Result<()> {
         let is_served = || self.discovery().exact(api_version, kind).is_some();
         if timeout.is_zero() || is_served() {
             return Ok(());
@@ -124,25 +137,40 @@ impl Cluster {
     pub(crate) fn expect<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         let mut expected: HashMap<_, BTreeSet<_>> = HashMap::new();
         for key in keys.filter(|key| key.target == self.id) {
-            expected.entry((key.group.clone(), key.kind.clone())).or_default().insert(key.namespace.clone());
+            expected
+                .entry((key.group.clone(), key.kind.clone()))
+                .or_default()
+                .insert(key.namespace.clone());
         }
         *self.expected.lock() = expected;
     }
 
-    /// The lists in which these objects are looked for first, each object given with its API version.
-    pub(crate) fn lists_of<'a>(&self, objects: impl Iterator<Item = (&'a Key, &'a str)>) -> HashSet<List> {
+    /// The lists in which these objects are looked for first, each object given with its
+    /// API version.
+    pub(crate) fn lists_of<'a>(
+        &self,
+        objects: impl Iterator<Item = (&'a Key, &'a str)>,
+    ) -> HashSet<List> {
         let discovery = self.discovery();
         let list = |(key, api_version): (&Key, &str)| {
             let resource = discovery.exact(api_version, &key.kind)?;
             let widest = self.selections(key).into_iter().next()?;
             Some((resource.clone(), widest))
         };
-        objects.filter(|(key, _)| key.target == self.id).filter_map(list).collect()
+        objects
+            .filter(|(key, _)| key.target == self.id)
+            .filter_map(list)
+            .collect()
     }
 
     /// Reads lists before they are needed. A failure is kept for whoever needs that list.
     pub(crate) async fn read_ahead(self: Arc<Self>, lists: HashSet<List>) {
-        join_all(lists.iter().map(|(resource, selection)| self.listing(resource, selection.clone()))).await;
+        join_all(
+            lists
+                .iter()
+                .map(|(resource, selection)| self.listing(resource, selection.clone())),
+        )
+        .await;
     }
 
     /// The object as this run last saw it, reading it if need be.
@@ -162,8 +190,18 @@ impl Cluster {
         if !key.namespace.is_empty() && self.lacks_namespace(&key.namespace).await? {
             return Ok(None);
         }
-        let read = async { self.unlisted(resource, key).await?.as_deref().map(Cached::of).transpose() };
-        self.singles.get(key.clone(), read).await?.map(tree).transpose()
+        let read = async {
+            self.unlisted(resource, key)
+                .await?
+                .as_deref()
+                .map(Cached::of)
+                .transpose()
+        };
+        self.singles
+            .get(key.clone(), read)
+            .await?
+            .map(tree)
+            .transpose()
     }
 
     /// Reads an object that is in none of the project's lists.
@@ -193,7 +231,8 @@ impl Cluster {
     /// Notes a newer state of an object.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
         *self.other_namespaces.lock() = None;
-        self.singles.set(key.clone(), object.map(Cached::of).transpose());
+        self.singles
+            .set(key.clone(), object.map(Cached::of).transpose());
     }
 
     /// Whether the namespace is known to be missing or terminating.
@@ -201,9 +240,8 @@ impl Cluster {
         let namespaces = Resource::namespaces();
         match Box::pin(self.live(&namespaces, &namespaces.key(&self.id, "", name))).await {
             Err(error) if error.is_forbidden() => Ok(false),
-            namespace => {
-                Ok(namespace?.is_none_or(|namespace| namespace["metadata"]["deletionTimestamp"].is_string()))
-            }
+            namespace => Ok(namespace?
+                .is_none_or(|namespace| namespace["metadata"]["deletionTimestamp"].is_string())),
         }
     }
 
@@ -211,16 +249,27 @@ impl Cluster {
     pub(crate) async fn feed(&self, resource: &Resource, selection: &Selection) -> Arc<Feed> {
         let feed = self.feeds.get(&self.api, resource, selection);
         // The sender lives as long as the feed, so this wait cannot fail.
-        let _ = feed.view.clone().wait_for(|view| view.synced || view.error.is_some()).await;
+        let _ = feed
+            .view
+            .clone()
+            .wait_for(|view| view.synced || view.error.is_some())
+            .await;
         feed
     }
 
-    /// The feed that holds `key`: that of the project's objects if it is `ours`, else one of its own.
+    /// The feed that holds `key`: that of the project's objects if it is `ours`, else one
+    /// of its own.
     pub(crate) async fn feed_of(&self, resource: &Resource, key: &Key, ours: bool) -> Arc<Feed> {
         if ours {
             for selection in self.selections(key) {
                 let feed = self.feed(resource, &selection).await;
-                if !feed.view.borrow().error.as_ref().is_some_and(ApiError::is_forbidden) {
+                if !feed
+                    .view
+                    .borrow()
+                    .error
+                    .as_ref()
+                    .is_some_and(ApiError::is_forbidden)
+                {
                     return feed;
                 }
             }
@@ -234,8 +283,10 @@ impl Cluster {
         let Some(namespaces) = expected.get(&(key.group.clone(), key.kind.clone())) else {
             return Vec::new();
         };
-        let labelled =
-            |namespace| Selection { labels: self.selector.clone(), ..Selection::within(namespace) };
+        let labelled = |namespace| Selection {
+            labels: self.selector.clone(),
+            ..Selection::within(namespace)
+        };
         let mut selections = Vec::new();
         if namespaces.len() > FEW_NAMESPACES {
             selections.push(labelled(""));
@@ -257,10 +308,20 @@ impl Cluster {
     }
 
     /// The selected objects, read once; `None` if they cannot be listed.
-    async fn listing(&self, resource: &Resource, selection: Selection) -> Result<Option<Arc<Listing>>> {
+    async fn listing(
+        &self,
+        resource: &Resource,
+        selection: Selection,
+    ) -> Result<Option<Arc<Listing>>> {
         let list = (resource.clone(), selection.clone());
-        match self.listings.get(list, self.list(resource, &selection)).await {
-            Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => Ok(None),
+        match self
+            .listings
+            .get(list, self.list(resource, &selection))
+            .await
+        {
+            Err(error) if error.is_forbidden() || error.is_not_found() || error.code == 405 => {
+                Ok(None)
+            }
             listing => listing.map(Some),
         }
     }
@@ -281,11 +342,17 @@ impl Cluster {
             Ok(((metadata.namespace, metadata.name), Cached::new(item)))
         };
         let (items, _) = self.api.list_raw(resource, selection).await?;
-        items.into_iter().map(named).collect::<Result<_>>().map(Arc::new)
+        items
+            .into_iter()
+            .map(named)
+            .collect::<Result<_>>()
+            .map(Arc::new)
     }
 }
 
 fn find(listing: &Listing, resource: &Resource, key: &Key) -> Result<Option<Arc<Value>>> {
     let cached = listing.get(&(key.namespace.clone(), key.name.clone()));
-    cached.map(|cached| cached.tree(|text| resource.parse(text))).transpose()
+    cached
+        .map(|cached| cached.tree(|text| resource.parse(text)))
+        .transpose()
 }

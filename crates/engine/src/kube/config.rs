@@ -1,9 +1,9 @@
 //! Finding the kubeconfig as kubectl does, and cutting it down to one context.
 //!
-//! A kubeconfig stays untyped JSON until one context is selected. kube's `Kubeconfig` reads files without a
-//! size limit, quotes them in its errors, and refuses a whole file for a flaw in an entry that is not used.
-//! It also writes an exec plugin's `env` in random order, and the selected text is an output that must not
-//! change from run to run.
+//! A kubeconfig stays untyped JSON until one context is selected. kube's `Kubeconfig`
+//! reads files without a size limit, quotes them in its errors, and refuses a whole file
+//! for a flaw in an entry that is not used. It also writes an exec plugin's `env` in
+//! random order, and the selected text is an output that must not change from run to run.
 
 use std::path::{Path, PathBuf};
 
@@ -23,17 +23,29 @@ pub(crate) fn find(file: Option<&Path>) -> Result<Value> {
     if let Some(file) = file {
         return read(file);
     }
-    let listed: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+    let listed: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())
+    {
         Some(list) => std::env::split_paths(&list).collect(),
-        None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        None => std::env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .into_iter()
+            .collect(),
     };
     // kubectl passes over the files of a list that do not exist.
-    let configs =
-        listed.iter().filter(|file| file.is_file()).map(|file| read(file)).collect::<Result<Vec<_>>>()?;
+    let configs = listed
+        .iter()
+        .filter(|file| file.is_file())
+        .map(|file| read(file))
+        .collect::<Result<Vec<_>>>()?;
     let merged = configs.into_iter().reduce(merge);
-    let is_blank = merged.as_ref().is_none_or(|config| config["contexts"][0].is_null());
+    let is_blank = merged
+        .as_ref()
+        .is_none_or(|config| config["contexts"][0].is_null());
     in_cluster().filter(|_| is_blank).or(merged).ok_or_else(|| {
-        let tried: Vec<_> = listed.iter().map(|file| file.display().to_string()).collect();
+        let tried: Vec<_> = listed
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect();
         Error::new(format!(
             "there is no kubeconfig at {}: pass --kubeconfig, or rehearse with --sandbox",
             tried.join(" or ")
@@ -49,7 +61,10 @@ pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
             None if error.message.contains(origin) => String::new(),
             None => format!("{origin}: "),
         };
-        let help = error.help.map(|help| format!("; {help}")).unwrap_or_default();
+        let help = error
+            .help
+            .map(|help| format!("; {help}"))
+            .unwrap_or_default();
         Error::new(format!("{place}{}{help}", error.message))
     })?;
     if !documents.iter().all(Value::is_object) {
@@ -57,7 +72,10 @@ pub(crate) fn parse(origin: &str, bytes: &[u8]) -> Result<Value> {
             "{origin} is not a kubeconfig: it should be YAML with `clusters` and `users`"
         )));
     }
-    Ok(documents.into_iter().reduce(merge).unwrap_or_else(|| json!({})))
+    Ok(documents
+        .into_iter()
+        .reduce(merge)
+        .unwrap_or_else(|| json!({})))
 }
 
 /// Reads one file, and makes the paths in it absolute: they are relative to the file that has them.
@@ -87,10 +105,14 @@ fn read(file: &Path) -> Result<Value> {
     Ok(config)
 }
 
-/// Concatenates the lists. [`select`] takes the first match, so the first file to name something wins.
+/// Concatenates the lists. [`select`] takes the first match, so the first file to name
+/// something wins.
 fn merge(mut first: Value, second: Value) -> Value {
     for list in ["clusters", "contexts", "users"] {
-        let items = [&first[list], &second[list]].into_iter().filter_map(Value::as_array).flatten();
+        let items = [&first[list], &second[list]]
+            .into_iter()
+            .filter_map(Value::as_array)
+            .flatten();
         first[list] = items.cloned().collect();
     }
     if first["current-context"].as_str().is_none_or(str::is_empty) {
@@ -103,7 +125,11 @@ fn merge(mut first: Value, second: Value) -> Value {
 fn in_cluster() -> Option<Value> {
     let host = std::env::var("KUBERNETES_SERVICE_HOST").ok()?;
     let port = std::env::var("KUBERNETES_SERVICE_PORT").ok()?;
-    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let host = if host.contains(':') {
+        format!("[{host}]")
+    } else {
+        host
+    };
     let name = "in-cluster";
     Some(json!({
         "current-context": name,
@@ -121,17 +147,34 @@ pub(crate) fn select(config: &Value, context: Option<&str>) -> Result<Value> {
     let items = |list: &str| config[list].as_array().into_iter().flatten();
     let named = |list: &str, name: &Value| items(list).find(|item| item["name"] == *name);
     let known = || {
-        let names: Vec<_> = items("contexts").filter_map(|item| item["name"].as_str()).collect();
-        if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+        let names: Vec<_> = items("contexts")
+            .filter_map(|item| item["name"].as_str())
+            .collect();
+        if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        }
     };
-    let name =
-        context.or(config["current-context"].as_str()).filter(|name| !name.is_empty()).ok_or_else(|| {
-            Error::new(format!("the kubeconfig has no current context: pass --context (it has {})", known()))
+    let name = context
+        .or(config["current-context"].as_str())
+        .filter(|name| !name.is_empty())
+        .ok_or_else(|| {
+            Error::new(format!(
+                "the kubeconfig has no current context: pass --context (it has {})",
+                known()
+            ))
         })?;
-    let context = named("contexts", &name.into())
-        .ok_or_else(|| Error::new(format!("the kubeconfig has no context `{name}` (it has {})", known())))?;
+    let context = named("contexts", &name.into()).ok_or_else(|| {
+        Error::new(format!(
+            "the kubeconfig has no context `{name}` (it has {})",
+            known()
+        ))
+    })?;
     let cluster = named("clusters", &context["context"]["cluster"]).ok_or_else(|| {
-        Error::new(format!("the context `{name}` names a cluster that the kubeconfig lacks"))
+        Error::new(format!(
+            "the context `{name}` names a cluster that the kubeconfig lacks"
+        ))
     })?;
     let mut cluster = cluster.clone();
     if let Some(Value::String(server)) = cluster.pointer_mut("/cluster/server")
@@ -140,7 +183,9 @@ pub(crate) fn select(config: &Value, context: Option<&str>) -> Result<Value> {
     {
         server.insert_str(0, "https://");
     }
-    let users: Vec<_> = named("users", &context["context"]["user"]).into_iter().collect();
+    let users: Vec<_> = named("users", &context["context"]["user"])
+        .into_iter()
+        .collect();
     Ok(json!({
         "apiVersion": "v1", "kind": "Config", "current-context": name,
         "contexts": [context], "clusters": [cluster], "users": users,
@@ -164,8 +209,9 @@ pub(crate) fn credentials(selected: &Value) -> impl Iterator<Item = &str> {
 
 /// The client settings of a selected kubeconfig.
 pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
-    let invalid =
-        |error: &dyn std::fmt::Display| Error::new(format!("the kubeconfig is not usable: {error}"));
+    let invalid = |error: &dyn std::fmt::Display| {
+        Error::new(format!("the kubeconfig is not usable: {error}"))
+    };
     let mut selected = selected.clone();
     for pointer in ["/clusters/0/cluster", "/users/0/user"] {
         // To kubectl an empty field is a missing one.
@@ -175,19 +221,31 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
     }
     // kube would send the line break that ends a hand-written token file.
     let user = &selected["users"][0]["user"];
-    let token = user["tokenFile"].as_str().and_then(|file| std::fs::read_to_string(file).ok());
+    let token = user["tokenFile"]
+        .as_str()
+        .and_then(|file| std::fs::read_to_string(file).ok());
     if let Some(token) = token.filter(|token| token.trim() != token.as_str()) {
         selected["users"][0]["user"]["token"] = token.trim().into();
     }
-    let proxy = selected["clusters"][0]["cluster"]["proxy-url"].as_str().map(str::parse::<http::Uri>);
+    let proxy = selected["clusters"][0]["cluster"]["proxy-url"]
+        .as_str()
+        .map(str::parse::<http::Uri>);
     let kubeconfig: Kubeconfig =
         serde_json::from_value(selected).map_err(|error| invalid(&without_value(&error)))?;
     let options = kube::config::KubeConfigOptions::default();
-    let mut config =
-        kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| invalid(&error))?;
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &options)
+        .await
+        .map_err(|error| invalid(&error))?;
     // As in kubectl, NO_PROXY does not apply to `proxy-url`, nor HTTPS_PROXY to a loopback address.
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    let host = config
+        .cluster_url
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']']);
+    let is_local = host == "localhost"
+        || host
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback());
     if proxy.is_some() || is_local {
         config.proxy_url = proxy.transpose().map_err(|error| invalid(&error))?;
     }
@@ -224,8 +282,11 @@ contexts: [{name: it, context: {cluster: it, user: me}}]
 
     #[tokio::test]
     async fn an_empty_current_context_and_flaws_in_unused_entries_are_passed_over() {
-        let first = "current-context: ''\ncontexts: [{name: unfinished, context: {namespace: shop}}]";
-        let config = settings(&selected(&format!("{first}\n---{ONE_CLUSTER}"))).await.unwrap();
+        let first =
+            "current-context: ''\ncontexts: [{name: unfinished, context: {namespace: shop}}]";
+        let config = settings(&selected(&format!("{first}\n---{ONE_CLUSTER}")))
+            .await
+            .unwrap();
         assert_eq!(config.cluster_url.host(), Some("cluster.test"));
     }
 
@@ -234,7 +295,10 @@ contexts: [{name: it, context: {cluster: it, user: me}}]
         for user in ["{password: 8675309}", "token-8675309"] {
             let config = selected(&format!("{ONE_CLUSTER}users: [{{name: me, user: {user}}}]"));
             let message = settings(&config).await.unwrap_err().to_string();
-            assert!(message.contains("should be") && !message.contains("8675309"), "{message}");
+            assert!(
+                message.contains("should be") && !message.contains("8675309"),
+                "{message}"
+            );
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Which kinds a cluster serves, and where.
 //!
-//! This reads kube's aggregated discovery types, but not through `kube::Discovery`, which forgets that an
-//! API version is stale. The objects of an aggregated server that is down would then look deleted.
+//! This reads kube's aggregated discovery types, but not through `kube::Discovery`, which
+//! forgets that an API version is stale. The objects of an aggregated server that is down
+//! would then look deleted.
 
 use std::collections::HashMap;
 
-use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery};
+use kube::core::discovery::v2::{
+    ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery,
+};
 use lodestate_model::Key;
 use serde_json::Value;
 
@@ -34,7 +37,8 @@ impl Discovery {
         Ok(discovery)
     }
 
-    /// A cluster that serves just these resources. Of the versions of one kind, the first is preferred.
+    /// A cluster that serves just these resources. Of the versions of one kind, the first
+    /// is preferred.
     #[cfg(test)]
     pub(crate) fn serving(resources: Vec<Resource>) -> Self {
         let mut discovery = Self::default();
@@ -45,14 +49,20 @@ impl Discovery {
     }
 
     fn add_groups(&mut self, mut list: Value) -> Result<()> {
-        // A server without aggregated discovery answers in the older format, which has `groups` instead.
+        // A server without aggregated discovery answers in the older format, which has
+        // `groups` instead.
         if list["items"].is_null() {
-            return Err(ApiError::local("the cluster is too old: Lodestate needs Kubernetes 1.27 or later"));
+            return Err(ApiError::local(
+                "the cluster is too old: Lodestate needs Kubernetes 1.27 or later",
+            ));
         }
         drop_nulls(&mut list);
         let list: APIGroupDiscoveryList = serde_json::from_value(list).map_err(malformed)?;
         for group in list.items {
-            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+            let name = group
+                .metadata
+                .and_then(|metadata| metadata.name)
+                .unwrap_or_default();
             for version in group.versions {
                 self.add_version(&name, version);
             }
@@ -62,13 +72,19 @@ impl Discovery {
 
     fn add_version(&mut self, group: &str, served: APIVersionDiscovery) {
         let version = served.version.unwrap_or_default();
-        let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
+        let api_version = if group.is_empty() {
+            version
+        } else {
+            format!("{group}/{version}")
+        };
         if served.freshness.as_deref() == Some("Stale") {
             self.unavailable.push(api_version.clone());
         }
         for resource in served.resources {
             // An entry without a kind only holds subresources.
-            let Some(kind) = resource.response_kind.and_then(|response| response.kind) else { continue };
+            let Some(kind) = resource.response_kind.and_then(|response| response.kind) else {
+                continue;
+            };
             let allows = |verb: &str| resource.verbs.iter().any(|allowed| allowed == verb);
             self.add(Resource {
                 api_version: api_version.clone(),
@@ -83,7 +99,10 @@ impl Discovery {
     fn add(&mut self, resource: Resource) {
         let versions = self.kinds.entry(resource.kind.clone()).or_default();
         // An action may share its kind with the objects, as OpenShift's `processedtemplates` does.
-        match versions.iter_mut().find(|known| known.api_version == resource.api_version) {
+        match versions
+            .iter_mut()
+            .find(|known| known.api_version == resource.api_version)
+        {
             Some(known) if !known.stored => *known = resource,
             Some(_) => {}
             None => versions.push(resource),
@@ -96,11 +115,18 @@ impl Discovery {
         group: &'a str,
         kind: &str,
     ) -> impl Iterator<Item = &'a Resource> + use<'a> {
-        self.kinds.get(kind).into_iter().flatten().filter(move |resource| resource.group() == group)
+        self.kinds
+            .get(kind)
+            .into_iter()
+            .flatten()
+            .filter(move |resource| resource.group() == group)
     }
 
     pub(crate) fn exact(&self, api_version: &str, kind: &str) -> Option<&Resource> {
-        self.kinds.get(kind)?.iter().find(|resource| resource.api_version == api_version)
+        self.kinds
+            .get(kind)?
+            .iter()
+            .find(|resource| resource.api_version == api_version)
     }
 
     /// Every kind at every version.
@@ -110,21 +136,28 @@ impl Discovery {
 
     /// Every kind at its preferred version.
     pub(crate) fn preferred(&self) -> impl Iterator<Item = &Resource> {
-        self.all().filter(|resource| self.versions(resource.group(), &resource.kind).next() == Some(resource))
+        self.all().filter(|resource| {
+            self.versions(resource.group(), &resource.kind).next() == Some(resource)
+        })
     }
 
-    /// The kind of `key`, at `api_version` if that is still served. `None` only if it is surely gone.
+    /// The kind of `key`, at `api_version` if that is still served. `None` only if it is
+    /// surely gone.
     pub(crate) fn nearest(&self, key: &Key, api_version: &str) -> Result<Option<Resource>> {
-        let found =
-            self.exact(api_version, &key.kind).or_else(|| self.versions(&key.group, &key.kind).next());
+        let found = self
+            .exact(api_version, &key.kind)
+            .or_else(|| self.versions(&key.group, &key.kind).next());
         if found.is_none() && self.unavailable.iter().any(|down| down == api_version) {
-            return Err(ApiError::local(format!("the API {api_version} does not answer")));
+            return Err(ApiError::local(format!(
+                "the API {api_version} does not answer"
+            )));
         }
         Ok(found.cloned())
     }
 }
 
-/// Go writes an empty list as `null`, as in `"verbs": null`. kube's types take a missing list, but not that.
+/// Go writes an empty list as `null`, as in `"verbs": null`. kube's types take a missing
+/// list, but not that.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -159,41 +192,71 @@ mod tests {
         let action = template("processedtemplates", json!(["create"]));
         let objects = template("templates", json!(["list", "delete"]));
         for resources in [[&action, &objects], [&objects, &action]] {
-            let discovery =
-                discover("template.openshift.io", json!({"version": "v1", "resources": resources}));
-            assert_eq!(discovery.all().map(|resource| &resource.plural).collect::<Vec<_>>(), ["templates"]);
+            let discovery = discover(
+                "template.openshift.io",
+                json!({"version": "v1", "resources": resources}),
+            );
+            assert_eq!(
+                discovery
+                    .all()
+                    .map(|resource| &resource.plural)
+                    .collect::<Vec<_>>(),
+                ["templates"]
+            );
         }
     }
 
     #[test]
     fn a_resource_may_have_null_for_its_verbs() {
         let resources = [template("templates", Value::Null)];
-        let discovery = discover("example.test", json!({"version": "v1", "resources": resources}));
-        assert!(!discovery.exact("example.test/v1", "Template").unwrap().stored);
+        let discovery = discover(
+            "example.test",
+            json!({"version": "v1", "resources": resources}),
+        );
+        assert!(
+            !discovery
+                .exact("example.test/v1", "Template")
+                .unwrap()
+                .stored
+        );
     }
 
     #[test]
     fn a_kind_of_a_stale_api_is_not_taken_for_gone() {
         let key = Resource::builtin("example.test/v1", "Thing").key("", "shop", "one");
-        let stale = discover("example.test", json!({"version": "v1", "freshness": "Stale"}));
+        let stale = discover(
+            "example.test",
+            json!({"version": "v1", "freshness": "Stale"}),
+        );
         assert!(stale.nearest(&key, "example.test/v1").is_err());
-        let current = discover("example.test", json!({"version": "v1", "freshness": "Current"}));
+        let current = discover(
+            "example.test",
+            json!({"version": "v1", "freshness": "Current"}),
+        );
         assert_eq!(current.nearest(&key, "example.test/v1").unwrap(), None);
     }
 
     #[test]
     fn a_version_that_is_no_longer_served_gives_way_to_the_preferred_one() {
         let thing = |api_version| Resource::builtin(api_version, "Thing");
-        let discovery = Discovery::serving(vec![thing("example.test/v3"), thing("example.test/v2")]);
+        let discovery =
+            Discovery::serving(vec![thing("example.test/v3"), thing("example.test/v2")]);
         let key = thing("example.test/v1").key("", "shop", "one");
-        assert_eq!(discovery.nearest(&key, "example.test/v2").unwrap(), Some(thing("example.test/v2")));
-        assert_eq!(discovery.nearest(&key, "example.test/v1").unwrap(), Some(thing("example.test/v3")));
+        assert_eq!(
+            discovery.nearest(&key, "example.test/v2").unwrap(),
+            Some(thing("example.test/v2"))
+        );
+        assert_eq!(
+            discovery.nearest(&key, "example.test/v1").unwrap(),
+            Some(thing("example.test/v3"))
+        );
     }
 
     #[test]
     fn the_older_format_is_not_taken_for_a_cluster_that_serves_nothing() {
-        let error =
-            Discovery::default().add_groups(json!({"kind": "APIGroupList", "groups": []})).unwrap_err();
+        let error = Discovery::default()
+            .add_groups(json!({"kind": "APIGroupList", "groups": []}))
+            .unwrap_err();
         assert!(error.message.contains("1.27"), "{error}");
     }
 }

@@ -40,18 +40,30 @@ impl ApiError {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let message = match status["message"].as_str() {
-            Some(message) if code == 401 => format!("the cluster refused the credentials ({message})"),
+            Some(message) if code == 401 => {
+                format!("the cluster refused the credentials ({message})")
+            }
             Some(message) => message.to_owned(),
-            None => format!("HTTP {code}: {}", String::from_utf8_lossy(&body[..body.len().min(200)]).trim()),
+            None => format!(
+                "HTTP {code}: {}",
+                String::from_utf8_lossy(&body[..body.len().min(200)]).trim()
+            ),
         };
         let causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let causes = causes.map(|cause| (text(&cause["field"]), text(&cause["message"]))).collect();
+        let causes = causes
+            .map(|cause| (text(&cause["field"]), text(&cause["message"])))
+            .collect();
         let manifest_is_at_fault = MANIFEST_FAULTS.iter().any(|sign| message.contains(sign));
         let retryable = code == 429 || (code >= 500 && code != 501 && !manifest_is_at_fault);
         // A proxy's own 404 page says nothing about the object.
         let is_proxy_page =
             code == 404 && status["kind"] != "Status" && !body.starts_with(b"404 page not found");
-        Self { code: if is_proxy_page { 0 } else { code }, message, causes, retryable }
+        Self {
+            code: if is_proxy_page { 0 } else { code },
+            message,
+            causes,
+            retryable,
+        }
     }
 
     /// A request that got no answer.
@@ -69,16 +81,25 @@ impl ApiError {
         }
         let root = chain().last().unwrap_or(error).to_string();
         let terminal = root.contains("certificate") || error.to_string().contains("auth error");
-        Self { retryable: !terminal, ..Self::local(format!("no answer from the cluster: {root}")) }
+        Self {
+            retryable: !terminal,
+            ..Self::local(format!("no answer from the cluster: {root}"))
+        }
     }
 
     /// A request that was never sent.
     pub(super) fn local(message: impl ToString) -> Self {
-        Self { code: 0, message: message.to_string(), causes: Vec::new(), retryable: false }
+        Self {
+            code: 0,
+            message: message.to_string(),
+            causes: Vec::new(),
+            retryable: false,
+        }
     }
 
-    /// Why there was no answer, for a trace. A failure of the network is given in full. Any other is cut at
-    /// its first colon, since the rest may come from an exec plugin or an identity provider.
+    /// Why there was no answer, for a trace. A failure of the network is given in full.
+    /// Any other is cut at its first colon, since the rest may come from an exec plugin
+    /// or an identity provider.
     pub(super) fn summary(&self) -> String {
         match self.message.split_once(':') {
             Some((start, _)) if !self.retryable => start.to_owned(),
@@ -100,9 +121,13 @@ impl ApiError {
 
     /// Whether an admission or conversion webhook could not be asked.
     pub(crate) fn is_webhook_down(&self) -> bool {
-        ["failed calling webhook", "does not support dry run", "conversion webhook for"]
-            .iter()
-            .any(|sign| self.message.contains(sign))
+        [
+            "failed calling webhook",
+            "does not support dry run",
+            "conversion webhook for",
+        ]
+        .iter()
+        .any(|sign| self.message.contains(sign))
     }
 }
 
@@ -112,7 +137,9 @@ pub(super) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 pub(super) fn malformed(error: serde_json::Error) -> ApiError {
-    ApiError::local(format!("the cluster's answer is not what Kubernetes sends: {error}"))
+    ApiError::local(format!(
+        "the cluster's answer is not what Kubernetes sends: {error}"
+    ))
 }
 
 /// What went wrong with an exec plugin. kube's own messages quote its output, which may be a token.
@@ -122,7 +149,11 @@ pub(super) fn plugin_failure(error: &AuthError) -> Option<String> {
         AuthError::AuthExecParse(_) => Some("printed no ExecCredential".to_owned()),
         AuthError::AuthExecRun { out, .. } => {
             let stderr = String::from_utf8_lossy(&out.stderr);
-            Some(format!("failed ({}) {stderr}", out.status).trim_end().to_owned())
+            Some(
+                format!("failed ({}) {stderr}", out.status)
+                    .trim_end()
+                    .to_owned(),
+            )
         }
         _ => None,
     }
@@ -154,14 +185,27 @@ mod tests {
             "failed to convert new object (shop/web; apps/v1, Kind=Deployment) to proper version";
         let unfit = "unable to convert unstructured object to apps/v1, Kind=Deployment";
         for (message, retryable) in [
-            (format!("{converting}: {unfit}: quantities must match the regular expression"), false),
-            (format!("{converting}: {unfit}: cannot convert float64 to int32"), false),
+            (
+                format!("{converting}: {unfit}: quantities must match the regular expression"),
+                false,
+            ),
+            (
+                format!("{converting}: {unfit}: cannot convert float64 to int32"),
+                false,
+            ),
             ("etcdserver: request is too large".to_owned(), false),
-            (format!("{converting}: conversion webhook for example.test/v1, Kind=Thing failed"), true),
+            (
+                format!("{converting}: conversion webhook for example.test/v1, Kind=Thing failed"),
+                true,
+            ),
             ("etcdserver: leader changed".to_owned(), true),
         ] {
             let status = serde_json::json!({"kind": "Status", "message": message}).to_string();
-            assert_eq!(ApiError::from_response(500, status.as_bytes()).retryable, retryable, "{message}");
+            assert_eq!(
+                ApiError::from_response(500, status.as_bytes()).retryable,
+                retryable,
+                "{message}"
+            );
         }
     }
 }

@@ -32,15 +32,25 @@ pub(super) struct Feeds(Mutex<HashMap<(Resource, Selection), Weak<Feed>>>);
 
 impl Feeds {
     /// The feed of the selected objects, which is started if nobody holds it.
-    pub(super) fn get(&self, api: &Arc<Api>, resource: &Resource, selection: &Selection) -> Arc<Feed> {
+    pub(super) fn get(
+        &self,
+        api: &Arc<Api>,
+        resource: &Resource,
+        selection: &Selection,
+    ) -> Arc<Feed> {
         let mut feeds = self.0.lock();
-        let shared = feeds.entry((resource.clone(), selection.clone())).or_default();
+        let shared = feeds
+            .entry((resource.clone(), selection.clone()))
+            .or_default();
         if let Some(feed) = shared.upgrade() {
             return feed;
         }
         let (sender, view) = watch::channel(View::default());
         let watcher = Watcher::new(api.clone(), resource.clone(), selection.clone(), sender);
-        let feed = Arc::new(Feed { view, task: tokio::spawn(watcher.run()).abort_handle() });
+        let feed = Arc::new(Feed {
+            view,
+            task: tokio::spawn(watcher.run()).abort_handle(),
+        });
         *shared = Arc::downgrade(&feed);
         feed
     }

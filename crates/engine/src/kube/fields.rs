@@ -1,14 +1,15 @@
 //! Managed fields: who owns which part of an object.
 //!
-//! A path is a list of steps in the server's own notation: `f:name` for a field, `k:{"name":"web"}` for
-//! a list item by its keys, `v:"text"` for an item of a set. This `fieldsV1`:
+//! A path is a list of steps in the server's own notation: `f:name` for a field,
+//! `k:{"name":"web"}` for a list item by its keys, `v:"text"` for an item of a set. This
+//! `fieldsV1`:
 //!
 //! ```text
 //! {"f:spec": {"f:ports": {"k:{\"port\":80}": {".": {}, "f:name": {}}}}}
 //! ```
 //!
-//! holds two paths, shown to users as `spec.ports[80]` and `spec.ports[80].name`. The `.` says that the
-//! manager owns the list item itself, and not only a field in it.
+//! holds two paths, shown to users as `spec.ports[80]` and `spec.ports[80].name`. The `.`
+//! says that the manager owns the list item itself, and not only a field in it.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +22,10 @@ pub(crate) type Path = Vec<String>;
 
 /// The entries of an object's `managedFields`, except those of the status subresource.
 pub(crate) fn entries(object: &Value) -> impl Iterator<Item = &Value> {
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     entries.filter(|entry| entry["subresource"] != "status")
 }
 
@@ -36,8 +40,8 @@ pub(crate) fn manager(entry: &Value) -> &str {
     entry["manager"].as_str().unwrap_or_default()
 }
 
-/// The paths that the managers picked by `whose` own. A list item or map that is owned as such comes
-/// before its fields.
+/// The paths that the managers picked by `whose` own. A list item or map that is owned as
+/// such comes before its fields.
 pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Path> {
     fn collect(set: &Value, path: &mut Path, paths: &mut BTreeSet<Path>) {
         let steps = set.as_object().into_iter().flatten();
@@ -57,7 +61,8 @@ pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Pa
     paths
 }
 
-/// The paths that are not a prefix of another. In sorted order, a prefix comes right before its extensions.
+/// The paths that are not a prefix of another. In sorted order, a prefix comes right
+/// before its extensions.
 pub(crate) fn leaves(paths: &BTreeSet<Path>) -> impl Iterator<Item = &Path> {
     let following = paths.iter().skip(1).map(Some).chain([None]);
     paths
@@ -70,7 +75,8 @@ pub(crate) fn leaves(paths: &BTreeSet<Path>) -> impl Iterator<Item = &Path> {
 /// The `fieldsV1` that lists `paths`.
 pub(crate) fn encode(paths: &BTreeSet<Path>) -> Value {
     let mut set = json!({});
-    // In reverse order a path comes after its extensions, so a node that exists already needs a `.`.
+    // In reverse order a path comes after its extensions, so a node that exists already
+    // needs a `.`.
     for path in paths.iter().rev() {
         let node = path.iter().fold(&mut set, |node, step| &mut node[step]);
         match node {
@@ -102,10 +108,12 @@ impl<'a> Step<'a> {
     fn position(&self, list: &Value) -> Option<usize> {
         list.as_array()?.iter().position(|item| match self {
             // A key that the item lacks is one that the server defaults, such as a port's protocol.
-            Self::Keys(Value::Object(keys)) => keys.iter().all(|(name, value)| match item.get(name) {
-                Some(own) => own == value,
-                None => name == "protocol" && value == "TCP",
-            }),
+            Self::Keys(Value::Object(keys)) => {
+                keys.iter().all(|(name, value)| match item.get(name) {
+                    Some(own) => own == value,
+                    None => name == "protocol" && value == "TCP",
+                })
+            }
             Self::Keys(value) | Self::Member(value) => item == value,
             Self::Field(_) => false,
         })
@@ -114,16 +122,19 @@ impl<'a> Step<'a> {
     fn child<'v>(&self, node: &'v mut Value) -> Option<&'v mut Value> {
         match self {
             Self::Field(name) => node.get_mut(name),
-            Self::Keys(_) | Self::Member(_) => self.position(node).and_then(|index| node.get_mut(index)),
+            Self::Keys(_) | Self::Member(_) => {
+                self.position(node).and_then(|index| node.get_mut(index))
+            }
         }
     }
 }
 
 pub(crate) fn get<'a>(object: &'a Value, path: &[String]) -> Option<&'a Value> {
-    path.iter().try_fold(object, |node, step| match Step::parse(step) {
-        Step::Field(name) => node.get(name),
-        item => node.get(item.position(node)?),
-    })
+    path.iter()
+        .try_fold(object, |node, step| match Step::parse(step) {
+            Step::Field(name) => node.get(name),
+            item => node.get(item.position(node)?),
+        })
 }
 
 /// Sets the value at `path`, and creates the maps and list items on the way to it.
@@ -131,23 +142,34 @@ pub(crate) fn set(object: &mut Value, path: &[String], value: Value) {
     let mut node = object;
     for step in path.iter().map(|step| Step::parse(step)) {
         match (&step, step.position(node), &mut *node) {
-            (Step::Field(name), _, Value::Object(fields)) => drop(fields.entry(*name).or_insert(Value::Null)),
+            (Step::Field(name), _, Value::Object(fields)) => {
+                fields.entry(*name).or_insert(Value::Null);
+            }
             (Step::Field(name), _, other) => {
                 *other = Map::from_iter([((*name).to_owned(), Value::Null)]).into()
             }
             (_, Some(_), _) => {}
-            (Step::Keys(item) | Step::Member(item), None, Value::Array(items)) => items.push(item.clone()),
+            (Step::Keys(item) | Step::Member(item), None, Value::Array(items)) => {
+                items.push(item.clone())
+            }
             (Step::Keys(item) | Step::Member(item), None, other) => *other = json!([item]),
         }
-        let Some(child) = step.child(node) else { return };
+        let Some(child) = step.child(node) else {
+            return;
+        };
         node = child;
     }
     *node = value;
 }
 
 pub(crate) fn remove(object: &mut Value, path: &[String]) {
-    let Some((last, parents)) = path.split_last() else { return };
-    let Some(parent) = parents.iter().try_fold(object, |node, step| Step::parse(step).child(node)) else {
+    let Some((last, parents)) = path.split_last() else {
+        return;
+    };
+    let Some(parent) = parents
+        .iter()
+        .try_fold(object, |node, step| Step::parse(step).child(node))
+    else {
         return;
     };
     let last = Step::parse(last);
@@ -160,26 +182,41 @@ pub(crate) fn remove(object: &mut Value, path: &[String]) {
 
 /// `path` as people write it, such as `spec.listeners[https].port`.
 pub(crate) fn display(path: &[String]) -> String {
-    let bare = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let bare = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
     let step = |step: &String| match Step::parse(step) {
         Step::Field(name) => format!(".{name}"),
         Step::Keys(Value::Object(keys)) | Step::Member(Value::Object(keys)) => {
-            format!("[{}]", keys.values().map(bare).collect::<Vec<_>>().join("/"))
+            format!(
+                "[{}]",
+                keys.values().map(bare).collect::<Vec<_>>().join("/")
+            )
         }
         Step::Keys(value) | Step::Member(value) => format!("[{}]", bare(&value)),
     };
-    path.iter().map(step).collect::<String>().trim_start_matches('.').to_owned()
+    path.iter()
+        .map(step)
+        .collect::<String>()
+        .trim_start_matches('.')
+        .to_owned()
 }
 
-/// A merge patch that rewrites the managed fields of exactly this version of `object`: the managers
-/// picked by `dropped` lose their entries, and `manager` gets one that applies `paths`.
+/// A merge patch that rewrites the managed fields of exactly this version of `object`:
+/// the managers picked by `dropped` lose their entries, and `manager` gets one that
+/// applies `paths`.
 pub(crate) fn reassignment(
     object: &Value,
     dropped: impl Fn(&str) -> bool,
     manager: &str,
     paths: &BTreeSet<Path>,
 ) -> Value {
-    let all = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let all = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let mut entries: Vec<_> = all
         .filter(|entry| entry["subresource"] == "status" || !dropped(self::manager(entry)))
         .cloned()
@@ -203,8 +240,7 @@ mod tests {
 
     #[test]
     fn paths_survive_encoding_and_address_list_items_by_key() {
-        let set =
-            json!({"f:spec": {"f:ports": {r#"k:{"port":53,"protocol":"UDP"}"#: {".": {}, "f:name": {}}}}});
+        let set = json!({"f:spec": {"f:ports": {r#"k:{"port":53,"protocol":"UDP"}"#: {".": {}, "f:name": {}}}}});
         let mut object = json!({
             "metadata": {"managedFields": [{"manager": "me", "fieldsV1": set}]},
             "spec": {"ports": [{"port": 53, "name": "tcp"}, {"port": 53, "protocol": "UDP", "name": "udp"}]},
@@ -217,8 +253,14 @@ mod tests {
 
         let mut built = json!({});
         super::set(&mut built, &leaf, json!("dns"));
-        assert_eq!(built, json!({"spec": {"ports": [{"port": 53, "protocol": "UDP", "name": "dns"}]}}));
+        assert_eq!(
+            built,
+            json!({"spec": {"ports": [{"port": 53, "protocol": "UDP", "name": "dns"}]}})
+        );
         remove(&mut object, &leaf[..3]);
-        assert_eq!(object["spec"]["ports"], json!([{"port": 53, "name": "tcp"}]));
+        assert_eq!(
+            object["spec"]["ports"],
+            json!([{"port": 53, "name": "tcp"}])
+        );
     }
 }

@@ -15,8 +15,9 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Follows one object onward from a known state, and never goes back to an older one.
 ///
-/// A feed may lag behind a write. If the write returned resource version 12 while the feed still has 10, then
-/// 10 and 11 are passed over and 13 is the first change. An object with another uid is not the same object.
+/// A feed may lag behind a write. If the write returned resource version 12 while the
+/// feed still has 10, then 10 and 11 are passed over and 13 is the first change. An
+/// object with another uid is not the same object.
 pub(crate) struct Follow {
     cluster: Arc<Cluster>,
     resource: Resource,
@@ -73,7 +74,8 @@ impl Follow {
             } else if let Some(deleted) = deleted
                 && !self.gone
             {
-                // A watch also reports an object as deleted when it stops matching the label selector.
+                // A watch also reports an object as deleted when it stops matching the
+                // label selector.
                 let advanced = self.advance(deleted);
                 if self.poll().await? || advanced {
                     return Ok(());
@@ -135,8 +137,7 @@ mod tests {
 
     #[test]
     fn resource_versions_are_ordered_as_numbers_or_else_by_generation() {
-        let state =
-            |version: &str, generation: u8| json!({"resourceVersion": version, "generation": generation});
+        let state = |version: &str, generation: u8| json!({"resourceVersion": version, "generation": generation});
         assert!(is_newer(&state("10", 1), &state("9", 1)));
         assert!(!is_newer(&state("9", 1), &state("10", 1)));
         assert!(is_newer(&state("a", 2), &state("b", 2)));

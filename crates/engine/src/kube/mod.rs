@@ -1,7 +1,8 @@
 //! Talking to Kubernetes: connections, retries, discovery, cached reads and watches.
 //!
-//! From the bottom up: [`Api`] sends requests with one set of credentials. [`Discovery`] and [`Feed`] are
-//! built on it. [`Cluster`] caches what they read during a run, and [`Follow`] waits on one of its objects.
+//! From the bottom up: [`Api`] sends requests with one set of credentials. [`Discovery`]
+//! and [`Feed`] are built on it. [`Cluster`] caches what they read during a run, and
+//! [`Follow`] waits on one of its objects.
 
 mod api;
 mod cached;

@@ -20,15 +20,26 @@ impl Resource {
     /// A namespaced kind that every cluster serves, for use without discovery.
     pub(crate) fn builtin(api_version: &str, kind: &str) -> Self {
         let plural = format!("{}s", kind.to_lowercase());
-        Self { api_version: api_version.into(), kind: kind.into(), plural, namespaced: true, stored: true }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            plural,
+            namespaced: true,
+            stored: true,
+        }
     }
 
     pub(crate) fn namespaces() -> Self {
-        Self { namespaced: false, ..Self::builtin("v1", "Namespace") }
+        Self {
+            namespaced: false,
+            ..Self::builtin("v1", "Namespace")
+        }
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub(crate) fn version(&self) -> &str {
@@ -49,11 +60,20 @@ impl Resource {
 
     /// The URL path of the objects in `namespace`, or in all namespaces if that is empty.
     pub(crate) fn collection(&self, namespace: &str) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let root = if self.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
         match namespace {
             "" => format!("/{root}/{}/{}", self.api_version, self.plural),
             namespace => {
-                format!("/{root}/{}/namespaces/{}/{}", self.api_version, segment(namespace), self.plural)
+                format!(
+                    "/{root}/{}/namespaces/{}/{}",
+                    self.api_version,
+                    segment(namespace),
+                    self.plural
+                )
             }
         }
     }
@@ -63,7 +83,8 @@ impl Resource {
         format!("{}/{}", self.collection(&key.namespace), segment(&key.name))
     }
 
-    /// Parses an item of a list, and adds the `apiVersion` and `kind` that the server leaves out there.
+    /// Parses an item of a list, and adds the `apiVersion` and `kind` that the server
+    /// leaves out there.
     pub(super) fn parse(&self, item: &RawValue) -> Result<Value> {
         let mut object: serde_json::Map<String, Value> = parse(item.get().as_bytes())?;
         object.insert("apiVersion".into(), self.api_version.as_str().into());
@@ -74,7 +95,9 @@ impl Resource {
 
 /// Escapes a name for a URL path.
 fn segment(name: &str) -> String {
-    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+    url::form_urlencoded::byte_serialize(name.as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
 }
 
 /// Which objects of a kind are listed or watched.
@@ -91,21 +114,39 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn within(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
+        Self {
+            namespace: namespace.to_owned(),
+            ..Self::default()
+        }
     }
 
     /// Only the object at `key`.
     pub(super) fn only(key: &Key) -> Self {
         // RBAC objects may have names with characters that mean something in a selector.
-        let name = key.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        Self { fields: format!("metadata.name={name}"), ..Self::within(&key.namespace) }
+        let name = key
+            .name
+            .replace('\\', "\\\\")
+            .replace(',', "\\,")
+            .replace('=', "\\=");
+        Self {
+            fields: format!("metadata.name={name}"),
+            ..Self::within(&key.namespace)
+        }
     }
 
     /// The URL of a list or a watch, with `more` in its query. Empty parameters are left out.
     pub(super) fn url(&self, resource: &Resource, more: &[(&str, &str)]) -> String {
-        let pairs = [("labelSelector", self.labels.as_str()), ("fieldSelector", &self.fields)];
-        let pairs = pairs.iter().chain(more).filter(|(_, value)| !value.is_empty());
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let pairs = [
+            ("labelSelector", self.labels.as_str()),
+            ("fieldSelector", &self.fields),
+        ];
+        let pairs = pairs
+            .iter()
+            .chain(more)
+            .filter(|(_, value)| !value.is_empty());
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish();
         format!("{}?{query}", resource.collection(&self.namespace))
     }
 }

@@ -24,7 +24,10 @@ pub(super) fn plain(mut config: Config) -> Result<Client, BoxError> {
     Ok(match take_plugin(&mut config)? {
         Some(token) => {
             let cloneable = BufferLayer::<http::Request<Body>>::new(1024);
-            ClientBuilder::try_from(config)?.with_layer(&cloneable).with_layer(&token).build()
+            ClientBuilder::try_from(config)?
+                .with_layer(&cloneable)
+                .with_layer(&token)
+                .build()
         }
         None => Client::try_from(config)?,
     })
@@ -44,8 +47,9 @@ pub(super) fn multiplexed(mut config: Config) -> Result<Client, BoxError> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(config.connect_timeout);
-    let mut tls =
-        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.rustls_client_config()?)
+        .https_or_http();
     if let Some(name) = &config.tls_server_name {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
     }
@@ -84,10 +88,12 @@ pub(super) fn traced(client: Client) -> Client {
     Client::new(tower::service_fn(send), namespace)
 }
 
-/// Runs the exec plugin, if there is one, and takes it out of `config` if it gives a token. Left there, it
-/// would be run three times for each client.
+/// Runs the exec plugin, if there is one, and takes it out of `config` if it gives a
+/// token. Left there, it would be run three times for each client.
 fn take_plugin(config: &mut Config) -> Result<Option<AuthLayer>, BoxError> {
-    let Some(plugin) = &config.auth_info.exec else { return Ok(None) };
+    let Some(plugin) = &config.auth_info.exec else {
+        return Ok(None);
+    };
     let command = plugin.command.as_deref().unwrap_or_default();
     let explain = |error: kube::Error| -> BoxError {
         if let kube::Error::Auth(error) = &error

@@ -1,8 +1,9 @@
 //! List and watch: keeping a view of some objects current.
 //!
-//! `kube::runtime::watcher` does not fit. It gives no sign that a broken watch has resumed, so
-//! [`View::error`] could not be cleared. It never lists again after a watch is refused, with 403 or 410. And
-//! its lists would pass by the request limit and the retries of [`Api`].
+//! `kube::runtime::watcher` does not fit. It gives no sign that a broken watch has
+//! resumed, so [`View::error`] could not be cleared. It never lists again after a watch
+//! is refused, with 403 or 410. And its lists would pass by the request limit and the
+//! retries of [`Api`].
 
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
@@ -66,13 +67,21 @@ impl Watcher {
         selection: Selection,
         view: watch::Sender<View>,
     ) -> Self {
-        Self { api, resource, selection, view, version: None, backoff: Backoff::within(Duration::MAX) }
+        Self {
+            api,
+            resource,
+            selection,
+            view,
+            version: None,
+            backoff: Backoff::within(Duration::MAX),
+        }
     }
 
     /// Lists, watches from the list's resource version, and never ends.
     ///
-    /// A watch that timed out, lost its connection or met 429 resumes from the last version that it saw. Any
-    /// other failure leads to a new list, so the view also follows what can be listed but not watched.
+    /// A watch that timed out, lost its connection or met 429 resumes from the last
+    /// version that it saw. Any other failure leads to a new list, so the view also
+    /// follows what can be listed but not watched.
     pub(super) async fn run(mut self) {
         loop {
             let retry = match self.list_and_watch().await {
@@ -117,7 +126,10 @@ impl Watcher {
     /// Replaces the view's objects, and returns the resource version of the list.
     async fn list(&mut self) -> Result<String> {
         let (items, version) = self.api.list_raw(&self.resource, &self.selection).await?;
-        let objects = items.iter().map(|item| self.resource.parse(item).map(entry)).collect::<Result<_>>()?;
+        let objects = items
+            .iter()
+            .map(|item| self.resource.parse(item).map(entry))
+            .collect::<Result<_>>()?;
         self.view.send_modify(|view| {
             view.objects = objects;
             view.synced = true;
@@ -137,13 +149,20 @@ impl Watcher {
             ("resourceVersion", version),
         ];
         let url = self.selection.url(&self.resource, &query);
-        let Attempt { began, status, result } = self.api.open_watch(&url).await;
+        let Attempt {
+            began,
+            status,
+            result,
+        } = self.api.open_watch(&url).await;
         retry::trace(began, &status, result.is_err());
         let events = result?;
-        self.view.send_if_modified(|view| view.error.take().is_some());
+        self.view
+            .send_if_modified(|view| view.error.take().is_some());
 
         let opened = Instant::now();
-        let ended = timeout_at(opened + CLIENT_TIMEOUT, self.read(events)).await.unwrap_or(Ok(()));
+        let ended = timeout_at(opened + CLIENT_TIMEOUT, self.read(events))
+            .await
+            .unwrap_or(Ok(()));
         let error = ended.as_ref().err();
         tracing::debug!(
             status = error.map(|error| error.code).filter(|code| *code != 0),
@@ -159,8 +178,13 @@ impl Watcher {
     }
 
     async fn read(&mut self, events: Body) -> Result<()> {
-        let mut lines = StreamReader::new(events.into_data_stream().map_err(io::Error::other)).lines();
-        while let Some(line) = lines.next_line().await.map_err(|error| ApiError::from_transport(&error))? {
+        let mut lines =
+            StreamReader::new(events.into_data_stream().map_err(io::Error::other)).lines();
+        while let Some(line) = lines
+            .next_line()
+            .await
+            .map_err(|error| ApiError::from_transport(&error))?
+        {
             self.version = Some(record(&self.view, parse(line.as_bytes())?)?);
         }
         Ok(())
@@ -175,10 +199,16 @@ fn record(view: &watch::Sender<View>, event: WatchEvent<Value>) -> Result<String
         WatchEvent::Bookmark(bookmark) => return Ok(bookmark.metadata.resource_version),
         WatchEvent::Error(status) => {
             let code = if status.code == 0 { 500 } else { status.code };
-            return Err(ApiError::from_response(code, &serde_json::to_vec(&status).map_err(malformed)?));
+            return Err(ApiError::from_response(
+                code,
+                &serde_json::to_vec(&status).map_err(malformed)?,
+            ));
         }
     };
-    let version = object["metadata"]["resourceVersion"].as_str().unwrap_or_default().to_owned();
+    let version = object["metadata"]["resourceVersion"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
     let (name, object) = entry(object);
     view.send_modify(|view| {
         if is_deleted {
@@ -194,7 +224,12 @@ fn record(view: &watch::Sender<View>, event: WatchEvent<Value>) -> Result<String
 /// An object as a view holds it, with its namespace and name.
 fn entry(mut object: Value) -> ((String, String), Arc<Value>) {
     fields::strip(&mut object);
-    let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
+    let text = |field: &str| {
+        object["metadata"][field]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    };
     ((text("namespace"), text("name")), Arc::new(object))
 }
 
@@ -208,11 +243,13 @@ mod tests {
     fn events_update_the_view_and_give_the_version_to_resume_from() {
         let (sender, view) = watch::channel(View::default());
         let send = |kind: &str, object: Value| {
-            record(&sender, serde_json::from_value(json!({"type": kind, "object": object})).unwrap())
+            record(
+                &sender,
+                serde_json::from_value(json!({"type": kind, "object": object})).unwrap(),
+            )
         };
         let pod = |version: &str| {
-            let metadata =
-                json!({"namespace": "shop", "name": "web", "resourceVersion": version, "managedFields": []});
+            let metadata = json!({"namespace": "shop", "name": "web", "resourceVersion": version, "managedFields": []});
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
         };
         let name = ("shop".to_owned(), "web".to_owned());
@@ -224,9 +261,13 @@ mod tests {
 
         assert_eq!(send("DELETED", pod("3")).unwrap(), "3");
         assert!(view.borrow().objects.is_empty());
-        assert_eq!(view.borrow().deleted[&name]["metadata"]["resourceVersion"], "3");
+        assert_eq!(
+            view.borrow().deleted[&name]["metadata"]["resourceVersion"],
+            "3"
+        );
 
-        let expired = json!({"kind": "Status", "status": "Failure", "code": 410, "message": "too old"});
+        let expired =
+            json!({"kind": "Status", "status": "Failure", "code": 410, "message": "too old"});
         assert_eq!(send("ERROR", expired).unwrap_err().code, 410);
     }
 }

@@ -32,12 +32,18 @@ pub(crate) struct AppliedProject {
 }
 
 impl AppliedProject {
-    /// Reads the state with its generated secrets, so that they are masked in what containers print. A user
-    /// who may not read those gets the inventory alone.
-    pub(crate) async fn read_state(store: &dyn StateStore, reporter: &Reporter) -> Result<(State, Parts)> {
+    /// Reads the state with its generated secrets, so that they are masked in what
+    /// containers print. A user who may not read those gets the inventory alone.
+    pub(crate) async fn read_state(
+        store: &dyn StateStore,
+        reporter: &Reporter,
+    ) -> Result<(State, Parts)> {
         match store.load(Parts::Whole).await {
             Ok(state) => {
-                state.values.secrets().for_each(|secret| reporter.masker.add(secret));
+                state
+                    .values
+                    .secrets()
+                    .for_each(|secret| reporter.masker.add(secret));
                 Ok((state, Parts::Whole))
             }
             Err(_) => Ok((store.load(Parts::Inventory).await?, Parts::Inventory)),
@@ -46,7 +52,9 @@ impl AppliedProject {
 
     pub(super) async fn reload(&mut self) -> Result<()> {
         let (state, _) = Self::read_state(&*self.store, &self.reporter).await?;
-        self.targets.clusters.expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key));
+        self.targets
+            .clusters
+            .expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key));
         self.state = Arc::new(state);
         Ok(())
     }
@@ -58,7 +66,12 @@ impl AppliedProject {
 
     pub(super) fn cluster_of(&self, key: &Key) -> Result<Arc<Cluster>> {
         self.targets.clusters.by_id(&key.target).ok_or_else(|| {
-            let name = self.state.inventory.targets.get(&key.target).unwrap_or(&key.target);
+            let name = self
+                .state
+                .inventory
+                .targets
+                .get(&key.target)
+                .unwrap_or(&key.target);
             Error::of(
                 Code::ClusterUnavailable,
                 format!("no connection to `{name}`; `lodestate plan` says why"),

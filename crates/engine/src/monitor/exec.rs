@@ -67,43 +67,88 @@ pub struct Exec {
 }
 
 /// The running pods of an instance and of its children. There is at least one.
-pub(crate) async fn running_pods(applied: &AppliedProject, instance: &str) -> Result<Vec<PodHandle>> {
+pub(crate) async fn running_pods(
+    applied: &AppliedProject,
+    instance: &str,
+) -> Result<Vec<PodHandle>> {
     let mut handles = Vec::new();
-    for workload in Workload::of_instance(applied, instance).await?.into_iter().map(Arc::new) {
-        let mut pods: Vec<_> = workload.pods().iter().map(|pod| workload.describe(pod)).collect();
+    for workload in Workload::of_instance(applied, instance)
+        .await?
+        .into_iter()
+        .map(Arc::new)
+    {
+        let mut pods: Vec<_> = workload
+            .pods()
+            .iter()
+            .map(|pod| workload.describe(pod))
+            .collect();
         pods.retain(|pod| !pod.containers.is_empty() && pod.state != "Terminating");
         pods.sort_by_key(|pod| !pod.ready);
-        handles.extend(pods.into_iter().map(|pod| PodHandle { pod, workload: workload.clone() }));
+        handles.extend(pods.into_iter().map(|pod| PodHandle {
+            pod,
+            workload: workload.clone(),
+        }));
     }
     if !handles.is_empty() {
         return Ok(handles);
     }
     let message = format!("`{instance}` has no running pod; see `lodestate status {instance}`");
-    Err(Error::of(Code::NotFound, if applied.has_nodes() { &message } else { NO_NODE }))
+    Err(Error::of(
+        Code::NotFound,
+        if applied.has_nodes() {
+            &message
+        } else {
+            NO_NODE
+        },
+    ))
 }
 
 impl PodHandle {
     /// Starts a command in the pod.
     pub async fn exec(&self, options: ExecOptions) -> Result<Exec> {
-        let Pod { name, containers, .. } = &self.pod;
-        let found =
-            containers.iter().find(|it| options.container.as_ref().is_none_or(|wanted| wanted == *it));
+        let Pod {
+            name, containers, ..
+        } = &self.pod;
+        let found = containers.iter().find(|it| {
+            options
+                .container
+                .as_ref()
+                .is_none_or(|wanted| wanted == *it)
+        });
         let container = found.ok_or_else(|| {
             let wanted = options.container.as_deref().unwrap_or_default();
-            Error::new(format!("no container `{wanted}` runs in {name}; these do: {}", containers.join(", ")))
+            Error::new(format!(
+                "no container `{wanted}` runs in {name}; these do: {}",
+                containers.join(", ")
+            ))
         })?;
-        let command =
-            if options.command.is_empty() { vec![self.shell(container).await] } else { options.command };
-        let params =
-            AttachParams::default().container(container).stdin(true).tty(options.tty).stderr(!options.tty);
+        let command = if options.command.is_empty() {
+            vec![self.shell(container).await]
+        } else {
+            options.command
+        };
+        let params = AttachParams::default()
+            .container(container)
+            .stdin(true)
+            .tty(options.tty)
+            .stderr(!options.tty);
         self.start(command, params).await
     }
 
-    /// Tries the workload's shell with no input, on which any shell ends at once and without complaint.
+    /// Tries the workload's shell with no input, on which any shell ends at once and
+    /// without complaint.
     async fn shell(&self, container: &str) -> String {
-        if let Some(shell) = self.workload.shell.clone().filter(|shell| shell != FALLBACK_SHELL)
-            && let Ok(trial) =
-                self.start(vec![shell.clone()], AttachParams::default().container(container)).await
+        if let Some(shell) = self
+            .workload
+            .shell
+            .clone()
+            .filter(|shell| shell != FALLBACK_SHELL)
+            && let Ok(trial) = self
+                .start(
+                    vec![shell.clone()],
+                    AttachParams::default().container(container),
+                )
+                .await
             && let Ok(0) = trial.exit.await
         {
             return shell;
@@ -114,9 +159,12 @@ impl PodHandle {
     async fn start(&self, command: Vec<String>, params: AttachParams) -> Result<Exec> {
         let subject = format!("cannot run `{}` in {}", command[0], self.pod.name);
         let client = self.workload.cluster.api.streams().await?.clone();
-        let params =
-            params.max_stdin_buf_size(BUFFER).max_stdout_buf_size(BUFFER).max_stderr_buf_size(BUFFER);
-        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(client, &self.pod.namespace);
+        let params = params
+            .max_stdin_buf_size(BUFFER)
+            .max_stdout_buf_size(BUFFER)
+            .max_stderr_buf_size(BUFFER);
+        let pods =
+            kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(client, &self.pod.namespace);
         let mut process = pods
             .exec(&self.pod.name, command, &params)
             .await
@@ -137,14 +185,18 @@ impl PodHandle {
             stdout: reader(process.stdout()),
             stderr: reader(process.stderr()),
             resize: Box::new(move |width, height| {
-                // A full queue means that the connection is stuck, and then the size does not matter.
-                let _ = sizes.as_mut().map(|sizes| sizes.try_send(TerminalSize { width, height }));
+                // A full queue means that the connection is stuck, and then the size does
+                // not matter.
+                let _ = sizes
+                    .as_mut()
+                    .map(|sizes| sizes.try_send(TerminalSize { width, height }));
             }),
             exit: Box::pin(async move {
                 let status = futures::future::OptionFuture::from(status).await.flatten();
                 drop(process);
-                let status = status
-                    .ok_or_else(|| Error::new("the connection to the pod ended before the command did"))?;
+                let status = status.ok_or_else(|| {
+                    Error::new("the connection to the pod ended before the command did")
+                })?;
                 exit_code(&serde_json::to_value(status)?).map_err(|error| error.about(subject))
             }),
         })
@@ -152,7 +204,9 @@ impl PodHandle {
 }
 
 fn exit_code(status: &serde_json::Value) -> Result<i32> {
-    let cause = items(&status["details"]["causes"]).iter().find(|cause| cause["reason"] == "ExitCode");
+    let cause = items(&status["details"]["causes"])
+        .iter()
+        .find(|cause| cause["reason"] == "ExitCode");
     match cause.and_then(|cause| text(&cause["message"]).parse().ok()) {
         Some(code) => Ok(code),
         None if status["status"] == "Success" => Ok(0),

@@ -50,7 +50,9 @@ impl Watched {
         let watch = async {
             let cluster = applied.cluster_of(&key)?;
             // An apply may have defined the kind since this connection was made.
-            cluster.discover(&entry.api_version, &key.kind, Duration::from_millis(50)).await?;
+            cluster
+                .discover(&entry.api_version, &key.kind, Duration::from_millis(50))
+                .await?;
             let Some(resource) = cluster.discovery().nearest(&key, &entry.api_version)? else {
                 return Ok(None);
             };
@@ -58,55 +60,89 @@ impl Watched {
                 cluster.feed_of(&resource, &key, entry.mode != Mode::Patch),
                 Workload::follow(&cluster, &key)
             );
-            Ok(Some(Watches { cluster, resource, feed, workload }))
+            Ok(Some(Watches {
+                cluster,
+                resource,
+                feed,
+                workload,
+            }))
         };
-        Some(Self { watches: watch.await, key, entry, last: None })
+        Some(Self {
+            watches: watch.await,
+            key,
+            entry,
+            last: None,
+        })
     }
 
     pub(super) fn views(&self) -> impl Iterator<Item = &watch::Receiver<View>> {
         let watches = self.watches.iter().flatten();
-        watches.flat_map(|it| it.workload.iter().map(|workload| &workload.feed.view).chain([&it.feed.view]))
+        watches.flat_map(|it| {
+            it.workload
+                .iter()
+                .map(|workload| &workload.feed.view)
+                .chain([&it.feed.view])
+        })
     }
 
     fn live(&self) -> Option<Arc<Value>> {
         let view = self.watches.as_ref().ok()?.as_ref()?.feed.view.borrow();
-        view.objects.get(&(self.key.namespace.clone(), self.key.name.clone())).cloned()
+        view.objects
+            .get(&(self.key.namespace.clone(), self.key.name.clone()))
+            .cloned()
     }
 
     /// When it runs out, if it is a certificate that a controller should be renewing.
     pub(super) fn expiry(&self) -> Option<Expiry> {
-        let live = self.live().filter(|_| kinds::of(&self.key).ready_by == ReadyBy::Issuer)?;
-        Some(Expiry::new(&self.key.to_string(), text(&live["status"]["notAfter"]).parse().ok()?))
+        let live = self
+            .live()
+            .filter(|_| kinds::of(&self.key).ready_by == ReadyBy::Issuer)?;
+        Some(Expiry::new(
+            &self.key.to_string(),
+            text(&live["status"]["notAfter"]).parse().ok()?,
+        ))
     }
 
-    /// `None` if there is nothing to say: for a Secret that the user may not read, or finished work that is gone.
+    /// `None` if there is nothing to say: for a Secret that the user may not read, or
+    /// finished work that is gone.
     pub(super) async fn status(&mut self, applied: &AppliedProject) -> Option<ObjectStatus> {
         let live = self.live();
         let replicas = live.as_deref().and_then(replicas);
         let mut pods = Vec::new();
         let (health, reason) = match &self.watches {
             Err(error) => (Health::Unknown, Some(error.to_string())),
-            Ok(None) => (Health::Missing, Some("the cluster does not serve its kind".to_owned())),
+            Ok(None) => (
+                Health::Missing,
+                Some("the cluster does not serve its kind".to_owned()),
+            ),
             Ok(Some(watches)) => {
                 let unread = {
                     Some(watches.feed.view.borrow())
                         .filter(|view| !view.synced)
                         .and_then(|view| view.error.clone())
                 };
-                let members = watches
-                    .workload
-                    .iter()
-                    .flat_map(|workload| workload.pods().into_iter().map(move |pod| (workload, pod)));
+                let members = watches.workload.iter().flat_map(|workload| {
+                    workload.pods().into_iter().map(move |pod| (workload, pod))
+                });
                 let members: Vec<_> = members.collect();
-                pods = members.iter().map(|(workload, pod)| workload.describe(pod)).collect();
+                pods = members
+                    .iter()
+                    .map(|(workload, pod)| workload.describe(pod))
+                    .collect();
                 let evidence = live.iter().chain(members.iter().map(|(_, pod)| pod));
-                let versions: Vec<_> = evidence.map(|it| it["metadata"]["resourceVersion"].clone()).collect();
+                let versions: Vec<_> = evidence
+                    .map(|it| it["metadata"]["resourceVersion"].clone())
+                    .collect();
                 match (unread, &self.last) {
                     (Some(error), _) if error.is_forbidden() && kinds::of(&self.key).is_secret => {
                         return None;
                     }
-                    (Some(error), _) if !error.is_forbidden() => (Health::Unknown, Some(error.to_string())),
-                    (_, Some((verdict, seen, time))) if *seen == versions && time.elapsed() < RECHECK => {
+                    (Some(error), _) if !error.is_forbidden() => {
+                        (Health::Unknown, Some(error.to_string()))
+                    }
+                    (_, Some((verdict, seen, time)))
+                        if *seen == versions && time.elapsed() < RECHECK =>
+                    {
                         verdict.clone()
                     }
                     _ if live.is_none() && self.entry.done_digest.is_some() => return None,
@@ -147,7 +183,11 @@ impl Watched {
             },
         };
         // What others added to a patched object is its owner's concern.
-        let ours = if self.entry.mode == Mode::Patch { &Value::Null } else { &live };
+        let ours = if self.entry.mode == Mode::Patch {
+            &Value::Null
+        } else {
+            &live
+        };
         let (health, reason) = match assess(&live, ours) {
             Readiness::Ready if !restarted => return (Health::Healthy, None),
             Readiness::Ready => (Health::Healthy, None),
@@ -155,7 +195,9 @@ impl Watched {
                 return (Health::Progressing, Some(NO_NODE.to_owned()));
             }
             Readiness::Waiting(reason) => (Health::Progressing, Some(reason)),
-            Readiness::Stuck(reason) | Readiness::Failed(reason) => (Health::Degraded, Some(reason)),
+            Readiness::Stuck(reason) | Readiness::Failed(reason) => {
+                (Health::Degraded, Some(reason))
+            }
         };
         match diagnose(api, &live).await {
             Some(trouble) if trouble.terminal || trouble.crash => {
@@ -177,5 +219,8 @@ fn replicas(live: &Value) -> Option<Replicas> {
         }
         _ => return None,
     };
-    Some(Replicas { ready: number(ready), wanted: number(wanted) })
+    Some(Replicas {
+        ready: number(ready),
+        wanted: number(wanted),
+    })
 }

@@ -60,8 +60,16 @@ pub(crate) async fn stream(
     instance: &str,
     options: LogOptions,
 ) -> Result<BoxStream<'static, Result<LogLine>>> {
-    let workloads = Workload::of_instance(applied, instance).await?.into_iter().map(Arc::new).collect();
-    let logs = Logs { reporter: applied.reporter.clone(), workloads, options };
+    let workloads = Workload::of_instance(applied, instance)
+        .await?
+        .into_iter()
+        .map(Arc::new)
+        .collect();
+    let logs = Logs {
+        reporter: applied.reporter.clone(),
+        workloads,
+        options,
+    };
     logs.check(instance, applied.has_nodes())?;
     Ok(streams::produce(|lines| async move {
         if logs.options.follow && !logs.options.previous {
@@ -93,11 +101,17 @@ impl Logs {
     fn check(&self, instance: &str, has_nodes: bool) -> Result<()> {
         let pods = self.pods();
         let specs = pods.iter().flat_map(|(_, pod)| {
-            items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]))
+            items(&pod["spec"]["initContainers"])
+                .iter()
+                .chain(items(&pod["spec"]["containers"]))
         });
-        let names: indexmap::IndexSet<_> = specs.map(|container| text(&container["name"])).collect();
-        if let Some(wanted) =
-            self.options.container.as_deref().filter(|it| !pods.is_empty() && !names.contains(it))
+        let names: indexmap::IndexSet<_> =
+            specs.map(|container| text(&container["name"])).collect();
+        if let Some(wanted) = self
+            .options
+            .container
+            .as_deref()
+            .filter(|it| !pods.is_empty() && !names.contains(it))
         {
             let names = Vec::from_iter(names).join(", ");
             return Err(Error::of(
@@ -111,13 +125,21 @@ impl Logs {
         let problem = match pods.first() {
             _ if !has_nodes => return Err(Error::of(Code::NotFound, NO_NODE)),
             None => format!("`{instance}` has no pods"),
-            Some(_) if self.options.previous => format!("no container of `{instance}` has been restarted"),
+            Some(_) if self.options.previous => {
+                format!("no container of `{instance}` has been restarted")
+            }
             Some((workload, pod)) => {
-                format!("no container of `{instance}` has started ({})", workload.describe(pod).state)
+                format!(
+                    "no container of `{instance}` has started ({})",
+                    workload.describe(pod).state
+                )
             }
         };
         if !self.options.follow || self.options.previous {
-            return Err(Error::of(Code::NotFound, format!("{problem}; see `lodestate status {instance}`")));
+            return Err(Error::of(
+                Code::NotFound,
+                format!("{problem}; see `lodestate status {instance}`"),
+            ));
         }
         self.reporter.notice(format!("{problem}; waiting"));
         Ok(())
@@ -128,12 +150,22 @@ impl Logs {
         let pods = self.pods();
         let mut sources = Vec::new();
         for (workload, pod) in &pods {
-            let wanted =
-                |status: &&Value| self.options.container.as_ref().is_none_or(|name| status["name"] == *name);
+            let wanted = |status: &&Value| {
+                self.options
+                    .container
+                    .as_ref()
+                    .is_none_or(|name| status["name"] == *name)
+            };
             let statuses: Vec<_> = container_statuses(pod).filter(wanted).collect();
             for status in &statuses {
-                let id = if self.options.previous { &status["lastState"]["terminated"] } else { status };
-                let Some(id) = id["containerID"].as_str() else { continue };
+                let id = if self.options.previous {
+                    &status["lastState"]["terminated"]
+                } else {
+                    status
+                };
+                let Some(id) = id["containerID"].as_str() else {
+                    continue;
+                };
                 let name = text(&pod["metadata"]["name"]);
                 let container = text(&status["name"]);
                 let prefix = match (pods.len(), statuses.len()) {
@@ -148,7 +180,13 @@ impl Logs {
                     workload: Arc::clone(workload),
                     id: id.to_owned(),
                     options: self.options.clone(),
-                    last: LogLine { pod, container, prefix, time: None, text: String::new() },
+                    last: LogLine {
+                        pod,
+                        container,
+                        prefix,
+                        time: None,
+                        text: String::new(),
+                    },
                 });
             }
         }
@@ -158,10 +196,18 @@ impl Logs {
     async fn follow(mut self, lines: Lines) {
         let mut seen = HashSet::new();
         let mut readers = JoinSet::new();
-        let mut views: Vec<_> = self.workloads.iter().map(|workload| workload.feed.view.clone()).collect();
+        let mut views: Vec<_> = self
+            .workloads
+            .iter()
+            .map(|workload| workload.feed.view.clone())
+            .collect();
         loop {
             views.iter_mut().for_each(|view| view.mark_unchanged());
-            for source in self.sources().into_iter().filter(|source| seen.insert(source.id.clone())) {
+            for source in self
+                .sources()
+                .into_iter()
+                .filter(|source| seen.insert(source.id.clone()))
+            {
                 let lines = lines.clone();
                 readers.spawn(async move { source.send(true, &lines).await });
             }
@@ -197,7 +243,9 @@ impl Source {
                 && (!follow || status.is_some())
                 && !std::mem::replace(&mut reported, true)
             {
-                let error = error.clone().about(format!("cannot read the log of {}", self.last.pod));
+                let error = error
+                    .clone()
+                    .about(format!("cannot read the log of {}", self.last.pod));
                 let _ = lines.send(Err(error)).await;
             }
             if !follow || status.is_none_or(|status| status["state"]["running"].is_null()) {
@@ -209,8 +257,12 @@ impl Source {
     /// The container's status, while this is its current run.
     fn status(&self) -> Option<Value> {
         let view = self.workload.feed.view.borrow();
-        let pod = view.objects.get(&(self.workload.key.namespace.clone(), self.last.pod.clone()))?;
-        container_statuses(pod).find(|status| status["containerID"] == self.id).cloned()
+        let pod = view
+            .objects
+            .get(&(self.workload.key.namespace.clone(), self.last.pod.clone()))?;
+        container_statuses(pod)
+            .find(|status| status["containerID"] == self.id)
+            .cloned()
     }
 
     async fn read(&mut self, follow: bool, lines: &Lines) -> Result<()> {
@@ -226,24 +278,48 @@ impl Source {
                 .since
                 .filter(|_| resumed.is_none())
                 .map(|it| it.as_secs().max(1).cast_signed()),
-            tail_lines: self.options.tail.filter(|_| resumed.is_none()).map(i64::from),
+            tail_lines: self
+                .options
+                .tail
+                .filter(|_| resumed.is_none())
+                .map(i64::from),
             ..Default::default()
         };
-        let pods =
-            kube::core::Request::new(format!("/api/v1/namespaces/{}/pods", self.workload.key.namespace));
+        let pods = kube::core::Request::new(format!(
+            "/api/v1/namespaces/{}/pods",
+            self.workload.key.namespace
+        ));
         let request = pods.logs(&self.last.pod, &params).map_err(Error::new)?;
         let client = self.workload.cluster.api.streams().await?;
-        let mut body = Box::pin(client.request_stream(request).await.map_err(streams::refusal)?);
+        let mut body = Box::pin(
+            client
+                .request_stream(request)
+                .await
+                .map_err(streams::refusal)?,
+        );
         let mut bytes = Vec::new();
-        while body.read_until(b'\n', &mut bytes).await.map_err(Error::new)? > 0 {
+        while body
+            .read_until(b'\n', &mut bytes)
+            .await
+            .map_err(Error::new)?
+            > 0
+        {
             let line = String::from_utf8_lossy(&bytes);
-            let stamped = line.split_once(' ').and_then(|(time, rest)| Some((time.parse().ok()?, rest)));
+            let stamped = line
+                .split_once(' ')
+                .and_then(|(time, rest)| Some((time.parse().ok()?, rest)));
             let (time, words) = stamped.map_or((None, &*line), |(time, rest)| (Some(time), rest));
             // The server resumes at a whole second, and so repeats lines.
             if resumed.is_none() || time > resumed {
                 self.last.time = self.last.time.max(time);
                 let text = self.reporter.mask(words.trim_end_matches(['\n', '\r']));
-                let _ = lines.send(Ok(LogLine { time, text, ..self.last.clone() })).await;
+                let _ = lines
+                    .send(Ok(LogLine {
+                        time,
+                        text,
+                        ..self.last.clone()
+                    }))
+                    .await;
             }
             bytes.clear();
         }

@@ -27,16 +27,35 @@ const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// Changes come in bursts, and one snapshot serves for each.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 
-/// The health of the project, or of `only` one instance and its children, now and whenever it changes.
-pub(crate) async fn watch(applied: AppliedProject, only: Option<&str>) -> Result<BoxStream<'static, Status>> {
-    only.map(|name| applied.require_instance(name)).transpose()?;
+/// The health of the project, or of `only` one instance and its children, now and
+/// whenever it changes.
+pub(crate) async fn watch(
+    applied: AppliedProject,
+    only: Option<&str>,
+) -> Result<BoxStream<'static, Status>> {
+    only.map(|name| applied.require_instance(name))
+        .transpose()?;
     let place = &applied.place;
-    let selection = Selection { labels: place.selector(), ..Selection::within(&place.namespace) };
-    let state = place.cluster.feed(&Resource::builtin("v1", "ConfigMap"), &selection).await;
+    let selection = Selection {
+        labels: place.selector(),
+        ..Selection::within(&place.namespace)
+    };
+    let state = place
+        .cluster
+        .feed(&Resource::builtin("v1", "ConfigMap"), &selection)
+        .await;
     let only = only.map(str::to_owned);
-    let mut monitor = Monitor { applied, only, state, state_versions: None, watched: Vec::new() };
+    let mut monitor = Monitor {
+        applied,
+        only,
+        state,
+        state_versions: None,
+        watched: Vec::new(),
+    };
     monitor.read_state().await?;
-    Ok(streams::produce(|snapshots| monitor.keep_sending(snapshots)))
+    Ok(streams::produce(|snapshots| {
+        monitor.keep_sending(snapshots)
+    }))
 }
 
 struct Monitor {
@@ -56,7 +75,9 @@ impl Monitor {
             let unread = self.read_state().await.err();
             views.extend(self.views());
             let mut status = self.snapshot().await;
-            status.warnings.extend(unread.map(|error| self.applied.reporter.mask(&error.to_string())));
+            status
+                .warnings
+                .extend(unread.map(|error| self.applied.reporter.mask(&error.to_string())));
             if last.as_ref() != Some(&status) {
                 let _ = snapshots.send(status.clone()).await;
                 last = Some(status);
@@ -69,7 +90,12 @@ impl Monitor {
     /// Each feed once, with what it has now marked as seen.
     fn views(&self) -> Vec<watch::Receiver<View>> {
         let mut views: Vec<watch::Receiver<View>> = Vec::new();
-        for view in self.watched.iter().flat_map(Watched::views).chain([&self.state.view]) {
+        for view in self
+            .watched
+            .iter()
+            .flat_map(Watched::views)
+            .chain([&self.state.view])
+        {
             if !views.iter().any(|known| known.same_channel(view)) {
                 views.push(view.clone());
             }
@@ -79,7 +105,9 @@ impl Monitor {
     }
 
     fn includes(&self, instance: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| is_within(instance, only))
+        self.only
+            .as_ref()
+            .is_none_or(|only| is_within(instance, only))
     }
 
     /// Follows the objects that state has now, if it has changed.
@@ -87,7 +115,15 @@ impl Monitor {
         let version = |((_, name), it): (&(String, String), &Arc<Value>)| {
             (name.clone(), it["metadata"]["resourceVersion"].clone())
         };
-        let versions = Some(self.state.view.borrow().objects.iter().map(version).collect());
+        let versions = Some(
+            self.state
+                .view
+                .borrow()
+                .objects
+                .iter()
+                .map(version)
+                .collect(),
+        );
         if versions == self.state_versions {
             return Ok(());
         }
@@ -95,7 +131,11 @@ impl Monitor {
         let mut follows = Vec::new();
         for (entry_id, entry) in &self.applied.state.inventory.entries {
             if entry.instances.iter().any(|name| self.includes(name)) {
-                follows.push(Watched::follow(&self.applied, entry_id.key.clone(), entry.clone()));
+                follows.push(Watched::follow(
+                    &self.applied,
+                    entry_id.key.clone(),
+                    entry.clone(),
+                ));
             }
         }
         // The old ones hold their feeds open until the new ones have taken them over.
@@ -106,7 +146,12 @@ impl Monitor {
 
     async fn snapshot(&mut self) -> Status {
         let applied = &self.applied;
-        let statuses = join_all(self.watched.iter_mut().map(|watched| watched.status(applied))).await;
+        let statuses = join_all(
+            self.watched
+                .iter_mut()
+                .map(|watched| watched.status(applied)),
+        )
+        .await;
         let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
         for (watched, status) in self.watched.iter().zip(statuses) {
             for instance in &watched.entry.instances {
@@ -116,10 +161,18 @@ impl Monitor {
             }
         }
         let inventory = &applied.state.inventory;
-        let declared = applied.instances.iter().map(|instance| (&instance.name, instance.component));
-        let recorded = inventory.instances.iter().map(|(name, record)| (name, record.component.as_str()));
-        let known: indexmap::IndexMap<_, _> =
-            declared.chain(recorded).filter(|(name, _)| self.includes(name)).collect();
+        let declared = applied
+            .instances
+            .iter()
+            .map(|instance| (&instance.name, instance.component));
+        let recorded = inventory
+            .instances
+            .iter()
+            .map(|(name, record)| (name, record.component.as_str()));
+        let known: indexmap::IndexMap<_, _> = declared
+            .chain(recorded)
+            .filter(|(name, _)| self.includes(name))
+            .collect();
 
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
         let mut instances = Vec::new();
@@ -127,8 +180,15 @@ impl Monitor {
             let record = inventory.instances.get(name);
             let (objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
             let mut status = instance(name, component, record, objects);
-            expiries.extend(record.iter().flat_map(|record| record.surface.expiries.clone()));
-            for (expired, warning) in expiries.iter().filter_map(|expiry| near(expiry, Timestamp::now())) {
+            expiries.extend(
+                record
+                    .iter()
+                    .flat_map(|record| record.surface.expiries.clone()),
+            );
+            for (expired, warning) in expiries
+                .iter()
+                .filter_map(|expiry| near(expiry, Timestamp::now()))
+            {
                 if expired && status.health < Health::Degraded {
                     status.health = Health::Degraded;
                     status.reason = Some(applied.reporter.mask(&warning));
@@ -139,11 +199,18 @@ impl Monitor {
         }
         Status {
             project: applied.id.clone(),
-            health: instances.iter().map(|instance| instance.health).max().unwrap_or(Health::Missing),
+            health: instances
+                .iter()
+                .map(|instance| instance.health)
+                .max()
+                .unwrap_or(Health::Missing),
             applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
             applied_at: inventory.applied.as_ref().map(|applied| applied.at),
             instances,
-            warnings: warnings.iter().map(|warning| applied.reporter.mask(warning)).collect(),
+            warnings: warnings
+                .iter()
+                .map(|warning| applied.reporter.mask(warning))
+                .collect(),
         }
     }
 }
@@ -155,10 +222,18 @@ fn instance(
     mut objects: Vec<ObjectStatus>,
 ) -> InstanceStatus {
     objects.sort_by_key(|object| Reverse(object.health));
-    let (health, reason) = match objects.first().and_then(|worst| Some((worst, worst.reason.as_ref()?))) {
-        Some((worst, reason)) => {
-            (worst.health, Some(format!("{}: {}", worst.object, reason.lines().next().unwrap_or_default())))
-        }
+    let (health, reason) = match objects
+        .first()
+        .and_then(|worst| Some((worst, worst.reason.as_ref()?)))
+    {
+        Some((worst, reason)) => (
+            worst.health,
+            Some(format!(
+                "{}: {}",
+                worst.object,
+                reason.lines().next().unwrap_or_default()
+            )),
+        ),
         None if objects.is_empty() && record.is_none_or(|it| it.outputs.is_none()) => {
             (Health::Missing, Some("not applied yet".to_owned()))
         }
@@ -173,24 +248,40 @@ fn instance(
         component: component.to_owned(),
         health,
         reason,
-        replicas: objects.iter().filter_map(|object| object.replicas).reduce(sum),
-        urls: record.map(|record| record.surface.urls.clone()).unwrap_or_default(),
+        replicas: objects
+            .iter()
+            .filter_map(|object| object.replicas)
+            .reduce(sum),
+        urls: record
+            .map(|record| record.surface.urls.clone())
+            .unwrap_or_default(),
         objects,
     }
 }
 
 fn staleness(view: &watch::Receiver<View>) -> Option<String> {
     let view = view.borrow();
-    view.error.as_ref().filter(|_| view.synced).map(|error| format!("this may be out of date: {error}"))
+    view.error
+        .as_ref()
+        .filter(|_| view.synced)
+        .map(|error| format!("this may be out of date: {error}"))
 }
 
 /// Whether it has run out, and what to say, unless it has long to go.
 fn near(expiry: &Expiry, now: Timestamp) -> Option<(bool, String)> {
     let left = Some(expiry.at.duration_since(now)).filter(|left| *left < NEAR_EXPIRY)?;
-    let verb = if left.is_negative() { "expired" } else { "expires" };
+    let verb = if left.is_negative() {
+        "expired"
+    } else {
+        "expires"
+    };
     Some((
         left.is_negative(),
-        format!("the {} {verb} on {}", expiry.what, expiry.at.strftime("%F at %R UTC")),
+        format!(
+            "the {} {verb} on {}",
+            expiry.what,
+            expiry.at.strftime("%F at %R UTC")
+        ),
     ))
 }
 
@@ -203,7 +294,13 @@ mod tests {
         let expiry = Expiry::new("certificate", "2030-01-20T00:00Z".parse().unwrap());
         let on = |day: u8| near(&expiry, format!("2030-01-{day:02}T12:00Z").parse().unwrap());
         assert_eq!(on(5), None);
-        assert_eq!(on(6), Some((false, "the certificate expires on 2030-01-20 at 00:00 UTC".into())));
+        assert_eq!(
+            on(6),
+            Some((
+                false,
+                "the certificate expires on 2030-01-20 at 00:00 UTC".into()
+            ))
+        );
         assert!(on(20).unwrap().0);
     }
 }

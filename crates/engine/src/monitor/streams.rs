@@ -11,7 +11,11 @@ pub(super) fn produce<T: Send + 'static, F: Future<Output = ()> + Send + 'static
 ) -> BoxStream<'static, T> {
     let (sender, mut receiver) = mpsc::channel(64);
     let work = futures::stream::once(producer(sender)).filter_map(|()| async { None });
-    futures::stream::select(futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)), work).boxed()
+    futures::stream::select(
+        futures::stream::poll_fn(move |cx| receiver.poll_recv(cx)),
+        work,
+    )
+    .boxed()
 }
 
 /// Waits until one of the feeds, which the caller must hold, has news. There is at least one.

@@ -30,8 +30,18 @@ impl Workload {
     /// `None` for a kind that has no pods.
     pub(crate) async fn follow(cluster: &Arc<Cluster>, key: &Key) -> Option<Self> {
         kinds::of(key).pod_template?;
-        let feed = cluster.feed(&Resource::builtin("v1", "Pod"), &Selection::within(&key.namespace)).await;
-        Some(Self { key: key.clone(), cluster: cluster.clone(), shell: None, feed })
+        let feed = cluster
+            .feed(
+                &Resource::builtin("v1", "Pod"),
+                &Selection::within(&key.namespace),
+            )
+            .await;
+        Some(Self {
+            key: key.clone(),
+            cluster: cluster.clone(),
+            shell: None,
+            feed,
+        })
     }
 
     /// The workloads of an instance and of its children. There is at least one.
@@ -39,10 +49,14 @@ impl Workload {
         applied.require_instance(instance)?;
         let keys = {
             let inventory = &applied.state.inventory;
-            let records = inventory.instances.iter().filter(|(name, _)| is_within(name, instance));
+            let records = inventory
+                .instances
+                .iter()
+                .filter(|(name, _)| is_within(name, instance));
             let terminals = records.flat_map(|(_, record)| &record.surface.terminals);
-            let mut keys: indexmap::IndexMap<_, _> =
-                terminals.map(|terminal| (terminal.workload.clone(), terminal.shell.clone())).collect();
+            let mut keys: indexmap::IndexMap<_, _> = terminals
+                .map(|terminal| (terminal.workload.clone(), terminal.shell.clone()))
+                .collect();
             for (entry_id, entry) in &inventory.entries {
                 if entry.instances.iter().any(|name| is_within(name, instance)) {
                     keys.entry(entry_id.key.clone()).or_default();
@@ -51,11 +65,17 @@ impl Workload {
             keys
         };
         let mut workloads = Vec::new();
-        for (key, shell) in keys.into_iter().filter(|(key, _)| kinds::of(key).pod_template.is_some()) {
+        for (key, shell) in keys
+            .into_iter()
+            .filter(|(key, _)| kinds::of(key).pod_template.is_some())
+        {
             let followed = Self::follow(&applied.cluster_of(&key)?, &key).await;
             workloads.extend(followed.map(|workload| Self { shell, ..workload }));
         }
-        if let Some(error) = workloads.iter().find_map(|workload| workload.feed.view.borrow().error.clone()) {
+        if let Some(error) = workloads
+            .iter()
+            .find_map(|workload| workload.feed.view.borrow().error.clone())
+        {
             return Err(Error::from(error).about(format!("cannot list the pods of `{instance}`")));
         }
         if workloads.is_empty() {
@@ -69,8 +89,15 @@ impl Workload {
 
     /// Its pods now, oldest first.
     pub(crate) fn pods(&self) -> Vec<Arc<Value>> {
-        let mut pods: Vec<_> =
-            self.feed.view.borrow().objects.values().filter(|pod| owns(&self.key, pod)).cloned().collect();
+        let mut pods: Vec<_> = self
+            .feed
+            .view
+            .borrow()
+            .objects
+            .values()
+            .filter(|pod| owns(&self.key, pod))
+            .cloned()
+            .collect();
         pods.sort_by_cached_key(|pod| {
             ["creationTimestamp", "name"].map(|field| text(&pod["metadata"][field]).to_owned())
         });
@@ -79,10 +106,13 @@ impl Workload {
 
     pub(crate) fn describe(&self, pod: &Value) -> Pod {
         let statuses = || container_statuses(pod);
-        let default = pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str();
+        let default =
+            pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"].as_str();
         let default = default.unwrap_or(text(&pod["spec"]["containers"][0]["name"]));
         let running = statuses().filter(|status| status["state"]["running"].is_object());
-        let mut containers: Vec<_> = running.map(|status| text(&status["name"]).to_owned()).collect();
+        let mut containers: Vec<_> = running
+            .map(|status| text(&status["name"]).to_owned())
+            .collect();
         containers.sort_by_key(|name| name != default);
         let trouble = statuses().find_map(|status| {
             let reason = status["state"]["waiting"]["reason"]
@@ -104,37 +134,46 @@ impl Workload {
                 .unwrap_or(text(&pod["status"]["phase"]))
                 .to_owned(),
             ready: ready && !leaving,
-            restarts: statuses().filter_map(|status| status["restartCount"].as_u64()).sum(),
+            restarts: statuses()
+                .filter_map(|status| status["restartCount"].as_u64())
+                .sum(),
             containers,
         }
     }
 }
 
-/// Goes by owners rather than by selectors, which often match a chart's hooks and other workloads too.
+/// Goes by owners rather than by selectors, which often match a chart's hooks and other
+/// workloads too.
 fn owns(workload: &Key, pod: &Value) -> bool {
     if workload.kind == "Pod" {
         return pod["metadata"]["name"] == workload.name;
     }
-    items(&pod["metadata"]["ownerReferences"]).iter().any(|owner| {
-        let kind = text(&owner["kind"]);
-        let name = text(&owner["name"]);
-        let suffix = name.strip_prefix(&workload.name).and_then(|rest| rest.strip_prefix('-'));
-        match (workload.kind.as_str(), kind, suffix) {
-            ("Deployment", "ReplicaSet", Some(hash)) => {
-                pod["metadata"]["labels"]["pod-template-hash"] == hash
+    items(&pod["metadata"]["ownerReferences"])
+        .iter()
+        .any(|owner| {
+            let kind = text(&owner["kind"]);
+            let name = text(&owner["name"]);
+            let suffix = name
+                .strip_prefix(&workload.name)
+                .and_then(|rest| rest.strip_prefix('-'));
+            match (workload.kind.as_str(), kind, suffix) {
+                ("Deployment", "ReplicaSet", Some(hash)) => {
+                    pod["metadata"]["labels"]["pod-template-hash"] == hash
+                }
+                // The suffix is the scheduled time in minutes since 1970.
+                ("CronJob", "Job", Some(time)) => {
+                    time.len() >= 8 && time.bytes().all(|byte| byte.is_ascii_digit())
+                }
+                _ => kind == workload.kind && name == workload.name,
             }
-            // The suffix is the scheduled time in minutes since 1970.
-            ("CronJob", "Job", Some(time)) => {
-                time.len() >= 8 && time.bytes().all(|byte| byte.is_ascii_digit())
-            }
-            _ => kind == workload.kind && name == workload.name,
-        }
-    })
+        })
 }
 
 /// Those of the init containers first.
 pub(crate) fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
+    items(&pod["status"]["initContainerStatuses"])
+        .iter()
+        .chain(items(&pod["status"]["containerStatuses"]))
 }
 
 #[cfg(test)]

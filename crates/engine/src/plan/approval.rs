@@ -1,7 +1,9 @@
-//! The one check of approval: whether what a run is about to do stays within the plan that the user saw.
+//! The one check of approval: whether what a run is about to do stays within the plan
+//! that the user saw.
 //!
-//! Doing less is always covered. A write is covered if it is of the same sort, to the same live object, and
-//! changes no field but as the plan showed. Say that the plan showed `image: 1 → 2`:
+//! Doing less is always covered. A write is covered if it is of the same sort, to the
+//! same live object, and changes no field but as the plan showed. Say that the plan
+//! showed `image: 1 → 2`:
 //!
 //! | By the time of the write | Covered |
 //! |---|---|
@@ -31,8 +33,13 @@ pub(crate) fn covers(approved: &Plan, fresh: &Plan) -> Result<()> {
         return Err(beyond("the state", "it is another one"));
     }
     // An unknown value excuses a difference only as long as nothing else can have caused it.
-    let approval = Approval { plan: approved, same_inputs: approved.inputs == fresh.inputs };
-    fresh.operations().try_for_each(|operation| approval.covers(operation))
+    let approval = Approval {
+        plan: approved,
+        same_inputs: approved.inputs == fresh.inputs,
+    };
+    fresh
+        .operations()
+        .try_for_each(|operation| approval.covers(operation))
 }
 
 /// An approved plan, as the measure of single operations.
@@ -45,7 +52,10 @@ pub(crate) struct Approval<'a> {
 impl<'a> Approval<'a> {
     /// For the apply of `plan` itself.
     pub(crate) fn of(plan: &'a Plan) -> Self {
-        Self { plan, same_inputs: true }
+        Self {
+            plan,
+            same_inputs: true,
+        }
     }
 
     pub(crate) fn covers(self, operation: Operation<'_>) -> Result<()> {
@@ -60,7 +70,13 @@ impl<'a> Approval<'a> {
             Operation::Record(fresh) if self.plan.records.contains(fresh) => Ok(()),
             Operation::Record(fresh) => match &fresh.entry_id {
                 // The approved plan would have written the object, and its entry with it.
-                Some(entry_id) if self.plan.objects.get(entry_id).is_some_and(|it| it.action.is_some()) => {
+                Some(entry_id)
+                    if self
+                        .plan
+                        .objects
+                        .get(entry_id)
+                        .is_some_and(|it| it.action.is_some()) =>
+                {
                     Ok(())
                 }
                 Some(entry_id) => Err(beyond(&entry_id.key, &fresh.note)),
@@ -71,11 +87,13 @@ impl<'a> Approval<'a> {
         }
     }
 
-    /// For a write to an object that this run has written before, so that the plan cannot have shown its
-    /// state: a second write with real values, or a patch that has to follow another write.
+    /// For a write to an object that this run has written before, so that the plan cannot
+    /// have shown its state: a second write with real values, or a patch that has to
+    /// follow another write.
     pub(crate) fn covers_rewrite(self, fresh: &Decision) -> Result<()> {
         let approved = self.plan.objects.get(&fresh.wanted.entry_id);
-        let is_same = approved.is_some_and(|approved| approved.wanted.digest == fresh.wanted.digest);
+        let is_same =
+            approved.is_some_and(|approved| approved.wanted.digest == fresh.wanted.digest);
         let is_planned = approved.is_none_or(|approved| approved.action.is_some());
         let is_in_place = matches!(fresh.action, Some(Action::Update | Action::Patch));
         if is_in_place && (is_same || (is_planned && self.is_provisional(&fresh.wanted.instance))) {
@@ -89,20 +107,27 @@ impl<'a> Approval<'a> {
     }
 
     fn write(self, fresh: &Decision) -> Result<()> {
-        let Some(action) = fresh.action else { return Ok(()) };
+        let Some(action) = fresh.action else {
+            return Ok(());
+        };
         let key = fresh.wanted.key();
         let provisional = self.is_provisional(&fresh.wanted.instance);
         let unplanned = || beyond(key, format!("it now has to be {}", past_participle(action)));
         let Some(approved) = self.plan.objects.get(&fresh.wanted.entry_id) else {
             // The plan could not know its name. That is no reason to touch what exists.
             let is_harmless = matches!(action, Action::Create | Action::Patch);
-            return if provisional && is_harmless { Ok(()) } else { Err(unplanned()) };
+            return if provisional && is_harmless {
+                Ok(())
+            } else {
+                Err(unplanned())
+            };
         };
         let same_manifest = approved.wanted.digest == fresh.wanted.digest;
         match (approved.action, action) {
             // These are approved by their manifests, since the plan had no object to compare with.
             (Some(Action::Create | Action::Replace), Action::Create) => {}
-            // Nothing that is not ours yet is updated, but the Namespace that taking the lease has made.
+            // Nothing that is not ours yet is updated, but the Namespace that taking the
+            // lease has made.
             (Some(Action::Create), Action::Update)
                 if fresh.basis.as_ref().is_some_and(|basis| !basis.ours) => {}
             (Some(Action::Patch), Action::Patch) if approved.basis.is_none() => {}
@@ -114,11 +139,20 @@ impl<'a> Approval<'a> {
             }
             _ => return Err(unplanned()),
         }
-        if same_manifest || provisional { Ok(()) } else { Err(beyond(key, "its manifest has changed")) }
+        if same_manifest || provisional {
+            Ok(())
+        } else {
+            Err(beyond(key, "its manifest has changed"))
+        }
     }
 
     /// For a write to an object that existed when it was planned.
-    fn write_in_place(self, approved: &Decision, fresh: &Decision, provisional: bool) -> Result<()> {
+    fn write_in_place(
+        self,
+        approved: &Decision,
+        fresh: &Decision,
+        provisional: bool,
+    ) -> Result<()> {
         let key = fresh.wanted.key();
         let uid = |decision: &Decision| decision.basis.as_ref().and_then(|basis| basis.uid.clone());
         let is_ours = |decision: &Decision| decision.basis.as_ref().is_some_and(|basis| basis.ours);
@@ -126,8 +160,8 @@ impl<'a> Approval<'a> {
             return Err(beyond(key, "another object has taken its place"));
         }
         no_more_at_stake(key, &approved.at_stake, &fresh.at_stake)?;
-        // The same request meets the same object. Any difference is the server's, such as a webhook's
-        // timestamp, or a field that the plan could only guess.
+        // The same request meets the same object. Any difference is the server's, such as
+        // a webhook's timestamp, or a field that the plan could only guess.
         let is_same_request =
             approved.wanted.digest == fresh.wanted.digest && approved.update() == fresh.update();
         let is_filled_in = provisional && approved.wanted.pending;
@@ -142,7 +176,10 @@ impl<'a> Approval<'a> {
             })
         };
         match fresh.fields.iter().find(|change| !was_shown(change)) {
-            Some(change) => Err(beyond(key, format!("{} now changes in another way", change.path))),
+            Some(change) => Err(beyond(
+                key,
+                format!("{} now changes in another way", change.path),
+            )),
             None => Ok(()),
         }
     }
@@ -156,7 +193,8 @@ impl<'a> Approval<'a> {
                 .iter()
                 .filter(|it| it.phase == fresh.phase && it.wanted.instance == fresh.wanted.instance)
         };
-        let approved = of_phase().find(|approved| approved.wanted.entry_id == fresh.wanted.entry_id);
+        let approved =
+            of_phase().find(|approved| approved.wanted.entry_id == fresh.wanted.entry_id);
         match approved {
             Some(approved) if provisional || approved.wanted.digest == fresh.wanted.digest => {}
             Some(_) => return Err(beyond(key, "its manifest has changed")),
@@ -167,16 +205,31 @@ impl<'a> Approval<'a> {
         if fresh.adopts && !approved.is_some_and(|approved| approved.adopts) {
             return Err(beyond(key, "it now has to be adopted"));
         }
-        no_more_at_stake(key, approved.map_or(&[], |approved| &approved.at_stake), &fresh.at_stake)
+        no_more_at_stake(
+            key,
+            approved.map_or(&[], |approved| &approved.at_stake),
+            &fresh.at_stake,
+        )
     }
 
     fn removal(self, fresh: &Removal) -> Result<()> {
         let key = &fresh.entry_id.key;
-        let approved = self.plan.removals.get(&fresh.entry_id).filter(|approved| approved.is_change());
-        let Some(approved) = approved else { return Err(beyond(key, "it is no longer wanted")) };
+        let approved = self
+            .plan
+            .removals
+            .get(&fresh.entry_id)
+            .filter(|approved| approved.is_change());
+        let Some(approved) = approved else {
+            return Err(beyond(key, "it is no longer wanted"));
+        };
         match fresh.action {
-            Some(action @ (Action::Delete | Action::Unpatch)) if approved.action != Some(action) => {
-                Err(beyond(key, format!("it now has to be {}", past_participle(action))))
+            Some(action @ (Action::Delete | Action::Unpatch))
+                if approved.action != Some(action) =>
+            {
+                Err(beyond(
+                    key,
+                    format!("it now has to be {}", past_participle(action)),
+                ))
             }
             Some(Action::Delete) if approved.uid() != fresh.uid() => {
                 Err(beyond(key, "another object has taken its place"))
@@ -200,7 +253,10 @@ impl<'a> Approval<'a> {
         if is_covered && self.plan.has_changes() {
             return Ok(());
         }
-        Err(beyond(&fresh.key, format!("it now has to be {}", past_participle(fresh.action))))
+        Err(beyond(
+            &fresh.key,
+            format!("it now has to be {}", past_participle(fresh.action)),
+        ))
     }
 }
 
@@ -213,7 +269,10 @@ fn no_more_at_stake(key: &Key, approved: &[Key], fresh: &[Key]) -> Result<()> {
 
 /// The error for going beyond the approved plan.
 pub(crate) fn beyond(subject: impl std::fmt::Display, how: impl std::fmt::Display) -> Error {
-    Error::of(Code::PlanChanged, format!("{subject}: {how}, which the approved plan did not show"))
+    Error::of(
+        Code::PlanChanged,
+        format!("{subject}: {how}, which the approved plan did not show"),
+    )
 }
 
 fn past_participle(action: Action) -> &'static str {

@@ -24,13 +24,24 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// The `instances` that had something unwanted. It is protected if they are now, or if it `was_protected`
-    /// and nothing has lifted that. Only an apply of all of them does: a destroy goes on even if the
-    /// project cannot be read.
-    pub(super) fn holders(&self, scope: &Scope, instances: Vec<String>, was_protected: bool) -> Holders {
-        let successors = || instances.iter().map(|name| self.desired.instances.successor(name));
-        let is_lifted = !scope.destroy && !instances.is_empty() && successors().all(|it| it.is_some());
-        let protect = (was_protected && !is_lifted) || successors().flatten().any(|it| it.settings.protect);
+    /// The `instances` that had something unwanted. It is protected if they are now, or
+    /// if it `was_protected` and nothing has lifted that. Only an apply of all of them
+    /// does: a destroy goes on even if the project cannot be read.
+    pub(super) fn holders(
+        &self,
+        scope: &Scope,
+        instances: Vec<String>,
+        was_protected: bool,
+    ) -> Holders {
+        let successors = || {
+            instances
+                .iter()
+                .map(|name| self.desired.instances.successor(name))
+        };
+        let is_lifted =
+            !scope.destroy && !instances.is_empty() && successors().all(|it| it.is_some());
+        let protect =
+            (was_protected && !is_lifted) || successors().flatten().any(|it| it.settings.protect);
         Holders { instances, protect }
     }
 }
@@ -44,7 +55,10 @@ pub(crate) struct Recorded {
 
 impl Recorded {
     pub(crate) fn of(state: &State, entry_id: &EntryId) -> Self {
-        let overwritten = entry_id.patcher.as_ref().map(|_| state.values.overwritten(&entry_id.key));
+        let overwritten = entry_id
+            .patcher
+            .as_ref()
+            .map(|_| state.values.overwritten(&entry_id.key));
         Self {
             entry: state.inventory.entries.get(entry_id).cloned(),
             overwritten: overwritten.unwrap_or_default(),

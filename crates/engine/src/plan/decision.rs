@@ -1,4 +1,5 @@
-//! The decision about one wanted object. A plan shows it; an apply makes it again and carries it out.
+//! The decision about one wanted object. A plan shows it; an apply makes it again and
+//! carries it out.
 
 use std::sync::Arc;
 
@@ -60,8 +61,8 @@ pub(crate) struct ObservedFacts {
     pub(crate) foreign: bool,
 }
 
-/// The writes that an action takes. Each sort of target has its own, and they share no driver: a dry run
-/// and a record set have too little in common.
+/// The writes that an action takes. Each sort of target has its own, and they share no
+/// driver: a dry run and a record set have too little in common.
 pub(crate) enum Writes {
     None,
     /// None yet: the object to patch or read does not exist.
@@ -96,11 +97,21 @@ impl Decision {
         writes: Writes,
         fields: Vec<FieldChange>,
     ) -> Self {
-        Self { action: Some(action), writes, fields, ..Self::unchanged(wanted, ObservedFacts::default()) }
+        Self {
+            action: Some(action),
+            writes,
+            fields,
+            ..Self::unchanged(wanted, ObservedFacts::default())
+        }
     }
 
     pub(super) fn creation(wanted: &Arc<Wanted>, leaving: Option<Arc<Value>>) -> Self {
-        Self::new(wanted, Action::Create, Writes::Kubernetes(KubernetesWrite::Create { leaving }), Vec::new())
+        Self::new(
+            wanted,
+            Action::Create,
+            Writes::Kubernetes(KubernetesWrite::Create { leaving }),
+            Vec::new(),
+        )
     }
 
     pub(super) fn unchanged(wanted: &Arc<Wanted>, facts: ObservedFacts) -> Self {
@@ -122,10 +133,13 @@ impl Decision {
     pub(super) fn unchecked(wanted: &Arc<Wanted>) -> Self {
         let fields = || diff::created(wanted.body());
         match wanted.object.mode {
-            Mode::Read => {
-                Self { writes: Writes::Missing, ..Self::unchanged(wanted, ObservedFacts::default()) }
+            Mode::Read => Self {
+                writes: Writes::Missing,
+                ..Self::unchanged(wanted, ObservedFacts::default())
+            },
+            Mode::Patch => {
+                Self::new(wanted, Action::Patch, Writes::Missing, fields()).noting(UNCHECKED)
             }
-            Mode::Patch => Self::new(wanted, Action::Patch, Writes::Missing, fields()).noting(UNCHECKED),
             _ if wanted.target().is_cluster() => Self::creation(wanted, None).noting(UNCHECKED),
             _ => Self::new(wanted, Action::Create, Writes::Missing, fields()).noting(UNCHECKED),
         }
@@ -133,7 +147,14 @@ impl Decision {
 
     /// For someone else's object that is only used.
     pub(super) fn foreign(wanted: &Arc<Wanted>, ready: bool) -> Self {
-        Self::unchanged(wanted, ObservedFacts { ready, foreign: true, ..ObservedFacts::default() })
+        Self::unchanged(
+            wanted,
+            ObservedFacts {
+                ready,
+                foreign: true,
+                ..ObservedFacts::default()
+            },
+        )
     }
 
     pub(super) fn noting(mut self, note: impl Into<String>) -> Self {
@@ -141,10 +162,12 @@ impl Decision {
         self
     }
 
-    /// What an update sends, less the version that it requires. Beside the manifest, that depends on which
-    /// fields are left to others.
+    /// What an update sends, less the version that it requires. Beside the manifest, that
+    /// depends on which fields are left to others.
     pub(super) fn update(&self) -> Option<Value> {
-        let Writes::Kubernetes(KubernetesWrite::Update { body, .. }) = &self.writes else { return None };
+        let Writes::Kubernetes(KubernetesWrite::Update { body, .. }) = &self.writes else {
+            return None;
+        };
         let mut body = Value::clone(body);
         body["metadata"]["resourceVersion"] = Value::Null;
         Some(body)
@@ -152,7 +175,10 @@ impl Decision {
 
     /// Whether it creates an object whose name is free.
     pub(crate) fn is_plain_creation(&self) -> bool {
-        matches!(self.writes, Writes::Kubernetes(KubernetesWrite::Create { leaving: None }))
+        matches!(
+            self.writes,
+            Writes::Kubernetes(KubernetesWrite::Create { leaving: None })
+        )
     }
 }
 
@@ -172,7 +198,11 @@ impl ObservedFacts {
 
     /// For a provider's object that is as wanted.
     pub(crate) fn external(wanted: &Wanted) -> Self {
-        Self { done_digest: Some(wanted.digest.clone()), ready: true, ..Self::default() }
+        Self {
+            done_digest: Some(wanted.digest.clone()),
+            ready: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -184,10 +214,18 @@ pub(super) fn request_digest(wanted: &Wanted) -> String {
 /// A digest of everything that a decision depends on.
 fn sync_digest(wanted: &Wanted, live: &Value) -> String {
     let metadata = &live["metadata"];
-    let marks =
-        [&metadata["uid"], &metadata["labels"][owner::LABEL], &metadata["annotations"][owner::ANNOTATION]];
+    let marks = [
+        &metadata["uid"],
+        &metadata["labels"][owner::LABEL],
+        &metadata["annotations"][owner::ANNOTATION],
+    ];
     let patcher = wanted.entry_id.patcher.as_ref();
     let patched = patcher.map(|patcher| fields::owned(live, |manager| manager == patcher));
-    let met = json!([wanted.digest, marks, patched, names::digest(&diff::essence(live))]);
+    let met = json!([
+        wanted.digest,
+        marks,
+        patched,
+        names::digest(&diff::essence(live))
+    ]);
     request_digest(wanted) + &names::digest(&met)
 }

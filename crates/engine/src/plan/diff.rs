@@ -14,15 +14,25 @@ use crate::{
 };
 
 /// The fields by which list items are told apart, tried in this order.
-const ITEM_KEYS: &[&[&str]] =
-    &[&["name"], &["mountPath"], &["port", "protocol"], &["containerPort", "protocol"]];
+const ITEM_KEYS: &[&[&str]] = &[
+    &["name"],
+    &["mountPath"],
+    &["port", "protocol"],
+    &["containerPort", "protocol"],
+];
 
 /// An object without its status and without the bookkeeping of the server and of Lodestate.
 pub(crate) fn essence(object: &Value) -> Value {
     let keep = |name: &str, fields: &Value, noise: &[&str]| {
-        let is_noise = |field: &str| noise.contains(&field) || field.starts_with(exposure::ANNOTATION);
-        let kept = fields.as_object()?.iter().filter(|(field, _)| !is_noise(field));
-        let kept: Map<_, _> = kept.map(|(field, value)| (field.clone(), value.clone())).collect();
+        let is_noise =
+            |field: &str| noise.contains(&field) || field.starts_with(exposure::ANNOTATION);
+        let kept = fields
+            .as_object()?
+            .iter()
+            .filter(|(field, _)| !is_noise(field));
+        let kept: Map<_, _> = kept
+            .map(|(field, value)| (field.clone(), value.clone()))
+            .collect();
         (!kept.is_empty()).then(|| (name.to_owned(), Value::Object(kept)))
     };
     let metadata = &object["metadata"];
@@ -45,7 +55,12 @@ pub(crate) fn essence(object: &Value) -> Value {
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(field, _)| !matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "status"));
+        .filter(|(field, _)| {
+            !matches!(
+                field.as_str(),
+                "apiVersion" | "kind" | "metadata" | "status"
+            )
+        });
     let metadata = (!shown.is_empty()).then(|| ("metadata".to_owned(), Value::Object(shown)));
     metadata
         .into_iter()
@@ -56,17 +71,32 @@ pub(crate) fn essence(object: &Value) -> Value {
 
 /// The fields of a new object.
 pub(crate) fn created(object: &Value) -> Vec<FieldChange> {
-    let Value::Object(fields) = essence(object) else { return Vec::new() };
-    fields.into_iter().map(|(path, value)| FieldChange { path, before: None, after: Some(value) }).collect()
+    let Value::Object(fields) = essence(object) else {
+        return Vec::new();
+    };
+    fields
+        .into_iter()
+        .map(|(path, value)| FieldChange {
+            path,
+            before: None,
+            after: Some(value),
+        })
+        .collect()
 }
 
 pub(crate) fn between(before: &Value, after: &Value) -> Vec<FieldChange> {
     let mut changes = Vec::new();
-    compare("", Some(&essence(before)), Some(&essence(after)), &mut changes);
+    compare(
+        "",
+        Some(&essence(before)),
+        Some(&essence(after)),
+        &mut changes,
+    );
     changes
 }
 
-/// The best guess where the server cannot be asked: `live` with the fields of `wanted` laid over it.
+/// The best guess where the server cannot be asked: `live` with the fields of `wanted`
+/// laid over it.
 pub(crate) fn overlaid(live: &Value, wanted: &Value) -> Value {
     match (live, wanted) {
         (Value::Object(fields), Value::Object(new)) => {
@@ -76,17 +106,21 @@ pub(crate) fn overlaid(live: &Value, wanted: &Value) -> Value {
             }
             fields.into()
         }
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            old.iter().zip(new).map(|(old, new)| overlaid(old, new)).collect()
-        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => old
+            .iter()
+            .zip(new)
+            .map(|(old, new)| overlaid(old, new))
+            .collect(),
         _ => wanted.clone(),
     }
 }
 
 /// Who has changed the fields that the apply takes back.
 pub(super) fn editors(live: &Value, after: &Value) -> Option<String> {
-    let others: BTreeSet<_> =
-        fields::entries(live).map(fields::manager).filter(|manager| *manager != MANAGER).collect();
+    let others: BTreeSet<_> = fields::entries(live)
+        .map(fields::manager)
+        .filter(|manager| *manager != MANAGER)
+        .collect();
     let loses = |manager: &&str| {
         !fields::owned(live, |name| name == *manager)
             .is_subset(&fields::owned(after, |name| name == *manager))
@@ -98,7 +132,11 @@ pub(super) fn editors(live: &Value, after: &Value) -> Option<String> {
 /// Hides a Secret's values, whoever made them, and leaves which keys change.
 pub(crate) fn hide_secret_data(key: &Key, change: &mut FieldChange) {
     if kinds::of(key).is_secret && change.path.starts_with("data") {
-        change.before.iter_mut().chain(&mut change.after).for_each(hide);
+        change
+            .before
+            .iter_mut()
+            .chain(&mut change.after)
+            .for_each(hide);
     }
 }
 
@@ -110,7 +148,12 @@ pub(crate) fn hide(value: &mut Value) {
     }
 }
 
-fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &mut Vec<FieldChange>) {
+fn compare(
+    path: &str,
+    before: Option<&Value>,
+    after: Option<&Value>,
+    changes: &mut Vec<FieldChange>,
+) {
     let empty = Map::new();
     // These maps come and go with their first and last key, and people think of the keys.
     let by_key = ["metadata", "labels", "annotations", "data"]
@@ -123,7 +166,10 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
     if fields(before) && fields(after) {
         let old = before.and_then(Value::as_object).unwrap_or(&empty);
         let new = after.and_then(Value::as_object).unwrap_or(&empty);
-        for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
+        for name in new
+            .keys()
+            .chain(old.keys().filter(|name| !new.contains_key(*name)))
+        {
             compare(&child(path, name), old.get(name), new.get(name), changes);
         }
         return;
@@ -133,7 +179,11 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
         compare_lists(path, old, new, changes);
     }
     if changes.len() == count {
-        changes.push(FieldChange { path: path.to_owned(), before: before.cloned(), after: after.cloned() });
+        changes.push(FieldChange {
+            path: path.to_owned(),
+            before: before.cloned(),
+            after: after.cloned(),
+        });
     }
 }
 
@@ -141,10 +191,18 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, changes: &
 fn compare_lists(path: &str, old: &[Value], new: &[Value], changes: &mut Vec<FieldChange>) {
     let labels = |items: &[Value], keys: &[&str]| {
         let part = |value: &Value| {
-            value.as_str().map(str::to_owned).or_else(|| value.as_i64().map(|number| number.to_string()))
+            value
+                .as_str()
+                .map(str::to_owned)
+                .or_else(|| value.as_i64().map(|number| number.to_string()))
         };
         let label = |item: &Value| {
-            Some(keys.iter().map(|key| part(&item[key])).collect::<Option<Vec<_>>>()?.join("/"))
+            Some(
+                keys.iter()
+                    .map(|key| part(&item[key]))
+                    .collect::<Option<Vec<_>>>()?
+                    .join("/"),
+            )
         };
         items
             .iter()
@@ -152,10 +210,15 @@ fn compare_lists(path: &str, old: &[Value], new: &[Value], changes: &mut Vec<Fie
             .collect::<Option<Vec<_>>>()
             .filter(|all| all.iter().collect::<HashSet<_>>().len() == all.len())
     };
-    if let Some((old_labels, new_labels)) =
-        ITEM_KEYS.iter().find_map(|keys| labels(old, keys).zip(labels(new, keys)))
+    if let Some((old_labels, new_labels)) = ITEM_KEYS
+        .iter()
+        .find_map(|keys| labels(old, keys).zip(labels(new, keys)))
     {
-        for label in new_labels.iter().chain(old_labels.iter().filter(|label| !new_labels.contains(label))) {
+        for label in new_labels.iter().chain(
+            old_labels
+                .iter()
+                .filter(|label| !new_labels.contains(label)),
+        ) {
             let position = |labels: &[String]| labels.iter().position(|other| other == label);
             let before = position(&old_labels).map(|at| &old[at]);
             let after = position(&new_labels).map(|at| &new[at]);
@@ -163,14 +226,22 @@ fn compare_lists(path: &str, old: &[Value], new: &[Value], changes: &mut Vec<Fie
         }
     } else if old.len() == new.len() && old.iter().chain(new).all(Value::is_object) {
         for (index, (before, after)) in old.iter().zip(new).enumerate() {
-            compare(&format!("{path}[{index}]"), Some(before), Some(after), changes);
+            compare(
+                &format!("{path}[{index}]"),
+                Some(before),
+                Some(after),
+                changes,
+            );
         }
     }
 }
 
 fn child(path: &str, name: &str) -> String {
     match path {
-        _ if !name.chars().all(|letter| letter.is_alphanumeric() || matches!(letter, '-' | '_')) => {
+        _ if !name
+            .chars()
+            .all(|letter| letter.is_alphanumeric() || matches!(letter, '-' | '_')) =>
+        {
             format!("{path}[{}]", Value::from(name))
         }
         "" => name.to_owned(),
@@ -191,10 +262,18 @@ mod tests {
             "metadata": {"resourceVersion": "2", "labels": {"a.b/c": "d", owner::LABEL: "p"}},
             "spec": {"containers": [{"name": "new"}, {"name": "a", "image": "2"}], "args": ["x", "y"]},
         });
-        let paths: Vec<_> = between(&before, &after).into_iter().map(|change| change.path).collect();
+        let paths: Vec<_> = between(&before, &after)
+            .into_iter()
+            .map(|change| change.path)
+            .collect();
         assert_eq!(
             paths,
-            [r#"metadata.labels["a.b/c"]"#, "spec.containers[new]", "spec.containers[a].image", "spec.args"]
+            [
+                r#"metadata.labels["a.b/c"]"#,
+                "spec.containers[new]",
+                "spec.containers[a].image",
+                "spec.args"
+            ]
         );
     }
 }

@@ -58,13 +58,28 @@ impl PendingHooks {
     pub(crate) fn of(state: &State, instance: &str, evaluated: &Evaluated) -> Option<Self> {
         let release = evaluated.release.as_ref()?;
         let first = || {
-            Some(HookState { target: evaluated.hooks.first()?.key().target.clone(), ..HookState::default() })
+            Some(HookState {
+                target: evaluated.hooks.first()?.key().target.clone(),
+                ..HookState::default()
+            })
         };
-        let mut state = state.values.hooks().get(&release.name).cloned().or_else(first)?;
+        let mut state = state
+            .values
+            .hooks()
+            .get(&release.name)
+            .cloned()
+            .or_else(first)?;
         instance.clone_into(&mut state.instance);
-        // A chart's objects have a default namespace. The routes and policies around it make no new version.
-        let rendered = evaluated.objects.iter().filter(|wanted| wanted.object.default_namespace.is_some());
-        let digests: BTreeSet<_> = rendered.chain(&evaluated.hooks).map(|wanted| &wanted.digest).collect();
+        // A chart's objects have a default namespace. The routes and policies around it
+        // make no new version.
+        let rendered = evaluated
+            .objects
+            .iter()
+            .filter(|wanted| wanted.object.default_namespace.is_some());
+        let digests: BTreeSet<_> = rendered
+            .chain(&evaluated.hooks)
+            .map(|wanted| &wanted.digest)
+            .collect();
         let version = names::digest(&json!(digests));
         if state.applied.as_ref() == Some(&version) && state.begun.is_none() && !state.leaving {
             return None;
@@ -88,16 +103,25 @@ impl PendingHooks {
     /// The releases that a run removes, given its `removals`.
     pub(super) fn of_removed(context: &Context, scope: &Scope, removals: &[&Removal]) -> Vec<Self> {
         let Context { desired, state, .. } = context;
-        let wanted = desired.results().filter_map(|(_, result)| Some(&result.release.as_ref()?.name));
+        let wanted = desired
+            .results()
+            .filter_map(|(_, result)| Some(&result.release.as_ref()?.name));
         let wanted: HashSet<_> = wanted.collect();
         let removed = |(release, stored): (&String, &HookState)| {
             let mut records = state.inventory.instances.iter();
             let holder = records.find(|(_, record)| record.releases.contains(release));
             let instance = holder.map_or(&stored.instance, |(name, _)| name);
-            let protected = desired.instances.get(instance).is_some_and(|it| it.settings.protect)
-                || removals.iter().any(|removal| removal.entry.protect && removal.instance() == instance);
-            let target =
-                desired.targets.get(&stored.target).filter(|_| scope.includes(instance) && !protected)?;
+            let protected = desired
+                .instances
+                .get(instance)
+                .is_some_and(|it| it.settings.protect)
+                || removals
+                    .iter()
+                    .any(|removal| removal.entry.protect && removal.instance() == instance);
+            let target = desired
+                .targets
+                .get(&stored.target)
+                .filter(|_| scope.includes(instance) && !protected)?;
             let restore = |(hook, body): &(Hook, Value)| {
                 let mut object = Object::new(target, Mode::Own, body.clone());
                 object.hook = Some(hook.clone());
@@ -105,7 +129,10 @@ impl PendingHooks {
             };
             Some(Self {
                 release: release.clone(),
-                state: HookState { instance: instance.clone(), ..stored.clone() },
+                state: HookState {
+                    instance: instance.clone(),
+                    ..stored.clone()
+                },
                 hooks: stored.delete_hooks.iter().map(restore).collect(),
                 before: (!stored.leaving).then_some(HookPhase::PreDelete),
                 after: HookPhase::PostDelete,
@@ -123,8 +150,13 @@ impl PendingHooks {
 
     /// The hooks of a phase, in Helm's order.
     pub(crate) fn of_phase(&self, phase: HookPhase) -> Vec<(&Arc<Wanted>, &Hook)> {
-        let all = self.hooks.iter().filter_map(|wanted| Some((wanted, wanted.object.hook.as_ref()?)));
-        let mut hooks: Vec<_> = all.filter(|(_, hook)| hook.phases.contains(&phase)).collect();
+        let all = self
+            .hooks
+            .iter()
+            .filter_map(|wanted| Some((wanted, wanted.object.hook.as_ref()?)));
+        let mut hooks: Vec<_> = all
+            .filter(|(_, hook)| hook.phases.contains(&phase))
+            .collect();
         hooks.sort_by_key(|(wanted, hook)| (hook.weight, &wanted.key().name));
         hooks
     }
@@ -132,7 +164,11 @@ impl PendingHooks {
     /// The operation that brings its [`HookState`] up to date, whether or not a hook runs.
     pub(crate) fn record(&self) -> RecordOperation {
         let is_removed = self.after == HookPhase::PostDelete;
-        let note = if is_removed { "its release is removed" } else { "its release has a new version" };
+        let note = if is_removed {
+            "its release is removed"
+        } else {
+            "its release has a new version"
+        };
         RecordOperation::of_instance(&self.state.instance, note)
     }
 
@@ -147,19 +183,30 @@ impl PendingHooks {
         for phase in self.before.into_iter().chain([self.after]) {
             for (wanted, _) in self.of_phase(phase) {
                 let cluster = context.observed.cluster(wanted.target()).await?;
-                let live = match cluster.discovery().nearest(wanted.key(), wanted.object.api_version())? {
+                let live = match cluster
+                    .discovery()
+                    .nearest(wanted.key(), wanted.object.api_version())?
+                {
                     Some(resource) => cluster.get(&resource, wanted.key(), Read::Cached).await?,
                     None => None,
                 };
-                let uid =
-                    context.state.inventory.entries.get(&wanted.entry_id).and_then(|it| it.uid.as_deref());
-                runs.push(self.decide(context, wanted, phase, live.as_deref(), uid).await?);
+                let uid = context
+                    .state
+                    .inventory
+                    .entries
+                    .get(&wanted.entry_id)
+                    .and_then(|it| it.uid.as_deref());
+                runs.push(
+                    self.decide(context, wanted, phase, live.as_deref(), uid)
+                        .await?,
+                );
             }
         }
         Ok(runs)
     }
 
-    /// Decides about one hook, given the `live` object of its name and the `uid` that state has for that.
+    /// Decides about one hook, given the `live` object of its name and the `uid` that
+    /// state has for that.
     pub(crate) async fn decide(
         &self,
         context: &Context,
@@ -186,23 +233,44 @@ impl PendingHooks {
             && annotations[owner::ANNOTATION].is_null();
         run.adopts = !left_by_helm && !context.owner.owns(live, uid);
         if run.adopts && !context.permits.adopt.allows(&wanted.instance) {
-            let refusal =
-                Error::of(Code::NotOwned, format!("{key} exists and {}", owner::describe_other(live)));
+            let refusal = Error::of(
+                Code::NotOwned,
+                format!("{key} exists and {}", owner::describe_other(live)),
+            );
             run.refusal = Some(refusal.hint(Hint::AdoptForHook(wanted.instance.clone())));
         }
         // One that is an ordinary object too is written as that, in its own turn.
         if context.desired.owner(key).is_some() {
             return Ok(run);
         }
-        let protect = context.desired.instances.get(&wanted.instance).is_some_and(|it| it.settings.protect);
-        let holders = Holders { instances: vec![wanted.instance.clone()], protect };
-        let candidate =
-            Candidate { purpose: Purpose::Hook, target: wanted.target(), key, live, holders: &holders };
+        let protect = context
+            .desired
+            .instances
+            .get(&wanted.instance)
+            .is_some_and(|it| it.settings.protect);
+        let holders = Holders {
+            instances: vec![wanted.instance.clone()],
+            protect,
+        };
+        let candidate = Candidate {
+            purpose: Purpose::Hook,
+            target: wanted.target(),
+            key,
+            live,
+            holders: &holders,
+        };
         if let Verdict::Delete(loss) = DeleteCheck::new(context).object(&candidate).await? {
             run.disposable = true;
-            let has_policy = wanted.object.hook.as_ref().is_some_and(|hook| !hook.deletions.is_empty());
+            let has_policy = wanted
+                .object
+                .hook
+                .as_ref()
+                .is_some_and(|hook| !hook.deletions.is_empty());
             if let Some(loss) = loss.filter(|_| has_policy) {
-                run.notes.push(format!("its delete policy deletes it, though {}", loss.text));
+                run.notes.push(format!(
+                    "its delete policy deletes it, though {}",
+                    loss.text
+                ));
                 run.at_stake = loss.at_stake;
             }
         }
@@ -213,7 +281,10 @@ impl PendingHooks {
 impl HookRun {
     /// Whether it runs before its instance's objects are written or deleted.
     pub(super) fn is_pre(&self) -> bool {
-        matches!(self.phase, HookPhase::PreInstall | HookPhase::PreUpgrade | HookPhase::PreDelete)
+        matches!(
+            self.phase,
+            HookPhase::PreInstall | HookPhase::PreUpgrade | HookPhase::PreDelete
+        )
     }
 
     pub(super) fn is_for_removal(&self) -> bool {
@@ -221,7 +292,11 @@ impl HookRun {
     }
 
     pub(crate) fn is_deleted(&self, when: HookDeletion) -> bool {
-        self.wanted.object.hook.as_ref().is_some_and(|hook| hook.deletions.contains(&when))
+        self.wanted
+            .object
+            .hook
+            .as_ref()
+            .is_some_and(|hook| hook.deletions.contains(&when))
     }
 }
 
@@ -232,7 +307,18 @@ pub(crate) fn title(phase: HookPhase) -> String {
 
 /// The objects that hooks have made or will make for an instance, and that stay as long as it does.
 pub(crate) fn entry_ids(state: &State, evaluated: &Evaluated) -> Vec<EntryId> {
-    let stored = evaluated.release.as_ref().and_then(|release| state.values.hooks().get(&release.name));
-    let made = stored.into_iter().flat_map(|stored| &stored.made).map(EntryId::owned);
-    evaluated.hooks.iter().map(|wanted| wanted.entry_id.clone()).chain(made).collect()
+    let stored = evaluated
+        .release
+        .as_ref()
+        .and_then(|release| state.values.hooks().get(&release.name));
+    let made = stored
+        .into_iter()
+        .flat_map(|stored| &stored.made)
+        .map(EntryId::owned);
+    evaluated
+        .hooks
+        .iter()
+        .map(|wanted| wanted.entry_id.clone())
+        .chain(made)
+        .collect()
 }

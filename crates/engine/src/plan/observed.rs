@@ -1,4 +1,5 @@
-//! All that the planner can find out about the world: it gets, lists and dry-runs, and cannot write.
+//! All that the planner can find out about the world: it gets, lists and dry-runs, and
+//! cannot write.
 
 use std::sync::Arc;
 
@@ -19,10 +20,15 @@ pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, ApiError>>;
 pub(crate) trait Observed: Send + Sync {
     fn capabilities(&self, target: &Target) -> Capabilities;
 
-    fn cluster<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Box<dyn ObservedCluster>>>;
+    fn cluster<'a>(&'a self, target: &'a Target)
+    -> BoxFuture<'a, Result<Box<dyn ObservedCluster>>>;
 
     /// An object of a provider.
-    fn external<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>>;
+    fn external<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>>;
 }
 
 /// A cluster, as one target's credentials reach it.
@@ -33,13 +39,27 @@ pub(crate) trait ObservedCluster: Send + Sync {
     fn has_derived_credentials(&self) -> bool;
 
     /// The object; `None` only if the server says that there is none.
-    fn get<'a>(&'a self, resource: &'a Resource, key: &'a Key, read: Read) -> Reply<'a, Option<Arc<Value>>>;
+    fn get<'a>(
+        &'a self,
+        resource: &'a Resource,
+        key: &'a Key,
+        read: Read,
+    ) -> Reply<'a, Option<Arc<Value>>>;
 
     /// The selected objects, without their managed fields.
-    fn list<'a>(&'a self, resource: &'a Resource, selection: &'a Selection) -> Reply<'a, Vec<Value>>;
+    fn list<'a>(
+        &'a self,
+        resource: &'a Resource,
+        selection: &'a Selection,
+    ) -> Reply<'a, Vec<Value>>;
 
     /// What the server would make of a write.
-    fn dry_run<'a>(&'a self, resource: &'a Resource, key: &'a Key, write: DryRun<'a>) -> Reply<'a, Value>;
+    fn dry_run<'a>(
+        &'a self,
+        resource: &'a Resource,
+        key: &'a Key,
+        write: DryRun<'a>,
+    ) -> Reply<'a, Value>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +83,10 @@ impl Observed for Targets {
         self.access.of(target)
     }
 
-    fn cluster<'a>(&'a self, target: &'a Target) -> BoxFuture<'a, Result<Box<dyn ObservedCluster>>> {
+    fn cluster<'a>(
+        &'a self,
+        target: &'a Target,
+    ) -> BoxFuture<'a, Result<Box<dyn ObservedCluster>>> {
         Box::pin(async move {
             let connection = Connection {
                 cluster: self.clusters.get(target)?,
@@ -75,7 +98,11 @@ impl Observed for Targets {
         })
     }
 
-    fn external<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+    fn external<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>> {
         Box::pin(self.read(target, key))
     }
 }
@@ -96,7 +123,12 @@ impl ObservedCluster for Connection {
         self.derived
     }
 
-    fn get<'a>(&'a self, resource: &'a Resource, key: &'a Key, read: Read) -> Reply<'a, Option<Arc<Value>>> {
+    fn get<'a>(
+        &'a self,
+        resource: &'a Resource,
+        key: &'a Key,
+        read: Read,
+    ) -> Reply<'a, Option<Arc<Value>>> {
         Box::pin(async move {
             let live = match read {
                 Read::Cached => self.cluster.live(resource, key).await?,
@@ -104,16 +136,26 @@ impl ObservedCluster for Connection {
                 Read::AsTarget => self.api.get(resource, key).await?.map(Arc::new),
             };
             // A diff is about to show its old values.
-            live.iter().for_each(|live| drop(exposure::recall(&self.masker, live)));
+            live.iter()
+                .for_each(|live| drop(exposure::recall(&self.masker, live)));
             Ok(live)
         })
     }
 
-    fn list<'a>(&'a self, resource: &'a Resource, selection: &'a Selection) -> Reply<'a, Vec<Value>> {
+    fn list<'a>(
+        &'a self,
+        resource: &'a Resource,
+        selection: &'a Selection,
+    ) -> Reply<'a, Vec<Value>> {
         Box::pin(self.cluster.api.list_stripped(resource, selection))
     }
 
-    fn dry_run<'a>(&'a self, resource: &'a Resource, key: &'a Key, write: DryRun<'a>) -> Reply<'a, Value> {
+    fn dry_run<'a>(
+        &'a self,
+        resource: &'a Resource,
+        key: &'a Key,
+        write: DryRun<'a>,
+    ) -> Reply<'a, Value> {
         match write {
             DryRun::Apply(body, manager) => {
                 Box::pin(self.api.apply(resource, key, body, manager, Write::DryRun))

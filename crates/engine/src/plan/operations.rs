@@ -37,14 +37,15 @@ pub(crate) struct Plan {
     pub(crate) removals: IndexMap<EntryId, Removal>,
     /// The releases that it removes.
     pub(crate) removed_releases: Vec<PendingHooks>,
-    /// Whether it is known what is unwanted. If not, nothing is removed from clusters or from state.
+    /// Whether it is known what is unwanted. If not, nothing is removed from clusters or
+    /// from state.
     pub(crate) prunes: bool,
     pub(crate) values: IndexMap<ValueKey, ValueOperation>,
     pub(crate) records: Vec<RecordOperation>,
     /// Whether the user has asked for new pins, and there are some.
     pub(crate) repins: bool,
-    /// The instances whose objects may come out differently at apply: they are downstream of an unknown
-    /// value, or look up what the run is about to change.
+    /// The instances whose objects may come out differently at apply: they are downstream
+    /// of an unknown value, or look up what the run is about to change.
     pub(crate) provisional: HashSet<String>,
     pub(crate) warnings: Vec<String>,
     /// Why it cannot be applied.
@@ -66,9 +67,15 @@ pub(crate) enum Operation<'a> {
 impl Plan {
     /// Everything that it does. With none of these, applying it writes nothing anywhere.
     pub(crate) fn operations(&self) -> impl Iterator<Item = Operation<'_>> {
-        let writes = self.objects.values().filter(|decision| decision.action.is_some());
+        let writes = self
+            .objects
+            .values()
+            .filter(|decision| decision.action.is_some());
         let removals = self.removals.values().filter(|removal| removal.is_change());
-        let values = self.values.values().filter(|value| value.action != Action::Keep);
+        let values = self
+            .values
+            .values()
+            .filter(|value| value.action != Action::Keep);
         (writes.map(|decision| Operation::Write(decision)))
             .chain(self.hooks.iter().map(Operation::Hook))
             .chain(removals.map(Operation::Remove))
@@ -81,7 +88,8 @@ impl Plan {
         self.operations().next().is_some()
     }
 
-    /// Whether it does nothing but bring state up to date. Otherwise bookkeeping is not worth showing.
+    /// Whether it does nothing but bring state up to date. Otherwise bookkeeping is not
+    /// worth showing.
     pub(crate) fn is_only_bookkeeping(&self) -> bool {
         self.operations().all(Operation::is_bookkeeping)
     }
@@ -101,18 +109,24 @@ impl Plan {
 
     /// Whether it changes the CustomResourceDefinition of the kind of `key`.
     pub(crate) fn changes_crd(&self, desired: &Desired, key: &Key) -> bool {
-        let decision = desired.crd(key).and_then(|crd| self.objects.get(&crd.wanted.entry_id));
+        let decision = desired
+            .crd(key)
+            .and_then(|crd| self.objects.get(&crd.wanted.entry_id));
         decision.is_some_and(|decision| decision.action.is_some())
     }
 
-    /// The values that it stores before anything else. The render of a provisional instance waits for that
-    /// instance's turn, since what is random in it would be kept though it may never be applied.
+    /// The values that it stores before anything else. The render of a provisional
+    /// instance waits for that instance's turn, since what is random in it would be kept
+    /// though it may never be applied.
     pub(crate) fn early_stores(&self) -> impl Iterator<Item = &ValueOperation> {
-        self.values.values().filter(|value| self.stores_early(value))
+        self.values
+            .values()
+            .filter(|value| self.stores_early(value))
     }
 
     pub(crate) fn stores_early(&self, value: &ValueOperation) -> bool {
-        let may_differ = value.key.section == Section::Charts && self.provisional.contains(&value.instance);
+        let may_differ =
+            value.key.section == Section::Charts && self.provisional.contains(&value.instance);
         value.action == Action::Store && !may_differ
     }
 

@@ -39,10 +39,22 @@ type Failures = Vec<(usize, Error)>;
 /// The plan that makes the world match `context.desired`. It is void if there are failures.
 ///
 /// If the checkout is `unpinned`, nothing but the objects says that the state is its own.
-pub(crate) async fn plan(context: &Arc<Context>, scope: Scope, unpinned: bool) -> Result<(Plan, Failures)> {
+pub(crate) async fn plan(
+    context: &Arc<Context>,
+    scope: Scope,
+    unpinned: bool,
+) -> Result<(Plan, Failures)> {
     let lineage = context.state.inventory.lineage.clone();
-    let plan = Plan { scope, lineage, ..Plan::default() };
-    let mut planner = Planner { context, plan, failures: Vec::new() };
+    let plan = Plan {
+        scope,
+        lineage,
+        ..Plan::default()
+    };
+    let mut planner = Planner {
+        context,
+        plan,
+        failures: Vec::new(),
+    };
     planner.decide_wanted().await;
     if planner.failures.is_empty() {
         planner.decide_hooks().await?;
@@ -64,37 +76,68 @@ impl Planner<'_> {
     async fn decide_wanted(&mut self) {
         let desired = &self.context.desired;
         let selected = self.plan.scope.selected.clone();
-        let active = desired.objects.values().filter(|it| it.instances.iter().any(|index| selected[*index]));
-        let (crds, rest) = active.map(|it| it.wanted.clone()).partition(|wanted| kinds::is_crd(wanted.key()));
+        let active = desired
+            .objects
+            .values()
+            .filter(|it| it.instances.iter().any(|index| selected[*index]));
+        let (crds, rest) = active
+            .map(|it| it.wanted.clone())
+            .partition(|wanted| kinds::is_crd(wanted.key()));
         for batch in [crds, rest] {
             let decisions = self.decide_all(batch).await.into_iter();
-            self.plan.objects.extend(decisions.map(|it| (it.wanted.entry_id.clone(), Arc::new(it))));
+            self.plan
+                .objects
+                .extend(decisions.map(|it| (it.wanted.entry_id.clone(), Arc::new(it))));
         }
         self.patch_replaced_objects();
-        let reads =
-            desired.results().filter(|(index, _)| selected[*index]).flat_map(|(_, it)| it.reads.clone());
+        let reads = desired
+            .results()
+            .filter(|(index, _)| selected[*index])
+            .flat_map(|(_, it)| it.reads.clone());
         let reads = self.decide_all(reads.collect()).await;
 
-        let changing = self.plan.objects.values().filter(|decision| decision.action.is_some());
-        let changing: HashSet<_> = changing.map(|decision| self.index_of(&decision.wanted)).collect();
-        let hooked = |index| desired.result(index).is_some_and(|it| self.pending_hooks(index, it).is_some());
-        let follows_change =
-            desired.instances.downstream_of(|index| changing.contains(&index) || hooked(index));
-        let looks_up_change =
-            |index: usize| follows_change[index] && desired.result(index).is_some_and(|it| it.looks_up);
+        let changing = self
+            .plan
+            .objects
+            .values()
+            .filter(|decision| decision.action.is_some());
+        let changing: HashSet<_> = changing
+            .map(|decision| self.index_of(&decision.wanted))
+            .collect();
+        let hooked = |index| {
+            desired
+                .result(index)
+                .is_some_and(|it| self.pending_hooks(index, it).is_some())
+        };
+        let follows_change = desired
+            .instances
+            .downstream_of(|index| changing.contains(&index) || hooked(index));
+        let looks_up_change = |index: usize| {
+            follows_change[index] && desired.result(index).is_some_and(|it| it.looks_up)
+        };
         let follows_lookup = desired.instances.downstream_of(looks_up_change);
         for (index, result) in desired.results() {
             if result.unknowns.provisional || looks_up_change(index) || follows_lookup[index] {
-                self.plan.provisional.insert(desired.instances[index].name.clone());
+                self.plan
+                    .provisional
+                    .insert(desired.instances[index].name.clone());
             }
         }
-        // What an instance needs may be made by a controller that one of its dependencies sets going.
-        for Decision { wanted, writes, .. } in self.plan.objects.values().map(AsRef::as_ref).chain(&reads) {
+        // What an instance needs may be made by a controller that one of its dependencies
+        // sets going.
+        for Decision { wanted, writes, .. } in
+            self.plan.objects.values().map(AsRef::as_ref).chain(&reads)
+        {
             let index = self.index_of(wanted);
-            let may_come = desired.owner(wanted.key()).is_some() || follows_change[index] || wanted.pending;
+            let may_come =
+                desired.owner(wanted.key()).is_some() || follows_change[index] || wanted.pending;
             if matches!(writes, Writes::Missing) && !may_come {
-                let message = format!("{} does not exist, and no instance creates it", wanted.key());
-                self.failures.push((index, Error::of(Code::NotFound, message)));
+                let message = format!(
+                    "{} does not exist, and no instance creates it",
+                    wanted.key()
+                );
+                self.failures
+                    .push((index, Error::of(Code::NotFound, message)));
             }
         }
         self.failures.extend(self.patch_clashes());
@@ -105,36 +148,58 @@ impl Planner<'_> {
         let mut tasks = JoinSet::new();
         for (order, wanted) in wanted.into_iter().enumerate() {
             let context = self.context.clone();
-            let phase = Phase::Plan { crd_changes: self.plan.changes_crd(&context.desired, wanted.key()) };
+            let phase = Phase::Plan {
+                crd_changes: self.plan.changes_crd(&context.desired, wanted.key()),
+            };
             let span = tracing::debug_span!("instance", name = wanted.instance);
             let index = self.index_of(&wanted);
             let task = async move {
                 let recorded = Recorded::of(&context.state, &wanted.entry_id);
-                (order, index, Box::pin(decide(&context, &wanted, &recorded, phase)).await)
+                (
+                    order,
+                    index,
+                    Box::pin(decide(&context, &wanted, &recorded, phase)).await,
+                )
             };
             tasks.spawn(task.instrument(span));
         }
         let mut decided = tasks.join_all().await;
         decided.sort_by_key(|(order, ..)| *order);
         let keep = |(_, index, decision): (_, _, Result<_>)| {
-            decision.map_err(|error| self.failures.push((index, error))).ok()
+            decision
+                .map_err(|error| self.failures.push((index, error)))
+                .ok()
         };
         decided.into_iter().filter_map(keep).collect()
     }
 
     fn index_of(&self, wanted: &Wanted) -> usize {
-        self.context.desired.instances.index_of(&wanted.instance).unwrap_or_default()
+        self.context
+            .desired
+            .instances
+            .index_of(&wanted.instance)
+            .unwrap_or_default()
     }
 
     /// An object that is created again has lost its patches.
     fn patch_replaced_objects(&mut self) {
-        let replaced = self.plan.objects.values().filter(|decision| decision.action == Some(Action::Replace));
-        let replaced: HashSet<_> = replaced.map(|decision| decision.wanted.key().clone()).collect();
+        let replaced = self
+            .plan
+            .objects
+            .values()
+            .filter(|decision| decision.action == Some(Action::Replace));
+        let replaced: HashSet<_> = replaced
+            .map(|decision| decision.wanted.key().clone())
+            .collect();
         for decision in self.plan.objects.values_mut() {
             let wanted = &decision.wanted;
             if wanted.object.mode == Mode::Patch && replaced.contains(wanted.key()) {
-                let again =
-                    Decision::new(wanted, Action::Patch, Writes::Missing, diff::created(wanted.body()));
+                let again = Decision::new(
+                    wanted,
+                    Action::Patch,
+                    Writes::Missing,
+                    diff::created(wanted.body()),
+                );
                 *decision = Arc::new(again.noting("its object is replaced"));
             }
         }
@@ -143,13 +208,22 @@ impl Planner<'_> {
     /// Two patches that set one field differently would undo each other on every run.
     fn patch_clashes(&self) -> Failures {
         let mut patches: HashMap<&Key, Vec<&Wanted>> = HashMap::new();
-        for declared in
-            self.context.desired.objects.values().filter(|it| it.wanted.entry_id.patcher.is_some())
+        for declared in self
+            .context
+            .desired
+            .objects
+            .values()
+            .filter(|it| it.wanted.entry_id.patcher.is_some())
         {
-            patches.entry(declared.wanted.key()).or_default().push(&declared.wanted);
+            patches
+                .entry(declared.wanted.key())
+                .or_default()
+                .push(&declared.wanted);
         }
         let clash = |decision: &Arc<Decision>| {
-            let Writes::Kubernetes(KubernetesWrite::Patch(rewrite)) = &decision.writes else { return None };
+            let Writes::Kubernetes(KubernetesWrite::Patch(rewrite)) = &decision.writes else {
+                return None;
+            };
             let wanted = &decision.wanted;
             let (other, path) = patches.get(wanted.key())?.iter().find_map(|other| {
                 let differs = |(path, value): &(&Vec<String>, &_)| {
@@ -170,13 +244,18 @@ impl Planner<'_> {
     }
 
     fn pending_hooks(&self, index: usize, result: &Evaluated) -> Option<PendingHooks> {
-        PendingHooks::of(&self.context.state, &self.context.desired.instances[index].name, result)
+        PendingHooks::of(
+            &self.context.state,
+            &self.context.desired.instances[index].name,
+            result,
+        )
     }
 
     async fn decide_hooks(&mut self) -> Result<()> {
         for (index, result) in self.context.desired.results() {
-            if let Some(pending) =
-                self.pending_hooks(index, result).filter(|_| self.plan.scope.selected[index])
+            if let Some(pending) = self
+                .pending_hooks(index, result)
+                .filter(|_| self.plan.scope.selected[index])
             {
                 self.add_hooks(&pending).await?;
             }
@@ -195,37 +274,63 @@ impl Planner<'_> {
         let unknown = (0..desired.instances.len()).find(|index| desired.result(*index).is_none());
         if let Some(index) = unknown.filter(|_| !self.plan.scope.destroy) {
             let name = &desired.instances[index].name;
-            self.plan
-                .warnings
-                .push(format!("nothing is pruned, because it is not known what `{name}` wants"));
+            self.plan.warnings.push(format!(
+                "nothing is pruned, because it is not known what `{name}` wants"
+            ));
             return Ok(());
         }
         self.plan.prunes = true;
-        let removals = prune::decide(self.context, &self.plan.scope, &mut self.plan.refusals).await?;
-        let releases = PendingHooks::of_removed(self.context, &self.plan.scope, &Vec::from_iter(&removals));
+        let removals =
+            prune::decide(self.context, &self.plan.scope, &mut self.plan.refusals).await?;
+        let releases =
+            PendingHooks::of_removed(self.context, &self.plan.scope, &Vec::from_iter(&removals));
         for release in &releases {
             self.add_hooks(release).await?;
         }
         self.plan.removed_releases = releases;
-        self.plan.removals =
-            removals.into_iter().map(|removal| (removal.entry_id.clone(), removal)).collect();
+        self.plan.removals = removals
+            .into_iter()
+            .map(|removal| (removal.entry_id.clone(), removal))
+            .collect();
         Ok(())
     }
 
     /// Adds the operations on state alone.
     fn decide_state(&mut self) {
         let Context { desired, state, .. } = &**self.context;
-        let Plan { scope, objects, records, removals, values, prunes, .. } = &mut self.plan;
-        for decision in objects.values().filter(|decision| decision.action.is_none()) {
+        let Plan {
+            scope,
+            objects,
+            records,
+            removals,
+            values,
+            prunes,
+            ..
+        } = &mut self.plan;
+        for decision in objects
+            .values()
+            .filter(|decision| decision.action.is_none())
+        {
             let old = state.inventory.entries.get(&decision.wanted.entry_id);
             records.extend(records::of_unchanged(desired, scope, decision, old));
         }
-        for (index, result) in desired.results().filter(|(index, _)| scope.selected[*index]) {
+        for (index, result) in desired
+            .results()
+            .filter(|(index, _)| scope.selected[*index])
+        {
             let name = &desired.instances[index].name;
             let new = records::instance(&desired.instances, index, result);
-            records.extend(records::of_instance(name, state.inventory.instances.get(name), &new));
+            records.extend(records::of_instance(
+                name,
+                state.inventory.instances.get(name),
+                &new,
+            ));
         }
-        values.extend(values::wanted(self.context, scope).into_iter().map(|it| (it.key.clone(), it)));
+        values.extend(
+            values::wanted(self.context, scope)
+                .into_iter()
+                .map(|it| (it.key.clone(), it)),
+        );
         if !*prunes {
             return;
         }
@@ -243,16 +348,29 @@ impl Planner<'_> {
                 ),
             });
         }
-        let kept = removals.values().filter(|removal| removal.action == Some(Action::Keep));
-        let kept = kept.flat_map(|removal| &removal.entry.instances).map(String::as_str).collect();
-        let mut unwanted =
-            values::unwanted(self.context, scope, state, &desired.values.keys().collect(), &kept);
+        let kept = removals
+            .values()
+            .filter(|removal| removal.action == Some(Action::Keep));
+        let kept = kept
+            .flat_map(|removal| &removal.entry.instances)
+            .map(String::as_str)
+            .collect();
+        let mut unwanted = values::unwanted(
+            self.context,
+            scope,
+            state,
+            &desired.values.keys().collect(),
+            &kept,
+        );
         // While something is kept, so are the values. Marking them is not worth a write of its own.
         if !kept.is_empty() && !self.plan.has_changes() {
-            unwanted
-                .retain(|it| it.action == Action::Keep || (it.action == Action::Drop && !it.is_bookkeeping));
+            unwanted.retain(|it| {
+                it.action == Action::Keep || (it.action == Action::Drop && !it.is_bookkeeping)
+            });
         }
-        self.plan.values.extend(unwanted.into_iter().map(|it| (it.key.clone(), it)));
+        self.plan
+            .values
+            .extend(unwanted.into_iter().map(|it| (it.key.clone(), it)));
     }
 
     /// Gathers the warnings and refusals.
@@ -260,11 +378,23 @@ impl Planner<'_> {
         let context = &**self.context;
         let plan = &self.plan;
         let mut warnings = Vec::new();
-        for (index, result) in context.desired.results().filter(|(index, _)| plan.scope.selected[*index]) {
+        for (index, result) in context
+            .desired
+            .results()
+            .filter(|(index, _)| plan.scope.selected[*index])
+        {
             let name = &context.desired.instances[index].name;
-            warnings.extend(result.warnings.iter().map(|warning| format!("{name}: {warning}")));
+            warnings.extend(
+                result
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("{name}: {warning}")),
+            );
         }
-        let left_alone = plan.removals.values().filter(|removal| removal.action.is_none());
+        let left_alone = plan
+            .removals
+            .values()
+            .filter(|removal| removal.action.is_none());
         warnings.extend(left_alone.filter_map(|removal| removal.note.clone()));
         warnings.extend(renames::likely(context, plan));
 
@@ -276,7 +406,11 @@ impl Planner<'_> {
                 Operation::Hook(run) => &run.refusal,
                 _ => &None,
             };
-            refusals.extend(refusal.clone().filter(|refusal| refusals.last() != Some(refusal)));
+            refusals.extend(
+                refusal
+                    .clone()
+                    .filter(|refusal| refusals.last() != Some(refusal)),
+            );
         }
         self.plan.warnings.extend(warnings);
         self.plan.refusals.extend(refusals);

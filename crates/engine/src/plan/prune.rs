@@ -37,8 +37,8 @@ struct Pruning<'a> {
     used: HashMap<&'a Key, &'a str>,
 }
 
-/// Decides about the unwanted entries, in the order of removal. Those of a cluster or provider that the
-/// project no longer has become `refusals`.
+/// Decides about the unwanted entries, in the order of removal. Those of a cluster or
+/// provider that the project no longer has become `refusals`.
 pub(super) async fn decide(
     context: &Context,
     scope: &Scope,
@@ -46,10 +46,22 @@ pub(super) async fn decide(
 ) -> Result<Vec<Removal>> {
     let mut used = HashMap::new();
     for (_, result) in context.desired.results() {
-        let patches = result.objects.iter().filter(|wanted| wanted.object.mode == Mode::Patch);
-        used.extend(patches.chain(&result.reads).map(|wanted| (wanted.key(), wanted.instance.as_str())));
+        let patches = result
+            .objects
+            .iter()
+            .filter(|wanted| wanted.object.mode == Mode::Patch);
+        used.extend(
+            patches
+                .chain(&result.reads)
+                .map(|wanted| (wanted.key(), wanted.instance.as_str())),
+        );
     }
-    let pruning = Pruning { context, scope, check: DeleteCheck::new(context), used };
+    let pruning = Pruning {
+        context,
+        scope,
+        check: DeleteCheck::new(context),
+        used,
+    };
     let mut removals = pruning.unwanted(refusals);
     let mut decisions = Vec::new();
     for removal in &mut removals {
@@ -59,10 +71,17 @@ pub(super) async fn decide(
     removals.extend(pvcs.into_iter().flatten());
 
     // What a Namespace or CRD would take with it depends on what becomes of everything else.
-    let is_open = |removal: &Removal| removal.is_container() && removal.action == Some(Action::Delete);
+    let is_open =
+        |removal: &Removal| removal.is_container() && removal.action == Some(Action::Delete);
     if removals.iter().any(is_open) {
-        let wanted = context.desired.owned_keys().chain(pruning.used.keys().copied()).cloned().collect();
-        let neighbours = Removal::neighbours(&Vec::from_iter(&removals), &context.state.inventory, wanted);
+        let wanted = context
+            .desired
+            .owned_keys()
+            .chain(pruning.used.keys().copied())
+            .cloned()
+            .collect();
+        let neighbours =
+            Removal::neighbours(&Vec::from_iter(&removals), &context.state.inventory, wanted);
         let check = DeleteCheck::among(context, neighbours);
         let mut looks = Vec::new();
         for removal in removals.iter_mut().filter(|removal| is_open(removal)) {
@@ -82,8 +101,10 @@ impl Pruning<'_> {
     fn unwanted(&self, refusals: &mut Vec<Error>) -> Vec<Removal> {
         let Context { desired, state, .. } = self.context;
         let inventory = &state.inventory;
-        let hooked: HashSet<_> =
-            desired.results().flat_map(|(_, result)| hooks::entry_ids(state, result)).collect();
+        let hooked: HashSet<_> = desired
+            .results()
+            .flat_map(|(_, result)| hooks::entry_ids(state, result))
+            .collect();
         let mut removals = Vec::new();
         let mut stranded = BTreeMap::<_, BTreeSet<_>>::new();
         for (entry_id, entry) in &inventory.entries {
@@ -92,13 +113,25 @@ impl Pruning<'_> {
                 continue;
             }
             let Some(target) = desired.targets.get(&entry_id.key.target) else {
-                stranded.entry(&entry_id.key.target).or_default().extend(entry.instances.iter().cloned());
+                stranded
+                    .entry(&entry_id.key.target)
+                    .or_default()
+                    .extend(entry.instances.iter().cloned());
                 continue;
             };
-            let depths = entry.instances.iter().filter_map(|name| Some(inventory.instances.get(name)?.depth));
+            let depths = entry
+                .instances
+                .iter()
+                .filter_map(|name| Some(inventory.instances.get(name)?.depth));
             let depth = depths.min().unwrap_or(0);
             let holders = self.holders(&entry_id.key, entry);
-            removals.push(Removal::new(entry_id.clone(), entry.clone(), target.clone(), holders, depth));
+            removals.push(Removal::new(
+                entry_id.clone(),
+                entry.clone(),
+                target.clone(),
+                holders,
+                depth,
+            ));
         }
         for (id, instances) in stranded {
             let name = inventory.targets.get(id).unwrap_or(id);
@@ -113,13 +146,16 @@ impl Pruning<'_> {
     }
 
     fn holders(&self, key: &Key, entry: &Entry) -> Holders {
-        let mut holders = self.context.holders(self.scope, entry.instances.clone(), entry.protect);
+        let mut holders = self
+            .context
+            .holders(self.scope, entry.instances.clone(), entry.protect);
         // A namespace that is merely ensured stays for as long as anything protected is in it.
         holders.protect &= !(entry.mode == Mode::Ensure && kinds::is_namespace(key));
         holders
     }
 
-    /// Decides about `removal`, and returns the removals of the PersistentVolumeClaims that it leaves behind.
+    /// Decides about `removal`, and returns the removals of the PersistentVolumeClaims
+    /// that it leaves behind.
     async fn decide(&self, removal: &mut Removal) -> Result<Vec<Removal>> {
         let look = if removal.target.is_cluster() {
             self.in_cluster(removal).await
@@ -128,8 +164,13 @@ impl Pruning<'_> {
         };
         look.map_err(|error| {
             let instances = removal.entry.instances.join(" ");
-            let error = error.about(format!("cannot tell whether {} is still there", removal.entry_id.key));
-            error.advise(format!("If it is gone for good, run `lodestate forget {instances}`"))
+            let error = error.about(format!(
+                "cannot tell whether {} is still there",
+                removal.entry_id.key
+            ));
+            error.advise(format!(
+                "If it is gone for good, run `lodestate forget {instances}`"
+            ))
         })?;
         self.spare(removal);
         if removal.action == Some(Action::Delete) && !removal.is_container() {
@@ -137,34 +178,66 @@ impl Pruning<'_> {
         }
         tracing::debug!(object = %removal.entry_id.key, action = ?removal.action, note = ?removal.note, "unwanted");
         match &removal.found {
-            Some(found) if removal.action == Some(Action::Delete) && has_templates(&removal.entry_id.key) => {
+            Some(found)
+                if removal.action == Some(Action::Delete)
+                    && has_templates(&removal.entry_id.key) =>
+            {
                 Box::pin(self.left_behind(removal, &found.live)).await
             }
             _ => Ok(Vec::new()),
         }
     }
 
-    /// The removals of the PersistentVolumeClaims that were made for `set`. Their entries have the mode `Ensure`.
+    /// The removals of the PersistentVolumeClaims that were made for `set`. Their entries
+    /// have the mode `Ensure`.
     async fn left_behind(&self, set: &Removal, live: &Value) -> Result<Vec<Removal>> {
-        let Context { desired, state, observed, .. } = self.context;
+        let Context {
+            desired,
+            state,
+            observed,
+            ..
+        } = self.context;
         let key = &set.entry_id.key;
         let cluster = observed.cluster(&set.target).await?;
-        let made =
-            self.check.volumes.made_for(&*cluster, key, live).await.map_err(|error| error.about(key))?;
+        let made = self
+            .check
+            .volumes
+            .made_for(&*cluster, key, live)
+            .await
+            .map_err(|error| error.about(key))?;
         let mut removals = Vec::new();
         for pvc in made {
             let entry_id = EntryId::owned(&Key::of(&key.target, &pvc));
-            if state.inventory.entries.contains_key(&entry_id) || desired.objects.contains_key(&entry_id) {
+            if state.inventory.entries.contains_key(&entry_id)
+                || desired.objects.contains_key(&entry_id)
+            {
                 continue;
             }
-            let entry = Entry::new("v1", Mode::Ensure, set.entry.instances.clone(), set.entry.protect);
-            let entry = Entry { uid: object::uid(&pvc), ..entry };
-            let mut removal =
-                Removal::new(entry_id, entry, set.target.clone(), set.holders.clone(), set.depth);
-            if self.is_taken_back(&removal) || !removal.confirm_ownership(&self.context.owner, &pvc) {
+            let entry = Entry::new(
+                "v1",
+                Mode::Ensure,
+                set.entry.instances.clone(),
+                set.entry.protect,
+            );
+            let entry = Entry {
+                uid: object::uid(&pvc),
+                ..entry
+            };
+            let mut removal = Removal::new(
+                entry_id,
+                entry,
+                set.target.clone(),
+                set.holders.clone(),
+                set.depth,
+            );
+            if self.is_taken_back(&removal) || !removal.confirm_ownership(&self.context.owner, &pvc)
+            {
                 continue;
             }
-            removal.found = Some(Found { resource: volumes::resource(), live: Arc::new(pvc) });
+            removal.found = Some(Found {
+                resource: volumes::resource(),
+                live: Arc::new(pvc),
+            });
             removal.action = Some(Action::Delete);
             self.spare(&mut removal);
             if removal.action == Some(Action::Delete) {
@@ -189,7 +262,9 @@ impl Pruning<'_> {
                 .any(|name| instances.successor(name).is_some_and(|it| it.name == user))
         };
         match self.used.get(&removal.entry_id.key) {
-            _ if self.is_taken_back(removal) => removal.set(Action::Record, "it was kept, and is taken back"),
+            _ if self.is_taken_back(removal) => {
+                removal.set(Action::Record, "it was kept, and is taken back")
+            }
             Some(user) if had_it(user) => {
                 removal.set(
                     Action::Record,
@@ -204,7 +279,12 @@ impl Pruning<'_> {
     /// Whether it is a StatefulSet's PersistentVolumeClaim, and the project wants that set.
     fn is_taken_back(&self, removal: &Removal) -> bool {
         let key = &removal.entry_id.key;
-        let mut wanted = self.context.desired.objects.values().map(|declared| &declared.wanted);
+        let mut wanted = self
+            .context
+            .desired
+            .objects
+            .values()
+            .map(|declared| &declared.wanted);
         removal.is_templated_pvc()
             && wanted.any(|set| {
                 has_templates(set.key())
@@ -214,15 +294,19 @@ impl Pruning<'_> {
     }
 
     async fn outside(&self, removal: &mut Removal) -> Result<()> {
-        let Context { observed, owner, .. } = self.context;
+        let Context {
+            observed, owner, ..
+        } = self.context;
         if !observed.capabilities(&removal.target).reachable {
             removal.set(Action::Delete, "only planned");
-        } else if let Some(found) = observed.external(&removal.target, &removal.entry_id.key).await?
+        } else if let Some(found) = observed
+            .external(&removal.target, &removal.entry_id.key)
+            .await?
             && found.owners.contains(owner.name())
         {
             removal.action = Some(Action::Delete);
-            removal.note =
-                (found.owners.len() > 1).then(|| "it stays for the other projects that share it".into());
+            removal.note = (found.owners.len() > 1)
+                .then(|| "it stays for the other projects that share it".into());
         }
         Ok(())
     }
@@ -230,21 +314,30 @@ impl Pruning<'_> {
     async fn in_cluster(&self, removal: &mut Removal) -> Result<()> {
         let cluster = self.context.observed.cluster(&removal.target).await?;
         let key = removal.entry_id.key.clone();
-        let Some(resource) = cluster.discovery().nearest(&key, &removal.entry.api_version)? else {
+        let Some(resource) = cluster
+            .discovery()
+            .nearest(&key, &removal.entry.api_version)?
+        else {
             return Ok(());
         };
-        let Some(mut live) = cluster.get(&resource, &key, Read::Cached).await? else { return Ok(()) };
+        let Some(mut live) = cluster.get(&resource, &key, Read::Cached).await? else {
+            return Ok(());
+        };
         if removal.entry_id.patcher.is_some() {
             Box::pin(self.unpatch(removal, &*cluster, &resource, &live)).await;
         } else if key == self.context.state_namespace {
-            removal.note = Some(format!("{key} is left alone: projects keep their state in it"));
+            removal.note = Some(format!(
+                "{key} is left alone: projects keep their state in it"
+            ));
         } else if kinds::is_permanent(&key) {
             removal.note = Some(format!("{key} is left alone: it is part of Kubernetes"));
         } else if removal.confirm_ownership(&self.context.owner, &live) {
             removal.action = Some(Action::Delete);
         }
         // One that is shared takes no room of its own.
-        Arc::get_mut(&mut live).into_iter().for_each(|live| lighten(&key, live));
+        Arc::get_mut(&mut live)
+            .into_iter()
+            .for_each(|live| lighten(&key, live));
         removal.found = Some(Found { resource, live });
         Ok(())
     }
@@ -258,20 +351,35 @@ impl Pruning<'_> {
     ) {
         let entry_id = &removal.entry_id;
         let overwritten = Recorded::of(&self.context.state, entry_id).overwritten;
-        let Some(rewrite) = Rewrite::undoing(self.context, entry_id, &overwritten, live) else { return };
+        let Some(rewrite) = Rewrite::undoing(self.context, entry_id, &overwritten, live) else {
+            return;
+        };
         let patcher = entry_id.patcher.as_deref().unwrap_or_default();
-        let Ok(mut after) =
-            cluster.dry_run(resource, &entry_id.key, DryRun::Apply(rewrite.body, patcher)).await
+        let Ok(mut after) = cluster
+            .dry_run(
+                resource,
+                &entry_id.key,
+                DryRun::Apply(rewrite.body, patcher),
+            )
+            .await
         else {
             return removal.set(Action::Unpatch, UNCHECKED);
         };
         // The patches that stay are written first, and hold on to what they set.
-        let wanted = self.context.desired.objects.values().map(|declared| &declared.wanted);
-        let staying: Vec<_> =
-            wanted.filter(|it| it.entry_id.key == entry_id.key && it.entry_id.patcher.is_some()).collect();
+        let wanted = self
+            .context
+            .desired
+            .objects
+            .values()
+            .map(|declared| &declared.wanted);
+        let staying: Vec<_> = wanted
+            .filter(|it| it.entry_id.key == entry_id.key && it.entry_id.patcher.is_some())
+            .collect();
         for path in fields::leaves(&fields::owned(live, |manager| manager == patcher)) {
             if let Some(value) = fields::get(live, path)
-                && staying.iter().any(|patch| fields::get(patch.body(), path).is_some())
+                && staying
+                    .iter()
+                    .any(|patch| fields::get(patch.body(), path).is_some())
             {
                 fields::set(&mut after, path, value.clone());
             }
@@ -285,11 +393,13 @@ fn has_templates(key: &Key) -> bool {
     kinds::of(key).holds == Holds::TemplatedVolumes
 }
 
-/// Drops the managed fields, and a workload's spec and status. They are most of what a destroy would hold.
+/// Drops the managed fields, and a workload's spec and status. They are most of what a
+/// destroy would hold.
 fn lighten(key: &Key, live: &mut Value) {
     fields::strip(live);
-    if let Some(live) =
-        live.as_object_mut().filter(|_| kinds::of(key).pod_template.is_some() && !has_templates(key))
+    if let Some(live) = live
+        .as_object_mut()
+        .filter(|_| kinds::of(key).pod_template.is_some() && !has_templates(key))
     {
         live.retain(|field, _| field != "spec" && field != "status");
     }

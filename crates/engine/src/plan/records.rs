@@ -1,4 +1,5 @@
-//! What the inventory should say once a plan is carried out, and how that differs from what it says.
+//! What the inventory should say once a plan is carried out, and how that differs from
+//! what it says.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -30,7 +31,13 @@ pub(crate) struct RecordOperation {
 impl RecordOperation {
     pub(super) fn of_instance(instance: &str, note: &str) -> Self {
         let instance = instance.to_owned();
-        Self { instance, entry_id: None, note: note.to_owned(), is_bookkeeping: true, can_wait: false }
+        Self {
+            instance,
+            entry_id: None,
+            note: note.to_owned(),
+            is_bookkeeping: true,
+            can_wait: false,
+        }
     }
 
     pub(super) fn waiting_if(self, can_wait: bool) -> Self {
@@ -47,14 +54,22 @@ pub(crate) fn entry(
     old: Option<&Entry>,
 ) -> Entry {
     let own = desired.instances.index_of(&wanted.instance);
-    let indices =
-        desired.objects.get(&wanted.entry_id).map_or(own.as_slice(), |declared| &declared.instances);
+    let indices = desired
+        .objects
+        .get(&wanted.entry_id)
+        .map_or(own.as_slice(), |declared| &declared.instances);
     // A run with targets does not speak for the other instances.
-    let inside =
-        || indices.iter().filter(|index| scope.selected[**index]).map(|index| &desired.instances[*index]);
+    let inside = || {
+        indices
+            .iter()
+            .filter(|index| scope.selected[**index])
+            .map(|index| &desired.instances[*index])
+    };
     let mut names: Vec<_> = inside().map(|instance| instance.name.clone()).collect();
     let recorded = old.iter().flat_map(|old| &old.instances);
-    let outside: Vec<_> = recorded.filter(|name| !scope.includes(name) && !names.contains(name)).collect();
+    let outside: Vec<_> = recorded
+        .filter(|name| !scope.includes(name) && !names.contains(name))
+        .collect();
     let stays_protected = !outside.is_empty() && old.is_some_and(|old| old.protect);
     names.extend(outside.into_iter().cloned());
     // A namespace that is merely ensured stays for as long as anything protected is in it.
@@ -64,24 +79,47 @@ pub(crate) fn entry(
         uid: facts.uid.clone(),
         sync_digest: facts.sync_digest.clone(),
         done_digest: facts.done_digest.clone(),
-        ..Entry::new(wanted.object.api_version(), wanted.object.mode, names, protect)
+        ..Entry::new(
+            wanted.object.api_version(),
+            wanted.object.mode,
+            names,
+            protect,
+        )
     }
 }
 
 /// The record of the instance with this index.
-pub(crate) fn instance(instances: &Instances, index: usize, evaluated: &Evaluated) -> InstanceRecord {
+pub(crate) fn instance(
+    instances: &Instances,
+    index: usize,
+    evaluated: &Evaluated,
+) -> InstanceRecord {
     let instance = &instances[index];
     InstanceRecord {
         component: instance.component.to_owned(),
         original: instance.original.clone(),
-        dependencies: instance.dependencies.iter().map(|needed| instances[*needed].name.clone()).collect(),
+        dependencies: instance
+            .dependencies
+            .iter()
+            .map(|needed| instances[*needed].name.clone())
+            .collect(),
         depth: instances.depth(index),
-        outputs: evaluated.stored.as_ref().map(|stored| stored.outputs.clone()),
+        outputs: evaluated
+            .stored
+            .as_ref()
+            .map(|stored| stored.outputs.clone()),
         surface: evaluated.surface.clone(),
         values: evaluated.values.clone(),
-        releases: evaluated.release.iter().map(|release| release.name.clone()).collect(),
+        releases: evaluated
+            .release
+            .iter()
+            .map(|release| release.name.clone())
+            .collect(),
         protect: Some(instance.settings.protect),
-        args_digest: evaluated.stored.as_ref().and_then(|stored| stored.args_digest.clone()),
+        args_digest: evaluated
+            .stored
+            .as_ref()
+            .and_then(|stored| stored.args_digest.clone()),
     }
 }
 
@@ -101,15 +139,26 @@ pub(super) fn of_unchanged(
         can_wait: false,
     };
     if decision.facts.foreign {
-        return old.map(|_| operation("it is someone else's now, and leaves state", true).waiting_if(true));
+        return old.map(|_| {
+            operation("it is someone else's now, and leaves state", true).waiting_if(true)
+        });
     }
-    let Some(old) = old else { return Some(operation("it is ours, and is taken back into state", false)) };
+    let Some(old) = old else {
+        return Some(operation("it is ours, and is taken back into state", false));
+    };
     let new = entry(desired, scope, wanted, &decision.facts, Some(old));
     if old.kept.is_some() {
         return Some(operation("it was kept, and is taken back", false));
     }
-    if !old.instances.iter().any(|name| new.instances.contains(name)) {
-        return Some(operation(&format!("moved from `{}`", old.instances.join("`, `")), false));
+    if !old
+        .instances
+        .iter()
+        .any(|name| new.instances.contains(name))
+    {
+        return Some(operation(
+            &format!("moved from `{}`", old.instances.join("`, `")),
+            false,
+        ));
     }
     if old.protect != new.protect {
         return Some(operation(protection(new.protect), false));
@@ -117,8 +166,13 @@ pub(super) fn of_unchanged(
     if old.done_digest.is_some() && old.done_digest != new.done_digest {
         return Some(operation("how it last ran is recorded", true));
     }
-    if old.mode != new.mode || BTreeSet::from_iter(&old.instances) != BTreeSet::from_iter(&new.instances) {
-        return Some(operation("other instances want it, or want it otherwise", true));
+    if old.mode != new.mode
+        || BTreeSet::from_iter(&old.instances) != BTreeSet::from_iter(&new.instances)
+    {
+        return Some(operation(
+            "other instances want it, or want it otherwise",
+            true,
+        ));
     }
     // Every decision goes by the live object's uid and version. A sync digest only saves a dry run.
     let is_new = old.uid != new.uid || old.api_version != new.api_version;
@@ -126,7 +180,11 @@ pub(super) fn of_unchanged(
 }
 
 fn protection(protect: bool) -> &'static str {
-    if protect { "now protected" } else { "no longer protected" }
+    if protect {
+        "now protected"
+    } else {
+        "no longer protected"
+    }
 }
 
 /// What the inventory has to learn about the instance `name`, whose record should be `new`.
@@ -159,8 +217,9 @@ pub(crate) fn of_instance(
     Some(RecordOperation::of_instance(name, note))
 }
 
-/// How a cluster is reached differs from one user to the next, and its nodes come and go. That is no change
-/// to the project, so the outputs that describe a connection count only if their instance's args changed.
+/// How a cluster is reached differs from one user to the next, and its nodes come and go.
+/// That is no change to the project, so the outputs that describe a connection count only
+/// if their instance's args changed.
 fn outputs_change(old: &InstanceRecord, new: &InstanceRecord) -> bool {
     if old.outputs == new.outputs {
         return false;
@@ -188,10 +247,16 @@ fn reduce_clusters(value: &mut Value) {
     }
 }
 
-/// What becomes of the instances that this run ends, given the entries that are left in `inventory`. One
-/// that has no object leaves state. One whose objects are all kept is no longer applied, and serves no URL.
-pub(crate) fn wind_up(inventory: &Inventory, instances: &Instances, scope: &Scope) -> Vec<StateChange> {
-    let is_ended = |name: &str| scope.includes(name) && (scope.destroy || instances.get(name).is_none());
+/// What becomes of the instances that this run ends, given the entries that are left in
+/// `inventory`. One that has no object leaves state. One whose objects are all kept is no
+/// longer applied, and serves no URL.
+pub(crate) fn wind_up(
+    inventory: &Inventory,
+    instances: &Instances,
+    scope: &Scope,
+) -> Vec<StateChange> {
+    let is_ended =
+        |name: &str| scope.includes(name) && (scope.destroy || instances.get(name).is_none());
     let mut changes = Vec::new();
     let mut holding = HashSet::new();
     let mut running = HashSet::new();
@@ -204,21 +269,40 @@ pub(crate) fn wind_up(inventory: &Inventory, instances: &Instances, scope: &Scop
         {
             names.retain(|name| !is_ended(name));
             let instances = names.iter().copied().cloned().collect();
-            changes.push(StateChange::Entry(entry_id.clone(), Some(Entry { instances, ..entry.clone() })));
+            changes.push(StateChange::Entry(
+                entry_id.clone(),
+                Some(Entry {
+                    instances,
+                    ..entry.clone()
+                }),
+            ));
         }
         if entry.kept.is_none() {
             running.extend(names.iter().copied());
         }
         holding.extend(names);
     }
-    for (name, record) in inventory.instances.iter().filter(|(name, _)| is_ended(name)) {
+    for (name, record) in inventory
+        .instances
+        .iter()
+        .filter(|(name, _)| is_ended(name))
+    {
         if !holding.contains(name) {
             changes.push(StateChange::Instance(name.clone(), None));
         } else if !running.contains(name) {
-            // One that has left the project must not count as missing for as long as its data stays.
-            let outputs = record.outputs.clone().filter(|_| instances.get(name).is_none());
-            let idle = InstanceRecord { surface: Surface::default(), outputs, ..record.clone() };
-            changes.extend((idle != *record).then(|| StateChange::Instance(name.clone(), Some(idle))));
+            // One that has left the project must not count as missing for as long as its
+            // data stays.
+            let outputs = record
+                .outputs
+                .clone()
+                .filter(|_| instances.get(name).is_none());
+            let idle = InstanceRecord {
+                surface: Surface::default(),
+                outputs,
+                ..record.clone()
+            };
+            changes
+                .extend((idle != *record).then(|| StateChange::Instance(name.clone(), Some(idle))));
         }
     }
     changes

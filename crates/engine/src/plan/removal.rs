@@ -67,7 +67,8 @@ impl Removal {
         }
     }
 
-    /// Whether it is a PersistentVolumeClaim that a StatefulSet made, and that so has none of our marks.
+    /// Whether it is a PersistentVolumeClaim that a StatefulSet made, and that so has
+    /// none of our marks.
     pub(crate) fn is_templated_pvc(&self) -> bool {
         self.entry.mode == Mode::Ensure && kinds::is_pvc(&self.entry_id.key)
     }
@@ -89,10 +90,15 @@ impl Removal {
         self.action != Some(Action::Keep) || self.entry.kept.is_none()
     }
 
-    /// Removal goes by rising wave: dependents before what they need, and what holds other objects last.
+    /// Removal goes by rising wave: dependents before what they need, and what holds
+    /// other objects last.
     pub(crate) fn wave(&self) -> (bool, Reverse<usize>, Reverse<u8>) {
         let depth = if self.is_container() { 0 } else { self.depth };
-        (self.is_container(), Reverse(depth), Reverse(kinds::of(&self.entry_id.key).rank))
+        (
+            self.is_container(),
+            Reverse(depth),
+            Reverse(kinds::of(&self.entry_id.key).rank),
+        )
     }
 
     pub(super) fn set(&mut self, action: Action, note: impl Into<String>) {
@@ -110,8 +116,9 @@ impl Removal {
         if !owner.has_marked(live) && !self.is_templated_pvc() {
             let key = &self.entry_id.key;
             self.action = None;
-            self.note =
-                Some(format!("{key} is left alone: it no longer has this project's label and annotation"));
+            self.note = Some(format!(
+                "{key} is left alone: it no longer has this project's label and annotation"
+            ));
             return false;
         }
         true
@@ -119,20 +126,40 @@ impl Removal {
 
     /// Leaves alone the object of someone else that now has the name.
     pub(crate) fn leave(&mut self, live: &Value) {
-        let note =
-            format!("{} is left alone: the one there now {}", self.entry_id.key, owner::describe_other(live));
+        let note = format!(
+            "{} is left alone: the one there now {}",
+            self.entry_id.key,
+            owner::describe_other(live)
+        );
         self.action = None;
         self.note = self.entry.uid.is_some().then_some(note);
     }
 
     /// Deletes or keeps the object that was found, as `check` says.
     pub(crate) async fn submit(&mut self, check: &DeleteCheck<'_>) -> Result<()> {
-        let Self { entry_id, target, holders, found: Some(Found { live, .. }), .. } = &*self else {
+        let Self {
+            entry_id,
+            target,
+            holders,
+            found: Some(Found { live, .. }),
+            ..
+        } = &*self
+        else {
             return Ok(());
         };
         let key = &entry_id.key;
-        let candidate = Candidate { purpose: Purpose::Prune, target, key, live, holders };
-        match check.object(&candidate).await.map_err(|error| error.about(key))? {
+        let candidate = Candidate {
+            purpose: Purpose::Prune,
+            target,
+            key,
+            live,
+            holders,
+        };
+        match check
+            .object(&candidate)
+            .await
+            .map_err(|error| error.about(key))?
+        {
             Verdict::Delete(loss) => {
                 self.action = Some(Action::Delete);
                 self.note = loss.as_ref().map(|loss| loss.text.clone());
@@ -146,16 +173,34 @@ impl Removal {
         Ok(())
     }
 
-    /// What goes and stays if `removals` go as decided, and the rest of `inventory` stays with the `wanted`.
-    pub(crate) fn neighbours(removals: &[&Self], inventory: &Inventory, mut wanted: Vec<Key>) -> Neighbours {
-        let objects = || removals.iter().filter(|removal| removal.entry_id.patcher.is_none());
+    /// What goes and stays if `removals` go as decided, and the rest of `inventory` stays
+    /// with the `wanted`.
+    pub(crate) fn neighbours(
+        removals: &[&Self],
+        inventory: &Inventory,
+        mut wanted: Vec<Key>,
+    ) -> Neighbours {
+        let objects = || {
+            removals
+                .iter()
+                .filter(|removal| removal.entry_id.patcher.is_none())
+        };
         let deleted = objects().filter(|removal| removal.action == Some(Action::Delete));
-        let going = deleted.map(|removal| (removal.entry_id.key.clone(), removal.uid())).collect();
+        let going = deleted
+            .map(|removal| (removal.entry_id.key.clone(), removal.uid()))
+            .collect();
         let leaving = objects().filter(|removal| removal.action != Some(Action::Keep));
         let leaving: HashSet<_> = leaving.map(|removal| &removal.entry_id).collect();
-        let entry_ids = inventory.entries.keys().chain(removals.iter().map(|removal| &removal.entry_id));
-        let staying = entry_ids.filter(|entry_id| entry_id.patcher.is_none() && !leaving.contains(entry_id));
+        let entry_ids = inventory
+            .entries
+            .keys()
+            .chain(removals.iter().map(|removal| &removal.entry_id));
+        let staying =
+            entry_ids.filter(|entry_id| entry_id.patcher.is_none() && !leaving.contains(entry_id));
         wanted.extend(staying.map(|entry_id| entry_id.key.clone()));
-        Neighbours { going, staying: wanted }
+        Neighbours {
+            going,
+            staying: wanted,
+        }
     }
 }

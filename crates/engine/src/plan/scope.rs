@@ -1,4 +1,5 @@
-//! Which instances a run speaks for, given its `--target`s: it may change and remove only what is theirs.
+//! Which instances a run speaks for, given its `--target`s: it may change and remove only
+//! what is theirs.
 
 use std::collections::HashSet;
 
@@ -21,7 +22,8 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    /// An apply is of the targets and their dependencies, and a destroy of them and their dependents.
+    /// An apply is of the targets and their dependencies, and a destroy of them and their
+    /// dependents.
     pub(crate) fn new(
         instances: &Instances,
         state: &State,
@@ -38,15 +40,26 @@ impl Scope {
                 .flat_map(|holders| &holders.instances)
         };
         let known = || {
-            instances.iter().map(|instance| &instance.name).chain(inventory.instances.keys()).chain(retired())
+            instances
+                .iter()
+                .map(|instance| &instance.name)
+                .chain(inventory.instances.keys())
+                .chain(retired())
         };
         for name in targets.iter().chain(permits.names()) {
             require_known(name, known())?;
         }
-        let is_target = |name: &str| targets.is_empty() || targets.iter().any(|it| is_within(name, it));
-        let selected = instances.with_dependencies(|instance| !destroy && is_target(&instance.name));
+        let is_target =
+            |name: &str| targets.is_empty() || targets.iter().any(|it| is_within(name, it));
+        let selected =
+            instances.with_dependencies(|instance| !destroy && is_target(&instance.name));
         if targets.is_empty() {
-            return Ok(Self { destroy, targets: Vec::new(), selected, included: None });
+            return Ok(Self {
+                destroy,
+                targets: Vec::new(),
+                selected,
+                included: None,
+            });
         }
         let mut included: HashSet<_> = known().filter(|name| is_target(name)).cloned().collect();
         for (instance, selected) in instances.iter().zip(&selected) {
@@ -58,11 +71,18 @@ impl Scope {
         if destroy {
             add_dependents(&mut included, inventory);
         }
-        Ok(Self { destroy, targets: targets.to_vec(), selected, included: Some(included) })
+        Ok(Self {
+            destroy,
+            targets: targets.to_vec(),
+            selected,
+            included: Some(included),
+        })
     }
 
     pub(crate) fn includes(&self, instance: &str) -> bool {
-        self.included.as_ref().is_none_or(|included| included.contains(instance))
+        self.included
+            .as_ref()
+            .is_none_or(|included| included.contains(instance))
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -73,7 +93,11 @@ impl Scope {
 fn add_dependents(included: &mut HashSet<String>, inventory: &Inventory) {
     loop {
         let dependents = inventory.instances.iter().filter(|(name, record)| {
-            !included.contains(*name) && record.dependencies.iter().any(|needed| included.contains(needed))
+            !included.contains(*name)
+                && record
+                    .dependencies
+                    .iter()
+                    .any(|needed| included.contains(needed))
         });
         let dependents: Vec<_> = dependents.map(|(name, _)| name.clone()).collect();
         if dependents.is_empty() {

@@ -38,11 +38,17 @@ pub(crate) struct ValueOperation {
 
 impl ValueOperation {
     /// The operation that gives `state` the value that `instance` wants, unless it has that.
-    pub(crate) fn store(state: &State, key: &ValueKey, wanted: &StoredValue, instance: &str) -> Option<Self> {
+    pub(crate) fn store(
+        state: &State,
+        key: &ValueKey,
+        wanted: &StoredValue,
+        instance: &str,
+    ) -> Option<Self> {
         let before = state.values.get(key);
         let is_retired = before.is_some_and(|before| before.retired.is_some());
-        let is_same =
-            |before: &StoredValue| Arc::ptr_eq(&before.value, &wanted.value) || before.value == wanted.value;
+        let is_same = |before: &StoredValue| {
+            Arc::ptr_eq(&before.value, &wanted.value) || before.value == wanted.value
+        };
         if !is_retired && before.is_some_and(is_same) {
             return None;
         }
@@ -53,7 +59,12 @@ impl ValueOperation {
         };
         Some(Self {
             key: key.clone(),
-            instance: if key.section == Section::Secrets { SECRETS } else { instance }.to_owned(),
+            instance: if key.section == Section::Secrets {
+                SECRETS
+            } else {
+                instance
+            }
+            .to_owned(),
             action: Action::Store,
             before: before.map(|before| before.value.clone()),
             after: Some(wanted.clone()),
@@ -74,22 +85,32 @@ pub(super) fn wanted(context: &Context, scope: &Scope) -> Vec<ValueOperation> {
     let Context { desired, state, .. } = context;
     let mut users = indexmap::IndexMap::new();
     if scope.is_whole() {
-        let secrets = desired.values.keys().filter(|key| key.section == Section::Secrets);
+        let secrets = desired
+            .values
+            .keys()
+            .filter(|key| key.section == Section::Secrets);
         users.extend(secrets.map(|key| (key.clone(), SECRETS)));
     }
-    for (index, result) in desired.results().filter(|(index, _)| scope.selected[*index]) {
+    for (index, result) in desired
+        .results()
+        .filter(|(index, _)| scope.selected[*index])
+    {
         let instance = &desired.instances[index];
-        let secrets = instance.secrets.iter().map(|name| ValueKey::new(Section::Secrets, name));
+        let secrets = instance
+            .secrets
+            .iter()
+            .map(|name| ValueKey::new(Section::Secrets, name));
         for key in secrets.chain(result.values.iter().cloned()) {
             users.entry(key).or_insert(&instance.name);
         }
     }
-    let store = |(key, instance)| ValueOperation::store(state, &key, desired.values.get(&key)?, instance);
+    let store =
+        |(key, instance)| ValueOperation::store(state, &key, desired.values.get(&key)?, instance);
     users.into_iter().filter_map(store).collect()
 }
 
-/// Decides about the values of `current` that are not `used`, and that the run speaks for. `kept` has the
-/// instances of which an object is kept.
+/// Decides about the values of `current` that are not `used`, and that the run speaks
+/// for. `kept` has the instances of which an object is kept.
 pub(crate) fn unwanted(
     context: &Context,
     scope: &Scope,
@@ -107,7 +128,11 @@ pub(crate) fn unwanted(
     }
     let check = DeleteCheck::new(context);
     let decide = |(key, stored): (ValueKey, &StoredValue)| {
-        let recorded = stored.retired.clone().or_else(|| users.remove(&key)).unwrap_or_default();
+        let recorded = stored
+            .retired
+            .clone()
+            .or_else(|| users.remove(&key))
+            .unwrap_or_default();
         let holders = context.holders(scope, recorded.instances, recorded.protect);
         let is_included = match &holders.instances[..] {
             [] => scope.is_whole(),
@@ -120,7 +145,11 @@ pub(crate) fn unwanted(
         };
         let verdict = is_included.then(|| check.value(stored, &holders, may_unlock_kept_data))?;
         let mut operation = ValueOperation {
-            instance: holders.instances.first().map_or(SECRETS, String::as_str).to_owned(),
+            instance: holders
+                .instances
+                .first()
+                .map_or(SECRETS, String::as_str)
+                .to_owned(),
             key,
             action: Action::Drop,
             before: Some(stored.value.clone()),
@@ -132,13 +161,25 @@ pub(crate) fn unwanted(
         match verdict {
             Verdict::Delete(loss) => operation.note = loss.map(|loss| loss.text),
             Verdict::Keep(reason) => {
-                operation.action = if stored.retired.is_some() { Action::Keep } else { Action::Retire };
-                operation.after = Some(StoredValue { retired: Some(holders), ..stored.clone() });
+                operation.action = if stored.retired.is_some() {
+                    Action::Keep
+                } else {
+                    Action::Retire
+                };
+                operation.after = Some(StoredValue {
+                    retired: Some(holders),
+                    ..stored.clone()
+                });
                 operation.hint = (!reason.firm).then_some(Hint::DeleteData);
                 operation.note = Some(reason.text);
             }
         }
         Some(operation)
     };
-    current.values.iter().filter(|(key, _)| !used.contains(key)).filter_map(decide).collect()
+    current
+        .values
+        .iter()
+        .filter(|(key, _)| !used.contains(key))
+        .filter_map(decide)
+        .collect()
 }

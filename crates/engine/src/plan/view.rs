@@ -1,4 +1,5 @@
-//! A plan as people and programs see it. Everything that a plan or a report shows passes here, to be masked.
+//! A plan as people and programs see it. Everything that a plan or a report shows passes
+//! here, to be masked.
 
 use lodestate_model::{Key, later};
 
@@ -24,23 +25,42 @@ impl Viewer<'_> {
     pub(crate) fn plan(&self, project: String, plan: &Plan) -> PlanView {
         let Self { context, reporter } = self;
         let shows_bookkeeping = plan.is_only_bookkeeping() && plan.refusals.is_empty();
-        let (bookkeeping, mut shown): (Vec<_>, Vec<_>) =
-            plan.operations().partition(|operation| operation.is_bookkeeping() && !shows_bookkeeping);
+        let (bookkeeping, mut shown): (Vec<_>, Vec<_>) = plan
+            .operations()
+            .partition(|operation| operation.is_bookkeeping() && !shows_bookkeeping);
         // What stays kept is no change, but the user should know that it is there.
-        shown.extend(plan.removals.values().filter(|removal| !removal.is_change()).map(Operation::Remove));
-        let retired = plan.values.values().filter(|value| plan.scope.destroy && value.action == Action::Keep);
+        shown.extend(
+            plan.removals
+                .values()
+                .filter(|removal| !removal.is_change())
+                .map(Operation::Remove),
+        );
+        let retired = plan
+            .values
+            .values()
+            .filter(|value| plan.scope.destroy && value.action == Action::Keep);
         shown.extend(retired.map(Operation::Value));
         shown.sort_by_cached_key(|operation| self.position(plan, *operation));
 
-        let recorded =
-            shown.iter().filter(|it| matches!(it, Operation::Record(record) if record.entry_id.is_some()));
-        let unchanged =
-            plan.objects.values().filter(|decision| decision.action.is_none() && !decision.facts.foreign);
-        let clusters = context.desired.targets.values().filter(|target| target.is_cluster());
+        let recorded = shown
+            .iter()
+            .filter(|it| matches!(it, Operation::Record(record) if record.entry_id.is_some()));
+        let unchanged = plan
+            .objects
+            .values()
+            .filter(|decision| decision.action.is_none() && !decision.facts.foreign);
+        let clusters = context
+            .desired
+            .targets
+            .values()
+            .filter(|target| target.is_cluster());
         let mut clusters: Vec<_> = clusters.map(|target| reporter.mask(&target.name)).collect();
         clusters.sort();
-        let refusals: Vec<_> =
-            plan.refusals.iter().map(|refusal| reporter.problem(refusal.clone())).collect();
+        let refusals: Vec<_> = plan
+            .refusals
+            .iter()
+            .map(|refusal| reporter.problem(refusal.clone()))
+            .collect();
         PlanView {
             project,
             clusters,
@@ -48,24 +68,41 @@ impl Viewer<'_> {
             targets: plan.scope.targets.clone(),
             has_changes: plan.has_changes(),
             unchanged: unchanged.count().saturating_sub(recorded.count()),
-            changes: shown.into_iter().map(|operation| self.change(operation, true)).collect(),
-            bookkeeping: bookkeeping.into_iter().map(|operation| self.change(operation, false)).collect(),
-            warnings: plan.warnings.iter().map(|warning| reporter.mask(warning)).collect(),
+            changes: shown
+                .into_iter()
+                .map(|operation| self.change(operation, true))
+                .collect(),
+            bookkeeping: bookkeeping
+                .into_iter()
+                .map(|operation| self.change(operation, false))
+                .collect(),
+            warnings: plan
+                .warnings
+                .iter()
+                .map(|warning| reporter.mask(warning))
+                .collect(),
             refusal_codes: refusals.iter().map(|refusal| refusal.code).collect(),
-            refusals: refusals.into_iter().map(|refusal| refusal.message).collect(),
+            refusals: refusals
+                .into_iter()
+                .map(|refusal| refusal.message)
+                .collect(),
         }
     }
 
-    /// Where an operation is listed: by part of the plan, by instance, and within that in the order of events.
+    /// Where an operation is listed: by part of the plan, by instance, and within that in
+    /// the order of events.
     fn position(&self, plan: &Plan, operation: Operation<'_>) -> (Part, usize, usize) {
         const PRE_HOOKS: usize = 1;
         const OBJECTS: usize = 2;
         const LAST: usize = usize::MAX;
-        let wanted = |instance: &str, step| match self.context.desired.instances.index_of(instance) {
+        let wanted = |instance: &str, step| match self.context.desired.instances.index_of(instance)
+        {
             Some(index) if !plan.scope.destroy => (Part::Wanted, index, step),
             _ => (Part::State, 0, 0),
         };
-        let object = |instance: &str, key: &Key| wanted(instance, OBJECTS + usize::from(kinds::of(key).rank));
+        let object = |instance: &str, key: &Key| {
+            wanted(instance, OBJECTS + usize::from(kinds::of(key).rank))
+        };
         match operation {
             Operation::Value(value) if value.instance == SECRETS => (Part::State, 1, 0),
             Operation::Value(value) if value.action != Action::Store => (Part::State, 0, 0),
@@ -80,13 +117,26 @@ impl Viewer<'_> {
                     .removals
                     .values()
                     .map(|it| it.instance() == run.wanted.instance && !it.is_container());
-                let beside = if run.is_pre() { own.position(|own| own) } else { own.rposition(|own| own) };
-                (Part::Removals, beside.unwrap_or(0), if run.is_pre() { PRE_HOOKS } else { LAST })
+                let beside = if run.is_pre() {
+                    own.position(|own| own)
+                } else {
+                    own.rposition(|own| own)
+                };
+                (
+                    Part::Removals,
+                    beside.unwrap_or(0),
+                    if run.is_pre() { PRE_HOOKS } else { LAST },
+                )
             }
-            Operation::Hook(run) => wanted(&run.wanted.instance, if run.is_pre() { PRE_HOOKS } else { LAST }),
-            Operation::Remove(removal) => {
-                (Part::Removals, plan.removals.get_index_of(&removal.entry_id).unwrap_or(0), OBJECTS)
-            }
+            Operation::Hook(run) => wanted(
+                &run.wanted.instance,
+                if run.is_pre() { PRE_HOOKS } else { LAST },
+            ),
+            Operation::Remove(removal) => (
+                Part::Removals,
+                plan.removals.get_index_of(&removal.entry_id).unwrap_or(0),
+                OBJECTS,
+            ),
             Operation::Repin => (Part::State, LAST, 0),
         }
     }
@@ -97,15 +147,31 @@ impl Viewer<'_> {
         let mut change = match operation {
             Operation::Write(decision) => {
                 let action = decision.action.unwrap_or(Action::Record);
-                let fields = if with_fields { fields_of(decision) } else { Vec::new() };
-                self.of_object(&decision.wanted.instance, action, decision.wanted.key(), fields)
+                let fields = if with_fields {
+                    fields_of(decision)
+                } else {
+                    Vec::new()
+                };
+                self.of_object(
+                    &decision.wanted.instance,
+                    action,
+                    decision.wanted.key(),
+                    fields,
+                )
             }
-            Operation::Hook(run) => {
-                self.of_object(&run.wanted.instance, Action::Run, run.wanted.key(), Vec::new())
-            }
+            Operation::Hook(run) => self.of_object(
+                &run.wanted.instance,
+                Action::Run,
+                run.wanted.key(),
+                Vec::new(),
+            ),
             Operation::Remove(removal) => {
                 let action = removal.action.unwrap_or(Action::Record);
-                let fields = if with_fields { removal.fields.clone() } else { Vec::new() };
+                let fields = if with_fields {
+                    removal.fields.clone()
+                } else {
+                    Vec::new()
+                };
                 self.of_object(removal.instance(), action, &removal.entry_id.key, fields)
             }
             Operation::Value(value) => self.of_state(
@@ -116,15 +182,29 @@ impl Viewer<'_> {
                 value.key.to_string(),
             ),
             Operation::Record(record) => match &record.entry_id {
-                Some(entry_id) => self.of_object(&record.instance, Action::Record, &entry_id.key, Vec::new()),
+                Some(entry_id) => {
+                    self.of_object(&record.instance, Action::Record, &entry_id.key, Vec::new())
+                }
                 None => {
                     let name = &record.instance;
-                    self.of_state(name, Action::Record, "Instance", name, format!("instance {name}"))
+                    self.of_state(
+                        name,
+                        Action::Record,
+                        "Instance",
+                        name,
+                        format!("instance {name}"),
+                    )
                 }
             },
             Operation::Repin => {
                 let name = "lodestate.lock";
-                self.of_state(name, Action::Record, "LockFile", name, "new pins".to_owned())
+                self.of_state(
+                    name,
+                    Action::Record,
+                    "LockFile",
+                    name,
+                    "new pins".to_owned(),
+                )
             }
         };
         change.notes = match operation {
@@ -133,26 +213,44 @@ impl Viewer<'_> {
             }
             Operation::Hook(run) => run.notes.iter().map(|note| reporter.mask(note)).collect(),
             Operation::Remove(removal) if removal.action.is_none() => {
-                let note = if removal.note.is_some() { "it is left alone" } else { "it is gone already" };
+                let note = if removal.note.is_some() {
+                    "it is left alone"
+                } else {
+                    "it is gone already"
+                };
                 vec![format!("{note}, and leaves state")]
             }
-            Operation::Remove(removal) => {
-                removal.note.iter().map(|note| reporter.word(note, removal.hint.clone())).collect()
-            }
-            Operation::Value(value) => {
-                value.note.iter().map(|note| reporter.word(note, value.hint.clone())).collect()
-            }
+            Operation::Remove(removal) => removal
+                .note
+                .iter()
+                .map(|note| reporter.word(note, removal.hint.clone()))
+                .collect(),
+            Operation::Value(value) => value
+                .note
+                .iter()
+                .map(|note| reporter.word(note, value.hint.clone()))
+                .collect(),
             Operation::Record(record) => vec![reporter.mask(&record.note)],
             Operation::Repin => vec!["state is saved with them".to_owned()],
         };
         change
     }
 
-    fn of_object(&self, instance: &str, action: Action, key: &Key, mut fields: Vec<FieldChange>) -> Change {
+    fn of_object(
+        &self,
+        instance: &str,
+        action: Action,
+        key: &Key,
+        mut fields: Vec<FieldChange>,
+    ) -> Change {
         let reporter = self.reporter;
         for field in fields.iter_mut().filter(|_| !reporter.show_secrets) {
             diff::hide_secret_data(key, field);
-            field.before.iter_mut().chain(&mut field.after).for_each(|value| reporter.masker.json(value));
+            field
+                .before
+                .iter_mut()
+                .chain(&mut field.after)
+                .for_each(|value| reporter.masker.json(value));
             exposure::hide_displaced(field);
             field.path = reporter.mask(&field.path);
         }
@@ -162,7 +260,8 @@ impl Viewer<'_> {
             object: reporter.mask(&key.to_string()),
             cluster: self.target_name(&key.target),
             kind: key.kind.clone(),
-            namespace: Some(reporter.mask(&key.namespace)).filter(|namespace| !namespace.is_empty()),
+            namespace: Some(reporter.mask(&key.namespace))
+                .filter(|namespace| !namespace.is_empty()),
             name: reporter.mask(&key.name),
             notes: Vec::new(),
             fields,
@@ -170,7 +269,14 @@ impl Viewer<'_> {
     }
 
     /// For what exists in state alone. Its content is never shown.
-    fn of_state(&self, instance: &str, action: Action, kind: &str, name: &str, object: String) -> Change {
+    fn of_state(
+        &self,
+        instance: &str,
+        action: Action,
+        kind: &str,
+        name: &str,
+        object: String,
+    ) -> Change {
         Change {
             instance: instance.to_owned(),
             action,
@@ -185,7 +291,13 @@ impl Viewer<'_> {
     }
 
     fn target_name(&self, id: &str) -> String {
-        self.reporter.mask(self.context.desired.targets.get(id).map_or(id, |target| &target.name))
+        self.reporter.mask(
+            self.context
+                .desired
+                .targets
+                .get(id)
+                .map_or(id, |target| &target.name),
+        )
     }
 }
 
@@ -199,9 +311,16 @@ enum Part {
 fn fields_of(decision: &Decision) -> Vec<FieldChange> {
     let is_created =
         decision.action == Some(Action::Create) && matches!(decision.writes, Writes::Kubernetes(_));
-    let mut fields = if is_created { diff::created(decision.wanted.body()) } else { decision.fields.clone() };
+    let mut fields = if is_created {
+        diff::created(decision.wanted.body())
+    } else {
+        decision.fields.clone()
+    };
     if decision.has_placeholders {
-        fields.iter_mut().filter_map(|field| field.after.as_mut()).for_each(later::mark);
+        fields
+            .iter_mut()
+            .filter_map(|field| field.after.as_mut())
+            .for_each(later::mark);
     }
     fields
 }

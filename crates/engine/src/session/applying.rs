@@ -1,5 +1,5 @@
-//! From an approved plan to a report. Whenever the plan may no longer hold it is made again, and if the
-//! approved one does not cover the new one, that is put to the user.
+//! From an approved plan to a report. Whenever the plan may no longer hold it is made
+//! again, and if the approved one does not cover the new one, that is put to the user.
 
 use std::sync::Arc;
 
@@ -21,8 +21,8 @@ use crate::{
 /// A run gives up if so many plans in a row are outdated before they are carried out.
 const MOST_PLANS: usize = 10;
 
-/// Shows a plan that has had to be made again, and succeeds if it may be applied. A plan with refusals is
-/// only shown.
+/// Shows a plan that has had to be made again, and succeeds if it may be applied. A plan
+/// with refusals is only shown.
 pub type Approve = Arc<dyn Fn(Arc<PlanView>) -> BoxFuture<'static, Result<Review>> + Send + Sync>;
 
 /// How a plan came to be approved.
@@ -49,7 +49,12 @@ struct Rounds<'a> {
     report: Option<Report>,
 }
 
-pub(super) async fn apply(setup: &Setup, planned: Planned, review: Review, approve: Approve) -> Report {
+pub(super) async fn apply(
+    setup: &Setup,
+    planned: Planned,
+    review: Review,
+    approve: Approve,
+) -> Report {
     let mut rounds = Rounds {
         setup,
         approve,
@@ -62,7 +67,11 @@ pub(super) async fn apply(setup: &Setup, planned: Planned, review: Review, appro
     };
     let ended = match refusal(&planned) {
         Some(refusal) => Err(refusal),
-        None => rounds.run(Some(planned).filter(|_| review == Review::Skipped)).await,
+        None => {
+            rounds
+                .run(Some(planned).filter(|_| review == Review::Skipped))
+                .await
+        }
     };
     if let Some(lease) = rounds.lease {
         lease.release().await;
@@ -79,9 +88,15 @@ impl Rounds<'_> {
         let mut why = None;
         for _ in 0..MOST_PLANS {
             if current.is_none() {
-                current = self.setup.clone().interruptible(self.plan_again(why.take())).await?;
+                current = self
+                    .setup
+                    .clone()
+                    .interruptible(self.plan_again(why.take()))
+                    .await?;
             }
-            let Some(planned) = current.take() else { continue };
+            let Some(planned) = current.take() else {
+                continue;
+            };
             why = self.outdated(&planned).await?;
             if why.is_some() {
                 continue;
@@ -94,13 +109,14 @@ impl Rounds<'_> {
             let Some(excess) = excess else { return Ok(()) };
             why = Some(excess.to_string());
         }
-        let message =
-            format!("things keep changing: {MOST_PLANS} plans in a row were outdated before they were done");
+        let message = format!(
+            "things keep changing: {MOST_PLANS} plans in a row were outdated before they were done"
+        );
         Err(Error::of(Code::PlanChanged, message).advise(why.unwrap_or_default()))
     }
 
-    /// A new plan that may be applied; none if someone has had to read it first. `why` says what is known to
-    /// have outdated the last one.
+    /// A new plan that may be applied; none if someone has had to read it first. `why`
+    /// says what is known to have outdated the last one.
     async fn plan_again(&mut self, why: Option<String>) -> Result<Option<Planned>> {
         let reporter = &self.setup.reporter;
         if let Some(why) = &why {
@@ -108,10 +124,15 @@ impl Rounds<'_> {
         }
         self.source = self.source.reload()?;
         let destroy = self.approved.plan.scope.destroy;
-        let fresh = planning::make(self.source.clone(), self.setup, destroy, Some(&self.approved)).await?;
+        let fresh = planning::make(
+            self.source.clone(),
+            self.setup,
+            destroy,
+            Some(&self.approved),
+        )
+        .await?;
         if home_of(&fresh) != self.home {
-            let message =
-                "the project's name, or the place of its state, has changed since the plan: run it again";
+            let message = "the project's name, or the place of its state, has changed since the plan: run it again";
             return Err(Error::of(Code::PlanChanged, message));
         }
         let excess = covers(&self.approved.plan, &fresh.prepared.plan).err();
@@ -138,7 +159,8 @@ impl Rounds<'_> {
         Ok(Some(fresh).filter(|_| self.review == Review::Skipped))
     }
 
-    /// Takes the lease if the plan has changes, and then says why the plan no longer holds, if it does not.
+    /// Takes the lease if the plan has changes, and then says why the plan no longer
+    /// holds, if it does not.
     async fn outdated(&mut self, planned: &Planned) -> Result<Option<String>> {
         if !planned.prepared.plan.has_changes() {
             return Ok(None);
@@ -146,14 +168,34 @@ impl Rounds<'_> {
         if self.lease.is_none() {
             self.lease = Some(self.setup.lock(&planned.connected.place).await?);
         }
-        if self.setup.interruptible(planned.connected.store.is_stale()).await? {
+        if self
+            .setup
+            .interruptible(planned.connected.store.is_stale())
+            .await?
+        {
             return Ok(Some("Another run has changed the project".to_owned()));
         }
-        Ok(planned.source.files.changed().map(|file| format!("{} has changed", file.display())))
+        Ok(planned
+            .source
+            .files
+            .changed()
+            .map(|file| format!("{} has changed", file.display())))
     }
 
-    async fn execute(&self, Planned { connected, prepared, .. }: Planned) -> Result<Executed> {
-        let Setup { options, reporter, interrupt, .. } = self.setup;
+    async fn execute(
+        &self,
+        Planned {
+            connected,
+            prepared,
+            ..
+        }: Planned,
+    ) -> Result<Executed> {
+        let Setup {
+            options,
+            reporter,
+            interrupt,
+            ..
+        } = self.setup;
         let plan = &prepared.plan;
         let state = prepared.context.state.clone();
         let lock = connected.lock_file();
@@ -168,22 +210,34 @@ impl Rounds<'_> {
             _ => {}
         }
         let journal = Journal::new(connected.store.clone(), state, &lineage);
-        let waiting =
-            Waiting { timeout: options.timeout, no_wait: options.no_wait, reporter: reporter.clone() };
+        let waiting = Waiting {
+            timeout: options.timeout,
+            no_wait: options.no_wait,
+            reporter: reporter.clone(),
+        };
         Ok(apply::execute(prepared, journal, waiting, interrupt).await)
     }
 }
 
 fn approval_of(planned: &Planned) -> Approved {
-    Approved { plan: planned.prepared.plan.clone(), now: planned.prepared.pass.evaluator.now }
+    Approved {
+        plan: planned.prepared.plan.clone(),
+        now: planned.prepared.pass.evaluator.now,
+    }
 }
 
 fn home_of(planned: &Planned) -> (String, lodestate_model::Key) {
-    (planned.source.project.id(), planned.connected.state_namespace())
+    (
+        planned.source.project.id(),
+        planned.connected.state_namespace(),
+    )
 }
 
 /// All the refusals of a plan as one error.
 fn refusal(planned: &Planned) -> Option<Error> {
     let view = planned.view();
-    Some(Error::of(*view.refusal_codes.first()?, view.refusals.join("\n")))
+    Some(Error::of(
+        *view.refusal_codes.first()?,
+        view.refusals.join("\n"),
+    ))
 }

@@ -18,13 +18,23 @@ use crate::{
 };
 
 fn evaluator(connected: &Connected, state: Arc<State>, parts: Parts) -> Result<Arc<Evaluator>> {
-    let evaluator = connected.opened.evaluator(state, BTreeMap::new(), Keeping::AllOutputs);
-    Ok(Arc::new(if parts == Parts::Whole { evaluator.with_generated_secrets()? } else { evaluator }))
+    let evaluator = connected
+        .opened
+        .evaluator(state, BTreeMap::new(), Keeping::AllOutputs);
+    Ok(Arc::new(if parts == Parts::Whole {
+        evaluator.with_generated_secrets()?
+    } else {
+        evaluator
+    }))
 }
 
 /// State omits secrets, so showing them takes an evaluation of the project as it is now.
 pub(super) async fn outputs(source: &Source, setup: &Setup) -> Result<Map<String, Value>> {
-    let parts = if setup.options.show_secrets { Parts::Whole } else { Parts::Inventory };
+    let parts = if setup.options.show_secrets {
+        Parts::Whole
+    } else {
+        Parts::Inventory
+    };
     let connected = Connected::new(source, setup).await?;
     let state = connected.read_state(parts).await?;
     let mut outputs = Map::new();
@@ -35,22 +45,34 @@ pub(super) async fn outputs(source: &Source, setup: &Setup) -> Result<Map<String
     }
     if setup.options.show_secrets {
         let evaluator = evaluator(&connected, state, parts)?;
-        let applied = evaluator.instances.with_dependencies(|instance| outputs.contains_key(&instance.name));
+        let applied = evaluator
+            .instances
+            .with_dependencies(|instance| outputs.contains_key(&instance.name));
         for (index, result) in Pass::run_all(&evaluator, &applied).await?.results() {
-            outputs.insert(evaluator.instances[index].name.clone(), result.outputs.clone());
+            outputs.insert(
+                evaluator.instances[index].name.clone(),
+                result.outputs.clone(),
+            );
         }
     }
     Ok(source.project.outputs(outputs))
 }
 
 /// Reads the state, and connects to every cluster that answers.
-pub(super) async fn applied(source: &Source, setup: &Setup) -> Result<(AppliedProject, Arc<Evaluator>)> {
+pub(super) async fn applied(
+    source: &Source,
+    setup: &Setup,
+) -> Result<(AppliedProject, Arc<Evaluator>)> {
     let connected = Connected::new(source, setup).await?;
     let (state, parts) = AppliedProject::read_state(&*connected.store, &setup.reporter).await?;
     let state = connected.accept(state)?;
     let evaluator = evaluator(&connected, state.clone(), parts)?;
     // One cluster or provider that fails must not hide the others.
-    let (pass, _) = Pass::run(&evaluator, &evaluator.instances.with_dependencies(|it| it.connects)).await?;
+    let (pass, _) = Pass::run(
+        &evaluator,
+        &evaluator.instances.with_dependencies(|it| it.connects),
+    )
+    .await?;
     let provided = pass.results().flat_map(|(_, result)| &result.provided);
     let applied = AppliedProject {
         id: source.project.id(),
@@ -59,7 +81,10 @@ pub(super) async fn applied(source: &Source, setup: &Setup) -> Result<(AppliedPr
         place: connected.place,
         store: connected.store,
         targets: evaluator.sources.targets.clone(),
-        providers: provided.filter(|target| !target.is_cluster()).map(|target| target.id.clone()).collect(),
+        providers: provided
+            .filter(|target| !target.is_cluster())
+            .map(|target| target.id.clone())
+            .collect(),
         reporter: setup.reporter.clone(),
     };
     Ok((applied, evaluator))
@@ -68,19 +93,28 @@ pub(super) async fn applied(source: &Source, setup: &Setup) -> Result<(AppliedPr
 pub(super) async fn exec_target(source: &Source, setup: &Setup, name: &str) -> Result<ExecTarget> {
     let (applied, evaluator) = applied(source, setup).await?;
     let instances = &evaluator.instances;
-    let cluster =
-        instances.index_of(name).and_then(|index| Some((index, instances[index].cluster_output.as_ref()?)));
+    let cluster = instances
+        .index_of(name)
+        .and_then(|index| Some((index, instances[index].cluster_output.as_ref()?)));
     let Some((index, output)) = cluster else {
-        return exec::running_pods(&applied, name).await.map(ExecTarget::Pods);
+        return exec::running_pods(&applied, name)
+            .await
+            .map(ExecTarget::Pods);
     };
     // Kubeconfigs are never stored, so the instance is evaluated.
-    let pass =
-        Pass::run_all(&evaluator, &instances.with_dependencies(|instance| instance.name == name)).await?;
-    let kubeconfig = pass.result(index).and_then(|result| result.outputs[output]["kubeconfig"].as_str());
+    let pass = Pass::run_all(
+        &evaluator,
+        &instances.with_dependencies(|instance| instance.name == name),
+    )
+    .await?;
+    let kubeconfig = pass
+        .result(index)
+        .and_then(|result| result.outputs[output]["kubeconfig"].as_str());
     match kubeconfig.filter(|text| !text.contains(later::TEXT)) {
         Some(text) => Ok(ExecTarget::Cluster(SecretText::new(text))),
-        None => {
-            Err(Error::of(Code::UnknownValue, format!("`{name}` has no credentials yet; apply it first")))
-        }
+        None => Err(Error::of(
+            Code::UnknownValue,
+            format!("`{name}` has no credentials yet; apply it first"),
+        )),
     }
 }

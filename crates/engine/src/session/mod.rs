@@ -1,4 +1,5 @@
-//! The engine's front door. Each command puts together what it needs of evaluate, plan, apply and state.
+//! The engine's front door. Each command puts together what it needs of evaluate, plan,
+//! apply and state.
 
 mod applying;
 mod inspect;
@@ -45,15 +46,33 @@ impl Session {
     /// A session on a project that has been loaded already.
     pub fn new(project: Arc<Project>, options: Options, events: Events) -> Self {
         let files = Arc::new(InputFiles::of(&project.file));
-        Self::of(Source { project, files, loader: None }, options, events)
+        Self::of(
+            Source {
+                project,
+                files,
+                loader: None,
+            },
+            options,
+            events,
+        )
     }
 
-    /// A session on the project whose main `file` has this absolute path. The session knows which files
-    /// `loader` has read, and calls it again whenever it has to make a plan again.
+    /// A session on the project whose main `file` has this absolute path. The session
+    /// knows which files `loader` has read, and calls it again whenever it has to make a
+    /// plan again.
     pub fn load(file: &Path, loader: Loader, options: Options, events: Events) -> Result<Self> {
         let files = Arc::new(InputFiles::of(file));
-        let project = Arc::new(tracing::debug_span!("step", name = "load").in_scope(|| loader(&*files))?);
-        Ok(Self::of(Source { project, files, loader: Some(loader) }, options, events))
+        let project =
+            Arc::new(tracing::debug_span!("step", name = "load").in_scope(|| loader(&*files))?);
+        Ok(Self::of(
+            Source {
+                project,
+                files,
+                loader: Some(loader),
+            },
+            options,
+            events,
+        ))
     }
 
     fn of(source: Source, options: Options, events: Events) -> Self {
@@ -61,7 +80,12 @@ impl Session {
         let options = Arc::new(options);
         Self {
             source,
-            setup: Setup { options, reporter, fence: Fence::default(), interrupt: CancellationToken::new() },
+            setup: Setup {
+                options,
+                reporter,
+                fence: Fence::default(),
+                interrupt: CancellationToken::new(),
+            },
         }
     }
 
@@ -92,20 +116,30 @@ impl Session {
 
     /// What `apply` would change. Writes nothing.
     pub async fn plan(&self) -> Result<Planned> {
-        self.run(planning::make(self.source.clone(), &self.setup, false, None)).await
+        self.run(planning::make(
+            self.source.clone(),
+            &self.setup,
+            false,
+            None,
+        ))
+        .await
     }
 
     /// What `destroy` would remove. Only the instances that hold credentials need to be valid.
     pub async fn plan_destroy(&self) -> Result<Planned> {
-        self.run(planning::make(self.source.clone(), &self.setup, true, None)).await
+        self.run(planning::make(self.source.clone(), &self.setup, true, None))
+            .await
     }
 
-    /// Carries out a plan of either sort, and nothing beyond it unless `approve` agrees to a new one. Call it
-    /// for a plan without changes too: it waits for what is not ready, and writes nothing.
+    /// Carries out a plan of either sort, and nothing beyond it unless `approve` agrees
+    /// to a new one. Call it for a plan without changes too: it waits for what is not
+    /// ready, and writes nothing.
     ///
     /// However the run ends, the report says what it has done.
     pub async fn apply(&self, planned: Planned, review: Review, approve: Approve) -> Report {
-        applying::apply(&self.setup, planned, review, approve).boxed().await
+        applying::apply(&self.setup, planned, review, approve)
+            .boxed()
+            .await
     }
 
     /// Each instance's outputs as last applied, by instance name.
@@ -113,43 +147,60 @@ impl Session {
         self.run(inspect::outputs(&self.source, &self.setup)).await
     }
 
-    /// The health of the project, or of one instance and its children: first as it is now, and then
-    /// whenever it changes. The stream outlasts lost connections and later applies. Dropping it ends the
-    /// watches.
+    /// The health of the project, or of one instance and its children: first as it is
+    /// now, and then whenever it changes. The stream outlasts lost connections and later
+    /// applies. Dropping it ends the watches.
     pub async fn monitor(&self, instance: Option<&str>) -> Result<BoxStream<'static, Status>> {
         self.run(async {
-            status::watch(inspect::applied(&self.source, &self.setup).await?.0, instance).await
+            status::watch(
+                inspect::applied(&self.source, &self.setup).await?.0,
+                instance,
+            )
+            .await
         })
         .await
     }
 
     /// The logs of the pods of an instance and of its children.
     ///
-    /// An error in the stream is about one container, and the others go on. Dropping it ends the work.
+    /// An error in the stream is about one container, and the others go on. Dropping it
+    /// ends the work.
     pub async fn logs(
         &self,
         instance: &str,
         options: LogOptions,
     ) -> Result<BoxStream<'static, Result<LogLine>>> {
         self.run(async {
-            logs::stream(&inspect::applied(&self.source, &self.setup).await?.0, instance, options).await
+            logs::stream(
+                &inspect::applied(&self.source, &self.setup).await?.0,
+                instance,
+                options,
+            )
+            .await
         })
         .await
     }
 
     /// The cluster that an instance gives, or else its running pods and those of its children.
     pub async fn exec_target(&self, instance: &str) -> Result<ExecTarget> {
-        self.run(inspect::exec_target(&self.source, &self.setup, instance)).await
+        self.run(inspect::exec_target(&self.source, &self.setup, instance))
+            .await
     }
 
     /// The value that an apply generated for the secret `name`, unmasked.
     pub async fn generated_secret(&self, name: &str) -> Result<String> {
-        self.run(state_commands::generated_secret(&self.source, &self.setup, name)).await
+        self.run(state_commands::generated_secret(
+            &self.source,
+            &self.setup,
+            name,
+        ))
+        .await
     }
 
     /// The whole state, generated secrets included and unmasked.
     pub async fn export_state(&self) -> Result<Value> {
-        self.run(state_commands::export(&self.source, &self.setup)).await
+        self.run(state_commands::export(&self.source, &self.setup))
+            .await
     }
 
     /// Restores an export. State that is already there is overwritten only if `replace` is set.
@@ -163,7 +214,10 @@ impl Session {
     }
 
     /// Runs `work` that holds no lease, and so can be dropped at any moment.
-    fn run<'a, T>(&'a self, work: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
+    fn run<'a, T>(
+        &'a self,
+        work: impl Future<Output = Result<T>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<T>> {
         Box::pin(async move { self.present(self.setup.interruptible(work).await) })
     }
 

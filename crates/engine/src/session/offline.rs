@@ -19,11 +19,20 @@ use crate::{
 
 async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc<Pass>, Desired)> {
     let opened = Opened::new(source, setup, access)?;
-    let evaluator = Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs));
+    let evaluator =
+        Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs));
     let targets = &setup.options.targets;
-    let scope = Scope::new(&evaluator.instances, &State::default(), targets, &Permits::default(), false)?;
+    let scope = Scope::new(
+        &evaluator.instances,
+        &State::default(),
+        targets,
+        &Permits::default(),
+        false,
+    )?;
     let span = tracing::debug_span!("step", name = "evaluate");
-    let pass = Pass::run_all(&evaluator, &scope.selected).instrument(span).await?;
+    let pass = Pass::run_all(&evaluator, &scope.selected)
+        .instrument(span)
+        .await?;
     pass.desired().map(|desired| (pass, desired))
 }
 
@@ -33,8 +42,12 @@ pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<Strin
     let mut warnings = Vec::new();
     for (index, result) in desired.results() {
         let name = &desired.instances[index].name;
-        warnings
-            .extend(result.warnings.iter().map(|warning| setup.reporter.mask(&format!("{name}: {warning}"))));
+        warnings.extend(
+            result
+                .warnings
+                .iter()
+                .map(|warning| setup.reporter.mask(&format!("{name}: {warning}"))),
+        );
     }
     Ok(warnings)
 }
@@ -42,10 +55,18 @@ pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<Strin
 pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendered>> {
     let (pass, desired) = evaluate(source, setup, Access::Downloads).await?;
     let hooks = desired.results().flat_map(|(_, result)| &result.hooks);
-    let mut wanted: Vec<_> = desired.objects.values().map(|declared| &declared.wanted).chain(hooks).collect();
+    let mut wanted: Vec<_> = desired
+        .objects
+        .values()
+        .map(|declared| &declared.wanted)
+        .chain(hooks)
+        .collect();
     // Namespaces and CRDs come first, so that kubectl could apply the result.
     wanted.sort_by_cached_key(|it| {
-        (!kinds::of(it.key()).is_container(), desired.instances.index_of(&it.instance))
+        (
+            !kinds::of(it.key()).is_container(),
+            desired.instances.index_of(&it.instance),
+        )
     });
     let render = |wanted: &Arc<Wanted>| {
         let mut manifest = wanted.body().clone();
@@ -62,7 +83,11 @@ pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendere
                 .for_each(diff::hide);
             setup.reporter.masker.json(&mut manifest);
         }
-        Rendered { instance: wanted.instance.clone(), mode: wanted.object.mode, manifest }
+        Rendered {
+            instance: wanted.instance.clone(),
+            mode: wanted.object.mode,
+            manifest,
+        }
     };
     let rendered = wanted.into_iter().map(render).collect();
     // They are freed on another thread, while the caller prints.

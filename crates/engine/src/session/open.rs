@@ -46,7 +46,11 @@ impl Source {
             Some(loader) => Arc::new(loader(&*files)?),
             None => self.project.clone(),
         };
-        Ok(Self { project, files, loader: self.loader.clone() })
+        Ok(Self {
+            project,
+            files,
+            loader: self.loader.clone(),
+        })
     }
 }
 
@@ -61,23 +65,34 @@ pub(super) struct Setup {
 
 impl Setup {
     /// Runs `work` until it ends or is interrupted.
-    pub(super) async fn interruptible<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.interrupt.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::interrupted()))
+    pub(super) async fn interruptible<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        self.interrupt
+            .run_until_cancelled(work)
+            .await
+            .unwrap_or_else(|| Err(Error::interrupted()))
     }
 
     /// Takes the lease of the state at `place`, which opens the fence.
     pub(super) async fn lock(&self, place: &Arc<Place>) -> Result<Lease> {
-        let waiting =
-            |holder: &str| self.reporter.notice(format!("Waiting for the project's lock, held by {holder}"));
+        let waiting = |holder: &str| {
+            self.reporter
+                .notice(format!("Waiting for the project's lock, held by {holder}"))
+        };
         let timeout = self.options.timeout.unwrap_or(LOCK_TIMEOUT);
         let acquire = Lease::acquire(place, &self.fence, timeout, waiting);
-        self.interruptible(acquire.instrument(tracing::debug_span!("step", name = "lock"))).await
+        self.interruptible(acquire.instrument(tracing::debug_span!("step", name = "lock")))
+            .await
     }
 
     /// Writes the lock file. A read-only checkout is no reason not to deploy.
     pub(super) fn save_pins(&self, lock: &LockFile) {
         if let Err(error) = lock.save() {
-            self.reporter.notice(format!("The cluster and the downloads are not pinned: {error}"));
+            self.reporter.notice(format!(
+                "The cluster and the downloads are not pinned: {error}"
+            ));
         }
     }
 }
@@ -92,21 +107,42 @@ pub(super) struct Opened {
 impl Opened {
     pub(super) fn new(source: &Source, setup: &Setup, access: Access) -> Result<Self> {
         let Source { project, files, .. } = source;
-        let Setup { options, reporter, fence, .. } = setup;
-        let pinning = Pinning { repin: options.repin, disposable: access.clusters().disposable };
+        let Setup {
+            options,
+            reporter,
+            fence,
+            ..
+        } = setup;
+        let pinning = Pinning {
+            repin: options.repin,
+            disposable: access.clusters().disposable,
+        };
         let sources = Sources {
-            targets: Arc::new(Targets::new(&project.id(), access, options, fence.clone(), reporter)),
+            targets: Arc::new(Targets::new(
+                &project.id(),
+                access,
+                options,
+                fence.clone(),
+                reporter,
+            )),
             files: files.clone(),
             lock: Arc::new(LockFile::open(project, &**files, pinning)?),
             progress: reporter.downloads(),
-            state_holder: project.state.cluster.map(|index| project.instances[index].name.clone()),
+            state_holder: project
+                .state
+                .cluster
+                .map(|index| project.instances[index].name.clone()),
             answers: Memo::default(),
         };
         let mut secrets = Secrets::read(project, &**files, &reporter.masker);
         if !access.clusters().reachable {
             secrets = secrets.with_mocks(project, &reporter.masker);
         }
-        Ok(Self { project: project.clone(), sources: Arc::new(sources), secrets })
+        Ok(Self {
+            project: project.clone(),
+            sources: Arc::new(sources),
+            secrets,
+        })
     }
 
     /// `proposed` has the new values of an approved plan.
@@ -137,7 +173,11 @@ pub(super) struct Connected {
 impl Connected {
     /// Evaluates the instance of the state's cluster, which has to do without state.
     pub(super) async fn new(source: &Source, setup: &Setup) -> Result<Self> {
-        let access = if setup.options.sandbox { Access::Sandbox } else { Access::Everything };
+        let access = if setup.options.sandbox {
+            Access::Sandbox
+        } else {
+            Access::Everything
+        };
         let opened = Opened::new(source, setup, access)?;
         let project = &source.project;
         let invalid = |message: &str| Error::of(Code::InvalidProject, message);
@@ -145,17 +185,38 @@ impl Connected {
             invalid("the project has no cluster to keep its state in: add an instance of type k8s.existing-cluster.v1")
         })?;
         let name = &project.instances[holder].name;
-        let evaluator = Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs));
-        let selected = evaluator.instances.with_dependencies(|instance| instance.name == *name);
+        let evaluator =
+            Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs));
+        let selected = evaluator
+            .instances
+            .with_dependencies(|instance| instance.name == *name);
         let span = tracing::debug_span!("step", name = "connect");
-        let pass = Pass::run_all(&evaluator, &selected).instrument(span).await?;
-        let target = pass.result(holder).and_then(|result| result.provided.iter().find(|it| it.is_cluster()));
-        let target = target
-            .ok_or_else(|| invalid(&format!("`state.cluster` is `{name}`, which connects to no cluster")))?;
+        let pass = Pass::run_all(&evaluator, &selected)
+            .instrument(span)
+            .await?;
+        let target = pass
+            .result(holder)
+            .and_then(|result| result.provided.iter().find(|it| it.is_cluster()));
+        let target = target.ok_or_else(|| {
+            invalid(&format!(
+                "`state.cluster` is `{name}`, which connects to no cluster"
+            ))
+        })?;
         let cluster = opened.sources.targets.clusters.get(target)?;
-        opened.sources.lock.pin_state(&cluster.id, &project.state.namespace)?;
-        let place = Arc::new(Place::new(cluster, &project.state.namespace, &owner::label(&project.id())));
-        Ok(Self { opened, store: Arc::new(KubernetesStore::new(place.clone())), place })
+        opened
+            .sources
+            .lock
+            .pin_state(&cluster.id, &project.state.namespace)?;
+        let place = Arc::new(Place::new(
+            cluster,
+            &project.state.namespace,
+            &owner::label(&project.id()),
+        ));
+        Ok(Self {
+            opened,
+            store: Arc::new(KubernetesStore::new(place.clone())),
+            place,
+        })
     }
 
     pub(super) fn lock_file(&self) -> &LockFile {
@@ -185,10 +246,15 @@ impl Connected {
         Ok(Arc::new(state))
     }
 
-    /// The lineage to write `state` with, which is pinned from now on. A project that was destroyed goes on
-    /// with the one that it had, so that its other checkouts still know it.
+    /// The lineage to write `state` with, which is pinned from now on. A project that was
+    /// destroyed goes on with the one that it had, so that its other checkouts still know
+    /// it.
     pub(super) fn lineage_for(&self, state: &State) -> Result<String> {
-        let known = state.inventory.lineage.as_deref().or(self.lock_file().lineage());
+        let known = state
+            .inventory
+            .lineage
+            .as_deref()
+            .or(self.lock_file().lineage());
         let lineage = known.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned);
         self.lock_file().pin_lineage(&lineage)?;
         Ok(lineage)

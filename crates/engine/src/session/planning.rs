@@ -40,7 +40,8 @@ pub(super) struct Approved {
     pub(super) now: Timestamp,
 }
 
-/// Plans an apply, or a `destroy`. One that follows an `approved` plan keeps its random values and its time.
+/// Plans an apply, or a `destroy`. One that follows an `approved` plan keeps its random
+/// values and its time.
 pub(super) async fn make(
     source: Source,
     setup: &Setup,
@@ -49,16 +50,32 @@ pub(super) async fn make(
 ) -> Result<Planned> {
     let connected = Connected::new(&source, setup).await?;
     let state = connected.read_state(Parts::Whole).await?;
-    let proposed = approved.map(|approved| approved.plan.proposed_values(&state)).unwrap_or_default();
-    let mut evaluator = connected.opened.evaluator(state.clone(), proposed, Keeping::UsedOutputs);
+    let proposed = approved
+        .map(|approved| approved.plan.proposed_values(&state))
+        .unwrap_or_default();
+    let mut evaluator = connected
+        .opened
+        .evaluator(state.clone(), proposed, Keeping::UsedOutputs);
     evaluator.now = approved.map_or(evaluator.now, |approved| approved.now);
     let evaluator = Arc::new(evaluator.with_generated_secrets()?);
     let permits = Permits::of(&setup.options);
-    let scope = Scope::new(&evaluator.instances, &state, &setup.options.targets, &permits, destroy)?;
+    let scope = Scope::new(
+        &evaluator.instances,
+        &state,
+        &setup.options.targets,
+        &permits,
+        destroy,
+    )?;
 
     let _reading = read_ahead(&connected, &state, &scope);
-    let pass = evaluate(&evaluator, &scope).instrument(debug_span!("step", name = "evaluate")).await?;
-    let desired = if destroy { pass.desired()?.into_nothing() } else { pass.desired()? };
+    let pass = evaluate(&evaluator, &scope)
+        .instrument(debug_span!("step", name = "evaluate"))
+        .await?;
+    let desired = if destroy {
+        pass.desired()?.into_nothing()
+    } else {
+        pass.desired()?
+    };
     let context = Arc::new(Context {
         desired: Arc::new(desired),
         state,
@@ -69,30 +86,50 @@ pub(super) async fn make(
     });
     let lock = connected.lock_file();
     let planning = plan::plan(&context, scope, lock.is_unpinned());
-    let (mut plan, failures) = planning.instrument(debug_span!("step", name = "plan")).await?;
+    let (mut plan, failures) = planning
+        .instrument(debug_span!("step", name = "plan"))
+        .await?;
     evaluator.check(failures)?;
     plan.inputs = source.files.digest();
     plan.repins = setup.options.repin && !destroy && !plan.has_changes() && lock.has_new_pins();
 
-    let view = Viewer { context: &context, reporter: &setup.reporter }.plan(source.project.id(), &plan);
-    let prepared = Prepared { plan: Arc::new(plan), context, pass };
-    Ok(Planned { view: Arc::new(view), source, connected: Arc::new(connected), prepared })
+    let view = Viewer {
+        context: &context,
+        reporter: &setup.reporter,
+    }
+    .plan(source.project.id(), &plan);
+    let prepared = Prepared {
+        plan: Arc::new(plan),
+        context,
+        pass,
+    };
+    Ok(Planned {
+        view: Arc::new(view),
+        source,
+        connected: Arc::new(connected),
+        prepared,
+    })
 }
 
 async fn evaluate(evaluator: &Arc<Evaluator>, scope: &Scope) -> Result<Arc<Pass>> {
     let instances = &evaluator.instances;
     // A destroy works from state, and needs only the credentials.
     if scope.destroy {
-        return Pass::run_all(evaluator, &instances.with_dependencies(|instance| instance.connects)).await;
+        return Pass::run_all(
+            evaluator,
+            &instances.with_dependencies(|instance| instance.connects),
+        )
+        .await;
     }
-    // Even with targets everything is evaluated, or an object that has moved away would look unwanted.
+    // Even with targets everything is evaluated, or an object that has moved away would
+    // look unwanted.
     let (pass, mut failures) = Pass::run(evaluator, &vec![true; instances.len()]).await?;
     failures.retain(|(index, _)| scope.selected[*index]);
     evaluator.check(failures).map(|()| pass)
 }
 
-/// Has the state's cluster list the project's objects while the project is evaluated, if all are needed.
-/// Dropping the result stops that.
+/// Has the state's cluster list the project's objects while the project is evaluated, if
+/// all are needed. Dropping the result stops that.
 fn read_ahead(connected: &Connected, state: &State, scope: &Scope) -> JoinSet<()> {
     let mut task = JoinSet::new();
     if scope.is_whole() && !scope.destroy {

@@ -12,13 +12,18 @@ use crate::{
     options::{is_within, require_known},
     owner::Owner,
     state::{
-        Entry, Holders, InstanceRecord, Journal, Parts, Section, State, StateChange, StoredValue, ValueKey,
+        Entry, Holders, InstanceRecord, Journal, Parts, Section, State, StateChange, StoredValue,
+        ValueKey,
         export::{self, Home},
     },
 };
 
 /// Runs `work` while holding the lease.
-async fn locked<T>(setup: &Setup, connected: &Connected, work: impl Future<Output = Result<T>>) -> Result<T> {
+async fn locked<T>(
+    setup: &Setup,
+    connected: &Connected,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     let lease = setup.lock(&connected.place).await?;
     let result = setup.interruptible(work).await;
     lease.release().await;
@@ -26,43 +31,76 @@ async fn locked<T>(setup: &Setup, connected: &Connected, work: impl Future<Outpu
 }
 
 /// Returns the objects that are no longer in state.
-pub(super) async fn forget(source: &Source, setup: &Setup, instances: &[String]) -> Result<Vec<String>> {
+pub(super) async fn forget(
+    source: &Source,
+    setup: &Setup,
+    instances: &[String],
+) -> Result<Vec<String>> {
     let connected = setup.interruptible(Connected::new(source, setup)).await?;
     let forget = async {
         let state = connected.read_state(Parts::Whole).await?;
         for name in instances {
-            require_known(name, state.inventory.instances.keys()).map_err(|error| error.about("in state"))?;
+            require_known(name, state.inventory.instances.keys())
+                .map_err(|error| error.about("in state"))?;
         }
-        let is_forgotten = |name: &String| instances.iter().any(|instance| is_within(name, instance));
+        let is_forgotten =
+            |name: &String| instances.iter().any(|instance| is_within(name, instance));
         let entries = state.inventory.entries.iter();
         let left = entries.filter(|(_, entry)| entry.instances.iter().all(is_forgotten));
         let left = left.map(|(entry_id, _)| entry_id.key.to_string()).collect();
-        let journal = Journal::new(connected.store.clone(), state.clone(), &connected.lineage_for(&state)?);
+        let journal = Journal::new(
+            connected.store.clone(),
+            state.clone(),
+            &connected.lineage_for(&state)?,
+        );
         journal.record(without(&state, &source.project, is_forgotten));
         journal.commit().await.map(|()| left)
     };
     locked(setup, &connected, forget).await
 }
 
-/// The changes that take some instances out of `state`. Their objects may go on using their stored values,
-/// so those are retired.
-fn without(state: &State, project: &Project, is_forgotten: impl Fn(&String) -> bool) -> Vec<StateChange> {
+/// The changes that take some instances out of `state`. Their objects may go on using
+/// their stored values, so those are retired.
+fn without(
+    state: &State,
+    project: &Project,
+    is_forgotten: impl Fn(&String) -> bool,
+) -> Vec<StateChange> {
     let mut changes = Vec::new();
-    for (entry_id, entry) in
-        state.inventory.entries.iter().filter(|(_, it)| it.instances.iter().any(&is_forgotten))
+    for (entry_id, entry) in state
+        .inventory
+        .entries
+        .iter()
+        .filter(|(_, it)| it.instances.iter().any(&is_forgotten))
     {
-        let instances: Vec<_> = entry.instances.iter().filter(|name| !is_forgotten(name)).cloned().collect();
-        let entry = (!instances.is_empty()).then(|| Entry { instances, ..entry.clone() });
+        let instances: Vec<_> = entry
+            .instances
+            .iter()
+            .filter(|name| !is_forgotten(name))
+            .cloned()
+            .collect();
+        let entry = (!instances.is_empty()).then(|| Entry {
+            instances,
+            ..entry.clone()
+        });
         changes.push(StateChange::Entry(entry_id.clone(), entry));
     }
-    let is_declared = |name: &String| project.instances.iter().any(|instance| instance.name == *name);
+    let is_declared = |name: &String| {
+        project
+            .instances
+            .iter()
+            .any(|instance| instance.name == *name)
+    };
     let stays = |name: &String| !is_forgotten(name) || is_declared(name);
     let records = || state.inventory.instances.iter();
-    let is_used = |key: &ValueKey| records().any(|(name, record)| stays(name) && record.values.contains(key));
+    let is_used =
+        |key: &ValueKey| records().any(|(name, record)| stays(name) && record.values.contains(key));
     for (name, record) in records().filter(|(name, _)| is_forgotten(name)) {
-        // One that is still in the project will take its objects back, and needs their names and values. It
-        // loses its releases, or their delete hooks would run when it leaves the project.
-        let is_needed = is_declared(name) && (record.original != *name || !record.values.is_empty());
+        // One that is still in the project will take its objects back, and needs their
+        // names and values. It loses its releases, or their delete hooks would run when
+        // it leaves the project.
+        let is_needed =
+            is_declared(name) && (record.original != *name || !record.values.is_empty());
         let stub = || InstanceRecord {
             outputs: None,
             surface: Surface::default(),
@@ -71,11 +109,17 @@ fn without(state: &State, project: &Project, is_forgotten: impl Fn(&String) -> b
         };
         changes.push(StateChange::Instance(name.clone(), is_needed.then(stub)));
         for key in record.values.iter().filter(|key| !is_used(key)) {
-            let retired = Some(Holders { instances: vec![name.clone()], protect: false });
+            let retired = Some(Holders {
+                instances: vec![name.clone()],
+                protect: false,
+            });
             let data = state.values.get(key).filter(|value| !value.disposable);
             changes.push(StateChange::Value(
                 key.clone(),
-                data.map(|value| StoredValue { retired, ..value.clone() }),
+                data.map(|value| StoredValue {
+                    retired,
+                    ..value.clone()
+                }),
             ));
         }
     }
@@ -95,21 +139,36 @@ pub(super) async fn export(source: &Source, setup: &Setup) -> Result<Value> {
     let home = Home {
         instance: connected.opened.sources.state_holder.clone(),
         id: Some(connected.place.cluster.id.clone()),
-        owner: Some(Owner::new(&project, namespace, state.inventory.owner.as_deref()).name().clone()),
+        owner: Some(
+            Owner::new(&project, namespace, state.inventory.owner.as_deref())
+                .name()
+                .clone(),
+        ),
     };
     export::write(&project, &state, home)
 }
 
-pub(super) async fn import(source: &Source, setup: &Setup, export: &Value, replace: bool) -> Result<()> {
+pub(super) async fn import(
+    source: &Source,
+    setup: &Setup,
+    export: &Value,
+    replace: bool,
+) -> Result<()> {
     let project = source.project.id();
     let (mut state, home) = export::read(&project, export)?;
     let connected = setup.interruptible(Connected::new(source, setup)).await?;
     let place = &connected.place;
     let own_name = Owner::new(&project, &place.namespace, None).name().clone();
-    state.inventory.owner = state.inventory.owner.or(home.owner.filter(|former| *former != own_name));
-    // The same instance with another id is a cluster that was rebuilt. Another instance is a new place for
-    // state alone, and the objects stay where they are.
-    if let Some(old) = home.id.filter(|_| home.instance == connected.opened.sources.state_holder) {
+    state.inventory.owner = state
+        .inventory
+        .owner
+        .or(home.owner.filter(|former| *former != own_name));
+    // The same instance with another id is a cluster that was rebuilt. Another instance
+    // is a new place for state alone, and the objects stay where they are.
+    if let Some(old) = home
+        .id
+        .filter(|_| home.instance == connected.opened.sources.state_holder)
+    {
         state.move_cluster(&old, &place.cluster.id);
     }
     let import = async {
@@ -126,7 +185,9 @@ pub(super) async fn import(source: &Source, setup: &Setup, export: &Value, repla
         // A serial never comes twice.
         state.inventory.serial = state.inventory.serial.max(present.unwrap_or(0));
         let lineage = connected.lineage_for(&state)?;
-        Journal::new(connected.store.clone(), Arc::new(state), &lineage).commit().await
+        Journal::new(connected.store.clone(), Arc::new(state), &lineage)
+            .commit()
+            .await
     };
     locked(setup, &connected, import).await?;
     setup.save_pins(connected.lock_file());
@@ -134,9 +195,19 @@ pub(super) async fn import(source: &Source, setup: &Setup, export: &Value, repla
 }
 
 pub(super) async fn generated_secret(source: &Source, setup: &Setup, name: &str) -> Result<String> {
-    let state = Connected::new(source, setup).await?.read_state(Parts::Whole).await?;
+    let state = Connected::new(source, setup)
+        .await?
+        .read_state(Parts::Whole)
+        .await?;
     let stored = state.values.get(&ValueKey::new(Section::Secrets, name));
-    let missing =
-        || Error::of(Code::NoState, format!("`{name}` has no value yet: the first apply generates it"));
-    stored.and_then(|stored| stored.value.as_str()).map(str::to_owned).ok_or_else(missing)
+    let missing = || {
+        Error::of(
+            Code::NoState,
+            format!("`{name}` has no value yet: the first apply generates it"),
+        )
+    };
+    stored
+        .and_then(|stored| stored.value.as_str())
+        .map(str::to_owned)
+        .ok_or_else(missing)
 }

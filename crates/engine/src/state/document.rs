@@ -1,7 +1,8 @@
 //! One JSON document of any size, replaced atomically, in ConfigMaps or in Secrets.
 //!
-//! The document is compressed and cut into shards. The head object holds the first shard and names the
-//! others, which are written before it and never changed, so a reader sees the old document or the new.
+//! The document is compressed and cut into shards. The head object holds the first shard
+//! and names the others, which are written before it and never changed, so a reader sees
+//! the old document or the new.
 
 use std::io::{Read, Write as _};
 
@@ -37,7 +38,11 @@ pub(super) struct Document {
 
 impl Document {
     pub(super) fn new(kind: &str) -> Self {
-        Self { resource: Resource::builtin("v1", kind), version: None, shards: Vec::new() }
+        Self {
+            resource: Resource::builtin("v1", kind),
+            version: None,
+            shards: Vec::new(),
+        }
     }
 
     fn exists(&self) -> bool {
@@ -45,30 +50,58 @@ impl Document {
     }
 
     fn data_field(&self) -> &'static str {
-        if self.resource.kind == "Secret" { "data" } else { "binaryData" }
+        if self.resource.kind == "Secret" {
+            "data"
+        } else {
+            "binaryData"
+        }
     }
 
     /// Finds the document's objects, in one list so that they belong together.
     async fn locate(&mut self, place: &Place) -> Result<Vec<Value>> {
         let objects = self.list(place, false).await?;
-        let names = objects.iter().filter_map(|object| object["metadata"]["name"].as_str());
-        self.shards = names.filter(|shard| *shard != place.name()).map(str::to_owned).collect();
+        let names = objects
+            .iter()
+            .filter_map(|object| object["metadata"]["name"].as_str());
+        self.shards = names
+            .filter(|shard| *shard != place.name())
+            .map(str::to_owned)
+            .collect();
         self.version = head_version(place, &objects);
         Ok(objects)
     }
 
     async fn list(&self, place: &Place, metadata_only: bool) -> Result<Vec<Value>> {
         let labels = place.selector();
-        let selection = Selection { labels, metadata_only, ..Selection::within(&place.namespace) };
-        place.cluster.api.list(&self.resource, &selection).await.map_err(|error| place.denied(error))
+        let selection = Selection {
+            labels,
+            metadata_only,
+            ..Selection::within(&place.namespace)
+        };
+        place
+            .cluster
+            .api
+            .list(&self.resource, &selection)
+            .await
+            .map_err(|error| place.denied(error))
     }
 
     pub(super) async fn load<T: Versioned>(&mut self, place: &Place) -> Result<Option<T>> {
         let objects = self.locate(place).await?;
-        let named = |name: &str| objects.iter().find(|object| object["metadata"]["name"] == name);
+        let named = |name: &str| {
+            objects
+                .iter()
+                .find(|object| object["metadata"]["name"] == name)
+        };
         let head_name = place.name();
-        let Some(head) = named(&head_name) else { return Ok(None) };
-        let annotation = |name: &str| head["metadata"]["annotations"][name].as_str().unwrap_or_default();
+        let Some(head) = named(&head_name) else {
+            return Ok(None);
+        };
+        let annotation = |name: &str| {
+            head["metadata"]["annotations"][name]
+                .as_str()
+                .unwrap_or_default()
+        };
         let format = format::check(annotation(FORMAT_ANNOTATION).parse().ok())?;
         let damaged = |cause: &dyn std::fmt::Display| {
             Error::of(
@@ -80,17 +113,22 @@ impl Document {
             )
         };
         let mut packed = Vec::new();
-        for shard in
-            [head_name.as_str()].into_iter().chain(annotation(SHARDS_ANNOTATION).split_terminator(','))
+        for shard in [head_name.as_str()]
+            .into_iter()
+            .chain(annotation(SHARDS_ANNOTATION).split_terminator(','))
         {
             let data = named(shard).and_then(|object| object[self.data_field()][DATA_KEY].as_str());
             let data = data.ok_or_else(|| damaged(&format!("the data of {shard} is missing")))?;
-            STANDARD.decode_vec(data, &mut packed).map_err(|error| damaged(&error))?;
+            STANDARD
+                .decode_vec(data, &mut packed)
+                .map_err(|error| damaged(&error))?;
         }
         let mut text = Vec::new();
-        GzDecoder::new(&packed[..]).read_to_end(&mut text).map_err(|error| damaged(&error))?;
-        let content =
-            T::parse(format, &text).map_err(|error| damaged(&format!("at column {}", error.column())))?;
+        GzDecoder::new(&packed[..])
+            .read_to_end(&mut text)
+            .map_err(|error| damaged(&error))?;
+        let content = T::parse(format, &text)
+            .map_err(|error| damaged(&format!("at column {}", error.column())))?;
         Ok(Some(content))
     }
 
@@ -120,11 +158,18 @@ impl Document {
     /// Returns the names of the further shards.
     async fn write(&mut self, place: &Place, content: &[u8]) -> Result<Vec<String>> {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        let packed = encoder.write_all(content).and_then(|()| encoder.finish()).map_err(Error::new)?;
+        let packed = encoder
+            .write_all(content)
+            .and_then(|()| encoder.finish())
+            .map_err(Error::new)?;
         let (first, rest) = packed.split_at(packed.len().min(SHARD));
         let mut names = Vec::new();
         for shard in rest.chunks(SHARD) {
-            let name = format!("{}.shard-{}", place.name(), hex::encode(&Sha256::digest(shard)[..8]));
+            let name = format!(
+                "{}.shard-{}",
+                place.name(),
+                hex::encode(&Sha256::digest(shard)[..8])
+            );
             match self.put(place, &self.object(place, &name, shard)).await {
                 Err(error) if !error.is_conflict() => return Err(place.denied(error)),
                 _ => names.push(name),
@@ -146,17 +191,23 @@ impl Document {
         }
     }
 
-    /// After a conflict, the head's version if the write that got in between was this run's own, whose
-    /// answer was lost.
+    /// After a conflict, the head's version if the write that got in between was this
+    /// run's own, whose answer was lost.
     async fn own_version(&self, place: &Place) -> Result<Option<String>> {
-        let key = self.resource.key(&place.cluster.id, &place.namespace, &place.name());
+        let key = self
+            .resource
+            .key(&place.cluster.id, &place.namespace, &place.name());
         match place.cluster.api.get(&self.resource, &key).await? {
-            Some(head) if head["metadata"]["annotations"][WRITER_ANNOTATION] == place.run.as_str() => {
+            Some(head)
+                if head["metadata"]["annotations"][WRITER_ANNOTATION] == place.run.as_str() =>
+            {
                 Ok(head_version(place, &[head]))
             }
             _ => Err(Error::of(
                 Code::StateConflict,
-                format!("someone else wrote {key} during this run, so the state was not saved: run it again"),
+                format!(
+                    "someone else wrote {key} during this run, so the state was not saved: run it again"
+                ),
             )),
         }
     }
@@ -173,19 +224,31 @@ impl Document {
         place
             .cluster
             .api
-            .put(&self.resource, &lodestate_model::Key::of(&place.cluster.id, object), object, Write::Real)
+            .put(
+                &self.resource,
+                &lodestate_model::Key::of(&place.cluster.id, object),
+                object,
+                Write::Real,
+            )
             .await
     }
 
     async fn delete(&self, place: &Place, name: &str) -> Result<()> {
         let key = self.resource.key(&place.cluster.id, &place.namespace, name);
-        let deleted =
-            place.cluster.api.delete(&self.resource, &key, json!({}), "Background", Write::Real).await;
+        let deleted = place
+            .cluster
+            .api
+            .delete(&self.resource, &key, json!({}), "Background", Write::Real)
+            .await;
         deleted.map(drop).map_err(|error| place.denied(error))
     }
 }
 
 fn head_version(place: &Place, objects: &[Value]) -> Option<String> {
-    let head = objects.iter().find(|object| object["metadata"]["name"] == place.name().as_str())?;
-    head["metadata"]["resourceVersion"].as_str().map(str::to_owned)
+    let head = objects
+        .iter()
+        .find(|object| object["metadata"]["name"] == place.name().as_str())?;
+    head["metadata"]["resourceVersion"]
+        .as_str()
+        .map(str::to_owned)
 }

@@ -1,4 +1,5 @@
-//! The stored values as an evaluation would like them. Only a plan's operations put them into state.
+//! The stored values as an evaluation would like them. Only a plan's operations put them
+//! into state.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,10 +17,14 @@ pub(crate) struct Drafts {
 }
 
 impl Drafts {
-    /// Starts from `state`, and from the values that an approved plan has `proposed` beyond it. Making
-    /// those anew would give other random passwords, and so a plan that nobody has approved.
+    /// Starts from `state`, and from the values that an approved plan has `proposed`
+    /// beyond it. Making those anew would give other random passwords, and so a plan that
+    /// nobody has approved.
     pub(crate) fn new(state: Arc<State>, proposed: BTreeMap<ValueKey, StoredValue>) -> Self {
-        Self { state, changed: Mutex::new(proposed) }
+        Self {
+            state,
+            changed: Mutex::new(proposed),
+        }
     }
 
     /// The value as it would be in use. A retired one comes back under its name.
@@ -52,7 +57,11 @@ impl Drafts {
         Ok(after)
     }
 
-    fn find(&self, changed: &BTreeMap<ValueKey, StoredValue>, key: &ValueKey) -> Option<StoredValue> {
+    fn find(
+        &self,
+        changed: &BTreeMap<ValueKey, StoredValue>,
+        key: &ValueKey,
+    ) -> Option<StoredValue> {
         let value = changed.get(key).or_else(|| self.state.values.get(key))?;
         Some(StoredValue::new(value.value.clone(), value.disposable))
     }

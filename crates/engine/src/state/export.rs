@@ -43,19 +43,34 @@ pub(crate) fn write(project: &str, state: &State, home: Home) -> Result<Value> {
     let State { inventory, values } = state;
     let lineage = inventory.lineage.clone();
     let project = project.to_owned();
-    let export =
-        Export { format: FORMAT, project, lineage, serial: inventory.serial, inventory, values, home };
+    let export = Export {
+        format: FORMAT,
+        project,
+        lineage,
+        serial: inventory.serial,
+        inventory,
+        values,
+        home,
+    };
     Ok(serde_json::to_value(export)?)
 }
 
 /// Reads an export of `project`, of any format so far.
 pub(crate) fn read(project: &str, export: &Value) -> Result<(State, Home)> {
     let format = format::check(export["format"].as_u64())?;
-    let damaged = |error| Error::of(Code::StateDamaged, format!("this is not a state export: {error}"));
+    let damaged = |error| {
+        Error::of(
+            Code::StateDamaged,
+            format!("this is not a state export: {error}"),
+        )
+    };
     let fields = Map::deserialize(export).map_err(damaged)?;
     let export = Export::<Map<_, _>, Map<_, _>>::deserialize(fields).map_err(damaged)?;
     if export.project != project {
-        let message = format!("this is the state of the project `{}`, not of `{project}`", export.project);
+        let message = format!(
+            "this is the state of the project `{}`, not of `{project}`",
+            export.project
+        );
         return Err(Error::of(Code::StateConflict, message));
     }
     let inventory = Inventory::migrate(format, export.inventory).map_err(damaged)?;

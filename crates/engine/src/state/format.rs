@@ -31,7 +31,10 @@ pub(super) trait Versioned: DeserializeOwned {
 
     fn migrate(format: u64, document: Map<String, Value>) -> serde_json::Result<Self> {
         let mut document = Value::Object(document);
-        for (_, migrate) in (1..).zip(Self::MIGRATIONS).filter(|(from, _)| *from >= format) {
+        for (_, migrate) in (1..)
+            .zip(Self::MIGRATIONS)
+            .filter(|(from, _)| *from >= format)
+        {
             document = migrate(document);
         }
         serde_json::from_value(document)
@@ -73,13 +76,23 @@ fn section_1(name: &str) -> (&'static str, &str) {
 }
 
 fn inventory_1_to_2(mut inventory: Value) -> Value {
-    let pairs = inventory.get_mut("entries").and_then(Value::as_array_mut).into_iter().flatten();
+    let pairs = inventory
+        .get_mut("entries")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
     for entry in pairs.filter_map(|pair| pair.get_mut(1)) {
         rename(entry, "seal", "syncDigest");
         rename(entry, "done", "doneDigest");
     }
-    let instances = inventory.get_mut("instances").and_then(Value::as_object_mut);
-    for record in instances.into_iter().flat_map(Map::values_mut).filter(|record| record.is_object()) {
+    let instances = inventory
+        .get_mut("instances")
+        .and_then(Value::as_object_mut);
+    for record in instances
+        .into_iter()
+        .flat_map(Map::values_mut)
+        .filter(|record| record.is_object())
+    {
         let mut values = Vec::new();
         let mut releases = Vec::new();
         for name in items(&record["values"]) {
@@ -96,7 +109,8 @@ fn inventory_1_to_2(mut inventory: Value) -> Value {
             omit_masked(&mut String::new(), &mut outputs, &mut redacted);
             let secret_paths = Vec::from_iter(redacted.keys().cloned());
             redacted.retain(|_, value| value != MASK);
-            record["outputs"] = json!({"values": outputs, "secretPaths": secret_paths, "redacted": redacted});
+            record["outputs"] =
+                json!({"values": outputs, "secretPaths": secret_paths, "redacted": redacted});
         }
     }
     inventory
@@ -108,12 +122,16 @@ fn omit_masked(pointer: &mut String, value: &mut Value, omitted: &mut Map<String
         omitted.insert(pointer.clone(), value.take());
         return;
     }
-    json::for_each_child(pointer, value, |pointer, child| omit_masked(pointer, child, omitted));
+    json::for_each_child(pointer, value, |pointer, child| {
+        omit_masked(pointer, child, omitted)
+    });
 }
 
 fn values_1_to_2(old: Value) -> Value {
     let mut values = json!({});
-    let Value::Object(old) = old else { return values };
+    let Value::Object(old) = old else {
+        return values;
+    };
     for (name, mut value) in old {
         match section_1(&name) {
             (section @ ("hooks" | "overwritten"), name) => {
@@ -122,7 +140,8 @@ fn values_1_to_2(old: Value) -> Value {
             }
             (section, name) => {
                 let is_secret = |manifest: &Value| manifest["body"]["kind"] == "Secret";
-                // These are the library's salt, and its leaf certificates: `local-ca/CA/SECRET/DIGEST`.
+                // These are the library's salt, and its leaf certificates:
+                // `local-ca/CA/SECRET/DIGEST`.
                 let is_leaf = name.starts_with("local-ca/") && name.split('/').count() == 4;
                 let disposable = match section {
                     "charts" => !items(&value["release"]["manifests"]).iter().any(is_secret),
@@ -137,7 +156,10 @@ fn values_1_to_2(old: Value) -> Value {
 }
 
 fn rename(object: &mut Value, old: &str, new: &str) {
-    if let Some(value) = object.as_object_mut().and_then(|fields| fields.shift_remove(old)) {
+    if let Some(value) = object
+        .as_object_mut()
+        .and_then(|fields| fields.shift_remove(old))
+    {
         object[new] = value;
     }
 }

@@ -12,7 +12,8 @@ use super::{outputs::Outputs, values::ValueKey};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Inventory {
-    /// Tells this state from that of any other project of the same name. None until it is first written.
+    /// Tells this state from that of any other project of the same name. None until it is
+    /// first written.
     pub(crate) lineage: Option<String>,
     /// How often it has been written.
     pub(crate) serial: u64,
@@ -45,10 +46,18 @@ pub(crate) struct Applied {
 
 impl Applied {
     pub(crate) fn now() -> Self {
-        let user = ["USER", "USERNAME", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let user = ["USER", "USERNAME", "LOGNAME"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok());
+        let host = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Self { by: format!("{user}@{host}"), at: Timestamp::now() }
+        Self {
+            by: format!("{user}@{host}"),
+            at: Timestamp::now(),
+        }
     }
 }
 
@@ -73,7 +82,8 @@ pub(crate) struct InstanceRecord {
     pub(crate) releases: Vec<String>,
     /// Whether its stored values are protected. None if the record does not say.
     pub(crate) protect: Option<bool>,
-    /// For an instance whose outputs describe a connection, a digest of its args without their secrets.
+    /// For an instance whose outputs describe a connection, a digest of its args without
+    /// their secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) args_digest: Option<String>,
 }
@@ -90,7 +100,10 @@ pub(crate) struct EntryId {
 
 impl EntryId {
     pub(crate) fn owned(key: &Key) -> Self {
-        Self { key: key.clone(), patcher: None }
+        Self {
+            key: key.clone(),
+            patcher: None,
+        }
     }
 }
 
@@ -104,12 +117,12 @@ pub(crate) struct Entry {
     pub(crate) instances: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) uid: Option<String>,
-    /// A digest of what was wanted together with the live object that met it. While that pair stays the
-    /// same, a dry run would show nothing.
+    /// A digest of what was wanted together with the live object that met it. While that
+    /// pair stays the same, a dry run would show nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) sync_digest: Option<String>,
-    /// For what leaves no live object to compare with, such as a finished Job: a digest of what was
-    /// carried out.
+    /// For what leaves no live object to compare with, such as a finished Job: a digest
+    /// of what was carried out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) done_digest: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -121,7 +134,12 @@ pub(crate) struct Entry {
 
 impl Entry {
     /// The entry of an object that is about to be written.
-    pub(crate) fn new(api_version: &str, mode: Mode, instances: Vec<String>, protect: bool) -> Self {
+    pub(crate) fn new(
+        api_version: &str,
+        mode: Mode,
+        instances: Vec<String>,
+        protect: bool,
+    ) -> Self {
         Self {
             api_version: api_version.to_owned(),
             mode,
@@ -153,6 +171,8 @@ mod as_list {
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<BTreeMap<EntryId, Entry>, D::Error> {
-        Ok(Vec::<(EntryId, Entry)>::deserialize(deserializer)?.into_iter().collect())
+        Ok(Vec::<(EntryId, Entry)>::deserialize(deserializer)?
+            .into_iter()
+            .collect())
     }
 }

@@ -29,10 +29,20 @@ struct Current {
 impl Journal {
     /// Goes on from `state`, as it was read from `store`. It is written with this `lineage`.
     pub(crate) fn new(store: Arc<dyn StateStore>, state: Arc<State>, lineage: &str) -> Self {
-        // Values that lack the lineage are new, imported or of an older format, and must be written too.
-        let is_current = state.values.is_empty() || state.values.lineage.as_deref() == Some(lineage);
-        let current = Current { state, value_changes: u64::from(!is_current) };
-        Self { store, lineage: lineage.to_owned(), current: Mutex::new(current), committed: 0.into() }
+        // Values that lack the lineage are new, imported or of an older format, and must
+        // be written too.
+        let is_current =
+            state.values.is_empty() || state.values.lineage.as_deref() == Some(lineage);
+        let current = Current {
+            state,
+            value_changes: u64::from(!is_current),
+        };
+        Self {
+            store,
+            lineage: lineage.to_owned(),
+            current: Mutex::new(current),
+            committed: 0.into(),
+        }
     }
 
     /// Looks at the state with all changes so far, committed or not.
@@ -49,7 +59,10 @@ impl Journal {
     }
 
     /// Makes the changes that `decide` finds for the state as it is, with none coming in between.
-    pub(crate) fn update<I: IntoIterator<Item = StateChange>>(&self, decide: impl FnOnce(&State) -> I) {
+    pub(crate) fn update<I: IntoIterator<Item = StateChange>>(
+        &self,
+        decide: impl FnOnce(&State) -> I,
+    ) {
         let mut current = self.current.lock();
         for change in decide(&current.state) {
             let changed_values = Arc::make_mut(&mut current.state).apply(change);
@@ -70,7 +83,11 @@ impl Journal {
     pub(crate) async fn commit_values(&self) -> Result<()> {
         let committed = *self.committed.lock().await;
         let changes = self.current.lock().value_changes;
-        if committed == changes { Ok(()) } else { self.commit().await }
+        if committed == changes {
+            Ok(())
+        } else {
+            self.commit().await
+        }
     }
 
     /// Stores the state with the next serial.
@@ -85,7 +102,11 @@ impl Journal {
             state.values.lineage = Some(self.lineage.clone());
             (current.state.clone(), current.value_changes)
         };
-        let parts = if value_changes == *committed { Parts::Inventory } else { Parts::Whole };
+        let parts = if value_changes == *committed {
+            Parts::Inventory
+        } else {
+            Parts::Whole
+        };
         let span = tracing::debug_span!("step", name = "save state");
         self.store.save(state, parts).instrument(span).await?;
         *committed = value_changes;
@@ -101,7 +122,10 @@ mod tests {
     use crate::state::{MemoryStore, Section, StoredValue, ValueKey};
 
     fn password(text: &str) -> StateChange {
-        StateChange::Value(ValueKey::new(Section::Secrets, "db"), Some(StoredValue::new(json!(text), false)))
+        StateChange::Value(
+            ValueKey::new(Section::Secrets, "db"),
+            Some(StoredValue::new(json!(text), false)),
+        )
     }
 
     #[tokio::test]
@@ -116,8 +140,14 @@ mod tests {
         journal.commit_values().await.unwrap();
 
         let saved = store.0.lock();
-        let history: Vec<_> = saved.iter().map(|(state, parts)| (state.inventory.serial, *parts)).collect();
-        assert_eq!(history, [(1, Parts::Whole), (2, Parts::Inventory), (3, Parts::Whole)]);
+        let history: Vec<_> = saved
+            .iter()
+            .map(|(state, parts)| (state.inventory.serial, *parts))
+            .collect();
+        assert_eq!(
+            history,
+            [(1, Parts::Whole), (2, Parts::Inventory), (3, Parts::Whole)]
+        );
         assert_eq!(saved[0].0.inventory.lineage.as_deref(), Some("ours"));
         assert!(read.is_empty(), "the state as it was read must not change");
     }

@@ -29,15 +29,26 @@ struct Documents {
 
 impl KubernetesStore {
     pub(crate) fn new(place: Arc<Place>) -> Self {
-        let documents = Documents { inventory: Document::new("ConfigMap"), values: Document::new("Secret") };
-        Self { place, documents: documents.into() }
+        let documents = Documents {
+            inventory: Document::new("ConfigMap"),
+            values: Document::new("Secret"),
+        };
+        Self {
+            place,
+            documents: documents.into(),
+        }
     }
 
     async fn read(&self, parts: Parts) -> Result<State> {
         let place = &*self.place;
         let Documents { inventory, values } = &mut *self.documents.lock().await;
-        let read_values =
-            async { if parts == Parts::Whole { values.load::<Values>(place).await } else { Ok(None) } };
+        let read_values = async {
+            if parts == Parts::Whole {
+                values.load::<Values>(place).await
+            } else {
+                Ok(None)
+            }
+        };
         // Both are located even if one is damaged, so that an import can overwrite them.
         let (inventory, values) = tokio::join!(inventory.load::<Inventory>(place), read_values);
         let mut inventory = inventory?.unwrap_or_default();
@@ -70,7 +81,8 @@ impl StateStore for KubernetesStore {
     fn load(&self, parts: Parts) -> BoxFuture<'_, Result<State>> {
         Box::pin(async move {
             match self.read(parts).await {
-                // The two reads may have fallen on either side of another run's first or last write.
+                // The two reads may have fallen on either side of another run's first or
+                // last write.
                 Err(error) if error.code() == Code::StateLost => self.read(parts).await,
                 read => read,
             }
@@ -80,19 +92,26 @@ impl StateStore for KubernetesStore {
     fn is_stale(&self) -> BoxFuture<'_, Result<bool>> {
         Box::pin(async {
             let Documents { inventory, values } = &*self.documents.lock().await;
-            let (inventory, values) =
-                tokio::try_join!(inventory.is_stale(&self.place), values.is_stale(&self.place))?;
+            let (inventory, values) = tokio::try_join!(
+                inventory.is_stale(&self.place),
+                values.is_stale(&self.place)
+            )?;
             Ok(inventory || values)
         })
     }
 
-    /// Values are written first and removed last, so that no inventory refers to values that are not there.
+    /// Values are written first and removed last, so that no inventory refers to values
+    /// that are not there.
     fn save(&self, state: Arc<State>, parts: Parts) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let has_values = !state.values.is_empty();
             let write_values = has_values && parts == Parts::Whole;
-            let values = write_values.then(|| serde_json::to_vec(&state.values)).transpose()?;
-            let inventory = (!state.is_empty()).then(|| serde_json::to_vec(&state.inventory)).transpose()?;
+            let values = write_values
+                .then(|| serde_json::to_vec(&state.values))
+                .transpose()?;
+            let inventory = (!state.is_empty())
+                .then(|| serde_json::to_vec(&state.inventory))
+                .transpose()?;
             // While it is shared, the journal's next change would have to copy it.
             drop(state);
 

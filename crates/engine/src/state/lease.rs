@@ -1,7 +1,8 @@
 //! The Lease that keeps two runs of one project apart.
 //!
-//! Clocks are never compared: a lease has expired when a waiter has itself seen it go unrenewed for its
-//! whole duration, and the holder stops writing before anybody can have seen that.
+//! Clocks are never compared: a lease has expired when a waiter has itself seen it go
+//! unrenewed for its whole duration, and the holder stops writing before anybody can have
+//! seen that.
 
 use std::{sync::Arc, time::Duration};
 
@@ -44,13 +45,20 @@ impl Lease {
         limit: Duration,
         waiting: impl Fn(&str),
     ) -> Result<Self> {
-        let seconds = std::env::var("LODESTATE_LEASE_SECONDS").ok().and_then(|text| text.parse().ok());
+        let seconds = std::env::var("LODESTATE_LEASE_SECONDS")
+            .ok()
+            .and_then(|text| text.parse().ok());
         let resource = Resource::builtin("coordination.k8s.io/v1", "Lease");
         let candidate = Arc::new(Candidate {
             key: resource.key(&place.cluster.id, &place.namespace, &place.name()),
             resource,
             place: place.clone(),
-            holder: format!("{} (process {}, run {})", Applied::now().by, std::process::id(), place.run),
+            holder: format!(
+                "{} (process {}, run {})",
+                Applied::now().by,
+                std::process::id(),
+                place.run
+            ),
             duration: Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, 3600)),
             fence: fence.clone(),
         });
@@ -62,12 +70,20 @@ impl Lease {
     /// Frees the lease. If that fails it expires by itself.
     pub(crate) async fn release(self) {
         self.renewal.abort();
-        let Candidate { place, resource, key, fence, .. } = &*self.candidate;
+        let Candidate {
+            place,
+            resource,
+            key,
+            fence,
+            ..
+        } = &*self.candidate;
         fence.open_until(None);
         let free = async {
             // A renewal that was under way may still land, so the version can change once.
             for _ in 0..3 {
-                let Ok(Some(lease)) = self.candidate.read().await else { return };
+                let Ok(Some(lease)) = self.candidate.read().await else {
+                    return;
+                };
                 let version = json!({"resourceVersion": lease["metadata"]["resourceVersion"]});
                 if !self.candidate.is_ours(&lease)
                     || place
@@ -93,13 +109,16 @@ impl Drop for Lease {
 
 impl Candidate {
     async fn take(&self, give_up: Instant, waiting: impl Fn(&str)) -> Result<Value> {
-        let (mut current, mut since, mut told): (Option<Value>, _, _) = (None, Instant::now(), String::new());
+        let (mut current, mut since, mut told): (Option<Value>, _, _) =
+            (None, Instant::now(), String::new());
         loop {
             let holder = current
                 .as_ref()
                 .and_then(|lease| lease["spec"]["holderIdentity"].as_str())
                 .unwrap_or_default();
-            let seconds = current.as_ref().and_then(|lease| lease["spec"]["leaseDurationSeconds"].as_u64());
+            let seconds = current
+                .as_ref()
+                .and_then(|lease| lease["spec"]["leaseDurationSeconds"].as_u64());
             if holder.is_empty()
                 || holder == self.holder
                 || since.elapsed().as_secs() >= seconds.unwrap_or(DEFAULT_SECONDS)
@@ -126,7 +145,10 @@ impl Candidate {
                 }
                 tokio::time::sleep(LOOK_EVERY).await;
             }
-            let seen = self.read().await.map_err(|error| self.place.denied(error))?;
+            let seen = self
+                .read()
+                .await
+                .map_err(|error| self.place.denied(error))?;
             if seen != current {
                 (current, since) = (seen, Instant::now());
             }
@@ -138,7 +160,10 @@ impl Candidate {
             tokio::time::sleep(self.duration / 5).await;
             let mut written =
                 with_deadline(Instant::now() + self.duration / 5, self.write(Some(&lease))).await;
-            if written.as_ref().is_err_and(|error| error.is_conflict() || error.is_not_found()) {
+            if written
+                .as_ref()
+                .is_err_and(|error| error.is_conflict() || error.is_not_found())
+            {
                 // Either the answer to a renewal was lost, or the lease was.
                 written = match self.read().await {
                     Ok(Some(seen)) if self.is_ours(&seen) => self.write(Some(&seen)).await,
@@ -164,8 +189,14 @@ impl Candidate {
                 "renewTime": format!("{:.6}", Timestamp::now()),
             },
         });
-        let lease = self.place.cluster.api.put(&self.resource, &self.key, &body, Write::Unfenced).await?;
-        self.fence.open_until(Some(began + self.duration.mul_f64(0.9)));
+        let lease = self
+            .place
+            .cluster
+            .api
+            .put(&self.resource, &self.key, &body, Write::Unfenced)
+            .await?;
+        self.fence
+            .open_until(Some(began + self.duration.mul_f64(0.9)));
         Ok(lease)
     }
 

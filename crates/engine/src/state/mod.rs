@@ -1,5 +1,5 @@
-//! What a project has made, kept in its cluster. It is immutable as read, and changes through a
-//! [`Journal`].
+//! What a project has made, kept in its cluster. It is immutable as read, and changes
+//! through a [`Journal`].
 
 mod document;
 mod drafts;

@@ -31,7 +31,11 @@ impl Outputs {
             }
             secret_paths.push(path);
         }
-        Ok(Self { values: serde_json::value::to_raw_value(&outputs)?.into(), secret_paths, redacted })
+        Ok(Self {
+            values: serde_json::value::to_raw_value(&outputs)?.into(),
+            secret_paths,
+            redacted,
+        })
     }
 
     /// The outputs with the mask in place of each secret.
@@ -39,7 +43,11 @@ impl Outputs {
         let mut outputs: Value = serde_json::from_str(self.values.get())?;
         for path in &self.secret_paths {
             if let Some(secret) = outputs.pointer_mut(path) {
-                *secret = self.redacted.get(path).cloned().unwrap_or_else(|| MASK.into());
+                *secret = self
+                    .redacted
+                    .get(path)
+                    .cloned()
+                    .unwrap_or_else(|| MASK.into());
             }
         }
         Ok(outputs)

@@ -46,7 +46,12 @@ impl Place {
         let namespaces = Resource::namespaces();
         let key = namespaces.key(&self.cluster.id, "", &self.namespace);
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name, "labels": {LABEL: "namespace"}}});
-        match self.cluster.api.put(&namespaces, &key, &body, Write::Unfenced).await {
+        match self
+            .cluster
+            .api
+            .put(&namespaces, &key, &body, Write::Unfenced)
+            .await
+        {
             Err(error) if !error.is_conflict() => Err(self.denied(error)),
             _ => Ok(()),
         }

@@ -43,9 +43,13 @@ impl State {
         match change {
             StateChange::Applied(applied) => inventory.applied = Some(applied),
             StateChange::TargetName { id, name } => drop(inventory.targets.insert(id, name)),
-            StateChange::Entry(entry_id, Some(entry)) => drop(inventory.entries.insert(entry_id, entry)),
+            StateChange::Entry(entry_id, Some(entry)) => {
+                drop(inventory.entries.insert(entry_id, entry))
+            }
             StateChange::Entry(entry_id, None) => drop(inventory.entries.remove(&entry_id)),
-            StateChange::Instance(name, Some(record)) => drop(inventory.instances.insert(name, record)),
+            StateChange::Instance(name, Some(record)) => {
+                drop(inventory.instances.insert(name, record))
+            }
             StateChange::Instance(name, None) => drop(inventory.instances.shift_remove(&name)),
             StateChange::Value(key, value) => {
                 let section = values.stored.entry(key.section).or_default();
@@ -65,15 +69,30 @@ impl State {
 
     fn tidy(&mut self) -> bool {
         let Self { inventory, values } = self;
-        let targets: HashSet<_> = inventory.entries.keys().map(|entry_id| &entry_id.key.target).collect();
+        let targets: HashSet<_> = inventory
+            .entries
+            .keys()
+            .map(|entry_id| &entry_id.key.target)
+            .collect();
         inventory.targets.retain(|id, _| targets.contains(id));
 
         let before = values.hooks.len() + values.overwritten.len();
-        let releases: HashSet<_> = inventory.instances.values().flat_map(|it| &it.releases).collect();
+        let releases: HashSet<_> = inventory
+            .instances
+            .values()
+            .flat_map(|it| &it.releases)
+            .collect();
         values.hooks.retain(|release, _| releases.contains(release));
-        let patches = inventory.entries.keys().filter(|entry_id| entry_id.patcher.is_some());
-        let patched: HashSet<_> = patches.map(|entry_id| values::patched(&entry_id.key)).collect();
-        values.overwritten.retain(|object, _| patched.contains(object));
+        let patches = inventory
+            .entries
+            .keys()
+            .filter(|entry_id| entry_id.patcher.is_some());
+        let patched: HashSet<_> = patches
+            .map(|entry_id| values::patched(&entry_id.key))
+            .collect();
+        values
+            .overwritten
+            .retain(|object, _| patched.contains(object));
         values.hooks.len() + values.overwritten.len() < before
     }
 
@@ -84,9 +103,14 @@ impl State {
         }
         for (mut entry_id, entry) in std::mem::take(&mut self.inventory.entries) {
             if entry_id.key.target == old {
-                let fields = self.values.overwritten.remove(&values::patched(&entry_id.key));
+                let fields = self
+                    .values
+                    .overwritten
+                    .remove(&values::patched(&entry_id.key));
                 new.clone_into(&mut entry_id.key.target);
-                self.values.overwritten.extend(fields.map(|fields| (values::patched(&entry_id.key), fields)));
+                self.values
+                    .overwritten
+                    .extend(fields.map(|fields| (values::patched(&entry_id.key), fields)));
             }
             self.inventory.entries.insert(entry_id, entry);
         }

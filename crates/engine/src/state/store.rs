@@ -22,8 +22,8 @@ pub(crate) trait StateStore: Send + Sync {
     /// Whether someone else has written since the last load or save.
     fn is_stale(&self) -> BoxFuture<'_, Result<bool>>;
 
-    /// Replaces the state that was last loaded or saved, or removes it if `state` is empty. Fails if
-    /// someone else has written since.
+    /// Replaces the state that was last loaded or saved, or removes it if `state` is
+    /// empty. Fails if someone else has written since.
     fn save(&self, state: Arc<State>, parts: Parts) -> BoxFuture<'_, Result<()>>;
 }
 
@@ -35,7 +35,14 @@ pub(crate) struct MemoryStore(pub(crate) parking_lot::Mutex<Vec<(State, Parts)>>
 #[cfg(test)]
 impl StateStore for MemoryStore {
     fn load(&self, _: Parts) -> BoxFuture<'_, Result<State>> {
-        Box::pin(async { Ok(self.0.lock().last().map(|(state, _)| state.clone()).unwrap_or_default()) })
+        Box::pin(async {
+            Ok(self
+                .0
+                .lock()
+                .last()
+                .map(|(state, _)| state.clone())
+                .unwrap_or_default())
+        })
     }
 
     fn is_stale(&self) -> BoxFuture<'_, Result<bool>> {

@@ -45,9 +45,13 @@ fn format_1() -> Value {
 }
 
 #[test]
-fn every_value_of_format_1_finds_its_section_and_only_those_that_can_be_made_again_are_disposable() {
+fn every_value_of_format_1_finds_its_section_and_only_those_that_can_be_made_again_are_disposable()
+{
     let (state, _) = export::read("shop", &format_1()).unwrap();
-    let values = state.values.iter().map(|(key, value)| (key.section, key.name, value.disposable));
+    let values = state
+        .values
+        .iter()
+        .map(|(key, value)| (key.section, key.name, value.disposable));
     let expected = [
         (Section::Secrets, "db", false),
         (Section::Instances, "web:token", false),
@@ -58,17 +62,29 @@ fn every_value_of_format_1_finds_its_section_and_only_those_that_can_be_made_aga
         (Section::Charts, "c/shop/plain", true),
         (Section::Charts, "c/shop/web", false),
     ];
-    assert_eq!(Vec::from_iter(values), expected.map(|(section, name, it)| (section, name.to_owned(), it)));
+    assert_eq!(
+        Vec::from_iter(values),
+        expected.map(|(section, name, it)| (section, name.to_owned(), it))
+    );
     assert_eq!(Vec::from_iter(state.values.secrets()), ["hunter2"]);
     assert_eq!(state.values.hooks()["c/shop/web"].delete_hooks.len(), 1);
-    assert_eq!(Vec::from_iter(state.values.overwritten(&theirs()).into_values()), ["old"]);
+    assert_eq!(
+        Vec::from_iter(state.values.overwritten(&theirs()).into_values()),
+        ["old"]
+    );
 }
 
 #[test]
 fn the_records_of_format_1_keep_their_digests_and_omit_what_was_masked() {
     let (state, _) = export::read("shop", &format_1()).unwrap();
-    let entry = &state.inventory.entries[&EntryId { key: theirs(), patcher: Some("p".into()) }];
-    assert_eq!([entry.sync_digest.as_deref(), entry.done_digest.as_deref()], [Some("s"), Some("d")]);
+    let entry = &state.inventory.entries[&EntryId {
+        key: theirs(),
+        patcher: Some("p".into()),
+    }];
+    assert_eq!(
+        [entry.sync_digest.as_deref(), entry.done_digest.as_deref()],
+        [Some("s"), Some("d")]
+    );
     let web = &state.inventory.instances["web"];
     assert_eq!(
         web.outputs.as_ref().unwrap().masked().unwrap(),
@@ -76,7 +92,10 @@ fn the_records_of_format_1_keep_their_digests_and_omit_what_was_masked() {
     );
     assert_eq!(web.releases, ["c/shop/web"]);
     assert!(web.values.iter().all(|key| state.values.get(key).is_some()));
-    assert!(web.values.contains(&ValueKey::new(Section::Instances, "web:token")));
+    assert!(
+        web.values
+            .contains(&ValueKey::new(Section::Instances, "web:token"))
+    );
     assert!(state.inventory.instances["failed"].outputs.is_none());
 }
 

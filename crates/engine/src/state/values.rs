@@ -76,7 +76,8 @@ pub(crate) struct HookState {
     pub(crate) applied: Option<String>,
     /// The digest of a version whose pre hooks have succeeded, and whose post hooks have not.
     pub(crate) begun: Option<String>,
-    /// The objects that its hooks have made for good. Charts count on these outliving their template.
+    /// The objects that its hooks have made for good. Charts count on these outliving
+    /// their template.
     pub(crate) made: BTreeSet<Key>,
     /// Its delete hooks, which run when the chart may no longer be at hand.
     pub(crate) delete_hooks: Vec<(Hook, Value)>,
@@ -98,13 +99,19 @@ impl Values {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (ValueKey, &StoredValue)> + Clone {
         self.stored.iter().flat_map(|(section, values)| {
-            values.iter().map(|(name, value)| (ValueKey::new(*section, name), value))
+            values
+                .iter()
+                .map(|(name, value)| (ValueKey::new(*section, name), value))
         })
     }
 
     /// The generated secrets, retired ones included.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let secrets = self.stored.get(&Section::Secrets).into_iter().flat_map(BTreeMap::values);
+        let secrets = self
+            .stored
+            .get(&Section::Secrets)
+            .into_iter()
+            .flat_map(BTreeMap::values);
         secrets.filter_map(|secret| secret.value.as_str())
     }
 
@@ -114,7 +121,12 @@ impl Values {
 
     /// What the project's patches have overwritten in the object `key`.
     pub(crate) fn overwritten(&self, key: &Key) -> Overwritten {
-        self.overwritten.get(&patched(key)).into_iter().flatten().cloned().collect()
+        self.overwritten
+            .get(&patched(key))
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
     }
 }
 
@@ -125,7 +137,10 @@ pub(super) fn patched(key: &Key) -> String {
 
 impl ValueKey {
     pub(crate) fn new(section: Section, name: impl Into<String>) -> Self {
-        Self { section, name: name.into() }
+        Self {
+            section,
+            name: name.into(),
+        }
     }
 }
 
@@ -145,6 +160,10 @@ impl fmt::Display for ValueKey {
 
 impl StoredValue {
     pub(crate) fn new(value: impl Into<Arc<Value>>, disposable: bool) -> Self {
-        Self { value: value.into(), disposable, retired: None }
+        Self {
+            value: value.into(),
+            disposable,
+            retired: None,
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! How far a run reaches. Only this file turns that into what a target can do, and the rest of the
-//! engine asks the target.
+//! How far a run reaches. Only this file turns that into what a target can do, and the
+//! rest of the engine asks the target.
 
 use lodestate_model::Target;
 
@@ -30,7 +30,11 @@ impl Access {
     }
 
     pub(crate) fn of(self, target: &Target) -> Capabilities {
-        if target.is_cluster() { self.clusters() } else { self.providers() }
+        if target.is_cluster() {
+            self.clusters()
+        } else {
+            self.providers()
+        }
     }
 
     pub(crate) fn clusters(self) -> Capabilities {

@@ -46,15 +46,23 @@ impl Clusters {
         }
     }
 
-    /// Connects by a kubeconfig with one context. The cluster is asked for its `id` unless that is given.
-    pub(super) async fn connect(&self, kubeconfig: &Value, id: Option<&str>) -> Result<Arc<Cluster>> {
+    /// Connects by a kubeconfig with one context. The cluster is asked for its `id`
+    /// unless that is given.
+    pub(super) async fn connect(
+        &self,
+        kubeconfig: &Value,
+        id: Option<&str>,
+    ) -> Result<Arc<Cluster>> {
         let text = kubeconfig.to_string();
         let open = async {
-            let connect = Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
+            let connect =
+                Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
             let cluster = Arc::new(with_deadline(Instant::now() + FIRST_CONTACT, connect).await?);
             let expected = self.expected.lock();
             cluster.expect(expected.iter());
-            self.connected.lock().push((SecretText::new(&text), cluster.clone()));
+            self.connected
+                .lock()
+                .push((SecretText::new(&text), cluster.clone()));
             Ok(cluster)
         };
         self.attempts.get(text.clone(), open).await
@@ -68,7 +76,12 @@ impl Clusters {
     /// Tells every cluster which objects the project has there, so that they are read in lists.
     pub(crate) fn expect<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         let mut expected = self.expected.lock();
-        *expected = keys.map(|key| Key { name: String::new(), ..key.clone() }).collect();
+        *expected = keys
+            .map(|key| Key {
+                name: String::new(),
+                ..key.clone()
+            })
+            .collect();
         for (_, cluster) in self.connected.lock().iter() {
             cluster.expect(expected.iter());
         }
@@ -77,37 +90,54 @@ impl Clusters {
     /// The first connection to the cluster with this id.
     pub(crate) fn by_id(&self, id: &str) -> Option<Arc<Cluster>> {
         let connected = self.connected.lock();
-        connected.iter().find(|(_, cluster)| cluster.id == id).map(|(_, cluster)| cluster.clone())
+        connected
+            .iter()
+            .find(|(_, cluster)| cluster.id == id)
+            .map(|(_, cluster)| cluster.clone())
     }
 
     /// The connection that has the very credentials of `target`.
     fn direct(&self, target: &Target) -> Option<Arc<Cluster>> {
         let connected = self.connected.lock();
-        let (_, cluster) = connected.iter().find(|(kubeconfig, _)| *kubeconfig == target.credentials)?;
+        let (_, cluster) = connected
+            .iter()
+            .find(|(kubeconfig, _)| *kubeconfig == target.credentials)?;
         Some(cluster.clone())
     }
 
     /// The cluster through which `target` is read.
     pub(crate) fn get(&self, target: &Target) -> Result<Arc<Cluster>> {
-        self.direct(target).or_else(|| self.by_id(&target.id)).ok_or_else(|| {
-            Error::new(format!("no instance of this project connects to the cluster `{}`", target.name))
-        })
+        self.direct(target)
+            .or_else(|| self.by_id(&target.id))
+            .ok_or_else(|| {
+                Error::new(format!(
+                    "no instance of this project connects to the cluster `{}`",
+                    target.name
+                ))
+            })
     }
 
-    /// Whether `target` has credentials that a unit made, whose rights this very run may still grant.
+    /// Whether `target` has credentials that a unit made, whose rights this very run may
+    /// still grant.
     pub(crate) fn is_derived(&self, target: &Target) -> bool {
         self.direct(target).is_none()
     }
 
-    /// The client through which `target` is written: always with its own credentials, once they exist.
+    /// The client through which `target` is written: always with its own credentials,
+    /// once they exist.
     pub(crate) async fn api(&self, target: &Target) -> Result<Arc<Api>> {
         if target.pending || !self.is_derived(target) {
             return Ok(self.get(target)?.api.clone());
         }
         let text = target.credentials.expose();
         let open = async {
-            let config = config::parse(&format!("the kubeconfig of `{}`", target.name), text.as_bytes())?;
-            self.new_api(&config::select(&config, None)?).await.map(Arc::new)
+            let config = config::parse(
+                &format!("the kubeconfig of `{}`", target.name),
+                text.as_bytes(),
+            )?;
+            self.new_api(&config::select(&config, None)?)
+                .await
+                .map(Arc::new)
         };
         self.derived.get(text.to_owned(), open).await
     }
@@ -115,7 +145,10 @@ impl Clusters {
     /// Notes a newer state of an object, for every connection to its cluster.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
         let connected = self.connected.lock().clone();
-        for (_, cluster) in connected.iter().filter(|(_, cluster)| cluster.id == key.target) {
+        for (_, cluster) in connected
+            .iter()
+            .filter(|(_, cluster)| cluster.id == key.target)
+        {
             cluster.saw(key, object);
         }
     }

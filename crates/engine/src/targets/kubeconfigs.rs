@@ -13,8 +13,12 @@ use crate::{
 };
 
 pub(super) enum Kubeconfigs {
-    /// The instance's own, or else this file or kubectl's, at this context unless the instance names one.
-    User { file: Option<PathBuf>, context: Option<String> },
+    /// The instance's own, or else this file or kubectl's, at this context unless the
+    /// instance names one.
+    User {
+        file: Option<PathBuf>,
+        context: Option<String>,
+    },
     /// That of a local control plane for each instance, which is started if need be.
     ControlPlanes(Progress),
 }
@@ -26,8 +30,10 @@ impl Kubeconfigs {
             (Self::ControlPlanes(progress), _) => {
                 let own = format!("cluster-{}", question.instance.replace('/', "-"));
                 let plane =
-                    lodestate_sandbox::up(if holds_state { "default" } else { &own }, progress).await?;
-                config::find(Some(&plane.kubeconfig())).and_then(|config| config::select(&config, None))
+                    lodestate_sandbox::up(if holds_state { "default" } else { &own }, progress)
+                        .await?;
+                config::find(Some(&plane.kubeconfig()))
+                    .and_then(|config| config::select(&config, None))
             }
             (Self::User { .. }, Some(text)) => {
                 config::parse("the arg `kubeconfig`", text.expose().as_bytes())

@@ -44,14 +44,20 @@ impl Targets {
         let selector = format!("{}={}", owner::LABEL, owner::label(project));
         let kubeconfigs = match access {
             Access::Sandbox => Kubeconfigs::ControlPlanes(reporter.downloads()),
-            _ => Kubeconfigs::User { file: options.kubeconfig.clone(), context: options.context.clone() },
+            _ => Kubeconfigs::User {
+                file: options.kubeconfig.clone(),
+                context: options.context.clone(),
+            },
         };
         Self {
             access,
             clusters: Clusters::new(fence, parallel, selector),
             masker: reporter.masker.clone(),
             kubeconfigs,
-            providers: dns::providers().into_iter().chain(options.providers.iter().cloned()).collect(),
+            providers: dns::providers()
+                .into_iter()
+                .chain(options.providers.iter().cloned())
+                .collect(),
         }
     }
 
@@ -61,7 +67,10 @@ impl Targets {
         let has_nodes = capabilities.has_nodes;
         if !capabilities.reachable {
             let name = question.instance.clone();
-            let id = question.id.clone().unwrap_or_else(|| format!("(id of {name})"));
+            let id = question
+                .id
+                .clone()
+                .unwrap_or_else(|| format!("(id of {name})"));
             return Ok(Connected {
                 id,
                 name,
@@ -72,7 +81,9 @@ impl Targets {
         }
         let selected = self.kubeconfigs.select(question, holds_state).await?;
         let text = selected.to_string();
-        config::credentials(&selected).chain([text.as_str()]).for_each(|secret| self.masker.add(secret));
+        config::credentials(&selected)
+            .chain([text.as_str()])
+            .for_each(|secret| self.masker.add(secret));
         let entry = &selected["clusters"][0];
         let name = entry["name"].as_str().unwrap_or_default().to_owned();
         let server = entry["cluster"]["server"].as_str().map(str::to_owned);
@@ -85,18 +96,30 @@ impl Targets {
                 "If it is gone for good, run `lodestate forget` on its instances and remove them from the project",
             )
         })?;
-        Ok(Connected { id: cluster.id.clone(), name, server, kubeconfig: SecretText::new(text), has_nodes })
+        Ok(Connected {
+            id: cluster.id.clone(),
+            name,
+            server,
+            kubeconfig: SecretText::new(text),
+            has_nodes,
+        })
     }
 
     /// Has the provider of this name answer a unit's question.
     pub(crate) async fn ask(&self, provider: &str, question: &Value) -> Result<Value> {
         let offline = !self.access.providers().reachable;
-        self.provider(provider)?.answer(question, offline).await.map_err(of_provider)
+        self.provider(provider)?
+            .answer(question, offline)
+            .await
+            .map_err(of_provider)
     }
 
     /// An object of a provider.
     pub(crate) async fn read(&self, target: &Target, key: &Key) -> Result<Option<Stored>> {
-        self.provider(&target.provider)?.read(target, key).await.map_err(of_provider)
+        self.provider(&target.provider)?
+            .read(target, key)
+            .await
+            .map_err(of_provider)
     }
 
     /// Writes an object of a provider, behind the same fence as writes to clusters.
@@ -108,11 +131,19 @@ impl Targets {
         after: Option<&Stored>,
     ) -> Result<()> {
         self.clusters.fence.check()?;
-        self.provider(&target.provider)?.write(target, key, before, after).await.map_err(of_provider)
+        self.provider(&target.provider)?
+            .write(target, key, before, after)
+            .await
+            .map_err(of_provider)
     }
 
     fn provider(&self, name: &str) -> Result<&Arc<dyn Provider>> {
-        let missing = || Error::of(Code::Provider, format!("this binary has no provider named `{name}`"));
+        let missing = || {
+            Error::of(
+                Code::Provider,
+                format!("this binary has no provider named `{name}`"),
+            )
+        };
         self.providers.get(name).ok_or_else(missing)
     }
 }

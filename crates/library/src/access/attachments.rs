@@ -1,4 +1,5 @@
-//! What a project's routes tell one another about a Gateway, arranged so that none has to go through all.
+//! What a project's routes tell one another about a Gateway, arranged so that none has to
+//! go through all.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -41,26 +42,56 @@ pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
 
 /// The hosts and path prefixes that it serves, unless its rules decide that.
 pub(super) fn places(route: &Route<'_>) -> Vec<String> {
-    let port = route.args.port.map(|port| format!(":{port}")).unwrap_or_default();
-    let paths = route.paths().into_iter().filter(|_| route.is_http() && route.args.rules.is_empty());
-    let on_hosts =
-        |path: String| route.hosts.iter().map(|host| format!("{host}{port}{path}")).collect::<Vec<_>>();
-    paths.flat_map(|path| on_hosts(format!("/{}", path.trim_matches('/')))).collect()
+    let port = route
+        .args
+        .port
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
+    let paths = route
+        .paths()
+        .into_iter()
+        .filter(|_| route.is_http() && route.args.rules.is_empty());
+    let on_hosts = |path: String| {
+        route
+            .hosts
+            .iter()
+            .map(|host| format!("{host}{port}{path}"))
+            .collect::<Vec<_>>()
+    };
+    paths
+        .flat_map(|path| on_hosts(format!("/{}", path.trim_matches('/'))))
+        .collect()
 }
 
 /// The backend port that it speaks TLS to, and how.
 pub(super) fn backend_tls(route: &Route<'_>) -> Option<(String, BackendTls)> {
-    let Backend { namespace, name, port, tls, .. } = route.backend.as_ref()?;
-    Some((format!("port {port} of Service {namespace}/{name}"), tls.clone()?))
+    let Backend {
+        namespace,
+        name,
+        port,
+        tls,
+        ..
+    } = route.backend.as_ref()?;
+    Some((
+        format!("port {port} of Service {namespace}/{name}"),
+        tls.clone()?,
+    ))
 }
 
 /// The wildcards that the project's HTTPS routes name, once `own` are among them.
 pub(super) fn wildcards(cx: &mut Context<'_>, gateway: &Gateway, own: &[DnsName]) -> Vec<DnsName> {
     let topic = gateway.topic("wildcards");
-    let mut all: Vec<_> = own.iter().filter(|host| host.is_wildcard()).cloned().collect();
+    let mut all: Vec<_> = own
+        .iter()
+        .filter(|host| host.is_wildcard())
+        .cloned()
+        .collect();
     all.iter().for_each(|host| cx.share(&topic, json!(host)));
     all.extend(
-        cx.summary::<Names>(&topic).0.iter().filter_map(|name| DnsName::deserialize(json!(name)).ok()),
+        cx.summary::<Names>(&topic)
+            .0
+            .iter()
+            .filter_map(|name| DnsName::deserialize(json!(name)).ok()),
     );
     all
 }
@@ -70,11 +101,18 @@ pub(super) struct Names(pub(super) BTreeSet<String>);
 
 impl From<&[Fact]> for Names {
     fn from(facts: &[Fact]) -> Self {
-        Self(facts.iter().filter_map(|fact| fact.value.as_str()).map(str::to_owned).collect())
+        Self(
+            facts
+                .iter()
+                .filter_map(|fact| fact.value.as_str())
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 }
 
-/// The attachments on one Gateway, and their indices by what they use. All is in the order of the facts.
+/// The attachments on one Gateway, and their indices by what they use. All is in the
+/// order of the facts.
 #[derive(Default)]
 pub(super) struct Attachments {
     attachments: Vec<Attachment>,
@@ -88,8 +126,10 @@ pub(super) struct Attachments {
 impl From<&[Fact]> for Attachments {
     fn from(facts: &[Fact]) -> Self {
         let mut all = Self::default();
-        for (index, attachment) in
-            facts.iter().filter_map(|fact| Attachment::deserialize(&fact.value).ok()).enumerate()
+        for (index, attachment) in facts
+            .iter()
+            .filter_map(|fact| Attachment::deserialize(&fact.value).ok())
+            .enumerate()
         {
             attachment
                 .places
@@ -100,8 +140,14 @@ impl From<&[Fact]> for Attachments {
                 .iter()
                 .for_each(|(port, _)| all.by_backend.entry(port.clone()).or_default().push(index));
             let Listener { name, port, .. } = &attachment.listener;
-            all.by_listener.entry((name.clone(), *port)).or_default().push(index);
-            all.namespaces.entry(name.clone()).or_default().insert(attachment.namespace.clone());
+            all.by_listener
+                .entry((name.clone(), *port))
+                .or_default()
+                .push(index);
+            all.namespaces
+                .entry(name.clone())
+                .or_default()
+                .insert(attachment.namespace.clone());
             all.attachments.push(attachment);
         }
         all
@@ -124,7 +170,9 @@ impl Attachments {
         counts: impl Fn(&&Attachment) -> bool,
     ) -> Option<&Attachment> {
         self.by_listener.values().find_map(|users| {
-            self.at(Some(users)).take_while(|attachment| matters(&attachment.listener)).find(&counts)
+            self.at(Some(users))
+                .take_while(|attachment| matters(&attachment.listener))
+                .find(&counts)
         })
     }
 
@@ -134,6 +182,9 @@ impl Attachments {
     }
 
     fn at<'a>(&'a self, indices: Option<&'a Vec<usize>>) -> impl Iterator<Item = &'a Attachment> {
-        indices.into_iter().flatten().map(|index| &self.attachments[*index])
+        indices
+            .into_iter()
+            .flatten()
+            .map(|index| &self.attachments[*index])
     }
 }

@@ -72,7 +72,13 @@ pub struct GatewayPort {
 impl GatewayPort {
     /// A port that has one number everywhere.
     pub fn new(port: u16, protocol: Protocol) -> Self {
-        Self { port, protocol, service_port: None, public_port: None, name: None }
+        Self {
+            port,
+            protocol,
+            service_port: None,
+            public_port: None,
+            name: None,
+        }
     }
 
     /// The number that clients use.
@@ -99,7 +105,8 @@ impl Layout {
         serde_json::from_str(live["metadata"]["annotations"][LAYOUT].as_str()?).ok()
     }
 
-    /// The fields of a Gateway with this layout, whose one listener serves plain HTTP for every route.
+    /// The fields of a Gateway with this layout, whose one listener serves plain HTTP for
+    /// every route.
     pub(super) fn fields(&self, class: &str, spec: Value) -> Result<Value> {
         let listener = Listener::permanent(HTTP_LISTENER, self.http.port).manifest();
         let mut fields = json!({
@@ -111,13 +118,28 @@ impl Layout {
     }
 
     /// Declares the Gateway in `slot` with `fields`, and gives its entity.
-    pub(super) fn declare(self, cx: &mut Context<'_>, slot: &Slot<'_>, fields: Value) -> Result<Gateway> {
-        let Self { router, http, https, ports, fixed_ports, endpoints } = self;
+    pub(super) fn declare(
+        self,
+        cx: &mut Context<'_>,
+        slot: &Slot<'_>,
+        fields: Value,
+    ) -> Result<Gateway> {
+        let Self {
+            router,
+            http,
+            https,
+            ports,
+            fixed_ports,
+            endpoints,
+        } = self;
         Ok(Gateway {
             resource: slot.declare(cx, fields)?,
             k8s_cluster: slot.cluster().clone(),
             http_listener: HTTP_LISTENER.to_owned(),
-            impl_ref: ImplRef { name: router, data: Value::Null },
+            impl_ref: ImplRef {
+                name: router,
+                data: Value::Null,
+            },
             endpoints,
             http,
             https,
@@ -140,13 +162,15 @@ impl Gateway {
         let transport = protocol.transport();
         let all = || [&self.http, &self.https].into_iter().chain(&self.ports);
         let known = || all().filter(|port| port.protocol == transport);
-        let aliased = || known().find(|port| port.service_port == Some(number) || port.public() == number);
+        let aliased =
+            || known().find(|port| port.service_port == Some(number) || port.public() == number);
         match known().find(|port| port.port == number).or_else(aliased) {
             Some(port) => Ok(port.clone()),
             None if !self.fixed_ports => Ok(GatewayPort::new(number, transport)),
             None => {
-                let given: Vec<_> =
-                    all().map(|port| format!("{}/{}", port.port, port.protocol.native())).collect();
+                let given: Vec<_> = all()
+                    .map(|port| format!("{}/{}", port.port, port.protocol.native()))
+                    .collect();
                 Err(Error::new(format!(
                     "{} was not given the port {number}/{native}, only {}: add `{{port: {number}, protocol: \
                      {native}}}` to the `ports` of its instance",
@@ -160,7 +184,12 @@ impl Gateway {
 
     /// The topic under which the routes of a project tell one another `what` they want of it.
     pub(super) fn topic(&self, what: &str) -> String {
-        format!("{what}/{}/{}/{}", self.resource.cluster_id, self.resource.namespace(), self.resource.name())
+        format!(
+            "{what}/{}/{}/{}",
+            self.resource.cluster_id,
+            self.resource.namespace(),
+            self.resource.name()
+        )
     }
 }
 

@@ -6,8 +6,8 @@ use serde_json::json;
 use super::crds;
 use crate::{Cluster, Slot};
 
-/// Lets objects of the kind `from.0` in the namespace `from.1` refer to the object `to`, given by kind,
-/// namespace and name.
+/// Lets objects of the kind `from.0` in the namespace `from.1` refer to the object `to`,
+/// given by kind, namespace and name.
 pub(super) fn grant(
     cx: &mut Context<'_>,
     cluster: &Cluster,
@@ -25,5 +25,7 @@ pub(super) fn grant(
         "to": [{"group": "", "kind": kind, "name": name}],
     });
     let name = grant.fit(&format!("{name}-{}", &digest[..6]));
-    Slot::new(cluster, grant, Some(namespace), &name).declare(cx, json!({"spec": spec})).map(drop)
+    Slot::new(cluster, grant, Some(namespace), &name)
+        .declare(cx, json!({"spec": spec}))
+        .map(drop)
 }

@@ -50,7 +50,11 @@ impl ListenerProtocol {
     }
 
     pub(super) fn transport(self) -> Protocol {
-        if self == Self::Udp { Protocol::Udp } else { Protocol::Tcp }
+        if self == Self::Udp {
+            Protocol::Udp
+        } else {
+            Protocol::Tcp
+        }
     }
 
     pub(super) fn has_sni(self) -> bool {
@@ -78,28 +82,46 @@ pub struct Listener {
 
 impl Listener {
     pub(super) fn permanent(name: &str, port: u16) -> Self {
-        Self { name: name.to_owned(), port, protocol: ListenerProtocol::Http, hostname: None, secret: None }
+        Self {
+            name: name.to_owned(),
+            port,
+            protocol: ListenerProtocol::Http,
+            hostname: None,
+            secret: None,
+        }
     }
 
-    /// Its name follows from the rest, so that all routes that need it, in any project, mean the same one.
-    /// It leaves out the gateway's `usual` port.
+    /// Its name follows from the rest, so that all routes that need it, in any project,
+    /// mean the same one. It leaves out the gateway's `usual` port.
     pub(super) fn new(
         protocol: ListenerProtocol,
         port: u16,
         usual: Option<u16>,
         hostname: Option<&DnsName>,
     ) -> Self {
-        let number = if usual == Some(port) { String::new() } else { format!("-{port}") };
+        let number = if usual == Some(port) {
+            String::new()
+        } else {
+            format!("-{port}")
+        };
         let host = match hostname.map(DnsName::as_str) {
-            Some(host) => host.strip_prefix('*').map_or_else(|| format!("-{host}"), str::to_owned),
+            Some(host) => host
+                .strip_prefix('*')
+                .map_or_else(|| format!("-{host}"), str::to_owned),
             None => String::new(),
         };
         let name = names::shorten(&format!("{}{number}{host}", protocol.scheme()), NAME_LIMIT);
-        Self { name, port, protocol, hostname: hostname.cloned(), secret: None }
+        Self {
+            name,
+            port,
+            protocol,
+            hostname: hostname.cloned(),
+            secret: None,
+        }
     }
 
-    /// Its entry in a Gateway. Routes in any namespace may attach: those of several projects share it, and
-    /// a selector has one owner.
+    /// Its entry in a Gateway. Routes in any namespace may attach: those of several
+    /// projects share it, and a selector has one owner.
     pub(super) fn manifest(&self) -> Value {
         let tls = match &self.secret {
             Some((namespace, name)) => json!({
@@ -122,8 +144,8 @@ impl Listener {
 
     /// Whether a gateway could not tell its traffic from that of `other`.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        let by_host =
-            self.protocol == other.protocol || (self.protocol.has_sni() && other.protocol.has_sni());
+        let by_host = self.protocol == other.protocol
+            || (self.protocol.has_sni() && other.protocol.has_sni());
         (self.port, self.protocol.transport()) == (other.port, other.protocol.transport())
             && (!by_host || self.hostname == other.hostname)
     }
@@ -137,7 +159,14 @@ impl Listener {
 
 impl fmt::Display for Listener {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} on port {}", self.protocol.scheme().to_uppercase(), self.port)?;
-        self.hostname.iter().try_for_each(|host| write!(formatter, " for {host}"))
+        write!(
+            formatter,
+            "{} on port {}",
+            self.protocol.scheme().to_uppercase(),
+            self.port
+        )?;
+        self.hostname
+            .iter()
+            .try_for_each(|host| write!(formatter, " for {host}"))
     }
 }

@@ -79,13 +79,28 @@ impl Unit for AccessPointUnit {
     type Outputs = Outputs;
 
     fn run(_: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let Inputs { gateway, tls_issuers, certificates, dns_providers } = inputs;
-        let known = if args.endpoints.is_empty() { &gateway.endpoints } else { &args.endpoints };
+        let Inputs {
+            gateway,
+            tls_issuers,
+            certificates,
+            dns_providers,
+        } = inputs;
+        let known = if args.endpoints.is_empty() {
+            &gateway.endpoints
+        } else {
+            &args.endpoints
+        };
         let mut endpoints = publishable(known, &args.endpoint_filter);
         endpoints.retain(|endpoint| endpoint.visibility != Visibility::Internal);
         let proxied = args.proxied;
-        let access_point =
-            AccessPoint { gateway, tls_issuers, certificates, dns_providers, proxied, endpoints };
+        let access_point = AccessPoint {
+            gateway,
+            tls_issuers,
+            certificates,
+            dns_providers,
+            proxied,
+            endpoints,
+        };
         Ok(Outputs { access_point })
     }
 }

@@ -10,7 +10,8 @@ use crate::{ChartArgs, ChartRelease, Cluster, Namespace, Patch};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Preset {
-    /// The release's namespace, created if missing. Default: the project's, else one named as the instance.
+    /// The release's namespace, created if missing. Default: the project's, else one
+    /// named as the instance.
     namespace: Option<String>,
     /// `.Release.Name`. Default: the instance's name.
     release_name: Option<String>,
@@ -42,7 +43,8 @@ impl Preset {
             chart.version = chart.version.or(usual.version);
         }
         let mut args = ChartArgs::new(chart);
-        (args.release_name, args.skip_crds, args.patches) = (self.release_name, self.skip_crds, self.patches);
+        (args.release_name, args.skip_crds, args.patches) =
+            (self.release_name, self.skip_crds, self.patches);
         args.set_values(values);
         args.set_values(self.values.into());
         args.render(cx, Some(cluster), namespace.name())

@@ -41,11 +41,16 @@ impl<'a> Route<'a> {
     /// An object in its namespace, under its name and `suffix`.
     pub fn slot(&self, kind: Kind, suffix: &str) -> Slot<'a> {
         let name = kind.fit(&format!("{}{suffix}", self.name));
-        Slot::new(&self.gateway.k8s_cluster, kind, Some(&self.namespace), &name)
+        Slot::new(
+            &self.gateway.k8s_cluster,
+            kind,
+            Some(&self.namespace),
+            &name,
+        )
     }
 
-    /// Declares it in the Gateway API's own terms: its listeners, its route, and for HTTPS a redirect.
-    /// `own` is the reference to its own backend.
+    /// Declares it in the Gateway API's own terms: its listeners, its route, and for
+    /// HTTPS a redirect. `own` is the reference to its own backend.
     pub fn declare_standard(&self, cx: &mut Context<'_>, own: Option<&Value>) -> Result<()> {
         let gateway = self.gateway;
         let kind = self.kind();
@@ -54,23 +59,37 @@ impl<'a> Route<'a> {
         for listener in &self.listeners {
             shared.attach(cx, listener)?;
         }
-        let parents: Vec<_> = self.listeners.iter().map(|listener| gateway.parent(&listener.name)).collect();
-        let hostnames =
-            if matches!(self.args.r#type, RouteType::Http | RouteType::Tls) { &self.hosts[..] } else { &[] };
+        let parents: Vec<_> = self
+            .listeners
+            .iter()
+            .map(|listener| gateway.parent(&listener.name))
+            .collect();
+        let hostnames = if matches!(self.args.r#type, RouteType::Http | RouteType::Tls) {
+            &self.hosts[..]
+        } else {
+            &[]
+        };
         let rules = self.rules(cx, own)?;
         if self.is_http() && !self.args.insecure && self.port.port == gateway.https.port {
             let public = Some(self.port.public()).filter(|port| *port != 443);
             let to_https = lean(json!({"scheme": "https", "port": public, "statusCode": 301}));
             let filters = json!([{"type": "RequestRedirect", "requestRedirect": to_https}]);
-            // It takes only what the route takes, so that other routes can have the host's other paths.
-            let rules: Vec<_> =
-                rules.iter().map(|rule| json!({"matches": rule["matches"], "filters": filters})).collect();
+            // It takes only what the route takes, so that other routes can have the
+            // host's other paths.
+            let rules: Vec<_> = rules
+                .iter()
+                .map(|rule| json!({"matches": rule["matches"], "filters": filters}))
+                .collect();
             let parents = [gateway.parent(&gateway.http_listener)];
             let spec = json!({"parentRefs": parents, "hostnames": hostnames, "rules": rules});
-            self.slot(served, "-redirect").declare(cx, json!({"spec": spec}))?;
+            self.slot(served, "-redirect")
+                .declare(cx, json!({"spec": spec}))?;
         }
         let spec = lean(json!({"parentRefs": parents, "hostnames": hostnames, "rules": rules}));
-        self.slot(served, "").with_metadata(&self.args.metadata).declare(cx, json!({"spec": spec})).map(drop)
+        self.slot(served, "")
+            .with_metadata(&self.args.metadata)
+            .declare(cx, json!({"spec": spec}))
+            .map(drop)
     }
 
     /// Its rules in native form. `own` is the reference to its own backend.
@@ -78,15 +97,18 @@ impl<'a> Route<'a> {
         if self.args.rules.is_empty() {
             return Ok(vec![self.rule(cx, &RouteRule::default(), own)?]);
         }
-        let placed =
-            |(index, rule)| self.rule(cx, rule, own).map_err(|error| error.at(&format!("rules.{index}")));
+        let placed = |(index, rule)| {
+            self.rule(cx, rule, own)
+                .map_err(|error| error.at(&format!("rules.{index}")))
+        };
         self.args.rules.iter().enumerate().map(placed).collect()
     }
 
     fn rule(&self, cx: &mut Context<'_>, rule: &RouteRule, own: Option<&Value>) -> Result<Value> {
         let own = |cx: &mut Context<'_>| {
-            let missing =
-                || Error::new("this rule needs a backend: name one, or wire `service` or `endpoints`");
+            let missing = || {
+                Error::new("this rule needs a backend: name one, or wire `service` or `endpoints`")
+            };
             let (backend, reference) = self.backend.as_ref().zip(own).ok_or_else(missing)?;
             self.permit(cx, backend).map(|()| reference.clone())
         };
@@ -110,7 +132,12 @@ impl<'a> Route<'a> {
             reference["weight"] = weighted.weight.unwrap_or(1).into();
             backends.push(reference);
         }
-        if backends.is_empty() && !rule.filters.iter().any(|filter| filter.contains_key("requestRedirect")) {
+        if backends.is_empty()
+            && !rule
+                .filters
+                .iter()
+                .any(|filter| filter.contains_key("requestRedirect"))
+        {
             backends.push(own(cx)?);
         }
         let prefix = |path: &String| json!({"path": {"type": "PathPrefix", "value": path}});
@@ -131,11 +158,18 @@ impl<'a> Route<'a> {
 
     fn permit(&self, cx: &mut Context<'_>, backend: &Backend) -> Result<()> {
         let to = ("Service", backend.namespace.as_str(), backend.name.as_str());
-        grant(cx, &self.gateway.k8s_cluster, (self.kind(), &self.namespace), to)
+        grant(
+            cx,
+            &self.gateway.k8s_cluster,
+            (self.kind(), &self.namespace),
+            to,
+        )
     }
 
     fn kind(&self) -> &'static str {
-        self.listeners.first().map_or("HTTPRoute", |listener| listener.protocol.route_kind())
+        self.listeners
+            .first()
+            .map_or("HTTPRoute", |listener| listener.protocol.route_kind())
     }
 
     pub(super) fn is_http(&self) -> bool {
@@ -145,6 +179,10 @@ impl<'a> Route<'a> {
     /// Its path prefixes; `/` if it names none.
     pub(super) fn paths(&self) -> Vec<String> {
         let paths = self.args.prefixes();
-        if paths.is_empty() { vec!["/".to_owned()] } else { paths }
+        if paths.is_empty() {
+            vec!["/".to_owned()]
+        } else {
+            paths
+        }
     }
 }

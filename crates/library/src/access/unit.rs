@@ -13,11 +13,12 @@ pub(super) struct RouteUnit;
 pub(super) struct Args {
     #[serde(flatten, deserialize_with = "crate::flattened")]
     route: RouteArgs,
-    /// Where it leads, such as `10.0.0.7:8080` or `https://legacy.example.com`, before the wired endpoints.
+    /// Where it leads, such as `10.0.0.7:8080` or `https://legacy.example.com`, before
+    /// the wired endpoints.
     #[serde(default)]
     endpoints: Vec<L4Endpoint>,
-    /// The namespace of a route to bare endpoints; one to a Service is beside it. Default: the project's,
-    /// else one named as the instance.
+    /// The namespace of a route to bare endpoints; one to a Service is beside it.
+    /// Default: the project's, else one named as the instance.
     namespace: Option<String>,
 }
 
@@ -61,24 +62,50 @@ impl Unit for RouteUnit {
         let bare = [args.endpoints, inputs.endpoints].concat();
         let endpoints = match &inputs.service {
             Some(_) if !bare.is_empty() => {
-                return Err(Error::new("a route leads to `service` or to `endpoints`: remove one")
-                    .at("inputs.service"));
+                return Err(
+                    Error::new("a route leads to `service` or to `endpoints`: remove one")
+                        .at("inputs.service"),
+                );
             }
-            Some(service) if args.namespace.as_ref().is_some_and(|given| given != service.namespace()) => {
-                let message =
-                    format!("a route is in the namespace of its {}: remove `namespace`", service.resource);
+            Some(service)
+                if args
+                    .namespace
+                    .as_ref()
+                    .is_some_and(|given| given != service.namespace()) =>
+            {
+                let message = format!(
+                    "a route is in the namespace of its {}: remove `namespace`",
+                    service.resource
+                );
                 return Err(Error::new(message).at("namespace"));
             }
-            Some(service) => {
-                point.route(cx, &args.route, service.namespace(), &name, Upstream::Service(service))?
-            }
+            Some(service) => point.route(
+                cx,
+                &args.route,
+                service.namespace(),
+                &name,
+                Upstream::Service(service),
+            )?,
             None => {
                 let cluster = &point.gateway.k8s_cluster;
-                let namespace =
-                    Namespace::resolve(cx, cluster, args.namespace.as_deref(), inputs.namespace.as_ref())?;
-                point.route(cx, &args.route, namespace.name(), &name, Upstream::Endpoints(&bare))?
+                let namespace = Namespace::resolve(
+                    cx,
+                    cluster,
+                    args.namespace.as_deref(),
+                    inputs.namespace.as_ref(),
+                )?;
+                point.route(
+                    cx,
+                    &args.route,
+                    namespace.name(),
+                    &name,
+                    Upstream::Endpoints(&bare),
+                )?
             }
         };
-        Ok(Outputs { endpoints, url: cx.surface().urls.first().cloned() })
+        Ok(Outputs {
+            endpoints,
+            url: cx.surface().urls.first().cloned(),
+        })
     }
 }

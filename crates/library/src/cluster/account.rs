@@ -7,8 +7,13 @@ use serde_json::{Value, json};
 use super::Cluster;
 use crate::{Kind, Resource, Slot};
 
-/// Declares a long-lived token for the account in `slot`, and returns its cluster as seen through that.
-pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>, rights_in_force: bool) -> Result<Cluster> {
+/// Declares a long-lived token for the account in `slot`, and returns its cluster as seen
+/// through that.
+pub(super) fn connect_as(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    rights_in_force: bool,
+) -> Result<Cluster> {
     let account = slot.resource();
     let secret = slot.sibling(Kind::SECRET, "-token");
     let fields = json!({
@@ -19,14 +24,19 @@ pub(super) fn connect_as(cx: &mut Context<'_>, slot: &Slot<'_>, rights_in_force:
 
     let mut cluster = slot.cluster().clone();
     let can_act = rights_in_force && !cluster.pending;
-    if let Some((uid, token)) = secret.live(cx).and_then(|live| issued(&live)).filter(|_| can_act) {
+    if let Some((uid, token)) = secret
+        .live(cx)
+        .and_then(|live| issued(&live))
+        .filter(|_| can_act)
+    {
         cx.conceal(&token);
         cluster.connection_id = uid;
         cluster.kubeconfig = kubeconfig(&cluster, account, &token)?;
     } else {
         cluster.pending = true;
         cluster.connection_id = cx.later_text().to_owned();
-        // The bare placeholder must not be concealed, or every unknown value would count as a secret.
+        // The bare placeholder must not be concealed, or every unknown value would count
+        // as a secret.
         cluster.kubeconfig = SecretText::new(format!("kubeconfig {}", cx.later_text()));
     }
     cx.conceal(cluster.kubeconfig.expose());
@@ -42,15 +52,26 @@ fn issued(secret: &Value) -> Option<(String, String)> {
 
 /// A kubeconfig that takes from the cluster's own only how the server is reached.
 fn kubeconfig(cluster: &Cluster, account: &Resource, token: &str) -> Result<SecretText> {
-    const REACH: [&str; 5] =
-        ["server", "certificate-authority-data", "tls-server-name", "insecure-skip-tls-verify", "proxy-url"];
+    const REACH: [&str; 5] = [
+        "server",
+        "certificate-authority-data",
+        "tls-server-name",
+        "insecure-skip-tls-verify",
+        "proxy-url",
+    ];
     // The parser's error is dropped, because it would quote the credentials.
     let documents = yaml::documents("kubeconfig", cluster.kubeconfig.expose().as_bytes());
     let own = documents.unwrap_or_default().pop().unwrap_or_default();
-    let mut server = own["clusters"][0]["cluster"].as_object().cloned().unwrap_or_default();
+    let mut server = own["clusters"][0]["cluster"]
+        .as_object()
+        .cloned()
+        .unwrap_or_default();
     server.retain(|field, value| REACH.contains(&field.as_str()) && !value.is_null());
     if !server.contains_key("server") {
-        return Err(Error::new(format!("the kubeconfig of cluster `{}` names no server", cluster.name)));
+        return Err(Error::new(format!(
+            "the kubeconfig of cluster `{}` names no server",
+            cluster.name
+        )));
     }
     let name = &cluster.name;
     let user = account.name();

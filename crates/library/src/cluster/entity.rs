@@ -60,7 +60,8 @@ pub struct Cluster {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Quirks {
-    /// Where pods really reach the API server, for `allowKubeApiServer`. Default: the API endpoints.
+    /// Where pods really reach the API server, for `allowKubeApiServer`. Default: the API
+    /// endpoints.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_kube_api_access: Option<ApiAccess>,
     /// How a container with `enableTun` gets the device. Default: from the host.
@@ -72,8 +73,8 @@ pub struct Quirks {
     /// The DNS domain of its Services. Default: `cluster.local`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_domain: Option<String>,
-    /// Whether an `external` Service also binds the cluster's external IPs. That captures its ports on
-    /// the nodes themselves: a Service on port 22 takes over their SSH.
+    /// Whether an `external` Service also binds the cluster's external IPs. That captures
+    /// its ports on the nodes themselves: a Service on port 22 takes over their SSH.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub bind_external_ips: bool,
 }
@@ -92,13 +93,20 @@ pub struct ApiAccess {
 impl ApiAccess {
     /// The API server at this address and port.
     pub fn new(server_ip: IpAddr, server_port: u16) -> Self {
-        Self { server_ip, server_port }
+        Self {
+            server_ip,
+            server_port,
+        }
     }
 }
 
 /// How a container gets `/dev/net/tun`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 #[non_exhaustive]
 pub enum TunDevicePolicy {
     /// The node's device is mounted.
@@ -128,41 +136,72 @@ impl Cluster {
     pub fn new(id: &str, name: &str, kubeconfig: SecretText) -> Self {
         let id = id.to_owned();
         let name = name.to_owned();
-        Self { connection_id: id.clone(), id, name, kubeconfig, ..Self::default() }
+        Self {
+            connection_id: id.clone(),
+            id,
+            name,
+            kubeconfig,
+            ..Self::default()
+        }
     }
 
     /// Where its objects live.
     pub fn target(&self) -> Target {
-        let mut target = Target::new(Target::KUBERNETES, &self.id, &self.name, self.kubeconfig.clone());
+        let mut target = Target::new(
+            Target::KUBERNETES,
+            &self.id,
+            &self.name,
+            self.kubeconfig.clone(),
+        );
         target.pending = self.pending;
         target
     }
 
     /// The DNS domain of its Services.
     pub fn domain(&self) -> &str {
-        self.quirks.cluster_domain.as_deref().unwrap_or("cluster.local")
+        self.quirks
+            .cluster_domain
+            .as_deref()
+            .unwrap_or("cluster.local")
     }
 
     /// Its `endpoints`, or an error that says why it has none.
     pub fn node_endpoints(&self) -> Result<&[Endpoint]> {
-        if self.endpoints.is_empty() { Err(self.no_address()) } else { Ok(&self.endpoints) }
+        if self.endpoints.is_empty() {
+            Err(self.no_address())
+        } else {
+            Ok(&self.endpoints)
+        }
     }
 
     pub(crate) fn no_address(&self) -> Error {
-        let hint = self.address_hint.as_deref().unwrap_or("set `externalIps` on the cluster");
-        Error::new(format!("cluster `{}` has no node address: {hint}", self.name))
+        let hint = self
+            .address_hint
+            .as_deref()
+            .unwrap_or("set `externalIps` on the cluster");
+        Error::new(format!(
+            "cluster `{}` has no node address: {hint}",
+            self.name
+        ))
     }
 
-    /// The endpoint that its pods should use: an internal one of a Service here, else the first of the
-    /// most visible. Another cluster's internal endpoints are out of reach.
+    /// The endpoint that its pods should use: an internal one of a Service here, else the
+    /// first of the most visible. Another cluster's internal endpoints are out of reach.
     pub fn best_endpoint<E: AsRef<Endpoint> + Clone>(&self, endpoints: &[E]) -> Option<E> {
         let internal_to = |endpoint: &E| {
             let endpoint = endpoint.as_ref();
-            let origin = ServiceOrigin::of(endpoint).filter(|_| endpoint.visibility == Visibility::Internal);
+            let origin =
+                ServiceOrigin::of(endpoint).filter(|_| endpoint.visibility == Visibility::Internal);
             origin.map(|origin| origin.cluster_id)
         };
-        let local = endpoints.iter().find(|endpoint| internal_to(endpoint).is_some_and(|id| id == self.id));
-        let visible = || network::filter(endpoints, &[], &[]).into_iter().find(|e| internal_to(e).is_none());
+        let local = endpoints
+            .iter()
+            .find(|endpoint| internal_to(endpoint).is_some_and(|id| id == self.id));
+        let visible = || {
+            network::filter(endpoints, &[], &[])
+                .into_iter()
+                .find(|e| internal_to(e).is_none())
+        };
         local.cloned().or_else(visible)
     }
 }

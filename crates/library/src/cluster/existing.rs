@@ -24,7 +24,8 @@ pub(crate) struct Args {
     kubeconfig: Option<Kubeconfig>,
     /// The kubeconfig's context. Default: its current one.
     context: Option<String>,
-    /// The nodes' addresses. Default: each node's ExternalIP, and its InternalIP by `internalIpsPolicy`.
+    /// The nodes' addresses. Default: each node's ExternalIP, and its InternalIP by
+    /// `internalIpsPolicy`.
     external_ips: Option<Vec<IpAddr>>,
     /// When a node's InternalIP counts as an address of the cluster. Default: `public`.
     internal_ips_policy: Option<InternalIpsPolicy>,
@@ -89,13 +90,21 @@ impl Unit for ExistingCluster {
     fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<ClusterOutputs> {
         let kubeconfig = args.kubeconfig.map(|kubeconfig| kubeconfig.conceal(cx));
         let instance = cx.instance().to_owned();
-        let connected = cx.ask(&Connect { instance, kubeconfig, context: args.context, id: args.id })?;
+        let connected = cx.ask(&Connect {
+            instance,
+            kubeconfig,
+            context: args.context,
+            id: args.id,
+        })?;
         // With no cluster it is the placeholder for text, which must not pass for a secret.
         if connected.server.is_some() {
             cx.conceal(connected.kubeconfig.expose());
         }
-        let mut cluster =
-            Cluster::new(&connected.id, &args.name.unwrap_or(connected.name), connected.kubeconfig);
+        let mut cluster = Cluster::new(
+            &connected.id,
+            &args.name.unwrap_or(connected.name),
+            connected.kubeconfig,
+        );
         cx.provide(&cluster.target());
         cluster.quirks = args.quirks.unwrap_or_default();
         cluster.metadata = args.metadata;
@@ -110,11 +119,24 @@ impl Unit for ExistingCluster {
             None if !connected.has_nodes => cluster.external_ips = vec![cx.later_address().into()],
             None => find_addresses(cx, &mut cluster, policy, args.endpoints.is_some())?,
         }
-        let found = || cluster.external_ips.iter().copied().map(Endpoint::new).collect();
-        cluster.endpoints =
-            network::distinct(args.endpoints.unwrap_or_else(found).into_iter().map(Endpoint::without_port));
-        cluster.network_policy_impl_ref =
-            cilium?.then(|| ImplRef { name: policy::CILIUM.to_owned(), data: json!({}) });
+        let found = || {
+            cluster
+                .external_ips
+                .iter()
+                .copied()
+                .map(Endpoint::new)
+                .collect()
+        };
+        cluster.endpoints = network::distinct(
+            args.endpoints
+                .unwrap_or_else(found)
+                .into_iter()
+                .map(Endpoint::without_port),
+        );
+        cluster.network_policy_impl_ref = cilium?.then(|| ImplRef {
+            name: policy::CILIUM.to_owned(),
+            data: json!({}),
+        });
         Ok(cluster.into())
     }
 }
@@ -128,7 +150,10 @@ impl Kubeconfig {
                 for user in items(&object["users"]) {
                     let credentials =
                         ["token", "password", "client-key-data"].map(|field| &user["user"][field]);
-                    credentials.into_iter().filter_map(Value::as_str).for_each(|secret| cx.conceal(secret));
+                    credentials
+                        .into_iter()
+                        .filter_map(Value::as_str)
+                        .for_each(|secret| cx.conceal(secret));
                 }
                 SecretText::new(object.to_string())
             }
@@ -140,7 +165,8 @@ impl Kubeconfig {
 
 fn api_endpoint(cx: &mut Context<'_>, server: Option<&str>) -> Result<L4Endpoint> {
     let Some(server) = server else {
-        return Ok(Endpoint::new(IpAddr::from(cx.later_address())).with_port(cx.later_port(), Protocol::Tcp));
+        return Ok(Endpoint::new(IpAddr::from(cx.later_address()))
+            .with_port(cx.later_port(), Protocol::Tcp));
     };
     let parse = || {
         let url = Url::parse(server).ok()?;
@@ -183,8 +209,13 @@ fn find_addresses(
             )));
         }
     };
-    for entry in nodes.iter().flat_map(|node| items(&node["status"]["addresses"])) {
-        let Ok(address) = IpAddr::deserialize(&entry["address"]) else { continue };
+    for entry in nodes
+        .iter()
+        .flat_map(|node| items(&node["status"]["addresses"]))
+    {
+        let Ok(address) = IpAddr::deserialize(&entry["address"]) else {
+            continue;
+        };
         let taken = match (entry["type"].as_str(), policy) {
             (Some("ExternalIP"), _) | (Some("InternalIP"), InternalIpsPolicy::Always) => true,
             (Some("InternalIP"), InternalIpsPolicy::Public) => !network::is_private(address),
@@ -195,7 +226,11 @@ fn find_addresses(
         }
     }
     if cluster.external_ips.is_empty() && !nodes.is_empty() {
-        let policy = if matches!(policy, InternalIpsPolicy::Never) { "never" } else { "public" };
+        let policy = if matches!(policy, InternalIpsPolicy::Never) {
+            "never"
+        } else {
+            "public"
+        };
         cluster.address_hint = Some(format!(
             "`internalIpsPolicy: {policy}` left out its nodes' internal IPs; set it to `always`, or set `externalIps`"
         ));

@@ -16,7 +16,8 @@ pub(crate) struct ClusterPatch;
 pub(crate) struct Args {
     /// Hosts at which the cluster's nodes are reached.
     endpoints: Vec<Endpoint>,
-    /// Hosts and ports at which its API server is reached. Lodestate itself keeps to the kubeconfig.
+    /// Hosts and ports at which its API server is reached. Lodestate itself keeps to the
+    /// kubeconfig.
     api_endpoints: Vec<L4Endpoint>,
     /// How `endpoints` combine with the cluster's.
     endpoints_patch_mode: PatchMode,
@@ -50,10 +51,17 @@ impl Unit for ClusterPatch {
 
     fn run(_: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<ClusterOutputs> {
         let mut cluster = inputs.k8s_cluster;
-        let hosts = args.endpoints.into_iter().chain(inputs.endpoints).map(Endpoint::without_port).collect();
+        let hosts = args
+            .endpoints
+            .into_iter()
+            .chain(inputs.endpoints)
+            .map(Endpoint::without_port)
+            .collect();
         cluster.endpoints = args.endpoints_patch_mode.apply(cluster.endpoints, hosts);
         let api = [args.api_endpoints, inputs.api_endpoints].concat();
-        cluster.api_endpoints = args.api_endpoints_patch_mode.apply(cluster.api_endpoints, api);
+        cluster.api_endpoints = args
+            .api_endpoints_patch_mode
+            .apply(cluster.api_endpoints, api);
         Ok(cluster.into())
     }
 }

@@ -31,8 +31,8 @@ pub(crate) struct Args {
     rule: Option<Native<PolicyRule>>,
     /// More rules.
     rules: Vec<Native<PolicyRule>>,
-    /// What may be done with the wired `resources`, and with no others of their kinds. Default: `get`,
-    /// `list` and `watch`.
+    /// What may be done with the wired `resources`, and with no others of their kinds.
+    /// Default: `get`, `list` and `watch`.
     verbs: Option<Vec<String>>,
     /// More namespaces in which the rules hold, created if missing.
     extra_namespaces: Vec<Reference<Namespace>>,
@@ -74,7 +74,12 @@ impl Unit for ReducedAccess {
         let name = args.name.clone();
         let namespace = args.namespace.clone();
         let metadata = args.metadata.clone();
-        let placement = Placement { name, namespace, mode: None, metadata };
+        let placement = Placement {
+            name,
+            namespace,
+            mode: None,
+            metadata,
+        };
         let slot = placement.slot(
             cx,
             cluster,
@@ -85,35 +90,60 @@ impl Unit for ReducedAccess {
         let account = slot.declare(cx, json!({}))?;
 
         let mut grants = rule_grants(cx, &args, &inputs, account.namespace())?;
-        let verbs = args.verbs.as_ref().map_or_else(|| json!(["get", "list", "watch"]), |verbs| json!(verbs));
+        let verbs = args
+            .verbs
+            .as_ref()
+            .map_or_else(|| json!(["get", "list", "watch"]), |verbs| json!(verbs));
         for resource in &inputs.resources {
-            resource.require_cluster(cluster).map_err(|error| error.at("inputs.resources"))?;
-            grants.entry(resource.metadata.namespace.clone()).or_default().push(json!({
-                "apiGroups": [resource.key().group],
-                "resources": [plural(&resource.kind)],
-                "resourceNames": [resource.name()],
-                "verbs": verbs,
-            }));
+            resource
+                .require_cluster(cluster)
+                .map_err(|error| error.at("inputs.resources"))?;
+            grants
+                .entry(resource.metadata.namespace.clone())
+                .or_default()
+                .push(json!({
+                    "apiGroups": [resource.key().group],
+                    "resources": [plural(&resource.kind)],
+                    "resourceNames": [resource.name()],
+                    "verbs": verbs,
+                }));
         }
         if args.verbs.is_some() && inputs.resources.is_empty() {
-            return Err(Error::new("`verbs` apply to the input `resources`, and none is wired").at("verbs"));
+            return Err(
+                Error::new("`verbs` apply to the input `resources`, and none is wired").at("verbs"),
+            );
         }
         if grants.is_empty() {
-            return Err(Error::new("nothing is granted: give `rules`, or wire `resources`"));
+            return Err(Error::new(
+                "nothing is granted: give `rules`, or wire `resources`",
+            ));
         }
         let metadata = args.metadata.unwrap_or_default();
         let mut in_force = true;
         for (namespace, rules) in grants {
-            in_force &= bind(cx, cluster, &account, namespace.as_deref(), &rules, &metadata)?;
+            in_force &= bind(
+                cx,
+                cluster,
+                &account,
+                namespace.as_deref(),
+                &rules,
+                &metadata,
+            )?;
         }
         Ok(account::connect_as(cx, &slot, in_force)?.into())
     }
 }
 
 fn rule_grants(cx: &mut Context<'_>, args: &Args, inputs: &Inputs, own: &str) -> Result<Grants> {
-    let rules: Vec<_> = joined("rule", &args.rule, &args.rules).map(|(_, rule)| rule.value.clone()).collect();
+    let rules: Vec<_> = joined("rule", &args.rule, &args.rules)
+        .map(|(_, rule)| rule.value.clone())
+        .collect();
     let mut scopes = vec![Some(own.to_owned())];
-    let wired = inputs.extra_namespaces.iter().cloned().map(Reference::Entity);
+    let wired = inputs
+        .extra_namespaces
+        .iter()
+        .cloned()
+        .map(Reference::Entity);
     for namespace in args.extra_namespaces.iter().cloned().chain(wired) {
         let checked = match &namespace {
             Reference::Name(name) => Namespace::ensure(cx, &inputs.k8s_cluster, name).map(drop),
@@ -125,7 +155,11 @@ fn rule_grants(cx: &mut Context<'_>, args: &Args, inputs: &Inputs, own: &str) ->
     if args.cluster_wide {
         scopes = vec![None];
     }
-    Ok(scopes.into_iter().filter(|_| !rules.is_empty()).map(|scope| (scope, rules.clone())).collect())
+    Ok(scopes
+        .into_iter()
+        .filter(|_| !rules.is_empty())
+        .map(|scope| (scope, rules.clone()))
+        .collect())
 }
 
 /// Declares a role and its binding, and says whether the cluster has them already.
@@ -137,8 +171,11 @@ fn bind(
     rules: &[Value],
     metadata: &Metadata,
 ) -> Result<bool> {
-    let kinds =
-        if namespace.is_some() { ["Role", "RoleBinding"] } else { ["ClusterRole", "ClusterRoleBinding"] };
+    let kinds = if namespace.is_some() {
+        ["Role", "RoleBinding"]
+    } else {
+        ["ClusterRole", "ClusterRoleBinding"]
+    };
     let [role, binding] = kinds.map(|kind| Kind::new(RBAC, kind));
     // Accounts of one name in two namespaces may both be granted something in a third.
     let name = match namespace {
@@ -152,8 +189,12 @@ fn bind(
         "subjects": [{"kind": "ServiceAccount", "name": account.name(), "namespace": account.namespace()}],
     });
     slot(binding).declare(cx, fields)?;
-    let (Some(live), Some(_)) = (slot(role).live(cx), slot(binding).live(cx)) else { return Ok(false) };
-    Ok(rules.iter().all(|rule| items(&live["rules"]).contains(&lean(rule.clone()))))
+    let (Some(live), Some(_)) = (slot(role).live(cx), slot(binding).live(cx)) else {
+        return Ok(false);
+    };
+    Ok(rules
+        .iter()
+        .all(|rule| items(&live["rules"]).contains(&lean(rule.clone()))))
 }
 
 /// The resource name of a kind, by the rules of English that the API's conventions follow.
@@ -162,7 +203,12 @@ fn plural(kind: &str) -> String {
     match kind.strip_suffix('y') {
         Some(stem) if !stem.ends_with(['a', 'e', 'i', 'o', 'u']) => format!("{stem}ies"),
         _ if kind == "endpoints" => kind,
-        _ if ["s", "x", "ch", "sh"].iter().any(|ending| kind.ends_with(ending)) => kind + "es",
+        _ if ["s", "x", "ch", "sh"]
+            .iter()
+            .any(|ending| kind.ends_with(ending)) =>
+        {
+            kind + "es"
+        }
         _ => kind + "s",
     }
 }

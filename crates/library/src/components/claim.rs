@@ -39,6 +39,8 @@ impl Unit for ClaimUnit {
     fn run(cx: &mut Context<'_>, args: Args, inputs: Self::Inputs) -> Result<Outputs> {
         let slot = inputs.slot(cx, Kind::CLAIM, &args.placement)?;
         slot.refuse_unused(args.claim.size.is_some() || !args.claim.native.values.is_empty())?;
-        Ok(Outputs { persistent_volume_claim: Claim::declare(cx, &slot, &args.claim)? })
+        Ok(Outputs {
+            persistent_volume_claim: Claim::declare(cx, &slot, &args.claim)?,
+        })
     }
 }

@@ -45,9 +45,15 @@ impl Unit for ConfigMapUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Self::Inputs) -> Result<Outputs> {
         let slot = inputs.slot(cx, Kind::CONFIG_MAP, &args.placement)?;
-        let content =
-            Content { text: args.data, binary: args.binary_data, r#type: None, immutable: args.immutable };
+        let content = Content {
+            text: args.data,
+            binary: args.binary_data,
+            r#type: None,
+            immutable: args.immutable,
+        };
         slot.refuse_unused(!content.is_empty())?;
-        Ok(Outputs { config_map: ConfigMap::declare(cx, &slot, &content)? })
+        Ok(Outputs {
+            config_map: ConfigMap::declare(cx, &slot, &content)?,
+        })
     }
 }

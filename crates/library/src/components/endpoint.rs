@@ -12,14 +12,22 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub(crate) struct EndpointUnit<E>(PhantomData<E>);
 
 pub(crate) trait Level:
-    Into<Endpoint> + TryFrom<Endpoint, Error: ToString> + Serialize + DeserializeOwned + JsonSchema + 'static
+    Into<Endpoint>
+    + TryFrom<Endpoint, Error: ToString>
+    + Serialize
+    + DeserializeOwned
+    + JsonSchema
+    + 'static
 {
     const META: Meta;
 }
 
 impl Level for Endpoint {
-    const META: Meta =
-        Meta::new(L3, "Host", "Names a host outside the project, for wiring to other instances.");
+    const META: Meta = Meta::new(
+        L3,
+        "Host",
+        "Names a host outside the project, for wiring to other instances.",
+    );
 }
 
 impl Level for L4Endpoint {
@@ -31,8 +39,11 @@ impl Level for L4Endpoint {
 }
 
 impl Level for L7Endpoint {
-    const META: Meta =
-        Meta::new(L7, "URL", "Names a URL outside the project, for wiring to other instances.");
+    const META: Meta = Meta::new(
+        L7,
+        "URL",
+        "Names a URL outside the project, for wiring to other instances.",
+    );
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,7 +69,8 @@ impl<E: Level> Unit for EndpointUnit<E> {
     fn run(_: &mut Context<'_>, args: Args<E>, _: NoInputs) -> Result<Outputs<E>> {
         let mut endpoint: Endpoint = args.endpoint.into();
         endpoint.visibility = args.visibility.unwrap_or(endpoint.visibility);
-        let endpoint = E::try_from(endpoint).map_err(|error| Error::new(error.to_string()).at("endpoint"))?;
+        let endpoint =
+            E::try_from(endpoint).map_err(|error| Error::new(error.to_string()).at("endpoint"))?;
         Ok(Outputs { endpoint })
     }
 }

@@ -49,8 +49,15 @@ impl Unit for EndpointFilter {
 
     fn run(_: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let all = [args.endpoints, inputs.endpoints].concat();
-        let endpoints = network::distinct(network::filter(&all, &args.endpoint_filter, &args.types));
-        let l4_endpoints = endpoints.iter().filter_map(|endpoint| endpoint.clone().try_into().ok()).collect();
-        Ok(Outputs { endpoints, l4_endpoints })
+        let endpoints =
+            network::distinct(network::filter(&all, &args.endpoint_filter, &args.types));
+        let l4_endpoints = endpoints
+            .iter()
+            .filter_map(|endpoint| endpoint.clone().try_into().ok())
+            .collect();
+        Ok(Outputs {
+            endpoints,
+            l4_endpoints,
+        })
     }
 }

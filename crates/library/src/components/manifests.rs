@@ -19,8 +19,8 @@ pub(crate) struct Args {
     objects: Vec<Map<String, Value>>,
     /// Files, folders, globs or URLs of YAML or JSON. One that yields no file is an error.
     sources: Vec<Location>,
-    /// The namespace of the objects that name none, created if missing. Default: the project's, else
-    /// one named as the instance.
+    /// The namespace of the objects that name none, created if missing. Default: the
+    /// project's, else one named as the instance.
     namespace: Option<String>,
 }
 
@@ -66,20 +66,26 @@ impl Unit for Manifests {
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let mut bodies = Vec::new();
         for (index, object) in args.objects.into_iter().enumerate() {
-            let described = |why| Error::new(format!("this object {why}")).at(&format!("objects.{index}"));
+            let described =
+                |why| Error::new(format!("this object {why}")).at(&format!("objects.{index}"));
             flatten(object.into(), &mut bodies).map_err(described)?;
         }
         if !args.sources.is_empty() {
             let sources = args.sources.into_iter().map(Source::from).collect();
             for document in cx.ask(&Documents { sources })? {
-                let described =
-                    |why| Error::new(format!("a document in {} {why}", document.origin)).at("sources");
+                let described = |why| {
+                    Error::new(format!("a document in {} {why}", document.origin)).at("sources")
+                };
                 flatten(document.value, &mut bodies).map_err(described)?;
             }
         }
         let cluster = &inputs.k8s_cluster;
-        let namespace =
-            Namespace::resolve(cx, cluster, args.namespace.as_deref(), inputs.namespace.as_ref())?;
+        let namespace = Namespace::resolve(
+            cx,
+            cluster,
+            args.namespace.as_deref(),
+            inputs.namespace.as_ref(),
+        )?;
         for body in bodies {
             let mut object = Object::new(&cluster.target(), Mode::Own, body);
             object.default_namespace = Some(namespace.name().to_owned());
@@ -92,8 +98,14 @@ impl Unit for Manifests {
 impl From<Location> for Source {
     fn from(location: Location) -> Self {
         match location {
-            Location::Plain(FilePath(location)) => Self { location, sha256: None },
-            Location::Pinned { url, sha256 } => Self { location: url, sha256 },
+            Location::Plain(FilePath(location)) => Self {
+                location,
+                sha256: None,
+            },
+            Location::Pinned { url, sha256 } => Self {
+                location: url,
+                sha256,
+            },
         }
     }
 }
@@ -103,12 +115,22 @@ fn flatten(mut document: Value, bodies: &mut Vec<Value>) -> Result<(), String> {
     if !document.is_object() {
         return Err("is not a map, so it cannot be a Kubernetes object".to_owned());
     }
-    let text = |path| document.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
+    let text = |path| {
+        document
+            .pointer(path)
+            .and_then(Value::as_str)
+            .filter(|text| !text.is_empty())
+    };
     let kind = text("/kind");
     let name = text("/metadata/name");
     let listed = kind.and_then(|kind| kind.strip_suffix("List"));
-    if let Some(of) = listed.filter(|of| of.is_empty() || document["items"].is_array()).map(str::to_owned) {
-        let Value::Array(items) = document["items"].take() else { return Ok(()) };
+    if let Some(of) = listed
+        .filter(|of| of.is_empty() || document["items"].is_array())
+        .map(str::to_owned)
+    {
+        let Value::Array(items) = document["items"].take() else {
+            return Ok(());
+        };
         return items.into_iter().try_for_each(|mut item| {
             // The items of a typed list, such as a PodList, need not repeat their kind.
             if !of.is_empty() && item.is_object() && item["kind"].is_null() {
@@ -121,13 +143,23 @@ fn flatten(mut document: Value, bodies: &mut Vec<Value>) -> Result<(), String> {
     let missing = match (text("/apiVersion"), kind, name) {
         (None, ..) => "`apiVersion`",
         (_, None, _) => "`kind`",
-        (.., None) if text("/metadata/generateName").is_some() => "fixed `metadata.name`, which apply needs",
+        (.., None) if text("/metadata/generateName").is_some() => {
+            "fixed `metadata.name`, which apply needs"
+        }
         (.., None) => "`metadata.name` (quote one that looks like a number)",
         _ => {
             bodies.push(document);
             return Ok(());
         }
     };
-    let known = [kind, name].into_iter().flatten().collect::<Vec<_>>().join(" ");
-    Err(if known.is_empty() { format!("has no {missing}") } else { format!("({known}) has no {missing}") })
+    let known = [kind, name]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ");
+    Err(if known.is_empty() {
+        format!("has no {missing}")
+    } else {
+        format!("({known}) has no {missing}")
+    })
 }

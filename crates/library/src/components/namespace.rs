@@ -50,15 +50,27 @@ impl Unit for NamespaceUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let placement =
-            Placement { name: args.name, namespace: None, mode: args.mode, metadata: args.metadata };
-        let slot =
-            placement.slot(cx, &inputs.k8s_cluster, Kind::NAMESPACE, None, inputs.existing.as_deref())?;
+        let placement = Placement {
+            name: args.name,
+            namespace: None,
+            mode: args.mode,
+            metadata: args.metadata,
+        };
+        let slot = placement.slot(
+            cx,
+            &inputs.k8s_cluster,
+            Kind::NAMESPACE,
+            None,
+            inputs.existing.as_deref(),
+        )?;
         slot.refuse_unused(args.privileged)?;
         let mut fields = json!({});
         if args.privileged {
-            fields["metadata"] = json!({"labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
+            fields["metadata"] =
+                json!({"labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
         }
-        Ok(Outputs { namespace: Namespace::new(slot.declare(cx, fields)?)? })
+        Ok(Outputs {
+            namespace: Namespace::new(slot.declare(cx, fields)?)?,
+        })
     }
 }

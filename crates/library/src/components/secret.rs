@@ -47,12 +47,14 @@ impl Unit for SecretUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Self::Inputs) -> Result<Outputs> {
         let slot = inputs.slot(cx, Kind::SECRET, &args.placement)?;
-        let unreadable =
-            |(_, value): &(&String, &String)| STANDARD.decode(value.replace(['\r', '\n'], "")).is_err();
+        let unreadable = |(_, value): &(&String, &String)| {
+            STANDARD.decode(value.replace(['\r', '\n'], "")).is_err()
+        };
         if let Some((key, _)) = args.data.iter().find(unreadable) {
-            return Err(
-                Error::new(format!("`{key}` is not base64: plain text goes under `stringData`")).at("data")
-            );
+            return Err(Error::new(format!(
+                "`{key}` is not base64: plain text goes under `stringData`"
+            ))
+            .at("data"));
         }
         let content = Content {
             text: args.string_data,
@@ -61,6 +63,8 @@ impl Unit for SecretUnit {
             immutable: args.immutable,
         };
         slot.refuse_unused(!content.is_empty())?;
-        Ok(Outputs { secret: Secret::declare(cx, &slot, &content)? })
+        Ok(Outputs {
+            secret: Secret::declare(cx, &slot, &content)?,
+        })
     }
 }

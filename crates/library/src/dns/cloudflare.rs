@@ -1,6 +1,8 @@
 //! The component `cloudflare.connection.v1`, its records and its DNS-01 solver.
 
-use lodestate_model::{Context, Error, Meta, NoInputs, Question, Registry, Result, SecretText, Unit};
+use lodestate_model::{
+    Context, Error, Meta, NoInputs, Question, Registry, Result, SecretText, Unit,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -70,11 +72,18 @@ impl Unit for Cloudflare {
         cx.conceal(api_token.expose());
         let base_url = args.base_url.unwrap_or_else(|| API.to_owned());
         if !Url::parse(&base_url).is_ok_and(|url| keeps_secrets(&url)) {
-            return Err(
-                Error::new("the API's URL starts with `https://`, unless it is on loopback").at("baseUrl")
-            );
+            return Err(Error::new(
+                "the API's URL starts with `https://`, unless it is on loopback",
+            )
+            .at("baseUrl"));
         }
-        let connection = Connection { id: cx.name(), settings: Settings { base_url, api_token } };
+        let connection = Connection {
+            id: cx.name(),
+            settings: Settings {
+                base_url,
+                api_token,
+            },
+        };
         let impl_ref = connection.provide(cx, NAME)?;
         let mut zones = args.zones;
         if zones.is_empty()
@@ -82,12 +91,15 @@ impl Unit for Cloudflare {
         {
             zones = seen.iter().filter_map(|zone| zone.parse().ok()).collect();
             if zones.is_empty() {
-                return Err(
-                    Error::new("this token sees no zone: give it the permission Zone Read").at("apiToken")
-                );
+                return Err(Error::new(
+                    "this token sees no zone: give it the permission Zone Read",
+                )
+                .at("apiToken"));
             }
         }
-        Ok(ProviderOutputs { dns_provider: DnsProvider::new(cx, zones, impl_ref) })
+        Ok(ProviderOutputs {
+            dns_provider: DnsProvider::new(cx, zones, impl_ref),
+        })
     }
 }
 
@@ -103,26 +115,41 @@ fn keeps_secrets(url: &Url) -> bool {
 
 impl RecordWriter for Cloudflare {
     fn write(&self, cx: &mut Context<'_>, data: &Value, records: &RecordSet<'_>) -> Result<()> {
-        let ttl = records.ttl.filter(|_| !records.proxied).unwrap_or(AUTOMATIC_TTL);
+        let ttl = records
+            .ttl
+            .filter(|_| !records.proxied)
+            .unwrap_or(AUTOMATIC_TTL);
         if ttl != AUTOMATIC_TTL && !(30..=86_400).contains(&ttl) {
             return Err(Error::new(format!(
                 "Cloudflare takes a `ttl` from 60 to 86400 seconds (from 30 in an Enterprise zone), and not {ttl}"
             )));
         }
         let spec = json!({"values": records.values, "ttl": ttl, "proxied": records.proxied});
-        records.declare(cx, &Connection::<Settings>::deserialize(data)?.target(NAME)?, spec);
+        records.declare(
+            cx,
+            &Connection::<Settings>::deserialize(data)?.target(NAME)?,
+            spec,
+        );
         Ok(())
     }
 
     fn proxied_ports(&self, secure: bool) -> Option<&[u16]> {
-        Some(if secure { PROXIED_HTTPS_PORTS } else { PROXIED_HTTP_PORTS })
+        Some(if secure {
+            PROXIED_HTTPS_PORTS
+        } else {
+            PROXIED_HTTP_PORTS
+        })
     }
 }
 
 impl Dns01Solver for Cloudflare {
     fn solver(&self, cx: &mut Context<'_>, data: &Value, secret: &Slot<'_>) -> Result<Value> {
-        let token = Connection::<Settings>::deserialize(data)?.settings.api_token;
+        let token = Connection::<Settings>::deserialize(data)?
+            .settings
+            .api_token;
         let secret = Secret::declare(cx, secret, &Content::text([("api-token", token.expose())]))?;
-        Ok(json!({"cloudflare": {"apiTokenSecretRef": {"name": secret.name(), "key": "api-token"}}}))
+        Ok(
+            json!({"cloudflare": {"apiTokenSecretRef": {"name": secret.name(), "key": "api-token"}}}),
+        )
     }
 }

@@ -61,24 +61,36 @@ impl Unit for ClusterDns {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let Inputs { k8s_cluster: mut cluster, dns_providers } = inputs;
+        let Inputs {
+            k8s_cluster: mut cluster,
+            dns_providers,
+        } = inputs;
         if args.fqdn.is_none() && args.api_fqdn.is_none() {
             return Err(Error::new("give `fqdn`, `apiFqdn` or both"));
         }
         if let Some(fqdn) = &args.fqdn {
             let addresses = publishable(cluster.node_endpoints()?, &args.endpoint_filter);
-            let named = publish(cx, fqdn, &addresses, &dns_providers).map_err(|error| error.at("fqdn"))?;
+            let named =
+                publish(cx, fqdn, &addresses, &dns_providers).map_err(|error| error.at("fqdn"))?;
             cluster.endpoints = args.patch_mode.apply(cluster.endpoints, named);
         }
         if let Some(fqdn) = &args.api_fqdn {
             let addresses = publishable(&cluster.api_endpoints, &args.api_endpoint_filter);
-            let named = publish(cx, fqdn, &addresses, &dns_providers).map_err(|error| error.at("apiFqdn"))?;
-            let named = named.into_iter().map(L4Endpoint::try_from).collect::<Result<_>>()?;
+            let named = publish(cx, fqdn, &addresses, &dns_providers)
+                .map_err(|error| error.at("apiFqdn"))?;
+            let named = named
+                .into_iter()
+                .map(L4Endpoint::try_from)
+                .collect::<Result<_>>()?;
             cluster.api_endpoints = args.api_patch_mode.apply(cluster.api_endpoints, named);
         }
         let endpoints = cluster.endpoints.clone();
         let api_endpoints = cluster.api_endpoints.clone();
-        Ok(Outputs { k8s_cluster: cluster, endpoints, api_endpoints })
+        Ok(Outputs {
+            k8s_cluster: cluster,
+            endpoints,
+            api_endpoints,
+        })
     }
 }
 
@@ -89,10 +101,14 @@ fn publish(
     providers: &[DnsProvider],
 ) -> Result<Vec<Endpoint>> {
     if fqdn.is_wildcard() {
-        return Err(Error::new("a wildcard cannot be an endpoint: publish it with `dns.record-set.v1`"));
+        return Err(Error::new(
+            "a wildcard cannot be an endpoint: publish it with `dns.record-set.v1`",
+        ));
     }
     if endpoints.is_empty() {
-        return Err(Error::new(format!("no endpoint of the cluster passes the filter for {fqdn}")));
+        return Err(Error::new(format!(
+            "no endpoint of the cluster passes the filter for {fqdn}"
+        )));
     }
     let records = Records::new(fqdn, endpoints);
     records.declare(cx, providers)?;

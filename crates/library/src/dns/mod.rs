@@ -16,7 +16,9 @@ pub use records::Records;
 pub(crate) use records::publishable;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.add::<record_set::RecordSetUnit>().add::<cluster::ClusterDns>();
+    registry
+        .add::<record_set::RecordSetUnit>()
+        .add::<cluster::ClusterDns>();
     rfc2136::register(registry);
     cloudflare::register(registry);
 }

@@ -26,7 +26,9 @@ impl DnsName {
     /// Whether it is `zone`, or ends in all of that zone's labels.
     pub fn is_in(&self, zone: &Self) -> bool {
         let zone = zone.0.trim_start_matches("*.");
-        self.0.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        self.0
+            .strip_suffix(zone)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     }
 
     /// Whether a certificate for this name is valid for `other`. A wildcard stands for one label.
@@ -82,8 +84,8 @@ impl fmt::Display for DnsName {
     }
 }
 
-/// The candidates that have the longest zone around `name`, each with that zone. One that lists no
-/// zones takes any name, but only if no other has a zone for it.
+/// The candidates that have the longest zone around `name`, each with that zone. One that
+/// lists no zones takes any name, but only if no other has a zone for it.
 pub(crate) fn by_longest_zone<'a, T>(
     candidates: impl IntoIterator<Item = &'a T>,
     zones: impl Fn(&T) -> &[DnsName],
@@ -93,7 +95,10 @@ pub(crate) fn by_longest_zone<'a, T>(
     let matched = |candidate: &'a T| match zones(candidate) {
         [] => Some((candidate, None)),
         zones => {
-            let longest = zones.iter().filter(|zone| name.is_in(zone)).max_by_key(|zone| zone.0.len());
+            let longest = zones
+                .iter()
+                .filter(|zone| name.is_in(zone))
+                .max_by_key(|zone| zone.0.len());
             longest.map(|zone| (candidate, Some(zone)))
         }
     };
@@ -115,12 +120,26 @@ mod tests {
     fn names_are_normalised_and_other_text_is_refused() {
         assert_eq!(name("Shop.Example.COM.").as_str(), "shop.example.com");
         let long = "a.".repeat(130) + "test";
-        for bad in
-            ["", "*", "a..test", "a.*.test", "10.0.0.1", "https://a.test", "a.test:80", "a`b.test", &long]
-        {
+        for bad in [
+            "",
+            "*",
+            "a..test",
+            "a.*.test",
+            "10.0.0.1",
+            "https://a.test",
+            "a.test:80",
+            "a`b.test",
+            &long,
+        ] {
             assert!(bad.parse::<DnsName>().is_err(), "{bad}");
         }
-        assert!("bücher.test".parse::<DnsName>().unwrap_err().to_string().contains("xn--"));
+        assert!(
+            "bücher.test"
+                .parse::<DnsName>()
+                .unwrap_err()
+                .to_string()
+                .contains("xn--")
+        );
     }
 
     #[test]
@@ -133,8 +152,16 @@ mod tests {
 
     #[test]
     fn zones_match_on_whole_labels_and_the_longest_wins() {
-        let candidates = [vec![], vec![name("shop.test")], vec![name("eu.shop.test"), name("test")]];
-        let zone = |host| by_longest_zone(&candidates, Vec::as_slice, &name(host))[0].1.map(DnsName::as_str);
+        let candidates = [
+            vec![],
+            vec![name("shop.test")],
+            vec![name("eu.shop.test"), name("test")],
+        ];
+        let zone = |host| {
+            by_longest_zone(&candidates, Vec::as_slice, &name(host))[0]
+                .1
+                .map(DnsName::as_str)
+        };
         assert_eq!(zone("a.eu.shop.test"), Some("eu.shop.test"));
         assert_eq!(zone("shop.test"), Some("shop.test"));
         assert_eq!(zone("workshop.test"), Some("test"));

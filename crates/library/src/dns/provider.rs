@@ -23,10 +23,14 @@ pub struct DnsProvider {
 }
 
 impl DnsProvider {
-    /// The provider of the current instance. `impl_ref` names a [`RecordWriter`], and a [`Dns01Solver`]
-    /// if it has one.
+    /// The provider of the current instance. `impl_ref` names a [`RecordWriter`], and a
+    /// [`Dns01Solver`] if it has one.
     pub fn new(cx: &Context<'_>, zones: Vec<DnsName>, impl_ref: ImplRef) -> Self {
-        Self { name: cx.instance().to_owned(), zones, impl_ref }
+        Self {
+            name: cx.instance().to_owned(),
+            zones,
+            impl_ref,
+        }
     }
 }
 
@@ -74,14 +78,16 @@ pub trait RecordWriter: Send + Sync {
 
 /// The capability of letting cert-manager answer DNS-01 challenges.
 pub trait Dns01Solver: Send + Sync {
-    /// The `dns01` block of an ACME solver. It may declare its credentials as the Secret in `secret`.
+    /// The `dns01` block of an ACME solver. It may declare its credentials as the Secret
+    /// in `secret`.
     fn solver(&self, cx: &mut Context<'_>, data: &Value, secret: &Slot<'_>) -> Result<Value>;
 }
 
 /// What the built-in providers keep in their implementation reference.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Connection<S> {
-    /// The instance's first name. It tells two servers of one zone apart, and outlasts a new address.
+    /// The instance's first name. It tells two servers of one zone apart, and outlasts a
+    /// new address.
     pub(super) id: String,
     pub(super) settings: S,
 }
@@ -89,13 +95,21 @@ pub(super) struct Connection<S> {
 impl<S: Serialize> Connection<S> {
     pub(super) fn target(&self, provider: &str) -> Result<Target> {
         let credentials = lodestate_model::SecretText::new(serde_json::to_string(&self.settings)?);
-        Ok(Target::new(provider, &format!("{provider}:{}", self.id), &self.id, credentials))
+        Ok(Target::new(
+            provider,
+            &format!("{provider}:{}", self.id),
+            &self.id,
+            credentials,
+        ))
     }
 
     /// Makes the current instance the holder of these credentials.
     pub(super) fn provide(&self, cx: &mut Context<'_>, provider: &str) -> Result<ImplRef> {
         cx.provide(&self.target(provider)?);
-        Ok(ImplRef { name: provider.to_owned(), data: serde_json::to_value(self)? })
+        Ok(ImplRef {
+            name: provider.to_owned(),
+            data: serde_json::to_value(self)?,
+        })
     }
 }
 

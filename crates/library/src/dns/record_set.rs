@@ -61,23 +61,39 @@ impl Unit for RecordSetUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
-        let published = [args.values.clone(), publishable(&inputs.endpoints, &args.endpoint_filter)].concat();
+        let published = [
+            args.values.clone(),
+            publishable(&inputs.endpoints, &args.endpoint_filter),
+        ]
+        .concat();
         if published.is_empty() {
             return Err(Error::new(format!(
                 "{} has nothing to lead to: give `values`, or wire endpoints that pass `endpointFilter`",
                 args.fqdn
             )));
         }
-        if let Some(index) = args.values.iter().position(|value| value.host.address().is_none())
-            && published.iter().any(|other| other.host != args.values[index].host)
+        if let Some(index) = args
+            .values
+            .iter()
+            .position(|value| value.host.address().is_none())
+            && published
+                .iter()
+                .any(|other| other.host != args.values[index].host)
         {
             let message = "a host name makes a CNAME, which must be the only value under its name";
             return Err(Error::new(message).at(&format!("values.{index}")));
         }
-        let records =
-            Records { ttl: args.ttl, proxied: args.proxied, ..Records::new(&args.fqdn, &published) };
-        records.declare(cx, &inputs.dns_providers).map_err(|error| error.at("fqdn"))?;
+        let records = Records {
+            ttl: args.ttl,
+            proxied: args.proxied,
+            ..Records::new(&args.fqdn, &published)
+        };
+        records
+            .declare(cx, &inputs.dns_providers)
+            .map_err(|error| error.at("fqdn"))?;
         let known = [args.values, inputs.endpoints].concat();
-        Ok(Outputs { endpoints: args.patch_mode.apply(known, records.named()) })
+        Ok(Outputs {
+            endpoints: args.patch_mode.apply(known, records.named()),
+        })
     }
 }

@@ -26,7 +26,12 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     /// Records with the provider's defaults.
     pub fn new(fqdn: &'a DnsName, endpoints: &'a [Endpoint]) -> Self {
-        Self { fqdn, endpoints, ttl: None, proxied: false }
+        Self {
+            fqdn,
+            endpoints,
+            ttl: None,
+            proxied: false,
+        }
     }
 
     /// Declares the records at each provider that has the longest zone around the name.
@@ -45,7 +50,14 @@ impl<'a> Records<'a> {
                 writer.write(
                     cx,
                     &provider.impl_ref.data,
-                    &RecordSet { zone, name, kind, values, ttl, proxied },
+                    &RecordSet {
+                        zone,
+                        name,
+                        kind,
+                        values,
+                        ttl,
+                        proxied,
+                    },
                 )?;
             }
         }
@@ -71,7 +83,9 @@ impl<'a> Records<'a> {
         port: u16,
     ) -> Result<()> {
         for (provider, _) in by_longest_zone(providers, |provider| &provider.zones, self.fqdn) {
-            let ports = cx.implementation::<dyn RecordWriter>(&provider.impl_ref.name)?.proxied_ports(secure);
+            let ports = cx
+                .implementation::<dyn RecordWriter>(&provider.impl_ref.name)?
+                .proxied_ports(secure);
             if let Some(ports) =
                 ports.filter(|ports| self.proxied && port != later::PORT && !ports.contains(&port))
             {
@@ -90,12 +104,22 @@ impl<'a> Records<'a> {
 
     /// Says that none of `providers` has a zone for the name.
     pub(crate) fn outside(&self, providers: &[DnsProvider]) -> Error {
-        let zones: Vec<_> =
-            providers.iter().flat_map(|provider| &provider.zones).map(DnsName::as_str).collect();
+        let zones: Vec<_> = providers
+            .iter()
+            .flat_map(|provider| &provider.zones)
+            .map(DnsName::as_str)
+            .collect();
         Error::new(match zones.as_slice() {
-            [] => format!("{} needs a DNS provider: wire one to `dnsProviders`", self.fqdn),
+            [] => format!(
+                "{} needs a DNS provider: wire one to `dnsProviders`",
+                self.fqdn
+            ),
             zones => {
-                format!("{} is in no zone of the DNS providers, which have {}", self.fqdn, zones.join(", "))
+                format!(
+                    "{} is in no zone of the DNS providers, which have {}",
+                    self.fqdn,
+                    zones.join(", ")
+                )
             }
         })
     }
@@ -103,10 +127,15 @@ impl<'a> Records<'a> {
     fn values(&self) -> Result<BTreeMap<&'static str, Vec<String>>> {
         let itself = self.fqdn.host();
         let hosts = self.endpoints.iter().map(|endpoint| &endpoint.host);
-        let (addresses, names): (Vec<&Host>, Vec<&Host>) =
-            hosts.filter(|host| Some(*host) != itself.as_ref()).partition(|host| host.address().is_some());
+        let (addresses, names): (Vec<&Host>, Vec<&Host>) = hosts
+            .filter(|host| Some(*host) != itself.as_ref())
+            .partition(|host| host.address().is_some());
         let mut sets = BTreeMap::<_, Vec<_>>::new();
-        for host in if addresses.is_empty() { &names[..names.len().min(1)] } else { &addresses } {
+        for host in if addresses.is_empty() {
+            &names[..names.len().min(1)]
+        } else {
+            &addresses
+        } {
             let kind = match host.host_type() {
                 HostType::Ipv4 => "A",
                 HostType::Ipv6 => "AAAA",
@@ -115,7 +144,10 @@ impl<'a> Records<'a> {
             sets.entry(kind).or_default().push(host.to_string());
         }
         if sets.is_empty() {
-            return Err(Error::new(format!("{} would lead only to itself: give it an address", self.fqdn)));
+            return Err(Error::new(format!(
+                "{} would lead only to itself: give it an address",
+                self.fqdn
+            )));
         }
         for values in sets.values_mut() {
             values.sort();
@@ -125,12 +157,15 @@ impl<'a> Records<'a> {
     }
 }
 
-/// The endpoints of the listed visibilities. With none listed, the most visible ones, unless those are
-/// internal to a cluster.
+/// The endpoints of the listed visibilities. With none listed, the most visible ones,
+/// unless those are internal to a cluster.
 pub(crate) fn publishable<E: AsRef<Endpoint> + Clone>(
     endpoints: &[E],
     filter: &[Visibility],
 ) -> Vec<Endpoint> {
-    let kept = network::filter(endpoints, filter, &[]).into_iter().map(|endpoint| endpoint.as_ref().clone());
-    kept.filter(|endpoint| !filter.is_empty() || endpoint.visibility != Visibility::Internal).collect()
+    let kept = network::filter(endpoints, filter, &[])
+        .into_iter()
+        .map(|endpoint| endpoint.as_ref().clone());
+    kept.filter(|endpoint| !filter.is_empty() || endpoint.visibility != Visibility::Internal)
+        .collect()
 }

@@ -78,7 +78,11 @@ impl Unit for Rfc2136 {
     type Outputs = ProviderOutputs;
 
     fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<ProviderOutputs> {
-        let Args { server, zones, mut tsig } = args;
+        let Args {
+            server,
+            zones,
+            mut tsig,
+        } = args;
         tsig.secret = SecretText::new(tsig.secret.expose().trim());
         cx.conceal(tsig.secret.expose());
         // With no cluster, a secret may be a mock that is not base64.
@@ -86,19 +90,28 @@ impl Unit for Rfc2136 {
             && !lodestate_model::later::within(&json!(tsig.secret))
         {
             return Err(
-                Error::new("a TSIG secret is base64, as in the server's configuration").at("tsig.secret")
+                Error::new("a TSIG secret is base64, as in the server's configuration")
+                    .at("tsig.secret"),
             );
         }
         if let Some(index) = zones.iter().position(DnsName::is_wildcard) {
-            return Err(Error::new("a zone is no wildcard: drop the `*.`").at(&format!("zones.{index}")));
+            return Err(
+                Error::new("a zone is no wildcard: drop the `*.`").at(&format!("zones.{index}"))
+            );
         }
         let port = server.port.unwrap_or(53);
         let server = match server.host {
             Host::Name(name) => format!("{name}:{port}"),
             Host::Address(address) => std::net::SocketAddr::new(address, port).to_string(),
         };
-        let impl_ref = Connection { id: cx.name(), settings: Settings { server, tsig } }.provide(cx, NAME)?;
-        Ok(ProviderOutputs { dns_provider: DnsProvider::new(cx, zones, impl_ref) })
+        let impl_ref = Connection {
+            id: cx.name(),
+            settings: Settings { server, tsig },
+        }
+        .provide(cx, NAME)?;
+        Ok(ProviderOutputs {
+            dns_provider: DnsProvider::new(cx, zones, impl_ref),
+        })
     }
 }
 
@@ -112,7 +125,11 @@ impl RecordWriter for Rfc2136 {
             )));
         }
         let spec = json!({"values": records.values, "ttl": records.ttl.unwrap_or(DEFAULT_TTL)});
-        records.declare(cx, &Connection::<Settings>::deserialize(data)?.target(NAME)?, spec);
+        records.declare(
+            cx,
+            &Connection::<Settings>::deserialize(data)?.target(NAME)?,
+            spec,
+        );
         Ok(())
     }
 }
@@ -129,7 +146,11 @@ impl Dns01Solver for Rfc2136 {
                 ));
             }
         };
-        let secret = Secret::declare(cx, secret, &Content::text([("tsig-secret", tsig.secret.expose())]))?;
+        let secret = Secret::declare(
+            cx,
+            secret,
+            &Content::text([("tsig-secret", tsig.secret.expose())]),
+        )?;
         Ok(json!({"rfc2136": {
             "nameserver": server,
             "tsigKeyName": tsig.name,

@@ -39,16 +39,26 @@ impl PatchTarget {
     fn of(patch: &Value) -> Result<Self> {
         let text = |value: &Value| value.as_str().map(str::to_owned);
         match (text(&patch["kind"]), text(&patch["metadata"]["name"])) {
-            (kind @ Some(_), name @ Some(_)) => Ok(Self { kind, name, ..Self::default() }),
+            (kind @ Some(_), name @ Some(_)) => Ok(Self {
+                kind,
+                name,
+                ..Self::default()
+            }),
             _ => Err(Error::new("say what to patch, with `target: {kind, name}`")),
         }
     }
 
     fn selects(&self, body: &Value, default_namespace: &str) -> bool {
         let key = Key::of("", body);
-        let namespace = if key.namespace.is_empty() { default_namespace } else { &key.namespace };
-        let version =
-            body["apiVersion"].as_str().and_then(|text| text.rsplit('/').next()).unwrap_or_default();
+        let namespace = if key.namespace.is_empty() {
+            default_namespace
+        } else {
+            &key.namespace
+        };
+        let version = body["apiVersion"]
+            .as_str()
+            .and_then(|text| text.rsplit('/').next())
+            .unwrap_or_default();
         let pairs = [
             (&self.kind, key.kind.as_str()),
             (&self.name, &key.name),
@@ -56,31 +66,51 @@ impl PatchTarget {
             (&self.group, &key.group),
             (&self.version, version),
         ];
-        pairs.iter().all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| wanted == *found))
+        pairs
+            .iter()
+            .all(|(wanted, found)| wanted.as_deref().is_none_or(|wanted| wanted == *found))
     }
 
     fn missing(&self, manifests: &[Manifest]) -> Error {
-        let keys: Vec<_> = manifests.iter().map(|manifest| Key::of("", &manifest.body)).collect();
+        let keys: Vec<_> = manifests
+            .iter()
+            .map(|manifest| Key::of("", &manifest.body))
+            .collect();
         let of_kind = |key: &&Key| self.kind.as_ref() == Some(&key.kind);
         let any_of_kind = keys.iter().any(|key| of_kind(&key));
-        let near: Vec<_> =
-            keys.iter().filter(|key| !any_of_kind || of_kind(key)).map(Key::to_string).collect();
-        Error::new(format!("this patch matches no object of the chart, which has {}", near.join(", ")))
-            .at("target")
+        let near: Vec<_> = keys
+            .iter()
+            .filter(|key| !any_of_kind || of_kind(key))
+            .map(Key::to_string)
+            .collect();
+        Error::new(format!(
+            "this patch matches no object of the chart, which has {}",
+            near.join(", ")
+        ))
+        .at("target")
     }
 }
 
 impl Patch {
     /// A patch of the object with this kind and name.
     pub fn new(kind: &str, name: &str, patch: Value) -> Self {
-        let target =
-            PatchTarget { kind: Some(kind.into()), name: Some(name.into()), ..PatchTarget::default() };
-        Self { target: Some(target), patch }
+        let target = PatchTarget {
+            kind: Some(kind.into()),
+            name: Some(name.into()),
+            ..PatchTarget::default()
+        };
+        Self {
+            target: Some(target),
+            patch,
+        }
     }
 
     pub(super) fn apply(&self, manifests: &mut Vec<Manifest>, namespace: &str) -> Result<()> {
         let patch = self.parsed().map_err(|error| error.at("patch"))?;
-        let target = self.target.clone().map_or_else(|| PatchTarget::of(&patch), Ok)?;
+        let target = self
+            .target
+            .clone()
+            .map_or_else(|| PatchTarget::of(&patch), Ok)?;
         let selected = |manifest: &Manifest| target.selects(&manifest.body, namespace);
         if !manifests.iter().any(selected) {
             return Err(target.missing(manifests));
@@ -100,15 +130,17 @@ impl Patch {
     fn parsed(&self) -> Result<Value> {
         let patch = match &self.patch {
             Value::String(text) => {
-                let documents =
-                    yaml::documents("patch", text.as_bytes()).map_err(|error| Error::new(error.message))?;
+                let documents = yaml::documents("patch", text.as_bytes())
+                    .map_err(|error| Error::new(error.message))?;
                 <[Value; 1]>::try_from(documents).map_or(Value::Null, |[only]| only)
             }
             patch => patch.clone(),
         };
         match patch {
             Value::Object(_) | Value::Array(_) => Ok(patch),
-            _ => Err(Error::new("a patch is a map of fields, or a list of JSON patch operations")),
+            _ => Err(Error::new(
+                "a patch is a map of fields, or a list of JSON patch operations",
+            )),
         }
     }
 }
@@ -135,14 +167,17 @@ fn change(body: &mut Value, mut patch: Value) -> Result<()> {
     Ok(())
 }
 
-/// Carries out `$patch: delete` and `$patch: replace` on `base`, and leaves a plain merge in `patch`.
+/// Carries out `$patch: delete` and `$patch: replace` on `base`, and leaves a plain merge
+/// in `patch`.
 fn follow_directives(base: &mut Value, patch: &mut Value) -> Result<()> {
     match patch {
         Value::Object(fields) => match fields.shift_remove(DIRECTIVE) {
             Some(word) if word == "delete" => *patch = Value::Null,
             Some(word) if word == "replace" => *base = Value::Null,
             Some(word) if word != "merge" => {
-                return Err(Error::new(format!("`$patch` is `merge`, `replace` or `delete`, not {word}")));
+                return Err(Error::new(format!(
+                    "`$patch` is `merge`, `replace` or `delete`, not {word}"
+                )));
             }
             _ => {
                 for (name, field) in fields {
@@ -182,5 +217,7 @@ fn follow_directives(base: &mut Value, patch: &mut Value) -> Result<()> {
 }
 
 fn has_all(item: &Value, fields: &Map<String, Value>) -> bool {
-    fields.iter().all(|(name, value)| name == DIRECTIVE || item[name] == *value)
+    fields
+        .iter()
+        .all(|(name, value)| name == DIRECTIVE || item[name] == *value)
 }

@@ -4,8 +4,8 @@ use lodestate_model::{Context, Error, Result};
 
 use crate::{Cluster, Kind, NetworkPolicy, PolicyArgs, Workload};
 
-/// Declares the policy with this number. Without a selector there is one for each workload, since no
-/// label is sure to be on all of a chart's pods and on no others.
+/// Declares the policy with this number. Without a selector there is one for each
+/// workload, since no label is sure to be on all of a chart's pods and on no others.
 pub(super) fn declare(
     cx: &mut Context<'_>,
     cluster: &Cluster,
@@ -21,7 +21,9 @@ pub(super) fn declare(
         return NetworkPolicy::declare(cx, cluster, namespace, &name, args).map(drop);
     }
     if workloads.is_empty() {
-        return Err(Error::new("the chart has no workload of its own: give the policy a `selector`"));
+        return Err(Error::new(
+            "the chart has no workload of its own: give the policy a `selector`",
+        ));
     }
     for workload in workloads {
         if workload.selector.is_empty() {
@@ -30,7 +32,10 @@ pub(super) fn declare(
                 workload.resource
             )));
         }
-        let args = PolicyArgs { selector: Some(workload.selector.clone()), ..args.clone() };
+        let args = PolicyArgs {
+            selector: Some(workload.selector.clone()),
+            ..args.clone()
+        };
         let name = Kind::NETWORK_POLICY.fit(&format!(
             "{}-{}-{suffix}",
             workload.name(),

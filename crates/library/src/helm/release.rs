@@ -39,7 +39,8 @@ pub struct ChartArgs {
     pub chart: Chart,
     /// `.Release.Name`. Default: the instance's name.
     pub release_name: Option<String>,
-    /// The chart's values. They win over `valuesFiles`, and a null drops one of the chart's defaults.
+    /// The chart's values. They win over `valuesFiles`, and a null drops one of the
+    /// chart's defaults.
     #[serde(default)]
     pub values: Map<String, Value>,
     /// Files or URLs with values. A later one wins.
@@ -56,7 +57,10 @@ pub struct ChartArgs {
 impl ChartArgs {
     /// A chart with its default values.
     pub fn new(chart: Chart) -> Self {
-        Self { chart, ..Self::default() }
+        Self {
+            chart,
+            ..Self::default()
+        }
     }
 
     /// Lays a map of values over the present ones, as one more values file would be.
@@ -66,7 +70,8 @@ impl ChartArgs {
         }
     }
 
-    /// Renders and patches the chart, and declares nothing. Without a cluster, `lookup` finds nothing.
+    /// Renders and patches the chart, and declares nothing. Without a cluster, `lookup`
+    /// finds nothing.
     pub fn render(
         &self,
         cx: &mut Context<'_>,
@@ -85,24 +90,37 @@ impl ChartArgs {
         installed: bool,
     ) -> Result<ChartRelease> {
         self.chart.check().map_err(|error| error.at("chart"))?;
-        let name = self.release_name.clone().unwrap_or_else(|| names::shorten(&cx.name(), NAME_LIMIT));
+        let name = self
+            .release_name
+            .clone()
+            .unwrap_or_else(|| names::shorten(&cx.name(), NAME_LIMIT));
         if name.len() > NAME_LIMIT || !name.split('.').all(names::is_label) {
-            let rule =
-                format!("use at most {NAME_LIMIT} lower-case letters and digits, with dashes between them");
-            return Err(Error::new(format!("`{name}` cannot name a release: {rule}")).at("releaseName"));
+            let rule = format!(
+                "use at most {NAME_LIMIT} lower-case letters and digits, with dashes between them"
+            );
+            return Err(
+                Error::new(format!("`{name}` cannot name a release: {rule}")).at("releaseName"),
+            );
         }
         let mut question = Render::new(self.chart.clone(), &name, namespace);
         question.target = cluster.map(Cluster::target);
         question.installed = installed;
         question.values = self.all_values(cx)?.into();
         question.skip_crds = self.skip_crds;
-        question.defined =
-            cluster.map(|cluster| defined_by_others(cx, cluster)).transpose()?.unwrap_or_default();
+        question.defined = cluster
+            .map(|cluster| defined_by_others(cx, cluster))
+            .transpose()?
+            .unwrap_or_default();
         let rendered = cx.ask(&question)?;
-        rendered.warnings.into_iter().for_each(|warning| cx.warn(warning));
+        rendered
+            .warnings
+            .into_iter()
+            .for_each(|warning| cx.warn(warning));
         let mut manifests = rendered.manifests;
         for (index, patch) in self.patches.iter().enumerate() {
-            patch.apply(&mut manifests, namespace).map_err(|error| error.at(&format!("patches.{index}")))?;
+            patch
+                .apply(&mut manifests, namespace)
+                .map_err(|error| error.at(&format!("patches.{index}")))?;
         }
         Ok(ChartRelease {
             name,
@@ -116,11 +134,17 @@ impl ChartArgs {
     fn all_values(&self, cx: &mut Context<'_>) -> Result<Map<String, Value>> {
         let mut values = Map::new();
         if !self.values_files.is_empty() {
-            let source = |file: &FilePath| Source { location: file.0.clone(), sha256: None };
-            for document in cx.ask(&Documents { sources: self.values_files.iter().map(source).collect() })? {
+            let source = |file: &FilePath| Source {
+                location: file.0.clone(),
+                sha256: None,
+            };
+            for document in cx.ask(&Documents {
+                sources: self.values_files.iter().map(source).collect(),
+            })? {
                 let Value::Object(fields) = document.value else {
                     return Err(
-                        Error::new(format!("{} is not a map of values", document.origin)).at("valuesFiles")
+                        Error::new(format!("{} is not a map of values", document.origin))
+                            .at("valuesFiles"),
                     );
                 };
                 overlay(&mut values, fields);
@@ -145,7 +169,9 @@ fn overlay(base: &mut Map<String, Value>, values: Map<String, Value>) {
 fn defined_by_others(cx: &Context<'_>, cluster: &Cluster) -> Result<Vec<Defined>> {
     let facts = cx.shared(&Defined::topic(&cluster.id));
     let others = facts.iter().filter(|fact| fact.instance != cx.instance());
-    others.map(|fact| Ok(Defined::deserialize(&fact.value)?)).collect()
+    others
+        .map(|fact| Ok(Defined::deserialize(&fact.value)?))
+        .collect()
 }
 
 /// A rendered chart whose objects can still be changed.
@@ -179,8 +205,11 @@ pub struct ChartObjects {
 impl ChartRelease {
     /// Lays `args` over the primary Service, which keeps the chart's ports.
     pub fn override_service(&mut self, cluster: &Cluster, args: &ServiceArgs) -> Result<()> {
-        let index = self.primary()?.ok_or_else(|| self.no_primary().at("service"))?;
-        args.apply(cluster, &mut self.manifests[index].body).map_err(|error| error.at("service"))
+        let index = self
+            .primary()?
+            .ok_or_else(|| self.no_primary().at("service"))?;
+        args.apply(cluster, &mut self.manifests[index].body)
+            .map_err(|error| error.at("service"))
     }
 
     /// Declares the objects, shows the notes, and offers a terminal in each workload.
@@ -195,26 +224,44 @@ impl ChartRelease {
         cx.surface().notes.clone_from(&self.notes);
 
         let primary = self.primary()?;
-        let mut objects = ChartObjects { service: None, services: BTreeMap::new(), workloads: Vec::new() };
+        let mut objects = ChartObjects {
+            service: None,
+            services: BTreeMap::new(),
+            workloads: Vec::new(),
+        };
         let mut selecting = Vec::new();
         for (index, body) in self.services() {
             let service = Service::wrap(cx, cluster, body, &self.namespace)?;
             if primary == Some(index) {
                 objects.service = Some(service.clone());
             }
-            selecting
-                .insert(if primary == Some(index) { 0 } else { selecting.len() }, (body, service.clone()));
-            objects.services.entry(service.name().to_owned()).or_insert(service);
+            selecting.insert(
+                if primary == Some(index) {
+                    0
+                } else {
+                    selecting.len()
+                },
+                (body, service.clone()),
+            );
+            objects
+                .services
+                .entry(service.name().to_owned())
+                .or_insert(service);
         }
         for (_, body) in self.without_hooks() {
-            let Some(mut workload) = Workload::wrap(cluster, body, &self.namespace) else { continue };
+            let Some(mut workload) = Workload::wrap(cluster, body, &self.namespace) else {
+                continue;
+            };
             let serves = |(manifest, service): &&(&Value, Service)| {
                 service.namespace() == workload.namespace() && selects(manifest, body)
             };
             if let Some((_, service)) = selecting.iter().find(serves) {
-                (workload.service, workload.endpoints) = (Some(service.clone()), service.endpoints.clone());
+                (workload.service, workload.endpoints) =
+                    (Some(service.clone()), service.endpoints.clone());
             }
-            cx.surface().terminals.push(Terminal::new(workload.key(), None));
+            cx.surface()
+                .terminals
+                .push(Terminal::new(workload.key(), None));
             objects.workloads.push(workload);
         }
         Ok(objects)
@@ -222,26 +269,37 @@ impl ChartRelease {
 
     /// Says that something needs the primary Service, and which there are to choose from.
     pub(crate) fn no_primary(&self) -> Error {
-        Error::new(format!("the chart has no primary Service: {}", self.choices()))
+        Error::new(format!(
+            "the chart has no primary Service: {}",
+            self.choices()
+        ))
     }
 
     fn primary(&self) -> Result<Option<usize>> {
         let wanted = self.service_name.as_deref().unwrap_or(&self.name);
         let services: Vec<_> = self.services().collect();
-        match (services.iter().find(|(_, body)| body["metadata"]["name"] == wanted), &services[..]) {
+        match (
+            services
+                .iter()
+                .find(|(_, body)| body["metadata"]["name"] == wanted),
+            &services[..],
+        ) {
             (Some((index, _)), _) => Ok(Some(*index)),
-            _ if self.service_name.is_some() => {
-                Err(Error::new(format!("the chart has no Service `{wanted}`: {}", self.choices()))
-                    .at("serviceName"))
-            }
+            _ if self.service_name.is_some() => Err(Error::new(format!(
+                "the chart has no Service `{wanted}`: {}",
+                self.choices()
+            ))
+            .at("serviceName")),
             (None, [(only, _)]) => Ok(Some(*only)),
             (None, _) => Ok(None),
         }
     }
 
     fn choices(&self) -> String {
-        let names: Vec<_> =
-            self.services().filter_map(|(_, body)| body["metadata"]["name"].as_str()).collect();
+        let names: Vec<_> = self
+            .services()
+            .filter_map(|(_, body)| body["metadata"]["name"].as_str())
+            .collect();
         match names[..] {
             [] => "with these values it has none at all".to_owned(),
             _ => format!("set `serviceName` to one of `{}`", names.join("`, `")),
@@ -249,17 +307,24 @@ impl ChartRelease {
     }
 
     fn services(&self) -> impl Iterator<Item = (usize, &Value)> {
-        self.without_hooks().filter(|(_, body)| body["kind"] == "Service" && body["apiVersion"] == "v1")
+        self.without_hooks()
+            .filter(|(_, body)| body["kind"] == "Service" && body["apiVersion"] == "v1")
     }
 
     fn without_hooks(&self) -> impl Iterator<Item = (usize, &Value)> {
-        let objects = self.manifests.iter().enumerate().filter(|(_, manifest)| manifest.hook().is_none());
+        let objects = self
+            .manifests
+            .iter()
+            .enumerate()
+            .filter(|(_, manifest)| manifest.hook().is_none());
         objects.map(|(index, manifest)| (index, &manifest.body))
     }
 }
 
 fn selects(service: &Value, workload: &Value) -> bool {
     let labels = &workload["spec"]["template"]["metadata"]["labels"];
-    let selector = service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
+    let selector = service["spec"]["selector"]
+        .as_object()
+        .filter(|selector| !selector.is_empty());
     selector.is_some_and(|selector| selector.iter().all(|(name, value)| labels[name] == *value))
 }

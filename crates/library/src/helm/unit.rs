@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::{ChartArgs, policy};
 use crate::{
-    AccessPoint, Cluster, Namespace, PolicyArgs, Routes, Service, ServiceArgs, TerminalArgs, Workload,
-    native::joined,
+    AccessPoint, Cluster, Namespace, PolicyArgs, Routes, Service, ServiceArgs, TerminalArgs,
+    Workload, native::joined,
 };
 
 /// A shorter value, such as a user's name, would be masked in text that has nothing to do with it.
@@ -23,7 +23,8 @@ pub(crate) struct HelmChartUnit;
 pub(crate) struct Args {
     #[serde(flatten, deserialize_with = "crate::flattened")]
     chart: ChartArgs,
-    /// The release's namespace, created if missing. Default: the project's, else one named as the instance.
+    /// The release's namespace, created if missing. Default: the project's, else one
+    /// named as the instance.
     namespace: Option<String>,
     /// The primary Service. Default: the one named as the release, else the only one.
     service_name: Option<String>,
@@ -79,8 +80,12 @@ impl Unit for HelmChartUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let cluster = &inputs.k8s_cluster;
-        let namespace =
-            Namespace::resolve(cx, cluster, args.namespace.as_deref(), inputs.namespace.as_ref())?;
+        let namespace = Namespace::resolve(
+            cx,
+            cluster,
+            args.namespace.as_deref(),
+            inputs.namespace.as_ref(),
+        )?;
         let mut release = args.chart.render(cx, Some(cluster), namespace.name())?;
         release.service_name = args.service_name;
         if let Some(mut service) = args.service {
@@ -93,20 +98,42 @@ impl Unit for HelmChartUnit {
             service.advertise(cx);
         }
         let backend = objects.service.as_ref().ok_or_else(|| release.no_primary());
-        args.routes.declare(cx, inputs.access_point.as_ref(), &release.name, backend)?;
-        for (index, (path, policy)) in
-            joined("networkPolicy", &args.network_policy, &args.network_policies).enumerate()
+        args.routes
+            .declare(cx, inputs.access_point.as_ref(), &release.name, backend)?;
+        for (index, (path, policy)) in joined(
+            "networkPolicy",
+            &args.network_policy,
+            &args.network_policies,
+        )
+        .enumerate()
         {
-            policy::declare(cx, cluster, namespace.name(), &objects.workloads, index + 1, policy)
-                .map_err(|error| error.at(&path.replace("Policys", "Policies")))?;
+            policy::declare(
+                cx,
+                cluster,
+                namespace.name(),
+                &objects.workloads,
+                index + 1,
+                policy,
+            )
+            .map_err(|error| error.at(&path.replace("Policys", "Policies")))?;
         }
         let shell = args.terminal.and_then(|terminal| terminal.shell);
-        cx.surface().terminals.iter_mut().for_each(|terminal| terminal.shell.clone_from(&shell));
+        cx.surface()
+            .terminals
+            .iter_mut()
+            .for_each(|terminal| terminal.shell.clone_from(&shell));
 
         // Of two with one name, the first in the chart's order stays.
-        let workloads =
-            objects.workloads.into_iter().rev().map(|workload| (workload.name().to_owned(), workload));
-        let endpoints = objects.service.iter().flat_map(|service| service.endpoints.clone()).collect();
+        let workloads = objects
+            .workloads
+            .into_iter()
+            .rev()
+            .map(|workload| (workload.name().to_owned(), workload));
+        let endpoints = objects
+            .service
+            .iter()
+            .flat_map(|service| service.endpoints.clone())
+            .collect();
         Ok(Outputs {
             namespace,
             service: objects.service,
@@ -141,25 +168,45 @@ pub(crate) struct RenderedOutputs {
 }
 
 impl Unit for RenderedChartUnit {
-    const META: Meta =
-        Meta::new("k8s.rendered-chart.v1", "Rendered chart", "Renders a chart to text, and applies nothing.")
-            .shown("Kubernetes", "file-code");
+    const META: Meta = Meta::new(
+        "k8s.rendered-chart.v1",
+        "Rendered chart",
+        "Renders a chart to text, and applies nothing.",
+    )
+    .shown("Kubernetes", "file-code");
     type Args = RenderedArgs;
     type Inputs = RenderedInputs;
     type Outputs = RenderedOutputs;
 
-    fn run(cx: &mut Context<'_>, args: RenderedArgs, inputs: RenderedInputs) -> Result<RenderedOutputs> {
+    fn run(
+        cx: &mut Context<'_>,
+        args: RenderedArgs,
+        inputs: RenderedInputs,
+    ) -> Result<RenderedOutputs> {
         let namespace = args.namespace.as_deref().unwrap_or(cx.default_namespace());
-        let release = args.chart.render_as(cx, inputs.k8s_cluster.as_ref(), namespace, false)?;
+        let release = args
+            .chart
+            .render_as(cx, inputs.k8s_cluster.as_ref(), namespace, false)?;
         // Outputs are printed and stored in the open.
-        let secrets =
-            release.manifests.iter().map(|manifest| &manifest.body).filter(|body| body["kind"] == "Secret");
-        let data = secrets.flat_map(|body| [&body["data"], &body["stringData"]]).filter_map(Value::as_object);
-        let texts = data.flat_map(|data| data.values()).filter_map(Value::as_str);
-        texts.filter(|text| text.len() >= SHORTEST_SECRET).for_each(|text| cx.conceal(text));
+        let secrets = release
+            .manifests
+            .iter()
+            .map(|manifest| &manifest.body)
+            .filter(|body| body["kind"] == "Secret");
+        let data = secrets
+            .flat_map(|body| [&body["data"], &body["stringData"]])
+            .filter_map(Value::as_object);
+        let texts = data
+            .flat_map(|data| data.values())
+            .filter_map(Value::as_str);
+        texts
+            .filter(|text| text.len() >= SHORTEST_SECRET)
+            .for_each(|text| cx.conceal(text));
         let document = |Manifest { source, body, .. }: &Manifest| {
             format!("---\n# Source: {source}\n{}", yaml::to_string(body))
         };
-        Ok(RenderedOutputs { manifest: release.manifests.iter().map(document).collect() })
+        Ok(RenderedOutputs {
+            manifest: release.manifests.iter().map(document).collect(),
+        })
     }
 }

@@ -73,7 +73,10 @@ impl<M: Marker> Handle<M> {
     pub fn new(base: M::Base) -> Result<Self> {
         let resource = base.as_ref();
         if !M::KINDS.is_empty() && !M::KINDS.contains(&resource.kind.as_str()) {
-            return Err(Error::new(format!("{resource} is not a {}", M::KINDS.join(" or "))));
+            return Err(Error::new(format!(
+                "{resource} is not a {}",
+                M::KINDS.join(" or ")
+            )));
         }
         Ok(Self(base))
     }

@@ -48,7 +48,11 @@ impl Kind {
 
     /// A kind whose names are DNS subdomains, as those of custom resources are.
     pub const fn new(api_version: &'static str, name: &'static str) -> Self {
-        Self { api_version, name, limit: SUBDOMAIN_LIMIT }
+        Self {
+            api_version,
+            name,
+            limit: SUBDOMAIN_LIMIT,
+        }
     }
 
     const fn labelled(self, limit: usize) -> Self {
@@ -72,7 +76,8 @@ impl Kind {
         }
         let dotted = limit == SUBDOMAIN_LIMIT;
         let is_part = |part: &str| {
-            part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            part.bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
                 && part.starts_with(char::is_alphanumeric)
                 && part.ends_with(char::is_alphanumeric)
         };

@@ -9,8 +9,9 @@ use super::{Kind, Metadata, Namespace, Resource, Slot, Usage};
 use crate::Cluster;
 
 impl Namespace {
-    /// The namespace of an instance: its arg `namespace` or its input of that name, else the project's,
-    /// else one named as the instance. Unless it is wired, it is created if missing.
+    /// The namespace of an instance: its arg `namespace` or its input of that name, else
+    /// the project's, else one named as the instance. Unless it is wired, it is created
+    /// if missing.
     pub fn resolve(
         cx: &mut Context<'_>,
         cluster: &Cluster,
@@ -18,11 +19,15 @@ impl Namespace {
         input: Option<&Self>,
     ) -> Result<Self> {
         let namespace = Self::choose(cx, cluster, arg, input)?;
-        if input.is_none() { Self::ensure(cx, cluster, namespace.name()) } else { Ok(namespace) }
+        if input.is_none() {
+            Self::ensure(cx, cluster, namespace.name())
+        } else {
+            Ok(namespace)
+        }
     }
 
-    /// A namespace that is created if missing, shared with other instances that name it, and used
-    /// without being owned if it is someone else's.
+    /// A namespace that is created if missing, shared with other instances that name it,
+    /// and used without being owned if it is someone else's.
     pub fn ensure(cx: &mut Context<'_>, cluster: &Cluster, name: &str) -> Result<Self> {
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
         cx.add(Object::new(&cluster.target(), Mode::Ensure, body));
@@ -35,13 +40,21 @@ impl Namespace {
         Self::new(Resource::new(cluster, "v1", "Namespace", None, name))
     }
 
-    fn choose(cx: &Context<'_>, cluster: &Cluster, arg: Option<&str>, input: Option<&Self>) -> Result<Self> {
+    fn choose(
+        cx: &Context<'_>,
+        cluster: &Cluster,
+        arg: Option<&str>,
+        input: Option<&Self>,
+    ) -> Result<Self> {
         match (arg, input) {
-            (Some(_), Some(_)) => {
-                Err(Error::new("`namespace` is both an arg and an input: remove one").at("namespace"))
-            }
+            (Some(_), Some(_)) => Err(Error::new(
+                "`namespace` is both an arg and an input: remove one",
+            )
+            .at("namespace")),
             (None, Some(input)) => {
-                input.require_cluster(cluster).map_err(|error| error.at("inputs.namespace"))?;
+                input
+                    .require_cluster(cluster)
+                    .map_err(|error| error.at("inputs.namespace"))?;
                 Ok(input.clone())
             }
             (Some(name), None) => Self::named(cluster, name).map_err(|error| error.at("namespace")),
@@ -96,10 +109,26 @@ impl Placement {
         }
         let namespace = match usage {
             _ if kind == Kind::NAMESPACE => None,
-            Usage::Create => Some(Namespace::resolve(cx, cluster, self.namespace.as_deref(), input)?),
-            _ => Some(Namespace::choose(cx, cluster, self.namespace.as_deref(), input)?),
+            Usage::Create => Some(Namespace::resolve(
+                cx,
+                cluster,
+                self.namespace.as_deref(),
+                input,
+            )?),
+            _ => Some(Namespace::choose(
+                cx,
+                cluster,
+                self.namespace.as_deref(),
+                input,
+            )?),
         };
-        Ok(Slot::new(cluster, kind, namespace.as_ref().map(|namespace| namespace.name()), &name).using(usage))
+        Ok(Slot::new(
+            cluster,
+            kind,
+            namespace.as_ref().map(|namespace| namespace.name()),
+            &name,
+        )
+        .using(usage))
     }
 
     fn existing<'a>(
@@ -111,13 +140,22 @@ impl Placement {
     ) -> Result<Slot<'a>> {
         let usage = self.mode.unwrap_or(Usage::Patch);
         if usage == Usage::Create {
-            let message = format!("`existing` is wired to {existing}, so `mode` must be `patch` or `get`");
+            let message =
+                format!("`existing` is wired to {existing}, so `mode` must be `patch` or `get`");
             return Err(Error::new(message).at("mode"));
         }
         let slot = Slot::of(cluster, existing).map_err(|error| error.at("inputs.existing"))?;
-        let differs =
-            |arg| Error::new(format!("`{arg}` disagrees with `existing`, which is {existing}")).at(arg);
-        if self.name.as_ref().is_some_and(|name| name != existing.name()) {
+        let differs = |arg| {
+            Error::new(format!(
+                "`{arg}` disagrees with `existing`, which is {existing}"
+            ))
+            .at(arg)
+        };
+        if self
+            .name
+            .as_ref()
+            .is_some_and(|name| name != existing.name())
+        {
             return Err(differs("name"));
         }
         if (self.namespace.is_some() || input.is_some())
@@ -143,8 +181,19 @@ pub(crate) struct ObjectInputs<E> {
 }
 
 impl<E: AsRef<Resource>> ObjectInputs<E> {
-    pub(crate) fn slot(&self, cx: &mut Context<'_>, kind: Kind, placement: &Placement) -> Result<Slot<'_>> {
+    pub(crate) fn slot(
+        &self,
+        cx: &mut Context<'_>,
+        kind: Kind,
+        placement: &Placement,
+    ) -> Result<Slot<'_>> {
         let existing = self.existing.as_ref().map(AsRef::as_ref);
-        placement.slot(cx, &self.k8s_cluster, kind, self.namespace.as_ref(), existing)
+        placement.slot(
+            cx,
+            &self.k8s_cluster,
+            kind,
+            self.namespace.as_ref(),
+            existing,
+        )
     }
 }

@@ -68,7 +68,10 @@ impl Resource {
             cluster_name: cluster.name.clone(),
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
-            metadata: ResourceMetadata { name: name.to_owned(), namespace: namespace.map(str::to_owned) },
+            metadata: ResourceMetadata {
+                name: name.to_owned(),
+                namespace: namespace.map(str::to_owned),
+            },
             checksum: None,
         }
     }
@@ -87,7 +90,11 @@ impl Resource {
     pub fn key(&self) -> Key {
         Key {
             target: self.cluster_id.clone(),
-            group: self.api_version.split_once('/').map_or("", |(group, _)| group).to_owned(),
+            group: self
+                .api_version
+                .split_once('/')
+                .map_or("", |(group, _)| group)
+                .to_owned(),
             kind: self.kind.clone(),
             namespace: self.namespace().to_owned(),
             name: self.name().to_owned(),
@@ -112,7 +119,13 @@ impl Resource {
 
     pub(super) fn to_read(&self, cluster: &Cluster) -> Object {
         let namespace = self.metadata.namespace.as_deref();
-        Object::read(&cluster.target(), &self.api_version, &self.kind, namespace, self.name())
+        Object::read(
+            &cluster.target(),
+            &self.api_version,
+            &self.kind,
+            namespace,
+            self.name(),
+        )
     }
 }
 

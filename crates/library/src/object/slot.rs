@@ -50,31 +50,65 @@ impl<'a> Slot<'a> {
     /// An object to create. `namespace` is `None` for a cluster-scoped kind.
     pub fn new(cluster: &'a Cluster, kind: Kind, namespace: Option<&str>, name: &str) -> Self {
         let resource = Resource::new(cluster, kind.api_version, kind.name, namespace, name);
-        Self { cluster, resource, usage: Usage::Create, kind: Some(kind), metadata: Metadata::default() }
+        Self {
+            cluster,
+            resource,
+            usage: Usage::Create,
+            kind: Some(kind),
+            metadata: Metadata::default(),
+        }
     }
 
     /// The object of an entity, to read. It must be in `cluster`.
     pub fn of(cluster: &'a Cluster, existing: &Resource) -> Result<Self> {
         existing.require_cluster(cluster)?;
         let resource = existing.clone();
-        Ok(Self { cluster, resource, usage: Usage::Get, kind: None, metadata: Metadata::default() })
+        Ok(Self {
+            cluster,
+            resource,
+            usage: Usage::Get,
+            kind: None,
+            metadata: Metadata::default(),
+        })
     }
 
-    /// The object of a manifest that something else, such as a chart, declares. It is in `namespace`
-    /// unless it names its own.
+    /// The object of a manifest that something else, such as a chart, declares. It is in
+    /// `namespace` unless it names its own.
     pub fn wrap(cluster: &'a Cluster, manifest: &Value, namespace: Option<&str>) -> Self {
-        let text = |path| manifest.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
+        let text = |path| {
+            manifest
+                .pointer(path)
+                .and_then(Value::as_str)
+                .filter(|text| !text.is_empty())
+        };
         let [api_version, kind, name] =
             ["/apiVersion", "/kind", "/metadata/name"].map(|path| text(path).unwrap_or_default());
-        let resource =
-            Resource::new(cluster, api_version, kind, text("/metadata/namespace").or(namespace), name);
-        Self { cluster, resource, usage: Usage::Wrap, kind: None, metadata: Metadata::default() }
+        let resource = Resource::new(
+            cluster,
+            api_version,
+            kind,
+            text("/metadata/namespace").or(namespace),
+            name,
+        );
+        Self {
+            cluster,
+            resource,
+            usage: Usage::Wrap,
+            kind: None,
+            metadata: Metadata::default(),
+        }
     }
 
-    /// An object to create beside this one, under this one's name and `suffix`, shortened if need be.
+    /// An object to create beside this one, under this one's name and `suffix`, shortened
+    /// if need be.
     pub fn sibling(&self, kind: Kind, suffix: &str) -> Self {
         let name = kind.fit(&format!("{}{suffix}", self.resource.name()));
-        Self::new(self.cluster, kind, self.resource.metadata.namespace.as_deref(), &name)
+        Self::new(
+            self.cluster,
+            kind,
+            self.resource.metadata.namespace.as_deref(),
+            &name,
+        )
     }
 
     /// The same object, used in another way.
@@ -87,19 +121,27 @@ impl<'a> Slot<'a> {
     #[must_use]
     pub fn with_metadata(mut self, metadata: &Metadata) -> Self {
         self.metadata.labels.extend(metadata.labels.clone());
-        self.metadata.annotations.extend(metadata.annotations.clone());
+        self.metadata
+            .annotations
+            .extend(metadata.annotations.clone());
         self
     }
 
     /// Patches `existing` instead, if there is one.
     pub fn or_patch(self, existing: Option<&Resource>) -> Result<Self> {
-        let Some(existing) = existing else { return Ok(self) };
-        Ok(Self::of(self.cluster, existing)?.using(Usage::Patch).with_metadata(&self.metadata))
+        let Some(existing) = existing else {
+            return Ok(self);
+        };
+        Ok(Self::of(self.cluster, existing)?
+            .using(Usage::Patch)
+            .with_metadata(&self.metadata))
     }
 
     /// Reads `existing` instead, if there is one.
     pub fn or_get(self, existing: Option<&Resource>) -> Result<Self> {
-        existing.map(|existing| Self::of(self.cluster, existing)).unwrap_or(Ok(self))
+        existing
+            .map(|existing| Self::of(self.cluster, existing))
+            .unwrap_or(Ok(self))
     }
 
     /// Its cluster.
@@ -135,9 +177,16 @@ impl<'a> Slot<'a> {
         }
         if self.is_written() {
             if !fields.is_object() {
-                return Err(Error::new(format!("the fields of {} must be a map", self.resource)));
+                return Err(Error::new(format!(
+                    "the fields of {} must be a map",
+                    self.resource
+                )));
             }
-            object.mode = if self.usage == Usage::Create { Mode::Own } else { Mode::Patch };
+            object.mode = if self.usage == Usage::Create {
+                Mode::Own
+            } else {
+                Mode::Patch
+            };
             merge(&mut object.body, fields);
             merge(&mut object.body["metadata"], json!(self.metadata));
         }
@@ -150,14 +199,15 @@ impl<'a> Slot<'a> {
     /// Refuses args that would be dropped in silence because the object is only read.
     pub(crate) fn refuse_unused(&self, has_fields: bool) -> Result<()> {
         if has_fields && !self.is_written() {
-            let message = "`mode: get` only reads: remove the args that describe the object, or patch it";
+            let message =
+                "`mode: get` only reads: remove the args that describe the object, or patch it";
             return Err(Error::new(message).at("mode"));
         }
         Ok(())
     }
 
-    /// The object as it will be once `fields` are declared; `None` while that depends on an object
-    /// that is not there yet.
+    /// The object as it will be once `fields` are declared; `None` while that depends on
+    /// an object that is not there yet.
     pub(crate) fn outcome(&self, cx: &mut Context<'_>, fields: &Value) -> Option<Value> {
         if matches!(self.usage, Usage::Create | Usage::Wrap) {
             return Some(fields.clone());

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::PolicyPort;
 use crate::{Metadata, Namespace, Reference, Selector, Service};
 
-/// Which connections some pods may accept and make. Once there is a rule for a direction, whatever no
-/// rule of any policy allows in that direction is refused.
+/// Which connections some pods may accept and make. Once there is a rule for a direction,
+/// whatever no rule of any policy allows in that direction is refused.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
@@ -31,17 +31,18 @@ pub struct PolicyArgs {
     pub isolate_egress: bool,
     /// Adds an egress rule for the cluster's DNS, on UDP and TCP.
     pub allow_kube_dns: bool,
-    /// Adds an egress rule for the API server: at the quirk `fallbackKubeApiAccess`, else at the
-    /// cluster's API endpoints.
+    /// Adds an egress rule for the API server: at the quirk `fallbackKubeApiAccess`, else
+    /// at the cluster's API endpoints.
     pub allow_kube_api_server: bool,
-    /// Where policies cannot name hosts, opens every public address on the ports of a rule that names
-    /// one. Without it, such a rule is an error.
+    /// Where policies cannot name hosts, opens every public address on the ports of a
+    /// rule that names one. Without it, such a rule is an error.
     pub allow_fqdn_fallback: bool,
     /// The policy's labels and annotations.
     pub metadata: Option<Metadata>,
 }
 
-/// Who may connect. Peers are alternatives, but namespaces and selectors given together must both hold.
+/// Who may connect. Peers are alternatives, but namespaces and selectors given together
+/// must both hold.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
@@ -74,8 +75,8 @@ pub struct IngressRule {
     pub to_ports: Option<Vec<PolicyPort>>,
 }
 
-/// What may be connected to. Peers are alternatives, but namespaces and selectors given together must
-/// both hold.
+/// What may be connected to. Peers are alternatives, but namespaces and selectors given
+/// together must both hold.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
@@ -90,8 +91,8 @@ pub struct EgressRule {
     pub to_fqdn: Option<String>,
     /// More host names.
     pub to_fqdns: Vec<String>,
-    /// An endpoint, on its own port if it has one. That of a Service in this cluster means the
-    /// Service's pods, on the target port.
+    /// An endpoint, on its own port if it has one. That of a Service in this cluster
+    /// means the Service's pods, on the target port.
     pub to_endpoint: Option<Endpoint>,
     /// More endpoints.
     pub to_endpoints: Vec<Endpoint>,
@@ -107,16 +108,22 @@ pub struct EgressRule {
     pub to_selector: Option<Selector>,
     /// More selectors.
     pub to_selectors: Option<Vec<Selector>>,
-    /// The port that may be connected to. Default: all. It narrows the ports of endpoints and Services.
+    /// The port that may be connected to. Default: all. It narrows the ports of endpoints
+    /// and Services.
     pub to_port: Option<PolicyPort>,
     /// More ports.
     pub to_ports: Option<Vec<PolicyPort>>,
 }
 
 impl PolicyArgs {
-    /// Refuses every connection to and from the pods of a namespace, unless another policy allows it.
+    /// Refuses every connection to and from the pods of a namespace, unless another
+    /// policy allows it.
     pub fn isolate_namespace() -> Self {
-        Self { isolate_ingress: true, isolate_egress: true, ..Self::default() }
+        Self {
+            isolate_ingress: true,
+            isolate_egress: true,
+            ..Self::default()
+        }
     }
 
     /// Lets the pods of a namespace reach one another.
@@ -126,7 +133,10 @@ impl PolicyArgs {
                 from_selector: Some(Selector::default()),
                 ..Default::default()
             }),
-            egress_rule: Some(EgressRule { to_selector: Some(Selector::default()), ..Default::default() }),
+            egress_rule: Some(EgressRule {
+                to_selector: Some(Selector::default()),
+                ..Default::default()
+            }),
             ..Self::default()
         }
     }
@@ -134,16 +144,28 @@ impl PolicyArgs {
     /// Allows every connection, in both directions.
     pub fn allow_all() -> Self {
         Self {
-            ingress_rule: Some(IngressRule { from_all: true, ..Default::default() }),
-            egress_rule: Some(EgressRule { to_all: true, ..Default::default() }),
+            ingress_rule: Some(IngressRule {
+                from_all: true,
+                ..Default::default()
+            }),
+            egress_rule: Some(EgressRule {
+                to_all: true,
+                ..Default::default()
+            }),
             ..Self::default()
         }
     }
 
     /// Allows connections to one endpoint.
     pub fn allow_endpoint(endpoint: impl Into<Endpoint>) -> Self {
-        let rule = EgressRule { to_endpoint: Some(endpoint.into()), ..Default::default() };
-        Self { egress_rule: Some(rule), ..Self::default() }
+        let rule = EgressRule {
+            to_endpoint: Some(endpoint.into()),
+            ..Default::default()
+        };
+        Self {
+            egress_rule: Some(rule),
+            ..Self::default()
+        }
     }
 }
 
@@ -159,13 +181,17 @@ mod tests {
     fn the_one_liners_allow_what_they_say() {
         let rules = |args: PolicyArgs| {
             let policy =
-                NetworkPolicy::normalise(&Cluster::new("id", "main", SecretText::default()), &args).unwrap();
+                NetworkPolicy::normalise(&Cluster::new("id", "main", SecretText::default()), &args)
+                    .unwrap();
             let spec = &Native.translate(&policy, &Value::Null).unwrap().1["spec"];
             json!([spec["policyTypes"], spec["ingress"], spec["egress"]])
         };
         let both = ["Ingress", "Egress"];
         let pods = json!([{"podSelector": {}}]);
-        assert_eq!(rules(PolicyArgs::isolate_namespace()), json!([both, null, null]));
+        assert_eq!(
+            rules(PolicyArgs::isolate_namespace()),
+            json!([both, null, null])
+        );
         assert_eq!(
             rules(PolicyArgs::allow_inside_namespace()),
             json!([both, [{"from": pods}], [{"to": pods}]])
@@ -173,7 +199,9 @@ mod tests {
         assert_eq!(rules(PolicyArgs::allow_all()), json!([both, [{}], [{}]]));
         let database = json!({"to": [{"ipBlock": {"cidr": "10.0.0.1/32"}}], "ports": [{"port": 5432, "protocol": "TCP"}]});
         assert_eq!(
-            rules(PolicyArgs::allow_endpoint("10.0.0.1:5432".parse::<Endpoint>().unwrap())),
+            rules(PolicyArgs::allow_endpoint(
+                "10.0.0.1:5432".parse::<Endpoint>().unwrap()
+            )),
             json!([["Egress"], null, [database]])
         );
     }

@@ -17,7 +17,13 @@ impl PolicyTranslator for Cilium {
         let mut spec = lean(json!({"description": policy.description}));
         spec["endpointSelector"] = policy.selector.native();
         // To Cilium an empty list of rules leaves a direction open, and one empty rule closes it.
-        let closed = |rules: Vec<Value>| if rules.is_empty() { json!([{}]) } else { rules.into() };
+        let closed = |rules: Vec<Value>| {
+            if rules.is_empty() {
+                json!([{}])
+            } else {
+                rules.into()
+            }
+        };
         if let Some(rules) = &policy.ingress {
             spec["ingress"] = closed(rules.iter().map(|rule| translate(rule, "from")).collect());
         }
@@ -28,15 +34,26 @@ impl PolicyTranslator for Cilium {
     }
 }
 
-/// Cilium learns a name's addresses by watching lookups, so a rule for a name needs one for DNS. If the
-/// policy does not allow DNS as a whole, it allows the lookup of those names alone.
+/// Cilium learns a name's addresses by watching lookups, so a rule for a name needs one
+/// for DNS. If the policy does not allow DNS as a whole, it allows the lookup of those
+/// names alone.
 fn egress(rules: &[Rule]) -> Vec<Value> {
-    let name = |rule: &Rule| if let Peer::Fqdn(name) = &rule.peer { Some(fqdn(name)) } else { None };
+    let name = |rule: &Rule| {
+        if let Peer::Fqdn(name) = &rule.peer {
+            Some(fqdn(name))
+        } else {
+            None
+        }
+    };
     let names: Vec<_> = rules.iter().filter_map(name).collect();
     if names.is_empty() {
         return rules.iter().map(|rule| translate(rule, "to")).collect();
     }
-    let lookups = if rules.iter().any(|rule| rule.peer == Peer::Dns) { vec![fqdn("*")] } else { names };
+    let lookups = if rules.iter().any(|rule| rule.peer == Peer::Dns) {
+        vec![fqdn("*")]
+    } else {
+        names
+    };
     let dns = json!({
         "toEndpoints": dns_pods(),
         "toPorts": [{
@@ -57,7 +74,10 @@ fn translate(rule: &Rule, side: &str) -> Value {
         Peer::All => ("Entities", json!(["all"])),
         Peer::Subnet(subnet) => ("CIDR", json!([subnet])),
         Peer::Fqdn(name) => ("FQDNs", json!([fqdn(name)])),
-        Peer::Pods { namespace, selector } => ("Endpoints", pods(namespace.as_deref(), selector)),
+        Peer::Pods {
+            namespace,
+            selector,
+        } => ("Endpoints", pods(namespace.as_deref(), selector)),
         Peer::Dns => ("Endpoints", dns_pods()),
         // A CIDR rule does not match an address that Cilium knows as a node's.
         Peer::ApiServer(_) => ("Entities", json!(["kube-apiserver"])),
@@ -75,7 +95,11 @@ fn translate(rule: &Rule, side: &str) -> Value {
 }
 
 fn fqdn(name: &str) -> Value {
-    if name.contains('*') { json!({"matchPattern": name}) } else { json!({"matchName": name}) }
+    if name.contains('*') {
+        json!({"matchPattern": name})
+    } else {
+        json!({"matchName": name})
+    }
 }
 
 fn dns_pods() -> Value {

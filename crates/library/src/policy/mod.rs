@@ -26,8 +26,9 @@ const DNS_LABEL: (&str, &str) = ("k8s-app", "kube-dns");
 
 /// The capability that a cluster's `networkPolicyImplRef` names.
 pub trait PolicyTranslator: Send + Sync {
-    /// The kind and the top-level fields of the object that enforces `policy`, given the reference's
-    /// `data`. It must never allow more than the policy does: what it cannot express is an error.
+    /// The kind and the top-level fields of the object that enforces `policy`, given the
+    /// reference's `data`. It must never allow more than the policy does: what it cannot
+    /// express is an error.
     fn translate(&self, policy: &NetworkPolicy, data: &Value) -> Result<(Kind, Value)>;
 }
 

@@ -6,8 +6,14 @@ use serde_json::{Value, json};
 use super::{DNS_LABEL, DNS_NAMESPACE, NetworkPolicy, Peer, PolicyTranslator, Rule};
 use crate::{Kind, Selector, native::lean};
 
-const PRIVATE_V4: [&str; 6] =
-    ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
+const PRIVATE_V4: [&str; 6] = [
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+];
 const PRIVATE_V6: [&str; 3] = ["::1/128", "fc00::/7", "fe80::/10"];
 
 pub(super) struct Native;
@@ -16,13 +22,17 @@ impl PolicyTranslator for Native {
     fn translate(&self, policy: &NetworkPolicy, _: &Value) -> Result<(Kind, Value)> {
         let mut spec = json!({"podSelector": policy.selector.native()});
         let mut types = Vec::new();
-        for (r#type, side, rules) in [("Ingress", "from", &policy.ingress), ("Egress", "to", &policy.egress)]
-        {
+        for (r#type, side, rules) in [
+            ("Ingress", "from", &policy.ingress),
+            ("Egress", "to", &policy.egress),
+        ] {
             let Some(rules) = rules else { continue };
             types.push(r#type);
             if !rules.is_empty() {
-                spec[r#type.to_lowercase()] =
-                    rules.iter().map(|rule| translate(policy, rule, side)).collect::<Result<_>>()?;
+                spec[r#type.to_lowercase()] = rules
+                    .iter()
+                    .map(|rule| translate(policy, rule, side))
+                    .collect::<Result<_>>()?;
             }
         }
         spec["policyTypes"] = json!(types);
@@ -53,24 +63,33 @@ fn translate(policy: &NetworkPolicy, rule: &Rule, side: &str) -> Result<Value> {
         Peer::All => Value::Null,
         Peer::Subnet(subnet) => block(*subnet),
         Peer::Fqdn(name) => public(name.clone(), "give its addresses")?,
-        Peer::Pods { namespace, selector } => pods(namespace.as_deref(), selector),
+        Peer::Pods {
+            namespace,
+            selector,
+        } => pods(namespace.as_deref(), selector),
         Peer::Dns => pods(Some(DNS_NAMESPACE), &Selector::labels([DNS_LABEL])),
         Peer::ApiServer(endpoint) => match endpoint.host.address() {
             Some(address) => block(address.into()),
-            None => public(endpoint.host.to_string(), "set the cluster's quirk `fallbackKubeApiAccess`")?,
+            None => public(
+                endpoint.host.to_string(),
+                "set the cluster's quirk `fallbackKubeApiAccess`",
+            )?,
         },
     };
     let ports = rule.ports.iter();
     let ports = ports.map(|range| {
         lean(json!({"port": range.port, "endPort": range.end, "protocol": range.protocol.native()}))
     });
-    Ok(lean(json!({side: peers, "ports": ports.collect::<Value>()})))
+    Ok(lean(
+        json!({side: peers, "ports": ports.collect::<Value>()}),
+    ))
 }
 
 fn pods(namespace: Option<&str>, selector: &Selector) -> Value {
     let mut peer = json!({});
     if let Some(namespace) = namespace {
-        peer["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        peer["namespaceSelector"] =
+            json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
     }
     if namespace.is_none() || !selector.is_empty() {
         peer["podSelector"] = selector.native();

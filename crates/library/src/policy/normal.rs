@@ -82,15 +82,25 @@ impl NetworkPolicy {
             allow_fqdn_fallback: args.allow_fqdn_fallback,
             metadata: args.metadata.clone().unwrap_or_default(),
         };
-        for (path, rule) in
-            joined("ingressRule", &args.ingress_rule, args.ingress_rules.as_deref().unwrap_or_default())
-        {
-            add(&mut policy.ingress, Peers::ingress(cluster, rule, &path).map_err(|error| error.at(&path))?);
+        for (path, rule) in joined(
+            "ingressRule",
+            &args.ingress_rule,
+            args.ingress_rules.as_deref().unwrap_or_default(),
+        ) {
+            add(
+                &mut policy.ingress,
+                Peers::ingress(cluster, rule, &path).map_err(|error| error.at(&path))?,
+            );
         }
-        for (path, rule) in
-            joined("egressRule", &args.egress_rule, args.egress_rules.as_deref().unwrap_or_default())
-        {
-            add(&mut policy.egress, Peers::egress(cluster, rule, &path).map_err(|error| error.at(&path))?);
+        for (path, rule) in joined(
+            "egressRule",
+            &args.egress_rule,
+            args.egress_rules.as_deref().unwrap_or_default(),
+        ) {
+            add(
+                &mut policy.egress,
+                Peers::egress(cluster, rule, &path).map_err(|error| error.at(&path))?,
+            );
         }
         if args.allow_kube_dns {
             policy.allow_dns();
@@ -114,7 +124,11 @@ impl NetworkPolicy {
             .map(|protocol| PortRange::single(NameOrNumber::Number(53), protocol));
         add(
             &mut self.egress,
-            vec![Rule { peer: Peer::Dns, ports: ports.into(), argument: "allowKubeDns".to_owned() }],
+            vec![Rule {
+                peer: Peer::Dns,
+                ports: ports.into(),
+                argument: "allowKubeDns".to_owned(),
+            }],
         );
     }
 
@@ -144,9 +158,13 @@ impl NetworkPolicy {
             ));
         }
         let reference = cluster.network_policy_impl_ref.as_ref();
-        let translator = cx.implementation::<dyn PolicyTranslator>(reference.map_or(NATIVE, |r| &r.name))?;
-        let (kind, fields) = translator.translate(self, reference.map_or(&Value::Null, |r| &r.data))?;
-        Slot::new(cluster, kind, Some(namespace), name).with_metadata(&self.metadata).declare(cx, fields)
+        let translator =
+            cx.implementation::<dyn PolicyTranslator>(reference.map_or(NATIVE, |r| &r.name))?;
+        let (kind, fields) =
+            translator.translate(self, reference.map_or(&Value::Null, |r| &r.data))?;
+        Slot::new(cluster, kind, Some(namespace), name)
+            .with_metadata(&self.metadata)
+            .declare(cx, fields)
     }
 }
 
@@ -154,7 +172,10 @@ impl NetworkPolicy {
 fn add(direction: &mut Option<Vec<Rule>>, new: Vec<Rule>) {
     let rules = direction.get_or_insert_default();
     for rule in new {
-        if !rules.iter().any(|other| other.ports == rule.ports && other.peer == rule.peer) {
+        if !rules
+            .iter()
+            .any(|other| other.ports == rule.ports && other.peer == rule.peer)
+        {
             rules.push(rule);
         }
     }
@@ -163,20 +184,30 @@ fn add(direction: &mut Option<Vec<Rule>>, new: Vec<Rule>) {
 fn api_server(cluster: &Cluster) -> Result<Vec<Rule>> {
     const ARGUMENT: &str = "allowKubeApiServer";
     let mut endpoints = match &cluster.quirks.fallback_kube_api_access {
-        Some(access) => vec![Endpoint::new(access.server_ip).with_port(access.server_port, Protocol::Tcp)],
+        Some(access) => {
+            vec![Endpoint::new(access.server_ip).with_port(access.server_port, Protocol::Tcp)]
+        }
         None => cluster.api_endpoints.clone(),
     };
     // Names only matter when there is no address, since not every policy can hold them.
-    if endpoints.iter().any(|endpoint| endpoint.host.address().is_some()) {
+    if endpoints
+        .iter()
+        .any(|endpoint| endpoint.host.address().is_some())
+    {
         endpoints.retain(|endpoint| endpoint.host.address().is_some());
     }
     if endpoints.is_empty() {
-        let message =
-            format!("cluster `{}` has no API endpoint: set its quirk `fallbackKubeApiAccess`", cluster.name);
+        let message = format!(
+            "cluster `{}` has no API endpoint: set its quirk `fallbackKubeApiAccess`",
+            cluster.name
+        );
         return Err(Error::new(message).at(ARGUMENT));
     }
     let rule = |endpoint: L4Endpoint| Rule {
-        ports: vec![PortRange::single(NameOrNumber::Number(endpoint.port()), endpoint.protocol)],
+        ports: vec![PortRange::single(
+            NameOrNumber::Number(endpoint.port()),
+            endpoint.protocol,
+        )],
         peer: Peer::ApiServer(endpoint),
         argument: ARGUMENT.to_owned(),
     };

@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use crate::NameOrNumber;
 
-/// A port: a number, a container port's name, a range such as `8000-8099`, or one of these with a protocol.
+/// A port: a number, a container port's name, a range such as `8000-8099`, or one of
+/// these with a protocol.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
@@ -44,7 +45,11 @@ pub struct PortRange {
 
 impl PortRange {
     pub(super) fn single(port: NameOrNumber, protocol: Protocol) -> Self {
-        Self { port, end: None, protocol }
+        Self {
+            port,
+            end: None,
+            protocol,
+        }
     }
 
     pub(super) fn covers(&self, port: &NameOrNumber, protocol: Protocol) -> bool {
@@ -63,11 +68,15 @@ impl PolicyPort {
         let (text, protocol) = match self {
             Self::Number(number) => (number.to_string(), None),
             Self::Text(text) => (text.clone(), None),
-            Self::Fields { port, end_port, range, protocol } => match (port, end_port, range.as_deref()) {
+            Self::Fields {
+                port,
+                end_port,
+                range,
+                protocol,
+            } => match (port, end_port, range.as_deref()) {
                 (Some(port), None, None) => (port.to_string(), *protocol),
-                (Some(NameOrNumber::Number(first)), Some(last), None) | (None, None, Some([first, last])) => {
-                    (format!("{first}-{last}"), *protocol)
-                }
+                (Some(NameOrNumber::Number(first)), Some(last), None)
+                | (None, None, Some([first, last])) => (format!("{first}-{last}"), *protocol),
                 _ => {
                     return Err(Error::new(
                         "give `port`, a numbered `port` with `endPort`, or `range: [first, last]`",
@@ -80,7 +89,11 @@ impl PolicyPort {
                 "`{text}` is not a port from 1 to 65535, a rising range of them, or a port's name"
             ))
         })?;
-        Ok(PortRange { port, end, protocol: protocol.unwrap_or_default() })
+        Ok(PortRange {
+            port,
+            end,
+            protocol: protocol.unwrap_or_default(),
+        })
     }
 }
 
@@ -91,5 +104,7 @@ fn parse(text: &str) -> Option<(NameOrNumber, Option<u16>)> {
     }
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let (first, last): (u16, u16) = (first.parse().ok()?, last.parse().ok()?);
-    (1..=last).contains(&first).then_some((NameOrNumber::Number(first), (last > first).then_some(last)))
+    (1..=last)
+        .contains(&first)
+        .then_some((NameOrNumber::Number(first), (last > first).then_some(last)))
 }

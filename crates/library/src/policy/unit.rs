@@ -49,10 +49,16 @@ impl Unit for PolicyUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let cluster = &inputs.k8s_cluster;
-        let namespace =
-            Namespace::resolve(cx, cluster, args.namespace.as_deref(), inputs.namespace.as_ref())?;
+        let namespace = Namespace::resolve(
+            cx,
+            cluster,
+            args.namespace.as_deref(),
+            inputs.namespace.as_ref(),
+        )?;
         let name = args.name.unwrap_or_else(|| cx.name());
         let policy = NetworkPolicy::declare(cx, cluster, namespace.name(), &name, &args.policy)?;
-        Ok(Outputs { network_policy: NamespacedResource::new(policy)? })
+        Ok(Outputs {
+            network_policy: NamespacedResource::new(policy)?,
+        })
     }
 }

@@ -47,8 +47,8 @@ impl Distribution {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Script {
-    /// The script. Like the others, it is POSIX sh unless it starts with `#!`. Its exit code is the
-    /// container's.
+    /// The script. Like the others, it is POSIX sh unless it starts with `#!`. Its exit
+    /// code is the container's.
     pub main: String,
     /// The distribution, which decides the default image and how packages are installed.
     #[serde(default)]
@@ -66,11 +66,14 @@ pub struct Script {
 impl Script {
     /// A script that needs nothing.
     pub fn new(main: &str) -> Self {
-        Self { main: main.to_owned(), ..Self::default() }
+        Self {
+            main: main.to_owned(),
+            ..Self::default()
+        }
     }
 
-    /// Declares the script's files beside `workload`, and makes `container` run them. They are in a
-    /// ConfigMap, or in a Secret if one of them holds a secret.
+    /// Declares the script's files beside `workload`, and makes `container` run them.
+    /// They are in a ConfigMap, or in a Secret if one of them holds a secret.
     pub fn container(
         &self,
         cx: &mut Context<'_>,
@@ -78,46 +81,78 @@ impl Script {
         mut container: Container,
     ) -> Result<Container> {
         let mut needs = ScriptEnvironment::default();
-        self.environments.iter().chain([&self.environment]).for_each(|more| needs.merge(more.clone()));
+        self.environments
+            .iter()
+            .chain([&self.environment])
+            .for_each(|more| needs.merge(more.clone()));
         let content = self.bundle(&needs)?;
         let native = &mut container.native.values;
-        let suffix = native.get("name").and_then(|name| name.as_str()).map(|name| format!("-{name}"));
+        let suffix = native
+            .get("name")
+            .and_then(|name| name.as_str())
+            .map(|name| format!("-{name}"));
         let suffix = suffix.unwrap_or_default() + "-scripts";
         let volume = if content.text.values().any(|text| cx.is_secret(text)) {
-            Volume::Secret(Secret::declare(cx, &workload.sibling(Kind::SECRET, &suffix), &content)?)
+            Volume::Secret(Secret::declare(
+                cx,
+                &workload.sibling(Kind::SECRET, &suffix),
+                &content,
+            )?)
         } else {
-            Volume::ConfigMap(ConfigMap::declare(cx, &workload.sibling(Kind::CONFIG_MAP, &suffix), &content)?)
+            Volume::ConfigMap(ConfigMap::declare(
+                cx,
+                &workload.sibling(Kind::CONFIG_MAP, &suffix),
+                &content,
+            )?)
         };
 
-        native
-            .entry("image")
-            .or_insert_with(|| self.image.as_deref().unwrap_or(self.distribution.image()).into());
-        native.insert("command".to_owned(), json!(["/bin/sh", format!("{FOLDER}/{ENTRY}")]));
-        container.volume_mounts.push(VolumeMount::new(volume, FOLDER).executable());
+        native.entry("image").or_insert_with(|| {
+            self.image
+                .as_deref()
+                .unwrap_or(self.distribution.image())
+                .into()
+        });
+        native.insert(
+            "command".to_owned(),
+            json!(["/bin/sh", format!("{FOLDER}/{ENTRY}")]),
+        );
+        container
+            .volume_mounts
+            .push(VolumeMount::new(volume, FOLDER).executable());
         container.volume_mounts.extend(needs.volume_mounts);
         container.volumes.extend(needs.volumes);
         container.environment.extend(needs.environment);
         if let Some(endpoints) = needs.allowed_endpoints {
-            container.allowed_endpoints.get_or_insert_default().extend(endpoints);
+            container
+                .allowed_endpoints
+                .get_or_insert_default()
+                .extend(endpoints);
         }
         Ok(container)
     }
 
     fn bundle(&self, needs: &ScriptEnvironment) -> Result<Content> {
-        let mut bundle = Bundle { entry: include_str!("runner.sh").to_owned(), files: IndexMap::new() };
+        let mut bundle = Bundle {
+            entry: include_str!("runner.sh").to_owned(),
+            files: IndexMap::new(),
+        };
         bundle.install(self.distribution, &needs.pre_install_packages);
         bundle
             .run_all("step", "pre-install", &needs.pre_install_scripts)
             .map_err(|e| e.at("preInstallScripts"))?;
         bundle.install(self.distribution, &needs.packages);
-        bundle.run_all("step", "setup", &needs.setup_scripts).map_err(|error| error.at("setupScripts"))?;
+        bundle
+            .run_all("step", "setup", &needs.setup_scripts)
+            .map_err(|error| error.at("setupScripts"))?;
         bundle.run("step", "main.sh", &self.main)?;
         bundle
             .run_all("cleanup", "cleanup", &needs.cleanup_scripts)
             .map_err(|error| error.at("cleanupScripts"))?;
         bundle.add(ENTRY, format!("{}exit \"$status\"\n", bundle.entry))?;
         for (name, text) in &needs.files {
-            bundle.add(name, text.clone()).map_err(|error| error.at("files"))?;
+            bundle
+                .add(name, text.clone())
+                .map_err(|error| error.at("files"))?;
         }
         Ok(Content::text(bundle.files))
     }
@@ -131,33 +166,55 @@ struct Bundle {
 impl Bundle {
     fn install(&mut self, distribution: Distribution, packages: &[String]) {
         if !packages.is_empty() {
-            let quoted: IndexSet<_> =
-                packages.iter().map(|name| format!(" '{}'", name.replace('\'', r"'\''"))).collect();
-            self.entry += &format!("{}{}\n", distribution.install(), quoted.into_iter().collect::<String>());
+            let quoted: IndexSet<_> = packages
+                .iter()
+                .map(|name| format!(" '{}'", name.replace('\'', r"'\''")))
+                .collect();
+            self.entry += &format!(
+                "{}{}\n",
+                distribution.install(),
+                quoted.into_iter().collect::<String>()
+            );
         }
     }
 
-    fn run_all(&mut self, verb: &str, stage: &str, scripts: &IndexMap<String, String>) -> Result<()> {
-        scripts.iter().try_for_each(|(name, text)| self.run(verb, &format!("{stage}-{name}"), text))
+    fn run_all(
+        &mut self,
+        verb: &str,
+        stage: &str,
+        scripts: &IndexMap<String, String>,
+    ) -> Result<()> {
+        scripts
+            .iter()
+            .try_for_each(|(name, text)| self.run(verb, &format!("{stage}-{name}"), text))
     }
 
     fn run(&mut self, verb: &str, name: &str, text: &str) -> Result<()> {
-        self.add(name, if text.starts_with("#!") { text.to_owned() } else { format!("#!/bin/sh\n{text}") })?;
+        self.add(
+            name,
+            if text.starts_with("#!") {
+                text.to_owned()
+            } else {
+                format!("#!/bin/sh\n{text}")
+            },
+        )?;
         self.entry += &format!("{verb} {FOLDER}/{name}\n");
         Ok(())
     }
 
     fn add(&mut self, name: &str, text: String) -> Result<()> {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         if !plain || name.is_empty() || name == "." || name.starts_with("..") {
             return Err(Error::new(format!(
                 "`{name}` cannot name a file in {FOLDER}: use letters, digits, `-`, `_` and `.`"
             )));
         }
         match self.files.insert(name.to_owned(), text) {
-            Some(_) => {
-                Err(Error::new(format!("{FOLDER}/{name} is one of the generated files: choose another name")))
-            }
+            Some(_) => Err(Error::new(format!(
+                "{FOLDER}/{name} is one of the generated files: choose another name"
+            ))),
             None => Ok(()),
         }
     }

@@ -35,8 +35,8 @@ pub struct ScriptEnvironment {
 }
 
 impl ScriptEnvironment {
-    /// Adds `other`. Lists are joined; of two entries with one name, the later replaces the earlier in
-    /// its place.
+    /// Adds `other`. Lists are joined; of two entries with one name, the later replaces
+    /// the earlier in its place.
     pub fn merge(&mut self, other: Self) {
         self.pre_install_packages.extend(other.pre_install_packages);
         self.pre_install_scripts.extend(other.pre_install_scripts);
@@ -48,7 +48,9 @@ impl ScriptEnvironment {
         self.volume_mounts.extend(other.volume_mounts);
         self.environment.extend(other.environment);
         if let Some(endpoints) = other.allowed_endpoints {
-            self.allowed_endpoints.get_or_insert_default().extend(endpoints);
+            self.allowed_endpoints
+                .get_or_insert_default()
+                .extend(endpoints);
         }
     }
 }

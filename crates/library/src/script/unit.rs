@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Script;
 use crate::{
-    Cluster, Container, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage, Workload, WorkloadArgs,
-    WorkloadSpec,
+    Cluster, Container, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage, Workload,
+    WorkloadArgs, WorkloadSpec,
 };
 
 pub(crate) struct ScriptUnit;
@@ -68,12 +68,24 @@ impl Unit for ScriptUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
         let cluster = &inputs.k8s_cluster;
-        let kind = if args.schedule.is_some() { Kind::CRON_JOB } else { Kind::JOB };
-        let placement =
-            Placement { name: args.name, namespace: args.namespace, mode: None, metadata: args.metadata };
+        let kind = if args.schedule.is_some() {
+            Kind::CRON_JOB
+        } else {
+            Kind::JOB
+        };
+        let placement = Placement {
+            name: args.name,
+            namespace: args.namespace,
+            mode: None,
+            metadata: args.metadata,
+        };
         let slot = placement.slot(cx, cluster, kind, inputs.namespace.as_ref(), None)?;
         let workload = WorkloadArgs {
-            container: Some(args.script.container(cx, &slot, args.container.unwrap_or_default())?),
+            container: Some(args.script.container(
+                cx,
+                &slot,
+                args.container.unwrap_or_default(),
+            )?),
             schedule: args.schedule,
             storage: args.storage,
             network_policy: args.network_policy,
@@ -81,6 +93,9 @@ impl Unit for ScriptUnit {
             ..WorkloadArgs::default()
         };
         let (workload, _) = Workload::declare(cx, &slot, &workload)?;
-        Ok(Outputs { namespace: Namespace::named(cluster, workload.namespace())?, workload })
+        Ok(Outputs {
+            namespace: Namespace::named(cluster, workload.namespace())?,
+            workload,
+        })
     }
 }

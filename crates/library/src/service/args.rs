@@ -20,8 +20,8 @@ pub struct ServiceArgs {
     /// The native fields of the spec.
     #[serde(flatten)]
     pub native: Fields<core::ServiceSpec>,
-    /// Whether it is reached from outside the cluster. Unless `type` is given, that makes it a NodePort
-    /// or a LoadBalancer, by the cluster's quirk `externalServiceType`.
+    /// Whether it is reached from outside the cluster. Unless `type` is given, that makes
+    /// it a NodePort or a LoadBalancer, by the cluster's quirk `externalServiceType`.
     pub external: Option<bool>,
     /// A port: a number, or a native Service port.
     pub port: Option<Port<core::ServicePort>>,
@@ -42,14 +42,16 @@ impl ServiceArgs {
         !self.has_ports() && self.external.is_none() && self.native.values.is_empty()
     }
 
-    /// Lays these args over a Service's manifest. Ports are merged by number and protocol, so the
-    /// manifest keeps those that the args do not name.
+    /// Lays these args over a Service's manifest. Ports are merged by number and
+    /// protocol, so the manifest keeps those that the args do not name.
     pub(crate) fn apply(&self, cluster: &Cluster, manifest: &mut Value) -> Result<()> {
         let mut spec = self.native.to_value();
         let external = self.external == Some(true);
         if spec["type"].is_null() {
             match self.external {
-                Some(true) => spec["type"] = json!(cluster.quirks.external_service_type.unwrap_or_default()),
+                Some(true) => {
+                    spec["type"] = json!(cluster.quirks.external_service_type.unwrap_or_default())
+                }
                 _ if spec["externalName"].is_string() => spec["type"] = "ExternalName".into(),
                 Some(false) => spec["type"] = "ClusterIP".into(),
                 None => {}
@@ -64,7 +66,10 @@ impl ServiceArgs {
         if self.has_ports() {
             spec["ports"] = self.native_ports()?.into();
         }
-        merge(manifest, lean(json!({"metadata": self.metadata, "spec": spec})));
+        merge(
+            manifest,
+            lean(json!({"metadata": self.metadata, "spec": spec})),
+        );
         if let Some(Value::Object(spec)) = manifest.get_mut("spec") {
             if let Some(Value::Array(ports)) = spec.get_mut("ports") {
                 name_ports(ports);
@@ -78,7 +83,10 @@ impl ServiceArgs {
         let mut ports: Vec<Value> = Vec::new();
         for (path, port) in joined("port", &self.port, &self.ports) {
             let port = port.native("port").map_err(|error| error.at(&path))?;
-            if ports.iter().any(|other| other["port"] == port["port"] && protocol(other) == protocol(&port)) {
+            if ports
+                .iter()
+                .any(|other| other["port"] == port["port"] && protocol(other) == protocol(&port))
+            {
                 let message = format!("port {}/{} is listed twice", port["port"], protocol(&port));
                 return Err(Error::new(message).at(&path));
             }
@@ -91,13 +99,16 @@ impl ServiceArgs {
 /// Kubernetes wants a name on each port as soon as there are two.
 fn name_ports(ports: &mut [Value]) {
     let several = ports.len() > 1;
-    for port in ports.iter_mut().filter(|port| several && port.is_object() && port["name"].is_null()) {
+    for port in ports
+        .iter_mut()
+        .filter(|port| several && port.is_object() && port["name"].is_null())
+    {
         port["name"] = format!("{}-{}", protocol(port).to_lowercase(), port["port"]).into();
     }
 }
 
-/// Drops what a manifest, such as a chart's, set for a type that the args have since changed, and that
-/// the server would refuse.
+/// Drops what a manifest, such as a chart's, set for a type that the args have since
+/// changed, and that the server would refuse.
 fn drop_foreign_fields(spec: &mut serde_json::Map<String, Value>, args: &ServiceArgs) {
     const BALANCER: [&str; 4] = [
         "loadBalancerClass",
@@ -105,16 +116,24 @@ fn drop_foreign_fields(spec: &mut serde_json::Map<String, Value>, args: &Service
         "allocateLoadBalancerNodePorts",
         "healthCheckNodePort",
     ];
-    let Some(r#type) = spec.get("type").and_then(Value::as_str) else { return };
+    let Some(r#type) = spec.get("type").and_then(Value::as_str) else {
+        return;
+    };
     let balanced = r#type == "LoadBalancer";
     let inside = r#type == "ClusterIP";
-    let unreachable = inside && spec.get("externalIPs").is_none_or(|addresses| items(addresses).is_empty());
+    let unreachable = inside
+        && spec
+            .get("externalIPs")
+            .is_none_or(|addresses| items(addresses).is_empty());
     spec.retain(|field, _| {
         args.native.values.contains_key(field)
             || !((!balanced && BALANCER.contains(&field.as_str()))
                 || (unreachable && field == "externalTrafficPolicy"))
     });
-    if let Some(Value::Array(ports)) = spec.get_mut("ports").filter(|_| inside && !args.has_ports()) {
+    if let Some(Value::Array(ports)) = spec
+        .get_mut("ports")
+        .filter(|_| inside && !args.has_ports())
+    {
         for port in ports.iter_mut().filter_map(Value::as_object_mut) {
             port.shift_remove("nodePort");
         }
@@ -139,15 +158,27 @@ impl Service {
         if fields["spec"]["type"] == "NodePort"
             && let Err(reason) = slot.cluster().node_endpoints()
         {
-            cx.warn(format!("{} has no endpoint outside the cluster, because {reason}", slot.resource()));
+            cx.warn(format!(
+                "{} has no endpoint outside the cluster, because {reason}",
+                slot.resource()
+            ));
         }
         slot.declare(cx, fields)?;
         Self::observe(cx, slot, outcome.as_ref())
     }
 
-    /// The entity of a Service that something else, such as a chart, declares. It is in `namespace`
-    /// unless it names its own.
-    pub fn wrap(cx: &mut Context<'_>, cluster: &Cluster, manifest: &Value, namespace: &str) -> Result<Self> {
-        Self::observe(cx, &Slot::wrap(cluster, manifest, Some(namespace)), Some(manifest))
+    /// The entity of a Service that something else, such as a chart, declares. It is in
+    /// `namespace` unless it names its own.
+    pub fn wrap(
+        cx: &mut Context<'_>,
+        cluster: &Cluster,
+        manifest: &Value,
+        namespace: &str,
+    ) -> Result<Self> {
+        Self::observe(
+            cx,
+            &Slot::wrap(cluster, manifest, Some(namespace)),
+            Some(manifest),
+        )
     }
 }

@@ -17,28 +17,54 @@ use crate::{
 };
 
 impl Service {
-    /// The entity of the Service in `slot`, which has or will have `manifest`; `None` if that is unknown.
-    pub(super) fn observe(cx: &mut Context<'_>, slot: &Slot<'_>, manifest: Option<&Value>) -> Result<Self> {
+    /// The entity of the Service in `slot`, which has or will have `manifest`; `None` if
+    /// that is unknown.
+    pub(super) fn observe(
+        cx: &mut Context<'_>,
+        slot: &Slot<'_>,
+        manifest: Option<&Value>,
+    ) -> Result<Self> {
         let cluster = slot.cluster();
         let resource = slot.resource();
         let unknown = manifest.is_none().then(|| unknown_spec(cx));
-        let spec = manifest.map(|manifest| &manifest["spec"]).or(unknown.as_ref()).unwrap_or(&Value::Null);
+        let spec = manifest
+            .map(|manifest| &manifest["spec"])
+            .or(unknown.as_ref())
+            .unwrap_or(&Value::Null);
         let live = slot.live(cx);
         let live = live.as_deref().unwrap_or(&Value::Null);
 
-        let host = format!("{}.{}.svc.{}", resource.name(), resource.namespace(), cluster.domain());
-        let inside = [Host::Name(host.clone())].into_iter().chain(cluster_ips(cx, spec, &live["spec"]));
-        let mut hosts: Vec<_> =
-            inside.map(|host| Endpoint::new(host).visible(Visibility::Internal)).collect();
-        hosts.extend(balancer_hosts(cx, spec, live).into_iter().map(Endpoint::new));
-        hosts.extend(parse_hosts(items(&spec["externalIPs"])).into_iter().map(Endpoint::new));
+        let host = format!(
+            "{}.{}.svc.{}",
+            resource.name(),
+            resource.namespace(),
+            cluster.domain()
+        );
+        let inside =
+            [Host::Name(host.clone())]
+                .into_iter()
+                .chain(cluster_ips(cx, spec, &live["spec"]));
+        let mut hosts: Vec<_> = inside
+            .map(|host| Endpoint::new(host).visible(Visibility::Internal))
+            .collect();
+        hosts.extend(
+            balancer_hosts(cx, spec, live)
+                .into_iter()
+                .map(Endpoint::new),
+        );
+        hosts.extend(
+            parse_hosts(items(&spec["externalIPs"]))
+                .into_iter()
+                .map(Endpoint::new),
+        );
 
         let selector = BTreeMap::deserialize(&spec["selector"]).unwrap_or_default();
         let mut ports = Vec::new();
         let mut endpoints = Vec::new();
         for port in items(&spec["ports"]) {
-            let port = read_port(cx, port, spec, &live["spec"])
-                .ok_or_else(|| Error::new(format!("{resource} has a port that is not valid: {port}")))?;
+            let port = read_port(cx, port, spec, &live["spec"]).ok_or_else(|| {
+                Error::new(format!("{resource} has a port that is not valid: {port}"))
+            })?;
             let origin = ServiceOrigin {
                 cluster_id: cluster.id.clone(),
                 cluster_name: cluster.name.clone(),
@@ -48,8 +74,14 @@ impl Service {
                 target_port: port.target_port.clone(),
                 external_name: spec["externalName"].as_str().map(str::to_owned),
             };
-            let metadata = Arc::new(Map::from_iter([(ServiceOrigin::KEY.to_owned(), json!(origin))]));
-            let nodes = cluster.endpoints.iter().filter_map(|node| Some((node, port.node_port?)));
+            let metadata = Arc::new(Map::from_iter([(
+                ServiceOrigin::KEY.to_owned(),
+                json!(origin),
+            )]));
+            let nodes = cluster
+                .endpoints
+                .iter()
+                .filter_map(|node| Some((node, port.node_port?)));
             for (host, number) in hosts.iter().map(|host| (host, port.port)).chain(nodes) {
                 let mut host = host.clone();
                 host.metadata = Arc::clone(&metadata);
@@ -76,17 +108,25 @@ fn unknown_spec(cx: &mut Context<'_>) -> Value {
 }
 
 fn parse_hosts<'a>(texts: impl IntoIterator<Item = &'a Value>) -> Vec<Host> {
-    texts.into_iter().filter_map(|text| text.as_str()?.parse().ok()).collect()
+    texts
+        .into_iter()
+        .filter_map(|text| text.as_str()?.parse().ok())
+        .collect()
 }
 
 fn or_later(cx: &mut Context<'_>, hosts: Vec<Host>) -> Vec<Host> {
-    if hosts.is_empty() { vec![IpAddr::from(cx.later_address()).into()] } else { hosts }
+    if hosts.is_empty() {
+        vec![IpAddr::from(cx.later_address()).into()]
+    } else {
+        hosts
+    }
 }
 
 fn cluster_ips(cx: &mut Context<'_>, spec: &Value, live: &Value) -> Vec<Host> {
     fn given(spec: &Value) -> impl Iterator<Item = &Value> {
         let all = items(&spec["clusterIPs"]);
-        all.iter().chain(spec.get("clusterIP").filter(|_| all.is_empty()))
+        all.iter()
+            .chain(spec.get("clusterIP").filter(|_| all.is_empty()))
     }
     if spec["type"] == "ExternalName" || given(spec).any(|address| address == "None") {
         return Vec::new();
@@ -94,7 +134,14 @@ fn cluster_ips(cx: &mut Context<'_>, spec: &Value, live: &Value) -> Vec<Host> {
     let wanted = parse_hosts(given(spec));
     let assigned = parse_hosts(given(live).filter(|address| *address != "None"));
     // The server adds the second family's address to the one that was asked for.
-    or_later(cx, if assigned.starts_with(&wanted) { assigned } else { wanted })
+    or_later(
+        cx,
+        if assigned.starts_with(&wanted) {
+            assigned
+        } else {
+            wanted
+        },
+    )
 }
 
 fn balancer_hosts(cx: &mut Context<'_>, spec: &Value, live: &Value) -> Vec<Host> {
@@ -102,16 +149,34 @@ fn balancer_hosts(cx: &mut Context<'_>, spec: &Value, live: &Value) -> Vec<Host>
         return Vec::new();
     }
     let ingress = items(&live["status"]["loadBalancer"]["ingress"]);
-    or_later(cx, parse_hosts(ingress.iter().flat_map(|entry| [&entry["ip"], &entry["hostname"]])))
+    or_later(
+        cx,
+        parse_hosts(
+            ingress
+                .iter()
+                .flat_map(|entry| [&entry["ip"], &entry["hostname"]]),
+        ),
+    )
 }
 
-fn read_port(cx: &mut Context<'_>, port: &Value, spec: &Value, live: &Value) -> Option<ServicePort> {
+fn read_port(
+    cx: &mut Context<'_>,
+    port: &Value,
+    spec: &Value,
+    live: &Value,
+) -> Option<ServicePort> {
     let number = |value: &Value| u16::deserialize(value).ok().filter(|number| *number > 0);
-    let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .map(str::to_owned)
+    };
     let allocated = spec["type"] == "NodePort"
         || (spec["type"] == "LoadBalancer" && spec["allocateLoadBalancerNodePorts"] != false);
     let assigned = || {
-        let same = |other: &&Value| other["port"] == port["port"] && protocol(other) == protocol(port);
+        let same =
+            |other: &&Value| other["port"] == port["port"] && protocol(other) == protocol(port);
         number(&items(&live["ports"]).iter().find(same)?["nodePort"])
     };
     let node_port = number(&port["nodePort"])
@@ -122,7 +187,8 @@ fn read_port(cx: &mut Context<'_>, port: &Value, spec: &Value, live: &Value) -> 
         name: text(&port["name"]),
         port: own,
         protocol: Protocol::deserialize(json!(protocol(port))).ok()?,
-        target_port: text(&port["targetPort"]).map_or(NameOrNumber::Number(target), NameOrNumber::Name),
+        target_port: text(&port["targetPort"])
+            .map_or(NameOrNumber::Number(target), NameOrNumber::Name),
         node_port,
         app_protocol: text(&port["appProtocol"]),
     })

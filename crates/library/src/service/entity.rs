@@ -35,7 +35,8 @@ pub struct Service {
     /// The labels of its pods.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub selector: BTreeMap<String, String>,
-    /// For each port: the DNS name, cluster IPs, load balancer addresses, external IPs and node ports.
+    /// For each port: the DNS name, cluster IPs, load balancer addresses, external IPs
+    /// and node ports.
     #[serde(default)]
     pub endpoints: Vec<L4Endpoint>,
 }
@@ -97,15 +98,22 @@ impl ServiceOrigin {
 impl Service {
     /// Lists the endpoints outside the cluster among the instance's URLs.
     pub(crate) fn advertise(&self, cx: &mut Context<'_>) {
-        let outside = self.endpoints.iter().filter(|endpoint| endpoint.visibility != Visibility::Internal);
+        let outside = self
+            .endpoints
+            .iter()
+            .filter(|endpoint| endpoint.visibility != Visibility::Internal);
         for endpoint in outside {
             let serves = |port: &&ServicePort| {
                 port.protocol == endpoint.protocol
                     && [Some(port.port), port.node_port].contains(&endpoint.port)
             };
             let mut shown = Endpoint::clone(endpoint);
-            shown.app_protocol =
-                self.ports.iter().find(serves).and_then(ServicePort::scheme).map(str::to_owned);
+            shown.app_protocol = self
+                .ports
+                .iter()
+                .find(serves)
+                .and_then(ServicePort::scheme)
+                .map(str::to_owned);
             cx.surface().urls.push(shown.to_string());
         }
     }
@@ -113,7 +121,10 @@ impl Service {
 
 impl ServicePort {
     fn scheme(&self) -> Option<&str> {
-        match (self.app_protocol.as_deref().or(self.name.as_deref()), self.port) {
+        match (
+            self.app_protocol.as_deref().or(self.name.as_deref()),
+            self.port,
+        ) {
             _ if self.protocol != Protocol::Tcp => None,
             (Some("https"), _) => Some("https"),
             (Some("http"), _) | (_, 80) => Some("http"),

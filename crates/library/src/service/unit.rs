@@ -41,8 +41,8 @@ impl Unit for ServiceUnit {
         let slot = inputs.slot(cx, Kind::SERVICE, &args.placement)?;
         slot.refuse_unused(!args.service.is_empty())?;
         let native = &args.service.native.values;
-        let portless =
-            native.contains_key("externalName") || native.get("clusterIP").is_some_and(|ip| ip == "None");
+        let portless = native.contains_key("externalName")
+            || native.get("clusterIP").is_some_and(|ip| ip == "None");
         if slot.usage() == Usage::Create && !portless && !args.service.has_ports() {
             return Err(Error::new(
                 "a Service needs `port` or `ports`, unless it is headless or an ExternalName",
@@ -50,6 +50,9 @@ impl Unit for ServiceUnit {
         }
         let service = Service::declare(cx, &slot, &args.service)?;
         service.advertise(cx);
-        Ok(Outputs { endpoints: service.endpoints.clone(), service })
+        Ok(Outputs {
+            endpoints: service.endpoints.clone(),
+            service,
+        })
     }
 }

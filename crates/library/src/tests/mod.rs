@@ -41,10 +41,19 @@ impl Stage {
     fn new() -> Self {
         let mut rehearsal = Rehearsal::new(crate::registry());
         rehearsal.namespace("shop");
-        Self { rehearsal, cluster: cluster("main") }
+        Self {
+            rehearsal,
+            cluster: cluster("main"),
+        }
     }
 
-    fn wired(&mut self, name: &str, component: &str, args: Value, mut inputs: Value) -> Result<Rehearsed> {
+    fn wired(
+        &mut self,
+        name: &str,
+        component: &str,
+        args: Value,
+        mut inputs: Value,
+    ) -> Result<Rehearsed> {
         inputs["k8sCluster"] = json!(self.cluster);
         self.rehearsal.run(name, component, args, inputs)
     }

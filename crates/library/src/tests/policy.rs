@@ -26,13 +26,23 @@ fn egress(stage: &mut Stage, rule: Value) -> Result<Value> {
 fn one_policy_has_two_translations() {
     let mut stage = Stage::new();
     snapshot("policy-native", stage.run("web", POLICY, EVERYTHING).yaml());
-    stage.cluster.network_policy_impl_ref = Some(ImplRef { name: "cilium".into(), data: Value::Null });
+    stage.cluster.network_policy_impl_ref = Some(ImplRef {
+        name: "cilium".into(),
+        data: Value::Null,
+    });
     snapshot("policy-cilium", stage.run("web", POLICY, EVERYTHING).yaml());
 
-    let closed = stage.run("web", POLICY, "{isolateIngress: true, egressRule: {toFqdn: a.test}}");
+    let closed = stage.run(
+        "web",
+        POLICY,
+        "{isolateIngress: true, egressRule: {toFqdn: a.test}}",
+    );
     let spec = &closed.manifest("CiliumNetworkPolicy", "web")["spec"];
     assert_eq!(spec["ingress"], json!([{}]));
-    assert_eq!(spec["egress"][1]["toPorts"][0]["rules"], value("dns: [{matchName: a.test}]"));
+    assert_eq!(
+        spec["egress"][1]["toPorts"][0]["rules"],
+        value("dns: [{matchName: a.test}]")
+    );
 }
 
 #[test]
@@ -46,10 +56,25 @@ fn a_service_is_its_pods_at_home_and_its_outer_addresses_elsewhere() {
            ports: [{port: 8080, protocol: TCP}]",
     );
     for port in [json!(80), json!(8080), json!("http")] {
-        assert_eq!(egress(&mut stage, json!({"toService": api["service"], "toPort": port})).unwrap(), pods);
+        assert_eq!(
+            egress(
+                &mut stage,
+                json!({"toService": api["service"], "toPort": port})
+            )
+            .unwrap(),
+            pods
+        );
     }
-    let mismatch = egress(&mut stage, json!({"toService": api["service"], "toPort": 22})).unwrap_err();
-    assert!(mismatch.to_string().contains("include none of api.back.svc.cluster.local:80"));
+    let mismatch = egress(
+        &mut stage,
+        json!({"toService": api["service"], "toPort": 22}),
+    )
+    .unwrap_err();
+    assert!(
+        mismatch
+            .to_string()
+            .contains("include none of api.back.svc.cluster.local:80")
+    );
 
     stage.cluster = cluster("far");
     let outer = egress(&mut stage, json!({"toEndpoints": api["endpoints"]})).unwrap();
@@ -74,13 +99,22 @@ fn a_service_without_a_selector_never_means_every_pod() {
 fn the_api_server_is_where_the_quirk_says() {
     let mut stage = Stage::new();
     stage.cluster.api_endpoints = vec!["api.test:443".parse().unwrap()];
-    assert!(stage.refusal(POLICY, "allowKubeApiServer: true").contains("`fallbackKubeApiAccess`"));
-    stage.cluster.quirks =
-        serde_json::from_value(value("fallbackKubeApiAccess: {serverIp: 10.0.0.1, serverPort: 6443}"))
-            .unwrap();
+    assert!(
+        stage
+            .refusal(POLICY, "allowKubeApiServer: true")
+            .contains("`fallbackKubeApiAccess`")
+    );
+    stage.cluster.quirks = serde_json::from_value(value(
+        "fallbackKubeApiAccess: {serverIp: 10.0.0.1, serverPort: 6443}",
+    ))
+    .unwrap();
     let policy = stage.run("web", POLICY, "allowKubeApiServer: true");
-    let expected = value("[{to: [{ipBlock: {cidr: 10.0.0.1/32}}], ports: [{port: 6443, protocol: TCP}]}]");
-    assert_eq!(policy.manifest("NetworkPolicy", "web")["spec"]["egress"], expected);
+    let expected =
+        value("[{to: [{ipBlock: {cidr: 10.0.0.1/32}}], ports: [{port: 6443, protocol: TCP}]}]");
+    assert_eq!(
+        policy.manifest("NetworkPolicy", "web")["spec"]["egress"],
+        expected
+    );
 }
 
 #[test]
@@ -88,16 +122,34 @@ fn what_would_allow_more_than_was_written_is_refused() {
     Stage::new().assert_refuses(
         POLICY,
         &[
-            ("egressRules: [{toCidr: 10.0.0.0/40}]", "egressRules.0.toCidr: `10.0.0.0/40` is not a subnet"),
-            ("egressRule: {toPort: 80}", "egressRule: this rule names no peer"),
-            ("ingressRules: [{fromEndpoints: []}]", "ingressRules.0: this rule names no peer"),
+            (
+                "egressRules: [{toCidr: 10.0.0.0/40}]",
+                "egressRules.0.toCidr: `10.0.0.0/40` is not a subnet",
+            ),
+            (
+                "egressRule: {toPort: 80}",
+                "egressRule: this rule names no peer",
+            ),
+            (
+                "ingressRules: [{fromEndpoints: []}]",
+                "ingressRules.0: this rule names no peer",
+            ),
             (
                 "egressRule: {toNamespace: a, toSelectors: []}",
                 "egressRule.toSelectors: `toSelectors` is empty",
             ),
-            ("egressRule: {toAll: true, toPorts: []}", "egressRule.toPorts: `toPorts` is empty"),
-            ("egressRule: {toAll: true, toPort: 0}", "egressRule.toPort: `0` is not a port"),
-            ("egressRule: {toAll: true, toPorts: [90-80]}", "egressRule.toPorts.0: `90-80` is not a port"),
+            (
+                "egressRule: {toAll: true, toPorts: []}",
+                "egressRule.toPorts: `toPorts` is empty",
+            ),
+            (
+                "egressRule: {toAll: true, toPort: 0}",
+                "egressRule.toPort: `0` is not a port",
+            ),
+            (
+                "egressRule: {toAll: true, toPorts: [90-80]}",
+                "egressRule.toPorts.0: `90-80` is not a port",
+            ),
             (
                 "egressRule: {toFqdn: a.test}",
                 "egressRule: a native NetworkPolicy cannot name the host `a.test`",

@@ -1,7 +1,8 @@
 //! A native policy allows exactly what its rules describe.
 //!
-//! Random policies are judged twice on every connection of a small world: as written, and as Kubernetes
-//! specifies for the NetworkPolicy that they become. Neither judge shares code with the translation.
+//! Random policies are judged twice on every connection of a small world: as written, and
+//! as Kubernetes specifies for the NetworkPolicy that they become. Neither judge shares
+//! code with the translation.
 
 use std::net::IpAddr;
 
@@ -14,25 +15,67 @@ use crate::native::items;
 /// One end of a connection. A pod has a namespace and one label; a host outside has an address.
 #[derive(Clone, Copy, Debug)]
 enum Party {
-    Pod { namespace: &'static str, label: (&'static str, &'static str) },
-    Host { address: &'static str, public: bool },
+    Pod {
+        namespace: &'static str,
+        label: (&'static str, &'static str),
+    },
+    Host {
+        address: &'static str,
+        public: bool,
+    },
 }
 
 type Port = (u64, &'static str);
 
 const PARTIES: [Party; 12] = [
-    Party::Pod { namespace: "shop", label: ("app", "a") },
-    Party::Pod { namespace: "shop", label: ("app", "b") },
-    Party::Pod { namespace: "shop", label: ("k8s-app", "kube-dns") },
-    Party::Pod { namespace: "back", label: ("app", "a") },
-    Party::Pod { namespace: "back", label: ("app", "b") },
-    Party::Pod { namespace: "kube-system", label: ("k8s-app", "kube-dns") },
-    Party::Pod { namespace: "kube-system", label: ("app", "a") },
-    Party::Host { address: "10.1.0.1", public: false },
-    Party::Host { address: "100.64.0.1", public: false },
-    Party::Host { address: "203.0.113.1", public: true },
-    Party::Host { address: "fd00::1", public: false },
-    Party::Host { address: "2001:db8::1", public: true },
+    Party::Pod {
+        namespace: "shop",
+        label: ("app", "a"),
+    },
+    Party::Pod {
+        namespace: "shop",
+        label: ("app", "b"),
+    },
+    Party::Pod {
+        namespace: "shop",
+        label: ("k8s-app", "kube-dns"),
+    },
+    Party::Pod {
+        namespace: "back",
+        label: ("app", "a"),
+    },
+    Party::Pod {
+        namespace: "back",
+        label: ("app", "b"),
+    },
+    Party::Pod {
+        namespace: "kube-system",
+        label: ("k8s-app", "kube-dns"),
+    },
+    Party::Pod {
+        namespace: "kube-system",
+        label: ("app", "a"),
+    },
+    Party::Host {
+        address: "10.1.0.1",
+        public: false,
+    },
+    Party::Host {
+        address: "100.64.0.1",
+        public: false,
+    },
+    Party::Host {
+        address: "203.0.113.1",
+        public: true,
+    },
+    Party::Host {
+        address: "fd00::1",
+        public: false,
+    },
+    Party::Host {
+        address: "2001:db8::1",
+        public: true,
+    },
 ];
 const NUMBERS: [u64; 6] = [53, 80, 81, 82, 6443, 8080];
 /// Every pod gives its TCP port 8080 this name.
@@ -50,18 +93,28 @@ fn is_named(name: &str, (number, _): Port, destination: Party) -> bool {
 mod kubernetes {
     use super::*;
 
-    pub(super) fn allows(spec: &Value, outgoing: bool, own: Party, peer: Party, port: Port) -> bool {
-        let (r#type, rules, side) =
-            if outgoing { ("Egress", "egress", "to") } else { ("Ingress", "ingress", "from") };
-        let governed =
-            matches!(own, Party::Pod { namespace: "shop", label } if selects(&spec["podSelector"], label));
+    pub(super) fn allows(
+        spec: &Value,
+        outgoing: bool,
+        own: Party,
+        peer: Party,
+        port: Port,
+    ) -> bool {
+        let (r#type, rules, side) = if outgoing {
+            ("Egress", "egress", "to")
+        } else {
+            ("Ingress", "ingress", "from")
+        };
+        let governed = matches!(own, Party::Pod { namespace: "shop", label } if selects(&spec["podSelector"], label));
         if !governed || !items(&spec["policyTypes"]).contains(&r#type.into()) {
             return true;
         }
         let destination = if outgoing { peer } else { own };
         items(&spec[rules]).iter().any(|rule| {
             any_or_empty(&rule[side], |entry| matches_peer(entry, peer))
-                && any_or_empty(&rule["ports"], |entry| matches_port(entry, port, destination))
+                && any_or_empty(&rule["ports"], |entry| {
+                    matches_port(entry, port, destination)
+                })
         })
     }
 
@@ -74,7 +127,11 @@ mod kubernetes {
             assert_eq!(it["operator"], "NotIn");
             it["key"] != key || !items(&it["values"]).contains(&value.into())
         };
-        selector["matchLabels"].as_object().into_iter().flatten().all(|(k, v)| k == key && v == value)
+        selector["matchLabels"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .all(|(k, v)| k == key && v == value)
             && items(&selector["matchExpressions"]).iter().all(expression)
     }
 
@@ -84,9 +141,13 @@ mod kubernetes {
             return holds(&block["cidr"]) && !items(&block["except"]).iter().any(holds);
         }
         assert_ne!(entry, &json!({}), "the server refuses an empty peer");
-        let Party::Pod { namespace, label } = peer else { return false };
+        let Party::Pod { namespace, label } = peer else {
+            return false;
+        };
         let in_namespace = |selector| selects(selector, ("kubernetes.io/metadata.name", namespace));
-        entry.get("namespaceSelector").map_or(namespace == "shop", in_namespace)
+        entry
+            .get("namespaceSelector")
+            .map_or(namespace == "shop", in_namespace)
             && selects(&entry["podSelector"], label)
     }
 
@@ -94,7 +155,9 @@ mod kubernetes {
         entry["protocol"].as_str().unwrap_or("TCP") == port.1
             && match (entry["port"].as_str(), entry["port"].as_u64()) {
                 (Some(name), _) => is_named(name, port, destination),
-                (_, Some(first)) => (first..=entry["endPort"].as_u64().unwrap_or(first)).contains(&port.0),
+                (_, Some(first)) => {
+                    (first..=entry["endPort"].as_u64().unwrap_or(first)).contains(&port.0)
+                }
                 _ => true,
             }
     }
@@ -108,7 +171,9 @@ fn selectors() -> impl Strategy<Value = Written<(&'static str, &'static str)>> +
     let all: Vec<Written<_>> = vec![
         (json!({}), |_| true),
         (json!({"app": "a"}), |label| label == ("app", "a")),
-        (json!({"matchLabels": {"app": "b"}}), |label| label == ("app", "b")),
+        (json!({"matchLabels": {"app": "b"}}), |label| {
+            label == ("app", "b")
+        }),
         (not_a, |label| label != ("app", "a")),
     ];
     select(all)
@@ -132,33 +197,67 @@ fn rules(outgoing: bool) -> impl Strategy<Value = Vec<Rule>> {
     let ports: Vec<Written<(Port, Party)>> = vec![
         (json!(80), |(port, _)| port == (80, "TCP")),
         (json!("80-81"), |(port, _)| matches!(port, (80 | 81, "TCP"))),
-        (json!({"port": 53, "protocol": "UDP"}), |(port, _)| port == (53, "UDP")),
-        (json!({"range": [81, 8080], "protocol": "udp"}), |(port, _)| matches!(port, (81..=8080, "UDP"))),
-        (json!(NAMED), |(port, to)| port.1 == "TCP" && is_named(NAMED, port, to)),
+        (json!({"port": 53, "protocol": "UDP"}), |(port, _)| {
+            port == (53, "UDP")
+        }),
+        (
+            json!({"range": [81, 8080], "protocol": "udp"}),
+            |(port, _)| matches!(port, (81..=8080, "UDP")),
+        ),
+        (json!(NAMED), |(port, to)| {
+            port.1 == "TCP" && is_named(NAMED, port, to)
+        }),
     ];
     let rare = || proptest::bool::weighted(0.2);
-    let cidrs = vec(select(vec!["10.0.0.0/8", "0.0.0.0/0", "203.0.113.0/24", "fd00::/8"]), 0..2);
-    let endpoint =
-        option::weighted(0.3, (select(vec!["10.1.0.1", "2001:db8::1"]), option::of(select(vec![80, 82]))));
-    let pods = (vec(select(vec!["shop", "back"]), 0..3), vec(selectors(), 0..3));
-    let rule = (rare(), cidrs, pods, rare(), endpoint, rare(), vec(select(ports), 0..3)).prop_map(
-        move |(all, cidrs, (namespaces, selectors), service, endpoint, fqdn, ports)| Rule {
-            all,
-            cidrs,
-            namespaces,
-            selectors,
-            service,
-            endpoint,
-            fqdn: fqdn && outgoing,
-            ports,
-        },
+    let cidrs = vec(
+        select(vec![
+            "10.0.0.0/8",
+            "0.0.0.0/0",
+            "203.0.113.0/24",
+            "fd00::/8",
+        ]),
+        0..2,
     );
+    let endpoint = option::weighted(
+        0.3,
+        (
+            select(vec!["10.1.0.1", "2001:db8::1"]),
+            option::of(select(vec![80, 82])),
+        ),
+    );
+    let pods = (
+        vec(select(vec!["shop", "back"]), 0..3),
+        vec(selectors(), 0..3),
+    );
+    let rule = (
+        rare(),
+        cidrs,
+        pods,
+        rare(),
+        endpoint,
+        rare(),
+        vec(select(ports), 0..3),
+    )
+        .prop_map(
+            move |(all, cidrs, (namespaces, selectors), service, endpoint, fqdn, ports)| Rule {
+                all,
+                cidrs,
+                namespaces,
+                selectors,
+                service,
+                endpoint,
+                fqdn: fqdn && outgoing,
+                ports,
+            },
+        );
     vec(rule, 0..3)
 }
 
 impl Rule {
     fn args(&self, side: &str, service: &Value) -> Value {
-        let endpoint = self.endpoint.map(|(host, port)| json!({"host": host, "port": port}));
+        let endpoint = self
+            .endpoint
+            .map(|(host, port)| json!({"host": host, "port": port}));
         crate::native::lean(json!({
             format!("{side}All"): self.all,
             format!("{side}Cidrs"): self.cidrs,
@@ -172,12 +271,19 @@ impl Rule {
     }
 
     fn opens(&self, port: Port, destination: Party) -> bool {
-        self.ports.is_empty() || self.ports.iter().any(|(_, means)| means((port, destination)))
+        self.ports.is_empty()
+            || self
+                .ports
+                .iter()
+                .any(|(_, means)| means((port, destination)))
     }
 
-    /// A Service's port is meant by its own number or its target's. The pods' names for ports do not count.
+    /// A Service's port is meant by its own number or its target's. The pods' names for
+    /// ports do not count.
     fn opens_service(&self) -> bool {
-        [80, 8080].iter().any(|number| self.opens((*number, "TCP"), PARTIES[7]))
+        [80, 8080]
+            .iter()
+            .any(|number| self.opens((*number, "TCP"), PARTIES[7]))
     }
 
     fn allows(&self, outgoing: bool, own: Party, peer: Party, port: Port) -> bool {
@@ -189,8 +295,8 @@ impl Rule {
                 } else {
                     self.namespaces.contains(&namespace)
                 };
-                let labelled =
-                    self.selectors.is_empty() || self.selectors.iter().any(|(_, means)| means(label));
+                let labelled = self.selectors.is_empty()
+                    || self.selectors.iter().any(|(_, means)| means(label));
                 in_namespace && labelled && self.namespaces.len() + self.selectors.len() > 0
             }
             Party::Host { public, .. } => {
@@ -198,8 +304,18 @@ impl Rule {
             }
         };
         let by_service = self.service
-            && matches!(peer, Party::Pod { namespace: "back", label: ("app", "a") })
-            && if outgoing { port == (8080, "TCP") && self.opens_service() } else { open };
+            && matches!(
+                peer,
+                Party::Pod {
+                    namespace: "back",
+                    label: ("app", "a")
+                }
+            )
+            && if outgoing {
+                port == (8080, "TCP") && self.opens_service()
+            } else {
+                open
+            };
         let by_endpoint = self.endpoint.is_some_and(|(host, own_port)| {
             let on_port = !outgoing || own_port.is_none_or(|number| port == (number, "TCP"));
             matches!(peer, Party::Host { address, .. } if address == host) && on_port
@@ -212,8 +328,10 @@ impl Rule {
         let pod = PARTIES[0];
         let named = self.all || self.service || self.fqdn || self.endpoint.is_some();
         let service = !self.service || self.opens_service();
-        let endpoint =
-            self.endpoint.and_then(|(_, port)| port).is_none_or(|port| self.opens((port, "TCP"), pod));
+        let endpoint = self
+            .endpoint
+            .and_then(|(_, port)| port)
+            .is_none_or(|port| self.opens((port, "TCP"), pod));
         (named || self.cidrs.len() + self.namespaces.len() + self.selectors.len() > 0)
             && (!outgoing || (service && endpoint))
     }

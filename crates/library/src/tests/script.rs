@@ -24,13 +24,25 @@ fn environments_merge_and_steps_keep_their_order() {
 fn a_script_that_holds_a_secret_is_kept_in_one() {
     let mut stage = Stage::new();
     stage.rehearsal.secret("hunter2");
-    let script = stage.run("backup", SCRIPT, "{main: login hunter2, schedule: '@daily'}");
-    let holders = script.objects.iter().filter(|object| object.body.to_string().contains("hunter2"));
+    let script = stage.run(
+        "backup",
+        SCRIPT,
+        "{main: login hunter2, schedule: '@daily'}",
+    );
+    let holders = script
+        .objects
+        .iter()
+        .filter(|object| object.body.to_string().contains("hunter2"));
     assert_eq!(
-        holders.map(|object| object.key().to_string()).collect::<Vec<_>>(),
+        holders
+            .map(|object| object.key().to_string())
+            .collect::<Vec<_>>(),
         ["Secret shop/backup-scripts"]
     );
-    assert_eq!(script.manifest("CronJob", "backup")["spec"]["schedule"], "@daily");
+    assert_eq!(
+        script.manifest("CronJob", "backup")["spec"]["schedule"],
+        "@daily"
+    );
 }
 
 #[test]
@@ -42,7 +54,10 @@ fn names_cannot_reach_the_shell_or_replace_a_step() {
                 "{main: a, setupScripts: {'a; reboot': b}}",
                 "setupScripts: `setup-a; reboot` cannot name a file",
             ),
-            ("{main: a, files: {main.sh: b}}", "files: /scripts/main.sh is one of the generated files"),
+            (
+                "{main: a, files: {main.sh: b}}",
+                "files: /scripts/main.sh is one of the generated files",
+            ),
         ],
     );
 }

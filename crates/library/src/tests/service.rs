@@ -5,7 +5,10 @@ use crate::{ExternalServiceType, ServiceArgs};
 
 fn live(stage: &mut Stage, fields: &str) {
     let mut service = value(fields);
-    crate::merge(&mut service, value("{kind: Service, metadata: {name: dns, namespace: shop}}"));
+    crate::merge(
+        &mut service,
+        value("{kind: Service, metadata: {name: dns, namespace: shop}}"),
+    );
     stage.rehearsal.live(service);
 }
 
@@ -43,8 +46,14 @@ fn every_port_has_its_own_endpoints_and_target() {
     assert!(!applied.provisional);
 
     let endpoints: Vec<L4Endpoint> = serde_json::from_value(endpoints.clone()).unwrap();
-    assert_eq!(stage.cluster.best_endpoint(&endpoints).as_ref(), Some(&endpoints[0]));
-    assert_eq!(cluster("far").best_endpoint(&endpoints).as_ref(), Some(&endpoints[3]));
+    assert_eq!(
+        stage.cluster.best_endpoint(&endpoints).as_ref(),
+        Some(&endpoints[0])
+    );
+    assert_eq!(
+        cluster("far").best_endpoint(&endpoints).as_ref(),
+        Some(&endpoints[3])
+    );
     assert_eq!(cluster("far").best_endpoint(&endpoints[..3]), None);
 }
 
@@ -57,20 +66,34 @@ fn the_cluster_decides_how_a_service_is_external() {
         &mut stage,
         "{spec: {clusterIP: 10.96.0.5}, status: {loadBalancer: {ingress: [{hostname: lb.test}]}}}",
     );
-    let external =
-        stage.run("dns", SERVICE, "{external: true, port: 22, allocateLoadBalancerNodePorts: false}");
-    assert_eq!(listed(&external.outputs["endpoints"])[2..], ["lb.test:22 public", "203.0.113.1:22 public"]);
+    let external = stage.run(
+        "dns",
+        SERVICE,
+        "{external: true, port: 22, allocateLoadBalancerNodePorts: false}",
+    );
     assert_eq!(
-        stage.run("dns", SERVICE, "port: 22").manifest("Service", "dns")["spec"],
+        listed(&external.outputs["endpoints"])[2..],
+        ["lb.test:22 public", "203.0.113.1:22 public"]
+    );
+    assert_eq!(
+        stage
+            .run("dns", SERVICE, "port: 22")
+            .manifest("Service", "dns")["spec"],
         value("ports: [{port: 22}]")
     );
 }
 
 #[test]
 fn services_without_an_address_have_only_their_name() {
-    for args in ["{clusterIP: None, port: 80}", "{externalName: far.test, port: 80}"] {
+    for args in [
+        "{clusterIP: None, port: 80}",
+        "{externalName: far.test, port: 80}",
+    ] {
         let service = Stage::new().run("dns", SERVICE, args);
-        assert_eq!(listed(&service.outputs["endpoints"]), ["dns.shop.svc.cluster.local:80 internal"]);
+        assert_eq!(
+            listed(&service.outputs["endpoints"]),
+            ["dns.shop.svc.cluster.local:80 internal"]
+        );
         assert!(!service.provisional);
     }
 }
@@ -79,10 +102,19 @@ fn services_without_an_address_have_only_their_name() {
 fn a_service_that_is_read_or_patched_is_described_from_the_cluster() {
     let mut stage = Stage::new();
     assert!(stage.run("dns", SERVICE, "mode: get").provisional);
-    live(&mut stage, "spec: {clusterIP: 10.96.0.5, selector: {app: dns}, ports: [{name: a, port: 53}]}");
-    assert_eq!(stage.run("dns", SERVICE, "mode: get").outputs["service"]["port"], 53);
+    live(
+        &mut stage,
+        "spec: {clusterIP: 10.96.0.5, selector: {app: dns}, ports: [{name: a, port: 53}]}",
+    );
+    assert_eq!(
+        stage.run("dns", SERVICE, "mode: get").outputs["service"]["port"],
+        53
+    );
     let patched = stage.run("dns", SERVICE, "{mode: patch, port: {name: b, port: 54}}");
-    assert_eq!(patched.manifest("Service", "dns")["spec"], value("ports: [{name: b, port: 54}]"));
+    assert_eq!(
+        patched.manifest("Service", "dns")["spec"],
+        value("ports: [{name: b, port: 54}]")
+    );
     assert_eq!(listed(&patched.outputs["endpoints"]).len(), 4);
 }
 
@@ -93,7 +125,10 @@ fn args_over_a_manifest_keep_its_ports_and_drop_what_its_old_type_needed() {
     );
     let args: ServiceArgs = serde_json::from_value(value("external: false")).unwrap();
     args.apply(&cluster("main"), &mut manifest).unwrap();
-    assert_eq!(manifest, value("spec: {type: ClusterIP, ports: [{port: 80}]}"));
+    assert_eq!(
+        manifest,
+        value("spec: {type: ClusterIP, ports: [{port: 80}]}")
+    );
 }
 
 #[test]
@@ -101,9 +136,15 @@ fn bad_names_and_ports_are_refused() {
     Stage::new().assert_refuses(
         SERVICE,
         &[
-            ("{port: 80, ports: [{port: 80, protocol: TCP}]}", "ports.0: port 80/TCP is listed twice"),
+            (
+                "{port: 80, ports: [{port: 80, protocol: TCP}]}",
+                "ports.0: port 80/TCP is listed twice",
+            ),
             ("port: {nodePort: 30080}", "port: a port needs `port`"),
-            ("port: {port: 80, protocol: tcp}", "port: `tcp` is not a port's protocol"),
+            (
+                "port: {port: 80, protocol: tcp}",
+                "port: `tcp` is not a port's protocol",
+            ),
             ("{name: 1st, port: 80}", "name: `1st` cannot name a Service"),
             ("selector: {app: a}", ": a Service needs `port`"),
         ],

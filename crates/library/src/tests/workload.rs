@@ -37,9 +37,16 @@ fn each_kind_is_rendered() {
 
 #[test]
 fn the_output_is_accepted_as_its_own_kind_only() {
-    let web = Stage::new().run("web", WORKLOAD, "{container: {image: a, port: 80}, terminal: {shell: bash}}");
+    let web = Stage::new().run(
+        "web",
+        WORKLOAD,
+        "{container: {image: a, port: 80}, terminal: {shell: bash}}",
+    );
     let deployment: Deployment = serde_json::from_value(web.outputs["workload"].clone()).unwrap();
-    assert_eq!(deployment.service.as_ref().unwrap().host, "web.shop.svc.cluster.local");
+    assert_eq!(
+        deployment.service.as_ref().unwrap().host,
+        "web.shop.svc.cluster.local"
+    );
     let error = serde_json::from_value::<Job>(web.outputs["workload"].clone()).unwrap_err();
     assert_eq!(error.to_string(), "Deployment shop/web is not a Job");
     assert_eq!(web.surface.terminals[0].shell.as_deref(), Some("bash"));
@@ -54,15 +61,21 @@ fn secrets_leave_commands_and_variables_and_references_stay() {
     let web = stage.run("web", WORKLOAD, args);
     let container = &template(&web, "Deployment")["spec"]["containers"][0];
     assert_eq!(container["args"], json!(["-v", "$(LODESTATE_SECRET_2)"]));
-    assert_eq!(container["env"][3], json!({"name": "URL", "value": "db://$(USER)$(LODESTATE_SECRET_1)"}));
+    assert_eq!(
+        container["env"][3],
+        json!({"name": "URL", "value": "db://$(USER)$(LODESTATE_SECRET_1)"})
+    );
     assert_eq!(
         web.manifest("Secret", "web-env")["stringData"],
         json!({"web.LODESTATE_SECRET_1": ":hunter2@db", "web.LODESTATE_SECRET_2": "--password=hunter2"})
     );
-    let probe =
-        stage.refusal(WORKLOAD, "container: {image: a, livenessProbe: {exec: {command: [check, hunter2]}}}");
+    let probe = stage.refusal(
+        WORKLOAD,
+        "container: {image: a, livenessProbe: {exec: {command: [check, hunter2]}}}",
+    );
     assert!(
-        probe.contains("livenessProbe.exec.command.1` holds a secret") && !probe.contains("hunter2"),
+        probe.contains("livenessProbe.exec.command.1` holds a secret")
+            && !probe.contains("hunter2"),
         "{probe}"
     );
 }
@@ -72,19 +85,35 @@ fn wired_content_rolls_the_pods_and_cannot_be_guessed_from_them() {
     let checksum = |stage: &mut Stage, component, content: &str, usage: &str| {
         let outputs = stage.run("keys", component, content).outputs;
         let entity = outputs.as_object().unwrap().values().next().unwrap();
-        let args = format!("container: {{image: a, {}}}", usage.replace("ENTITY", &entity.to_string()));
-        template(&stage.run("web", WORKLOAD, &args), "Deployment")["metadata"]["annotations"].clone()
+        let args = format!(
+            "container: {{image: a, {}}}",
+            usage.replace("ENTITY", &entity.to_string())
+        );
+        template(&stage.run("web", WORKLOAD, &args), "Deployment")["metadata"]["annotations"]
+            .clone()
     };
     let mut stage = Stage::new();
     for (component, usage) in [
         (SECRET, "environment: {A: {secret: ENTITY, key: a}}"),
         (SECRET, "environmentSource: ENTITY"),
-        ("k8s.config-map.v1", "environment: {A: {configMap: ENTITY, key: a}}"),
-        ("k8s.config-map.v1", "volumeMount: {volume: ENTITY, mountPath: /a}"),
+        (
+            "k8s.config-map.v1",
+            "environment: {A: {configMap: ENTITY, key: a}}",
+        ),
+        (
+            "k8s.config-map.v1",
+            "volumeMount: {volume: ENTITY, mountPath: /a}",
+        ),
     ] {
         let first = checksum(&mut stage, component, "data: {a: AA==}", usage);
-        assert_eq!(first, checksum(&mut stage, component, "data: {a: AA==}", usage));
-        assert_ne!(first, checksum(&mut stage, component, "data: {a: AQ==}", usage));
+        assert_eq!(
+            first,
+            checksum(&mut stage, component, "data: {a: AA==}", usage)
+        );
+        assert_ne!(
+            first,
+            checksum(&mut stage, component, "data: {a: AQ==}", usage)
+        );
         let elsewhere = checksum(&mut Stage::new(), component, "data: {a: AA==}", usage);
         assert_eq!(first != elsewhere, component == SECRET);
     }
@@ -98,18 +127,18 @@ fn an_object_from_another_namespace_cannot_be_mounted() {
         WORKLOAD,
         &format!("container: {{image: a, volumeMount: {{volume: {keys}, mountPath: /a}}}}"),
     );
-    assert!(
-        refusal.starts_with(
-            "container.volumeMount.volume: pods in namespace `shop` cannot use Secret vault/keys"
-        )
-    );
+    assert!(refusal.starts_with(
+        "container.volumeMount.volume: pods in namespace `shop` cannot use Secret vault/keys"
+    ));
 }
 
 #[test]
 fn only_storage_for_one_node_means_recreate() {
     let mut stage = Stage::new();
-    for (modes, strategy) in [("ReadWriteOnce", json!({"type": "Recreate"})), ("ReadWriteMany", Value::Null)]
-    {
+    for (modes, strategy) in [
+        ("ReadWriteOnce", json!({"type": "Recreate"})),
+        ("ReadWriteMany", Value::Null),
+    ] {
         let claim = stage.run(
             "data",
             "k8s.persistent-volume-claim.v1",
@@ -121,7 +150,10 @@ fn only_storage_for_one_node_means_recreate() {
             WORKLOAD,
             &format!("{{container: {{image: a}}, storage: {{/a: {{claim: {claim}}}}}}}"),
         );
-        assert_eq!(web.manifest("Deployment", "web")["spec"]["strategy"], strategy);
+        assert_eq!(
+            web.manifest("Deployment", "web")["spec"]["strategy"],
+            strategy
+        );
     }
 }
 
@@ -136,10 +168,16 @@ fn tun_adds_to_the_users_capabilities_and_follows_the_quirk() {
     );
     assert_eq!(host["volumes"][0]["hostPath"]["path"], "/dev/net/tun");
 
-    let plugin = TunDevicePolicy::Plugin { resource_name: "acme/tun".into(), resource_value: "1".into() };
+    let plugin = TunDevicePolicy::Plugin {
+        resource_name: "acme/tun".into(),
+        resource_value: "1".into(),
+    };
     stage.cluster.quirks.tun_device_policy = Some(plugin);
     let plugin = template(&stage.run("web", WORKLOAD, args), "Deployment")["spec"].clone();
-    assert_eq!(plugin["containers"][0]["resources"], value("limits: {acme/tun: '1'}"));
+    assert_eq!(
+        plugin["containers"][0]["resources"],
+        value("limits: {acme/tun: '1'}")
+    );
     assert!(plugin["volumes"].is_null());
 }
 
@@ -150,8 +188,7 @@ fn a_patch_sets_only_what_it_was_given() {
         "{kind: Deployment, metadata: {name: web, namespace: shop},
           spec: {selector: {matchLabels: {app: theirs}}, template: {spec: {containers: [{name: nginx, ports: [{containerPort: 80}]}]}}}}",
     ));
-    let args =
-        "{mode: patch, name: web, files: {/a: b}, container: {environment: {A: b}, allowedEndpoints: []}}";
+    let args = "{mode: patch, name: web, files: {/a: b}, container: {environment: {A: b}, allowedEndpoints: []}}";
     snapshot("workload-patch", stage.run("extra", WORKLOAD, args).yaml());
 }
 
@@ -164,14 +201,31 @@ fn derived_names_are_shortened_and_given_ones_refused() {
             "{{kind: {kind}, container: {{image: a, port: 80}}, files: {{/a: b}}, storage: {{/{long}/b: 1Gi}}}}"
         );
         let rendered = stage.run(&long, WORKLOAD, &args);
-        assert_eq!(rendered.outputs["workload"]["metadata"]["name"].as_str().unwrap().len(), limit);
-        let pod = &rendered.objects.iter().find(|o| o.body["kind"] == kind).unwrap().body["spec"]["template"]
-            ["spec"];
+        assert_eq!(
+            rendered.outputs["workload"]["metadata"]["name"]
+                .as_str()
+                .unwrap()
+                .len(),
+            limit
+        );
+        let pod = &rendered
+            .objects
+            .iter()
+            .find(|o| o.body["kind"] == kind)
+            .unwrap()
+            .body["spec"]["template"]["spec"];
         let mounts = pod["containers"][0]["volumeMounts"].as_array().unwrap();
-        assert!(mounts.iter().all(|mount| lodestate_model::names::is_label(mount["name"].as_str().unwrap())));
+        assert!(
+            mounts
+                .iter()
+                .all(|mount| lodestate_model::names::is_label(mount["name"].as_str().unwrap()))
+        );
     }
     let refusal = stage.refusal(WORKLOAD, &format!("{{kind: CronJob, name: {long}}}"));
-    assert!(refusal.starts_with("name: ") && refusal.contains("a CronJob may have 52"), "{refusal}");
+    assert!(
+        refusal.starts_with("name: ") && refusal.contains("a CronJob may have 52"),
+        "{refusal}"
+    );
 }
 
 #[test]
@@ -184,16 +238,46 @@ fn mistakes_point_at_their_argument() {
                 "container.allowedEndpoints.1: bad endpoint",
             ),
             ("{}", ": a workload needs a `container`"),
-            ("containers: [{image: a}, {port: 80}]", "containers.1: the container `web-2` needs an `image`"),
-            ("{container: {image: a}, containers: [{image: a, name: web}]}", "containers.0: two containers"),
-            ("{kind: Job, replicas: 2}", "replicas: a Job has no replicas"),
-            ("{schedule: '@daily'}", "schedule: a Deployment has no schedule"),
-            ("{kind: CronJob, container: {image: a}}", "kind: a CronJob needs a `schedule`"),
-            ("{kind: CronJob, spec: {backoffLimit: 1}}", "spec.backoffLimit: the spec of a CronJob has no"),
-            ("{container: {image: a}, spec: {template: 3}}", ": a workload needs a `container`"),
-            ("{container: {image: a}, service: {external: true}}", "service: the Service has no port"),
-            ("{container: {image: a}, files: {a.txt: b}}", "files: `a.txt` must be an absolute path"),
-            ("{container: {image: a}, storage: {/a: lots}}", "storage./a.size: `lots` is not a size"),
+            (
+                "containers: [{image: a}, {port: 80}]",
+                "containers.1: the container `web-2` needs an `image`",
+            ),
+            (
+                "{container: {image: a}, containers: [{image: a, name: web}]}",
+                "containers.0: two containers",
+            ),
+            (
+                "{kind: Job, replicas: 2}",
+                "replicas: a Job has no replicas",
+            ),
+            (
+                "{schedule: '@daily'}",
+                "schedule: a Deployment has no schedule",
+            ),
+            (
+                "{kind: CronJob, container: {image: a}}",
+                "kind: a CronJob needs a `schedule`",
+            ),
+            (
+                "{kind: CronJob, spec: {backoffLimit: 1}}",
+                "spec.backoffLimit: the spec of a CronJob has no",
+            ),
+            (
+                "{container: {image: a}, spec: {template: 3}}",
+                ": a workload needs a `container`",
+            ),
+            (
+                "{container: {image: a}, service: {external: true}}",
+                "service: the Service has no port",
+            ),
+            (
+                "{container: {image: a}, files: {a.txt: b}}",
+                "files: `a.txt` must be an absolute path",
+            ),
+            (
+                "{container: {image: a}, storage: {/a: lots}}",
+                "storage./a.size: `lots` is not a size",
+            ),
             (
                 "{container: {image: a}, files: {/a: b}, storage: {/a: 1Gi}}",
                 "storage./a: `/a` is mounted twice",
@@ -202,8 +286,14 @@ fn mistakes_point_at_their_argument() {
                 "container: {image: a, volumeMount: {name: x, mountPath: /x}}",
                 "container: the container `web` mounts `x`",
             ),
-            ("container: {image: a, environment: {A: {secret: s}}}", "container.environment.A: `A` must be"),
-            ("container: {image: a, allowedEndpoints: [a.test]}", "container.allowedEndpoints: a native"),
+            (
+                "container: {image: a, environment: {A: {secret: s}}}",
+                "container.environment.A: `A` must be",
+            ),
+            (
+                "container: {image: a, allowedEndpoints: [a.test]}",
+                "container.allowedEndpoints: a native",
+            ),
             (
                 "{container: {image: a}, networkPolicy: {egressRule: {toFqdn: a.test}}}",
                 "networkPolicy.egressRule: a native",

@@ -10,7 +10,9 @@ use super::{
     cluster_issuer::{self, CLUSTER_ISSUER},
     issuer::IssuerOutputs,
 };
-use crate::{Cluster, Dns01Solver, DnsName, DnsProvider, Gateway, Kind, Metadata, Slot, merge, native::lean};
+use crate::{
+    Cluster, Dns01Solver, DnsName, DnsProvider, Gateway, Kind, Metadata, Slot, merge, native::lean,
+};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 
@@ -39,7 +41,9 @@ pub(super) struct Args {
 
 impl Args {
     fn name(&self, cx: &Context<'_>) -> String {
-        self.name.clone().unwrap_or_else(|| CLUSTER_ISSUER.fit(&cx.name()))
+        self.name
+            .clone()
+            .unwrap_or_else(|| CLUSTER_ISSUER.fit(&cx.name()))
     }
 
     fn declare(self, cx: &mut Context<'_>, cluster: &Cluster, solver: Value) -> Result<TlsIssuer> {
@@ -62,8 +66,8 @@ pub(super) struct Dns01Issuer;
 pub(super) struct Dns01Args {
     #[serde(flatten, deserialize_with = "crate::flattened")]
     acme: Args,
-    /// Where cert-manager looks for the provider's credentials. Default: the namespace of this project's
-    /// cert-manager, else `cert-manager`.
+    /// Where cert-manager looks for the provider's credentials. Default: the namespace of
+    /// this project's cert-manager, else `cert-manager`.
     namespace: Option<String>,
 }
 
@@ -89,7 +93,16 @@ impl Unit for Dns01Issuer {
     type Outputs = IssuerOutputs;
 
     fn run(cx: &mut Context<'_>, args: Dns01Args, inputs: Dns01Inputs) -> Result<IssuerOutputs> {
-        let (Dns01Args { mut acme, namespace }, Dns01Inputs { k8s_cluster, dns_provider }) = (args, inputs);
+        let (
+            Dns01Args {
+                mut acme,
+                namespace,
+            },
+            Dns01Inputs {
+                k8s_cluster,
+                dns_provider,
+            },
+        ) = (args, inputs);
         let installed = cx.shared(&namespace_topic(&k8s_cluster));
         let installed = installed.first().and_then(|fact| fact.value.as_str());
         let namespace = namespace.as_deref().or(installed).unwrap_or("cert-manager");
@@ -102,7 +115,9 @@ impl Unit for Dns01Issuer {
         if acme.zones.is_empty() {
             acme.zones = dns_provider.zones;
         }
-        Ok(IssuerOutputs { tls_issuer: acme.declare(cx, &k8s_cluster, json!({"dns01": solver}))? })
+        Ok(IssuerOutputs {
+            tls_issuer: acme.declare(cx, &k8s_cluster, json!({"dns01": solver}))?,
+        })
     }
 }
 
@@ -131,9 +146,16 @@ impl Unit for Http01Issuer {
     fn run(cx: &mut Context<'_>, args: Args, inputs: Http01Inputs) -> Result<IssuerOutputs> {
         let gateway = &inputs.gateway;
         let cluster = inputs.k8s_cluster.as_ref().unwrap_or(&gateway.k8s_cluster);
-        gateway.resource.require_cluster(cluster).map_err(|error: Error| error.at("inputs.gateway"))?;
-        let solver =
-            json!({"http01": {"gatewayHTTPRoute": {"parentRefs": [gateway.parent(&gateway.http_listener)]}}});
-        Ok(IssuerOutputs { tls_issuer: TlsIssuer { wildcards: false, ..args.declare(cx, cluster, solver)? } })
+        gateway
+            .resource
+            .require_cluster(cluster)
+            .map_err(|error: Error| error.at("inputs.gateway"))?;
+        let solver = json!({"http01": {"gatewayHTTPRoute": {"parentRefs": [gateway.parent(&gateway.http_listener)]}}});
+        Ok(IssuerOutputs {
+            tls_issuer: TlsIssuer {
+                wildcards: false,
+                ..args.declare(cx, cluster, solver)?
+            },
+        })
     }
 }

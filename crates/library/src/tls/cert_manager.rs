@@ -13,7 +13,8 @@ pub(super) struct CertManager;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Args {
-    /// Whether it can solve HTTP-01 challenges through a Gateway. The Gateway API's CRDs must come first.
+    /// Whether it can solve HTTP-01 challenges through a Gateway. The Gateway API's CRDs
+    /// must come first.
     #[serde(default)]
     enable_gateway_api: bool,
     #[serde(flatten, deserialize_with = "crate::flattened")]
@@ -55,11 +56,18 @@ impl Unit for CertManager {
             values["config"] = json!({"enableGatewayAPI": true});
         }
         let chart = Chart::remote("oci://quay.io/jetstack/charts", "cert-manager", "v1.21.1");
-        let release = args.preset.render(cx, &cluster, inputs.namespace.as_ref(), chart, values)?;
-        cx.share(&namespace_topic(&cluster), release.namespace.as_str().into());
+        let release = args
+            .preset
+            .render(cx, &cluster, inputs.namespace.as_ref(), chart, values)?;
+        cx.share(
+            &namespace_topic(&cluster),
+            release.namespace.as_str().into(),
+        );
         release.declare(cx, &cluster)?;
         // The chart's notes say to make an issuer by hand.
         cx.surface().notes = None;
-        Ok(Outputs { k8s_cluster: cluster })
+        Ok(Outputs {
+            k8s_cluster: cluster,
+        })
     }
 }

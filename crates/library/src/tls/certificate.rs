@@ -30,18 +30,41 @@ pub struct Certificate {
 
 impl Certificate {
     /// The certificate that `resource` stands for, and that ends up in `secret`.
-    pub fn new(cluster: &Cluster, resource: Resource, secret: Secret, dns_names: Vec<DnsName>) -> Self {
-        Self { resource, dns_names, secret, k8s_cluster: cluster.clone() }
+    pub fn new(
+        cluster: &Cluster,
+        resource: Resource,
+        secret: Secret,
+        dns_names: Vec<DnsName>,
+    ) -> Self {
+        Self {
+            resource,
+            dns_names,
+            secret,
+            k8s_cluster: cluster.clone(),
+        }
     }
 
-    /// Its Secret if that is in `cluster`; else a copy in `namespace` there, which each apply refreshes.
-    pub fn secret_in(&self, cx: &mut Context<'_>, cluster: &Cluster, namespace: &str) -> Result<Secret> {
+    /// Its Secret if that is in `cluster`; else a copy in `namespace` there, which each
+    /// apply refreshes.
+    pub fn secret_in(
+        &self,
+        cx: &mut Context<'_>,
+        cluster: &Cluster,
+        namespace: &str,
+    ) -> Result<Secret> {
         if self.k8s_cluster.id == cluster.id {
             return Ok(self.secret.clone());
         }
         let origin = json!([cx.project(), self.secret.namespace()]);
-        let name = Kind::SECRET.fit(&format!("{}-{}", self.secret.name(), &names::digest(&origin)[..6]));
-        self.copy(cx, &Slot::new(cluster, Kind::SECRET, Some(namespace), &name))
+        let name = Kind::SECRET.fit(&format!(
+            "{}-{}",
+            self.secret.name(),
+            &names::digest(&origin)[..6]
+        ));
+        self.copy(
+            cx,
+            &Slot::new(cluster, Kind::SECRET, Some(namespace), &name),
+        )
     }
 
     pub(super) fn copy(&self, cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Secret> {
@@ -69,7 +92,9 @@ impl AsRef<Resource> for Certificate {
 
 fn decoded(secret: &Value, key: &str) -> Option<String> {
     let bytes = STANDARD.decode(secret["data"][key].as_str()?).ok()?;
-    String::from_utf8(bytes).ok().filter(|text| !text.is_empty())
+    String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.is_empty())
 }
 
 pub(super) fn declare_secret(
@@ -78,12 +103,17 @@ pub(super) fn declare_secret(
     certificate: &str,
     key: &str,
 ) -> Result<Secret> {
-    let content = Content::text([("tls.crt", certificate), ("tls.key", key)]).of_type("kubernetes.io/tls");
+    let content =
+        Content::text([("tls.crt", certificate), ("tls.key", key)]).of_type("kubernetes.io/tls");
     Secret::declare(cx, slot, &content)
 }
 
 pub(super) fn listed(names: &[DnsName]) -> String {
-    names.iter().map(DnsName::as_str).collect::<Vec<_>>().join(", ")
+    names
+        .iter()
+        .map(DnsName::as_str)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Lets `status` warn before the first certificate in `pem` runs out.

@@ -12,7 +12,9 @@ const NAME: &str = "cert-manager";
 pub(super) const CLUSTER_ISSUER: Kind = Kind::new("cert-manager.io/v1", "ClusterIssuer");
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add::<ExistingIssuer>().implement::<dyn CertificateIssuer>(NAME, Box::new(ExistingIssuer));
+    registry
+        .add::<ExistingIssuer>()
+        .implement::<dyn CertificateIssuer>(NAME, Box::new(ExistingIssuer));
 }
 
 /// The implementation reference's data.
@@ -39,13 +41,28 @@ pub(super) fn declare(
         )));
     }
     let name = slot.declare(cx, json!({"spec": spec}))?.metadata.name;
-    let data = json!(ClusterIssuer { cluster: cluster.clone(), name });
-    Ok(TlsIssuer::new(cx, zones, ImplRef { name: NAME.to_owned(), data }))
+    let data = json!(ClusterIssuer {
+        cluster: cluster.clone(),
+        name
+    });
+    Ok(TlsIssuer::new(
+        cx,
+        zones,
+        ImplRef {
+            name: NAME.to_owned(),
+            data,
+        },
+    ))
 }
 
 /// The entity of the Secret that cert-manager writes beside the Certificate in `slot`.
 pub(super) fn secret_of(slot: &Slot<'_>, name: &str) -> Result<Secret> {
-    let secret = Slot::new(slot.cluster(), Kind::SECRET, Some(slot.resource().namespace()), name);
+    let secret = Slot::new(
+        slot.cluster(),
+        Kind::SECRET,
+        Some(slot.resource().namespace()),
+        name,
+    );
     Secret::new(secret.resource().clone())
 }
 
@@ -81,7 +98,9 @@ impl Unit for ExistingIssuer {
     fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<IssuerOutputs> {
         let name = args.name.unwrap_or_else(|| cx.name());
         let slot = Slot::new(&inputs.k8s_cluster, CLUSTER_ISSUER, None, &name).using(Usage::Get);
-        Ok(IssuerOutputs { tls_issuer: declare(cx, &slot, Value::Null, args.zones)? })
+        Ok(IssuerOutputs {
+            tls_issuer: declare(cx, &slot, Value::Null, args.zones)?,
+        })
     }
 }
 
@@ -94,7 +113,11 @@ impl CertificateIssuer for ExistingIssuer {
     ) -> Result<Certificate> {
         let ClusterIssuer { cluster, name } = ClusterIssuer::deserialize(data)?;
         // In its own cluster, the request may have other rights than the issuer's instance had.
-        let cluster = if cluster.id == request.cluster.id { request.cluster } else { &cluster };
+        let cluster = if cluster.id == request.cluster.id {
+            request.cluster
+        } else {
+            &cluster
+        };
         if cluster.id != request.cluster.id {
             Namespace::resolve(cx, cluster, Some(request.namespace), None)?;
         }
@@ -105,9 +128,21 @@ impl CertificateIssuer for ExistingIssuer {
             "issuerRef": {"group": "cert-manager.io", "kind": CLUSTER_ISSUER.name, "name": name},
         }));
         merge(&mut spec, request.spec.clone());
-        let slot = Slot::new(cluster, Kind::CERTIFICATE, Some(request.namespace), request.name);
+        let slot = Slot::new(
+            cluster,
+            Kind::CERTIFICATE,
+            Some(request.namespace),
+            request.name,
+        );
         let secret = secret_of(&slot, spec["secretName"].as_str().unwrap_or(request.name))?;
-        let resource = slot.with_metadata(&request.metadata).declare(cx, json!({"spec": spec}))?;
-        Ok(Certificate::new(cluster, resource, secret, request.dns_names.clone()))
+        let resource = slot
+            .with_metadata(&request.metadata)
+            .declare(cx, json!({"spec": spec}))?;
+        Ok(Certificate::new(
+            cluster,
+            resource,
+            secret,
+            request.dns_names.clone(),
+        ))
     }
 }

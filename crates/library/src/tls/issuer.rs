@@ -27,7 +27,12 @@ pub struct TlsIssuer {
 impl TlsIssuer {
     /// The issuer of the current instance. `impl_ref` names a [`CertificateIssuer`].
     pub fn new(cx: &Context<'_>, zones: Vec<DnsName>, impl_ref: ImplRef) -> Self {
-        Self { name: cx.instance().to_owned(), zones, wildcards: true, impl_ref }
+        Self {
+            name: cx.instance().to_owned(),
+            zones,
+            wildcards: true,
+            impl_ref,
+        }
     }
 
     fn certifies(&self, name: &DnsName) -> bool {
@@ -37,15 +42,27 @@ impl TlsIssuer {
 
     fn describe(&self) -> String {
         let zones: Vec<_> = self.zones.iter().map(DnsName::as_str).collect();
-        let zones = if zones.is_empty() { "any zone".to_owned() } else { zones.join(", ") };
-        format!("`{}` has {zones}{}", self.name, if self.wildcards { "" } else { " but no wildcards" })
+        let zones = if zones.is_empty() {
+            "any zone".to_owned()
+        } else {
+            zones.join(", ")
+        };
+        format!(
+            "`{}` has {zones}{}",
+            self.name,
+            if self.wildcards {
+                ""
+            } else {
+                " but no wildcards"
+            }
+        )
     }
 }
 
 /// The capability of issuing certificates.
 pub trait CertificateIssuer: Send + Sync {
-    /// Declares a certificate from the issuer that `data` describes. It may end up in another cluster
-    /// than the request's, if that is where the issuer is.
+    /// Declares a certificate from the issuer that `data` describes. It may end up in
+    /// another cluster than the request's, if that is where the issuer is.
     fn issue(
         &self,
         cx: &mut Context<'_>,
@@ -76,7 +93,12 @@ pub struct CertificateRequest<'a> {
 
 impl<'a> CertificateRequest<'a> {
     /// A request for a certificate in the Secret with this namespace and name.
-    pub fn new(cluster: &'a Cluster, namespace: &'a str, name: &'a str, dns_names: Vec<DnsName>) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        namespace: &'a str,
+        name: &'a str,
+        dns_names: Vec<DnsName>,
+    ) -> Self {
         Self {
             cluster,
             namespace,
@@ -88,25 +110,32 @@ impl<'a> CertificateRequest<'a> {
         }
     }
 
-    /// Has it issued by the one of `issuers` that certifies all its names and has the longest zone
-    /// around the first.
+    /// Has it issued by the one of `issuers` that certifies all its names and has the
+    /// longest zone around the first.
     pub fn issue(&self, cx: &mut Context<'_>, issuers: &[TlsIssuer]) -> Result<Certificate> {
-        let first = self.dns_names.first().ok_or_else(|| Error::new("give `commonName` or `dnsNames`"))?;
-        let able = issuers.iter().filter(|issuer| self.dns_names.iter().all(|name| issuer.certifies(name)));
-        let Some(&(issuer, _)) = by_longest_zone(able, |issuer| &issuer.zones, first).first() else {
+        let first = self
+            .dns_names
+            .first()
+            .ok_or_else(|| Error::new("give `commonName` or `dnsNames`"))?;
+        let able = issuers
+            .iter()
+            .filter(|issuer| self.dns_names.iter().all(|name| issuer.certifies(name)));
+        let Some(&(issuer, _)) = by_longest_zone(able, |issuer| &issuer.zones, first).first()
+        else {
             let names: Vec<_> = self.dns_names.iter().map(DnsName::as_str).collect();
             let wired: Vec<_> = issuers.iter().map(TlsIssuer::describe).collect();
-            let wired = if wired.is_empty() { "none is wired".to_owned() } else { wired.join("; ") };
+            let wired = if wired.is_empty() {
+                "none is wired".to_owned()
+            } else {
+                wired.join("; ")
+            };
             return Err(Error::new(format!(
                 "no issuer certifies {} ({wired}): add one to `tlsIssuers`",
                 names.join(" and ")
             )));
         };
-        cx.implementation::<dyn CertificateIssuer>(&issuer.impl_ref.name)?.issue(
-            cx,
-            &issuer.impl_ref.data,
-            self,
-        )
+        cx.implementation::<dyn CertificateIssuer>(&issuer.impl_ref.name)?
+            .issue(cx, &issuer.impl_ref.data, self)
     }
 }
 

@@ -13,7 +13,10 @@ pub use issuer::{CertificateIssuer, CertificateRequest, TlsIssuer};
 use lodestate_model::Registry;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.add::<unit::CertificateUnit>().add::<acme::Dns01Issuer>().add::<acme::Http01Issuer>();
+    registry
+        .add::<unit::CertificateUnit>()
+        .add::<acme::Dns01Issuer>()
+        .add::<acme::Http01Issuer>();
     registry.add::<cert_manager::CertManager>();
     cluster_issuer::register(registry);
     local_ca::register(registry);

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Certificate, CertificateRequest, TlsIssuer, cluster_issuer::secret_of};
-use crate::{DnsName, Kind, Placement, Secret, Slot, Usage, merge, native::lean, object::ObjectInputs};
+use crate::{
+    DnsName, Kind, Placement, Secret, Slot, Usage, merge, native::lean, object::ObjectInputs,
+};
 
 pub(super) struct CertificateUnit;
 
@@ -58,14 +60,20 @@ impl Unit for CertificateUnit {
         let slot = inputs.object.slot(cx, Kind::CERTIFICATE, &args.placement)?;
         let cluster = slot.cluster();
         let resource = slot.resource();
-        let others = args.dns_names.iter().filter(|name| Some(*name) != args.common_name.as_ref());
+        let others = args
+            .dns_names
+            .iter()
+            .filter(|name| Some(*name) != args.common_name.as_ref());
         let names: Vec<_> = args.common_name.iter().chain(others).cloned().collect();
         if slot.usage() != Usage::Create {
             let certificate = match &inputs.object.existing {
                 Some(existing) if slot.usage() == Usage::Get => existing.clone(),
                 _ => observe(cx, &slot, &args, names)?,
             };
-            return Ok(Outputs { secret: certificate.secret.clone(), certificate });
+            return Ok(Outputs {
+                secret: certificate.secret.clone(),
+                certificate,
+            });
         }
         let request = CertificateRequest {
             common_name: args.common_name,
@@ -78,12 +86,21 @@ impl Unit for CertificateUnit {
             certificate.secret = certificate.copy(cx, &slot.sibling(Kind::SECRET, ""))?;
             certificate.k8s_cluster = cluster.clone();
         }
-        Ok(Outputs { secret: certificate.secret.clone(), certificate })
+        Ok(Outputs {
+            secret: certificate.secret.clone(),
+            certificate,
+        })
     }
 }
 
-/// Patches or reads one of cert-manager's Certificates. While it is not there, `names` stand for its own.
-fn observe(cx: &mut Context<'_>, slot: &Slot<'_>, args: &Args, names: Vec<DnsName>) -> Result<Certificate> {
+/// Patches or reads one of cert-manager's Certificates. While it is not there, `names`
+/// stand for its own.
+fn observe(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    args: &Args,
+    names: Vec<DnsName>,
+) -> Result<Certificate> {
     if slot.resource().kind != Kind::CERTIFICATE.name {
         return Err(Error::new("only cert-manager's certificates can be patched").at("mode"));
     }
@@ -92,7 +109,17 @@ fn observe(cx: &mut Context<'_>, slot: &Slot<'_>, args: &Args, names: Vec<DnsNam
     merge(&mut spec, args.spec.clone().into());
     let fields = json!({"spec": spec});
     let outcome = slot.outcome(cx, &fields).unwrap_or_default();
-    let secret = secret_of(slot, outcome["spec"]["secretName"].as_str().unwrap_or(slot.resource().name()))?;
+    let secret = secret_of(
+        slot,
+        outcome["spec"]["secretName"]
+            .as_str()
+            .unwrap_or(slot.resource().name()),
+    )?;
     let names = Vec::deserialize(&outcome["spec"]["dnsNames"]).unwrap_or(names);
-    Ok(Certificate::new(slot.cluster(), slot.declare(cx, fields)?, secret, names))
+    Ok(Certificate::new(
+        slot.cluster(),
+        slot.declare(cx, fields)?,
+        secret,
+        names,
+    ))
 }

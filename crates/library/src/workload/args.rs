@@ -12,7 +12,8 @@ use crate::{PolicyArgs, ServiceArgs, native::joined};
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct WorkloadArgs {
-    /// How many pods a Deployment or StatefulSet has. Left out, it starts with one and others may scale it.
+    /// How many pods a Deployment or StatefulSet has. Left out, it starts with one and
+    /// others may scale it.
     pub replicas: Option<u32>,
     /// When a CronJob runs, such as `0 3 * * *`.
     pub schedule: Option<String>,
@@ -24,12 +25,14 @@ pub struct WorkloadArgs {
     pub init_container: Option<Container>,
     /// More of them, run in order.
     pub init_containers: Vec<Container>,
-    /// Read-only files for every container, as text by absolute path. One that holds a secret is kept
-    /// in a Secret.
+    /// Read-only files for every container, as text by absolute path. One that holds a
+    /// secret is kept in a Secret.
     pub files: IndexMap<String, String>,
-    /// Persistent folders for every container, by absolute path. Each pod of a StatefulSet gets its own.
+    /// Persistent folders for every container, by absolute path. Each pod of a
+    /// StatefulSet gets its own.
     pub storage: IndexMap<String, Storage>,
-    /// The Service, which is made anyway if a container has a port. Its ports replace the containers'.
+    /// The Service, which is made anyway if a container has a port. Its ports replace the
+    /// containers'.
     pub service: Option<ServiceArgs>,
     /// A network policy for the pods. The containers' `allowedEndpoints` are added to it.
     pub network_policy: Option<PolicyArgs>,
@@ -62,6 +65,10 @@ impl WorkloadArgs {
             || self.schedule.is_some()
             || self.spec.is_some()
             || !(self.files.is_empty() && self.storage.is_empty())
-            || self.main_containers().chain(self.init_containers()).next().is_some()
+            || self
+                .main_containers()
+                .chain(self.init_containers())
+                .next()
+                .is_some()
     }
 }

@@ -4,14 +4,17 @@ use lodestate_model::{Context, Error, Result, Terminal, names};
 use serde_json::{Value, json};
 
 use super::{
-    Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of, network,
-    pod::Pod,
+    Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of,
+    network, pod::Pod,
 };
-use crate::{Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, selector::NAME_LABEL};
+use crate::{
+    Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, selector::NAME_LABEL,
+};
 
 impl Workload {
-    /// Declares a workload of the slot's kind, and the objects that its args call for. The Service, if
-    /// there is one, is returned beside it, since only Deployments and StatefulSets carry theirs.
+    /// Declares a workload of the slot's kind, and the objects that its args call for.
+    /// The Service, if there is one, is returned beside it, since only Deployments and
+    /// StatefulSets carry theirs.
     ///
     /// A patch sets only what the args give, and gets a Service only if they have `service`.
     pub fn declare(
@@ -20,7 +23,8 @@ impl Workload {
         args: &WorkloadArgs,
     ) -> Result<(Self, Option<Service>)> {
         let kind = WorkloadKind::of(slot.resource());
-        let kind = kind.ok_or_else(|| Error::new(format!("{} is not a workload", slot.resource())))?;
+        let kind =
+            kind.ok_or_else(|| Error::new(format!("{} is not a workload", slot.resource())))?;
         let creates = slot.usage() == Usage::Create;
         let mut pod = Pod::new(cx, slot);
         let mut fields = json!({});
@@ -28,12 +32,18 @@ impl Workload {
             fields = lean(json!({"spec": spec(cx, slot, kind, &mut pod, args)?}));
         }
         let (selector, ports) = match slot.outcome(cx, &fields) {
-            Some(object) if creates && kind.is_batch() => (own_selector(slot), ports_of(kind, &object)),
+            Some(object) if creates && kind.is_batch() => {
+                (own_selector(slot), ports_of(kind, &object))
+            }
             Some(object) => (selector_of(kind, &object["spec"]), ports_of(kind, &object)),
             None => {
-                // The placeholder for a port is also a valid label value, which the one for text is not.
+                // The placeholder for a port is also a valid label value, which the one
+                // for text is not.
                 let later = cx.later_port();
-                (Selector::labels([(NAME_LABEL, later.to_string())]), vec![json!({"port": later})])
+                (
+                    Selector::labels([(NAME_LABEL, later.to_string())]),
+                    vec![json!({"port": later})],
+                )
             }
         };
         if creates {
@@ -46,16 +56,44 @@ impl Workload {
         }
         let derived = (creates && !ports.is_empty()).then(ServiceArgs::default);
         let service = args.service.as_ref().or(derived.as_ref());
-        let service = service
-            .map(|args| network::service(cx, &slot.sibling(Kind::SERVICE, ""), &selector, &ports, args));
+        let service = service.map(|args| {
+            network::service(
+                cx,
+                &slot.sibling(Kind::SERVICE, ""),
+                &selector,
+                &ports,
+                args,
+            )
+        });
         let service = service.transpose().map_err(|error| error.at("service"))?;
-        network::policy(cx, &pod.companion(Kind::NETWORK_POLICY, ""), &selector, args)?;
+        network::policy(
+            cx,
+            &pod.companion(Kind::NETWORK_POLICY, ""),
+            &selector,
+            args,
+        )?;
 
-        let shell = args.terminal.as_ref().and_then(|terminal| terminal.shell.clone());
-        cx.surface().terminals.push(Terminal::new(resource.key(), shell));
+        let shell = args
+            .terminal
+            .as_ref()
+            .and_then(|terminal| terminal.shell.clone());
+        cx.surface()
+            .terminals
+            .push(Terminal::new(resource.key(), shell));
         let carried = service.clone().filter(|_| kind.is_exposable());
-        let endpoints = carried.iter().flat_map(|service| service.endpoints.clone()).collect();
-        Ok((Self { resource, selector, service: carried, endpoints }, service))
+        let endpoints = carried
+            .iter()
+            .flat_map(|service| service.endpoints.clone())
+            .collect();
+        Ok((
+            Self {
+                resource,
+                selector,
+                service: carried,
+                endpoints,
+            },
+            service,
+        ))
     }
 }
 
@@ -79,12 +117,15 @@ fn spec(
     args: &WorkloadArgs,
 ) -> Result<Value> {
     if args.replicas.is_some() && !kind.is_exposable() {
-        return Err(
-            Error::new(format!("a {kind:?} has no replicas: remove them, or change `kind`")).at("replicas")
-        );
+        return Err(Error::new(format!(
+            "a {kind:?} has no replicas: remove them, or change `kind`"
+        ))
+        .at("replicas"));
     }
     if args.schedule.is_some() && kind != WorkloadKind::CronJob {
-        return Err(Error::new(format!("a {kind:?} has no schedule: set `kind: CronJob`")).at("schedule"));
+        return Err(
+            Error::new(format!("a {kind:?} has no schedule: set `kind: CronJob`")).at("schedule"),
+        );
     }
     let mut spec = lean(json!({"replicas": args.replicas, "schedule": args.schedule}));
     let pod_spec = pod_spec(cx, slot, kind, pod, args)?;
@@ -94,7 +135,10 @@ fn spec(
     if pod_spec != json!({}) {
         merge(kind.template_mut(&mut spec), json!({"spec": pod_spec}));
     }
-    merge(&mut spec, lean(json!({"volumeClaimTemplates": pod.claim_templates})));
+    merge(
+        &mut spec,
+        lean(json!({"volumeClaimTemplates": pod.claim_templates})),
+    );
     if let Some(native) = &args.spec {
         merge(&mut spec, native.of_kind(kind)?);
     }
@@ -134,35 +178,56 @@ fn pod_spec(
     pod: &mut Pod<'_>,
     args: &WorkloadArgs,
 ) -> Result<Value> {
-    pod.add_files(cx, &args.files).map_err(|error| error.at("files"))?;
+    pod.add_files(cx, &args.files)
+        .map_err(|error| error.at("files"))?;
     for (path, storage) in &args.storage {
-        pod.add_storage(cx, kind, path, storage).map_err(|error| error.at(path).at("storage"))?;
+        pod.add_storage(cx, kind, path, storage)
+            .map_err(|error| error.at(path).at("storage"))?;
     }
-    let unnamed = args.main_containers().next().is_none_or(|(_, first)| first.name().is_none());
+    let unnamed = args
+        .main_containers()
+        .next()
+        .is_none_or(|(_, first)| first.name().is_none());
     let needed = args.main_containers().next().is_some() || !pod.mounts.is_empty();
-    let main =
-        if unnamed && needed { main_container(cx, slot, kind) } else { slot.resource().name().to_owned() };
+    let main = if unnamed && needed {
+        main_container(cx, slot, kind)
+    } else {
+        slot.resource().name().to_owned()
+    };
 
     let mut taken = Vec::new();
     let mut build = |base: &str, listed: Vec<(String, &Container)>| {
         let container = |(index, (path, container)): (usize, (String, &Container))| {
-            let default = if index == 0 { base.to_owned() } else { format!("{base}-{}", index + 1) };
-            let name =
-                container.name().map_or_else(|| names::shorten(&default, names::LABEL_LIMIT), str::to_owned);
+            let default = if index == 0 {
+                base.to_owned()
+            } else {
+                format!("{base}-{}", index + 1)
+            };
+            let name = container.name().map_or_else(
+                || names::shorten(&default, names::LABEL_LIMIT),
+                str::to_owned,
+            );
             if taken.contains(&name) {
-                return Err(Error::new(format!("two containers are named `{name}`: rename one")).at(&path));
+                return Err(
+                    Error::new(format!("two containers are named `{name}`: rename one")).at(&path),
+                );
             }
             taken.push(name.clone());
             container.build(pod, &name).map_err(|error| error.at(&path))
         };
-        listed.into_iter().enumerate().map(container).collect::<Result<Vec<_>>>()
+        listed
+            .into_iter()
+            .enumerate()
+            .map(container)
+            .collect::<Result<Vec<_>>>()
     };
     let mut containers = build(&main, args.main_containers().collect())?;
     let init = build("init", args.init_containers().collect())?;
     if containers.is_empty() && needed && slot.usage() == Usage::Patch {
         containers.push(json!({"name": main}));
     }
-    let mut spec = lean(json!({"initContainers": init, "containers": containers, "volumes": pod.volumes}));
+    let mut spec =
+        lean(json!({"initContainers": init, "containers": containers, "volumes": pod.volumes}));
     pod.mount_shared(&mut spec);
     Ok(spec)
 }
@@ -173,6 +238,11 @@ fn main_container(cx: &mut Context<'_>, slot: &Slot<'_>, kind: WorkloadKind) -> 
     if slot.usage() == Usage::Create {
         return own.to_owned();
     }
-    let Some(live) = slot.live(cx) else { return cx.later_port().to_string() };
-    kind.template(&live["spec"])["spec"]["containers"][0]["name"].as_str().unwrap_or(own).to_owned()
+    let Some(live) = slot.live(cx) else {
+        return cx.later_port().to_string();
+    };
+    kind.template(&live["spec"])["spec"]["containers"][0]["name"]
+        .as_str()
+        .unwrap_or(own)
+        .to_owned()
 }

@@ -22,7 +22,8 @@ pub struct Container {
     /// The native fields, such as `image` and `command`.
     #[serde(flatten)]
     pub native: Fields<core::Container>,
-    /// A port that it listens on: a number, or a native container port. The workload's Service exposes it.
+    /// A port that it listens on: a number, or a native container port. The workload's
+    /// Service exposes it.
     pub port: Option<Port<core::ContainerPort>>,
     /// More ports.
     pub ports: Vec<Port<core::ContainerPort>>,
@@ -40,7 +41,8 @@ pub struct Container {
     pub volume_mount: Option<VolumeMount>,
     /// More mounts.
     pub volume_mounts: Vec<VolumeMount>,
-    /// All that the pod may connect to, besides DNS. One without a port allows every port of its host.
+    /// All that the pod may connect to, besides DNS. One without a port allows every port
+    /// of its host.
     pub allowed_endpoints: Option<Vec<Endpoint>>,
     /// Gives it `/dev/net/tun` and the capability `NET_ADMIN`.
     pub enable_tun: bool,
@@ -50,7 +52,10 @@ impl Container {
     /// A container that runs `image`.
     pub fn new(image: &str) -> Self {
         let mut container = Self::default();
-        container.native.values.insert("image".to_owned(), image.into());
+        container
+            .native
+            .values
+            .insert("image".to_owned(), image.into());
         container
     }
 
@@ -60,16 +65,32 @@ impl Container {
 
     /// The native container. What it needs of its pod is added to `pod`.
     pub(super) fn build(&self, pod: &mut Pod<'_>, name: &str) -> Result<Value> {
-        let ports = each(joined("port", &self.port, &self.ports), |port| port.native("containerPort"))?;
+        let ports = each(joined("port", &self.port, &self.ports), |port| {
+            port.native("containerPort")
+        })?;
         let variable = |(name, variable): (&String, &Variable)| {
-            variable.native(pod, name).map_err(|error| error.at(name).at("environment"))
+            variable
+                .native(pod, name)
+                .map_err(|error| error.at(name).at("environment"))
         };
-        let env = self.environment.iter().map(variable).collect::<Result<Vec<_>>>()?;
-        let sources = joined("environmentSource", &self.environment_source, &self.environment_sources);
+        let env = self
+            .environment
+            .iter()
+            .map(variable)
+            .collect::<Result<Vec<_>>>()?;
+        let sources = joined(
+            "environmentSource",
+            &self.environment_source,
+            &self.environment_sources,
+        );
         let mut sources = each(sources, |source| source.native(pod))?;
-        each(joined("volume", &self.volume, &self.volumes), |volume| volume.add_to(pod, None))?;
-        let mounts =
-            each(joined("volumeMount", &self.volume_mount, &self.volume_mounts), |mount| mount.native(pod))?;
+        each(joined("volume", &self.volume, &self.volumes), |volume| {
+            volume.add_to(pod, None)
+        })?;
+        let mounts = each(
+            joined("volumeMount", &self.volume_mount, &self.volume_mounts),
+            |mount| mount.native(pod),
+        )?;
 
         let mut container = json!({"name": name});
         let mut native = self.native.to_value();
@@ -78,7 +99,10 @@ impl Container {
         if !sources.is_empty() {
             native["envFrom"] = sources.into();
         }
-        merge(&mut container, lean(json!({"ports": ports, "env": env, "volumeMounts": mounts})));
+        merge(
+            &mut container,
+            lean(json!({"ports": ports, "env": env, "volumeMounts": mounts})),
+        );
         merge(&mut container, native);
         if self.enable_tun {
             pod.tunnelled.push(name.to_owned());
@@ -91,5 +115,7 @@ fn each<'a, T: 'a, R>(
     arguments: impl Iterator<Item = (String, &'a T)>,
     mut convert: impl FnMut(&T) -> Result<R>,
 ) -> Result<Vec<R>> {
-    arguments.map(|(path, argument)| convert(argument).map_err(|error| error.at(&path))).collect()
+    arguments
+        .map(|(path, argument)| convert(argument).map_err(|error| error.at(&path)))
+        .collect()
 }

@@ -20,12 +20,15 @@ const WORKLOAD: &str = "k8s.workload.v1";
 const EXPOSABLE: &str = "k8s.exposable-workload.v1";
 
 fn workload_entity(id: &str, extends: &[&str]) -> EntityType {
-    let own = entity(id, "#4caf50").extends(extends).extends(&[NAMESPACED, RESOURCE]);
-    own.includes("service", &["k8s.service.v1"]).includes("endpoints", &[L4, L3])
+    let own = entity(id, "#4caf50")
+        .extends(extends)
+        .extends(&[NAMESPACED, RESOURCE]);
+    own.includes("service", &["k8s.service.v1"])
+        .includes("endpoints", &[L4, L3])
 }
 
-/// A Deployment, StatefulSet, DaemonSet, Job or CronJob. It is accepted where one of these is wanted,
-/// and its kind is then checked.
+/// A Deployment, StatefulSet, DaemonSet, Job or CronJob. It is accepted where one of
+/// these is wanted, and its kind is then checked.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(transform = workload_entity(WORKLOAD, NARROWER))]
 #[non_exhaustive]
@@ -45,18 +48,27 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// The entity of a workload that something else, such as a chart, declares; `None` for any other
-    /// kind of object. It is in `namespace` unless it names its own.
+    /// The entity of a workload that something else, such as a chart, declares; `None`
+    /// for any other kind of object. It is in `namespace` unless it names its own.
     pub fn wrap(cluster: &Cluster, manifest: &Value, namespace: &str) -> Option<Self> {
-        let resource = Slot::wrap(cluster, manifest, Some(namespace)).resource().clone();
+        let resource = Slot::wrap(cluster, manifest, Some(namespace))
+            .resource()
+            .clone();
         let selector = selector_of(WorkloadKind::of(&resource)?, &manifest["spec"]);
-        Some(Self { resource, selector, service: None, endpoints: Vec::new() })
+        Some(Self {
+            resource,
+            selector,
+            service: None,
+            endpoints: Vec::new(),
+        })
     }
 }
 
 pub(super) fn selector_of(kind: WorkloadKind, spec: &Value) -> Selector {
     let labels = || Selector::deserialize(&kind.template(spec)["metadata"]["labels"]);
-    Selector::deserialize(&spec["selector"]).or_else(|_| labels()).unwrap_or_default()
+    Selector::deserialize(&spec["selector"])
+        .or_else(|_| labels())
+        .unwrap_or_default()
 }
 
 impl Deref for Workload {
@@ -128,7 +140,12 @@ impl NetworkInterface {
         let selector = workload.selector.clone();
         Self {
             name: name.to_owned(),
-            workload: Workload { resource, selector, service: None, endpoints: Vec::new() },
+            workload: Workload {
+                resource,
+                selector,
+                service: None,
+                endpoints: Vec::new(),
+            },
         }
     }
 }

@@ -50,7 +50,9 @@ impl<'de> Deserialize<'de> for Variable {
         match Value::deserialize(deserializer)? {
             Value::String(text) => Ok(Self::Text(text)),
             scalar @ (Value::Number(_) | Value::Bool(_)) => Ok(Self::Text(scalar.to_string())),
-            source => Box::deserialize(source).map(Self::Source).map_err(de::Error::custom),
+            source => Box::deserialize(source)
+                .map(Self::Source)
+                .map_err(de::Error::custom),
         }
     }
 }
@@ -66,7 +68,11 @@ impl Variable {
     pub fn secret(secret: &Secret, key: &str) -> Self {
         let secret = Some(Reference::Entity(secret.clone()));
         let key = Some(key.to_owned());
-        Self::Source(Box::new(VariableSource { secret, key, ..VariableSource::default() }))
+        Self::Source(Box::new(VariableSource {
+            secret,
+            key,
+            ..VariableSource::default()
+        }))
     }
 
     pub(super) fn native(&self, pod: &mut Pod<'_>, name: &str) -> Result<Value> {
@@ -74,14 +80,24 @@ impl Variable {
             Self::Text(text) => return Ok(json!({"name": name, "value": text})),
             Self::Source(source) => source,
         };
-        let key_of =
-            |object: &str, key| lean(json!({"name": object, "key": key, "optional": source.optional}));
-        let VariableSource { secret, config_map, key, value_from, native, .. } = &**source;
+        let key_of = |object: &str, key| {
+            lean(json!({"name": object, "key": key, "optional": source.optional}))
+        };
+        let VariableSource {
+            secret,
+            config_map,
+            key,
+            value_from,
+            native,
+            ..
+        } = &**source;
         let from = match (secret, config_map, key, value_from, native.values.len()) {
             (Some(secret), None, Some(key), None, 0) => {
                 json!({"secretKeyRef": key_of(pod.refer(secret)?, key)})
             }
-            (None, Some(map), Some(key), None, 0) => json!({"configMapKeyRef": key_of(pod.refer(map)?, key)}),
+            (None, Some(map), Some(key), None, 0) => {
+                json!({"configMapKeyRef": key_of(pod.refer(map)?, key)})
+            }
             (None, None, None, Some(from), 0) => from.value.clone(),
             (None, None, None, None, 1) => native.to_value(),
             _ => {

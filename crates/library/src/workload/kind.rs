@@ -28,7 +28,13 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
-    const ALL: [Self; 5] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Job, Self::CronJob];
+    const ALL: [Self; 5] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::DaemonSet,
+        Self::Job,
+        Self::CronJob,
+    ];
 
     /// The kind of its objects.
     pub fn kind(self) -> Kind {
@@ -42,8 +48,11 @@ impl WorkloadKind {
     }
 
     pub(super) fn of(resource: &Resource) -> Option<Self> {
-        let matches = |kind: Kind| kind.name == resource.kind && kind.api_version == resource.api_version;
-        Self::ALL.into_iter().find(|candidate| matches(candidate.kind()))
+        let matches =
+            |kind: Kind| kind.name == resource.kind && kind.api_version == resource.api_version;
+        Self::ALL
+            .into_iter()
+            .find(|candidate| matches(candidate.kind()))
     }
 
     /// Whether its pods run to an end.
@@ -58,7 +67,11 @@ impl WorkloadKind {
 
     /// The pod template in a spec.
     pub(super) fn template(self, spec: &Value) -> &Value {
-        if self == Self::CronJob { &spec["jobTemplate"]["spec"]["template"] } else { &spec["template"] }
+        if self == Self::CronJob {
+            &spec["jobTemplate"]["spec"]["template"]
+        } else {
+            &spec["template"]
+        }
     }
 
     /// The pod template in a spec, added if it is missing.
@@ -98,14 +111,23 @@ impl WorkloadSpec {
             let mut generator = SchemaGenerator::default();
             WorkloadKind::ALL.map(|kind| kind.spec_fields(&mut generator))
         });
-        if let Some(field) = self.0.keys().find(|field| !fields[kind as usize].contains_key(*field)) {
-            let nested =
-                kind == WorkloadKind::CronJob && fields[WorkloadKind::Job as usize].contains_key(field);
-            let advice =
-                if nested { "put it under `jobTemplate.spec`" } else { "remove it, or change `kind`" };
-            return Err(Error::new(format!("the spec of a {kind:?} has no `{field}`: {advice}"))
-                .at(field)
-                .at("spec"));
+        if let Some(field) = self
+            .0
+            .keys()
+            .find(|field| !fields[kind as usize].contains_key(*field))
+        {
+            let nested = kind == WorkloadKind::CronJob
+                && fields[WorkloadKind::Job as usize].contains_key(field);
+            let advice = if nested {
+                "put it under `jobTemplate.spec`"
+            } else {
+                "remove it, or change `kind`"
+            };
+            return Err(
+                Error::new(format!("the spec of a {kind:?} has no `{field}`: {advice}"))
+                    .at(field)
+                    .at("spec"),
+            );
         }
         Ok(Value::Object(self.0.clone()))
     }
@@ -119,7 +141,10 @@ impl JsonSchema for WorkloadSpec {
     /// One object with the fields of every kind, so that a misspelt field gets a plain error.
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let mut properties = Map::new();
-        for (name, field) in WorkloadKind::ALL.into_iter().flat_map(|kind| kind.spec_fields(generator)) {
+        for (name, field) in WorkloadKind::ALL
+            .into_iter()
+            .flat_map(|kind| kind.spec_fields(generator))
+        {
             match properties.get_mut(&name) {
                 // Only `updateStrategy` has another type in another kind.
                 Some(other) if other["$ref"] != field["$ref"] => {

@@ -11,18 +11,26 @@ use crate::{
 
 /// A Service port for each port of the containers that keep running.
 pub(super) fn service_ports(pod: &Value) -> Vec<Value> {
-    let sidecars =
-        items(&pod["initContainers"]).iter().filter(|container| container["restartPolicy"] == "Always");
+    let sidecars = items(&pod["initContainers"])
+        .iter()
+        .filter(|container| container["restartPolicy"] == "Always");
     let mut ports: Vec<Value> = Vec::new();
-    for port in
-        items(&pod["containers"]).iter().chain(sidecars).flat_map(|container| items(&container["ports"]))
+    for port in items(&pod["containers"])
+        .iter()
+        .chain(sidecars)
+        .flat_map(|container| items(&container["ports"]))
     {
         let number = &port["containerPort"];
-        if ports.iter().any(|other| other["port"] == *number && protocol(other) == protocol(port)) {
+        if ports
+            .iter()
+            .any(|other| other["port"] == *number && protocol(other) == protocol(port))
+        {
             continue;
         }
         // Two containers may give a port the same name, and a Service may not.
-        let name = port.get("name").filter(|name| ports.iter().all(|other| other["name"] != **name));
+        let name = port
+            .get("name")
+            .filter(|name| ports.iter().all(|other| other["name"] != **name));
         ports.push(lean(
             json!({"name": name, "port": number, "targetPort": number, "protocol": protocol(port)}),
         ));
@@ -42,14 +50,23 @@ pub(super) fn service(
     let labels = labels.ok_or_else(|| {
         Error::new("a Service cannot follow this workload's selector, which is not plain labels")
     })?;
-    let headless = args.native.values.get("clusterIP").is_some_and(|address| address == "None");
+    let headless = args
+        .native
+        .values
+        .get("clusterIP")
+        .is_some_and(|address| address == "None");
     if ports.is_empty() && !args.has_ports() && !headless {
         return Err(Error::new(
             "the Service has no port: give the container a `port`, or set `service.port`",
         ));
     }
     let ports = if args.has_ports() { &[] } else { ports };
-    Service::declare_over(cx, slot, json!({"spec": lean(json!({"selector": labels, "ports": ports}))}), args)
+    Service::declare_over(
+        cx,
+        slot,
+        json!({"spec": lean(json!({"selector": labels, "ports": ports}))}),
+        args,
+    )
 }
 
 /// Creates the Service that gives each pod of a StatefulSet its DNS name.
@@ -64,7 +81,8 @@ pub(super) fn headless(
     slot.declare(cx, fields).map(drop)
 }
 
-/// Declares the policy that `networkPolicy` and the containers' `allowedEndpoints` ask for, if they do.
+/// Declares the policy that `networkPolicy` and the containers' `allowedEndpoints` ask
+/// for, if they do.
 pub(super) fn policy(
     cx: &mut Context<'_>,
     slot: &Slot<'_>,
@@ -73,9 +91,14 @@ pub(super) fn policy(
 ) -> Result<()> {
     const ARGUMENT: &str = "networkPolicy";
     let cluster = slot.cluster();
-    let written = args.network_policy.as_ref().map(|args| NetworkPolicy::normalise(cluster, args));
-    let mut policy =
-        written.transpose().map_err(|error| error.at(ARGUMENT))?.map(|policy| policy.under(ARGUMENT));
+    let written = args
+        .network_policy
+        .as_ref()
+        .map(|args| NetworkPolicy::normalise(cluster, args));
+    let mut policy = written
+        .transpose()
+        .map_err(|error| error.at(ARGUMENT))?
+        .map(|policy| policy.under(ARGUMENT));
     for (path, container) in args.main_containers().chain(args.init_containers()) {
         if let Some(endpoints) = &container.allowed_endpoints {
             let policy = policy.get_or_insert_default();
@@ -83,14 +106,24 @@ pub(super) fn policy(
             policy.allow_dns();
         }
     }
-    let Some(mut policy) = policy else { return Ok(()) };
+    let Some(mut policy) = policy else {
+        return Ok(());
+    };
     if policy.selector.is_empty() {
         policy.selector = selector.clone();
     }
     if policy.selector.is_empty() {
-        return Err(
-            Error::new("the workload's pods have no labels to select them by: set `selector`").at(ARGUMENT)
-        );
+        return Err(Error::new(
+            "the workload's pods have no labels to select them by: set `selector`",
+        )
+        .at(ARGUMENT));
     }
-    policy.enforce(cx, cluster, slot.resource().namespace(), slot.resource().name()).map(drop)
+    policy
+        .enforce(
+            cx,
+            cluster,
+            slot.resource().namespace(),
+            slot.resource().name(),
+        )
+        .map(drop)
 }

@@ -29,7 +29,11 @@ impl<'a> Pod<'a> {
     pub(super) fn new(cx: &Context<'_>, slot: &'a Slot<'a>) -> Self {
         Self {
             slot,
-            suffix: if slot.usage() == Usage::Create { String::new() } else { format!("-{}", cx.name()) },
+            suffix: if slot.usage() == Usage::Create {
+                String::new()
+            } else {
+                format!("-{}", cx.name())
+            },
             checksums: BTreeMap::new(),
             volumes: Vec::new(),
             mounts: Vec::new(),
@@ -49,13 +53,21 @@ impl<'a> Pod<'a> {
         let object = object.as_ref();
         object.require_beside(self.slot.cluster(), self.slot.resource().namespace())?;
         if let Some(checksum) = &object.checksum {
-            self.checksums.insert(format!("{}/{}", object.kind, object.name()), checksum.clone());
+            self.checksums.insert(
+                format!("{}/{}", object.kind, object.name()),
+                checksum.clone(),
+            );
         }
         Ok(object.name())
     }
 
-    pub(super) fn refer<'r>(&mut self, reference: &'r Reference<impl AsRef<Resource>>) -> Result<&'r str> {
-        reference.entity().map_or(Ok(reference.name()), |entity| self.uses(entity))
+    pub(super) fn refer<'r>(
+        &mut self,
+        reference: &'r Reference<impl AsRef<Resource>>,
+    ) -> Result<&'r str> {
+        reference
+            .entity()
+            .map_or(Ok(reference.name()), |entity| self.uses(entity))
     }
 
     /// Adds a volume under the name `wanted`, or a derived one if that is taken or no label.
@@ -74,7 +86,9 @@ impl<'a> Pod<'a> {
         merge(&mut volume, source);
         match self.volumes.iter().find(|other| other["name"] == name) {
             Some(other) if *other != volume => {
-                return Err(Error::new(format!("two different volumes are named `{name}`: rename one")));
+                return Err(Error::new(format!(
+                    "two different volumes are named `{name}`: rename one"
+                )));
             }
             Some(_) => {}
             None => self.volumes.push(volume),
@@ -82,28 +96,45 @@ impl<'a> Pod<'a> {
         Ok(())
     }
 
-    /// Gives every container the mounts of `files` and `storage`, except where it has one of its own.
+    /// Gives every container the mounts of `files` and `storage`, except where it has one
+    /// of its own.
     pub(super) fn mount_shared(&self, spec: &mut Value) {
         for container in containers_mut(spec).filter(|_| !self.mounts.is_empty()) {
             let own = items(&container["volumeMounts"]);
-            let free = |mount: &&Value| own.iter().all(|other| other["mountPath"] != mount["mountPath"]);
-            container["volumeMounts"] = self.mounts.iter().filter(free).chain(own).cloned().collect();
+            let free = |mount: &&Value| {
+                own.iter()
+                    .all(|other| other["mountPath"] != mount["mountPath"])
+            };
+            container["volumeMounts"] = self
+                .mounts
+                .iter()
+                .filter(free)
+                .chain(own)
+                .cloned()
+                .collect();
         }
     }
 
-    /// Gives the device to the containers that asked. It comes after the native fields are merged,
-    /// which would replace the list of capabilities.
+    /// Gives the device to the containers that asked. It comes after the native fields
+    /// are merged, which would replace the list of capabilities.
     pub(super) fn enable_tun(&self, spec: &mut Value) {
         let policy = self.slot.cluster().quirks.tun_device_policy.as_ref();
-        for container in containers_mut(spec).filter(|c| self.tunnelled.iter().any(|name| c["name"] == *name))
+        for container in
+            containers_mut(spec).filter(|c| self.tunnelled.iter().any(|name| c["name"] == *name))
         {
             let mut added = items(&container["securityContext"]["capabilities"]["add"]).to_vec();
             if !added.contains(&"NET_ADMIN".into()) {
                 added.push("NET_ADMIN".into());
             }
-            merge(container, json!({"securityContext": {"capabilities": {"add": added}}}));
+            merge(
+                container,
+                json!({"securityContext": {"capabilities": {"add": added}}}),
+            );
             let device = match policy {
-                Some(TunDevicePolicy::Plugin { resource_name, resource_value }) => {
+                Some(TunDevicePolicy::Plugin {
+                    resource_name,
+                    resource_value,
+                }) => {
                     json!({"resources": {"limits": {resource_name: resource_value}}})
                 }
                 _ => json!({"volumeMounts": [{"name": "tun-device", "mountPath": TUN_DEVICE}]}),
@@ -111,8 +142,7 @@ impl<'a> Pod<'a> {
             merge(container, device);
         }
         if !self.tunnelled.is_empty() && !matches!(policy, Some(TunDevicePolicy::Plugin { .. })) {
-            let volume =
-                json!({"name": "tun-device", "hostPath": {"path": TUN_DEVICE, "type": "CharDevice"}});
+            let volume = json!({"name": "tun-device", "hostPath": {"path": TUN_DEVICE, "type": "CharDevice"}});
             merge(spec, json!({"volumes": [volume]}));
         }
     }
@@ -122,11 +152,20 @@ impl<'a> Pod<'a> {
         if self.checksums.is_empty() {
             return;
         }
-        let unknown = self.checksums.values().any(|checksum| checksum == later::TEXT);
-        let checksum =
-            if unknown { cx.later_text().to_owned() } else { names::digest(&json!(self.checksums)) };
+        let unknown = self
+            .checksums
+            .values()
+            .any(|checksum| checksum == later::TEXT);
+        let checksum = if unknown {
+            cx.later_text().to_owned()
+        } else {
+            names::digest(&json!(self.checksums))
+        };
         let key = names::shorten(&format!("checksum{}", self.suffix), names::LABEL_LIMIT);
-        merge(template, json!({"metadata": {"annotations": {format!("lodestate.dev/{key}"): checksum}}}));
+        merge(
+            template,
+            json!({"metadata": {"annotations": {format!("lodestate.dev/{key}"): checksum}}}),
+        );
     }
 }
 
@@ -134,12 +173,17 @@ impl<'a> Pod<'a> {
 pub(super) fn containers_mut(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let fields = spec.as_object_mut().into_iter().flatten();
     let lists = fields.filter(|(name, _)| matches!(name.as_str(), "containers" | "initContainers"));
-    lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|container| container.is_object())
+    lists
+        .filter_map(|(_, list)| list.as_array_mut())
+        .flatten()
+        .filter(|container| container.is_object())
 }
 
 /// A DNS label that resembles `text`, told apart from similar ones by the start of `digest`.
 pub(super) fn label(text: &str, digest: &str) -> String {
-    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let words: Vec<_> = words.chain(digest.get(..6)).collect();
     names::shorten(&words.join("-").to_ascii_lowercase(), names::LABEL_LIMIT)
 }

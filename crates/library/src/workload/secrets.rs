@@ -23,15 +23,26 @@ const NAMING: [&str; 12] = [
 ];
 
 impl Pod<'_> {
-    /// Moves the secrets in variables, commands and arguments into a Secret, and refuses any others.
-    pub(super) fn move_secrets(&mut self, cx: &mut Context<'_>, template: &mut Value) -> Result<()> {
+    /// Moves the secrets in variables, commands and arguments into a Secret, and refuses
+    /// any others.
+    pub(super) fn move_secrets(
+        &mut self,
+        cx: &mut Context<'_>,
+        template: &mut Value,
+    ) -> Result<()> {
         if !cx.is_secret(&template.to_string()) {
             return Ok(());
         }
         let slot = self.companion(Kind::SECRET, "-env");
         let mut content = Content::default();
-        for container in template.get_mut("spec").into_iter().flat_map(containers_mut) {
-            let variables = items(&container["env"]).iter().filter_map(|variable| variable["name"].as_str());
+        for container in template
+            .get_mut("spec")
+            .into_iter()
+            .flat_map(containers_mut)
+        {
+            let variables = items(&container["env"])
+                .iter()
+                .filter_map(|variable| variable["name"].as_str());
             let mover = Mover {
                 cx,
                 secret: slot.resource().name(),
@@ -68,8 +79,14 @@ struct Mover<'a, 'cx> {
 
 impl Mover<'_, '_> {
     fn empty(mut self, container: &mut Value) {
-        for variable in container.get_mut("env").and_then(Value::as_array_mut).into_iter().flatten() {
-            let (Some(name), Some(text)) = (variable["name"].as_str(), variable["value"].as_str()) else {
+        for variable in container
+            .get_mut("env")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            let (Some(name), Some(text)) = (variable["name"].as_str(), variable["value"].as_str())
+            else {
                 continue;
             };
             if self.cx.is_secret(text) {
@@ -80,7 +97,12 @@ impl Mover<'_, '_> {
             }
         }
         for field in ["command", "args"] {
-            for word in container.get_mut(field).and_then(Value::as_array_mut).into_iter().flatten() {
+            for word in container
+                .get_mut(field)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten()
+            {
                 if let Some(text) = word.as_str().filter(|text| self.cx.is_secret(text)) {
                     *word = self.substitute(text).into();
                 }
@@ -95,22 +117,31 @@ impl Mover<'_, '_> {
 
     /// A variable whose value is kept in the Secret.
     fn store(&mut self, name: &str, text: &str) -> Value {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let plain = name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let key = format!(
             "{}.{}",
             self.container,
-            if plain { name.to_owned() } else { names::digest(&name.into()) }
+            if plain {
+                name.to_owned()
+            } else {
+                names::digest(&name.into())
+            }
         );
         self.content.text.insert(key.clone(), text.to_owned());
         json!({"name": name, "valueFrom": {"secretKeyRef": {"name": self.secret, "key": key}}})
     }
 
-    /// `text` with references to new variables in place of its secret parts. Its own references stay,
-    /// because the kubelet does not expand them in a value that comes from a Secret.
+    /// `text` with references to new variables in place of its secret parts. Its own
+    /// references stay, because the kubelet does not expand them in a value that comes
+    /// from a Secret.
     fn substitute(&mut self, mut text: &str) -> String {
         let mut public = String::new();
         while !text.is_empty() {
-            let (start, end) = self.next_reference(text).unwrap_or((text.len(), text.len()));
+            let (start, end) = self
+                .next_reference(text)
+                .unwrap_or((text.len(), text.len()));
             if self.cx.is_secret(&text[..start]) {
                 let name = format!("LODESTATE_SECRET_{}", self.added.len() + 1);
                 let variable = self.store(&name, &text[..start]);
@@ -126,7 +157,10 @@ impl Mover<'_, '_> {
     }
 
     fn next_reference(&self, text: &str) -> Option<(usize, usize)> {
-        let span = |reference: &String| text.find(reference).map(|start| (start, start + reference.len()));
+        let span = |reference: &String| {
+            text.find(reference)
+                .map(|start| (start, start + reference.len()))
+        };
         self.references.iter().filter_map(span).min()
     }
 }
@@ -134,12 +168,20 @@ impl Mover<'_, '_> {
 /// The dotted path of the first text in `value` that holds a secret.
 fn find_secret(cx: &Context<'_>, value: &Value) -> Option<String> {
     let under = |step: &dyn std::fmt::Display, inner: &Value| {
-        find_secret(cx, inner)
-            .map(|rest| if rest.is_empty() { step.to_string() } else { format!("{step}.{rest}") })
+        find_secret(cx, inner).map(|rest| {
+            if rest.is_empty() {
+                step.to_string()
+            } else {
+                format!("{step}.{rest}")
+            }
+        })
     };
     match value {
         Value::String(text) => cx.is_secret(text).then(String::new),
-        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| under(&index, item)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| under(&index, item)),
         Value::Object(fields) => fields
             .iter()
             .filter(|(name, _)| !NAMING.contains(&name.as_str()))

@@ -35,16 +35,25 @@ pub enum Storage {
 
 impl Pod<'_> {
     /// Mounts each file by itself, so that the rest of its folder stays as the image has it.
-    pub(super) fn add_files(&mut self, cx: &mut Context<'_>, files: &IndexMap<String, String>) -> Result<()> {
+    pub(super) fn add_files(
+        &mut self,
+        cx: &mut Context<'_>,
+        files: &IndexMap<String, String>,
+    ) -> Result<()> {
         files.keys().try_for_each(|path| require_absolute(path))?;
-        let (secret, plain): (Vec<_>, Vec<_>) = files.iter().partition(|(_, text)| cx.is_secret(text));
+        let (secret, plain): (Vec<_>, Vec<_>) =
+            files.iter().partition(|(_, text)| cx.is_secret(text));
         for (files, is_secret) in [(plain, false), (secret, true)] {
             if files.is_empty() {
                 continue;
             }
             let content = Content::text(files.iter().map(|(path, text)| (file_key(path), *text)));
             let volume = if is_secret {
-                Volume::Secret(Secret::declare(cx, &self.companion(Kind::SECRET, "-secret-files"), &content)?)
+                Volume::Secret(Secret::declare(
+                    cx,
+                    &self.companion(Kind::SECRET, "-secret-files"),
+                    &content,
+                )?)
             } else {
                 Volume::ConfigMap(ConfigMap::declare(
                     cx,
@@ -53,9 +62,9 @@ impl Pod<'_> {
                 )?)
             };
             let name = volume.add_to(self, None)?;
-            let mount =
-                |path| json!({"name": name, "mountPath": path, "subPath": file_key(path), "readOnly": true});
-            self.mounts.extend(files.iter().map(|(path, _)| mount(path)));
+            let mount = |path| json!({"name": name, "mountPath": path, "subPath": file_key(path), "readOnly": true});
+            self.mounts
+                .extend(files.iter().map(|(path, _)| mount(path)));
         }
         Ok(())
     }
@@ -69,29 +78,48 @@ impl Pod<'_> {
     ) -> Result<()> {
         require_absolute(path)?;
         if self.mounts.iter().any(|mount| mount["mountPath"] == path) {
-            return Err(Error::new(format!("`{path}` is mounted twice: it is in `files` too")));
+            return Err(Error::new(format!(
+                "`{path}` is mounted twice: it is in `files` too"
+            )));
         }
-        // The name must follow from the path alone: a PersistentVolumeClaim that changed its name would lose its data.
-        let plain = path.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'));
-        let wanted = label(path, &if plain { String::new() } else { names::digest(&path.into()) });
+        // The name must follow from the path alone: a PersistentVolumeClaim that changed
+        // its name would lose its data.
+        let plain = path
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'));
+        let wanted = label(
+            path,
+            &if plain {
+                String::new()
+            } else {
+                names::digest(&path.into())
+            },
+        );
         let name = match storage {
-            Storage::Details { claim: Some(claim), size: None, class: None, access_modes: None } => {
-                match &**claim {
-                    Reference::Entity(claim) => Volume::Claim(claim.clone()).add_to(self, None)?,
-                    Reference::Name(claim) => {
-                        self.exclusive_storage = true;
-                        self.add_volume(claim, json!({"persistentVolumeClaim": {"claimName": claim}}))
-                    }
+            Storage::Details {
+                claim: Some(claim),
+                size: None,
+                class: None,
+                access_modes: None,
+            } => match &**claim {
+                Reference::Entity(claim) => Volume::Claim(claim.clone()).add_to(self, None)?,
+                Reference::Name(claim) => {
+                    self.exclusive_storage = true;
+                    self.add_volume(
+                        claim,
+                        json!({"persistentVolumeClaim": {"claimName": claim}}),
+                    )
                 }
-            }
+            },
             Storage::Details { claim: Some(_), .. } => {
                 return Err(Error::new(
                     "`claim` names an existing claim, so it takes no `size`, `class` or `accessModes`",
                 ));
             }
             _ if kind == WorkloadKind::StatefulSet => {
-                self.claim_templates
-                    .push(json!({"metadata": {"name": wanted}, "spec": storage.claim().spec(true)?}));
+                self.claim_templates.push(
+                    json!({"metadata": {"name": wanted}, "spec": storage.claim().spec(true)?}),
+                );
                 wanted
             }
             _ => {
@@ -113,11 +141,22 @@ impl Storage {
         let mut claim = ClaimArgs::default();
         match self {
             Self::Size(size) => claim.size = Some(size.clone()),
-            Self::Details { size, class, access_modes, .. } => {
+            Self::Details {
+                size,
+                class,
+                access_modes,
+                ..
+            } => {
                 claim.size.clone_from(size);
-                let fields = [("storageClassName", json!(class)), ("accessModes", json!(access_modes))];
+                let fields = [
+                    ("storageClassName", json!(class)),
+                    ("accessModes", json!(access_modes)),
+                ];
                 let given = fields.into_iter().filter(|(_, value)| !value.is_null());
-                claim.native.values.extend(given.map(|(name, value)| (name.to_owned(), value)));
+                claim
+                    .native
+                    .values
+                    .extend(given.map(|(name, value)| (name.to_owned(), value)));
             }
         }
         claim
@@ -126,16 +165,22 @@ impl Storage {
 
 fn require_absolute(path: &str) -> Result<()> {
     if !path.starts_with('/') || path.trim_matches('/').is_empty() {
-        return Err(Error::new(format!("`{path}` must be an absolute path below `/`, such as `/etc/app`")));
+        return Err(Error::new(format!(
+            "`{path}` must be an absolute path below `/`, such as `/etc/app`"
+        )));
     }
     Ok(())
 }
 
 /// The key of a file in its ConfigMap or Secret: its path, where a key can spell that.
 fn file_key(path: &str) -> String {
-    let plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/.-".contains(&byte));
+    let plain = path
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"/.-".contains(&byte));
     match path.strip_prefix('/') {
-        Some(rest) if plain && rest.len() <= 253 && !rest.starts_with('.') => rest.replace('/', "_"),
+        Some(rest) if plain && rest.len() <= 253 && !rest.starts_with('.') => {
+            rest.replace('/', "_")
+        }
         _ => label(path, &names::digest(&path.into())),
     }
 }

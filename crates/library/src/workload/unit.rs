@@ -69,7 +69,8 @@ impl Unit for WorkloadUnit {
         let cluster = &inputs.k8s_cluster;
         let existing = inputs.existing.as_ref();
         let kind = args.kind.unwrap_or_default().kind();
-        if let Some(existing) = existing.filter(|existing| args.kind.is_some() && existing.kind != kind.name)
+        if let Some(existing) =
+            existing.filter(|existing| args.kind.is_some() && existing.kind != kind.name)
         {
             return Err(Error::new(format!(
                 "`kind` disagrees with `existing`, which is {}",
@@ -77,8 +78,13 @@ impl Unit for WorkloadUnit {
             ))
             .at("kind"));
         }
-        let slot =
-            args.placement.slot(cx, cluster, kind, inputs.namespace.as_ref(), existing.map(AsRef::as_ref))?;
+        let slot = args.placement.slot(
+            cx,
+            cluster,
+            kind,
+            inputs.namespace.as_ref(),
+            existing.map(AsRef::as_ref),
+        )?;
         slot.refuse_unused(args.workload.has_fields())?;
 
         // The Service of an existing workload is someone else's too, so `service` patches it.
@@ -97,11 +103,15 @@ impl Unit for WorkloadUnit {
         let service = own.inspect(|service| service.advertise(cx)).or(theirs);
         let portless = || Error::new("a route needs a Service: give a container a `port`");
         let backend = service.as_ref().ok_or_else(portless);
-        args.routes.declare(cx, inputs.access_point.as_ref(), workload.name(), backend)?;
+        args.routes
+            .declare(cx, inputs.access_point.as_ref(), workload.name(), backend)?;
 
         Ok(Outputs {
             namespace: Namespace::named(cluster, workload.namespace())?,
-            endpoints: service.iter().flat_map(|service| service.endpoints.clone()).collect(),
+            endpoints: service
+                .iter()
+                .flat_map(|service| service.endpoints.clone())
+                .collect(),
             network_interface: NetworkInterface::new(
                 args.network_interface.as_deref().unwrap_or("eth0"),
                 &workload,

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::pod::Pod;
 use crate::{Claim, ConfigMap, Fields, Secret, native::natives_last};
 
-/// A volume: the entity of a PersistentVolumeClaim, Secret or ConfigMap in the pod's namespace, or a native volume.
+/// A volume: the entity of a PersistentVolumeClaim, Secret or ConfigMap in the pod's
+/// namespace, or a native volume.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
@@ -30,14 +31,22 @@ impl Volume {
         let (object, source) = match self {
             Self::Claim(claim) => {
                 pod.exclusive_storage |= !claim.is_shareable();
-                (claim.name(), json!({"persistentVolumeClaim": {"claimName": pod.uses(claim)?}}))
+                (
+                    claim.name(),
+                    json!({"persistentVolumeClaim": {"claimName": pod.uses(claim)?}}),
+                )
             }
-            Self::Secret(secret) => (secret.name(), json!({"secret": {"secretName": pod.uses(secret)?}})),
+            Self::Secret(secret) => (
+                secret.name(),
+                json!({"secret": {"secretName": pod.uses(secret)?}}),
+            ),
             Self::ConfigMap(map) => (map.name(), json!({"configMap": {"name": pod.uses(map)?}})),
             Self::Native(volume) => {
                 let name = volume.value["name"].as_str().or(name);
                 let name = name.ok_or_else(|| Error::new("a native volume needs a `name`"))?;
-                return pod.add_named_volume(name, volume.value.clone()).map(|()| name.to_owned());
+                return pod
+                    .add_named_volume(name, volume.value.clone())
+                    .map(|()| name.to_owned());
             }
         };
         Ok(pod.add_volume(name.unwrap_or(object), source))
@@ -61,29 +70,48 @@ pub struct VolumeMount {
 impl VolumeMount {
     /// Mounts `volume` at `path`.
     pub fn new(volume: Volume, path: &str) -> Self {
-        let mut mount = Self { volume: Some(volume), ..Self::default() };
-        mount.native.values.insert("mountPath".to_owned(), path.into());
+        let mut mount = Self {
+            volume: Some(volume),
+            ..Self::default()
+        };
+        mount
+            .native
+            .values
+            .insert("mountPath".to_owned(), path.into());
         mount
     }
 
     /// Makes the files of its Secret or ConfigMap executable.
     pub(crate) fn executable(self) -> Self {
-        Self { executable: true, ..self }
+        Self {
+            executable: true,
+            ..self
+        }
     }
 
     pub(super) fn native(&self, pod: &mut Pod<'_>) -> Result<Value> {
         let mut mount = self.native.to_value();
         if let Some(volume) = &self.volume {
-            mount["name"] =
-                volume.add_to(pod, mount["name"].as_str()).map_err(|error| error.at("volume"))?.into();
+            mount["name"] = volume
+                .add_to(pod, mount["name"].as_str())
+                .map_err(|error| error.at("volume"))?
+                .into();
         }
         if mount["name"].is_null() || mount["mountPath"].is_null() {
-            return Err(Error::new("a mount needs a `mountPath`, and a `volume` or the `name` of one"));
+            return Err(Error::new(
+                "a mount needs a `mountPath`, and a `volume` or the `name` of one",
+            ));
         }
-        for volume in
-            pod.volumes.iter_mut().filter(|volume| self.executable && volume["name"] == mount["name"])
+        for volume in pod
+            .volumes
+            .iter_mut()
+            .filter(|volume| self.executable && volume["name"] == mount["name"])
         {
-            let source = if volume["secret"].is_null() { "configMap" } else { "secret" };
+            let source = if volume["secret"].is_null() {
+                "configMap"
+            } else {
+                "secret"
+            };
             volume[source]["defaultMode"] = 0o555.into();
         }
         Ok(mount)

@@ -1,4 +1,5 @@
-//! Maps args where the two libraries differ. Any other arg keeps its name, and is pruned if it does not fit.
+//! Maps args where the two libraries differ. Any other arg keeps its name, and is pruned
+//! if it does not fit.
 
 use serde_json::{Map, Value, json};
 
@@ -56,7 +57,9 @@ impl Args {
     fn scheduling(&mut self, path: &str) {
         if let Some(Value::Object(fields)) = self.theirs.get("scheduling").cloned() {
             self.take("scheduling");
-            fields.into_iter().for_each(|(name, field)| self.set(&format!("{path}.{name}"), Some(field)));
+            fields
+                .into_iter()
+                .for_each(|(name, field)| self.set(&format!("{path}.{name}"), Some(field)));
         }
     }
 }
@@ -65,9 +68,18 @@ impl Mapper<'_> {
     /// The instance's args for the component `type_id`.
     pub(super) fn args(mut self, type_id: &str) -> Map<String, Value> {
         let says_something = |value: &Value| ![json!(null), json!([]), json!({})].contains(value);
-        let given = self.instance.args.iter().filter(|(_, value)| says_something(value));
-        let theirs = given.map(|(name, value)| (name.clone(), escaped(value))).collect();
-        let mut args = Args { theirs, ours: json!({}) };
+        let given = self
+            .instance
+            .args
+            .iter()
+            .filter(|(_, value)| says_something(value));
+        let theirs = given
+            .map(|(name, value)| (name.clone(), escaped(value)))
+            .collect();
+        let mut args = Args {
+            theirs,
+            ours: json!({}),
+        };
         match type_id {
             "k8s.existing-cluster.v1" => self.cluster(&mut args),
             "k8s.cluster-patch.v1" => self.cluster_patch(&mut args),
@@ -91,7 +103,11 @@ impl Mapper<'_> {
             }
             _ => {}
         }
-        let mut ours = if let Value::Object(ours) = args.ours { ours } else { Map::new() };
+        let mut ours = if let Value::Object(ours) = args.ours {
+            ours
+        } else {
+            Map::new()
+        };
         ours.extend(args.theirs);
         ours
     }
@@ -108,9 +124,14 @@ impl Mapper<'_> {
 
     /// A reference to a new secret, in place of one in Highstate's database.
     fn secret(&mut self, name: &str) -> Value {
-        let key = format!("{}-{name}", self.name).replace(|it: char| !it.is_ascii_alphanumeric(), "-");
+        let key =
+            format!("{}-{name}", self.name).replace(|it: char| !it.is_ascii_alphanumeric(), "-");
         let variable = key.to_uppercase().replace('-', "_");
-        if self.secrets.insert(key.clone(), json!({"env": variable})).is_none() {
+        if self
+            .secrets
+            .insert(key.clone(), json!({"env": variable}))
+            .is_none()
+        {
             self.note(format!(
                 "the secret `{name}` is not in the file: set the environment variable {variable}"
             ));
@@ -120,18 +141,25 @@ impl Mapper<'_> {
 
     fn cluster(&mut self, args: &mut Args) {
         self.note("its kubeconfig is not in the file, so kubectl's current context is used: set `context` or `kubeconfig`");
-        for (list, addition) in
-            [("externalIps", "autoDetectExternalIps"), ("endpoints", "useExternalIpsAsEndpoints")]
-        {
+        for (list, addition) in [
+            ("externalIps", "autoDetectExternalIps"),
+            ("endpoints", "useExternalIpsAsEndpoints"),
+        ] {
             let is_given = args.theirs.contains_key(list);
             if is_given && args.theirs.get(addition) != Some(&json!(false)) {
-                self.note(format!("`{list}` replaces what is detected, where Highstate adds to it"));
+                self.note(format!(
+                    "`{list}` replaces what is detected, where Highstate adds to it"
+                ));
             }
             args.usual(addition, json!(true));
             args.usual(addition, json!(!is_given));
         }
         args.usual("useKubeconfigApiEndpoint", json!(true));
-        self.leave_out(args, "apiEndpoints", "add a `k8s.cluster-patch.v1` with these");
+        self.leave_out(
+            args,
+            "apiEndpoints",
+            "add a `k8s.cluster-patch.v1` with these",
+        );
     }
 
     fn cluster_patch(&self, args: &mut Args) {
@@ -143,7 +171,11 @@ impl Mapper<'_> {
     }
 
     fn chart(&mut self, args: &mut Args) {
-        self.leave_out(args, "patches", "rewrite it as `values`, or as `patches` with a `target` each");
+        self.leave_out(
+            args,
+            "patches",
+            "rewrite it as `values`, or as `patches` with a `target` each",
+        );
     }
 
     fn traefik(&mut self, args: &mut Args) {
@@ -153,7 +185,9 @@ impl Mapper<'_> {
         args.set("namespace", Some(name));
         args.rename("values", "values");
         args.scheduling("values");
-        let skips = args.take("installCrds").filter(|installs| *installs == false);
+        let skips = args
+            .take("installCrds")
+            .filter(|installs| *installs == false);
         args.set("skipCrds", skips.map(|_| json!(true)));
         args.usual("enableTraefikCrds", json!(true));
         if args.take("enableGatewayApi") != Some(json!(true)) {
@@ -164,13 +198,17 @@ impl Mapper<'_> {
     }
 
     fn issuer(&mut self, args: &mut Args) {
-        let Some(server) = args.take("acmeServer") else { return };
+        let Some(server) = args.take("acmeServer") else {
+            return;
+        };
         match server["type"].as_str() {
             Some("letsencrypt") => {}
             Some("custom") => args.set("server", server.get("url").cloned()),
             Some("zerossl") => {
                 args.set("server", Some(json!("https://acme.zerossl.com/v2/DV90")));
-                self.note("ZeroSSL's key is not in the file: add `externalAccountBinding` under `spec`");
+                self.note(
+                    "ZeroSSL's key is not in the file: add `externalAccountBinding` under `spec`",
+                );
             }
             _ => self.note("the arg `acmeServer` is left out: set `server` to the directory's URL"),
         }
@@ -186,12 +224,19 @@ impl Mapper<'_> {
         } else if existing.or(own).is_some() {
             self.note("its namespace is left out: it is that of the workload that it patches");
         }
-        for (from, to) in [("type", "kind"), ("image", "container.image"), ("command", "container.command")] {
+        for (from, to) in [
+            ("type", "kind"),
+            ("image", "container.image"),
+            ("command", "container.command"),
+        ] {
             args.rename(from, to);
         }
         args.usual("external", json!(false));
         if let Some(port) = args.take("port") {
-            args.set("container.ports", Some(json!([{"name": "http", "containerPort": port}])));
+            args.set(
+                "container.ports",
+                Some(json!([{"name": "http", "containerPort": port}])),
+            );
             args.rename("service", "service");
             args.rename("external", "service.external");
             if self.inputs.contains_key("accessPoint") {
@@ -216,7 +261,9 @@ impl Mapper<'_> {
     }
 
     fn environment(&mut self, args: &mut Args) {
-        let Some(Value::Object(variables)) = args.theirs.get("env").cloned() else { return };
+        let Some(Value::Object(variables)) = args.theirs.get("env").cloned() else {
+            return;
+        };
         let config = args.take("config").unwrap_or_default();
         let mut environment = Map::new();
         let mut used = Vec::new();
@@ -224,9 +271,13 @@ impl Mapper<'_> {
         for (name, source) in &variables {
             let value = if let Some(key) = source["configKey"].as_str() {
                 used.push(key);
-                config
-                    .get(key)
-                    .map(|value| if value.is_string() { value.clone() } else { json!(value.to_string()) })
+                config.get(key).map(|value| {
+                    if value.is_string() {
+                        value.clone()
+                    } else {
+                        json!(value.to_string())
+                    }
+                })
             } else if let Some(key) = source["secretKey"].as_str() {
                 Some(self.secret(key))
             } else {
@@ -234,13 +285,16 @@ impl Mapper<'_> {
             };
             match value {
                 Some(value) => drop(environment.insert(name.clone(), value)),
-                None => {
-                    self.note(format!("the variable `{name}` is left out: set it in `container.environment`"))
-                }
+                None => self.note(format!(
+                    "the variable `{name}` is left out: set it in `container.environment`"
+                )),
             }
         }
-        for key in
-            config.as_object().into_iter().flat_map(Map::keys).filter(|key| !used.contains(&key.as_str()))
+        for key in config
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .filter(|key| !used.contains(&key.as_str()))
         {
             self.note(format!("`config.{key}` is left out: no variable uses it"));
         }
@@ -254,7 +308,10 @@ fn escaped(value: &Value) -> Value {
     match value {
         Value::String(text) => escape(text).into(),
         Value::Array(items) => items.iter().map(escaped).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| (escape(key), escaped(field))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (escape(key), escaped(field)))
+            .collect(),
         other => other.clone(),
     }
 }

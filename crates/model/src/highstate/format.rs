@@ -16,7 +16,10 @@ const SIZE_LIMIT_MIB: usize = 16;
 /// The key that marks an arg as `{KEY: true, value: <YAML text>}`.
 const YAML_TEXT: &str = "c857cac5-caa6-4421-b82c-e561fbce6367";
 /// The keys that mark a value as an artifact or a secret, which live in Highstate's database.
-const STORED: [&str; 2] = ["d55c63ac-3174-4756-808f-f778e99af0d1", "240e5789-6ae4-4b22-b9d8-87169e8b4bab"];
+const STORED: [&str; 2] = [
+    "d55c63ac-3174-4756-808f-f778e99af0d1",
+    "240e5789-6ae4-4b22-b9d8-87169e8b4bab",
+];
 
 #[derive(Deserialize)]
 pub(super) struct Project {
@@ -70,7 +73,8 @@ pub(super) struct HubLink {
 impl Project {
     pub(super) fn read(origin: &str, bytes: &[u8], notes: &mut Notes) -> Result<Self, Diagnostic> {
         let refuse = |reason: String| {
-            let help = "name a file such as `projects/shop.yaml`, whose `instances` are keyed `type:name`";
+            let help =
+                "name a file such as `projects/shop.yaml`, whose `instances` are keyed `type:name`";
             Diagnostic::new(format!("{origin} is not a Highstate project: {reason}")).help(help)
         };
         let mut project: Self = serde_path_to_error::deserialize(parse(origin, bytes)?)
@@ -78,29 +82,46 @@ impl Project {
         for field in project.others.keys() {
             notes.add(
                 None,
-                format!("`{field}` is left out: it is not part of a Highstate project as known here"),
+                format!(
+                    "`{field}` is left out: it is not part of a Highstate project as known here"
+                ),
             );
         }
-        if project.instances.values().any(|instance| instance.others.contains_key("position")) {
-            notes.add(None, "positions are left out: the designer lays the graph out by itself");
+        if project
+            .instances
+            .values()
+            .any(|instance| instance.others.contains_key("position"))
+        {
+            notes.add(
+                None,
+                "positions are left out: the designer lays the graph out by itself",
+            );
         }
         for (id, instance) in &mut project.instances {
-            let (type_id, name) =
-                id.split_once(':').ok_or_else(|| refuse(format!("`{id}` is not an instance id")))?;
+            let (type_id, name) = id
+                .split_once(':')
+                .ok_or_else(|| refuse(format!("`{id}` is not an instance id")))?;
             for (field, from_id) in [(&mut instance.type_id, type_id), (&mut instance.name, name)] {
                 if field.is_empty() {
                     from_id.clone_into(field);
                 }
             }
-            for field in
-                instance.others.keys().filter(|field| !matches!(field.as_str(), "id" | "kind" | "position"))
+            for field in instance
+                .others
+                .keys()
+                .filter(|field| !matches!(field.as_str(), "id" | "kind" | "position"))
             {
-                notes.add(Some(id), format!("`{field}` is left out: it has no counterpart"));
+                notes.add(
+                    Some(id),
+                    format!("`{field}` is left out: it has no counterpart"),
+                );
             }
             instance.args.retain(|name, value| {
                 let unpacked = unpack(name, value);
                 unpacked
-                    .map_err(|reason| notes.add(Some(id), format!("the arg `{name}` is left out: {reason}")))
+                    .map_err(|reason| {
+                        notes.add(Some(id), format!("the arg `{name}` is left out: {reason}"))
+                    })
                     .is_ok()
             });
         }
@@ -125,20 +146,31 @@ fn parse(origin: &str, bytes: &[u8]) -> Result<Value, Diagnostic> {
     let source = yaml::read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
     let mut roots = Vec::new();
     let flaws = yaml::parse(&source, Dialect::Project, &mut |root| roots.push(root))?;
-    let extra = roots.get(1).map(|root| Diagnostic::new("only one YAML document is expected").at(&root.span));
-    flaws.into_iter().next().or(extra).map_or_else(|| Ok(roots.first().map(value).unwrap_or_default()), Err)
+    let extra = roots
+        .get(1)
+        .map(|root| Diagnostic::new("only one YAML document is expected").at(&root.span));
+    flaws
+        .into_iter()
+        .next()
+        .or(extra)
+        .map_or_else(|| Ok(roots.first().map(value).unwrap_or_default()), Err)
 }
 
 /// Highstate writes YAML 1.2, in which `NO` and `on` are text and `010` is ten.
 fn value(node: &Node) -> Value {
     match &node.kind {
         Kind::List(items) => items.iter().map(value).collect(),
-        Kind::Map(entries) => {
-            entries.iter().map(|entry| (entry.key.text.to_string(), value(&entry.value))).collect()
-        }
+        Kind::Map(entries) => entries
+            .iter()
+            .map(|entry| (entry.key.text.to_string(), value(&entry.value)))
+            .collect(),
         Kind::Scalar(scalar @ Scalar { text, .. }) => match scalar.to_value() {
-            Value::Bool(_) if !["true", "false"].contains(&&*text.to_lowercase()) => Value::from(&**text),
-            Value::Number(_) if text.contains(['_', 'b']) && !text.starts_with("0x") => Value::from(&**text),
+            Value::Bool(_) if !["true", "false"].contains(&&*text.to_lowercase()) => {
+                Value::from(&**text)
+            }
+            Value::Number(_) if text.contains(['_', 'b']) && !text.starts_with("0x") => {
+                Value::from(&**text)
+            }
             number @ Value::Number(_) => text.parse::<i64>().map_or(number, Value::from),
             other => other,
         },

@@ -42,7 +42,9 @@ pub struct Note {
 
 impl fmt::Display for Note {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.instance.iter().try_for_each(|id| write!(formatter, "{id}: "))?;
+        self.instance
+            .iter()
+            .try_for_each(|id| write!(formatter, "{id}: "))?;
         formatter.write_str(&self.message)
     }
 }
@@ -52,7 +54,10 @@ struct Notes(Vec<Note>);
 
 impl Notes {
     fn add(&mut self, instance: Option<&str>, message: impl Into<String>) {
-        self.0.push(Note { instance: instance.map(str::to_owned), message: message.into() });
+        self.0.push(Note {
+            instance: instance.map(str::to_owned),
+            message: message.into(),
+        });
     }
 }
 
@@ -78,7 +83,14 @@ pub fn convert(
         let instance = &source.instances[*id];
         let mut written = json!({"type": component.meta.id});
         let inputs = wiring::inputs(id, &source, &counterparts, &mut notes);
-        let mapper = Mapper { id, name, instance, inputs: &inputs, notes: &mut notes, secrets: &mut secrets };
+        let mapper = Mapper {
+            id,
+            name,
+            instance,
+            inputs: &inputs,
+            notes: &mut notes,
+            secrets: &mut secrets,
+        };
         let args = mapper.args(component.meta.id);
         for (section, fields) in [("inputs", inputs), ("args", args)] {
             if !fields.is_empty() {
@@ -89,25 +101,51 @@ pub fn convert(
     }
 
     let mut project = json!({"name": label(name)});
-    let mut clusters = counterparts.values().filter(|it| it.component.meta.id == "k8s.existing-cluster.v1");
+    let mut clusters = counterparts
+        .values()
+        .filter(|it| it.component.meta.id == "k8s.existing-cluster.v1");
     if let (Some(first), Some(_)) = (clusters.next(), clusters.next()) {
         project["state"] = json!({"cluster": first.name});
-        notes.add(None, format!("there are several clusters; `state` keeps the state in `{}`", first.name));
+        notes.add(
+            None,
+            format!(
+                "there are several clusters; `state` keeps the state in `{}`",
+                first.name
+            ),
+        );
     }
     if !secrets.is_empty() {
         project["secrets"] = secrets.into();
     }
     project["instances"] = instances.into();
-    let ids = counterparts.iter().map(|(id, counterpart)| (counterpart.name.as_str(), *id)).collect();
+    let ids = counterparts
+        .iter()
+        .map(|(id, counterpart)| (counterpart.name.as_str(), *id))
+        .collect();
     prune::prune(&mut project, &ids, &Arc::new(registry.clone()), &mut notes);
 
     let Notes(mut notes) = notes;
-    notes.sort_by_key(|note| note.instance.as_ref().and_then(|id| source.instances.get_index_of(id)));
-    let comment =
-        |note: &Note| format!("# - {}\n", note.to_string().replace(|it: char| it.is_control(), " "));
+    notes.sort_by_key(|note| {
+        note.instance
+            .as_ref()
+            .and_then(|id| source.instances.get_index_of(id))
+    });
+    let comment = |note: &Note| {
+        format!(
+            "# - {}\n",
+            note.to_string().replace(|it: char| it.is_control(), " ")
+        )
+    };
     let comments: String = notes.iter().map(comment).collect();
-    let yaml = format!("# Converted from a Highstate project.\n{comments}{}", yaml::to_string(&project));
-    Ok(Conversion { yaml, instances: counterparts.len(), notes })
+    let yaml = format!(
+        "# Converted from a Highstate project.\n{comments}{}",
+        yaml::to_string(&project)
+    );
+    Ok(Conversion {
+        yaml,
+        instances: counterparts.len(),
+        notes,
+    })
 }
 
 /// The name and the component of each instance that has a counterpart, by its Highstate id.
@@ -120,10 +158,15 @@ fn counterparts<'a>(
     let mut counterparts = IndexMap::new();
     for (id, instance) in &source.instances {
         let family = unversioned(&instance.type_id);
-        let other_version =
-            || registry.components().filter(|unit| unversioned(unit.meta.id) == family).last();
+        let other_version = || {
+            registry
+                .components()
+                .filter(|unit| unversioned(unit.meta.id) == family)
+                .last()
+        };
         let Some(component) = registry.component(&instance.type_id).or_else(other_version) else {
-            let help = "use `k8s.helm-chart.v1`, `k8s.apps.workload.v1` or a composite in its place";
+            let help =
+                "use `k8s.helm-chart.v1`, `k8s.apps.workload.v1` or a composite in its place";
             notes.add(
                 Some(id),
                 format!("left out, with its args and inputs: there is no such component; {help}"),
@@ -133,10 +176,13 @@ fn counterparts<'a>(
         // Highstate's names are unique only within a type, and may hold dots.
         let sort = family.rsplit('.').next().unwrap_or_default();
         let numbered = (2..).map(|number| format!("{}-{sort}-{number}", instance.name));
-        let candidates =
-            [instance.name.clone(), format!("{}-{sort}", instance.name)].into_iter().chain(numbered);
-        let name =
-            candidates.map(|name| label(&name)).find(|name| taken.insert(name.clone())).unwrap_or_default();
+        let candidates = [instance.name.clone(), format!("{}-{sort}", instance.name)]
+            .into_iter()
+            .chain(numbered);
+        let name = candidates
+            .map(|name| label(&name))
+            .find(|name| taken.insert(name.clone()))
+            .unwrap_or_default();
         if name != instance.name {
             notes.add(
                 Some(id),
@@ -157,7 +203,9 @@ fn unversioned(type_id: &str) -> &str {
 
 /// The nearest DNS label.
 fn label(name: &str) -> String {
-    let dashed = name.to_ascii_lowercase().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+    let dashed = name
+        .to_ascii_lowercase()
+        .replace(|character: char| !character.is_ascii_alphanumeric(), "-");
     let trimmed = Some(dashed.trim_matches('-')).filter(|name| !name.is_empty());
     names::shorten(trimmed.unwrap_or("imported"), names::LABEL_LIMIT)
 }

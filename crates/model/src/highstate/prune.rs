@@ -28,8 +28,8 @@ impl Files for OneFile {
     }
 }
 
-/// Notes each arg and input that it removes, and each error that is left. `ids` are the Highstate
-/// ids of the instances, by their names.
+/// Notes each arg and input that it removes, and each error that is left. `ids` are the
+/// Highstate ids of the instances, by their names.
 pub(super) fn prune(
     project: &mut Value,
     ids: &HashMap<&str, &str>,
@@ -39,32 +39,51 @@ pub(super) fn prune(
     let id = |problem: &Diagnostic| ids.get(problem.instance.as_deref()?).copied();
     loop {
         let file = OneFile(yaml::to_string(project));
-        let problems =
-            load(Path::new("lodestate.yaml"), &LoadOptions::default(), registry.clone(), &file).diagnostics;
+        let problems = load(
+            Path::new("lodestate.yaml"),
+            &LoadOptions::default(),
+            registry.clone(),
+            &file,
+        )
+        .diagnostics;
         let before = notes.0.len();
         for problem in &problems.0 {
             if let Some(path) = remove(project, problem) {
                 let unknown = problem.message.starts_with("unknown field");
-                let reason = if unknown { "it has no counterpart" } else { &problem.message };
+                let reason = if unknown {
+                    "it has no counterpart"
+                } else {
+                    &problem.message
+                };
                 notes.add(id(problem), format!("`{path}` is left out: {reason}"));
             }
         }
         if notes.0.len() == before {
             for problem in &problems.0 {
-                let help = problem.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
-                notes.add(id(problem), format!("still to do: {}{help}", problem.message));
+                let help = problem
+                    .help
+                    .as_ref()
+                    .map(|help| format!("; {help}"))
+                    .unwrap_or_default();
+                notes.add(
+                    id(problem),
+                    format!("still to do: {}{help}", problem.message),
+                );
             }
             return;
         }
     }
 }
 
-/// Removes the field that `problem` is about, or the list that it is an item of, and returns its path.
+/// Removes the field that `problem` is about, or the list that it is an item of, and
+/// returns its path.
 fn remove(project: &mut Value, problem: &Diagnostic) -> Option<String> {
     let instance = project["instances"].get_mut(problem.instance.as_deref()?)?;
     let mut path = &problem.path[..];
     let pointer = |path: &[String]| -> String {
-        path.iter().flat_map(|part| ["/".to_owned(), part.replace('~', "~0").replace('/', "~1")]).collect()
+        path.iter()
+            .flat_map(|part| ["/".to_owned(), part.replace('~', "~0").replace('/', "~1")])
+            .collect()
     };
     instance.pointer(&pointer(path))?;
     while let [parents @ .., name] = path

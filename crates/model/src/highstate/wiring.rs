@@ -30,7 +30,9 @@ fn port<'a>(ports: &'a [Port], name: &str) -> Option<&'a Port> {
         "workload" => "existing",
         _ => name,
     };
-    [name, other].iter().find_map(|name| ports.iter().find(|port| port.name == *name))
+    [name, other]
+        .iter()
+        .find_map(|name| ports.iter().find(|port| port.name == *name))
 }
 
 /// The `inputs` of the instance with this Highstate id.
@@ -42,7 +44,13 @@ pub(super) fn inputs(
 ) -> Map<String, Value> {
     let instance = &source.instances[id];
     let component = counterparts[id].component;
-    let mut wirer = Wirer { id, source, counterparts, notes, wired: IndexMap::new() };
+    let mut wirer = Wirer {
+        id,
+        source,
+        counterparts,
+        notes,
+        wired: IndexMap::new(),
+    };
     for (name, links) in &instance.inputs {
         if let Some(input) = wirer.input(name) {
             links.iter().for_each(|link| wirer.connect(link, input));
@@ -84,7 +92,10 @@ impl<'a> Wirer<'a> {
         let component = self.counterparts[self.id].component;
         let input = port(component.inputs(), name);
         if input.is_none() {
-            self.note(format!("the input `{name}` is left out: `{}` has none like it", component.meta.id));
+            self.note(format!(
+                "the input `{name}` is left out: `{}` has none like it",
+                component.meta.id
+            ));
         }
         input
     }
@@ -92,19 +103,31 @@ impl<'a> Wirer<'a> {
     /// The name of a link's instance and its output, if both have counterparts.
     fn output(&self, link: &Link) -> Option<(&'a str, &'a Port)> {
         let counterpart = self.counterparts.get(link.instance_id.as_str())?;
-        Some((&counterpart.name, port(counterpart.component.outputs(), &link.output)?))
+        Some((
+            &counterpart.name,
+            port(counterpart.component.outputs(), &link.output)?,
+        ))
     }
 
     fn connect(&mut self, link: &Link, input: &'a Port) {
         let Some((instance, output)) = self.output(link) else {
             let output = &link.output;
             let from = &link.instance_id;
-            return self
-                .note(format!("`{}` loses `{output}` of {from}, which is not carried over", input.name));
+            return self.note(format!(
+                "`{}` loses `{output}` of {from}, which is not carried over",
+                input.name
+            ));
         };
-        let path =
-            [instance, &output.name].into_iter().chain(link.path.as_deref()).collect::<Vec<_>>().join(".");
-        self.wired.entry(&input.name).or_insert((input.multiple, IndexSet::new())).1.insert(path);
+        let path = [instance, &output.name]
+            .into_iter()
+            .chain(link.path.as_deref())
+            .collect::<Vec<_>>()
+            .join(".");
+        self.wired
+            .entry(&input.name)
+            .or_insert((input.multiple, IndexSet::new()))
+            .1
+            .insert(path);
     }
 
     /// Every link in these hubs and in those that feed them.
@@ -112,18 +135,30 @@ impl<'a> Wirer<'a> {
         let mut ids: IndexSet<_> = hubs.iter().map(|hub| &hub.hub_id).collect();
         let mut links = IndexSet::new();
         for next in 0.. {
-            let Some(id) = ids.get_index(next).copied() else { break };
+            let Some(id) = ids.get_index(next).copied() else {
+                break;
+            };
             let Some(hub) = self.source.hubs.get(id) else {
-                self.note(format!("the hub {id} is left out: the file does not have it"));
+                self.note(format!(
+                    "the hub {id} is left out: the file does not have it"
+                ));
                 continue;
             };
             links.extend(&hub.inputs);
             ids.extend(hub.injection_inputs.iter().map(|hub| &hub.hub_id));
         }
-        let (usable, lost): (Vec<_>, Vec<_>) =
-            links.into_iter().partition(|link| self.output(link).is_some());
-        for Link { output, instance_id, .. } in lost {
-            self.note(format!("a hub offered it `{output}` of {instance_id}, which is not carried over"));
+        let (usable, lost): (Vec<_>, Vec<_>) = links
+            .into_iter()
+            .partition(|link| self.output(link).is_some());
+        for Link {
+            output,
+            instance_id,
+            ..
+        } in lost
+        {
+            self.note(format!(
+                "a hub offered it `{output}` of {instance_id}, which is not carried over"
+            ));
         }
         usable
     }
@@ -133,13 +168,18 @@ impl<'a> Wirer<'a> {
         let Some(wanted) = &input.entity else { return };
         let own = self.id;
         for link in links.iter().filter(|link| link.instance_id != own) {
-            let Some(entity) = self.output(link).and_then(|(_, output)| output.entity.as_ref()) else {
+            let Some(entity) = self
+                .output(link)
+                .and_then(|(_, output)| output.entity.as_ref())
+            else {
                 continue;
             };
             let fits = match &link.path {
                 Some(path) => entity.field_of(&wanted.id) == Some(path),
                 // One input here stands for Highstate's three levels of endpoints.
-                None => entity.id == wanted.id || (wanted.id == network::L3 && entity.is(network::L3)),
+                None => {
+                    entity.id == wanted.id || (wanted.id == network::L3 && entity.is(network::L3))
+                }
             };
             if fits {
                 self.connect(link, input);
@@ -153,9 +193,19 @@ impl<'a> Wirer<'a> {
             let mut wires: Vec<_> = wires.into_iter().collect();
             if !multiple && wires.len() > 1 {
                 let rest = wires.split_off(1).join("`, `");
-                self.note(format!("`{name}` takes one entity, so it has `{}` and not `{rest}`", wires[0]));
+                self.note(format!(
+                    "`{name}` takes one entity, so it has `{}` and not `{rest}`",
+                    wires[0]
+                ));
             }
-            inputs.insert(name.to_owned(), if multiple { wires.into() } else { wires.concat().into() });
+            inputs.insert(
+                name.to_owned(),
+                if multiple {
+                    wires.into()
+                } else {
+                    wires.concat().into()
+                },
+            );
         }
         inputs
     }

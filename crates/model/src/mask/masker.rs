@@ -12,8 +12,9 @@ use super::{
 
 /// Replaces known secrets in text that is about to be shown. Clones share what they know.
 ///
-/// It matches by value, so it also hits text that equals a secret by chance. That is harmless on a
-/// screen and wrong anywhere else: what is deployed or stored is decided by a [`crate::SecretScope`].
+/// It matches by value, so it also hits text that equals a secret by chance. That is
+/// harmless on a screen and wrong anywhere else: what is deployed or stored is decided by
+/// a [`crate::SecretScope`].
 #[derive(Clone, Default)]
 pub struct Masker(Arc<Mutex<Learned>>);
 
@@ -73,7 +74,10 @@ impl Redact for Masker {
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let searchers = self.0.lock().searchers();
         match searchers {
-            Some(searchers) => searchers.iter().flat_map(|searcher| searcher.spans(text)).collect(),
+            Some(searchers) => searchers
+                .iter()
+                .flat_map(|searcher| searcher.spans(text))
+                .collect(),
             // If the secrets are too large to search for, everything counts as secret.
             None => std::iter::once(0..text.len()).collect(),
         }
@@ -85,7 +89,9 @@ impl Learned {
     fn searchers(&mut self) -> Option<Arc<Vec<Arc<Searcher>>>> {
         if !self.new.is_empty() {
             let searchers = Arc::make_mut(&mut self.searchers);
-            while let Some(small) = searchers.pop_if(|last| last.secrets.len() <= 2 * self.new.len()) {
+            while let Some(small) =
+                searchers.pop_if(|last| last.secrets.len() <= 2 * self.new.len())
+            {
                 self.new.extend_from_slice(&small.secrets);
             }
             searchers.push(Arc::new(Searcher::new(&self.new)?));
@@ -107,7 +113,10 @@ mod tests {
         let masker = Masker::default();
         masker.add("hunter\"2 pass\n");
         assert_eq!(masker.text("is hunter\"2 pass."), "is (secret).");
-        assert_eq!(masker.text(r#""hunter\"2 pass" hunter%222+pass"#), r#""(secret)" (secret)"#);
+        assert_eq!(
+            masker.text(r#""hunter\"2 pass" hunter%222+pass"#),
+            r#""(secret)" (secret)"#
+        );
         for prefix in ["", "a", "ab", "user:"] {
             let masked = masker.text(&STANDARD.encode(format!("{prefix}hunter\"2 pass@host")));
             assert!(masked.contains(MASK), "{masked}");
@@ -119,7 +128,11 @@ mod tests {
     fn a_secret_is_masked_as_go_and_yaml_quote_it() {
         let masker = Masker::default();
         masker.add("it's <a&b>");
-        for form in [r"it's \u003ca\u0026b\u003e", r"it's \\u003ca\\u0026b\\u003e", "it''s <a&b>"] {
+        for form in [
+            r"it's \u003ca\u0026b\u003e",
+            r"it's \\u003ca\\u0026b\\u003e",
+            "it''s <a&b>",
+        ] {
             assert_eq!(masker.text(form), MASK);
         }
     }
@@ -129,7 +142,10 @@ mod tests {
         let masker = Masker::default();
         masker.add("user: zoë\npass: é1\n");
         for between in ["\n    ", " ", "\r\n", "\n  | "] {
-            assert_eq!(masker.text(&format!("à user: zoë{between}pass: é1 ü")), "à (secret) ü");
+            assert_eq!(
+                masker.text(&format!("à user: zoë{between}pass: é1 ü")),
+                "à (secret) ü"
+            );
         }
         assert!(!masker.finds("user: zoë"));
     }
@@ -138,19 +154,29 @@ mod tests {
     fn a_certificate_stays_whole_when_its_key_shares_a_line_with_it() {
         let masker = Masker::default();
         let public = "7nlqeTjMLTs2pwKC2bPOH3+FYwpO/PHW6UMOTB/4QhVmHh9hS0v8Fmhv";
-        masker.add(&format!("-----BEGIN PRIVATE KEY-----\nMIGH\n{public}\n-----END PRIVATE KEY-----"));
+        masker.add(&format!(
+            "-----BEGIN PRIVATE KEY-----\nMIGH\n{public}\n-----END PRIVATE KEY-----"
+        ));
         let certificate =
             format!("-----BEGIN CERTIFICATE-----\nMIIB\n{public}o0Uw\n-----END CERTIFICATE-----");
-        assert_eq!(masker.text(&format!("{certificate} {public}")), format!("{certificate} {MASK}"));
+        assert_eq!(
+            masker.text(&format!("{certificate} {public}")),
+            format!("{certificate} {MASK}")
+        );
     }
 
     #[test]
     fn keys_are_masked_and_stay_apart() {
         let masker = Masker::default();
-        ["first-key", "other-key", "name"].iter().for_each(|secret| masker.add(secret));
+        ["first-key", "other-key", "name"]
+            .iter()
+            .for_each(|secret| masker.add(secret));
         let mut value = serde_json::json!({"first-key": 1, "other-key": 2, "name": "name"});
         masker.json(&mut value);
-        assert_eq!(value, serde_json::json!({"(secret)": 1, "(secret)'": 2, "name": MASK}));
+        assert_eq!(
+            value,
+            serde_json::json!({"(secret)": 1, "(secret)'": 2, "name": MASK})
+        );
     }
 
     #[test]

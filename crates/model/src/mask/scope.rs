@@ -18,11 +18,17 @@ pub struct Secret {
 
 impl Secret {
     pub(super) fn new(text: Arc<str>) -> Self {
-        Self { text, searcher: Arc::default() }
+        Self {
+            text,
+            searcher: Arc::default(),
+        }
     }
 
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
-        match self.searcher.get_or_init(|| Searcher::new(&[self.text.to_string()])) {
+        match self
+            .searcher
+            .get_or_init(|| Searcher::new(&[self.text.to_string()]))
+        {
             Some(searcher) => searcher.spans(text),
             // If the secret is too large to search for, everything counts as secret.
             None => std::iter::once(0..text.len()).collect(),
@@ -35,17 +41,20 @@ impl Secret {
             Value::String(text) => holds(text),
             Value::Number(number) => *number.to_string() == *self.text,
             Value::Array(items) => items.iter().any(|item| self.is_in(item)),
-            Value::Object(fields) => fields.iter().any(|(key, field)| holds(key) || self.is_in(field)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(key, field)| holds(key) || self.is_in(field)),
             Value::Null | Value::Bool(_) => false,
         }
     }
 }
 
-/// The secrets that one instance knows: those that reach it by a reference, an input or a read, and
-/// those that it conceals itself.
+/// The secrets that one instance knows: those that reach it by a reference, an input or a
+/// read, and those that it conceals itself.
 ///
-/// If one instance uses the secret `postgres` as a user name, another whose Service is named
-/// `postgres` has no such secret in its scope, and so its host is deployed and stored as it is.
+/// If one instance uses the secret `postgres` as a user name, another whose Service is
+/// named `postgres` has no such secret in its scope, and so its host is deployed and
+/// stored as it is.
 #[derive(Clone, Default)]
 pub struct SecretScope(Vec<Secret>);
 
@@ -89,8 +98,9 @@ impl SecretScope {
         self.redact_json(value);
     }
 
-    /// Sets to null whatever holds a secret in `value`, and returns it with its JSON pointer.
-    /// A map with a secret in a key goes as a whole, or the pointer would spell the secret.
+    /// Sets to null whatever holds a secret in `value`, and returns it with its JSON
+    /// pointer. A map with a secret in a key goes as a whole, or the pointer would spell
+    /// the secret.
     pub fn omit(&self, value: &mut Value) -> Vec<(String, Value)> {
         let mut omitted = Vec::new();
         if !self.is_empty() {
@@ -103,18 +113,24 @@ impl SecretScope {
         let is_secret = match &*value {
             Value::String(text) => self.is_secret(text) || self.finds(text),
             Value::Number(number) => self.is_secret(&number.to_string()),
-            Value::Object(fields) => fields.keys().any(|key| self.redact(key, SHORTEST_FRAGMENT).is_some()),
+            Value::Object(fields) => fields
+                .keys()
+                .any(|key| self.redact(key, SHORTEST_FRAGMENT).is_some()),
             _ => false,
         };
         if is_secret {
             omitted.push((pointer.clone(), value.take()));
             return;
         }
-        crate::json::for_each_child(pointer, value, |pointer, child| self.omit_at(pointer, child, omitted));
+        crate::json::for_each_child(pointer, value, |pointer, child| {
+            self.omit_at(pointer, child, omitted)
+        });
     }
 
     fn has(&self, secret: &Secret) -> bool {
-        self.0.iter().any(|known| Arc::ptr_eq(&known.text, &secret.text))
+        self.0
+            .iter()
+            .any(|known| Arc::ptr_eq(&known.text, &secret.text))
     }
 }
 
@@ -135,7 +151,10 @@ impl Redact for SecretScope {
     }
 
     fn find(&self, text: &str) -> Vec<Range<usize>> {
-        self.0.iter().flat_map(|secret| secret.spans(text)).collect()
+        self.0
+            .iter()
+            .flat_map(|secret| secret.spans(text))
+            .collect()
     }
 }
 
@@ -146,7 +165,12 @@ mod tests {
     use super::*;
 
     fn scope(secrets: &[&str]) -> SecretScope {
-        SecretScope(secrets.iter().map(|text| Secret::new((*text).into())).collect())
+        SecretScope(
+            secrets
+                .iter()
+                .map(|text| Secret::new((*text).into()))
+                .collect(),
+        )
     }
 
     #[test]
@@ -164,7 +188,13 @@ mod tests {
             "host": "db", "pin": 4711, "a/b": ["plain", "x-hunter22"], "users": {"hunter22": "admin"},
         });
         let omitted = scope(&["hunter22", "4711"]).omit(&mut outputs);
-        assert_eq!(Vec::from_iter(omitted.iter().map(|(path, _)| path)), ["/pin", "/a~1b/1", "/users"]);
-        assert_eq!(outputs, json!({"host": "db", "pin": null, "a/b": ["plain", null], "users": null}));
+        assert_eq!(
+            Vec::from_iter(omitted.iter().map(|(path, _)| path)),
+            ["/pin", "/a~1b/1", "/users"]
+        );
+        assert_eq!(
+            outputs,
+            json!({"host": "db", "pin": null, "a/b": ["plain", null], "users": null})
+        );
     }
 }

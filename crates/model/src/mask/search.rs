@@ -58,7 +58,9 @@ pub(super) trait Redact {
             Value::Number(number) if self.is_secret(&number.to_string()) => *value = MASK.into(),
             Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.redact_json(field));
+                fields
+                    .values_mut()
+                    .for_each(|field| self.redact_json(field));
                 self.redact_keys(fields);
             }
             _ => {}
@@ -67,7 +69,10 @@ pub(super) trait Redact {
 
     /// Programs rely on keys, so a secret as short as `id` or `name` leaves them alone.
     fn redact_keys(&self, fields: &mut Map<String, Value>) {
-        if fields.keys().all(|key| self.redact(key, SHORTEST_FRAGMENT).is_none()) {
+        if fields
+            .keys()
+            .all(|key| self.redact(key, SHORTEST_FRAGMENT).is_none())
+        {
             return;
         }
         for (key, field) in std::mem::take(fields) {
@@ -84,24 +89,47 @@ impl Searcher {
     pub(super) fn new(secrets: &[String]) -> Option<Self> {
         // The contiguous automaton is quick to build, and a run rebuilds it as it learns secrets.
         let build = |patterns: BTreeSet<Vec<u8>>| {
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns).ok()
+            AhoCorasick::builder()
+                .kind(Some(AhoCorasickKind::ContiguousNFA))
+                .build(patterns)
+                .ok()
         };
-        let blocks = secrets.iter().filter(|secret| secret.contains('\n')).map(|secret| squeeze(secret));
+        let blocks = secrets
+            .iter()
+            .filter(|secret| secret.contains('\n'))
+            .map(|secret| squeeze(secret));
         Some(Self {
             secrets: secrets.to_vec(),
-            exact: build(secrets.iter().flat_map(|secret| forms(secret)).map(String::into_bytes).collect())?,
-            squeezed: build(blocks.filter(|block| block.len() >= SHORTEST_FRAGMENT).collect())?,
+            exact: build(
+                secrets
+                    .iter()
+                    .flat_map(|secret| forms(secret))
+                    .map(String::into_bytes)
+                    .collect(),
+            )?,
+            squeezed: build(
+                blocks
+                    .filter(|block| block.len() >= SHORTEST_FRAGMENT)
+                    .collect(),
+            )?,
         })
     }
 
     pub(super) fn spans(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = Vec::new();
         if text.len() >= self.exact.min_pattern_len() {
-            spans.extend(self.exact.find_overlapping_iter(text).map(|found| found.range()));
+            spans.extend(
+                self.exact
+                    .find_overlapping_iter(text)
+                    .map(|found| found.range()),
+            );
         }
         if self.squeezed.patterns_len() > 0 && text.len() >= self.squeezed.min_pattern_len() {
             let offset = |nth: usize| {
-                let mut kept = text.bytes().enumerate().filter(|(_, byte)| !is_layout(char::from(*byte)));
+                let mut kept = text
+                    .bytes()
+                    .enumerate()
+                    .filter(|(_, byte)| !is_layout(char::from(*byte)));
                 kept.nth(nth).map_or(text.len(), |(offset, _)| offset)
             };
             let squeezed = squeeze(text);
@@ -113,12 +141,18 @@ impl Searcher {
     }
 }
 
-/// A private key holds its public key, so a line of it can stand, by chance, in its own certificate.
+/// A private key holds its public key, so a line of it can stand, by chance, in its own
+/// certificate.
 fn is_inside_certificate(text: &str, span: &Range<usize>) -> bool {
-    let is_body = |character: char| character.is_ascii_alphanumeric() || "+/= \r\n".contains(character);
+    let is_body =
+        |character: char| character.is_ascii_alphanumeric() || "+/= \r\n".contains(character);
     text[span.clone()].chars().all(is_body)
-        && text[..span.start].trim_end_matches(is_body).ends_with("-----BEGIN CERTIFICATE-----")
-        && text[span.end..].trim_start_matches(is_body).starts_with("-----END CERTIFICATE-----")
+        && text[..span.start]
+            .trim_end_matches(is_body)
+            .ends_with("-----BEGIN CERTIFICATE-----")
+        && text[span.end..]
+            .trim_start_matches(is_body)
+            .starts_with("-----END CERTIFICATE-----")
 }
 
 /// What indenting, joining or quoting the lines of a text puts between them.
@@ -127,7 +161,9 @@ fn is_layout(character: char) -> bool {
 }
 
 fn squeeze(text: &str) -> Vec<u8> {
-    text.bytes().filter(|byte| !is_layout(char::from(*byte))).collect()
+    text.bytes()
+        .filter(|byte| !is_layout(char::from(*byte)))
+        .collect()
 }
 
 fn forms(secret: &str) -> Vec<String> {
@@ -136,25 +172,41 @@ fn forms(secret: &str) -> Vec<String> {
         quoted[1..quoted.len() - 1].to_owned()
     };
     // Go, and so the API server and Helm, make JSON safe for HTML.
-    let by_go = quote(secret).replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e");
+    let by_go = quote(secret)
+        .replace('&', "\\u0026")
+        .replace('<', "\\u003c")
+        .replace('>', "\\u003e");
     let mut forms = vec![secret.to_owned(), secret.replace('\'', "''")];
-    forms.extend([quote(secret), by_go].into_iter().flat_map(|quoted| [quote(&quoted), quoted]));
+    forms.extend(
+        [quote(secret), by_go]
+            .into_iter()
+            .flat_map(|quoted| [quote(&quoted), quoted]),
+    );
     let mut fragments = vec![STANDARD_NO_PAD.encode(secret)];
     if secret.contains('\n') {
         // Cut short, a key or a kubeconfig is still recognised by its long unbroken words.
-        fragments.extend(secret.split_whitespace().filter(|word| word.len() >= 40).map(str::to_owned));
+        fragments.extend(
+            secret
+                .split_whitespace()
+                .filter(|word| word.len() >= 40)
+                .map(str::to_owned),
+        );
     } else {
         let query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
         fragments.extend([query.replace('+', "%20"), query, secret.replace(' ', "%20")]);
     }
-    // Inside longer base64 a secret starts at one of three offsets, and shares its edge characters
-    // with its neighbours.
+    // Inside longer base64 a secret starts at one of three offsets, and shares its edge
+    // characters with its neighbours.
     for offset in 0..3 {
         let encoded = STANDARD_NO_PAD.encode([&[0, 0][..offset], secret.as_bytes()].concat());
         let start = (offset * 8).div_ceil(6);
         let end = (offset + secret.len()) * 8 / 6;
         fragments.extend(encoded.get(start..end).map(str::to_owned));
     }
-    forms.extend(fragments.into_iter().filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT));
+    forms.extend(
+        fragments
+            .into_iter()
+            .filter(|fragment| fragment.len() >= SHORTEST_FRAGMENT),
+    );
     forms
 }

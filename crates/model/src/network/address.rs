@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Whether `address` is out of the internet's reach: RFC 1918, loopback, link-local, 100.64.0.0/10,
-/// fc00::/7, or the IPv4-mapped form of one of these.
+/// Whether `address` is out of the internet's reach: RFC 1918, loopback, link-local,
+/// 100.64.0.0/10, fc00::/7, or the IPv4-mapped form of one of these.
 pub fn is_private(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {
@@ -78,14 +78,21 @@ impl FromStr for Host {
         let name = text.strip_suffix('.').unwrap_or(text);
         let is_label = |label: &str| {
             (1..=63).contains(&label.len())
-                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
                 && !label.starts_with('-')
                 && !label.ends_with('-')
         };
         // No top-level domain is a number, so `10.0.0.256` is a mistyped address and not a name.
-        let numeric = name.rsplit('.').next().is_some_and(|last| last.bytes().all(|b| b.is_ascii_digit()));
+        let numeric = name
+            .rsplit('.')
+            .next()
+            .is_some_and(|last| last.bytes().all(|b| b.is_ascii_digit()));
         if name.len() > 253 || numeric || !name.split('.').all(is_label) {
-            return Err(Error::new(format!("`{text}` is neither a host name nor an IP address")));
+            return Err(Error::new(format!(
+                "`{text}` is neither a host name nor an IP address"
+            )));
         }
         Ok(Self::Name(name.to_ascii_lowercase()))
     }
@@ -101,7 +108,9 @@ impl fmt::Display for Host {
 }
 
 /// A range of addresses, such as `10.0.0.0/8` or `fd00::/64`. A bare address is a range of one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(inline)]
 pub struct Subnet(IpNet);
@@ -123,9 +132,13 @@ impl FromStr for Subnet {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parsed = text.parse::<IpNet>().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        let parsed = text
+            .parse::<IpNet>()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         parsed.map(|subnet| Self(subnet.trunc())).map_err(|_| {
-            Error::new(format!("`{text}` is not a subnet; write it like `10.0.0.0/8` or `fd00::/64`"))
+            Error::new(format!(
+                "`{text}` is not a subnet; write it like `10.0.0.0/8` or `fd00::/64`"
+            ))
         })
     }
 }
@@ -158,7 +171,8 @@ mod tests {
     fn private_ranges_end_where_they_should() {
         let private = "10.0.0.1 172.31.255.255 192.168.0.1 127.0.0.1 169.254.1.1 100.64.0.0 100.127.255.255 \
                        ::1 fc00::1 fdff::1 fe80::1 ::ffff:10.0.0.1";
-        let public = "172.32.0.0 100.63.255.255 100.128.0.0 8.8.8.8 2001:db8::1 fe00::1 ::ffff:8.8.8.8";
+        let public =
+            "172.32.0.0 100.63.255.255 100.128.0.0 8.8.8.8 2001:db8::1 fe00::1 ::ffff:8.8.8.8";
         for (addresses, expected) in [(private, true), (public, false)] {
             for address in addresses.split(' ') {
                 assert_eq!(is_private(address.parse().unwrap()), expected, "{address}");
@@ -168,9 +182,11 @@ mod tests {
 
     #[test]
     fn subnets_are_printed_canonically() {
-        for (text, canonical) in
-            [("10.1.2.3/8", "10.0.0.0/8"), ("10.1.2.3", "10.1.2.3/32"), ("FD00:0:0::1/64", "fd00::/64")]
-        {
+        for (text, canonical) in [
+            ("10.1.2.3/8", "10.0.0.0/8"),
+            ("10.1.2.3", "10.1.2.3/32"),
+            ("FD00:0:0::1/64", "fd00::/64"),
+        ] {
             assert_eq!(text.parse::<Subnet>().unwrap().to_string(), canonical);
         }
         assert!("10.0.0.0/33".parse::<Subnet>().is_err());

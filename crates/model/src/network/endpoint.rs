@@ -10,7 +10,9 @@ use super::{Host, HostType, is_private};
 use crate::{EntityType, Error, Result, entity};
 
 /// From where an endpoint can be reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Visibility {
     /// From inside its cluster.
@@ -22,7 +24,9 @@ pub enum Visibility {
 }
 
 /// A transport protocol. It is read in either case, and printed in lower case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// TCP.
@@ -70,8 +74,9 @@ impl JsonSchema for Protocol {
 
 /// A host, and as much as is known of what listens there: the entity `network.l3-endpoint.v1`.
 ///
-/// It keeps the port and path of a higher level. [`super::L4Endpoint`] and [`super::L7Endpoint`]
-/// promise that they are there. All three are read from text as well as from objects.
+/// It keeps the port and path of a higher level. [`super::L4Endpoint`] and
+/// [`super::L7Endpoint`] promise that they are there. All three are read from text as
+/// well as from objects.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Endpoint {
@@ -102,7 +107,11 @@ impl Endpoint {
             protocol: Protocol::Tcp,
             app_protocol: None,
             path: None,
-            visibility: if private { Visibility::External } else { Visibility::Public },
+            visibility: if private {
+                Visibility::External
+            } else {
+                Visibility::Public
+            },
             metadata: Arc::default(),
         }
     }
@@ -116,7 +125,13 @@ impl Endpoint {
     /// The same host, with no port or path.
     #[must_use]
     pub fn without_port(self) -> Self {
-        Self { port: None, protocol: Protocol::Tcp, app_protocol: None, path: None, ..self }
+        Self {
+            port: None,
+            protocol: Protocol::Tcp,
+            app_protocol: None,
+            path: None,
+            ..self
+        }
     }
 }
 
@@ -156,13 +171,22 @@ impl Fields {
     fn into_endpoint(self) -> Result<Endpoint> {
         let bare = Endpoint::new(self.host.parse::<Host>()?);
         if self.port == Some(0) || (self.port.is_none() && self.app_protocol.is_some()) {
-            return Err(Error::new(format!("the endpoint `{}` needs a port from 1 to 65535", self.host)));
+            return Err(Error::new(format!(
+                "the endpoint `{}` needs a port from 1 to 65535",
+                self.host
+            )));
         }
         Ok(Endpoint {
             port: self.port,
             protocol: self.protocol.unwrap_or_default(),
             app_protocol: self.app_protocol,
-            path: self.path.map(|path| if path.starts_with('/') { path } else { format!("/{path}") }),
+            path: self.path.map(|path| {
+                if path.starts_with('/') {
+                    path
+                } else {
+                    format!("/{path}")
+                }
+            }),
             visibility: self.visibility.unwrap_or(bare.visibility),
             metadata: self.metadata,
             host: bare.host,
@@ -217,12 +241,19 @@ impl JsonSchema for Endpoint {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let description = "A host. As text: `host`, `10.0.0.1` or `::1`, or any endpoint of a higher level.";
-        schema(generator, entity(super::L3, "#4caf50"), description, &["host"])
+        let description =
+            "A host. As text: `host`, `10.0.0.1` or `::1`, or any endpoint of a higher level.";
+        schema(
+            generator,
+            entity(super::L3, "#4caf50"),
+            description,
+            &["host"],
+        )
     }
 }
 
-/// One schema for text and object, rather than a choice of two, so that references into it are checked.
+/// One schema for text and object, rather than a choice of two, so that references into
+/// it are checked.
 pub(super) fn schema(
     generator: &mut SchemaGenerator,
     mut entity: EntityType,

@@ -21,7 +21,11 @@ pub struct L7Endpoint(Endpoint);
 impl Endpoint {
     /// The same host on this port.
     pub fn with_port(self, port: u16, protocol: Protocol) -> L4Endpoint {
-        L4Endpoint(Self { port: Some(port), protocol, ..self.without_port() })
+        L4Endpoint(Self {
+            port: Some(port),
+            protocol,
+            ..self.without_port()
+        })
     }
 }
 
@@ -31,7 +35,9 @@ impl TryFrom<Endpoint> for L4Endpoint {
     fn try_from(endpoint: Endpoint) -> Result<Self> {
         if endpoint.port.is_none() {
             let example = endpoint.clone().with_port(80, Protocol::Tcp);
-            return Err(Error::new(format!("the endpoint `{endpoint}` needs a port, as in `{example}`")));
+            return Err(Error::new(format!(
+                "the endpoint `{endpoint}` needs a port, as in `{example}`"
+            )));
         }
         Ok(Self(endpoint))
     }
@@ -42,7 +48,8 @@ impl TryFrom<Endpoint> for L7Endpoint {
 
     fn try_from(endpoint: Endpoint) -> Result<Self> {
         if endpoint.port.is_none() || endpoint.app_protocol.is_none() {
-            let message = format!("the endpoint `{endpoint}` needs a scheme, as in `https://host/path`");
+            let message =
+                format!("the endpoint `{endpoint}` needs a scheme, as in `https://host/path`");
             return Err(Error::new(message));
         }
         Ok(Self(endpoint))
@@ -94,7 +101,9 @@ macro_rules! level {
 
         impl<'de> Deserialize<'de> for $level {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Endpoint::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
+                Endpoint::deserialize(deserializer)?
+                    .try_into()
+                    .map_err(de::Error::custom)
             }
         }
 

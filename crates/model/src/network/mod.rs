@@ -1,4 +1,5 @@
-//! Addresses and endpoints: how they are written, how visible they are, and how lists of them combine.
+//! Addresses and endpoints: how they are written, how visible they are, and how lists of
+//! them combine.
 
 mod address;
 mod endpoint;

@@ -54,7 +54,12 @@ pub struct Description {
 impl Catalog {
     /// The units of a registry.
     pub fn of(registry: &Registry) -> Self {
-        Self { components: registry.components().map(|unit| Description::of(unit)).collect() }
+        Self {
+            components: registry
+                .components()
+                .map(|unit| Description::of(unit))
+                .collect(),
+        }
     }
 
     /// Adds composites, each with its outputs.
@@ -62,7 +67,12 @@ impl Catalog {
         for (composite, outputs) in composites {
             let usual = Meta::new("", "", "");
             let meta = |name, usual: &str| {
-                composite.meta.get(name).and_then(Value::as_str).unwrap_or(usual).to_owned()
+                composite
+                    .meta
+                    .get(name)
+                    .and_then(Value::as_str)
+                    .unwrap_or(usual)
+                    .to_owned()
             };
             let port = |input: &Input| Port {
                 name: input.name.clone(),
@@ -91,15 +101,22 @@ impl Catalog {
 
     /// The entity with this type id; a grey one if no port carries exactly that.
     fn entity(&self, id: &str) -> EntityType {
-        let ports =
-            self.components.iter().flat_map(|component| component.inputs.iter().chain(&component.outputs));
-        let known = ports.filter_map(|port| port.entity.as_ref()).find(|entity| entity.id == id);
+        let ports = self
+            .components
+            .iter()
+            .flat_map(|component| component.inputs.iter().chain(&component.outputs));
+        let known = ports
+            .filter_map(|port| port.entity.as_ref())
+            .find(|entity| entity.id == id);
         known.cloned().unwrap_or_else(|| entity(id, "#9e9e9e"))
     }
 
     /// The component with this type id, or an error that names the nearest.
     pub fn find(&self, id: &str) -> Result<&Description, Diagnostic> {
-        let ids = self.components.iter().map(|component| component.id.as_str());
+        let ids = self
+            .components
+            .iter()
+            .map(|component| component.id.as_str());
         self.components
             .iter()
             .find(|component| component.id == id)
@@ -110,7 +127,8 @@ impl Catalog {
 impl Description {
     /// The shapes of its args, as the loader sees them.
     pub fn resolved_args(&self) -> &ResolvedSchema {
-        self.resolved_args.get_or_init(|| ResolvedSchema::new(&self.args))
+        self.resolved_args
+            .get_or_init(|| ResolvedSchema::new(&self.args))
     }
 
     fn of(unit: &Component) -> Self {

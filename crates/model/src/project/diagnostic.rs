@@ -63,12 +63,18 @@ impl Diagnostic {
     /// Says what to do about it.
     #[must_use]
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     pub(crate) fn at(mut self, span: &Span) -> Self {
-        self.location =
-            Some(Location { file: span.source.name.clone(), line: span.line(), column: span.column() });
+        self.location = Some(Location {
+            file: span.source.name.clone(),
+            line: span.line(),
+            column: span.column(),
+        });
         self.mark(span, None)
     }
 
@@ -79,7 +85,10 @@ impl Diagnostic {
 
     /// Names the field under the instance that it is about.
     pub(crate) fn about(self, path: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { path: path.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            path: path.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// The place that it points at.
@@ -94,7 +103,10 @@ impl Diagnostic {
 
     fn mark(mut self, span: &Span, label: Option<String>) -> Self {
         if self.marks.iter().all(|mark| mark.span != *span) {
-            self.marks.push(Mark { span: span.clone(), label });
+            self.marks.push(Mark {
+                span: span.clone(),
+                label,
+            });
         }
         self
     }
@@ -110,11 +122,18 @@ impl Diagnostic {
                     .span(range)
                     .label(self.instance.as_ref().map(|name| format!("in `{name}`"))),
             };
-            let snippet = Snippet::source(line).line_start(span.line()).path(&span.source.name);
+            let snippet = Snippet::source(line)
+                .line_start(span.line())
+                .path(&span.source.name);
             group = group.element(snippet.annotation(annotation));
         }
         let group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
-        if color { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+        if color {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        }
+        .render(&[group])
     }
 }
 
@@ -125,7 +144,9 @@ impl fmt::Display for Diagnostic {
             write!(formatter, "{file}:{line}:{column}: ")?;
         }
         formatter.write_str(&self.message)?;
-        self.help.iter().try_for_each(|help| write!(formatter, "; {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(formatter, "; {help}"))
     }
 }
 
@@ -143,7 +164,11 @@ impl Diagnostics {
 
     /// Every diagnostic with its source lines, for a terminal.
     pub fn render(&self, color: bool) -> String {
-        self.0.iter().map(|diagnostic| diagnostic.render(color)).collect::<Vec<_>>().join("\n\n")
+        self.0
+            .iter()
+            .map(|diagnostic| diagnostic.render(color))
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 }
 

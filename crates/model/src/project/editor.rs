@@ -1,4 +1,5 @@
-//! The JSON Schema that editors check a project file with, written from the shapes that the loader uses.
+//! The JSON Schema that editors check a project file with, written from the shapes that
+//! the loader uses.
 
 use serde_json::{Map, Value, json};
 
@@ -11,20 +12,36 @@ use crate::{
 impl Catalog {
     /// The JSON Schema of a project file that uses these components, for editors.
     ///
-    /// It follows the loader: any value may be a reference, text may be written as a number, and
-    /// unknown fields are errors.
+    /// It follows the loader: any value may be a reference, text may be written as a
+    /// number, and unknown fields are errors.
     pub fn project_schema(&self) -> Value {
         let mut definitions = Map::new();
-        definitions.insert("reference".to_owned(), json!({"type": "string", "pattern": r"\$\{\{"}));
+        definitions.insert(
+            "reference".to_owned(),
+            json!({"type": "string", "pattern": r"\$\{\{"}),
+        );
         Writer::new(&SYNTAX.schema.shapes, "", &mut definitions).alternatives(SYNTAX.schema.root);
-        // These three are the definitions of the types in `syntax`, which also take fields for extensions.
+        // These three are the definitions of the types in `syntax`, which also take
+        // fields for extensions.
         for name in ["project", "environment", "instance"] {
             definitions[name]["patternProperties"] = json!({"^x-": true, r"^\$schema$": true});
         }
 
-        let cases: Vec<_> = self.components.iter().map(|it| instance_case(it, &mut definitions)).collect();
-        let types: Vec<_> = self.components.iter().map(|component| &component.id).collect();
-        let titles: Vec<_> = self.components.iter().map(|component| &component.title).collect();
+        let cases: Vec<_> = self
+            .components
+            .iter()
+            .map(|it| instance_case(it, &mut definitions))
+            .collect();
+        let types: Vec<_> = self
+            .components
+            .iter()
+            .map(|component| &component.id)
+            .collect();
+        let titles: Vec<_> = self
+            .components
+            .iter()
+            .map(|component| &component.title)
+            .collect();
         let instance = &mut definitions["instance"];
         let description = instance["properties"]["type"]["description"].take();
         instance["properties"]["type"] =
@@ -44,11 +61,15 @@ impl Catalog {
 /// The args and inputs of an instance, if it is of this type.
 fn instance_case(component: &Description, definitions: &mut Map<String, Value>) -> Value {
     let schema = component.resolved_args();
-    let args = Writer::new(&schema.shapes, &format!("{}.", component.id), definitions).place(schema.root);
+    let args =
+        Writer::new(&schema.shapes, &format!("{}.", component.id), definitions).place(schema.root);
     let input = |port: &Port| {
         let entity = port.entity.as_ref().map_or("", |entity| &entity.id);
         let description = format!("{} ({entity})", port.description);
-        (port.name.clone(), json!({"description": description.trim()}))
+        (
+            port.name.clone(),
+            json!({"description": description.trim()}),
+        )
     };
     let inputs: Value = component.inputs.iter().map(input).collect();
     json!({
@@ -71,14 +92,21 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn new(shapes: &'a Shapes, prefix: &'a str, definitions: &'a mut Map<String, Value>) -> Self {
-        Self { shapes, prefix, definitions, defined: Vec::new(), open: Vec::new() }
+        Self {
+            shapes,
+            prefix,
+            definitions,
+            defined: Vec::new(),
+            open: Vec::new(),
+        }
     }
 
     /// The schema of a field or an item, which may also be a reference or be left empty.
     fn place(&mut self, id: ShapeId) -> Value {
         let shape = &self.shapes[id];
         let mut schema = json!({});
-        // A place can contain itself with no definition between; from there on the loader alone checks it.
+        // A place can contain itself with no definition between; from there on the loader
+        // alone checks it.
         if !shape.any && !self.open.contains(&id) {
             self.open.push(id);
             let mut alternatives = self.alternatives(id);
@@ -96,7 +124,11 @@ impl<'a> Writer<'a> {
     }
 
     fn alternatives(&mut self, id: ShapeId) -> Vec<Value> {
-        self.shapes[id].choices.iter().map(|choice| self.choice(choice)).collect()
+        self.shapes[id]
+            .choices
+            .iter()
+            .map(|choice| self.choice(choice))
+            .collect()
     }
 
     fn choice(&mut self, choice: &'a Choice) -> Value {
@@ -125,7 +157,8 @@ impl<'a> Writer<'a> {
             }
             name
         } else {
-            let is_same = |other: &Choice| other.definition == choice.definition && other.form == choice.form;
+            let is_same =
+                |other: &Choice| other.definition == choice.definition && other.form == choice.form;
             if let Some((_, name)) = self.defined.iter().find(|(other, _)| is_same(other)) {
                 return name.clone();
             }
@@ -149,7 +182,11 @@ impl<'a> Writer<'a> {
     fn form(&mut self, form: &Form) -> Value {
         match form {
             Form::Bool => json!({"type": "boolean"}),
-            Form::Number { whole, minimum, maximum } => {
+            Form::Number {
+                whole,
+                minimum,
+                maximum,
+            } => {
                 let mut schema = json!({"type": if *whole { "integer" } else { "number" }});
                 for (keyword, bound) in [("minimum", minimum), ("maximum", maximum)] {
                     if let Some(bound) = bound {
@@ -169,7 +206,11 @@ impl<'a> Writer<'a> {
     fn object(&mut self, object: &Object) -> Value {
         let mut schema = json!({"type": "object"});
         if !object.fields.is_empty() {
-            schema["properties"] = object.fields.iter().map(|(name, id)| (name, self.place(*id))).collect();
+            schema["properties"] = object
+                .fields
+                .iter()
+                .map(|(name, id)| (name, self.place(*id)))
+                .collect();
         }
         if !object.required.is_empty() {
             schema["required"] = json!(object.required);
@@ -185,7 +226,10 @@ impl<'a> Writer<'a> {
 
 /// `name` with only characters that need no escaping in a `$ref`.
 fn plain_name(name: &str) -> String {
-    name.replace(|character: char| !character.is_ascii_alphanumeric() && !".-".contains(character), "_")
+    name.replace(
+        |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character),
+        "_",
+    )
 }
 
 fn link(name: &str) -> Value {

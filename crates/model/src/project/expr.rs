@@ -43,13 +43,19 @@ pub(crate) struct Field {
 
 impl Field {
     pub(crate) fn new(key: &str, value: Expr) -> Self {
-        Self { key: Scalar::quoted(key), span: value.span.clone(), value }
+        Self {
+            key: Scalar::quoted(key),
+            span: value.span.clone(),
+            value,
+        }
     }
 }
 
 impl Expr {
     pub(crate) fn new(span: &Span, term: Term) -> Self {
-        let add = |(size, depth): (usize, usize), part: &Self| (size + part.size, depth.max(part.depth + 1));
+        let add = |(size, depth): (usize, usize), part: &Self| {
+            (size + part.size, depth.max(part.depth + 1))
+        };
         let (size, depth) = match &term {
             Term::Scalar(scalar) => (1 + scalar.text.len() / 64, 0),
             Term::List(items) => items.iter().fold((1, 1), add),
@@ -60,7 +66,13 @@ impl Expr {
             },
             Term::Unknown => (1, 0),
         };
-        Self { span: span.clone(), origin: None, term, size, depth }
+        Self {
+            span: span.clone(),
+            origin: None,
+            term,
+            size,
+            depth,
+        }
     }
 
     pub(crate) fn unknown(span: &Span) -> Self {
@@ -79,10 +91,15 @@ impl Expr {
     pub(crate) fn of(value: &Value, span: &Span) -> Self {
         let term = match value {
             Value::String(text) => Term::Scalar(Scalar::quoted(text)),
-            Value::Array(items) => Term::List(items.iter().map(|item| Self::of(item, span)).collect()),
-            Value::Object(fields) => {
-                Term::Map(fields.iter().map(|(key, field)| Field::new(key, Self::of(field, span))).collect())
+            Value::Array(items) => {
+                Term::List(items.iter().map(|item| Self::of(item, span)).collect())
             }
+            Value::Object(fields) => Term::Map(
+                fields
+                    .iter()
+                    .map(|(key, field)| Field::new(key, Self::of(field, span)))
+                    .collect(),
+            ),
             other => Term::Scalar(Scalar::plain(&other.to_string())),
         };
         Self::new(span, term)
@@ -90,12 +107,19 @@ impl Expr {
 
     /// Other content in the same place.
     pub(crate) fn with(&self, term: Term) -> Self {
-        Self { origin: self.origin.clone(), ..Self::new(&self.span, term) }
+        Self {
+            origin: self.origin.clone(),
+            ..Self::new(&self.span, term)
+        }
     }
 
     /// The same content, brought to `span` by a reference.
     pub(crate) fn used_at(&self, span: &Span) -> Self {
-        Self { span: span.clone(), origin: Some(self.home().clone()), ..self.clone() }
+        Self {
+            span: span.clone(),
+            origin: Some(self.home().clone()),
+            ..self.clone()
+        }
     }
 
     /// Where it is written.
@@ -130,7 +154,8 @@ impl Expr {
     /// The deepest part that lies on `path`, placed at its key if it is a list or a map.
     pub(crate) fn nearest(&self, path: &[String]) -> Self {
         // A path is split at dots, which a key may hold too.
-        let field = (1..=path.len()).find_map(|taken| Some((self.field(&path[..taken].join("."))?, taken)));
+        let field =
+            (1..=path.len()).find_map(|taken| Some((self.field(&path[..taken].join("."))?, taken)));
         if let Some((Field { span, value, .. }, taken)) = field {
             let mut value = value.clone();
             if matches!(value.term, Term::List(_) | Term::Map(_)) {
@@ -139,7 +164,9 @@ impl Expr {
             return value.nearest(&path[taken..]);
         }
         let item = match (&self.term, path.first()) {
-            (Term::List(items), Some(index)) => index.parse().ok().and_then(|index: usize| items.get(index)),
+            (Term::List(items), Some(index)) => {
+                index.parse().ok().and_then(|index: usize| items.get(index))
+            }
             _ => None,
         };
         item.map_or_else(|| self.clone(), |item| item.nearest(&path[1..]))
@@ -150,9 +177,10 @@ impl Expr {
         match &self.term {
             Term::Scalar(scalar) => Some(scalar.to_value()),
             Term::List(items) => items.iter().map(Self::to_value).collect(),
-            Term::Map(fields) => {
-                fields.iter().map(|field| Some((field.key.to_key(), field.value.to_value()?))).collect()
-            }
+            Term::Map(fields) => fields
+                .iter()
+                .map(|field| Some((field.key.to_key(), field.value.to_value()?)))
+                .collect(),
             Term::Hole(_) | Term::Unknown => None,
         }
     }

@@ -63,7 +63,12 @@ pub(crate) enum Hop {
 
 impl Hole {
     pub(crate) fn new(deferred: Deferred) -> Self {
-        Self { deferred, want: None, spread: false, required: false }
+        Self {
+            deferred,
+            want: None,
+            spread: false,
+            required: false,
+        }
     }
 
     pub(crate) fn term(self) -> Term {
@@ -83,10 +88,18 @@ impl Hole {
 impl Output {
     /// All the outputs of a unit.
     pub(crate) fn root(unit: usize, name: &str, shape: ShapeId) -> Self {
-        Self { unit, route: Vec::new(), name: name.to_owned(), shape, listed: false, wired: false }
+        Self {
+            unit,
+            route: Vec::new(),
+            name: name.to_owned(),
+            shape,
+            listed: false,
+            wired: false,
+        }
     }
 
-    /// The output that it is, or is a part of. Only [`Self::root`] has none, and no template holds that.
+    /// The output that it is, or is a part of. Only [`Self::root`] has none, and no
+    /// template holds that.
     pub(crate) fn port(&self) -> Option<&str> {
         match self.route.first()? {
             Hop::Optional(name) | Hop::Included(name) | Hop::Part(Step::Field(name)) => Some(name),
@@ -106,12 +119,16 @@ impl Output {
             }
             _ if shape.any => (Hop::Part(step.clone()), ANY),
             Step::Index(_) => {
-                let problem =
-                    || Diagnostic::new(format!("`{name}` is {}, not a list", self.describe(shapes)));
+                let problem = || {
+                    Diagnostic::new(format!("`{name}` is {}, not a list", self.describe(shapes)))
+                };
                 (Hop::Part(step.clone()), shape.items().ok_or_else(problem)?)
             }
             Step::Field(field) => {
-                match (shape.field(field), shape.objects().find_map(|object| object.rest)) {
+                match (
+                    shape.field(field),
+                    shape.objects().find_map(|object| object.rest),
+                ) {
                     (Some(declared), _) => (Hop::Optional(field.clone()), declared),
                     (None, Some(rest)) => (Hop::Part(step.clone()), rest),
                     (None, None) => {
@@ -126,7 +143,13 @@ impl Output {
             }
         };
         let (shape, listed) = shapes.unwrap_list(next);
-        Ok(Self { name: format!("{name}{step}"), shape, listed, wired: false, ..self.then(hop) })
+        Ok(Self {
+            name: format!("{name}{step}"),
+            shape,
+            listed,
+            wired: false,
+            ..self.then(hop)
+        })
     }
 
     /// It, or what it includes, as entities of the type `id`.
@@ -149,13 +172,25 @@ impl Output {
 
     /// It as one value, which a list is if it has one item.
     pub(crate) fn single(self) -> Self {
-        if self.listed { Self { listed: false, ..self.then(Hop::Only) } } else { self }
+        if self.listed {
+            Self {
+                listed: false,
+                ..self.then(Hop::Only)
+            }
+        } else {
+            self
+        }
     }
 
     /// It in text form, if it is an endpoint.
     pub(crate) fn printed(&self, shapes: &Shapes) -> Option<Self> {
-        let is_endpoint = shapes[self.shape].entities().any(|entity| entity.is(network::L3));
-        is_endpoint.then(|| Self { shape: ANY, ..self.then(Hop::Printed) })
+        let is_endpoint = shapes[self.shape]
+            .entities()
+            .any(|entity| entity.is(network::L3));
+        is_endpoint.then(|| Self {
+            shape: ANY,
+            ..self.then(Hop::Printed)
+        })
     }
 
     /// Whether it, or each of its items, may be a scalar.

@@ -44,8 +44,8 @@ pub struct LoadOptions {
 pub struct Loaded {
     /// Everything that is wrong. Unless this is empty, the project must not be planned or applied.
     pub diagnostics: Diagnostics,
-    /// The project, without the instances that have errors or need one that has. `None` if it is not
-    /// clear what the project is called or where its state lives.
+    /// The project, without the instances that have errors or need one that has. `None`
+    /// if it is not clear what the project is called or where its state lives.
     pub project: Option<Project>,
     /// The graph as it is written.
     pub outline: Outline,
@@ -57,7 +57,9 @@ pub struct Loaded {
 impl Loaded {
     /// The project, if nothing is wrong with it.
     pub fn into_result(self) -> Result<Project, Diagnostics> {
-        self.project.filter(|_| self.diagnostics.is_empty()).ok_or(self.diagnostics)
+        self.project
+            .filter(|_| self.diagnostics.is_empty())
+            .ok_or(self.diagnostics)
     }
 
     /// The registry's units and the project's composites. This builds every unit's schemas.
@@ -67,7 +69,12 @@ impl Loaded {
 }
 
 /// Reads and checks the project whose main file is `file`.
-pub fn load(file: &Path, options: &LoadOptions, registry: Arc<Registry>, files: &dyn Files) -> Loaded {
+pub fn load(
+    file: &Path,
+    options: &LoadOptions,
+    registry: Arc<Registry>,
+    files: &dyn Files,
+) -> Loaded {
     let mut sources = Sources::new(files, &options.current_dir);
     let mut problems = Problems::default();
     let mut loaded = Loaded {
@@ -82,13 +89,18 @@ pub fn load(file: &Path, options: &LoadOptions, registry: Arc<Registry>, files: 
         loaded.outline.name = document.name;
         loaded.outline.environments = document.environments.into_keys().collect();
     }
-    let names: Vec<_> = sources.documents.iter().map(|document| document.span.source.name.as_str()).collect();
+    let names: Vec<_> = sources
+        .documents
+        .iter()
+        .map(|document| document.span.source.name.as_str())
+        .collect();
     loaded.diagnostics = problems.finish(&names);
     loaded.outline.files = sources.paths.into_iter().collect();
     loaded
 }
 
-/// Expands the document, fills in the outline and the composites of `loaded`, and returns what is sound.
+/// Expands the document, fills in the outline and the composites of `loaded`, and returns
+/// what is sound.
 fn build(
     document: &Document,
     sources: &Sources<'_>,
@@ -97,7 +109,10 @@ fn build(
     problems: &mut Problems,
 ) -> Option<Project> {
     let environment = options.environment.as_deref();
-    let layer = document.layer(environment).map_err(|problem| problems.report(problem)).ok()?;
+    let layer = document
+        .layer(environment)
+        .map_err(|problem| problems.report(problem))
+        .ok()?;
     let globals = Globals::new(document, &layer, environment);
     let mut expander = Expander::new(&loaded.registry, &document.composites, globals, problems);
     expander.vars(&layer.vars, options, &sources.documents);
@@ -106,7 +121,10 @@ fn build(
     expander.project(&document.body);
     let state = state::location(&layer.state, &mut expander);
     loaded.composites = expander.check_composites();
-    loaded.outline = Outline { edges: expander.edges.into_iter().collect(), ..expander.outline };
+    loaded.outline = Outline {
+        edges: expander.edges.into_iter().collect(),
+        ..expander.outline
+    };
 
     let (instances, slots) = keep_sound(expander.units, &secrets);
     let (cluster, state_namespace) = state?;
@@ -121,14 +139,25 @@ fn build(
         environment: options.environment.clone(),
         namespace,
         file: document.span.source.path.clone(),
-        state: StateSettings { cluster, namespace: state_namespace },
+        state: StateSettings {
+            cluster,
+            namespace: state_namespace,
+        },
         secrets,
         instances,
         registry: loaded.registry.clone(),
         shapes: expander.shapes,
         slots,
-        secret_spans: layer.secrets.into_iter().map(|(name, entry)| (name.to_string(), entry.span)).collect(),
-        composite_outputs: expander.composite_outputs.into_iter().map(templates).collect(),
+        secret_spans: layer
+            .secrets
+            .into_iter()
+            .map(|(name, entry)| (name.to_string(), entry.span))
+            .collect(),
+        composite_outputs: expander
+            .composite_outputs
+            .into_iter()
+            .map(templates)
+            .collect(),
     })
 }
 
@@ -141,10 +170,19 @@ fn keep_sound(
     let mut slots = Vec::with_capacity(drafts.len());
     for draft in drafts {
         let sound = draft.instance.and_then(|instance| {
-            let dependencies =
-                instance.dependencies.iter().map(|draft| slots[*draft]).collect::<Option<_>>()?;
-            let has_secrets = instance.secrets.iter().all(|name| secrets.contains_key(name));
-            has_secrets.then_some(Instance { dependencies, ..instance })
+            let dependencies = instance
+                .dependencies
+                .iter()
+                .map(|draft| slots[*draft])
+                .collect::<Option<_>>()?;
+            let has_secrets = instance
+                .secrets
+                .iter()
+                .all(|name| secrets.contains_key(name));
+            has_secrets.then_some(Instance {
+                dependencies,
+                ..instance
+            })
         });
         slots.push(sound.is_some().then_some(instances.len()));
         instances.extend(sound);

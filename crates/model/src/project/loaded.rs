@@ -135,23 +135,33 @@ pub struct Call {
 impl Project {
     /// The name, followed by `.` and the environment if there is one.
     pub fn id(&self) -> String {
-        self.environment
-            .as_ref()
-            .map_or_else(|| self.name.clone(), |environment| format!("{}.{environment}", self.name))
+        self.environment.as_ref().map_or_else(
+            || self.name.clone(),
+            |environment| format!("{}.{environment}", self.name),
+        )
     }
 
     /// The args and inputs of the instance with this index, once its dependencies have outputs.
     pub fn call(&self, instance: usize, scope: &dyn Scope) -> Result<Call, Diagnostics> {
         let recipe = &self.instances[instance].recipe;
         let mut filler = self.filler(scope);
-        let [args, inputs] = [("args", &recipe.args), ("inputs", &recipe.inputs)].map(|(name, template)| {
-            filler.path = vec![name];
-            filler.fill(template).unwrap_or_else(|| Value::Object(serde_json::Map::new()))
-        });
+        let [args, inputs] =
+            [("args", &recipe.args), ("inputs", &recipe.inputs)].map(|(name, template)| {
+                filler.path = vec![name];
+                filler
+                    .fill(template)
+                    .unwrap_or_else(|| Value::Object(serde_json::Map::new()))
+            });
         if filler.faults.is_empty() {
             return Ok(Call { args, inputs });
         }
-        Err(Diagnostics(filler.faults.into_iter().map(|fault| recipe.subject.attribute(fault)).collect()))
+        Err(Diagnostics(
+            filler
+                .faults
+                .into_iter()
+                .map(|fault| recipe.subject.attribute(fault))
+                .collect(),
+        ))
     }
 
     /// For each instance, the names of the outputs that the calls of others are made from.
@@ -175,19 +185,34 @@ impl Project {
     pub fn locate(&self, instance: usize, error: &Error) -> Diagnostic {
         let recipe = &self.instances[instance].recipe;
         let (section, written, path) = match error.path() {
-            [first, rest @ ..] if first == "inputs" => (Some("inputs"), &recipe.written_inputs, rest),
+            [first, rest @ ..] if first == "inputs" => {
+                (Some("inputs"), &recipe.written_inputs, rest)
+            }
             path => (path.first().map(|_| "args"), &recipe.written_args, path),
         };
-        let problem = written.nearest(path).blame(Diagnostic::new(error.to_string()));
-        recipe.subject.attribute(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
+        let problem = written
+            .nearest(path)
+            .blame(Diagnostic::new(error.to_string()));
+        recipe
+            .subject
+            .attribute(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
     }
 
     /// Points a problem with a secret at the line that declares it.
     pub fn locate_secret(&self, name: &str, message: String) -> Diagnostic {
-        self.secret_spans.get(name).into_iter().fold(Diagnostic::new(message), Diagnostic::at)
+        self.secret_spans
+            .get(name)
+            .into_iter()
+            .fold(Diagnostic::new(message), Diagnostic::at)
     }
 
     pub(super) fn filler<'a>(&'a self, scope: &'a dyn Scope) -> Filler<'a> {
-        Filler { scope, shapes: &self.shapes, slots: &self.slots, path: Vec::new(), faults: Vec::new() }
+        Filler {
+            scope,
+            shapes: &self.shapes,
+            slots: &self.slots,
+            path: Vec::new(),
+            faults: Vec::new(),
+        }
     }
 }

@@ -10,19 +10,28 @@ use super::{
 };
 
 impl Project {
-    /// The outputs of every instance by name: those of the given units, and of the composites made
-    /// of them. A composite lacks an output whose unit is not given.
+    /// The outputs of every instance by name: those of the given units, and of the
+    /// composites made of them. A composite lacks an output whose unit is not given.
     pub fn outputs(&self, units: impl IntoIterator<Item = (String, Value)>) -> Map<String, Value> {
         let mut all: Map<_, _> = units.into_iter().collect();
-        let scope = Units(self.instances.iter().map(|instance| all.get(&instance.name)).collect());
+        let scope = Units(
+            self.instances
+                .iter()
+                .map(|instance| all.get(&instance.name))
+                .collect(),
+        );
         let composite = |(name, outputs): &(String, Vec<(String, Template)>)| {
             let known = outputs.iter().filter_map(|(output, template)| {
                 let mut filler = self.filler(&scope);
-                Some((output.clone(), filler.fill(template).filter(|_| filler.faults.is_empty())?))
+                Some((
+                    output.clone(),
+                    filler.fill(template).filter(|_| filler.faults.is_empty())?,
+                ))
             });
             (name.clone(), known.collect())
         };
-        let composites: Vec<(String, Value)> = self.composite_outputs.iter().map(composite).collect();
+        let composites: Vec<(String, Value)> =
+            self.composite_outputs.iter().map(composite).collect();
         all.extend(composites);
         all
     }
@@ -57,7 +66,9 @@ pub fn lookup<'a>(outputs: &'a Map<String, Value>, path: &str) -> Result<&'a Val
         )
     })?;
     for (done, step) in reference.steps.iter().enumerate() {
-        value = step.of(value).ok_or_else(|| absent(&reference.prefix(done), value, step))?;
+        value = step
+            .of(value)
+            .ok_or_else(|| absent(&reference.prefix(done), value, step))?;
     }
     Ok(value)
 }
@@ -65,15 +76,17 @@ pub fn lookup<'a>(outputs: &'a Map<String, Value>, path: &str) -> Result<&'a Val
 /// Why `value`, which is called `name`, has nothing at `step`.
 pub(super) fn absent(name: &str, value: &Value, step: &Step) -> Diagnostic {
     match (value, step) {
-        (Value::Object(fields), Step::Field(field)) => {
-            suggest::unknown(format!("`{name}` has no `{field}`"), field, fields.keys().map(String::as_str))
-        }
-        (Value::Array(items), Step::Index(index)) => {
-            Diagnostic::new(format!("`{name}` has no item {index}: its length is {}", items.len()))
-        }
-        (Value::Array(_), _) => {
-            Diagnostic::new(format!("`{name}` is a list")).help(format!("pick an item: `{name}[0]{step}`"))
-        }
+        (Value::Object(fields), Step::Field(field)) => suggest::unknown(
+            format!("`{name}` has no `{field}`"),
+            field,
+            fields.keys().map(String::as_str),
+        ),
+        (Value::Array(items), Step::Index(index)) => Diagnostic::new(format!(
+            "`{name}` has no item {index}: its length is {}",
+            items.len()
+        )),
+        (Value::Array(_), _) => Diagnostic::new(format!("`{name}` is a list"))
+            .help(format!("pick an item: `{name}[0]{step}`")),
         (Value::Null, _) => Diagnostic::new(format!("`{name}` has no value")),
         _ => Diagnostic::new(format!("`{name}` has no part `{step}`")),
     }

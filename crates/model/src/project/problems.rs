@@ -20,10 +20,9 @@ impl Subject {
     /// Names the instance in `problem`, and marks each use of a composite that led to it.
     pub(super) fn attribute(&self, mut problem: Diagnostic) -> Diagnostic {
         problem.instance.clone_from(&self.instance);
-        self.uses
-            .iter()
-            .rev()
-            .fold(problem, |problem, (span, id)| problem.also(span, format!("in this use of `{id}`")))
+        self.uses.iter().rev().fold(problem, |problem, (span, id)| {
+            problem.also(span, format!("in this use of `{id}`"))
+        })
     }
 }
 
@@ -69,10 +68,16 @@ impl Problems {
     pub(super) fn finish(mut self, files: &[&str]) -> Diagnostics {
         self.shown.sort_by_cached_key(|problem| {
             let place = problem.location.as_ref()?;
-            Some((files.iter().position(|file| *file == place.file), place.line, place.column))
+            Some((
+                files.iter().position(|file| *file == place.file),
+                place.line,
+                place.column,
+            ))
         });
         if self.omitted {
-            self.shown.push(Diagnostic::new(format!("only {SHOWN_LIMIT} errors are shown; there are more")));
+            self.shown.push(Diagnostic::new(format!(
+                "only {SHOWN_LIMIT} errors are shown; there are more"
+            )));
         }
         Diagnostics(self.shown)
     }

@@ -5,12 +5,15 @@ use std::{fmt, ops::Range};
 use serde_json::Value;
 
 /// The roots of references that are not instances, which therefore cannot have these names.
-pub const RESERVED: [&str; 7] = ["vars", "secrets", "args", "inputs", "each", "project", "env"];
+pub const RESERVED: [&str; 7] = [
+    "vars", "secrets", "args", "inputs", "each", "project", "env",
+];
 
 /// The start of a reference in some text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mention {
-    /// Where the name of the instance, or the reserved word, is. For `parent/child` that is the parent.
+    /// Where the name of the instance, or the reserved word, is. For `parent/child` that
+    /// is the parent.
     pub root: Range<usize>,
     /// The name that follows, such as that of an output or a var.
     pub field: Option<String>,
@@ -76,12 +79,21 @@ impl Reference {
             steps.push(step);
             rest = after;
         }
-        Ok((Self { root: root.to_owned(), steps }, rest))
+        Ok((
+            Self {
+                root: root.to_owned(),
+                steps,
+            },
+            rest,
+        ))
     }
 
     /// Parses what is wired to an input. Braces around the path are not needed, and do no harm.
     pub(crate) fn parse_wire(text: &str) -> Option<Self> {
-        let path = text.strip_prefix(OPEN).and_then(|rest| rest.strip_suffix(CLOSE)).unwrap_or(text);
+        let path = text
+            .strip_prefix(OPEN)
+            .and_then(|rest| rest.strip_suffix(CLOSE))
+            .unwrap_or(text);
         Self::parse(path).ok()
     }
 
@@ -100,7 +112,10 @@ impl Reference {
 
     /// The root and the first `count` steps, as they would be written.
     pub(crate) fn prefix(&self, count: usize) -> String {
-        self.steps.iter().take(count).fold(self.root.clone(), |text, step| format!("{text}{step}"))
+        self.steps
+            .iter()
+            .take(count)
+            .fold(self.root.clone(), |text, step| format!("{text}{step}"))
     }
 }
 
@@ -114,8 +129,14 @@ impl fmt::Display for Reference {
 impl fmt::Display for Step {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Field(field) if matches!(name(field), Some((_, ""))) => write!(formatter, ".{field}"),
-            Self::Field(key) => write!(formatter, "[\"{}\"]", key.replace('\\', "\\\\").replace('"', "\\\"")),
+            Self::Field(field) if matches!(name(field), Some((_, ""))) => {
+                write!(formatter, ".{field}")
+            }
+            Self::Field(key) => write!(
+                formatter,
+                "[\"{}\"]",
+                key.replace('\\', "\\\\").replace('"', "\\\"")
+            ),
             Self::Index(index) => write!(formatter, "[{index}]"),
         }
     }
@@ -133,13 +154,22 @@ pub(crate) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, Malformed<'_>> {
             continue;
         }
         let malformed = |reason| match from.find(CLOSE) {
-            Some(end) => Malformed { written: &from[..end + CLOSE.len()], reason },
-            None => Malformed { written: OPEN, reason: "its `}}` is missing" },
+            Some(end) => Malformed {
+                written: &from[..end + CLOSE.len()],
+                reason,
+            },
+            None => Malformed {
+                written: OPEN,
+                reason: "its `}}` is missing",
+            },
         };
         let (reference, rest) = Reference::parse_start(inside.trim_start()).map_err(malformed)?;
         let rest = rest.trim_start().strip_prefix(CLOSE);
         text = rest.ok_or_else(|| malformed("it is a path, with no operators or functions"))?;
-        pieces.extend([Piece::Text(before), Piece::Reference(reference, &from[..from.len() - text.len()])]);
+        pieces.extend([
+            Piece::Text(before),
+            Piece::Reference(reference, &from[..from.len() - text.len()]),
+        ]);
     }
     pieces.push(Piece::Text(text));
     pieces.retain(|piece| *piece != Piece::Text(""));
@@ -151,10 +181,13 @@ pub fn is_lone_reference(text: &str) -> bool {
     matches!(pieces(text).as_deref(), Ok([Piece::Reference(..)]))
 }
 
-/// The start of each reference in `text`, also of one whose rest is malformed. An editor needs that:
-/// it sees text that is half typed, and YAML source in which quotes are escaped.
+/// The start of each reference in `text`, also of one whose rest is malformed. An editor
+/// needs that: it sees text that is half typed, and YAML source in which quotes are
+/// escaped.
 pub fn mentions(text: &str) -> impl Iterator<Item = Mention> {
-    let openings = text.match_indices(OPEN).filter(|(start, _)| !text[..*start].ends_with(ESCAPE));
+    let openings = text
+        .match_indices(OPEN)
+        .filter(|(start, _)| !text[..*start].ends_with(ESCAPE));
     openings.filter_map(|(start, _)| {
         let path = text[start + OPEN.len()..].trim_start();
         let (root, rest) = name(path)?;
@@ -163,15 +196,21 @@ pub fn mentions(text: &str) -> impl Iterator<Item = Mention> {
             _ => None,
         };
         let start = text.len() - path.len();
-        Some(Mention { root: start..start + top_instance(root).len(), field })
+        Some(Mention {
+            root: start..start + top_instance(root).len(),
+            field,
+        })
     })
 }
 
-/// The instance that a wire such as `api.service` comes from, and the output that it names. For
-/// `parent/child` the instance is the parent.
+/// The instance that a wire such as `api.service` comes from, and the output that it
+/// names. For `parent/child` the instance is the parent.
 pub fn wire_source(text: &str) -> Option<(String, Option<String>)> {
     let reference = Reference::parse_wire(text)?;
-    Some((top_instance(&reference.root).to_owned(), reference.first_field().map(str::to_owned)))
+    Some((
+        top_instance(&reference.root).to_owned(),
+        reference.first_field().map(str::to_owned),
+    ))
 }
 
 fn top_instance(name: &str) -> &str {
@@ -184,14 +223,17 @@ fn step(text: &str) -> Result<Option<(Step, &str)>, &'static str> {
         let (field, after) = name(after).ok_or("a name must follow each `.`")?;
         Ok(Some((Step::Field(field.to_owned()), after)))
     } else if let Some(after) = text.strip_prefix('[') {
-        subscript(after).map(Some).ok_or("`[…]` holds a number or a key in quotes")
+        subscript(after)
+            .map(Some)
+            .ok_or("`[…]` holds a number or a key in quotes")
     } else {
         Ok(None)
     }
 }
 
 fn name(text: &str) -> Option<(&str, &str)> {
-    let ends = |character: char| !character.is_alphanumeric() && !matches!(character, '-' | '_' | '/');
+    let ends =
+        |character: char| !character.is_alphanumeric() && !matches!(character, '-' | '_' | '/');
     Some(text.split_at(text.find(ends).unwrap_or(text.len()))).filter(|(name, _)| !name.is_empty())
 }
 
@@ -200,13 +242,18 @@ fn subscript(text: &str) -> Option<(Step, &str)> {
     let mut characters = text.chars();
     let Some(quote @ ('"' | '\'')) = characters.next() else {
         let (digits, rest) = text.split_once(']')?;
-        return Some((Step::Index(digits.parse().ok().filter(|_| !digits.starts_with('+'))?), rest));
+        return Some((
+            Step::Index(digits.parse().ok().filter(|_| !digits.starts_with('+'))?),
+            rest,
+        ));
     };
     let mut key = String::new();
     loop {
         match characters.next()? {
             '\\' => key.push(characters.next()?),
-            end if end == quote => return Some((Step::Field(key), characters.as_str().strip_prefix(']')?)),
+            end if end == quote => {
+                return Some((Step::Field(key), characters.as_str().strip_prefix(']')?));
+            }
             other => key.push(other),
         }
     }
@@ -222,7 +269,11 @@ mod tests {
     fn text_splits_into_references_and_literals() {
         let path = Reference {
             root: "a".into(),
-            steps: vec![Step::Field("b".into()), Step::Index(0), Step::Field("c.}}".into())],
+            steps: vec![
+                Step::Field("b".into()),
+                Step::Index(0),
+                Step::Field("c.}}".into()),
+            ],
         };
         assert_eq!(
             pieces("x${{a.b[0]['c.}}'] }}$${{ y }}").unwrap(),
@@ -238,9 +289,16 @@ mod tests {
     #[test]
     fn what_is_not_a_path_is_refused() {
         let huge = "${{ a[99999999999999999999] }}";
-        for text in
-            ["${{", "${{}}", "${{ a", "${{ a. }}", "${{ a[-1] }}", "${{ a[\"b] }}", "${{ a | b }}", huge]
-        {
+        for text in [
+            "${{",
+            "${{}}",
+            "${{ a",
+            "${{ a. }}",
+            "${{ a[-1] }}",
+            "${{ a[\"b] }}",
+            "${{ a | b }}",
+            huge,
+        ] {
             assert!(pieces(text).is_err(), "{text}");
         }
     }
@@ -248,9 +306,19 @@ mod tests {
     #[test]
     fn mentions_include_references_that_are_not_finished() {
         let text = "${{ a.b }} $${{ c }} ${{vars['d.e']}} ${{ f/g | h }} ${{ }} ${{ vars.i";
-        let found: Vec<_> = mentions(text).map(|mention| (&text[mention.root], mention.field)).collect();
+        let found: Vec<_> = mentions(text)
+            .map(|mention| (&text[mention.root], mention.field))
+            .collect();
         let field = |name: &str| Some(name.to_owned());
-        assert_eq!(found, [("a", field("b")), ("vars", field("d.e")), ("f", None), ("vars", field("i"))]);
+        assert_eq!(
+            found,
+            [
+                ("a", field("b")),
+                ("vars", field("d.e")),
+                ("f", None),
+                ("vars", field("i"))
+            ]
+        );
     }
 
     proptest! {

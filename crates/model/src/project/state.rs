@@ -11,17 +11,31 @@ const EXISTING_CLUSTER: &str = "k8s.existing-cluster.v1";
 const CLUSTER: &str = "k8s.cluster.v1";
 const DEFAULT_NAMESPACE: &str = "lodestate";
 
-/// The draft that holds the state's cluster, if there is one, and the namespace there. `None` if an
-/// error leaves either in doubt.
-pub(super) fn location(written: &Section, expander: &mut Expander<'_>) -> Option<(Option<usize>, String)> {
+/// The draft that holds the state's cluster, if there is one, and the namespace there.
+/// `None` if an error leaves either in doubt.
+pub(super) fn location(
+    written: &Section,
+    expander: &mut Expander<'_>,
+) -> Option<(Option<usize>, String)> {
     let before = expander.problems.count();
     let known = SYNTAX.fields(SYNTAX.state);
-    for (name, entry) in written.iter().filter(|(name, _)| !known.contains(&&***name)) {
-        let problem =
-            suggest::unknown(format!("unknown field `{name}` in `state`"), name, known.iter().copied());
+    for (name, entry) in written
+        .iter()
+        .filter(|(name, _)| !known.contains(&&***name))
+    {
+        let problem = suggest::unknown(
+            format!("unknown field `{name}` in `state`"),
+            name,
+            known.iter().copied(),
+        );
         expander.problems.report(problem.at(&entry.span));
     }
-    let given = |name| written.get(name).map(|entry| &entry.value).filter(|node| !node.is_null());
+    let given = |name| {
+        written
+            .get(name)
+            .map(|entry| &entry.value)
+            .filter(|node| !node.is_null())
+    };
     let namespace = match given("namespace") {
         Some(node) => expander.label(node, "a namespace"),
         None => Some(DEFAULT_NAMESPACE.to_owned()),
@@ -29,37 +43,59 @@ pub(super) fn location(written: &Section, expander: &mut Expander<'_>) -> Option
     let cluster = match given("cluster") {
         Some(node) => {
             let name = expander.constant_text(node, "the state's cluster")?;
-            named(&name, &expander.units).map(Some).map_err(|problem| problem.at(&node.span))
+            named(&name, &expander.units)
+                .map(Some)
+                .map_err(|problem| problem.at(&node.span))
         }
         None => only_existing(&expander.units),
     };
-    let cluster = cluster.map_err(|problem| expander.problems.report(problem)).ok()?;
-    let is_sound = expander.problems.count() == before && written.values().all(|entry| !entry.value.flawed);
+    let cluster = cluster
+        .map_err(|problem| expander.problems.report(problem))
+        .ok()?;
+    let is_sound =
+        expander.problems.count() == before && written.values().all(|entry| !entry.value.flawed);
     is_sound.then_some((cluster, namespace?))
 }
 
 fn named(name: &str, units: &[Draft]) -> Result<usize, Diagnostic> {
     let is_cluster = |draft: &Draft| {
-        draft
-            .component
-            .outputs()
-            .iter()
-            .any(|port| port.entity.as_ref().is_some_and(|entity| entity.is(CLUSTER)))
+        draft.component.outputs().iter().any(|port| {
+            port.entity
+                .as_ref()
+                .is_some_and(|entity| entity.is(CLUSTER))
+        })
     };
-    units.iter().position(|draft| draft.name == name && is_cluster(draft)).ok_or_else(|| {
-        let clusters = units.iter().filter(|draft| is_cluster(draft)).map(|draft| draft.name.as_str());
-        suggest::unknown(format!("there is no cluster `{name}` to keep the state in"), name, clusters)
-    })
+    units
+        .iter()
+        .position(|draft| draft.name == name && is_cluster(draft))
+        .ok_or_else(|| {
+            let clusters = units
+                .iter()
+                .filter(|draft| is_cluster(draft))
+                .map(|draft| draft.name.as_str());
+            suggest::unknown(
+                format!("there is no cluster `{name}` to keep the state in"),
+                name,
+                clusters,
+            )
+        })
 }
 
 fn only_existing(units: &[Draft]) -> Result<Option<usize>, Diagnostic> {
     let existing = |index: &usize| units[*index].component.meta.id == EXISTING_CLUSTER;
     match (0..units.len()).filter(existing).collect::<Vec<_>>()[..] {
         [first, second, ..] => {
-            let problem =
-                Diagnostic::new("the project has several clusters, and does not say which keeps its state");
-            let help = format!("add `state: {{cluster: {}}}`, or name another", units[first].name);
-            Err(problem.at(&units[second].span).also(&units[first].span, "another cluster").help(help))
+            let problem = Diagnostic::new(
+                "the project has several clusters, and does not say which keeps its state",
+            );
+            let help = format!(
+                "add `state: {{cluster: {}}}`, or name another",
+                units[first].name
+            );
+            Err(problem
+                .at(&units[second].span)
+                .also(&units[first].span, "another cluster")
+                .help(help))
         }
         ref one_or_none => Ok(one_or_none.first().copied()),
     }

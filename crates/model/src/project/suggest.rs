@@ -9,10 +9,20 @@ const LONGEST_LIST: usize = 12;
 /// `a`, `b` and `c`, cut short if there are many.
 pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
     let mut names = names.into_iter();
-    let mut words: Vec<_> = names.by_ref().take(LONGEST_LIST).map(|name| format!("`{name}`")).collect();
-    words.extend(Some(names.count()).filter(|rest| *rest > 0).map(|rest| format!("{rest} more")));
+    let mut words: Vec<_> = names
+        .by_ref()
+        .take(LONGEST_LIST)
+        .map(|name| format!("`{name}`"))
+        .collect();
+    words.extend(
+        Some(names.count())
+            .filter(|rest| *rest > 0)
+            .map(|rest| format!("{rest} more")),
+    );
     match words.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
         _ => words.concat(),
     }
 }
@@ -35,7 +45,10 @@ pub(crate) fn unknown<'a>(
 
 pub(crate) fn unknown_type<'a>(id: &str, known: impl IntoIterator<Item = &'a str>) -> Diagnostic {
     let help = nearest(id, known).map_or_else(
-        || "`lodestate components` lists the types; composites are loaded through `components:`".to_owned(),
+        || {
+            "`lodestate components` lists the types; composites are loaded through `components:`"
+                .to_owned()
+        },
         |nearest| format!("did you mean `{nearest}`?"),
     );
     Diagnostic::new(format!("there is no component `{id}`")).help(help)

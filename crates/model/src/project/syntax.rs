@@ -1,8 +1,8 @@
 //! The fields of a project file. This is the only list of them.
 //!
-//! The loader refuses any other field, and the editor schema and the designer's forms show these
-//! with their doc comments. The loader reads most of them from YAML nodes, which have lines, so only
-//! the types that derive `Deserialize` are ever built.
+//! The loader refuses any other field, and the editor schema and the designer's forms
+//! show these with their doc comments. The loader reads most of them from YAML nodes,
+//! which have lines, so only the types that derive `Deserialize` are ever built.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -146,7 +146,8 @@ pub struct IgnoredFields {
     /// Only objects of this name.
     pub name: Option<String>,
     /// JSON pointers.
-    // Typing reports it as missing. The default lets the other settings be checked in the same load.
+    // Typing reports it as missing. The default lets the other settings be checked in the
+    // same load.
     #[serde(default)]
     #[schemars(!default)]
     pub paths: Vec<String>,
@@ -185,7 +186,9 @@ impl Syntax {
         let schema = ResolvedSchema::new(&schema_of::<ProjectFields>());
         let section = |name| schema.shapes[schema.root].field(name).unwrap_or(ANY);
         let entry = |name| {
-            let rest = schema.shapes[section(name)].objects().find_map(|object| object.rest);
+            let rest = schema.shapes[section(name)]
+                .objects()
+                .find_map(|object| object.rest);
             rest.unwrap_or(ANY)
         };
         let settings = ResolvedSchema::new(&schema_of::<SettingFields>());
@@ -193,14 +196,20 @@ impl Syntax {
             instance: entry("instances"),
             environment: entry("environments"),
             state: section("state"),
-            settings: settings.shapes[settings.root].fields().map(|(name, _)| name.to_owned()).collect(),
+            settings: settings.shapes[settings.root]
+                .fields()
+                .map(|(name, _)| name.to_owned())
+                .collect(),
             schema,
         }
     }
 
     /// The names of the fields of a map that has this shape.
     pub(super) fn fields(&self, shape: ShapeId) -> Vec<&str> {
-        self.schema.shapes[shape].fields().map(|(name, _)| name).collect()
+        self.schema.shapes[shape]
+            .fields()
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Whether the text at this path of a project file is `instance` or `instance.output`.

@@ -36,10 +36,15 @@ impl Template {
                 items => Self::List(items),
             },
             Term::Map(fields) => {
-                let fields = fields.iter().map(|field| Some((field.key.to_key(), Self::new(&field.value)?)));
+                let fields = fields
+                    .iter()
+                    .map(|field| Some((field.key.to_key(), Self::new(&field.value)?)));
                 match fields.collect::<Option<Vec<_>>>()? {
                     fields if fields.iter().all(|(_, field)| is_fixed(field)) => Self::Fixed(
-                        fields.into_iter().map(|(key, field)| (key, field.into_fixed())).collect(),
+                        fields
+                            .into_iter()
+                            .map(|(key, field)| (key, field.into_fixed()))
+                            .collect(),
                     ),
                     fields => Self::Map(fields),
                 }
@@ -48,7 +53,11 @@ impl Template {
     }
 
     fn into_fixed(self) -> Value {
-        if let Self::Fixed(value) = self { value } else { Value::Null }
+        if let Self::Fixed(value) = self {
+            value
+        } else {
+            Value::Null
+        }
     }
 
     /// Visits each secret and output that it needs.
@@ -58,9 +67,10 @@ impl Template {
             Self::List(items) => items.iter().for_each(|item| item.needs(visit)),
             Self::Map(fields) => fields.iter().for_each(|(_, field)| field.needs(visit)),
             Self::Hole(_, hole) => match &hole.deferred {
-                Deferred::Text(parts) => {
-                    parts.iter().filter_map(Self::new).for_each(|part| part.needs(visit))
-                }
+                Deferred::Text(parts) => parts
+                    .iter()
+                    .filter_map(Self::new)
+                    .for_each(|part| part.needs(visit)),
                 deferred => visit(deferred),
             },
         }
@@ -87,7 +97,9 @@ impl<'a> Filler<'a> {
                 let mut list = Vec::with_capacity(items.len());
                 for item in items {
                     match (item, self.fill(item)) {
-                        (Template::Hole(_, hole), Some(Value::Array(all))) if hole.spread => list.extend(all),
+                        (Template::Hole(_, hole), Some(Value::Array(all))) if hole.spread => {
+                            list.extend(all)
+                        }
                         (_, value) => list.extend(value),
                     }
                 }
@@ -117,21 +129,29 @@ impl<'a> Filler<'a> {
         };
         match value {
             Ok(Value::Null) => None,
-            Ok(Value::Array(items)) if hole.spread => {
-                Some(items.into_iter().filter_map(|item| self.retype(item, expr, hole)).collect())
-            }
+            Ok(Value::Array(items)) if hole.spread => Some(
+                items
+                    .into_iter()
+                    .filter_map(|item| self.retype(item, expr, hole))
+                    .collect(),
+            ),
             Ok(value) => self.retype(value, expr, hole),
             Err(problem) => {
-                self.faults.push(expr.blame(problem).about(self.owned_path()));
+                self.faults
+                    .push(expr.blame(problem).about(self.owned_path()));
                 None
             }
         }
     }
 
     fn retype(&mut self, value: Value, expr: &Expr, hole: &Hole) -> Option<Value> {
-        let Some(want) = hole.want else { return Some(value) };
+        let Some(want) = hole.want else {
+            return Some(value);
+        };
         let placed = expr.with(Expr::of(&value, &expr.span).term);
-        let (typed, faults) = Checker::new(self.shapes, self.owned_path()).live().run(&placed, want);
+        let (typed, faults) = Checker::new(self.shapes, self.owned_path())
+            .live()
+            .run(&placed, want);
         self.faults.extend(faults);
         typed.to_value()
     }
@@ -144,12 +164,15 @@ impl<'a> Filler<'a> {
         match deferred {
             Deferred::Output(output) => self.output(output),
             Deferred::Secret(name) => {
-                let missing = || Diagnostic::new(format!("the secret `{name}` has no value in this run"));
+                let missing =
+                    || Diagnostic::new(format!("the secret `{name}` has no value in this run"));
                 self.scope.secret(name).map(Value::from).ok_or_else(missing)
             }
-            Deferred::Text(parts) => {
-                parts.iter().map(|part| self.print(part)).collect::<Result<String, _>>().map(Value::from)
-            }
+            Deferred::Text(parts) => parts
+                .iter()
+                .map(|part| self.print(part))
+                .collect::<Result<String, _>>()
+                .map(Value::from),
         }
     }
 
@@ -161,7 +184,10 @@ impl<'a> Filler<'a> {
         };
         match self.deferred(&hole.deferred)? {
             Value::String(text) => Ok(text.into()),
-            Value::Null => Err(Diagnostic::new(format!("{} has no value to put in this text", hole.name()))),
+            Value::Null => Err(Diagnostic::new(format!(
+                "{} has no value to put in this text",
+                hole.name()
+            ))),
             Value::Array(_) | Value::Object(_) => {
                 let problem = Diagnostic::new(format!(
                     "{} is a list or a map, and cannot be part of text",
@@ -176,12 +202,15 @@ impl<'a> Filler<'a> {
     fn output(&self, output: &Output) -> Result<Value, Diagnostic> {
         let instance = output.name.split('.').next().unwrap_or_default();
         let outputs = self.slots[output.unit].and_then(|index| self.scope.outputs(index));
-        let outputs =
-            outputs.ok_or_else(|| Diagnostic::new(format!("`{instance}` has no outputs in this run")))?;
+        let outputs = outputs
+            .ok_or_else(|| Diagnostic::new(format!("`{instance}` has no outputs in this run")))?;
         let mut value = Cow::Borrowed(outputs);
         for (done, hop) in output.route.iter().enumerate() {
-            let name =
-                || output.route[..done].iter().fold(instance.to_owned(), |name, hop| name + &written(hop));
+            let name = || {
+                output.route[..done]
+                    .iter()
+                    .fold(instance.to_owned(), |name, hop| name + &written(hop))
+            };
             value = match value {
                 Cow::Borrowed(value) => take(hop, value, &name)?,
                 Cow::Owned(value) => Cow::Owned(take(hop, &value, &name)?.into_owned()),
@@ -200,13 +229,26 @@ fn written(hop: &Hop) -> String {
 }
 
 /// Where `hop` leads from `value`, which `name` names.
-fn take<'v>(hop: &Hop, value: &'v Value, name: &dyn Fn() -> String) -> Result<Cow<'v, Value>, Diagnostic> {
-    let items = |value: &'v Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+fn take<'v>(
+    hop: &Hop,
+    value: &'v Value,
+    name: &dyn Fn() -> String,
+) -> Result<Cow<'v, Value>, Diagnostic> {
+    let items = |value: &'v Value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
+    };
     Ok(match (hop, value) {
-        (Hop::Part(step), _) => Cow::Borrowed(step.of(value).ok_or_else(|| absent(&name(), value, step))?),
+        (Hop::Part(step), _) => {
+            Cow::Borrowed(step.of(value).ok_or_else(|| absent(&name(), value, step))?)
+        }
         (Hop::Optional(field), Value::Null) => {
-            let problem = Diagnostic::new(format!("`{}` has no value, so it has no `{field}`", name()));
-            return Err(problem.help("that output is optional, and its instance's args do not yield it"));
+            let problem =
+                Diagnostic::new(format!("`{}` has no value, so it has no `{field}`", name()));
+            return Err(
+                problem.help("that output is optional, and its instance's args do not yield it")
+            );
         }
         (_, Value::Null) => Cow::Borrowed(value),
         (Hop::Included(field), Value::Array(all)) => {
@@ -220,7 +262,9 @@ fn take<'v>(hop: &Hop, value: &'v Value, name: &dyn Fn() -> String) -> Result<Co
             all => {
                 let name = name();
                 let count = all.len();
-                let problem = Diagnostic::new(format!("`{name}` has {count} items, but only one fits here"));
+                let problem = Diagnostic::new(format!(
+                    "`{name}` has {count} items, but only one fits here"
+                ));
                 return Err(problem.help(format!("pick one, as in `{name}[0]`")));
             }
         },
@@ -230,5 +274,6 @@ fn take<'v>(hop: &Hop, value: &'v Value, name: &dyn Fn() -> String) -> Result<Co
 }
 
 fn printed(endpoint: &Value) -> Value {
-    Endpoint::deserialize(endpoint).map_or_else(|_| endpoint.clone(), |endpoint| endpoint.to_string().into())
+    Endpoint::deserialize(endpoint)
+        .map_or_else(|_| endpoint.clone(), |endpoint| endpoint.to_string().into())
 }

@@ -1,10 +1,12 @@
 //! JSON Schemas with `$ref`, `allOf`, `anyOf` and `oneOf` resolved.
 //!
-//! Only `compile` reads a schema's keywords. The loader, the ports of a component, the editor schema,
-//! the reference and the designer's forms all work from the shapes, and so agree on what a place takes.
+//! Only `compile` reads a schema's keywords. The loader, the ports of a component, the
+//! editor schema, the reference and the designer's forms all work from the shapes, and so
+//! agree on what a place takes.
 //!
-//! For example, the schema of `Option<Port>`, where `Port` is an untagged enum of a number and a
-//! struct, becomes one nullable [`Shape`] with two choices: a [`Form::Number`] and a [`Form::Object`].
+//! For example, the schema of `Option<Port>`, where `Port` is an untagged enum of a
+//! number and a struct, becomes one nullable [`Shape`] with two choices: a
+//! [`Form::Number`] and a [`Form::Object`].
 
 mod compile;
 #[cfg(test)]
@@ -76,7 +78,8 @@ pub struct Choice {
     /// The documentation of this alternative alone, such as that of an enum's variant.
     #[serde(skip)]
     pub description: Option<String>,
-    /// The keywords that shapes leave to a validator, such as `pattern`: a map for each schema that has any.
+    /// The keywords that shapes leave to a validator, such as `pattern`: a map for each
+    /// schema that has any.
     #[serde(skip)]
     pub other_keywords: Vec<Map<String, Value>>,
 }
@@ -133,12 +136,17 @@ pub enum Segment<'a> {
 
 /// The JSON Schema of `T`, with its own `$defs`.
 pub(crate) fn schema_of<T: JsonSchema>() -> Value {
-    SchemaGenerator::default().into_root_schema_for::<T>().to_value()
+    SchemaGenerator::default()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self(vec![Shape { any: true, ..Shape::default() }])
+        Self(vec![Shape {
+            any: true,
+            ..Shape::default()
+        }])
     }
 }
 
@@ -154,7 +162,12 @@ impl Shapes {
     /// The shape of the items and true, for a shape that is always a list; else itself and false.
     pub(crate) fn unwrap_list(&self, id: ShapeId) -> (ShapeId, bool) {
         match self[id].choices.as_slice() {
-            [Choice { form: Form::List(items), .. }] => (*items, true),
+            [
+                Choice {
+                    form: Form::List(items),
+                    ..
+                },
+            ] => (*items, true),
             _ => (id, false),
         }
     }
@@ -162,11 +175,17 @@ impl Shapes {
     /// Where `segment` leads from any choice of any of `places`.
     fn step(&self, places: &[ShapeId], segment: Segment<'_>) -> Vec<ShapeId> {
         let part = |form: &Form| match (form, segment) {
-            (Form::Object(object), Segment::Key(key)) => object.fields.get(key).copied().or(object.rest),
+            (Form::Object(object), Segment::Key(key)) => {
+                object.fields.get(key).copied().or(object.rest)
+            }
             (Form::List(item), Segment::Item) => Some(*item),
             _ => None,
         };
-        let mut parts: Vec<_> = places.iter().flat_map(|id| self[*id].forms()).filter_map(part).collect();
+        let mut parts: Vec<_> = places
+            .iter()
+            .flat_map(|id| self[*id].forms())
+            .filter_map(part)
+            .collect();
         parts.sort_unstable_by_key(|id| id.0);
         parts.dedup();
         parts
@@ -182,14 +201,22 @@ impl ResolvedSchema {
     }
 
     /// Every shape that the value at `path` may have; several where the way leads through a union.
-    pub fn at<'a>(&self, path: impl IntoIterator<Item = Segment<'a>>) -> impl Iterator<Item = &Shape> {
-        let places = path.into_iter().fold(vec![self.root], |places, next| self.shapes.step(&places, next));
+    pub fn at<'a>(
+        &self,
+        path: impl IntoIterator<Item = Segment<'a>>,
+    ) -> impl Iterator<Item = &Shape> {
+        let places = path.into_iter().fold(vec![self.root], |places, next| {
+            self.shapes.step(&places, next)
+        });
         places.into_iter().map(|id| &self.shapes[id])
     }
 
     /// Whether the value at `path` may be a credential, or a part of one.
     pub fn is_secret(&self, path: &[Segment<'_>]) -> bool {
-        (0..=path.len()).any(|length| self.at(path[..length].iter().copied()).any(|shape| shape.secret))
+        (0..=path.len()).any(|length| {
+            self.at(path[..length].iter().copied())
+                .any(|shape| shape.secret)
+        })
     }
 }
 
@@ -200,27 +227,44 @@ impl Shape {
     }
 
     pub(crate) fn entities(&self) -> impl Iterator<Item = &EntityType> {
-        self.choices.iter().filter_map(|choice| choice.entity.as_ref())
+        self.choices
+            .iter()
+            .filter_map(|choice| choice.entity.as_ref())
     }
 
     /// The maps that it may be.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.forms().filter_map(|form| if let Form::Object(object) = form { Some(object) } else { None })
+        self.forms().filter_map(|form| {
+            if let Form::Object(object) = form {
+                Some(object)
+            } else {
+                None
+            }
+        })
     }
 
     /// The declared fields of every map that it may be.
     pub fn fields(&self) -> impl Iterator<Item = (&str, ShapeId)> {
-        self.objects().flat_map(|object| &object.fields).map(|(name, id)| (name.as_str(), *id))
+        self.objects()
+            .flat_map(|object| &object.fields)
+            .map(|(name, id)| (name.as_str(), *id))
     }
 
     /// The shape of a declared field.
     pub fn field(&self, name: &str) -> Option<ShapeId> {
-        self.objects().find_map(|object| object.fields.get(name).copied())
+        self.objects()
+            .find_map(|object| object.fields.get(name).copied())
     }
 
     /// The shape of its items, if it may be a list.
     pub fn items(&self) -> Option<ShapeId> {
-        self.forms().find_map(|form| if let Form::List(items) = form { Some(*items) } else { None })
+        self.forms().find_map(|form| {
+            if let Form::List(items) = form {
+                Some(*items)
+            } else {
+                None
+            }
+        })
     }
 }
 

@@ -16,7 +16,13 @@ fn a_credential_is_found_through_references_unions_and_collections() {
         },
     }));
     let is_secret = |path: &str| {
-        let segment = |key| if key == "0" { Segment::Item } else { Segment::Key(key) };
+        let segment = |key| {
+            if key == "0" {
+                Segment::Item
+            } else {
+                Segment::Key(key)
+            }
+        };
         schema.is_secret(&path.split('.').map(segment).collect::<Vec<_>>())
     };
     for path in ["logins.0.key", "tokens.any", "bundle", "bundle.inner.0"] {
@@ -42,5 +48,8 @@ fn a_field_is_documented_by_its_type_but_not_by_one_variant() {
     assert_eq!(field("own").description.as_deref(), Some("Its own."));
     assert_eq!(field("typed").description.as_deref(), Some("A letter."));
     assert_eq!(field("inline").description, None);
-    assert_eq!(field("typed").choices[0].description.as_deref(), Some("The first."));
+    assert_eq!(
+        field("typed").choices[0].description.as_deref(),
+        Some("The first.")
+    );
 }

@@ -36,9 +36,17 @@ pub(super) struct Style {
 
 impl Style {
     /// For renders and lock files, where one item a line makes the best diffs.
-    const GENERATED: Self = Self { indent: 2, literal_blocks: true, inline_list_width: 0, json: false };
+    const GENERATED: Self = Self {
+        indent: 2,
+        literal_blocks: true,
+        inline_list_width: 0,
+        json: false,
+    };
     /// For what is added to files that people write.
-    pub(super) const HANDWRITTEN: Self = Self { inline_list_width: 60, ..Self::GENERATED };
+    pub(super) const HANDWRITTEN: Self = Self {
+        inline_list_width: 60,
+        ..Self::GENERATED
+    };
 
     /// `value` on as many lines as suit it.
     pub(super) fn block(self, value: &Value) -> String {
@@ -77,8 +85,10 @@ impl Style {
                 format!("[{}]", items.join(", "))
             }
             Value::Object(fields) => {
-                let fields: Vec<_> =
-                    fields.iter().map(|(key, field)| self.flow_child(Some(key), field)).collect();
+                let fields: Vec<_> = fields
+                    .iter()
+                    .map(|(key, field)| self.flow_child(Some(key), field))
+                    .collect();
                 format!("{{{}}}", fields.join(", "))
             }
             scalar => scalar.to_string(),
@@ -95,8 +105,13 @@ impl Style {
 
     /// A key or a string, fit to stand between brackets.
     pub(super) fn flow_text(self, text: &str) -> String {
-        let clashes_with_brackets = text.contains([',', '[', ']', '{', '}', '?']) || text.ends_with('-');
-        if self.json || clashes_with_brackets { quoted(text) } else { plain_or_quoted(text) }
+        let clashes_with_brackets =
+            text.contains([',', '[', ']', '{', '}', '?']) || text.ends_with('-');
+        if self.json || clashes_with_brackets {
+            quoted(text)
+        } else {
+            plain_or_quoted(text)
+        }
     }
 
     /// Continues the current line of `out` with `value`, whose further lines start at `column`.
@@ -176,8 +191,12 @@ fn fits_literal(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with(char::is_whitespace)
         && !text.ends_with("\n\n")
-        && text.chars().all(|character| matches!(character, '\n' | '\t') || is_printable(character))
-        && text.lines().all(|line| line.is_empty() || !line.trim().is_empty())
+        && text
+            .chars()
+            .all(|character| matches!(character, '\n' | '\t') || is_printable(character))
+        && text
+            .lines()
+            .all(|line| line.is_empty() || !line.trim().is_empty())
 }
 
 fn write_literal(text: &str, column: usize, out: &mut String) {
@@ -189,7 +208,11 @@ fn write_literal(text: &str, column: usize, out: &mut String) {
 }
 
 fn plain_or_quoted(text: &str) -> String {
-    if fits_plain(text) { text.to_owned() } else { quoted(text) }
+    if fits_plain(text) {
+        text.to_owned()
+    } else {
+        quoted(text)
+    }
 }
 
 /// Uses only the escapes that JSON has too.
@@ -208,7 +231,10 @@ fn quoted(text: &str) -> String {
 }
 
 fn fits_plain(text: &str) -> bool {
-    let is_flag = text.starts_with('-') && text.trim_start_matches('-').starts_with(char::is_alphabetic);
+    let is_flag = text.starts_with('-')
+        && text
+            .trim_start_matches('-')
+            .starts_with(char::is_alphabetic);
     let indicator = |first: char| first.is_whitespace() || "-?:,[]{}#&*!|>'\"%@`".contains(first);
     Scalar::plain(text).to_value().is_string()
         && (!text.starts_with(indicator) || is_flag)
@@ -220,22 +246,33 @@ fn fits_plain(text: &str) -> bool {
         && !is_typed_by_other_readers(text)
 }
 
-/// Text in go-yaml that other readers take for a date, a number in base 60 or out of range, or a keyword.
+/// Text in go-yaml that other readers take for a date, a number in base 60 or out of
+/// range, or a keyword.
 fn is_typed_by_other_readers(text: &str) -> bool {
     let unsigned = text.trim_start_matches(['+', '-']);
-    let is_date = matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-', b'0'..=b'9', ..]);
+    let is_date = matches!(
+        text.as_bytes(),
+        [b'0'..=b'9', _, _, b'0'..=b'9', b'-', b'0'..=b'9', ..]
+    );
     let is_base_60 = text.contains(':')
         && text.matches('.').count() < 2
-        && unsigned.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b'_'));
+        && unsigned
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b'_'));
     is_date
         || is_base_60
         || unsigned.starts_with("0x")
         || text.parse::<f64>().is_ok()
-        || ["<<", "=", ".inf", ".nan"].iter().any(|word| unsigned.eq_ignore_ascii_case(word))
+        || ["<<", "=", ".inf", ".nan"]
+            .iter()
+            .any(|word| unsigned.eq_ignore_ascii_case(word))
 }
 
 /// Whether every YAML reader takes this character as it is, with no escape.
 fn is_printable(character: char) -> bool {
     !character.is_control()
-        && !matches!(character, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}')
+        && !matches!(
+            character,
+            '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}'
+        )
 }

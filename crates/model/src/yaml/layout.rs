@@ -1,7 +1,7 @@
 //! The exact bytes that each node takes up, which the editor needs and other readers do not.
 //!
-//! The parser gives no position for dashes, block scalar headers, empty values or the ends of block
-//! collections, so those are found from the end of the token before.
+//! The parser gives no position for dashes, block scalar headers, empty values or the
+//! ends of block collections, so those are found from the end of the token before.
 
 use std::ops::Range;
 
@@ -39,7 +39,11 @@ pub(super) struct Child {
 
 impl Layout {
     pub(super) const fn leaf(range: Range<usize>, form: Form) -> Self {
-        Self { range, form, children: Vec::new() }
+        Self {
+            range,
+            form,
+            children: Vec::new(),
+        }
     }
 }
 
@@ -63,7 +67,12 @@ struct OpenCollection {
 
 impl<'a> Locator<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, cursor: 0, open: Vec::new(), comments: Vec::new() }
+        Self {
+            text,
+            cursor: 0,
+            open: Vec::new(),
+            comments: Vec::new(),
+        }
     }
 
     /// Where each comment starts, in ascending order.
@@ -103,7 +112,9 @@ impl<'a> Locator<'a> {
     /// Adds a complete node to the collection that it is in, as a key or as a value.
     pub(super) fn attach(&mut self, node: &Node) {
         let next_token = self.next_token();
-        let Some(parent) = self.open.last_mut() else { return };
+        let Some(parent) = self.open.last_mut() else {
+            return;
+        };
         let range = node.range();
         if parent.is_map && parent.head.is_none() {
             parent.key = node.text().map(str::to_owned);
@@ -113,7 +124,11 @@ impl<'a> Locator<'a> {
             }
         } else {
             let head = parent.head.take().unwrap_or(range.start..range.start);
-            parent.layout.children.push(Child { key: parent.key.take(), head, node: node.clone() });
+            parent.layout.children.push(Child {
+                key: parent.key.take(),
+                head,
+                node: node.clone(),
+            });
         }
     }
 
@@ -130,30 +145,55 @@ impl<'a> Locator<'a> {
     }
 
     fn scalar(&self, value: &str, style: ScalarStyle, range: Range<usize>) -> Layout {
-        if !matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }) {
-            let range = if range.is_empty() { self.cursor..self.cursor } else { range };
+        if !matches!(
+            style,
+            ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }
+        ) {
+            let range = if range.is_empty() {
+                self.cursor..self.cursor
+            } else {
+                range
+            };
             return Layout::leaf(range, Form::Flow);
         }
         let header = self.next_token();
         let content = self.text[range.clone()].trim_end_matches([' ', '\r', '\n']);
-        let last = if value.trim().is_empty() { header } else { range.start + content.len() };
-        let end = self.text[last..].find(['\r', '\n']).map_or(self.text.len(), |length| last + length);
+        let last = if value.trim().is_empty() {
+            header
+        } else {
+            range.start + content.len()
+        };
+        let end = self.text[last..]
+            .find(['\r', '\n'])
+            .map_or(self.text.len(), |length| last + length);
         Layout::leaf(header..end, Form::Block)
     }
 
     fn open(&mut self, is_map: bool, style: StructureStyle, range: Range<usize>) {
-        let form = if style == StructureStyle::Block { Form::Block } else { Form::Flow };
+        let form = if style == StructureStyle::Block {
+            Form::Block
+        } else {
+            Form::Flow
+        };
         if form == Form::Flow {
             self.cursor = range.end;
         }
-        self.open.push(OpenCollection { is_map, layout: Layout::leaf(range, form), key: None, head: None });
+        self.open.push(OpenCollection {
+            is_map,
+            layout: Layout::leaf(range, form),
+            key: None,
+            head: None,
+        });
     }
 
     fn close(&mut self, bracket: Range<usize>) -> Option<Layout> {
         let mut layout = self.open.pop()?.layout;
         layout.range.end = self.cursor;
         if layout.form == Form::Block {
-            layout.range.start = layout.children.first().map_or(self.cursor, |first| first.head.start);
+            layout.range.start = layout
+                .children
+                .first()
+                .map_or(self.cursor, |first| first.head.start);
         } else if !bracket.is_empty() {
             // The map in `[a: b]` has no bracket of its own.
             layout.range.end = bracket.end;

@@ -35,7 +35,11 @@ const SIZE_LIMIT_MIB: usize = 64;
 pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     let (at, cause) = if let Some(at) = text.find('\0') {
-        (at, "has a zero byte, as in a binary file or in UTF-16 without a byte order mark".to_owned())
+        (
+            at,
+            "has a zero byte, as in a binary file or in UTF-16 without a byte order mark"
+                .to_owned(),
+        )
     } else if malformed {
         let at = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
         (at, format!("is not valid {}", encoding.name()))
@@ -53,7 +57,9 @@ pub fn documents(origin: &str, bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
     let source = read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
     // kubectl takes JSON objects one after another, which is not YAML.
     if source.text.trim_start().starts_with('{')
-        && let Ok(values) = serde_json::Deserializer::from_str(&source.text).into_iter().collect()
+        && let Ok(values) = serde_json::Deserializer::from_str(&source.text)
+            .into_iter()
+            .collect()
     {
         return Ok(values);
     }
@@ -68,8 +74,10 @@ pub(crate) fn read(
     limit_mib: usize,
 ) -> Result<Arc<Source>, Diagnostic> {
     if bytes.len() > limit_mib << 20 {
-        return Err(Diagnostic::new(format!("{name} is larger than the limit of {limit_mib} MiB"))
-            .help("split it into several files"));
+        return Err(Diagnostic::new(format!(
+            "{name} is larger than the limit of {limit_mib} MiB"
+        ))
+        .help("split it into several files"));
     }
     match decode(bytes) {
         Ok(text) => Ok(Source::new(name, path, text)),

@@ -14,7 +14,8 @@ use super::{
 pub struct Node {
     pub(crate) span: Span,
     pub(crate) kind: Kind,
-    /// Whether something in it, such as a repeated key, was reported and leaves its meaning in doubt.
+    /// Whether something in it, such as a repeated key, was reported and leaves its
+    /// meaning in doubt.
     pub(crate) flawed: bool,
     /// Recorded only for the editor, so that large manifests do not pay for it.
     pub(super) layout: Option<Arc<Layout>>,
@@ -42,13 +43,22 @@ impl Node {
 
     /// The value under `key`, if this is a map that has it.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
-        let Kind::Map(entries) = &self.kind else { return None };
-        entries.iter().find(|entry| &*entry.key.text == key).map(|entry| &entry.value)
+        let Kind::Map(entries) = &self.kind else {
+            return None;
+        };
+        entries
+            .iter()
+            .find(|entry| &*entry.key.text == key)
+            .map(|entry| &entry.value)
     }
 
     /// Its text without quotes and escapes, if this is a scalar.
     pub fn text(&self) -> Option<&str> {
-        if let Kind::Scalar(scalar) = &self.kind { Some(&scalar.text) } else { None }
+        if let Kind::Scalar(scalar) = &self.kind {
+            Some(&scalar.text)
+        } else {
+            None
+        }
     }
 
     /// What it means to kubectl.
@@ -56,9 +66,10 @@ impl Node {
         match &self.kind {
             Kind::Scalar(scalar) => scalar.to_value(),
             Kind::List(items) => items.iter().map(Self::to_value).collect(),
-            Kind::Map(entries) => {
-                entries.iter().map(|entry| (entry.key.to_key(), entry.value.to_value())).collect()
-            }
+            Kind::Map(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.to_key(), entry.value.to_value()))
+                .collect(),
         }
     }
 
@@ -67,23 +78,30 @@ impl Node {
         match &self.kind {
             Kind::Scalar(scalar) => scalar.to_lossless_value(),
             Kind::List(items) => items.iter().map(Self::value).collect(),
-            Kind::Map(entries) => {
-                entries.iter().map(|entry| (&*entry.key.text, entry.value.value())).collect()
-            }
+            Kind::Map(entries) => entries
+                .iter()
+                .map(|entry| (&*entry.key.text, entry.value.value()))
+                .collect(),
         }
     }
 
     /// The bytes of its content, without anchor, tag, or the comments around it.
     pub(super) fn range(&self) -> Range<usize> {
-        self.layout.as_ref().map_or_else(|| self.span.range(), |layout| layout.range.clone())
+        self.layout
+            .as_ref()
+            .map_or_else(|| self.span.range(), |layout| layout.range.clone())
     }
 
     pub(super) fn is_block(&self) -> bool {
-        self.layout.as_ref().is_some_and(|layout| layout.form == Form::Block)
+        self.layout
+            .as_ref()
+            .is_some_and(|layout| layout.form == Form::Block)
     }
 
     pub(super) fn is_alias(&self) -> bool {
-        self.layout.as_ref().is_some_and(|layout| layout.form == Form::Alias)
+        self.layout
+            .as_ref()
+            .is_some_and(|layout| layout.form == Form::Alias)
     }
 
     /// The children that are written in it. An alias has none.

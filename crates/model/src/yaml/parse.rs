@@ -22,11 +22,13 @@ const DASH_SUBSTITUTE: &str = "_";
 /// Whose rules apply where YAML's readers disagree.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
-    /// kubectl's: whatever comes later in a map wins, a merge key too, and unknown tags are ignored.
+    /// kubectl's: whatever comes later in a map wins, a merge key too, and unknown tags
+    /// are ignored.
     Manifest,
     /// A repeated key or an unknown tag is a flaw, and a map's own keys win over merged ones.
     Project,
-    /// Like `Project`, but nothing is a flaw, `!!binary` stays encoded, and each node has its layout.
+    /// Like `Project`, but nothing is a flaw, `!!binary` stays encoded, and each node has
+    /// its layout.
     Editor,
 }
 
@@ -42,7 +44,9 @@ pub(crate) fn parse(
             document(root);
         }
     };
-    builder.run(&source.text, &mut unless_empty).map_err(|stop| stop.into_diagnostic(source))?;
+    builder
+        .run(&source.text, &mut unless_empty)
+        .map_err(|stop| stop.into_diagnostic(source))?;
     Ok(builder.flaws)
 }
 
@@ -50,15 +54,24 @@ pub(crate) fn parse(
 pub(super) fn for_editing(source: &Arc<Source>) -> Result<(Vec<Node>, Vec<usize>), Diagnostic> {
     let mut builder = Builder::new(source, Dialect::Editor);
     let mut roots = Vec::new();
-    builder.run(&source.text, &mut |root| roots.push(root)).map_err(|stop| stop.into_diagnostic(source))?;
-    Ok((roots, builder.locator.map(Locator::into_comments).unwrap_or_default()))
+    builder
+        .run(&source.text, &mut |root| roots.push(root))
+        .map_err(|stop| stop.into_diagnostic(source))?;
+    Ok((
+        roots,
+        builder
+            .locator
+            .map(Locator::into_comments)
+            .unwrap_or_default(),
+    ))
 }
 
 /// What each document that is not empty means to kubectl.
 ///
-/// Charts hold commands such as `[kubectl, apply, -f, -]`. go-yaml takes that lone dash, but YAML
-/// forbids it, and the parser can neither allow it nor go on after it. So the parser starts again,
-/// with a substitute at the position that it reported. Values and errors come from the real text.
+/// Charts hold commands such as `[kubectl, apply, -f, -]`. go-yaml takes that lone dash,
+/// but YAML forbids it, and the parser can neither allow it nor go on after it. So the
+/// parser starts again, with a substitute at the position that it reported. Values and
+/// errors come from the real text.
 pub(super) fn manifests(source: &Arc<Source>) -> Result<Vec<Value>, Diagnostic> {
     let mut input = Cow::from(&source.text);
     let mut lone_dashes = 0;
@@ -136,7 +149,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Hands over the root of each document. `input` is the source's text, but for substituted dashes.
+    /// Hands over the root of each document. `input` is the source's text, but for
+    /// substituted dashes.
     fn run(&mut self, input: &str, document: &mut dyn FnMut(Node)) -> Result<(), Stop> {
         let mut options = Options::default();
         options.set_emit_comments(self.locator.is_some());
@@ -152,28 +166,71 @@ impl<'a> Builder<'a> {
     }
 
     /// The root of a document, if this event completes one.
-    fn take(&mut self, event: Event<'_>, position: &granit_parser::Span) -> Result<Option<Node>, Diagnostic> {
+    fn take(
+        &mut self,
+        event: Event<'_>,
+        position: &granit_parser::Span,
+    ) -> Result<Option<Node>, Diagnostic> {
         let source = self.source;
         let content = offset(source, &position.start)..offset(source, &position.end);
-        let start = position.tag_start().map_or(content.start, |tag| offset(source, &tag));
+        let start = position
+            .tag_start()
+            .map_or(content.start, |tag| offset(source, &tag));
         let span = source.span(start..content.end);
-        let layout = self.locator.as_mut().and_then(|locator| locator.locate(&event, content.clone()));
+        let layout = self
+            .locator
+            .as_mut()
+            .and_then(|locator| locator.locate(&event, content.clone()));
         let (mut done, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
-                let text = if plain && value == DASH_SUBSTITUTE { &source.text[content] } else { &*value };
+                let text = if plain && value == DASH_SUBSTITUTE {
+                    &source.text[content]
+                } else {
+                    &*value
+                };
                 let node = self.scalar(text, plain, tag.as_deref(), span);
-                (Measured { node, size: 1 + text.len() / 64, depth: 0 }, anchor_id)
+                (
+                    Measured {
+                        node,
+                        size: 1 + text.len() / 64,
+                        depth: 0,
+                    },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => (self.alias(anchor_id, &span)?, 0),
-            Event::SequenceStart { anchor_id: anchor, .. }
-            | Event::MappingStart { anchor_id: anchor, .. } => {
+            Event::SequenceStart {
+                anchor_id: anchor, ..
+            }
+            | Event::MappingStart {
+                anchor_id: anchor, ..
+            } => {
                 self.check_depth(1, &span)?;
-                self.open.push(Collection { start: span, anchor, children: Vec::new(), size: 1, depth: 0 });
+                self.open.push(Collection {
+                    start: span,
+                    anchor,
+                    children: Vec::new(),
+                    size: 1,
+                    depth: 0,
+                });
                 return Ok(None);
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Some(Collection { start, anchor, children, size, depth }) = self.open.pop() else {
+                let Some(Collection {
+                    start,
+                    anchor,
+                    children,
+                    size,
+                    depth,
+                }) = self.open.pop()
+                else {
                     return Ok(None);
                 };
                 let flaws = self.flaws.len();
@@ -183,8 +240,20 @@ impl<'a> Builder<'a> {
                     _ => self.map(children)?,
                 };
                 let span = span.source.span(start.range().start..span.range().end);
-                let node = Node { span, kind, flawed: flawed || self.flaws.len() > flaws, layout: None };
-                (Measured { node, size, depth: depth + 1 }, anchor)
+                let node = Node {
+                    span,
+                    kind,
+                    flawed: flawed || self.flaws.len() > flaws,
+                    layout: None,
+                };
+                (
+                    Measured {
+                        node,
+                        size,
+                        depth: depth + 1,
+                    },
+                    anchor,
+                )
             }
             _ => return Ok(None),
         };
@@ -195,7 +264,9 @@ impl<'a> Builder<'a> {
         if anchor != 0 {
             self.anchors.insert(anchor, done.clone());
         }
-        let Some(parent) = self.open.last_mut() else { return Ok(Some(done.node)) };
+        let Some(parent) = self.open.last_mut() else {
+            return Ok(Some(done.node));
+        };
         parent.size += done.size;
         parent.depth = parent.depth.max(done.depth);
         parent.children.push(done.node);
@@ -204,35 +275,52 @@ impl<'a> Builder<'a> {
 
     fn scalar(&mut self, text: &str, plain: bool, tag: Option<&Tag>, span: Span) -> Node {
         let mut flawed = false;
-        let scalar = match tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")).as_ref() {
+        let scalar = match tag
+            .map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"))
+            .as_ref()
+        {
             None if plain => Scalar::plain(text),
             Some(Some(name)) if matches!(&**name, "int" | "float" | "bool" | "null" | "merge") => {
                 Scalar::plain(text)
             }
             Some(Some(name)) if name == "binary" && self.dialect != Dialect::Editor => {
                 let bytes = STANDARD.decode(text.split_whitespace().collect::<String>());
-                Scalar::quoted(&String::from_utf8_lossy(bytes.as_deref().unwrap_or(text.as_bytes())))
+                Scalar::quoted(&String::from_utf8_lossy(
+                    bytes.as_deref().unwrap_or(text.as_bytes()),
+                ))
             }
             Some(None) if self.dialect == Dialect::Project => {
                 flawed = true;
-                let flaw =
-                    Diagnostic::new("a value that starts with `!` is a YAML tag, and none is known here");
-                self.flaws.push(flaw.at(&span).help("put the value in quotes"));
+                let flaw = Diagnostic::new(
+                    "a value that starts with `!` is a YAML tag, and none is known here",
+                );
+                self.flaws
+                    .push(flaw.at(&span).help("put the value in quotes"));
                 Scalar::quoted(text)
             }
             _ => Scalar::quoted(text),
         };
-        Node { span, kind: Kind::Scalar(scalar), flawed, layout: None }
+        Node {
+            span,
+            kind: Kind::Scalar(scalar),
+            flawed,
+            layout: None,
+        }
     }
 
     fn alias(&mut self, anchor: usize, span: &Span) -> Result<Measured, Diagnostic> {
         let Some(target) = self.anchors.get(&anchor).cloned() else {
-            return Err(Diagnostic::new("this alias is inside the value that it stands for").at(span));
+            return Err(
+                Diagnostic::new("this alias is inside the value that it stands for").at(span),
+            );
         };
         self.expansion += target.size;
         if self.expansion > EXPANSION_LIMIT {
-            let message = format!("the aliases of this file expand to more than {EXPANSION_LIMIT} values");
-            return Err(Diagnostic::new(message).at(span).help("nest fewer aliases in one another"));
+            let message =
+                format!("the aliases of this file expand to more than {EXPANSION_LIMIT} values");
+            return Err(Diagnostic::new(message)
+                .at(span)
+                .help("nest fewer aliases in one another"));
         }
         self.check_depth(target.depth, span)?;
         Ok(target)
@@ -240,7 +328,9 @@ impl<'a> Builder<'a> {
 
     fn check_depth(&self, added: usize, span: &Span) -> Result<(), Diagnostic> {
         if self.open.len() + added > DEPTH_LIMIT {
-            return Err(Diagnostic::new(format!("values nest deeper than {DEPTH_LIMIT} levels")).at(span));
+            return Err(
+                Diagnostic::new(format!("values nest deeper than {DEPTH_LIMIT} levels")).at(span),
+            );
         }
         Ok(())
     }
@@ -249,11 +339,14 @@ impl<'a> Builder<'a> {
         // With each entry, whether it is the map's own.
         let mut entries = IndexMap::<Arc<str>, (Entry, bool)>::with_capacity(children.len() / 2);
         let mut children = children.into_iter();
-        while let (Some(Node { span, kind, .. }), Some(value)) = (children.next(), children.next()) {
+        while let (Some(Node { span, kind, .. }), Some(value)) = (children.next(), children.next())
+        {
             let Kind::Scalar(key) = kind else {
                 let help = "a reference starts with a dollar sign, as in `${{ vars.name }}`; \
                             another tool's `{{ … }}` needs quotes around the value";
-                return Err(Diagnostic::new("a list or a map cannot be a key").at(&span).help(help));
+                return Err(Diagnostic::new("a list or a map cannot be a key")
+                    .at(&span)
+                    .help(help));
             };
             if key.plain && &*key.text == "<<" {
                 // Among several merged maps, the first wins.
@@ -272,13 +365,19 @@ impl<'a> Builder<'a> {
             if let Some((first, true)) = entries.insert(name, (Entry { key, span, value }, true))
                 && self.dialect == Dialect::Project
             {
-                let flaw = Diagnostic::new(format!("the key `{}` is repeated", first.key.text)).at(&again);
+                let flaw =
+                    Diagnostic::new(format!("the key `{}` is repeated", first.key.text)).at(&again);
                 // No excerpt of the first: nothing checks its value, which may be a credential.
-                let help = format!("it is first written on line {}; keep one of them", first.span.line());
+                let help = format!(
+                    "it is first written on line {}; keep one of them",
+                    first.span.line()
+                );
                 self.flaws.push(flaw.help(help));
             }
         }
-        Ok(Kind::Map(entries.into_values().map(|(entry, _)| entry).collect()))
+        Ok(Kind::Map(
+            entries.into_values().map(|(entry, _)| entry).collect(),
+        ))
     }
 }
 
@@ -297,13 +396,22 @@ fn merged(value: &Node) -> Result<Vec<&[Entry]>, Diagnostic> {
 }
 
 fn offset(source: &Source, marker: &Marker) -> usize {
-    let counted = || source.text.char_indices().nth(marker.index()).map_or(source.text.len(), |(at, _)| at);
+    let counted = || {
+        source
+            .text
+            .char_indices()
+            .nth(marker.index())
+            .map_or(source.text.len(), |(at, _)| at)
+    };
     marker.byte_offset().unwrap_or_else(counted)
 }
 
 /// Whether the parser met an item of a flow collection that is just `-`.
 fn is_lone_dash(error: &ScanError) -> bool {
-    matches!(error.kind(), ErrorKind::PlainScalarStartsWithDashFlowIndicator)
+    matches!(
+        error.kind(),
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator
+    )
 }
 
 fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
@@ -317,11 +425,18 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
         problem.help("remove the Markdown fence around the YAML")
     } else if let Some(at) = source.text.find(":\u{a0}") {
         let line = source.span(at..at).line();
-        problem.help(format!("line {line} has a no-break space after a colon; type a plain space there"))
-    } else if let Some(line) =
-        source.text.lines().position(|it| it.trim_start_matches(' ').starts_with('\u{a0}'))
+        problem.help(format!(
+            "line {line} has a no-break space after a colon; type a plain space there"
+        ))
+    } else if let Some(line) = source
+        .text
+        .lines()
+        .position(|it| it.trim_start_matches(' ').starts_with('\u{a0}'))
     {
-        problem.help(format!("line {} is indented with no-break spaces; type plain spaces there", line + 1))
+        problem.help(format!(
+            "line {} is indented with no-break spaces; type plain spaces there",
+            line + 1
+        ))
     } else if is_lone_dash(error) {
         problem.help("put the dash in quotes")
     } else if line.contains("${{") {

@@ -14,11 +14,17 @@ pub(crate) struct Scalar {
 
 impl Scalar {
     pub(crate) fn plain(text: &str) -> Self {
-        Self { text: text.into(), plain: true }
+        Self {
+            text: text.into(),
+            plain: true,
+        }
     }
 
     pub(crate) fn quoted(text: &str) -> Self {
-        Self { text: text.into(), plain: false }
+        Self {
+            text: text.into(),
+            plain: false,
+        }
     }
 
     pub(crate) fn is_null(&self) -> bool {
@@ -28,17 +34,21 @@ impl Scalar {
     /// The boolean that its text spells, quoted or not.
     pub(crate) fn boolean(&self) -> Option<bool> {
         match &*self.text {
-            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true),
-            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-                Some(false)
+            "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
+                Some(true)
             }
+            "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False"
+            | "FALSE" => Some(false),
             _ => None,
         }
     }
 
     /// The number that its text spells, quoted or not.
     pub(crate) fn number(&self) -> Option<Number> {
-        if !self.text.starts_with(|first| matches!(first, '0'..='9' | '+' | '-' | '.')) {
+        if !self
+            .text
+            .starts_with(|first| matches!(first, '0'..='9' | '+' | '-' | '.'))
+        {
             return None;
         }
         let text = self.text.replace('_', "");
@@ -60,7 +70,8 @@ impl Scalar {
         Value::from(&*self.text)
     }
 
-    /// Like [`Self::to_value`], but a boolean or a number that JSON would spell differently stays text.
+    /// Like [`Self::to_value`], but a boolean or a number that JSON would spell
+    /// differently stays text.
     ///
     /// A schema may call for text where `NO` or `1.10` stands, and then the spelling is the value.
     pub(super) fn to_lossless_value(&self) -> Value {
@@ -94,14 +105,21 @@ fn integer(text: &str) -> Option<Number> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    Number::from_i128(if text.starts_with('-') { -i128::from(size) } else { size.into() })
+    let size = u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))?;
+    Number::from_i128(if text.starts_with('-') {
+        -i128::from(size)
+    } else {
+        size.into()
+    })
 }
 
 fn float(text: &str) -> Option<Number> {
     const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
     let number: f64 = text.parse().ok()?;
-    // Go writes a whole float without a fraction, so `replicas: 1.0` reaches the server as an integer.
+    // Go writes a whole float without a fraction, so `replicas: 1.0` reaches the server
+    // as an integer.
     if number.fract() == 0.0 && number.abs() < EXACT {
         return Some((number as i64).into());
     }

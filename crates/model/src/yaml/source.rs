@@ -46,7 +46,11 @@ impl Source {
 
     pub(crate) fn span(self: &Arc<Self>, bytes: Range<usize>) -> Span {
         let offset = |at| u32::try_from(self.text.floor_char_boundary(at)).unwrap_or_default();
-        Span { source: self.clone(), start: offset(bytes.start), end: offset(bytes.end.max(bytes.start)) }
+        Span {
+            source: self.clone(),
+            start: offset(bytes.start),
+            end: offset(bytes.end.max(bytes.start)),
+        }
     }
 }
 
@@ -57,18 +61,27 @@ impl Span {
 
     /// The line that it starts on, from 1.
     pub(crate) fn line(&self) -> usize {
-        self.line_starts().partition_point(|start| *start <= self.range().start)
+        self.line_starts()
+            .partition_point(|start| *start <= self.range().start)
     }
 
     /// The column that it starts at, in characters from 1.
     pub(crate) fn column(&self) -> usize {
-        self.source.text[self.line_start()..self.range().start].chars().count() + 1
+        self.source.text[self.line_start()..self.range().start]
+            .chars()
+            .count()
+            + 1
     }
 
     /// The part of it that reads `text`, or else all of it.
     pub(crate) fn narrow(&self, text: &str) -> Self {
-        let found = self.source.text[self.range()].find(text).map(|at| self.range().start + at);
-        found.map_or_else(|| self.clone(), |start| self.source.span(start..start + text.len()))
+        let found = self.source.text[self.range()]
+            .find(text)
+            .map(|at| self.range().start + at);
+        found.map_or_else(
+            || self.clone(),
+            |start| self.source.span(start..start + text.len()),
+        )
     }
 
     /// Keeps its text out of every excerpt.
@@ -79,12 +92,24 @@ impl Span {
     /// Its first line with credentials starred out, and its place in that line.
     pub(crate) fn excerpt(&self) -> (String, Range<usize>) {
         let start = self.line_start();
-        let mut line = self.source.text[start..].lines().next().unwrap_or_default().to_owned();
+        let mut line = self.source.text[start..]
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         let length = line.len();
         let within = |range: &Range<usize>| {
-            range.start.saturating_sub(start).min(length)..range.end.saturating_sub(start).min(length)
+            range.start.saturating_sub(start).min(length)
+                ..range.end.saturating_sub(start).min(length)
         };
-        for hidden in self.source.concealed.lock().iter().map(within).filter(|hidden| !hidden.is_empty()) {
+        for hidden in self
+            .source
+            .concealed
+            .lock()
+            .iter()
+            .map(within)
+            .filter(|hidden| !hidden.is_empty())
+        {
             line.replace_range(hidden.clone(), &"*".repeat(hidden.len()));
         }
         (line, within(&self.range()))
@@ -96,7 +121,9 @@ impl Span {
 
     fn line_starts(&self) -> &[usize] {
         let breaks = || self.source.text.match_indices('\n').map(|(at, _)| at + 1);
-        self.source.line_starts.get_or_init(|| std::iter::once(0).chain(breaks()).collect())
+        self.source
+            .line_starts
+            .get_or_init(|| std::iter::once(0).chain(breaks()).collect())
     }
 }
 
@@ -110,6 +137,12 @@ impl Eq for Span {}
 
 impl fmt::Debug for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}:{}:{}", self.source.name, self.line(), self.column())
+        write!(
+            formatter,
+            "{}:{}:{}",
+            self.source.name,
+            self.line(),
+            self.column()
+        )
     }
 }

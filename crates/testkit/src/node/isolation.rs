@@ -1,7 +1,7 @@
 //! The network, mount and process namespaces that a node lives in.
 //!
-//! One idle process holds them. When it is killed, the kernel ends everything inside, and the node's mounts,
-//! links and routes go too.
+//! One idle process holds them. When it is killed, the kernel ends everything inside, and
+//! the node's mounts, links and routes go too.
 
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -15,9 +15,9 @@ use crate::wait::wait_for;
 
 /// The kubelet and containerd write to fixed paths, so each node gets its own.
 ///
-/// The kubelet also sets six kernel parameters that no namespace separates, and does not start if it
-/// cannot. It gets plain files in their place. The rest of `/proc/sys` is read-only, except for `net`,
-/// which belongs to the node's network namespace.
+/// The kubelet also sets six kernel parameters that no namespace separates, and does not
+/// start if it cannot. It gets plain files in their place. The rest of `/proc/sys` is
+/// read-only, except for `net`, which belongs to the node's network namespace.
 const HOLD: &str = r#"set -e
 for dir in /run/containerd /var/lib/cni /var/lib/kubelet /var/log/containers; do
   mkdir -p "$dir"; mount -t tmpfs tmpfs "$dir"
@@ -57,17 +57,28 @@ impl Isolation {
             "-c",
             HOLD,
         ]);
-        let holder = Process::spawn(dir, "namespaces", &mut unshare).map_err(|error| error.to_string())?;
+        let holder =
+            Process::spawn(dir, "namespaces", &mut unshare).map_err(|error| error.to_string())?;
         let id = wait_for("the node's namespaces", || match holder.id() {
             Some(id) => holder.tail().contains("holding").then_some(Ok(id)),
-            None => Some(Err(format!("cannot make namespaces for a node: {}", holder.tail()))),
+            None => Some(Err(format!(
+                "cannot make namespaces for a node: {}",
+                holder.tail()
+            ))),
         })?;
 
-        // Link names are unique on a host, so making the link claims its subnets against other test runs.
+        // Link names are unique on a host, so making the link claims its subnets against
+        // other test runs.
         let ip = find_program("ip")?;
         let ip = |line: String| run(Command::new(&ip).args(line.split(' ')));
-        let claim = |slot: &u8| ip(format!("link add lodestate{slot} type veth peer name eth0 netns {id}"));
-        let slot = (0..64).find(|slot| claim(slot).exit_code == Some(0)).ok_or("cannot make a veth link")?;
+        let claim = |slot: &u8| {
+            ip(format!(
+                "link add lodestate{slot} type veth peer name eth0 netns {id}"
+            ))
+        };
+        let slot = (0..64)
+            .find(|slot| claim(slot).exit_code == Some(0))
+            .ok_or("cannot make a veth link")?;
         let address = Ipv4Addr::new(10, 231, slot, 2);
         let pod_network = format!("10.232.{slot}.0/24");
         ip(format!("addr add 10.231.{slot}.1/24 dev lodestate{slot}")).ok();
@@ -95,7 +106,14 @@ impl Isolation {
              echo 1 >/proc/sys/net/ipv4/ip_forward
              echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables"
         );
-        run(Command::new(&wrapper[0]).args(&wrapper[1..]).args(["sh", "-ec", &inside])).ok();
-        Ok(Self { address, pod_network, wrapper })
+        run(Command::new(&wrapper[0])
+            .args(&wrapper[1..])
+            .args(["sh", "-ec", &inside]))
+        .ok();
+        Ok(Self {
+            address,
+            pod_network,
+            wrapper,
+        })
     }
 }

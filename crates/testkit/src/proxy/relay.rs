@@ -67,8 +67,9 @@ impl Relay {
         let identity = certificates(&["127.0.0.1", "localhost", "proxy.test"]).unwrap();
         let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
-        let provider =
-            rustls::crypto::CryptoProvider::get_default().expect("installed with the client").clone();
+        let provider = rustls::crypto::CryptoProvider::get_default()
+            .expect("installed with the client")
+            .clone();
         let mut config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
@@ -78,7 +79,9 @@ impl Relay {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let tls = TlsAcceptor::from(Arc::new(config));
 
-        let listener = RUNTIME.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
+        let listener = RUNTIME
+            .block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+            .unwrap();
         let address = listener.local_addr().unwrap();
         let relay = self.clone();
         let task = RUNTIME.spawn(async move {
@@ -92,9 +95,12 @@ impl Relay {
 
     async fn serve(self: Arc<Self>, tls: TlsAcceptor, stream: TcpStream) {
         let _ = stream.set_nodelay(true);
-        let Ok(stream) = tls.accept(stream).await else { return };
+        let Ok(stream) = tls.accept(stream).await else {
+            return;
+        };
         let close = Arc::new(Notify::new());
-        let service = hyper::service::service_fn(|request| self.clone().handle(request, close.clone()));
+        let service =
+            hyper::service::service_fn(|request| self.clone().handle(request, close.clone()));
         let server = auto::Builder::new(TokioExecutor::new());
         tokio::select! {
             _ = server.serve_connection(TokioIo::new(stream), service) => {}
@@ -102,9 +108,15 @@ impl Relay {
         }
     }
 
-    async fn handle(self: Arc<Self>, request: http::Request<Incoming>, close: Arc<Notify>) -> Outcome {
+    async fn handle(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+        close: Arc<Notify>,
+    ) -> Outcome {
         let (parts, body) = request.into_parts();
-        let Some(path) = parts.uri.path().strip_prefix(&self.prefix) else { return status(404) };
+        let Some(path) = parts.uri.path().strip_prefix(&self.prefix) else {
+            return status(404);
+        };
         let body = body.collect().await?.to_bytes();
         let request = Request {
             method: parts.method.to_string(),
@@ -130,7 +142,9 @@ impl Relay {
                 Action::Status(code) => return status(code),
                 Action::Reply(code, body) => return reply(code, body),
                 Action::Reset(Moment::Before) => return Err("reset by the rule".into()),
-                Action::Reset(Moment::After) => Action::After(Box::new(|| Action::Reset(Moment::Before))),
+                Action::Reset(Moment::After) => {
+                    Action::After(Box::new(|| Action::Reset(Moment::Before)))
+                }
                 Action::Hang => std::future::pending().await,
                 Action::Delay(pause) => {
                     tokio::time::sleep(pause).await;
@@ -151,13 +165,22 @@ impl Relay {
     }
 
     /// A task of its own, so that a write is seen through even if its client dies.
-    fn forward(self: Arc<Self>, request: &Request, parts: &Parts, body: Bytes) -> JoinHandle<Outcome> {
+    fn forward(
+        self: Arc<Self>,
+        request: &Request,
+        parts: &Parts,
+        body: Bytes,
+    ) -> JoinHandle<Outcome> {
         let mut headers = parts.headers.clone();
         for name in [HOST, CONNECTION, TRANSFER_ENCODING] {
             headers.remove(name);
         }
         let url = format!("{}{}?{}", self.upstream, request.path, request.query);
-        let outgoing = self.client.request(parts.method.clone(), url).headers(headers).body(body);
+        let outgoing = self
+            .client
+            .request(parts.method.clone(), url)
+            .headers(headers)
+            .body(body);
         let writes = usize::from(request.is_write());
         self.writing.fetch_add(writes, Ordering::SeqCst);
         tokio::spawn(async move {
@@ -175,7 +198,10 @@ fn status(code: u16) -> Outcome {
         410 => "Expired".to_owned(),
         422 => "Invalid".to_owned(),
         500 => "InternalError".to_owned(),
-        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
+        _ => StatusCode::from_u16(code)?
+            .canonical_reason()
+            .unwrap_or_default()
+            .replace(' ', ""),
     };
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
@@ -185,5 +211,8 @@ fn status(code: u16) -> Outcome {
 }
 
 fn reply(code: u16, body: String) -> Outcome {
-    Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(body.into())?)
+    Ok(Response::builder()
+        .status(code)
+        .header(CONTENT_TYPE, "application/json")
+        .body(body.into())?)
 }

@@ -56,8 +56,8 @@ export type Choice = {
 form: Form, };
 
 /**
- * What sort of failure an error is. Its name in JSON never changes, whatever becomes of the message.
- * `docs/reference/errors.md` lists them.
+ * What sort of failure an error is. Its name in JSON never changes, whatever becomes of
+ * the message. `docs/reference/errors.md` lists them.
  */
 export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "interrupted" | "failed";
 
@@ -176,7 +176,8 @@ types: Array<string>, };
 
 export type Instance = { name: string, type: string, parent: string | null,
 /**
- * What its file says under its name. For the child of a composite, that is the composite's file.
+ * What its file says under its name. For the child of a composite, that is the
+ * composite's file.
  */
 written: JsonValue, };
 
@@ -316,8 +317,9 @@ hasChanges: boolean,
  */
 changes: Array<Change>,
 /**
- * The changes to state that go along with those and risk nothing, such as an instance's new outputs.
- * When they are all that there is, they stand under `changes` instead.
+ * The changes to state that go along with those and risk nothing, such as an
+ * instance's new outputs. When they are all that there is, they stand under
+ * `changes` instead.
  */
 bookkeeping: Array<Change>,
 /**

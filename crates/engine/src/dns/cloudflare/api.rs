@@ -38,7 +38,10 @@ impl Api {
             // A proxy would see the token.
             builder = builder.no_proxy();
         }
-        Ok(Self { settings, client: builder.build().map_err(Error::new)? })
+        Ok(Self {
+            settings,
+            client: builder.build().map_err(Error::new)?,
+        })
     }
 
     /// Every page of a list.
@@ -50,11 +53,20 @@ impl Api {
         let mut items = Vec::new();
         for page in 1.. {
             let paging = [("page", page), ("per_page", PAGE_SIZE)];
-            let reply = self.send(Method::GET, path, |request| request.query(filter).query(&paging)).await?;
-            let found = Vec::<T>::deserialize(&reply["result"])
-                .map_err(|error| Error::new(format!("Cloudflare sent a list of an unknown form: {error}")))?;
+            let reply = self
+                .send(Method::GET, path, |request| {
+                    request.query(filter).query(&paging)
+                })
+                .await?;
+            let found = Vec::<T>::deserialize(&reply["result"]).map_err(|error| {
+                Error::new(format!(
+                    "Cloudflare sent a list of an unknown form: {error}"
+                ))
+            })?;
             let last = found.is_empty()
-                || reply["result_info"]["total_pages"].as_u64().is_none_or(|all| page >= all);
+                || reply["result_info"]["total_pages"]
+                    .as_u64()
+                    .is_none_or(|all| page >= all);
             items.extend(found);
             if last {
                 break;
@@ -64,7 +76,9 @@ impl Api {
     }
 
     pub(super) async fn post(&self, path: &str, body: &Value) -> Result<()> {
-        self.send(Method::POST, path, |request| request.json(body)).await.map(drop)
+        self.send(Method::POST, path, |request| request.json(body))
+            .await
+            .map(drop)
     }
 
     /// Sends a request, to which `fill` adds its query or body.
@@ -76,9 +90,16 @@ impl Api {
     ) -> Result<Value> {
         let url = format!("{}/{path}", self.settings.base_url.trim_end_matches('/'));
         let token = self.settings.api_token.expose();
-        let attempt = || send_once(fill(self.client.request(method.clone(), &url).bearer_auth(token)));
-        let span =
-            tracing::debug_span!("request", method = method.as_str(), path = format!("cloudflare:/{path}"));
+        let attempt = || {
+            send_once(fill(
+                self.client.request(method.clone(), &url).bearer_auth(token),
+            ))
+        };
+        let span = tracing::debug_span!(
+            "request",
+            method = method.as_str(),
+            path = format!("cloudflare:/{path}")
+        );
         retry::request(backoff, attempt).instrument(span).await
     }
 }
@@ -92,15 +113,23 @@ async fn send_once(request: RequestBuilder) -> Attempt<Value, Error> {
         Ok::<_, reqwest::Error>((status, retry, response.bytes().await?))
     };
     match exchange.await {
-        Ok((status, retry, body)) => {
-            Attempt { began, status: Ok(status.as_u16()), result: interpret(status, retry, &body) }
-        }
+        Ok((status, retry, body)) => Attempt {
+            began,
+            status: Ok(status.as_u16()),
+            result: interpret(status, retry, &body),
+        },
         Err(error) => {
             let first: &dyn std::error::Error = &error;
-            let cause = std::iter::successors(Some(first), |error| error.source()).last().unwrap_or(first);
+            let cause = std::iter::successors(Some(first), |error| error.source())
+                .last()
+                .unwrap_or(first);
             let failure = Error::new(format!("cannot reach Cloudflare: {cause}"));
             let retry = Retry::when(!error.is_builder());
-            Attempt { began, status: Err(cause.to_string()), result: Err((failure, retry)) }
+            Attempt {
+                began,
+                status: Err(cause.to_string()),
+                result: Err((failure, retry)),
+            }
         }
     }
 }
@@ -125,17 +154,36 @@ fn interpret(status: StatusCode, retry: Retry, body: &[u8]) -> Result<Value, (Er
         }
         _ => String::new(),
     };
-    let error = Error::new(format!("Cloudflare answered {status}{}{advice}", reasons(&reply["errors"])));
+    let error = Error::new(format!(
+        "Cloudflare answered {status}{}{advice}",
+        reasons(&reply["errors"])
+    ));
     let retryable = status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error();
     // The rate limit can block a token for five minutes, which is too long to wait in silence.
     let too_long = matches!(retry, Retry::After(pause) if pause > MAX_RETRY_AFTER);
-    Err((error, if retryable && !too_long { retry } else { Retry::Never }))
+    Err((
+        error,
+        if retryable && !too_long {
+            retry
+        } else {
+            Retry::Never
+        },
+    ))
 }
 
 fn reasons(errors: &Value) -> String {
     let reason = |error: &Value| {
         let message = error["message"].as_str().unwrap_or_default();
-        format!(": {message} (code {}){}", error["code"], reasons(&error["error_chain"]))
+        format!(
+            ": {message} (code {}){}",
+            error["code"],
+            reasons(&error["error_chain"])
+        )
     };
-    errors.as_array().into_iter().flatten().map(reason).collect()
+    errors
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(reason)
+        .collect()
 }

@@ -21,7 +21,8 @@ use crate::{
     provider::{Provider, Stored},
 };
 
-/// Starts the comment that lists a record's owners. Short, since the free plan allows 100 characters.
+/// Starts the comment that lists a record's owners. Short, since the free plan allows 100
+/// characters.
 const OWNERS: &str = "lodestate:";
 
 #[derive(Default)]
@@ -32,17 +33,27 @@ pub(super) struct Cloudflare {
 impl Cloudflare {
     fn account(&self, settings: Settings) -> Result<Arc<Account>> {
         let mut accounts = self.accounts.lock();
-        if let Some(known) = accounts.iter().find(|account| account.api.settings == settings) {
+        if let Some(known) = accounts
+            .iter()
+            .find(|account| account.api.settings == settings)
+        {
             return Ok(known.clone());
         }
-        let account = Arc::new(Account { api: Api::new(settings)?, zones: OnceCell::new() });
+        let account = Arc::new(Account {
+            api: Api::new(settings)?,
+            zones: OnceCell::new(),
+        });
         accounts.push(account.clone());
         Ok(account)
     }
 }
 
 impl Provider for Cloudflare {
-    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+    fn read<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>> {
         Box::pin(async move { stored(&self.account(settings(target)?)?.records(key).await?) })
     }
 
@@ -53,10 +64,15 @@ impl Provider for Cloudflare {
         before: Option<&'a Stored>,
         after: Option<&'a Stored>,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { self.account(settings(target)?)?.write(key, before, after).await })
+        Box::pin(async move {
+            self.account(settings(target)?)?
+                .write(key, before, after)
+                .await
+        })
     }
 
-    /// The question is a connection's settings; the answer, the names of its zones, or null offline.
+    /// The question is a connection's settings; the answer, the names of its zones, or
+    /// null offline.
     fn answer<'a>(&'a self, question: &'a Value, offline: bool) -> BoxFuture<'a, Result<Value>> {
         Box::pin(async move {
             if offline {
@@ -83,13 +99,18 @@ struct Zone {
     status: String,
 }
 
-/// A token for several accounts may see a zone in each of them, and only the active one answers queries.
+/// A token for several accounts may see a zone in each of them, and only the active one
+/// answers queries.
 fn ids_by_name(mut zones: Vec<Zone>) -> BTreeMap<String, String> {
     zones.sort_by_key(|zone| zone.status == "active");
-    zones.into_iter().map(|zone| (canonical(&zone.name), zone.id)).collect()
+    zones
+        .into_iter()
+        .map(|zone| (canonical(&zone.name), zone.id))
+        .collect()
 }
 
-/// A name as projects write it. Cloudflare gives an international one in Unicode, however it was given.
+/// A name as projects write it. Cloudflare gives an international one in Unicode, however
+/// it was given.
 fn canonical(name: &str) -> String {
     let name = name.trim_end_matches('.');
     url::Host::parse(name).map_or_else(|_| name.to_lowercase(), |host| host.to_string())
@@ -110,7 +131,10 @@ struct Record {
 
 impl Record {
     fn owners(&self) -> impl Iterator<Item = &str> {
-        let list = self.comment.as_deref().and_then(|comment| comment.strip_prefix(OWNERS));
+        let list = self
+            .comment
+            .as_deref()
+            .and_then(|comment| comment.strip_prefix(OWNERS));
         list.into_iter().flat_map(str::split_whitespace)
     }
 
@@ -136,12 +160,17 @@ impl Account {
         Ok(format!("zones/{id}/dns_records"))
     }
 
-    /// The records of a set. If any has an owner, those without one are left out, so that a record that was
-    /// added by hand is left alone.
+    /// The records of a set. If any has an owner, those without one are left out, so that
+    /// a record that was added by hand is left alone.
     async fn records(&self, key: &Key) -> Result<Vec<Record>> {
-        let filter = [("type", key.kind.as_str()), ("name.exact", key.name.as_str())];
-        let mut records: Vec<Record> =
-            self.api.list(&self.records_path(&key.namespace).await?, &filter).await?;
+        let filter = [
+            ("type", key.kind.as_str()),
+            ("name.exact", key.name.as_str()),
+        ];
+        let mut records: Vec<Record> = self
+            .api
+            .list(&self.records_path(&key.namespace).await?, &filter)
+            .await?;
         // An API that ignored the filter must not get the rest of the zone deleted.
         records.retain(|record| record.kind == key.kind && canonical(&record.name) == key.name);
         let marked = |record: &Record| record.owners().next().is_some();
@@ -151,19 +180,30 @@ impl Account {
         Ok(records)
     }
 
-    async fn write(&self, key: &Key, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
+    async fn write(
+        &self,
+        key: &Key,
+        before: Option<&Stored>,
+        after: Option<&Stored>,
+    ) -> Result<()> {
         let records = self.records(key).await?;
         let now = stored(&records)?;
         if same(now.as_ref(), after) {
             return Ok(());
         }
         if !same(now.as_ref(), before) {
-            return Err(Error::new("Cloudflare has other records than when they were read; apply again"));
+            return Err(Error::new(
+                "Cloudflare has other records than when they were read; apply again",
+            ));
         }
         let path = format!("{}/batch", self.records_path(&key.namespace).await?);
-        let Err(error) = self.api.post(&path, &batch(key, records, after)?).await else { return Ok(()) };
+        let Err(error) = self.api.post(&path, &batch(key, records, after)?).await else {
+            return Ok(());
+        };
         // A batch fails when it is sent again after its first reply was lost.
-        let Ok(now) = self.records(key).await.and_then(|records| stored(&records)) else { return Err(error) };
+        let Ok(now) = self.records(key).await.and_then(|records| stored(&records)) else {
+            return Err(error);
+        };
         let only_unowned_remain = now.as_ref().is_some_and(|now| now.owners.is_empty());
         if same(now.as_ref(), after) || (after.is_none() && only_unowned_remain) {
             Ok(())
@@ -174,26 +214,43 @@ impl Account {
 }
 
 fn stored(records: &[Record]) -> Result<Option<Stored>> {
-    let Some(first) = records.first() else { return Ok(None) };
+    let Some(first) = records.first() else {
+        return Ok(None);
+    };
     // Where one record was edited by hand, no declared spec may match: 0 is no valid TTL here.
-    let uniform = records.iter().all(|record| (record.ttl, record.proxied) == (first.ttl, first.proxied));
+    let uniform = records
+        .iter()
+        .all(|record| (record.ttl, record.proxied) == (first.ttl, first.proxied));
     let set = RecordSet {
         values: records.iter().map(Record::value).collect(),
         ttl: if uniform { first.ttl } else { 0 },
         proxied: Some(first.proxied),
     };
-    set.owned_by(records.iter().flat_map(Record::owners).map(str::to_owned).collect()).map(Some)
+    set.owned_by(
+        records
+            .iter()
+            .flat_map(Record::owners)
+            .map(str::to_owned)
+            .collect(),
+    )
+    .map(Some)
 }
 
-/// One transaction that turns `records` into `after`. Records are changed in place where they can be,
-/// since changes spread one by one and the name must resolve meanwhile.
+/// One transaction that turns `records` into `after`. Records are changed in place where
+/// they can be, since changes spread one by one and the name must resolve meanwhile.
 ///
 /// From `[a, b, c]` to `[a, d]`: `a` keeps its value, `c` is patched to `d`, and `b` is deleted.
 fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Value> {
     let wanted = RecordSet::of(after)?;
-    let comment = format!("{OWNERS} {}", after.map(|after| after.owners.join(" ")).unwrap_or_default());
-    let (kept, mut spare): (Vec<_>, Vec<_>) =
-        records.into_iter().partition(|record| wanted.values.contains(&record.value()));
+    let comment = format!(
+        "{OWNERS} {}",
+        after
+            .map(|after| after.owners.join(" "))
+            .unwrap_or_default()
+    );
+    let (kept, mut spare): (Vec<_>, Vec<_>) = records
+        .into_iter()
+        .partition(|record| wanted.values.contains(&record.value()));
     let mut patches = Vec::new();
     let mut posts = Vec::new();
     for value in &wanted.values {
@@ -201,7 +258,10 @@ fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Valu
             "type": key.kind, "name": key.name, "content": value,
             "ttl": wanted.ttl, "proxied": wanted.proxied.unwrap_or_default(), "comment": comment,
         });
-        let same_value = kept.iter().find(|record| record.value() == *value).map(|record| record.id.clone());
+        let same_value = kept
+            .iter()
+            .find(|record| record.value() == *value)
+            .map(|record| record.id.clone());
         match same_value.or_else(|| spare.pop().map(|record| record.id)) {
             Some(id) => {
                 record["id"] = id.into();
@@ -210,7 +270,10 @@ fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Valu
             None => posts.push(record),
         }
     }
-    let deletes: Vec<_> = spare.iter().map(|record| json!({"id": record.id})).collect();
+    let deletes: Vec<_> = spare
+        .iter()
+        .map(|record| json!({"id": record.id}))
+        .collect();
     Ok(json!({"deletes": deletes, "patches": patches, "posts": posts}))
 }
 
@@ -227,10 +290,16 @@ mod tests {
 
     #[test]
     fn of_two_zones_with_one_name_the_active_one_is_used() {
-        let zone =
-            |status: &str| Zone { id: status.into(), name: "bücher.test".into(), status: status.into() };
+        let zone = |status: &str| Zone {
+            id: status.into(),
+            name: "bücher.test".into(),
+            status: status.into(),
+        };
         for statuses in [["active", "moved"], ["pending", "active"]] {
-            assert_eq!(ids_by_name(statuses.map(zone).into())["xn--bcher-kva.test"], "active");
+            assert_eq!(
+                ids_by_name(statuses.map(zone).into())["xn--bcher-kva.test"],
+                "active"
+            );
         }
     }
 }

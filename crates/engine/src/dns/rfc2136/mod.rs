@@ -1,8 +1,8 @@
 //! Dynamic updates (RFC 2136) signed with TSIG, as BIND, Knot and PowerDNS take them.
 //!
-//! The owners of `A shop.example.com` are TXT records at `_lodestate-a.shop.example.com`, since a
-//! CNAME tolerates nothing beside it. Records and marks change in one update, which the server
-//! carries out only if both are still as they were read.
+//! The owners of `A shop.example.com` are TXT records at `_lodestate-a.shop.example.com`,
+//! since a CNAME tolerates nothing beside it. Records and marks change in one update,
+//! which the server carries out only if both are still as they were read.
 
 mod server;
 
@@ -29,7 +29,11 @@ const MARK_TTL: u32 = 300;
 pub(super) struct Rfc2136;
 
 impl Provider for Rfc2136 {
-    fn read<'a>(&'a self, target: &'a Target, key: &'a Key) -> BoxFuture<'a, Result<Option<Stored>>> {
+    fn read<'a>(
+        &'a self,
+        target: &'a Target,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Option<Stored>>> {
         Box::pin(async move { Location::new(target, key)?.read().await })
     }
 
@@ -76,8 +80,10 @@ impl Location {
     }
 
     async fn read(&self) -> Result<Option<Stored>> {
-        let (mut records, marks) =
-            futures::try_join!(self.query(&self.name, self.kind), self.query(&self.mark, RecordType::TXT))?;
+        let (mut records, marks) = futures::try_join!(
+            self.query(&self.name, self.kind),
+            self.query(&self.mark, RecordType::TXT)
+        )?;
         if !records.is_empty() && self.comes_from_wildcard().await? {
             records.clear();
         }
@@ -91,9 +97,13 @@ impl Location {
             address => address.to_string(),
         };
         let ttl = records.first().map_or(0, |record| record.ttl);
-        RecordSet { values: records.iter().map(text).collect(), ttl, proxied: None }
-            .owned_by(owners)
-            .map(Some)
+        RecordSet {
+            values: records.iter().map(text).collect(),
+            ttl,
+            proxied: None,
+        }
+        .owned_by(owners)
+        .map(Some)
     }
 
     async fn query(&self, name: &Name, kind: RecordType) -> Result<Vec<Record>> {
@@ -102,24 +112,34 @@ impl Location {
         message.add_query(Query::query(name.clone(), kind));
         let mut reply = self.server.exchange(message).await?;
         if !reply.authoritative
-            || !matches!(reply.response_code, ResponseCode::NoError | ResponseCode::NXDomain)
+            || !matches!(
+                reply.response_code,
+                ResponseCode::NoError | ResponseCode::NXDomain
+            )
         {
             let code = reply.response_code;
             return Err(self.server.error(format!(
                 "is not the authority for {name} ({code}); name the zone's primary server in `server`"
             )));
         }
-        reply.answers.retain(|record| record.name == *name && record.record_type() == kind);
+        reply
+            .answers
+            .retain(|record| record.name == *name && record.record_type() == kind);
         Ok(reply.answers)
     }
 
-    /// A wildcard's answers look like the name's own. Only the prerequisite of an update tells them
-    /// apart, so if the parent has a wildcard, this sends an update that only requires the name to exist.
+    /// A wildcard's answers look like the name's own. Only the prerequisite of an update
+    /// tells them apart, so if the parent has a wildcard, this sends an update that only
+    /// requires the name to exist.
     async fn comes_from_wildcard(&self) -> Result<bool> {
         if self.name == self.zone {
             return Ok(false);
         }
-        let wildcard = self.name.base_name().prepend_label("*").map_err(Error::new)?;
+        let wildcard = self
+            .name
+            .base_name()
+            .prepend_label("*")
+            .map_err(Error::new)?;
         if self.query(&wildcard, self.kind).await?.is_empty() {
             return Ok(false);
         }
@@ -139,8 +159,11 @@ impl Location {
         }
         if old.values.is_empty() && !new.values.is_empty() {
             // A server silently drops a record that cannot stand beside those that are there.
-            let conflicting =
-                if self.kind == RecordType::CNAME { RecordType::ANY } else { RecordType::CNAME };
+            let conflicting = if self.kind == RecordType::CNAME {
+                RecordType::ANY
+            } else {
+                RecordType::CNAME
+            };
             update.add_pre_requisite(whole_set(&self.name, conflicting, DNSClass::NONE));
         }
         update.add_update(whole_set(&self.name, self.kind, DNSClass::ANY));
@@ -171,7 +194,9 @@ impl Location {
                 self.name
             )))
         } else {
-            Err(self.server.error("has other records than when they were read; apply again"))
+            Err(self
+                .server
+                .error("has other records than when they were read; apply again"))
         }
     }
 
@@ -196,16 +221,20 @@ impl Location {
 
     fn marks(&self, stored: Option<&Stored>, ttl: u32) -> Result<Vec<Record>> {
         let mark = |owner| {
-            let text =
-                TXT::try_new([format!("{OWNER}{owner}").into_bytes()].into_iter()).map_err(Error::new)?;
+            let text = TXT::try_new([format!("{OWNER}{owner}").into_bytes()].into_iter())
+                .map_err(Error::new)?;
             Ok(Record::from_rdata(self.mark.clone(), ttl, RData::TXT(text)))
         };
-        stored.iter().flat_map(|stored| &stored.owners).map(mark).collect()
+        stored
+            .iter()
+            .flat_map(|stored| &stored.owners)
+            .map(mark)
+            .collect()
     }
 }
 
-/// Stands for all records of a type. As a prerequisite, class ANY means "exists" and NONE "does not
-/// exist"; as an update, ANY means "delete".
+/// Stands for all records of a type. As a prerequisite, class ANY means "exists" and NONE
+/// "does not exist"; as an update, ANY means "delete".
 fn whole_set(name: &Name, kind: RecordType, class: DNSClass) -> Record {
     let mut record = Record::update0(name.clone(), 0, kind);
     record.dns_class = class;

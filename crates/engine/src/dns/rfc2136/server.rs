@@ -53,10 +53,15 @@ impl Server {
         let Settings { server, tsig } = settings(target)?;
         let key = BASE64_STANDARD.decode(tsig.secret.expose());
         let key = key.map_err(|_| Error::new("the TSIG secret is not base64"))?;
-        let algorithm = TsigAlgorithm::from_name(Name::from_ascii(&tsig.algorithm).map_err(Error::new)?);
-        // A signature covers the name in lower case, but PowerDNS checks it against the name as it is sent.
+        let algorithm =
+            TsigAlgorithm::from_name(Name::from_ascii(&tsig.algorithm).map_err(Error::new)?);
+        // A signature covers the name in lower case, but PowerDNS checks it against the
+        // name as it is sent.
         let name = Name::from_ascii(tsig.name.to_ascii_lowercase()).map_err(Error::new)?;
-        Ok(Self { address: server, signer: TSigner::new(key, algorithm, name, FUDGE).map_err(Error::new)? })
+        Ok(Self {
+            address: server,
+            signer: TSigner::new(key, algorithm, name, FUDGE).map_err(Error::new)?,
+        })
     }
 
     /// An error that names this server.
@@ -66,8 +71,8 @@ impl Server {
 
     /// Sends a message and returns the reply, once its signature is verified.
     ///
-    /// Queries are signed too: a server may choose its view by the key, and a forged answer could
-    /// pass a foreign record off as ours.
+    /// Queries are signed too: a server may choose its view by the key, and a forged
+    /// answer could pass a foreign record off as ours.
     pub(super) async fn exchange(&self, mut message: Message) -> Result<Message> {
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
         let verifier = message.finalize(&self.signer, now).map_err(Error::new)?;
@@ -77,7 +82,9 @@ impl Server {
         let key = self.signer.signer_name();
         match reply.signature().and_then(|signature| signature.data.error) {
             Some(TsigError::BadTime) => {
-                return Err(self.error("says that its clock and this machine's are over 5 minutes apart"));
+                return Err(
+                    self.error("says that its clock and this machine's are over 5 minutes apart")
+                );
             }
             Some(error) => {
                 return Err(self.error(format!(
@@ -87,7 +94,10 @@ impl Server {
             }
             None => {}
         }
-        if matches!(reply.response_code, ResponseCode::Refused | ResponseCode::NotAuth) {
+        if matches!(
+            reply.response_code,
+            ResponseCode::Refused | ResponseCode::NotAuth
+        ) {
             return Err(self.error(format!(
                 "refused the request ({}); it must serve the zone and let the key `{key}` update it, with \
                  this secret and algorithm",
@@ -96,7 +106,9 @@ impl Server {
         }
         match verifier.map(|mut verifier| verifier.verify(&bytes)) {
             Some(Ok(_)) => Ok(reply),
-            _ => Err(self.error(format!("sent a reply that is not signed with the key `{key}`"))),
+            _ => Err(self.error(format!(
+                "sent a reply that is not signed with the key `{key}`"
+            ))),
         }
     }
 
@@ -104,11 +116,19 @@ impl Server {
     fn span(&self, message: &Message) -> tracing::Span {
         tracing::debug_span!(
             "request",
-            method = if message.op_code == OpCode::Update { "UPDATE" } else { "QUERY" },
-            path = message
-                .queries
-                .first()
-                .map(|query| { format!("dns://{}/{}/{}", self.address, query.name(), query.query_type()) }),
+            method = if message.op_code == OpCode::Update {
+                "UPDATE"
+            } else {
+                "QUERY"
+            },
+            path = message.queries.first().map(|query| {
+                format!(
+                    "dns://{}/{}/{}",
+                    self.address,
+                    query.name(),
+                    query.query_type()
+                )
+            }),
         )
     }
 
@@ -122,7 +142,9 @@ impl Server {
         };
         let bytes = match timeout(TIMEOUT, self.round_trip(request)).await {
             Ok(Ok(bytes)) => bytes,
-            Ok(Err(error)) => return unanswered(format!("cannot be reached over TCP: {error}"), Retry::Soon),
+            Ok(Err(error)) => {
+                return unanswered(format!("cannot be reached over TCP: {error}"), Retry::Soon);
+            }
             Err(_) => {
                 return unanswered(
                     format!("did not answer over TCP within {} s", TIMEOUT.as_secs()),
@@ -132,21 +154,32 @@ impl Server {
         };
         let reply = match Message::from_vec(&bytes) {
             Ok(reply) => reply,
-            Err(error) => return unanswered(format!("sent a malformed reply: {error}"), Retry::Never),
+            Err(error) => {
+                return unanswered(format!("sent a malformed reply: {error}"), Retry::Never);
+            }
         };
         let code = reply.response_code;
         let result = if code == ResponseCode::ServFail {
-            Err((self.error("answered SERVFAIL; its log says why"), Retry::Soon))
+            Err((
+                self.error("answered SERVFAIL; its log says why"),
+                Retry::Soon,
+            ))
         } else {
             Ok((bytes, reply))
         };
-        Attempt { began, status: Ok(code.into()), result }
+        Attempt {
+            began,
+            status: Ok(code.into()),
+            result,
+        }
     }
 
     async fn round_trip(&self, request: &[u8]) -> io::Result<Vec<u8>> {
         let length = u16::try_from(request.len()).map_err(io::Error::other)?;
         let mut stream = TcpStream::connect(&self.address).await?;
-        stream.write_all(&[&length.to_be_bytes(), request].concat()).await?;
+        stream
+            .write_all(&[&length.to_be_bytes(), request].concat())
+            .await?;
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
         Ok(reply)
@@ -159,10 +192,15 @@ mod tests {
 
     #[test]
     fn the_key_is_named_in_lower_case() {
-        let tsig =
-            serde_json::json!({"name": "Deploy_Key", "algorithm": "hmac-sha256", "secret": "c2VjcmV0"});
+        let tsig = serde_json::json!({"name": "Deploy_Key", "algorithm": "hmac-sha256", "secret": "c2VjcmV0"});
         let settings = serde_json::json!({"server": "ns.shop.test:53", "tsig": tsig}).to_string();
-        let server = Server::of(&Target::new("rfc2136", "id", "dns", SecretText::new(settings))).unwrap();
+        let server = Server::of(&Target::new(
+            "rfc2136",
+            "id",
+            "dns",
+            SecretText::new(settings),
+        ))
+        .unwrap();
         assert_eq!(server.signer.signer_name().to_ascii(), "deploy_key.");
     }
 }

@@ -28,7 +28,10 @@ pub(crate) fn conventional(live: &Value) -> Readiness {
         Stuck(explain(stalled))
     } else if let Some(reconciling) = is("Reconciling", "True") {
         Waiting(explain(reconciling))
-    } else if items(&live["status"]["conditions"]).iter().any(|found| found["type"] == "Ready") {
+    } else if items(&live["status"]["conditions"])
+        .iter()
+        .any(|found| found["type"] == "Ready")
+    {
         affirmed(live, "Ready")
     } else {
         Ready
@@ -51,7 +54,9 @@ pub(crate) fn condition<'a>(status: &'a Value, name: &str, live: &Value) -> Opti
             .as_i64()
             .is_none_or(|seen| Some(seen) >= live["metadata"]["generation"].as_i64())
     };
-    items(&status["conditions"]).iter().find(|found| found["type"] == name && current(found))
+    items(&status["conditions"])
+        .iter()
+        .find(|found| found["type"] == name && current(found))
 }
 
 pub(crate) fn explain(condition: &Value) -> String {
@@ -60,7 +65,11 @@ pub(crate) fn explain(condition: &Value) -> String {
         .filter(|part| !part.is_empty())
         .collect();
     if parts.is_empty() {
-        return format!("{} is {}", text(&condition["type"]), text(&condition["status"]));
+        return format!(
+            "{} is {}",
+            text(&condition["type"]),
+            text(&condition["status"])
+        );
     }
     parts.join(": ").replace('\n', " ")
 }

@@ -8,8 +8,8 @@ use super::conditions::{
     condition, explain, unobserved,
 };
 
-/// Only the listeners in `wanted` count: a Gateway is shared, and one route's rejected listener marks
-/// the whole of it while the others keep serving.
+/// Only the listeners in `wanted` count: a Gateway is shared, and one route's rejected
+/// listener marks the whole of it while the others keep serving.
 pub(crate) fn gateway(live: &Value, wanted: &Value) -> Readiness {
     let whole = condition(&live["status"], "Accepted", live);
     if let Some(refusal) =
@@ -18,10 +18,13 @@ pub(crate) fn gateway(live: &Value, wanted: &Value) -> Readiness {
         return Stuck(explain(refusal));
     }
     let listener = |listener: &Value| {
-        let status =
-            items(&live["status"]["listeners"]).iter().find(|status| status["name"] == listener["name"]);
+        let status = items(&live["status"]["listeners"])
+            .iter()
+            .find(|status| status["name"] == listener["name"]);
         let about = format!("listener {}", text(&listener["name"]));
-        status.map_or_else(unobserved, |status| verdict(status, live, "Programmed", &about))
+        status.map_or_else(unobserved, |status| {
+            verdict(status, live, "Programmed", &about)
+        })
     };
     match worst(items(&wanted["spec"]["listeners"]).iter().map(listener)) {
         Ready if whole.is_none_or(|found| found["status"] == "Unknown") => unobserved(),
@@ -31,9 +34,11 @@ pub(crate) fn gateway(live: &Value, wanted: &Value) -> Readiness {
     }
 }
 
-/// A controller accepts a Gateway at once, and may then take minutes over its proxies and its address.
+/// A controller accepts a Gateway at once, and may then take minutes over its proxies and
+/// its address.
 fn provisioned(live: &Value) -> Readiness {
-    let lack = condition(&live["status"], "Programmed", live).filter(|found| found["status"] != "True");
+    let lack =
+        condition(&live["status"], "Programmed", live).filter(|found| found["status"] != "True");
     match lack.map(|found| (text(&found["reason"]), explain(found))) {
         Some(("AddressNotUsable", reason)) => Stuck(reason),
         Some(("AddressNotAssigned" | "NoResources" | "Pending", reason)) => Waiting(reason),
@@ -44,30 +49,45 @@ fn provisioned(live: &Value) -> Readiness {
 
 pub(crate) fn route(live: &Value) -> Readiness {
     let parent = |parent: &Value| {
-        let namespace =
-            |reference: &Value| reference.get("namespace").unwrap_or(&live["metadata"]["namespace"]).clone();
+        let namespace = |reference: &Value| {
+            reference
+                .get("namespace")
+                .unwrap_or(&live["metadata"]["namespace"])
+                .clone()
+        };
         let same = |status: &&Value| {
             let other = &status["parentRef"];
-            ["name", "sectionName"].iter().all(|field| other[field] == parent[field])
+            ["name", "sectionName"]
+                .iter()
+                .all(|field| other[field] == parent[field])
                 && namespace(other) == namespace(parent)
         };
         let about = format!("on Gateway {}", text(&parent["name"]));
         items(&live["status"]["parents"])
             .iter()
             .find(same)
-            .map_or_else(unobserved, |status| verdict(status, live, "Accepted", &about))
+            .map_or_else(unobserved, |status| {
+                verdict(status, live, "Accepted", &about)
+            })
     };
     worst(items(&live["spec"]["parentRefs"]).iter().map(parent))
 }
 
 /// Ready once `goal` is true and nothing is rejected.
 fn verdict(status: &Value, live: &Value, goal: &str, about: &str) -> Readiness {
-    let mut rejections =
-        [("Accepted", "False"), ("ResolvedRefs", "False"), ("Conflicted", "True")].into_iter();
-    let rejection = rejections
-        .find_map(|(name, bad)| condition(status, name, live).filter(|found| found["status"] == bad));
+    let mut rejections = [
+        ("Accepted", "False"),
+        ("ResolvedRefs", "False"),
+        ("Conflicted", "True"),
+    ]
+    .into_iter();
+    let rejection = rejections.find_map(|(name, bad)| {
+        condition(status, name, live).filter(|found| found["status"] == bad)
+    });
     match (rejection, condition(status, goal, live)) {
-        (Some(found), _) if found["reason"] != "Pending" => Stuck(format!("{about}: {}", explain(found))),
+        (Some(found), _) if found["reason"] != "Pending" => {
+            Stuck(format!("{about}: {}", explain(found)))
+        }
         (None, Some(found)) if found["status"] == "True" => Ready,
         (Some(found), _) | (_, Some(found)) => Waiting(format!("{about}: {}", explain(found))),
         (None, None) => unobserved(),

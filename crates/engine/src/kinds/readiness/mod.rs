@@ -1,5 +1,5 @@
-//! Whether an object is ready, and if not, why. Known kinds need positive evidence at their current
-//! generation; all others follow the kstatus conventions.
+//! Whether an object is ready, and if not, why. Known kinds need positive evidence at
+//! their current generation; all others follow the kstatus conventions.
 
 pub(crate) mod conditions;
 pub(super) mod gateway;

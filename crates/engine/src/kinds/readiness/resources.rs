@@ -11,12 +11,21 @@ use super::conditions::{
 pub(crate) fn service(live: &Value) -> Readiness {
     let addressless = live["spec"]["type"] == "LoadBalancer"
         && items(&live["status"]["loadBalancer"]["ingress"]).is_empty();
-    if addressless { Waiting("no load balancer has given it an address".into()) } else { Ready }
+    if addressless {
+        Waiting("no load balancer has given it an address".into())
+    } else {
+        Ready
+    }
 }
 
 pub(crate) fn secret(live: &Value) -> Readiness {
-    let unfilled = live["type"] == "kubernetes.io/service-account-token" && live["data"]["token"].is_null();
-    if unfilled { Waiting("it has no token yet".into()) } else { Ready }
+    let unfilled =
+        live["type"] == "kubernetes.io/service-account-token" && live["data"]["token"].is_null();
+    if unfilled {
+        Waiting("it has no token yet".into())
+    } else {
+        Ready
+    }
 }
 
 pub(crate) fn pvc(live: &Value) -> Readiness {
@@ -35,9 +44,15 @@ pub(crate) fn crd(live: &Value) -> Readiness {
 }
 
 pub(crate) fn certificate(live: &Value) -> Readiness {
-    match (affirmed(live, "Ready"), condition(&live["status"], "Issuing", live)) {
-        // A request that failed, was denied or was invalid lends its own reason, which can be anything.
-        (Waiting(_), Some(issuing)) if issuing["status"] == "False" && issuing["reason"] != "Issued" => {
+    match (
+        affirmed(live, "Ready"),
+        condition(&live["status"], "Issuing", live),
+    ) {
+        // A request that failed, was denied or was invalid lends its own reason, which
+        // can be anything.
+        (Waiting(_), Some(issuing))
+            if issuing["status"] == "False" && issuing["reason"] != "Issued" =>
+        {
             Stuck(explain(issuing))
         }
         (verdict, _) => verdict,

@@ -31,14 +31,17 @@ pub(crate) fn deployment(live: &Value) -> Readiness {
     let old = count(live, "replicas") - updated;
     let verdict = match rollout(
         live,
-        &[(updated, want, "updated"), (count(live, "availableReplicas"), want, "available")],
+        &[
+            (updated, want, "updated"),
+            (count(live, "availableReplicas"), want, "available"),
+        ],
     ) {
         _ if live["spec"]["paused"] == true => return Ready,
         Ready if old > 0 => Waiting(format!("the new pods have not yet replaced {old} old")),
         verdict => verdict,
     };
-    let refused =
-        condition(&live["status"], "ReplicaFailure", live).filter(|found| found["status"] == "True");
+    let refused = condition(&live["status"], "ReplicaFailure", live)
+        .filter(|found| found["status"] == "True");
     let overdue = condition(&live["status"], "Progressing", live)
         .filter(|found| found["reason"] == "ProgressDeadlineExceeded");
     match refused.or(overdue) {
@@ -60,16 +63,21 @@ pub(crate) fn stateful_set(live: &Value) -> Readiness {
         (count(live, "availableReplicas"), want, "available"),
     ];
     match rollout(live, &goals) {
-        Ready if count(live, "replicas") > want => {
-            Waiting(format!("{} pods are still to stop", count(live, "replicas") - want))
-        }
+        Ready if count(live, "replicas") > want => Waiting(format!(
+            "{} pods are still to stop",
+            count(live, "replicas") - want
+        )),
         verdict => verdict,
     }
 }
 
 pub(crate) fn daemon_set(live: &Value) -> Readiness {
     let want = count(live, "desiredNumberScheduled");
-    let to_update = if live["spec"]["updateStrategy"]["type"] == "OnDelete" { 0 } else { want };
+    let to_update = if live["spec"]["updateStrategy"]["type"] == "OnDelete" {
+        0
+    } else {
+        want
+    };
     rollout(
         live,
         &[
@@ -80,11 +88,19 @@ pub(crate) fn daemon_set(live: &Value) -> Readiness {
 }
 
 pub(crate) fn replica_set(live: &Value) -> Readiness {
-    rollout(live, &[(count(live, "availableReplicas"), replicas(live), "available")])
+    rollout(
+        live,
+        &[(
+            count(live, "availableReplicas"),
+            replicas(live),
+            "available",
+        )],
+    )
 }
 
 pub(crate) fn job(live: &Value, wanted: &Value) -> Readiness {
-    let holds = |name| condition(&live["status"], name, live).filter(|found| found["status"] == "True");
+    let holds =
+        |name| condition(&live["status"], name, live).filter(|found| found["status"] == "True");
     match holds("Failed") {
         Some(failure) => Failed(explain(failure)),
         None if holds("Complete").is_some() => Ready,
@@ -98,7 +114,12 @@ pub(crate) fn job(live: &Value, wanted: &Value) -> Readiness {
 pub(crate) fn pod(live: &Value) -> Readiness {
     match text(&live["status"]["phase"]) {
         "Succeeded" => Ready,
-        "Failed" => Failed(live["status"]["message"].as_str().unwrap_or("it has failed").to_owned()),
+        "Failed" => Failed(
+            live["status"]["message"]
+                .as_str()
+                .unwrap_or("it has failed")
+                .to_owned(),
+        ),
         _ => affirmed(live, "Ready"),
     }
 }

@@ -1,4 +1,5 @@
-//! Taking over the fields of kubectl and Helm along with their object, so that a dropped field goes.
+//! Taking over the fields of kubectl and Helm along with their object, so that a dropped
+//! field goes.
 
 use std::collections::BTreeSet;
 
@@ -19,17 +20,21 @@ const SIGNATURES: [&str; 2] = ["meta.helm.sh/release-name", LAST_APPLIED];
 
 /// Tells the managers of `live` whose fields become ours when it is adopted.
 ///
-/// Helm's code writes under the name of whatever program holds it, such as `helm3`, Flux's
-/// `helm-controller` or a Terraform provider, so those are known by what they sign.
+/// Helm's code writes under the name of whatever program holds it, such as `helm3`,
+/// Flux's `helm-controller` or a Terraform provider, so those are known by what they
+/// sign.
 pub(super) fn inherited(live: &Value) -> impl Fn(&str) -> bool + Copy {
     move |manager: &str| {
         let signs = |entry: &Value| {
             let annotations = &entry["fieldsV1"]["f:metadata"]["f:annotations"];
             fields::manager(entry) == manager
-                && SIGNATURES.iter().any(|name| annotations.get(format!("f:{name}")).is_some())
+                && SIGNATURES
+                    .iter()
+                    .any(|name| annotations.get(format!("f:{name}")).is_some())
         };
         matches!(manager, MANAGER | "helm" | "before-first-apply")
-            // The mark of `kubectl rollout restart` is left alone: dropping it would restart the pods.
+            // The mark of `kubectl rollout restart` is left alone: dropping it would
+            // restart the pods.
             || (manager.starts_with("kubectl") && manager != "kubectl-rollout")
             || fields::entries(live).any(signs)
     }
@@ -37,24 +42,38 @@ pub(super) fn inherited(live: &Value) -> impl Fn(&str) -> bool + Copy {
 
 /// The merge patch that makes the inherited fields of `live` ours.
 pub(crate) fn inheritance(live: &Value) -> Value {
-    fields::reassignment(live, inherited(live), MANAGER, &fields::owned(live, inherited(live)))
+    fields::reassignment(
+        live,
+        inherited(live),
+        MANAGER,
+        &fields::owned(live, inherited(live)),
+    )
 }
 
-/// What an adoption leads to, given the dry run `merged` in which the old managers still have their fields.
+/// What an adoption leads to, given the dry run `merged` in which the old managers still
+/// have their fields.
 pub(super) async fn without_dropped_fields(
     resolved: &Resolved<'_>,
     live: &Value,
     merged: &Value,
 ) -> Result<Value, ApiError> {
     let is_inherited = inherited(live);
-    let staying = fields::owned(merged, |manager| manager == MANAGER || !is_inherited(manager));
+    let staying = fields::owned(merged, |manager| {
+        manager == MANAGER || !is_inherited(manager)
+    });
     let leads_on = |prefix: &[String]| {
-        staying.range(prefix.to_vec()..).next().is_some_and(|path| path.starts_with(prefix))
+        staying
+            .range(prefix.to_vec()..)
+            .next()
+            .is_some_and(|path| path.starts_with(prefix))
     };
     // The server adds labels and annotations that nobody owns, so those maps go key by key.
     let is_shared = |prefix: &[String]| {
         prefix.last().is_some_and(|step| {
-            matches!(step.as_str(), "f:metadata" | "f:labels" | "f:annotations" | "f:spec")
+            matches!(
+                step.as_str(),
+                "f:metadata" | "f:labels" | "f:annotations" | "f:spec"
+            )
         })
     };
     let outermost = |path: &Path| {
@@ -63,12 +82,17 @@ pub(super) async fn without_dropped_fields(
             .find(|prefix| !leads_on(prefix) && !is_shared(prefix))
             .map(<[String]>::to_vec)
     };
-    let dropped: BTreeSet<_> = fields::owned(live, is_inherited).iter().filter_map(outermost).collect();
+    let dropped: BTreeSet<_> = fields::owned(live, is_inherited)
+        .iter()
+        .filter_map(outermost)
+        .collect();
     if dropped.is_empty() {
         return Ok(merged.clone());
     }
     let mut after = merged.clone();
-    dropped.iter().for_each(|path| fields::remove(&mut after, path));
+    dropped
+        .iter()
+        .for_each(|path| fields::remove(&mut after, path));
     // Some of those were defaults, which only the server can put back.
     match resolved.dry_run(DryRun::Put(&after)).await {
         Err(error) if error.is_conflict() || error.is_forbidden() => Ok(after),
@@ -93,6 +117,9 @@ mod tests {
         ]}});
         let patch = inheritance(&live);
         let managers: Vec<_> = fields::entries(&patch).map(fields::manager).collect();
-        assert_eq!(managers, ["kube-controller-manager", "kubectl-rollout", MANAGER]);
+        assert_eq!(
+            managers,
+            ["kube-controller-manager", "kubectl-rollout", MANAGER]
+        );
     }
 }

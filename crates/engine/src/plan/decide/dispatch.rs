@@ -37,12 +37,21 @@ pub(crate) async fn decide(
             external::decide(context, wanted, recorded, phase).await?
         };
         decision.has_placeholders |= context.observed.capabilities(wanted.target()).disposable;
-        let paths = || decision.fields.iter().map(|field| field.path.as_str()).collect::<Vec<_>>();
+        let paths = || {
+            decision
+                .fields
+                .iter()
+                .map(|field| field.path.as_str())
+                .collect::<Vec<_>>()
+        };
         tracing::debug!(action = ?decision.action, notes = ?decision.notes, fields = ?paths(), "decided");
         Result::<Decision>::Ok(decision)
     };
     let span = tracing::debug_span!("object", key = %wanted.key());
-    decide.instrument(span).await.map_err(|error| error.about(wanted.key()))
+    decide
+        .instrument(span)
+        .await
+        .map_err(|error| error.about(wanted.key()))
 }
 
 async fn in_cluster(
@@ -54,13 +63,20 @@ async fn in_cluster(
     let key = wanted.key();
     let cluster = context.observed.cluster(wanted.target()).await?;
     let discovery = cluster.discovery();
-    let Some(resource) = discovery.exact(wanted.object.api_version(), &key.kind).cloned() else {
+    let Some(resource) = discovery
+        .exact(wanted.object.api_version(), &key.kind)
+        .cloned()
+    else {
         if phase != Phase::Apply && context.desired.crd(key).is_some() {
             return Ok(Decision::unchecked(wanted));
         }
         return Err(unserved(&discovery, wanted));
     };
-    let read = if phase == Phase::Apply { Read::Fresh } else { Read::Cached };
+    let read = if phase == Phase::Apply {
+        Read::Fresh
+    } else {
+        Read::Cached
+    };
     let live = match cluster.get(&resource, key, read).await {
         // Whoever may not read a namespace may not create it either.
         Err(error) if error.is_forbidden() && wanted.object.mode == Mode::Ensure => {
@@ -68,7 +84,14 @@ async fn in_cluster(
         }
         live => live?,
     };
-    let resolved = Resolved { context, phase, wanted, recorded, cluster, resource };
+    let resolved = Resolved {
+        context,
+        phase,
+        wanted,
+        recorded,
+        cluster,
+        resource,
+    };
     let mut decision = match (wanted.object.mode, &live) {
         (Mode::Read | Mode::Patch, None) => Decision::unchecked(wanted),
         (Mode::Read, Some(live)) => Box::pin(required(&resolved, live)).await?,
@@ -90,7 +113,11 @@ fn unreadable(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
     match &recorded.entry {
         Some(entry) => Decision::unchanged(
             wanted,
-            ObservedFacts { uid: entry.uid.clone(), ready: true, ..ObservedFacts::default() },
+            ObservedFacts {
+                uid: entry.uid.clone(),
+                ready: true,
+                ..ObservedFacts::default()
+            },
         ),
         None => Decision::foreign(wanted, true),
     }
@@ -98,7 +125,12 @@ fn unreadable(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
 
 /// For an object that must merely exist.
 async fn required(resolved: &Resolved<'_>, live: &Value) -> Result<Decision> {
-    let Resolved { cluster, resource, wanted, .. } = resolved;
+    let Resolved {
+        cluster,
+        resource,
+        wanted,
+        ..
+    } = resolved;
     // The cache is filled with the cluster's full rights, which reduced access must not borrow.
     if cluster.has_derived_credentials()
         && let Err(error) = cluster.get(resource, wanted.key(), Read::AsTarget).await
@@ -106,5 +138,8 @@ async fn required(resolved: &Resolved<'_>, live: &Value) -> Result<Decision> {
     {
         return Err(error.into());
     }
-    Ok(Decision::foreign(wanted, assess(live, wanted.body()) == Readiness::Ready))
+    Ok(Decision::foreign(
+        wanted,
+        assess(live, wanted.body()) == Readiness::Ready,
+    ))
 }

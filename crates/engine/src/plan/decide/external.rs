@@ -31,24 +31,50 @@ pub(super) async fn decide(
     if !context.observed.capabilities(target).reachable {
         return Ok(only_planned(wanted, recorded));
     }
-    if phase != Phase::Apply && wanted.pending && later::within(&json!([target.credentials, key.name])) {
+    if phase != Phase::Apply
+        && wanted.pending
+        && later::within(&json!([target.credentials, key.name]))
+    {
         return Ok(Decision::unchecked(wanted));
     }
     let spec = &wanted.body()["spec"];
     let us = context.owner.name();
     let alone = Stored::new(spec.clone(), vec![us.clone()]);
     let Some(found) = context.observed.external(target, key).await? else {
-        let writes = Writes::Provider { before: None, after: alone.into() };
-        return Ok(Decision::new(wanted, Action::Create, writes, diff::created(wanted.body())));
+        let writes = Writes::Provider {
+            before: None,
+            after: alone.into(),
+        };
+        return Ok(Decision::new(
+            wanted,
+            Action::Create,
+            writes,
+            diff::created(wanted.body()),
+        ));
     };
     let ours = found.owners.contains(us);
-    let others: Vec<_> = found.owners.iter().filter(|owner| *owner != us).cloned().collect();
+    let others: Vec<_> = found
+        .owners
+        .iter()
+        .filter(|owner| *owner != us)
+        .cloned()
+        .collect();
     let fields = diff::between(&json!({"spec": found.spec}), &json!({"spec": spec}));
     let is_same = fields.is_empty();
-    let basis = Basis { uid: None, digest: names::digest(&json!([found.spec, found.owners])), ours };
+    let basis = Basis {
+        uid: None,
+        digest: names::digest(&json!([found.spec, found.owners])),
+        ours,
+    };
     let write = |action, after: Stored| {
-        let writes = Writes::Provider { before: Some(found.into()), after: after.into() };
-        Decision { basis: Some(basis), ..Decision::new(wanted, action, writes, fields) }
+        let writes = Writes::Provider {
+            before: Some(found.into()),
+            after: after.into(),
+        };
+        Decision {
+            basis: Some(basis),
+            ..Decision::new(wanted, action, writes, fields)
+        }
     };
     if ours && is_same {
         return Ok(Decision::unchanged(wanted, ObservedFacts::external(wanted)));
@@ -58,7 +84,9 @@ pub(super) async fn decide(
     }
     if is_same && !others.is_empty() {
         let joined = Stored::new(alone.spec, [others.clone(), alone.owners].concat());
-        return Ok(write(Action::Update, joined).noting(format!("shared with {}", others.join(" and "))));
+        return Ok(
+            write(Action::Update, joined).noting(format!("shared with {}", others.join(" and ")))
+        );
     }
     let other = match &others[..] {
         [] => "was not made by Lodestate".to_owned(),
@@ -68,17 +96,27 @@ pub(super) async fn decide(
         Error::of(Code::NotOwned, format!("{key} exists and {other}"))
             .hint(Hint::Adopt(wanted.instance.clone()))
     });
-    Ok(Decision { refusal, ..write(Action::Adopt, alone).noting(format!("it {other}")) })
+    Ok(Decision {
+        refusal,
+        ..write(Action::Adopt, alone).noting(format!("it {other}"))
+    })
 }
 
 /// With no provider to ask, the inventory alone says what was planned before.
 fn only_planned(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
     let facts = ObservedFacts::external(wanted);
-    let action = match recorded.entry.as_ref().and_then(|entry| entry.done_digest.as_ref()) {
+    let action = match recorded
+        .entry
+        .as_ref()
+        .and_then(|entry| entry.done_digest.as_ref())
+    {
         Some(done) if *done == wanted.digest => return Decision::unchanged(wanted, facts),
         Some(_) => Action::Update,
         None => Action::Create,
     };
     let decision = Decision::new(wanted, action, Writes::None, diff::created(wanted.body()));
-    Decision { facts, ..decision.noting("only planned: the sandbox writes to no outside provider") }
+    Decision {
+        facts,
+        ..decision.noting("only planned: the sandbox writes to no outside provider")
+    }
 }

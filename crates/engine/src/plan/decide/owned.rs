@@ -28,7 +28,12 @@ use crate::{
 };
 
 pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) -> Result<Decision> {
-    let Resolved { context, wanted, recorded, .. } = resolved;
+    let Resolved {
+        context,
+        wanted,
+        recorded,
+        ..
+    } = resolved;
     let live = match live {
         Some(live) if !is_terminating(&live) => live,
         leaving => return create(resolved, leaving).await,
@@ -40,12 +45,21 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     if ours && is_job && matches!(assess(&live, &live), Readiness::Failed(_)) {
         let fields = diff::between(&live, &diff::overlaid(&live, wanted.body()));
-        return Box::pin(replace::decide(resolved, live, fields, "its last run failed")).await;
+        return Box::pin(replace::decide(
+            resolved,
+            live,
+            fields,
+            "its last run failed",
+        ))
+        .await;
     }
     // A count that was left to an autoscaler is ours again once that is gone.
     let replicas = &wanted.body()["spec"]["replicas"];
     let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
-    if let Some(decision) = resolved.still_in_sync(&live).filter(|_| ours && !is_yielding) {
+    if let Some(decision) = resolved
+        .still_in_sync(&live)
+        .filter(|_| ours && !is_yielding)
+    {
         return Ok(decision);
     }
     let metadata = &live["metadata"];
@@ -55,7 +69,10 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     let mut decision = Box::pin(update(resolved, live, !ours)).await?;
     if let Some(other) = other {
         if !context.permits.adopt.allows(&wanted.instance) {
-            let refusal = Error::of(Code::NotOwned, format!("{} exists and {other}", wanted.key()));
+            let refusal = Error::of(
+                Code::NotOwned,
+                format!("{} exists and {other}", wanted.key()),
+            );
             decision.refusal = Some(refusal.hint(Hint::Adopt(wanted.instance.clone())));
         }
         if decision.action != Some(Action::Replace) {
@@ -71,10 +88,16 @@ async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<
     let entry = resolved.recorded.entry.as_ref();
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
-    if let Some(entry) = entry.filter(|entry| expires && entry.done_digest == Some(wanted.done_digest())) {
+    if let Some(entry) =
+        entry.filter(|entry| expires && entry.done_digest == Some(wanted.done_digest()))
+    {
         let done_digest = entry.done_digest.clone();
-        let facts =
-            ObservedFacts { uid: entry.uid.clone(), done_digest, ready: true, ..ObservedFacts::default() };
+        let facts = ObservedFacts {
+            uid: entry.uid.clone(),
+            done_digest,
+            ready: true,
+            ..ObservedFacts::default()
+        };
         return Ok(Decision::unchanged(wanted, facts));
     }
     if leaving.is_some() {
@@ -96,20 +119,29 @@ async fn check_creation(resolved: &Resolved<'_>) -> Result<bool> {
     let key = resolved.wanted.key();
     if !key.namespace.is_empty() {
         let namespace = kinds::namespace_of(key);
-        let is_missing = match resolved.cluster.get(&Resource::namespaces(), &namespace, Read::Cached).await {
+        let is_missing = match resolved
+            .cluster
+            .get(&Resource::namespaces(), &namespace, Read::Cached)
+            .await
+        {
             Err(error) if error.is_forbidden() => false,
             live => live?.is_none_or(|live| is_terminating(&live)),
         };
         if is_missing && resolved.context.desired.owner(&namespace).is_none() {
-            let message =
-                format!("the namespace {} does not exist, and no instance creates it", key.namespace);
+            let message = format!(
+                "the namespace {} does not exist, and no instance creates it",
+                key.namespace
+            );
             return Err(Error::of(Code::NotFound, message));
         }
         if is_missing {
             return Ok(false);
         }
     }
-    match resolved.dry_run(DryRun::Apply(resolved.marked(), MANAGER)).await {
+    match resolved
+        .dry_run(DryRun::Apply(resolved.marked(), MANAGER))
+        .await
+    {
         Err(error) if !resolved.may_pass_later(&error) => Err(error.into()),
         answer => Ok(answer.is_ok()),
     }
@@ -123,7 +155,9 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
     let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
     let mut preparations = (kind.preparations)(&live, &body);
     let mut trial = body.clone();
-    preparations.iter().for_each(|preparation| preparation.hold_back(&live, &mut trial));
+    preparations
+        .iter()
+        .for_each(|preparation| preparation.hold_back(&live, &mut trial));
     if copies_live_values {
         // They must not overwrite newer ones.
         body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
@@ -149,26 +183,44 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
             guess
         }
     };
-    preparations.iter().for_each(|preparation| preparation.copy_fields(&body, &mut after));
+    preparations
+        .iter()
+        .for_each(|preparation| preparation.copy_fields(&body, &mut after));
     (kind.mark_made_up)(&live, &body, &mut after);
     let fields = diff::between(&live, &after);
     let marked = resolved.context.owner.has_marked(&live);
     // Without a dry run, a field that was dropped goes unseen.
     if fields.is_empty() && marked && checked && !adopting {
-        return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, &live)));
+        return Ok(Decision::unchanged(
+            wanted,
+            ObservedFacts::of(wanted, &live),
+        ));
     }
 
-    let mut notes: Vec<_> = preparations.iter().filter_map(Preparation::note).map(str::to_owned).collect();
+    let mut notes: Vec<_> = preparations
+        .iter()
+        .filter_map(Preparation::note)
+        .map(str::to_owned)
+        .collect();
     if adopting {
         preparations.insert(0, Preparation::Inherit);
     } else {
         // Whoever removes a field leaves no trace in the object.
-        let outside = resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
-        let culprit = diff::editors(&live, &after).or(outside.then(|| "changed outside Lodestate".into()));
+        let outside =
+            resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
+        let culprit =
+            diff::editors(&live, &after).or(outside.then(|| "changed outside Lodestate".into()));
         notes.extend(culprit.filter(|_| checked));
         notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
     }
     notes.extend((!checked).then(|| UNCHECKED.to_owned()));
-    let writes = Writes::Kubernetes(KubernetesWrite::Update { live, body: body.into(), preparations });
-    Ok(Decision { notes, ..Decision::new(wanted, Action::Update, writes, fields) })
+    let writes = Writes::Kubernetes(KubernetesWrite::Update {
+        live,
+        body: body.into(),
+        preparations,
+    });
+    Ok(Decision {
+        notes,
+        ..Decision::new(wanted, Action::Update, writes, fields)
+    })
 }

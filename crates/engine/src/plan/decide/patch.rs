@@ -22,7 +22,12 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
     if let Some(decision) = resolved.still_in_sync(live) {
         return Ok(decision);
     }
-    let Resolved { context, wanted, recorded, .. } = resolved;
+    let Resolved {
+        context,
+        wanted,
+        recorded,
+        ..
+    } = resolved;
     let patcher = wanted.entry_id.patcher.as_deref().unwrap_or_default();
     let patch = |rewrite: Rewrite, fields| {
         Decision::new(
@@ -32,9 +37,17 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
             fields,
         )
     };
-    let mut rewrite =
-        Rewrite::new(context, &wanted.entry_id, &recorded.overwritten, live, wanted.body().clone());
-    let after = match resolved.dry_run(DryRun::Apply(rewrite.body.clone(), patcher)).await {
+    let mut rewrite = Rewrite::new(
+        context,
+        &wanted.entry_id,
+        &recorded.overwritten,
+        live,
+        wanted.body().clone(),
+    );
+    let after = match resolved
+        .dry_run(DryRun::Apply(rewrite.body.clone(), patcher))
+        .await
+    {
         Err(error) if resolved.may_pass_later(&error) => {
             return Ok(patch(rewrite, diff::created(wanted.body())).noting(UNCHECKED));
         }
@@ -43,34 +56,45 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
     let held = fields::owned(live, |manager| manager == patcher);
     let holds = fields::owned(&after, |manager| manager == patcher);
     let changes = diff::between(live, &after);
-    // Setting what another patch has set changes nothing now, and keeps it there when that one goes.
+    // Setting what another patch has set changes nothing now, and keeps it there when
+    // that one goes.
     if changes.is_empty() && held == holds && rewrite.restored.is_empty() {
         return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, live)));
     }
 
     let ours = context.owner.patcher_prefix();
     let by_this_project = fields::owned(live, |manager| manager.starts_with(&ours));
-    let by_other_projects =
-        fields::owned(live, |manager| owner::is_patcher(manager) && !manager.starts_with(&ours));
+    let by_other_projects = fields::owned(live, |manager| {
+        owner::is_patcher(manager) && !manager.starts_with(&ours)
+    });
     let mut contested = Vec::new();
     for path in fields::leaves(&holds).filter(|path| !rewrite.restored.contains(*path)) {
-        let Some(new) = fields::get(wanted.body(), path) else { continue };
+        let Some(new) = fields::get(wanted.body(), path) else {
+            continue;
+        };
         let old = fields::get(live, path);
         rewrite.sets.insert(path.clone(), new.clone());
         let agreed = by_other_projects.contains(path) && old == fields::get(&after, path);
         if !by_this_project.contains(path) {
-            rewrite.overwrites.insert(path.clone(), old.filter(|_| !agreed && *new != json!({})).cloned());
+            rewrite.overwrites.insert(
+                path.clone(),
+                old.filter(|_| !agreed && *new != json!({})).cloned(),
+            );
         }
         if by_other_projects.contains(path) && !agreed && !is_shared_field(wanted.key(), path) {
             contested.push(fields::display(path));
         }
     }
-    let refusal = (!contested.is_empty() && !context.permits.adopt.allows(&wanted.instance)).then(|| {
-        let message = format!("another project's patch sets {} differently", contested.join(", "));
-        Error::of(Code::NotOwned, message)
-            .about(wanted.key())
-            .hint(Hint::AdoptFields(wanted.instance.clone()))
-    });
+    let refusal =
+        (!contested.is_empty() && !context.permits.adopt.allows(&wanted.instance)).then(|| {
+            let message = format!(
+                "another project's patch sets {} differently",
+                contested.join(", ")
+            );
+            Error::of(Code::NotOwned, message)
+                .about(wanted.key())
+                .hint(Hint::AdoptFields(wanted.instance.clone()))
+        });
     let entry = recorded.entry.as_ref();
     let was_applied =
         entry.is_some_and(|it| it.uid.is_some() && it.done_digest.as_ref() == Some(&wanted.digest));
@@ -79,5 +103,9 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
     } else {
         diff::editors(live, &after).filter(|_| was_applied)
     };
-    Ok(Decision { refusal, notes: note.into_iter().collect(), ..patch(rewrite, changes) })
+    Ok(Decision {
+        refusal,
+        notes: note.into_iter().collect(),
+        ..patch(rewrite, changes)
+    })
 }

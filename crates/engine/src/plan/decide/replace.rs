@@ -1,4 +1,5 @@
-//! Telling a change that needs a new object from one that is simply invalid, and what replacing takes.
+//! Telling a change that needs a new object from one that is simply invalid, and what
+//! replacing takes.
 
 use std::sync::Arc;
 
@@ -34,13 +35,15 @@ const SIGNS: &[&str] = &[
     "can not be less than",
 ];
 
-/// The immutable fields that `error` is about, in words, if nothing else is wrong with the wanted object.
+/// The immutable fields that `error` is about, in words, if nothing else is wrong with
+/// the wanted object.
 pub(super) async fn immutable_fields(
     resolved: &Resolved<'_>,
     error: &ApiError,
     changes: &[FieldChange],
 ) -> Result<Option<String>> {
-    // The server quotes the offending value before it says what is wrong, and the value may say anything.
+    // The server quotes the offending value before it says what is wrong, and the value
+    // may say anything.
     let verdict = |message: &str| {
         message
             .rsplit_once("\": ")
@@ -49,20 +52,31 @@ pub(super) async fn immutable_fields(
             .to_owned()
     };
     let is_immutable = |(field, message): &&(String, String)| {
-        let said = if message.starts_with("Forbidden") { message.clone() } else { verdict(message) };
+        let said = if message.starts_with("Forbidden") {
+            message.clone()
+        } else {
+            verdict(message)
+        };
         field != "metadata.uid" && SIGNS.iter().any(|sign| said.contains(sign))
     };
-    let immutable: Vec<_> =
-        error.causes.iter().filter(is_immutable).map(|(field, _)| field.as_str()).collect();
+    let immutable: Vec<_> = error
+        .causes
+        .iter()
+        .filter(is_immutable)
+        .map(|(field, _)| field.as_str())
+        .collect();
     if error.code != 422 || immutable.is_empty() {
         return Ok(None);
     }
-    // The server admits and validates a new object before it finds the name taken. The old one must not be
-    // deleted for one that would be refused, unless that is over what the old one holds.
+    // The server admits and validates a new object before it finds the name taken. The
+    // old one must not be deleted for one that would be refused, unless that is over what
+    // the old one holds.
     let body = resolved.marked();
     if let Err(refused) = resolved.dry_run(DryRun::Put(&body)).await
         && !refused.is_conflict()
-        && !["already allocated", "exceeded quota"].iter().any(|sign| refused.message.contains(sign))
+        && !["already allocated", "exceeded quota"]
+            .iter()
+            .any(|sign| refused.message.contains(sign))
         && !resolved.may_pass_later(&refused)
     {
         return Err(refused.into());
@@ -75,13 +89,16 @@ pub(super) async fn immutable_fields(
         .map(|change| change.path.as_str())
         .filter(|path| path.starts_with("spec.") && !is_free(path))
         .collect();
-    let mut named: Vec<_> =
-        immutable
-            .into_iter()
-            .flat_map(|field| {
-                if field == "spec" && !within_spec.is_empty() { within_spec.clone() } else { vec![field] }
-            })
-            .collect();
+    let mut named: Vec<_> = immutable
+        .into_iter()
+        .flat_map(|field| {
+            if field == "spec" && !within_spec.is_empty() {
+                within_spec.clone()
+            } else {
+                vec![field]
+            }
+        })
+        .collect();
     named.dedup();
     Ok(Some(named.join(", ")))
 }
@@ -93,47 +110,69 @@ pub(super) async fn decide(
     fields: Vec<FieldChange>,
     reason: &str,
 ) -> Result<Decision> {
-    let Resolved { context, wanted, .. } = resolved;
+    let Resolved {
+        context, wanted, ..
+    } = resolved;
     let key = wanted.key();
     let instances = &context.desired.instances;
-    let sharers = context.desired.owner(key).into_iter().flat_map(|declared| &declared.instances);
+    let sharers = context
+        .desired
+        .owner(key)
+        .into_iter()
+        .flat_map(|declared| &declared.instances);
     let mut holders = Holders::default();
-    for instance in sharers.map(|index| &instances[*index]).chain(instances.get(&wanted.instance)) {
+    for instance in sharers
+        .map(|index| &instances[*index])
+        .chain(instances.get(&wanted.instance))
+    {
         holders.protect |= instance.settings.protect;
         holders
             .instances
             .extend(Some(instance.name.clone()).filter(|name| !holders.instances.contains(name)));
     }
     let check = if kinds::of(key).is_container() {
-        DeleteCheck::among(context, Removal::neighbours(&[], &context.state.inventory, Vec::new()))
+        DeleteCheck::among(
+            context,
+            Removal::neighbours(&[], &context.state.inventory, Vec::new()),
+        )
     } else {
         DeleteCheck::new(context)
     };
-    let candidate =
-        Candidate { purpose: Purpose::Replace, target: wanted.target(), key, live: &live, holders: &holders };
+    let candidate = Candidate {
+        purpose: Purpose::Replace,
+        target: wanted.target(),
+        key,
+        live: &live,
+        holders: &holders,
+    };
     let verdict = check.object(&candidate).await?;
 
     // A Job is there to be run, and running it again is all that replacing it does.
-    let may_replace =
-        kinds::of(key).lifetime == Lifetime::Job || context.permits.replace.allows(&wanted.instance);
+    let may_replace = kinds::of(key).lifetime == Lifetime::Job
+        || context.permits.replace.allows(&wanted.instance);
     let refuse = |code| Error::of(code, reason).about(key);
     let refusal = match &verdict {
-        Verdict::Keep(obstacle) if obstacle.firm => Some(
-            refuse(Code::HoldsData)
-                .advise(format!("It cannot be replaced, because {}: undo the change", obstacle.text)),
-        ),
+        Verdict::Keep(obstacle) if obstacle.firm => Some(refuse(Code::HoldsData).advise(format!(
+            "It cannot be replaced, because {}: undo the change",
+            obstacle.text
+        ))),
         Verdict::Delete(_) if may_replace => None,
         Verdict::Delete(None) => {
             Some(refuse(Code::NeedsReplace).hint(Hint::Replace(wanted.instance.clone())))
         }
         Verdict::Keep(loss) | Verdict::Delete(Some(loss)) => {
-            let hint = Hint::ReplaceData { instance: holders.instances.join(","), loss: loss.text.clone() };
+            let hint = Hint::ReplaceData {
+                instance: holders.instances.join(","),
+                loss: loss.text.clone(),
+            };
             Some(refuse(Code::HoldsData).hint(hint))
         }
     };
     let writes = Writes::Kubernetes(KubernetesWrite::Replace { live });
-    let mut decision =
-        Decision { refusal, ..Decision::new(wanted, Action::Replace, writes, fields).noting(reason) };
+    let mut decision = Decision {
+        refusal,
+        ..Decision::new(wanted, Action::Replace, writes, fields).noting(reason)
+    };
     if let Verdict::Delete(Some(loss)) = verdict {
         decision.at_stake = loss.at_stake;
         decision.notes.push(loss.text);

@@ -36,7 +36,8 @@ pub(super) struct Resolved<'a> {
 
 impl Resolved<'_> {
     pub(super) fn dry_run<'a>(&'a self, write: DryRun<'a>) -> Reply<'a, Value> {
-        self.cluster.dry_run(&self.resource, self.wanted.key(), write)
+        self.cluster
+            .dry_run(&self.resource, self.wanted.key(), write)
     }
 
     /// The manifest with the project's marks on it.
@@ -53,13 +54,20 @@ impl Resolved<'_> {
 
     /// Whether the project asks for what it did when the object was last written.
     pub(super) fn is_asked_as_before(&self) -> bool {
-        let recorded = self.recorded.entry.as_ref().and_then(|entry| entry.sync_digest.as_ref());
+        let recorded = self
+            .recorded
+            .entry
+            .as_ref()
+            .and_then(|entry| entry.sync_digest.as_ref());
         recorded.is_some_and(|digest| digest.starts_with(&request_digest(self.wanted)))
     }
 
-    /// Whether a dry run may have failed for want of something that the apply will have made by then.
+    /// Whether a dry run may have failed for want of something that the apply will have
+    /// made by then.
     pub(super) fn may_pass_later(&self, error: &ApiError) -> bool {
-        let Phase::Plan { crd_changes } = self.phase else { return false };
+        let Phase::Plan { crd_changes } = self.phase else {
+            return false;
+        };
         let lacks_another = matches!(error.code, 403 | 404) && error.message.contains("not found");
         let rights_may_come = error.is_forbidden() && self.cluster.has_derived_credentials();
         let schema_changes = crd_changes && matches!(error.code, 400 | 422 | 500);
@@ -79,9 +87,14 @@ pub(crate) fn unserved(discovery: &Discovery, wanted: &Wanted) -> Error {
     let cluster = &wanted.target().name;
     let api_version = wanted.object.api_version();
     if discovery.unavailable.iter().any(|down| down == api_version) {
-        return Error::of(Code::ClusterUnavailable, format!("the API {api_version} does not answer"));
+        return Error::of(
+            Code::ClusterUnavailable,
+            format!("the API {api_version} does not answer"),
+        );
     }
-    let served = discovery.versions(&key.group, &key.kind).map(|resource| resource.api_version.as_str());
+    let served = discovery
+        .versions(&key.group, &key.kind)
+        .map(|resource| resource.api_version.as_str());
     let message = match &served.collect::<Vec<_>>()[..] {
         [] => format!(
             "the cluster `{cluster}` has no kind {} in {api_version}: check the spelling, or add its \
@@ -89,7 +102,10 @@ pub(crate) fn unserved(discovery: &Discovery, wanted: &Wanted) -> Error {
             key.kind
         ),
         served => {
-            format!("the cluster `{cluster}` serves it as {}, not as {api_version}", served.join(" and "))
+            format!(
+                "the cluster `{cluster}` serves it as {}, not as {api_version}",
+                served.join(" and ")
+            )
         }
     };
     Error::of(Code::KindNotServed, message)

@@ -13,7 +13,11 @@ use crate::{
 };
 
 /// Gives such fields their live values in `body`. Returns whether there were any.
-pub(super) async fn give_way(resolved: &Resolved<'_>, live: &Value, body: &mut Value) -> Result<bool> {
+pub(super) async fn give_way(
+    resolved: &Resolved<'_>,
+    live: &Value,
+    body: &mut Value,
+) -> Result<bool> {
     let before = body.clone();
     let kind = kinds::of(resolved.wanted.key());
     for pointer in &resolved.wanted.ignored {
@@ -45,30 +49,57 @@ pub(super) async fn give_way(resolved: &Resolved<'_>, live: &Value, body: &mut V
 }
 
 async fn is_autoscaled(resolved: &Resolved<'_>, live: &Value) -> Result<bool> {
-    let Resolved { context, wanted, cluster, .. } = resolved;
+    let Resolved {
+        context,
+        wanted,
+        cluster,
+        ..
+    } = resolved;
     let key = wanted.key();
-    let stopped = [live, wanted.body()].iter().any(|side| side["spec"]["replicas"] == 0);
+    let stopped = [live, wanted.body()]
+        .iter()
+        .any(|side| side["spec"]["replicas"] == 0);
     let scales = |autoscaler: &Value| scaling::scales(autoscaler, key, stopped);
     let is_beside = |other: &Key| other.target == key.target && other.namespace == key.namespace;
-    let mut planned = context.desired.objects.values().map(|declared| &declared.wanted);
-    if planned.any(|it| is_beside(it.key()) && kinds::of(it.key()).is_autoscaler && scales(it.body())) {
+    let mut planned = context
+        .desired
+        .objects
+        .values()
+        .map(|declared| &declared.wanted);
+    if planned
+        .any(|it| is_beside(it.key()) && kinds::of(it.key()).is_autoscaler && scales(it.body()))
+    {
         return Ok(true);
     }
     let discovery = cluster.discovery();
-    let listed = match discovery.versions("autoscaling", "HorizontalPodAutoscaler").next() {
-        Some(resource) => cluster.list(resource, &Selection::within(&key.namespace)).await,
+    let listed = match discovery
+        .versions("autoscaling", "HorizontalPodAutoscaler")
+        .next()
+    {
+        Some(resource) => {
+            cluster
+                .list(resource, &Selection::within(&key.namespace))
+                .await
+        }
         None => Ok(Vec::new()),
     };
     let was_scaled = |unlisted: bool| {
         let mut scalers = fields::entries(live).filter(|entry| entry["subresource"] == "scale");
         scalers.any(|entry| scaling::is_autoscaler(fields::manager(entry), unlisted))
     };
-    // Of the project's own autoscalers only the planned ones count: the others are about to be pruned.
+    // Of the project's own autoscalers only the planned ones count: the others are about
+    // to be pruned.
     let is_foreign = |autoscaler: &&Value| {
-        !context.state.inventory.entries.contains_key(&EntryId::owned(&Key::of(&key.target, autoscaler)))
+        !context
+            .state
+            .inventory
+            .entries
+            .contains_key(&EntryId::owned(&Key::of(&key.target, autoscaler)))
     };
     match listed {
-        Ok(autoscalers) => Ok(autoscalers.iter().filter(is_foreign).any(scales) || was_scaled(false)),
+        Ok(autoscalers) => {
+            Ok(autoscalers.iter().filter(is_foreign).any(scales) || was_scaled(false))
+        }
         Err(error) if error.is_forbidden() => Ok(was_scaled(!stopped)),
         Err(error) => Err(error.into()),
     }

@@ -1,5 +1,5 @@
-//! The rules. First it is found out what would be lost, and then whether the user has permitted that.
-//! Whatever cannot be found out counts as a loss.
+//! The rules. First it is found out what would be lost, and then whether the user has
+//! permitted that. Whatever cannot be found out counts as a loss.
 
 use lodestate_model::{Key, Target};
 use serde_json::Value;
@@ -57,9 +57,14 @@ impl<'a> DeleteCheck<'a> {
         Self::among(context, Neighbours::default())
     }
 
-    /// A check that can tell what a Namespace or CRD still holds once its `neighbours` have gone or stayed.
+    /// A check that can tell what a Namespace or CRD still holds once its `neighbours`
+    /// have gone or stayed.
     pub(crate) fn among(context: &'a Context, neighbours: Neighbours) -> Self {
-        Self { context, contents: Contents::new(neighbours), volumes: Volumes::default() }
+        Self {
+            context,
+            contents: Contents::new(neighbours),
+            volumes: Volumes::default(),
+        }
     }
 
     pub(crate) async fn object(&self, candidate: &Candidate<'_>) -> Result<Verdict> {
@@ -68,8 +73,9 @@ impl<'a> DeleteCheck<'a> {
         Ok(verdict)
     }
 
-    /// For a stored value that nothing wants. Data that was kept is of no use without the passwords and
-    /// keys that it was made with, so the value stays if it `may_unlock_kept_data`.
+    /// For a stored value that nothing wants. Data that was kept is of no use without the
+    /// passwords and keys that it was made with, so the value stays if it
+    /// `may_unlock_kept_data`.
     pub(crate) fn value(
         &self,
         value: &StoredValue,
@@ -87,15 +93,21 @@ impl<'a> DeleteCheck<'a> {
     }
 
     async fn reason(&self, candidate: &Candidate<'_>) -> Result<Option<Reason>> {
-        let Candidate { purpose, target, key, live, holders } = *candidate;
+        let Candidate {
+            purpose,
+            target,
+            key,
+            live,
+            holders,
+        } = *candidate;
         let kind = kinds::of(key);
         // Deleting a hook that runs is how it is run again.
         if purpose == Purpose::Hook && kind.runs_as_hook() {
             return Ok(None);
         }
         // What is there to be run again is protected only as far as it holds data.
-        let is_rerun =
-            purpose == Purpose::Hook || (purpose == Purpose::Replace && kind.lifetime == Lifetime::Job);
+        let is_rerun = purpose == Purpose::Hook
+            || (purpose == Purpose::Replace && kind.lifetime == Lifetime::Job);
         if holders.protect && !is_rerun {
             return Ok(Some(protected(purpose)));
         }
@@ -112,9 +124,15 @@ impl<'a> DeleteCheck<'a> {
             Holds::TemplatedVolumes | Holds::OwnedVolumes => {
                 self.volumes.at_stake(&*cluster().await?, key, live).await?
             }
-            _ if purpose == Purpose::Hook => Some(Reason::firm("what the release needs may be in it")),
+            _ if purpose == Purpose::Hook => {
+                Some(Reason::firm("what the release needs may be in it"))
+            }
             Holds::NamespacedObjects | Holds::CustomResources => {
-                Box::pin(self.contents.at_stake(&self.context.owner, &*cluster().await?, key, live)).await
+                Box::pin(
+                    self.contents
+                        .at_stake(&self.context.owner, &*cluster().await?, key, live),
+                )
+                .await
             }
         })
     }
@@ -129,12 +147,16 @@ impl<'a> DeleteCheck<'a> {
         }
     }
 
-    /// A narrowed permit must name every instance that had the thing, under its old name or its new.
+    /// A narrowed permit must name every instance that had the thing, under its old name
+    /// or its new.
     fn may_delete_data(&self, holders: &Holders) -> bool {
         let permit = &self.context.permits.delete_data;
         let instances = &self.context.desired.instances;
         let allows = |name: &String| {
-            permit.allows(name) || instances.successor(name).is_some_and(|it| permit.allows(&it.name))
+            permit.allows(name)
+                || instances
+                    .successor(name)
+                    .is_some_and(|it| permit.allows(&it.name))
         };
         *permit == Permit::Everybody
             || (!holders.instances.is_empty() && holders.instances.iter().all(allows))
@@ -143,7 +165,9 @@ impl<'a> DeleteCheck<'a> {
 
 fn protected(purpose: Purpose) -> Reason {
     Reason::firm(match purpose {
-        Purpose::Prune => "it is protected; to delete it, first apply its instance without `protect`",
+        Purpose::Prune => {
+            "it is protected; to delete it, first apply its instance without `protect`"
+        }
         Purpose::Replace | Purpose::Hook => "it is protected",
     })
 }

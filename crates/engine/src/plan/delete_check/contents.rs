@@ -43,15 +43,25 @@ pub(super) struct Contents {
     /// By cluster, kind and namespace.
     lists: Memo<(String, Resource, String), Listed>,
     cluster_wide: bool,
-    /// Each look waits for a list of every kind, and thousands that wait at once take a lot of room.
+    /// Each look waits for a list of every kind, and thousands that wait at once take a
+    /// lot of room.
     looks: Semaphore,
 }
 
 impl Contents {
     pub(super) fn new(neighbours: Neighbours) -> Self {
-        let cluster_wide =
-            neighbours.going.keys().filter(|key| kinds::is_namespace(key)).count() > FEW_NAMESPACES;
-        Self { neighbours, lists: Memo::default(), cluster_wide, looks: Semaphore::new(LOOKS_AT_ONCE) }
+        let cluster_wide = neighbours
+            .going
+            .keys()
+            .filter(|key| kinds::is_namespace(key))
+            .count()
+            > FEW_NAMESPACES;
+        Self {
+            neighbours,
+            lists: Memo::default(),
+            cluster_wide,
+            looks: Semaphore::new(LOOKS_AT_ONCE),
+        }
     }
 
     /// What speaks against deleting the Namespace or CRD `live`.
@@ -74,7 +84,9 @@ impl Contents {
             inside && other.target == key.target
         };
         if let Some(staying) = self.neighbours.staying.iter().find(is_inside) {
-            return Some(Reason::firm(format!("{staying} stays, and would go with it")));
+            return Some(Reason::firm(format!(
+                "{staying} stays, and would go with it"
+            )));
         }
         if let Some(down) = discovery.unavailable.first().filter(|_| is_namespace) {
             return Some(Reason::firm(format!(
@@ -89,7 +101,10 @@ impl Contents {
                 .filter(|it| it.namespaced && it.stored && !kinds::is_transient(&it.kind))
                 .collect()
         } else {
-            discovery.versions(&defined.group, &defined.kind).take(1).collect()
+            discovery
+                .versions(&defined.group, &defined.kind)
+                .take(1)
+                .collect()
         };
         let mut lists = Vec::new();
         for resource in &resources {
@@ -100,17 +115,27 @@ impl Contents {
             let objects = match list {
                 Ok(objects) => objects,
                 Err(error) if error.is_not_found() => continue,
-                Err(error) => return Some(Reason::firm(format!("its content cannot be listed: {error}"))),
+                Err(error) => {
+                    return Some(Reason::firm(format!(
+                        "its content cannot be listed: {error}"
+                    )));
+                }
             };
             let first = objects.partition_point(|object| namespace_of(object) < namespace);
-            for object in
-                objects[first..].iter().take_while(|it| !is_namespace || namespace_of(it) == namespace)
+            for object in objects[first..]
+                .iter()
+                .take_while(|it| !is_namespace || namespace_of(it) == namespace)
             {
-                let found =
-                    resource.key(&key.target, namespace_of(object), text(&object["metadata"]["name"]));
+                let found = resource.key(
+                    &key.target,
+                    namespace_of(object),
+                    text(&object["metadata"]["name"]),
+                );
                 // Somebody may have made another of the same name, as a hook of ours may have.
-                let is_same = |uid: &Option<String>| *uid == object::uid(object) || us.has_marked(object);
-                if self.neighbours.going.get(&found).is_some_and(is_same) || is_terminating(object) {
+                let is_same =
+                    |uid: &Option<String>| *uid == object::uid(object) || us.has_marked(object);
+                if self.neighbours.going.get(&found).is_some_and(is_same) || is_terminating(object)
+                {
                     continue;
                 }
                 if let Some(reason) = Reason::keep_policy(&found, object) {
@@ -137,17 +162,28 @@ impl Contents {
     }
 
     /// Whether an object is there only because of others that are judged in their own right.
-    fn is_derived(&self, discovery: &Discovery, key: &Key, object: &Value, whole_namespace: bool) -> bool {
+    fn is_derived(
+        &self,
+        discovery: &Discovery,
+        key: &Key,
+        object: &Value,
+        whole_namespace: bool,
+    ) -> bool {
         let going = &self.neighbours.going;
         let goes_too = |owner: &Value| {
-            let group = text(&owner["apiVersion"]).split_once('/').map_or("", |(group, _)| group);
-            let Some(resource) = discovery.versions(group, text(&owner["kind"])).next() else { return false };
+            let group = text(&owner["apiVersion"])
+                .split_once('/')
+                .map_or("", |(group, _)| group);
+            let Some(resource) = discovery.versions(group, text(&owner["kind"])).next() else {
+                return false;
+            };
             let owner = resource.key(&key.target, &key.namespace, text(&owner["name"]));
             (whole_namespace && resource.namespaced) || going.contains_key(&owner)
         };
         let owners = items(&object["metadata"]["ownerReferences"]);
         (!owners.is_empty() && owners.iter().all(goes_too))
-            || kinds::issued_for(key, object).is_some_and(|certificate| going.contains_key(&certificate))
+            || kinds::issued_for(key, object)
+                .is_some_and(|certificate| going.contains_key(&certificate))
             || kinds::mirrors_service(key, object, owner::LABEL)
             || kinds::is_in_every_namespace(key)
     }
@@ -175,23 +211,38 @@ impl Contents {
         resource: &Resource,
         namespace: &str,
     ) -> Listed {
-        let selection = Selection { metadata_only: true, ..Selection::within(namespace) };
+        let selection = Selection {
+            metadata_only: true,
+            ..Selection::within(namespace)
+        };
         let list = async {
             let mut objects = cluster.list(resource, &selection).await?;
             objects.sort_by(|one, other| namespace_of(one).cmp(namespace_of(other)));
             Ok(Arc::new(objects))
         };
-        self.lists.get((id.to_owned(), resource.clone(), namespace.to_owned()), list).await
+        self.lists
+            .get(
+                (id.to_owned(), resource.clone(), namespace.to_owned()),
+                list,
+            )
+            .await
     }
 }
 
-/// One project's permit to delete data does not speak for another, whose `protect` cannot be seen from here.
+/// One project's permit to delete data does not speak for another, whose `protect` cannot
+/// be seen from here.
 fn of_another_project(us: &Owner, key: &Key, object: &Value) -> Option<Reason> {
     if let Some(project) = object["metadata"]["labels"][state::LABEL].as_str() {
-        return Some(Reason::firm(format!("it holds the state of the project `{project}`")));
+        return Some(Reason::firm(format!(
+            "it holds the state of the project `{project}`"
+        )));
     }
-    let (_, project) = owner::project_of(object).filter(|name| *name != us.name())?.split_once('/')?;
-    Some(Reason::firm(format!("it holds {key}, which belongs to the project `{project}`")))
+    let (_, project) = owner::project_of(object)
+        .filter(|name| *name != us.name())?
+        .split_once('/')?;
+    Some(Reason::firm(format!(
+        "it holds {key}, which belongs to the project `{project}`"
+    )))
 }
 
 fn namespace_of(object: &Value) -> &str {

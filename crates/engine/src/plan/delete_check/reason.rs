@@ -16,16 +16,28 @@ pub(crate) struct Reason {
 
 impl Reason {
     pub(super) fn firm(text: impl Into<String>) -> Self {
-        Self { text: text.into(), firm: true, at_stake: Vec::new() }
+        Self {
+            text: text.into(),
+            firm: true,
+            at_stake: Vec::new(),
+        }
     }
 
     pub(super) fn data(text: impl Into<String>, at_stake: Vec<Key>) -> Self {
-        Self { text: text.into(), firm: false, at_stake }
+        Self {
+            text: text.into(),
+            firm: false,
+            at_stake,
+        }
     }
 
-    /// For an `object` that would go along with another, if it has the resource policy against that.
+    /// For an `object` that would go along with another, if it has the resource policy
+    /// against that.
     pub(super) fn keep_policy(key: &Key, object: &Value) -> Option<Self> {
-        has_keep_policy(object)
-            .then(|| Self::firm(format!("{key} has the resource policy `keep`, and would go with it")))
+        has_keep_policy(object).then(|| {
+            Self::firm(format!(
+                "{key} has the resource policy `keep`, and would go with it"
+            ))
+        })
     }
 }

@@ -1,5 +1,5 @@
-//! The PersistentVolumeClaims that controllers make for the project's objects. They hold its data, and no
-//! manifest has them.
+//! The PersistentVolumeClaims that controllers make for the project's objects. They hold
+//! its data, and no manifest has them.
 
 use std::sync::Arc;
 
@@ -34,8 +34,13 @@ fn templates(set: &Value) -> &[Value] {
 /// Whether the StatefulSet `set` would give one of its pods the PersistentVolumeClaim named `pvc`.
 pub(crate) fn is_named_for(set: &Value, pvc: &str) -> bool {
     templates(set).iter().any(|template| {
-        let prefix = format!("{}-{}-", text(&template["metadata"]["name"]), text(&set["metadata"]["name"]));
-        pvc.strip_prefix(&prefix).is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+        let prefix = format!(
+            "{}-{}-",
+            text(&template["metadata"]["name"]),
+            text(&set["metadata"]["name"])
+        );
+        pvc.strip_prefix(&prefix)
+            .is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
     })
 }
 
@@ -50,7 +55,8 @@ impl Volumes {
         if kinds::of(key).holds != Holds::TemplatedVolumes || templates(live).is_empty() {
             return Ok(Vec::new());
         }
-        // The controller puts the set's selector on its own. One that somebody made for it is theirs.
+        // The controller puts the set's selector on its own. One that somebody made for
+        // it is theirs.
         let selector = || entries(&live["spec"]["selector"]["matchLabels"]);
         let is_its = |pvc: &&Value| {
             is_named_for(live, text(&pvc["metadata"]["name"]))
@@ -60,8 +66,9 @@ impl Volumes {
         Ok(beside.iter().filter(is_its).cloned().collect())
     }
 
-    /// Those that the garbage collector would delete along with `live`, as it does for a database operator's
-    /// object, or for a StatefulSet whose retention policy is `Delete`.
+    /// Those that the garbage collector would delete along with `live`, as it does for a
+    /// database operator's object, or for a StatefulSet whose retention policy is
+    /// `Delete`.
     pub(super) async fn at_stake(
         &self,
         cluster: &dyn ObservedCluster,
@@ -69,7 +76,8 @@ impl Volumes {
         live: &Value,
     ) -> Result<Option<Reason>> {
         let Some(beside) = self.beside(cluster, key).await? else {
-            let can_have_some = kinds::of(key).holds == Holds::OwnedVolumes || !templates(live).is_empty();
+            let can_have_some =
+                kinds::of(key).holds == Holds::OwnedVolumes || !templates(live).is_empty();
             let text = "PersistentVolumeClaims may go with it, and you may not list them";
             return Ok(can_have_some.then(|| Reason::data(text, vec![key.clone()])));
         };
@@ -86,21 +94,32 @@ impl Volumes {
             }
             owned.push(key);
         }
-        let text = owned.first().map(|first| format!("{first} would go with it"));
+        let text = owned
+            .first()
+            .map(|first| format!("{first} would go with it"));
         Ok(text.map(|text| Reason::data(text, owned)))
     }
 
     /// Those in the namespace of `key`; `None` if the user may not list them.
-    async fn beside(&self, cluster: &dyn ObservedCluster, key: &Key) -> Result<Option<Arc<Vec<Value>>>> {
+    async fn beside(
+        &self,
+        cluster: &dyn ObservedCluster,
+        key: &Key,
+    ) -> Result<Option<Arc<Vec<Value>>>> {
         let list = async {
-            let selection = Selection { metadata_only: true, ..Selection::within(&key.namespace) };
+            let selection = Selection {
+                metadata_only: true,
+                ..Selection::within(&key.namespace)
+            };
             let mut all = cluster.list(&resource(), &selection).await?;
             all.retain(|pvc| !is_terminating(pvc));
             Ok(Arc::new(all))
         };
         match self.0.get(kinds::namespace_of(key), list).await {
             Err(error) if error.is_forbidden() => Ok(None),
-            Err(error) => Err(Error::from(error).about("cannot list the PersistentVolumeClaims beside it")),
+            Err(error) => {
+                Err(Error::from(error).about("cannot list the PersistentVolumeClaims beside it"))
+            }
             Ok(all) => Ok(Some(all)),
         }
     }

@@ -21,7 +21,10 @@ const PURPOSES: [Purpose; 3] = [Purpose::Prune, Purpose::Replace, Purpose::Hook]
 fn may_delete(world: &World, purpose: Purpose, object: &Value, protect: bool) -> bool {
     let context = world.context(&[], false);
     let key = key(object);
-    let holders = Holders { instances: vec!["db".into()], protect };
+    let holders = Holders {
+        instances: vec!["db".into()],
+        protect,
+    };
     let live = &world.cluster.objects[&key];
     let candidate = Candidate {
         purpose,
@@ -37,7 +40,11 @@ fn may_delete(world: &World, purpose: Purpose, object: &Value, protect: bool) ->
 /// A world with each way of holding data, and those objects.
 fn with_data() -> (World, [Value; 3]) {
     let templates = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}});
-    let holders = [pvc("plain"), database("operated"), object("apps/v1", "StatefulSet", "set", templates)];
+    let holders = [
+        pvc("plain"),
+        database("operated"),
+        object("apps/v1", "StatefulSet", "set", templates),
+    ];
     let mut world = World::with(&[want("db", &holders)]);
     world.cluster.create_for(&holders[1], pvc("of-operator"));
     world.cluster.create_for(&holders[2], pvc("data-set-0"));
@@ -55,11 +62,17 @@ fn every_purpose_spares_data_without_a_permit_and_under_protect() {
         (Permit::Everybody, true, false),
     ] {
         world.permits.delete_data = permit.clone();
-        for (purpose, holder) in
-            PURPOSES.into_iter().flat_map(|it| holders.iter().map(move |holder| (it, holder)))
+        for (purpose, holder) in PURPOSES
+            .into_iter()
+            .flat_map(|it| holders.iter().map(move |holder| (it, holder)))
         {
             let verdict = may_delete(&world, purpose, holder, protect);
-            assert_eq!(verdict, expected, "{purpose:?} {} {permit:?} protect={protect}", key(holder));
+            assert_eq!(
+                verdict,
+                expected,
+                "{purpose:?} {} {permit:?} protect={protect}",
+                key(holder)
+            );
         }
     }
 }
@@ -67,12 +80,23 @@ fn every_purpose_spares_data_without_a_permit_and_under_protect() {
 #[test]
 fn every_purpose_keeps_what_it_cannot_look_into() {
     let (mut world, holders) = with_data();
-    world.cluster.objects.retain(|key, _| key.name != "of-operator" && key.name != "data-set-0");
+    world
+        .cluster
+        .objects
+        .retain(|key, _| key.name != "of-operator" && key.name != "data-set-0");
     for purpose in PURPOSES {
         world.cluster.unlisted.clear();
-        assert!(holders[1..].iter().all(|holder| may_delete(&world, purpose, holder, false)));
+        assert!(
+            holders[1..]
+                .iter()
+                .all(|holder| may_delete(&world, purpose, holder, false))
+        );
         world.cluster.unlisted.insert("PersistentVolumeClaim");
-        assert!(holders[1..].iter().all(|holder| !may_delete(&world, purpose, holder, false)));
+        assert!(
+            holders[1..]
+                .iter()
+                .all(|holder| !may_delete(&world, purpose, holder, false))
+        );
     }
 }
 
@@ -84,7 +108,11 @@ fn the_keep_policy_holds_against_every_permit_even_on_what_an_object_owns() {
     world.cluster.edit(&holders[0], policy.clone());
     world.cluster.edit(&pvc("of-operator"), policy);
     for purpose in PURPOSES {
-        assert!(holders[..2].iter().all(|holder| !may_delete(&world, purpose, holder, false)));
+        assert!(
+            holders[..2]
+                .iter()
+                .all(|holder| !may_delete(&world, purpose, holder, false))
+        );
     }
 }
 
@@ -104,20 +132,34 @@ fn a_namespace_goes_only_if_nothing_else_is_in_it() {
     world.cluster.unlisted.insert("Database");
     assert_eq!(fate(&world), "Keep Namespace shop");
     world.cluster.unlisted.clear();
-    let of_another_project = json!({"metadata": {"annotations": {"lodestate.dev/owner": "lodestate/other"}}});
-    world.cluster.edit(&map("theirs", json!({})), of_another_project);
+    let of_another_project =
+        json!({"metadata": {"annotations": {"lodestate.dev/owner": "lodestate/other"}}});
+    world
+        .cluster
+        .edit(&map("theirs", json!({})), of_another_project);
     assert_eq!(fate(&world), "Keep Namespace shop");
 }
 
 #[test]
 fn protection_outlasts_its_instance_until_an_apply_lifts_it() {
-    let app = |protect, objects: &[Value]| [Want { protect, ..want("app", objects) }];
+    let app = |protect, objects: &[Value]| {
+        [Want {
+            protect,
+            ..want("app", objects)
+        }]
+    };
     let web = [map("web", json!({}))];
     let mut world = World::with(&app(true, &web));
     world.permits.delete_data = Permit::Everybody;
     assert_eq!(lines(&world.plan(&[])), ["Keep ConfigMap shop/web"]);
-    assert_eq!(lines(&world.plan_destroy(&app(false, &web))), ["Keep ConfigMap shop/web"]);
-    assert_eq!(lines(&world.plan(&app(false, &[]))), ["Delete ConfigMap shop/web"]);
+    assert_eq!(
+        lines(&world.plan_destroy(&app(false, &web))),
+        ["Keep ConfigMap shop/web"]
+    );
+    assert_eq!(
+        lines(&world.plan(&app(false, &[]))),
+        ["Delete ConfigMap shop/web"]
+    );
 }
 
 #[test]
@@ -125,10 +167,17 @@ fn a_hook_that_would_delete_data_says_so() {
     let (mut world, holders) = with_data();
     let run = |world: &World| {
         let context = world.context(&[], false);
-        let mut object =
-            Object::new(&context.desired.targets[&key(&holders[1]).target], Mode::Own, holders[1].clone());
+        let mut object = Object::new(
+            &context.desired.targets[&key(&holders[1]).target],
+            Mode::Own,
+            holders[1].clone(),
+        );
         let deletions = vec![HookDeletion::BeforeHookCreation];
-        object.hook = Some(Hook { phases: vec![HookPhase::PostUpgrade], weight: 0, deletions });
+        object.hook = Some(Hook {
+            phases: vec![HookPhase::PostUpgrade],
+            weight: 0,
+            deletions,
+        });
         let pending = PendingHooks {
             release: "db".into(),
             state: HookState::default(),
@@ -137,7 +186,9 @@ fn a_hook_that_would_delete_data_says_so() {
             after: HookPhase::PostUpgrade,
             version: String::new(),
         };
-        let run = futures::executor::block_on(pending.runs(&context)).unwrap().remove(0);
+        let run = futures::executor::block_on(pending.runs(&context))
+            .unwrap()
+            .remove(0);
         (run.disposable, run.at_stake)
     };
     assert_eq!(run(&world), (false, vec![]));

@@ -1,7 +1,8 @@
-//! The planner's decisions, the delete check and the check of approval, against a cluster in memory.
+//! The planner's decisions, the delete check and the check of approval, against a cluster
+//! in memory.
 //!
-//! That cluster is a mock: it knows nothing of defaults, admission or shared fields. `tests/it` proves the
-//! same code against a real API server.
+//! That cluster is a mock: it knows nothing of defaults, admission or shared fields.
+//! `tests/it` proves the same code against a real API server.
 
 mod approval;
 mod decisions;

@@ -44,16 +44,27 @@ fn project() -> impl Strategy<Value = Vec<Want>> {
             (u8, [bool; 4], bool),
         )| {
             let data = json!({"x": edition.to_string(), "y": "same"});
-            let objects = [(has_map, map(name, data)), (has_pvc, pvc(name)), (has_database, database(name))];
+            let objects = [
+                (has_map, map(name, data)),
+                (has_pvc, pvc(name)),
+                (has_database, database(name)),
+            ];
             Want {
                 name: name.to_owned(),
-                objects: objects.into_iter().filter_map(|(has, object)| has.then_some(object)).collect(),
+                objects: objects
+                    .into_iter()
+                    .filter_map(|(has, object)| has.then_some(object))
+                    .collect(),
                 keys: has_key.then(|| name.to_owned()).into_iter().collect(),
                 protect,
                 ..Want::default()
             }
         };
-        INSTANCES.into_iter().zip(instances).filter_map(|(name, it)| Some(build((name, it?)))).collect()
+        INSTANCES
+            .into_iter()
+            .zip(instances)
+            .filter_map(|(name, it)| Some(build((name, it?))))
+            .collect()
     })
 }
 
@@ -69,7 +80,8 @@ fn permits() -> impl Strategy<Value = Permits> {
 fn meddling() -> impl Strategy<Value = Meddling> {
     let index = || 0..INSTANCES.len();
     prop_oneof![
-        (index(), prop_oneof![Just("x"), Just("y")]).prop_map(|(index, field)| Meddling::Edit(index, field)),
+        (index(), prop_oneof![Just("x"), Just("y")])
+            .prop_map(|(index, field)| Meddling::Edit(index, field)),
         index().prop_map(Meddling::Delete),
         index().prop_map(Meddling::TakeName),
         index().prop_map(Meddling::MakeVolume),
@@ -106,12 +118,17 @@ fn happen(world: &mut World, event: &Event) {
         Event::Meddle(Meddling::MakeVolume(index)) => {
             let owner = database(INSTANCES[*index]);
             let volume = pvc(&format!("{}-operated", INSTANCES[*index]));
-            if cluster.objects.contains_key(&key(&owner)) && !cluster.objects.contains_key(&key(&volume)) {
+            if cluster.objects.contains_key(&key(&owner))
+                && !cluster.objects.contains_key(&key(&volume))
+            {
                 cluster.create_for(&owner, volume);
             }
         }
         Event::Meddle(Meddling::ForbidListing(forbid)) => {
-            cluster.unlisted = forbid.then_some("PersistentVolumeClaim").into_iter().collect();
+            cluster.unlisted = forbid
+                .then_some("PersistentVolumeClaim")
+                .into_iter()
+                .collect();
         }
     }
 }
@@ -124,21 +141,35 @@ fn after(history: &[Event]) -> World {
 
 /// Every volume's uid and every key, by a name that starts with that of its instance.
 fn data(world: &World) -> BTreeMap<String, Value> {
-    let volumes = world.cluster.objects.iter().filter(|(key, _)| key.kind == "PersistentVolumeClaim");
+    let volumes = world
+        .cluster
+        .objects
+        .iter()
+        .filter(|(key, _)| key.kind == "PersistentVolumeClaim");
     let volumes = volumes.map(|(key, live)| (key.name.clone(), live["metadata"]["uid"].clone()));
     volumes
-        .chain(INSTANCES.iter().filter_map(|name| Some((format!("{name}-key"), world.stored(name)?))))
+        .chain(
+            INSTANCES
+                .iter()
+                .filter_map(|name| Some((format!("{name}-key"), world.stored(name)?))),
+        )
         .collect()
 }
 
-/// What differs between two clusters: each object that comes or goes, and each field with both its values.
+/// What differs between two clusters: each object that comes or goes, and each field with
+/// both its values.
 fn effects(before: &BTreeMap<Key, Value>, after: &BTreeMap<Key, Value>) -> Vec<String> {
     let mut effects = Vec::new();
     for (key, old) in before {
-        match after.get(key).filter(|new| new["metadata"]["uid"] == old["metadata"]["uid"]) {
-            Some(new) => {
-                effects.extend(diff::between(old, new).iter().map(|change| format!("{key} {change:?}")))
-            }
+        match after
+            .get(key)
+            .filter(|new| new["metadata"]["uid"] == old["metadata"]["uid"])
+        {
+            Some(new) => effects.extend(
+                diff::between(old, new)
+                    .iter()
+                    .map(|change| format!("{key} {change:?}")),
+            ),
             None => effects.push(format!("{key} goes")),
         }
     }

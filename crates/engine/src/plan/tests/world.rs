@@ -61,7 +61,9 @@ pub(super) fn key(object: &Value) -> Key {
 
 fn json_patch(into: &mut Value, patch: &Value) {
     match patch.as_object() {
-        Some(fields) => fields.iter().for_each(|(name, field)| json_patch(&mut into[name], field)),
+        Some(fields) => fields
+            .iter()
+            .for_each(|(name, field)| json_patch(&mut into[name], field)),
         None => *into = patch.clone(),
     }
 }
@@ -79,11 +81,18 @@ pub(super) struct Want {
 }
 
 pub(super) fn want(name: &str, objects: &[Value]) -> Want {
-    Want { name: name.to_owned(), objects: objects.to_vec(), ..Want::default() }
+    Want {
+        name: name.to_owned(),
+        objects: objects.to_vec(),
+        ..Want::default()
+    }
 }
 
 pub(super) fn with_key(name: &str) -> Want {
-    Want { keys: vec![name.to_owned()], ..want(name, &[]) }
+    Want {
+        keys: vec![name.to_owned()],
+        ..want(name, &[])
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -129,8 +138,12 @@ impl World {
     fn plan_in(&self, context: &Arc<Context>, destroy: bool) -> Plan {
         let instances = &context.desired.instances;
         let scope = Scope::new(instances, &self.state, &[], &Permits::default(), destroy).unwrap();
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        let (plan, failures) = runtime.block_on(crate::plan::plan(context, scope, self.unpinned)).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        let (plan, failures) = runtime
+            .block_on(crate::plan::plan(context, scope, self.unpinned))
+            .unwrap();
         assert_eq!(failures, []);
         plan
     }
@@ -139,18 +152,26 @@ impl World {
         let target = Target::new(Target::KUBERNETES, CLUSTER, "test", SecretText::new(""));
         let value_key = |name: &String| ValueKey::new(Section::Shared, name);
         let describe = |want: &Want| {
-            let mut instance =
-                Instance { name: want.name.clone(), original: want.name.clone(), ..Instance::default() };
+            let mut instance = Instance {
+                name: want.name.clone(),
+                original: want.name.clone(),
+                ..Instance::default()
+            };
             instance.settings.protect = want.protect;
             instance
         };
         let evaluate = |want: &Want| {
-            let own = |body: &Value| Wanted::new(&want.name, Object::new(&target, Mode::Own, body.clone()));
+            let own = |body: &Value| {
+                Wanted::new(&want.name, Object::new(&target, Mode::Own, body.clone()))
+            };
             let outputs = Outputs::new(want.outputs.clone(), &SecretScope::default()).unwrap();
             let mut evaluated = Evaluated {
                 objects: want.objects.iter().map(own).map(Arc::new).collect(),
                 values: want.keys.iter().map(value_key).collect(),
-                stored: Some(StoredPart { outputs, args_digest: None }),
+                stored: Some(StoredPart {
+                    outputs,
+                    args_digest: None,
+                }),
                 ..Evaluated::default()
             };
             evaluated.unknowns.provisional = want.provisional;
@@ -164,11 +185,19 @@ impl World {
         for key in wants.iter().flat_map(|want| &want.keys).map(value_key) {
             // Each state would get another one.
             let new = || Arc::new(json!(format!("key {}", self.state.inventory.serial)));
-            let value = self.state.values.get(&key).map_or_else(new, |stored| stored.value.clone());
+            let value = self
+                .state
+                .values
+                .get(&key)
+                .map_or_else(new, |stored| stored.value.clone());
             desired.values.insert(key, StoredValue::new(value, false));
         }
         Arc::new(Context {
-            desired: Arc::new(if destroy { desired.into_nothing() } else { desired }),
+            desired: Arc::new(if destroy {
+                desired.into_nothing()
+            } else {
+                desired
+            }),
             state: Arc::new(self.state.clone()),
             state_namespace: Resource::namespaces().key(CLUSTER, "", "lodestate"),
             observed: Arc::new(self.cluster.clone()),
@@ -200,35 +229,43 @@ impl World {
                     cluster.delete(&entry_id.key);
                     cluster.create(body);
                 }
-                Some(_) => drop(
-                    cluster
-                        .objects
-                        .insert(entry_id.key.clone(), cluster.applied(&entry_id.key, body).unwrap()),
-                ),
+                Some(_) => drop(cluster.objects.insert(
+                    entry_id.key.clone(),
+                    cluster.applied(&entry_id.key, body).unwrap(),
+                )),
                 None => {}
             }
             let live = cluster.objects.get_mut(&entry_id.key).unwrap();
             live["metadata"]["managedFields"] = json!([{"manager": MANAGER}]);
             let facts = ObservedFacts::of(&decision.wanted, live);
             let old = state.inventory.entries.get(entry_id);
-            let entry = records::entry(&context.desired, &plan.scope, &decision.wanted, &facts, old);
+            let entry =
+                records::entry(&context.desired, &plan.scope, &decision.wanted, &facts, old);
             state.apply(StateChange::Entry(entry_id.clone(), Some(entry)));
         }
         for (entry_id, removal) in &plan.removals {
             if removal.action == Some(Action::Delete) {
                 cluster.delete(&entry_id.key);
             }
-            let mut kept = Some(removal.entry.clone()).filter(|_| removal.action == Some(Action::Keep));
-            kept.iter_mut().for_each(|entry| entry.kept.clone_from(&removal.note));
+            let mut kept =
+                Some(removal.entry.clone()).filter(|_| removal.action == Some(Action::Keep));
+            kept.iter_mut()
+                .for_each(|entry| entry.kept.clone_from(&removal.note));
             state.apply(StateChange::Entry(entry_id.clone(), kept));
         }
         let instances = &context.desired.instances;
         for (index, evaluated) in context.desired.results() {
             let record = records::instance(instances, index, evaluated);
-            state.apply(StateChange::Instance(instances[index].name.clone(), Some(record)));
+            state.apply(StateChange::Instance(
+                instances[index].name.clone(),
+                Some(record),
+            ));
         }
         let values = plan.values.values().map(|value| value.change());
-        for change in records::wind_up(&state.inventory, instances, &plan.scope).into_iter().chain(values) {
+        for change in records::wind_up(&state.inventory, instances, &plan.scope)
+            .into_iter()
+            .chain(values)
+        {
             state.apply(change);
         }
         state.inventory.serial += 1;
@@ -237,7 +274,13 @@ impl World {
 
     /// The stored value of this name, retired or not.
     pub(super) fn stored(&self, name: &str) -> Option<Value> {
-        Some(Value::clone(&self.state.values.get(&ValueKey::new(Section::Shared, name))?.value))
+        Some(Value::clone(
+            &self
+                .state
+                .values
+                .get(&ValueKey::new(Section::Shared, name))?
+                .value,
+        ))
     }
 }
 
@@ -262,24 +305,38 @@ impl Cluster {
     }
 
     pub(super) fn edit(&mut self, object: &Value, patch: Value) {
-        self.objects.get_mut(&key(object)).into_iter().for_each(|live| json_patch(live, &patch));
+        self.objects
+            .get_mut(&key(object))
+            .into_iter()
+            .for_each(|live| json_patch(live, &patch));
     }
 
     /// Deletes an object with what it owns, and a namespace with what is in it.
     pub(super) fn delete(&mut self, key: &Key) {
-        let Some(gone) = self.objects.remove(key) else { return };
+        let Some(gone) = self.objects.remove(key) else {
+            return;
+        };
         self.objects.retain(|other, object| {
             let is_inside = key.kind == "Namespace" && other.namespace == key.name;
             !is_inside && object["metadata"]["ownerReferences"][0]["uid"] != gone["metadata"]["uid"]
         });
     }
 
-    /// `body` takes the place of everything but other people's metadata. A ConfigMap can be immutable.
+    /// `body` takes the place of everything but other people's metadata. A ConfigMap can
+    /// be immutable.
     fn applied(&self, key: &Key, mut body: Value) -> Result<Value, ApiError> {
-        let Some(live) = self.objects.get(key) else { return Ok(body) };
+        let Some(live) = self.objects.get(key) else {
+            return Ok(body);
+        };
         if live["immutable"] == true && live["data"] != body["data"] {
-            let causes = vec![("data".to_owned(), "Forbidden: field is immutable".to_owned())];
-            return Err(ApiError { causes, ..refusal(422) });
+            let causes = vec![(
+                "data".to_owned(),
+                "Forbidden: field is immutable".to_owned(),
+            )];
+            return Err(ApiError {
+                causes,
+                ..refusal(422)
+            });
         }
         let mut metadata = live["metadata"].clone();
         json_patch(&mut metadata, &body["metadata"]);
@@ -289,12 +346,21 @@ impl Cluster {
 }
 
 fn refusal(code: u16) -> ApiError {
-    ApiError { code, message: format!("HTTP {code}"), causes: Vec::new(), retryable: false }
+    ApiError {
+        code,
+        message: format!("HTTP {code}"),
+        causes: Vec::new(),
+        retryable: false,
+    }
 }
 
 impl Observed for Cluster {
     fn capabilities(&self, _: &Target) -> Capabilities {
-        Capabilities { reachable: true, has_nodes: true, disposable: false }
+        Capabilities {
+            reachable: true,
+            has_nodes: true,
+            disposable: false,
+        }
     }
 
     fn cluster<'a>(&'a self, _: &'a Target) -> BoxFuture<'a, Result<Box<dyn ObservedCluster>>> {
@@ -315,8 +381,12 @@ impl ObservedCluster for Cluster {
             ("batch/v1", "Job"),
             ("example.test/v1", "Database"),
         ];
-        let namespaced = kinds.into_iter().map(|(api_version, kind)| Resource::builtin(api_version, kind));
-        Arc::new(Discovery::serving(namespaced.chain([Resource::namespaces()]).collect()))
+        let namespaced = kinds
+            .into_iter()
+            .map(|(api_version, kind)| Resource::builtin(api_version, kind));
+        Arc::new(Discovery::serving(
+            namespaced.chain([Resource::namespaces()]).collect(),
+        ))
     }
 
     fn has_derived_credentials(&self) -> bool {
@@ -328,10 +398,20 @@ impl ObservedCluster for Cluster {
     }
 
     fn list<'a>(&'a self, resource: &'a Resource, _: &'a Selection) -> Reply<'a, Vec<Value>> {
-        let of_kind = self.objects.iter().filter(|(key, _)| key.kind == resource.kind);
+        let of_kind = self
+            .objects
+            .iter()
+            .filter(|(key, _)| key.kind == resource.kind);
         let listed = of_kind.map(|(_, object)| object.clone()).collect();
         let is_forbidden = self.unlisted.contains(resource.kind.as_str());
-        async move { if is_forbidden { Err(refusal(403)) } else { Ok(listed) } }.boxed()
+        async move {
+            if is_forbidden {
+                Err(refusal(403))
+            } else {
+                Ok(listed)
+            }
+        }
+        .boxed()
     }
 
     fn dry_run<'a>(&'a self, _: &'a Resource, key: &'a Key, write: DryRun<'a>) -> Reply<'a, Value> {
@@ -354,7 +434,10 @@ pub(super) fn lines(plan: &Plan) -> Vec<String> {
         Operation::Hook(it) => format!("Run {}", it.wanted.key()),
         Operation::Repin => "Repin".to_owned(),
     };
-    plan.operations().filter(|operation| !operation.is_bookkeeping()).map(line).collect()
+    plan.operations()
+        .filter(|operation| !operation.is_bookkeeping())
+        .map(line)
+        .collect()
 }
 
 pub(super) fn refusals(plan: &Plan) -> Vec<Code> {

@@ -22,14 +22,31 @@ impl Site {
         let cluster = json!(Cluster::new("one", "main", SecretText::default()));
         let null = || Value::Null;
         let rehearsal = Rehearsal::new(registry());
-        let mut site = Self { rehearsal, cluster, gateway: null(), issuer: null(), point: null() };
+        let mut site = Self {
+            rehearsal,
+            cluster,
+            gateway: null(),
+            issuer: null(),
+            point: null(),
+        };
         let args = json!({
             "className": class, "httpsPort": 8443, "publicHttpsPort": 30443, "endpoints": ["203.0.113.7"],
             "ports": [{"port": 5353, "protocol": "UDP", "name": "dns", "publicPort": 53}],
         });
-        site.gateway = site.output("edge", "k8s.gateway-controller.v1", args, json!({}), "gateway");
-        site.issuer =
-            site.output("ca", "tls.local-ca.v1", json!({"zones": ["shop.test"]}), json!({}), "tlsIssuer");
+        site.gateway = site.output(
+            "edge",
+            "k8s.gateway-controller.v1",
+            args,
+            json!({}),
+            "gateway",
+        );
+        site.issuer = site.output(
+            "ca",
+            "tls.local-ca.v1",
+            json!({"zones": ["shop.test"]}),
+            json!({}),
+            "tlsIssuer",
+        );
         site.rewire(json!({}), json!({}));
         site
     }
@@ -38,17 +55,36 @@ impl Site {
     fn rewire(&mut self, args: Value, more: Value) {
         let mut inputs = json!({"gateway": self.gateway, "tlsIssuers": [self.issuer]});
         merge(&mut inputs, more);
-        self.point = self.output("point", "common.access-point.v1", args, inputs, "accessPoint");
+        self.point = self.output(
+            "point",
+            "common.access-point.v1",
+            args,
+            inputs,
+            "accessPoint",
+        );
     }
 
-    fn run(&mut self, name: &str, component: &str, args: Value, mut inputs: Value) -> Result<Rehearsed> {
+    fn run(
+        &mut self,
+        name: &str,
+        component: &str,
+        args: Value,
+        mut inputs: Value,
+    ) -> Result<Rehearsed> {
         if inputs["k8sCluster"].is_null() {
             inputs["k8sCluster"] = self.cluster.clone();
         }
         self.rehearsal.run(name, component, args, inputs)
     }
 
-    fn output(&mut self, name: &str, component: &str, args: Value, inputs: Value, output: &str) -> Value {
+    fn output(
+        &mut self,
+        name: &str,
+        component: &str,
+        args: Value,
+        inputs: Value,
+        output: &str,
+    ) -> Value {
         self.run(name, component, args, inputs).unwrap().outputs[output].clone()
     }
 
@@ -57,7 +93,12 @@ impl Site {
         if args["endpoints"].is_null() {
             args["endpoints"] = json!(["10.0.0.1:80"]);
         }
-        self.run(name, "common.route.v1", args, json!({"accessPoint": self.point}))
+        self.run(
+            name,
+            "common.route.v1",
+            args,
+            json!({"accessPoint": self.point}),
+        )
     }
 
     fn refusal(&mut self, name: &str, args: Value) -> String {
@@ -66,7 +107,12 @@ impl Site {
 }
 
 fn all<'a>(rehearsed: &'a Rehearsed, kind: &str) -> Vec<&'a Value> {
-    rehearsed.objects.iter().map(|object| &object.body).filter(|body| body["kind"] == kind).collect()
+    rehearsed
+        .objects
+        .iter()
+        .map(|object| &object.body)
+        .filter(|body| body["kind"] == kind)
+        .collect()
 }
 
 fn listeners(rehearsed: &Rehearsed) -> Vec<&Value> {
@@ -79,11 +125,20 @@ fn listeners(rehearsed: &Rehearsed) -> Vec<&Value> {
 #[test]
 fn one_line_gives_a_workload_its_listener_certificate_route_and_redirect() {
     let mut site = Site::new("envoy");
-    let args = json!({"container": {"image": "web", "port": 8080}, "route": {"fqdn": "www.shop.test"}});
-    let mut web = site.run("web", "k8s.apps.workload.v1", args, json!({"accessPoint": site.point})).unwrap();
+    let args =
+        json!({"container": {"image": "web", "port": 8080}, "route": {"fqdn": "www.shop.test"}});
+    let mut web = site
+        .run(
+            "web",
+            "k8s.apps.workload.v1",
+            args,
+            json!({"accessPoint": site.point}),
+        )
+        .unwrap();
     assert_eq!(web.surface.urls, ["https://www.shop.test:30443"]);
     assert_eq!(all(&web, "Secret").len(), 1);
-    web.objects.retain(|object| object.api_version().starts_with("gateway."));
+    web.objects
+        .retain(|object| object.api_version().starts_with("gateway."));
     insta::assert_snapshot!(web.yaml());
 }
 
@@ -97,13 +152,33 @@ fn route_args_that_do_not_fit_together_are_refused_at_their_line() {
     };
     for (args, at, says) in [
         (json!({}), "", "needs `fqdn`"),
-        (json!({"fqdn": "a.shop.test", "paths": ["/", "api"]}), "paths.1", "not a path prefix"),
-        (json!({"fqdn": "a.shop.test", "path": "/api/*"}), "path", "not a path prefix"),
-        (json!({"fqdn": "a.shop.test", "endpoints": []}), "", "leads nowhere"),
-        (json!({"fqdn": "a.workshop.test"}), "", "no issuer certifies a.workshop.test (`ca` has shop.test)"),
+        (
+            json!({"fqdn": "a.shop.test", "paths": ["/", "api"]}),
+            "paths.1",
+            "not a path prefix",
+        ),
+        (
+            json!({"fqdn": "a.shop.test", "path": "/api/*"}),
+            "path",
+            "not a path prefix",
+        ),
+        (
+            json!({"fqdn": "a.shop.test", "endpoints": []}),
+            "",
+            "leads nowhere",
+        ),
+        (
+            json!({"fqdn": "a.workshop.test"}),
+            "",
+            "no issuer certifies a.workshop.test (`ca` has shop.test)",
+        ),
         (tcp(json!({"path": "/"})), "path", "only an `http` route"),
         (tcp(json!({"port": 0})), "port", "from 1 to 65535"),
-        (tcp(json!({"port": 80})), "", "its listener `http` has HTTP on port 80"),
+        (
+            tcp(json!({"port": 80})),
+            "",
+            "its listener `http` has HTTP on port 80",
+        ),
     ] {
         let error = site.route("bad", args).unwrap_err();
         assert!(error.to_string().contains(says), "{error}");
@@ -115,29 +190,58 @@ fn route_args_that_do_not_fit_together_are_refused_at_their_line() {
 fn a_workload_with_a_route_needs_an_access_point_and_a_port() {
     let mut site = Site::new("envoy");
     let mut refusal = |port: Value, inputs| {
-        let args = json!({"container": {"image": "web", "port": port}, "route": {"fqdn": "a.shop.test"}});
-        site.run("web", "k8s.apps.workload.v1", args, inputs).unwrap_err().to_string()
+        let args =
+            json!({"container": {"image": "web", "port": port}, "route": {"fqdn": "a.shop.test"}});
+        site.run("web", "k8s.apps.workload.v1", args, inputs)
+            .unwrap_err()
+            .to_string()
     };
     assert!(refusal(json!(80), json!({})).contains("`accessPoint`"));
-    assert!(refusal(Value::Null, json!({"accessPoint": Site::new("envoy").point})).contains("a `port`"));
+    assert!(
+        refusal(
+            Value::Null,
+            json!({"accessPoint": Site::new("envoy").point})
+        )
+        .contains("a `port`")
+    );
 }
 
 #[test]
 fn the_newest_served_version_is_used_and_a_missing_kind_names_its_component() {
     let mut site = Site::new("envoy");
-    site.rehearsal.answer_with::<Versions>(|question| match question["kind"].as_str() {
-        Some("TCPRoute") => json!(["v1alpha2"]),
-        Some("UDPRoute") => json!([]),
-        _ => json!(["v1alpha2", "v1", "v1alpha3"]),
-    });
-    let tcp = site.route("raw", json!({"type": "tcp", "port": 9000})).unwrap();
-    assert_eq!(tcp.manifest("TCPRoute", "raw")["apiVersion"], "gateway.networking.k8s.io/v1alpha2");
+    site.rehearsal
+        .answer_with::<Versions>(|question| match question["kind"].as_str() {
+            Some("TCPRoute") => json!(["v1alpha2"]),
+            Some("UDPRoute") => json!([]),
+            _ => json!(["v1alpha2", "v1", "v1alpha3"]),
+        });
+    let tcp = site
+        .route("raw", json!({"type": "tcp", "port": 9000}))
+        .unwrap();
+    assert_eq!(
+        tcp.manifest("TCPRoute", "raw")["apiVersion"],
+        "gateway.networking.k8s.io/v1alpha2"
+    );
     assert_eq!(listeners(&tcp)[0]["name"], "tcp-9000");
     assert_eq!(tcp.surface.urls, ["tcp://203.0.113.7:9000"]);
-    let tls = site.route("sni", json!({"type": "tls", "fqdn": "db.shop.test", "port": 8443})).unwrap();
-    assert_eq!(tls.manifest("TLSRoute", "sni")["apiVersion"], "gateway.networking.k8s.io/v1");
-    let missing = site.refusal("dns", json!({"type": "udp", "endpoints": ["udp://10.0.0.1:53"]}));
-    assert!(missing.contains("UDPRoute") && missing.contains("k8s.gateway-api.v1"), "{missing}");
+    let tls = site
+        .route(
+            "sni",
+            json!({"type": "tls", "fqdn": "db.shop.test", "port": 8443}),
+        )
+        .unwrap();
+    assert_eq!(
+        tls.manifest("TLSRoute", "sni")["apiVersion"],
+        "gateway.networking.k8s.io/v1"
+    );
+    let missing = site.refusal(
+        "dns",
+        json!({"type": "udp", "endpoints": ["udp://10.0.0.1:53"]}),
+    );
+    assert!(
+        missing.contains("UDPRoute") && missing.contains("k8s.gateway-api.v1"),
+        "{missing}"
+    );
 }
 
 #[test]
@@ -151,38 +255,69 @@ fn a_gateway_may_name_its_router() {
             json!({}),
         )
     };
-    assert_eq!(gateway("gateway-api").unwrap().outputs["gateway"]["implRef"]["name"], "gateway-api");
-    assert!(gateway("envoy").unwrap_err().to_string().contains("no Router implementation named `envoy`"));
+    assert_eq!(
+        gateway("gateway-api").unwrap().outputs["gateway"]["implRef"]["name"],
+        "gateway-api"
+    );
+    assert!(
+        gateway("envoy")
+            .unwrap_err()
+            .to_string()
+            .contains("no Router implementation named `envoy`")
+    );
 }
 
 #[test]
 fn a_gateway_with_no_given_endpoints_has_those_of_its_status() {
     let mut site = Site::new("envoy");
     let args = json!({"className": "envoy"});
-    assert!(site.run("gw", "k8s.gateway-controller.v1", args.clone(), json!({})).unwrap().provisional);
+    assert!(
+        site.run("gw", "k8s.gateway-controller.v1", args.clone(), json!({}))
+            .unwrap()
+            .provisional
+    );
     site.rehearsal.live(json!({
         "kind": "Gateway", "metadata": {"name": "gw", "namespace": "gw"},
         "spec": {"gatewayClassName": "envoy", "listeners": [{"name": "plain", "port": 8080, "protocol": "HTTP"}]},
         "status": {"addresses": [{"type": "Hostname", "value": "lb.example.com"}]},
     }));
     assert_eq!(
-        site.output("gw", "k8s.gateway-controller.v1", args, json!({}), "endpoints")[0]["host"],
+        site.output(
+            "gw",
+            "k8s.gateway-controller.v1",
+            args,
+            json!({}),
+            "endpoints"
+        )[0]["host"],
         "lb.example.com"
     );
-    let shared = site.output("gw", "k8s.gateway-controller.v1", json!({"mode": "get"}), json!({}), "gateway");
-    assert_eq!((&shared["httpListener"], &shared["http"]["port"]), (&json!("plain"), &json!(8080)));
+    let shared = site.output(
+        "gw",
+        "k8s.gateway-controller.v1",
+        json!({"mode": "get"}),
+        json!({}),
+        "gateway",
+    );
+    assert_eq!(
+        (&shared["httpListener"], &shared["http"]["port"]),
+        (&json!("plain"), &json!(8080))
+    );
 }
 
 #[test]
 fn an_address_is_still_to_come_until_the_gateway_is_programmed() {
     for (programmed, to_come) in [("Unknown", true), ("False", true), ("True", false)] {
         let mut site = Site::new("envoy");
-        let conditions =
-            json!([{"type": "Accepted", "status": "True"}, {"type": "Programmed", "status": programmed}]);
+        let conditions = json!([{"type": "Accepted", "status": "True"}, {"type": "Programmed", "status": programmed}]);
         site.rehearsal.live(json!({
             "kind": "Gateway", "metadata": {"name": "gw", "namespace": "gw"}, "status": {"conditions": conditions},
         }));
-        let gateway = site.run("gw", "k8s.gateway-controller.v1", json!({"className": "envoy"}), json!({}));
+        let gateway = site.run(
+            "gw",
+            "k8s.gateway-controller.v1",
+            json!({"className": "envoy"}),
+            json!({}),
+        );
         assert_eq!(gateway.unwrap().provisional, to_come, "{programmed}");
     }
 }

@@ -22,8 +22,16 @@ const NESTING_LIMIT: usize = 16;
 
 impl Expander<'_> {
     /// The args of one use with their defaults, typed and checked.
-    pub(super) fn composite_args(&mut self, composite: &Composite, args: &Expr, shape: ShapeId) -> Expr {
-        let filled = self.with_defaults(args, &mut composite.args.iter().map(|argument| &argument.entry));
+    pub(super) fn composite_args(
+        &mut self,
+        composite: &Composite,
+        args: &Expr,
+        shape: ShapeId,
+    ) -> Expr {
+        let filled = self.with_defaults(
+            args,
+            &mut composite.args.iter().map(|argument| &argument.entry),
+        );
         let before = self.problems.count();
         let typed = self.check(&filled, shape, &["args"]);
         let fields = composite
@@ -38,36 +46,71 @@ impl Expander<'_> {
         }
         // What is missing or misspelt has been reported, and must not be again where it is used.
         let or_unknown = |name: &str| {
-            typed.field(name).cloned().unwrap_or_else(|| Field::new(name, Expr::unknown(&args.span)))
+            typed
+                .field(name)
+                .cloned()
+                .unwrap_or_else(|| Field::new(name, Expr::unknown(&args.span)))
         };
-        Expr::map(&args.span, composite.args.iter().map(|argument| or_unknown(&argument.entry.key.text)))
+        Expr::map(
+            &args.span,
+            composite
+                .args
+                .iter()
+                .map(|argument| or_unknown(&argument.entry.key.text)),
+        )
     }
 
     /// Applies what shapes leave to JSON Schema, such as `pattern` and `minItems`.
-    fn validate(&mut self, validator: Option<&jsonschema::Validator>, declared: &Entry, given: &Field) {
-        let Some((validator, value)) = validator.zip(given.value.to_value()) else { return };
+    fn validate(
+        &mut self,
+        validator: Option<&jsonschema::Validator>,
+        declared: &Entry,
+        given: &Field,
+    ) {
+        let Some((validator, value)) = validator.zip(given.value.to_value()) else {
+            return;
+        };
         for error in validator.iter_errors(&value) {
             let pointer = error.instance_path().to_string();
-            let mut path: Vec<_> =
-                pointer.split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~")).collect();
-            let message = format!("`{}` is not valid: {}", declared.key.text, error.masked_with("it"));
+            let mut path: Vec<_> = pointer
+                .split('/')
+                .skip(1)
+                .map(|part| part.replace("~1", "/").replace("~0", "~"))
+                .collect();
+            let message = format!(
+                "`{}` is not valid: {}",
+                declared.key.text,
+                error.masked_with("it")
+            );
             let problem = given.value.nearest(&path).blame(Diagnostic::new(message));
             path.splice(..0, ["args".to_owned(), declared.key.text.to_string()]);
-            self.problems.report(problem.also(&declared.value.span, "declared here").about(path));
+            self.problems.report(
+                problem
+                    .also(&declared.value.span, "declared here")
+                    .about(path),
+            );
         }
     }
 
     /// A map with the `default` of each of these properties that it does not set, at any depth.
     fn with_defaults(&mut self, map: &Expr, properties: &mut dyn Iterator<Item = &Entry>) -> Expr {
-        let Term::Map(given) = &map.term else { return map.clone() };
+        let Term::Map(given) = &map.term else {
+            return map.clone();
+        };
         let mut fields = given.to_vec();
-        for Entry { key, value: schema, .. } in properties {
+        for Entry {
+            key, value: schema, ..
+        } in properties
+        {
             let is_set = |field: &Field| field.key.text == key.text && !field.value.is_null();
             if !fields.iter().any(is_set)
                 && let Some(default) = schema.get("default")
             {
                 fields.retain(|field| field.key.text != key.text);
-                fields.push(Field::new(&key.text, self.resolve(default, &Frame::default())));
+                fields.push(Field::new(
+                    &key.text,
+                    self.resolve(default, &Frame::default()),
+                ));
             }
             if let Some(field) = fields.iter_mut().find(|field| field.key.text == key.text) {
                 field.value = self.nested_defaults(&field.value, schema);
@@ -77,11 +120,20 @@ impl Expander<'_> {
     }
 
     fn nested_defaults(&mut self, value: &Expr, schema: &Node) -> Expr {
-        match (&value.term, schema.get("properties"), schema.get("items"), schema.get("additionalProperties"))
-        {
-            (Term::Map(_), Some(Node { kind: Kind::Map(properties), .. }), ..) => {
-                self.with_defaults(value, &mut properties.iter())
-            }
+        match (
+            &value.term,
+            schema.get("properties"),
+            schema.get("items"),
+            schema.get("additionalProperties"),
+        ) {
+            (
+                Term::Map(_),
+                Some(Node {
+                    kind: Kind::Map(properties),
+                    ..
+                }),
+                ..,
+            ) => self.with_defaults(value, &mut properties.iter()),
             (Term::Map(fields), None, _, Some(rest)) => {
                 let fill = |field: &Field| Field {
                     value: self.nested_defaults(&field.value, rest),
@@ -89,39 +141,77 @@ impl Expander<'_> {
                 };
                 value.with(Term::Map(fields.iter().map(fill).collect()))
             }
-            (Term::List(items), _, Some(schema), _) => {
-                value.with(Term::List(items.iter().map(|item| self.nested_defaults(item, schema)).collect()))
-            }
+            (Term::List(items), _, Some(schema), _) => value.with(Term::List(
+                items
+                    .iter()
+                    .map(|item| self.nested_defaults(item, schema))
+                    .collect(),
+            )),
             _ => value.clone(),
         }
     }
 
     /// Expands the children of one use, and returns its outputs.
-    pub(super) fn composite(&mut self, composite: &Composite, args_shape: ShapeId, given: Use) -> Expr {
+    pub(super) fn composite(
+        &mut self,
+        composite: &Composite,
+        args_shape: ShapeId,
+        given: Use,
+    ) -> Expr {
         let uses = &self.problems.subject.uses;
         let is_recursive = uses.iter().any(|(_, id)| *id == composite.id);
         if is_recursive || uses.len() == NESTING_LIMIT {
-            let ids = uses.iter().map(|(_, id)| id.as_str()).chain([composite.id.as_str()]);
+            let ids = uses
+                .iter()
+                .map(|(_, id)| id.as_str())
+                .chain([composite.id.as_str()]);
             let path = ids.collect::<Vec<_>>().join(" -> ");
             let message = if is_recursive {
                 format!("a composite cannot contain itself: {path}")
             } else {
                 format!("composites nest deeper than {NESTING_LIMIT} levels: {path}")
             };
-            self.problems.report(Diagnostic::new(message).at(&given.span));
+            self.problems
+                .report(Diagnostic::new(message).at(&given.span));
             return Expr::unknown(&given.span);
         }
-        self.problems.subject.uses.push((given.span.clone(), composite.id.clone()));
+        self.problems
+            .subject
+            .uses
+            .push((given.span.clone(), composite.id.clone()));
         let outputs = self.children(composite, args_shape, given);
         self.problems.subject.uses.pop();
         outputs
     }
 
-    pub(super) fn children(&mut self, composite: &Composite, args_shape: ShapeId, given: Use) -> Expr {
-        let Use { name, span, args, inputs, mut inherited } = given;
+    pub(super) fn children(
+        &mut self,
+        composite: &Composite,
+        args_shape: ShapeId,
+        given: Use,
+    ) -> Expr {
+        let Use {
+            name,
+            span,
+            args,
+            inputs,
+            mut inherited,
+        } = given;
         inherited.flawed |= composite.flawed;
-        let given = Some(Given { instance: name.clone(), args, args_shape, inputs });
-        let frame = self.body(&composite.body, Frame { given, ..Frame::default() }, &inherited);
+        let given = Some(Given {
+            instance: name.clone(),
+            args,
+            args_shape,
+            inputs,
+        });
+        let frame = self.body(
+            &composite.body,
+            Frame {
+                given,
+                ..Frame::default()
+            },
+            &inherited,
+        );
         if self.overflowed {
             return Expr::unknown(&span);
         }
@@ -139,20 +229,33 @@ impl Expander<'_> {
             }
             _ => false,
         };
-        let Some(Wire { reference, span }) = Some(&entry.value).filter(is_path).and_then(Wire::parse) else {
+        let Some(Wire { reference, span }) =
+            Some(&entry.value).filter(is_path).and_then(Wire::parse)
+        else {
             return self.resolve(&entry.value, frame);
         };
         let value = self.reference(&reference, &span, frame);
         if !reference.steps.is_empty() || reference.is_reserved() || value.fields().is_empty() {
             return value;
         }
-        let named = value.field(&entry.key.text).map(|field| field.value.clone());
+        let named = value
+            .field(&entry.key.text)
+            .map(|field| field.value.clone());
         named.unwrap_or_else(|| {
-            let paths: Vec<_> =
-                value.fields().iter().map(|field| format!("{reference}.{}", field.key.text)).collect();
-            let help = format!("choose {}", suggest::list(paths.iter().map(String::as_str), "or"));
-            self.problems
-                .report(Diagnostic::new(format!("name one output of `{reference}`")).at(&span).help(help));
+            let paths: Vec<_> = value
+                .fields()
+                .iter()
+                .map(|field| format!("{reference}.{}", field.key.text))
+                .collect();
+            let help = format!(
+                "choose {}",
+                suggest::list(paths.iter().map(String::as_str), "or")
+            );
+            self.problems.report(
+                Diagnostic::new(format!("name one output of `{reference}`"))
+                    .at(&span)
+                    .help(help),
+            );
             Expr::unknown(&span)
         })
     }

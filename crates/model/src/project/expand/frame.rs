@@ -52,16 +52,27 @@ pub(super) struct Binding {
 impl Frame {
     /// The full name of the member called `name`.
     pub(super) fn full_name(&self, name: &str) -> String {
-        self.given.as_ref().map_or_else(|| name.to_owned(), |given| format!("{}/{name}", given.instance))
+        self.given.as_ref().map_or_else(
+            || name.to_owned(),
+            |given| format!("{}/{name}", given.instance),
+        )
     }
 
     pub(super) fn name(&self, name: &str) -> Option<&Name> {
         // Any `worker-…` may be a member of a group `worker` whose items are unknown.
-        let groups = name.match_indices('-').filter_map(|(end, _)| self.names.get(&name[..end]));
-        self.names.get(name).or_else(|| groups.into_iter().find(|group| group.sort == NameSort::UnknownGroup))
+        let groups = name
+            .match_indices('-')
+            .filter_map(|(end, _)| self.names.get(&name[..end]));
+        self.names.get(name).or_else(|| {
+            groups
+                .into_iter()
+                .find(|group| group.sort == NameSort::UnknownGroup)
+        })
     }
 
     pub(super) fn members(&self, name: &str) -> Range<usize> {
-        self.name(name).map(|name| name.members.clone()).unwrap_or_default()
+        self.name(name)
+            .map(|name| name.members.clone())
+            .unwrap_or_default()
     }
 }

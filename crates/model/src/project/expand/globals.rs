@@ -27,18 +27,31 @@ pub(crate) struct Globals {
 impl Globals {
     pub(crate) fn new(document: &Document, layer: &Layer, environment: Option<&str>) -> Self {
         let secret = |(name, entry): (&std::sync::Arc<str>, &yaml::Entry)| {
-            (name.to_string(), Expr::new(&entry.span, Hole::new(Deferred::Secret(name.to_string())).term()))
+            (
+                name.to_string(),
+                Expr::new(
+                    &entry.span,
+                    Hole::new(Deferred::Secret(name.to_string())).term(),
+                ),
+            )
         };
         let mut elsewhere = IndexMap::new();
         for (environment, layer) in document.environments.iter().rev() {
             for (what, section) in [("var", &layer.vars), ("secret", &layer.secrets)] {
-                elsewhere.extend(section.keys().map(|name| ((what, name.to_string()), environment.clone())));
+                elsewhere.extend(
+                    section
+                        .keys()
+                        .map(|name| ((what, name.to_string()), environment.clone())),
+                );
             }
         }
         Self {
             vars: IndexMap::new(),
             secrets: layer.secrets.iter().map(secret).collect(),
-            project: Expr::of(&json!({"name": document.name.as_deref().unwrap_or_default()}), &document.span),
+            project: Expr::of(
+                &json!({"name": document.name.as_deref().unwrap_or_default()}),
+                &document.span,
+            ),
             env: Expr::of(&json!({"name": environment}), &document.span),
             elsewhere,
         }
@@ -48,7 +61,9 @@ impl Globals {
 impl Expander<'_> {
     /// Resolves the vars, which may refer to one another. `documents` are all of the project's.
     pub(crate) fn vars(&mut self, written: &Section, options: &LoadOptions, documents: &[Node]) {
-        let unknown = written.values().map(|entry| (entry.key.text.to_string(), Expr::unknown(&entry.span)));
+        let unknown = written
+            .values()
+            .map(|entry| (entry.key.text.to_string(), Expr::unknown(&entry.span)));
         self.globals.vars = unknown.collect();
         for (name, value) in &options.vars {
             let value = self.command_line_var(name, value, written, options, documents);
@@ -59,12 +74,17 @@ impl Expander<'_> {
             if is_overridden(&entry.key.text) {
                 return Vec::new();
             }
-            used_vars([&entry.value]).iter().filter_map(|name| written.get_index_of(&**name)).collect()
+            used_vars([&entry.value])
+                .iter()
+                .filter_map(|name| written.get_index_of(&**name))
+                .collect()
         });
         let (sorted, cycles) = order::sort(&needs.collect::<Vec<_>>());
         for cycle in cycles {
             let path = order::path(&cycle, |var| &written[var].key.text);
-            let problem = Diagnostic::new(format!("these vars refer to one another in a cycle: {path}"));
+            let problem = Diagnostic::new(format!(
+                "these vars refer to one another in a cycle: {path}"
+            ));
             self.problems.report(problem.at(&written[cycle[0]].span));
         }
         for var in sorted {
@@ -75,7 +95,8 @@ impl Expander<'_> {
         }
     }
 
-    /// The text of `--var`, in which `${{` means nothing. It is YAML only in place of a list or a map.
+    /// The text of `--var`, in which `${{` means nothing. It is YAML only in place of a
+    /// list or a map.
     fn command_line_var(
         &mut self,
         name: &str,
@@ -85,12 +106,18 @@ impl Expander<'_> {
         documents: &[Node],
     ) -> Expr {
         // As if it were a file in the current directory, which is where its relative paths start.
-        let source = Source::new(&format!("--var {name}"), &options.current_dir.join("-"), text.to_owned());
+        let source = Source::new(
+            &format!("--var {name}"),
+            &options.current_dir.join("-"),
+            text.to_owned(),
+        );
         let span = source.span(0..text.len());
         match written.get(name).map(|entry| &entry.value.kind) {
             Some(Kind::List(_) | Kind::Map(_)) => {
                 let mut value = Expr::null(&span);
-                let flaws = yaml::parse(&source, Dialect::Project, &mut |node| value = literal(&node));
+                let flaws = yaml::parse(&source, Dialect::Project, &mut |node| {
+                    value = literal(&node)
+                });
                 for flaw in flaws.unwrap_or_else(|problem| vec![problem]) {
                     self.problems.report(flaw);
                     value = Expr::unknown(&span);
@@ -98,12 +125,23 @@ impl Expander<'_> {
                 return value;
             }
             None if !used_vars(documents).contains(name) => {
-                let message = format!("`--var` sets `{name}`, which the project neither declares nor uses");
-                self.problems.report(suggest::unknown(message, name, written.keys().map(|name| &**name)));
+                let message =
+                    format!("`--var` sets `{name}`, which the project neither declares nor uses");
+                self.problems.report(suggest::unknown(
+                    message,
+                    name,
+                    written.keys().map(|name| &**name),
+                ));
             }
             _ => {}
         }
-        Expr::new(&span, Term::Scalar(Scalar { text: text.into(), plain: !text.is_empty() }))
+        Expr::new(
+            &span,
+            Term::Scalar(Scalar {
+                text: text.into(),
+                plain: !text.is_empty(),
+            }),
+        )
     }
 
     /// The error for a var or a secret that is not in `section`.
@@ -120,9 +158,14 @@ impl Expander<'_> {
             );
             return Diagnostic::new(message).help(help);
         }
-        let known = section.keys().map(String::as_str).filter(|_| !self.problems.is_full());
+        let known = section
+            .keys()
+            .map(String::as_str)
+            .filter(|_| !self.problems.is_full());
         let mut problem = suggest::unknown(message, name, known);
-        problem.help.get_or_insert_with(|| format!("declare it under `{what}s`"));
+        problem
+            .help
+            .get_or_insert_with(|| format!("declare it under `{what}s`"));
         problem
     }
 
@@ -131,24 +174,32 @@ impl Expander<'_> {
         let namespace = node.and_then(|node| self.label(node, "a namespace"));
         let project = &self.globals.project;
         let field = Field::new("namespace", Expr::of(&json!(namespace), &project.span));
-        self.globals.project = Expr::map(&project.span, project.fields().iter().cloned().chain([field]));
+        self.globals.project = Expr::map(
+            &project.span,
+            project.fields().iter().cloned().chain([field]),
+        );
         namespace
     }
 
     /// The DNS label that `node` comes to; `what` is the thing that it names.
     pub(crate) fn label(&mut self, node: &Node, what: &str) -> Option<String> {
-        self.constant_text(node, what).filter(|name| check_label(name, what, &node.span, self.problems))
+        self.constant_text(node, what)
+            .filter(|name| check_label(name, what, &node.span, self.problems))
     }
 
     /// The text that `node` comes to, if it has a value.
     pub(crate) fn constant_text(&mut self, node: &Node, what: &str) -> Option<String> {
         let value = self.resolve(node, &Frame::default());
         match &value.term {
-            Term::Scalar(scalar) => return Some(scalar.text.to_string()).filter(|_| !scalar.is_null()),
+            Term::Scalar(scalar) => {
+                return Some(scalar.text.to_string()).filter(|_| !scalar.is_null());
+            }
             Term::Unknown => {}
             _ => {
-                let problem =
-                    Diagnostic::new(format!("{what} is named by text, not by {}", value.describe()));
+                let problem = Diagnostic::new(format!(
+                    "{what} is named by text, not by {}",
+                    value.describe()
+                ));
                 self.problems.report(value.blame(problem));
             }
         }
@@ -159,7 +210,8 @@ impl Expander<'_> {
     pub(super) fn constant(&mut self, expr: &Expr, what: &str) -> Option<Value> {
         if let Some(hole) = first_hole(expr) {
             let problem = Diagnostic::new(format!("{what} must be known before the run"));
-            self.problems.report(hole.blame(problem.help("refer to vars here, not to secrets or outputs")));
+            self.problems
+                .report(hole.blame(problem.help("refer to vars here, not to secrets or outputs")));
         }
         expr.to_value()
     }
@@ -169,15 +221,21 @@ fn first_hole(expr: &Expr) -> Option<&Expr> {
     match &expr.term {
         Term::Hole(_) => Some(expr),
         Term::List(items) => items.iter().find_map(first_hole),
-        _ => expr.fields().iter().find_map(|field| first_hole(&field.value)),
+        _ => expr
+            .fields()
+            .iter()
+            .find_map(|field| first_hole(&field.value)),
     }
 }
 
 fn used_vars<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> indexmap::IndexSet<String> {
     let mut found = Vec::new();
-    nodes.into_iter().for_each(|node| references(node, &mut found));
+    nodes
+        .into_iter()
+        .for_each(|node| references(node, &mut found));
     let vars = found.iter().filter(|reference| reference.root == "vars");
-    vars.filter_map(|reference| Some(reference.first_field()?.to_owned())).collect()
+    vars.filter_map(|reference| Some(reference.first_field()?.to_owned()))
+        .collect()
 }
 
 /// A node as a value, with no reference followed.

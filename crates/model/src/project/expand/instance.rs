@@ -57,7 +57,10 @@ impl Expander<'_> {
             } else {
                 Expr::null(&member.declaration.span)
             };
-            frame.bindings[index] = Some(Binding { outputs, units: first..self.units.len() });
+            frame.bindings[index] = Some(Binding {
+                outputs,
+                units: first..self.units.len(),
+            });
         }
         frame.each = None;
         self.problems.subject.instance = outer;
@@ -82,8 +85,10 @@ impl Expander<'_> {
         let before = self.problems.count();
         let span = &declaration.span;
         let inputs = self.inputs(member, members, frame);
-        let mut args =
-            declaration.node.get("args").map_or_else(|| Expr::null(span), |args| self.resolve(args, frame));
+        let mut args = declaration
+            .node
+            .get("args")
+            .map_or_else(|| Expr::null(span), |args| self.resolve(args, frame));
         // What the args lack is reported at the instance's name.
         match &args.term {
             _ if args.is_null() => args = Expr::map(span, []),
@@ -109,13 +114,24 @@ impl Expander<'_> {
         for wire in &declaration.depends_on {
             self.depend(wire, member, members, &mut inherited, frame);
         }
-        let Some(signature) = &member.signature else { return Expr::unknown(span) };
+        let Some(signature) = &member.signature else {
+            return Expr::unknown(span);
+        };
         let args = match &signature.definition {
             Definition::Unit { .. } => self.check(&args, signature.args, &["args"]),
-            Definition::Composite(composite) => self.composite_args(composite, &args, signature.args),
+            Definition::Composite(composite) => {
+                self.composite_args(composite, &args, signature.args)
+            }
         };
-        inherited.flawed |= self.problems.count() > before || !self.count_values(inherited.after.len(), span);
-        let given = Use { name: frame.full_name(&member.name), span: span.clone(), args, inputs, inherited };
+        inherited.flawed |=
+            self.problems.count() > before || !self.count_values(inherited.after.len(), span);
+        let given = Use {
+            name: frame.full_name(&member.name),
+            span: span.clone(),
+            args,
+            inputs,
+            inherited,
+        };
         match &signature.definition {
             Definition::Unit { component, outputs } => self.unit(component, *outputs, given),
             Definition::Composite(composite) => self.composite(composite, signature.args, given),
@@ -134,14 +150,29 @@ impl Expander<'_> {
             self.no_instance(&reference.root, span, frame);
         } else if !reference.steps.is_empty() {
             let problem = Diagnostic::new("`dependsOn` names whole instances").at(span);
-            self.problems.report(problem.help(format!("write `{}`", reference.root)).about(["dependsOn"]));
+            self.problems.report(
+                problem
+                    .help(format!("write `{}`", reference.root))
+                    .about(["dependsOn"]),
+            );
         }
         for source in frame.members(&reference.root) {
-            self.edge(EdgeSort::DependsOn, (&members[source], None), (member, None), frame);
+            self.edge(
+                EdgeSort::DependsOn,
+                (&members[source], None),
+                (member, None),
+                frame,
+            );
             match &frame.bindings[source] {
-                Some(Binding { outputs: Expr { term: Term::Unknown, .. }, .. }) | None => {
-                    inherited.flawed = true
-                }
+                Some(Binding {
+                    outputs:
+                        Expr {
+                            term: Term::Unknown,
+                            ..
+                        },
+                    ..
+                })
+                | None => inherited.flawed = true,
                 Some(binding) => inherited.after.extend(binding.units.clone()),
             }
         }
@@ -152,14 +183,27 @@ impl Expander<'_> {
         let root = Output::root(self.units.len(), &given.name, shape);
         let output = |name: &String| {
             let output = root.step(&Step::Field(name.clone()), &self.shapes).ok()?;
-            Some(Field::new(name, Expr::new(&given.span, Hole::new(Deferred::Output(output)).term())))
+            Some(Field::new(
+                name,
+                Expr::new(&given.span, Hole::new(Deferred::Output(output)).term()),
+            ))
         };
-        let outputs =
-            Expr::map(&given.span, component.outputs().iter().filter_map(|port| output(&port.name)));
+        let outputs = Expr::map(
+            &given.span,
+            component
+                .outputs()
+                .iter()
+                .filter_map(|port| output(&port.name)),
+        );
         let name = given.name.clone();
         let span = given.span.clone();
         let instance = self.instance(component, given);
-        self.units.push(Draft { name, span, component: component.clone(), instance });
+        self.units.push(Draft {
+            name,
+            span,
+            component: component.clone(),
+            instance,
+        });
         outputs
     }
 
@@ -168,14 +212,25 @@ impl Expander<'_> {
             name,
             args,
             inputs,
-            inherited: Inherited { settings, after: mut dependencies, flawed },
+            inherited:
+                Inherited {
+                    settings,
+                    after: mut dependencies,
+                    flawed,
+                },
             ..
         } = given;
         if flawed {
             return None;
         }
-        let inputs =
-            Expr::map(&inputs.span, inputs.fields().iter().filter(|input| !input.value.is_null()).cloned());
+        let inputs = Expr::map(
+            &inputs.span,
+            inputs
+                .fields()
+                .iter()
+                .filter(|input| !input.value.is_null())
+                .cloned(),
+        );
         let recipe = Recipe {
             args: Template::new(&args)?,
             inputs: Template::new(&inputs)?,
@@ -195,6 +250,13 @@ impl Expander<'_> {
         secrets.dedup();
         dependencies.sort_unstable();
         dependencies.dedup();
-        Some(Instance { name, component: component.clone(), dependencies, secrets, settings, recipe })
+        Some(Instance {
+            name,
+            component: component.clone(),
+            dependencies,
+            secrets,
+            settings,
+            recipe,
+        })
     }
 }

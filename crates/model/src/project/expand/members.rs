@@ -41,7 +41,8 @@ impl Expander<'_> {
         if self.overflowed {
             return Vec::new();
         }
-        // The names enter `frame` only after the loop, so that `forEach` and `when` cannot refer to a sibling.
+        // The names enter `frame` only after the loop, so that `forEach` and `when`
+        // cannot refer to a sibling.
         let mut members = Vec::new();
         let mut names = Vec::new();
         for declaration in &body.instances {
@@ -49,17 +50,23 @@ impl Expander<'_> {
             let start = members.len();
             self.problems.subject.instance = Some(frame.full_name(key));
             let before = self.problems.count();
-            let signature = declaration.type_id.as_ref().and_then(|(id, span)| self.signature(id, span));
+            let signature = declaration
+                .type_id
+                .as_ref()
+                .and_then(|(id, span)| self.signature(id, span));
             let (sort, items) = self.items(declaration, frame);
-            let flawed =
-                declaration.flawed || sort == NameSort::UnknownGroup || self.problems.count() > before;
+            let flawed = declaration.flawed
+                || sort == NameSort::UnknownGroup
+                || self.problems.count() > before;
             if items.is_empty() {
                 self.outline_member(key, declaration, signature.as_deref(), false, frame);
             }
             for (name, each) in items {
                 frame.each = each;
-                let when =
-                    declaration.node.get("when").map_or(Some(true), |when| self.condition(when, frame));
+                let when = declaration
+                    .node
+                    .get("when")
+                    .map_or(Some(true), |when| self.condition(when, frame));
                 let enabled = when.unwrap_or(true);
                 if !self.outline_member(&name, declaration, signature.as_deref(), enabled, frame) {
                     return Vec::new();
@@ -86,13 +93,26 @@ impl Expander<'_> {
             names.push((key.to_owned(), start..members.len(), sort, declaration));
         }
         for (name, range, sort, declaration) in names {
-            if frame.names.insert(name.clone(), Name { members: range.clone(), sort }).is_some() {
+            if frame
+                .names
+                .insert(
+                    name.clone(),
+                    Name {
+                        members: range.clone(),
+                        sort,
+                    },
+                )
+                .is_some()
+            {
                 self.problems.subject.instance = Some(frame.full_name(&name));
-                let problem =
-                    Diagnostic::new(format!("two instances are called `{name}`")).at(&declaration.span);
-                self.problems
-                    .report(problem.help("`forEach` names its instances `KEY-ITEM`; rename one of them"));
-                members[range].iter_mut().for_each(|member| member.flawed = true);
+                let problem = Diagnostic::new(format!("two instances are called `{name}`"))
+                    .at(&declaration.span);
+                self.problems.report(
+                    problem.help("`forEach` names its instances `KEY-ITEM`; rename one of them"),
+                );
+                members[range]
+                    .iter_mut()
+                    .for_each(|member| member.flawed = true);
             }
         }
         frame.bindings.resize_with(members.len(), || None);
@@ -110,9 +130,14 @@ impl Expander<'_> {
     ) -> bool {
         if self.outline.instances.len() >= INSTANCE_LIMIT {
             if !std::mem::replace(&mut self.overflowed, true) {
-                let problem =
-                    Diagnostic::new(format!("the project has more than {INSTANCE_LIMIT} instances"));
-                self.problems.report(problem.at(&declaration.span).help("split it into several projects"));
+                let problem = Diagnostic::new(format!(
+                    "the project has more than {INSTANCE_LIMIT} instances"
+                ));
+                self.problems.report(
+                    problem
+                        .at(&declaration.span)
+                        .help("split it into several projects"),
+                );
             }
             return false;
         }
@@ -120,7 +145,11 @@ impl Expander<'_> {
             name: frame.full_name(name),
             key: declaration.key.to_string(),
             parent: frame.given.as_ref().map(|given| given.instance.clone()),
-            type_id: declaration.type_id.as_ref().map(|(id, _)| id.clone()).unwrap_or_default(),
+            type_id: declaration
+                .type_id
+                .as_ref()
+                .map(|(id, _)| id.clone())
+                .unwrap_or_default(),
             composite: signature
                 .is_some_and(|signature| matches!(signature.definition, Definition::Composite(_))),
             enabled,
@@ -131,7 +160,11 @@ impl Expander<'_> {
     }
 
     /// The name and the `each` of every instance that a declaration stands for.
-    fn items(&mut self, declaration: &Declaration, frame: &Frame) -> (NameSort, Vec<(String, Option<Expr>)>) {
+    fn items(
+        &mut self,
+        declaration: &Declaration,
+        frame: &Frame,
+    ) -> (NameSort, Vec<(String, Option<Expr>)>) {
         let key = declaration.key.to_string();
         let Some(node) = declaration.node.get("forEach") else {
             return (NameSort::Single, vec![(key, None)]);
@@ -151,21 +184,43 @@ impl Expander<'_> {
             Ok(fields) => fields,
             Err(wrong) => {
                 if !matches!(wrong.term, Term::Unknown) {
-                    let message =
-                        format!("`forEach` takes a list of names or a map, and this is {}", wrong.describe());
+                    let message = format!(
+                        "`forEach` takes a list of names or a map, and this is {}",
+                        wrong.describe()
+                    );
                     let problem = Diagnostic::new(message)
                         .help("a map gives each name a value: `each.key`, `each.value`");
-                    self.problems.report(wrong.blame(problem).about(["forEach"]));
+                    self.problems
+                        .report(wrong.blame(problem).about(["forEach"]));
                 }
                 let each = ["key", "value"].map(|name| Field::new(name, Expr::unknown(&all.span)));
-                return (NameSort::UnknownGroup, vec![(key, Some(Expr::map(&all.span, each)))]);
+                return (
+                    NameSort::UnknownGroup,
+                    vec![(key, Some(Expr::map(&all.span, each)))],
+                );
             }
         };
-        let item = |Field { key: item, span, value }: Field| {
+        let item = |Field {
+                        key: item,
+                        span,
+                        value,
+                    }: Field| {
             let name = format!("{key}-{}", item.text);
             check_label(&name, "an instance", &span, self.problems);
-            let item = Expr::new(&span, Term::Scalar(Scalar { plain: false, ..item }));
-            (name, Some(Expr::map(&span, [Field::new("key", item), Field::new("value", value)])))
+            let item = Expr::new(
+                &span,
+                Term::Scalar(Scalar {
+                    plain: false,
+                    ..item
+                }),
+            );
+            (
+                name,
+                Some(Expr::map(
+                    &span,
+                    [Field::new("key", item), Field::new("value", value)],
+                )),
+            )
         };
         (NameSort::Group, fields.into_iter().map(item).collect())
     }
@@ -182,9 +237,14 @@ impl Expander<'_> {
             Term::Unknown => return None,
             Term::List(items) => return Some(!items.is_empty()),
             Term::Map(fields) => return Some(!fields.is_empty()),
-            Term::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => return Some(false),
-            Term::Scalar(scalar) => return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0)),
-            Term::Hole(hole) if matches!(&hole.deferred, Deferred::Output(output) if output.wired) => {
+            Term::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => {
+                return Some(false);
+            }
+            Term::Scalar(scalar) => {
+                return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0));
+            }
+            Term::Hole(hole) if matches!(&hole.deferred, Deferred::Output(output) if output.wired) =>
+            {
                 return Some(true);
             }
             Term::Hole(_) => Diagnostic::new("`when` must be known before the run")

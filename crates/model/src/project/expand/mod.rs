@@ -108,7 +108,9 @@ impl<'a> Expander<'a> {
     fn check(&mut self, expr: &Expr, shape: ShapeId, path: &[&str]) -> Expr {
         let path = path.iter().map(|part| (*part).to_owned()).collect();
         let (typed, faults) = Checker::new(&self.shapes, path).run(expr, shape);
-        faults.into_iter().for_each(|fault| self.problems.report(fault));
+        faults
+            .into_iter()
+            .for_each(|fault| self.problems.report(fault));
         typed
     }
 }

@@ -3,8 +3,8 @@
 /// More names than this are not worth reading in a cycle.
 const LONGEST_PATH: usize = 20;
 
-/// The nodes, each after those that it needs and otherwise in their own order; and cycles that share
-/// no node, each from a node to the last one before that comes again.
+/// The nodes, each after those that it needs and otherwise in their own order; and cycles
+/// that share no node, each from a node to the last one before that comes again.
 pub(super) fn sort(needs: &[Vec<usize>]) -> (Vec<usize>, Vec<Vec<usize>>) {
     #[derive(Clone, Copy, PartialEq)]
     enum Visit {
@@ -61,7 +61,11 @@ pub(super) fn reached(needs: &[Vec<usize>], starts: &[usize]) -> Vec<bool> {
 
 /// `a -> b -> a`, with the middle of a long cycle left out.
 pub(super) fn path<'a>(cycle: &[usize], name: impl Fn(usize) -> &'a str) -> String {
-    let mut names: Vec<_> = cycle.iter().chain(cycle.first()).map(|node| name(*node)).collect();
+    let mut names: Vec<_> = cycle
+        .iter()
+        .chain(cycle.first())
+        .map(|node| name(*node))
+        .collect();
     if names.len() > LONGEST_PATH {
         names.splice(LONGEST_PATH / 2..names.len() - LONGEST_PATH / 2, ["…"]);
     }

@@ -29,13 +29,19 @@ impl Expander<'_> {
                 return self.text(&scalar.text, &node.span, frame);
             }
             Kind::Scalar(scalar) => Term::Scalar(scalar.clone()),
-            Kind::List(items) => Term::List(items.iter().map(|item| self.resolve(item, frame)).collect()),
-            Kind::Map(entries) => {
-                self.fields(entries, frame).map_or(Term::Unknown, |fields| Term::Map(fields.into()))
+            Kind::List(items) => {
+                Term::List(items.iter().map(|item| self.resolve(item, frame)).collect())
             }
+            Kind::Map(entries) => self
+                .fields(entries, frame)
+                .map_or(Term::Unknown, |fields| Term::Map(fields.into())),
         };
         let expr = Expr::new(&node.span, term);
-        if self.fits(expr.size, expr.depth, &node.span) { expr } else { Expr::unknown(&node.span) }
+        if self.fits(expr.size, expr.depth, &node.span) {
+            expr
+        } else {
+            Expr::unknown(&node.span)
+        }
     }
 
     fn fields(&mut self, entries: &[Entry], frame: &Frame) -> Option<Vec<Field>> {
@@ -47,7 +53,11 @@ impl Expander<'_> {
                 value: self.resolve(value, frame),
             })
             .collect();
-        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.key.text.contains(OPEN)) {
+        for (index, entry) in entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.key.text.contains(OPEN))
+        {
             let problem = match self.text(&entry.key.text, &entry.span, frame).term {
                 Term::Scalar(key) if fields.iter().any(|field| field.key.text == key.text) => {
                     format!("the key `{}` is repeated", key.text)
@@ -59,7 +69,8 @@ impl Expander<'_> {
                 Term::Unknown => return None,
                 _ => "a key must be text that is known before the run".to_owned(),
             };
-            self.problems.report(Diagnostic::new(problem).at(&entry.span));
+            self.problems
+                .report(Diagnostic::new(problem).at(&entry.span));
             return None;
         }
         Some(fields)
@@ -81,8 +92,11 @@ impl Expander<'_> {
     /// Counts values toward the project's limit; false once that is passed.
     pub(super) fn count_values(&mut self, values: usize, span: &Span) -> bool {
         if self.value_count <= VALUE_LIMIT && self.value_count + values > VALUE_LIMIT {
-            let problem = Diagnostic::new(format!("the project expands to more than {VALUE_LIMIT} values"));
-            self.problems.report(problem.at(span).help("split it into several projects"));
+            let problem = Diagnostic::new(format!(
+                "the project expands to more than {VALUE_LIMIT} values"
+            ));
+            self.problems
+                .report(problem.at(span).help("split it into several projects"));
         }
         self.value_count += values;
         self.value_count <= VALUE_LIMIT
@@ -108,10 +122,16 @@ impl Expander<'_> {
             self.no_instance(&reference.root, span, frame);
             return Expr::unknown(span);
         };
-        let mut parts = name.members.clone().map(|member| self.member_part(member, reference, span, frame));
+        let mut parts = name
+            .members
+            .clone()
+            .map(|member| self.member_part(member, reference, span, frame));
         match name.sort {
             NameSort::Single => parts.next().unwrap_or_else(|| Expr::null(span)),
-            NameSort::Group => Expr::new(span, Term::List(parts.filter(|part| !part.is_null()).collect())),
+            NameSort::Group => Expr::new(
+                span,
+                Term::List(parts.filter(|part| !part.is_null()).collect()),
+            ),
             NameSort::UnknownGroup => Expr::unknown(span),
         }
     }
@@ -125,13 +145,15 @@ impl Expander<'_> {
         frame: &Frame,
     ) -> Expr {
         // Only a member of a cycle, which is reported as such, can be needed before it is expanded.
-        let Some(Some(binding)) = frame.bindings.get(member) else { return Expr::unknown(span) };
-        self.walk(&binding.outputs, reference, 0, frame).map(|part| part.used_at(span)).unwrap_or_else(
-            |problem| {
+        let Some(Some(binding)) = frame.bindings.get(member) else {
+            return Expr::unknown(span);
+        };
+        self.walk(&binding.outputs, reference, 0, frame)
+            .map(|part| part.used_at(span))
+            .unwrap_or_else(|problem| {
                 self.problems.report(problem.at(span));
                 Expr::unknown(span)
-            },
-        )
+            })
     }
 
     pub(super) fn no_instance(&mut self, name: &str, span: &Span, frame: &Frame) {
@@ -142,40 +164,65 @@ impl Expander<'_> {
                     Diagnostic::new(format!("there is no instance `{name}`"))
                         .help(format!("did you mean `{word}`?"))
                 }
-                _ if frame.names.is_empty() => {
-                    Diagnostic::new(format!("`{name}` cannot be referred to here"))
-                        .help("this is settled before there are instances, so it can use vars but no outputs")
+                _ if frame.names.is_empty() => Diagnostic::new(format!(
+                    "`{name}` cannot be referred to here"
+                ))
+                .help(
+                    "this is settled before there are instances, so it can use vars but no outputs",
+                ),
+                _ if name.contains('/') => {
+                    Diagnostic::new(format!("`{name}` is private to its composite"))
+                        .help("add what you need to the composite's `outputs`, and refer to that")
                 }
-                _ if name.contains('/') => Diagnostic::new(format!("`{name}` is private to its composite"))
-                    .help("add what you need to the composite's `outputs`, and refer to that"),
                 _ => suggest::unknown(format!("there is no instance `{name}`"), name, names),
             }
             .at(span)
         });
     }
 
-    fn reserved(&self, reference: &Reference, span: &Span, frame: &Frame) -> Result<Expr, Diagnostic> {
+    fn reserved(
+        &self,
+        reference: &Reference,
+        span: &Span,
+        frame: &Frame,
+    ) -> Result<Expr, Diagnostic> {
         let root = reference.root.as_str();
         let globals = &self.globals;
         let outside = |place| Diagnostic::new(format!("`{root}` is known only {place}"));
-        let given = || frame.given.as_ref().ok_or_else(|| outside("inside a composite"));
+        let given = || {
+            frame
+                .given
+                .as_ref()
+                .ok_or_else(|| outside("inside a composite"))
+        };
         let start = match root {
             "args" => &given()?.args,
             "inputs" => &given()?.inputs,
-            "each" => frame.each.as_ref().ok_or_else(|| outside("in an instance with `forEach`"))?,
+            "each" => frame
+                .each
+                .as_ref()
+                .ok_or_else(|| outside("in an instance with `forEach`"))?,
             _ if self.standalone => return Ok(Expr::unknown(span)),
             "project" => &globals.project,
             "env" if reference.first_field() == Some("name") => &globals.env,
             "env" => {
-                let help = "for an environment variable, use `--var`, or a secret such as `{env: NAME}`";
-                return Err(Diagnostic::new("`env` has only `name`, the one given with `-e`").help(help));
+                let help =
+                    "for an environment variable, use `--var`, or a secret such as `{env: NAME}`";
+                return Err(
+                    Diagnostic::new("`env` has only `name`, the one given with `-e`").help(help),
+                );
             }
             _ => {
-                let (what, section) =
-                    if root == "vars" { ("var", &globals.vars) } else { ("secret", &globals.secrets) };
+                let (what, section) = if root == "vars" {
+                    ("var", &globals.vars)
+                } else {
+                    ("secret", &globals.secrets)
+                };
                 let unnamed = || Diagnostic::new(format!("name one {what}, as in `{root}.NAME`"));
                 let name = reference.first_field().ok_or_else(unnamed)?;
-                let Some(value) = section.get(name) else { return Err(self.undeclared(what, name, section)) };
+                let Some(value) = section.get(name) else {
+                    return Err(self.undeclared(what, name, section));
+                };
                 return self.walk(value, reference, 1, frame);
             }
         };
@@ -191,8 +238,11 @@ impl Expander<'_> {
         frame: &Frame,
     ) -> Result<Expr, Diagnostic> {
         let mut value = start.clone();
-        let mut declared =
-            frame.given.as_ref().filter(|_| reference.root == "args").map(|given| given.args_shape);
+        let mut declared = frame
+            .given
+            .as_ref()
+            .filter(|_| reference.root == "args")
+            .map(|given| given.args_shape);
         for (done, step) in reference.steps.iter().enumerate().skip(skip) {
             let known = declared.map(|shape| &self.shapes[shape]);
             declared = known.and_then(|shape| match step {
@@ -213,10 +263,16 @@ impl Expander<'_> {
                             name(),
                             if is_instance { "output " } else { "" }
                         );
-                        let optional =
-                            known.into_iter().flat_map(|shape| shape.fields()).map(|(name, _)| name);
+                        let optional = known
+                            .into_iter()
+                            .flat_map(|shape| shape.fields())
+                            .map(|(name, _)| name);
                         let keys = fields.iter().map(|field| &*field.key.text).chain(optional);
-                        return Err(suggest::unknown(message, key, keys.collect::<indexmap::IndexSet<_>>()));
+                        return Err(suggest::unknown(
+                            message,
+                            key,
+                            keys.collect::<indexmap::IndexSet<_>>(),
+                        ));
                     }
                 },
                 (Term::List(items), Step::Index(index)) => item(items, *index, &name())?,
@@ -224,7 +280,10 @@ impl Expander<'_> {
                     value.with(Hole::new(Deferred::Output(output.step(step, &self.shapes)?)).term())
                 }
                 (Term::Hole(_), _) => {
-                    return Err(Diagnostic::new(format!("`{}` is text, and has no parts", name())));
+                    return Err(Diagnostic::new(format!(
+                        "`{}` is text, and has no parts",
+                        name()
+                    )));
                 }
                 _ => {
                     return Err(Diagnostic::new(format!(
@@ -246,6 +305,11 @@ fn item(items: &[Expr], index: usize, name: &str) -> Result<Expr, Diagnostic> {
             "`{name}` is joined from lists, so only a run knows its item {index}"
         )));
     }
-    let missing = || Diagnostic::new(format!("`{name}` has no item {index}: its length is {}", items.len()));
+    let missing = || {
+        Diagnostic::new(format!(
+            "`{name}` has no item {index}: its length is {}",
+            items.len()
+        ))
+    };
     items.get(index).cloned().ok_or_else(missing)
 }

@@ -16,12 +16,24 @@ impl Expander<'_> {
         frame: &Frame,
     ) -> Vec<usize> {
         let mut needs = Vec::with_capacity(members.len());
-        for Member { declaration, enabled, .. } in members.iter() {
-            let wires =
-                declaration.inputs.iter().flat_map(|wiring| &wiring.wires).chain(&declaration.depends_on);
-            let references =
-                wires.map(|wire| &wire.reference).chain(&declaration.references).filter(|_| *enabled);
-            let needed: Vec<_> = references.flat_map(|reference| frame.members(&reference.root)).collect();
+        for Member {
+            declaration,
+            enabled,
+            ..
+        } in members.iter()
+        {
+            let wires = declaration
+                .inputs
+                .iter()
+                .flat_map(|wiring| &wiring.wires)
+                .chain(&declaration.depends_on);
+            let references = wires
+                .map(|wire| &wire.reference)
+                .chain(&declaration.references)
+                .filter(|_| *enabled);
+            let needed: Vec<_> = references
+                .flat_map(|reference| frame.members(&reference.root))
+                .collect();
             if !self.count_values(needed.len(), &declaration.span) {
                 return Vec::new();
             }
@@ -34,10 +46,15 @@ impl Expander<'_> {
         for cycle in cycles {
             let path = order::path(&cycle, |member| &members[member].name);
             self.problems.subject.instance = Some(frame.full_name(&members[cycle[0]].name));
-            let problem = Diagnostic::new(format!("these instances need one another in a cycle: {path}"));
+            let problem = Diagnostic::new(format!(
+                "these instances need one another in a cycle: {path}"
+            ));
             let help = "remove one of the inputs, references or `dependsOn` entries that link them";
-            self.problems.report(problem.at(&members[cycle[0]].declaration.span).help(help));
-            cycle.into_iter().for_each(|member| members[member].flawed = true);
+            self.problems
+                .report(problem.at(&members[cycle[0]].declaration.span).help(help));
+            cycle
+                .into_iter()
+                .for_each(|member| members[member].flawed = true);
         }
         sorted
     }
@@ -49,19 +66,34 @@ impl Expander<'_> {
         needs: &mut [Vec<usize>],
         frame: &Frame,
     ) {
-        let sources: Vec<_> =
-            default.wires.iter().flat_map(|wire| frame.members(&wire.reference.root)).collect();
+        let sources: Vec<_> = default
+            .wires
+            .iter()
+            .flat_map(|wire| frame.members(&wire.reference.root))
+            .collect();
         let upstream = order::reached(needs, &sources);
         let name = &*default.input;
         let mut is_known = false;
         for (index, member) in members.iter_mut().enumerate() {
-            let Some(input) = member.signature.as_ref().and_then(|signature| signature.input(name)) else {
+            let Some(input) = member
+                .signature
+                .as_ref()
+                .and_then(|signature| signature.input(name))
+            else {
                 continue;
             };
             is_known = true;
-            // Where an arg and an input say the same thing, as with `namespace`, the arg overrides the default.
-            let has_arg = member.declaration.node.get("args").is_some_and(|args| args.get(name).is_some());
-            if !member.enabled || member.declaration.wiring(name).is_some() || (has_arg && !input.required) {
+            // Where an arg and an input say the same thing, as with `namespace`, the arg
+            // overrides the default.
+            let has_arg = member
+                .declaration
+                .node
+                .get("args")
+                .is_some_and(|args| args.get(name).is_some());
+            if !member.enabled
+                || member.declaration.wiring(name).is_some()
+                || (has_arg && !input.required)
+            {
                 continue;
             }
             if upstream[index] {
@@ -73,8 +105,10 @@ impl Expander<'_> {
         }
         if !is_known && !self.input_names().any(|known| known == name) {
             let known: indexmap::IndexSet<_> = self.input_names().collect();
-            let problem = suggest::unknown(format!("no component has an input `{name}`"), name, known);
-            self.problems.subject.instance = frame.given.as_ref().map(|given| given.instance.clone());
+            let problem =
+                suggest::unknown(format!("no component has an input `{name}`"), name, known);
+            self.problems.subject.instance =
+                frame.given.as_ref().map(|given| given.instance.clone());
             self.problems.report(problem.at(&default.span));
         }
     }

@@ -28,14 +28,17 @@ impl Expander<'_> {
                 let spec = self.check(&spec, shape, &["secrets", name]);
                 self.constant(&spec, "a secret's source")
             });
-            let fields = spec.flatten().and_then(|spec| SecretFields::deserialize(spec).ok());
+            let fields = spec
+                .flatten()
+                .and_then(|spec| SecretFields::deserialize(spec).ok());
             match fields.and_then(secret_source) {
                 _ if self.problems.count() > before || entry.value.flawed => {}
                 Some(source) => drop(secrets.insert(name.to_string(), source)),
                 None => {
                     let help = "write one of `{generate: password}` or `{generate: hex}` (with an optional `length`), \
                         `{env: NAME}` and `{file: PATH}`, or run `lodestate secret set`";
-                    let problem = Diagnostic::new(format!("the secret `{name}` needs exactly one source"));
+                    let problem =
+                        Diagnostic::new(format!("the secret `{name}` needs exactly one source"));
                     self.problems.report(problem.at(&entry.span).help(help));
                 }
             }
@@ -46,9 +49,18 @@ impl Expander<'_> {
 
 /// None unless the fields name exactly one source.
 fn secret_source(fields: SecretFields) -> Option<SecretSource> {
-    let SecretFields { generate, length, env, file, encrypted } = fields;
+    let SecretFields {
+        generate,
+        length,
+        env,
+        file,
+        encrypted,
+    } = fields;
     let file = file.map(|path| path.0);
-    let has_empty_source = [&env, &file, &encrypted].into_iter().flatten().any(String::is_empty);
+    let has_empty_source = [&env, &file, &encrypted]
+        .into_iter()
+        .flatten()
+        .any(String::is_empty);
     if has_empty_source || (length.is_some() && generate.is_none()) {
         return None;
     }

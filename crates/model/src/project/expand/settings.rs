@@ -24,35 +24,61 @@ impl Expander<'_> {
         frame: &Frame,
     ) -> Option<Settings> {
         let declaration = member.declaration;
-        let written = SYNTAX.settings.iter().filter_map(|name| Some((name, declaration.node.get(name)?)));
-        let fields: Vec<_> =
-            written.map(|(name, node)| Field::new(name, self.resolve(node, frame))).collect();
+        let written = SYNTAX
+            .settings
+            .iter()
+            .filter_map(|name| Some((name, declaration.node.get(name)?)));
+        let fields: Vec<_> = written
+            .map(|(name, node)| Field::new(name, self.resolve(node, frame)))
+            .collect();
         let written = self.check(&Expr::map(&declaration.span, fields), self.settings, &[]);
         let own = self.constant(&written, "an instance's settings")?;
-        // Typing has reported whatever would fail here. The pattern makes a new field's meaning compulsory.
-        let SettingFields { timeout, fail_after, wait, protect, renamed_from, ignore_fields } =
-            SettingFields::deserialize(own).ok()?;
+        // Typing has reported whatever would fail here. The pattern makes a new field's
+        // meaning compulsory.
+        let SettingFields {
+            timeout,
+            fail_after,
+            wait,
+            protect,
+            renamed_from,
+            ignore_fields,
+        } = SettingFields::deserialize(own).ok()?;
         let mut fail = |path: &[&str], message: String, help: &str| {
             let path: Vec<_> = path.iter().map(|part| (*part).to_owned()).collect();
-            self.problems
-                .report(written.nearest(&path).blame(Diagnostic::new(message).help(help)).about(path));
+            self.problems.report(
+                written
+                    .nearest(&path)
+                    .blame(Diagnostic::new(message).help(help))
+                    .about(path),
+            );
         };
 
         let mut settings = parent.clone();
-        for (name, text, setting) in
-            [("timeout", timeout, &mut settings.timeout), ("failAfter", fail_after, &mut settings.fail_after)]
-        {
+        for (name, text, setting) in [
+            ("timeout", timeout, &mut settings.timeout),
+            ("failAfter", fail_after, &mut settings.fail_after),
+        ] {
             let Some(text) = text else { continue };
             match duration(&text) {
                 Some(given) => *setting = Some(given),
-                None => fail(&[name], format!("`{name}` must be a duration"), "write `90s`, `5m` or `1h30m`"),
+                None => fail(
+                    &[name],
+                    format!("`{name}` must be a duration"),
+                    "write `90s`, `5m` or `1h30m`",
+                ),
             }
         }
         settings.no_wait = wait.map_or(parent.no_wait, |wait| !wait);
         settings.protect = protect.unwrap_or(parent.protect);
         for (index, ignored) in ignore_fields.iter().enumerate() {
-            for (at, path) in ignored.paths.iter().enumerate().filter(|(_, path)| !path.starts_with('/')) {
-                let help = "write it with slashes, as in `/spec/replicas`; a `/` inside a key is `~1`";
+            for (at, path) in ignored
+                .paths
+                .iter()
+                .enumerate()
+                .filter(|(_, path)| !path.starts_with('/'))
+            {
+                let help =
+                    "write it with slashes, as in `/spec/replicas`; a `/` inside a key is `~1`";
                 let place = ["ignoreFields", &index.to_string(), "paths", &at.to_string()];
                 fail(&place, format!("`{path}` is not a JSON pointer"), help);
             }
@@ -60,7 +86,8 @@ impl Expander<'_> {
         settings.ignore_fields.extend(ignore_fields);
 
         // The members of a renamed group keep their items' suffixes.
-        let former = renamed_from.map(|old| format!("{old}{}", &member.name[declaration.key.len()..]));
+        let former =
+            renamed_from.map(|old| format!("{old}{}", &member.name[declaration.key.len()..]));
         match &former {
             Some(old) if !old.split('/').all(names::is_label) => {
                 fail(
@@ -70,9 +97,12 @@ impl Expander<'_> {
                 );
             }
             Some(old) if *old != member.name && frame.names.contains_key(old) => {
-                let help =
-                    "a renamed instance keeps its objects' names, so give the other instance a new name";
-                fail(&["renamedFrom"], format!("there still is an instance called `{old}`"), help);
+                let help = "a renamed instance keeps its objects' names, so give the other instance a new name";
+                fail(
+                    &["renamedFrom"],
+                    format!("there still is an instance called `{old}`"),
+                    help,
+                );
             }
             Some(old) if !self.former_names.insert(frame.full_name(old)) => {
                 fail(
@@ -84,8 +114,13 @@ impl Expander<'_> {
             _ => {}
         }
         settings.renamed_from = match (&parent.renamed_from, former) {
-            (Some(parent), former) => Some(format!("{parent}/{}", former.as_ref().unwrap_or(&member.name))),
-            (None, former) => former.filter(|old| *old != member.name).map(|old| frame.full_name(&old)),
+            (Some(parent), former) => Some(format!(
+                "{parent}/{}",
+                former.as_ref().unwrap_or(&member.name)
+            )),
+            (None, former) => former
+                .filter(|old| *old != member.name)
+                .map(|old| frame.full_name(&old)),
         };
         Some(settings)
     }

@@ -21,7 +21,10 @@ pub(super) struct Signature {
 }
 
 pub(super) enum Definition {
-    Unit { component: Arc<Component>, outputs: ShapeId },
+    Unit {
+        component: Arc<Component>,
+        outputs: ShapeId,
+    },
     Composite(Arc<Composite>),
 }
 
@@ -43,7 +46,10 @@ impl Expander<'_> {
             (
                 self.shapes.add(component.args_schema()),
                 inputs,
-                Definition::Unit { component: component.clone(), outputs },
+                Definition::Unit {
+                    component: component.clone(),
+                    outputs,
+                },
             )
         } else if let Some(composite) = self.composites.get(id) {
             (
@@ -54,18 +60,31 @@ impl Expander<'_> {
         } else {
             let units = self.registry.components().map(|unit| unit.meta.id);
             let known = units.chain(self.composites.keys().map(String::as_str));
-            self.problems.report_with(|| suggest::unknown_type(id, known).at(span).about(["type"]));
+            self.problems
+                .report_with(|| suggest::unknown_type(id, known).at(span).about(["type"]));
             return None;
         };
-        let signature = Arc::new(Signature { id: id.to_owned(), args, inputs, definition });
+        let signature = Arc::new(Signature {
+            id: id.to_owned(),
+            args,
+            inputs,
+            definition,
+        });
         self.signatures.insert(id.to_owned(), signature.clone());
         Some(signature)
     }
 
     /// The name of every input that any component has.
     pub(super) fn input_names(&self) -> impl Iterator<Item = &str> {
-        let units = self.registry.components().flat_map(|unit| unit.inputs()).map(|port| port.name.as_str());
-        let composites = self.composites.values().flat_map(|composite| &composite.inputs);
+        let units = self
+            .registry
+            .components()
+            .flat_map(|unit| unit.inputs())
+            .map(|port| port.name.as_str());
+        let composites = self
+            .composites
+            .values()
+            .flat_map(|composite| &composite.inputs);
         composites.map(|input| input.name.as_str()).chain(units)
     }
 }

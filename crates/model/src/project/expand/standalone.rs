@@ -19,8 +19,9 @@ use crate::{
 };
 
 impl Expander<'_> {
-    /// Checks every composite with unknown args and inputs, so that one which is not used, and a
-    /// child that no use switches on, are checked too. Returns the outputs of each.
+    /// Checks every composite with unknown args and inputs, so that one which is not
+    /// used, and a child that no use switches on, are checked too. Returns the outputs of
+    /// each.
     pub(crate) fn check_composites(&mut self) -> Vec<(Arc<Composite>, Vec<Port>)> {
         let unit_count = self.units.len();
         let output_count = self.composite_outputs.len();
@@ -31,16 +32,25 @@ impl Expander<'_> {
         for composite in self.composites.values() {
             self.problems.subject.instance = None;
             if self.registry.component(&composite.id).is_some() {
-                let problem =
-                    Diagnostic::new(format!("`{}` is the type id of a built-in component", composite.id));
-                self.problems
-                    .report(problem.at(&composite.span).help("give the composite an id of your own"));
+                let problem = Diagnostic::new(format!(
+                    "`{}` is the type id of a built-in component",
+                    composite.id
+                ));
+                self.problems.report(
+                    problem
+                        .at(&composite.span)
+                        .help("give the composite an id of your own"),
+                );
             } else if let Some(signature) = self.signature(&composite.id, &composite.span) {
                 self.check_entities(composite);
                 let outputs = self.expand_standalone(composite, signature.args);
                 described.push((
                     composite.clone(),
-                    outputs.fields().iter().map(|output| self.port(output)).collect(),
+                    outputs
+                        .fields()
+                        .iter()
+                        .map(|output| self.port(output))
+                        .collect(),
                 ));
             }
         }
@@ -55,14 +65,29 @@ impl Expander<'_> {
     fn expand_standalone(&mut self, composite: &Composite, shape: ShapeId) -> Expr {
         let span = &composite.span;
         let unknown = |name: &str| Field::new(name, Expr::unknown(span));
-        let required = composite.args.iter().filter(|argument| argument.entry.value.get("default").is_none());
+        let required = composite
+            .args
+            .iter()
+            .filter(|argument| argument.entry.value.get("default").is_none());
         self.composite_args(
             composite,
-            &Expr::map(span, required.map(|argument| unknown(&argument.entry.key.text))),
+            &Expr::map(
+                span,
+                required.map(|argument| unknown(&argument.entry.key.text)),
+            ),
             shape,
         );
-        let args = Expr::map(span, composite.args.iter().map(|argument| unknown(&argument.entry.key.text)));
-        let inputs = Expr::map(span, composite.inputs.iter().map(|input| unknown(&input.name)));
+        let args = Expr::map(
+            span,
+            composite
+                .args
+                .iter()
+                .map(|argument| unknown(&argument.entry.key.text)),
+        );
+        let inputs = Expr::map(
+            span,
+            composite.inputs.iter().map(|input| unknown(&input.name)),
+        );
         let given = Use {
             name: composite.id.clone(),
             span: span.clone(),
@@ -81,24 +106,30 @@ impl Expander<'_> {
                 .chain(self.registry.components())
                 .flat_map(|unit| unit.inputs().iter().chain(unit.outputs()));
             let entities = ports.filter_map(|port| port.entity.as_ref());
-            entities.flat_map(|entity| entity.accepted_as()).map(|(id, _)| id)
+            entities
+                .flat_map(|entity| entity.accepted_as())
+                .map(|(id, _)| id)
         };
-        for (id, span) in
-            composite.inputs.iter().filter_map(|input| input.entity.as_ref().zip(input.span.as_ref()))
+        for (id, span) in composite
+            .inputs
+            .iter()
+            .filter_map(|input| input.entity.as_ref().zip(input.span.as_ref()))
         {
             if !known().any(|known| known == id) {
                 let known: BTreeSet<_> = known().collect();
-                self.problems
-                    .report(suggest::unknown(format!("there is no entity `{id}`"), id, known).at(span));
+                self.problems.report(
+                    suggest::unknown(format!("there is no entity `{id}`"), id, known).at(span),
+                );
             }
         }
     }
 
     fn port(&self, output: &Field) -> Port {
         let (entity, multiple) = match &output.value.term {
-            Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => {
-                (self.shapes[output.shape].entities().next().cloned(), output.listed)
-            }
+            Term::Hole(hole) if let Deferred::Output(output) = &hole.deferred => (
+                self.shapes[output.shape].entities().next().cloned(),
+                output.listed,
+            ),
             term => (None, matches!(term, Term::List(_))),
         };
         Port {

@@ -17,10 +17,11 @@ impl Expander<'_> {
         let pieces = match pieces(text) {
             Ok(pieces) => pieces,
             Err(malformed) => {
-                let problem = Diagnostic::new(format!("this is not a reference: {}", malformed.reason));
-                let help =
-                    "a reference looks like `${{ vars.name }}`; write `$${{` for those characters themselves";
-                self.problems.report(problem.at(&span.narrow(malformed.written)).help(help));
+                let problem =
+                    Diagnostic::new(format!("this is not a reference: {}", malformed.reason));
+                let help = "a reference looks like `${{ vars.name }}`; write `$${{` for those characters themselves";
+                self.problems
+                    .report(problem.at(&span.narrow(malformed.written)).help(help));
                 return Expr::unknown(span);
             }
         };
@@ -30,7 +31,9 @@ impl Expander<'_> {
         let mut parts = Vec::new();
         for piece in &pieces {
             match piece {
-                Piece::Text(text) => parts.push(Expr::new(span, Term::Scalar(Scalar::quoted(text)))),
+                Piece::Text(text) => {
+                    parts.push(Expr::new(span, Term::Scalar(Scalar::quoted(text))))
+                }
                 Piece::Reference(reference, written) => {
                     let value = self.reference(reference, &span.narrow(written), frame);
                     self.print(value, reference, &mut parts);
@@ -43,14 +46,21 @@ impl Expander<'_> {
         }
         // A relative path starts where its first part is written.
         let origin = parts.first().and_then(|first| first.origin.clone());
-        let texts = parts
-            .iter()
-            .map(|part| if let Term::Scalar(scalar) = &part.term { Some(&*scalar.text) } else { None });
+        let texts = parts.iter().map(|part| {
+            if let Term::Scalar(scalar) = &part.term {
+                Some(&*scalar.text)
+            } else {
+                None
+            }
+        });
         let term = match texts.collect::<Option<String>>() {
             Some(joined) => Term::Scalar(Scalar::quoted(&joined)),
             None => Hole::new(Deferred::Text(parts)).term(),
         };
-        Expr { origin, ..Expr::new(span, term) }
+        Expr {
+            origin,
+            ..Expr::new(span, term)
+        }
     }
 
     /// Adds the value of `reference` to the parts of a text.
@@ -63,7 +73,9 @@ impl Expander<'_> {
                 Deferred::Secret(_) => return parts.push(value),
                 Deferred::Text(inner) => return parts.extend_from_slice(inner),
                 Deferred::Output(output) if output.listed => Some(output.describe(&self.shapes)),
-                Deferred::Output(output) if output.is_scalar(&self.shapes) => return parts.push(value),
+                Deferred::Output(output) if output.is_scalar(&self.shapes) => {
+                    return parts.push(value);
+                }
                 Deferred::Output(output) => match output.printed(&self.shapes) {
                     Some(printed) => {
                         return parts.push(value.with(Hole::new(Deferred::Output(printed)).term()));
@@ -73,8 +85,10 @@ impl Expander<'_> {
             },
         };
         let problem = match sort {
-            Some(sort) => Diagnostic::new(format!("`{reference}` is {sort}, which cannot be part of text"))
-                .help("refer to one of its fields or items, or use the reference alone"),
+            Some(sort) => Diagnostic::new(format!(
+                "`{reference}` is {sort}, which cannot be part of text"
+            ))
+            .help("refer to one of its fields or items, or use the reference alone"),
             None => Diagnostic::new(format!("`{reference}` has no value to put in this text")),
         };
         self.problems.report(value.blame(problem));

@@ -54,39 +54,72 @@ impl Body {
         defaults: impl IntoIterator<Item = &'a Entry>,
         problems: &mut Problems,
     ) -> Self {
-        let instances = instances.into_iter().map(|entry| Declaration::read(entry, problems)).collect();
+        let instances = instances
+            .into_iter()
+            .map(|entry| Declaration::read(entry, problems))
+            .collect();
         problems.subject.instance = None;
         Self {
             instances,
-            defaults: defaults.into_iter().map(|entry| Wiring::read(entry, problems)).collect(),
+            defaults: defaults
+                .into_iter()
+                .map(|entry| Wiring::read(entry, problems))
+                .collect(),
         }
     }
 }
 
 impl Declaration {
-    fn read(Entry { key, span, value: node }: &Entry, problems: &mut Problems) -> Self {
+    fn read(
+        Entry {
+            key,
+            span,
+            value: node,
+        }: &Entry,
+        problems: &mut Problems,
+    ) -> Self {
         let before = problems.count();
         problems.subject.instance = Some(key.text.to_string());
         if check_label(&key.text, "an instance", span, problems) && RESERVED.contains(&&*key.text) {
-            let problem =
-                Diagnostic::new(format!("`{}` is reserved, and cannot be the name of an instance", key.text));
-            problems.report(problem.at(span).help("references start with that word; choose another name"));
+            let problem = Diagnostic::new(format!(
+                "`{}` is reserved, and cannot be the name of an instance",
+                key.text
+            ));
+            problems.report(
+                problem
+                    .at(span)
+                    .help("references start with that word; choose another name"),
+            );
         }
         let named = problems.count();
-        let help = "what the component takes goes under `args`, and what is wired to it under `inputs`";
-        problems.check_fields_with_help(node, "an instance", &SYNTAX.fields(SYNTAX.instance), Some(help));
-        let type_id = problems.text(node.get("type"), "`type`").zip(node.get("type"));
+        let help =
+            "what the component takes goes under `args`, and what is wired to it under `inputs`";
+        problems.check_fields_with_help(
+            node,
+            "an instance",
+            &SYNTAX.fields(SYNTAX.instance),
+            Some(help),
+        );
+        let type_id = problems
+            .text(node.get("type"), "`type`")
+            .zip(node.get("type"));
         if type_id.is_none() && problems.count() == named {
             let problem = Diagnostic::new(format!("`{}` has no `type`", key.text)).at(span);
             problems.report(problem.help("`lodestate components` lists the types"));
         }
         let inputs = problems.entries(node.get("inputs"), "`inputs`");
-        let inputs = inputs.iter().map(|entry| Wiring::read(entry, problems)).collect();
-        let depends_on =
-            one_or_many(node.get("dependsOn")).iter().filter_map(|node| Wire::read(node, problems));
+        let inputs = inputs
+            .iter()
+            .map(|entry| Wiring::read(entry, problems))
+            .collect();
+        let depends_on = one_or_many(node.get("dependsOn"))
+            .iter()
+            .filter_map(|node| Wire::read(node, problems));
         let depends_on = depends_on.collect();
         let mut found = Vec::new();
-        node.get("args").into_iter().for_each(|args| references(args, &mut found));
+        node.get("args")
+            .into_iter()
+            .for_each(|args| references(args, &mut found));
         found.retain(|reference| !reference.is_reserved());
         Self {
             key: key.text.clone(),
@@ -108,9 +141,17 @@ impl Declaration {
 impl Wiring {
     fn read(Entry { key, span, value }: &Entry, problems: &mut Problems) -> Self {
         let written = one_or_many(Some(value));
-        let wires: Vec<_> = written.iter().filter_map(|node| Wire::read(node, problems)).collect();
+        let wires: Vec<_> = written
+            .iter()
+            .filter_map(|node| Wire::read(node, problems))
+            .collect();
         let flawed = value.flawed || wires.len() < written.len();
-        Self { input: key.text.clone(), span: span.clone(), wires, flawed }
+        Self {
+            input: key.text.clone(),
+            span: span.clone(),
+            wires,
+            flawed,
+        }
     }
 }
 
@@ -125,7 +166,10 @@ impl Wire {
     }
 
     pub(crate) fn parse(node: &Node) -> Option<Self> {
-        Some(Self { reference: Reference::parse_wire(node.text()?)?, span: node.span.clone() })
+        Some(Self {
+            reference: Reference::parse_wire(node.text()?)?,
+            span: node.span.clone(),
+        })
     }
 }
 
@@ -133,10 +177,15 @@ impl Wire {
 pub(crate) fn references(node: &Node, found: &mut Vec<Reference>) {
     fn scan(text: &str, found: &mut Vec<Reference>) {
         if text.contains(OPEN) {
-            found.extend(pieces(text).into_iter().flatten().filter_map(|piece| match piece {
-                Piece::Reference(reference, _) => Some(reference),
-                Piece::Text(_) => None,
-            }));
+            found.extend(
+                pieces(text)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|piece| match piece {
+                        Piece::Reference(reference, _) => Some(reference),
+                        Piece::Text(_) => None,
+                    }),
+            );
         }
     }
     match &node.kind {

@@ -37,7 +37,11 @@ pub(crate) struct Document {
 
 impl Document {
     /// `None` if the main file gives nothing to go on with.
-    pub(crate) fn read(file: &Path, sources: &mut Sources<'_>, problems: &mut Problems) -> Option<Self> {
+    pub(crate) fn read(
+        file: &Path,
+        sources: &mut Sources<'_>,
+        problems: &mut Problems,
+    ) -> Option<Self> {
         let mut roots = sources.file(file, None, problems).into_iter();
         let Some(main) = roots.next() else {
             if problems.count() == 0 {
@@ -51,8 +55,11 @@ impl Document {
             return None;
         }
         for extra in roots {
-            let problem = Diagnostic::new("a project's main file holds one YAML document").at(&extra.span);
-            problems.report(problem.help("remove the `---` above, or move this to a file under `include`"));
+            let problem =
+                Diagnostic::new("a project's main file holds one YAML document").at(&extra.span);
+            problems.report(
+                problem.help("remove the `---` above, or move this to a file under `include`"),
+            );
         }
         let mut document = Self {
             span: main.span.clone(),
@@ -71,7 +78,11 @@ impl Document {
         let mut instances = Section::new();
         let mut defaults = Section::new();
         let main_fields = SYNTAX.fields(SYNTAX.schema.root);
-        let included_fields: Vec<_> = main_fields.iter().copied().filter(|field| *field != "name").collect();
+        let included_fields: Vec<_> = main_fields
+            .iter()
+            .copied()
+            .filter(|field| *field != "name")
+            .collect();
         let mut queue = VecDeque::from([(main, "the project", &main_fields)]);
         while let Some((root, what, known)) = queue.pop_front() {
             problems.check_fields(&root, what, known);
@@ -79,11 +90,16 @@ impl Document {
             self.complete &= !obscures_state(&root);
             merge(&mut instances, &root, "instances", problems);
             merge(&mut defaults, &root, "defaults", problems);
-            for Entry { key, span, value } in problems.entries(root.get("environments"), "`environments`") {
+            for Entry { key, span, value } in
+                problems.entries(root.get("environments"), "`environments`")
+            {
                 check_label(&key.text, "an environment", span, problems);
                 problems.check_fields(value, "an environment", &SYNTAX.fields(SYNTAX.environment));
                 self.complete &= !obscures_state(value);
-                self.environments.entry(key.text.to_string()).or_default().add(value, problems);
+                self.environments
+                    .entry(key.text.to_string())
+                    .or_default()
+                    .add(value, problems);
             }
             let before = problems.count();
             for path in one_or_many(root.get("include")) {
@@ -91,31 +107,52 @@ impl Document {
                 queue.extend(roots.map(|root| (root, "an included file", &included_fields)));
             }
             let paths = one_or_many(root.get("components"));
-            let definitions: Vec<_> = paths.iter().flat_map(|path| sources.named(path, problems)).collect();
+            let definitions: Vec<_> = paths
+                .iter()
+                .flat_map(|path| sources.named(path, problems))
+                .collect();
             self.complete &= problems.count() == before;
-            definitions.iter().for_each(|definition| self.define(definition, problems));
+            definitions
+                .iter()
+                .for_each(|definition| self.define(definition, problems));
         }
         self.body = Body::read(instances.values(), defaults.values(), problems);
     }
 
     fn define(&mut self, definition: &Node, problems: &mut Problems) {
-        let Some(composite) = Composite::read(definition, problems) else { return };
+        let Some(composite) = Composite::read(definition, problems) else {
+            return;
+        };
         match self.composites.get(&composite.id) {
             Some(first) => {
-                let problem = Diagnostic::new(format!("the composite `{}` is defined twice", composite.id));
-                problems.report(problem.at(&composite.span).also(&first.span, "first defined here"));
+                let problem =
+                    Diagnostic::new(format!("the composite `{}` is defined twice", composite.id));
+                problems.report(
+                    problem
+                        .at(&composite.span)
+                        .also(&first.span, "first defined here"),
+                );
             }
-            None => drop(self.composites.insert(composite.id.clone(), Arc::new(composite))),
+            None => drop(
+                self.composites
+                    .insert(composite.id.clone(), Arc::new(composite)),
+            ),
         }
     }
 
     /// The project's own settings with those of an environment over them.
     pub(crate) fn layer(&self, environment: Option<&str>) -> Result<Layer, Diagnostic> {
         let mut layer = self.base.clone();
-        let Some(name) = environment else { return Ok(layer) };
+        let Some(name) = environment else {
+            return Ok(layer);
+        };
         let over = self.environments.get(name).cloned().ok_or_else(|| {
             let known = self.environments.keys().map(String::as_str);
-            suggest::unknown(format!("the project has no environment `{name}`"), name, known)
+            suggest::unknown(
+                format!("the project has no environment `{name}`"),
+                name,
+                known,
+            )
         })?;
         layer.namespace = over.namespace.or(layer.namespace);
         layer.state.extend(over.state);
@@ -127,7 +164,9 @@ impl Document {
 
 impl Layer {
     fn add(&mut self, root: &Node, problems: &mut Problems) {
-        root.get("secrets").into_iter().for_each(|secrets| conceal_values(secrets, 0));
+        root.get("secrets")
+            .into_iter()
+            .for_each(|secrets| conceal_values(secrets, 0));
         if let Some(namespace) = root.get("namespace")
             && let Some(first) = self.namespace.replace(namespace.clone())
         {
@@ -142,19 +181,32 @@ impl Layer {
 
 /// Whether `state` is misspelt, repeated or not a map.
 fn obscures_state(layer: &Node) -> bool {
-    let Kind::Map(entries) = &layer.kind else { return !layer.is_null() };
+    let Kind::Map(entries) = &layer.kind else {
+        return !layer.is_null();
+    };
     let known = SYNTAX.fields(SYNTAX.schema.root);
-    entries.iter().any(|Entry { key, value, .. }| match &*key.text {
-        "state" => value.flawed || !(value.is_null() || matches!(value.kind, Kind::Map(_))),
-        other => suggest::nearest(other, known.iter().copied()) == Some("state") && !other.starts_with("x-"),
-    })
+    entries
+        .iter()
+        .any(|Entry { key, value, .. }| match &*key.text {
+            "state" => value.flawed || !(value.is_null() || matches!(value.kind, Kind::Map(_))),
+            other => {
+                suggest::nearest(other, known.iter().copied()) == Some("state")
+                    && !other.starts_with("x-")
+            }
+        })
 }
 
 /// Hides whatever under `secrets` may be a value that someone wrote there in place of a source.
 fn conceal_values(node: &Node, depth: usize) {
-    let Kind::Map(entries) = &node.kind else { return node.span.conceal() };
-    let is_source = |entry: &Entry| matches!(&*entry.key.text, "generate" | "length" | "env" | "file");
-    for entry in entries.iter().filter(|entry| depth != 1 || !is_source(entry)) {
+    let Kind::Map(entries) = &node.kind else {
+        return node.span.conceal();
+    };
+    let is_source =
+        |entry: &Entry| matches!(&*entry.key.text, "generate" | "length" | "env" | "file");
+    for entry in entries
+        .iter()
+        .filter(|entry| depth != 1 || !is_source(entry))
+    {
         conceal_values(&entry.value, depth + 1);
     }
 }
@@ -164,9 +216,15 @@ fn merge(section: &mut Section, root: &Node, field: &str, problems: &mut Problem
     for entry in problems.entries(root.get(field), &format!("`{field}`")) {
         let mut entry = entry.clone();
         if let Some(first) = section.get(&entry.key.text) {
-            let problem = Diagnostic::new(format!("`{}` is under `{field}` in two files", entry.key.text));
+            let problem = Diagnostic::new(format!(
+                "`{}` is under `{field}` in two files",
+                entry.key.text
+            ));
             problems.report(
-                problem.at(&entry.span).also(&first.span, "first written here").help("keep one of them"),
+                problem
+                    .at(&entry.span)
+                    .also(&first.span, "first written here")
+                    .help("keep one of them"),
             );
             entry.value.flawed = true;
         }
@@ -185,13 +243,19 @@ fn not_a_project(main: &Node) -> Option<Diagnostic> {
         Kind::Map(_) => return None,
         _ => "a project is a map with `name` and `instances`",
     };
-    Some(Diagnostic::new("this is not a project file").at(&main.span).help(help))
+    Some(
+        Diagnostic::new("this is not a project file")
+            .at(&main.span)
+            .help(help),
+    )
 }
 
 fn name(main: &Node, problems: &mut Problems) -> Option<String> {
     let Some(node) = main.get("name").filter(|node| !node.is_null()) else {
         let problem = Diagnostic::new("the project has no `name`").at(&main.span);
-        problems.report(problem.help("add one, such as `name: shop`; its state is kept under that name"));
+        problems.report(
+            problem.help("add one, such as `name: shop`; its state is kept under that name"),
+        );
         return None;
     };
     let name = problems.text(Some(node), "`name`")?;
@@ -202,9 +266,13 @@ fn name(main: &Node, problems: &mut Problems) -> Option<String> {
 pub(crate) fn check_label(name: &str, what: &str, span: &Span, problems: &mut Problems) -> bool {
     let valid = names::is_label(name);
     if !valid {
-        let help = "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
-        problems
-            .report(Diagnostic::new(format!("`{name}` cannot be the name of {what}")).at(span).help(help));
+        let help =
+            "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
+        problems.report(
+            Diagnostic::new(format!("`{name}` cannot be the name of {what}"))
+                .at(span)
+                .help(help),
+        );
     }
     valid
 }

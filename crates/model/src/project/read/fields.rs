@@ -9,16 +9,23 @@ impl Problems {
     /// The entries of a map, which may be left empty. `what` names it.
     pub(super) fn entries<'a>(&mut self, node: Option<&'a Node>, what: &str) -> &'a [Entry] {
         match node {
-            Some(Node { kind: Kind::Map(entries), .. }) => return entries,
+            Some(Node {
+                kind: Kind::Map(entries),
+                ..
+            }) => return entries,
             Some(node) if !node.is_null() => {
-                self.report(Diagnostic::new(format!("{what} must be a map of `name: value`")).at(&node.span));
+                self.report(
+                    Diagnostic::new(format!("{what} must be a map of `name: value`"))
+                        .at(&node.span),
+                );
             }
             _ => {}
         }
         &[]
     }
 
-    /// Reports a node that is not a map, and each key that is not `known` and does not start with `x-`.
+    /// Reports a node that is not a map, and each key that is not `known` and does not
+    /// start with `x-`.
     pub(super) fn check_fields(&mut self, node: &Node, what: &str, known: &[&str]) {
         self.check_fields_with_help(node, what, known, None);
     }
@@ -48,16 +55,24 @@ impl Problems {
     pub(super) fn text<'a>(&mut self, node: Option<&'a Node>, what: &str) -> Option<&'a str> {
         let node = node.filter(|node| !node.is_null())?;
         if node.text().is_none() {
-            self.report(Diagnostic::new(format!("{what} must be text, not a list or a map")).at(&node.span));
+            self.report(
+                Diagnostic::new(format!("{what} must be text, not a list or a map")).at(&node.span),
+            );
         }
         node.text()
     }
 
     pub(super) fn flag(&mut self, node: Option<&Node>, what: &str) -> Option<bool> {
         let node = node.filter(|node| !node.is_null())?;
-        let flag = if let Kind::Scalar(scalar) = &node.kind { scalar.boolean() } else { None };
+        let flag = if let Kind::Scalar(scalar) = &node.kind {
+            scalar.boolean()
+        } else {
+            None
+        };
         if flag.is_none() {
-            self.report(Diagnostic::new(format!("{what} must be `true` or `false`")).at(&node.span));
+            self.report(
+                Diagnostic::new(format!("{what} must be `true` or `false`")).at(&node.span),
+            );
         }
         flag
     }
@@ -66,7 +81,10 @@ impl Problems {
 /// The items of a list, or a single value as the only one.
 pub(super) fn one_or_many(node: Option<&Node>) -> &[Node] {
     match node {
-        Some(Node { kind: Kind::List(items), .. }) => items,
+        Some(Node {
+            kind: Kind::List(items),
+            ..
+        }) => items,
         Some(node) if !node.is_null() => std::slice::from_ref(node),
         _ => &[],
     }

@@ -28,40 +28,63 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub(crate) fn new(files: &'a dyn Files, current_dir: &'a Path) -> Self {
-        Self { files, current_dir, paths: IndexSet::new(), documents: Vec::new() }
+        Self {
+            files,
+            current_dir,
+            paths: IndexSet::new(),
+            documents: Vec::new(),
+        }
     }
 
     /// The documents of a file; none if it was read before. `wanted` is where it is named.
-    pub(super) fn file(&mut self, path: &Path, wanted: Option<&Span>, problems: &mut Problems) -> Vec<Node> {
+    pub(super) fn file(
+        &mut self,
+        path: &Path,
+        wanted: Option<&Span>,
+        problems: &mut Problems,
+    ) -> Vec<Node> {
         let path = normal(&self.current_dir.join(path));
         let mut documents = Vec::new();
         if self.paths.insert(path.clone()) {
             match self.parse(&path, &mut documents) {
                 Ok(flaws) => flaws.into_iter().for_each(|flaw| problems.report(flaw)),
-                Err(problem) => problems.report(match wanted.filter(|_| problem.location.is_none()) {
-                    Some(span) => problem.at(span),
-                    None => problem,
-                }),
+                Err(problem) => {
+                    problems.report(match wanted.filter(|_| problem.location.is_none()) {
+                        Some(span) => problem.at(span),
+                        None => problem,
+                    })
+                }
             }
         }
         self.documents.extend_from_slice(&documents);
         documents
     }
 
-    /// The documents of the file that `node` names, or of the YAML and JSON files under that folder.
+    /// The documents of the file that `node` names, or of the YAML and JSON files under
+    /// that folder.
     pub(super) fn named(&mut self, node: &Node, problems: &mut Problems) -> Vec<Node> {
-        let Some(path) = problems.text(Some(node), "a path") else { return Vec::new() };
+        let Some(path) = problems.text(Some(node), "a path") else {
+            return Vec::new();
+        };
         let path = normal(&node.span.source.dir().join(path));
-        let paths = self.search(&path, FOLDER_DEPTH).unwrap_or_else(|_| vec![path]);
-        paths.iter().flat_map(|path| self.file(path, Some(&node.span), problems)).collect()
+        let paths = self
+            .search(&path, FOLDER_DEPTH)
+            .unwrap_or_else(|_| vec![path]);
+        paths
+            .iter()
+            .flat_map(|path| self.file(path, Some(&node.span), problems))
+            .collect()
     }
 
     fn search(&self, dir: &Path, depth: usize) -> io::Result<Vec<PathBuf>> {
         let mut entries = self.files.list(dir)?;
-        entries
-            .retain(|path| path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
+        entries.retain(|path| {
+            path.file_name()
+                .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        });
         entries.sort();
-        let expand = |path: PathBuf| match path.extension().and_then(|extension| extension.to_str()) {
+        let expand = |path: PathBuf| match path.extension().and_then(|extension| extension.to_str())
+        {
             Some("yaml" | "yml" | "json") => vec![path],
             _ if depth > 0 => self.search(&path, depth - 1).unwrap_or_default(),
             _ => Vec::new(),
@@ -71,13 +94,22 @@ impl<'a> Sources<'a> {
 
     fn parse(&self, path: &Path, documents: &mut Vec<Node>) -> Result<Vec<Diagnostic>, Diagnostic> {
         if self.paths.len() > FILE_LIMIT {
-            return Err(Diagnostic::new(format!("the project has more than {FILE_LIMIT} files")));
+            return Err(Diagnostic::new(format!(
+                "the project has more than {FILE_LIMIT} files"
+            )));
         }
-        let name = path.strip_prefix(self.current_dir).unwrap_or(path).to_string_lossy();
-        let bytes =
-            self.files.read(path).map_err(|error| Diagnostic::new(format!("cannot read {name}: {error}")))?;
+        let name = path
+            .strip_prefix(self.current_dir)
+            .unwrap_or(path)
+            .to_string_lossy();
+        let bytes = self
+            .files
+            .read(path)
+            .map_err(|error| Diagnostic::new(format!("cannot read {name}: {error}")))?;
         let source = yaml::read(&name, path, &bytes, SIZE_LIMIT_MIB)?;
-        yaml::parse(&source, Dialect::Project, &mut |document| documents.push(document))
+        yaml::parse(&source, Dialect::Project, &mut |document| {
+            documents.push(document)
+        })
     }
 }
 

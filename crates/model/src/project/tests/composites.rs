@@ -54,7 +54,15 @@ outputs: {service: side-left.service}
 
 fn load_using(instances: &str) -> Loaded {
     let main = with_cluster(instances) + "\ncomponents: [lib]";
-    load_with(&[("lodestate.yaml", &main), ("lib/service.yaml", SERVICE), ("lib/pair.yaml", PAIR)], None, &[])
+    load_with(
+        &[
+            ("lodestate.yaml", &main),
+            ("lib/service.yaml", SERVICE),
+            ("lib/pair.yaml", PAIR),
+        ],
+        None,
+        &[],
+    )
 }
 
 #[test]
@@ -70,7 +78,13 @@ fn a_composite_becomes_its_children() {
     ));
     assert_eq!(
         names(&project)[2..],
-        ["orders/worker-mail", "orders/worker-no", "orders/app", "orders/migrate", "route"]
+        [
+            "orders/worker-mail",
+            "orders/worker-no",
+            "orders/app",
+            "orders/migrate",
+            "route"
+        ]
     );
     let app = call(&project, "orders/app");
     assert_eq!(
@@ -81,10 +95,16 @@ fn a_composite_becomes_its_children() {
         }})
     );
     assert_eq!(app.inputs["peers"].as_array().unwrap().len(), 2);
-    assert_eq!(call(&project, "orders/worker-no").args["container"]["name"], "no");
+    assert_eq!(
+        call(&project, "orders/worker-no").args["container"]["name"],
+        "no"
+    );
     assert_eq!(call(&project, "orders/migrate").args["values"], "cluster");
     assert_eq!(call(&project, "route").args["fqdn"], "http://orders-app");
-    assert_eq!(project.instances[index(&project, "route")].dependencies, [index(&project, "orders/app")]);
+    assert_eq!(
+        project.instances[index(&project, "route")].dependencies,
+        [index(&project, "orders/app")]
+    );
 }
 
 #[test]
@@ -95,10 +115,19 @@ fn composites_nest_and_hand_down_their_settings() {
   pair: {type: team.pair.v1, dependsOn: first, protect: true, renamedFrom: old}
   last: {type: test.app.v1, dependsOn: pair}",
     ));
-    assert_eq!(names(&project)[2..], ["pair/side-left/app", "pair/side-right/app", "last"]);
+    assert_eq!(
+        names(&project)[2..],
+        ["pair/side-left/app", "pair/side-right/app", "last"]
+    );
     let left = &project.instances[2];
-    assert_eq!((&left.dependencies[..], left.settings.protect), (&[0, 1][..], true));
-    assert_eq!(left.settings.renamed_from.as_deref(), Some("old/side-left/app"));
+    assert_eq!(
+        (&left.dependencies[..], left.settings.protect),
+        (&[0, 1][..], true)
+    );
+    assert_eq!(
+        left.settings.renamed_from.as_deref(),
+        Some("old/side-left/app")
+    );
     assert_eq!(call(&project, &left.name).args["values"]["tag"], "1.10");
     assert_eq!(project.instances[4].dependencies, [0, 2, 3]);
 }
@@ -106,21 +135,43 @@ fn composites_nest_and_hand_down_their_settings() {
 #[test]
 fn outputs_of_units_and_composites_are_looked_up_by_path() {
     let project = sound(load_using("\n  pair: {type: team.pair.v1}"));
-    let outputs =
-        project.outputs(project.instances.iter().map(|unit| (unit.name.clone(), units::outputs(unit))));
-    assert_eq!(lookup(&outputs, "pair.service.endpoints[0].port").unwrap(), 80);
-    assert_eq!(lookup(&outputs, "pair/side-right.url").unwrap(), "http://pair-side-right-app");
-    assert_eq!(lookup(&outputs, "pair/side-left/app.labels['a.b']").unwrap(), "pair-side-left-app");
+    let outputs = project.outputs(
+        project
+            .instances
+            .iter()
+            .map(|unit| (unit.name.clone(), units::outputs(unit))),
+    );
+    assert_eq!(
+        lookup(&outputs, "pair.service.endpoints[0].port").unwrap(),
+        80
+    );
+    assert_eq!(
+        lookup(&outputs, "pair/side-right.url").unwrap(),
+        "http://pair-side-right-app"
+    );
+    assert_eq!(
+        lookup(&outputs, "pair/side-left/app.labels['a.b']").unwrap(),
+        "pair-side-left-app"
+    );
     let error = |path| lookup(&outputs, path).unwrap_err().to_string();
-    assert_eq!(error("pair.servic"), "`pair` has no `servic`; did you mean `service`?");
-    assert_eq!(error("clustr"), "no instance `clustr` has outputs; did you mean `cluster`?");
+    assert_eq!(
+        error("pair.servic"),
+        "`pair` has no `servic`; did you mean `service`?"
+    );
+    assert_eq!(
+        error("clustr"),
+        "no instance `clustr` has outputs; did you mean `cluster`?"
+    );
 }
 
 #[test]
 fn the_catalog_describes_a_composite_like_a_unit() {
     let catalog = load_using("").catalog();
     let service = catalog.find("team.service.v1").unwrap();
-    assert_eq!((service.title.as_str(), &service.args["required"]), ("Team service", &json!(["version"])));
+    assert_eq!(
+        (service.title.as_str(), &service.args["required"]),
+        ("Team service", &json!(["version"]))
+    );
     let entity = |port: &crate::Port| port.entity.as_ref().map(|entity| entity.id.clone());
     assert_eq!(
         service.outputs.iter().map(entity).collect::<Vec<_>>(),
@@ -168,8 +219,15 @@ instances: {again: {type: team.loop.v1}}
 type: team.typo.v1
 instances: {route: {type: test.rout.v1}}
 "#;
-    let main = with_cluster("\n  a: {type: team.typo.v1}\n  b: {type: team.typo.v1}\ncomponents: lib.yaml");
+    let main = with_cluster(
+        "\n  a: {type: team.typo.v1}\n  b: {type: team.typo.v1}\ncomponents: lib.yaml",
+    );
     insta::assert_snapshot!(
-        load_with(&[("lodestate.yaml", &main), ("lib.yaml", definitions)], None, &[]).diagnostics
+        load_with(
+            &[("lodestate.yaml", &main), ("lib.yaml", definitions)],
+            None,
+            &[]
+        )
+        .diagnostics
     );
 }

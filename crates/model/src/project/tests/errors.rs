@@ -83,13 +83,25 @@ instances:
   api: {args: {}}
   api: {typ: test.app.v1}";
     assert_snapshot!(load_one(text).diagnostics);
-    let unknown = load_with(&[("lodestate.yaml", "name: a\nenvironments: {prod: {}}")], Some("prd"), &[]);
+    let unknown = load_with(
+        &[("lodestate.yaml", "name: a\nenvironments: {prod: {}}")],
+        Some("prd"),
+        &[],
+    );
     assert_eq!(
         unknown.diagnostics.0[0].to_string(),
         "the project has no environment `prd`; did you mean `prod`?"
     );
-    assert_eq!(messages(&load_one("apiVersion: v1\nkind: Pod")), ["this is not a project file"]);
-    assert!(load_one("name: a\nvars: {a: ${{ vars.b }}}").diagnostics.to_string().contains("needs quotes"));
+    assert_eq!(
+        messages(&load_one("apiVersion: v1\nkind: Pod")),
+        ["this is not a project file"]
+    );
+    assert!(
+        load_one("name: a\nvars: {a: ${{ vars.b }}}")
+            .diagnostics
+            .to_string()
+            .contains("needs quotes")
+    );
 }
 
 #[test]
@@ -127,10 +139,20 @@ fn what_only_a_run_shows_is_reported_at_its_line() {
           C: ${{ twin.endpoints[2].host }}
 secrets: {token: {env: TOKEN}}"#,
     )));
-    let mut all: Vec<_> =
-        ["route", "web"].iter().flat_map(|name| try_call(&project, name).unwrap_err().0).collect();
-    for path in ["container.ports.1.protocol", "container.environment.a.b", "inputs.database", "values"] {
-        all.push(project.locate(index(&project, "web"), &Error::new(format!("about {path}")).at(path)));
+    let mut all: Vec<_> = ["route", "web"]
+        .iter()
+        .flat_map(|name| try_call(&project, name).unwrap_err().0)
+        .collect();
+    for path in [
+        "container.ports.1.protocol",
+        "container.environment.a.b",
+        "inputs.database",
+        "values",
+    ] {
+        all.push(project.locate(
+            index(&project, "web"),
+            &Error::new(format!("about {path}")).at(path),
+        ));
     }
     all.push(project.locate_secret("token", "TOKEN is not set".into()));
     assert_snapshot!(Diagnostics(all));

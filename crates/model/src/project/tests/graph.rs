@@ -14,7 +14,10 @@ secrets: {token: {generate: hex, length: 16}, unused: {env: X}}"#,
     assert_eq!(names(&project), ["cluster", "job", "api", "web"]);
     assert_eq!(project.instances[3].dependencies, [0, 1, 2]);
     assert_eq!(project.instances[3].secrets, ["token"]);
-    assert_eq!((project.state.cluster, project.state.namespace.as_str()), (Some(0), "lodestate"));
+    assert_eq!(
+        (project.state.cluster, project.state.namespace.as_str()),
+        (Some(0), "lodestate")
+    );
 }
 
 #[test]
@@ -35,7 +38,10 @@ fn an_input_takes_the_closest_output_and_flattens_lists() {
             "database": endpoint("api", 80),
         })
     );
-    assert_eq!(call(&project, "api").inputs, json!({"k8sCluster": {"name": "cluster"}, "peers": []}));
+    assert_eq!(
+        call(&project, "api").inputs,
+        json!({"k8sCluster": {"name": "cluster"}, "peers": []})
+    );
 }
 
 #[test]
@@ -53,8 +59,14 @@ instances:
   cluster: {type: k8s.existing-cluster.v1}",
     ));
     let has_database = |name| call(&project, name).inputs.get("database").is_some();
-    assert_eq!(["web", "alone", "db", "early"].map(has_database), [true, false, false, false]);
-    assert_eq!(call(&project, "early").inputs["k8sCluster"]["name"], "patched");
+    assert_eq!(
+        ["web", "alone", "db", "early"].map(has_database),
+        [true, false, false, false]
+    );
+    assert_eq!(
+        call(&project, "early").inputs["k8sCluster"]["name"],
+        "patched"
+    );
 }
 
 #[test]
@@ -73,7 +85,10 @@ fn settings_are_read() {
     let settings = &project.instances[1].settings;
     assert_eq!(
         (settings.timeout, settings.fail_after),
-        (Some(Duration::from_secs(5400)), Some(Duration::from_secs(90)))
+        (
+            Some(Duration::from_secs(5400)),
+            Some(Duration::from_secs(90))
+        )
     );
     assert!(settings.no_wait && settings.protect);
     assert_eq!(settings.renamed_from.as_deref(), Some("site"));
@@ -95,10 +110,22 @@ instances:
     );
     assert_eq!(loaded.diagnostics.0.len(), 2);
     let project = loaded.project.unwrap();
-    assert_eq!((names(&project), project.state.cluster), (vec!["cluster", "good"], Some(0)));
-    assert_eq!(call(&project, "good").inputs["k8sCluster"]["name"], "cluster");
+    assert_eq!(
+        (names(&project), project.state.cluster),
+        (vec!["cluster", "good"], Some(0))
+    );
+    assert_eq!(
+        call(&project, "good").inputs["k8sCluster"]["name"],
+        "cluster"
+    );
     assert_eq!(loaded.outline.instances.len(), 5);
-    assert!(loaded.outline.edges.iter().any(|edge| edge.from == "cluster" && edge.to == "gone"));
+    assert!(
+        loaded
+            .outline
+            .edges
+            .iter()
+            .any(|edge| edge.from == "cluster" && edge.to == "gone")
+    );
 }
 
 #[test]
@@ -118,9 +145,14 @@ fn there_is_no_project_while_it_is_in_doubt_where_the_state_lives() {
         "instances: {c: {type: k8s.existing-clustr.v1}}".to_owned(),
     ] {
         let loaded = load_one(&format!("name: shop\n{rest}"));
-        assert!(loaded.project.is_none() && !loaded.diagnostics.is_empty(), "{rest}");
+        assert!(
+            loaded.project.is_none() && !loaded.diagnostics.is_empty(),
+            "{rest}"
+        );
     }
-    let two = format!("name: shop\nstate: {{cluster: d}}\ninstances: {{c: {{{cluster}}}, d: {{{cluster}}}}}");
+    let two = format!(
+        "name: shop\nstate: {{cluster: d}}\ninstances: {{c: {{{cluster}}}, d: {{{cluster}}}}}"
+    );
     assert_eq!(sound(load_one(&two)).state.cluster, Some(1));
 }
 
@@ -165,7 +197,11 @@ fn an_output_is_used_if_an_input_or_a_reference_leads_into_it() {
   job: {type: test.app.v1}
   web: {type: test.app.v1, dependsOn: job, args: {values: "at ${{ api.service.host }}"}}"#,
     )));
-    let used: Vec<Vec<_>> = project.used_outputs().into_iter().map(Vec::from_iter).collect();
+    let used: Vec<Vec<_>> = project
+        .used_outputs()
+        .into_iter()
+        .map(Vec::from_iter)
+        .collect();
     assert_eq!(names(&project), ["cluster", "api", "job", "web"]);
     assert_eq!(used, [vec!["k8sCluster"], vec!["service"], vec![], vec![]]);
 }

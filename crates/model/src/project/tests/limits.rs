@@ -9,9 +9,15 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 /// On a test thread's small stack, which recursion along the graph would overflow.
 #[test]
 fn a_long_chain_loads_and_a_long_cycle_is_one_error() {
-    let chain =
-        lines(10_000, |n| format!("\n  i{n}: {{type: test.patch.v1, inputs: {{k8sCluster: i{}}}}}", n + 1));
-    let project = sound(load_one(&with_cluster(&format!("{chain}\n  i10001: {{type: test.patch.v1}}"))));
+    let chain = lines(10_000, |n| {
+        format!(
+            "\n  i{n}: {{type: test.patch.v1, inputs: {{k8sCluster: i{}}}}}",
+            n + 1
+        )
+    });
+    let project = sound(load_one(&with_cluster(&format!(
+        "{chain}\n  i10001: {{type: test.patch.v1}}"
+    ))));
     assert_eq!(project.instances.last().unwrap().name, "i1");
     let circle = load_one(&with_cluster(&chain.replace("i10001", "i1")));
     assert!(
@@ -21,20 +27,30 @@ fn a_long_chain_loads_and_a_long_cycle_is_one_error() {
 
 #[test]
 fn thousands_of_errors_are_cut_short() {
-    let broken = lines(2000, |n| format!("\n  i{n}: {{type: test.patch.v1, dependsOn: x{n}}}"));
+    let broken = lines(2000, |n| {
+        format!("\n  i{n}: {{type: test.patch.v1, dependsOn: x{n}}}")
+    });
     let loaded = load_one(&with_cluster(&broken));
-    assert_eq!(messages(&loaded)[100..], ["only 100 errors are shown; there are more"]);
+    assert_eq!(
+        messages(&loaded)[100..],
+        ["only 100 errors are shown; there are more"]
+    );
 }
 
 #[test]
 fn references_cannot_blow_a_project_up() {
     let refused = |value: &dyn Fn(String) -> String, count| {
-        let vars = lines(count, |n| format!("\n  v{n}: {}", value(format!("${{{{ vars.v{} }}}}", n - 1))));
+        let vars = lines(count, |n| {
+            format!("\n  v{n}: {}", value(format!("${{{{ vars.v{} }}}}", n - 1)))
+        });
         messages(&load_one(&format!("name: a\nvars:\n  v0: x{vars}"))).concat()
     };
     assert!(
-        refused(&|inner| format!("[{}]", format!("'{inner}',").repeat(9)), 30)
-            .contains("more than 500000 values")
+        refused(
+            &|inner| format!("[{}]", format!("'{inner}',").repeat(9)),
+            30
+        )
+        .contains("more than 500000 values")
     );
     assert!(refused(&|inner| inner.repeat(9), 30).contains("more than 500000 values"));
     assert!(refused(&|inner| format!("['{inner}']"), 150).contains("deeper than 100 levels"));
@@ -44,12 +60,23 @@ fn references_cannot_blow_a_project_up() {
 #[test]
 fn composites_cannot_blow_a_project_up() {
     let items = lines(2000, |n| format!("n{n},"));
-    let level =
-        |n| format!("---\ntype: level{n}\ninstances: {{a: {{type: level{}, forEach: [{items}]}}}}\n", n - 1);
+    let level = |n| {
+        format!(
+            "---\ntype: level{n}\ninstances: {{a: {{type: level{}, forEach: [{items}]}}}}\n",
+            n - 1
+        )
+    };
     let library = format!("type: level0\n{}", lines(5, level));
     let main = "name: a\ncomponents: lib.yaml\ninstances: {top: {type: level5}}";
-    let loaded = load_with(&[("lodestate.yaml", main), ("lib.yaml", &library)], None, &[]);
-    assert_eq!(messages(&loaded), ["the project has more than 50000 instances"]);
+    let loaded = load_with(
+        &[("lodestate.yaml", main), ("lib.yaml", &library)],
+        None,
+        &[],
+    );
+    assert_eq!(
+        messages(&loaded),
+        ["the project has more than 50000 instances"]
+    );
 }
 
 const SAMPLE: &str = r#"name: shop

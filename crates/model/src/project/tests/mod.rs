@@ -22,25 +22,50 @@ struct Memory(BTreeMap<PathBuf, String>);
 
 impl Files for Memory {
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
-        self.0.get(file).map(|text| text.clone().into()).ok_or(io::ErrorKind::NotFound.into())
+        self.0
+            .get(file)
+            .map(|text| text.clone().into())
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
-        let inside: Vec<_> = self.0.keys().filter(|file| file.parent() == Some(dir)).cloned().collect();
-        if inside.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(inside) }
+        let inside: Vec<_> = self
+            .0
+            .keys()
+            .filter(|file| file.parent() == Some(dir))
+            .cloned()
+            .collect();
+        if inside.is_empty() {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            Ok(inside)
+        }
     }
 }
 
 /// Loads the first of `files`, which are in `/shop`.
 fn load_with(files: &[(&str, &str)], environment: Option<&str>, vars: &[(&str, &str)]) -> Loaded {
     let path = |name: &str| Path::new("/shop").join(name);
-    let memory = Memory(files.iter().map(|(name, text)| (path(name), (*text).to_owned())).collect());
+    let memory = Memory(
+        files
+            .iter()
+            .map(|(name, text)| (path(name), (*text).to_owned()))
+            .collect(),
+    );
     let options = LoadOptions {
         environment: environment.map(str::to_owned),
-        vars: vars.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect(),
+        vars: vars
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
+            .collect(),
         current_dir: "/shop".into(),
     };
-    load(&path(files[0].0), &options, Arc::new(units::registry()), &memory)
+    load(
+        &path(files[0].0),
+        &options,
+        Arc::new(units::registry()),
+        &memory,
+    )
 }
 
 fn load_one(text: &str) -> Loaded {
@@ -56,19 +81,33 @@ fn with_cluster(instances: &str) -> String {
 
 #[track_caller]
 fn sound(loaded: Loaded) -> Project {
-    loaded.into_result().unwrap_or_else(|problems| panic!("{problems}"))
+    loaded
+        .into_result()
+        .unwrap_or_else(|problems| panic!("{problems}"))
 }
 
 fn messages(loaded: &Loaded) -> Vec<&str> {
-    loaded.diagnostics.0.iter().map(|problem| problem.message.as_str()).collect()
+    loaded
+        .diagnostics
+        .0
+        .iter()
+        .map(|problem| problem.message.as_str())
+        .collect()
 }
 
 fn names(project: &Project) -> Vec<&str> {
-    project.instances.iter().map(|instance| instance.name.as_str()).collect()
+    project
+        .instances
+        .iter()
+        .map(|instance| instance.name.as_str())
+        .collect()
 }
 
 fn index(project: &Project, name: &str) -> usize {
-    names(project).iter().position(|known| *known == name).unwrap()
+    names(project)
+        .iter()
+        .position(|known| *known == name)
+        .unwrap()
 }
 
 /// A run in which each instance has the outputs that [`units::outputs`] gives it.
@@ -102,5 +141,10 @@ fn call(project: &Project, name: &str) -> Call {
 #[test]
 fn a_project_can_be_shared_between_threads() {
     let project = Arc::new(sound(load_one(&with_cluster(""))));
-    assert_eq!(std::thread::spawn(move || call(&project, "cluster").args).join().unwrap(), json!({}));
+    assert_eq!(
+        std::thread::spawn(move || call(&project, "cluster").args)
+            .join()
+            .unwrap(),
+        json!({})
+    );
 }

@@ -1,17 +1,20 @@
 use super::*;
 
 fn args(written: &str) -> Value {
-    let instances =
-        format!("\n  api: {{type: test.app.v1}}\n  web:\n    type: test.app.v1\n    args: {written}");
-    let globals =
-        "\nvars: {version: 1.10, none: null, flags: [-a, 007]}\nsecrets: {token: {env: T}, port: {env: P}}";
-    call(&sound(load_one(&(with_cluster(&instances) + globals))), "web").args
+    let instances = format!(
+        "\n  api: {{type: test.app.v1}}\n  web:\n    type: test.app.v1\n    args: {written}"
+    );
+    let globals = "\nvars: {version: 1.10, none: null, flags: [-a, 007]}\nsecrets: {token: {env: T}, port: {env: P}}";
+    call(
+        &sound(load_one(&(with_cluster(&instances) + globals))),
+        "web",
+    )
+    .args
 }
 
 #[test]
 fn text_fields_keep_what_was_typed() {
-    let written =
-        "{PORT: 8080, DEBUG: true, VERSION: 1.10, ID: 007, COUNTRY: NO, on: 123456789012345678901234}";
+    let written = "{PORT: 8080, DEBUG: true, VERSION: 1.10, ID: 007, COUNTRY: NO, on: 123456789012345678901234}";
     assert_eq!(
         args(&format!("{{container: {{environment: {written}}}}}"))["container"]["environment"],
         json!({"PORT": "8080", "DEBUG": "true", "VERSION": "1.10", "ID": "007", "COUNTRY": "NO", "on": "123456789012345678901234"})
@@ -25,7 +28,9 @@ fn other_fields_read_yaml_1_1_and_untyped_ones_mean_what_they_mean_to_helm() {
         json!({"public": true, "replicas": 3, "volume": {"secret": {"defaultMode": 420}}})
     );
     assert_eq!(
-        args("{values: {a: 1.10, b: NO, c: '1', d: null, e: 9007199254740993, on: '${{ vars.version }}'}}")["values"],
+        args(
+            "{values: {a: 1.10, b: NO, c: '1', d: null, e: 9007199254740993, on: '${{ vars.version }}'}}"
+        )["values"],
         json!({"a": 1.1, "b": false, "c": "1", "d": null, "e": 9007199254740993_u64, "true": 1.1})
     );
 }
@@ -47,8 +52,7 @@ fn native_fields_are_typed_and_never_required() {
 
 #[test]
 fn null_leaves_an_optional_arg_unset() {
-    let written =
-        "{replicas: null, kind: '${{ vars.none }}', container: {environment: {A: '${{ vars.none }}'}}}";
+    let written = "{replicas: null, kind: '${{ vars.none }}', container: {environment: {A: '${{ vars.none }}'}}}";
     assert_eq!(args(written), json!({"container": {"environment": {}}}));
 }
 
@@ -86,7 +90,11 @@ fn an_arg_takes_entities_that_extend_or_include_its_own() {
         args(&format!("{{container: {{allowedEndpoints: {written}}}}}"))["container"]["allowedEndpoints"]
             .take()
     };
-    for written in ["'${{ api.endpoints }}'", "'${{ api.service }}'", "'${{ api.endpoints[0] }}'"] {
+    for written in [
+        "'${{ api.endpoints }}'",
+        "'${{ api.service }}'",
+        "'${{ api.endpoints[0] }}'",
+    ] {
         assert_eq!(allowed(written), json!([api]), "{written}");
     }
     assert_eq!(
@@ -105,7 +113,10 @@ fn a_relative_path_starts_at_the_file_that_holds_it() {
 include: [parts/more.yaml]"#,
     );
     let more = "vars: {dir: charts}\ninstances: {far: {type: test.app.v1, args: {chart: c}}}";
-    let files = [("app/lodestate.yaml", main.as_str()), ("app/parts/more.yaml", more)];
+    let files = [
+        ("app/lodestate.yaml", main.as_str()),
+        ("app/parts/more.yaml", more),
+    ];
     let chart = |name, vars| call(&sound(load_with(&files, None, vars)), name).args["chart"].take();
     assert_eq!(chart("own", &[]), "/shop/app/a");
     assert_eq!(chart("url", &[]), "https://example.test/a");
@@ -125,7 +136,8 @@ secrets: {token: {generate: password}}
 environments:
   prod: {vars: {tag: 2.0, stage: "${{ env.name }}"}, secrets: {token: {file: token.txt}}}"#,
     );
-    let load = |environment, vars| sound(load_with(&[("lodestate.yaml", &text)], environment, vars));
+    let load =
+        |environment, vars| sound(load_with(&[("lodestate.yaml", &text)], environment, vars));
     let container = |project: &Project| call(project, "web").args["container"].take();
     let plain = load(None, &[]);
     let prod = load(Some("prod"), &[]);
@@ -135,13 +147,19 @@ environments:
     );
     assert_eq!(
         (prod.id(), &prod.secrets["token"]),
-        ("shop.prod".into(), &SecretSource::File("/shop/token.txt".into()))
+        (
+            "shop.prod".into(),
+            &SecretSource::File("/shop/token.txt".into())
+        )
     );
     assert_eq!(prod.namespace.as_deref(), Some("shop-prod"));
     assert_eq!(container(&plain)["image"], "web:1.0");
     assert_eq!(container(&prod)["image"], "web:2.0");
     assert_eq!(
-        container(&load(Some("prod"), &[("tag", "3.10"), ("flags", "[01, '${{ x }}']")])),
+        container(&load(
+            Some("prod"),
+            &[("tag", "3.10"), ("flags", "[01, '${{ x }}']")]
+        )),
         json!({"image": "web:3.10", "name": "3.10", "args": ["01", "${{ x }}"]})
     );
 }
@@ -167,9 +185,17 @@ fn the_editor_schema_agrees_with_the_loader() {
         ("{container: {imag: a}}", false),
         ("{container: {livenessProbe: {httpGet: {prot: 1}}}}", false),
     ] {
-        let text = with_cluster(&format!("\n  web: {{type: test.app.v1, args: {written}}}\nvars: {{n: 1}}"));
-        let document = crate::yaml::documents("", text.as_bytes()).unwrap().remove(0);
-        assert_eq!(load_one(&text).diagnostics.is_empty(), is_valid, "{written}");
+        let text = with_cluster(&format!(
+            "\n  web: {{type: test.app.v1, args: {written}}}\nvars: {{n: 1}}"
+        ));
+        let document = crate::yaml::documents("", text.as_bytes())
+            .unwrap()
+            .remove(0);
+        assert_eq!(
+            load_one(&text).diagnostics.is_empty(),
+            is_valid,
+            "{written}"
+        );
         assert_eq!(validator.is_valid(&document), is_valid, "{written}");
     }
 }
@@ -178,10 +204,17 @@ fn the_editor_schema_agrees_with_the_loader() {
 fn the_editor_schema_agrees_with_the_loader_on_the_fields_of_a_project() {
     let schema = Catalog::of(&units::registry()).project_schema();
     let validator = jsonschema::validator_for(&schema).unwrap();
-    let app = |fields: &str| format!("\n  web: {{type: test.app.v1, {fields}}}\nvars: {{on: true}}");
+    let app =
+        |fields: &str| format!("\n  web: {{type: test.app.v1, {fields}}}\nvars: {{on: true}}");
     for (rest, is_valid) in [
-        (app("dependsOn: cluster, timeout: 5m, wait: '${{ vars.on }}', x-note: 1"), true),
-        (app("inputs: {peers: [cluster.endpoints], database: null}, forEach: [a], when: true"), true),
+        (
+            app("dependsOn: cluster, timeout: 5m, wait: '${{ vars.on }}', x-note: 1"),
+            true,
+        ),
+        (
+            app("inputs: {peers: [cluster.endpoints], database: null}, forEach: [a], when: true"),
+            true,
+        ),
         (app("ignoreFields: [{kind: Service, paths: [/spec]}]"), true),
         (app("ignoreFields: [{kind: Service}]"), false),
         (app("inputs: {peer: cluster}"), false),
@@ -189,14 +222,26 @@ fn the_editor_schema_agrees_with_the_loader_on_the_fields_of_a_project() {
         (app("protect: maybe"), false),
         (app("timeOut: 5m"), false),
         ("\n  web: {type: test.ap.v1}".to_owned(), false),
-        ("\nsecrets: {a: {generate: hex, length: 16}}\nvars: {a: [1], b: {c: d}, e: null}".to_owned(), true),
-        ("\nsecrets: {a: {generate: hex, length: 4}}".to_owned(), false),
-        ("\nenvironments: {prod: {state: {namespace: ops}}}\nx-shared: 1".to_owned(), true),
+        (
+            "\nsecrets: {a: {generate: hex, length: 16}}\nvars: {a: [1], b: {c: d}, e: null}"
+                .to_owned(),
+            true,
+        ),
+        (
+            "\nsecrets: {a: {generate: hex, length: 4}}".to_owned(),
+            false,
+        ),
+        (
+            "\nenvironments: {prod: {state: {namespace: ops}}}\nx-shared: 1".to_owned(),
+            true,
+        ),
         ("\nenvironments: {prod: {instances: {}}}".to_owned(), false),
         ("\nstate: {clustr: cluster}".to_owned(), false),
     ] {
         let text = with_cluster(&rest);
-        let document = crate::yaml::documents("", text.as_bytes()).unwrap().remove(0);
+        let document = crate::yaml::documents("", text.as_bytes())
+            .unwrap()
+            .remove(0);
         assert_eq!(load_one(&text).diagnostics.is_empty(), is_valid, "{rest}");
         assert_eq!(validator.is_valid(&document), is_valid, "{rest}");
     }
@@ -211,12 +256,19 @@ args:
   tree: {title: A/B tree, properties: {size: {type: integer}, left: {$ref: "#"}}, default: {}}
   nest: {items: {anyOf: [{type: integer}, {$ref: "#"}]}, default: []}
 "##;
-    let files = [("lodestate.yaml", "name: shop\ncomponents: tree.yaml"), ("tree.yaml", composite)];
+    let files = [
+        ("lodestate.yaml", "name: shop\ncomponents: tree.yaml"),
+        ("tree.yaml", composite),
+    ];
     let validator =
-        jsonschema::validator_for(&load_with(&files, None, &[]).catalog().project_schema()).unwrap();
-    let accepts =
-        |args| validator.is_valid(&json!({"instances": {"a": {"type": "team.tree.v1", "args": args}}}));
-    assert!(accepts(json!({"tag": "v2", "tree": {"size": 1, "left": {}}, "nest": [1]})));
+        jsonschema::validator_for(&load_with(&files, None, &[]).catalog().project_schema())
+            .unwrap();
+    let accepts = |args| {
+        validator.is_valid(&json!({"instances": {"a": {"type": "team.tree.v1", "args": args}}}))
+    };
+    assert!(accepts(
+        json!({"tag": "v2", "tree": {"size": 1, "left": {}}, "nest": [1]})
+    ));
     assert!(accepts(json!({"tag": "${{ vars.tag }}"})));
     assert!(!accepts(json!({"tag": "two"})));
     assert!(!accepts(json!({"tree": {"size": "big"}})));

@@ -160,11 +160,16 @@ units! {
 pub(super) fn outputs(instance: &Instance) -> Value {
     let name = instance.name.replace('/', "-");
     let ports: &[u16] = if name == "twin" { &[80, 81] } else { &[80] };
-    let endpoints: Value = ports.iter().map(|port| json!({"host": name, "port": port})).collect();
+    let endpoints: Value = ports
+        .iter()
+        .map(|port| json!({"host": name, "port": port}))
+        .collect();
     let service = json!({"host": name, "port": 80, "endpoints": endpoints});
     match instance.component.meta.id {
         "test.app.v1" if name == "quiet" => json!({"endpoints": [], "labels": {}}),
-        "test.app.v1" => json!({"service": service, "endpoints": endpoints, "labels": {"a.b": name}}),
+        "test.app.v1" => {
+            json!({"service": service, "endpoints": endpoints, "labels": {"a.b": name}})
+        }
         "test.route.v1" => json!({"front": service, "back": service}),
         _ => {
             json!({"k8sCluster": {"name": name}, "endpoints": [{"host": "node"}], "apiEndpoints": endpoints})

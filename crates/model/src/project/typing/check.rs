@@ -28,7 +28,14 @@ pub(crate) struct Checker<'a> {
 impl<'a> Checker<'a> {
     /// A checker for the value at `path`.
     pub(crate) fn new(shapes: &'a Shapes, path: Vec<String>) -> Self {
-        Self { shapes, path, around: Vec::new(), faults: Vec::new(), live: false, retries: 0 }
+        Self {
+            shapes,
+            path,
+            around: Vec::new(),
+            faults: Vec::new(),
+            live: false,
+            retries: 0,
+        }
     }
 
     /// Takes the value for one that a unit made.
@@ -102,16 +109,26 @@ impl<'a> Checker<'a> {
         let stray = |field: &Field| match (object.fields.get(&*field.key.text), &field.value.term) {
             (Some(shape), Term::Scalar(scalar)) => {
                 let words = self.shapes[*shape].words();
-                if words.len() == 1 && *words[0] != *scalar.text { 100 } else { 0 }
+                if words.len() == 1 && *words[0] != *scalar.text {
+                    100
+                } else {
+                    0
+                }
             }
             (None, _) if object.rest.is_none() => {
                 let known = object.fields.keys().map(String::as_str);
-                if suggest::nearest(&field.key.text, known).is_some() { 1 } else { 3 }
+                if suggest::nearest(&field.key.text, known).is_some() {
+                    1
+                } else {
+                    3
+                }
             }
             _ => 0,
         };
-        let missing =
-            object.required.iter().filter(|name| fields.iter().all(|field| *field.key.text != ***name));
+        let missing = object
+            .required
+            .iter()
+            .filter(|name| fields.iter().all(|field| *field.key.text != ***name));
         fields.iter().map(stray).sum::<usize>() + missing.count()
     }
 
@@ -164,20 +181,33 @@ impl<'a> Checker<'a> {
             self.path.pop();
             self.around.pop();
             if required && let Term::Hole(hole) = &value.term {
-                value.term = Hole { required, ..Hole::clone(hole) }.term();
+                value.term = Hole {
+                    required,
+                    ..Hole::clone(hole)
+                }
+                .term();
             }
             typed.push(Field {
-                key: Scalar { plain: false, ..field.key.clone() },
+                key: Scalar {
+                    plain: false,
+                    ..field.key.clone()
+                },
                 span: field.span.clone(),
                 value,
             });
         }
         for name in &object.required {
             if expr.field(name).is_none() && !meant.contains(&name.as_str()) {
-                let wanted =
-                    object.fields.get(name).map_or(&self.shapes[ANY], |id| &self.shapes[*id]).describe();
+                let wanted = object
+                    .fields
+                    .get(name)
+                    .map_or(&self.shapes[ANY], |id| &self.shapes[*id])
+                    .describe();
                 let problem = Diagnostic::new(format!("`{name}` is missing from {}", self.place()));
-                self.report(problem.help(format!("set it to {wanted}")).at(key), Some(name));
+                self.report(
+                    problem.help(format!("set it to {wanted}")).at(key),
+                    Some(name),
+                );
             }
         }
         expr.with(Term::Map(typed.into()))
@@ -188,15 +218,22 @@ impl<'a> Checker<'a> {
         let name = &*field.key.text;
         let known = object.fields.keys().map(String::as_str);
         let meant = suggest::nearest(name, known.clone());
-        if meant.is_some_and(|meant| meant == "stringData" || self.shapes[object.fields[meant]].secret) {
+        if meant
+            .is_some_and(|meant| meant == "stringData" || self.shapes[object.fields[meant]].secret)
+        {
             self.conceal(&field.value);
         }
-        let mut problem =
-            suggest::unknown(format!("unknown field `{name}` in {}", self.place()), name, known);
+        let mut problem = suggest::unknown(
+            format!("unknown field `{name}` in {}", self.place()),
+            name,
+            known,
+        );
         if meant.is_none()
             && let Some(home) = self.home_of(name, object)
         {
-            problem = problem.help(format!("`{name}` is a field of {home}: check its indentation"));
+            problem = problem.help(format!(
+                "`{name}` is a field of {home}: check its indentation"
+            ));
         }
         self.report(problem.at(&field.span), Some(name));
         meant
@@ -204,17 +241,28 @@ impl<'a> Checker<'a> {
 
     /// Where a field that `object` lacks would be right, one level further out or in.
     fn home_of(&self, name: &str, object: &Object) -> Option<String> {
-        if let Some((_, depth)) = self.around.last().filter(|(outer, _)| outer.fields.contains_key(name)) {
+        if let Some((_, depth)) = self
+            .around
+            .last()
+            .filter(|(outer, _)| outer.fields.contains_key(name))
+        {
             return Some(place(&self.path[..*depth]));
         }
-        let inner = object.fields.iter().filter(|(_, id)| self.shapes[**id].field(name).is_some());
-        Some(suggest::list(inner.map(|(field, _)| field.as_str()), "or")).filter(|homes| !homes.is_empty())
+        let inner = object
+            .fields
+            .iter()
+            .filter(|(_, id)| self.shapes[**id].field(name).is_some());
+        Some(suggest::list(inner.map(|(field, _)| field.as_str()), "or"))
+            .filter(|homes| !homes.is_empty())
     }
 
     /// Whether the value is a container's native `env`, beside which `environment` takes a map.
     fn is_native_env(&self) -> bool {
         self.path.last().is_some_and(|field| field == "env")
-            && self.around.last().is_some_and(|(outer, _)| outer.fields.contains_key("environment"))
+            && self
+                .around
+                .last()
+                .is_some_and(|(outer, _)| outer.fields.contains_key("environment"))
     }
 
     fn conceal(&self, expr: &Expr) {
@@ -229,7 +277,10 @@ impl<'a> Checker<'a> {
     pub(super) fn mismatch(&mut self, expr: &Expr, shape: &Shape) -> Expr {
         let place = self.place();
         let wanted = shape.describe();
-        let problem = Diagnostic::new(format!("{place} must be {wanted}, but it is {}", expr.describe()));
+        let problem = Diagnostic::new(format!(
+            "{place} must be {wanted}, but it is {}",
+            expr.describe()
+        ));
         let problem = match &expr.term {
             _ if expr.is_null() && shape.forms().any(|form| matches!(form, Form::Text)) => {
                 problem.help("write \"\" for empty text")
@@ -260,7 +311,13 @@ impl<'a> Checker<'a> {
     }
 
     fn report(&mut self, mut problem: Diagnostic, field: Option<&str>) {
-        problem.path = self.path.iter().map(String::as_str).chain(field).map(str::to_owned).collect();
+        problem.path = self
+            .path
+            .iter()
+            .map(String::as_str)
+            .chain(field)
+            .map(str::to_owned)
+            .collect();
         self.faults.push(problem);
     }
 
@@ -271,8 +328,14 @@ impl<'a> Checker<'a> {
 }
 
 fn place(path: &[String]) -> String {
-    let field = path.iter().rposition(|part| part.parse::<usize>().is_err()).unwrap_or_default();
+    let field = path
+        .iter()
+        .rposition(|part| part.parse::<usize>().is_err())
+        .unwrap_or_default();
     let mut parts = path[field..].iter();
     let name = parts.next().cloned().unwrap_or_default();
-    format!("`{}`", parts.fold(name, |place, index| format!("{place}[{index}]")))
+    format!(
+        "`{}`",
+        parts.fold(name, |place, index| format!("{place}[{index}]"))
+    )
 }

@@ -8,9 +8,20 @@ use crate::{
 impl Shape {
     /// The values of its enums, as they would be written.
     pub(super) fn words(&self) -> Vec<String> {
-        let values =
-            self.forms().flat_map(|form| if let Form::Enum(values) = form { &values[..] } else { &[] });
-        values.map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).collect()
+        let values = self.forms().flat_map(|form| {
+            if let Form::Enum(values) = form {
+                &values[..]
+            } else {
+                &[]
+            }
+        });
+        values
+            .map(|value| {
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned)
+            })
+            .collect()
     }
 
     /// What it accepts, such as "a whole number or text".
@@ -36,6 +47,10 @@ impl Shape {
                 parts.push(part);
             }
         }
-        if parts.is_empty() { "left out".to_owned() } else { parts.join(" or ") }
+        if parts.is_empty() {
+            "left out".to_owned()
+        } else {
+            parts.join(" or ")
+        }
     }
 }

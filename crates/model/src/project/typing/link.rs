@@ -14,30 +14,49 @@ impl Checker<'_> {
     /// With `spread`, the hole is an item of a list and may stand for several.
     pub(super) fn hole(&mut self, expr: &Expr, hole: &Hole, id: ShapeId, spread: bool) -> Expr {
         let shape = &self.shapes[id];
-        let fill =
-            |deferred, want| expr.with(Hole { deferred, want, spread, required: hole.required }.term());
+        let fill = |deferred, want| {
+            expr.with(
+                Hole {
+                    deferred,
+                    want,
+                    spread,
+                    required: hole.required,
+                }
+                .term(),
+            )
+        };
         let Deferred::Output(output) = &hole.deferred else {
             if shape.forms().any(Form::is_scalar) {
                 return fill(hole.deferred.clone(), Some(id));
             }
             return self.misfit(expr, hole, "text", id);
         };
-        match (self.as_entities(output, id), shape.items().and_then(|items| self.as_entities(output, items)))
-        {
+        match (
+            self.as_entities(output, id),
+            shape
+                .items()
+                .and_then(|items| self.as_entities(output, items)),
+        ) {
             (Some(one), _) if !one.listed || spread => return fill(Deferred::Output(one), None),
             (_, Some(many)) if many.listed => return fill(Deferred::Output(many), None),
-            (_, Some(one)) => return expr.with(Term::List([fill(Deferred::Output(one), None)].into())),
+            (_, Some(one)) => {
+                return expr.with(Term::List([fill(Deferred::Output(one), None)].into()));
+            }
             (Some(many), None) => return fill(Deferred::Output(many.single()), None),
             (None, None) => {}
         }
-        let target = if output.listed && !spread { shape.items() } else { Some(id) };
+        let target = if output.listed && !spread {
+            shape.items()
+        } else {
+            Some(id)
+        };
         if let Some(target) = target {
             if self.converts(output.shape, target) {
                 return fill(hole.deferred.clone(), Some(id));
             }
             let target = &self.shapes[target];
-            let is_text =
-                target.entities().next().is_none() && target.forms().any(|form| matches!(form, Form::Text));
+            let is_text = target.entities().next().is_none()
+                && target.forms().any(|form| matches!(form, Form::Text));
             if let Some(printed) = output.printed(self.shapes).filter(|_| is_text) {
                 return fill(Deferred::Output(printed), Some(id));
             }
@@ -47,9 +66,12 @@ impl Checker<'_> {
 
     /// The output as the closest of the entities that the shape takes.
     fn as_entities(&self, output: &Output, id: ShapeId) -> Option<Output> {
-        let accepted =
-            self.shapes[id].entities().filter_map(|entity| output.accepted_as(&entity.id, self.shapes));
-        accepted.min_by_key(|(closeness, _)| *closeness).map(|(_, output)| output)
+        let accepted = self.shapes[id]
+            .entities()
+            .filter_map(|entity| output.accepted_as(&entity.id, self.shapes));
+        accepted
+            .min_by_key(|(closeness, _)| *closeness)
+            .map(|(_, output)| output)
     }
 
     /// Whether some value of the shape `from` would pass as one of the shape `to`.
@@ -65,15 +87,27 @@ impl Checker<'_> {
             (from, Form::Text | Form::Path | Form::Quantity | Form::Enum(_)) => from.is_scalar(),
             _ => false,
         };
-        from.any || to.any || from.choices.iter().any(|from| to.choices.iter().any(|to| passes(from, to)))
+        from.any
+            || to.any
+            || from
+                .choices
+                .iter()
+                .any(|from| to.choices.iter().any(|to| passes(from, to)))
     }
 
     fn misfit(&mut self, expr: &Expr, hole: &Hole, actual: &str, id: ShapeId) -> Expr {
         let wanted = match self.shapes.unwrap_list(id) {
-            (items, true) => format!("a list whose items are each {}", self.shapes[items].describe()),
+            (items, true) => format!(
+                "a list whose items are each {}",
+                self.shapes[items].describe()
+            ),
             _ => self.shapes[id].describe(),
         };
-        let message = format!("{} must be {wanted}, but {} is {actual}", self.place(), hole.name());
+        let message = format!(
+            "{} must be {wanted}, but {} is {actual}",
+            self.place(),
+            hole.name()
+        );
         self.fail(expr, Diagnostic::new(message))
     }
 }

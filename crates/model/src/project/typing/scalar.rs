@@ -16,8 +16,9 @@ use crate::{
     yaml::Scalar,
 };
 
-/// Where a place takes text and something else, a scalar is that something only if it would be
-/// printed as it was written: `8080` is a number, while `1.10`, `007` and `NO` stay text.
+/// Where a place takes text and something else, a scalar is that something only if it
+/// would be printed as it was written: `8080` is a number, while `1.10`, `007` and `NO`
+/// stay text.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Exact,
@@ -38,7 +39,10 @@ impl Checker<'_> {
         if let Some(range) = shape.forms().find_map(|form| missed_range(scalar, form)) {
             return self.fail(expr, Diagnostic::new(format!("{place} must be {range}")));
         }
-        if !shape.forms().any(|form| matches!(form, Form::Enum(_) | Form::Quantity)) {
+        if !shape
+            .forms()
+            .any(|form| matches!(form, Form::Enum(_) | Form::Quantity))
+        {
             return self.mismatch(expr, shape);
         }
         let mut problem = Diagnostic::new(format!("{place} must be {}", shape.describe()));
@@ -51,10 +55,28 @@ impl Checker<'_> {
 
 /// The scalar as a value of this form. It keeps its text, for places that it is passed on to.
 fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
-    let text = || (Fit::AsText, Scalar { plain: false, ..scalar.clone() });
+    let text = || {
+        (
+            Fit::AsText,
+            Scalar {
+                plain: false,
+                ..scalar.clone()
+            },
+        )
+    };
     let typed = |printed: String| {
-        let fit = if scalar.plain && *printed == *scalar.text { Fit::Exact } else { Fit::Converted };
-        (fit, Scalar { plain: true, ..scalar.clone() })
+        let fit = if scalar.plain && *printed == *scalar.text {
+            Fit::Exact
+        } else {
+            Fit::Converted
+        };
+        (
+            fit,
+            Scalar {
+                plain: true,
+                ..scalar.clone()
+            },
+        )
     };
     match form {
         Form::Text => Some(text()),
@@ -62,12 +84,19 @@ fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
         Form::Quantity => quantity::parse(&scalar.text).map(|_| text()),
         Form::Bool => Some(typed(scalar.boolean()?.to_string())),
         Form::Number { whole, .. } => {
-            let number = scalar.number().filter(|number| !(*whole && number.is_f64()))?;
-            missed_range(scalar, form).is_none().then(|| typed(number.to_string()))
+            let number = scalar
+                .number()
+                .filter(|number| !(*whole && number.is_f64()))?;
+            missed_range(scalar, form)
+                .is_none()
+                .then(|| typed(number.to_string()))
         }
         Form::Enum(values) if values.iter().any(|value| *value == *scalar.text) => Some(text()),
         Form::Enum(values) => {
-            let value = scalar.boolean().map(Value::from).or_else(|| scalar.number().map(Value::from))?;
+            let value = scalar
+                .boolean()
+                .map(Value::from)
+                .or_else(|| scalar.number().map(Value::from))?;
             values.contains(&value).then(|| typed(value.to_string()))
         }
         Form::List(_) | Form::Object(_) => None,
@@ -76,10 +105,21 @@ fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
 
 /// The range of this form, in words, if the scalar is a number outside it.
 fn missed_range(scalar: &Scalar, form: &Form) -> Option<String> {
-    let Form::Number { minimum, maximum, .. } = form else { return None };
+    let Form::Number {
+        minimum, maximum, ..
+    } = form
+    else {
+        return None;
+    };
     let number = scalar.number()?.as_f64()?;
-    let low = minimum.filter(|minimum| number < *minimum).map(|minimum| format!("at least {minimum}"));
-    low.or_else(|| maximum.filter(|maximum| number > *maximum).map(|maximum| format!("at most {maximum}")))
+    let low = minimum
+        .filter(|minimum| number < *minimum)
+        .map(|minimum| format!("at least {minimum}"));
+    low.or_else(|| {
+        maximum
+            .filter(|maximum| number > *maximum)
+            .map(|maximum| format!("at most {maximum}"))
+    })
 }
 
 fn absolute(expr: &Expr, path: &str) -> String {

@@ -7,12 +7,16 @@ pub(super) fn start(text: &str, at: usize) -> usize {
 
 /// Where the line ends, before its break.
 pub(super) fn end(text: &str, at: usize) -> usize {
-    text[at..].find(['\r', '\n']).map_or(text.len(), |length| at + length)
+    text[at..]
+        .find(['\r', '\n'])
+        .map_or(text.len(), |length| at + length)
 }
 
 /// Where the next line starts.
 pub(super) fn next(text: &str, at: usize) -> usize {
-    text[at..].find('\n').map_or(text.len(), |length| at + length + 1)
+    text[at..]
+        .find('\n')
+        .map_or(text.len(), |length| at + length + 1)
 }
 
 /// What is on the line before `at`.
@@ -33,17 +37,32 @@ pub(super) fn margin(line: &str) -> usize {
 /// `text` with every line but the first moved right.
 pub(super) fn hang(text: &str, columns: usize) -> String {
     let indent = |(index, line): (usize, &str)| {
-        if index == 0 || line.is_empty() { line.to_owned() } else { " ".repeat(columns) + line }
+        if index == 0 || line.is_empty() {
+            line.to_owned()
+        } else {
+            " ".repeat(columns) + line
+        }
     };
-    text.split('\n').enumerate().map(indent).collect::<Vec<_>>().join("\n")
+    text.split('\n')
+        .enumerate()
+        .map(indent)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// `text` with every line moved left, by `columns` at most.
 pub(super) fn dedent(text: &str, columns: usize) -> String {
-    text.lines().map(|line| &line[margin(line).min(columns)..]).collect::<Vec<_>>().join("\n")
+    text.lines()
+        .map(|line| &line[margin(line).min(columns)..])
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// `new` with the kind of line break that `existing` uses.
 pub(super) fn with_breaks_of(existing: &str, new: &str) -> String {
-    if existing.contains("\r\n") { new.replace("\r\n", "\n").replace('\n', "\r\n") } else { new.to_owned() }
+    if existing.contains("\r\n") {
+        new.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        new.to_owned()
+    }
 }

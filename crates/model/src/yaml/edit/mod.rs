@@ -1,7 +1,7 @@
 //! Lossless edits of YAML text.
 //!
-//! An edit replaces the bytes of the node that it is about and no others. Its result is read back,
-//! and refused unless it means exactly what was asked.
+//! An edit replaces the bytes of the node that it is about and no others. Its result is
+//! read back, and refused unless it means exactly what was asked.
 
 mod lines;
 mod path;
@@ -90,9 +90,19 @@ impl File {
         if roots.is_empty() {
             let end = source.text.len();
             let kind = Kind::Scalar(Scalar::plain(""));
-            roots.push(Node { span: source.span(end..end), kind, flawed: false, layout: None });
+            roots.push(Node {
+                span: source.span(end..end),
+                kind,
+                flawed: false,
+                layout: None,
+            });
         }
-        Ok(Arc::new(Self { saved, source, roots, comments }))
+        Ok(Arc::new(Self {
+            saved,
+            source,
+            roots,
+            comments,
+        }))
     }
 }
 
@@ -106,10 +116,16 @@ impl Document {
         Ok(Self { file, index: 0 })
     }
 
-    /// The documents of `text`, of which there is at least one. An edit of one leaves the others alone.
+    /// The documents of `text`, of which there is at least one. An edit of one leaves the
+    /// others alone.
     pub fn parse_all(text: impl Into<String>) -> Result<Vec<Self>> {
         let file = File::parse(text.into())?;
-        Ok((0..file.roots.len()).map(|index| Self { file: file.clone(), index }).collect())
+        Ok((0..file.roots.len())
+            .map(|index| Self {
+                file: file.clone(),
+                index,
+            })
+            .collect())
     }
 
     /// The text of the whole file.
@@ -129,7 +145,10 @@ impl Document {
 
     /// The value at `path`; null if there is none.
     pub fn get(&self, path: &[Step]) -> Value {
-        self.root().resolve(path).map(Node::value).unwrap_or_default()
+        self.root()
+            .resolve(path)
+            .map(Node::value)
+            .unwrap_or_default()
     }
 
     /// The path of the scalar at a line and a column in characters, both from 1.
@@ -154,7 +173,10 @@ impl Document {
         }
         let style = self.style();
         // A literal block swallows deeply indented comments below it, which quotes never do.
-        let quoting = Style { literal_blocks: false, ..style };
+        let quoting = Style {
+            literal_blocks: false,
+            ..style
+        };
         self.verified(&self.write(path, &wanted, style), &wanted, path)
             .or_else(|_| self.verified(&self.write(path, &wanted, quoting), &wanted, path))
     }
@@ -162,16 +184,23 @@ impl Document {
     /// Removes an entry together with the comments on it and right above it.
     pub fn remove(&self, path: &[Step]) -> Result<Self> {
         let mut wanted = self.value();
-        let Some((last, above)) = path.split_last() else { return Ok(self.clone()) };
+        let Some((last, above)) = path.split_last() else {
+            return Ok(self.clone());
+        };
         if !path::remove(&mut wanted, above, last) {
             return Ok(self.clone());
         }
-        let style = Style { literal_blocks: false, ..self.style() };
+        let style = Style {
+            literal_blocks: false,
+            ..self.style()
+        };
         let text = match self.place(path) {
             Some(place) if !place.parent.has_one_entry() => self.cut(place),
             // Cutting first keeps the comments in the collection that are not about this entry.
             Some(place)
-                if !above.is_empty() && place.parent.is_block() && self.starts_line(place.child()) =>
+                if !above.is_empty()
+                    && place.parent.is_block()
+                    && self.starts_line(place.child()) =>
             {
                 let emptied = self.reparse(&self.cut(place)).map_err(|_| shared(path))?;
                 emptied.write(above, &wanted, style)
@@ -194,7 +223,11 @@ impl Document {
         {
             fields.insert(name.to_owned(), value);
         }
-        self.verified(&self.spliced(child.head.clone(), &self.style().flow_text(name)), &wanted, path)
+        self.verified(
+            &self.spliced(child.head.clone(), &self.style().flow_text(name)),
+            &wanted,
+            path,
+        )
     }
 
     /// The text of the node at `path`, moved to the left margin.
@@ -202,10 +235,16 @@ impl Document {
         if path.is_empty() {
             return self.content().to_owned();
         }
-        if let Some(place) = self.place(path).filter(|place| !place.child().node.is_alias()) {
+        if let Some(place) = self
+            .place(path)
+            .filter(|place| !place.child().node.is_alias())
+        {
             return self.excerpt(place);
         }
-        self.root().resolve(path).map(|node| Style::HANDWRITTEN.block(&node.value())).unwrap_or_default()
+        self.root()
+            .resolve(path)
+            .map(|node| Style::HANDWRITTEN.block(&node.value()))
+            .unwrap_or_default()
     }
 
     /// Puts YAML text, comments and all, at `path`.
@@ -215,7 +254,11 @@ impl Document {
         }
         let new = Self::parse(source)?;
         let wanted = self.value_with(path, new.value())?;
-        let with_place = if self.place(path).is_some() { self.clone() } else { self.set(path, new.value())? };
+        let with_place = if self.place(path).is_some() {
+            self.clone()
+        } else {
+            self.set(path, new.value())?
+        };
         if let Some(place) = with_place.place(path)
             && let Ok(pasted) = self.verified(&with_place.paste(place, &new), &wanted, path)
         {
@@ -226,7 +269,10 @@ impl Document {
     }
 
     /// Replaces the text of scalars. `rewrite` gets each one's path, node and source.
-    pub fn rewrite(&self, mut rewrite: impl FnMut(&[Step], &Node, &str) -> Option<String>) -> Result<Self> {
+    pub fn rewrite(
+        &self,
+        mut rewrite: impl FnMut(&[Step], &Node, &str) -> Option<String>,
+    ) -> Result<Self> {
         let old = self.content();
         let mut new = String::new();
         let mut copied = 0;
@@ -237,7 +283,11 @@ impl Document {
                 copied = range.end;
             }
         });
-        if copied == 0 { Ok(self.clone()) } else { self.reparse(&(new + &old[copied..])) }
+        if copied == 0 {
+            Ok(self.clone())
+        } else {
+            self.reparse(&(new + &old[copied..]))
+        }
     }
 
     /// The text that positions refer to.
@@ -255,7 +305,10 @@ impl Document {
     fn place(&self, path: &[Step]) -> Option<Place<'_>> {
         let (last, above) = path.split_last()?;
         let parent = self.root().at(above)?;
-        Some(Place { parent, index: parent.position(last)? })
+        Some(Place {
+            parent,
+            index: parent.position(last)?,
+        })
     }
 
     /// This document in a file whose content has changed.
@@ -265,12 +318,18 @@ impl Document {
         if file.roots.len() != self.file.roots.len() {
             return Err(EditError::SeveralDocuments);
         }
-        Ok(Self { file, index: self.index })
+        Ok(Self {
+            file,
+            index: self.index,
+        })
     }
 
     /// Like [`Self::reparse`], but refuses the edit at `path` unless the result means `wanted`.
     fn verified(&self, content: &str, wanted: &Value, path: &[Step]) -> Result<Self> {
-        self.reparse(content).ok().filter(|edited| edited.value() == *wanted).ok_or_else(|| shared(path))
+        self.reparse(content)
+            .ok()
+            .filter(|edited| edited.value() == *wanted)
+            .ok_or_else(|| shared(path))
     }
 }
 

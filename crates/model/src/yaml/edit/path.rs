@@ -28,7 +28,10 @@ impl Step {
 
     /// The path with dots between its steps, for a message.
     pub fn join(path: &[Self]) -> String {
-        path.iter().map(Self::to_string).collect::<Vec<_>>().join(".")
+        path.iter()
+            .map(Self::to_string)
+            .collect::<Vec<_>>()
+            .join(".")
     }
 }
 
@@ -55,10 +58,13 @@ impl Node {
 
     /// The node that is written at `path`, following no alias or merge key.
     pub fn at(&self, path: &[Step]) -> Option<&Self> {
-        path.iter().try_fold(self, |node, step| Some(&node.children()[node.position(step)?].node))
+        path.iter().try_fold(self, |node, step| {
+            Some(&node.children()[node.position(step)?].node)
+        })
     }
 
-    /// Visits each scalar that is written as a value, in the order of the text. `path` leads to this node.
+    /// Visits each scalar that is written as a value, in the order of the text. `path`
+    /// leads to this node.
     pub fn each_scalar(&self, path: &mut Vec<Step>, visit: &mut dyn FnMut(&[Step], &Self)) {
         if matches!(self.kind, Kind::Scalar(_)) && !self.is_alias() {
             visit(path, self);
@@ -72,19 +78,20 @@ impl Node {
 
     /// The node that counts at `path`, through aliases and merge keys.
     pub(super) fn resolve(&self, path: &[Step]) -> Option<&Self> {
-        path.iter().try_fold(self, |node, step| match (&node.kind, step) {
-            (Kind::List(items), Step::Index(index)) => items.get(*index),
-            (_, step) => node.get(step.key()?),
-        })
+        path.iter()
+            .try_fold(self, |node, step| match (&node.kind, step) {
+                (Kind::List(items), Step::Index(index)) => items.get(*index),
+                (_, step) => node.get(step.key()?),
+            })
     }
 
     /// The index of the written child that `step` leads to.
     pub(super) fn position(&self, step: &Step) -> Option<usize> {
         let children = self.children();
         match (&self.kind, step) {
-            (Kind::Map(_), Step::Key(key)) => {
-                children.iter().position(|child| child.key.as_ref() == Some(key))
-            }
+            (Kind::Map(_), Step::Key(key)) => children
+                .iter()
+                .position(|child| child.key.as_ref() == Some(key)),
             (Kind::List(_), Step::Index(index)) => (*index < children.len()).then_some(*index),
             _ => None,
         }
@@ -103,10 +110,16 @@ pub(super) fn find<'a>(value: &'a mut Value, path: &[Step]) -> Option<&'a mut Va
 pub(super) fn find_or_create<'a>(value: &'a mut Value, path: &[Step]) -> Option<&'a mut Value> {
     path.iter().try_fold(value, |value, step| {
         if value.is_null() {
-            *value = if step.key().is_some() { Map::new().into() } else { Value::Array(Vec::new()) };
+            *value = if step.key().is_some() {
+                Map::new().into()
+            } else {
+                Value::Array(Vec::new())
+            };
         }
         match (value, step) {
-            (Value::Object(fields), Step::Key(key)) => Some(fields.entry(key).or_insert(Value::Null)),
+            (Value::Object(fields), Step::Key(key)) => {
+                Some(fields.entry(key).or_insert(Value::Null))
+            }
             (Value::Array(items), Step::Index(index)) => {
                 if *index == items.len() {
                     items.push(Value::Null);

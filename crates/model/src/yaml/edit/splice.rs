@@ -1,4 +1,5 @@
-//! Works out which bytes an edit replaces, and with what. Each edit returns the new text, unverified.
+//! Works out which bytes an edit replaces, and with what. Each edit returns the new text,
+//! unverified.
 
 use std::ops::Range;
 
@@ -24,14 +25,19 @@ impl<'a> Place<'a> {
 impl Document {
     /// The style of the text that is there.
     pub(super) fn style(&self) -> Style {
-        let json =
-            !self.root().children().is_empty() && serde_json::from_str::<IgnoredAny>(self.content()).is_ok();
-        Style { indent: self.indent(), json, ..Style::HANDWRITTEN }
+        let json = !self.root().children().is_empty()
+            && serde_json::from_str::<IgnoredAny>(self.content()).is_ok();
+        Style {
+            indent: self.indent(),
+            json,
+            ..Style::HANDWRITTEN
+        }
     }
 
     /// Writes the part of `wanted` at `path`, as deep down as the text has nodes.
     ///
-    /// To set `a.b.c` in `a: {x: 1}`, this appends `b: {c: …}` to `a`. In `a: *shared` it replaces all of `a`.
+    /// To set `a.b.c` in `a: {x: 1}`, this appends `b: {c: …}` to `a`. In `a: *shared` it
+    /// replaces all of `a`.
     pub(super) fn write(&self, path: &[Step], mut wanted: &Value, style: Style) -> String {
         let mut node = self.root();
         let mut deepest = None;
@@ -41,7 +47,10 @@ impl Document {
                 Step::Index(index) => &wanted[index],
             };
             let place = match (node.position(step), node.children().last()) {
-                (Some(index), _) => Place { parent: node, index },
+                (Some(index), _) => Place {
+                    parent: node,
+                    index,
+                },
                 (None, None) => break,
                 (None, Some(last)) if node.is_block() => {
                     return self.append_to_block(node, last, &style.child(step.key(), part));
@@ -66,18 +75,27 @@ impl Document {
             return self.spliced(range, new);
         }
         let end = self.content().len();
-        let gap = if lines::before(self.content(), end).is_empty() { "" } else { "\n" };
+        let gap = if lines::before(self.content(), end).is_empty() {
+            ""
+        } else {
+            "\n"
+        };
         self.spliced(end..end, &format!("{gap}{new}\n"))
     }
 
     fn append_to_block(&self, parent: &Node, last: &Child, new: &str) -> String {
-        let spaced = !parent.has_one_entry() && last.node.is_block() && self.follows_blank_line(last);
+        let spaced =
+            !parent.has_one_entry() && last.node.is_block() && self.follows_blank_line(last);
         let gap = if spaced { "\n\n" } else { "\n" };
         let end = self.end_of(last);
-        self.spliced(end..end, &lines::hang(&format!("{gap}{new}"), self.column(last)))
+        self.spliced(
+            end..end,
+            &lines::hang(&format!("{gap}{new}"), self.column(last)),
+        )
     }
 
-    /// Where the last child has a line to itself, so does the new one, with a final comma if that had one.
+    /// Where the last child has a line to itself, so does the new one, with a final comma
+    /// if that had one.
     fn append_to_flow(&self, parent: &Node, last: &Child, new: &str) -> String {
         let text = self.content();
         let end = last.node.range().end;
@@ -116,7 +134,10 @@ impl Document {
             None => "",
         };
         let (first, rest) = body.split_at(body.find('\n').unwrap_or(body.len()));
-        let body = lines::hang(&format!("{first}{comment}{rest}"), self.column(place.child()));
+        let body = lines::hang(
+            &format!("{first}{comment}{rest}"),
+            self.column(place.child()),
+        );
         self.spliced(head.end..lines::end(text, range.end), &body)
     }
 
@@ -140,8 +161,11 @@ impl Document {
         }
         // The comments above a document's first key are about the document.
         let is_first_key = std::ptr::eq(place.parent, self.root()) && place.index == 0;
-        let mut start =
-            if is_first_key { lines::start(text, child.head.start) } else { self.start_of(child) };
+        let mut start = if is_first_key {
+            lines::start(text, child.head.start)
+        } else {
+            self.start_of(child)
+        };
         // Of the blank lines on both sides, one goes.
         let below = &text[end..lines::next(text, end)];
         if below.trim().is_empty() {
@@ -158,7 +182,9 @@ impl Document {
         let text = self.content();
         let child = place.child();
         let after_value = text[child.node.range().end..].trim_start_matches(' ');
-        let after_comma = after_value.strip_prefix(',').map(|rest| rest.trim_start_matches(' '));
+        let after_comma = after_value
+            .strip_prefix(',')
+            .map(|rest| rest.trim_start_matches(' '));
         let end = text.len() - after_comma.unwrap_or(after_value).len();
         // A child with no comma after it takes the one before it along, as JSON requires.
         let comma_before = self.comma_before(place).filter(|_| after_comma.is_none());
@@ -181,7 +207,8 @@ impl Document {
     fn comma_before(&self, place: Place<'_>) -> Option<usize> {
         let previous = &place.parent.children()[place.index.checked_sub(1)?];
         let rest = self.content()[previous.node.range().end..].trim_start();
-        rest.starts_with(',').then(|| self.content().len() - rest.len())
+        rest.starts_with(',')
+            .then(|| self.content().len() - rest.len())
     }
 
     /// A child's value as it is written, at the left margin.
@@ -192,8 +219,15 @@ impl Document {
         let Some(first) = first_block_child(&child.node) else {
             return lines::dedent(&text[range], self.column(child));
         };
-        let start = if self.starts_line(first) { lines::next(text, child.head.end) } else { range.start };
-        lines::dedent(text.get(start..self.end_of(child)).unwrap_or_default(), self.column(first))
+        let start = if self.starts_line(first) {
+            lines::next(text, child.head.end)
+        } else {
+            range.start
+        };
+        lines::dedent(
+            text.get(start..self.end_of(child)).unwrap_or_default(),
+            self.column(first),
+        )
     }
 
     /// Puts the text of `new` in place of a child's value: the reverse of [`Self::excerpt`].
@@ -213,21 +247,31 @@ impl Document {
                     column + self.indent()
                 };
                 let start = lines::end(text, child.head.end);
-                self.spliced(start..self.end_of(child), &lines::hang(&format!("\n{source}"), column))
+                self.spliced(
+                    start..self.end_of(child),
+                    &lines::hang(&format!("\n{source}"), column),
+                )
             }
             None if !is_block_collection && !range.is_empty() => {
                 self.spliced(range, &lines::hang(source, column + 2))
             }
             _ => {
                 let end = lines::end(text, range.end);
-                let comment = if child.node.is_block() { "" } else { &text[range.end..end] };
+                let comment = if child.node.is_block() {
+                    ""
+                } else {
+                    &text[range.end..end]
+                };
                 let colon = if child.key.is_some() { ":" } else { "" };
                 let body = if is_block_collection {
                     format!("{colon}{comment}\n{source}")
                 } else {
                     format!("{colon} {source}{comment}")
                 };
-                self.spliced(child.head.end..end, &lines::hang(&body, column + self.indent()))
+                self.spliced(
+                    child.head.end..end,
+                    &lines::hang(&body, column + self.indent()),
+                )
             }
         }
     }
@@ -235,11 +279,18 @@ impl Document {
     /// The text with `new` in place of `range`, in the file's kind of line break.
     pub(super) fn spliced(&self, range: Range<usize>, new: &str) -> String {
         let text = self.content();
-        [&text[..range.start], &lines::with_breaks_of(text, new), &text[range.end..]].concat()
+        [
+            &text[..range.start],
+            &lines::with_breaks_of(text, new),
+            &text[range.end..],
+        ]
+        .concat()
     }
 
     pub(super) fn starts_line(&self, child: &Child) -> bool {
-        lines::before(self.content(), child.head.start).trim().is_empty()
+        lines::before(self.content(), child.head.start)
+            .trim()
+            .is_empty()
     }
 
     fn column(&self, child: &Child) -> usize {
@@ -249,7 +300,11 @@ impl Document {
     /// The column of the comment on the line that starts at `start`, if that is all the line holds.
     fn comment_column(&self, start: usize) -> Option<usize> {
         let margin = lines::margin(&self.content()[start..]);
-        self.file.comments.binary_search(&(start + margin)).is_ok().then_some(margin)
+        self.file
+            .comments
+            .binary_search(&(start + margin))
+            .is_ok()
+            .then_some(margin)
     }
 
     /// The start of a child's first line, counting the comments right above it.
@@ -276,21 +331,31 @@ impl Document {
     }
 
     fn follows_blank_line(&self, child: &Child) -> bool {
-        lines::above(self.content(), self.start_of(child)).is_some_and(|line| line.trim().is_empty())
+        lines::above(self.content(), self.start_of(child))
+            .is_some_and(|line| line.trim().is_empty())
     }
 
     /// How far the file indents a nested map.
     fn indent(&self) -> usize {
-        let maps = self.root().children().iter().filter(|child| matches!(child.node.kind, Kind::Map(_)));
-        let mut indents =
-            maps.filter_map(|map| self.column(first_block_child(&map.node)?).checked_sub(self.column(map)));
-        indents.find(|indent| *indent > 0).unwrap_or(Style::HANDWRITTEN.indent)
+        let maps = self
+            .root()
+            .children()
+            .iter()
+            .filter(|child| matches!(child.node.kind, Kind::Map(_)));
+        let mut indents = maps.filter_map(|map| {
+            self.column(first_block_child(&map.node)?)
+                .checked_sub(self.column(map))
+        });
+        indents
+            .find(|indent| *indent > 0)
+            .unwrap_or(Style::HANDWRITTEN.indent)
     }
 }
 
 /// An empty key or value is placed at the end of the token before it, so `range` may be reversed.
 fn is_blank(text: &str, range: Range<usize>) -> bool {
-    text.get(range).is_none_or(|between| between.trim().is_empty())
+    text.get(range)
+        .is_none_or(|between| between.trim().is_empty())
 }
 
 /// The first child, if `node` is a block collection.

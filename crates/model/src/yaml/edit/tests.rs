@@ -5,31 +5,55 @@ use super::*;
 use crate::yaml::inline;
 
 fn path(text: &str) -> Vec<Step> {
-    text.split('.').map(|step| step.parse().map_or_else(|_| step.into(), Step::Index)).collect()
+    text.split('.')
+        .map(|step| step.parse().map_or_else(|_| step.into(), Step::Index))
+        .collect()
 }
 
 fn set(text: &str, at: &str, value: Value) -> String {
-    Document::parse(text).unwrap().set(&path(at), value).unwrap().text().to_owned()
+    Document::parse(text)
+        .unwrap()
+        .set(&path(at), value)
+        .unwrap()
+        .text()
+        .to_owned()
 }
 
 fn remove(text: &str, at: &str) -> String {
-    Document::parse(text).unwrap().remove(&path(at)).unwrap().text().to_owned()
+    Document::parse(text)
+        .unwrap()
+        .remove(&path(at))
+        .unwrap()
+        .text()
+        .to_owned()
 }
 
 #[test]
 fn a_new_value_takes_the_style_of_its_surroundings() {
-    assert_eq!(set("a: 1   # one\n", "a", json!("no")), "a: \"no\"   # one\n");
+    assert_eq!(
+        set("a: 1   # one\n", "a", json!("no")),
+        "a: \"no\"   # one\n"
+    );
     assert_eq!(
         set("a: {b: 1} # one\n", "a.c.d", json!("${{ x }}")),
         "a: {b: 1, c: {d: \"${{ x }}\"}} # one\n"
     );
-    assert_eq!(set("a: {} # one\n", "a.b", json!(["x", "-f"])), "a: # one\n  b: [x, -f]\n");
+    assert_eq!(
+        set("a: {} # one\n", "a.b", json!(["x", "-f"])),
+        "a: # one\n  b: [x, -f]\n"
+    );
     assert_eq!(
         set("a:\r\n    b: 1\r\n", "c.d", json!("x\ny\n")),
         "a:\r\n    b: 1\r\nc:\r\n    d: |\r\n        x\r\n        y\r\n"
     );
-    assert_eq!(set("a:\n- 1\nb: 2", "a.1.c", json!(true)), "a:\n- 1\n- c: true\nb: 2");
-    assert_eq!(set("a: |\n  x\n\n# b\nb: 1\n", "a", json!("z")), "a: z\n\n# b\nb: 1\n");
+    assert_eq!(
+        set("a:\n- 1\nb: 2", "a.1.c", json!(true)),
+        "a:\n- 1\n- c: true\nb: 2"
+    );
+    assert_eq!(
+        set("a: |\n  x\n\n# b\nb: 1\n", "a", json!("z")),
+        "a: z\n\n# b\nb: 1\n"
+    );
     assert_eq!(set("# only\n", "a", json!(1)), "# only\na: 1\n");
     assert_eq!(set("\u{feff}a: é\n", "b", json!(1)), "\u{feff}a: é\nb: 1\n");
 }
@@ -51,9 +75,16 @@ fn a_removed_entry_takes_its_own_comments_and_no_others() {
 #[test]
 fn an_edit_never_reaches_another_place_through_an_anchor() {
     let text = "a: &x {p: 1, q: 2}\nb: *x\nc:\n  <<: *x\n";
-    let refusal = Document::parse(text).unwrap().set(&path("a.p"), json!(3)).err().unwrap();
+    let refusal = Document::parse(text)
+        .unwrap()
+        .set(&path("a.p"), json!(3))
+        .err()
+        .unwrap();
     assert!(refusal.to_string().contains("anchor"), "{refusal}");
-    assert_eq!(set(text, "b.p", json!(3)), "a: &x {p: 1, q: 2}\nb:\n  p: 3\n  q: 2\nc:\n  <<: *x\n");
+    assert_eq!(
+        set(text, "b.p", json!(3)),
+        "a: &x {p: 1, q: 2}\nb:\n  p: 3\n  q: 2\nc:\n  <<: *x\n"
+    );
     assert_eq!(set(text, "c.p", json!(3)), format!("{text}  p: 3\n"));
 }
 
@@ -64,7 +95,10 @@ fn source_text_goes_out_and_comes_back_with_its_comments() {
     let edited = document.set_source(&path("a"), "# new\nb: 1.20\n").unwrap();
     assert_eq!(edited.text(), "a: # head\n  # new\n  b: 1.20\nc: {d: 1}\n");
     assert_eq!(
-        document.set_source(&path("c.d"), "e: 1\nf: 2").unwrap().source(&path("c")),
+        document
+            .set_source(&path("c.d"), "e: 1\nf: 2")
+            .unwrap()
+            .source(&path("c")),
         "{d: {e: 1, f: 2}}"
     );
     assert!(document.set_source(&path("a"), "b: [").is_err());
@@ -72,7 +106,8 @@ fn source_text_goes_out_and_comes_back_with_its_comments() {
 
 #[test]
 fn a_value_is_typed_only_if_that_loses_no_spelling() {
-    let document = Document::parse("on: [NO, 007, 1.10, 0x1F, '1', 1, 1.0, True, ~, !!binary aGk=]").unwrap();
+    let document =
+        Document::parse("on: [NO, 007, 1.10, 0x1F, '1', 1, 1.0, True, ~, !!binary aGk=]").unwrap();
     assert_eq!(
         document.value(),
         json!({"on": ["NO", "007", "1.10", "0x1F", "1", 1, 1.0, true, null, "aGk="]})
@@ -81,21 +116,39 @@ fn a_value_is_typed_only_if_that_loses_no_spelling() {
 
 #[test]
 fn every_written_scalar_is_rewritten_once() {
-    let document = Document::parse("a: &x old\nb: *x\nc: {<<: {d: old}, d: old, d: old}\n").unwrap();
-    let edited = document.rewrite(|_, _, source| Some(source.replace("old", "new"))).unwrap();
-    assert_eq!(edited.text(), "a: &x new\nb: *x\nc: {<<: {d: new}, d: new, d: new}\n");
+    let document =
+        Document::parse("a: &x old\nb: *x\nc: {<<: {d: old}, d: old, d: old}\n").unwrap();
+    let edited = document
+        .rewrite(|_, _, source| Some(source.replace("old", "new")))
+        .unwrap();
+    assert_eq!(
+        edited.text(),
+        "a: &x new\nb: *x\nc: {<<: {d: new}, d: new, d: new}\n"
+    );
 }
 
 #[test]
 fn one_of_several_documents_is_edited_alone() {
     let text = "---\na: 1\n---\n- b\n---\n";
-    assert!(matches!(Document::parse(text), Err(EditError::SeveralDocuments)));
+    assert!(matches!(
+        Document::parse(text),
+        Err(EditError::SeveralDocuments)
+    ));
     let documents = Document::parse_all(text).unwrap();
-    assert_eq!(documents[0].set(&path("c"), json!(2)).unwrap().text(), "---\na: 1\nc: 2\n---\n- b\n---\n");
-    assert_eq!(documents[1].set(&path("1"), json!("c")).unwrap().text(), "---\na: 1\n---\n- b\n- c\n---\n");
+    assert_eq!(
+        documents[0].set(&path("c"), json!(2)).unwrap().text(),
+        "---\na: 1\nc: 2\n---\n- b\n---\n"
+    );
+    assert_eq!(
+        documents[1].set(&path("1"), json!("c")).unwrap().text(),
+        "---\na: 1\n---\n- b\n- c\n---\n"
+    );
     let single = Document::parse("a: 1\n").unwrap();
     for at in [Vec::new(), path("a")] {
-        assert!(matches!(single.set_source(&at, text), Err(EditError::SeveralDocuments)));
+        assert!(matches!(
+            single.set_source(&at, text),
+            Err(EditError::SeveralDocuments)
+        ));
     }
 }
 
@@ -107,16 +160,25 @@ fn a_long_stretch_of_comments_is_no_obstacle() {
 
 #[test]
 fn a_syntax_error_names_its_line_without_quoting_it() {
-    let error = Document::parse("a: 1\npassword: hunter2: x\n").err().unwrap().to_string();
-    assert!(error.starts_with("line 2, column 18: this is not valid YAML"), "{error}");
+    let error = Document::parse("a: 1\npassword: hunter2: x\n")
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        error.starts_with("line 2, column 18: this is not valid YAML"),
+        "{error}"
+    );
     assert!(!error.contains("hunter2"), "{error}");
 }
 
 #[test]
 fn an_alias_bomb_is_refused() {
-    let levels: String =
-        (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    let error = Document::parse(format!("a0: &a0 x\n{levels}")).err().unwrap();
+    let levels: String = (1..30)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1))
+        .collect();
+    let error = Document::parse(format!("a0: &a0 x\n{levels}"))
+        .err()
+        .unwrap();
     assert!(error.to_string().contains("expand to more than"), "{error}");
 }
 
@@ -148,7 +210,10 @@ impl Writer {
             let path = [path, std::slice::from_ref(&step)].concat();
             text += if self.pick(4) == 0 { "\n" } else { "" };
             text += &self.comment(&path, &margin, "\n");
-            text += &format!("{margin}{}", step.key().map_or("-".to_owned(), |key| format!("{key}:")));
+            text += &format!(
+                "{margin}{}",
+                step.key().map_or("-".to_owned(), |key| format!("{key}:"))
+            );
             text += &self.body(part, &path, column);
         }
         text
@@ -165,9 +230,15 @@ impl Writer {
             (0, Value::Array(_)) if nested => {
                 self.comment(path, " ", "") + "\n" + &self.block(value, path, column)
             }
-            (0..=2, _) if nested => self.comment(path, " ", "") + "\n" + &self.block(value, path, column + 3),
+            (0..=2, _) if nested => {
+                self.comment(path, " ", "") + "\n" + &self.block(value, path, column + 3)
+            }
             (3, _) if nested => {
-                let (open, close) = if value.is_array() { ('[', ']') } else { ('{', '}') };
+                let (open, close) = if value.is_array() {
+                    ('[', ']')
+                } else {
+                    ('{', '}')
+                };
                 let margin = " ".repeat(column + 2);
                 let mut text = format!(" {open}\n");
                 for (step, part) in parts(value) {
@@ -190,10 +261,15 @@ impl Writer {
 
 fn parts(value: &Value) -> Vec<(Step, &Value)> {
     match value {
-        Value::Object(fields) => fields.iter().map(|(key, field)| (key.as_str().into(), field)).collect(),
-        Value::Array(items) => {
-            items.iter().enumerate().map(|(index, item)| (Step::Index(index), item)).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.as_str().into(), field))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (Step::Index(index), item))
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -219,7 +295,10 @@ fn values() -> impl Strategy<Value = Value> {
         "[ -~\n]{0,6}".prop_map(Value::from),
     ];
     scalar.prop_recursive(3, 24, 4, |inner| {
-        prop_oneof![proptest::collection::vec(inner.clone(), 0..4).prop_map(Value::from), maps(inner, 0)]
+        prop_oneof![
+            proptest::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            maps(inner, 0)
+        ]
     })
 }
 
@@ -230,28 +309,39 @@ fn maps(values: impl Strategy<Value = Value>, least: usize) -> impl Strategy<Val
 /// Texts with the syntax that [`Writer`] never uses. Many are not YAML.
 fn odd_texts() -> impl Strategy<Value = String> {
     let tokens = &[
-        "a: ", "b:", "é", "- ", "-", "\n", "\n  ", "\r\n", "? ", ": ", "[", "]", "{", "}", ", ", "&x ",
-        "*x ", "<<: ", "!!str ", " # é", "|\n", ">+\n", "''", "\n---\n", "\n...\n", "\u{feff}", "\u{a0}",
+        "a: ", "b:", "é", "- ", "-", "\n", "\n  ", "\r\n", "? ", ": ", "[", "]", "{", "}", ", ",
+        "&x ", "*x ", "<<: ", "!!str ", " # é", "|\n", ">+\n", "''", "\n---\n", "\n...\n",
+        "\u{feff}", "\u{a0}",
     ];
-    proptest::collection::vec(proptest::sample::select(tokens), 0..10).prop_map(|tokens| tokens.concat())
+    proptest::collection::vec(proptest::sample::select(tokens), 0..10)
+        .prop_map(|tokens| tokens.concat())
 }
 
 /// Changes `value` at a place that `turns` leads to, without the code under test.
 fn change(value: &mut Value, turns: &[usize], new: Option<Value>, path: &mut Vec<Step>) {
     let steps: Vec<_> = parts(value).into_iter().map(|(step, _)| step).collect();
     let choices = steps.len() + usize::from(new.is_some());
-    let fresh = if value.is_array() { Step::Index(steps.len()) } else { "fresh".into() };
+    let fresh = if value.is_array() {
+        Step::Index(steps.len())
+    } else {
+        "fresh".into()
+    };
     let step = steps.get(turns[0] % choices).cloned().unwrap_or(fresh);
     path.push(step.clone());
     let part = match &step {
         Step::Key(key) => &mut value[key],
         Step::Index(index) => {
-            value.as_array_mut().unwrap().resize(steps.len().max(index + 1), Value::Null);
+            value
+                .as_array_mut()
+                .unwrap()
+                .resize(steps.len().max(index + 1), Value::Null);
             &mut value[index]
         }
     };
     match (new, step) {
-        (new, _) if turns.len() > 1 && !parts(part).is_empty() => change(part, &turns[1..], new, path),
+        (new, _) if turns.len() > 1 && !parts(part).is_empty() => {
+            change(part, &turns[1..], new, path)
+        }
         (Some(new), _) => *part = new,
         (None, Step::Key(key)) => drop(value.as_object_mut().unwrap().shift_remove(&key)),
         (None, Step::Index(index)) => drop(value.as_array_mut().unwrap().remove(index)),
