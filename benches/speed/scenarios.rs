@@ -26,6 +26,21 @@ pub(crate) const SCENARIOS: [(&str, Scenario); 7] = [
     ("offline", offline),
 ];
 
+/// Makes a project with so many instances.
+type Shape = fn(usize) -> String;
+
+pub(crate) const SHAPES: [(&str, Shape); 3] = [
+    ("chain", |count| {
+        apps::workloads_project(count, |number| number - 1)
+    }),
+    ("fan", |count| apps::workloads_project(count, |_| 0)),
+    ("routes", apps::routes_project),
+];
+
+/// The commands that need no cluster, each with something that it must print.
+pub(crate) const OFFLINE: [(&str, &str); 2] =
+    [("validate", "valid"), ("render", "kind: Deployment")];
+
 const LODESTATE: &str = "Lodestate";
 const KUBECTL: &str = "kubectl";
 
@@ -114,28 +129,43 @@ fn large(report: &mut Report) {
 /// A workload has outputs and looks at its Service, so it takes more memory than a manifest.
 fn workloads(report: &mut Report) {
     let project = tools::project(&apps::workloads_project(1667, |_| 0));
-    let tool = Tool::lodestate(&project);
-    let [create, again] = deployed(report, "5,001 of workloads", LODESTATE, tool.deploy());
-    let destroy = project.command(&["destroy", "--yes", "--no-wait"]);
-    let destroy = measure::once(Some(&tool.plane), &destroy, "5001 deleted");
+    let [create, again, destroy] = workloads_from_start_to_end(&project);
+    deployed(report, "5,001 of workloads", LODESTATE, [create, again]);
     report.row("Destroy 5,001 of workloads", LODESTATE, destroy);
     let peak = create.megabytes.max(again.megabytes).max(destroy.megabytes);
     report.judge("Peak MB at 5,001 of workloads", peak, AtMost(200.0));
 }
 
-fn crowded(report: &mut Report) {
-    let project = tools::project(&apps::manifests_project(100));
-    let tool = Tool::lodestate(&project);
+/// The figures of creating them, of a run without changes, and of destroying them.
+pub(crate) fn workloads_from_start_to_end(project: &Project) -> [Figures; 3] {
+    let tool = Tool::lodestate(project);
+    let [create, again] = tool.deploy();
+    let destroy = project.command(&["destroy", "--yes", "--no-wait"]);
+    [
+        create,
+        again,
+        measure::once(Some(&tool.plane), &destroy, "5001 deleted"),
+    ]
+}
+
+/// A run without changes, beside 20,000 objects of other people's.
+pub(crate) fn among_strangers(project: &Project) -> Figures {
+    let tool = Tool::lodestate(project);
     tool.run("");
     measure::once(
         None,
         &tools::bare_applies(&tool.plane.user, &apps::strangers(20_000)),
         "",
     );
+    tool.no_change()
+}
+
+fn crowded(report: &mut Report) {
+    let project = tools::project(&apps::manifests_project(100));
     let ours = report.row(
         "No change, 500 among 20,000 others",
         LODESTATE,
-        tool.no_change(),
+        among_strangers(&project),
     );
     report.judge(
         "No change, 500 among 20,000 others: seconds",
@@ -180,15 +210,9 @@ fn charts(report: &mut Report) {
 }
 
 fn offline(report: &mut Report) {
-    let chain: fn(usize) -> String = |count| apps::workloads_project(count, |number| number - 1);
-    let fan: fn(usize) -> String = |count| apps::workloads_project(count, |_| 0);
-    for (shape, yaml) in [
-        ("chain", chain),
-        ("fan", fan),
-        ("routes", apps::routes_project),
-    ] {
+    for (shape, yaml) in SHAPES {
         let projects = [1000, 10_000].map(|count| tools::project(&yaml(count)));
-        for (command, expected) in [("validate", "valid"), ("render", "kind: Deployment")] {
+        for (command, expected) in OFFLINE {
             let what = |size: &str| format!("`{command}`, {shape} of {size}");
             let run =
                 |project: &Project| measure::once(None, &project.command(&[command]), expected);
