@@ -70,6 +70,17 @@ impl Failure {
         Self::Run(Error::of(code, message))
     }
 
+    /// For a problem with the command line rather than with the project.
+    pub(crate) fn about_arguments(
+        code: Code,
+        Diagnostic { message, help, .. }: Diagnostic,
+    ) -> Self {
+        Self::of(
+            code,
+            Vec::from_iter([message].into_iter().chain(help)).join("; "),
+        )
+    }
+
     /// For `map_err`: names the file that an I/O error is about.
     pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| {
@@ -143,16 +154,9 @@ impl From<Diagnostics> for Failure {
     }
 }
 
-/// For a problem with the command line rather than with the project.
 impl From<Diagnostic> for Failure {
-    fn from(Diagnostic { message, help, .. }: Diagnostic) -> Self {
-        Self::new(
-            [message]
-                .into_iter()
-                .chain(help)
-                .collect::<Vec<_>>()
-                .join("; "),
-        )
+    fn from(problem: Diagnostic) -> Self {
+        Self::about_arguments(Code::Usage, problem)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use lodestate_engine::Disk;
+use lodestate_engine::{Code, Disk};
 use lodestate_model::{
     highstate,
     project::{Diagnostics, Files},
@@ -39,10 +39,10 @@ impl Import {
             .as_ref()
             .filter(|file| file.symlink_metadata().is_ok())
         {
-            return Err(Failure::new(format!(
-                "{} exists already; name another file",
-                file.display()
-            )));
+            return Err(Failure::of(
+                Code::File,
+                format!("{} exists already; name another file", file.display()),
+            ));
         }
         let bytes = Disk
             .read(&self.source)

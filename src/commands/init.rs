@@ -3,6 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use lodestate_engine::Code;
 use lodestate_model::project::Catalog;
 use serde_json::json;
 
@@ -41,20 +42,20 @@ impl Init {
             (dir, flag) => dir.or(flag).unwrap_or_default().join(PROJECT_FILE),
         };
         if file.symlink_metadata().is_ok() {
-            return Err(Failure::new(format!(
-                "{} exists already; name another folder",
-                file.display()
-            )));
+            return Err(Failure::of(
+                Code::File,
+                format!("{} exists already; name another folder", file.display()),
+            ));
         }
         let absolute = std::path::absolute(&file).map_err(Failure::on("find", &file))?;
         let folder = absolute.parent().unwrap_or(&absolute);
         let name = match self.name {
             Some(name) if label(&name) != name => {
                 let rule = format!("up to {LONGEST_NAME} lower-case letters, digits and hyphens");
-                return Err(Failure::new(format!(
-                    "a name has {rule}; try `{}`",
-                    label(&name)
-                )));
+                return Err(Failure::of(
+                    Code::Usage,
+                    format!("a name has {rule}; try `{}`", label(&name)),
+                ));
             }
             Some(name) => name,
             None => label(&folder.file_name().unwrap_or_default().to_string_lossy()),

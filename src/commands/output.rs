@@ -45,7 +45,13 @@ impl Output {
             }
             return Ok(Exit::Done);
         };
-        match lookup(&outputs, &path)? {
+        let instance = path.split(['.', '[']).next().unwrap_or_default();
+        let code = if outputs.contains_key(instance) {
+            Code::Usage
+        } else {
+            Code::UnknownInstance
+        };
+        match lookup(&outputs, &path).map_err(|problem| Failure::about_arguments(code, problem))? {
             Value::String(text) if !app.output.is_json() => {
                 app.output
                     .value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)));

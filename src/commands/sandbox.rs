@@ -1,3 +1,4 @@
+use lodestate_engine::Code;
 use lodestate_sandbox::ControlPlane;
 use serde_json::{Value, json};
 
@@ -87,12 +88,18 @@ fn find(name: Option<&str>) -> Result<ControlPlane> {
     found.cloned().ok_or_else(|| match name {
         Some(name) if !planes.is_empty() => {
             let names: Vec<_> = planes.iter().map(ControlPlane::name).collect();
-            Failure::new(format!(
-                "the sandbox has no control plane `{name}`; it has {}",
-                names.join(", ")
-            ))
+            Failure::of(
+                Code::Sandbox,
+                format!(
+                    "the sandbox has no control plane `{name}`; it has {}",
+                    names.join(", ")
+                ),
+            )
         }
-        _ => Failure::new("the sandbox is not running; start it with `lodestate sandbox up`"),
+        _ => Failure::of(
+            Code::Sandbox,
+            "the sandbox is not running; start it with `lodestate sandbox up`",
+        ),
     })
 }
 

@@ -3,7 +3,10 @@ mod recipients;
 
 use std::io::{self, IsTerminal};
 
-use lodestate_engine::encryption::{self, Keys};
+use lodestate_engine::{
+    Code,
+    encryption::{self, Keys},
+};
 use serde_json::json;
 
 use self::{
@@ -77,7 +80,8 @@ fn name(text: &str) -> Result<String, &'static str> {
 impl Secret {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         match self.action {
-            Action::Set { value, .. } if !value.is_empty() => Err(Failure::new(
+            Action::Set { value, .. } if !value.is_empty() => Err(Failure::of(
+                Code::Usage,
                 "a value on the command line would stay in your shell's history; type it at the prompt, or pipe it in",
             )),
             Action::Set { name, .. } => set(app, &name),
@@ -126,13 +130,17 @@ fn read_value(name: &str) -> Result<String> {
     } else {
         files::read_text(io::stdin())
     };
-    let value = value.map_err(|error| Failure::new(format!("cannot read the value: {error}")))?;
+    let value = value
+        .map_err(|error| Failure::of(Code::Usage, format!("cannot read the value: {error}")))?;
     let line = value
         .strip_suffix("\r\n")
         .or(value.strip_suffix('\n'))
         .filter(|line| !line.contains('\n'));
     match line.unwrap_or(&value) {
-        "" => Err(Failure::new("the value is empty, so nothing was changed")),
+        "" => Err(Failure::of(
+            Code::Usage,
+            "the value is empty, so nothing was changed",
+        )),
         value => Ok(value.to_owned()),
     }
 }
@@ -261,7 +269,8 @@ fn unknown(app: &App, name: &str) -> Failure {
         .environment
         .as_ref()
         .map_or("the project".to_owned(), |it| format!("environment `{it}`"));
-    Failure::new(format!(
-        "{owner} has no secret `{name}`; `lodestate secret list` shows what there is"
-    ))
+    Failure::of(
+        Code::SecretUnavailable,
+        format!("{owner} has no secret `{name}`; `lodestate secret list` shows what there is"),
+    )
 }

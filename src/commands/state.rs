@@ -68,7 +68,8 @@ impl State {
 
 async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     if path.is_none() && io::stdout().is_terminal() {
-        return Err(Failure::new(
+        return Err(Failure::of(
+            Code::Usage,
             "an export holds secrets; name a file for it, or - to print it anyway",
         ));
     }

@@ -3,7 +3,7 @@ mod pod;
 
 use std::io::{self, IsTerminal};
 
-use lodestate_engine::{ExecOptions, ExecTarget, PodHandle};
+use lodestate_engine::{Code, ExecOptions, ExecTarget, PodHandle};
 
 use crate::{
     app::App,
@@ -68,11 +68,14 @@ impl Terminal {
                 .join(", ")
         };
         match matching[..] {
-            [] => Err(Failure::new(format!(
-                "no running pod or workload of `{}` has that name; there are {}",
-                self.instance,
-                all()
-            ))),
+            [] => Err(Failure::of(
+                Code::NotFound,
+                format!(
+                    "no running pod or workload of `{}` has that name; there are {}",
+                    self.instance,
+                    all()
+                ),
+            )),
             [only] => Ok(only),
             _ if ask::is_possible() => pick(app, &matching).await,
             [first, ..]
@@ -82,11 +85,14 @@ impl Terminal {
             {
                 Ok(first)
             }
-            _ => Err(Failure::new(format!(
-                "`{}` has several workloads; choose with --pod among {}",
-                self.instance,
-                all()
-            ))),
+            _ => Err(Failure::of(
+                Code::Usage,
+                format!(
+                    "`{}` has several workloads; choose with --pod among {}",
+                    self.instance,
+                    all()
+                ),
+            )),
         }
     }
 }
@@ -117,5 +123,5 @@ async fn pick<'a>(app: &App, pods: &[&'a PodHandle]) -> Result<&'a PodHandle> {
     };
     index
         .and_then(|index| pods.get(index).copied())
-        .ok_or_else(|| Failure::new(format!("`{answer}` is not in the list")))
+        .ok_or_else(|| Failure::of(Code::Usage, format!("`{answer}` is not in the list")))
 }

@@ -84,10 +84,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
         old,
         newest,
     } = pods(api, live).await.unwrap_or_default();
-    let unready: Vec<_> = current
-        .iter()
-        .filter(|pod| !is_ready_or_done(pod))
-        .collect();
+    let unready: Vec<_> = current.iter().filter(|pod| !is_stable(pod)).collect();
     // One failed attempt is left to a Job's own limit. Nothing but failed attempts is a crash loop.
     let restarts = |pod: &Value| {
         items(&pod["status"]["containerStatuses"])
@@ -105,7 +102,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
     }
     if let Some(stale) = old
         .iter()
-        .find(|pod| !is_ready_or_done(pod))
+        .find(|pod| !is_stable(pod))
         .filter(|_| live["kind"] == "StatefulSet" && current.is_empty())
     {
         let name = text(&stale["metadata"]["name"]);
@@ -122,7 +119,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
 }
 
 /// Whether a pod has done its work, or serves and has not just been restarted.
-fn is_ready_or_done(pod: &Value) -> bool {
+fn is_stable(pod: &Value) -> bool {
     let just_crashed = |container: &Value| {
         let crash =
             text(&container["lastState"]["terminated"]["finishedAt"]).parse::<jiff::Timestamp>();

@@ -11,7 +11,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::yaml;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, Result};
+use crate::{Error, Result, code::Code};
 
 const KEY: &str = "LODESTATE_AGE_KEY";
 const KEY_FILE: &str = "LODESTATE_AGE_KEY_FILE";
@@ -28,7 +28,8 @@ pub fn encrypt(plaintext: &str, recipients: &[Recipient]) -> Result<String> {
         .iter()
         .any(|recipient| recipient.post_quantum != recipients[0].post_quantum)
     {
-        return Err(Error::new(
+        return Err(Error::of(
+            Code::SecretUnavailable,
             "age does not mix post-quantum recipients (age1pq1...) with classic ones; list keys of one sort",
         ));
     }
@@ -66,7 +67,8 @@ impl std::str::FromStr for Recipient {
                 post_quantum: false,
             }),
             // The text is not repeated: it may be a private key that was pasted by mistake.
-            _ => Err(Error::new(
+            _ => Err(Error::of(
+                Code::SecretUnavailable,
                 "this is not an age public key; `lodestate secret key` prints one",
             )),
         }
@@ -90,9 +92,12 @@ impl Keys {
         let origin = path.display().to_string();
         match fs::read(&path) {
             Ok(bytes) => Self::decode(origin, &bytes),
-            Err(error) => Err(Error::new(format!(
-                "cannot read an age key from {origin}: {error}; put your private key there or into {KEY}"
-            ))),
+            Err(error) => Err(Error::of(
+                Code::SecretUnavailable,
+                format!(
+                    "cannot read an age key from {origin}: {error}; put your private key there or into {KEY}"
+                ),
+            )),
         }
     }
 
@@ -102,9 +107,10 @@ impl Keys {
                 origin,
                 text: text.into(),
             }),
-            Err(error) => Err(Error::new(format!(
-                "cannot read an age key from {origin}: {error}"
-            ))),
+            Err(error) => Err(Error::of(
+                Code::SecretUnavailable,
+                format!("cannot read an age key from {origin}: {error}"),
+            )),
         }
     }
 
@@ -119,10 +125,10 @@ impl Keys {
         }
         match create(&path) {
             Ok(()) => Ok(Some(path)),
-            Err(error) => Err(Error::new(format!(
-                "cannot write a new age key to {}: {error}",
-                path.display()
-            ))),
+            Err(error) => Err(Error::of(
+                Code::SecretUnavailable,
+                format!("cannot write a new age key to {}: {error}", path.display()),
+            )),
         }
     }
 
@@ -131,7 +137,7 @@ impl Keys {
         let mut lines = Vec::new();
         self.parse()?
             .write_recipients_file(&mut lines)
-            .map_err(|error| Error::new(error).about(&self.origin))?;
+            .map_err(|error| Error::of(Code::SecretUnavailable, error).about(&self.origin))?;
         Ok(String::from_utf8_lossy(&lines)
             .lines()
             .map(str::to_owned)
@@ -140,9 +146,10 @@ impl Keys {
 
     fn decrypt(&self, ciphertext: &str) -> Result<String> {
         let damaged = |cause: &dyn std::fmt::Display| {
-            Error::new(format!(
-                "the ciphertext is damaged ({cause}); restore it, or set the secret again"
-            ))
+            Error::of(
+                Code::SecretUnavailable,
+                format!("the ciphertext is damaged ({cause}); restore it, or set the secret again"),
+            )
         };
         let bytes = match ciphertext.trim() {
             armored if armored.starts_with("-----BEGIN") => armored.as_bytes().to_vec(),
@@ -156,7 +163,7 @@ impl Keys {
             .map(|identity| identity.as_ref() as &dyn age::Identity);
         let opened = Decryptor::new_buffered(ArmoredReader::new(&bytes[..]));
         let mut reader = opened.and_then(|file| file.decrypt(identities)).map_err(|error| match error {
-            DecryptError::NoMatchingKeys => Error::new(format!(
+            DecryptError::NoMatchingKeys => Error::of(Code::SecretUnavailable, format!(
                 "it is not encrypted to the key in {}; add what `lodestate secret key` prints to the \
                  project's recipients, and have one of them run `lodestate secret rekey`",
                 self.origin
@@ -173,7 +180,7 @@ impl Keys {
     fn parse(&self) -> Result<IdentityFile<NoCallbacks>> {
         let text = self.text.expose_secret().trim();
         IdentityFile::from_buffer(text.as_bytes())
-            .map_err(|error| Error::new(error).about(&self.origin))
+            .map_err(|error| Error::of(Code::SecretUnavailable, error).about(&self.origin))
     }
 }
 
@@ -189,9 +196,10 @@ fn key_file() -> Result<PathBuf> {
     named
         .or_else(|| Some(dirs::config_dir()?.join("lodestate").join("age.key")))
         .ok_or_else(|| {
-            Error::new(format!(
-                "this user has no configuration folder; set {KEY_FILE}"
-            ))
+            Error::of(
+                Code::SecretUnavailable,
+                format!("this user has no configuration folder; set {KEY_FILE}"),
+            )
         })
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lodestate_engine::{Disk, encryption};
+use lodestate_engine::{Code, Disk, encryption};
 use lodestate_model::{
     json::entries,
     project::Files,
@@ -39,9 +39,12 @@ impl Declared {
     pub(super) fn ciphertext(&self) -> Result<&str> {
         let Self { name, source, .. } = self;
         self.encrypted.as_deref().ok_or_else(|| {
-            Failure::new(format!(
-                "`{name}` is not an encrypted secret ({source}); edit it in the project file"
-            ))
+            Failure::of(
+                Code::Usage,
+                format!(
+                    "`{name}` is not an encrypted secret ({source}); edit it in the project file"
+                ),
+            )
         })
     }
 
@@ -133,7 +136,7 @@ impl Declarations {
             .iter_mut()
             .rev()
             .max_by_key(|file| file.steps_present(&path));
-        let file = file.ok_or_else(|| Failure::new("the project has no file"))?;
+        let file = file.ok_or_else(|| Failure::of(Code::File, "the project has no file"))?;
         file.edit(|document| document.set(&path, ciphertext.into()))
     }
 
@@ -159,10 +162,10 @@ impl File {
                 EditError::Shared(_) => "write it out there first",
                 _ => "`lodestate validate` shows what is wrong there",
             };
-            Failure::new(format!(
-                "cannot edit {}: {error}; {hint}",
-                self.path.display()
-            ))
+            Failure::of(
+                Code::File,
+                format!("cannot edit {}: {error}; {hint}", self.path.display()),
+            )
         })?;
         self.changed = true;
         Ok(self.path.clone())

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use lodestate_engine::encryption::Recipient;
+use lodestate_engine::{Code, encryption::Recipient};
 
 use crate::{
     app::App,
@@ -44,16 +44,16 @@ impl Recipients {
         let mut recipients = Vec::new();
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
             if !line.is_empty() && !line.starts_with('#') {
-                recipients.push(
-                    line.parse()
-                        .map_err(|error| Failure::new(format!("{self}:{number}: {error}")))?,
-                );
+                recipients.push(line.parse().map_err(|error| {
+                    Failure::of(Code::File, format!("{self}:{number}: {error}"))
+                })?);
             }
         }
         if recipients.is_empty() {
-            return Err(Failure::new(format!(
-                "{self} lists nobody; add what `lodestate secret key` prints"
-            )));
+            return Err(Failure::of(
+                Code::File,
+                format!("{self} lists nobody; add what `lodestate secret key` prints"),
+            ));
         }
         Ok(recipients)
     }

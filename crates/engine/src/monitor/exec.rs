@@ -117,10 +117,13 @@ impl PodHandle {
         });
         let container = found.ok_or_else(|| {
             let wanted = options.container.as_deref().unwrap_or_default();
-            Error::new(format!(
-                "no container `{wanted}` runs in {name}; these do: {}",
-                containers.join(", ")
-            ))
+            Error::of(
+                Code::NotFound,
+                format!(
+                    "no container `{wanted}` runs in {name}; these do: {}",
+                    containers.join(", ")
+                ),
+            )
         })?;
         let command = if options.command.is_empty() {
             vec![self.shell(container).await]
@@ -195,7 +198,10 @@ impl PodHandle {
                 let status = futures::future::OptionFuture::from(status).await.flatten();
                 drop(process);
                 let status = status.ok_or_else(|| {
-                    Error::new("the connection to the pod ended before the command did")
+                    Error::of(
+                        Code::ClusterUnavailable,
+                        "the connection to the pod ended before the command did",
+                    )
                 })?;
                 exit_code(&serde_json::to_value(status)?).map_err(|error| error.about(subject))
             }),

@@ -178,7 +178,7 @@ impl<'a> Approval<'a> {
         match fresh.fields.iter().find(|change| !was_shown(change)) {
             Some(change) => Err(beyond(
                 key,
-                format!("{} now changes in another way", change.path),
+                format!("there is now another change to {}", change.path),
             )),
             None => Ok(()),
         }

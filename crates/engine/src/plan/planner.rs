@@ -238,7 +238,10 @@ impl Planner<'_> {
                 fields::display(path),
                 wanted.key()
             );
-            Some((self.index_of(wanted), Error::new(message)))
+            Some((
+                self.index_of(wanted),
+                Error::of(Code::InvalidProject, message),
+            ))
         };
         self.plan.objects.values().filter_map(clash).collect()
     }

@@ -110,10 +110,13 @@ impl Clusters {
         self.direct(target)
             .or_else(|| self.by_id(&target.id))
             .ok_or_else(|| {
-                Error::new(format!(
-                    "no instance of this project connects to the cluster `{}`",
-                    target.name
-                ))
+                Error::of(
+                    Code::Stranded,
+                    format!(
+                        "no instance of this project connects to the cluster `{}`",
+                        target.name
+                    ),
+                )
             })
     }
 

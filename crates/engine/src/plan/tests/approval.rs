@@ -56,7 +56,7 @@ fn a_hand_edit_that_the_write_would_undo_is_not() {
         });
         assert_eq!(
             excess,
-            format!("ConfigMap shop/web: data.{field} now changes in another way")
+            format!("ConfigMap shop/web: there is now another change to data.{field}")
         );
     }
 }
@@ -75,7 +75,7 @@ fn a_deletion_a_swap_and_a_new_manifest_are_not() {
     );
     assert_eq!(
         update(|_, wants| wants[0].objects = vec![web("3")]),
-        "ConfigMap shop/web: data.a now changes in another way"
+        "ConfigMap shop/web: there is now another change to data.a"
     );
     assert_eq!(
         excess(World::new(), &[want("web", &[web("1")])], |_, wants| {
@@ -152,7 +152,7 @@ fn unknown_values_match_by_path_and_unknown_names_may_only_be_created() {
             map("web", json!({"a": "real", "b": "other"})),
             old.clone()
         ]),
-        "ConfigMap shop/web: data.b now changes in another way"
+        "ConfigMap shop/web: there is now another change to data.b"
     );
     assert_eq!(
         really(vec![web("real"), old, map("theirs", json!({}))]),
