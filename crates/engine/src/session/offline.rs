@@ -36,9 +36,16 @@ async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc
     pass.desired().map(|desired| (pass, desired))
 }
 
+/// Freeing a large project takes a noticeable part of the run, and the caller need not wait for it.
+fn free_in_background(pass: Arc<Pass>, desired: Desired) {
+    // The runtime would wait for one of its own threads at exit. If none can start, it is
+    // freed here.
+    let _ = std::thread::Builder::new().spawn(move || drop((pass, desired)));
+}
+
 /// Returns the warnings.
 pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<String>> {
-    let (_, desired) = evaluate(source, setup, Access::Files).await?;
+    let (pass, desired) = evaluate(source, setup, Access::Files).await?;
     let mut warnings = Vec::new();
     for (index, result) in desired.results() {
         let name = &desired.instances[index].name;
@@ -49,6 +56,7 @@ pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<Strin
                 .map(|warning| setup.reporter.mask(&format!("{name}: {warning}"))),
         );
     }
+    free_in_background(pass, desired);
     Ok(warnings)
 }
 
@@ -90,7 +98,6 @@ pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendere
         }
     };
     let rendered = wanted.into_iter().map(render).collect();
-    // They are freed on another thread, while the caller prints.
-    tokio::task::spawn_blocking(move || drop((pass, desired)));
+    free_in_background(pass, desired);
     Ok(rendered)
 }
