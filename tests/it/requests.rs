@@ -224,7 +224,18 @@ fn unchanged_charts_cost_one_request_between_them() {
         "chart/templates/all.yaml",
         "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n",
     );
-    apply(&project, &proxy, "8 created");
-    // The Kubernetes version, and a list each of Namespaces and ConfigMaps.
-    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 2);
+    project.write(
+        "chart/templates/service.yaml",
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}",
+    );
+    let creation = apply(&project, &proxy, "12 created");
+    // The renders are stored together, and then how far their hooks have come.
+    let saves_values =
+        |request: &&Request| request.is_write() && request.path.contains("/lodestate/secrets");
+    assert!(
+        creation.iter().filter(saves_values).count() <= 2,
+        "{creation:#?}"
+    );
+    // The Kubernetes version, and a list each of Namespaces, ConfigMaps and Services.
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 3);
 }

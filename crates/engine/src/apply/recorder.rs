@@ -161,7 +161,7 @@ impl Recorder {
                     .plan
                     .values
                     .get(key)
-                    .is_some_and(|planned| self.plan.stores_early(planned))
+                    .is_some_and(ValueOperation::is_early_store)
                 {
                     self.did(Operation::Value(&store));
                 }

@@ -20,7 +20,7 @@ use crate::{
     error::Error,
     evaluate::Desired,
     report::Action,
-    state::{EntryId, Section, State, StoredValue, ValueKey},
+    state::{EntryId, State, StoredValue, ValueKey},
 };
 
 #[derive(Default)]
@@ -115,19 +115,9 @@ impl Plan {
         decision.is_some_and(|decision| decision.action.is_some())
     }
 
-    /// The values that it stores before anything else. The render of a provisional
-    /// instance waits for that instance's turn, since what is random in it would be kept
-    /// though it may never be applied.
+    /// The values that it stores before anything else.
     pub(crate) fn early_stores(&self) -> impl Iterator<Item = &ValueOperation> {
-        self.values
-            .values()
-            .filter(|value| self.stores_early(value))
-    }
-
-    pub(crate) fn stores_early(&self, value: &ValueOperation) -> bool {
-        let may_differ =
-            value.key.section == Section::Charts && self.provisional.contains(&value.instance);
-        value.action == Action::Store && !may_differ
+        self.values.values().filter(|value| value.is_early_store())
     }
 
     /// The new values that it would store, as far as `state` still has the ones that they follow.

@@ -34,6 +34,9 @@ pub(crate) struct ValueOperation {
     pub(super) hint: Option<Hint>,
     /// Whether it risks nothing, and so merely goes along with other changes.
     pub(crate) is_bookkeeping: bool,
+    /// Whether it is a render that may get other values at apply. That is stored only in
+    /// its instance's turn: what is random in it would be kept though it was never applied.
+    pub(crate) is_provisional: bool,
 }
 
 impl ValueOperation {
@@ -72,7 +75,13 @@ impl ValueOperation {
             hint: None,
             // What changes in a render shows in its objects.
             is_bookkeeping: !is_retired && (wanted.disposable || key.section == Section::Charts),
+            is_provisional: false,
         })
+    }
+
+    /// Whether it is stored before anything else is written.
+    pub(crate) fn is_early_store(&self) -> bool {
+        self.action == Action::Store && !self.is_provisional
     }
 
     pub(crate) fn change(&self) -> StateChange {
@@ -104,8 +113,22 @@ pub(super) fn wanted(context: &Context, scope: &Scope) -> Vec<ValueOperation> {
             users.entry(key).or_insert(&instance.name);
         }
     }
-    let store =
-        |(key, instance)| ValueOperation::store(state, &key, desired.values.get(&key)?, instance);
+    let follows_unknown = |instance: &str| {
+        let needed = desired
+            .instances
+            .get(instance)
+            .into_iter()
+            .flat_map(|it| &it.dependencies);
+        needed
+            .filter_map(|index| desired.result(*index))
+            .any(|result| result.unknowns.provisional)
+    };
+    let store = |(key, instance)| {
+        let mut operation =
+            ValueOperation::store(state, &key, desired.values.get(&key)?, instance)?;
+        operation.is_provisional = key.section == Section::Charts && follows_unknown(instance);
+        Some(operation)
+    };
     users.into_iter().filter_map(store).collect()
 }
 
@@ -157,6 +180,7 @@ pub(crate) fn unwanted(
             note: None,
             hint: None,
             is_bookkeeping: stored.disposable,
+            is_provisional: false,
         };
         match verdict {
             Verdict::Delete(loss) => operation.note = loss.map(|loss| loss.text),

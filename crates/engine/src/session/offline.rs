@@ -38,9 +38,7 @@ async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc
 
 /// Freeing a large project takes a noticeable part of the run, and the caller need not wait for it.
 fn free_in_background(pass: Arc<Pass>, desired: Desired) {
-    // The runtime would wait for one of its own threads at exit. If none can start, it is
-    // freed here.
-    let _ = std::thread::Builder::new().spawn(move || drop((pass, desired)));
+    tokio::task::spawn_blocking(move || drop((pass, desired)));
 }
 
 /// Returns the warnings.
