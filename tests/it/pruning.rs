@@ -251,7 +251,7 @@ fn protect_holds_until_an_apply_lifts_it() {
     scene
         .go("destroy --delete-data")
         .ok()
-        .snapshot("destroy_protected");
+        .snapshot("destroy_once_protected");
     assert!(scene.has("ConfigMap", "vital"));
 
     scene.reach(&[&with("protect: true", &map("vital", "name: second"))]);
