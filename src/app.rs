@@ -1,6 +1,7 @@
 //! What every command starts from: the flags, the project and a session on it.
 
 use std::{
+    io::{self, IsTerminal},
     path::PathBuf,
     sync::{
         Arc, Once,
@@ -131,6 +132,7 @@ impl App {
         options.sandbox = self.flags.sandbox;
         options.providers.clone_from(&self.providers);
         options.masker = self.masker.clone();
+        options.is_at_terminal = !self.output.is_json() && io::stdout().is_terminal();
         options.hints = Some(hints::word);
         options
     }
@@ -193,13 +195,10 @@ impl App {
     }
 
     /// Waits for the first signal. A command that calls this must end soon after.
-    pub(crate) async fn interrupted(&self) {
+    pub(crate) fn interrupted(&self) -> impl Future<Output = ()> + use<> {
         self.attentive.store(true, Ordering::SeqCst);
-        let _ = self
-            .interrupted
-            .subscribe()
-            .wait_for(|interrupted| *interrupted)
-            .await;
+        let mut signals = self.interrupted.subscribe();
+        async move { drop(signals.wait_for(|interrupted| *interrupted).await) }
     }
 
     /// Asks the command to stop. False if it would not notice.

@@ -20,6 +20,8 @@ pub(crate) fn word(hint: &Hint) -> String {
         Hint::ReplaceValues => {
             "With no backup, pass --replace to accept new passwords and keys".to_owned()
         }
+        Hint::Accept { instance, what } => format!("Or pass --replace={instance} to accept {what}"),
+        Hint::ShowSecrets => "`lodestate logs --show-secrets` prints it unmasked".to_owned(),
         Hint::DeleteData => "--delete-data deletes it".to_owned(),
         Hint::Repin => "If the difference is meant, pass --repin".to_owned(),
     }

@@ -11,7 +11,7 @@ use crate::{
 ///
 /// Use it to hand objects over to something else, or when their cluster is gone for good.
 /// Remove the instances from the project too, or the next apply will want their objects
-/// again.
+/// again. The objects lose the project's label, and a release that was adopted is Helm's again.
 #[derive(clap::Args)]
 pub(crate) struct Forget {
     /// The instances to drop from state
@@ -30,7 +30,7 @@ impl Forget {
         if !self.yes {
             ask::confirm(
                 app,
-                &format!("Stop managing {names}, and leave the objects as they are?"),
+                &format!("Stop managing {names}, and leave the objects in place?"),
             )
             .await?;
         }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anstyle::Style;
 use futures::StreamExt;
-use lodestate_engine::{LogLine, LogOptions};
+use lodestate_engine::{Code, LogLine, LogOptions};
 use serde_json::json;
 
 use crate::{
@@ -16,8 +16,8 @@ const COLORS: [Style; 4] = [text::CYAN, text::MAGENTA, text::GREEN, text::YELLOW
 
 /// Print the logs of an instance's pods
 ///
-/// Lines are prefixed when there are several pods or containers, and the project's secrets are masked. With
-/// --json, each line is an object on a line of its own.
+/// Lines are prefixed when there are several pods or containers, and secrets are masked. Where they
+/// cannot be, it stops. With --json, each line is an object on a line of its own.
 #[derive(clap::Args)]
 pub(crate) struct Logs {
     /// The instance; a composite stands for all its children
@@ -72,6 +72,7 @@ impl Logs {
             match line {
                 Ok(line) if app.output.is_json() => app.output.json_line(json!(line)),
                 Ok(line) => app.output.print(self.show(&line)),
+                Err(error) if error.code() == Code::CannotMask => return Err(error.into()),
                 Err(error) => {
                     app.output.warn(&error.to_string());
                     exit = if self.follow {

@@ -1,4 +1,4 @@
-use lodestate_model::{Mode, Object, yaml};
+use lodestate_model::{Masker, Mode, Object, yaml};
 use serde_json::json;
 
 use crate::{
@@ -29,6 +29,8 @@ impl Render {
         let mut options = app.options();
         (options.targets, options.show_secrets) = (self.target, self.show_secrets);
         let objects = app.session(options)?.render().await?;
+        // Each object has lost its own secrets. What is left may equal another's only by chance.
+        app.output.mask_with(&Masker::default());
         if app.output.is_json() {
             app.output.json(json!(objects));
             return Ok(Exit::Done);

@@ -1,4 +1,5 @@
 mod declarations;
+mod list;
 mod recipients;
 
 use std::io::{self, IsTerminal};
@@ -9,10 +10,7 @@ use lodestate_engine::{
 };
 use serde_json::json;
 
-use self::{
-    declarations::{Declarations, Declared},
-    recipients::Recipients,
-};
+use self::{declarations::Declarations, recipients::Recipients};
 use crate::{
     app::App,
     failure::{Exit, Failure, Result},
@@ -46,12 +44,12 @@ enum Action {
         #[arg(hide = true, allow_hyphen_values = false)]
         value: Vec<String>,
     },
-    /// Print the value of an encrypted secret, or of a generated one from state
+    /// Print the value of an encrypted secret, or of a generated or retired one from state
     Get {
         /// The secret
         name: String,
     },
-    /// List the secrets and where they come from, without values
+    /// List the secrets and where they come from, and the retired values in state
     #[command(visible_alias = "ls")]
     List,
     /// Remove an encrypted secret; with -e, from that environment
@@ -86,7 +84,7 @@ impl Secret {
             )),
             Action::Set { name, .. } => set(app, &name),
             Action::Get { name } => get(app, &name).await,
-            Action::List => list(app),
+            Action::List => list::print(app).await,
             Action::Rm { name } => remove(app, &name),
             Action::Key => key(app),
             Action::Rekey => rekey(app),
@@ -151,45 +149,23 @@ async fn get(app: &App, name: &str) -> Result<()> {
     let secret = declarations
         .find(environment, name)
         .or_else(|| declarations.find(None, name));
-    let value = match secret.ok_or_else(|| unknown(app, name))? {
-        secret if secret.generated => {
-            let mut options = app.options();
-            options.show_secrets = true;
-            app.applied_session(options)?.generated_secret(name).await?
-        }
-        secret => secret.decrypt()?,
+    let from_state = async || {
+        let mut options = app.options();
+        options.show_secrets = true;
+        Result::<String>::Ok(app.applied_session(options)?.generated_secret(name).await?)
+    };
+    let value = match secret {
+        Some(secret) if secret.generated => from_state().await?,
+        Some(secret) if secret.ciphertext().is_ok() => secret.decrypt()?,
+        // One that was generated is still there after it has got another source.
+        Some(secret) => from_state().await.or_else(|_| secret.decrypt())?,
+        None => from_state().await.map_err(|_| unknown(app, name))?,
     };
     if app.output.is_json() {
         app.output.json(json!({"name": name, "value": value}));
     } else {
         app.output.value(&value);
     }
-    Ok(())
-}
-
-fn list(app: &App) -> Result<()> {
-    let chosen = &app.flags.environment;
-    let mut secrets = Declarations::read(app)?.all();
-    secrets.retain(|it| chosen.is_none() || it.environment.is_none() || it.environment == *chosen);
-    let describe = |it: &Declared| json!({"name": it.name, "environment": it.environment, "source": it.source});
-    app.output
-        .result(secrets.iter().map(describe).collect(), || {
-            let mut text = Text::default();
-            let width = text::widest(secrets.iter().map(|secret| &secret.name));
-            for secret in &secrets {
-                text.add(text::BOLD, format!("{:width$}  ", secret.name))
-                    .add(text::PLAIN, &secret.source);
-                text.line(
-                    text::DIM,
-                    secret
-                        .environment
-                        .as_ref()
-                        .map(|it| format!("  (in {it})"))
-                        .unwrap_or_default(),
-                );
-            }
-            text
-        });
     Ok(())
 }
 

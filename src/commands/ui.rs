@@ -1,5 +1,8 @@
+use std::io::{self, Write};
+
 use lodestate_designer::{Designer, Settings};
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::{
     app::App,
@@ -31,6 +34,7 @@ impl Ui {
         let designer = Designer::bind(settings, self.port)
             .await
             .map_err(Failure::new)?;
+        let interrupted = app.interrupted();
         let url = designer.url();
         app.output
             .result(json!({"url": url}), || Text::of(text::PLAIN, &url));
@@ -39,17 +43,29 @@ impl Ui {
             "note",
             "the designer runs until Ctrl-C",
         ));
-        if !self.no_open
-            && let Err(error) = open::that_detached(&url)
-        {
+        let opened = (!self.no_open).then(|| open_browser(&url));
+        if let Some(Err(error)) = &opened {
             app.output.warn(&format!(
                 "cannot open a browser ({error}); open the address yourself"
             ));
         }
-        designer
-            .serve(app.interrupted())
-            .await
-            .map_err(Failure::new)?;
+        designer.serve(interrupted).await.map_err(Failure::new)?;
         Ok(Exit::Done)
     }
+}
+
+/// Every user of the machine can read a process's arguments. So the browser gets the name
+/// of a private file, which leads on to `url` for as long as the result lives.
+fn open_browser(url: &str) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("lodestate-designer-").suffix(".html");
+    // A browser that is packaged as a snap has a temporary folder of its own.
+    let in_home = std::env::home_dir().and_then(|home| builder.tempfile_in(home).ok());
+    let mut page = in_home.map_or_else(|| builder.tempfile(), Ok)?;
+    write!(
+        page,
+        "<!doctype html><meta http-equiv=refresh content='0; url={url}'><a href='{url}'>Lodestate</a>"
+    )?;
+    open::that_detached(page.path())?;
+    Ok(page)
 }

@@ -173,7 +173,7 @@ impl Page<'_> {
 /// stands for a value.
 fn brief(value: &Value) -> String {
     match value.as_str() {
-        Some(placeholder @ (MASK | later::TEXT)) => placeholder.to_owned(),
+        Some(placeholder @ (MASK | later::SHOWN)) => placeholder.to_owned(),
         _ => value.to_string(),
     }
 }

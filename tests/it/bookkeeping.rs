@@ -33,14 +33,14 @@ fn a_forgotten_instance_that_is_still_in_the_project_takes_its_objects_back() {
     let Some(scene) = Scene::new(&[]) else { return };
     scene.reach(&[&map("old", ""), LOGIN]);
     scene.reach(&[&with("renamedFrom: old", &map("new", "")), LOGIN]);
-    scene.set(&[&map("new", ""), LOGIN]);
-    let before = [scene.get("ConfigMap", "old"), scene.get("Secret", "login")];
+    let objects = || {
+        let uids = [scene.uid("ConfigMap", "old"), scene.uid("Secret", "login")];
+        (uids, scene.get("Secret", "login")["data"].take())
+    };
+    let before = objects();
     scene.go("forget new login cluster").ok();
     scene.go("apply").ok().snapshot("take_back_forgotten");
-    assert_eq!(
-        [scene.get("ConfigMap", "old"), scene.get("Secret", "login")],
-        before
-    );
+    assert_eq!(objects(), before);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Helm charts: rendering, planning and taking over, with the charts in `tests/fixtures/charts`.
 
 mod hooks;
+mod random;
 mod sources;
 mod takeover;
 
@@ -298,13 +299,15 @@ fn random_secrets_are_made_once_and_outlast_upgrades() {
         String::from_utf8(STANDARD.decode(value.as_str().unwrap()).unwrap()).unwrap()
     };
 
+    project.run(&["plan"]).ok();
+    let renders = calls().matches("template").count();
     let applied = project.apply().says("Log in with (secret).");
     let first = secrets();
     applied.never_says(&text(&first[0]["password"]));
     assert_eq!(
         calls().matches("template").count(),
-        1,
-        "the plan and the apply share one render"
+        renders,
+        "an apply renders no more than its plan"
     );
     project.assert_no_changes();
     cluster.delete("v1", "Secret", &project.namespace, "careful");
@@ -320,7 +323,9 @@ fn random_secrets_are_made_once_and_outlast_upgrades() {
         "values: {setting: a",
         "releaseName: app, values: {setting: b",
     );
-    project.apply().says("keeps its value of");
+    project
+        .apply()
+        .says("keeps what the chart has made at random");
     assert_eq!(secrets(), [careless, first[1].clone()]);
     assert_eq!(
         data(cluster, &project, "ConfigMap", "settings"),

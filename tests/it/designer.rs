@@ -1,8 +1,10 @@
 //! `lodestate ui`: its guards over plain HTTP, and its page in a real browser.
 
 use std::{
+    fs::Permissions,
     io::{Read, Write},
     net::TcpStream,
+    os::unix::fs::PermissionsExt,
     path::Path,
     process::Command,
     time::Duration,
@@ -406,6 +408,87 @@ fn a_confirmed_plan_is_refused_once_a_hand_edit_would_take_it_further() {
         assert!(error.as_str().unwrap().contains("Plan again"), "{error}");
         assert_eq!(data(), json!({"a": "old", "b": by_hand}));
     }
+}
+
+#[test]
+fn the_browser_gets_a_private_file_and_no_token() {
+    let project = crate::offline(CLUSTER);
+    let opener = project.write(
+        "bin/xdg-open",
+        "#!/bin/sh\necho \"$@\" >arguments.new; mv arguments.new arguments\n",
+    );
+    std::fs::set_permissions(&opener, Permissions::from_mode(0o755)).unwrap();
+    project.set_env(
+        "PATH",
+        format!("{}/bin:/usr/bin:/bin", project.dir().display()),
+    );
+    let mut process = project.spawn(&["ui"]);
+    let arguments = project.dir().join("arguments");
+    eventually("the browser", || process.has_exited() || arguments.exists());
+    if process.output().contains("built without the designer") {
+        return skip("the binary was built without the web app").unwrap_or(());
+    }
+    let page = project.read("arguments");
+    let page = Path::new(page.trim());
+    let url = process.wait_until_says("Ctrl-C").stdout;
+    assert!(std::fs::read_to_string(page).unwrap().contains(url.trim()));
+    assert_eq!(page.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    process.signal(Signal::INT);
+    process.wait().ok();
+    assert!(!page.exists());
+}
+
+#[test]
+fn logs_and_a_terminal_hide_a_secret_that_is_made_while_they_are_open() {
+    let Some(cluster) = node() else { return };
+    let workload = |name: &str, line: &str| {
+        format!(
+            "  {name}: {{type: k8s.apps.workload.v1, args: {{spec: {{template: {{spec: {{terminationGracePeriodSeconds: 0}}}}}},
+     container: {{image: '{BUSYBOX}', command: [sh, -c, 'echo {line}; exec sleep 999']}}}}}}\n"
+        )
+    };
+    let shell = workload("shell", "idle");
+    let project = crate::project(
+        cluster,
+        &[CLUSTER, &shell, &workload("web", "started")].concat(),
+    );
+    project.apply();
+    let Some(ui) = Ui::start(&project) else {
+        return;
+    };
+    let open = |path: &str| {
+        ui.socket(&format!("{path}&token={}", ui.token), &[])
+            .unwrap()
+    };
+    let read_until = |socket: &mut WebSocket<TcpStream>, end: &str| {
+        let mut text = String::new();
+        while !text.contains(end) {
+            text += &String::from_utf8_lossy(&socket.read().unwrap().into_data());
+        }
+        text
+    };
+    let mut logs = open("logs?instance=web");
+    let mut terminal = open("terminal?instance=shell");
+    read_until(&mut logs, "started");
+    read_until(&mut terminal, "#");
+
+    let web = workload("web", "is ${{ secrets.new }} end");
+    project.set_yaml(
+        &[
+            CLUSTER,
+            &shell,
+            &web,
+            "secrets: {new: {generate: password}}",
+        ]
+        .concat(),
+    );
+    project.apply();
+    assert!(read_until(&mut logs, " end").contains("is (secret) end"));
+    let secret = project.run(&["secret", "get", "new"]).ok().stdout;
+    let typed = format!("echo {} $((6 * 7))-end\n", secret.trim());
+    terminal.send(typed.into_bytes().into()).unwrap();
+    let shown = read_until(&mut terminal, "42-end");
+    assert!(shown.contains("(secret) 42-end"), "{shown}");
 }
 
 /// Runs one of the scripts in `crates/designer/web/e2e` against the project's designer.

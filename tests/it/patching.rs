@@ -100,7 +100,7 @@ fn a_shared_patch_is_undone_with_the_last_instance_that_has_it() {
 }
 
 #[test]
-fn a_patch_that_another_project_shares_stays_for_that_project() {
+fn a_patch_that_another_project_shares_is_undone_by_the_last_to_leave() {
     let Some(scene) = beside_theirs() else { return };
     scene.reach(&[&patch("patch", "a: new, c: added")]);
     let neighbour = scene.neighbour(&[&patch("patch", "a: other, c: added")]);
@@ -113,8 +113,7 @@ fn a_patch_that_another_project_shares_stays_for_that_project() {
     scene.go("destroy").ok();
     neighbour.assert_no_changes();
     neighbour.destroy();
-    // Only the first project knew the old value, but the field is not lost.
-    assert_eq!(scene.data("theirs"), json!({"a": "new", "b": "old"}));
+    assert_eq!(scene.data("theirs"), json!({"a": "old", "b": "old"}));
 }
 
 #[test]

@@ -58,6 +58,20 @@ impl Scene {
         self.set_yaml(&yaml(instances));
     }
 
+    /// `secrets` are the entries of that map.
+    pub(crate) fn set_with_secrets(&self, secrets: &str, instances: &[&str]) {
+        let declared = format!("secrets: {{{secrets}}}");
+        self.set_yaml(&yaml(instances).replacen("secrets: {}", &declared, 1));
+    }
+
+    /// Deletes the objects of these kinds that hold the project's state.
+    pub(crate) fn lose_state(&self, kinds: &[&str]) {
+        for kind in kinds {
+            self.cluster
+                .delete("v1", kind, "lodestate", &format!("lodestate-{}", self.name));
+        }
+    }
+
     /// Runs a command line. No pod runs here, so nothing is waited for.
     #[track_caller]
     pub(crate) fn go(&self, line: &str) -> Output {

@@ -4,11 +4,12 @@ use crate::scene::{LOGIN, Scene, map};
 
 #[test]
 fn debug_traces_requests_and_decisions_on_stderr_without_secrets() {
-    let named = map("named", "name: 'of-${{ secrets.given }}'");
+    let named = map("named", "name: of-hunter22");
     let Some(scene) = Scene::new(&[LOGIN, &named]) else {
         return;
     };
     scene.edit("secrets: {", "secrets: {given: {env: GIVEN}, ");
+    // An object that is named as a secret by chance.
     scene.set_env("GIVEN", "hunter22");
     let output = scene.go("apply --debug --json").ok();
     assert_eq!(output.json()["succeeded"], true);

@@ -70,6 +70,7 @@ impl Designer {
     pub async fn bind(mut settings: Settings, port: u16) -> Result<Self> {
         server::require_app()?;
         settings.engine.show_secrets = false;
+        settings.engine.is_at_terminal = false;
         settings.engine.hints = Some(run::hints::word);
         let refused = |error| {
             Error::new(format!(

@@ -44,9 +44,9 @@ pub enum Code {
     Provider,
     /// An object, or a field of it, is someone else's.
     NotOwned,
-    /// A change needs the object to be replaced.
+    /// A change replaces an object, a live password, or the names of an instance's objects.
     NeedsReplace,
-    /// A replacement would delete data, or something that is protected.
+    /// A change would delete data or leave it behind, or replace something that is protected.
     HoldsData,
     /// State has objects in a cluster or provider that the project no longer connects to.
     Stranded,
@@ -76,6 +76,8 @@ pub enum Code {
     NotReady,
     /// An instance ran out of time.
     Timeout,
+    /// Logs cannot be shown, since some secrets are not known and so cannot be masked.
+    CannotMask,
     /// The user stopped the run.
     Interrupted,
     /// Anything else.

@@ -12,7 +12,9 @@ use crate::{
         readiness::{conditions::is_observed, workloads},
     },
     kube::{Api, Resource, Selection},
+    log_mask::{Gap, LogMask},
     object::is_terminating,
+    reporter::Reporter,
 };
 
 const LOG_LINES: usize = 10;
@@ -76,8 +78,16 @@ impl std::fmt::Display for Trouble {
     }
 }
 
+/// Whom a container's last lines are shown to.
+#[derive(Clone, Copy)]
+pub(crate) struct Audience<'a> {
+    pub(crate) reporter: &'a Reporter,
+    /// Why some of the project's secrets are not known, if so.
+    pub(crate) gap: Option<&'a Gap>,
+}
+
 /// The worst trouble of `live`. What the user may not read is left out.
-pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
+pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) -> Option<Trouble> {
     let mut found: Option<Trouble> = None;
     let Pods {
         current,
@@ -95,7 +105,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value) -> Option<Trouble> {
         && (unready.len() < current.len()
             || live["status"]["failed"].as_i64() < Some(2) && !current.iter().any(restarts));
     for pod in unready.iter().take(5) {
-        match pod_trouble(api, pod, may_crash).await {
+        match pod_trouble(api, pod, may_crash, audience).await {
             Some(trouble) if trouble.terminal => return Some(trouble),
             trouble => found = found.or(trouble),
         }
@@ -236,7 +246,12 @@ fn speaks_for(kind: &str, pod: &Value) -> bool {
 }
 
 /// If the pod `may_crash`, its exits are shown and do not count as terminal.
-async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble> {
+async fn pod_trouble(
+    api: &Api,
+    pod: &Value,
+    may_crash: bool,
+    audience: Audience<'_>,
+) -> Option<Trouble> {
     let name = text(&pod["metadata"]["name"]);
     let status = &pod["status"];
     let is_unschedulable =
@@ -291,10 +306,14 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
         };
         let meant_to_end = pod["spec"]["restartPolicy"] != "Always" || status["phase"] == "Pending";
         if exit.is_object() && !(exit["exitCode"] == 0 && meant_to_end) {
-            let message = exit["message"]
-                .as_str()
-                .map(|message| format!(": {}", message.trim()))
-                .unwrap_or_default();
+            let lines = last_lines(api, pod, text(&container["name"]), previous).await;
+            let (message, logs) =
+                masked(api, pod, text(&exit["message"]).trim(), &lines, audience).await;
+            let message = if message.is_empty() {
+                message
+            } else {
+                format!(": {message}")
+            };
             let looping = if container["restartCount"].as_i64() > Some(0) {
                 "in a crash loop, "
             } else {
@@ -305,7 +324,6 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
                 exit["exitCode"],
                 text(&exit["reason"])
             );
-            let logs = last_lines(api, pod, text(&container["name"]), previous).await;
             // One that is running again may be a slow starter that crashed once.
             return Some(Trouble {
                 logs,
@@ -325,7 +343,37 @@ async fn pod_trouble(api: &Api, pod: &Value, may_crash: bool) -> Option<Trouble>
     })
 }
 
-async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> Vec<String> {
+/// A container's termination `message` and its `log`, as they may be shown. What cannot be
+/// masked is left out.
+async fn masked(
+    api: &Api,
+    pod: &Value,
+    message: &str,
+    log: &str,
+    audience: Audience<'_>,
+) -> (String, Vec<String>) {
+    let Audience { reporter, gap } = audience;
+    let mask = LogMask::default();
+    let mut warning = None;
+    let has_output = !message.is_empty() || !log.is_empty();
+    if has_output && !reporter.show_secrets {
+        let of_pod = mask.learn(api, pod, reporter).await.err();
+        for gap in gap.into_iter().chain(&of_pod) {
+            if !gap.is_tolerable(reporter) {
+                return (
+                    String::new(),
+                    vec![reporter.error(gap.refusal()).to_string()],
+                );
+            }
+            warning = Some(format!("(secrets may show in these lines: {})", gap.cause));
+        }
+    }
+    let log = mask.text(log);
+    let lines = warning.into_iter().chain(log.lines().map(str::to_owned));
+    (mask.text(message), lines.collect())
+}
+
+async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> String {
     let path = Resource::builtin("v1", "Pod").path(&Key::of("", pod));
     for previous in [previous, !previous] {
         let url = format!(
@@ -338,10 +386,10 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
             .unwrap_or_default();
         // The kubelet answers so, with status 200, for a container that it has already removed.
         if !logs.is_empty() && !logs.starts_with("unable to retrieve container logs") {
-            return logs.lines().map(str::to_owned).collect();
+            return logs;
         }
     }
-    Vec::new()
+    String::new()
 }
 
 /// The newest warning about `object`, unless it is from before `since`. Events outlive

@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use lodestate_model::project::{Diagnostic, Diagnostics};
+use lodestate_model::{
+    Masker,
+    project::{Diagnostic, Diagnostics},
+};
 
 use crate::{code::Code, hint::Hint};
 
@@ -134,6 +137,11 @@ impl Error {
         } else {
             Err(Self::at_lines(all))
         }
+    }
+
+    pub(crate) fn masked(mut self, masker: &Masker) -> Self {
+        self.0.message = masker.text(&self.0.message);
+        self
     }
 
     /// Passes each text through `word`, along with the hint that belongs to it.

@@ -20,6 +20,15 @@ pub enum Hint {
     },
     /// Accept new passwords and keys in place of those that were lost.
     ReplaceValues,
+    /// Let this instance go on with what it would get in place of what it has.
+    Accept {
+        /// The instance.
+        instance: String,
+        /// What it would get, such as "an empty volume".
+        what: &'static str,
+    },
+    /// Read logs unmasked.
+    ShowSecrets,
     /// Let what is kept be deleted. It continues a note, and is no sentence of its own.
     DeleteData,
     /// Accept what differs from the lock file.

@@ -14,6 +14,7 @@
 #![recursion_limit = "256"]
 
 mod apply;
+mod ciphertext;
 mod code;
 mod diagnose;
 mod disk;
@@ -28,12 +29,14 @@ mod hint;
 mod inputs;
 mod kinds;
 mod kube;
+mod log_mask;
 mod memo;
 mod monitor;
 mod object;
 mod options;
 mod owner;
 mod plan;
+mod provenance;
 mod provider;
 mod report;
 mod reporter;
@@ -52,10 +55,12 @@ pub use monitor::{
     Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status,
     exec::{Exec, ExecOptions, ExecTarget, PodHandle},
     logs::{LogLine, LogOptions},
+    masking::PodMask,
 };
 pub use options::{Options, Permit};
 pub use provider::{Provider, Stored};
 pub use report::{
     Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report,
+    Retired,
 };
 pub use session::{Approve, Loader, Planned, Review, Session};

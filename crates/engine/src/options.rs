@@ -39,6 +39,8 @@ pub struct Options {
     pub parallel: Option<usize>,
     /// Leave secrets in what is returned.
     pub show_secrets: bool,
+    /// Whether what is returned goes to a person at a terminal, and not into a file or a pipe.
+    pub is_at_terminal: bool,
     /// Providers beside the built-in ones, by name.
     pub providers: Vec<(String, Arc<dyn Provider>)>,
     /// Learns the secrets of the session, so that the front end can mask what it prints itself.

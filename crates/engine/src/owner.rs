@@ -10,12 +10,28 @@ pub(crate) const LABEL: &str = "lodestate.dev/project";
 /// Tells apart projects that have one name and keep their state in different namespaces.
 pub(crate) const ANNOTATION: &str = "lodestate.dev/owner";
 
+/// Marks the objects of a protected instance, so that they stay so if the inventory is lost.
+pub(crate) const PROTECTED: &str = "lodestate.dev/protect";
+
 const PATCH_PREFIX: &str = "lodestate:";
 const MANAGER_LIMIT: usize = 128;
 
 /// The value of [`LABEL`] for the project with this id.
 pub(crate) fn label(project: &str) -> String {
     names::shorten(project, names::LABEL_LIMIT)
+}
+
+/// The label selector of the objects of the project with this `label`.
+pub(crate) fn selector(label: &str) -> String {
+    format!("{LABEL}={label}")
+}
+
+pub(crate) fn mark_protected(body: &mut Value) {
+    body["metadata"]["annotations"][PROTECTED] = "true".into();
+}
+
+pub(crate) fn is_protected(object: &Value) -> bool {
+    object["metadata"]["annotations"][PROTECTED] == "true"
 }
 
 /// A project, as the owner of objects.
@@ -39,6 +55,11 @@ impl Owner {
     /// The value of [`ANNOTATION`].
     pub(crate) fn name(&self) -> &String {
         &self.name
+    }
+
+    /// The label selector of our objects.
+    pub(crate) fn selector(&self) -> String {
+        selector(&self.label)
     }
 
     /// Marks a manifest as ours.

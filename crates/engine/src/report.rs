@@ -240,3 +240,15 @@ pub struct Rendered {
     /// Its manifest.
     pub manifest: Value,
 }
+
+/// A stored value that is kept though nothing wants it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Retired {
+    /// What it is, such as `generated secret db`.
+    pub description: String,
+    /// Its name, if it is a generated secret.
+    pub secret: Option<String>,
+    /// The instances that had it.
+    pub instances: Vec<String>,
+}

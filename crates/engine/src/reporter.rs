@@ -17,6 +17,7 @@ pub(crate) struct Reporter {
     /// Learns every secret of the session. It serves display alone.
     pub(crate) masker: Masker,
     pub(crate) show_secrets: bool,
+    pub(crate) is_at_terminal: bool,
     hints: Option<Hints>,
     events: Events,
 }
@@ -26,6 +27,7 @@ impl Reporter {
         Self {
             masker: options.masker.clone(),
             show_secrets: options.show_secrets,
+            is_at_terminal: options.is_at_terminal,
             hints: options.hints,
             events,
         }

@@ -49,3 +49,35 @@ pub fn for_each_child(
         _ => {}
     }
 }
+
+/// Removes the fields that are null, at any depth.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Whether `pick` picks a string in `value`, at any depth.
+pub fn any_text(value: &Value, pick: &mut impl FnMut(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => pick(text),
+        Value::Array(items) => items.iter().any(|item| any_text(item, pick)),
+        Value::Object(fields) => fields.values().any(|field| any_text(field, pick)),
+        _ => false,
+    }
+}
+
+/// Visits every string in `value`.
+pub fn for_each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| for_each_text(item, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| for_each_text(it, visit)),
+        _ => {}
+    }
+}

@@ -9,6 +9,7 @@
 pub mod chart;
 mod component;
 mod context;
+pub mod credentials;
 mod entity;
 mod error;
 mod facts;

@@ -4,7 +4,10 @@ use lodestate_testkit::{BUSYBOX, control_plane, node};
 use serde_json::json;
 
 use super::{data, fixture, yaml};
-use crate::project;
+use crate::{
+    project,
+    scene::{Scene, map},
+};
 
 #[test]
 fn a_release_that_helm_installed_is_adopted_with_no_pod_restarted() {
@@ -54,17 +57,24 @@ fn a_release_that_helm_installed_is_adopted_with_no_pod_restarted() {
         data(cluster, &project, "ConfigMap", "app"),
         json!({"index.html": "hello"})
     );
-    assert!(
-        cluster
-            .get("v1", "Secret", namespace, "sh.helm.release.v1.app.v1")
-            .is_some()
-    );
+    cluster
+        .helm(&["uninstall", "app", "-n", namespace])
+        .fails()
+        .says("not found");
+    project
+        .run(&["secret", "list"])
+        .ok()
+        .says("Helm record of the release app, retired");
     project
         .run(&["plan", "--detailed-exitcode"])
         .ok()
         .snapshot("plan_after_adoption");
 
     project.run(&["forget", "app", "--yes"]).ok();
+    cluster
+        .helm(&["list", "-n", namespace])
+        .ok()
+        .says("deployed");
     let back = ["--server-side=true", "--force-conflicts", "--set", &values];
     cluster
         .helm(
@@ -82,7 +92,7 @@ fn a_release_that_helm_installed_is_adopted_with_no_pod_restarted() {
 }
 
 #[test]
-fn an_adopted_release_keeps_its_random_secrets_and_a_stale_record_means_nothing() {
+fn an_adopted_release_keeps_its_random_secrets_and_is_installed_anew_after_a_destroy() {
     let Some(cluster) = control_plane() else {
         return;
     };
@@ -112,4 +122,32 @@ fn an_adopted_release_keeps_its_random_secrets_and_a_stale_record_means_nothing(
     project.destroy();
     project.apply();
     assert_eq!(release(), "install=true upgrade=false revision=1");
+}
+
+#[test]
+fn helm_keeps_the_rest_of_a_release_of_which_one_object_is_adopted() {
+    let Some(scene) = Scene::new(&[&map("ours", "")]) else {
+        return;
+    };
+    let template =
+        |name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
+    scene.write_chart(&[&template("ours"), &template("theirs")]);
+    let helm = |args: &[&str]| {
+        scene
+            .cluster
+            .helm(&[args, &["-n", &scene.namespace]].concat())
+            .ok()
+    };
+    helm(&[
+        "install",
+        "old",
+        scene.dir().join("chart").to_str().unwrap(),
+    ]);
+    scene
+        .go("apply --adopt")
+        .ok()
+        .snapshot("adopt_part_of_a_release");
+    scene.assert_no_changes();
+    helm(&["uninstall", "old"]);
+    assert!(scene.has("ConfigMap", "ours") && !scene.has("ConfigMap", "theirs"));
 }

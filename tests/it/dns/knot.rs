@@ -1,7 +1,7 @@
 use std::{fs, path::PathBuf, process::Command};
 
 use lodestate_testkit::{
-    Project, Running, control_plane, eventually, free_port, program, run, scratch, spawn,
+    Cluster, Project, Running, control_plane, eventually, free_port, program, run, scratch, spawn,
 };
 
 use super::records;
@@ -242,4 +242,46 @@ fn a_wrong_key_or_zone_is_named() {
         project.set_yaml(&project.read("lodestate.yaml").replace(right, wrong));
         project.run(&["plan"]).fails().snapshot(name);
     }
+}
+
+#[test]
+fn the_same_project_in_another_cluster_is_another_owner() {
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
+    let Some(other) = Cluster::fresh() else {
+        return;
+    };
+    let project = knot.project(&records("www", "fqdn: www.shop.test, values: [10.0.0.1]"));
+    let foreign = knot.zone();
+    project.apply();
+    project.write(
+        "backup.json",
+        &project.run(&["state", "export"]).ok().stdout,
+    );
+    project.write(
+        "new/lodestate.yaml",
+        &project
+            .read("lodestate.yaml")
+            .replace("10.0.0.1", "10.0.0.2"),
+    );
+    let in_new = |args: &[&str]| {
+        let place = [
+            "-f",
+            "new",
+            "--kubeconfig",
+            other.kubeconfig().to_str().unwrap(),
+        ];
+        project.run(&[args, &place].concat())
+    };
+    in_new(&["apply", "--yes"]).fails().says("--adopt");
+
+    // State that has moved takes its records along.
+    in_new(&["state", "import", "backup.json"]).ok();
+    in_new(&["apply", "--yes"]).ok();
+    project.run(&["apply", "--yes"]).fails().says("--adopt");
+    project.destroy();
+    assert_eq!(knot.dig("www", "A"), "10.0.0.2");
+    in_new(&["destroy", "--yes"]).ok();
+    assert_eq!(knot.zone(), foreign);
 }

@@ -2,7 +2,7 @@
 
 use axum::extract::ws::{Message, WebSocket};
 use futures::StreamExt;
-use lodestate_engine::{LogLine, LogOptions};
+use lodestate_engine::{Code, LogLine, LogOptions};
 
 use super::PodChoice;
 use crate::{Error, Result, Shared};
@@ -32,6 +32,7 @@ async fn send(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Re
                     .unwrap_or_default();
                 Message::binary(format!("{prefix}{}\n", masker.text(&text)))
             }
+            Some(Err(error)) if error.code() == Code::CannotMask => return Err(error.into()),
             Some(Err(error)) => Message::text(masker.text(&error.to_string())),
             None => return Ok(()),
         };

@@ -41,6 +41,8 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
             .as_ref()
             .is_none_or(|pod| *pod == handle.pod.name)
     });
+    let handle = handle.ok_or_else(|| Error::new("that pod is not running"))?;
+    let mut mask = handle.mask().await?;
     let mut options = ExecOptions::default();
     options.tty = true;
     let Exec {
@@ -49,10 +51,7 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
         mut resize,
         exit,
         ..
-    } = handle
-        .ok_or_else(|| Error::new("that pod is not running"))?
-        .exec(options)
-        .await?;
+    } = handle.exec(options).await?;
     let (mut to_page, mut from_page) = socket.split();
     let input = async {
         while let Some(Ok(message)) = from_page.next().await {
@@ -68,7 +67,7 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
     let output = async {
         let mut held = Vec::new();
         while let Some(text) = gather(&mut stdout, &mut held).await {
-            let masked = shared.workspace.masker.text(&session.masker().text(&text));
+            let masked = shared.workspace.masker.text(&mask.text(&text).await?);
             to_page
                 .send(Message::binary(masked))
                 .await

@@ -1,7 +1,7 @@
 //! Swaps credentials for placeholders on the way to the page, and back again.
 
 use lodestate_model::{
-    Masker,
+    Masker, credentials,
     yaml::{self, Document},
 };
 use serde_json::Value;
@@ -32,6 +32,7 @@ impl Placeholders {
             // The user's own `(secret-1)` must not be taken for a placeholder on its way back.
             if harmless
                 || !(secrets.are_at(&root, path)
+                    || !credentials::within(text).is_empty()
                     || self.masker.finds(text)
                     || number(text).is_some())
             {

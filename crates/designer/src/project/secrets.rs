@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use lodestate_model::{
-    Masker,
+    Masker, credentials,
     project::{Catalog, is_lone_reference, mentions},
     yaml::{Document, Step},
 };
@@ -14,16 +14,6 @@ use super::segments;
 /// A shorter credential is hidden where it is declared, but not sought elsewhere: it
 /// would match innocent text.
 const SHORTEST_MASKED: usize = 10;
-/// Chart values and environment variables have no schema, so their names have to tell.
-const SECRET_NAME_SUFFIXES: [&str; 7] = [
-    "password",
-    "token",
-    "apikey",
-    "accesskey",
-    "secretkey",
-    "privatekey",
-    "clientsecret",
-];
 
 pub(super) struct Secrets<'a> {
     catalog: &'a Catalog,
@@ -72,27 +62,24 @@ impl<'a> Secrets<'a> {
             .iter()
             .map(|step| step.key().unwrap_or_default())
             .collect();
-        let name = keys
-            .last()
-            .copied()
-            .unwrap_or_default()
-            .to_lowercase()
-            .replace(['_', '-'], "");
-        let has_secret_name = SECRET_NAME_SUFFIXES.iter().any(|end| name.ends_with(end));
         match keys[..] {
             ["vars", var, ..] | ["environments", _, "vars", var, ..] => {
-                has_secret_name || self.vars.contains(var)
+                self.vars.contains(var) || is_credential(root, path)
             }
             ["instances", instance, "args", ..] => {
-                let instance = &root["instances"][instance];
-                let id = instance["type"].as_str().unwrap_or_default();
-                let component = self.catalog.components.iter().find(|it| it.id == id);
-                has_secret_name
-                    || in_secret_object(&instance["args"], &path[3..], id == "k8s.secret.v1")
+                let id = root["instances"][instance]["type"].as_str();
+                let component = self
+                    .catalog
+                    .components
+                    .iter()
+                    .find(|it| Some(&*it.id) == id);
+                is_credential(root, path)
                     || component
                         .is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }
-            ["args", arg, "default", ..] => root["args"][arg]["format"] == "password",
+            ["args", arg, "default", ..] => {
+                root["args"][arg]["format"] == "password" || credentials::is_name(arg)
+            }
             // A bare value is a mistake here, and most likely the secret itself.
             ["secrets", _] | ["environments", _, "secrets", _] => true,
             _ => false,
@@ -117,6 +104,13 @@ impl<'a> Secrets<'a> {
                 .map(|(at, item)| (Step::Index(at), item))
                 .collect(),
             Value::String(text) if self.are_at(root, path) => return texts.push(text),
+            Value::String(text) => {
+                return texts.extend(
+                    credentials::within(text)
+                        .into_iter()
+                        .map(|span| &text[span]),
+                );
+            }
             _ => return,
         };
         for (step, part) in parts {
@@ -127,9 +121,10 @@ impl<'a> Secrets<'a> {
     }
 }
 
-/// Whether `text` holds nothing but one reference, and so no credential of its own.
+/// Whether `text` gets its credential from elsewhere, as `Bearer ${{ secrets.api }}` does.
 pub(super) fn is_reference(text: &str) -> bool {
-    is_lone_reference(text.trim())
+    let uses_secret = || mentions(text).any(|mention| &text[mention.root] == "secrets");
+    is_lone_reference(text.trim()) || (uses_secret() && credentials::within(text).is_empty())
 }
 
 fn vars_in(text: &str) -> impl Iterator<Item = String> {
@@ -138,15 +133,17 @@ fn vars_in(text: &str) -> impl Iterator<Item = String> {
         .filter_map(|mention| mention.field)
 }
 
-/// Whether `path` leads into a kubeconfig or the data of a Secret.
-fn in_secret_object(value: &Value, path: &[Step], is_secret: bool) -> bool {
-    match path {
-        [] => false,
-        [Step::Index(index), rest @ ..] => in_secret_object(&value[index], rest, false),
-        [Step::Key(key), rest @ ..] => {
-            matches!(key.as_str(), "kubeconfig" | "stringData")
-                || (key == "data" && (is_secret || value["kind"] == "Secret"))
-                || in_secret_object(&value[key], rest, false)
-        }
-    }
+/// Whether `path` leads to a credential, or into a map of them.
+fn is_credential(root: &Value, path: &[Step]) -> bool {
+    let mut holder = &Value::Null;
+    let mut parent = root;
+    path.iter().any(|step| {
+        let (found, child) = match step {
+            Step::Key(key) => (credentials::is_field(holder, parent, key), &parent[key]),
+            Step::Index(index) => (false, &parent[index]),
+        };
+        holder = parent;
+        parent = child;
+        found
+    })
 }

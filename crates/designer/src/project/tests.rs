@@ -275,3 +275,21 @@ fn a_write_keeps_links_and_permissions() {
     assert!(link.is_symlink() && bench.read("real.yaml").ends_with("namespace: team\n"));
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
+
+#[test]
+fn what_is_written_out_is_hidden_and_a_reference_to_a_secret_is_not() {
+    let variables = "environment: {SESSION_SECRET: one1, jwtSecret: two2, pass: three3, URL: 'db://app:four4@host', \
+        AUTH_TOKEN: 'Bearer ${{ secrets.db }}', OTHER: {secret: login, key: password}}, \
+        env: [{name: DB_PASSWORD, value: five5}]";
+    let main = SHOP.replace("port: 8080", variables) + "secrets: {db: {generate: password}}\n";
+    let bench = Bench::new(&main);
+    let snapshot = bench.store.snapshots.borrow().clone();
+    let shown = snapshot.shown(0).unwrap().text().to_owned();
+    for hidden in ["one1", "two2", "three3", "four4", "five5"] {
+        assert!(!shown.contains(hidden), "{shown}");
+    }
+    assert!(
+        shown.contains("Bearer ${{ secrets.db }}")
+            && shown.contains("{secret: login, key: password}")
+    );
+}

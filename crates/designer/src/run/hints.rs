@@ -17,6 +17,10 @@ pub(crate) fn word(hint: &Hint) -> String {
         Hint::ReplaceValues => {
             format!("With no backup, tick {REPLACE} to accept new passwords and keys")
         }
+        Hint::Accept { what, .. } => format!("Or tick {REPLACE} to accept {what}"),
+        Hint::ShowSecrets => {
+            "In a terminal, `lodestate logs --show-secrets` and `lodestate terminal` show it unmasked".to_owned()
+        }
         Hint::DeleteData => format!("{DELETE_DATA} deletes it"),
         Hint::Repin => {
             "If the difference is meant, run `lodestate apply --repin` in a terminal".to_owned()

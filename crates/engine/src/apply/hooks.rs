@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     objects::{CATCH_UP, Objects},
     progress::Progress,
-    write::WriteError,
+    write::{NO_OBJECT, WriteError},
 };
 use crate::{
     code::Code,
@@ -26,6 +26,9 @@ use crate::{
     retry::Backoff,
     state::{Entry, StateChange},
 };
+
+/// What the entry of a hook that has run has for a digest. Nothing is compared with it.
+const RAN: &str = "ran";
 
 /// Runs the hooks of one instance.
 pub(super) struct Hooks<'a> {
@@ -185,6 +188,7 @@ impl Hooks<'_> {
         if let Some(refusal) = &run.refusal {
             return Err(refusal.clone());
         }
+        let mut staying = None;
         if let Some(live) = &live {
             if recorder.context.desired.owner(key).is_some() && !is_terminating(live) {
                 // It is an ordinary object too, and as that it is written in its own turn.
@@ -195,9 +199,11 @@ impl Hooks<'_> {
                 run.is_deleted(HookDeletion::BeforeHookCreation) || kind.runs_as_hook();
             if is_terminating(live) || (is_renewed && run.disposable) {
                 self.delete(resource, wanted, live).await?;
+            } else {
+                staying = Some(live.clone());
             }
         }
-        let live = self.create(resource, wanted).await?;
+        let live = self.write(resource, wanted, staying).await?;
         targets.clusters.saw(key, Some(&live));
         recorder
             .journal
@@ -210,7 +216,7 @@ impl Hooks<'_> {
         }
         // From now on it is not missed, as when its time to live runs out.
         recorder.journal.edit_entry(&wanted.entry_id, |entry| {
-            entry.done_digest = Some(wanted.digest.clone())
+            entry.done_digest = Some(RAN.to_owned())
         });
         Ok(())
     }
@@ -232,19 +238,32 @@ impl Hooks<'_> {
             .await
     }
 
-    async fn create(&self, resource: &Resource, wanted: &Wanted) -> Result<Value> {
+    /// Creates a hook's object, or updates one that is not to be deleted. The write names
+    /// the version that it expects, so one that arrives late changes nothing.
+    async fn write(
+        &self,
+        resource: &Resource,
+        wanted: &Wanted,
+        mut staying: Option<Value>,
+    ) -> Result<Value> {
+        let key = wanted.key();
         let api = self.objects.targets.clusters.api(wanted.target()).await?;
-        let body = self.objects.recorder.context.owner.marked(wanted.body());
+        let owner = &self.objects.recorder.context.owner;
+        let mut body = owner.marked(wanted.body());
         let mut backoff = Backoff::within(CATCH_UP);
         loop {
-            match api
-                .apply(resource, wanted.key(), &body, MANAGER, Write::Real)
-                .await
-                .map_err(WriteError::from)
-            {
+            let version = staying
+                .as_ref()
+                .map(|it| it["metadata"]["resourceVersion"].clone());
+            body["metadata"]["resourceVersion"] = version.unwrap_or_else(|| NO_OBJECT.into());
+            let written = api.apply(resource, key, &body, MANAGER, Write::Real).await;
+            match written.map_err(WriteError::from) {
                 Err(failed) if failed.retryable && backoff.wait().await => {}
-                written => return written.map_err(|failed| failed.error.about(wanted.key())),
+                written => return written.map_err(|failed| failed.error.about(key)),
             }
+            let uid = staying.as_ref().and_then(object::uid);
+            let now = api.get(resource, key).await?;
+            staying = now.filter(|now| owner.owns(now, uid.as_deref()));
         }
     }
 
@@ -292,7 +311,7 @@ impl Hooks<'_> {
         let deleted = self
             .objects
             .writer()
-            .delete(wanted, resource, live, "Background", self.progress)
+            .delete(wanted, resource, live, "Background", false, self.progress)
             .await;
         deleted.map_err(|failed| failed.error.about(wanted.key()))?;
         self.objects.targets.clusters.saw(wanted.key(), None);

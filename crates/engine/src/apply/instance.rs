@@ -13,6 +13,7 @@ use super::{
     hooks::Hooks,
     objects::Objects,
     progress::Progress,
+    takeover,
 };
 use crate::{
     code::Code,
@@ -97,6 +98,8 @@ impl InstanceRun {
             progress: &progress,
         };
         let evaluated = self.first_evaluation().await?;
+        let instance = &objects.recorder.context.desired.instances[self.index];
+        Box::pin(takeover::carry_out(&objects, &instance.name)).await?;
         let pending = Box::pin(hooks.run_pre(self.index, &evaluated)).await?;
         let evaluated = self.converge_objects(evaluated, awaits_values).await?;
         if let Some(pending) = pending {
@@ -175,7 +178,7 @@ impl InstanceRun {
                     "{} still holds a value that is {}: it comes from an object that will not be ready until \
                      this instance is",
                     wanted.key(),
-                    later::TEXT.trim_matches(['(', ')'])
+                    later::SHOWN.trim_matches(['(', ')'])
                 ),
             )),
             None => Ok(evaluated),

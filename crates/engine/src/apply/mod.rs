@@ -10,6 +10,7 @@ mod outcomes;
 mod progress;
 mod recorder;
 mod remove;
+mod takeover;
 mod wait;
 mod write;
 

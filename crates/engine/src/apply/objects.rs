@@ -36,7 +36,7 @@ use crate::{
 pub(super) const CATCH_UP: Duration = Duration::from_secs(10);
 /// So many attempts at an update require the very version that was decided about. After
 /// that, a status that keeps changing must not hold it up for ever.
-const EXACT_ATTEMPTS: usize = 4;
+pub(super) const EXACT_ATTEMPTS: usize = 4;
 
 /// An object that is as wanted.
 #[derive(Clone)]

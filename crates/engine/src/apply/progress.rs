@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     code::Code,
-    diagnose::Trouble,
+    diagnose::{Audience, Trouble},
     error::{Error, Result},
     evaluate::Instances,
     event::Event,
@@ -80,6 +80,14 @@ impl Waiting {
 }
 
 impl Progress {
+    /// An apply knows every secret of the instances that it applies.
+    pub(super) fn audience(&self) -> Audience<'_> {
+        Audience {
+            reporter: &self.reporter,
+            gap: None,
+        }
+    }
+
     /// Runs `work` until the deadline. A timeout says what was still being waited for, and why.
     pub(super) async fn within_deadline<T>(
         &self,

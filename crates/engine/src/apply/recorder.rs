@@ -50,8 +50,11 @@ impl Recorder {
             self.journal
                 .update(|state| [self.introduction(state, index, planned)]);
         }
-        self.journal
-            .record(self.plan.early_stores().map(ValueOperation::change));
+        let stores = self.plan.early_stores();
+        let retirements = stores.flat_map(|it| it.retirements(&self.context, &self.context.state));
+        let retirements: Vec<_> = retirements.collect();
+        let early = || self.plan.early_stores().chain(&retirements);
+        self.journal.record(early().map(ValueOperation::change));
         let changing = self
             .plan
             .objects
@@ -59,9 +62,7 @@ impl Recorder {
             .filter(|it| it.action.is_some() && !it.wanted.pending);
         self.intend(&Vec::from_iter(changing.map(|decision| &decision.wanted)))
             .await?;
-        self.plan
-            .early_stores()
-            .for_each(|value| self.did(Operation::Value(value)));
+        early().for_each(|value| self.did(Operation::Value(value)));
         Ok(())
     }
 
@@ -71,15 +72,19 @@ impl Recorder {
         let instances = &self.context.desired.instances;
         let new = records::instance(instances, index, planned);
         let instance = &instances[index];
-        let recorded = |name: &String| state.inventory.instances.get(name);
-        let old =
-            recorded(&instance.name).or(instance.settings.renamed_from.as_ref().and_then(recorded));
-        let old = old.cloned().unwrap_or_default();
+        let old = instance
+            .record(&state.inventory)
+            .map(|(_, old)| old.clone());
+        let old = old.unwrap_or_default();
         let record = InstanceRecord {
             outputs: old.outputs,
             args_digest: old.args_digest,
             surface: old.surface,
             values: union(old.values, new.values),
+            secrets: Some(union(
+                old.secrets.unwrap_or_default(),
+                instance.secrets.clone(),
+            )),
             releases: union(old.releases, new.releases),
             ..new
         };
@@ -128,6 +133,8 @@ impl Recorder {
         }
         let id = &wanted.key().target;
         let name = self.context.desired.target_name(id).to_owned();
+        let digest_key = wanted.digest_key.as_deref().map(str::to_owned);
+        self.journal.record(digest_key.map(StateChange::DigestKey));
         self.journal.update(|state| {
             let entry = make(state.inventory.entries.get(&wanted.entry_id));
             [
@@ -156,7 +163,18 @@ impl Recorder {
                 .read(|state| ValueOperation::store(state, key, &wanted, instance));
             if let Some(store) = store {
                 self.approval().covers(Operation::Value(&store))?;
-                self.journal.record([store.change()]);
+                let retirements = self
+                    .journal
+                    .read(|state| store.retirements(&self.context, state));
+                self.journal.record(
+                    retirements
+                        .iter()
+                        .chain([&store])
+                        .map(ValueOperation::change),
+                );
+                retirements
+                    .iter()
+                    .for_each(|it| self.did(Operation::Value(it)));
                 if !self
                     .plan
                     .values
@@ -244,6 +262,12 @@ impl Recorder {
             used.extend(&applied.result(index).unwrap_or(planned).values);
         }
         used.retain(|_| !self.plan.scope.destroy);
+        let drafts = &applied.evaluator.drafts;
+        let used: Vec<_> = used
+            .into_iter()
+            .filter_map(|key| Some((key, drafts.get(key)?)))
+            .collect();
+        let used = used.iter().map(|(key, value)| (*key, value)).collect();
         let mut unwanted = self.journal.read(|state| {
             let kept = state
                 .inventory

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::{
     delete_hooks::DeleteHooks,
-    objects::{CATCH_UP, Objects},
+    objects::{CATCH_UP, EXACT_ATTEMPTS, Objects},
     progress::{Progress, Waiting},
     wait,
     write::WriteError,
@@ -20,7 +20,7 @@ use crate::{
     kinds::{self, Holds},
     kube::{Resource, Write},
     object::{self, is_terminating},
-    plan::{Found, Operation, Plan, Recorded, Removal, Rewrite, delete_check::DeleteCheck},
+    plan::{Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, delete_check::DeleteCheck},
     report::{Action, Outcome},
     retry::Backoff,
     state::{EntryId, StateChange},
@@ -311,7 +311,9 @@ impl Remover<'_> {
         let _turn = self.objects.turn(&entry_id.key).await;
         progress.start();
         let mut backoff = Backoff::within(CATCH_UP);
+        let mut attempts = 0;
         loop {
+            attempts += 1;
             let attempt = async {
                 let Some(live) = cluster.fresh(resource, &entry_id.key).await? else {
                     return Ok(());
@@ -328,7 +330,13 @@ impl Remover<'_> {
                 let live = self
                     .objects
                     .writer()
-                    .rewrite_patch(&cluster.api, resource, entry_id, &rewrite)
+                    .rewrite_patch(
+                        &cluster.api,
+                        resource,
+                        entry_id,
+                        &rewrite,
+                        attempts <= EXACT_ATTEMPTS,
+                    )
                     .await?;
                 cluster.saw(&entry_id.key, Some(&live));
                 Ok::<_, WriteError>(())
@@ -350,7 +358,7 @@ impl Remover<'_> {
             entry_id: EntryId { key, .. },
             ..
         } = removal;
-        let us = recorder.context.owner.name();
+        let marks = Marks::of(&recorder.context, Some(&removal.entry));
         progress.start();
         if !targets.access.of(target).reachable {
             return Ok(());
@@ -359,12 +367,12 @@ impl Remover<'_> {
             let Some(before) = targets
                 .read(target, key)
                 .await?
-                .filter(|it| it.owners.contains(us))
+                .filter(|it| it.owners.iter().any(|owner| marks.include(owner)))
             else {
                 return Ok(());
             };
             let mut after = before.clone();
-            after.owners.retain(|owner| owner != us);
+            after.owners.retain(|owner| !marks.include(owner));
             targets
                 .write(
                     target,

@@ -134,7 +134,7 @@ pub(super) async fn until_ready(
                     .latest
                     .map(|(trouble, _)| trouble)
                     .filter(|trouble| trouble.crash);
-                let found = diagnose(&cluster.api, &follow.object).await;
+                let found = diagnose(&cluster.api, &follow.object, progress.audience()).await;
                 let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
                 return Err(Error::of(
                     Code::NotReady,
@@ -161,7 +161,10 @@ pub(super) async fn until_ready(
             }
             () = sleep_until(diagnose_at) => {}
         }
-        let mut trouble = match (diagnose(&cluster.api, &follow.object).await, verdict) {
+        let mut trouble = match (
+            diagnose(&cluster.api, &follow.object, progress.audience()).await,
+            verdict,
+        ) {
             (trouble, Readiness::Ready)
                 if !trouble.as_ref().is_some_and(|trouble| trouble.crash) =>
             {

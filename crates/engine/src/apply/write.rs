@@ -9,6 +9,7 @@ use super::{progress::Progress, wait};
 use crate::{
     error::Error,
     evaluate::Wanted,
+    exposure,
     kinds::{self, Preparation},
     kube::{
         Api, ApiError, Resource, Selection, Write,
@@ -18,10 +19,15 @@ use crate::{
     plan::{
         Decision, KubernetesWrite, ObservedFacts, Rewrite, Writes,
         decide::{adoption, unserved},
+        handover,
     },
     state::{EntryId, Journal, StateChange},
     targets::Targets,
 };
+
+/// An apply ignores this resource version when there is no object, and conflicts with any
+/// object that there is.
+pub(super) const NO_OBJECT: &str = "1";
 
 pub(super) struct WriteError {
     pub(super) error: Error,
@@ -83,7 +89,7 @@ impl Writer<'_> {
                     self.targets
                         .write(wanted.target(), key, before.as_deref(), Some(after))
                         .await?;
-                    Ok(Some(ObservedFacts::external(wanted)))
+                    Ok(Some(decision.facts.clone()))
                 }
                 Writes::Kubernetes(write) => {
                     let live = self.in_cluster(wanted, write, exact, progress).await?;
@@ -93,7 +99,7 @@ impl Writer<'_> {
             }
         };
         write.await.map_err(|failed: WriteError| WriteError {
-            error: failed.error.about(key),
+            error: exposure::without_credentials(failed.error, wanted.body()).about(key),
             ..failed
         })
     }
@@ -113,8 +119,14 @@ impl Writer<'_> {
         let api = self.targets.clusters.api(wanted.target()).await?;
         let body = match write {
             KubernetesWrite::Patch(rewrite) => {
-                return Box::pin(self.rewrite_patch(&api, resource, &wanted.entry_id, rewrite))
-                    .await;
+                return Box::pin(self.rewrite_patch(
+                    &api,
+                    resource,
+                    &wanted.entry_id,
+                    rewrite,
+                    exact,
+                ))
+                .await;
             }
             KubernetesWrite::Update {
                 live,
@@ -148,7 +160,7 @@ impl Writer<'_> {
                 } else {
                     "Background"
                 };
-                Box::pin(self.delete(wanted, resource, live, propagation, progress)).await?;
+                Box::pin(self.delete(wanted, resource, live, propagation, exact, progress)).await?;
                 self.creation(wanted)
             }
             KubernetesWrite::Create { leaving } => {
@@ -172,24 +184,25 @@ impl Writer<'_> {
     /// The manifest that creates the object and can never change one that exists.
     fn creation(&self, wanted: &Wanted) -> Value {
         let mut body = self.owner.marked(wanted.body());
-        // An apply ignores this version when there is no object, and conflicts with any
-        // object that there is.
-        body["metadata"]["resourceVersion"] = "1".into();
+        body["metadata"]["resourceVersion"] = NO_OBJECT.into();
         body
     }
 
-    /// Deletes `live`, and no other object of that name, and waits until it is gone.
+    /// Deletes `live`, and no other object of that name, and waits until it is gone. An
+    /// `exact` deletion fails if it has changed.
     pub(super) async fn delete(
         &self,
         wanted: &Wanted,
         resource: &Resource,
         live: &Value,
         propagation: &str,
+        exact: bool,
         progress: &Progress,
     ) -> Result<()> {
         let key = wanted.key();
         let api = self.targets.clusters.api(wanted.target()).await?;
-        let same = json!({"uid": live["metadata"]["uid"]});
+        let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| exact);
+        let same = json!({"uid": live["metadata"]["uid"], "resourceVersion": version});
         if let Some(leaving) = api
             .delete(resource, key, same, propagation, Write::Real)
             .await?
@@ -220,7 +233,7 @@ impl Writer<'_> {
             }),
             Preparation::Grow(sizes) => {
                 grow_pvcs(&api, key, sizes).await?;
-                self.delete(wanted, resource, live, "Orphan", progress)
+                self.delete(wanted, resource, live, "Orphan", false, progress)
                     .await?;
                 let recreated = api
                     .put(
@@ -258,6 +271,7 @@ impl Writer<'_> {
         resource: &Resource,
         entry_id: &EntryId,
         rewrite: &Rewrite,
+        exact: bool,
     ) -> Result<Value> {
         let key = &entry_id.key;
         let patcher = entry_id.patcher.as_deref().unwrap_or_default();
@@ -282,7 +296,8 @@ impl Writer<'_> {
         let mut version = rewrite.version.clone();
         if let Some(mut handed_over) = rewrite.handed_over.clone() {
             let manager = format!(
-                "lodestate-left-{:.12}",
+                "{}{:.12}",
+                handover::MANAGER_PREFIX,
                 names::digest(&json!([patcher, version]))
             );
             handed_over["metadata"]["uid"] = body["metadata"]["uid"].clone();
@@ -292,14 +307,15 @@ impl Writer<'_> {
                 .await?;
             version = written["metadata"]["resourceVersion"].take();
         }
-        if rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty() {
-            // A value that someone has just set would be lost for good.
+        // Otherwise a value that someone has just set would be lost for good.
+        if exact || rewrite.overwrites.values().any(Option::is_some) || !rewrite.restored.is_empty()
+        {
             body["metadata"]["resourceVersion"] = version;
         }
         let mut live = api
             .apply(resource, key, &body, patcher, Write::Real)
             .await?;
-        while !rewrite.restored.is_empty() {
+        while !rewrite.restored.is_empty() || !rewrite.spent_notes.is_empty() {
             match api
                 .merge(resource, key, &giving_up(rewrite, patcher, &live), patcher)
                 .await
@@ -321,11 +337,14 @@ impl Writer<'_> {
 }
 
 /// The merge patch by which `patcher` gives up the restored fields, so that their former
-/// manager meets no conflict.
+/// manager meets no conflict. It also removes the notes that are of no more use.
 fn giving_up(rewrite: &Rewrite, patcher: &str, live: &Value) -> Value {
     let mut held = fields::owned(live, |manager| manager == patcher);
     held.retain(|path| rewrite.wants(path));
     let mut patch = fields::reassignment(live, |manager| manager == patcher, patcher, &held);
+    for note in &rewrite.spent_notes {
+        fields::set(&mut patch, note, Value::Null);
+    }
     if rewrite.returned.is_empty() {
         return patch;
     }
@@ -350,7 +369,7 @@ fn unversioned(mut patch: Value) -> Value {
 
 /// A StatefulSet's PersistentVolumeClaims are named `template-set-ordinal`.
 async fn grow_pvcs(api: &Api, set: &Key, sizes: &[(String, Value)]) -> Result<()> {
-    let resource = Resource::builtin("v1", "PersistentVolumeClaim");
+    let resource = Resource::pvcs();
     for pvc in api
         .list(&resource, &Selection::within(&set.namespace))
         .await?

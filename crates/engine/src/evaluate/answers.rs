@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::BoxFuture;
 use lodestate_model::{
-    Key, Question, SecretScope,
+    Key, Question, SecretScope, Target,
     json::text,
     question::{Connect, Connected, Documents, Get, List, Listed, Versions},
 };
@@ -19,7 +19,7 @@ use crate::{
         documents::{self, Downloads},
     },
     kinds,
-    kube::Selection,
+    kube::{Fingerprint, Selection},
     memo::Memo,
     targets::Targets,
 };
@@ -36,6 +36,8 @@ pub(crate) struct Sources {
     pub(crate) progress: Progress,
     /// The name of the instance whose cluster holds the state.
     pub(crate) state_holder: Option<String>,
+    /// The namespaces of the state and of the project, in which the user has rights.
+    pub(crate) namespaces: Vec<String>,
     /// By the id of their question.
     pub(crate) answers: Memo<String, Result<Answer>>,
 }
@@ -108,9 +110,23 @@ impl Sources {
     async fn connect(&self, question: &Connect) -> Result<Connected> {
         let holds_state = self.state_holder.as_ref() == Some(&question.instance);
         let connected = self.targets.connect(question, holds_state).await?;
-        if self.targets.access.clusters().reachable {
-            self.lock
-                .pin_cluster(&question.instance, &connected.id, &connected.name)?;
+        let capabilities = self.targets.access.clusters();
+        if !capabilities.reachable {
+            return Ok(connected);
+        }
+        let Connected {
+            id,
+            name,
+            kubeconfig,
+            ..
+        } = &connected;
+        self.lock.pin_cluster(&question.instance, id, name)?;
+        if question.id.is_some() && !capabilities.disposable {
+            let target = Target::new(Target::KUBERNETES, id, name, kubeconfig.clone());
+            let cluster = self.targets.clusters.get(&target)?;
+            let kubeconfig = serde_json::from_str(kubeconfig.expose())?;
+            let found = Fingerprint::of(&cluster, &kubeconfig, &self.namespaces).await?;
+            self.lock.pin_fingerprint(&question.instance, found, name)?;
         }
         Ok(connected)
     }

@@ -2,45 +2,64 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, OnceLock},
 };
 
 use lodestate_model::{
-    SecretScope,
+    SecretScope, json,
     project::{Call, Scope},
 };
 use serde_json::Value;
 
-use super::{evaluated::Evaluated, evaluator::Evaluator};
-use crate::error::{Error, Result};
+use super::{decoy, evaluated::Evaluated, evaluator::Evaluator};
+use crate::{
+    ciphertext,
+    error::{Error, Result},
+    provenance::Provenance,
+};
+
+/// A call, and the secrets in it.
+pub(super) struct Prepared {
+    pub(super) call: Call,
+    /// Those that the instance names, and those that have come along with another's outputs.
+    pub(super) given: SecretScope,
+    /// Those of them that have no decoy.
+    pub(super) certain: SecretScope,
+    /// The same call with decoys, if any secret has one.
+    pub(super) decoy: Option<Call>,
+}
 
 /// What references can refer to. It notes whose outputs they have used.
 struct Referable<'a> {
     evaluator: &'a Evaluator,
     results: &'a [OnceLock<Arc<Evaluated>>],
+    /// By the name of their secret; none for the real call.
+    decoys: Option<HashMap<&'a str, String>>,
     used: RefCell<BTreeSet<usize>>,
 }
 
 impl Scope for Referable<'_> {
     fn secret(&self, name: &str) -> Option<&str> {
-        self.evaluator.secrets.get(name).ok()
+        let decoy = self.decoys.as_ref().and_then(|decoys| decoys.get(name));
+        let real = || self.evaluator.secrets.get(name).ok();
+        decoy.map(String::as_str).or_else(real)
     }
 
     fn outputs(&self, instance: usize) -> Option<&Value> {
         self.used.borrow_mut().insert(instance);
-        self.results[instance].get().map(|result| &result.outputs)
+        let result = self.results[instance].get()?;
+        let decoy = result.decoy.as_ref().filter(|_| self.decoys.is_some());
+        Some(decoy.map_or(&result.outputs, |decoy| &decoy.outputs))
     }
 }
 
-/// The args and inputs of the instance with this index, given the `results` so far. Its
-/// secrets are those that it names, and those that have come along with another's
-/// outputs.
+/// The call of the instance with this index, given the `results` so far.
 pub(super) fn prepare(
     evaluator: &Evaluator,
     results: &[OnceLock<Arc<Evaluated>>],
     index: usize,
-) -> Result<(Call, SecretScope)> {
+) -> Result<Prepared> {
     let Evaluator {
         project,
         instances,
@@ -56,24 +75,75 @@ pub(super) fn prepare(
             .about(format!("the secret `{name}` has no value"));
         Some(error.locate(|message| project.locate_secret(name, message)))
     }))?;
-    let referable = Referable {
+    let mut referable = Referable {
         evaluator,
         results,
+        decoys: None,
         used: RefCell::default(),
     };
     let call = project.call(index, &referable)?;
+    ciphertext::refuse_within(&call.args)?;
 
     let mut given = SecretScope::default();
-    let values = named.iter().filter_map(|name| secrets.get(name).ok());
-    given.extend(values.filter_map(|value| sources.targets.masker.learn(value)));
+    let mut certain = SecretScope::default();
+    let mut decoys = HashMap::new();
+    for name in named {
+        let value = secrets.get(name)?;
+        let secret = sources.targets.masker.learn(value);
+        given.extend(secret.clone());
+        if value.len() > decoy::LONGEST_WORD || decoy::of(value) == value {
+            certain.extend(secret);
+        } else {
+            decoys.insert(name.as_str(), decoy::of(value));
+        }
+    }
     for source in referable
         .used
-        .into_inner()
+        .take()
         .into_iter()
         .filter_map(|used| results[used].get())
     {
-        given.receive(&source.secrets_in_outputs, &call.inputs);
-        given.receive(&source.secrets_in_outputs, &call.args);
+        let mut brought = SecretScope::default();
+        brought.receive(&source.secrets_in_outputs, &call.inputs);
+        brought.receive(&source.secrets_in_outputs, &call.args);
+        given.join(&brought);
+        match &source.decoy {
+            Some(decoy) => certain.join(&brought.among(&decoy.certain)),
+            None => certain.join(&brought),
+        }
     }
-    Ok((call, given))
+    referable.decoys = Some(decoys);
+    let has_decoys = given.texts().count() > certain.texts().count();
+    let decoy = has_decoys.then(|| project.call(index, &referable).ok());
+    Ok(Prepared {
+        call,
+        given,
+        certain,
+        decoy: decoy.flatten(),
+    })
+}
+
+impl Prepared {
+    /// The texts in the args that equal a secret, or hold one, only by chance.
+    pub(super) fn look_alikes(&self) -> HashSet<String> {
+        let Some(decoy) = &self.decoy else {
+            return HashSet::new();
+        };
+        let mut written = HashSet::new();
+        let mut secret = HashSet::new();
+        let provenance = Provenance {
+            secrets: &self.given,
+            contrast: Some((&decoy.args, &self.certain)),
+        };
+        provenance.each_part(&mut self.call.args.clone(), &mut |_, part, secrets| {
+            json::for_each_text(part, &mut |text| {
+                if secrets.finds(text) {
+                    secret.insert(text.clone());
+                } else if self.given.finds(text) {
+                    written.insert(text.clone());
+                }
+            });
+        });
+        &written - &secret
+    }
 }

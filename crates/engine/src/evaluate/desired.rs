@@ -33,6 +33,10 @@ pub(crate) struct Desired {
     target_names: BTreeMap<String, String>,
     /// The generated secrets, and the stored values that the evaluated instances use.
     pub(crate) values: BTreeMap<ValueKey, StoredValue>,
+    /// The files that the project includes and that hold nothing.
+    pub(crate) empty_files: Vec<String>,
+    /// What the user should know about the project as a whole.
+    pub(crate) warnings: Vec<String>,
 }
 
 /// An object or a patch, and who wants it.

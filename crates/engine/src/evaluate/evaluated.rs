@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use lodestate_model::{Key, Object, SecretScope, Surface, Target, names};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     kinds::{self, Lifetime},
-    state::{EntryId, Outputs, ValueKey},
+    provenance::Provenance,
+    state::{Entry, EntryId, Outputs, ValueKey},
 };
 
 /// An object as an instance wants it.
@@ -22,6 +23,9 @@ pub(crate) struct Wanted {
     pub(crate) pending: bool,
     /// The JSON pointers that the instance's `ignoreFields` lists for it.
     pub(crate) ignored: Vec<String>,
+    /// If it holds a secret, the key of its digests in the inventory. Without one, whoever
+    /// reads those could test guesses at the secret.
+    pub(crate) digest_key: Option<Arc<str>>,
 }
 
 impl Wanted {
@@ -34,6 +38,7 @@ impl Wanted {
             instance: instance.to_owned(),
             pending: false,
             ignored: Vec::new(),
+            digest_key: None,
         }
     }
 
@@ -49,8 +54,27 @@ impl Wanted {
         &self.object.target
     }
 
-    /// A digest of what carrying it out does. A Job's labels may change without its running again.
+    /// `digest` as the inventory may have it.
+    pub(crate) fn keyed(&self, digest: &str) -> String {
+        match &self.digest_key {
+            Some(key) => names::digest(&json!([&**key, digest])),
+            None => digest.to_owned(),
+        }
+    }
+
+    /// A digest of what carrying it out does.
     pub(crate) fn done_digest(&self) -> String {
+        self.keyed(&self.effect_digest())
+    }
+
+    /// Whether `entry` says that this has been carried out. Format 1 keyed no digest.
+    pub(crate) fn is_done_in(&self, entry: &Entry) -> bool {
+        let done = entry.done_digest.as_ref();
+        done.is_some_and(|done| *done == self.done_digest() || *done == self.effect_digest())
+    }
+
+    /// A Job's labels may change without its running again.
+    fn effect_digest(&self) -> String {
         let is_job =
             kinds::of(self.key()).lifetime == Lifetime::Job && self.entry_id.patcher.is_none();
         if is_job {
@@ -81,6 +105,12 @@ pub(crate) struct Evaluated {
     pub(crate) secrets: SecretScope,
     /// Those of them that it passes on.
     pub(crate) secrets_in_outputs: SecretScope,
+    /// How it comes out with decoys for its short secrets, if it has any.
+    pub(crate) decoy: Option<Box<Decoy>>,
+    /// The files that it is made from and that hold nothing.
+    pub(crate) empty_files: Vec<String>,
+    /// The places in its charts whose live password would be replaced.
+    pub(crate) lost_passwords: Vec<String>,
     /// The live objects that it looked at, each as `apiVersion`, `kind` and `metadata`.
     pub(crate) observed: Vec<(Target, Value)>,
     /// Whether it has a chart whose templates read the cluster.
@@ -90,6 +120,32 @@ pub(crate) struct Evaluated {
     pub(crate) surface: Surface,
     pub(crate) warnings: Vec<String>,
     pub(crate) unknowns: Unknowns,
+}
+
+/// What an instance gives with decoys in place of its short secrets.
+pub(crate) struct Decoy {
+    /// The secrets that had none.
+    pub(crate) certain: SecretScope,
+    pub(crate) outputs: Value,
+    /// Its objects, if the run only renders them.
+    pub(crate) objects: Vec<Wanted>,
+}
+
+impl Evaluated {
+    /// The secrets that may stand in the manifest of `wanted`.
+    pub(crate) fn provenance(&self, wanted: &Wanted) -> Provenance<'_> {
+        let contrast = self.decoy.as_ref().and_then(|decoy| {
+            let same = decoy
+                .objects
+                .iter()
+                .find(|it| it.entry_id == wanted.entry_id)?;
+            Some((same.body(), &decoy.certain))
+        });
+        Provenance {
+            secrets: &self.secrets,
+            contrast,
+        }
+    }
 }
 
 /// A release with hooks, or one that had some.

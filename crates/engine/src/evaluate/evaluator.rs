@@ -8,7 +8,11 @@ use std::{
 use jiff::Timestamp;
 use lodestate_model::{Identity, project::Project};
 
-use super::{answers::Sources, instances::Instances, secrets::Secrets};
+use super::{
+    answers::Sources,
+    instances::Instances,
+    secrets::{HEX, Secrets, random},
+};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -16,6 +20,8 @@ use crate::{
     owner::Owner,
     state::{Drafts, State, StoredValue, ValueKey},
 };
+
+const DIGEST_KEY_LENGTH: usize = 32;
 
 /// Which outputs stay in memory once an instance is evaluated.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +40,8 @@ pub(crate) struct Evaluator {
     pub(crate) secrets: Secrets,
     pub(crate) drafts: Arc<Drafts>,
     pub(crate) charts: Charts,
+    /// The key of the digests of objects that hold secrets: the state's, or a new one.
+    pub(super) digest_key: Arc<str>,
     /// The time that units are told.
     pub(crate) now: Timestamp,
     /// For each instance, the names of the outputs to keep; `None` for all.
@@ -49,17 +57,20 @@ impl Evaluator {
         state: Arc<State>,
         proposed: BTreeMap<ValueKey, StoredValue>,
         keeping: Keeping,
-    ) -> Self {
+    ) -> Result<Self> {
         let former_name = state.inventory.owner.as_deref();
         let owner = Owner::new(&project.id(), &project.state.namespace, former_name);
         let instances = Instances::of(&project, &state.inventory);
+        let digest_key = state.values.digest_key.clone();
+        let digest_key = digest_key.map_or_else(|| random(HEX, DIGEST_KEY_LENGTH), Ok)?;
         let drafts = Arc::new(Drafts::new(state, proposed));
         let chart_sources = ChartSources::new(
             sources.files.clone(),
             sources.lock.clone(),
             sources.progress.clone(),
         );
-        Self {
+        Ok(Self {
+            digest_key: digest_key.into(),
             instances: Arc::new(instances),
             owner: Arc::new(owner),
             charts: Charts::new(chart_sources, sources.targets.clone(), drafts.clone()),
@@ -69,7 +80,7 @@ impl Evaluator {
             sources,
             secrets,
             drafts,
-        }
+        })
     }
 
     /// Adds the generated secrets. The state must have been read whole, or they would all

@@ -1,10 +1,13 @@
 //! The project's instances as plain data: who they are, what they need and how they are treated.
 
-use std::{collections::HashMap, ops::Index};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Index,
+};
 
 use lodestate_model::project::{Project, Settings};
 
-use crate::state::Inventory;
+use crate::state::{InstanceRecord, Inventory};
 
 const CLUSTER_ENTITY: &str = "k8s.cluster.v1";
 
@@ -13,8 +16,11 @@ pub(crate) struct Instance {
     pub(crate) name: String,
     /// Its type id.
     pub(crate) component: &'static str,
-    /// The name that it had first. State remembers that through any number of renames.
+    /// The name that it had first, which its objects' default names come from. It follows
+    /// from the project alone, so that `render` and `apply` agree.
     pub(crate) original: String,
+    /// Another name that state may know it by.
+    pub(crate) former: Option<String>,
     /// The indices of the instances that it needs, all lower than its own.
     pub(crate) dependencies: Vec<usize>,
     /// The names of the secrets that its args refer to.
@@ -24,6 +30,17 @@ pub(crate) struct Instance {
     pub(crate) connects: bool,
     /// The name of its output that is a cluster, if it has one.
     pub(crate) cluster_output: Option<String>,
+}
+
+impl Instance {
+    /// Its record in `inventory`, with the name that it has there.
+    pub(crate) fn record<'a>(
+        &self,
+        inventory: &'a Inventory,
+    ) -> Option<(&'a String, &'a InstanceRecord)> {
+        let mut names = std::iter::once(&self.name).chain(&self.former);
+        names.find_map(|name| inventory.instances.get_key_value(name))
+    }
 }
 
 /// In dependency order, so an instance's index is also its index in the project.
@@ -38,21 +55,25 @@ pub(crate) struct Instances {
 
 impl Instances {
     pub(crate) fn of(project: &Project, inventory: &Inventory) -> Self {
+        let declared: HashSet<_> = project.instances.iter().map(|it| &it.name).collect();
+        let records = inventory.instances.iter();
+        let renamed: HashMap<_, _> = records
+            .filter(|(name, record)| **name != record.original && !declared.contains(name))
+            .map(|(name, record)| (&record.original, name))
+            .collect();
         let describe = |instance: &lodestate_model::project::Instance| {
-            let recorded =
-                |name: &String| inventory.instances.get(name).map(|record| &record.original);
-            let former = instance.settings.renamed_from.as_ref();
-            let original = former
-                .and_then(recorded)
-                .or(recorded(&instance.name))
-                .or(former);
+            let renamed_from = instance.settings.renamed_from.as_ref();
+            let original = renamed_from.unwrap_or(&instance.name);
+            // After a second rename, or one that is undone, state has neither of its names.
+            let former = renamed.get(original).copied().or(renamed_from);
             let mut outputs = instance.component.outputs().iter();
             let cluster =
                 outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(CLUSTER_ENTITY)));
             Instance {
                 name: instance.name.clone(),
                 component: instance.component.meta.id,
-                original: original.unwrap_or(&instance.name).clone(),
+                original: original.clone(),
+                former: former.cloned(),
                 dependencies: instance.dependencies.clone(),
                 secrets: instance.secrets.clone(),
                 settings: instance.settings.clone(),
@@ -128,13 +149,12 @@ impl FromIterator<Instance> for Instances {
                 .map(|needed| this.depths[*needed] + 1);
             this.depths.push(depths.max().unwrap_or(0));
             this.by_name.insert(instance.name.clone(), index);
-            this.by_former_name.extend(
-                instance
-                    .settings
-                    .renamed_from
-                    .clone()
-                    .map(|former| (former, index)),
-            );
+            let former = instance
+                .former
+                .iter()
+                .chain(&instance.settings.renamed_from);
+            this.by_former_name
+                .extend(former.map(|former| (former.clone(), index)));
             this.all.push(instance);
         }
         this

@@ -3,12 +3,16 @@
 
 mod answers;
 mod call;
+mod conclusion;
+mod decoy;
 mod desired;
 mod evaluated;
 mod evaluator;
 mod instances;
 mod pass;
 mod prepare;
+mod public;
+mod replay;
 mod secrets;
 mod tidy;
 mod unknowns;
@@ -20,8 +24,6 @@ pub(crate) use desired::{Declared, Desired};
 pub(crate) use evaluated::StoredPart;
 pub(crate) use evaluated::{Evaluated, Wanted};
 pub(crate) use evaluator::{Evaluator, Keeping};
-#[cfg(test)]
-pub(crate) use instances::Instance;
-pub(crate) use instances::Instances;
+pub(crate) use instances::{Instance, Instances};
 pub(crate) use pass::Pass;
 pub(crate) use secrets::Secrets;

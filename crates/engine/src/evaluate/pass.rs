@@ -6,25 +6,22 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use lodestate_model::{
-    Context, Evaluation, Exchange, Mode, SecretScope, Target, later, names, project::Diagnostics,
-};
+use lodestate_model::{Context, Exchange, SecretScope, Target, project::Diagnostics};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
-    call,
+    call::{self, Prepared},
+    conclusion::Conclusion,
     desired::Desired,
-    evaluated::{Evaluated, Release, StoredPart, Unknowns, Wanted},
+    evaluated::{Evaluated, Wanted},
     evaluator::Evaluator,
-    prepare::{Pending, Preparing},
-    unknowns,
+    replay, unknowns,
     view::View,
 };
 use crate::{
     error::{Error, Result},
-    state::Outputs,
+    exposure,
     walk::{Visit, walk},
 };
 
@@ -98,6 +95,12 @@ impl Pass {
 
     /// All that the evaluated instances want.
     pub(crate) fn desired(&self) -> Result<Desired> {
+        let (desired, clashes) = self.gather();
+        self.evaluator.check(clashes).map(|()| desired)
+    }
+
+    /// The same, with the clashes between them.
+    pub(crate) fn gather(&self) -> (Desired, Vec<(usize, Error)>) {
         let Evaluator {
             instances,
             secrets,
@@ -110,7 +113,6 @@ impl Pass {
             .map(|result| result.get().cloned())
             .collect();
         let (mut desired, clashes) = Desired::gather(instances.clone(), results);
-        self.evaluator.check(clashes)?;
         let keys = self
             .results()
             .flat_map(|(_, result)| &result.values)
@@ -118,7 +120,11 @@ impl Pass {
         desired.values = keys
             .filter_map(|key| Some((key.clone(), drafts.get(key)?)))
             .collect();
-        Ok(desired)
+        desired
+            .empty_files
+            .clone_from(&self.evaluator.project.empty_files);
+        desired.warnings.clone_from(&secrets.warnings);
+        (desired, clashes)
     }
 
     pub(crate) fn result(&self, index: usize) -> Option<&Arc<Evaluated>> {
@@ -161,165 +167,80 @@ impl Pass {
         let Some(dependencies) = dependencies.collect::<Option<Vec<_>>>() else {
             return Ok(None);
         };
-        let (call, secrets) = call::prepare(evaluator, &self.results, index)?;
+        let prepared = call::prepare(evaluator, &self.results, index)?;
+        let masker = &evaluator.sources.targets.masker;
+        let evaluated = self.call(index, &prepared, &dependencies).await;
+        evaluated.inspect_err(|_| exposure::learn_credentials(masker, &prepared.call.args))
+    }
+
+    /// Calls the unit until it has no more questions.
+    async fn call(
+        &self,
+        index: usize,
+        prepared: &Prepared,
+        dependencies: &[&Arc<Evaluated>],
+    ) -> Result<Option<Arc<Evaluated>>> {
+        let evaluator = &*self.evaluator;
+        let Prepared { call, .. } = prepared;
         let identity = evaluator.identity(index);
         let mut upstream = SecretScope::default();
         dependencies
             .iter()
             .for_each(|dependency| upstream.join(&dependency.secrets));
+        let unknowns = unknowns::upstream(dependencies);
         let mut view = View::new(
             evaluator,
             &self.exchange,
             &identity,
-            secrets,
+            prepared,
             &upstream,
-            unknowns::upstream(&dependencies),
+            unknowns,
         );
+        let registry = &evaluator.project.registry;
         let component = &evaluator.project.instances[index].component;
         for _ in 0..MOST_CALLS {
             let (outputs, mut evaluation) = {
-                let mut cx = Context::new(&identity, &evaluator.project.registry, &view);
+                let mut cx = Context::new(&identity, registry, &view);
                 (
                     component.run(&mut cx, &call.args, &call.inputs),
                     cx.finish(),
                 )
             };
+            let with_decoys = prepared.decoy.as_ref();
+            let decoy =
+                with_decoys.map(|call| replay::run(component, &identity, registry, call, &view));
             if evaluation.questions.is_empty() {
                 let facts = std::mem::take(&mut evaluation.facts);
                 self.exchange.share(
                     &identity.instance,
                     facts,
                     &evaluation.objects,
-                    &view.secrets.lock(),
+                    &view.secrets(),
                 );
                 let outputs = outputs
                     .map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
-                let access = evaluator.sources.targets.access;
-                let unknowns = unknowns::find(access, &evaluation, &view, &outputs);
-                let evaluated =
-                    self.conclude(index, &call.args, evaluation, view, unknowns, outputs)?;
+                let conclusion = Conclusion {
+                    evaluator,
+                    exchange: &self.exchange,
+                    index,
+                    args: &call.args,
+                    view,
+                    decoy: decoy.and_then(|decoy| decoy.result),
+                };
+                let share = |objects| self.share_memory(index, objects);
+                let mut evaluated = conclusion.conclude(evaluation, outputs, share)?;
+                let observed = evaluated.observed.iter_mut();
+                observed.for_each(|(target, _)| self.share_credentials(target));
                 return Ok(Some(Arc::new(evaluated)));
             }
-            if !view
-                .fetch(std::mem::take(&mut evaluation.questions))
-                .await?
-            {
+            let decoy_values =
+                decoy.and_then(|it| it.chart_values.into_iter().nth(view.renders.len()));
+            let questions = std::mem::take(&mut evaluation.questions);
+            if !view.fetch(questions, decoy_values.as_ref()).await? {
                 return Ok(None);
             }
         }
         Err(Error::new("its component never stops asking questions"))
-    }
-
-    fn conclude(
-        &self,
-        index: usize,
-        args: &Value,
-        evaluation: Evaluation,
-        view: View<'_>,
-        (unknowns, pending): (Unknowns, Pending),
-        mut outputs: Value,
-    ) -> Result<Evaluated> {
-        let evaluator = &*self.evaluator;
-        let instance = &evaluator.instances[index];
-        let Evaluation {
-            objects,
-            provided,
-            mut surface,
-            warnings,
-            ..
-        } = evaluation;
-        let View {
-            secrets,
-            remembered,
-            mut observed,
-            renders,
-            ..
-        } = view;
-        let secrets = secrets.into_inner();
-        let shows_placeholders = unknowns.read_back || !matches!(pending, Pending::None);
-
-        let preparing = Preparing {
-            evaluator,
-            exchange: &self.exchange,
-            instance,
-            secrets: &secrets,
-            pending,
-        };
-        let wanted = self.share_memory(index, preparing.prepare(objects)?);
-        let (hooks, wanted): (Vec<_>, Vec<_>) =
-            wanted.into_iter().partition(|it| it.object.hook.is_some());
-        let (reads, objects) = wanted
-            .into_iter()
-            .partition(|it| it.object.mode == Mode::Read);
-        observed
-            .iter_mut()
-            .for_each(|(target, _)| self.share_credentials(target));
-        let release = match renders.first() {
-            Some((_, first)) => Some(Release {
-                name: first.key.name.clone(),
-                upgrade: first.upgrade,
-            }),
-            None if hooks.is_empty() => None,
-            None => Some(Release {
-                name: instance.original.clone(),
-                upgrade: false,
-            }),
-        };
-        let mut values = remembered.into_inner();
-        values.extend(renders.iter().map(|(_, rendering)| rendering.key.clone()));
-
-        for text in surface.urls.iter_mut().chain(&mut surface.notes) {
-            *text = secrets.text(&if shows_placeholders {
-                later::marked(text)
-            } else {
-                text.clone()
-            });
-        }
-        let kept = match (&evaluator.kept_outputs, &outputs) {
-            (Some(kept), Value::Object(all)) => kept[index]
-                .iter()
-                .filter_map(|name| Some((name.clone(), all.get(name)?.clone())))
-                .collect(),
-            _ => outputs.clone(),
-        };
-        let mut secrets_in_outputs = SecretScope::default();
-        secrets_in_outputs.receive(&secrets, &kept);
-        let mut stored = None;
-        if evaluator.sources.targets.access.clusters().reachable {
-            if shows_placeholders {
-                later::mark(&mut outputs);
-            }
-            let args_digest = (instance.connects || instance.cluster_output.is_some()).then(|| {
-                let mut args = args.clone();
-                secrets.omit(&mut args);
-                // These differ from one user to the next.
-                if let Some(args) = args.as_object_mut() {
-                    args.retain(|name, _| !matches!(name.as_str(), "kubeconfig" | "context"));
-                }
-                names::digest(&args)
-            });
-            stored = Some(StoredPart {
-                outputs: Outputs::new(outputs, &secrets)?,
-                args_digest,
-            });
-        }
-        Ok(Evaluated {
-            objects,
-            reads,
-            hooks,
-            release,
-            outputs: kept,
-            stored,
-            values: values.into_iter().collect(),
-            secrets,
-            secrets_in_outputs,
-            observed,
-            looks_up: renders.iter().any(|(_, rendering)| rendering.looks_up),
-            provided,
-            surface,
-            warnings,
-            unknowns,
-        })
     }
 
     /// Most objects turn out as planned, and then one copy will do.

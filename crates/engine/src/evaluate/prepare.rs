@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use super::{evaluated::Wanted, evaluator::Evaluator, instances::Instance, tidy};
 use crate::{
+    ciphertext,
     error::{Error, Result},
-    exposure, kinds,
+    exposure, kinds, owner,
+    provenance::Provenance,
     state::EntryId,
 };
 
@@ -44,7 +46,9 @@ pub(super) struct Preparing<'a> {
     pub(super) exchange: &'a Exchange,
     pub(super) instance: &'a Instance,
     pub(super) secrets: &'a SecretScope,
-    pub(super) pending: Pending,
+    pub(super) pending: &'a Pending,
+    /// Its objects as they come out with decoys, and the secrets that had none.
+    pub(super) decoys: Option<(&'a [Wanted], &'a SecretScope)>,
 }
 
 impl Preparing<'_> {
@@ -54,6 +58,7 @@ impl Preparing<'_> {
         let mut patches: IndexMap<Key, (Object, bool)> = IndexMap::new();
         for mut object in objects {
             tidy::check_shape(&object.body)?;
+            ciphertext::refuse_within(&object.body).map_err(|error| error.about(object.key()))?;
             // This comes before a Secret's text is encoded.
             let pending = self.pending.includes(&object);
             if object.target.is_cluster() && !self.fit(&mut object)? {
@@ -114,8 +119,22 @@ impl Preparing<'_> {
             .access
             .of(&object.target)
             .reachable;
-        if reachable && object.target.is_cluster() && object.mode != Mode::Read {
-            exposure::note(self.secrets, patcher.as_deref(), &mut object.body);
+        let mut holds_secrets = kinds::of(&key).is_secret;
+        if !object.target.is_cluster() {
+            holds_secrets = self.secrets.finds(&object.body.to_string());
+        } else if reachable && object.mode != Mode::Read {
+            if self.instance.settings.protect && object.mode == Mode::Own {
+                owner::mark_protected(&mut object.body);
+            }
+            let contrast = self.decoys.and_then(|(objects, certain)| {
+                let is_same = |it: &&Wanted| *it.key() == key && it.object.mode == object.mode;
+                Some((objects.iter().find(is_same)?.body(), certain))
+            });
+            let provenance = Provenance {
+                secrets: self.secrets,
+                contrast,
+            };
+            holds_secrets |= exposure::note(provenance, patcher.as_deref(), &mut object.body);
         }
         let fits =
             |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|it| it == value);
@@ -130,6 +149,7 @@ impl Preparing<'_> {
             digest,
             pending,
             ignored,
+            digest_key: holds_secrets.then(|| self.evaluator.digest_key.clone()),
         }
     }
 

@@ -3,20 +3,23 @@
 use std::{collections::HashMap, path::Path};
 
 use lodestate_model::{
-    Masker, SecretScope, names,
-    project::{Files, Project, SecretSource},
+    Masker, SecretScope,
+    json::text,
+    names,
+    project::{Files, Generated, Project, SecretSource},
 };
 use serde_json::json;
 
 use crate::{
+    ciphertext,
     code::Code,
     encryption,
     error::{Error, Result},
-    state::{Drafts, Section, ValueKey},
+    state::{Drafts, Section, StoredValue, ValueKey},
 };
 
 const PASSWORD: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-const HEX: &[u8] = b"0123456789abcdef";
+pub(super) const HEX: &[u8] = b"0123456789abcdef";
 
 /// A secret that cannot be had is an error only for the instances that use it.
 #[derive(Clone, Default)]
@@ -26,6 +29,8 @@ pub(crate) struct Secrets {
     pub(super) all: SecretScope,
     /// The stored values of those that are generated.
     pub(crate) generated: Vec<ValueKey>,
+    /// What the user should know about those.
+    pub(crate) warnings: Vec<String>,
     /// The mock values of a run with no cluster. They are masked even on request.
     pub(crate) mocks: SecretScope,
 }
@@ -67,17 +72,47 @@ impl Secrets {
             .values
             .secrets()
             .for_each(|secret| masker.add(secret));
-        for (name, source) in &project.secrets {
-            let (alphabet, length) = match *source {
-                SecretSource::Password { length } => (PASSWORD, length),
-                SecretSource::Hex { length } => (HEX, length),
-                _ => continue,
-            };
+        let generated = project
+            .secrets
+            .iter()
+            .filter_map(|(name, source)| match source {
+                SecretSource::Generated(generated) => Some((name, generated)),
+                _ => None,
+            });
+        let stored = |name: &str| {
+            drafts
+                .state
+                .values
+                .get(&ValueKey::new(Section::Secrets, name))
+        };
+        // A rename leaves a retired copy under the old name. That is not for a new secret
+        // of that name, and replacing it loses nothing.
+        let is_anothers = |stored: &&StoredValue| {
+            let renamed_to = stored
+                .retired
+                .as_ref()
+                .and_then(|it| it.renamed_to.as_ref());
+            renamed_to.is_some_and(|new| project.secrets.contains_key(new))
+        };
+        for (name, settings) in generated {
+            let alphabet = if settings.is_hex { HEX } else { PASSWORD };
             let key = ValueKey::new(Section::Secrets, name);
-            let value = drafts.update(&key, false, |stored| match stored {
-                Some(stored) => Ok(stored.clone()),
-                None => random(alphabet, length).map(Into::into),
+            let anothers = stored(name).filter(is_anothers);
+            let former = settings.renamed_from.as_deref().and_then(stored);
+            let value = drafts.update(&key, false, |own| {
+                let own = own.filter(|own| anothers.is_none_or(|it| *it.value != **own));
+                match own.or(former.map(|former| &*former.value)) {
+                    Some(kept) => Ok(kept.clone()),
+                    None => random(alphabet, settings.length).map(Into::into),
+                }
             })?;
+            let is_kept = stored(name).or(former).is_some_and(|it| *it.value == value);
+            if is_kept && !fits(text(&value), settings) {
+                self.warnings.push(format!(
+                    "the generated secret `{name}` keeps its value, though `generate` or `length` has \
+                     changed. To get a new one, give the secret another name"
+                ));
+            }
             self.set(
                 name,
                 serde_json::from_value(value).map_err(Error::from),
@@ -94,7 +129,7 @@ impl Secrets {
         self.values.insert(name.to_owned(), value);
     }
 
-    pub(super) fn get(&self, name: &str) -> Result<&str> {
+    pub(crate) fn get(&self, name: &str) -> Result<&str> {
         match self.values.get(name) {
             Some(Ok(value)) => Ok(value),
             Some(Err(error)) => Err(error.clone()),
@@ -105,6 +140,12 @@ impl Secrets {
     }
 }
 
+/// Whether these `settings` would make a value like this one.
+fn fits(value: &str, settings: &Generated) -> bool {
+    let is_hex = value.bytes().all(|byte| HEX.contains(&byte));
+    value.len() == settings.length && is_hex == settings.is_hex
+}
+
 /// `None` for a secret that is generated.
 fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
     let value = match source {
@@ -112,14 +153,15 @@ fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
         SecretSource::File(path) => read_file(path, files)
             .map_err(|error| error.about(format!("cannot read {}", path.display()))),
         SecretSource::Encrypted(ciphertext) => encryption::decrypt(ciphertext),
-        SecretSource::Password { .. } | SecretSource::Hex { .. } => return None,
+        SecretSource::Generated(_) => return None,
     };
+    let value = value.and_then(|value| ciphertext::refuse_secret(&value).map(|()| value));
     Some(value.map_err(|error| error.or_code(Code::SecretUnavailable)))
 }
 
 fn read_variable(variable: &str) -> Result<String> {
     let fault = match std::env::var(variable) {
-        Ok(value) if !value.is_empty() => return Ok(value),
+        Ok(value) if !value.trim().is_empty() => return Ok(value),
         // CI systems turn a missing secret into an empty variable.
         Ok(_) => "is empty",
         Err(std::env::VarError::NotPresent) => "is not set",
@@ -140,6 +182,10 @@ fn read_file(path: &Path, files: &dyn Files) -> Result<String> {
             "it is not UTF-8 text: save it as UTF-8, or as base64 if it is a binary key",
         ));
     }
+    // A command that fails leaves the file that its output was meant for empty.
+    if text.trim().is_empty() {
+        return Err(Error::new("it is empty"));
+    }
     // Editors end a password with a line break; a key of several lines needs its last one.
     let line = text.trim_end_matches(['\r', '\n']);
     Ok(if line.contains('\n') {
@@ -149,7 +195,7 @@ fn read_file(path: &Path, files: &dyn Files) -> Result<String> {
     })
 }
 
-fn random(alphabet: &[u8], length: usize) -> Result<String> {
+pub(super) fn random(alphabet: &[u8], length: usize) -> Result<String> {
     // Bytes past the last whole multiple of the alphabet would favour its first letters.
     let fair = 256 - 256 % alphabet.len();
     let mut text = String::new();

@@ -4,7 +4,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key,
-    json::{items, text},
+    json::{drop_nulls, entries, items, text},
     later,
 };
 use serde_json::{Map, Value};
@@ -117,6 +117,10 @@ pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
     drop_nulls(body);
     if kinds::of(key).is_secret {
         encode_string_data(body)?;
+        // The server would quote the value.
+        if let Some((name, _)) = entries(&body["data"]).find(|(_, it)| !it.is_string()) {
+            return Err(Error::new(format!("`data.{name}` must be base64 text")));
+        }
     }
     let mut pod = kinds::of(key)
         .pod_template
@@ -145,17 +149,6 @@ pub(super) fn tidy(key: &Key, body: &mut Value) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// The server moves `stringData` into `data` without telling the field manager, so a key

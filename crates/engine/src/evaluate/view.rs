@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -11,25 +11,26 @@ use jiff::Timestamp;
 use lodestate_model::{
     Exchange, Fact, Identity, Key, Observer, Question, Remembered, SecretScope, Summary, Target,
     chart::Render,
-    json::items,
+    json::{items, text},
     later, names,
-    question::{Get, List},
+    question::{Documents, Get, List},
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{evaluated::Unknowns, evaluator::Evaluator};
+use super::{call::Prepared, decoy, evaluated::Unknowns, evaluator::Evaluator};
 use crate::{
     error::Result,
     exposure,
-    helm::Rendering,
+    helm::{Rendering, Secrecy},
+    inputs::documents,
     kinds,
     state::{Section, ValueKey},
 };
 
 pub(super) struct View<'a> {
-    evaluator: &'a Evaluator,
+    pub(super) evaluator: &'a Evaluator,
     exchange: &'a Exchange,
     identity: &'a Identity,
     /// The secrets that a read may bring: the project's, and those of the instance's dependencies.
@@ -37,7 +38,14 @@ pub(super) struct View<'a> {
     /// What is unknown in the outputs of the instance's dependencies.
     pub(super) unknowns: Unknowns,
     answers: HashMap<String, Arc<Value>>,
-    pub(super) secrets: Mutex<SecretScope>,
+    /// The secrets that its call holds.
+    pub(super) given: &'a SecretScope,
+    /// Those of them that have no decoy, and all that it has met since.
+    certain: Mutex<SecretScope>,
+    /// The texts in its args that hold a secret only by chance.
+    look_alikes: HashSet<String>,
+    /// The files that it has read and that hold nothing.
+    pub(super) empty_files: Mutex<BTreeSet<String>>,
     /// The stored values that the unit's current call has used.
     pub(super) remembered: Mutex<BTreeSet<ValueKey>>,
     /// The live objects that it has looked at.
@@ -56,6 +64,14 @@ fn question_id(topic: &str, question: &Value) -> String {
     format!("{topic}:{}", names::digest(question))
 }
 
+/// Where state keeps a unit's value.
+pub(super) fn value_key(value: Remembered<'_>) -> ValueKey {
+    match value.instance {
+        Some(instance) => ValueKey::new(Section::Instances, format!("{instance}:{}", value.name)),
+        None => ValueKey::new(Section::Shared, value.name),
+    }
+}
+
 /// Whether a placeholder in the question for a chart's render can end up anywhere in the answer.
 pub(super) fn blurs_render(question: &Value) -> bool {
     ["values", "release", "namespace"]
@@ -64,12 +80,12 @@ pub(super) fn blurs_render(question: &Value) -> bool {
 }
 
 impl<'a> View<'a> {
-    /// The view of an instance that knows `secrets`, and whose dependencies know `upstream`.
+    /// The view of an instance with this `call`, and whose dependencies know `upstream`.
     pub(super) fn new(
         evaluator: &'a Evaluator,
         exchange: &'a Exchange,
         identity: &'a Identity,
-        secrets: SecretScope,
+        call: &'a Prepared,
         upstream: &'a SecretScope,
         unknowns: Unknowns,
     ) -> Self {
@@ -80,20 +96,40 @@ impl<'a> View<'a> {
             nearby: [&evaluator.secrets.all, upstream],
             unknowns,
             answers: HashMap::new(),
-            secrets: Mutex::new(secrets),
+            given: &call.given,
+            certain: Mutex::new(call.certain.clone()),
+            look_alikes: call.look_alikes(),
+            empty_files: Mutex::default(),
             remembered: Mutex::default(),
             observed: Vec::new(),
             renders: Vec::new(),
         }
     }
 
+    /// Every secret that has reached the instance.
+    pub(super) fn secrets(&self) -> SecretScope {
+        let mut secrets = self.certain();
+        secrets.join(self.given);
+        secrets
+    }
+
+    /// Those that a decoy cannot tell from look-alikes.
+    pub(super) fn certain(&self) -> SecretScope {
+        self.certain.lock().clone()
+    }
+
     /// Fetches the answers for the unit's next call. False if the run may not reach far
-    /// enough for one.
-    pub(super) async fn fetch(&mut self, questions: Vec<(&'static str, Value)>) -> Result<bool> {
-        let secrets = self.secrets.lock().clone();
+    /// enough for one. `decoy_values` are those of the next chart, as the unit gives them
+    /// with decoys.
+    pub(super) async fn fetch(
+        &mut self,
+        questions: Vec<(&'static str, Value)>,
+        decoy_values: Option<&Value>,
+    ) -> Result<bool> {
+        let secrets = self.secrets();
         let mut fetches = Vec::new();
         for (topic, question) in &questions {
-            fetches.push(self.fetch_one(topic, question, &secrets));
+            fetches.push(self.fetch_one(topic, question, &secrets, decoy_values));
         }
         let Some(fetched) = try_join_all(fetches)
             .await?
@@ -114,6 +150,10 @@ impl<'a> View<'a> {
                     if rendering.looks_up {
                         self.receive(&answer);
                     }
+                    rendering.hidden.iter().for_each(|text| self.conceal(text));
+                    self.empty_files
+                        .get_mut()
+                        .extend(rendering.doubts.empty_parts.clone());
                     self.renders.push((question, rendering));
                     answer
                 }
@@ -130,6 +170,7 @@ impl<'a> View<'a> {
         topic: &str,
         question: &Value,
         secrets: &SecretScope,
+        decoy_values: Option<&Value>,
     ) -> Result<Option<(String, Fetched)>> {
         let Evaluator {
             sources, charts, ..
@@ -144,8 +185,21 @@ impl<'a> View<'a> {
             Render::TOPIC => {
                 let is_provisional =
                     self.unknowns.opaque || (self.unknowns.in_outputs && blurs_render(question));
-                Box::pin(charts.render(self.identity, question, secrets, is_provisional))
-                    .await?
+                let values = &question["values"];
+                let mut with_decoys = decoy_values.unwrap_or(values).clone();
+                match decoy_values {
+                    Some(_) => decoy::substitute(&mut with_decoys, &self.certain()),
+                    None => decoy::substitute(&mut with_decoys, secrets),
+                }
+                let secrecy = Secrecy {
+                    secrets,
+                    decoy_values: Some(with_decoys).filter(|it| it != values),
+                };
+                let render = charts.render(self.identity, question, &secrecy, is_provisional);
+                let masker = &sources.targets.masker;
+                Box::pin(render)
+                    .await
+                    .inspect_err(|_| exposure::learn_credentials(masker, values))?
                     .map(Fetched::Chart)
             }
             _ => sources
@@ -160,14 +214,14 @@ impl<'a> View<'a> {
     /// Secret's data.
     fn read_object(&self, live: &Value) {
         let exposed = exposure::recall(&self.evaluator.sources.targets.masker, live);
-        self.secrets.lock().join(&exposed);
+        self.certain.lock().join(&exposed);
         if kinds::of(&Key::of("", live)).is_secret {
             self.receive(&live["data"]);
         }
     }
 
     fn receive(&self, value: &Value) {
-        let mut secrets = self.secrets.lock();
+        let mut secrets = self.certain.lock();
         self.nearby
             .iter()
             .for_each(|nearby| secrets.receive(nearby, value));
@@ -192,12 +246,22 @@ impl Observer for View<'_> {
                 .iter()
                 .for_each(|live| self.read_object(live));
         }
+        let is_empty = |document: &&Value| documents::is_empty(&document["value"]);
+        if topic == Documents::TOPIC && items(&answer).iter().any(|it| is_empty(&it)) {
+            let (empty, others): (Vec<_>, Vec<_>) = items(&answer).iter().partition(is_empty);
+            let origins = empty.into_iter().map(|it| &it["origin"]);
+            let alone = origins.filter(|origin| others.iter().all(|it| it["origin"] != **origin));
+            self.empty_files
+                .lock()
+                .extend(alone.map(|origin| sources.files.name(text(origin))));
+            return Some(Arc::new(others.into_iter().cloned().collect()));
+        }
         Some(answer)
     }
 
     fn facts(&self, topic: &str) -> Arc<[Fact]> {
         let topic = self.exchange.read(topic);
-        self.secrets.lock().join(&topic.secrets);
+        self.certain.lock().join(&topic.secrets);
         topic.facts
     }
 
@@ -211,12 +275,7 @@ impl Observer for View<'_> {
         value: Remembered<'_>,
         update: &mut dyn FnMut(Option<&Value>) -> lodestate_model::Result<Value>,
     ) -> lodestate_model::Result<Value> {
-        let key = match value.instance {
-            Some(instance) => {
-                ValueKey::new(Section::Instances, format!("{instance}:{}", value.name))
-            }
-            None => ValueKey::new(Section::Shared, value.name),
-        };
+        let key = value_key(value);
         let kept = self
             .evaluator
             .drafts
@@ -230,12 +289,13 @@ impl Observer for View<'_> {
     }
 
     fn conceal(&self, secret: &str) {
-        self.secrets
+        self.certain
             .lock()
             .extend(self.evaluator.sources.targets.masker.learn(secret));
     }
 
     fn is_secret(&self, text: &str) -> bool {
-        self.secrets.lock().finds(text)
+        self.certain.lock().finds(text)
+            || (self.given.finds(text) && !self.look_alikes.contains(text))
     }
 }

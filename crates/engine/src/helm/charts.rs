@@ -10,17 +10,21 @@
 //! 3. A value has changed. It is rendered twice as the next revision. What differs between the two is
 //!    random, and keeps the value that it has in the cluster.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use lodestate_model::{Identity, SecretScope, chart::Render, names};
+use lodestate_model::{Identity, chart::Render, names};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     capabilities::Capabilities,
-    record::Record,
-    render::{self, Past},
+    derived::Differences,
+    record::{Doubts, Record},
+    render::{self, Past, Secrecy},
     sources::ChartSources,
     template::{Revision, Template},
 };
@@ -54,6 +58,21 @@ pub(crate) struct Rendering {
     pub(crate) upgrade: bool,
     /// Whether its templates read the cluster.
     pub(crate) looks_up: bool,
+    /// The texts in it that must not be shown.
+    pub(crate) hidden: BTreeSet<String>,
+    pub(crate) doubts: Doubts,
+    with_decoys: Option<Arc<Differences>>,
+}
+
+impl Rendering {
+    /// The answer as it is with decoys for the secrets in the chart's values, if that is known.
+    pub(crate) fn with_decoys(&self) -> Option<Value> {
+        let mut answer = Value::clone(&self.answer);
+        for (pointer, value) in self.with_decoys.as_deref()? {
+            *answer.pointer_mut(pointer)? = value.clone();
+        }
+        Some(answer)
+    }
 }
 
 #[derive(Clone)]
@@ -111,7 +130,7 @@ impl Charts {
         &self,
         asker: &Identity,
         question: &Value,
-        secrets: &SecretScope,
+        secrecy: &Secrecy<'_>,
         is_provisional: bool,
     ) -> Result<Option<Rendering>> {
         let digest = format!("{}:{is_provisional}", names::digest(question));
@@ -129,7 +148,7 @@ impl Charts {
         {
             return Ok(Some(rendering));
         }
-        let current = self.current(&question, &cached, secrets).await;
+        let current = self.current(&question, &key, &cached, secrecy).await;
         let record = current.map_err(|error| error.or_code(Code::Chart))?;
         let before = cached.latest.replace(record.clone());
         // A render that merely saw other things and came out the same is not worth a
@@ -144,14 +163,19 @@ impl Charts {
         } else if cached.applying || was_provisional || !is_same {
             let mut stored = serde_json::to_value(&*record)?;
             stored["release"]["warnings"] = Value::Array(Vec::new());
-            self.drafts
-                .set(key.clone(), StoredValue::new(stored, !record.has_secrets()));
+            self.drafts.set(
+                key.clone(),
+                StoredValue::new(stored, record.passwords().is_empty()),
+            );
         }
         let rendering = Rendering {
             answer: Arc::new(serde_json::to_value(&record.release)?),
             key: key.clone(),
             upgrade: record.revision.upgrade,
             looks_up: record.looks_up(),
+            hidden: record.hidden.clone(),
+            doubts: record.doubts.clone(),
+            with_decoys: record.with_decoys.clone(),
         };
         cached.answered = Some((digest, rendering.clone()));
         self.releases.lock().insert(key, cached);
@@ -177,9 +201,10 @@ impl Charts {
         let stored = in_state
             .map(|stored| Record::deserialize(&*stored.value))
             .transpose()?;
-        let revision = stored.as_ref().map(|stored| stored.revision);
-        let applied =
-            revision.filter(|revision| question.installed && self.is_installed(key, *revision));
+        let installed = stored
+            .as_ref()
+            .filter(|stored| question.installed && self.is_installed(key, stored));
+        let applied = installed.map(|stored| stored.revision);
         let stored = stored.map(|stored| {
             // What a removed release leaves is good for its secrets alone.
             let is_removed = applied.is_none() && stored.revision.upgrade;
@@ -213,7 +238,7 @@ impl Charts {
     }
 
     /// Whether a release has been applied in full, and not removed since.
-    fn is_installed(&self, key: &ValueKey, revision: Revision) -> bool {
+    fn is_installed(&self, key: &ValueKey, render: &Record) -> bool {
         let inventory = &self.drafts.state.inventory;
         let holder = inventory
             .instances
@@ -226,17 +251,20 @@ impl Charts {
             .entries
             .values()
             .filter(|entry| entry.kept.is_none());
-        (record.outputs.is_some() || revision.upgrade)
-            && wanted.any(|entry| entry.instances.contains(instance))
+        (record.outputs.is_some() || render.revision.upgrade)
+            && (render.release.manifests.is_empty()
+                || wanted.any(|entry| entry.instances.contains(instance)))
     }
 
     /// The latest render if it still holds, else a new one.
     async fn current(
         &self,
         question: &Render,
+        key: &ValueKey,
         cached: &Cached,
-        secrets: &SecretScope,
+        secrecy: &Secrecy<'_>,
     ) -> Result<Arc<Record>> {
+        let secrets = secrecy.secrets;
         let target = question
             .target
             .as_ref()
@@ -290,11 +318,13 @@ impl Charts {
             capabilities: &capabilities,
         };
         let past = Past {
+            state: &self.drafts.state,
+            key,
             applied: cached.applied,
             latest: latest.clone(),
             lookups_hold,
         };
-        render::renew(&template, cluster.as_deref(), &past).await
+        render::renew(&template, cluster.as_deref(), &past, secrecy).await
     }
 
     async fn capabilities(&self, cluster: &Cluster) -> Result<Capabilities> {

@@ -105,6 +105,48 @@ impl ChartFiles {
         self.content.get(name).map(Vec::as_slice)
     }
 
+    /// The same chart with each of its templates passed through `rewrite`, and its packed
+    /// subcharts unpacked for that.
+    pub(super) fn rewritten(&self, rewrite: fn(&str) -> String) -> Self {
+        let mut content = BTreeMap::new();
+        for (name, bytes) in self.iter() {
+            let folder = name
+                .strip_suffix(".tgz")
+                .filter(|it| it.contains("charts/"));
+            match (folder, str::from_utf8(bytes)) {
+                (Some(folder), _) if let Ok(inner) = Self::unpack(bytes, None, name) => {
+                    let files = inner.rewritten(rewrite).content.into_iter();
+                    content.extend(files.map(|(name, bytes)| (format!("{folder}/{name}"), bytes)));
+                }
+                (_, Ok(text)) if name.contains("templates/") => {
+                    content.insert(name.to_owned(), rewrite(text).into_bytes());
+                }
+                _ => drop(content.insert(name.to_owned(), bytes.to_vec())),
+            }
+        }
+        Self {
+            digest: self.digest.clone(),
+            content,
+        }
+    }
+
+    /// What a failed build or copy may have left empty: a template, or the whole chart.
+    pub(super) fn empty_parts(&self) -> Vec<String> {
+        let has_objects = |name: &str| {
+            name.starts_with("templates/")
+                || name.starts_with("charts/")
+                || name.starts_with("crds/")
+        };
+        let mut parts = self.iter().filter(|(name, _)| has_objects(name)).peekable();
+        if parts.peek().is_none() {
+            return vec![format!("{}/templates", self.name())];
+        }
+        parts
+            .filter(|(name, bytes)| name.ends_with(".yaml") && bytes.trim_ascii().is_empty())
+            .map(|(name, _)| format!("{}/{name}", self.name()))
+            .collect()
+    }
+
     /// Everything that a template can run, packed subcharts included, as one text to search.
     pub(super) fn text(&self) -> String {
         let mut text = String::new();

@@ -3,17 +3,24 @@
 
 mod capabilities;
 mod charts;
+mod derived;
 mod fetch;
 mod files;
+mod generated;
+mod leaves;
 mod lookup_proxy;
 mod output;
+pub(crate) mod passwords;
+mod probe;
 mod program;
 mod random;
 mod record;
 mod render;
 mod sources;
-mod takeover;
+mod splice;
+pub(crate) mod takeover;
 mod template;
 
 pub(crate) use charts::{Charts, Rendering};
+pub(crate) use render::Secrecy;
 pub(crate) use sources::ChartSources;

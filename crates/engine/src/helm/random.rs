@@ -1,16 +1,64 @@
 //! The values that a chart makes at random. They are found by rendering it twice, and
 //! kept from changing.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key, MASK,
     chart::{Manifest, Release},
-    json::entries,
+    credentials,
+    json::{self, entries},
 };
 use serde_json::Value;
 
+use super::{
+    generated::{Generated, Kept, Text},
+    leaves::{self, is_secret},
+    splice,
+};
+use crate::kube::fields::Path;
+
 /// Shorter values would be found in text that has nothing to do with them.
-const SHORTEST: usize = 8;
+pub(super) const SHORTEST: usize = 8;
+
+/// The other renders of a chart with the same values.
+pub(super) struct Renders<'a> {
+    pub twin: &'a Release,
+    pub probe: Option<&'a Release>,
+    /// The chart's digest.
+    pub chart: &'a str,
+}
+
+/// What a release was before this render.
+pub(super) struct Before<'a> {
+    /// For each manifest, the object as it is in the cluster or else in the last render.
+    pub objects: &'a [Option<Value>],
+    /// What the last render had generated.
+    pub generated: &'a [Generated],
+    /// The content that a place had before the chart stopped rendering it.
+    pub retired: &'a Retired<'a>,
+}
+
+type Retired<'a> = dyn Fn(&Key, &[String]) -> Option<Vec<u8>> + Sync + 'a;
+
+/// What [`keep_random_values`] has found.
+#[derive(Default)]
+pub(super) struct Randomness {
+    pub generated: Vec<Generated>,
+    /// The random texts, as they are now.
+    pub texts: BTreeSet<String>,
+    /// The places whose old random content cannot be kept.
+    pub lost: Vec<String>,
+}
+
+/// A place whose content differs between a render and its twin.
+struct Place {
+    manifest: usize,
+    path: Path,
+    fresh: Vec<u8>,
+    twin: Vec<u8>,
+}
 
 /// Whether `fresh` differs from `before` only where it also differs from its `twin`.
 pub(super) fn explains(fresh: &Release, twin: &Release, before: &Release) -> bool {
@@ -56,41 +104,172 @@ pub(super) fn counterpart<'a>(release: &'a Release, manifest: &Manifest) -> Opti
         .map(|other| &other.body)
 }
 
-/// Gives what is random in `fresh` the values that it has in `current`: for each
-/// manifest, the object as it is in the cluster or else in the last render.
-///
-/// That is done for Secrets' keys, for their copies elsewhere, for `caBundle`s, and for
-/// pods' checksums. Any other text that holds something random may hold a new setting
-/// too, and so is left to change.
-pub(super) fn keep_random_values(fresh: &mut Release, twin: &Release, current: &[Option<Value>]) {
-    let mut swaps = Vec::new();
-    for (manifest, current) in fresh.manifests.iter_mut().zip(current) {
-        if let (Some(twin), Some(current)) = (counterpart(twin, manifest), current)
-            && is_secret(&manifest.body)
-        {
-            let kept = keep_keys(&mut manifest.body, twin, current, &mut swaps);
-            if !kept.is_empty() {
-                let name = Key::of("", &manifest.body);
-                let keys = kept.join(", ");
-                fresh.warnings.push(format!(
-                    "{name} keeps its value of {keys}, which the chart makes at random"
-                ));
+/// Whether `fresh` has a password or key that its `twin` has otherwise.
+pub(super) fn has_random_values(fresh: &Release, twin: &Release) -> bool {
+    !random_places(fresh, twin).is_empty()
+}
+
+/// Takes out of `release` the passwords and keys that its `twin` has otherwise.
+pub(super) fn drop_random_values(release: &mut Release, twin: &Release) {
+    for place in random_places(release, twin) {
+        leaves::remove(&mut release.manifests[place.manifest].body, &place.path);
+    }
+}
+
+/// The random keys of Secrets, and the random credentials in other objects. Any other
+/// random text, such as an annotation that restarts pods, is nobody's password.
+fn random_places(fresh: &Release, twin: &Release) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (index, manifest) in fresh.manifests.iter().enumerate() {
+        let body = &manifest.body;
+        let Some(twin) = counterpart(twin, manifest).filter(|twin| *twin != body) else {
+            continue;
+        };
+        let mut random = credentials::all(body);
+        let stable = credentials::all(twin);
+        random.retain(|credential| !stable.contains(credential));
+        for path in leaves::paths(body) {
+            let (Some(fresh), Some(twin)) = (leaves::read(body, &path), leaves::read(twin, &path))
+            else {
+                continue;
+            };
+            let is_annotation = path.iter().any(|step| step == "f:annotations");
+            let has = |credential: &String| String::from_utf8_lossy(&fresh).contains(credential);
+            if fresh != twin && (is_secret(body) || (!is_annotation && random.iter().any(has))) {
+                places.push(Place {
+                    manifest: index,
+                    path,
+                    fresh,
+                    twin,
+                });
             }
         }
     }
-    fresh
-        .manifests
-        .iter_mut()
-        .for_each(|manifest| swap(&mut manifest.body, &swaps));
-    let content_changed = changes_content(fresh, current);
-    for (manifest, current) in fresh.manifests.iter_mut().zip(current) {
+    places
+}
+
+/// Gives what is random in `fresh` the values that it had `before`, while the settings
+/// beside it take effect.
+///
+/// That is done for passwords and keys, for their copies elsewhere, for `caBundle`s, and
+/// for pods' checksums.
+pub(super) fn keep_random_values(
+    fresh: &mut Release,
+    renders: &Renders<'_>,
+    before: &Before<'_>,
+) -> Randomness {
+    let twin = renders.twin;
+    let places = random_places(fresh, twin);
+    let old_of = |place: &Place| {
+        let current = before.objects[place.manifest].as_ref();
+        let object = Key::of("", &fresh.manifests[place.manifest].body);
+        current
+            .and_then(|current| leaves::read(current, &place.path))
+            .or_else(|| (before.retired)(&object, &place.path))
+            .filter(|old| !old.is_empty())
+    };
+    let olds: Vec<_> = places.iter().map(old_of).collect();
+    let probes: Vec<_> = places
+        .iter()
+        .map(|place| {
+            let probe = counterpart(renders.probe?, &fresh.manifests[place.manifest])?;
+            leaves::read_text(probe, &place.path)
+        })
+        .collect();
+    let texts: Vec<_> = places
+        .iter()
+        .zip(&probes)
+        .map(|(it, probe)| text_of(it, probe.as_deref()))
+        .collect();
+    // A new certificate needs its new key and its new authority, wherever those are.
+    let renews_pem = texts.iter().zip(&olds).any(|pair| match pair {
+        (Some(text), Some(old)) => text.certifies_other_names(&String::from_utf8_lossy(old)),
+        _ => false,
+    });
+
+    let mut found = Randomness::default();
+    let mut swaps = Vec::new();
+    for ((place, text), old) in places.iter().zip(texts).zip(olds) {
+        let body = &mut fresh.manifests[place.manifest].body;
+        let mut generated = Generated::at(Key::of("", body), place.path.clone());
+        if let Some(text) = &text {
+            generated.parts = text.parts.len();
+            generated.recipe = text.recipe(renders.chart);
+            found.texts.extend(
+                text.parts
+                    .iter()
+                    .map(|part| text.fresh[part.clone()].to_owned()),
+            );
+        }
+        let mut earlier = before.generated.iter();
+        let earlier = earlier.find(|it| it.object == generated.object && it.path == place.path);
+        let content = match (text, old.map(String::from_utf8)) {
+            (_, None) => None,
+            (Some(text), Some(Ok(old))) => {
+                let Kept {
+                    text,
+                    swaps: more,
+                    is_lost,
+                } = text.keep(&old, earlier, renders.chart, renews_pem);
+                swaps.extend(more);
+                found.lost.extend(is_lost.then(|| generated.title()));
+                Some(text.into_bytes())
+            }
+            (_, Some(old)) => {
+                Some(old.map_or_else(|binary| binary.into_bytes(), String::into_bytes))
+            }
+        };
+        if let Some(content) = content.filter(|content| *content != place.fresh) {
+            leaves::write(body, &place.path, &content);
+            let title = generated.title();
+            fresh
+                .warnings
+                .push(format!("{title} keeps what the chart has made at random"));
+        }
+        found.generated.push(generated);
+    }
+    for (new, old) in &swaps {
+        if found.texts.remove(new) {
+            found.texts.insert(old.clone());
+        }
+    }
+    mask_random_notes(fresh, twin);
+    swaps.retain(|(new, _)| new.len() >= SHORTEST);
+    for manifest in fresh.manifests.iter_mut().filter(|_| !swaps.is_empty()) {
+        swap(&mut manifest.body, &swaps);
+    }
+    let content_changed = changes_content(fresh, before.objects);
+    for (manifest, current) in fresh.manifests.iter_mut().zip(before.objects) {
         if let (Some(twin), Some(current)) = (counterpart(twin, manifest), current) {
-            keep_bundles(&mut manifest.body, twin, current);
+            if !renews_pem {
+                keep_bundles(&mut manifest.body, twin, current);
+            }
             if !content_changed {
                 keep_annotations(&mut manifest.body, current, |pointer, value| {
                     twin.pointer(pointer) != Some(value)
                 });
             }
+        }
+    }
+    found
+}
+
+/// None for content that is binary. That is kept whole.
+fn text_of<'a>(place: &'a Place, probe: Option<&'a str>) -> Option<Text<'a>> {
+    let fresh = str::from_utf8(&place.fresh).ok()?;
+    let twin = str::from_utf8(&place.twin).ok()?;
+    Some(Text {
+        fresh,
+        parts: splice::random_parts(fresh, twin),
+        probe,
+    })
+}
+
+/// What is random in the notes is a password, and may well be one that was discarded.
+fn mask_random_notes(fresh: &mut Release, twin: &Release) {
+    if let (Some(notes), Some(other)) = (&mut fresh.notes, &twin.notes) {
+        for part in splice::random_parts(notes, other).into_iter().rev() {
+            notes.replace_range(part, MASK);
         }
     }
 }
@@ -101,19 +280,15 @@ pub(super) fn mask_notes(release: &mut Release) {
     let Some(notes) = &mut release.notes else {
         return;
     };
-    for secret in release
-        .manifests
-        .iter()
-        .map(|manifest| &manifest.body)
-        .filter(|body| is_secret(body))
-    {
-        for value in
-            keys(secret).filter_map(|(_, key)| String::from_utf8(content(secret, key)?).ok())
-        {
-            if value.trim().len() >= SHORTEST {
+    let bodies = release.manifests.iter().map(|manifest| &manifest.body);
+    for secret in bodies.filter(|body| is_secret(body)) {
+        for path in leaves::paths(secret) {
+            let value = leaves::read_text(secret, &path).unwrap_or_default();
+            let is_credential = credentials::is_name(&leaves::name(&path));
+            if value.trim().len() >= if is_credential { 1 } else { SHORTEST } {
                 *notes = notes
-                    .replace(value.trim(), MASK)
-                    .replace(&STANDARD.encode(&value), MASK);
+                    .replace(&STANDARD.encode(&value), MASK)
+                    .replace(value.trim(), MASK);
             }
         }
     }
@@ -123,73 +298,29 @@ pub(super) fn mask_notes(release: &mut Release) {
 /// other kinds.
 pub(super) fn holds(current: &Value, wanted: &Value) -> bool {
     if is_secret(wanted) {
-        return keys(wanted).all(|(_, key)| content(current, key) == content(wanted, key));
+        let is_same = |path: &Path| leaves::read(current, path) == leaves::read(wanted, path);
+        return leaves::paths(wanted).iter().all(is_same);
     }
-    wanted["kind"] != "ConfigMap"
-        || keys(wanted).all(|(field, key)| current[field][key] == wanted[field][key])
+    let has_all =
+        |field: &&str| entries(&wanted[field]).all(|(key, it)| current[field][key] == *it);
+    wanted["kind"] != "ConfigMap" || ["data", "binaryData"].iter().all(has_all)
 }
 
-pub(super) fn is_secret(body: &Value) -> bool {
-    body["kind"] == "Secret" && body["apiVersion"] == "v1"
-}
-
-fn keys(body: &Value) -> impl Iterator<Item = (&'static str, &str)> {
-    ["data", "stringData", "binaryData"]
-        .into_iter()
-        .flat_map(|field| entries(&body[field]).map(move |(key, _)| (field, key.as_str())))
-}
-
-fn content(secret: &Value, key: &str) -> Option<Vec<u8>> {
-    match secret["stringData"][key].as_str() {
-        Some(text) => Some(text.into()),
-        None => STANDARD
-            .decode(secret["data"][key].as_str()?.replace(['\n', '\r'], ""))
-            .ok(),
+/// Puts the old random parts in place of all copies of the new ones.
+fn swap(body: &mut Value, swaps: &[(String, String)]) {
+    let swapped = |text: &str| {
+        swaps.iter().fold(text.to_owned(), |text, (new, old)| {
+            text.replace(new, old)
+                .replace(&STANDARD.encode(new), &STANDARD.encode(old))
+        })
+    };
+    if !is_secret(body) {
+        return json::for_each_text(body, &mut |text| *text = swapped(text));
     }
-}
-
-/// Returns the keys that were kept, and notes each exchange in `swaps`.
-fn keep_keys(
-    secret: &mut Value,
-    twin: &Value,
-    current: &Value,
-    swaps: &mut Vec<(String, String)>,
-) -> Vec<String> {
-    let mut kept = Vec::new();
-    let fresh = secret.clone();
-    for (field, key) in keys(&fresh).filter(|(_, key)| content(&fresh, key) != content(twin, key)) {
-        let (Some(new), Some(old)) = (content(&fresh, key), content(current, key)) else {
-            continue;
-        };
-        let encoded = STANDARD.encode(&old);
-        let plain = String::from_utf8_lossy(&old).into_owned();
-        secret[field][key] = if field == "data" {
-            encoded.clone()
-        } else {
-            plain.clone()
+    for path in leaves::paths(body) {
+        if let Some(text) = leaves::read_text(body, &path).filter(|text| swapped(text) != *text) {
+            leaves::write(body, &path, swapped(&text).as_bytes());
         }
-        .into();
-        if new.len() >= SHORTEST {
-            swaps.push((STANDARD.encode(&new), encoded));
-            swaps.extend(String::from_utf8(new).ok().map(|new| (new, plain)));
-        }
-        kept.push(format!("`{key}`"));
-    }
-    kept
-}
-
-fn swap(value: &mut Value, swaps: &[(String, String)]) {
-    match value {
-        Value::String(text) => {
-            for (new, old) in swaps {
-                if text.contains(new) {
-                    *text = text.replace(new, old);
-                }
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| swap(item, swaps)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| swap(field, swaps)),
-        _ => {}
     }
 }
 
@@ -312,8 +443,18 @@ mod tests {
             .into_iter()
             .map(|manifest| Some(manifest.body))
             .collect();
-        let mut fresh = render("second-try", setting);
-        keep_random_values(&mut fresh, &render("third-try", setting), &current);
+        let mut fresh = render("K3xq9aB4", setting);
+        let renders = Renders {
+            twin: &render("p0Zt7Lm2", setting),
+            probe: None,
+            chart: "",
+        };
+        let before = Before {
+            objects: &current,
+            generated: &[],
+            retired: &|_, _| None,
+        };
+        keep_random_values(&mut fresh, &renders, &before);
         fresh.manifests
     }
 
@@ -326,7 +467,7 @@ mod tests {
     fn a_new_setting_still_gets_through_and_restarts_the_pods() {
         let mut expected = render("original", "b").manifests;
         expected[2].body["spec"]["template"]["metadata"]["annotations"]["checksum"] =
-            "SECOND-TRY".into();
+            "K3XQ9AB4".into();
         assert_eq!(kept("b"), expected);
     }
 

@@ -1,9 +1,11 @@
 //! A render as it is kept in state, with what it was made from.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use futures::future::try_join_all;
 use lodestate_model::{
     Key,
-    chart::{Manifest, Release, Render},
+    chart::{Release, Render},
     names,
 };
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,10 @@ use serde_json::{Value, json};
 
 use super::{
     capabilities::Capabilities,
+    derived::Differences,
     files::ChartFiles,
+    generated::Generated,
+    leaves,
     lookup_proxy::{self, Lookups},
     output, random,
     template::Revision,
@@ -30,11 +35,26 @@ pub(super) struct Record {
     lookups: Lookups,
     pub revision: Revision,
     pub release: Release,
-    /// The Secrets that earlier renders had and this one lacks. Their passwords come back
-    /// if they do, as when a database is switched off and on again while its volume
-    /// stays.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    retired_secrets: Vec<Manifest>,
+    /// Where it has passwords and keys that the chart has made. None if that was not recorded.
+    #[serde(default)]
+    pub generated: Option<Vec<Generated>>,
+    /// The texts in it that must not be shown: those, and what it has made of secrets.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hidden: BTreeSet<String>,
+    /// How it comes out with decoys for the secrets in its values, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_decoys: Option<Arc<Differences>>,
+    #[serde(skip)]
+    pub doubts: Doubts,
+}
+
+/// What may speak against applying a render that has just been made.
+#[derive(Clone, Default)]
+pub(crate) struct Doubts {
+    /// The places whose live password it replaces.
+    pub(crate) lost_passwords: Vec<String>,
+    /// The chart's parts that are empty.
+    pub(crate) empty_parts: Vec<String>,
 }
 
 impl Record {
@@ -72,41 +92,63 @@ impl Record {
             lookups,
             revision,
             release,
-            retired_secrets: Vec::new(),
+            generated: Some(Vec::new()),
+            hidden: BTreeSet::new(),
+            with_decoys: None,
+            doubts: Doubts::default(),
         }
     }
 
-    /// The same render, as the successor of `earlier`.
-    pub(super) fn following(mut self, earlier: Option<&Self>) -> Self {
-        let key = |manifest: &Manifest| Key::of("", &manifest.body);
-        let is_gone = |old: &&Manifest| {
-            !self
-                .release
-                .manifests
-                .iter()
-                .any(|new| key(new) == key(old))
-        };
-        let had = earlier
-            .iter()
-            .flat_map(|it| it.release.manifests.iter().chain(&it.retired_secrets));
-        self.retired_secrets = had
-            .filter(|old| random::is_secret(&old.body))
-            .filter(is_gone)
-            .cloned()
-            .collect();
-        self
+    /// The same render, now that it has been found to hold with other capabilities and `lookups`.
+    pub(super) fn confirmed(
+        &self,
+        question: &Render,
+        files: &ChartFiles,
+        capabilities: &Capabilities,
+        lookups: Lookups,
+    ) -> Self {
+        let rendered = (self.release.clone(), lookups);
+        Self {
+            generated: self.generated.clone(),
+            hidden: self.hidden.clone(),
+            with_decoys: self.with_decoys.clone(),
+            doubts: self.doubts.clone(),
+            ..Self::new(question, files, capabilities, self.revision, rendered)
+        }
     }
 
-    /// The same object as it was last rendered.
-    pub(super) fn counterpart(&self, manifest: &Manifest) -> Option<&Value> {
-        let key = Key::of("", &manifest.body);
-        let retired = || {
-            self.retired_secrets
-                .iter()
-                .map(|it| &it.body)
-                .find(|body| Key::of("", body) == key)
+    /// Every key of its Secrets.
+    pub(super) fn secret_keys(&self) -> Vec<Generated> {
+        let bodies = self.release.manifests.iter().map(|manifest| &manifest.body);
+        let keys = |body: &Value| {
+            let object = Key::of("", body);
+            let paths = leaves::paths(body).into_iter();
+            Vec::from_iter(paths.map(|path| Generated::at(object.clone(), path)))
         };
-        random::counterpart(&self.release, manifest).or_else(retired)
+        bodies
+            .filter(|body| leaves::is_secret(body))
+            .flat_map(keys)
+            .collect()
+    }
+
+    pub(super) fn content(&self, place: &Generated) -> Option<Vec<u8>> {
+        let mut bodies = self.release.manifests.iter().map(|manifest| &manifest.body);
+        leaves::read(
+            bodies.find(|body| Key::of("", body) == place.object)?,
+            &place.path,
+        )
+    }
+
+    /// What the chart has made, or may have, each with its content.
+    pub(super) fn passwords(&self) -> Vec<(Generated, Vec<u8>)> {
+        let places = self.generated.clone().unwrap_or_else(|| self.secret_keys());
+        let with_content = |place| self.content(&place).map(|content| (place, content));
+        places.into_iter().filter_map(with_content).collect()
+    }
+
+    /// Whether its templates have read a Secret, as they do to keep a password.
+    pub(super) fn reads_secrets(&self) -> bool {
+        self.lookups.keys().any(|path| path.contains("/secrets"))
     }
 
     /// The same render, marked so that it holds for no inputs.
@@ -121,15 +163,6 @@ impl Record {
     pub(super) fn yields(&self, other: &Self) -> bool {
         (&self.inputs, self.revision, &self.release)
             == (&other.inputs, other.revision, &other.release)
-    }
-
-    /// Whether it may hold a password that the chart made at random.
-    pub(super) fn has_secrets(&self) -> bool {
-        self.release
-            .manifests
-            .iter()
-            .chain(&self.retired_secrets)
-            .any(|manifest| random::is_secret(&manifest.body))
     }
 
     pub(super) fn looks_up(&self) -> bool {

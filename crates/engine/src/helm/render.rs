@@ -2,23 +2,41 @@
 
 use std::sync::Arc;
 
-use futures::future::{try_join, try_join_all};
+use futures::future::{OptionFuture, try_join, try_join_all};
 use lodestate_model::{
+    Key, SecretScope,
     chart::{Manifest, Release},
-    json::text,
+    json::{self, text},
 };
 use serde_json::Value;
 
 use super::{
-    random,
+    derived, leaves,
+    lookup_proxy::Lookups,
+    passwords, probe,
+    random::{self, Before, Randomness, Renders},
     record::Record,
     takeover,
     template::{Revision, Template},
 };
-use crate::{error::Result, kube::Cluster};
+use crate::{
+    error::Result,
+    kube::Cluster,
+    state::{State, ValueKey},
+};
+
+/// The secrets of the instance that asks for a render.
+pub(crate) struct Secrecy<'a> {
+    pub(crate) secrets: &'a SecretScope,
+    /// The chart's values with decoys in place of secrets; none if they hold no secret.
+    pub(crate) decoy_values: Option<Value>,
+}
 
 /// What is known of a release before it is rendered.
-pub(super) struct Past {
+pub(super) struct Past<'a> {
+    pub state: &'a State,
+    /// Where that has its render.
+    pub key: &'a ValueKey,
     /// The revision that was last applied in full.
     pub applied: Option<Revision>,
     /// Its latest render, from state or from earlier in this run.
@@ -31,7 +49,8 @@ pub(super) struct Past {
 pub(super) async fn renew(
     template: &Template<'_>,
     cluster: Option<&Cluster>,
-    past: &Past,
+    past: &Past<'_>,
+    secrecy: &Secrecy<'_>,
 ) -> Result<Arc<Record>> {
     let Template {
         question,
@@ -57,9 +76,12 @@ pub(super) async fn renew(
                 &latest.release,
             );
         if same {
-            let rendered = (latest.release.clone(), lookups);
-            let record = Record::new(question, files, capabilities, latest.revision, rendered);
-            return Ok(Arc::new(record.following(Some(latest))));
+            return Ok(Arc::new(latest.confirmed(
+                question,
+                files,
+                capabilities,
+                lookups,
+            )));
         }
     }
 
@@ -75,38 +97,138 @@ pub(super) async fn renew(
         number,
         upgrade: true,
     });
-    let (mut release, lookups) = loop {
-        if revision == Revision::INSTALL && latest.is_none() {
-            break template.render(revision).await?;
-        }
-        let ((mut fresh, lookups), (twin, _)) =
-            try_join(template.render(revision), template.render(revision)).await?;
-        let taking_over = helms.is_some() && revision.upgrade;
+    let (mut fresh, twin, lookups, live) = loop {
+        let ((fresh, lookups), twin) = render_twice(template, revision, latest.is_none()).await?;
         let mut reads = Vec::new();
-        for manifest in &fresh.manifests {
+        for manifest in fresh.manifests.iter().filter(|_| twin.is_some()) {
             reads.push(live(cluster, manifest, &question.namespace));
         }
         let live = try_join_all(reads).await?;
-        if taking_over
-            && !live
-                .iter()
-                .flatten()
-                .any(|live| takeover::is_helms(live, question))
-        {
+        let is_helms = |live: &Value| takeover::is_helms(live, question);
+        if helms.is_some() && revision.upgrade && !live.iter().flatten().any(is_helms) {
             revision = Revision::INSTALL;
             continue;
         }
-        let current = current(&fresh, live, latest);
-        random::keep_random_values(&mut fresh, &twin, &current);
-        if taking_over {
-            random::hold_checksums(&mut fresh, &current);
-            fresh.warnings.push(takeover::advice(question));
-        }
-        break (fresh, lookups);
+        break (fresh, twin, lookups, live);
     };
-    random::mask_notes(&mut release);
-    let record = Record::new(question, files, capabilities, revision, (release, lookups));
-    Ok(Arc::new(record.following(latest)))
+    let has_random_values = twin
+        .as_ref()
+        .is_some_and(|twin| random::has_random_values(&fresh, twin));
+    let probe = OptionFuture::from(has_random_values.then(|| render_probe(template, revision)));
+    let decoy_values = secrecy.decoy_values.clone();
+    let decoy =
+        OptionFuture::from(decoy_values.map(|it| template.render_otherwise(revision, it, files)));
+    let (probe, decoy) = tokio::join!(probe, decoy);
+
+    let source = || files.text() + &question.values.to_string();
+    let mut hidden = Vec::new();
+    let mut with_decoys = None;
+    if let Some(decoy) = &decoy {
+        let twin = twin.as_ref();
+        hidden.extend(derived::words(
+            &fresh,
+            twin,
+            decoy.as_ref(),
+            secrecy.secrets,
+            source,
+        ));
+        if let Some(decoy) = decoy {
+            let [real, twin, decoy] =
+                [&fresh, twin.unwrap_or(&fresh), decoy].map(|it| serde_json::json!(it));
+            with_decoys = Some(Arc::new(derived::differences(&real, &twin, &decoy)));
+        }
+    }
+    let mut randomness = Randomness::default();
+    if let Some(twin) = &twin {
+        let current = current(&fresh, live, latest);
+        let renders = Renders {
+            twin,
+            probe: probe.as_ref().and_then(Option::as_ref),
+            chart: &files.digest,
+        };
+        let before = Before {
+            objects: &current,
+            generated: latest
+                .and_then(|it| it.generated.as_deref())
+                .unwrap_or_default(),
+            retired: &|object: &Key, path: &[String]| {
+                passwords::retired(past.state, past.key, object, path)
+            },
+        };
+        randomness = random::keep_random_values(&mut fresh, &renders, &before);
+        if helms.is_some() && revision.upgrade {
+            random::hold_checksums(&mut fresh, &current);
+        }
+    }
+    random::mask_notes(&mut fresh);
+    let mut record = Record::new(question, files, capabilities, revision, (fresh, lookups));
+    if record.reads_secrets() {
+        add_looked_up(&record, &source(), &mut randomness);
+    }
+    hidden.extend(
+        randomness
+            .texts
+            .into_iter()
+            .filter(|it| it.len() >= random::SHORTEST),
+    );
+    record.hidden = hidden.into_iter().collect();
+    record.with_decoys = with_decoys;
+    record.generated = Some(randomness.generated);
+    record.doubts.lost_passwords = randomness.lost;
+    record.doubts.empty_parts = files.empty_parts();
+    Ok(Arc::new(record))
+}
+
+/// The render and its twin. The first render of a release needs none unless it may have
+/// a random password.
+async fn render_twice(
+    template: &Template<'_>,
+    revision: Revision,
+    is_first: bool,
+) -> Result<((Release, Lookups), Option<Release>)> {
+    let render = || template.render(revision);
+    if revision.upgrade || !is_first {
+        let (fresh, (twin, _)) = try_join(render(), render()).await?;
+        return Ok((fresh, Some(twin)));
+    }
+    let (fresh, lookups) = render().await?;
+    let source = template.files.text() + &template.question.values.to_string();
+    let may_be_random = probe::of(&source) != source
+        || fresh.manifests.iter().any(|it| leaves::is_secret(&it.body));
+    let twin = OptionFuture::from(may_be_random.then(render))
+        .await
+        .transpose()?;
+    Ok(((fresh, lookups), twin.map(|(twin, _)| twin)))
+}
+
+/// The chart without its randomness. A text that is random even there, as a certificate
+/// is, tells nothing and is left out.
+async fn render_probe(template: &Template<'_>, revision: Revision) -> Option<Release> {
+    let files = template.files.rewritten(probe::of);
+    let mut values = template.question.values.clone();
+    json::for_each_text(&mut values, &mut |text| *text = probe::of(text));
+    let render = || template.render_otherwise(revision, values.clone(), &files);
+    let (probe, twin) = tokio::join!(render(), render());
+    let mut probe = probe?;
+    random::drop_random_values(&mut probe, &twin?);
+    Some(probe)
+}
+
+/// A chart that looks its password up renders it alike every time. It shows by being
+/// neither in the chart's `source` nor in its values.
+fn add_looked_up(record: &Record, source: &str, randomness: &mut Randomness) {
+    for place in record.secret_keys() {
+        let content = record.content(&place).unwrap_or_default();
+        let text = String::from_utf8_lossy(&content);
+        let mut known = randomness.generated.iter();
+        if !source.contains(&*text)
+            && !known.any(|it| it.object == place.object && it.path == place.path)
+        {
+            let is_word = !text.contains(|it: char| it.is_whitespace() || ".:".contains(it));
+            randomness.texts.extend(is_word.then(|| text.into_owned()));
+            randomness.generated.push(place);
+        }
+    }
 }
 
 async fn live(
@@ -140,7 +262,7 @@ fn current(
     live: Vec<Option<Value>>,
     latest: Option<&Record>,
 ) -> Vec<Option<Value>> {
-    let rendered = |manifest| latest?.counterpart(manifest).cloned();
+    let rendered = |manifest| random::counterpart(&latest?.release, manifest).cloned();
     fresh
         .manifests
         .iter()

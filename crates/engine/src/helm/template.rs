@@ -34,6 +34,7 @@ impl Revision {
 }
 
 /// Everything that a render is made from.
+#[derive(Clone, Copy)]
 pub(super) struct Template<'a> {
     pub helm: &'a Helm<'a>,
     pub question: &'a Render,
@@ -76,6 +77,24 @@ impl Template<'_> {
             output::drop_repeats(&mut release.manifests);
             return Ok((release, lookups));
         }
+    }
+
+    /// The chart with other `values`, and perhaps other `files`; none if it fails with them.
+    pub(super) async fn render_otherwise(
+        &self,
+        revision: Revision,
+        values: Value,
+        files: &ChartFiles,
+    ) -> Option<Release> {
+        let mut question = self.question.clone();
+        question.values = values;
+        let template = Template {
+            question: &question,
+            files,
+            ..*self
+        };
+        let (release, _) = template.render(revision).await.ok()?;
+        Some(release)
     }
 
     async fn run(

@@ -8,14 +8,17 @@ use std::{
 use futures::future::try_join_all;
 use lodestate_model::{
     SecretScope,
+    json::items,
     project::{Diagnostics, Files},
     question::{Document, Source},
     yaml,
 };
 use lodestate_sandbox::Progress;
+use serde_json::Value;
 
 use super::{files::InputFiles, lockfile::LockFile};
 use crate::{
+    ciphertext,
     code::Code,
     disk::Disk,
     error::{Error, Result},
@@ -33,7 +36,12 @@ pub(crate) fn is_url(source: &Source) -> bool {
     source.location.contains("://")
 }
 
-/// The documents in all the `sources`, in order.
+/// Whether a document stands for a file that holds nothing, or is a list of no objects.
+pub(crate) fn is_empty(document: &Value) -> bool {
+    document.is_null() || (document["kind"] == "List" && items(&document["items"]).is_empty())
+}
+
+/// The documents in all the `sources`, in order. A file that holds none gives a null.
 pub(crate) async fn load(
     sources: &[Source],
     files: &Arc<InputFiles>,
@@ -87,8 +95,14 @@ impl Downloads<'_> {
 fn parse(origin: &str, file: &Path, files: &dyn Files) -> Result<Vec<Document>> {
     let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
     let bytes = files.read(file).map_err(unreadable)?;
-    let values =
+    let mut values =
         yaml::documents(origin, &bytes).map_err(|diagnostic| Diagnostics(vec![diagnostic]))?;
+    for value in &values {
+        ciphertext::refuse_within(value).map_err(|error| error.about(origin))?;
+    }
+    if values.is_empty() {
+        values.push(Value::Null);
+    }
     Ok(values
         .into_iter()
         .map(|value| Document {

@@ -104,6 +104,12 @@ impl InputFiles {
         Some(name.clone())
     }
 
+    /// What the user would call the file or URL at `location`.
+    pub(crate) fn name(&self, location: &str) -> String {
+        let inside = Path::new(location).strip_prefix(&self.root);
+        inside.map_or(location.to_owned(), |path| path.display().to_string())
+    }
+
     fn note(&self, path: &Path, look: Look, digest: Option<[u8; 32]>) {
         let seen = Seen::Digest(path.to_owned(), digest);
         self.seen

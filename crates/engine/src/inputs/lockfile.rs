@@ -19,6 +19,7 @@ use crate::{
     disk::{Disk, Staged},
     error::{Error, Result},
     hint::Hint,
+    kube::Fingerprint,
 };
 
 /// Format 1 is this one without lineages.
@@ -39,6 +40,9 @@ struct Pins {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<StatePin>,
     clusters: BTreeMap<String, String>,
+    /// Of the clusters whose id is set by hand, and so says nothing.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    fingerprints: BTreeMap<String, Fingerprint>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -109,6 +113,45 @@ impl LockFile {
             .pins
             .clusters
             .insert(instance.to_owned(), id.to_owned());
+        Ok(())
+    }
+
+    /// The same for a cluster whose id is set by hand.
+    pub(crate) fn pin_fingerprint(
+        &self,
+        instance: &str,
+        found: Fingerprint,
+        name: &str,
+    ) -> Result<()> {
+        let pinned = self.pins().and_then(|pins| pins.fingerprints.get(instance));
+        if pinned.is_some_and(|pinned| pinned.contradicts(&found)) {
+            return Err(mismatch(format!(
+                "`{name}` is not the cluster that this project was applied to, though `id` says so: its \
+                 fingerprint is not the one in lodestate.lock. Switch the kube context"
+            )));
+        }
+        let whole = pinned.cloned().unwrap_or_default().or(found);
+        self.seen
+            .lock()
+            .pins
+            .fingerprints
+            .insert(instance.to_owned(), whole);
+        Ok(())
+    }
+
+    /// For a run that finds no state in the cluster of `holder`. If that has an id set by
+    /// hand and no fingerprint yet, nothing else can tell that it is the wrong one.
+    pub(crate) fn allow_no_state(&self, holder: &str) -> Result<()> {
+        let is_unchecked =
+            |pins: &Pins| pins.state.is_some() && !pins.fingerprints.contains_key(holder);
+        if self.pins().is_some_and(is_unchecked)
+            && self.seen.lock().pins.fingerprints.contains_key(holder)
+        {
+            return Err(mismatch(format!(
+                "lodestate.lock says that this project has been applied, but the cluster of `{holder}` has no \
+                 state for it. Switch the kube context"
+            )));
+        }
         Ok(())
     }
 
@@ -210,6 +253,7 @@ impl LockFile {
             let project = content.projects.entry(self.project.clone()).or_default();
             project.state = pins.state;
             project.clusters.extend(pins.clusters);
+            project.fingerprints.extend(pins.fingerprints);
         }
         content
     }

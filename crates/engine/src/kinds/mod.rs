@@ -3,6 +3,7 @@
 mod controlled;
 mod identity;
 mod nodeless;
+pub(crate) mod pods;
 mod preparation;
 pub(crate) mod readiness;
 pub(crate) mod scaling;
@@ -10,6 +11,7 @@ mod service;
 mod table;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 pub(crate) use controlled::keep_live;
 pub(crate) use identity::{
@@ -19,3 +21,4 @@ pub(crate) use identity::{
 pub(crate) use preparation::{Preparation, bytes};
 pub(crate) use readiness::conditions::Readiness;
 pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of};
+pub(crate) use volumes::keep_growth;

@@ -22,7 +22,7 @@ pub(super) fn mark_new_ports(live: &Value, body: &Value, dry_run: &mut Value) {
         .flatten();
     for port in ports.filter_map(|port| port.get_mut("nodePort")) {
         if !port.as_u64().is_some_and(|port| known.contains(&port)) {
-            *port = later::TEXT.into();
+            *port = later::SHOWN.into();
         }
     }
 }

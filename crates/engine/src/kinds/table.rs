@@ -10,7 +10,7 @@ use super::{
         conditions::{Readiness, affirmed, conventional},
         gateway, resources, workloads,
     },
-    service,
+    service, volumes,
 };
 use crate::object::is_terminating;
 
@@ -36,6 +36,8 @@ pub(crate) struct Kind {
     pub(crate) is_autoscaler: bool,
     /// Gives the fields of a manifest that are left to controllers their live values.
     pub(crate) keep_controlled: fn(&Value, &mut Value),
+    /// The pointer of a size that others may grow.
+    pub(crate) size: Option<&'static str>,
     /// The last step of a field that projects' patches may set differently, where the
     /// newest value serves them all.
     pub(crate) shared_field: Option<&'static str>,
@@ -104,6 +106,7 @@ const OTHER: Kind = Kind {
     is_secret: false,
     is_autoscaler: false,
     keep_controlled: controlled::ca_bundles,
+    size: None,
     shared_field: None,
     preparations: |_, _| Vec::new(),
     mutable_fields: &[],
@@ -162,12 +165,16 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         },
         ("", "PersistentVolume") => &Kind {
             holds: Holds::Data,
+            keep_controlled: volumes::keep_claim_ref,
+            size: Some(volumes::CAPACITY),
             ..CORE
         },
         ("", "PersistentVolumeClaim") => &Kind {
             holds: Holds::Data,
             readiness: |live, _| resources::pvc(live),
             ready_by: ReadyBy::MountingPod,
+            keep_controlled: volumes::keep_binding,
+            size: Some(volumes::REQUESTED_SIZE),
             ..CORE
         },
         // The token controller deletes a token Secret whose account is missing, so

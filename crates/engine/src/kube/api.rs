@@ -378,9 +378,6 @@ impl Api {
 
     async fn send_once(&self, call: &Call<'_>) -> Attempt<Bytes, ApiError> {
         let exchange = async {
-            if call.write == Some(Write::Real) {
-                self.fence.check()?;
-            }
             let response = self
                 .client
                 .send(call.request()?)
@@ -393,7 +390,10 @@ impl Api {
                 Ok(Answer::Refusal(response))
             }
         };
-        let mut attempt = attempt(exchange).await;
+        let mut attempt = match call.write {
+            Some(Write::Real) => attempt(self.fence.guard(exchange)).await,
+            _ => attempt(exchange).await,
+        };
         // A plan need not wait for a webhook whose pods this very project may start.
         if let Err((error, retry)) = &mut attempt.result
             && call.write == Some(Write::DryRun)

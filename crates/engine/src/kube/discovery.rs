@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use kube::core::discovery::v2::{
     ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery,
 };
-use lodestate_model::Key;
+use lodestate_model::{Key, json::drop_nulls};
 use serde_json::Value;
 
 use super::{
@@ -56,6 +56,7 @@ impl Discovery {
                 "the cluster is too old: Lodestate needs Kubernetes 1.27 or later",
             ));
         }
+        // Go writes an empty list as `null`. kube's types take a missing list, but not that.
         drop_nulls(&mut list);
         let list: APIGroupDiscoveryList = serde_json::from_value(list).map_err(malformed)?;
         for group in list.items {
@@ -153,19 +154,6 @@ impl Discovery {
             )));
         }
         Ok(found.cloned())
-    }
-}
-
-/// Go writes an empty list as `null`, as in `"verbs": null`. kube's types take a missing
-/// list, but not that.
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }
 

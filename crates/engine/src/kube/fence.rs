@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::error::{ApiError, LOCK_LOST, Result};
+use super::error::{ApiError, LOCK_LOST};
 
 /// Lets writes through only while the run is sure to hold its lease. It starts closed.
 #[derive(Clone, Default)]
@@ -17,10 +17,26 @@ impl Fence {
         *self.0.lock() = end;
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        match *self.0.lock() {
-            Some(end) if Instant::now() < end => Ok(()),
-            _ => Err(ApiError::local(LOCK_LOST)),
+    /// Runs `write` if the fence is open, and gives it up when the fence closes. A server
+    /// that has not carried it out by then sees it cancelled.
+    pub(crate) async fn guard<T, E: From<ApiError>>(
+        &self,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        tokio::select! {
+            biased;
+            () = self.closed() => Err(ApiError::local(LOCK_LOST).into()),
+            written = write => written,
         }
+    }
+
+    async fn closed(&self) {
+        while let Some(end) = self.end().filter(|end| Instant::now() < *end) {
+            tokio::time::sleep_until(end).await;
+        }
+    }
+
+    fn end(&self) -> Option<Instant> {
+        *self.0.lock()
     }
 }

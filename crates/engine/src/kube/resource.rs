@@ -36,6 +36,17 @@ impl Resource {
         }
     }
 
+    pub(crate) fn crds() -> Self {
+        Self {
+            namespaced: false,
+            ..Self::builtin("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+        }
+    }
+
+    pub(crate) fn pvcs() -> Self {
+        Self::builtin("v1", "PersistentVolumeClaim")
+    }
+
     pub(crate) fn group(&self) -> &str {
         self.api_version
             .split_once('/')

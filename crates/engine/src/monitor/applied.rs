@@ -9,7 +9,8 @@ use crate::{
     error::{Error, Result},
     evaluate::Instances,
     kube::Cluster,
-    options::require_known,
+    log_mask::Gap,
+    options::{is_within, require_known},
     reporter::Reporter,
     state::{Parts, Place, State, StateStore},
     targets::Targets,
@@ -29,34 +30,77 @@ pub(crate) struct AppliedProject {
     /// The ids of the providers that it connects to.
     pub(crate) providers: Vec<String>,
     pub(crate) reporter: Reporter,
+    /// Why the state's values could not be read, if so.
+    pub(crate) unread_values: Option<Error>,
+    /// The project's secrets whose values cannot be had here, each with the cause.
+    pub(crate) missing_secrets: Vec<(String, Error)>,
 }
 
 impl AppliedProject {
     /// Reads the state with its generated secrets, so that they are masked in what
-    /// containers print. A user who may not read those gets the inventory alone.
+    /// containers print. A user who may not read those gets the inventory alone, and the cause.
     pub(crate) async fn read_state(
         store: &dyn StateStore,
         reporter: &Reporter,
-    ) -> Result<(State, Parts)> {
+    ) -> Result<(State, Option<Error>)> {
         match store.load(Parts::Whole).await {
             Ok(state) => {
                 state
                     .values
                     .secrets()
                     .for_each(|secret| reporter.masker.add(secret));
-                Ok((state, Parts::Whole))
+                Ok((state, None))
             }
-            Err(_) => Ok((store.load(Parts::Inventory).await?, Parts::Inventory)),
+            Err(cause) => Ok((store.load(Parts::Inventory).await?, Some(cause))),
         }
     }
 
     pub(super) async fn reload(&mut self) -> Result<()> {
-        let (state, _) = Self::read_state(&*self.store, &self.reporter).await?;
+        let (state, unread_values) = Self::read_state(&*self.store, &self.reporter).await?;
+        self.unread_values = unread_values;
         self.targets
             .clusters
             .expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key));
         self.state = Arc::new(state);
         Ok(())
+    }
+
+    pub(super) async fn reload_if_stale(&mut self) -> Result<()> {
+        if self.unread_values.is_some() || self.store.is_stale().await? {
+            self.reload().await?;
+        }
+        Ok(())
+    }
+
+    /// Why a secret that may reach `instance` or its children is not known, if one is not.
+    pub(super) fn gap(&self, instance: &str) -> Option<Gap> {
+        if let Some(cause) = self
+            .unread_values
+            .clone()
+            .filter(|_| self.state.inventory.has_values)
+        {
+            return Some(Gap::of(cause));
+        }
+        let reaching = self
+            .instances
+            .with_dependencies(|it| is_within(&it.name, instance));
+        let mut reaching = self
+            .instances
+            .iter()
+            .zip(reaching)
+            .filter(|(_, reaches)| *reaches);
+        reaching.find_map(|(source, _)| {
+            let (name, cause) = self
+                .missing_secrets
+                .iter()
+                .find(|(name, _)| source.secrets.contains(name))?;
+            Some(Gap {
+                cause: cause
+                    .clone()
+                    .about(format!("the secret `{name}` has no value")),
+                is_lack: true,
+            })
+        })
     }
 
     pub(super) fn require_instance(&self, name: &str) -> Result<()> {

@@ -8,10 +8,12 @@ use lodestate_model::{
     SecretText,
     json::{items, text},
 };
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
+    masking::{PodMask, Watcher},
     report::Pod,
     streams,
     workload::Workload,
@@ -36,7 +38,9 @@ pub enum ExecTarget {
 pub struct PodHandle {
     /// The pod.
     pub pod: Pod,
+    manifest: Arc<Value>,
     workload: Arc<Workload>,
+    watcher: Arc<Watcher>,
 }
 
 /// What to run in a pod.
@@ -72,22 +76,22 @@ pub(crate) async fn running_pods(
     instance: &str,
 ) -> Result<Vec<PodHandle>> {
     let mut handles = Vec::new();
+    let watcher = Watcher::new(applied, instance);
     for workload in Workload::of_instance(applied, instance)
         .await?
         .into_iter()
         .map(Arc::new)
     {
-        let mut pods: Vec<_> = workload
-            .pods()
-            .iter()
-            .map(|pod| workload.describe(pod))
-            .collect();
-        pods.retain(|pod| !pod.containers.is_empty() && pod.state != "Terminating");
-        pods.sort_by_key(|pod| !pod.ready);
-        handles.extend(pods.into_iter().map(|pod| PodHandle {
-            pod,
+        let handle = |manifest: Arc<Value>| PodHandle {
+            pod: workload.describe(&manifest),
+            manifest,
             workload: workload.clone(),
-        }));
+            watcher: watcher.clone(),
+        };
+        let mut pods: Vec<_> = workload.pods().into_iter().map(handle).collect();
+        pods.retain(|it| !it.pod.containers.is_empty() && it.pod.state != "Terminating");
+        pods.sort_by_key(|it| !it.pod.ready);
+        handles.extend(pods);
     }
     if !handles.is_empty() {
         return Ok(handles);
@@ -104,6 +108,13 @@ pub(crate) async fn running_pods(
 }
 
 impl PodHandle {
+    /// The mask for what commands print in the pod. Fails if it would let secrets through.
+    pub async fn mask(&self) -> Result<PodMask> {
+        self.watcher
+            .mask(&self.workload.cluster, self.manifest.clone())
+            .await
+    }
+
     /// Starts a command in the pod.
     pub async fn exec(&self, options: ExecOptions) -> Result<Exec> {
         let Pod {
@@ -209,7 +220,7 @@ impl PodHandle {
     }
 }
 
-fn exit_code(status: &serde_json::Value) -> Result<i32> {
+fn exit_code(status: &Value) -> Result<i32> {
     let cause = items(&status["details"]["causes"])
         .iter()
         .find(|cause| cause["reason"] == "ExitCode");

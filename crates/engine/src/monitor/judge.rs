@@ -12,7 +12,7 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    diagnose::diagnose,
+    diagnose::{Audience, diagnose},
     error::Result,
     kinds::{self, Readiness, ReadyBy, assess},
     kube::{Cluster, Feed, Resource, View},
@@ -199,7 +199,16 @@ impl Watched {
                 (Health::Degraded, Some(reason))
             }
         };
-        match diagnose(api, &live).await {
+        let gap = self
+            .entry
+            .instances
+            .iter()
+            .find_map(|instance| applied.gap(instance));
+        let audience = Audience {
+            reporter: &applied.reporter,
+            gap: gap.as_ref(),
+        };
+        match diagnose(api, &live, audience).await {
             Some(trouble) if trouble.terminal || trouble.crash => {
                 (Health::Degraded, Some(trouble.to_string()))
             }

@@ -4,19 +4,21 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, stream::BoxStream};
 use jiff::Timestamp;
-use lodestate_model::json::{items, text};
+use lodestate_model::json::text;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
+    masking::Watcher,
     streams,
     workload::{Workload, container_statuses},
 };
 use crate::{
     code::Code,
     error::{Error, Result},
+    kinds,
     reporter::Reporter,
 };
 
@@ -67,10 +69,15 @@ pub(crate) async fn stream(
         .collect();
     let logs = Logs {
         reporter: applied.reporter.clone(),
+        watcher: Watcher::new(applied, instance),
         workloads,
         options,
     };
     logs.check(instance, applied.has_nodes())?;
+    // Nothing is printed if the very first lines cannot be masked.
+    if let Some((workload, pod)) = logs.pods().into_iter().next() {
+        logs.watcher.mask(&workload.cluster, pod).await?;
+    }
     Ok(streams::produce(|lines| async move {
         if logs.options.follow && !logs.options.previous {
             return logs.follow(lines).await;
@@ -85,6 +92,7 @@ type Lines = mpsc::Sender<Result<LogLine>>;
 
 struct Logs {
     reporter: Reporter,
+    watcher: Arc<Watcher>,
     workloads: Vec<Arc<Workload>>,
     options: LogOptions,
 }
@@ -100,11 +108,9 @@ impl Logs {
     /// Says why there is nothing to read, if that is so.
     fn check(&self, instance: &str, has_nodes: bool) -> Result<()> {
         let pods = self.pods();
-        let specs = pods.iter().flat_map(|(_, pod)| {
-            items(&pod["spec"]["initContainers"])
-                .iter()
-                .chain(items(&pod["spec"]["containers"]))
-        });
+        let specs = pods
+            .iter()
+            .flat_map(|(_, pod)| kinds::pods::containers(&pod["spec"]));
         let names: indexmap::IndexSet<_> =
             specs.map(|container| text(&container["name"])).collect();
         if let Some(wanted) = self
@@ -173,15 +179,15 @@ impl Logs {
                     (_, 1) => Some(name.to_owned()),
                     _ => Some(format!("{name}/{container}")),
                 };
-                let pod = name.to_owned();
                 let container = container.to_owned();
                 sources.push(Source {
-                    reporter: self.reporter.clone(),
+                    watcher: self.watcher.clone(),
+                    pod: pod.clone(),
                     workload: Arc::clone(workload),
                     id: id.to_owned(),
                     options: self.options.clone(),
                     last: LogLine {
-                        pod,
+                        pod: name.to_owned(),
                         container,
                         prefix,
                         time: None,
@@ -221,7 +227,8 @@ impl Logs {
 
 /// One run of one container.
 struct Source {
-    reporter: Reporter,
+    watcher: Arc<Watcher>,
+    pod: Arc<Value>,
     workload: Arc<Workload>,
     id: String,
     options: LogOptions,
@@ -234,6 +241,12 @@ impl Source {
         let mut reported = false;
         loop {
             let result = self.read(follow, lines).await;
+            if let Err(error) = &result
+                && error.code() == Code::CannotMask
+            {
+                let _ = lines.send(Err(error.clone())).await;
+                return;
+            }
             if follow {
                 // The pod's status lags behind the end of its log.
                 tokio::time::sleep(RECONNECT).await;
@@ -266,6 +279,10 @@ impl Source {
     }
 
     async fn read(&mut self, follow: bool, lines: &Lines) -> Result<()> {
+        let mut mask = self
+            .watcher
+            .mask(&self.workload.cluster, self.pod.clone())
+            .await?;
         let resumed = self.last.time;
         let params = kube::api::LogParams {
             container: Some(self.last.container.clone()),
@@ -312,7 +329,7 @@ impl Source {
             // The server resumes at a whole second, and so repeats lines.
             if resumed.is_none() || time > resumed {
                 self.last.time = self.last.time.max(time);
-                let text = self.reporter.mask(words.trim_end_matches(['\n', '\r']));
+                let text = mask.text(words.trim_end_matches(['\n', '\r'])).await?;
                 let _ = lines
                     .send(Ok(LogLine {
                         time,

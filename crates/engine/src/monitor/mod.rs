@@ -4,6 +4,7 @@ mod applied;
 pub(crate) mod exec;
 mod judge;
 pub(crate) mod logs;
+pub(crate) mod masking;
 mod report;
 pub(crate) mod status;
 mod streams;

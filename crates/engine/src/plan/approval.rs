@@ -65,6 +65,15 @@ impl<'a> Approval<'a> {
         match operation {
             Operation::Write(fresh) => self.write(fresh),
             Operation::Hook(fresh) => self.hook(fresh),
+            Operation::Takeover(fresh) => {
+                let mut approved = self.plan.takeovers.iter();
+                if approved.any(|it| {
+                    it.key == fresh.key && it.trimmed.is_some() == fresh.trimmed.is_some()
+                }) {
+                    return Ok(());
+                }
+                Err(beyond(&fresh.key, "it now has to be taken over"))
+            }
             Operation::Remove(fresh) => self.removal(fresh),
             Operation::Value(fresh) => self.value(fresh),
             Operation::Record(fresh) if self.plan.records.contains(fresh) => Ok(()),

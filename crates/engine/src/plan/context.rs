@@ -1,6 +1,6 @@
 //! What every decision is made from. None of it changes while a plan is made or applied.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lodestate_model::Key;
 
@@ -14,13 +14,23 @@ use crate::{
 
 pub(crate) struct Context {
     pub(crate) desired: Arc<Desired>,
-    /// As it was read.
+    /// As it was read, or rebuilt.
     pub(crate) state: Arc<State>,
     /// The Namespace that holds the state.
     pub(crate) state_namespace: Key,
     pub(crate) observed: Arc<dyn Observed>,
     pub(crate) owner: Arc<Owner>,
     pub(crate) permits: Permits,
+    /// The lineage that the state has, or will be written with.
+    pub(crate) lineage: String,
+    pub(crate) recovered: Recovered,
+}
+
+/// What rebuilding a lost inventory has put into the state, and what there is to say about that.
+#[derive(Default)]
+pub(crate) struct Recovered {
+    pub(crate) entries: BTreeSet<EntryId>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Context {
@@ -42,7 +52,11 @@ impl Context {
             !scope.destroy && !instances.is_empty() && successors().all(|it| it.is_some());
         let protect =
             (was_protected && !is_lifted) || successors().flatten().any(|it| it.settings.protect);
-        Holders { instances, protect }
+        Holders {
+            instances,
+            protect,
+            ..Holders::default()
+        }
     }
 }
 

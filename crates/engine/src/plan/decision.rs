@@ -173,6 +173,16 @@ impl Decision {
         Some(body)
     }
 
+    /// The object that it updates or replaces.
+    pub(super) fn live(&self) -> Option<&Value> {
+        match &self.writes {
+            Writes::Kubernetes(
+                KubernetesWrite::Update { live, .. } | KubernetesWrite::Replace { live },
+            ) => Some(live),
+            _ => None,
+        }
+    }
+
     /// Whether it creates an object whose name is free.
     pub(crate) fn is_plain_creation(&self) -> bool {
         matches!(
@@ -199,7 +209,7 @@ impl ObservedFacts {
     /// For a provider's object that is as wanted.
     pub(crate) fn external(wanted: &Wanted) -> Self {
         Self {
-            done_digest: Some(wanted.digest.clone()),
+            done_digest: Some(wanted.done_digest()),
             ready: true,
             ..Self::default()
         }
@@ -208,7 +218,7 @@ impl ObservedFacts {
 
 /// The start of a sync digest: a short digest of what the project asks for.
 pub(super) fn request_digest(wanted: &Wanted) -> String {
-    names::digest(&json!([wanted.digest, wanted.ignored]))[..6].to_owned()
+    names::digest(&json!([wanted.keyed(&wanted.digest), wanted.ignored]))[..6].to_owned()
 }
 
 /// A digest of everything that a decision depends on.
@@ -222,7 +232,7 @@ fn sync_digest(wanted: &Wanted, live: &Value) -> String {
     let patcher = wanted.entry_id.patcher.as_ref();
     let patched = patcher.map(|patcher| fields::owned(live, |manager| manager == patcher));
     let met = json!([
-        wanted.digest,
+        wanted.keyed(&wanted.digest),
         marks,
         patched,
         names::digest(&diff::essence(live))

@@ -38,6 +38,7 @@ pub(crate) fn essence(object: &Value) -> Value {
     let metadata = &object["metadata"];
     let noise = [
         owner::ANNOTATION,
+        owner::PROTECTED,
         LAST_APPLIED,
         "deployment.kubernetes.io/revision",
         "deprecated.daemonset.template.generation",

@@ -21,7 +21,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Evaluated, Wanted},
     hint::Hint,
-    owner,
+    kinds, owner,
     state::{EntryId, Holders, HookState, State, StateChange},
 };
 
@@ -251,6 +251,7 @@ impl PendingHooks {
         let holders = Holders {
             instances: vec![wanted.instance.clone()],
             protect,
+            ..Holders::default()
         };
         let candidate = Candidate {
             purpose: Purpose::Hook,
@@ -259,7 +260,20 @@ impl PendingHooks {
             live,
             holders: &holders,
         };
-        if let Verdict::Delete(loss) = DeleteCheck::new(context).object(&candidate).await? {
+        let verdict = DeleteCheck::new(context).object(&candidate).await?;
+        if let Verdict::Keep(loss) = &verdict
+            && kinds::of(key).runs_as_hook()
+        {
+            let message = format!("{key} has to be deleted to run again, but {}", loss.text);
+            let refusal = Error::of(Code::HoldsData, message);
+            let refusal = if loss.firm {
+                refusal.advise("Remove the claim's reference to its owner")
+            } else {
+                refusal.hint(Hint::DeleteData)
+            };
+            run.refusal.get_or_insert(refusal);
+        }
+        if let Verdict::Delete(loss) = verdict {
             run.disposable = true;
             let has_policy = wanted
                 .object

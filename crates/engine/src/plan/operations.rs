@@ -14,6 +14,7 @@ use super::{
     records::RecordOperation,
     removal::Removal,
     scope::Scope,
+    takeover::Takeover,
     values::ValueOperation,
 };
 use crate::{
@@ -33,6 +34,7 @@ pub(crate) struct Plan {
     /// A decision about each wanted object, whether or not that is a change.
     pub(crate) objects: IndexMap<EntryId, Arc<Decision>>,
     pub(crate) hooks: Vec<HookRun>,
+    pub(crate) takeovers: Vec<Takeover>,
     /// In the order of removal.
     pub(crate) removals: IndexMap<EntryId, Removal>,
     /// The releases that it removes.
@@ -57,6 +59,8 @@ pub(crate) struct Plan {
 pub(crate) enum Operation<'a> {
     Write(&'a Decision),
     Hook(&'a HookRun),
+    /// Taking objects out of Helm's record.
+    Takeover(&'a Takeover),
     Remove(&'a Removal),
     Value(&'a ValueOperation),
     Record(&'a RecordOperation),
@@ -78,6 +82,7 @@ impl Plan {
             .filter(|value| value.action != Action::Keep);
         (writes.map(|decision| Operation::Write(decision)))
             .chain(self.hooks.iter().map(Operation::Hook))
+            .chain(self.takeovers.iter().map(Operation::Takeover))
             .chain(removals.map(Operation::Remove))
             .chain(values.map(Operation::Value))
             .chain(self.records.iter().map(Operation::Record))
@@ -139,7 +144,7 @@ impl Operation<'_> {
             Self::Remove(removal) => removal.action.is_none(),
             Self::Value(value) => value.is_bookkeeping,
             Self::Record(record) => record.is_bookkeeping,
-            Self::Write(_) | Self::Hook(_) | Self::Repin => false,
+            Self::Write(_) | Self::Hook(_) | Self::Takeover(_) | Self::Repin => false,
         }
     }
 }

@@ -13,20 +13,18 @@ use super::{
     context::{Context, Recorded},
     decide::{Phase, decide},
     decision::{Decision, KubernetesWrite, Writes},
-    diff,
+    diff, guards,
     hooks::PendingHooks,
-    identity,
     operations::{Operation, Plan},
     prune,
     records::{self, RecordOperation},
-    renames,
     scope::Scope,
-    values,
+    takeover, values,
 };
 use crate::{
     code::Code,
     error::{Error, Result},
-    evaluate::{Evaluated, Wanted},
+    evaluate::{Desired, Evaluated, Wanted},
     kinds,
     kube::fields,
     report::Action,
@@ -38,11 +36,11 @@ type Failures = Vec<(usize, Error)>;
 
 /// The plan that makes the world match `context.desired`. It is void if there are failures.
 ///
-/// If the checkout is `unpinned`, nothing but the objects says that the state is its own.
+/// `unpinned` is what the checkout wants, if nothing else says that the state is its own.
 pub(crate) async fn plan(
     context: &Arc<Context>,
     scope: Scope,
-    unpinned: bool,
+    unpinned: Option<&Desired>,
 ) -> Result<(Plan, Failures)> {
     let lineage = context.state.inventory.lineage.clone();
     let plan = Plan {
@@ -58,10 +56,12 @@ pub(crate) async fn plan(
     planner.decide_wanted().await;
     if planner.failures.is_empty() {
         planner.decide_hooks().await?;
+        (planner.plan.takeovers, planner.plan.warnings) =
+            takeover::decide(context, &planner.plan.objects).await?;
         planner.decide_unwanted().await?;
         planner.decide_state();
         planner.plan.put_off_what_can_wait();
-        planner.conclude(unpinned);
+        planner.conclude(unpinned).await?;
     }
     Ok((planner.plan, planner.failures))
 }
@@ -314,7 +314,9 @@ impl Planner<'_> {
             .values()
             .filter(|decision| decision.action.is_none())
         {
-            let old = state.inventory.entries.get(&decision.wanted.entry_id);
+            let entry_id = &decision.wanted.entry_id;
+            let old = state.inventory.entries.get(entry_id);
+            let old = old.filter(|_| !self.context.recovered.entries.contains(entry_id));
             records.extend(records::of_unchanged(desired, scope, decision, old));
         }
         for (index, result) in desired
@@ -362,7 +364,7 @@ impl Planner<'_> {
             self.context,
             scope,
             state,
-            &desired.values.keys().collect(),
+            &desired.values.iter().collect(),
             &kept,
         );
         // While something is kept, so are the values. Marking them is not worth a write of its own.
@@ -371,16 +373,19 @@ impl Planner<'_> {
                 it.action == Action::Keep || (it.action == Action::Drop && !it.is_bookkeeping)
             });
         }
-        self.plan
-            .values
-            .extend(unwanted.into_iter().map(|it| (it.key.clone(), it)));
+        for operation in unwanted {
+            self.plan
+                .values
+                .entry(operation.key.clone())
+                .or_insert(operation);
+        }
     }
 
     /// Gathers the warnings and refusals.
-    fn conclude(&mut self, unpinned: bool) {
+    async fn conclude(&mut self, unpinned: Option<&Desired>) -> Result<()> {
         let context = &**self.context;
         let plan = &self.plan;
-        let mut warnings = Vec::new();
+        let mut warnings = [&context.recovered.warnings[..], &context.desired.warnings].concat();
         for (index, result) in context
             .desired
             .results()
@@ -399,10 +404,11 @@ impl Planner<'_> {
             .values()
             .filter(|removal| removal.action.is_none());
         warnings.extend(left_alone.filter_map(|removal| removal.note.clone()));
-        warnings.extend(renames::likely(context, plan));
 
-        let mut refusals = Vec::from_iter(identity::lost_state(context, plan));
-        refusals.extend(identity::foreign_state(context, plan).filter(|_| unpinned));
+        let mut refusals = guards::refusals(context, plan, unpinned).await?;
+        if refusals.is_empty() {
+            warnings.extend(guards::warnings(context, plan));
+        }
         for operation in plan.operations() {
             let refusal = match operation {
                 Operation::Write(decision) => &decision.refusal,
@@ -417,5 +423,6 @@ impl Planner<'_> {
         }
         self.plan.warnings.extend(warnings);
         self.plan.refusals.extend(refusals);
+        Ok(())
     }
 }

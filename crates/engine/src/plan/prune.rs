@@ -2,11 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use futures::future::try_join_all;
-use lodestate_model::{Key, Mode};
+use lodestate_model::{Key, Mode, json::text, question::Defined};
 use serde_json::Value;
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     decision::UNCHECKED,
     delete_check::{DeleteCheck, volumes},
     diff, hooks,
+    marks::Marks,
     observed::{DryRun, ObservedCluster, Read},
     removal::{Found, Removal},
     rewrite::Rewrite,
@@ -22,8 +23,9 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
+    evaluate::Wanted,
     kinds::{self, Holds},
-    kube::{Resource, fields},
+    kube::{Resource, Selection, fields},
     object,
     report::Action,
     state::{Entry, EntryId, Holders},
@@ -35,6 +37,8 @@ struct Pruning<'a> {
     check: DeleteCheck<'a>,
     /// The objects that the project patches or reads, each with an instance that does.
     used: HashMap<&'a Key, &'a str>,
+    /// The PersistentVolumeClaims that its workloads mount, likewise.
+    mounted: OnceLock<HashMap<Key, &'a str>>,
 }
 
 /// Decides about the unwanted entries, in the order of removal. Those of a cluster or
@@ -61,6 +65,7 @@ pub(super) async fn decide(
         scope,
         check: DeleteCheck::new(context),
         used,
+        mounted: OnceLock::new(),
     };
     let mut removals = pruning.unwanted(refusals);
     let mut decisions = Vec::new();
@@ -96,7 +101,7 @@ pub(super) async fn decide(
     Ok(removals)
 }
 
-impl Pruning<'_> {
+impl<'a> Pruning<'a> {
     /// An undecided removal for each unwanted entry that the project holds credentials for.
     fn unwanted(&self, refusals: &mut Vec<Error>) -> Vec<Removal> {
         let Context { desired, state, .. } = self.context;
@@ -235,7 +240,7 @@ impl Pruning<'_> {
                 continue;
             }
             removal.found = Some(Found {
-                resource: volumes::resource(),
+                resource: Resource::pvcs(),
                 live: Arc::new(pvc),
             });
             removal.action = Some(Action::Delete);
@@ -272,8 +277,25 @@ impl Pruning<'_> {
                 );
             }
             Some(user) => removal.set(Action::Keep, format!("`{user}` still uses it")),
-            None => {}
+            None => {
+                if let Some(user) = self.mounting(&removal.entry_id.key) {
+                    removal.set(Action::Keep, format!("`{user}` mounts it"));
+                }
+            }
         }
+    }
+
+    /// An instance with a workload that mounts `key`.
+    fn mounting(&self, key: &Key) -> Option<&'a str> {
+        let gather = || {
+            let wanted = self.context.desired.objects.values().map(|it| &it.wanted);
+            let pvcs = |it: &'a Arc<Wanted>| {
+                let pvcs = kinds::pods::pvcs(it.key(), it.body()).into_iter();
+                pvcs.map(|pvc| (pvc, it.instance.as_str()))
+            };
+            wanted.flat_map(pvcs).collect()
+        };
+        kinds::is_pvc(key).then(|| self.mounted.get_or_init(gather).get(key).copied())?
     }
 
     /// Whether it is a StatefulSet's PersistentVolumeClaim, and the project wants that set.
@@ -294,15 +316,14 @@ impl Pruning<'_> {
     }
 
     async fn outside(&self, removal: &mut Removal) -> Result<()> {
-        let Context {
-            observed, owner, ..
-        } = self.context;
+        let observed = &self.context.observed;
+        let marks = Marks::of(self.context, Some(&removal.entry));
         if !observed.capabilities(&removal.target).reachable {
             removal.set(Action::Delete, "only planned");
         } else if let Some(found) = observed
             .external(&removal.target, &removal.entry_id.key)
             .await?
-            && found.owners.contains(owner.name())
+            && found.owners.iter().any(|owner| marks.include(owner))
         {
             removal.action = Some(Action::Delete);
             removal.note = (found.owners.len() > 1)
@@ -318,6 +339,10 @@ impl Pruning<'_> {
             .discovery()
             .nearest(&key, &removal.entry.api_version)?
         else {
+            if may_be_defined(&*cluster, &key).await? {
+                let note = "the cluster does not serve its kind now, so it may still be there";
+                removal.set(Action::Keep, note);
+            }
             return Ok(());
         };
         let Some(mut live) = cluster.get(&resource, &key, Read::Cached).await? else {
@@ -387,6 +412,35 @@ impl Pruning<'_> {
         removal.action = Some(Action::Unpatch);
         removal.fields = diff::between(live, &after);
     }
+}
+
+/// Whether a CustomResourceDefinition still has the kind of `key`, which is not served. Its
+/// objects are gone only once that is.
+async fn may_be_defined(cluster: &dyn ObservedCluster, key: &Key) -> Result<bool> {
+    let crds = Resource::crds();
+    let selection = Selection {
+        metadata_only: true,
+        ..Selection::default()
+    };
+    let heads = match cluster.list(&crds, &selection).await {
+        Err(error) if error.is_forbidden() => return Ok(true),
+        heads => heads?,
+    };
+    let names = heads.iter().map(|head| text(&head["metadata"]["name"]));
+    for name in names.filter(|name| {
+        name.split_once('.')
+            .is_some_and(|(_, group)| group == key.group)
+    }) {
+        match cluster
+            .get(&crds, &crds.key(&key.target, "", name), Read::Cached)
+            .await
+        {
+            Ok(Some(crd)) if Defined::of(&crd).kind == key.kind => return Ok(true),
+            Err(error) if error.is_forbidden() => return Ok(true),
+            other => drop(other?),
+        }
+    }
+    Ok(false)
 }
 
 fn has_templates(key: &Key) -> bool {

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     evaluate::{Desired, Evaluated, Instances, Wanted},
+    kinds,
     state::{Entry, EntryId, InstanceRecord, Inventory, Outputs, StateChange},
 };
 
@@ -79,6 +80,10 @@ pub(crate) fn entry(
         uid: facts.uid.clone(),
         sync_digest: facts.sync_digest.clone(),
         done_digest: facts.done_digest.clone(),
+        size: kinds::of(wanted.key())
+            .size
+            .and_then(|it| wanted.body().pointer(it))
+            .cloned(),
         ..Entry::new(
             wanted.object.api_version(),
             wanted.object.mode,
@@ -110,6 +115,7 @@ pub(crate) fn instance(
             .map(|stored| stored.outputs.clone()),
         surface: evaluated.surface.clone(),
         values: evaluated.values.clone(),
+        secrets: Some(instance.secrets.clone()),
         releases: evaluated
             .release
             .iter()
@@ -163,7 +169,7 @@ pub(super) fn of_unchanged(
     if old.protect != new.protect {
         return Some(operation(protection(new.protect), false));
     }
-    if old.done_digest.is_some() && old.done_digest != new.done_digest {
+    if old.done_digest.is_some() && old.done_digest != new.done_digest && !wanted.is_done_in(old) {
         return Some(operation("how it last ran is recorded", true));
     }
     if old.mode != new.mode
@@ -179,7 +185,7 @@ pub(super) fn of_unchanged(
     is_new.then(|| operation("its uid or API version is new", true).waiting_if(true))
 }
 
-fn protection(protect: bool) -> &'static str {
+pub(super) fn protection(protect: bool) -> &'static str {
     if protect {
         "now protected"
     } else {

@@ -9,13 +9,15 @@
 //! 2. To undo it, `body` applies `a: old` alone. The server drops `b`, which nobody else owns.
 //! 3. The patch now owns `a`, and would conflict with its first manager. So `restored` lists `a`, to be
 //!    taken out of the patch's managed fields.
+//!
+//! [`handover`] has what happens when another project patches `a` too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use lodestate_model::Key;
 use serde_json::{Value, json};
 
-use super::context::Context;
+use super::{context::Context, handover};
 use crate::{
     kinds,
     kube::fields::{self, MANAGER, Path},
@@ -34,8 +36,10 @@ pub(crate) struct Rewrite {
     pub(crate) returned: BTreeSet<Path>,
     /// A manifest of the overwritten fields that another project's patch goes on setting.
     /// That project takes them for its own addition and would remove them when it leaves,
-    /// so another field manager gets them.
+    /// so another field manager gets them, with a note of what was there.
     pub(crate) handed_over: Option<Value>,
+    /// The places of the notes that no patch needs after the write.
+    pub(crate) spent_notes: Vec<Path>,
     /// What the write finds in the fields that no patch of the project held before.
     pub(crate) overwrites: BTreeMap<Path, Option<Value>>,
     /// The version of the object from which all this was worked out.
@@ -49,10 +53,11 @@ impl Rewrite {
     pub(super) fn new(
         context: &Context,
         entry_id: &EntryId,
-        overwritten: &Overwritten,
+        own_overwritten: &Overwritten,
         live: &Value,
         patch: Value,
     ) -> Self {
+        let key = &entry_id.key;
         let patcher = entry_id.patcher.as_deref().unwrap_or_default();
         let prefix = context.owner.patcher_prefix();
         let held = fields::owned(live, |manager| manager == patcher);
@@ -62,15 +67,46 @@ impl Rewrite {
         let by_other_projects = fields::owned(live, |name| {
             owner::is_patcher(name) && !name.starts_with(&prefix)
         });
-        // A field that others own too is not restored. Two of them do not count, since
-        // they only repeat the live value: the object's owner, and another project in a
-        // field that the newest patch decides.
-        let mut co_owned = fields::owned(live, |manager| manager != patcher && manager != MANAGER);
-        co_owned
-            .retain(|path| !is_shared_field(&entry_id.key, path) || by_this_project.contains(path));
         let is_dropped = |path: &[String]| fields::get(&patch, path).is_none();
-        let is_given_up =
-            |path: &Path| held.contains(path) && !co_owned.contains(path) && is_dropped(path);
+        let is_undone = patch == empty_manifest(live);
+        let by_other_patches = &by_this_project | &by_other_projects;
+        let mut noted = Overwritten::new();
+        let mut spent_notes = Vec::new();
+        for note in handover::notes(key, live) {
+            let is_patched_on = |path: &Path| {
+                by_other_patches.contains(path) || (held.contains(path) && !is_dropped(path))
+            };
+            spent_notes.extend((!note.overwritten.keys().any(is_patched_on)).then_some(note.place));
+            noted.extend(note.overwritten);
+        }
+        noted.retain(|path, _| held.contains(path) || by_other_patches.contains(path));
+        let overwritten = &own_overwritten
+            .clone()
+            .into_iter()
+            .chain(noted.clone())
+            .collect::<Overwritten>();
+
+        // A field that others own too is not restored. Some of them do not count, since
+        // they only repeat the live value: the object's owner, whoever has left a note,
+        // and another project in a field that the newest patch decides.
+        let has_left = |manager: &str| manager.starts_with(handover::MANAGER_PREFIX);
+        let mut co_owned =
+            fields::owned(live, |it| it != patcher && it != MANAGER && !has_left(it));
+        co_owned.extend(
+            fields::owned(live, has_left)
+                .into_iter()
+                .filter(|it| !noted.contains_key(it)),
+        );
+        co_owned.retain(|path| !is_shared_field(key, path) || by_this_project.contains(path));
+        // A project that had overwritten our value has put it back, and left it to nobody.
+        let is_abandoned = |path: &Path| {
+            is_undone && !of_others.contains(path) && fields::get(live, path).is_some()
+        };
+        let is_given_up = |path: &Path| {
+            (held.contains(path) || is_abandoned(path))
+                && !co_owned.contains(path)
+                && is_dropped(path)
+        };
         // A list item that only patches have set goes with the last of them, and is not
         // brought back.
         let item_goes = |path: &Path| {
@@ -95,22 +131,28 @@ impl Rewrite {
         let returned = returning.keys().cloned().collect();
         restoring.extend(returning);
 
-        let mut handed_over = None;
-        for path in held
-            .intersection(&by_other_projects)
-            .filter(|path| !by_this_project.contains(*path))
-        {
-            let is_original = overwritten.contains_key(path)
-                && item_of(path).is_none_or(|item| was_there(overwritten, item));
-            if let Some(value) = fields::get(live, path).filter(|_| is_original && is_dropped(path))
-            {
-                fields::set(
-                    handed_over.get_or_insert_with(|| empty_manifest(live)),
-                    path,
-                    value.clone(),
-                );
+        let mut leaving = own_overwritten.clone();
+        leaving.retain(|path, _| {
+            by_other_projects.contains(path)
+                && !by_this_project.contains(path)
+                && !noted.contains_key(path)
+                && if held.contains(path) {
+                    is_dropped(path)
+                } else {
+                    is_undone
+                }
+                && item_of(path).is_none_or(|item| was_there(overwritten, item))
+        });
+        let handed_over = (!leaving.is_empty()).then(|| {
+            let mut manifest = empty_manifest(live);
+            for path in leaving.keys() {
+                if let Some(value) = fields::get(live, path) {
+                    fields::set(&mut manifest, path, value.clone());
+                }
             }
-        }
+            handover::write(key, &leaving, &mut manifest);
+            manifest
+        });
 
         let restored = restoring.keys().cloned().collect();
         let mut body = patch.clone();
@@ -124,6 +166,7 @@ impl Rewrite {
             restored,
             returned,
             handed_over,
+            spent_notes,
             version: live["metadata"]["resourceVersion"].clone(),
             overwrites: BTreeMap::new(),
             sets: Overwritten::new(),
@@ -139,7 +182,9 @@ impl Rewrite {
     ) -> Option<Self> {
         let is_left = fields::entries(live)
             .any(|entry| Some(fields::manager(entry)) == entry_id.patcher.as_deref());
-        is_left.then(|| Self::new(context, entry_id, overwritten, live, empty_manifest(live)))
+        let rewrite = Self::new(context, entry_id, overwritten, live, empty_manifest(live));
+        (is_left || rewrite.handed_over.is_some() || !rewrite.restored.is_empty())
+            .then_some(rewrite)
     }
 
     /// Whether the patch itself sets `path`.

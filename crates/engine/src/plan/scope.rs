@@ -65,7 +65,13 @@ impl Scope {
         for (instance, selected) in instances.iter().zip(&selected) {
             if *selected || included.contains(&instance.name) {
                 included.insert(instance.name.clone());
-                included.extend(instance.settings.renamed_from.clone());
+                included.extend(
+                    instance
+                        .former
+                        .iter()
+                        .chain(&instance.settings.renamed_from)
+                        .cloned(),
+                );
             }
         }
         if destroy {
@@ -90,7 +96,7 @@ impl Scope {
     }
 }
 
-fn add_dependents(included: &mut HashSet<String>, inventory: &Inventory) {
+pub(super) fn add_dependents(included: &mut HashSet<String>, inventory: &Inventory) {
     loop {
         let dependents = inventory.instances.iter().filter(|(name, record)| {
             !included.contains(*name)

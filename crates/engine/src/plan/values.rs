@@ -10,12 +10,13 @@ use serde_json::Value;
 use super::{
     context::Context,
     delete_check::{DeleteCheck, Verdict},
-    scope::Scope,
+    scope::{self, Scope},
 };
 use crate::{
+    helm::passwords,
     hint::Hint,
     report::Action,
-    state::{Holders, Section, State, StateChange, StoredValue, ValueKey},
+    state::{Holders, InstanceRecord, Section, State, StateChange, StoredValue, ValueKey},
 };
 
 /// What generated secrets are listed under. No instance can have this name.
@@ -55,8 +56,20 @@ impl ValueOperation {
         if !is_retired && before.is_some_and(is_same) {
             return None;
         }
+        let mut others = state.values.iter();
+        let former = others.find(|(other, stored)| {
+            other.section == Section::Secrets && other != key && is_same(stored)
+        });
         let note = match before {
-            Some(_) if is_retired => Some("it was retired, and comes back".to_owned()),
+            _ if let Some((former, _)) = former => {
+                Some(format!("it keeps the value of `{}`", former.name))
+            }
+            Some(before) if is_retired && is_same(before) => {
+                Some("it was retired, and comes back".to_owned())
+            }
+            Some(_) if is_retired && key.section == Section::Charts => {
+                Some("it was retired, and comes back".to_owned())
+            }
             Some(_) => Some("it changes".to_owned()),
             None => None,
         };
@@ -77,6 +90,47 @@ impl ValueOperation {
             is_bookkeeping: !is_retired && (wanted.disposable || key.section == Section::Charts),
             is_provisional: false,
         })
+    }
+
+    /// If it stores a render, the retirements of the passwords that only the last one had.
+    /// They are made together with it.
+    pub(crate) fn retirements(&self, context: &Context, state: &State) -> Vec<Self> {
+        let (Section::Charts, Some(before), Some(after)) =
+            (self.key.section, &self.before, &self.after)
+        else {
+            return Vec::new();
+        };
+        let staying = passwords::of(&self.key, &after.value);
+        let instance = context.desired.instances.get(&self.instance);
+        let retire = |(key, value): (ValueKey, Value)| Self {
+            key,
+            instance: self.instance.clone(),
+            action: Action::Retire,
+            before: None,
+            after: Some(StoredValue {
+                retired: Some(Holders {
+                    instances: vec![self.instance.clone()],
+                    protect: instance.is_some_and(|it| it.settings.protect),
+                    ..Holders::default()
+                }),
+                ..StoredValue::new(value, false)
+            }),
+            note: Some("the chart no longer renders it".to_owned()),
+            hint: None,
+            is_bookkeeping: false,
+            is_provisional: self.is_provisional,
+        };
+        let mut leaving = passwords::of(&self.key, before);
+        leaving.retain(|(key, value)| {
+            staying
+                .iter()
+                .all(|(place, content)| place != key && content != value)
+                && state
+                    .values
+                    .get(key)
+                    .is_none_or(|retired| *retired.value != *value)
+        });
+        leaving.into_iter().map(retire).collect()
     }
 
     /// Whether it is stored before anything else is written.
@@ -129,7 +183,13 @@ pub(super) fn wanted(context: &Context, scope: &Scope) -> Vec<ValueOperation> {
         operation.is_provisional = key.section == Section::Charts && follows_unknown(instance);
         Some(operation)
     };
-    users.into_iter().filter_map(store).collect()
+    let mut operations: Vec<_> = users.into_iter().filter_map(store).collect();
+    let retirements: Vec<_> = operations
+        .iter()
+        .flat_map(|it| it.retirements(context, state))
+        .collect();
+    operations.extend(retirements);
+    operations
 }
 
 /// Decides about the values of `current` that are not `used`, and that the run speaks
@@ -138,37 +198,63 @@ pub(crate) fn unwanted(
     context: &Context,
     scope: &Scope,
     current: &State,
-    used: &HashSet<&ValueKey>,
+    used: &HashMap<&ValueKey, &StoredValue>,
     kept: &HashSet<&str>,
 ) -> Vec<ValueOperation> {
     let mut users = HashMap::<&ValueKey, Holders>::new();
     for (name, record) in &context.state.inventory.instances {
-        for key in record.values.iter().filter(|key| !used.contains(key)) {
+        for key in record.values.iter().filter(|key| !used.contains_key(key)) {
             let holders = users.entry(key).or_default();
             holders.instances.push(name.clone());
             holders.protect |= record.protect == Some(true);
+            holders
+                .originals
+                .extend(Some(record.original.clone()).filter(|it| it != name));
         }
     }
     let check = DeleteCheck::new(context);
     let decide = |(key, stored): (ValueKey, &StoredValue)| {
-        let recorded = stored
-            .retired
-            .clone()
-            .or_else(|| users.remove(&key))
-            .unwrap_or_default();
-        let holders = context.holders(scope, recorded.instances, recorded.protect);
-        let is_included = match &holders.instances[..] {
-            [] => scope.is_whole(),
-            names => names.iter().all(|name| scope.includes(name)),
+        let is_secret = key.section == Section::Secrets;
+        let recorded = match &stored.retired {
+            Some(holders) => holders.clone(),
+            None if is_secret => users_of_secret(context, &key, stored, used),
+            None => users.remove(&key).unwrap_or_default(),
         };
-        // State does not say who used a generated secret.
-        let may_unlock_kept_data = match &holders.instances[..] {
-            [] => !kept.is_empty(),
-            names => names.iter().any(|name| kept.contains(name.as_str())),
+        let Holders { protect, .. } =
+            context.holders(scope, recorded.instances.clone(), recorded.protect);
+        let holders = Holders {
+            protect,
+            ..recorded
         };
-        let verdict = is_included.then(|| check.value(stored, &holders, may_unlock_kept_data))?;
+        // A generated secret is the whole project's, whoever has used it.
+        let owners = Holders {
+            instances: if is_secret {
+                Vec::new()
+            } else {
+                holders.instances.clone()
+            },
+            ..holders.clone()
+        };
+        let (is_included, may_unlock_kept_data) = match &owners.instances[..] {
+            [] => (scope.is_whole(), !kept.is_empty()),
+            names => (
+                names.iter().all(|name| scope.includes(name)),
+                names.iter().any(|name| kept.contains(name.as_str())),
+            ),
+        };
+        let render =
+            passwords::render_of(&key).and_then(|render| Some((used.get(&render)?, render)));
+        let is_back = render.is_some_and(|(wanted, render)| {
+            passwords::of(&render, &wanted.value)
+                .contains(&(key.clone(), Value::clone(&stored.value)))
+        });
+        let verdict = match is_back {
+            _ if !is_included => return None,
+            true => Verdict::Delete(None),
+            false => check.value(stored, &owners, may_unlock_kept_data),
+        };
         let mut operation = ValueOperation {
-            instance: holders
+            instance: owners
                 .instances
                 .first()
                 .map_or(SECRETS, String::as_str)
@@ -179,7 +265,7 @@ pub(crate) fn unwanted(
             after: None,
             note: None,
             hint: None,
-            is_bookkeeping: stored.disposable,
+            is_bookkeeping: stored.disposable || is_back,
             is_provisional: false,
         };
         match verdict {
@@ -203,7 +289,46 @@ pub(crate) fn unwanted(
     current
         .values
         .iter()
-        .filter(|(key, _)| !used.contains(key))
+        .filter(|(key, _)| !used.contains_key(key))
         .filter_map(decide)
         .collect()
+}
+
+/// The instances that a generated secret stays for: the protected ones that it reaches,
+/// or else those that name it.
+fn users_of_secret(
+    context: &Context,
+    key: &ValueKey,
+    stored: &StoredValue,
+    used: &HashMap<&ValueKey, &StoredValue>,
+) -> Holders {
+    let inventory = &context.state.inventory;
+    let records = || inventory.instances.iter();
+    let may_name_it = records().filter(|(_, record)| record.secrets.is_none() || record.uses(key));
+    let mut reached = may_name_it.map(|(name, _)| name.clone()).collect();
+    scope::add_dependents(&mut reached, inventory);
+    let is_protected = |name: &String, record: &InstanceRecord| {
+        let successor = context.desired.instances.successor(name);
+        record.protect == Some(true) || successor.is_some_and(|it| it.settings.protect)
+    };
+    let protected =
+        records().filter(|(name, record)| reached.contains(*name) && is_protected(name, record));
+    let mut instances: Vec<_> = protected.map(|(name, _)| name.clone()).collect();
+    let protect = !instances.is_empty();
+    if !protect {
+        instances.extend(
+            records()
+                .filter(|(_, it)| it.uses(key))
+                .map(|(name, _)| name.clone()),
+        );
+    }
+    let mut same = used
+        .iter()
+        .filter(|(_, wanted)| wanted.value == stored.value);
+    Holders {
+        instances,
+        protect,
+        renamed_to: same.next().map(|(key, _)| key.name.clone()),
+        ..Holders::default()
+    }
 }

@@ -8,6 +8,7 @@ use super::{
     decision::{Decision, Writes},
     diff,
     operations::{Operation, Plan},
+    takeover::Takeover,
     values::SECRETS,
 };
 use crate::{
@@ -107,6 +108,7 @@ impl Viewer<'_> {
             Operation::Value(value) if value.instance == SECRETS => (Part::State, 1, 0),
             Operation::Value(value) if value.action != Action::Store => (Part::State, 0, 0),
             Operation::Value(value) => wanted(&value.instance, 0),
+            Operation::Takeover(takeover) => wanted(&takeover.instance, 0),
             Operation::Write(decision) => object(&decision.wanted.instance, decision.wanted.key()),
             Operation::Record(record) => match &record.entry_id {
                 Some(entry_id) => object(&record.instance, &entry_id.key),
@@ -174,6 +176,19 @@ impl Viewer<'_> {
                 };
                 self.of_object(removal.instance(), action, &removal.entry_id.key, fields)
             }
+            Operation::Takeover(Takeover {
+                instance,
+                key,
+                trimmed,
+                ..
+            }) => {
+                let action = if trimmed.is_some() {
+                    Action::Update
+                } else {
+                    Action::Retire
+                };
+                self.of_state(instance, action, "StoredValue", &key.name, key.to_string())
+            }
             Operation::Value(value) => self.of_state(
                 &value.instance,
                 value.action,
@@ -230,6 +245,12 @@ impl Viewer<'_> {
                 .iter()
                 .map(|note| reporter.word(note, value.hint.clone()))
                 .collect(),
+            Operation::Takeover(takeover) => vec![match takeover.trimmed {
+                Some(_) => "the adopted objects leave it, and the rest stay Helm's".to_owned(),
+                None => {
+                    "Helm no longer lists the release; `lodestate forget` puts it back".to_owned()
+                }
+            }],
             Operation::Record(record) => vec![reporter.mask(&record.note)],
             Operation::Repin => vec!["state is saved with them".to_owned()],
         };
@@ -252,6 +273,7 @@ impl Viewer<'_> {
                 .chain(&mut field.after)
                 .for_each(|value| reporter.masker.json(value));
             exposure::hide_displaced(field);
+            exposure::hide_credentials(field);
             field.path = reporter.mask(&field.path);
         }
         Change {

@@ -199,7 +199,6 @@ impl Rounds<'_> {
         let plan = &prepared.plan;
         let state = prepared.context.state.clone();
         let lock = connected.lock_file();
-        let lineage = connected.lineage_for(&state)?;
         match (plan.scope.destroy, plan.has_changes()) {
             (false, true) => self.setup.save_pins(lock),
             (false, false) if lock.is_unpinned() => {
@@ -209,7 +208,7 @@ impl Rounds<'_> {
             }
             _ => {}
         }
-        let journal = Journal::new(connected.store.clone(), state, &lineage);
+        let journal = Journal::new(connected.store.clone(), state, &prepared.context.lineage);
         let waiting = Waiting {
             timeout: options.timeout,
             no_wait: options.no_wait,
@@ -223,6 +222,7 @@ fn approval_of(planned: &Planned) -> Approved {
     Approved {
         plan: planned.prepared.plan.clone(),
         now: planned.prepared.pass.evaluator.now,
+        lineage: planned.prepared.context.lineage.clone(),
     }
 }
 

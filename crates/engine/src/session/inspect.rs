@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodestate_model::{SecretText, later};
+use lodestate_model::{SecretText, later, project::SecretSource};
 use serde_json::{Map, Value};
 
 use super::open::{Connected, Setup, Source};
@@ -20,7 +20,7 @@ use crate::{
 fn evaluator(connected: &Connected, state: Arc<State>, parts: Parts) -> Result<Arc<Evaluator>> {
     let evaluator = connected
         .opened
-        .evaluator(state, BTreeMap::new(), Keeping::AllOutputs);
+        .evaluator(state, BTreeMap::new(), Keeping::AllOutputs)?;
     Ok(Arc::new(if parts == Parts::Whole {
         evaluator.with_generated_secrets()?
     } else {
@@ -64,7 +64,13 @@ pub(super) async fn applied(
     setup: &Setup,
 ) -> Result<(AppliedProject, Arc<Evaluator>)> {
     let connected = Connected::new(source, setup).await?;
-    let (state, parts) = AppliedProject::read_state(&*connected.store, &setup.reporter).await?;
+    let (state, unread_values) =
+        AppliedProject::read_state(&*connected.store, &setup.reporter).await?;
+    let parts = if unread_values.is_some() {
+        Parts::Inventory
+    } else {
+        Parts::Whole
+    };
     let state = connected.accept(state)?;
     let evaluator = evaluator(&connected, state.clone(), parts)?;
     // One cluster or provider that fails must not hide the others.
@@ -74,7 +80,13 @@ pub(super) async fn applied(
     )
     .await?;
     let provided = pass.results().flat_map(|(_, result)| &result.provided);
+    let declared = source.project.secrets.iter();
+    let missing_secrets = declared
+        .filter(|(_, source)| !matches!(source, SecretSource::Generated(_)))
+        .filter_map(|(name, _)| Some((name.clone(), evaluator.secrets.get(name).err()?)));
     let applied = AppliedProject {
+        unread_values,
+        missing_secrets: missing_secrets.collect(),
         id: source.project.id(),
         instances: evaluator.instances.clone(),
         state,

@@ -2,6 +2,7 @@
 //! apply and state.
 
 mod applying;
+mod forget;
 mod inspect;
 mod offline;
 mod open;
@@ -31,7 +32,7 @@ use crate::{
         status,
     },
     options::Options,
-    report::{Rendered, Report},
+    report::{Rendered, Report, Retired},
     reporter::Reporter,
 };
 
@@ -197,6 +198,12 @@ impl Session {
         .await
     }
 
+    /// The stored values that nothing wants any more.
+    pub async fn retired_values(&self) -> Result<Vec<Retired>> {
+        self.run(state_commands::retired_values(&self.source, &self.setup))
+            .await
+    }
+
     /// The whole state, generated secrets included and unmasked.
     pub async fn export_state(&self) -> Result<Value> {
         self.run(state_commands::export(&self.source, &self.setup))
@@ -208,9 +215,9 @@ impl Session {
         self.present(state_commands::import(&self.source, &self.setup, export, replace).await)
     }
 
-    /// Drops these instances from state and leaves their objects alone. Returns the objects.
+    /// Drops these instances from state and leaves their objects running. Returns the objects.
     pub async fn forget(&self, instances: &[String]) -> Result<Vec<String>> {
-        self.present(state_commands::forget(&self.source, &self.setup, instances).await)
+        self.present(forget::forget(&self.source, &self.setup, instances).await)
     }
 
     /// Runs `work` that holds no lease, and so can be dropped at any moment.

@@ -20,7 +20,7 @@ use crate::{
 async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc<Pass>, Desired)> {
     let opened = Opened::new(source, setup, access)?;
     let evaluator =
-        Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs));
+        Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs)?);
     let targets = &setup.options.targets;
     let scope = Scope::new(
         &evaluator.instances,
@@ -76,18 +76,19 @@ pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendere
     });
     let render = |wanted: &Arc<Wanted>| {
         let mut manifest = wanted.body().clone();
-        if wanted.pending {
-            later::mark(&mut manifest);
-        }
+        let index = desired.instances.index_of(&wanted.instance);
         if setup.reporter.show_secrets {
             pass.evaluator.secrets.mocks.json(&mut manifest);
-        } else {
+        } else if let Some(result) = index.and_then(|index| desired.result(index)) {
+            result.provenance(wanted).mask(&mut manifest);
             manifest
                 .get_mut("data")
                 .filter(|_| kinds::of(wanted.key()).is_secret)
                 .into_iter()
                 .for_each(diff::hide);
-            setup.reporter.masker.json(&mut manifest);
+        }
+        if wanted.pending {
+            later::mark(&mut manifest);
         }
         Rendered {
             instance: wanted.instance.clone(),

@@ -132,6 +132,11 @@ impl Opened {
                 .state
                 .cluster
                 .map(|index| project.instances[index].name.clone()),
+            namespaces: [&project.state.namespace]
+                .into_iter()
+                .chain(&project.namespace)
+                .cloned()
+                .collect(),
             answers: Memo::default(),
         };
         let mut secrets = Secrets::read(project, &**files, &reporter.masker);
@@ -151,7 +156,7 @@ impl Opened {
         state: Arc<State>,
         proposed: BTreeMap<ValueKey, StoredValue>,
         keeping: Keeping,
-    ) -> Evaluator {
+    ) -> Result<Evaluator> {
         Evaluator::new(
             self.project.clone(),
             self.sources.clone(),
@@ -186,7 +191,7 @@ impl Connected {
         })?;
         let name = &project.instances[holder].name;
         let evaluator =
-            Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs));
+            Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs)?);
         let selected = evaluator
             .instances
             .with_dependencies(|instance| instance.name == *name);
@@ -248,13 +253,14 @@ impl Connected {
 
     /// The lineage to write `state` with, which is pinned from now on. A project that was
     /// destroyed goes on with the one that it had, so that its other checkouts still know
-    /// it.
-    pub(super) fn lineage_for(&self, state: &State) -> Result<String> {
+    /// it. Failing that it is the one that an approved plan has `proposed`, or a new one.
+    pub(super) fn lineage_for(&self, state: &State, proposed: Option<&str>) -> Result<String> {
         let known = state
             .inventory
             .lineage
             .as_deref()
-            .or(self.lock_file().lineage());
+            .or(self.lock_file().lineage())
+            .or(proposed);
         let lineage = known.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned);
         self.lock_file().pin_lineage(&lineage)?;
         Ok(lineage)

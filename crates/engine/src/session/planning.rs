@@ -10,9 +10,9 @@ use super::open::{Connected, Setup, Source};
 use crate::{
     apply::Prepared,
     error::Result,
-    evaluate::{Evaluator, Keeping, Pass},
+    evaluate::{Desired, Evaluator, Keeping, Pass},
     options::Permits,
-    plan::{self, Context, Plan, Scope, view::Viewer},
+    plan::{self, Context, Plan, Recovered, Scope, recovery, view::Viewer},
     report::PlanView,
     state::{Parts, State},
 };
@@ -38,6 +38,8 @@ pub(super) struct Approved {
     pub(super) plan: Arc<Plan>,
     /// The time that its units were told.
     pub(super) now: Timestamp,
+    /// The lineage that it would write state with.
+    pub(super) lineage: String,
 }
 
 /// Plans an apply, or a `destroy`. One that follows an `approved` plan keeps its random
@@ -50,42 +52,63 @@ pub(super) async fn make(
 ) -> Result<Planned> {
     let connected = Connected::new(&source, setup).await?;
     let state = connected.read_state(Parts::Whole).await?;
+    let lock = connected.lock_file();
+    if let Some(holder) = connected
+        .opened
+        .sources
+        .state_holder
+        .as_ref()
+        .filter(|_| state.is_empty() && !destroy)
+    {
+        lock.allow_no_state(holder)?;
+    }
     let proposed = approved
         .map(|approved| approved.plan.proposed_values(&state))
         .unwrap_or_default();
-    let mut evaluator = connected
-        .opened
-        .evaluator(state.clone(), proposed, Keeping::UsedOutputs);
+    let mut evaluator =
+        connected
+            .opened
+            .evaluator(state.clone(), proposed, Keeping::UsedOutputs)?;
     evaluator.now = approved.map_or(evaluator.now, |approved| approved.now);
     let evaluator = Arc::new(evaluator.with_generated_secrets()?);
     let permits = Permits::of(&setup.options);
-    let scope = Scope::new(
-        &evaluator.instances,
-        &state,
-        &setup.options.targets,
-        &permits,
-        destroy,
-    )?;
+    let targets = &setup.options.targets;
+    let scope_in =
+        |state: &State| Scope::new(&evaluator.instances, state, targets, &permits, destroy);
+    let mut scope = scope_in(&state)?;
 
     let _reading = read_ahead(&connected, &state, &scope);
     let pass = evaluate(&evaluator, &scope)
         .instrument(debug_span!("step", name = "evaluate"))
         .await?;
-    let desired = if destroy {
+    let desired = Arc::new(if destroy {
         pass.desired()?.into_nothing()
     } else {
         pass.desired()?
-    };
-    let context = Arc::new(Context {
-        desired: Arc::new(desired),
+    });
+    let mut context = Context {
+        desired: desired.clone(),
+        lineage: connected.lineage_for(&state, approved.map(|approved| &*approved.lineage))?,
         state,
         state_namespace: connected.state_namespace(),
         observed: evaluator.sources.targets.clone(),
         owner: evaluator.owner.clone(),
-        permits,
-    });
-    let lock = connected.lock_file();
-    let planning = plan::plan(&context, scope, lock.is_unpinned());
+        permits: permits.clone(),
+        recovered: Recovered::default(),
+    };
+    // Without a pin or an inventory, only what the project wants can tell what is its own.
+    let wants = if destroy && (lock.is_unpinned() || !context.state.has_inventory()) {
+        Arc::new(evaluate_leniently(&evaluator).await?)
+    } else {
+        desired
+    };
+    if let Some((rebuilt, recovered)) = recovery::rebuild(&context, &wants).await? {
+        scope = scope_in(&rebuilt)?;
+        context.state = Arc::new(rebuilt);
+        context.recovered = recovered;
+    }
+    let context = Arc::new(context);
+    let planning = plan::plan(&context, scope, lock.is_unpinned().then_some(&*wants));
     let (mut plan, failures) = planning
         .instrument(debug_span!("step", name = "plan"))
         .await?;
@@ -126,6 +149,12 @@ async fn evaluate(evaluator: &Arc<Evaluator>, scope: &Scope) -> Result<Arc<Pass>
     let (pass, mut failures) = Pass::run(evaluator, &vec![true; instances.len()]).await?;
     failures.retain(|(index, _)| scope.selected[*index]);
     evaluator.check(failures).map(|()| pass)
+}
+
+/// What those instances want that can be evaluated, for a command that needs no valid project.
+async fn evaluate_leniently(evaluator: &Arc<Evaluator>) -> Result<Desired> {
+    let (pass, _) = Pass::run(evaluator, &vec![true; evaluator.instances.len()]).await?;
+    Ok(pass.gather().0)
 }
 
 /// Has the state's cluster list the project's objects while the project is evaluated, if

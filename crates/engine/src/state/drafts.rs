@@ -6,10 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{
-    snapshot::State,
-    values::{StoredValue, ValueKey},
-};
+use super::{snapshot::State, value_key::ValueKey, values::StoredValue};
 
 pub(crate) struct Drafts {
     pub(crate) state: Arc<State>,

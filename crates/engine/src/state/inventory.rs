@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use lodestate_model::{Key, Mode, Surface};
+use lodestate_model::{Key, Mode, Object, Surface};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{outputs::Outputs, values::ValueKey};
+use super::{
+    outputs::Outputs,
+    value_key::{Section, ValueKey},
+};
+use crate::kinds;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,7 +28,7 @@ pub(crate) struct Inventory {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) owner: Option<String>,
     /// Whether there are stored values, so that their loss is noticed.
-    pub(super) has_values: bool,
+    pub(crate) has_values: bool,
     /// The name of each cluster and provider, by id.
     pub(crate) targets: BTreeMap<String, String>,
     pub(crate) instances: IndexMap<String, InstanceRecord>,
@@ -34,6 +39,26 @@ pub(crate) struct Inventory {
 impl Inventory {
     pub(crate) fn is_empty(&self) -> bool {
         self.instances.is_empty() && self.entries.is_empty()
+    }
+
+    /// The entries that no search by label finds: patches, DNS records, and the claims
+    /// that a StatefulSet has left.
+    pub(super) fn unlabelled(&self) -> Vec<(EntryId, Entry)> {
+        let entries = self.entries.iter().filter(|(entry_id, entry)| {
+            entry_id.patcher.is_some()
+                || entry_id.key.group == Object::DNS_GROUP
+                || (entry.mode == Mode::Ensure && kinds::is_pvc(&entry_id.key))
+        });
+        let copy = |(entry_id, entry): (&EntryId, &Entry)| {
+            (
+                entry_id.clone(),
+                Entry {
+                    sync_digest: None,
+                    ..entry.clone()
+                },
+            )
+        };
+        entries.map(copy).collect()
     }
 }
 
@@ -77,6 +102,8 @@ pub(crate) struct InstanceRecord {
     /// The stored values that it uses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) values: Vec<ValueKey>,
+    /// The names of the secrets that its args refer to. None if the record does not say.
+    pub(crate) secrets: Option<Vec<String>>,
     /// The releases whose hooks are its to run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) releases: Vec<String>,
@@ -86,6 +113,16 @@ pub(crate) struct InstanceRecord {
     /// their secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) args_digest: Option<String>,
+}
+
+impl InstanceRecord {
+    /// Whether it is known to use the stored value `key`.
+    pub(crate) fn uses(&self, key: &ValueKey) -> bool {
+        match key.section {
+            Section::Secrets => self.secrets.iter().flatten().any(|name| *name == key.name),
+            _ => self.values.contains(key),
+        }
+    }
 }
 
 /// An object, or one instance's patch of it.
@@ -115,6 +152,7 @@ pub(crate) struct Entry {
     pub(crate) mode: Mode,
     /// The instances that want it.
     pub(crate) instances: Vec<String>,
+    /// The object's uid. For one of a provider, the project's mark among its owners.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) uid: Option<String>,
     /// A digest of what was wanted together with the live object that met it. While that
@@ -125,6 +163,9 @@ pub(crate) struct Entry {
     /// of what was carried out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) done_digest: Option<String>,
+    /// For a volume, the size that the project asked for. The live one may have been grown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) size: Option<Value>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) protect: bool,
     /// Why it was kept when it was no longer wanted.
@@ -147,6 +188,7 @@ impl Entry {
             uid: None,
             sync_digest: None,
             done_digest: None,
+            size: None,
             protect,
             kept: None,
         }

@@ -32,7 +32,7 @@ impl Journal {
         // Values that lack the lineage are new, imported or of an older format, and must
         // be written too.
         let is_current =
-            state.values.is_empty() || state.values.lineage.as_deref() == Some(lineage);
+            !state.has_values_document() || state.values.lineage.as_deref() == Some(lineage);
         let current = Current {
             state,
             value_changes: u64::from(!is_current),
@@ -100,6 +100,10 @@ impl Journal {
             state.inventory.serial += 1;
             state.inventory.has_values = !state.values.is_empty();
             state.values.lineage = Some(self.lineage.clone());
+            let unlabelled = state.inventory.unlabelled();
+            let is_new =
+                unlabelled != std::mem::replace(&mut state.values.unlabelled, unlabelled.clone());
+            current.value_changes += u64::from(is_new);
             (current.state.clone(), current.value_changes)
         };
         let parts = if value_changes == *committed {

@@ -104,7 +104,8 @@ impl StateStore for KubernetesStore {
     /// that are not there.
     fn save(&self, state: Arc<State>, parts: Parts) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let has_values = !state.values.is_empty();
+            let has_values = !state.values.is_empty()
+                || (state.values.has_inventory_aids() && !state.is_empty());
             let write_values = has_values && parts == Parts::Whole;
             let values = write_values
                 .then(|| serde_json::to_vec(&state.values))

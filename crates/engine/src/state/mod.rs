@@ -15,6 +15,7 @@ mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
+mod value_key;
 mod values;
 
 pub(crate) use drafts::Drafts;
@@ -28,4 +29,5 @@ pub(crate) use snapshot::{State, StateChange};
 #[cfg(test)]
 pub(crate) use store::MemoryStore;
 pub(crate) use store::{Parts, StateStore};
-pub(crate) use values::{Holders, HookState, Overwritten, Section, StoredValue, ValueKey};
+pub(crate) use value_key::{Section, ValueKey};
+pub(crate) use values::{Holders, HookState, Overwritten, StoredValue};

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodestate_model::{MASK, SecretScope};
+use lodestate_model::MASK;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use crate::error::Result;
+use crate::{error::Result, provenance::Provenance};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,16 +21,19 @@ pub(crate) struct Outputs {
 }
 
 impl Outputs {
-    pub(crate) fn new(mut outputs: Value, secrets: &SecretScope) -> Result<Self> {
+    pub(crate) fn new(mut outputs: Value, provenance: Provenance<'_>) -> Result<Self> {
         let mut secret_paths = Vec::new();
         let mut redacted = BTreeMap::new();
-        for (path, mut omitted) in secrets.omit(&mut outputs) {
-            secrets.json(&mut omitted);
-            if omitted != MASK {
-                redacted.insert(path.clone(), omitted);
+        provenance.each_part(&mut outputs, &mut |pointer, part, secrets| {
+            for (inner, mut omitted) in secrets.omit(part) {
+                let path = format!("{pointer}{inner}");
+                secrets.json(&mut omitted);
+                if omitted != MASK {
+                    redacted.insert(path.clone(), omitted);
+                }
+                secret_paths.push(path);
             }
-            secret_paths.push(path);
-        }
+        });
         Ok(Self {
             values: serde_json::value::to_raw_value(&outputs)?.into(),
             secret_paths,

@@ -6,7 +6,8 @@ use lodestate_model::Key;
 
 use super::{
     inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory},
-    values::{self, HookState, Overwritten, StoredValue, ValueKey, Values},
+    value_key::ValueKey,
+    values::{self, HookState, Overwritten, StoredValue, Values},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,6 +28,7 @@ pub(crate) enum StateChange {
     Value(ValueKey, Option<StoredValue>),
     Hooks(String, Option<HookState>),
     Overwritten(Key, Overwritten),
+    DigestKey(String),
     /// Drops the target names, hook states and overwritten fields that nothing refers to.
     Tidy,
 }
@@ -35,6 +37,16 @@ impl State {
     /// Whether there is nothing to keep. Such a state is not stored.
     pub(crate) fn is_empty(&self) -> bool {
         self.inventory.is_empty() && self.values.is_empty()
+    }
+
+    /// Whether an inventory was found, even one with nothing in it.
+    pub(crate) fn has_inventory(&self) -> bool {
+        self.inventory.serial > 0 || !self.inventory.is_empty()
+    }
+
+    /// Whether the Secret with the values was found.
+    pub(crate) fn has_values_document(&self) -> bool {
+        self.values != Values::default()
     }
 
     /// Makes `change`. Returns whether that has changed the values, which are stored apart.
@@ -52,6 +64,10 @@ impl State {
             }
             StateChange::Instance(name, None) => drop(inventory.instances.shift_remove(&name)),
             StateChange::Value(key, value) => {
+                // A value that a record names, and that is not there, counts as lost.
+                for record in inventory.instances.values_mut().filter(|_| value.is_none()) {
+                    record.values.retain(|used| *used != key);
+                }
                 let section = values.stored.entry(key.section).or_default();
                 let changed = set(section, key.name, value);
                 values.stored.retain(|_, section| !section.is_empty());
@@ -61,6 +77,9 @@ impl State {
             StateChange::Overwritten(key, fields) => {
                 let fields = (!fields.is_empty()).then(|| fields.into_iter().collect());
                 return set(&mut values.overwritten, values::patched(&key), fields);
+            }
+            StateChange::DigestKey(key) => {
+                return values.digest_key.replace(key.clone()) != Some(key);
             }
             StateChange::Tidy => return self.tidy(),
         }
@@ -98,6 +117,7 @@ impl State {
 
     /// Makes what state says about the cluster with the id `old` hold for `new`.
     pub(crate) fn move_cluster(&mut self, old: &str, new: &str) {
+        self.move_releases(old, new);
         if let Some(name) = self.inventory.targets.remove(old) {
             self.inventory.targets.insert(new.to_owned(), name);
         }
@@ -113,6 +133,26 @@ impl State {
                     .extend(fields.map(|fields| (values::patched(&entry_id.key), fields)));
             }
             self.inventory.entries.insert(entry_id, entry);
+        }
+    }
+
+    /// A release's name starts with the id of its cluster, and its passwords are kept under it.
+    fn move_releases(&mut self, old: &str, new: &str) {
+        let moved = |name: &String| match name.strip_prefix(old).filter(|it| it.starts_with('/')) {
+            Some(rest) => format!("{new}{rest}"),
+            None => name.clone(),
+        };
+        for section in self.values.stored.values_mut() {
+            *section = std::mem::take(section)
+                .into_iter()
+                .map(|(name, it)| (moved(&name), it))
+                .collect();
+        }
+        for record in self.inventory.instances.values_mut() {
+            record
+                .values
+                .iter_mut()
+                .for_each(|key| key.name = moved(&key.name));
         }
     }
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{
     export::{self, Home},
     inventory::EntryId,
-    values::{Section, ValueKey, patched},
+    value_key::{Section, ValueKey},
+    values::patched,
 };
 
 fn theirs() -> Key {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::Arc,
 };
 
@@ -10,6 +9,10 @@ use lodestate_model::{Hook, Key, names};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::{
+    inventory::{Entry, EntryId},
+    value_key::{Section, ValueKey},
+};
 use crate::kube::fields::Path;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,26 +25,12 @@ pub(crate) struct Values {
     pub(super) hooks: BTreeMap<String, HookState>,
     /// By the digest of the patched object's key.
     pub(super) overwritten: BTreeMap<String, Vec<(Path, Value)>>,
-}
-
-/// Who made a stored value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Section {
-    /// The engine, for a secret that says `generate`.
-    Secrets,
-    /// A unit, for one instance. The name is `INSTANCE:NAME`.
-    Instances,
-    /// A unit, for all instances.
-    Shared,
-    /// Helm: a release's last render, with the passwords that the chart made at random.
-    Charts,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct ValueKey {
-    pub(crate) section: Section,
-    pub(crate) name: String,
+    /// The key of the inventory's digests of objects that hold secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) digest_key: Option<String>,
+    /// A copy of the entries that a lost inventory could not be rebuilt with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unlabelled: Vec<(EntryId, Entry)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,11 +46,17 @@ pub(crate) struct StoredValue {
 
 /// The instances that had something which is no longer wanted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Holders {
     pub(crate) instances: Vec<String>,
     /// Whether one of them was protected.
     pub(crate) protect: bool,
+    /// The first names of those that had been renamed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) originals: Vec<String>,
+    /// For a generated secret, the name under which its value has gone on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) renamed_to: Option<String>,
 }
 
 /// How far the hooks of a release have come.
@@ -89,6 +84,12 @@ pub(crate) struct HookState {
 pub(crate) type Overwritten = BTreeMap<Path, Value>;
 
 impl Values {
+    /// Whether they hold something that only serves the inventory. Its loss is no harm.
+    pub(super) fn has_inventory_aids(&self) -> bool {
+        self.digest_key.is_some() || !self.unlabelled.is_empty()
+    }
+
+    /// Whether they hold nothing else.
     pub(crate) fn is_empty(&self) -> bool {
         self.stored.is_empty() && self.hooks.is_empty() && self.overwritten.is_empty()
     }
@@ -133,29 +134,6 @@ impl Values {
 /// The name of a patched object in [`Values::overwritten`].
 pub(super) fn patched(key: &Key) -> String {
     names::digest(&json!(key))
-}
-
-impl ValueKey {
-    pub(crate) fn new(section: Section, name: impl Into<String>) -> Self {
-        Self {
-            section,
-            name: name.into(),
-        }
-    }
-}
-
-impl fmt::Display for ValueKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.section {
-            Section::Secrets => write!(formatter, "generated secret {}", self.name),
-            Section::Instances | Section::Shared => write!(formatter, "value {}", self.name),
-            // A release's name starts with its cluster's id, which says nothing to people.
-            Section::Charts => {
-                let release = self.name.rsplit('/').next().unwrap_or_default();
-                write!(formatter, "render of the release {release}")
-            }
-        }
-    }
 }
 
 impl StoredValue {

@@ -41,7 +41,7 @@ impl Targets {
         reporter: &Reporter,
     ) -> Self {
         let parallel = options.parallel.unwrap_or(DEFAULT_PARALLEL).clamp(1, 1000);
-        let selector = format!("{}={}", owner::LABEL, owner::label(project));
+        let selector = owner::selector(&owner::label(project));
         let kubeconfigs = match access {
             Access::Sandbox => Kubeconfigs::ControlPlanes(reporter.downloads()),
             _ => Kubeconfigs::User {
@@ -130,11 +130,10 @@ impl Targets {
         before: Option<&Stored>,
         after: Option<&Stored>,
     ) -> Result<()> {
-        self.clusters.fence.check()?;
-        self.provider(&target.provider)?
-            .write(target, key, before, after)
-            .await
-            .map_err(of_provider)
+        let write = self
+            .provider(&target.provider)?
+            .write(target, key, before, after);
+        self.clusters.fence.guard(write).await.map_err(of_provider)
     }
 
     fn provider(&self, name: &str) -> Result<&Arc<dyn Provider>> {

@@ -1,6 +1,6 @@
 //! What a pod's containers need of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lodestate_model::{Context, Error, Result, later, names};
 use serde_json::{Value, json};
@@ -19,6 +19,8 @@ pub(super) struct Pod<'a> {
     /// The mounts that every container gets.
     pub(super) mounts: Vec<Value>,
     pub(super) claim_templates: Vec<Value>,
+    /// The names of the `storage` entries that get a PersistentVolumeClaim of their own.
+    pub(super) storage_names: BTreeSet<String>,
     /// Whether it mounts a PersistentVolumeClaim that only one node can.
     pub(super) exclusive_storage: bool,
     /// The names of the containers with `enableTun`.
@@ -38,6 +40,7 @@ impl<'a> Pod<'a> {
             volumes: Vec::new(),
             mounts: Vec::new(),
             claim_templates: Vec::new(),
+            storage_names: BTreeSet::new(),
             exclusive_storage: false,
             tunnelled: Vec::new(),
         }

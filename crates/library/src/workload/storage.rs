@@ -22,6 +22,9 @@ pub enum Storage {
     /// A new PersistentVolumeClaim's details, or an existing PersistentVolumeClaim.
     #[serde(rename_all = "camelCase")]
     Details {
+        /// What follows the workload's name in the PersistentVolumeClaim's, or names a
+        /// StatefulSet's template. Default: made from the path. With it, the path can change.
+        name: Option<String>,
         /// How much it holds. A larger size grows it, if its class allows that.
         size: Option<String>,
         /// Its storage class. Default: the cluster's.
@@ -82,22 +85,17 @@ impl Pod<'_> {
                 "`{path}` is mounted twice: it is in `files` too"
             )));
         }
-        // The name must follow from the path alone: a PersistentVolumeClaim that changed
-        // its name would lose its data.
-        let plain = path
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'));
-        let wanted = label(
-            path,
-            &if plain {
-                String::new()
-            } else {
-                names::digest(&path.into())
-            },
-        );
+        let wanted = storage.name(path)?;
+        let is_new = !matches!(storage, Storage::Details { claim: Some(_), .. });
+        if is_new && !self.storage_names.insert(wanted.clone()) {
+            return Err(Error::new(format!(
+                "two entries would share the volume `{wanted}`: give one another `name`"
+            )));
+        }
         let name = match storage {
             Storage::Details {
                 claim: Some(claim),
+                name: None,
                 size: None,
                 class: None,
                 access_modes: None,
@@ -113,7 +111,7 @@ impl Pod<'_> {
             },
             Storage::Details { claim: Some(_), .. } => {
                 return Err(Error::new(
-                    "`claim` names an existing claim, so it takes no `size`, `class` or `accessModes`",
+                    "`claim` names an existing claim, so it takes no `name`, `size`, `class` or `accessModes`",
                 ));
             }
             _ if kind == WorkloadKind::StatefulSet => {
@@ -137,6 +135,21 @@ impl Pod<'_> {
 }
 
 impl Storage {
+    /// It must follow from the entry alone: a PersistentVolumeClaim that changed its name
+    /// would lose its data.
+    fn name(&self, path: &str) -> Result<String> {
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/');
+        match self {
+            Self::Details { name: Some(name), .. } if names::is_label(name) => Ok(name.clone()),
+            Self::Details { name: Some(name), .. } => Err(Error::new(format!(
+                "`{name}` cannot name a volume: use at most 63 lower-case letters, digits and dashes"
+            ))
+            .at("name")),
+            _ if path.bytes().all(is_plain) => Ok(label(path, "")),
+            _ => Ok(label(path, &names::digest(&path.into()))),
+        }
+    }
+
     fn claim(&self) -> ClaimArgs {
         let mut claim = ClaimArgs::default();
         match self {

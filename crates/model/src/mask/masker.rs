@@ -50,6 +50,11 @@ impl Masker {
         Some(secret)
     }
 
+    /// Every secret that it knows, unmasked.
+    pub fn texts(&self) -> Vec<Arc<str>> {
+        self.0.lock().secrets.keys().cloned().collect()
+    }
+
     /// Whether `text` holds a secret.
     pub fn finds(&self, text: &str) -> bool {
         !self.find(text).is_empty()

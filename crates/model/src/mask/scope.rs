@@ -78,6 +78,17 @@ impl SecretScope {
         self.extend(other.0.iter().cloned());
     }
 
+    /// Those of its secrets that `other` has too.
+    #[must_use]
+    pub fn among(&self, other: &Self) -> Self {
+        Self(self.0.iter().filter(|it| other.has(it)).cloned().collect())
+    }
+
+    /// Its secrets, unmasked.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|secret| &*secret.text)
+    }
+
     /// Where `text` holds secrets, in bytes. The spans may overlap.
     pub fn spans(&self, text: &str) -> Vec<Range<usize>> {
         self.find(text)

@@ -6,6 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 use ts_rs::TS;
 
+use super::excerpt;
 use crate::yaml::Span;
 
 /// A place in a file.
@@ -115,7 +116,7 @@ impl Diagnostic {
     pub fn render(&self, color: bool) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
         for Mark { span, label } in &self.marks {
-            let (line, range) = span.excerpt();
+            let (line, range) = excerpt::of(span);
             let annotation = match label {
                 Some(label) => AnnotationKind::Context.span(range).label(label.clone()),
                 None => AnnotationKind::Primary

@@ -144,6 +144,7 @@ fn build(
             namespace: state_namespace,
         },
         secrets,
+        empty_files: sources.empty.clone(),
         instances,
         registry: loaded.registry.clone(),
         shapes: expander.shapes,

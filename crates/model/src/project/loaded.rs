@@ -29,6 +29,8 @@ pub struct Project {
     pub state: StateSettings,
     /// Where its secrets come from.
     pub secrets: IndexMap<String, SecretSource>,
+    /// The files that it includes and that hold nothing, as the user would name them.
+    pub empty_files: Vec<String>,
     /// Its units, each after those that it depends on.
     pub instances: Vec<Instance>,
     /// The components that it was checked against.
@@ -57,18 +59,21 @@ pub enum SecretSource {
     Env(String),
     /// A file, by its absolute path.
     File(PathBuf),
-    /// Random letters and digits, made once and kept in state.
-    Password {
-        /// How many characters.
-        length: usize,
-    },
-    /// Random hex digits, made once and kept in state.
-    Hex {
-        /// How many characters.
-        length: usize,
-    },
+    /// Made once at random, and kept in state.
+    Generated(Generated),
     /// Ciphertext for age.
     Encrypted(String),
+}
+
+/// How a secret is generated.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Generated {
+    /// Whether it has hex digits, rather than letters and digits.
+    pub is_hex: bool,
+    /// How many characters it has.
+    pub length: usize,
+    /// Its former name, whose value it keeps.
+    pub renamed_from: Option<String>,
 }
 
 /// One use of a unit.

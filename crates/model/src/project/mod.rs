@@ -3,6 +3,7 @@
 mod catalog;
 mod diagnostic;
 mod editor;
+mod excerpt;
 mod expand;
 mod expr;
 mod hole;
@@ -24,7 +25,9 @@ mod typing;
 pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{Files, LoadOptions, Loaded, load};
-pub use loaded::{Call, Instance, Project, Scope, SecretSource, Settings, StateSettings};
+pub use loaded::{
+    Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings,
+};
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::lookup;
 pub use reference::{Mention, RESERVED, is_lone_reference, mentions, wire_source};

@@ -73,13 +73,16 @@ enum Var {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(rename = "secret")]
 pub(super) struct SecretFields {
     /// Makes the value once and keeps it in state.
-    pub generate: Option<Generated>,
+    pub generate: Option<Alphabet>,
     /// How many characters to generate.
     #[schemars(range(min = 8, max = 4096))]
     pub length: Option<usize>,
+    /// The former name of a generated secret, whose value it keeps.
+    pub renamed_from: Option<String>,
     /// The environment variable that holds it.
     pub env: Option<String>,
     /// The file that holds it.
@@ -90,7 +93,7 @@ pub(super) struct SecretFields {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Generated {
+pub(super) enum Alphabet {
     Password,
     Hex,
 }

@@ -41,12 +41,17 @@ impl Node {
         matches!(&self.kind, Kind::Scalar(scalar) if scalar.is_null())
     }
 
+    /// Its entries; none unless this is a map.
+    pub(crate) fn entries(&self) -> &[Entry] {
+        match &self.kind {
+            Kind::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
     /// The value under `key`, if this is a map that has it.
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
-        let Kind::Map(entries) = &self.kind else {
-            return None;
-        };
-        entries
+        self.entries()
             .iter()
             .find(|entry| &*entry.key.text == key)
             .map(|entry| &entry.value)

@@ -367,7 +367,8 @@ impl<'a> Builder<'a> {
             {
                 let flaw =
                     Diagnostic::new(format!("the key `{}` is repeated", first.key.text)).at(&again);
-                // No excerpt of the first: nothing checks its value, which may be a credential.
+                // Nothing checks the first one's value, which may be a credential.
+                first.value.span.conceal();
                 let help = format!(
                     "it is first written on line {}; keep one of them",
                     first.span.line()
@@ -418,7 +419,7 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let start = offset(source, error.marker());
     let span = source.span(start..start + 1);
     let problem = Diagnostic::new(format!("this is not valid YAML: {}", error.info())).at(&span);
-    let (line, _) = span.excerpt();
+    let (_, line) = span.first_line();
     if line.trim_start_matches(' ').starts_with('\t') {
         problem.help("indent with spaces, not tabs")
     } else if line.starts_with("```") {

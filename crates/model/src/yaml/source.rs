@@ -18,6 +18,8 @@ pub(crate) struct Source {
     line_starts: OnceLock<Vec<usize>>,
     /// Credentials written in the open, which no excerpt may show.
     concealed: Mutex<Vec<Range<usize>>>,
+    /// Those that its text alone gives away, once an excerpt has needed them.
+    pub credentials: OnceLock<Option<Vec<Range<usize>>>>,
 }
 
 /// A stretch of a [`Source`].
@@ -36,7 +38,13 @@ impl Source {
             text,
             line_starts: OnceLock::new(),
             concealed: Mutex::default(),
+            credentials: OnceLock::new(),
         })
+    }
+
+    /// The stretches that [`Span::conceal`] was called for.
+    pub(crate) fn concealed(&self) -> Vec<Range<usize>> {
+        self.concealed.lock().clone()
     }
 
     /// Where its relative paths start.
@@ -89,30 +97,11 @@ impl Span {
         self.source.concealed.lock().push(self.range());
     }
 
-    /// Its first line with credentials starred out, and its place in that line.
-    pub(crate) fn excerpt(&self) -> (String, Range<usize>) {
+    /// The offset and the text of the line that it starts on, credentials included.
+    pub(crate) fn first_line(&self) -> (usize, &str) {
         let start = self.line_start();
-        let mut line = self.source.text[start..]
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        let length = line.len();
-        let within = |range: &Range<usize>| {
-            range.start.saturating_sub(start).min(length)
-                ..range.end.saturating_sub(start).min(length)
-        };
-        for hidden in self
-            .source
-            .concealed
-            .lock()
-            .iter()
-            .map(within)
-            .filter(|hidden| !hidden.is_empty())
-        {
-            line.replace_range(hidden.clone(), &"*".repeat(hidden.len()));
-        }
-        (line, within(&self.range()))
+        let line = self.source.text[start..].lines().next();
+        (start, line.unwrap_or_default())
     }
 
     fn line_start(&self) -> usize {

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     error::Result,
     evaluate::Wanted,
+    exposure,
     kinds::{Readiness, assess},
     object,
     plan::{
@@ -51,7 +52,7 @@ pub(crate) async fn decide(
     decide
         .instrument(span)
         .await
-        .map_err(|error| error.about(wanted.key()))
+        .map_err(|error| exposure::without_credentials(error, wanted.body()).about(wanted.key()))
 }
 
 async fn in_cluster(

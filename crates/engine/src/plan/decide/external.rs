@@ -15,6 +15,7 @@ use crate::{
         context::{Context, Recorded},
         decision::{Basis, Decision, ObservedFacts, Writes},
         diff,
+        marks::Marks,
     },
     provider::Stored,
     report::Action,
@@ -38,27 +39,24 @@ pub(super) async fn decide(
         return Ok(Decision::unchecked(wanted));
     }
     let spec = &wanted.body()["spec"];
-    let us = context.owner.name();
-    let alone = Stored::new(spec.clone(), vec![us.clone()]);
+    let marks = Marks::of(context, recorded.entry.as_ref());
+    let alone = Stored::new(spec.clone(), vec![marks.current.clone()]);
+    let mut facts = ObservedFacts::external(wanted);
+    facts.uid = Some(marks.current.clone());
     let Some(found) = context.observed.external(target, key).await? else {
         let writes = Writes::Provider {
             before: None,
             after: alone.into(),
         };
-        return Ok(Decision::new(
-            wanted,
-            Action::Create,
-            writes,
-            diff::created(wanted.body()),
-        ));
+        let creation = Decision::new(wanted, Action::Create, writes, diff::created(wanted.body()));
+        return Ok(Decision { facts, ..creation });
     };
-    let ours = found.owners.contains(us);
-    let others: Vec<_> = found
+    let (own, others): (Vec<_>, Vec<_>) = found
         .owners
         .iter()
-        .filter(|owner| *owner != us)
         .cloned()
-        .collect();
+        .partition(|it| marks.include(it));
+    let ours = !own.is_empty();
     let fields = diff::between(&json!({"spec": found.spec}), &json!({"spec": spec}));
     let is_same = fields.is_empty();
     let basis = Basis {
@@ -66,6 +64,12 @@ pub(super) async fn decide(
         digest: names::digest(&json!([found.spec, found.owners])),
         ours,
     };
+    // The mark of format 1 stays until the record is written for another reason.
+    let has_bare_mark = own == [context.owner.name().clone()];
+    if is_same && (own == alone.owners || has_bare_mark) {
+        facts.uid.take_if(|_| has_bare_mark);
+        return Ok(Decision::unchanged(wanted, facts));
+    }
     let write = |action, after: Stored| {
         let writes = Writes::Provider {
             before: Some(found.into()),
@@ -73,14 +77,16 @@ pub(super) async fn decide(
         };
         Decision {
             basis: Some(basis),
+            facts,
             ..Decision::new(wanted, action, writes, fields)
         }
     };
-    if ours && is_same {
-        return Ok(Decision::unchanged(wanted, ObservedFacts::external(wanted)));
-    }
     if ours && others.is_empty() {
-        return Ok(write(Action::Update, alone));
+        let mut update = write(Action::Update, alone);
+        update
+            .notes
+            .extend(is_same.then(|| "it is marked for this state".to_owned()));
+        return Ok(update);
     }
     if is_same && !others.is_empty() {
         let joined = Stored::new(alone.spec, [others.clone(), alone.owners].concat());
@@ -105,14 +111,10 @@ pub(super) async fn decide(
 /// With no provider to ask, the inventory alone says what was planned before.
 fn only_planned(wanted: &Arc<Wanted>, recorded: &Recorded) -> Decision {
     let facts = ObservedFacts::external(wanted);
-    let action = match recorded
-        .entry
-        .as_ref()
-        .and_then(|entry| entry.done_digest.as_ref())
-    {
-        Some(done) if *done == wanted.digest => return Decision::unchanged(wanted, facts),
-        Some(_) => Action::Update,
-        None => Action::Create,
+    let action = match &recorded.entry {
+        Some(entry) if wanted.is_done_in(entry) => return Decision::unchanged(wanted, facts),
+        Some(entry) if entry.done_digest.is_some() => Action::Update,
+        _ => Action::Create,
     };
     let decision = Decision::new(wanted, action, Writes::None, diff::created(wanted.body()));
     Decision {

@@ -22,6 +22,7 @@ use crate::{
         decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
         diff,
         observed::{DryRun, Read},
+        records,
     },
     report::Action,
     state,
@@ -58,7 +59,7 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
     if let Some(decision) = resolved
         .still_in_sync(&live)
-        .filter(|_| ours && !is_yielding)
+        .filter(|_| ours && !is_yielding && !protection_changes(resolved, &live))
     {
         return Ok(decision);
     }
@@ -83,15 +84,20 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     Ok(decision)
 }
 
+/// Whether `protect` has been set or lifted, and `live` does not say so yet.
+fn protection_changes(resolved: &Resolved<'_>, live: &Value) -> bool {
+    let protect = owner::is_protected(resolved.wanted.body());
+    let entry = resolved.recorded.entry.as_ref();
+    owner::is_protected(live) != protect && entry.is_some_and(|entry| entry.protect != protect)
+}
+
 async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<Decision> {
     let wanted = resolved.wanted;
     let entry = resolved.recorded.entry.as_ref();
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
-    if let Some(entry) =
-        entry.filter(|entry| expires && entry.done_digest == Some(wanted.done_digest()))
-    {
-        let done_digest = entry.done_digest.clone();
+    if let Some(entry) = entry.filter(|entry| expires && wanted.is_done_in(entry)) {
+        let done_digest = Some(wanted.done_digest());
         let facts = ObservedFacts {
             uid: entry.uid.clone(),
             done_digest,
@@ -190,7 +196,8 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
     let fields = diff::between(&live, &after);
     let marked = resolved.context.owner.has_marked(&live);
     // Without a dry run, a field that was dropped goes unseen.
-    if fields.is_empty() && marked && checked && !adopting {
+    let protection_changes = protection_changes(resolved, &live);
+    if fields.is_empty() && marked && checked && !adopting && !protection_changes {
         return Ok(Decision::unchanged(
             wanted,
             ObservedFacts::of(wanted, &live),
@@ -213,6 +220,8 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
         notes.extend(culprit.filter(|_| checked));
         notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
     }
+    let protection = records::protection(owner::is_protected(wanted.body()));
+    notes.extend((protection_changes && !adopting).then(|| protection.to_owned()));
     notes.extend((!checked).then(|| UNCHECKED.to_owned()));
     let writes = Writes::Kubernetes(KubernetesWrite::Update {
         live,

@@ -96,8 +96,7 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
                 .hint(Hint::AdoptFields(wanted.instance.clone()))
         });
     let entry = recorded.entry.as_ref();
-    let was_applied =
-        entry.is_some_and(|it| it.uid.is_some() && it.done_digest.as_ref() == Some(&wanted.digest));
+    let was_applied = entry.is_some_and(|it| it.uid.is_some() && wanted.is_done_in(it));
     let note = if changes.is_empty() {
         Some("its values are there already".to_owned())
     } else {

@@ -29,6 +29,16 @@ pub(super) async fn give_way(
         }
     }
     (kind.keep_controlled)(live, body);
+    if let Some(pointer) = kind.size {
+        // Format 1 has no size. Then the live one is what was asked for, if it is ours alone.
+        let path = Vec::from_iter(pointer.split('/').skip(1).map(|step| format!("f:{step}")));
+        let is_ours_alone =
+            !fields::owned(live, |manager| manager != fields::MANAGER).contains(&path);
+        let entry = resolved.recorded.entry.as_ref();
+        let recorded = entry.and_then(|entry| entry.size.as_ref());
+        let asked_before = recorded.or(live.pointer(pointer).filter(|_| is_ours_alone));
+        kinds::keep_growth(pointer, asked_before, live, body);
+    }
     for path in fields::leaves(&fields::owned(live, owner::is_patcher)) {
         if let (Some(patched), Some(_)) = (fields::get(live, path), fields::get(body, path)) {
             fields::set(body, path, patched.clone());

@@ -101,9 +101,10 @@ impl<'a> DeleteCheck<'a> {
             holders,
         } = *candidate;
         let kind = kinds::of(key);
+        let cluster = || self.context.observed.cluster(target);
         // Deleting a hook that runs is how it is run again.
         if purpose == Purpose::Hook && kind.runs_as_hook() {
-            return Ok(None);
+            return self.volumes.at_stake(&*cluster().await?, key, live).await;
         }
         // What is there to be run again is protected only as far as it holds data.
         let is_rerun = purpose == Purpose::Hook
@@ -114,15 +115,13 @@ impl<'a> DeleteCheck<'a> {
         if has_keep_policy(live) {
             return Ok(Some(Reason::firm("it has the resource policy `keep`")));
         }
-        let cluster = || self.context.observed.cluster(target);
         Ok(match kind.holds {
-            Holds::Nothing => None,
             Holds::Data if purpose == Purpose::Replace => {
                 Some(Reason::data("its data would be lost", vec![key.clone()]))
             }
             Holds::Data => Some(Reason::data("it holds data", vec![key.clone()])),
-            Holds::TemplatedVolumes | Holds::OwnedVolumes => {
-                self.volumes.at_stake(&*cluster().await?, key, live).await?
+            Holds::Nothing | Holds::TemplatedVolumes | Holds::OwnedVolumes => {
+                Box::pin(self.volumes.at_stake(&*cluster().await?, key, live)).await?
             }
             _ if purpose == Purpose::Hook => {
                 Some(Reason::firm("what the release needs may be in it"))

@@ -11,7 +11,7 @@ use lodestate_model::{
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::reason::Reason;
+use super::{owners::Owners, reason::Reason};
 use crate::{
     kinds::{self, Holds},
     kube::{ApiError, Discovery, Resource, Selection},
@@ -43,6 +43,7 @@ pub(super) struct Contents {
     /// By cluster, kind and namespace.
     lists: Memo<(String, Resource, String), Listed>,
     cluster_wide: bool,
+    owners: Owners,
     /// Each look waits for a list of every kind, and thousands that wait at once take a
     /// lot of room.
     looks: Semaphore,
@@ -60,6 +61,7 @@ impl Contents {
             neighbours,
             lists: Memo::default(),
             cluster_wide,
+            owners: Owners::default(),
             looks: Semaphore::new(LOOKS_AT_ONCE),
         }
     }
@@ -106,6 +108,16 @@ impl Contents {
                 .take(1)
                 .collect()
         };
+        let conditions = items(&live["status"]["conditions"]);
+        if resources.is_empty()
+            && conditions
+                .iter()
+                .any(|it| it["type"] == "Established" && it["status"] == "True")
+        {
+            return Some(Reason::firm(
+                "its objects cannot be listed, because it serves no version",
+            ));
+        }
         let mut lists = Vec::new();
         for resource in &resources {
             lists.push(self.list(cluster, &key.target, resource, namespace));
@@ -143,6 +155,10 @@ impl Contents {
                 }
                 if kinds::of(&found).holds != Holds::Data
                     && self.is_derived(&discovery, &found, object, is_namespace)
+                {
+                    continue;
+                }
+                if kinds::is_pvc(&found) && self.owners.is_ephemeral(cluster, &found, object).await
                 {
                     continue;
                 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod contents;
+mod owners;
 mod reason;
 pub(super) mod volumes;
 

@@ -1,15 +1,16 @@
 //! The PersistentVolumeClaims that controllers make for the project's objects. They hold
 //! its data, and no manifest has them.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use lodestate_model::{
     Key,
     json::{entries, items, text},
 };
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::reason::Reason;
+use super::{owners::Owners, reason::Reason};
 use crate::{
     error::{Error, Result},
     kinds::{self, Holds},
@@ -19,12 +20,15 @@ use crate::{
     plan::observed::ObservedCluster,
 };
 
+/// With more namespaces than this to look into, the whole cluster is listed once.
+const FEW_NAMESPACES: usize = 3;
+
 /// Lists each namespace's PersistentVolumeClaims at most once.
 #[derive(Default)]
-pub(crate) struct Volumes(Memo<Key, Result<Arc<Vec<Value>>, ApiError>>);
-
-pub(crate) fn resource() -> Resource {
-    Resource::builtin("v1", "PersistentVolumeClaim")
+pub(crate) struct Volumes {
+    lists: Memo<Key, Result<Arc<Vec<Value>>, ApiError>>,
+    namespaces: Mutex<HashSet<Key>>,
+    owners: Owners,
 }
 
 fn templates(set: &Value) -> &[Value] {
@@ -63,7 +67,12 @@ impl Volumes {
                 && selector().all(|(name, value)| pvc["metadata"]["labels"][name] == *value)
         };
         let beside = self.beside(cluster, key).await?.unwrap_or_default();
-        Ok(beside.iter().filter(is_its).cloned().collect())
+        Ok(beside
+            .iter()
+            .filter(|pvc| is_beside(key, pvc))
+            .filter(is_its)
+            .cloned()
+            .collect())
     }
 
     /// Those that the garbage collector would delete along with `live`, as it does for a
@@ -75,24 +84,32 @@ impl Volumes {
         key: &Key,
         live: &Value,
     ) -> Result<Option<Reason>> {
-        let Some(beside) = self.beside(cluster, key).await? else {
-            let can_have_some =
-                kinds::of(key).holds == Holds::OwnedVolumes || !templates(live).is_empty();
-            let text = "PersistentVolumeClaims may go with it, and you may not list them";
-            return Ok(can_have_some.then(|| Reason::data(text, vec![key.clone()])));
+        // Any object can be an owner, but only these are by custom.
+        let is_likely_owner =
+            kinds::of(key).holds == Holds::OwnedVolumes || !templates(live).is_empty();
+        let unknown = |why: &str| {
+            let text = format!("PersistentVolumeClaims may go with it, and you may not {why}");
+            is_likely_owner.then(|| Reason::data(text, vec![key.clone()]))
         };
-        let is_its = |pvc: &&Value| {
-            items(&pvc["metadata"]["ownerReferences"])
-                .iter()
-                .any(|owner| owner["uid"] == live["metadata"]["uid"])
+        let Some(beside) = self.beside(cluster, key).await? else {
+            return Ok(unknown("list them"));
         };
         let mut owned = Vec::new();
-        for pvc in beside.iter().filter(is_its) {
+        let mut is_incomplete = false;
+        for pvc in beside.iter().filter(|pvc| is_beside(key, pvc)) {
             let key = Key::of(&key.target, pvc);
+            let ancestry = self.owners.of(cluster, &key, pvc).await?;
+            is_incomplete |= ancestry.is_incomplete;
+            if !ancestry.uids.contains(text(&live["metadata"]["uid"])) {
+                continue;
+            }
             if let Some(reason) = Reason::keep_policy(&key, pvc) {
                 return Ok(Some(reason));
             }
             owned.push(key);
+        }
+        if owned.is_empty() && is_incomplete {
+            return Ok(unknown("read their owners"));
         }
         let text = owned
             .first()
@@ -100,22 +117,45 @@ impl Volumes {
         Ok(text.map(|text| Reason::data(text, owned)))
     }
 
-    /// Those in the namespace of `key`; `None` if the user may not list them.
+    /// At least those in the namespace of `key`; `None` if the user may not list them.
     async fn beside(
         &self,
         cluster: &dyn ObservedCluster,
         key: &Key,
     ) -> Result<Option<Arc<Vec<Value>>>> {
-        let list = async {
-            let selection = Selection {
-                metadata_only: true,
-                ..Selection::within(&key.namespace)
+        let namespace = kinds::namespace_of(key);
+        let count = {
+            let mut namespaces = self.namespaces.lock();
+            namespaces.insert(namespace.clone());
+            namespaces.len()
+        };
+        if count > FEW_NAMESPACES {
+            let everywhere = Key {
+                name: String::new(),
+                ..namespace.clone()
             };
-            let mut all = cluster.list(&resource(), &selection).await?;
+            if let Some(all) = self.list(cluster, everywhere).await? {
+                return Ok(Some(all));
+            }
+        }
+        self.list(cluster, namespace).await
+    }
+
+    async fn list(
+        &self,
+        cluster: &dyn ObservedCluster,
+        namespace: Key,
+    ) -> Result<Option<Arc<Vec<Value>>>> {
+        let selection = Selection {
+            metadata_only: true,
+            ..Selection::within(&namespace.name)
+        };
+        let list = async {
+            let mut all = cluster.list(&Resource::pvcs(), &selection).await?;
             all.retain(|pvc| !is_terminating(pvc));
             Ok(Arc::new(all))
         };
-        match self.0.get(kinds::namespace_of(key), list).await {
+        match self.lists.get(namespace, list).await {
             Err(error) if error.is_forbidden() => Ok(None),
             Err(error) => {
                 Err(Error::from(error).about("cannot list the PersistentVolumeClaims beside it"))
@@ -123,4 +163,9 @@ impl Volumes {
             Ok(all) => Ok(Some(all)),
         }
     }
+}
+
+/// An object with no namespace can own a PersistentVolumeClaim in any.
+fn is_beside(key: &Key, pvc: &Value) -> bool {
+    key.namespace.is_empty() || pvc["metadata"]["namespace"] == key.namespace.as_str()
 }

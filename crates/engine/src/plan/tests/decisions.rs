@@ -168,5 +168,9 @@ fn a_checkout_that_knows_neither_the_state_nor_any_of_its_objects_is_refused() {
         refusals(&world.plan(&[stranger[0].clone(), web(json!({}))[0].clone()])),
         []
     );
-    assert_eq!(refusals(&world.plan_destroy(&stranger)), []);
+    assert_eq!(
+        refusals(&world.plan_destroy(&stranger)),
+        [Code::PinMismatch]
+    );
+    assert_eq!(refusals(&world.plan_destroy(&web(json!({})))), []);
 }

@@ -24,6 +24,7 @@ fn may_delete(world: &World, purpose: Purpose, object: &Value, protect: bool) ->
     let holders = Holders {
         instances: vec!["db".into()],
         protect,
+        ..Holders::default()
     };
     let live = &world.cluster.objects[&key];
     let candidate = Candidate {

@@ -17,10 +17,11 @@ use crate::{
     options::Permits,
     owner::Owner,
     plan::{
-        Context, ObservedFacts, Operation, Plan, Scope,
+        Context, ObservedFacts, Operation, Plan, Recovered, Scope,
         observed::{DryRun, Observed, ObservedCluster, Read, Reply},
-        records,
+        records, recovery,
     },
+    provenance::Provenance,
     provider::Stored,
     report::Action,
     state::{Outputs, Section, State, StateChange, StoredValue, ValueKey},
@@ -128,27 +129,37 @@ impl World {
     }
 
     pub(super) fn plan(&self, wants: &[Want]) -> Plan {
-        self.plan_in(&self.context(wants, false), false)
+        self.plan_in(wants, false).1
     }
 
     pub(super) fn plan_destroy(&self, wants: &[Want]) -> Plan {
-        self.plan_in(&self.context(wants, true), true)
+        self.plan_in(wants, true).1
     }
 
-    fn plan_in(&self, context: &Arc<Context>, destroy: bool) -> Plan {
-        let instances = &context.desired.instances;
-        let scope = Scope::new(instances, &self.state, &[], &Permits::default(), destroy).unwrap();
+    fn plan_in(&self, wants: &[Want], destroy: bool) -> (Arc<Context>, Plan) {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap();
-        let (plan, failures) = runtime
-            .block_on(crate::plan::plan(context, scope, self.unpinned))
-            .unwrap();
+        let mut context = self.context(wants, destroy);
+        let desired = self.context(wants, false).desired;
+        if let Some((state, recovered)) = runtime
+            .block_on(recovery::rebuild(&context, &desired))
+            .unwrap()
+        {
+            context.state = Arc::new(state);
+            context.recovered = recovered;
+        }
+        let context = Arc::new(context);
+        let instances = &context.desired.instances;
+        let scope =
+            Scope::new(instances, &context.state, &[], &Permits::default(), destroy).unwrap();
+        let planning = crate::plan::plan(&context, scope, self.unpinned.then_some(&*desired));
+        let (plan, failures) = runtime.block_on(planning).unwrap();
         assert_eq!(failures, []);
-        plan
+        (context, plan)
     }
 
-    pub(super) fn context(&self, wants: &[Want], destroy: bool) -> Arc<Context> {
+    pub(super) fn context(&self, wants: &[Want], destroy: bool) -> Context {
         let target = Target::new(Target::KUBERNETES, CLUSTER, "test", SecretText::new(""));
         let value_key = |name: &String| ValueKey::new(Section::Shared, name);
         let describe = |want: &Want| {
@@ -164,7 +175,11 @@ impl World {
             let own = |body: &Value| {
                 Wanted::new(&want.name, Object::new(&target, Mode::Own, body.clone()))
             };
-            let outputs = Outputs::new(want.outputs.clone(), &SecretScope::default()).unwrap();
+            let provenance = Provenance {
+                secrets: &SecretScope::default(),
+                contrast: None,
+            };
+            let outputs = Outputs::new(want.outputs.clone(), provenance).unwrap();
             let mut evaluated = Evaluated {
                 objects: want.objects.iter().map(own).map(Arc::new).collect(),
                 values: want.keys.iter().map(value_key).collect(),
@@ -192,7 +207,7 @@ impl World {
                 .map_or_else(new, |stored| stored.value.clone());
             desired.values.insert(key, StoredValue::new(value, false));
         }
-        Arc::new(Context {
+        Context {
             desired: Arc::new(if destroy {
                 desired.into_nothing()
             } else {
@@ -203,7 +218,9 @@ impl World {
             observed: Arc::new(self.cluster.clone()),
             owner: Arc::new(Owner::new("test", "lodestate", None)),
             permits: self.permits.clone(),
-        })
+            lineage: "lineage".to_owned(),
+            recovered: Recovered::default(),
+        }
     }
 
     pub(super) fn apply(&mut self, wants: &[Want]) -> Plan {
@@ -216,11 +233,11 @@ impl World {
 
     /// Plans, and does exactly what the plan says, unless it is refused.
     fn carry_out(&mut self, wants: &[Want], destroy: bool) -> Plan {
-        let context = self.context(wants, destroy);
-        let plan = self.plan_in(&context, destroy);
+        let (context, plan) = self.plan_in(wants, destroy);
         if !plan.refusals.is_empty() || !plan.has_changes() {
             return plan;
         }
+        self.state = State::clone(&context.state);
         let Self { cluster, state, .. } = self;
         for (entry_id, decision) in &plan.objects {
             let body = context.owner.marked(decision.wanted.body());
@@ -432,6 +449,7 @@ pub(super) fn lines(plan: &Plan) -> Vec<String> {
         Operation::Value(it) => format!("{:?} {}", it.action, it.key),
         Operation::Record(it) => format!("Record {}", it.note),
         Operation::Hook(it) => format!("Run {}", it.wanted.key()),
+        Operation::Takeover(it) => format!("Retire {}", it.key),
         Operation::Repin => "Repin".to_owned(),
     };
     plan.operations()

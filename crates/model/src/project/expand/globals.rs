@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Expander, frame::Frame, order};
 use crate::{
+    credentials,
     project::{
         Diagnostic, LoadOptions,
         expr::{Expr, Field, Term},
@@ -112,6 +113,9 @@ impl Expander<'_> {
             text.to_owned(),
         );
         let span = source.span(0..text.len());
+        if credentials::is_name(name) {
+            span.conceal();
+        }
         match written.get(name).map(|entry| &entry.value.kind) {
             Some(Kind::List(_) | Kind::Map(_)) => {
                 let mut value = Expr::null(&span);

@@ -6,12 +6,12 @@ use serde::Deserialize;
 use super::{Expander, frame::Frame};
 use crate::{
     project::{
-        Diagnostic, SecretSource,
+        Diagnostic, Generated, SecretSource,
         read::Section,
-        syntax::{Generated, SecretFields},
+        syntax::{Alphabet, SecretFields},
     },
     shape::schema_of,
-    yaml::Kind,
+    yaml::{Entry, Kind, Node},
 };
 
 const DEFAULT_SECRET_LENGTH: usize = 32;
@@ -31,6 +31,9 @@ impl Expander<'_> {
             let fields = spec
                 .flatten()
                 .and_then(|spec| SecretFields::deserialize(spec).ok());
+            if let Some(problem) = fields.as_ref().and_then(|it| bad_rename(name, it, written)) {
+                self.problems.report(problem.at(&entry.span));
+            }
             match fields.and_then(secret_source) {
                 _ if self.problems.count() > before || entry.value.flawed => {}
                 Some(source) => drop(secrets.insert(name.to_string(), source)),
@@ -47,11 +50,40 @@ impl Expander<'_> {
     }
 }
 
+fn bad_rename(name: &str, fields: &SecretFields, all: &Section) -> Option<Diagnostic> {
+    let former = fields
+        .renamed_from
+        .as_deref()
+        .filter(|former| *former != name)?;
+    let claims_it =
+        |entry: &&Entry| entry.value.get("renamedFrom").and_then(Node::text) == Some(former);
+    let (message, help) = if fields.generate.is_none() {
+        (
+            format!("the secret `{name}` is not generated, so it has no stored value to keep"),
+            "remove `renamedFrom`",
+        )
+    } else if all.contains_key(former) {
+        (
+            format!("there still is a secret called `{former}`"),
+            "apply the rename first, and then remove `renamedFrom`",
+        )
+    } else if all.values().filter(claims_it).count() > 1 {
+        (
+            format!("two secrets are renamed from `{former}`"),
+            "keep one `renamedFrom`",
+        )
+    } else {
+        return None;
+    };
+    Some(Diagnostic::new(message).help(help))
+}
+
 /// None unless the fields name exactly one source.
 fn secret_source(fields: SecretFields) -> Option<SecretSource> {
     let SecretFields {
         generate,
         length,
+        renamed_from,
         env,
         file,
         encrypted,
@@ -64,11 +96,13 @@ fn secret_source(fields: SecretFields) -> Option<SecretSource> {
     if has_empty_source || (length.is_some() && generate.is_none()) {
         return None;
     }
-    let length = length.unwrap_or(DEFAULT_SECRET_LENGTH);
     let sources = [
-        generate.map(|kind| match kind {
-            Generated::Password => SecretSource::Password { length },
-            Generated::Hex => SecretSource::Hex { length },
+        generate.map(|alphabet| {
+            SecretSource::Generated(Generated {
+                is_hex: matches!(alphabet, Alphabet::Hex),
+                length: length.unwrap_or(DEFAULT_SECRET_LENGTH),
+                renamed_from,
+            })
         }),
         env.map(SecretSource::Env),
         file.map(|path| SecretSource::File(path.into())),

@@ -201,8 +201,12 @@ fn conceal_values(node: &Node, depth: usize) {
     let Kind::Map(entries) = &node.kind else {
         return node.span.conceal();
     };
-    let is_source =
-        |entry: &Entry| matches!(&*entry.key.text, "generate" | "length" | "env" | "file");
+    let is_source = |entry: &Entry| {
+        matches!(
+            &*entry.key.text,
+            "generate" | "length" | "env" | "file" | "renamedFrom"
+        )
+    };
     for entry in entries
         .iter()
         .filter(|entry| depth != 1 || !is_source(entry))

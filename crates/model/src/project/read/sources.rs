@@ -24,6 +24,8 @@ pub(crate) struct Sources<'a> {
     pub paths: IndexSet<PathBuf>,
     /// Every document in them.
     pub documents: Vec<Node>,
+    /// The names of those that have no document.
+    pub empty: Vec<String>,
 }
 
 impl<'a> Sources<'a> {
@@ -33,6 +35,7 @@ impl<'a> Sources<'a> {
             current_dir,
             paths: IndexSet::new(),
             documents: Vec::new(),
+            empty: Vec::new(),
         }
     }
 
@@ -47,6 +50,7 @@ impl<'a> Sources<'a> {
         let mut documents = Vec::new();
         if self.paths.insert(path.clone()) {
             match self.parse(&path, &mut documents) {
+                Ok(_) if documents.is_empty() => self.empty.push(self.name(&path)),
                 Ok(flaws) => flaws.into_iter().for_each(|flaw| problems.report(flaw)),
                 Err(problem) => {
                     problems.report(match wanted.filter(|_| problem.location.is_none()) {
@@ -92,16 +96,19 @@ impl<'a> Sources<'a> {
         Ok(entries.into_iter().flat_map(expand).collect())
     }
 
+    /// What the user would call the file at `path`.
+    fn name(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(self.current_dir).unwrap_or(path);
+        relative.to_string_lossy().into_owned()
+    }
+
     fn parse(&self, path: &Path, documents: &mut Vec<Node>) -> Result<Vec<Diagnostic>, Diagnostic> {
         if self.paths.len() > FILE_LIMIT {
             return Err(Diagnostic::new(format!(
                 "the project has more than {FILE_LIMIT} files"
             )));
         }
-        let name = path
-            .strip_prefix(self.current_dir)
-            .unwrap_or(path)
-            .to_string_lossy();
+        let name = self.name(path);
         let bytes = self
             .files
             .read(path)

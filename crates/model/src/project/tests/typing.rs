@@ -143,7 +143,14 @@ environments:
     let prod = load(Some("prod"), &[]);
     assert_eq!(
         (plain.id(), &plain.secrets["token"]),
-        ("shop".into(), &SecretSource::Password { length: 32 })
+        (
+            "shop".into(),
+            &SecretSource::Generated(crate::project::Generated {
+                is_hex: false,
+                length: 32,
+                renamed_from: None
+            })
+        )
     );
     assert_eq!(
         (prod.id(), &prod.secrets["token"]),

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{context::Context, operations::Plan};
 use crate::{
     kinds,
+    plan::{context::Context, operations::Plan},
     report::Action,
-    state::{InstanceRecord, Section},
+    state::InstanceRecord,
 };
 
 /// So many instances that have gone are looked at. Each is compared with all the new ones.
 const MOST_INSTANCES: usize = 20;
 
-pub(super) fn likely(context: &Context, plan: &Plan) -> BTreeSet<String> {
+pub(in crate::plan) fn warnings(context: &Context, plan: &Plan) -> BTreeSet<String> {
     if plan.scope.destroy {
         return BTreeSet::new();
     }
@@ -20,10 +20,9 @@ pub(super) fn likely(context: &Context, plan: &Plan) -> BTreeSet<String> {
     let gone = recorded.filter(|(name, _)| {
         context.desired.instances.successor(name).is_none() && plan.scope.includes(name)
     });
-    let instances = gone
-        .take(MOST_INSTANCES)
-        .filter_map(|(name, record)| instance(context, plan, name, record));
-    instances.chain(secrets(plan)).collect()
+    gone.take(MOST_INSTANCES)
+        .filter_map(|(name, record)| instance(context, plan, name, record))
+        .collect()
 }
 
 /// Suggests `renamedFrom` if a new instance of the same type creates the same kinds as
@@ -86,26 +85,4 @@ fn instance(
         "`{old}` goes and `{new}` is new. If that is a rename, set `renamedFrom: {old}` on `{new}` to keep its \
          objects and stored values"
     ))
-}
-
-/// A generated secret is stored under its name, so a new name is a new password.
-fn secrets(plan: &Plan) -> Vec<String> {
-    let mut updated = plan
-        .objects
-        .values()
-        .filter(|decision| decision.action == Some(Action::Update));
-    if !updated.any(|decision| kinds::of(decision.wanted.key()).is_secret) {
-        return Vec::new();
-    }
-    let leaving = plan.values.values().filter(|value| {
-        value.key.section == Section::Secrets
-            && matches!(value.action, Action::Retire | Action::Drop)
-    });
-    let warn = |name| {
-        format!(
-            "the generated secret `{name}` has left the project. If that is a rename, the new name gets a new \
-             value: keep the name `{name}` to keep the value"
-        )
-    };
-    leaving.map(|value| warn(&value.key.name)).collect()
 }

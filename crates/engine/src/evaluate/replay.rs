@@ -1,0 +1,103 @@
+//! Calling a unit once more, with decoys for its short secrets.
+
+use std::{any::TypeId, sync::Arc};
+
+use jiff::Timestamp;
+use lodestate_model::{
+    Component, Context, Evaluation, Fact, Identity, Masker, Observer, Question, Registry,
+    Remembered, SecretScope, Summary, chart::Render, project::Call, question::Get,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{
+    decoy,
+    view::{View, value_key},
+};
+
+/// What a unit has made of the decoys.
+pub(super) struct Outcome {
+    /// None if it has failed, or has asked something that only real values can.
+    pub(super) result: Option<(Evaluation, Value)>,
+    /// The values of each chart that it has asked for, in order.
+    pub(super) chart_values: Vec<Value>,
+}
+
+/// Calls the unit with decoys. It gets the answers of the real call, and leaves no trace.
+pub(super) fn run(
+    component: &Component,
+    identity: &Identity,
+    registry: &Registry,
+    call: &Call,
+    view: &View<'_>,
+) -> Outcome {
+    let masker = Masker::default();
+    let mut decoys = SecretScope::default();
+    decoys.extend(
+        view.given
+            .texts()
+            .filter_map(|it| masker.learn(&decoy::of(it))),
+    );
+    let observer = Replay {
+        view,
+        decoys,
+        chart_values: Mutex::default(),
+    };
+    let mut cx = Context::new(identity, registry, &observer);
+    let outputs = component.run(&mut cx, &call.args, &call.inputs);
+    let evaluation = cx.finish();
+    let outputs = outputs.ok().filter(|_| evaluation.questions.is_empty());
+    Outcome {
+        result: outputs.map(|outputs| (evaluation, outputs)),
+        chart_values: observer.chart_values.into_inner(),
+    }
+}
+
+struct Replay<'a> {
+    view: &'a View<'a>,
+    decoys: SecretScope,
+    chart_values: Mutex<Vec<Value>>,
+}
+
+impl Observer for Replay<'_> {
+    fn answer(&self, topic: &str, question: &Value) -> Option<Arc<Value>> {
+        if topic != Render::TOPIC {
+            let missing = || (topic == Get::TOPIC).then(Arc::default);
+            return self.view.answer(topic, question).or_else(missing);
+        }
+        let mut asked = self.chart_values.lock();
+        asked.push(question["values"].clone());
+        let (real, rendering) = self.view.renders.get(asked.len() - 1)?;
+        if real["values"] == question["values"] {
+            return Some(rendering.answer.clone());
+        }
+        rendering.with_decoys().map(Arc::new)
+    }
+
+    fn facts(&self, topic: &str) -> Arc<[Fact]> {
+        self.view.facts(topic)
+    }
+
+    fn summary(&self, topic: &str, sort: TypeId, make: &dyn Fn(&[Fact]) -> Summary) -> Summary {
+        self.view.summary(topic, sort, make)
+    }
+
+    fn remember(
+        &self,
+        value: Remembered<'_>,
+        update: &mut dyn FnMut(Option<&Value>) -> lodestate_model::Result<Value>,
+    ) -> lodestate_model::Result<Value> {
+        let stored = self.view.evaluator.drafts.get(&value_key(value));
+        update(stored.as_ref().map(|stored| &*stored.value))
+    }
+
+    fn now(&self) -> Timestamp {
+        self.view.now()
+    }
+
+    fn conceal(&self, _: &str) {}
+
+    fn is_secret(&self, text: &str) -> bool {
+        self.decoys.finds(text) || self.view.is_secret(text)
+    }
+}

@@ -1,0 +1,109 @@
+//! What a chart makes of the project's secrets, such as a hash or an encoding. It is
+//! found by rendering the chart once more with decoys in their place.
+
+use std::collections::BTreeSet;
+
+use lodestate_model::{SecretScope, chart::Release, json};
+use serde_json::Value;
+
+use super::leaves;
+
+/// A shorter text would be masked in places that have nothing to do with it.
+const SHORTEST: usize = 6;
+/// With no render to compare with, a word of this length may be a hash or an encoding.
+const SHORTEST_SUSPECT: usize = 12;
+
+/// How the render with decoys differs from the real one: by JSON pointer, what it has there.
+pub(super) type Differences = Vec<(String, Value)>;
+
+/// The words that `real` shows outside its Secrets' data, and that were made from `secrets`.
+///
+/// Those that its `twin` lacks are random instead. Without a `decoy` render, every long
+/// word counts that the chart's `source` does not have.
+pub(super) fn words(
+    real: &Release,
+    twin: Option<&Release>,
+    decoy: Option<&Release>,
+    secrets: &SecretScope,
+    source: impl FnOnce() -> String,
+) -> BTreeSet<String> {
+    let real = secrets.text(&shown(real));
+    let twin = twin.map(shown);
+    let is_stable = |word: &str| twin.as_ref().is_none_or(|twin| twin.contains(word));
+    let innocent = decoy.map_or_else(source, shown);
+    let pieces = real.split(lodestate_model::MASK);
+    let words: Vec<_> = match decoy {
+        Some(_) => pieces
+            .flat_map(|piece| piece.split(|it: char| it.is_whitespace() || "\"',;".contains(it)))
+            .map(|word| {
+                word.split_once('=')
+                    .filter(|(_, value)| value.len() >= SHORTEST)
+                    .map_or(word, |(_, value)| value)
+            })
+            .filter(|word| word.len() >= SHORTEST)
+            .collect(),
+        None => pieces
+            .flat_map(|piece| piece.split(|it: char| !it.is_alphanumeric() && it != '+'))
+            .filter(|word| word.len() >= SHORTEST_SUSPECT)
+            .collect(),
+    };
+    let is_salted_hash = |word: &str| word.contains("$2a$");
+    words
+        .into_iter()
+        .filter(|word| !innocent.contains(word) && (is_stable(word) || is_salted_hash(word)))
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Every text of a release that a plan or its notes can show, one to a line.
+fn shown(release: &Release) -> String {
+    let mut all = release.notes.clone().unwrap_or_default();
+    for manifest in release.manifests.iter().filter(|it| !it.is_from_crds()) {
+        let body = &manifest.body;
+        let shown = if leaves::is_secret(body) {
+            &body["metadata"]
+        } else {
+            body
+        };
+        json::any_text(shown, &mut |text| {
+            all.extend(["\n", text]);
+            false
+        });
+    }
+    all
+}
+
+/// Where `decoy` differs from `real` though the `twin` does not. All three are releases as JSON.
+pub(super) fn differences(real: &Value, twin: &Value, decoy: &Value) -> Differences {
+    fn compare(
+        pointer: &mut String,
+        real: &mut Value,
+        others: [&Value; 2],
+        found: &mut Differences,
+    ) {
+        let [twin, decoy] = others.map(|other| other.pointer(pointer).unwrap_or(&Value::Null));
+        let is_alike = match (&*real, decoy) {
+            _ if real == decoy => return,
+            (Value::Object(one), Value::Object(other)) => one.keys().eq(other.keys()),
+            (Value::Array(one), Value::Array(other)) => one.len() == other.len(),
+            _ => false,
+        };
+        if is_alike {
+            json::for_each_child(pointer, real, |pointer, child| {
+                compare(pointer, child, others, found)
+            });
+        } else if real == twin || !pointer.ends_with("/name") {
+            // Random text may hold a secret too. A random name would only hide that the
+            // object is the same.
+            found.push((pointer.clone(), decoy.clone()));
+        }
+    }
+    let mut found = Vec::new();
+    compare(
+        &mut String::new(),
+        &mut real.clone(),
+        [twin, decoy],
+        &mut found,
+    );
+    found
+}

@@ -1,0 +1,35 @@
+//! Looking at a whole plan for harm that no single operation shows, such as a workload
+//! that leaves its data behind. Each guard gives refusals, and changes nothing.
+
+mod doubts;
+mod identity;
+mod likely_renames;
+mod names;
+mod passwords;
+mod volumes;
+
+use super::{context::Context, operations::Plan};
+use crate::{error::Error, error::Result, evaluate::Desired};
+
+pub(super) use likely_renames::warnings;
+
+/// Why `plan` must not be applied. `unpinned` is what the checkout wants, if no lock file
+/// says that the state is its own.
+pub(super) async fn refusals(
+    context: &Context,
+    plan: &Plan,
+    unpinned: Option<&Desired>,
+) -> Result<Vec<Error>> {
+    let foreign = unpinned.and_then(|wants| identity::foreign_state(context, plan, wants));
+    let mut refusals = Vec::from_iter(foreign.or_else(|| identity::lost_state(context, plan)));
+    if refusals.is_empty() {
+        refusals = names::refusals(context, plan);
+    }
+    // Each of those explains whatever the others would find.
+    if refusals.is_empty() {
+        refusals.extend(doubts::refusals(context, plan));
+        refusals.extend(passwords::refusals(context, plan));
+        refusals.extend(volumes::refusals(context, plan).await?);
+    }
+    Ok(refusals)
+}

@@ -1,0 +1,254 @@
+//! A database keeps the password that it was first started with. So no live password is
+//! replaced as the side effect of a rename, an adoption or a file that was saved otherwise.
+
+use std::collections::{BTreeMap, HashSet};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_model::{Key, credentials, json::text};
+use serde_json::Value;
+
+use super::names;
+use crate::{
+    code::Code,
+    error::Error,
+    evaluate::{Evaluated, Instance},
+    hint::Hint,
+    kinds,
+    plan::{context::Context, decision::Decision, operations::Plan},
+    report::FieldChange,
+    state::{Section, ValueKey},
+};
+
+/// The generated secrets that come into use or go out of it, each by its name. One that is
+/// renamed with its value does neither.
+struct Turnover<'a> {
+    arriving: BTreeMap<String, &'a str>,
+    leaving: BTreeMap<String, &'a str>,
+}
+
+pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
+    let desired = &context.desired;
+    let turnover = Turnover::of(context);
+    let mut refusals = Vec::new();
+    for (index, result) in desired
+        .results()
+        .filter(|(index, _)| plan.scope.selected[*index])
+    {
+        let instance = &desired.instances[index];
+        if context.permits.replace.allows(&instance.name) {
+            continue;
+        }
+        let decisions = result
+            .objects
+            .iter()
+            .filter_map(|it| plan.objects.get(&it.entry_id));
+        let mut changes = decisions.filter(|it| it.basis.is_some() && it.refusal.is_none());
+        let from_chart = result.lost_passwords.first().map(|place| {
+            format!(
+                "{place} mixes a setting that changes with something random, which cannot be kept"
+            )
+        });
+        let why = (turnover.swapped_by(context, instance))
+            .or_else(|| {
+                changes.find_map(|it| replaced(context, plan, &turnover, instance, result, it))
+            })
+            .or(from_chart);
+        refusals.extend(why.map(|why| {
+            Error::of(Code::NeedsReplace, why).hint(Hint::Accept {
+                instance: instance.name.clone(),
+                what: "the new value",
+            })
+        }));
+    }
+    refusals
+}
+
+impl<'a> Turnover<'a> {
+    fn of(context: &'a Context) -> Self {
+        let is_secret = |key: &ValueKey| key.section == Section::Secrets;
+        let stored = context.state.values.iter();
+        let mut leaving: BTreeMap<_, _> = stored
+            .filter(|(key, it)| is_secret(key) && it.retired.is_none())
+            .map(|(key, it)| (key.name, text(&it.value)))
+            .collect();
+        let wanted = context.desired.values.iter();
+        let mut arriving: BTreeMap<_, _> = wanted
+            .filter(|(key, _)| is_secret(key))
+            .map(|(key, it)| (key.name.clone(), text(&it.value)))
+            .collect();
+        let staying: HashSet<_> = &leaving.values().copied().collect::<HashSet<_>>()
+            & &arriving.values().copied().collect();
+        arriving.retain(|_, value| !staying.contains(value));
+        leaving.retain(|_, value| !staying.contains(value));
+        Self { arriving, leaving }
+    }
+
+    /// For an instance that gives up one generated secret and takes up another.
+    fn swapped_by(&self, context: &Context, instance: &Instance) -> Option<String> {
+        let Context { desired, state, .. } = context;
+        let (new, value) = instance
+            .secrets
+            .iter()
+            .find_map(|name| self.arriving.get_key_value(name))?;
+        let record = instance.record(&state.inventory).map(|(_, record)| record);
+        let mut had = record
+            .and_then(|it| it.secrets.as_ref())
+            .into_iter()
+            .flatten();
+        let leaving = had.find(|name| self.leaving.contains_key(*name)).cloned();
+        // After a destroy the old one is retired already, and what it unlocks is kept.
+        let retired = || {
+            let is_back = record.is_none_or(|it| it.outputs.is_none())
+                && state
+                    .inventory
+                    .entries
+                    .values()
+                    .any(|entry| entry.kept.is_some())
+                && state
+                    .values
+                    .get(&ValueKey::new(Section::Secrets, new))
+                    .is_none();
+            let (key, _) = state.values.iter().find(|(key, stored)| {
+                key.section == Section::Secrets
+                    && desired
+                        .values
+                        .values()
+                        .all(|wanted| wanted.value != stored.value)
+                    && stored
+                        .retired
+                        .as_ref()
+                        .is_some_and(|it| it.instances.contains(&instance.name))
+            })?;
+            (is_back && !value.is_empty()).then_some(key.name)
+        };
+        let old = leaving.or_else(retired)?;
+        Some(format!(
+            "`{}` would get the generated secret `{new}` in place of `{old}`, and so another password. {}",
+            instance.name,
+            self.rename_advice(context, new, &old)
+        ))
+    }
+
+    fn rename_advice(&self, context: &Context, new: &str, old: &str) -> String {
+        if context
+            .state
+            .values
+            .get(&ValueKey::new(Section::Secrets, new))
+            .is_some()
+        {
+            return format!("To keep the one in use, go on with the secret `{old}`");
+        }
+        format!("If that is a rename, set `renamedFrom: {old}` on the secret `{new}`")
+    }
+}
+
+/// Why the write of `decision` replaces a live password, if it does.
+fn replaced(
+    context: &Context,
+    plan: &Plan,
+    turnover: &Turnover<'_>,
+    instance: &Instance,
+    result: &Evaluated,
+    decision: &Decision,
+) -> Option<String> {
+    let object = decision.wanted.key();
+    let is_adopted = decision.basis.as_ref().is_some_and(|basis| !basis.ours)
+        && decision.wanted.entry_id.patcher.is_none();
+    decision.fields.iter().find_map(|field| {
+        let before = content(object, field, field.before.as_ref()?);
+        let after = field.after.as_ref().map(|after| content(object, field, after));
+        let after = after.as_deref().unwrap_or_default();
+        let subject = format!("{object}: the live value of {}", field.path);
+        let mut leaving = turnover.leaving.iter();
+        let old = leaving.find(|(_, value)| takes_place(&before, value, after));
+        let mut arriving = turnover.arriving.iter();
+        let new = arriving.find(|(_, value)| takes_place(after, value, &before));
+        let is_secret_data = kinds::of(object).is_secret && field.path.starts_with("data");
+        let is_certificate = before.starts_with("-----BEGIN ");
+        let is_new = |secret| after.contains(secret) && !before.contains(secret);
+        let why = match (old, new) {
+            (Some((old, _)), Some((new, _))) => format!(
+                "would be replaced by the generated secret `{new}`. {}",
+                turnover.rename_advice(context, new, old)
+            ),
+            (Some((old, _)), None) => format!(
+                "is the generated secret `{old}`, and would be replaced. To keep it, give what `lodestate \
+                 secret get {old}` prints to the secret that takes its place"
+            ),
+            (None, Some((new, _))) => format!(
+                "would be replaced by the generated secret `{new}`. To keep it, remove `generate` and store the \
+                 live value with `lodestate secret set {new}`"
+            ),
+            _ if before.replace('\r', "") == after.replace('\r', "") && result.secrets.finds(after) => {
+                "would change in its line ends alone. Save the secret's file with those that it had".to_owned()
+            }
+            _ if !is_secret_data => return None,
+            _ if let Some(key) = new_key(context, plan, instance, result, is_adopted) => format!(
+                "would be made anew from the new {key}. If an instance was renamed, set its `renamedFrom`"
+            ),
+            _ if is_adopted
+                && !is_certificate
+                && (credentials::is_name(&field.path) || result.secrets.texts().any(is_new)) =>
+            {
+                "is not the project's. To keep it, give the project that value".to_owned()
+            }
+            _ => return None,
+        };
+        Some(format!("{subject} {why}"))
+    })
+}
+
+/// A key that the instance uses for the first time, in place of one that it gives up or
+/// that an adopted object was made with.
+fn new_key<'a>(
+    context: &Context,
+    plan: &Plan,
+    instance: &Instance,
+    result: &'a Evaluated,
+    is_adopted: bool,
+) -> Option<&'a ValueKey> {
+    let Context { desired, state, .. } = context;
+    let is_key = |key: &ValueKey| matches!(key.section, Section::Instances | Section::Shared);
+    let had = instance
+        .record(&state.inventory)
+        .into_iter()
+        .flat_map(|(_, it)| &it.values);
+    let gives_one_up = had
+        .filter(|key| is_key(key) && !desired.values.contains_key(key))
+        .any(|key| state.values.get(key).is_some_and(|it| !it.disposable));
+    result.values.iter().find(|key| {
+        (gives_one_up || is_adopted)
+            && is_key(key)
+            && names::is_new(plan, key)
+            && desired.values.get(key).is_some_and(|it| !it.disposable)
+    })
+}
+
+/// One side of a change as text.
+fn content(object: &Key, field: &FieldChange, value: &Value) -> String {
+    match value {
+        Value::String(data) if kinds::of(object).is_secret && field.path.starts_with("data") => {
+            String::from_utf8_lossy(&STANDARD.decode(data).unwrap_or_default()).into_owned()
+        }
+        Value::String(text) => text.clone(),
+        other => format!("{other:#}"),
+    }
+}
+
+/// Whether `other` has something else in the very place where `text` has `password`. A
+/// file that merely gains or loses the line with the password has not.
+fn takes_place(text: &str, password: &str, other: &str) -> bool {
+    let mut places = text.lines().filter_map(|line| line.split_once(password));
+    !other.contains(password)
+        && places.any(|(before, after)| {
+            let mut changed = other
+                .lines()
+                .filter(|line| !text.lines().any(|same| same == *line));
+            changed.any(|line| {
+                let between = line
+                    .strip_prefix(before)
+                    .and_then(|it| it.strip_suffix(after));
+                between.is_some_and(|between| !between.is_empty())
+            })
+        })
+}

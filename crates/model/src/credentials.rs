@@ -1,0 +1,214 @@
+//! The one rule for what is a credential that someone has written out. Errors, plans,
+//! logs and the designer all go by it.
+//!
+//! Chart values and environment variables have no schema, so names and shapes have to
+//! tell. The rule decides only what is shown, never what is deployed.
+
+use std::ops::Range;
+
+use serde_json::Value;
+
+use crate::json::text;
+
+/// How the name of a credential ends, once its words are joined.
+const ENDINGS: &[&str] = &[
+    "accesskey",
+    "apikey",
+    "appkey",
+    "authkey",
+    "authorization",
+    "credential",
+    "credentials",
+    "encryptionkey",
+    "jwtkey",
+    "licensekey",
+    "masterkey",
+    "passphrase",
+    "passwd",
+    "password",
+    "privatekey",
+    "secret",
+    "secretkey",
+    "secretkeybase",
+    "sessionkey",
+    "signingkey",
+    "token",
+];
+/// These count only as the last word, or `bypass` would be a credential.
+const LAST_WORDS: &[&str] = &["pass", "pw", "pwd"];
+/// A name with one of these words refers to a Secret, as `existingSecret` does.
+const REFERRING_WORDS: &[&str] = &["checksum", "existing", "from", "pull", "tls"];
+
+/// Whether a field or variable of this name holds a credential.
+pub fn is_name(name: &str) -> bool {
+    let words = words(name);
+    let joined = words.concat();
+    let refers = joined.contains("secret")
+        && words
+            .iter()
+            .any(|word| REFERRING_WORDS.contains(&word.as_str()));
+    !refers
+        && (ENDINGS.iter().any(|ending| joined.ends_with(ending))
+            || words
+                .last()
+                .is_some_and(|last| LAST_WORDS.contains(&last.as_str())))
+}
+
+/// The lower-case words of `dbPassword`, `DB_PASSWORD` or `db.password`.
+fn words(name: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = '_';
+    for letter in name.chars() {
+        let starts_word =
+            !previous.is_alphanumeric() || (previous.is_lowercase() && letter.is_uppercase());
+        match words.last_mut() {
+            _ if !letter.is_alphanumeric() => {}
+            Some(word) if !starts_word => word.extend(letter.to_lowercase()),
+            _ => words.push(letter.to_lowercase().collect()),
+        }
+        previous = letter;
+    }
+    words
+}
+
+/// Whether everything under `key` of the map `parent` is a credential. `holder` is the
+/// map that has `parent`, or null.
+pub fn is_field(holder: &Value, parent: &Value, key: &str) -> bool {
+    let value = &parent[key];
+    match key {
+        "kubeconfig" | "stringData" => true,
+        "data" => parent["kind"] == "Secret" || holder["type"] == "k8s.secret.v1",
+        _ if value.is_object() || value.is_array() || value.is_boolean() => false,
+        "value" => is_name(text(&parent["name"])),
+        // `{secret: auth, key: password}` names a Secret.
+        "secret" => parent["key"].is_null(),
+        _ => is_name(key),
+    }
+}
+
+/// Where free text holds credentials: a URL's password, and the value of `password: x`
+/// or `--token=x`. References, variables and paths are none.
+pub fn within(text: &str) -> Vec<Range<usize>> {
+    let text = without_references(text);
+    let mut spans: Vec<_> = text
+        .match_indices("://")
+        .filter_map(|(at, scheme_end)| url_password(&text, at + scheme_end.len()))
+        .chain(
+            text.match_indices([':', '='])
+                .filter_map(|(at, _)| assigned_value(&text, at)),
+        )
+        .collect();
+    spans.retain(|span| {
+        let found = &text[span.clone()];
+        !found.starts_with(['$', '(', '{', '[', '|', '>', '<', '/', '%'])
+            && !matches!(found, "" | "true" | "false" | "null")
+    });
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|later, earlier| later.start < earlier.end);
+    spans
+}
+
+/// `text` with each `${{ … }}` turned into as many dollar signs, so that it is one word.
+fn without_references(text: &str) -> String {
+    let mut plain = text.to_owned();
+    for (start, _) in text.match_indices("${{") {
+        if let Some(length) = text[start..].find("}}").map(|end| end + "}}".len()) {
+            plain.replace_range(start..start + length, &"$".repeat(length));
+        }
+    }
+    plain
+}
+
+fn url_password(text: &str, authority: usize) -> Option<Range<usize>> {
+    let ends = |letter: char| letter.is_whitespace() || "/\"'".contains(letter);
+    let (login, _) = text[authority..].split(ends).next()?.rsplit_once('@')?;
+    let (user, _) = login.split_once(':')?;
+    Some(authority + user.len() + 1..authority + login.len())
+}
+
+/// The value after the colon or equals sign at `sign`, if a credential's name stands before it.
+fn assigned_value(text: &str, sign: usize) -> Option<Range<usize>> {
+    let in_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
+    let before = text[..sign].trim_end_matches([' ', '"', '\'']);
+    let name = &before[before.trim_end_matches(in_name).len()..];
+    if name == "secret" || !is_name(name) {
+        return None;
+    }
+    let after = text[sign + 1..].trim_start_matches(' ');
+    let value = match after.chars().next()? {
+        quote @ ('"' | '\'') => after[1..].split([quote, '\n']).next()?,
+        _ => after
+            .split(|letter: char| letter.is_whitespace() || "&;,}\"'".contains(letter))
+            .next()?,
+    };
+    let start = text.len() - after.len() + usize::from(after.starts_with(['"', '\'']));
+    Some(start..start + value.len())
+}
+
+/// Replaces each credential in `value` by what `replace` makes of it. If `value`
+/// `is_credential` as a whole, so is each text and number in it.
+pub fn replace(value: &mut Value, is_credential: bool, replace: &mut dyn FnMut(&str) -> String) {
+    match value {
+        Value::String(text) if is_credential && !text.is_empty() => *text = replace(text),
+        Value::Number(number) if is_credential => *value = replace(&number.to_string()).into(),
+        Value::String(text) => {
+            for span in within(text).into_iter().rev() {
+                let replacement = replace(&text[span.clone()]);
+                text.replace_range(span, &replacement);
+            }
+        }
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| self::replace(item, is_credential, replace)),
+        Value::Object(fields) => {
+            let keys = Vec::from_iter(fields.keys().cloned());
+            for key in keys {
+                let is_credential = is_credential || is_field(&Value::Null, value, &key);
+                self::replace(&mut value[&key], is_credential, replace);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The credentials in `value`.
+pub fn all(value: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    replace(&mut value.clone(), false, &mut |credential| {
+        found.push(credential.to_owned());
+        String::new()
+    });
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_name_tells_a_credential_from_a_reference_to_one() {
+        let credentials = "SESSION_SECRET jwtSecret pass DB_PASS PGPASSWORD api-key auth.token \
+                           AWS_SECRET_ACCESS_KEY SECRET_KEY_BASE Authorization";
+        let others = "existingSecret imagePullSecret secretName passwordKey PASSWORD_FILE bypass \
+                      key tokenTtl checksum/secret";
+        assert!(credentials.split_whitespace().all(is_name));
+        assert!(!others.split_whitespace().any(is_name));
+    }
+
+    #[test]
+    fn credentials_are_found_by_name_by_place_and_inside_text() {
+        let value = json!({
+            "env": [{"name": "DB_PASSWORD", "value": "one"}, {"name": "MODE", "value": "fast"}],
+            "from": {"secret": "auth", "key": "password"},
+            "usePassword": true,
+            "pin-password": 2,
+            "object": {"kind": "Secret", "data": {"a": "three"}},
+            "url": "postgres://${{ vars.user }}:four@db:5432/app?sslpassword=five&x=y",
+            "file": "user: app\npassword: 'six 6'\ntoken: /run/token\n",
+            "wired": "redis://:${{ secrets.redis }}@cache --password=$(PW)",
+        });
+        assert_eq!(all(&value), ["one", "2", "three", "five", "four", "six 6"]);
+    }
+}
