@@ -4,15 +4,15 @@ use std::{
     io::{self, IsTerminal},
     path::PathBuf,
     sync::{
-        Arc, Once,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use lodestate_engine::{Code, Disk, Loader, Options, Provider, Session};
+use lodestate_engine::{Code, Disk, Options, Provider, Session};
 use lodestate_model::{
     Masker, Registry,
-    project::{self, Catalog, Diagnostics, Files, LoadOptions, Loaded, Project},
+    project::{self, Catalog, LoadOptions, Loaded},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -23,7 +23,6 @@ use crate::{
     hints,
     output::Output,
     show::progress,
-    text::count,
 };
 
 pub(crate) const PROJECT_FILE: &str = "lodestate.yaml";
@@ -99,7 +98,9 @@ impl App {
     pub(crate) fn load_options(&self) -> Result<LoadOptions> {
         Ok(LoadOptions {
             environment: self.flags.environment.clone(),
+            no_environment: self.flags.no_environment,
             vars: self.flags.vars.clone(),
+            recorded_vars: Vec::new(),
             current_dir: std::env::current_dir()
                 .map_err(Failure::on("find", "the current folder".as_ref()))?,
         })
@@ -134,57 +135,23 @@ impl App {
         options.masker = self.masker.clone();
         options.is_at_terminal = !self.output.is_json() && io::stdout().is_terminal();
         options.hints = Some(hints::word);
+        options.repeated_flags = self.flags.repeated();
         options
     }
 
-    /// Begins a run on the project, if nothing is wrong with it.
+    /// Begins a run on the project. From now on its progress is shown, its secrets are
+    /// masked, and signals reach it.
     pub(crate) fn session(&self, options: Options) -> Result<Session> {
-        self.begin(options, Loaded::into_result)
+        self.session_with(self.load_options()?, options)
     }
 
-    /// Begins a run about what is already applied, for which the project need only lead
-    /// to its state.
-    pub(crate) fn applied_session(&self, options: Options) -> Result<Session> {
-        let output = self.output.clone();
-        let warning = Once::new();
-        self.begin(
-            options,
-            move |Loaded {
-                      project,
-                      diagnostics,
-                      ..
-                  }| {
-                let errors = diagnostics.0.len();
-                let project = project
-                    .filter(|it| errors == 0 || it.state.cluster.is_some())
-                    .ok_or(diagnostics)?;
-                if errors > 0 {
-                    let errors = count(errors, "error");
-                    let words = format!(
-                        "the project has {errors} (see `lodestate validate`); going on from state"
-                    );
-                    warning.call_once(|| output.warn(&words));
-                }
-                Ok(project)
-            },
-        )
-    }
-
-    /// From now on the run's progress is shown, its secrets are masked, and signals reach it.
-    fn begin(
+    pub(crate) fn session_with(
         &self,
+        load_options: LoadOptions,
         options: Options,
-        accept: impl Fn(Loaded) -> Result<Project, Diagnostics> + Send + Sync + 'static,
     ) -> Result<Session> {
-        let load_options = self.load_options()?;
         let file = load_options.current_dir.join(self.file()?);
-        let loader: Loader = Arc::new({
-            let file = file.clone();
-            let registry = self.registry.clone();
-            move |files: &dyn Files| {
-                accept(project::load(&file, &load_options, registry.clone(), files))
-            }
-        });
+        let loader = lodestate_engine::loader(file.clone(), load_options, self.registry.clone());
         if !options.show_secrets {
             self.output.mask_with(&self.masker);
         }

@@ -100,6 +100,7 @@ impl Cli {
         };
         let mut arguments = Arguments::from_arg_matches(&matches).map_err(Failure::Usage)?;
         arguments.global.vars = flags::vars(&matches);
+        output.repeat_flags(arguments.global.repeated());
         let app = Arc::new(App::new(
             arguments.global,
             self.registry,

@@ -109,8 +109,9 @@ impl Failure {
                 (Code::Usage, message.to_owned(), &[][..])
             }
             Self::Run(error) if error.located().is_empty() => {
-                output.say(Text::labelled(text::BAD, "error", error));
-                (error.code(), error.to_string(), &[][..])
+                let message = output.with_flags(&error.to_string());
+                output.say(Text::labelled(text::BAD, "error", &message));
+                (error.code(), message, &[][..])
             }
             Self::Run(error) => {
                 let located = error.located();

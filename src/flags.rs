@@ -18,6 +18,10 @@ pub(crate) struct Global {
     #[arg(short, long, visible_alias = "env", global = true, value_name = "NAME")]
     pub(crate) environment: Option<String>,
 
+    /// Use none of the project's environments, not even its default one
+    #[arg(long, global = true, conflicts_with = "environment")]
+    pub(crate) no_environment: bool,
+
     #[arg(skip)]
     pub(crate) vars: Vec<(String, String)>,
 
@@ -44,6 +48,31 @@ pub(crate) struct Global {
     /// Say on stderr where the time went
     #[arg(long, global = true)]
     pub(crate) timings: bool,
+}
+
+impl Global {
+    /// Those that choose the project and its cluster, as they would be typed.
+    pub(crate) fn repeated(&self) -> String {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|it| it.display().to_string());
+        let valued = [
+            ("-f", path(&self.file)),
+            ("-e", self.environment.clone()),
+            ("--kubeconfig", path(&self.kubeconfig)),
+            ("--context", self.context.clone()),
+        ];
+        let valued = valued.into_iter().filter_map(|(flag, value)| {
+            Some(format!("{flag} {}", shlex::try_quote(&value?).ok()?))
+        });
+        let bare = [
+            ("--no-environment", self.no_environment),
+            ("--sandbox", self.sandbox),
+        ];
+        let bare = bare
+            .into_iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(flag, _)| flag.to_owned());
+        Vec::from_iter(valued.chain(bare)).join(" ")
+    }
 }
 
 /// Adds `--var` at every level. Of a global flag, clap would drop the values before the subcommand.
@@ -99,7 +128,7 @@ pub(crate) struct Planning {
     #[arg(long)]
     show_secrets: bool,
 
-    /// Print large objects and values in full
+    /// Print the objects of a first plan, and large values, in full
     #[arg(short, long)]
     pub(crate) verbose: bool,
 }
@@ -121,15 +150,26 @@ pub(crate) struct Permits {
     #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
     adopt: Vec<String>,
 
-    /// Delete and create objects whose immutable fields change
+    /// Delete and create objects whose immutable fields change, and accept new passwords
+    /// or empty volumes
     #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
     replace: Vec<String>,
+
+    /// Remove the fields that were added to objects by hand
+    #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
+    reset: Vec<String>,
+
+    /// Forget the --var values of earlier applies, and use the project's own
+    #[arg(long)]
+    reset_vars: bool,
 }
 
 impl Permits {
     pub(crate) fn set(&self, options: &mut Options) {
         options.adopt = permit(&self.adopt);
         options.replace = permit(&self.replace);
+        options.reset = permit(&self.reset);
+        options.reset_vars = self.reset_vars;
     }
 }
 

@@ -21,6 +21,13 @@ pub(crate) fn word(hint: &Hint) -> String {
             "With no backup, pass --replace to accept new passwords and keys".to_owned()
         }
         Hint::Accept { instance, what } => format!("Or pass --replace={instance} to accept {what}"),
+        Hint::Reset(instance) => format!("--reset={instance} removes them"),
+        Hint::Vars => "Pass --var again, or --reset-vars for the project's own values. A var that the project \
+                       lists under `keepVars` needs neither"
+            .to_owned(),
+        Hint::Environment => {
+            "Pass -e NAME or set `defaultEnvironment`. To deploy with none, pass --no-environment".to_owned()
+        }
         Hint::ShowSecrets => "`lodestate logs --show-secrets` prints it unmasked".to_owned(),
         Hint::DeleteData => "--delete-data deletes it".to_owned(),
         Hint::Repin => "If the difference is meant, pass --repin".to_owned(),

@@ -5,7 +5,7 @@
 use std::{
     fmt::Write as _,
     io::{self, IsTerminal, Write},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use anstream::{AutoStream, ColorChoice};
@@ -31,6 +31,8 @@ struct Shared {
     colored_stdout: bool,
     colored_stderr: bool,
     masker: Mutex<Masker>,
+    /// For the commands that are suggested on stderr.
+    repeated_flags: OnceLock<String>,
     bars: MultiProgress,
     shown: Mutex<Vec<ProgressBar>>,
     stdout_error: Mutex<Option<io::Error>>,
@@ -43,6 +45,7 @@ impl Output {
             colored_stdout: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             colored_stderr: AutoStream::choice(&io::stderr()) != ColorChoice::Never,
             masker: Mutex::default(),
+            repeated_flags: OnceLock::new(),
             bars: MultiProgress::new(),
             shown: Mutex::default(),
             stdout_error: Mutex::default(),
@@ -52,6 +55,18 @@ impl Output {
     /// Hides whatever `masker` knows or learns, from now on.
     pub(crate) fn mask_with(&self, masker: &Masker) {
         *self.0.masker.lock() = masker.clone();
+    }
+
+    pub(crate) fn repeat_flags(&self, flags: String) {
+        self.0.repeated_flags.get_or_init(|| flags);
+    }
+
+    /// `message` with the flags of this run in each command that it suggests.
+    pub(crate) fn with_flags(&self, message: &str) -> String {
+        lodestate_engine::with_flags(
+            message,
+            self.0.repeated_flags.get().map_or("", String::as_str),
+        )
     }
 
     pub(crate) fn is_json(&self) -> bool {
@@ -113,7 +128,11 @@ impl Output {
     }
 
     pub(crate) fn warn(&self, message: &str) {
-        self.say(Text::labelled(text::CAREFUL, "warning", message));
+        self.say(Text::labelled(
+            text::CAREFUL,
+            "warning",
+            self.with_flags(message),
+        ));
     }
 
     pub(crate) fn diagnostic(&self, diagnostic: &Diagnostic) {

@@ -27,7 +27,7 @@ impl Destroy {
         let mut options = app.options();
         self.planning.set(&mut options);
         self.execution.set(&mut options);
-        let session = app.applied_session(options)?;
+        let session = app.session(options)?;
         let planned = progress::during(&app.output, "Planning", session.plan_destroy()).await?;
         let reviewer = Reviewer {
             app: app.clone(),

@@ -11,7 +11,8 @@ use crate::{
 ///
 /// Use it to hand objects over to something else, or when their cluster is gone for good.
 /// Remove the instances from the project too, or the next apply will want their objects
-/// again. The objects lose the project's label, and a release that was adopted is Helm's again.
+/// again. The objects lose the project's label, and a release that was adopted is Helm's
+/// again.
 #[derive(clap::Args)]
 pub(crate) struct Forget {
     /// The instances to drop from state
@@ -25,7 +26,7 @@ pub(crate) struct Forget {
 
 impl Forget {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.applied_session(app.options())?;
+        let session = app.session(app.options())?;
         let names = self.instances.join(", ");
         if !self.yes {
             ask::confirm(

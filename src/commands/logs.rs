@@ -16,8 +16,9 @@ const COLORS: [Style; 4] = [text::CYAN, text::MAGENTA, text::GREEN, text::YELLOW
 
 /// Print the logs of an instance's pods
 ///
-/// Lines are prefixed when there are several pods or containers, and secrets are masked. Where they
-/// cannot be, it stops. With --json, each line is an object on a line of its own.
+/// Lines are prefixed when there are several pods or containers, and secrets are masked.
+/// Where they cannot be, it stops. With --json, each line is an object on a line of its
+/// own.
 #[derive(clap::Args)]
 pub(crate) struct Logs {
     /// The instance; a composite stands for all its children
@@ -60,10 +61,7 @@ impl Logs {
         (wanted.follow, wanted.previous, wanted.tail, wanted.since) =
             (self.follow, self.previous, self.tail, self.since);
         wanted.container.clone_from(&self.container);
-        let lines = app
-            .applied_session(options)?
-            .logs(&self.instance, wanted)
-            .await?;
+        let lines = app.session(options)?.logs(&self.instance, wanted).await?;
         let mut lines = std::pin::pin!(lines.take_until(app.interrupted()));
         let mut exit = Exit::Done;
         while !app.output.is_closed()

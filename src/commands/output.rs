@@ -24,7 +24,7 @@ impl Output {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let mut options = app.options();
         options.show_secrets = self.show_secrets;
-        let session = app.applied_session(options)?;
+        let session = app.session(options)?;
         let id = session.project().id();
         let outputs = session.outputs().await?;
         // State has omitted each instance's own secrets. What is left may equal another's

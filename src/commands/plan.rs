@@ -33,11 +33,10 @@ impl Plan {
         let mut options = app.options();
         self.planning.set(&mut options);
         self.permits.set(&mut options);
+        let session = app.session(options)?;
         let planned = if self.destroy {
-            let session = app.applied_session(options)?;
             progress::during(&app.output, "Planning", session.plan_destroy()).await?
         } else {
-            let session = app.session(options)?;
             progress::during(&app.output, "Planning", session.plan()).await?
         };
         let plan = planned.view();

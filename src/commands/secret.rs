@@ -93,9 +93,17 @@ impl Secret {
     }
 }
 
+/// That of `-e`, or else the default one if it has a secret `name` of its own.
+fn environment_of(app: &App, declarations: &Declarations, name: &str) -> Result<Option<String>> {
+    let chosen = app.load()?.project.and_then(|project| project.environment);
+    let declaring = chosen.filter(|it| declarations.find(Some(it), name).is_some());
+    Ok(app.flags.environment.clone().or(declaring))
+}
+
 fn set(app: &App, name: &str) -> Result<()> {
-    let environment = app.flags.environment.as_deref();
     let mut declarations = Declarations::read(app)?;
+    let environment = environment_of(app, &declarations, name)?;
+    let environment = environment.as_deref();
     if let Some(old) = declarations.find(environment, name) {
         // Replacing a generated password by mistake would lock its users out.
         old.ciphertext()?;
@@ -145,14 +153,15 @@ fn read_value(name: &str) -> Result<String> {
 
 async fn get(app: &App, name: &str) -> Result<()> {
     let declarations = Declarations::read(app)?;
-    let environment = app.flags.environment.as_deref();
+    let environment = environment_of(app, &declarations, name)?;
+    let environment = environment.as_deref();
     let secret = declarations
         .find(environment, name)
         .or_else(|| declarations.find(None, name));
     let from_state = async || {
         let mut options = app.options();
         options.show_secrets = true;
-        Result::<String>::Ok(app.applied_session(options)?.generated_secret(name).await?)
+        Result::<String>::Ok(app.session(options)?.generated_secret(name).await?)
     };
     let value = match secret {
         Some(secret) if secret.generated => from_state().await?,
@@ -170,8 +179,9 @@ async fn get(app: &App, name: &str) -> Result<()> {
 }
 
 fn remove(app: &App, name: &str) -> Result<()> {
-    let environment = app.flags.environment.as_deref();
     let mut declarations = Declarations::read(app)?;
+    let environment = environment_of(app, &declarations, name)?;
+    let environment = environment.as_deref();
     let secret = declarations
         .find(environment, name)
         .ok_or_else(|| unknown(app, name))?;

@@ -73,7 +73,7 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
             "an export holds secrets; name a file for it, or - to print it anyway",
         ));
     }
-    let state = app.applied_session(app.options())?.export_state().await?;
+    let state = app.session(app.options())?.export_state().await?;
     match path.filter(|path| *path != "-") {
         Some(path) => {
             files::write_private(path, &format!("{state:#}\n"))?;
@@ -106,7 +106,7 @@ async fn import(app: &App, path: &Path, replace: bool, repin: bool, yes: bool) -
     })?;
     let mut options = app.options();
     options.repin = repin;
-    let session = app.applied_session(options)?;
+    let session = app.session(options)?;
     let id = session.project().id();
     if replace && !yes {
         ask::confirm(

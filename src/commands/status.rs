@@ -10,9 +10,9 @@ use crate::{
 
 /// Show the health of what is applied, and the cause of any trouble
 ///
-/// Each instance is healthy, progressing, degraded or missing; unknown if its objects
-/// cannot be read. The exit code is 3 unless all are healthy. It needs only the right to
-/// read, and none to Secrets.
+/// Each instance is healthy, stopped, progressing, degraded or missing; unknown if its
+/// objects cannot be read. The exit code is 3 unless all are healthy or stopped. It needs
+/// only the right to read, and none to Secrets.
 #[derive(clap::Args)]
 pub(crate) struct Status {
     /// Only this instance and its children, with every object and pod
@@ -25,7 +25,7 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.applied_session(app.options())?;
+        let session = app.session(app.options())?;
         let opening = session.monitor(self.instance.as_deref());
         let snapshots = progress::during(&app.output, "Reading", opening).await?;
         let wanted = if self.watch { usize::MAX } else { 1 };

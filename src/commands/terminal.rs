@@ -37,7 +37,7 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.applied_session(app.options())?;
+        let session = app.session(app.options())?;
         let code = match session.exec_target(&self.instance).await? {
             ExecTarget::Cluster(kubeconfig) => {
                 cluster::enter(app, &self.instance, &kubeconfig, &self.command).await?

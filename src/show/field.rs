@@ -30,7 +30,10 @@ pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
     for field in &change.fields {
         let path = &field.path;
         match (&field.before, &field.after) {
-            (None, Some(after)) if change.action == Action::Create => {
+            // One that takes the place of another has changes inside its fields.
+            (None, Some(after))
+                if change.action == Action::Create && !path.contains(['.', '[']) =>
+            {
                 if let Some(after) = news(path, after) {
                     page.whole("", text::PLAIN, path, &after);
                 }

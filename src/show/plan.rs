@@ -53,6 +53,7 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
             .changes
             .iter()
             .any(|it| it.cluster != plan.changes[0].cluster);
+    let is_brief = |change: &Change| plan.is_first && !verbose && change.action == Action::Create;
     for changes in plan
         .changes
         .chunk_by(|one, next| one.instance == next.instance)
@@ -60,7 +61,9 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
         text.line(text::BOLD, &changes[0].instance);
         for change in changes {
             heading(&mut text, change, scattered);
-            field::fields(&mut text, change, verbose);
+            if !is_brief(change) {
+                field::fields(&mut text, change, verbose);
+            }
         }
         text.end();
     }
@@ -88,7 +91,19 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
         if plan.unchanged > 0 {
             text.add(text::PLAIN, format!(", {} unchanged", plan.unchanged));
         }
-        text.line(text::PLAIN, ".");
+        text.add(text::PLAIN, ".");
+        let is_abridged = plan
+            .changes
+            .iter()
+            .any(|it| is_brief(it) && !it.fields.is_empty());
+        text.line(
+            text::DIM,
+            if is_abridged {
+                " -v prints the new objects whole."
+            } else {
+                ""
+            },
+        );
     } else if !plan.refusals.is_empty() {
         text.line(
             text::BOLD,

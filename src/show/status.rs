@@ -13,6 +13,7 @@ const HEALTH: usize = "progressing".len();
 fn look(health: Health) -> (Style, &'static str, &'static str) {
     match health {
         Health::Healthy => (text::GREEN, "✓", "healthy"),
+        Health::Stopped => (text::DIM, "■", "stopped"),
         Health::Progressing => (text::YELLOW, "…", "progressing"),
         Health::Degraded => (text::BAD, "✗", "degraded"),
         Health::Missing => (text::BAD, "✗", "missing"),
@@ -45,6 +46,7 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
         let facts: Vec<_> = facts
             .into_iter()
             .flatten()
+            .chain(instance.images.iter().cloned())
             .chain(instance.urls.iter().cloned())
             .collect();
         text.add(style, sign)
@@ -58,7 +60,7 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
         for object in instance
             .objects
             .iter()
-            .filter(|object| detailed || object.health != Health::Healthy)
+            .filter(|object| detailed || object.health > Health::Stopped)
         {
             let (style, sign, _) = look(object.health);
             text.indent(4)
@@ -79,6 +81,16 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
                     .line(text::DIM, condition(pod));
             }
         }
+    }
+    if !status.kept.is_empty() {
+        text.end().line(text::BOLD, "Kept");
+    }
+    for kept in &status.kept {
+        text.indent(2).add(text::PLAIN, &kept.object);
+        text.line(
+            text::DIM,
+            format!("  (of {}: {})", kept.instance, kept.reason),
+        );
     }
     if !status.warnings.is_empty() {
         text.end();

@@ -142,7 +142,7 @@ fn at_the_prompt_a_changed_project_or_manifest_is_asked_about() {
         return;
     };
     scene.write("file.yaml", &manifest("one"));
-    let mut prompt = AtPrompt::start(&scene, "apply");
+    let mut prompt = AtPrompt::start(&scene, "apply -v");
     scene.write("file.yaml", &manifest("two"));
     assert!(prompt.confirm_and_be_asked_again().contains("a: two"));
     scene.edit("a: first", "a: second");

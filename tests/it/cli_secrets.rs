@@ -44,7 +44,8 @@ fn an_encrypted_secret_reaches_the_cluster_and_no_output() {
         .never_says("correct-horse");
     assert!(!project.read("lodestate.yaml").contains("correct-horse"));
     project
-        .apply()
+        .run(&["apply", "--yes", "-v", "-e", "prod"])
+        .ok()
         .never_says("correct-horse")
         .never_says("Y29ycmVjdC1ob3JzZQ");
     let secret = cluster
@@ -54,7 +55,10 @@ fn an_encrypted_secret_reaches_the_cluster_and_no_output() {
 
     project.set_env("LODESTATE_AGE_KEY_FILE", project.root().join("lost.key"));
     project.run(&["validate"]).ok();
-    project.run(&["plan"]).code(1).says("lost.key");
+    project
+        .run(&["plan", "-e", "prod"])
+        .code(1)
+        .says("lost.key");
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn live(scene: &Scene) -> BTreeMap<String, Value> {
             .into_iter();
         objects.map(move |it| {
             (
-                format!("{kind} {}", it["metadata"]["name"].as_str().unwrap()),
+                format!("{kind} {}", stem(it["metadata"]["name"].as_str().unwrap())),
                 it,
             )
         })
@@ -272,4 +272,10 @@ fn nothing_is_lost_or_orphaned_in_any_history() {
         .ok()
         .and_then(|it| it.parse().ok());
     (0..more.unwrap_or(3)).for_each(holds_through);
+}
+
+/// A derived Secret's name without the digest of its content.
+fn stem(name: &str) -> &str {
+    name.find("-env-")
+        .map_or(name, |at| &name[..at + "-env".len()])
 }

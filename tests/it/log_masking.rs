@@ -116,3 +116,28 @@ fn logs_that_cannot_be_masked_stop_unless_a_person_merely_lacks_a_right_or_a_key
         .ok()
         .says("made-by-an-operator");
 }
+
+#[test]
+fn logs_hide_a_live_secret_whose_source_has_changed_since() {
+    let Some(cluster) = node() else { return };
+    let yaml = "name: $NAME
+namespace: $NS
+secrets: {word: {env: WORD}}
+defaults: {k8sCluster: cluster}
+instances:
+  cluster: {type: k8s.existing-cluster.v1}
+  once:
+    type: k8s.manifests.v1
+    args:
+      objects:
+        - {apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {spec: {restartPolicy: Never,
+            containers: [{name: main, image: IMAGE, command: [echo, 'it is ${{ secrets.word }}']}]}}}}";
+    let project = project(cluster, &yaml.replace("IMAGE", BUSYBOX));
+    project.set_env("WORD", "Zebra7Quux77x");
+    project.apply();
+    project.set_env("WORD", "Another99word");
+    assert_eq!(
+        project.run(&["logs", "once"]).ok().stdout,
+        "it is (secret)\n"
+    );
+}

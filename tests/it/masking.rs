@@ -76,7 +76,12 @@ fn a_secret_is_in_no_output_state_or_file_and_neither_is_its_old_value() {
   web: {type: k8s.apps.workload.v1, wait: false, args: {container: {image: 'a:1', args: ['<token>'], environment: {VIA: '${{ link.endpoint.path }}'}}}}
 ";
     let project = with_token(cluster, &format!("{app}{rest}"));
-    for command in [&["render"][..], &["plan"], &["apply", "--yes"], &["output"]] {
+    for command in [
+        &["render"][..],
+        &["plan", "-v"],
+        &["apply", "--yes", "-v"],
+        &["output"],
+    ] {
         run_clean(&project, command)
             .ok()
             .snapshot(&format!("first_{}", command[0]));
@@ -207,7 +212,7 @@ fn a_secret_is_hidden_as_a_key_of_a_map() {
         "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: users\ndata:\n  {{ .Values.key }}: admin\n",
     );
     project.set_env("TOKEN", "zebra-quartz");
-    for command in [&["render"][..], &["plan"], &["apply", "--yes"]] {
+    for command in [&["render"][..], &["plan", "-v"], &["apply", "--yes", "-v"]] {
         run_clean(&project, command)
             .ok()
             .snapshot(&format!("key_in_{}", command[0]));

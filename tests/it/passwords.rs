@@ -3,7 +3,7 @@
 use lodestate_testkit::snapshot_runs;
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, VOLUME, with};
+use crate::scene::{Scene, VOLUME, chart, with, workload};
 
 fn login(secret: &str) -> String {
     format!(
@@ -202,4 +202,41 @@ fn a_secret_that_has_reached_a_protected_instance_is_never_dropped() {
     scene.set(&[plain, user]);
     scene.go("apply --delete-data").ok();
     scene.go("secret get db").fails();
+}
+
+#[test]
+fn a_variable_beside_a_volume_keeps_its_password_wherever_it_comes_from() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let set = |password: &str| {
+        let container =
+            format!("container: {{image: db, environment: {{PASSWORD: '{password}'}}}}");
+        let db = workload("db", &format!("{container}, storage: {{/data: 1Gi}}"));
+        scene.set_with_secrets("a: {generate: password}, b: {generate: password}", &[&db]);
+    };
+    set("written-out-at-first");
+    scene.go("apply").ok();
+    for secret in ["a", "b"] {
+        set(&format!("${{{{ secrets.{secret} }}}}"));
+        let refusal = format!("would be replaced by the generated secret `{secret}`");
+        scene.go_without_writing("apply").fails().says(&refusal);
+        scene.go("apply --replace=db").ok();
+    }
+}
+
+#[test]
+fn a_chart_that_renames_its_secret_does_not_get_a_new_password_unasked() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.write_chart(&[
+        "{apiVersion: v1, kind: Secret, metadata: {name: {{ .Values.name }} }, stringData: {pw: {{ randAlpha 16 }} }}",
+        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {selector: {matchLabels: {a: b}},
+          template: {metadata: {labels: {a: b}}, spec: {volumes: [{name: d, persistentVolumeClaim: {claimName: volume}}],
+            containers: [{name: db, image: db, env: [{name: PW, valueFrom: {secretKeyRef: {key: pw, name: {{ .Values.name }} }}}]}]}}}}",
+    ]);
+    scene.reach(&[VOLUME, &chart("name: one")]);
+    scene.set(&[VOLUME, &chart("name: two")]);
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .says("the variable PW would be replaced");
+    scene.go("apply --replace=app").ok();
 }

@@ -40,7 +40,7 @@ fn renamed_from_stays_for_as_long_as_a_name_depends_on_it() {
     scene
         .go_without_writing("apply")
         .fails()
-        .says("Remove its `renamedFrom`");
+        .says("`renamedFrom` would give it another. Remove that");
     scene.go("apply --replace=three").ok();
     assert!(scene.has("ConfigMap", "never"));
 }

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::project;
 
-/// The cluster's id, two for discovery, the nodes, and the two parts of state.
-const TO_BEGIN: usize = 6;
+/// The cluster's id and version, two for discovery, the nodes, and the two parts of state.
+const TO_BEGIN: usize = 7;
 /// Namespaces, ConfigMaps, Secrets, Services and Deployments.
 const KINDS: usize = 5;
 /// So many namespaces that are new or someone else's are read one by one. The rest take one list.
@@ -211,7 +211,7 @@ fn a_second_page_costs_one_request_and_hides_no_edit_or_deletion() {
 }
 
 #[test]
-fn unchanged_charts_cost_one_request_between_them() {
+fn unchanged_charts_cost_no_request() {
     let Some(cluster) = control_plane() else {
         return;
     };
@@ -236,6 +236,6 @@ fn unchanged_charts_cost_one_request_between_them() {
         creation.iter().filter(saves_values).count() <= 2,
         "{creation:#?}"
     );
-    // The Kubernetes version, and a list each of Namespaces, ConfigMaps and Services.
-    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 1 + 3);
+    // A list each of Namespaces, ConfigMaps and Services.
+    assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 3);
 }

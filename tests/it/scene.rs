@@ -64,6 +64,11 @@ impl Scene {
         self.set_yaml(&yaml(instances).replacen("secrets: {}", &declared, 1));
     }
 
+    /// `head` are more lines for the top of the project file.
+    pub(crate) fn set_with_head(&self, head: &str, instances: &[&str]) {
+        self.set_yaml(&format!("{head}{}", yaml(instances)));
+    }
+
     /// Deletes the objects of these kinds that hold the project's state.
     pub(crate) fn lose_state(&self, kinds: &[&str]) {
         for kind in kinds {
@@ -179,6 +184,19 @@ impl Scene {
         self.get("ConfigMap", name)["data"].take()
     }
 
+    /// The spec of a workload's pods.
+    #[track_caller]
+    pub(crate) fn pod_spec(&self, kind: &str, name: &str) -> Value {
+        self.get(kind, name)["spec"]["template"]["spec"].take()
+    }
+
+    /// The objects that a workload has derived under this `stem`, such as `web-files`.
+    pub(crate) fn derived(&self, kind: &str, stem: &str) -> Vec<Value> {
+        let mut all = self.cluster.list("v1", kind, &self.namespace);
+        all.retain(|it| it["metadata"]["name"].as_str().unwrap().starts_with(stem));
+        all
+    }
+
     /// Whether the cluster has state for the project.
     pub(crate) fn has_state(&self) -> bool {
         let name = format!("lodestate-{}", self.name);
@@ -257,6 +275,11 @@ pub(crate) fn config_map(namespace: &str, name: &str, data: &Value) -> Value {
 /// An instance that is a ConfigMap with the given args.
 pub(crate) fn map(name: &str, args: &str) -> String {
     format!("{name}: {{type: k8s.config-map.v1, args: {{{args}}}}}")
+}
+
+/// An instance that is a workload with the given args.
+pub(crate) fn workload(name: &str, args: &str) -> String {
+    format!("{name}: {{type: k8s.apps.workload.v1, args: {{{args}}}}}")
 }
 
 /// An instance with these objects.

@@ -243,3 +243,44 @@ fn ciphertext_is_never_deployed() {
             .says("encrypted with SOPS");
     }
 }
+
+#[test]
+fn a_chart_that_takes_a_secret_apart_or_fails_over_it_shows_no_part() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    set(
+        &scene,
+        "postgres://app:Wombat99@db/x",
+        &[&chart("url: '${{ secrets.given }}'")],
+    );
+    let check = r#"{{ if not (hasPrefix "postgres:" .Values.url) }}{{ fail "no" }}{{ end }}"#;
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {user: '{{ (urlParse .Values.url).userinfo }}'}}";
+    scene.write_chart(&[check, map]);
+    scene
+        .go("plan -v")
+        .ok()
+        .says("user:")
+        .never_says("Wombat99");
+
+    scene.write_chart(&[
+        r#"{{ fail (printf "bad %s %s" (urlParse .Values.url).userinfo (b32enc .Values.url)) }}"#,
+    ]);
+    scene.go("plan").fails().says("bad app:(secret) (secret)");
+
+    scene.write_chart(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: 'x-{{ sha256sum .Values.url | trunc 16 }}'}}"]);
+    scene.go("plan").fails().says("a secret stands in the name");
+}
+
+#[test]
+fn what_a_chart_makes_of_its_own_random_password_is_masked() {
+    let Some(scene) = Scene::new(&[&chart("")]) else {
+        return;
+    };
+    scene.write_chart(&[
+        "{{ $word := randAlpha 20 }}{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {pw: {{ $word }} }}",
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {digest: '{{ sha256sum $word }}', hex: '{{ printf "%x" $word }}'}}"#,
+    ]);
+    let applied = scene.go("apply -v").ok().says("hex:");
+    for hidden in transformed(&scene) {
+        applied.never_says(&hidden);
+    }
+}

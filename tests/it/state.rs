@@ -241,11 +241,14 @@ fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
     };
     let export = || project.run(&["state", "export"]).ok().json();
 
-    // An empty plan takes the generated token, the checksum's salt and the chart's random password.
+    // Only the workload gets other defaults. So the generated token, the checksum's salt
+    // and the chart's random password are taken from state.
     project
-        .run(&["plan", "--detailed-exitcode"])
+        .run(&["plan"])
         .ok()
-        .says("keep PersistentVolumeClaim format-1/data");
+        .says("(in place of web-env)\n  ~ update Deployment format-1/web")
+        .says("keep PersistentVolumeClaim format-1/data")
+        .says("1 to create, 1 to update, 1 to keep, 3 unchanged");
     let authority = project
         .run(&["output", "ca.caCertificate"])
         .ok()
@@ -258,14 +261,9 @@ fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
             .stdout,
         authority
     );
-    project.apply().says("No changes");
     assert_eq!(formats(), ["1", "1"]);
 
     let before = export();
-    project.edit(
-        "instances:",
-        "instances:\n  more: {type: k8s.config-map.v1}",
-    );
     project.apply().says("1 created");
     let after = export();
     assert_eq!(formats(), ["2", "2"]);
@@ -302,6 +300,11 @@ fn state_of_format_2_opens_whole() {
         return;
     };
     let project = sample(cluster, 2);
+    // The lock file knows the cluster that the sample was made on.
+    project.run(&["plan"]).fails().says("--repin");
+    let lock_file = project.read("lodestate.lock");
+    let (pins, _) = lock_file.split_once("    fingerprints:").unwrap();
+    project.write("lodestate.lock", pins);
     project
         .run(&["plan", "--detailed-exitcode"])
         .ok()

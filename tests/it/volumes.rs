@@ -4,12 +4,10 @@
 use lodestate_testkit::{BUSYBOX, eventually, node, snapshot_runs};
 use serde_json::{Value, json};
 
-use crate::scene::{PVC, Scene, WIDGETS, manifests, map, with};
+use crate::scene::{PVC, Scene, VOLUME, WIDGETS, manifests, map, with};
 
 fn workload(name: &str, image: &str, args: &str) -> String {
-    format!(
-        "{name}: {{type: k8s.apps.workload.v1, args: {{container: {{image: '{image}'}}, {args}}}}}"
-    )
+    crate::scene::workload(name, &format!("container: {{image: '{image}'}}, {args}"))
 }
 
 fn db(args: &str) -> String {
@@ -248,4 +246,45 @@ fn a_claim_that_was_bound_and_grown_is_no_change_also_after_an_adoption() {
         .go_without_writing("apply")
         .fails()
         .says("--delete-data=data");
+}
+
+#[test]
+fn a_claim_does_not_silently_become_an_empty_dir() {
+    let set = |volume: &str| {
+        let pod = format!(
+            "{{containers: [{{name: db, image: db}}], volumes: [{{name: data, {volume}}}]}}"
+        );
+        let deployment = format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: db}}, spec: {{selector: {{matchLabels: {{a: b}}}},
+              template: {{metadata: {{labels: {{a: b}}}}, spec: {pod}}}}}}}"
+        );
+        manifests("db", &[&deployment])
+    };
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[VOLUME, &set("persistentVolumeClaim: {claimName: volume}")]);
+    scene.set(&[&set("emptyDir: {}")]);
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .says("would start on an emptyDir");
+}
+
+#[test]
+fn the_advice_for_a_renamed_for_each_works() {
+    let group = |name| {
+        with(
+            "forEach: [acme, bob]",
+            &workload(name, "db:1", "storage: {/data: 1Gi}"),
+        )
+    };
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&group("old")]);
+    scene.set(&[&group("new")]);
+    scene
+        .go("plan")
+        .fails()
+        .says("set `renamedFrom: old` on `new`")
+        .never_says("{claim:");
+    scene.reach(&[&with("renamedFrom: old", &group("new"))]);
+    assert_eq!(scene.cluster.list("v1", PVC, &scene.namespace).len(), 2);
 }

@@ -78,6 +78,10 @@ pub enum Code {
     Timeout,
     /// Logs cannot be shown, since some secrets are not known and so cannot be masked.
     CannotMask,
+    /// The project has environments, and none was chosen.
+    NoEnvironment,
+    /// A `--var` of an earlier apply was omitted, and that would change something.
+    VarOmitted,
     /// The user stopped the run.
     Interrupted,
     /// Anything else.

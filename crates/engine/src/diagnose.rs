@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     kinds::{
         Readiness, assess,
+        pods::{is_owned_by, selector},
         readiness::{conditions::is_observed, workloads},
     },
     kube::{Api, Resource, Selection},
@@ -117,7 +118,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) ->
     {
         let name = text(&stale["metadata"]["name"]);
         let cause = format!(
-            "pod {name} of an older revision is not ready, and a StatefulSet replaces only ready pods: delete it"
+            "pod {name} of an older revision is not ready, and a StatefulSet replaces only ready pods: the next apply deletes it"
         );
         return Some(Trouble::new(cause, false));
     }
@@ -166,22 +167,9 @@ async fn pods(api: &Api, live: &Value) -> Option<Pods> {
     {
         return None;
     }
-    let labels = live["spec"]["selector"]["matchLabels"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let labels = labels
-        .map(|(name, value)| format!("{name}={}", text(value)))
-        .collect::<Vec<_>>()
-        .join(",");
     let selection = Selection {
-        labels,
+        labels: selector(live),
         ..Selection::within(text(&metadata["namespace"]))
-    };
-    let owned_by = |object: &Value, uid: &Value| {
-        items(&object["metadata"]["ownerReferences"])
-            .iter()
-            .any(|owner| owner["uid"] == *uid)
     };
     let mut parent = metadata["uid"].clone();
     if kind == "Deployment" {
@@ -198,17 +186,17 @@ async fn pods(api: &Api, live: &Value) -> Option<Pods> {
             )
             .await
             .ok()?;
-        parent =
-            sets.iter()
-                .find(|set| owned_by(set, &parent) && revision(set) == revision(live))?["metadata"]
-                ["uid"]
-                .clone();
+        parent = sets
+            .iter()
+            .find(|set| is_owned_by(set, &parent) && revision(set) == revision(live))?["metadata"]
+            ["uid"]
+            .clone();
     }
     let mut pods = api
         .list(&Resource::builtin("v1", "Pod"), &selection)
         .await
         .ok()?;
-    pods.retain(|pod| owned_by(pod, &parent));
+    pods.retain(|pod| is_owned_by(pod, &parent));
     pods.sort_by(|one, other| {
         text(&other["metadata"]["creationTimestamp"])
             .cmp(text(&one["metadata"]["creationTimestamp"]))
@@ -343,8 +331,8 @@ async fn pod_trouble(
     })
 }
 
-/// A container's termination `message` and its `log`, as they may be shown. What cannot be
-/// masked is left out.
+/// A container's termination `message` and its `log`, as they may be shown. What cannot
+/// be masked is left out.
 async fn masked(
     api: &Api,
     pod: &Value,

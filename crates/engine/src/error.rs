@@ -100,6 +100,12 @@ impl Error {
         self
     }
 
+    /// Adds a line below a message that may end in a container's log.
+    pub(crate) fn add_line(mut self, line: impl Display) -> Self {
+        self.0.message = format!("{}\n{line}", self.0.message);
+        self
+    }
+
     /// Points the failure at the line that `locate` finds for its message, unless it has
     /// lines already.
     pub(crate) fn locate(self, locate: impl FnOnce(String) -> Diagnostic) -> Self {

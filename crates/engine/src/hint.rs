@@ -27,6 +27,12 @@ pub enum Hint {
         /// What it would get, such as "an empty volume".
         what: &'static str,
     },
+    /// Let this instance remove the fields that were added by hand.
+    Reset(String),
+    /// Give the omitted vars again, or let them go.
+    Vars,
+    /// Choose an environment.
+    Environment,
     /// Read logs unmasked.
     ShowSecrets,
     /// Let what is kept be deleted. It continues a note, and is no sentence of its own.
@@ -37,3 +43,21 @@ pub enum Hint {
 
 /// How a front end words each hint.
 pub type Hints = fn(&Hint) -> String;
+
+/// `text` with `flags` added to each command that it suggests, so that those act on the
+/// same project, environment and cluster.
+pub fn with_flags(text: &str, flags: &str) -> String {
+    const START: &str = "`lodestate ";
+    let mut parts = text.split(START);
+    let mut whole = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        whole += START;
+        match part.split_once('`') {
+            Some((command, rest)) if !command.ends_with(flags) => {
+                whole += &format!("{command} {flags}`{rest}");
+            }
+            _ => whole += part,
+        }
+    }
+    whole
+}

@@ -50,9 +50,9 @@ pub use code::Code;
 pub use disk::{Disk, Staged};
 pub use error::{Error, Located, Result};
 pub use event::{Event, Events};
-pub use hint::{Hint, Hints};
+pub use hint::{Hint, Hints, with_flags};
 pub use monitor::{
-    Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status,
+    Health, InstanceStatus, Kept, ObjectStatus, Pod, Replicas, Status,
     exec::{Exec, ExecOptions, ExecTarget, PodHandle},
     logs::{LogLine, LogOptions},
     masking::PodMask,
@@ -63,4 +63,4 @@ pub use report::{
     Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report,
     Retired,
 };
-pub use session::{Approve, Loader, Planned, Review, Session};
+pub use session::{Approve, Loader, Planned, Review, Session, loader};

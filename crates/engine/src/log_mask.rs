@@ -1,13 +1,14 @@
 //! Masking what a pod prints. It can print whatever it was given, not only the project's
 //! secrets, and a line of it at a time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::join_all;
 use lodestate_model::{
-    MASK, Masker, credentials,
-    json::{entries, text},
+    Key, MASK, Masker, credentials,
+    json::{entries, items, text},
+    pods,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -17,13 +18,12 @@ use crate::{
     error::Error,
     exposure,
     hint::Hint,
-    kinds::pods,
     kube::{Api, Resource},
     reporter::Reporter,
 };
 
 /// A shorter part of a secret is masked only where it is all that a line holds.
-const SHORTEST_PART: usize = 6;
+pub(crate) const SHORTEST_PART: usize = 6;
 /// The keys that Secrets hold beside a password, and that logs would be unreadable without.
 const PUBLIC_KEYS: &[&str] = &[
     "ca.crt",
@@ -70,6 +70,8 @@ impl Gap {
 pub(crate) struct LogMask {
     masker: Masker,
     short_lines: Mutex<HashSet<String>>,
+    /// By uid.
+    recalled_pods: Mutex<HashSet<String>>,
 }
 
 impl LogMask {
@@ -89,11 +91,23 @@ impl LogMask {
             .for_each(|secret| self.add(secret));
         let secrets = Resource::builtin("v1", "Secret");
         let namespace = text(&pod["metadata"]["namespace"]);
-        let keys = Vec::from_iter(
-            pods::secret_names(spec)
-                .into_iter()
-                .map(|name| secrets.key("", namespace, name)),
-        );
+        let uses = pods::uses(spec);
+        let keys_of = |resource: &Resource| {
+            let used = uses.iter().filter(|it| it.kind == resource.kind);
+            BTreeSet::from_iter(used.map(|it| resource.key("", namespace, it.name)))
+        };
+        let uid = text(&pod["metadata"]["uid"]);
+        if self.recalled_pods.lock().insert(uid.to_owned()) {
+            let config_maps = Resource::builtin("v1", "ConfigMap");
+            for key in keys_of(&config_maps) {
+                self.recall(api, &config_maps, &key).await;
+            }
+            let mut owned = Some(pod.clone());
+            while let Some((resource, key)) = owned.as_ref().and_then(controller) {
+                owned = self.recall(api, &resource, &key).await;
+            }
+        }
+        let keys = keys_of(&secrets);
         let mut reads = Vec::new();
         for key in &keys {
             reads.push(api.get(&secrets, key));
@@ -106,6 +120,15 @@ impl LogMask {
             }
         }
         gap
+    }
+
+    /// Learns the secrets that stand in the plain fields of an object, which the project
+    /// may no longer have. Returns the object, if it may be read.
+    async fn recall(&self, api: &Api, resource: &Resource, key: &Key) -> Option<Value> {
+        let live = api.get(resource, key).await.ok()??;
+        let secrets = exposure::recall(&self.masker, &live);
+        secrets.texts().for_each(|secret| self.add(secret));
+        Some(live)
     }
 
     fn add_data(&self, secret: &Value) {
@@ -143,6 +166,19 @@ impl LogMask {
         };
         masked.split_inclusive('\n').map(line).collect()
     }
+}
+
+/// The workload that has made `object`.
+fn controller(object: &Value) -> Option<(Resource, Key)> {
+    let metadata = &object["metadata"];
+    let mut owners = items(&metadata["ownerReferences"]).iter();
+    let owner = owners.find(|owner| owner["controller"] == true)?;
+    let api_version = text(&owner["apiVersion"]);
+    let resource = Resource::builtin(api_version, text(&owner["kind"]));
+    let key = resource.key("", text(&metadata["namespace"]), text(&owner["name"]));
+    ["apps/v1", "batch/v1"]
+        .contains(&api_version)
+        .then_some((resource, key))
 }
 
 #[cfg(test)]

@@ -29,6 +29,10 @@ pub struct Options {
     pub replace: Permit,
     /// Delete objects that hold data.
     pub delete_data: Permit,
+    /// Remove the fields that were added to objects by hand.
+    pub reset: Permit,
+    /// Forget the `--var` values of earlier applies.
+    pub reset_vars: bool,
     /// Accept clusters and downloads that differ from the lock file.
     pub repin: bool,
     /// How long an instance that sets no `timeout` may take.
@@ -47,6 +51,8 @@ pub struct Options {
     pub masker: Masker,
     /// How the front end words the ways on from a refusal. Without it they are left out.
     pub hints: Option<Hints>,
+    /// The flags that chose this project and cluster, for the commands that messages suggest.
+    pub repeated_flags: String,
 }
 
 /// The dangerous steps that the user allows.
@@ -55,6 +61,7 @@ pub(crate) struct Permits {
     pub(crate) adopt: Permit,
     pub(crate) replace: Permit,
     pub(crate) delete_data: Permit,
+    pub(crate) reset: Permit,
 }
 
 impl Permits {
@@ -63,12 +70,13 @@ impl Permits {
             adopt: options.adopt.clone(),
             replace: options.replace.clone(),
             delete_data: options.delete_data.clone(),
+            reset: options.reset.clone(),
         }
     }
 
     /// The instances that they are narrowed to.
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.adopt, &self.replace, &self.delete_data]
+        [&self.adopt, &self.replace, &self.delete_data, &self.reset]
             .into_iter()
             .flat_map(|permit| match permit {
                 Permit::Only(names) => names.as_slice(),

@@ -13,6 +13,9 @@ pub(crate) const ANNOTATION: &str = "lodestate.dev/owner";
 /// Marks the objects of a protected instance, so that they stay so if the inventory is lost.
 pub(crate) const PROTECTED: &str = "lodestate.dev/protect";
 
+/// Marks a pod that is there to pull a workload's new images, and is none of its own.
+pub(crate) const PULLING: &str = "lodestate.dev/pulling";
+
 const PATCH_PREFIX: &str = "lodestate:";
 const MANAGER_LIMIT: usize = 128;
 

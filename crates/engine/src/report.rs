@@ -27,6 +27,8 @@ pub struct PlanView {
     pub targets: Vec<String>,
     /// Whether applying it would write anything, to a cluster, a provider, state or the lock file.
     pub has_changes: bool,
+    /// Whether the project has nothing in place yet.
+    pub is_first: bool,
     /// The changes, grouped by instance in dependency order, removals last.
     pub changes: Vec<Change>,
     /// The changes to state that go along with those and risk nothing, such as an
@@ -66,7 +68,7 @@ pub struct Change {
     pub object: String,
     /// The name of its cluster or provider.
     pub cluster: String,
-    /// Its kind. What exists in state alone is a `StoredValue` or an `Instance`.
+    /// Its kind. What exists in state alone is a `StoredValue`, an `Instance` or `Vars`.
     pub kind: String,
     /// Its namespace, if it has one.
     pub namespace: Option<String>,

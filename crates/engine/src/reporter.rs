@@ -7,7 +7,7 @@ use lodestate_model::Masker;
 use crate::{
     error::Error,
     event::{Event, Events},
-    hint::{Hint, Hints},
+    hint::{Hint, Hints, with_flags},
     options::Options,
     report::{Outcome, Problem},
 };
@@ -19,6 +19,7 @@ pub(crate) struct Reporter {
     pub(crate) show_secrets: bool,
     pub(crate) is_at_terminal: bool,
     hints: Option<Hints>,
+    repeated_flags: Arc<str>,
     events: Events,
 }
 
@@ -29,16 +30,18 @@ impl Reporter {
             show_secrets: options.show_secrets,
             is_at_terminal: options.is_at_terminal,
             hints: options.hints,
+            repeated_flags: options.repeated_flags.as_str().into(),
             events,
         }
     }
 
     /// `text` as the user may see it.
     pub(crate) fn mask(&self, text: &str) -> String {
+        let text = with_flags(text, &self.repeated_flags);
         if self.show_secrets {
-            text.to_owned()
+            text
         } else {
-            self.masker.text(text)
+            self.masker.text(&text)
         }
     }
 

@@ -1,9 +1,8 @@
 //! Visiting instances in parallel, each after those that it depends on.
 
-use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
+use std::{any::Any, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
-use lodestate_model::project::Project;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -20,9 +19,13 @@ pub(crate) enum Visit {
     Skipped(usize),
 }
 
-/// Visits the `selected` instances, which must include their dependencies. Dropping this
-/// stops them all.
-pub(crate) async fn walk<V, F>(project: &Arc<Project>, selected: &[bool], visit: V) -> Vec<Visit>
+/// Visits the `selected` instances, which must include their `dependencies`. Dropping
+/// this stops them all.
+pub(crate) async fn walk<V, F>(
+    dependencies: Vec<Vec<usize>>,
+    selected: &[bool],
+    visit: V,
+) -> Vec<Visit>
 where
     V: Fn(usize) -> F + Send + Sync + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
@@ -30,35 +33,28 @@ where
     // A task of its own has a worker's large stack, and leaves the caller free to notice
     // an interruption.
     let mut task = JoinSet::new();
-    let project = project.clone();
     let selected = selected.to_vec();
-    task.spawn(async move { visit_all(&project, &selected, visit).await }.in_current_span());
+    task.spawn(async move { visit_all(&dependencies, &selected, visit).await }.in_current_span());
     task.join_all().await.pop().unwrap_or_default()
 }
 
 async fn visit_all<F>(
-    project: &Project,
+    dependencies: &[Vec<usize>],
     selected: &[bool],
     visit: impl Fn(usize) -> F,
 ) -> Vec<Visit>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let count = project.instances.len();
+    let count = dependencies.len();
     let mut visits = vec![Visit::Outside; count];
     let mut dependents = vec![Vec::new(); count];
     let mut awaited = vec![0; count];
-    for (index, instance) in project
-        .instances
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| selected[*index])
-    {
-        awaited[index] = instance.dependencies.len();
-        instance
-            .dependencies
-            .iter()
-            .for_each(|dependency| dependents[*dependency].push(index));
+    for index in (0..count).filter(|index| selected[*index]) {
+        awaited[index] = dependencies[index].len();
+        for dependency in &dependencies[index] {
+            dependents[*dependency].push(index);
+        }
     }
     let mut due: Vec<_> = (0..count)
         .filter(|index| selected[*index] && awaited[*index] == 0)
@@ -92,17 +88,16 @@ where
             }
         }
     }
-    for index in (0..count).filter(|index| awaited[*index] > 0) {
-        let cause =
-            project.instances[index]
-                .dependencies
-                .iter()
-                .find_map(|dependency| match visits[*dependency] {
-                    Visit::Failed(_) => Some(*dependency),
-                    Visit::Skipped(cause) => Some(cause),
-                    Visit::Done | Visit::Outside => None,
-                });
-        visits[index] = Visit::Skipped(cause.unwrap_or(index));
+    for cause in 0..count {
+        let mut behind = Vec::from_iter(matches!(visits[cause], Visit::Failed(_)).then_some(cause));
+        while let Some(index) = behind.pop() {
+            for dependent in &dependents[index] {
+                if matches!(visits[*dependent], Visit::Outside) {
+                    visits[*dependent] = Visit::Skipped(cause);
+                    behind.push(*dependent);
+                }
+            }
+        }
     }
     visits
 }

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::{Context, Error, Result, names};
+use lodestate_model::{Context, Error, Object, Result, Role, later, names};
 use serde_json::{Map, Value, json};
 
-use crate::{ConfigMap, Resource, Secret, Slot, Usage, native::lean};
+use crate::{ConfigMap, Kind, Resource, Secret, Slot, Usage, Volume, native::lean};
+
+/// How many hex digits of its digest are in a derived object's name.
+const NAME_DIGITS: usize = 10;
 
 /// What a Secret or ConfigMap holds.
 #[derive(Clone, Debug, Default)]
@@ -91,15 +94,91 @@ impl ConfigMap {
     }
 }
 
-fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, fields: Value, secret: bool) -> Result<Resource> {
-    let checksum = match slot.outcome(cx, &fields) {
+/// Declares a Secret or ConfigMap, as `slot` says, that is a workload's own and will be
+/// named by its `content`. Its checksum is that of the content as the user has `written`
+/// it.
+pub(crate) fn derive(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    content: &Content,
+    written: &Content,
+) -> Result<Volume> {
+    let is_secret = slot.resource().kind == Kind::SECRET.name;
+    let fields =
+        |content: &Content| json!({if is_secret { "stringData" } else { "data" }: content.text});
+    let resource = Resource {
+        checksum: Some(checksum(cx, slot, &fields(written), is_secret)?),
+        ..slot.declare(cx, fields(content))?
+    };
+    if let Some(object) = cx.objects().last_mut() {
+        object.role = Some(Role::Content(resource.name().to_owned()));
+    }
+    if is_secret {
+        Secret::new(resource).map(Volume::Secret)
+    } else {
+        ConfigMap::new(resource).map(Volume::ConfigMap)
+    }
+}
+
+/// Names the object that was [derived](derive) as `slot` by its content, and returns that
+/// name. None if there is no such object.
+///
+/// So a release never changes what the old pods use, and they can still start if it fails.
+pub(crate) fn name_by_content(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Option<String>> {
+    let key = slot.resource().key();
+    let is_it = |object: &Object| {
+        matches!(&object.role, Some(Role::Content(stem)) if *stem == key.name)
+            && object.body["kind"] == key.kind.as_str()
+            && object.body["metadata"]["namespace"] == key.namespace.as_str()
+    };
+    let Some(index) = cx.objects().iter().position(is_it) else {
+        return Ok(None);
+    };
+    let body = cx.objects()[index].body.clone();
+    let is_secret = key.kind == Kind::SECRET.name;
+    if is_secret && slot.cluster().offline {
+        return Ok(Some(key.name));
+    }
+    let mut name = format!(
+        "{}-{:.NAME_DIGITS$}",
+        key.name,
+        checksum(cx, slot, &body, is_secret)?
+    );
+    // The name is as unknown as the content. The placeholder for a port is valid in one.
+    if later::within(&body["data"]) || later::within(&body["stringData"]) {
+        name = format!("{name}-{}", later::PORT);
+    }
+    let name = Kind::SECRET.fit(&name);
+    cx.objects()[index].body["metadata"]["name"] = name.as_str().into();
+    Ok(Some(name))
+}
+
+/// The checksum of what other instances put into the object of `slot`, if any does.
+pub(crate) fn checksum_by_name(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Option<String>> {
+    let key = slot.resource().key();
+    let is_secret = key.kind == Kind::SECRET.name;
+    Ok(match cx.content(&key) {
+        Some(_) if is_secret && slot.cluster().offline => Some(cx.later_text().to_owned()),
+        Some(digest) if is_secret && digest != later::TEXT => {
+            Some(names::digest(&json!([salt(cx)?, digest])))
+        }
+        digest => digest,
+    })
+}
+
+fn checksum(cx: &mut Context<'_>, slot: &Slot<'_>, fields: &Value, secret: bool) -> Result<String> {
+    Ok(match slot.outcome(cx, fields) {
         // With no cluster there is no stored salt, and a fresh one would make each render differ.
         Some(object) if !(secret && slot.cluster().offline) => {
             let salt = if secret { salt(cx)? } else { String::new() };
             names::digest(&json!([salt, stored(&object)]))
         }
         _ => cx.later_text().to_owned(),
-    };
+    })
+}
+
+fn declare(cx: &mut Context<'_>, slot: &Slot<'_>, fields: Value, secret: bool) -> Result<Resource> {
+    let checksum = checksum(cx, slot, &fields, secret)?;
     // Another instance may be about to change the object, and its entity already says to what.
     let checksum = match &slot.resource().checksum {
         Some(theirs) if slot.usage() == Usage::Get => theirs.clone(),

@@ -55,7 +55,7 @@ pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
     Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job,
-    NetworkInterface, StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume,
+    NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume,
     VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
 };
 

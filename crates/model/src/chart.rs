@@ -122,6 +122,23 @@ pub struct Render {
     /// The kinds that other instances are about to give the cluster.
     #[doc(hidden)]
     pub defined: Vec<Defined>,
+    /// The vars among the `values`. The engine fills this in.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vars: Vec<UntypedVar>,
+}
+
+/// A var whose text can mean a number or a boolean, in a place with no schema.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UntypedVar {
+    /// The keys and indices that lead to it.
+    pub path: Vec<String>,
+    /// As it is written.
+    pub text: String,
+    /// What it is taken for.
+    pub value: Value,
+    /// What it would mean in a YAML file.
+    pub in_yaml: Value,
 }
 
 impl Render {
@@ -136,6 +153,7 @@ impl Render {
             values: serde_json::json!({}),
             skip_crds: false,
             defined: Vec::new(),
+            vars: Vec::new(),
         }
     }
 }

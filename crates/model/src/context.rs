@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Fact, Object, Question, Registry, Result, Summary, Surface, Target, later,
+    Error, Fact, Key, Object, Question, Registry, Result, Summary, Surface, Target, later,
     question::{Defined, Get, Versions},
 };
 
@@ -33,6 +33,12 @@ pub trait Observer {
         value: Remembered<'_>,
         update: &mut dyn FnMut(Option<&Value>) -> Result<Value>,
     ) -> Result<Value>;
+
+    /// A digest of what the project puts into this Secret or ConfigMap, if anything, or
+    /// the placeholder for text.
+    fn content(&self, _: &Key) -> Option<String> {
+        None
+    }
 
     /// The time at which the run began.
     fn now(&self) -> Timestamp;
@@ -182,6 +188,15 @@ impl<'a> Context<'a> {
         });
         self.lookup(Get::TOPIC, question)
             .filter(|live| !live.is_null())
+    }
+
+    /// A digest of what any instance of the project puts into this Secret or ConfigMap.
+    /// It is not keyed. This instance is applied after those.
+    #[doc(hidden)]
+    pub fn content(&mut self, key: &Key) -> Option<String> {
+        let content = self.observer.content(key)?;
+        self.evaluation.provisional |= content == later::TEXT;
+        Some(content)
     }
 
     /// The versions of a kind that the cluster serves, or will once this project is

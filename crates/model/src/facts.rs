@@ -95,19 +95,21 @@ impl Exchange {
         }
     }
 
-    /// Ends a pass. Returns the exchange for another, or `None` if all that was read still holds.
-    pub fn next_pass(&self) -> Result<Option<Self>> {
+    /// Ends a pass. Returns the exchange for another, or `None` if all that was read
+    /// still holds and nothing else `is_outdated`.
+    pub fn next_pass(&self, is_outdated: bool) -> Result<Option<Self>> {
         let next = Self {
             passes_before: self.passes_before + 1,
             ..self.settled()
         };
         let facts =
             |exchange: &Self, topic: &String| exchange.topics.get(topic).map(|it| it.facts.clone());
-        if self
-            .topics_read
-            .lock()
-            .iter()
-            .all(|topic| facts(self, topic) == facts(&next, topic))
+        if !is_outdated
+            && self
+                .topics_read
+                .lock()
+                .iter()
+                .all(|topic| facts(self, topic) == facts(&next, topic))
         {
             return Ok(None);
         }

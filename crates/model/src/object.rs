@@ -129,6 +129,25 @@ pub struct Object {
     /// When it is a chart's hook, how it is run.
     #[doc(hidden)]
     pub hook: Option<Hook>,
+    /// What the library knows about an object that it has built.
+    #[doc(hidden)]
+    pub role: Option<Role>,
+}
+
+/// How the engine treats one of the library's own objects.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// A workload's ConfigMap or Secret. Its name is this stem and a digest of its content.
+    Content(String),
+    /// A workload that keeps pods running.
+    Rollout,
+    /// A Job, which runs again only if one of these changes.
+    Job {
+        /// Its spec as it was before it got the library's defaults.
+        described: Box<Value>,
+        /// A digest of the project's Secrets and ConfigMaps that it merely names, if it does.
+        named: Option<String>,
+    },
 }
 
 impl Object {
@@ -144,6 +163,7 @@ impl Object {
             body,
             default_namespace: None,
             hook: None,
+            role: None,
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Connected {
     pub name: String,
     /// The API server's URL; none with no cluster.
     pub server: Option<String>,
+    /// Its version, such as `v1.34.3`; none if that is not known.
+    pub version: Option<String>,
     /// A kubeconfig with that one context, which works from any directory.
     pub kubeconfig: SecretText,
     /// Whether it can run pods. A bare control plane cannot.

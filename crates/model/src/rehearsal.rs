@@ -145,7 +145,7 @@ impl Rehearsal {
             }
             self.exchange
                 .share(name, facts, &objects, &SecretScope::default());
-            match self.exchange.next_pass()? {
+            match self.exchange.next_pass(false)? {
                 Some(next) => self.exchange = next,
                 None => {
                     return Ok(Rehearsed {
@@ -203,6 +203,7 @@ impl Observer for Rehearsal {
                         .map_or_else(|| format!("{name}-id"), str::to_owned),
                     name: name.to_owned(),
                     server: None,
+                    version: None,
                     kubeconfig: SecretText::default(),
                     has_nodes: true,
                 })

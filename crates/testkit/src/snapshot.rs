@@ -16,6 +16,11 @@ const FILTERS: &[(&str, &str)] = &[
     ),
     (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "[uid]"),
     (r"\b[0-9a-f]{16,64}\b", "[digest]"),
+    // The name of a derived Secret ends in a keyed digest.
+    (
+        r"-(env|secret-files|scripts)-[0-9a-f]{10}\b",
+        "-$1-[digest]",
+    ),
     // Kubernetes ends the name of a Deployment's pod with a hash and five random
     // characters, and that of other pods with the five alone. It draws both from an
     // alphabet without vowels.

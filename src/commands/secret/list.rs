@@ -54,10 +54,7 @@ async fn retired(app: &App) -> Vec<Retired> {
     let has_state = app
         .load()
         .is_ok_and(|it| it.project.is_some_and(|it| it.state.cluster.is_some()));
-    let Some(session) = has_state
-        .then(|| app.applied_session(app.options()).ok())
-        .flatten()
-    else {
+    let Some(session) = has_state.then(|| app.session(app.options()).ok()).flatten() else {
         return Vec::new();
     };
     session.retired_values().await.unwrap_or_else(|error| {

@@ -121,7 +121,7 @@ impl Edge {
             cluster,
             &(PLATFORM.replace("CHART", chart) + &sites.concat()),
         );
-        let first = (platform.run(&["plan"]), platform.apply());
+        let first = (platform.run(&["plan", "-v"]), platform.apply());
         let service = cluster.get("v1", "Service", &platform.namespace, "traefik")?;
         Some(Self {
             cluster,

@@ -168,3 +168,21 @@ fn a_password_is_kept_when_a_chart_that_kubectl_applied_is_adopted() {
         ["set-by-hand", "db://app:set-by-hand@new"]
     );
 }
+
+#[test]
+fn a_certificate_follows_its_lifetime() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.write_chart(&["{apiVersion: v1, kind: Secret, metadata: {name: app, labels: {other: '{{ .Values.other }}'}},
+        data: {crt: {{ (genCA \"ca\" (int .Values.days)).Cert | b64enc }} }}"]);
+    let certificates = [
+        "days: 9, other: a",
+        "days: 9, other: b",
+        "days: 90, other: b",
+    ]
+    .map(|values| {
+        scene.reach(&[&chart(values)]);
+        key(&scene, "crt")
+    });
+    assert_eq!(certificates[0], certificates[1]);
+    assert_ne!(certificates[1], certificates[2]);
+}

@@ -1,6 +1,8 @@
 //! The standard components on real clusters.
 
+mod failures;
 mod pods;
+mod releases;
 mod scripts;
 mod sdk;
 mod server;

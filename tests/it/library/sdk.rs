@@ -103,7 +103,7 @@ async fn a_unit_that_panics_fails_its_instance_whether_it_runs_alone_or_beside_o
         let project = load(&file, &LoadOptions::default(), Arc::new(registry), &Disk)
             .into_result()
             .unwrap();
-        let session = Session::new(Arc::new(project), Options::default(), Arc::new(drop));
+        let session = Session::new(Arc::new(project), None, Options::default(), Arc::new(drop));
         let error = session.validate().await.unwrap_err().to_string();
         for name in names {
             assert!(

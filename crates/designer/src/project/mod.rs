@@ -17,6 +17,7 @@ mod wiring;
 use std::{sync::Arc, time::Duration};
 
 use lodestate_engine::Session;
+use lodestate_engine::{Events, Options};
 use lodestate_model::{Masker, project::Project, shape::Segment, yaml::Step};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -74,7 +75,23 @@ impl Workspace {
 
     /// A session that reports to nobody.
     pub(crate) fn quiet_session(&self, project: Arc<Project>) -> Session {
-        Session::new(project, self.settings.engine.clone(), Arc::new(drop))
+        self.session(project, self.settings.engine.clone(), Arc::new(drop))
+    }
+
+    pub(crate) fn session(
+        &self,
+        project: Arc<Project>,
+        options: Options,
+        events: Events,
+    ) -> Session {
+        let Settings {
+            file,
+            load,
+            registry,
+            ..
+        } = self.settings.clone();
+        let loader = lodestate_engine::loader(file, load, registry);
+        Session::new(project, Some(loader), options, events)
     }
 
     /// The project as it is on disk at this moment.

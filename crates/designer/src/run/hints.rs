@@ -18,6 +18,9 @@ pub(crate) fn word(hint: &Hint) -> String {
             format!("With no backup, tick {REPLACE} to accept new passwords and keys")
         }
         Hint::Accept { what, .. } => format!("Or tick {REPLACE} to accept {what}"),
+        Hint::Reset(instance) => format!("In a terminal, `lodestate apply --reset={instance}` removes them"),
+        Hint::Vars => "Start the designer with that --var, or list the var under `keepVars`".to_owned(),
+        Hint::Environment => "Start the designer with -e NAME, or set `defaultEnvironment`".to_owned(),
         Hint::ShowSecrets => {
             "In a terminal, `lodestate logs --show-secrets` and `lodestate terminal` show it unmasked".to_owned()
         }

@@ -116,7 +116,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     options.replace = permit(permits.replace);
     options.delete_data = permit(permits.delete_data);
     let run = runner.run.clone();
-    let session = Session::new(
+    let session = shared.workspace.session(
         project,
         options,
         Arc::new(move |event| run.send_modify(|run| run.hear(event))),

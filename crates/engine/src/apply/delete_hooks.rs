@@ -88,5 +88,5 @@ async fn run_release(
         }
         Ok(is_over)
     };
-    progress.within_deadline(work).await
+    objects.within_deadline(&progress, work).await
 }

@@ -19,6 +19,7 @@ use super::{
     progress::Waiting,
     recorder::Recorder,
     remove::{self, Remover},
+    users::Users,
 };
 use crate::{
     error::{Error, Result},
@@ -191,7 +192,7 @@ impl Execution {
         let instances = &context.desired.instances;
         let execution = self.clone();
         let visit = move |index| execution.clone().apply_instance(index);
-        let visits = walk(&self.pass.evaluator.project, &plan.scope.selected, visit).await;
+        let visits = walk(context.desired.order.clone(), &plan.scope.selected, visit).await;
         let mut let_down = HashSet::new();
         for (instance, visit) in instances.iter().zip(visits) {
             match visit {
@@ -313,6 +314,7 @@ impl Execution {
             objects: &self.objects,
             waiting: &self.waiting,
             wanted,
+            users: Users::default(),
         }
     }
 
@@ -343,6 +345,7 @@ impl Execution {
             .partition(|it| !it.is_container() && it.entry.instances.iter().all(has_succeeded));
         let held = held
             .iter()
+            .filter(|it| !it.is_superseded)
             .filter(|it| matches!(it.action, Some(Action::Delete | Action::Unpatch)))
             .count();
         if held > 0 {

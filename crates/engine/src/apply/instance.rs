@@ -75,8 +75,9 @@ impl InstanceRun {
     /// Applies the instance. If other objects need its unknown values, it `awaits_values`.
     pub(super) async fn run(mut self, awaits_values: bool) -> Result<Converged> {
         let progress = self.progress.clone();
-        let evaluated = progress
-            .within_deadline(Box::pin(self.converge(awaits_values)))
+        let objects = self.objects.clone();
+        let evaluated = objects
+            .within_deadline(&progress, Box::pin(self.converge(awaits_values)))
             .await?;
         self.objects.recorder.complete(self.index, &evaluated)?;
         self.pass.publish(self.index, evaluated);
@@ -203,7 +204,8 @@ impl InstanceRun {
                             && real.outputs == planned.outputs)
                 })
         };
-        let mut is_outdated = !instance.dependencies.iter().all(is_as_planned);
+        let mut is_outdated = !instance.dependencies.iter().all(is_as_planned)
+            || self.pass.evaluator.outdates(planned);
         // What this run has set going may have changed the objects of others that the
         // instance looks at.
         if self.objects.has_written(|_| true) {

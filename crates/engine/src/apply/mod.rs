@@ -5,12 +5,16 @@ mod delete_hooks;
 mod execution;
 mod hooks;
 mod instance;
+mod jobs;
 mod objects;
 mod outcomes;
 mod progress;
+mod pull;
 mod recorder;
 mod remove;
+mod stuck;
 mod takeover;
+mod users;
 mod wait;
 mod write;
 

@@ -7,12 +7,14 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use lodestate_model::{Key, Mode};
+use lodestate_model::{Key, Mode, Role, Target};
 use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{
+    jobs,
     progress::Progress,
+    pull,
     recorder::Recorder,
     wait,
     write::{WriteError, Writer},
@@ -55,6 +57,8 @@ pub(super) struct Objects {
     written: Mutex<HashSet<Key>>,
     /// Those of them that were written as hooks. A chart may have one as an ordinary object too.
     pub(super) written_as_hooks: Mutex<HashSet<Key>>,
+    /// The project's own Jobs that are being waited for, each with the instance that waits.
+    awaited_jobs: Mutex<HashMap<Key, (String, Target)>>,
     /// Patches of one object take turns, since each builds on what the last one left.
     turns: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
 }
@@ -68,6 +72,7 @@ impl Objects {
             latest: Mutex::default(),
             written: Mutex::default(),
             written_as_hooks: Mutex::default(),
+            awaited_jobs: Mutex::default(),
             turns: Memo::default(),
         }
     }
@@ -206,6 +211,13 @@ impl Objects {
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
         Box::pin(self.prepare_ground(wanted, progress)).await?;
+        if let Some(decision) = self.recorder.plan.objects.get(&wanted.entry_id)
+            && let Some(live) = decision.live().filter(|_| decision.stops_first)
+            && wanted.object.role == Some(Role::Rollout)
+            && !progress.no_wait
+        {
+            Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
+        }
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
         planned = planned.filter(|decision| decision.is_plain_creation());
@@ -289,7 +301,8 @@ impl Objects {
         decision.refusal.clone().map_or(Ok(decision), Err)
     }
 
-    /// Writes the Namespace and the CRD that the object needs, whichever instance they belong to.
+    /// Writes the Namespace, the CRD and the content that the object needs, whichever
+    /// instance they belong to.
     pub(super) async fn prepare_ground(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
         let Recorder { context, plan, .. } = &self.recorder;
         let key = wanted.key();
@@ -306,6 +319,19 @@ impl Objects {
         {
             self.until_ready(&crd.wanted, progress).await?;
         }
+        let ahead = &context.desired.written_ahead;
+        if !ahead.is_empty() {
+            for key in kinds::pods::content(key, wanted.body())
+                .iter()
+                .filter(|it| ahead.contains(it))
+            {
+                if let Some(content) =
+                    changing(context.desired.owner(key)).filter(|it| !it.wanted.pending)
+                {
+                    self.ensure(content, progress).await?;
+                }
+            }
+        }
         if wanted.target().is_cluster() {
             let cluster = self.targets.clusters.get(wanted.target())?;
             cluster
@@ -316,17 +342,46 @@ impl Objects {
     }
 
     pub(super) async fn until_ready(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
-        let waited = wait::until_ready(&self.targets, wanted, progress).await;
-        // A Job that failed runs again on the next apply, even if it has vanished by then.
-        if waited
-            .as_ref()
-            .is_err_and(|error| error.code() == Code::NotReady)
-            && kinds::of(wanted.key()).lifetime == Lifetime::Job
-        {
-            self.recorder
-                .journal
-                .edit_entry(&wanted.entry_id, |entry| entry.done_digest = None);
+        let key = wanted.key();
+        if kinds::of(key).lifetime != Lifetime::Job || wanted.object.mode != Mode::Own {
+            return wait::until_ready(&self.targets, wanted, progress).await;
         }
-        waited
+        let waiter = (progress.instance.clone(), wanted.target().clone());
+        self.awaited_jobs.lock().insert(key.clone(), waiter);
+        let waited = wait::until_ready(&self.targets, wanted, progress).await;
+        self.awaited_jobs.lock().remove(key);
+        match waited {
+            Err(error) if error.code() == Code::NotReady => {
+                Err(Box::pin(self.fail_job(key, wanted.target(), error)).await)
+            }
+            waited => waited,
+        }
+    }
+
+    /// Runs an instance's `work` until its deadline. The Jobs that it still waits for
+    /// then have failed.
+    pub(super) async fn within_deadline<T>(
+        &self,
+        progress: &Progress,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut error = match progress.within_deadline(work).await {
+            Err(error) if error.code() == Code::Timeout => error,
+            ended => return ended,
+        };
+        let is_its = |_: &Key, (instance, _): &mut (String, Target)| *instance == progress.instance;
+        let overdue: Vec<_> = self.awaited_jobs.lock().extract_if(is_its).collect();
+        for (key, (_, target)) in overdue {
+            error = Box::pin(self.fail_job(&key, &target, error)).await;
+        }
+        Err(error)
+    }
+
+    /// A Job that has failed makes no further attempt. It runs again on the next apply,
+    /// even if it has vanished by then.
+    async fn fail_job(&self, key: &Key, target: &Target, cause: Error) -> Error {
+        let journal = &self.recorder.journal;
+        journal.edit_entry(&EntryId::owned(key), |entry| entry.done_digest = None);
+        jobs::stop(&self.targets, target, key, cause).await
     }
 }

@@ -40,7 +40,7 @@ pub(crate) struct Waiting {
 
 pub(super) struct Progress {
     reporter: Reporter,
-    instance: String,
+    pub(super) instance: String,
     timeout: Duration,
     deadline: Instant,
     pub(super) fail_after: Duration,
@@ -163,6 +163,11 @@ impl Progress {
             instance: self.instance.clone(),
             cause,
         });
+    }
+
+    pub(super) fn notice(&self, message: &str) {
+        self.reporter
+            .notice(format!("{}: {message}", self.instance));
     }
 
     pub(super) fn done(&self, object: Option<&Key>) {

@@ -41,6 +41,8 @@ impl Recorder {
             return Ok(());
         }
         self.journal.record([StateChange::Applied(Applied::now())]);
+        self.journal
+            .record(self.plan.vars.clone().map(StateChange::Vars));
         for (index, planned) in self
             .context
             .desired
@@ -83,7 +85,7 @@ impl Recorder {
             values: union(old.values, new.values),
             secrets: Some(union(
                 old.secrets.unwrap_or_default(),
-                instance.secrets.clone(),
+                instance.generated.clone(),
             )),
             releases: union(old.releases, new.releases),
             ..new

@@ -12,6 +12,7 @@ use super::{
     delete_hooks::DeleteHooks,
     objects::{CATCH_UP, EXACT_ATTEMPTS, Objects},
     progress::{Progress, Waiting},
+    users::Users,
     wait,
     write::WriteError,
 };
@@ -62,6 +63,7 @@ pub(super) struct Remover<'a> {
     pub(super) waiting: &'a Waiting,
     /// The objects that the project wants, with real values as far as those are known.
     pub(super) wanted: Vec<Key>,
+    pub(super) users: Users,
 }
 
 impl Remover<'_> {
@@ -247,6 +249,12 @@ impl Remover<'_> {
         let uid = object::uid(&live);
         let cluster = targets.clusters.get(&removal.target)?;
         let about = |error: crate::kube::ApiError| crate::error::Error::from(error).about(&key);
+        if removal.is_superseded
+            && let Some(need) = self.users.need(&cluster.api, &key).await?
+        {
+            removal.set(Action::Keep, need);
+            return Ok(());
+        }
         let mut attempt = 0;
         let leaving = loop {
             attempt += 1;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Key, json::text, names};
+use lodestate_model::{Key, names};
 use serde_json::{Value, json};
 
-use super::{progress::Progress, wait};
+use super::{progress::Progress, stuck, wait};
 use crate::{
     error::Error,
     evaluate::Wanted,
@@ -18,7 +18,7 @@ use crate::{
     owner::Owner,
     plan::{
         Decision, KubernetesWrite, ObservedFacts, Rewrite, Writes,
-        decide::{adoption, unserved},
+        decide::{adoption, by_hand, unserved},
         handover,
     },
     state::{EntryId, Journal, StateChange},
@@ -94,6 +94,13 @@ impl Writer<'_> {
                 Writes::Kubernetes(write) => {
                     let live = self.in_cluster(wanted, write, exact, progress).await?;
                     self.targets.clusters.saw(key, Some(&live));
+                    if !decision.stuck_pods.is_empty() {
+                        let api = self.targets.clusters.api(wanted.target()).await?;
+                        let deleting = Box::pin(stuck::delete(&api, key, &decision.stuck_pods));
+                        deleting
+                            .await
+                            .map_err(|it| Error::from(it).about("cannot delete its stuck pod"))?;
+                    }
                     Ok(Some(ObservedFacts::of(wanted, &live)))
                 }
             }
@@ -118,6 +125,7 @@ impl Writer<'_> {
         let resource = resource.ok_or_else(|| unserved(&discovery, wanted))?;
         let api = self.targets.clusters.api(wanted.target()).await?;
         let body = match write {
+            KubernetesWrite::Nothing { live } => return Ok(Value::clone(live)),
             KubernetesWrite::Patch(rewrite) => {
                 return Box::pin(self.rewrite_patch(
                     &api,
@@ -227,12 +235,13 @@ impl Writer<'_> {
         let api = self.targets.clusters.api(wanted.target()).await?;
         let patch = match preparation {
             Preparation::Inherit => adoption::inheritance(live),
+            Preparation::Reset(paths) => by_hand::reclaiming(live, paths),
             Preparation::Strategy(field) => json!({
                 "metadata": {"uid": live["metadata"]["uid"]},
                 "spec": {*field: {"type": body["spec"][field]["type"], "rollingUpdate": null}},
             }),
-            Preparation::Grow(sizes) => {
-                grow_pvcs(&api, key, sizes).await?;
+            Preparation::Grow(_) => {
+                grow_pvcs(&api, key, preparation).await?;
                 self.delete(wanted, resource, live, "Orphan", false, progress)
                     .await?;
                 let recreated = api
@@ -367,24 +376,14 @@ fn unversioned(mut patch: Value) -> Value {
     patch
 }
 
-/// A StatefulSet's PersistentVolumeClaims are named `template-set-ordinal`.
-async fn grow_pvcs(api: &Api, set: &Key, sizes: &[(String, Value)]) -> Result<()> {
+async fn grow_pvcs(api: &Api, set: &Key, growth: &Preparation) -> Result<()> {
     let resource = Resource::pvcs();
     for pvc in api
         .list(&resource, &Selection::within(&set.namespace))
         .await?
     {
-        let name = text(&pvc["metadata"]["name"]);
-        let is_its = |template: &str| {
-            name.strip_prefix(&format!("{template}-{}-", set.name))
-                .is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-        };
-        let now = kinds::bytes(&pvc["spec"]["resources"]["requests"]["storage"]);
-        if let Some((_, size)) = sizes
-            .iter()
-            .find(|(template, size)| is_its(template) && kinds::bytes(size) > now)
-        {
-            let key = resource.key(&set.target, &set.namespace, name);
+        if let Some(size) = growth.size_for(&set.name, &pvc) {
+            let key = Key::of(&set.target, &pvc);
             let patch = json!({"spec": {"resources": {"requests": {"storage": size}}}});
             api.merge(&resource, &key, &patch, MANAGER)
                 .await

@@ -7,7 +7,7 @@ use std::{
 };
 
 use lodestate_model::{
-    SecretScope, json,
+    SecretScope, json, later,
     project::{Call, Scope},
 };
 use serde_json::Value;
@@ -83,6 +83,8 @@ pub(super) fn prepare(
     };
     let call = project.call(index, &referable)?;
     ciphertext::refuse_within(&call.args)?;
+    let is_real = |value: &Value| !later::within(value) && !secrets.mocks.finds(&value.to_string());
+    project.check_rules(index, &referable, &is_real)?;
 
     let mut given = SecretScope::default();
     let mut certain = SecretScope::default();

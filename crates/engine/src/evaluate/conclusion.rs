@@ -143,6 +143,7 @@ impl Conclusion<'_> {
                 .collect(),
             looks_up: renders().any(|rendering| rendering.looks_up),
             empty_files: view.empty_files.into_inner().into_iter().collect(),
+            followed: view.followed.into_inner().into_values().collect(),
             observed: view.observed,
             provided,
             surface,

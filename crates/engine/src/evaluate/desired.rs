@@ -1,7 +1,7 @@
 //! Everything that a project wants, as data.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -33,6 +33,11 @@ pub(crate) struct Desired {
     target_names: BTreeMap<String, String>,
     /// The generated secrets, and the stored values that the evaluated instances use.
     pub(crate) values: BTreeMap<ValueKey, StoredValue>,
+    /// For each instance, those that are applied before it: its dependencies, and the
+    /// ones that write a Secret or ConfigMap which its pods use.
+    pub(crate) order: Vec<Vec<usize>>,
+    /// Those objects where that would be a circle. They are written ahead of their instance.
+    pub(crate) written_ahead: HashSet<Key>,
     /// The files that the project includes and that hold nothing.
     pub(crate) empty_files: Vec<String>,
     /// What the user should know about the project as a whole.
@@ -71,8 +76,40 @@ impl Desired {
                 clashes.extend(desired.declare(index, wanted).map(|clash| (index, clash)));
             }
         }
+        desired.order = desired.instances.dependencies();
+        for (index, result) in evaluated.iter().enumerate() {
+            for followed in result.iter().flat_map(|it| &it.followed) {
+                for source in followed.instances.iter().filter(|it| **it != index) {
+                    desired.put_after(index, *source, &followed.key);
+                }
+            }
+        }
         desired.evaluated = evaluated;
         (desired, clashes)
+    }
+
+    /// Has the instance `index` wait for the one that writes `key`.
+    fn put_after(&mut self, index: usize, source: usize, key: &Key) {
+        if self.order[index].contains(&source) {
+            return;
+        }
+        if self.with_earlier([source]).contains(&index) {
+            self.written_ahead.insert(key.clone());
+        } else {
+            self.order[index].push(source);
+        }
+    }
+
+    /// These instances, and all that are applied before them.
+    pub(crate) fn with_earlier(&self, indices: impl IntoIterator<Item = usize>) -> HashSet<usize> {
+        let mut open = Vec::from_iter(indices);
+        let mut found = HashSet::new();
+        while let Some(index) = open.pop() {
+            if found.insert(index) {
+                open.extend(self.order.get(index).into_iter().flatten());
+            }
+        }
+        found
     }
 
     /// Returns the clash with an earlier declaration, if there is one.
@@ -113,6 +150,7 @@ impl Desired {
             ..
         } = self;
         Self {
+            order: instances.dependencies(),
             instances,
             targets,
             target_names,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Key, Object, SecretScope, Surface, Target, names};
+use lodestate_model::{Key, Object, Role, SecretScope, Surface, Target, names};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,6 +10,9 @@ use crate::{
     provenance::Provenance,
     state::{Entry, EntryId, Outputs, ValueKey},
 };
+
+/// Separates the two parts of a done digest.
+const NAMED: char = '.';
 
 /// An object as an instance wants it.
 #[derive(Debug, PartialEq)]
@@ -23,8 +26,8 @@ pub(crate) struct Wanted {
     pub(crate) pending: bool,
     /// The JSON pointers that the instance's `ignoreFields` lists for it.
     pub(crate) ignored: Vec<String>,
-    /// If it holds a secret, the key of its digests in the inventory. Without one, whoever
-    /// reads those could test guesses at the secret.
+    /// If it holds a secret, the key of its digests in the inventory. Without one,
+    /// whoever reads those could test guesses at the secret.
     pub(crate) digest_key: Option<Arc<str>>,
 }
 
@@ -62,27 +65,73 @@ impl Wanted {
         }
     }
 
-    /// A digest of what carrying it out does.
+    /// A digest of what carrying it out does, followed by one of the content that a Job names.
     pub(crate) fn done_digest(&self) -> String {
-        self.keyed(&self.effect_digest())
+        let effect = self.keyed(&self.effect_digest());
+        match self.named_digest() {
+            Some(named) => format!("{effect}{NAMED}{named}"),
+            None => effect,
+        }
     }
 
-    /// Whether `entry` says that this has been carried out. Format 1 keyed no digest.
+    /// Whether `entry` says that this has been carried out. Content that was not the
+    /// project's then, or is not now, counts as unchanged. Format 1 keyed no digest.
     pub(crate) fn is_done_in(&self, entry: &Entry) -> bool {
-        let done = entry.done_digest.as_ref();
-        done.is_some_and(|done| *done == self.done_digest() || *done == self.effect_digest())
+        let mut parts = entry.done_digest.iter().flat_map(|it| it.split(NAMED));
+        let effect = self.effect_digest();
+        parts
+            .next()
+            .is_some_and(|done| done == self.keyed(&effect) || done == effect)
+            && parts
+                .next()
+                .zip(self.named_digest())
+                .is_none_or(|(then, now)| then == now)
+    }
+
+    /// Whether `entry` has all that it takes to tell when this is to be carried out again.
+    pub(crate) fn is_fully_recorded_in(&self, entry: &Entry) -> bool {
+        let has_named = entry
+            .done_digest
+            .as_ref()
+            .is_some_and(|it| it.contains(NAMED));
+        self.is_done_in(entry) && (has_named || self.named_digest().is_none())
+    }
+
+    fn named_digest(&self) -> Option<String> {
+        match &self.object.role {
+            Some(Role::Job { named, .. }) => named.as_deref().map(|it| self.keyed(it)),
+            _ => None,
+        }
     }
 
     /// A Job's labels may change without its running again.
     fn effect_digest(&self) -> String {
         let is_job =
             kinds::of(self.key()).lifetime == Lifetime::Job && self.entry_id.patcher.is_none();
-        if is_job {
-            names::digest(&self.body()["spec"])
-        } else {
-            self.digest.clone()
+        match &self.object.role {
+            Some(Role::Job { described, .. }) => names::digest(described),
+            _ if is_job => names::digest(&self.body()["spec"]),
+            _ => self.digest.clone(),
         }
     }
+
+    /// For a workload's own Secret or ConfigMap, its name without the digest of its content.
+    pub(crate) fn stem(&self) -> Option<&str> {
+        match &self.object.role {
+            Some(Role::Content(stem)) => Some(stem),
+            _ => None,
+        }
+    }
+}
+
+/// A Secret or ConfigMap whose content an instance has asked for.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Followed {
+    pub(crate) key: Key,
+    /// None if the project puts nothing into it.
+    pub(crate) digest: Option<String>,
+    /// The indices of the instances that do.
+    pub(crate) instances: Vec<usize>,
 }
 
 /// What an instance wants and gives.
@@ -113,6 +162,8 @@ pub(crate) struct Evaluated {
     pub(crate) lost_passwords: Vec<String>,
     /// The live objects that it looked at, each as `apiVersion`, `kind` and `metadata`.
     pub(crate) observed: Vec<(Target, Value)>,
+    /// The Secrets and ConfigMaps that its pods use.
+    pub(crate) followed: Vec<Followed>,
     /// Whether it has a chart whose templates read the cluster.
     pub(crate) looks_up: bool,
     /// The clusters and providers whose credentials it holds.

@@ -10,6 +10,8 @@ use lodestate_model::{Identity, project::Project};
 
 use super::{
     answers::Sources,
+    contents::Contents,
+    evaluated::Evaluated,
     instances::Instances,
     secrets::{HEX, Secrets, random},
 };
@@ -40,6 +42,7 @@ pub(crate) struct Evaluator {
     pub(crate) secrets: Secrets,
     pub(crate) drafts: Arc<Drafts>,
     pub(crate) charts: Charts,
+    pub(super) contents: Contents,
     /// The key of the digests of objects that hold secrets: the state's, or a new one.
     pub(super) digest_key: Arc<str>,
     /// The time that units are told.
@@ -75,6 +78,7 @@ impl Evaluator {
             owner: Arc::new(owner),
             charts: Charts::new(chart_sources, sources.targets.clone(), drafts.clone()),
             kept_outputs: (keeping == Keeping::UsedOutputs).then(|| project.used_outputs()),
+            contents: Contents::default(),
             now: Timestamp::now(),
             project,
             sources,
@@ -91,6 +95,11 @@ impl Evaluator {
             .secrets
             .with_generated(&self.project, &self.drafts, masker)?;
         Ok(self)
+    }
+
+    /// Whether a Secret or ConfigMap that `evaluated` uses has turned out otherwise.
+    pub(crate) fn outdates(&self, evaluated: &Evaluated) -> bool {
+        self.contents.outdate(&evaluated.followed)
     }
 
     pub(super) fn identity(&self, index: usize) -> Identity {

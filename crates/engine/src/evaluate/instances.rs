@@ -5,7 +5,7 @@ use std::{
     ops::Index,
 };
 
-use lodestate_model::project::{Project, Settings};
+use lodestate_model::project::{Project, SecretSource, Settings};
 
 use crate::state::{InstanceRecord, Inventory};
 
@@ -25,6 +25,8 @@ pub(crate) struct Instance {
     pub(crate) dependencies: Vec<usize>,
     /// The names of the secrets that its args refer to.
     pub(crate) secrets: Vec<String>,
+    /// Those of them that are generated.
+    pub(crate) generated: Vec<String>,
     pub(crate) settings: Settings,
     /// Whether it holds the credentials of a cluster or provider.
     pub(crate) connects: bool,
@@ -61,6 +63,8 @@ impl Instances {
             .filter(|(name, record)| **name != record.original && !declared.contains(name))
             .map(|(name, record)| (&record.original, name))
             .collect();
+        let is_generated =
+            |name: &&String| matches!(project.secrets.get(*name), Some(SecretSource::Generated(_)));
         let describe = |instance: &lodestate_model::project::Instance| {
             let renamed_from = instance.settings.renamed_from.as_ref();
             let original = renamed_from.unwrap_or(&instance.name);
@@ -76,6 +80,12 @@ impl Instances {
                 former: former.cloned(),
                 dependencies: instance.dependencies.clone(),
                 secrets: instance.secrets.clone(),
+                generated: instance
+                    .secrets
+                    .iter()
+                    .filter(is_generated)
+                    .cloned()
+                    .collect(),
                 settings: instance.settings.clone(),
                 connects: instance.component.meta.connects,
                 cluster_output: cluster.map(|port| port.name.clone()),
@@ -104,6 +114,11 @@ impl Instances {
     pub(crate) fn successor(&self, name: &str) -> Option<&Instance> {
         self.get(name)
             .or_else(|| Some(&self.all[*self.by_former_name.get(name)?]))
+    }
+
+    /// For each instance, the indices of those that it needs.
+    pub(crate) fn dependencies(&self) -> Vec<Vec<usize>> {
+        self.iter().map(|it| it.dependencies.clone()).collect()
     }
 
     pub(crate) fn depth(&self, index: usize) -> usize {

@@ -4,6 +4,7 @@
 mod answers;
 mod call;
 mod conclusion;
+mod contents;
 mod decoy;
 mod desired;
 mod evaluated;
@@ -16,6 +17,7 @@ mod replay;
 mod secrets;
 mod tidy;
 mod unknowns;
+mod vars;
 mod view;
 
 pub(crate) use answers::Sources;

@@ -64,11 +64,12 @@ impl Pass {
         loop {
             let pass = Arc::new(Self::new(evaluator.clone(), exchange, None));
             let visited = pass.clone();
-            let visits = walk(&evaluator.project, selected, move |index| {
+            let visits = walk(evaluator.instances.dependencies(), selected, move |index| {
                 visited.clone().visit(index)
             })
             .await;
-            match pass.exchange.next_pass().map_err(Error::new)? {
+            let is_outdated = pass.results().any(|(_, result)| evaluator.outdates(result));
+            match pass.exchange.next_pass(is_outdated).map_err(Error::new)? {
                 Some(next) => exchange = next,
                 None => return Ok((pass, failures(visits))),
             }
@@ -207,8 +208,9 @@ impl Pass {
                 )
             };
             let with_decoys = prepared.decoy.as_ref();
-            let decoy =
-                with_decoys.map(|call| replay::run(component, &identity, registry, call, &view));
+            let decoy = with_decoys.map(|call| {
+                replay::run(component, &identity, registry, call, &view).named_as(&evaluation)
+            });
             if evaluation.questions.is_empty() {
                 let facts = std::mem::take(&mut evaluation.facts);
                 self.exchange.share(
@@ -231,6 +233,7 @@ impl Pass {
                 let mut evaluated = conclusion.conclude(evaluation, outputs, share)?;
                 let observed = evaluated.observed.iter_mut();
                 observed.for_each(|(target, _)| self.share_credentials(target));
+                evaluator.contents.note(index, &evaluated.objects);
                 return Ok(Some(Arc::new(evaluated)));
             }
             let decoy_values =

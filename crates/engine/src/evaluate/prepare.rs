@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
-use lodestate_model::{Exchange, Key, Mode, Object, SecretScope, later, names, question::Defined};
-use serde_json::Value;
+use lodestate_model::{
+    Exchange, Key, Mode, Object, Role, SecretScope, later, names, question::Defined,
+};
+use serde_json::{Value, json};
 
 use super::{evaluated::Wanted, evaluator::Evaluator, instances::Instance, tidy};
 use crate::{
@@ -97,6 +99,11 @@ impl Preparing<'_> {
         self.place(object)?;
         let key = object.key();
         tidy::tidy(&key, &mut object.body).map_err(|error| error.about(&key))?;
+        if let Some(Role::Job { described, .. }) = &mut object.role {
+            let mut job = json!({"metadata": {}, "spec": described.take()});
+            tidy::tidy(&key, &mut job)?;
+            **described = job["spec"].take();
+        }
         let has_nodes = self
             .evaluator
             .sources

@@ -2,6 +2,7 @@
 //! made from a secret.
 
 use lodestate_model::{Evaluation, Mode, SecretScope};
+use sha2::{Digest, Sha256};
 
 use super::decoy::LONGEST_WORD;
 use crate::error::{Error, Result};
@@ -23,7 +24,9 @@ pub(super) fn check(
         let differs = with_decoys.as_ref().is_some_and(|all| !all.contains(&name));
         let (what, text) = &name;
         let is_in = |secret: &&str| {
+            let hash = hex::encode(&Sha256::digest(secret)[..4]);
             (differs || secret.len() > LONGEST_WORD) && as_label(text).contains(&as_label(secret))
+                || text.contains(&hash)
         };
         if secrets.iter().any(is_in) {
             return Err(Error::new(format!(

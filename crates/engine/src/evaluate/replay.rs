@@ -1,11 +1,11 @@
 //! Calling a unit once more, with decoys for its short secrets.
 
-use std::{any::TypeId, sync::Arc};
+use std::{any::TypeId, collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use lodestate_model::{
-    Component, Context, Evaluation, Fact, Identity, Masker, Observer, Question, Registry,
-    Remembered, SecretScope, Summary, chart::Render, project::Call, question::Get,
+    Component, Context, Evaluation, Fact, Identity, Key, Masker, Observer, Question, Registry,
+    Remembered, Role, SecretScope, Summary, chart::Render, json, project::Call, question::Get,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -21,6 +21,30 @@ pub(super) struct Outcome {
     pub(super) result: Option<(Evaluation, Value)>,
     /// The values of each chart that it has asked for, in order.
     pub(super) chart_values: Vec<Value>,
+}
+
+impl Outcome {
+    /// Gives the objects that are named by their content the names that they have in
+    /// `real`. Their digests are keyed, and would make the rest of a name look as if made
+    /// from a secret.
+    pub(super) fn named_as(mut self, real: &Evaluation) -> Self {
+        let names = |evaluation: &Evaluation| {
+            let objects = evaluation.objects.iter();
+            let derived = objects.filter(|it| matches!(it.role, Some(Role::Content(_))));
+            Vec::from_iter(derived.map(|it| it.key().name))
+        };
+        if let Some((decoy, _)) = &mut self.result {
+            let renamed = HashMap::<_, _>::from_iter(names(decoy).into_iter().zip(names(real)));
+            for object in decoy.objects.iter_mut().filter(|_| !renamed.is_empty()) {
+                json::for_each_text(&mut object.body, &mut |text| {
+                    if let Some(name) = renamed.get(text) {
+                        text.clone_from(name);
+                    }
+                });
+            }
+        }
+        self
+    }
 }
 
 /// Calls the unit with decoys. It gets the answers of the real call, and leaves no trace.
@@ -89,6 +113,10 @@ impl Observer for Replay<'_> {
     ) -> lodestate_model::Result<Value> {
         let stored = self.view.evaluator.drafts.get(&value_key(value));
         update(stored.as_ref().map(|stored| &*stored.value))
+    }
+
+    fn content(&self, key: &Key) -> Option<String> {
+        self.view.content(key)
     }
 
     fn now(&self) -> Timestamp {

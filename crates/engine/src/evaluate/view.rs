@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -19,7 +19,13 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{call::Prepared, decoy, evaluated::Unknowns, evaluator::Evaluator};
+use super::{
+    call::Prepared,
+    decoy,
+    evaluated::{Followed, Unknowns},
+    evaluator::Evaluator,
+    vars,
+};
 use crate::{
     error::Result,
     exposure,
@@ -48,6 +54,8 @@ pub(super) struct View<'a> {
     pub(super) empty_files: Mutex<BTreeSet<String>>,
     /// The stored values that the unit's current call has used.
     pub(super) remembered: Mutex<BTreeSet<ValueKey>>,
+    /// The Secrets and ConfigMaps whose content the unit's current call has asked for.
+    pub(super) followed: Mutex<BTreeMap<Key, Followed>>,
     /// The live objects that it has looked at.
     pub(super) observed: Vec<(Target, Value)>,
     /// The charts that it has had rendered, each with its question.
@@ -101,6 +109,7 @@ impl<'a> View<'a> {
             look_alikes: call.look_alikes(),
             empty_files: Mutex::default(),
             remembered: Mutex::default(),
+            followed: Mutex::default(),
             observed: Vec::new(),
             renders: Vec::new(),
         }
@@ -162,6 +171,7 @@ impl<'a> View<'a> {
             self.answers.insert(id, answer);
         }
         self.remembered.get_mut().clear();
+        self.followed.get_mut().clear();
         Ok(true)
     }
 
@@ -195,7 +205,8 @@ impl<'a> View<'a> {
                     secrets,
                     decoy_values: Some(with_decoys).filter(|it| it != values),
                 };
-                let render = charts.render(self.identity, question, &secrecy, is_provisional);
+                let question = vars::added_to(question, self.evaluator, &self.identity.instance);
+                let render = charts.render(self.identity, &question, &secrecy, is_provisional);
                 let masker = &sources.targets.masker;
                 Box::pin(render)
                     .await
@@ -282,6 +293,15 @@ impl Observer for View<'_> {
             .update(&key, value.disposable, update)?;
         self.remembered.lock().insert(key);
         Ok(kept)
+    }
+
+    fn content(&self, key: &Key) -> Option<String> {
+        let mut followed = self.followed.lock();
+        let known = followed.entry(key.clone());
+        known
+            .or_insert_with(|| self.evaluator.contents.of(key))
+            .digest
+            .clone()
     }
 
     fn now(&self) -> Timestamp {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lodestate_model::{names, question::Defined};
 use serde_json::{Value, json};
 
-use crate::{error::Result, kube::Cluster};
+use crate::kube::Cluster;
 
 /// How a kind is addressed.
 #[derive(Clone)]
@@ -24,8 +24,8 @@ pub(super) struct Capabilities {
 }
 
 impl Capabilities {
-    pub(super) async fn of(cluster: &Cluster) -> Result<Self> {
-        let version = cluster.api.get_path("/version").await?.unwrap_or_default();
+    pub(super) fn of(cluster: &Cluster) -> Self {
+        let version = cluster.version.clone();
         let discovery = cluster.discovery();
         let kinds = discovery.all().map(|resource| {
             let served = Served {
@@ -37,10 +37,10 @@ impl Capabilities {
                 served,
             )
         });
-        Ok(Self {
+        Self {
             version,
             kinds: kinds.collect(),
-        })
+        }
     }
 
     /// Adds a kind that the cluster does not serve yet. False if it is known already.

@@ -22,6 +22,7 @@ use serde_json::Value;
 
 use super::{
     capabilities::Capabilities,
+    derived,
     derived::Differences,
     record::{Doubts, Record},
     render::{self, Past, Secrecy},
@@ -31,8 +32,6 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
-    kube::Cluster,
-    memo::Memo,
     state::{Drafts, Section, StoredValue, ValueKey},
     targets::Targets,
 };
@@ -43,7 +42,6 @@ pub(crate) struct Charts {
     targets: Arc<Targets>,
     drafts: Arc<Drafts>,
     /// By cluster, as they were before the run wrote anything.
-    capabilities: Memo<String, Result<Arc<Capabilities>>>,
     releases: Mutex<HashMap<ValueKey, Cached>>,
 }
 
@@ -100,7 +98,6 @@ impl Charts {
             sources,
             targets,
             drafts,
-            capabilities: Memo::default(),
             releases: Mutex::default(),
         }
     }
@@ -272,7 +269,7 @@ impl Charts {
         let (cluster, viewer, mut capabilities) = match target {
             Some(target) => {
                 let cluster = self.targets.clusters.get(target)?;
-                let capabilities = self.capabilities(&cluster).await?;
+                let capabilities = Capabilities::of(&cluster);
                 (
                     Some(cluster),
                     Some(self.targets.clusters.api(target).await?),
@@ -324,14 +321,8 @@ impl Charts {
             latest: latest.clone(),
             lookups_hold,
         };
-        render::renew(&template, cluster.as_deref(), &past, secrecy).await
-    }
-
-    async fn capabilities(&self, cluster: &Cluster) -> Result<Capabilities> {
-        let read = async { Capabilities::of(cluster).await.map(Arc::new) };
-        Ok(Capabilities::clone(
-            &*self.capabilities.get(cluster.id.clone(), read).await?,
-        ))
+        let renewed = render::renew(&template, cluster.as_deref(), &past, secrecy).await;
+        renewed.map_err(|error| derived::mask_error(error, secrecy.secrets, &template.source()))
     }
 }
 

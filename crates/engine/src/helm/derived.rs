@@ -1,12 +1,15 @@
 //! What a chart makes of the project's secrets, such as a hash or an encoding. It is
 //! found by rendering the chart once more with decoys in their place.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
-use lodestate_model::{SecretScope, chart::Release, json};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_model::{Masker, SecretScope, chart::Release, json};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::leaves;
+use crate::error::Error;
 
 /// A shorter text would be masked in places that have nothing to do with it.
 const SHORTEST: usize = 6;
@@ -19,7 +22,7 @@ pub(super) type Differences = Vec<(String, Value)>;
 /// The words that `real` shows outside its Secrets' data, and that were made from `secrets`.
 ///
 /// Those that its `twin` lacks are random instead. Without a `decoy` render, every long
-/// word counts that the chart's `source` does not have.
+/// word and every part of a secret counts that the chart's `source` does not have.
 pub(super) fn words(
     real: &Release,
     twin: Option<&Release>,
@@ -30,7 +33,8 @@ pub(super) fn words(
     let real = secrets.text(&shown(real));
     let twin = twin.map(shown);
     let is_stable = |word: &str| twin.as_ref().is_none_or(|twin| twin.contains(word));
-    let innocent = decoy.map_or_else(source, shown);
+    let innocent = decoy.map_or_else(|| secrets.text(&source()), shown);
+    let wholes = wholes(secrets);
     let pieces = real.split(lodestate_model::MASK);
     let words: Vec<_> = match decoy {
         Some(_) => pieces
@@ -43,8 +47,8 @@ pub(super) fn words(
             .filter(|word| word.len() >= SHORTEST)
             .collect(),
         None => pieces
-            .flat_map(|piece| piece.split(|it: char| !it.is_alphanumeric() && it != '+'))
-            .filter(|word| word.len() >= SHORTEST_SUSPECT)
+            .flat_map(split)
+            .filter(|word| word.len() >= SHORTEST_SUSPECT || wholes.contains(word))
             .collect(),
     };
     let is_salted_hash = |word: &str| word.contains("$2a$");
@@ -53,6 +57,52 @@ pub(super) fn words(
         .filter(|word| !innocent.contains(word) && (is_stable(word) || is_salted_hash(word)))
         .map(str::to_owned)
         .collect()
+}
+
+/// The error of a render, without what it quotes of `secrets`: a part, or an encoding.
+pub(super) fn mask_error(error: Error, secrets: &SecretScope, source: &str) -> Error {
+    if secrets.is_empty() {
+        return error;
+    }
+    let [innocent, message] = [source, &error.to_string()].map(|text| secrets.text(text));
+    let wholes = wholes(secrets);
+    let is_encoding = |word: &str| {
+        word.len() >= SHORTEST_SUSPECT
+            && (word.contains(char::is_numeric) || !word.contains(char::is_lowercase))
+    };
+    let masker = Masker::default();
+    secrets.texts().for_each(|secret| masker.add(secret));
+    split(&message)
+        .filter(|word| !innocent.contains(word) && (wholes.contains(word) || is_encoding(word)))
+        .for_each(|word| masker.add(word));
+    error.masked(&masker)
+}
+
+/// What `release` shows of its own random `passwords` in hex, as they are or hashed.
+pub(super) fn encodings<'a>(
+    release: &Release,
+    passwords: impl IntoIterator<Item = &'a String>,
+) -> Vec<String> {
+    let shown = LazyCell::new(|| shown(release));
+    let passwords = passwords.into_iter().filter(|it| it.len() >= SHORTEST);
+    passwords
+        .flat_map(|it| [hex::encode(it), hex::encode(Sha256::digest(it))])
+        .filter(|encoding| shown.contains(encoding))
+        .collect()
+}
+
+fn split(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|it: char| !it.is_alphanumeric() && it != '+');
+    words.filter(|word| word.len() >= SHORTEST)
+}
+
+/// What a chart can cut a part from: each secret, and what it decodes to.
+fn wholes(secrets: &SecretScope) -> String {
+    let forms = |secret: &str| {
+        let decoded = STANDARD.decode(secret).unwrap_or_default();
+        format!("{secret}\n{}\n", String::from_utf8_lossy(&decoded))
+    };
+    secrets.texts().map(forms).collect()
 }
 
 /// Every text of a release that a plan or its notes can show, one to a line.

@@ -82,10 +82,10 @@ impl Text<'_> {
         })
     }
 
-    /// Whether it has a certificate for other names than the one in `old`.
-    pub(super) fn certifies_other_names(&self, old: &str) -> bool {
-        let before = certified_names(old);
-        let now = certified_names(self.fresh);
+    /// Whether it has a certificate for other names, or another lifetime, than the one in `old`.
+    pub(super) fn certifies_otherwise(&self, old: &str) -> bool {
+        let before = certified(old);
+        let now = certified(self.fresh);
         !before.is_empty() && !now.is_empty() && before != now
     }
 
@@ -177,17 +177,19 @@ fn ends_in_bcrypt_prefix(text: &str) -> bool {
     matches!(text.as_bytes(), [.., b'$', b'2', _, b'$', _, _, b'$'])
 }
 
-/// The subject and the alternative names of each certificate in `text`.
-fn certified_names(text: &str) -> Vec<(String, BTreeSet<String>)> {
+/// The subject, the alternative names and the lifetime in days of each certificate in `text`.
+fn certified(text: &str) -> Vec<(String, BTreeSet<String>, i64)> {
     let names = |block: Range<usize>| {
         let lines: Vec<_> = text[block].lines().map(str::trim).collect();
         let (_, pem) = x509_parser::pem::parse_x509_pem(lines.join("\n").as_bytes()).ok()?;
         let certificate = pem.parse_x509().ok()?;
         let extension = certificate.subject_alternative_name().ok()?;
         let others = extension.iter().flat_map(|it| &it.value.general_names);
+        let validity = certificate.validity();
         Some((
             certificate.subject().to_string(),
             others.map(ToString::to_string).collect(),
+            (validity.not_after.timestamp() - validity.not_before.timestamp() + 43_200) / 86_400,
         ))
     };
     splice::pem_blocks(text)

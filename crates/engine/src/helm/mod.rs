@@ -20,6 +20,7 @@ mod sources;
 mod splice;
 pub(crate) mod takeover;
 mod template;
+mod vars;
 
 pub(crate) use charts::{Charts, Rendering};
 pub(crate) use render::Secrecy;

@@ -183,7 +183,7 @@ pub(super) fn keep_random_values(
         .collect();
     // A new certificate needs its new key and its new authority, wherever those are.
     let renews_pem = texts.iter().zip(&olds).any(|pair| match pair {
-        (Some(text), Some(old)) => text.certifies_other_names(&String::from_utf8_lossy(old)),
+        (Some(text), Some(old)) => text.certifies_otherwise(&String::from_utf8_lossy(old)),
         _ => false,
     });
 

@@ -68,14 +68,16 @@ impl Record {
             ..
         } = question;
         let cluster = target.as_ref().map(|target| &target.id);
-        names::digest(&json!([
-            chart_digest,
-            cluster,
-            release,
-            namespace,
-            values,
-            skip_crds
-        ]))
+        let inputs = [
+            json!(chart_digest),
+            json!(cluster),
+            json!(release),
+            json!(namespace),
+            values.clone(),
+            json!(skip_crds),
+        ];
+        let vars = question.vars.iter().map(|var| json!(var));
+        names::digest(&inputs.into_iter().chain(vars).collect())
     }
 
     pub(super) fn new(

@@ -120,7 +120,7 @@ pub(super) async fn renew(
         OptionFuture::from(decoy_values.map(|it| template.render_otherwise(revision, it, files)));
     let (probe, decoy) = tokio::join!(probe, decoy);
 
-    let source = || files.text() + &question.values.to_string();
+    let source = || template.source();
     let mut hidden = Vec::new();
     let mut with_decoys = None;
     if let Some(decoy) = &decoy {
@@ -165,6 +165,7 @@ pub(super) async fn renew(
     if record.reads_secrets() {
         add_looked_up(&record, &source(), &mut randomness);
     }
+    hidden.extend(derived::encodings(&record.release, &randomness.texts));
     hidden.extend(
         randomness
             .texts
@@ -192,7 +193,7 @@ async fn render_twice(
         return Ok((fresh, Some(twin)));
     }
     let (fresh, lookups) = render().await?;
-    let source = template.files.text() + &template.question.values.to_string();
+    let source = template.source();
     let may_be_random = probe::of(&source) != source
         || fresh.manifests.iter().any(|it| leaves::is_secret(&it.body));
     let twin = OptionFuture::from(may_be_random.then(render))

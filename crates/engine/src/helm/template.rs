@@ -13,6 +13,7 @@ use super::{
     lookup_proxy::{LookupProxy, Lookups},
     output::{self, NOTES},
     program::{Helm, run},
+    vars,
 };
 use crate::{
     error::{Error, Result},
@@ -97,6 +98,11 @@ impl Template<'_> {
         Some(release)
     }
 
+    /// All the text that a render is made from.
+    pub(super) fn source(&self) -> String {
+        self.files.text() + &self.question.values.to_string()
+    }
+
     async fn run(
         &self,
         revision: Revision,
@@ -115,10 +121,10 @@ impl Template<'_> {
         let Render {
             release,
             namespace,
-            values,
             skip_crds,
             ..
         } = self.question;
+        let (values, integers) = vars::typed(self.question, self.files);
         let mut command = self.helm.command().await?;
         command
             .current_dir(scratch.path())
@@ -170,9 +176,12 @@ impl Template<'_> {
             );
         }
         let span = tracing::debug_span!("step", name = "helm template", release);
-        let text = run(command.args(["--", release, "./chart"]), &as_yaml(values))
-            .instrument(span)
-            .await?;
+        let text = run(
+            command.args(integers).args(["--", release, "./chart"]),
+            &as_yaml(&values),
+        )
+        .instrument(span)
+        .await?;
         Ok((text, proxy.map(LookupProxy::close).unwrap_or_default()))
     }
 

@@ -55,6 +55,11 @@ pub(crate) fn is_pvc(key: &Key) -> bool {
     key.is("", "PersistentVolumeClaim")
 }
 
+/// Whether it is a Secret or a ConfigMap, whose content pods get.
+pub(crate) fn has_content(key: &Key) -> bool {
+    key.is("", "Secret") || key.is("", "ConfigMap")
+}
+
 /// The key of the namespace that holds `key`.
 pub(crate) fn namespace_of(key: &Key) -> Key {
     Resource::namespaces().key(&key.target, "", &key.namespace)

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use lodestate_model::{
     Key,
-    json::{items, text},
+    json::{entries, items, text},
 };
 use serde_json::Value;
 
 use super::table;
 use crate::kube::Resource;
 
-fn spec<'a>(key: &Key, workload: &'a Value) -> &'a Value {
+/// The spec of its pods; null if its kind has none.
+pub(crate) fn spec<'a>(key: &Key, workload: &'a Value) -> &'a Value {
     let template = table::of(key)
         .pod_template
         .and_then(|it| workload.pointer(it));
@@ -52,25 +53,22 @@ pub(crate) fn image_names<'a>(key: &Key, workload: &'a Value) -> BTreeSet<&'a st
         .collect()
 }
 
-/// The names of the Secrets that a pod with this `spec` gets as variables or files.
-pub(crate) fn secret_names(spec: &Value) -> BTreeSet<&str> {
-    let of_containers = containers(spec).flat_map(|container| {
-        let single = items(&container["env"])
-            .iter()
-            .map(|it| &it["valueFrom"]["secretKeyRef"]);
-        let whole = items(&container["envFrom"])
-            .iter()
-            .map(|it| &it["secretRef"]);
-        single.chain(whole).map(|reference| &reference["name"])
-    });
-    let of_volumes = items(&spec["volumes"]).iter().flat_map(|volume| {
-        let projected = items(&volume["projected"]["sources"]).iter();
-        projected
-            .map(|it| &it["secret"]["name"])
-            .chain([&volume["secret"]["secretName"]])
-    });
-    of_containers
-        .chain(of_volumes)
-        .filter_map(Value::as_str)
+/// The Secrets and ConfigMaps that they get as variables or files.
+pub(crate) fn content(key: &Key, workload: &Value) -> BTreeSet<Key> {
+    let uses = lodestate_model::pods::uses(spec(key, workload)).into_iter();
+    uses.map(|it| Resource::builtin("v1", it.kind).key(&key.target, &key.namespace, it.name))
         .collect()
+}
+
+/// The label selector of its pods, as far as that is plain labels.
+pub(crate) fn selector(workload: &Value) -> String {
+    let labels = entries(&workload["spec"]["selector"]["matchLabels"]);
+    Vec::from_iter(labels.map(|(name, value)| format!("{name}={}", text(value)))).join(",")
+}
+
+/// Whether `object` has the owner with this `uid`.
+pub(crate) fn is_owned_by(object: &Value, uid: &Value) -> bool {
+    items(&object["metadata"]["ownerReferences"])
+        .iter()
+        .any(|owner| owner["uid"] == *uid)
 }

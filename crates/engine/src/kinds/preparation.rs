@@ -1,10 +1,14 @@
 //! Changes that work in place, though not by one server-side apply.
 
+use std::collections::BTreeSet;
+
 use lodestate_model::{
     json::{items, text},
     quantity,
 };
 use serde_json::Value;
+
+use crate::kube::fields::Path;
 
 const TEMPLATES: &str = "/spec/volumeClaimTemplates";
 const SIZE: &str = "/spec/resources/requests/storage";
@@ -14,6 +18,8 @@ const SIZE: &str = "/spec/resources/requests/storage";
 pub(crate) enum Preparation {
     /// Take over the fields of its former managers.
     Inherit,
+    /// Take over these fields, which were added by hand, so that the apply removes them.
+    Reset(BTreeSet<Path>),
     /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so
     /// no apply removes it, and it is invalid beside any other type.
     Strategy(&'static str),
@@ -59,7 +65,7 @@ impl Preparation {
     /// Copies the fields that this change is about from `source` into `object`.
     pub(crate) fn copy_fields(&self, source: &Value, object: &mut Value) {
         match self {
-            Self::Inherit => {}
+            Self::Inherit | Self::Reset(_) => {}
             Self::Strategy(field) => object["spec"][field] = source["spec"][field].clone(),
             Self::Grow(sizes) => {
                 for template in object
@@ -96,6 +102,22 @@ impl Preparation {
             });
         }
         recreated
+    }
+
+    /// The size that it grows `pvc` to, if that is one of the StatefulSet named `set`.
+    /// Those are named `template-set-ordinal`.
+    pub(crate) fn size_for(&self, set: &str, pvc: &Value) -> Option<&Value> {
+        let Self::Grow(sizes) = self else { return None };
+        let is_its = |template: &str| {
+            let ordinal =
+                text(&pvc["metadata"]["name"]).strip_prefix(&format!("{template}-{set}-"));
+            ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+        };
+        let now = pvc.pointer(SIZE).and_then(bytes);
+        let (_, size) = sizes
+            .iter()
+            .find(|(template, size)| is_its(template) && bytes(size) > now)?;
+        Some(size)
     }
 
     pub(crate) fn note(&self) -> Option<&'static str> {

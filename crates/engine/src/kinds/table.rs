@@ -212,7 +212,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         ("", _) => &CORE,
 
         ("apps", "Deployment") => &Kind {
-            readiness: |live, _| workloads::deployment(live),
+            readiness: workloads::deployment,
             ..ROLLOUT
         },
         ("apps", "DaemonSet") => &Kind {

@@ -53,7 +53,7 @@ pub(crate) enum Write {
     DryRun,
     /// Passes the [`Fence`] first.
     Real,
-    /// A real write that needs no lease, because it is about the lease.
+    /// A real write that needs no lease: it is about the lease, or stops a Job that has failed.
     Unfenced,
 }
 

@@ -46,6 +46,8 @@ type Listing = HashMap<(String, String), Cached>;
 
 pub(crate) struct Cluster {
     pub(crate) id: String,
+    /// Its answer to `/version`; null if the user may not ask.
+    pub(crate) version: Value,
     pub(crate) api: Arc<Api>,
     /// The label selector of the project's objects.
     selector: String,
@@ -87,9 +89,16 @@ impl Cluster {
                 )),
             }
         };
-        let (id, discovery) = tokio::try_join!(identify, Discovery::fetch(&api))?;
+        let version = async {
+            match api.get_path("/version").await {
+                Err(error) if error.is_forbidden() => Ok(None),
+                version => version,
+            }
+        };
+        let (id, discovery, version) = tokio::try_join!(identify, Discovery::fetch(&api), version)?;
         Ok(Self {
             id,
+            version: version.unwrap_or_default(),
             api: Arc::new(api),
             selector,
             feeds: Feeds::default(),

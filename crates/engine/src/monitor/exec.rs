@@ -110,9 +110,10 @@ pub(crate) async fn running_pods(
 impl PodHandle {
     /// The mask for what commands print in the pod. Fails if it would let secrets through.
     pub async fn mask(&self) -> Result<PodMask> {
-        self.watcher
-            .mask(&self.workload.cluster, self.manifest.clone())
-            .await
+        let mask = self
+            .watcher
+            .mask(&self.workload.cluster, self.manifest.clone());
+        mask.await.map(PodMask::interactive)
     }
 
     /// Starts a command in the pod.

@@ -2,13 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use lodestate_model::{Expiry, Key, Mode, json::text};
+use lodestate_model::{
+    Expiry, Key, Mode,
+    json::{items, text},
+};
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
     report::{Health, ObjectStatus, Replicas},
+    schedule,
     workload::Workload,
 };
 use crate::{
@@ -108,6 +112,12 @@ impl Watched {
     pub(super) async fn status(&mut self, applied: &AppliedProject) -> Option<ObjectStatus> {
         let live = self.live();
         let replicas = live.as_deref().and_then(replicas);
+        let containers = live
+            .iter()
+            .flat_map(|it| items(&kinds::pods::spec(&self.key, it)["containers"]));
+        let images = containers
+            .map(|it| applied.reporter.mask(text(&it["image"])))
+            .collect();
         let mut pods = Vec::new();
         let (health, reason) = match &self.watches {
             Err(error) => (Health::Unknown, Some(error.to_string())),
@@ -161,6 +171,7 @@ impl Watched {
             health,
             reason,
             replicas,
+            images,
             pods,
         })
     }
@@ -188,7 +199,28 @@ impl Watched {
         } else {
             &live
         };
+        let gap = self
+            .entry
+            .instances
+            .iter()
+            .find_map(|instance| applied.gap(instance));
+        let audience = Audience {
+            reporter: &applied.reporter,
+            gap: gap.as_ref(),
+        };
+        if self.key.is("batch", "CronJob") {
+            return match Box::pin(schedule::trouble(api, &live, audience)).await {
+                Some(trouble) => (Health::Degraded, Some(trouble)),
+                None if live["spec"]["suspend"] == true => {
+                    (Health::Stopped, Some("it is suspended".to_owned()))
+                }
+                None => (Health::Healthy, None),
+            };
+        }
         let (health, reason) = match assess(&live, ours) {
+            Readiness::Ready if live["spec"]["replicas"] == 0 && replicas(&live).is_some() => {
+                return (Health::Stopped, Some("it is scaled to 0".to_owned()));
+            }
             Readiness::Ready if !restarted => return (Health::Healthy, None),
             Readiness::Ready => (Health::Healthy, None),
             Readiness::Waiting(_) if !applied.has_nodes() => {
@@ -198,15 +230,6 @@ impl Watched {
             Readiness::Stuck(reason) | Readiness::Failed(reason) => {
                 (Health::Degraded, Some(reason))
             }
-        };
-        let gap = self
-            .entry
-            .instances
-            .iter()
-            .find_map(|instance| applied.gap(instance));
-        let audience = Audience {
-            reporter: &applied.reporter,
-            gap: gap.as_ref(),
         };
         match diagnose(api, &live, audience).await {
             Some(trouble) if trouble.terminal || trouble.crash => {

@@ -15,7 +15,7 @@ use super::applied::AppliedProject;
 use crate::{
     error::Result,
     kube::Cluster,
-    log_mask::{Gap, LogMask},
+    log_mask::{Gap, LogMask, SHORTEST_PART},
 };
 
 /// A secret takes longer than this from being stored to being printed by a pod that was
@@ -28,6 +28,7 @@ pub struct PodMask {
     cluster: Arc<Cluster>,
     pod: Arc<Value>,
     learned_at: Instant,
+    is_interactive: bool,
 }
 
 /// What the pods of one instance share.
@@ -60,6 +61,7 @@ impl Watcher {
             cluster: cluster.clone(),
             pod,
             learned_at: Instant::now(),
+            is_interactive: false,
         })
     }
 
@@ -89,9 +91,19 @@ impl Watcher {
 }
 
 impl PodMask {
+    /// For a terminal, where a secret can be printed as soon as it is stored. Only the
+    /// echo of a key is shown without a look for new ones.
+    pub(crate) fn interactive(self) -> Self {
+        Self {
+            is_interactive: true,
+            ..self
+        }
+    }
+
     /// `output` without its secrets. Fails once those can no longer be found out.
     pub async fn text(&mut self, output: &str) -> Result<String> {
-        if self.learned_at.elapsed() > FRESH_FOR {
+        let may_be_new = self.is_interactive && output.len() >= SHORTEST_PART;
+        if may_be_new || self.learned_at.elapsed() > FRESH_FOR {
             self.watcher.learn(&self.cluster, &self.pod).await?;
             self.learned_at = Instant::now();
         }

@@ -6,9 +6,10 @@ mod judge;
 pub(crate) mod logs;
 pub(crate) mod masking;
 mod report;
+mod schedule;
 pub(crate) mod status;
 mod streams;
 mod workload;
 
 pub(crate) use applied::AppliedProject;
-pub use report::{Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status};
+pub use report::{Health, InstanceStatus, Kept, ObjectStatus, Pod, Replicas, Status};

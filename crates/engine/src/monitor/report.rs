@@ -10,7 +10,7 @@ use serde::Serialize;
 pub struct Status {
     /// The project's name, followed by `.` and the environment if there is one.
     pub project: String,
-    /// That of its worst instance.
+    /// That of its worst instance. One that is stopped counts as healthy.
     pub health: Health,
     /// Who last changed it, as `user@host`; none if it was never applied.
     pub applied_by: Option<String>,
@@ -19,8 +19,22 @@ pub struct Status {
     pub applied_at: Option<Timestamp>,
     /// The instances in state and those of the project, in dependency order.
     pub instances: Vec<InstanceStatus>,
+    /// The objects that the project no longer wants, and that were not deleted.
+    pub kept: Vec<Kept>,
     /// What else the user should know: what runs out soon, or why this may be out of date.
     pub warnings: Vec<String>,
+}
+
+/// An object that stays though it is not wanted.
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
+#[non_exhaustive]
+pub struct Kept {
+    /// The instance that had it.
+    pub instance: String,
+    /// The object, as `Kind namespace/name`.
+    pub object: String,
+    /// Why it stays.
+    pub reason: String,
 }
 
 /// How well something is doing, from best to worst.
@@ -30,6 +44,8 @@ pub struct Status {
 pub enum Health {
     /// It is ready.
     Healthy,
+    /// It is scaled to no pods, or its schedule is suspended.
+    Stopped,
     /// It is not ready, and nothing is known to be wrong.
     Progressing,
     /// It cannot be read.
@@ -56,6 +72,8 @@ pub struct InstanceStatus {
     pub reason: Option<String>,
     /// The pods of all its workloads; none if it has no workload that keeps pods running.
     pub replicas: Option<Replicas>,
+    /// The images of its workloads' containers.
+    pub images: Vec<String>,
     /// Where it can be reached.
     pub urls: Vec<String>,
     /// Its objects in clusters, worst first.
@@ -75,6 +93,8 @@ pub struct ObjectStatus {
     pub reason: Option<String>,
     /// For a workload that keeps pods running, how many.
     pub replicas: Option<Replicas>,
+    /// For a workload, the images of its containers.
+    pub images: Vec<String>,
     /// For a workload, its pods.
     pub pods: Vec<Pod>,
 }

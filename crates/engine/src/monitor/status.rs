@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use super::{
     applied::AppliedProject,
     judge::{RECHECK, Watched},
-    report::{Health, InstanceStatus, ObjectStatus, Replicas, Status},
+    report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
     streams,
 };
 use crate::{
@@ -144,6 +144,24 @@ impl Monitor {
         Ok(())
     }
 
+    fn kept(&self) -> Vec<Kept> {
+        let AppliedProject {
+            state, reporter, ..
+        } = &self.applied;
+        let kept = state
+            .inventory
+            .entries
+            .iter()
+            .filter_map(|(entry_id, entry)| {
+                Some(Kept {
+                    reason: reporter.mask(entry.kept.as_ref()?),
+                    instance: entry.instances.iter().find(|it| self.includes(it))?.clone(),
+                    object: reporter.mask(&entry_id.key.to_string()),
+                })
+            });
+        kept.collect()
+    }
+
     async fn snapshot(&mut self) -> Status {
         let applied = &self.applied;
         let statuses = join_all(
@@ -175,10 +193,18 @@ impl Monitor {
             .collect();
 
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
+        let kept = self.kept();
         let mut instances = Vec::new();
         for (name, component) in known {
             let record = inventory.instances.get(name);
             let (objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
+            // All that is left of it is among the kept objects.
+            if objects.is_empty()
+                && applied.instances.get(name).is_none()
+                && kept.iter().any(|it| it.instance == *name)
+            {
+                continue;
+            }
             let mut status = instance(name, component, record, objects);
             expiries.extend(
                 record
@@ -201,12 +227,19 @@ impl Monitor {
             project: applied.id.clone(),
             health: instances
                 .iter()
-                .map(|instance| instance.health)
+                .map(|it| {
+                    if it.health == Health::Stopped {
+                        Health::Healthy
+                    } else {
+                        it.health
+                    }
+                })
                 .max()
                 .unwrap_or(Health::Missing),
             applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
             applied_at: inventory.applied.as_ref().map(|applied| applied.at),
             instances,
+            kept,
             warnings: warnings
                 .iter()
                 .map(|warning| applied.reporter.mask(warning))
@@ -222,8 +255,13 @@ fn instance(
     mut objects: Vec<ObjectStatus>,
 ) -> InstanceStatus {
     objects.sort_by_key(|object| Reverse(object.health));
+    // A chart may have a workload that it does not use.
+    let is_running = objects
+        .iter()
+        .any(|it| it.replicas.is_some_and(|it| it.wanted > 0));
     let (health, reason) = match objects
         .first()
+        .filter(|worst| worst.health != Health::Stopped || !is_running)
         .and_then(|worst| Some((worst, worst.reason.as_ref()?)))
     {
         Some((worst, reason)) => (
@@ -252,6 +290,9 @@ fn instance(
             .iter()
             .filter_map(|object| object.replicas)
             .reduce(sum),
+        images: Vec::from_iter(IndexSet::<_>::from_iter(
+            objects.iter().flat_map(|it| it.images.clone()),
+        )),
         urls: record
             .map(|record| record.surface.urls.clone())
             .unwrap_or_default(),

@@ -16,6 +16,7 @@ use crate::{
     kube::{Cluster, Feed, Resource, Selection},
     object::is_terminating,
     options::is_within,
+    owner::PULLING,
 };
 
 /// An object that has pods, and a watch on them that all workloads of its namespace share.
@@ -95,7 +96,7 @@ impl Workload {
             .borrow()
             .objects
             .values()
-            .filter(|pod| owns(&self.key, pod))
+            .filter(|pod| owns(&self.key, pod) && pod["metadata"]["labels"][PULLING].is_null())
             .cloned()
             .collect();
         pods.sort_by_cached_key(|pod| {

@@ -42,6 +42,15 @@ pub(crate) fn covers(approved: &Plan, fresh: &Plan) -> Result<()> {
         .try_for_each(|operation| approval.covers(operation))
 }
 
+/// Whether `other`, which is a plan of other inputs, does all of `operation` too.
+pub(crate) fn is_within(other: &Plan, operation: Operation<'_>) -> bool {
+    let approval = Approval {
+        plan: other,
+        same_inputs: false,
+    };
+    approval.covers(operation).is_ok()
+}
+
 /// An approved plan, as the measure of single operations.
 #[derive(Clone, Copy)]
 pub(crate) struct Approval<'a> {
@@ -169,6 +178,13 @@ impl<'a> Approval<'a> {
             return Err(beyond(key, "another object has taken its place"));
         }
         no_more_at_stake(key, &approved.at_stake, &fresh.at_stake)?;
+        if let Some(pod) = fresh
+            .stuck_pods
+            .iter()
+            .find(|it| !approved.stuck_pods.contains(it))
+        {
+            return Err(beyond(key, format!("its pod {pod} now has to be deleted")));
+        }
         // The same request meets the same object. Any difference is the server's, such as
         // a webhook's timestamp, or a field that the plan could only guess.
         let is_same_request =

@@ -37,6 +37,21 @@ pub(crate) struct Decision {
     /// The objects with data that the action deletes.
     pub(crate) at_stake: Vec<Key>,
     pub(crate) facts: ObservedFacts,
+    /// For a workload's Secret or ConfigMap, the one that it takes the place of. The
+    /// `fields` then compare the two.
+    pub(crate) predecessor: Option<Predecessor>,
+    /// Whether the action stops pods before it starts others.
+    pub(crate) stops_first: bool,
+    /// The names of the pods that it deletes, since a StatefulSet is stuck on them.
+    pub(crate) stuck_pods: Vec<String>,
+    /// The fields that were added by hand and stay, each with its author.
+    pub(crate) added_by_hand: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Predecessor {
+    /// Whether it is the project's.
+    pub(crate) ours: bool,
 }
 
 /// Identifies a live object and its content.
@@ -88,6 +103,10 @@ pub(crate) enum KubernetesWrite {
         live: Arc<Value>,
     },
     Patch(Box<Rewrite>),
+    /// The object is as wanted, but its pods are not.
+    Nothing {
+        live: Arc<Value>,
+    },
 }
 
 impl Decision {
@@ -126,6 +145,10 @@ impl Decision {
             basis: None,
             at_stake: Vec::new(),
             facts,
+            predecessor: None,
+            stops_first: false,
+            stuck_pods: Vec::new(),
+            added_by_hand: Vec::new(),
         }
     }
 
@@ -174,7 +197,7 @@ impl Decision {
     }
 
     /// The object that it updates or replaces.
-    pub(super) fn live(&self) -> Option<&Value> {
+    pub(crate) fn live(&self) -> Option<&Value> {
         match &self.writes {
             Writes::Kubernetes(
                 KubernetesWrite::Update { live, .. } | KubernetesWrite::Replace { live },
@@ -189,6 +212,12 @@ impl Decision {
             self.writes,
             Writes::Kubernetes(KubernetesWrite::Create { leaving: None })
         )
+    }
+
+    /// If it takes the place of live content, whether that is the project's.
+    pub(super) fn replaces_ours(&self) -> Option<bool> {
+        let predecessor = self.predecessor.as_ref().map(|it| it.ours);
+        predecessor.or(self.basis.as_ref().map(|basis| basis.ours))
     }
 }
 

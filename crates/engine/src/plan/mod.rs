@@ -19,10 +19,12 @@ pub(crate) mod recovery;
 mod removal;
 mod rewrite;
 mod scope;
+mod succession;
 mod takeover;
 #[cfg(test)]
 mod tests;
 pub(crate) mod values;
+pub(crate) mod vars;
 pub(crate) mod view;
 
 pub(crate) use context::{Context, Recorded, Recovered};

@@ -21,7 +21,7 @@ use crate::{
     error::Error,
     evaluate::Desired,
     report::Action,
-    state::{EntryId, State, StoredValue, ValueKey},
+    state::{EntryId, RecordedVars, State, StoredValue, ValueKey},
 };
 
 #[derive(Default)]
@@ -44,6 +44,8 @@ pub(crate) struct Plan {
     pub(crate) prunes: bool,
     pub(crate) values: IndexMap<ValueKey, ValueOperation>,
     pub(crate) records: Vec<RecordOperation>,
+    /// The `--var` values that state is to have, if it has others. One of the `records` says so.
+    pub(crate) vars: Option<RecordedVars>,
     /// Whether the user has asked for new pins, and there are some.
     pub(crate) repins: bool,
     /// The instances whose objects may come out differently at apply: they are downstream
@@ -103,11 +105,13 @@ impl Plan {
     pub(super) fn put_off_what_can_wait(&mut self) {
         let can_wait = |operation| match operation {
             Operation::Record(record) => record.can_wait,
+            Operation::Remove(removal) => removal.is_superseded,
             Operation::Value(value) => value.is_bookkeeping && value.action == Action::Drop,
             _ => false,
         };
         if !self.scope.destroy && self.operations().all(can_wait) {
             self.records.clear();
+            self.removals.retain(|_, removal| !removal.is_superseded);
             self.values.retain(|_, value| value.action == Action::Keep);
         }
     }
@@ -141,7 +145,7 @@ impl Operation<'_> {
     /// Whether it only brings state up to date, and risks nothing.
     pub(crate) fn is_bookkeeping(self) -> bool {
         match self {
-            Self::Remove(removal) => removal.action.is_none(),
+            Self::Remove(removal) => removal.action.is_none() || removal.has_successor,
             Self::Value(value) => value.is_bookkeeping,
             Self::Record(record) => record.is_bookkeeping,
             Self::Write(_) | Self::Hook(_) | Self::Takeover(_) | Self::Repin => false,

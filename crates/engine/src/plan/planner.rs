@@ -19,7 +19,7 @@ use super::{
     prune,
     records::{self, RecordOperation},
     scope::Scope,
-    takeover, values,
+    succession, takeover, values,
 };
 use crate::{
     code::Code,
@@ -55,6 +55,7 @@ pub(crate) async fn plan(
     };
     planner.decide_wanted().await;
     if planner.failures.is_empty() {
+        succession::compare(context, &mut planner.plan).await?;
         planner.decide_hooks().await?;
         (planner.plan.takeovers, planner.plan.warnings) =
             takeover::decide(context, &planner.plan.objects).await?;

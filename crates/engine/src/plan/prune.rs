@@ -1,6 +1,7 @@
 //! Deciding about what the inventory has and the project no longer wants.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Arc, OnceLock},
 };
@@ -19,6 +20,7 @@ use super::{
     removal::{Found, Removal},
     rewrite::Rewrite,
     scope::Scope,
+    succession,
 };
 use crate::{
     code::Code,
@@ -110,6 +112,7 @@ impl<'a> Pruning<'a> {
             .results()
             .flat_map(|(_, result)| hooks::entry_ids(state, result))
             .collect();
+        let lineages = LazyCell::new(|| succession::lineages(desired));
         let mut removals = Vec::new();
         let mut stranded = BTreeMap::<_, BTreeSet<_>>::new();
         for (entry_id, entry) in &inventory.entries {
@@ -129,14 +132,27 @@ impl<'a> Pruning<'a> {
                 .iter()
                 .filter_map(|name| Some(inventory.instances.get(name)?.depth));
             let depth = depths.min().unwrap_or(0);
-            let holders = self.holders(&entry_id.key, entry);
-            removals.push(Removal::new(
-                entry_id.clone(),
-                entry.clone(),
-                target.clone(),
-                holders,
-                depth,
-            ));
+            let stays = |name: &String| desired.instances.successor(name).is_some();
+            let is_content = !self.scope.destroy
+                && kinds::has_content(&entry_id.key)
+                && entry_id.patcher.is_none();
+            let has_successor =
+                is_content && lineages.contains(&succession::lineage(&entry_id.key));
+            let is_superseded =
+                has_successor || (is_content && entry.derived && entry.instances.iter().any(stays));
+            let mut holders = self.holders(&entry_id.key, entry);
+            holders.protect &= !is_superseded;
+            removals.push(Removal {
+                is_superseded,
+                has_successor,
+                ..Removal::new(
+                    entry_id.clone(),
+                    entry.clone(),
+                    target.clone(),
+                    holders,
+                    depth,
+                )
+            });
         }
         for (id, instances) in stranded {
             let name = inventory.targets.get(id).unwrap_or(id);
@@ -180,6 +196,9 @@ impl<'a> Pruning<'a> {
         self.spare(removal);
         if removal.action == Some(Action::Delete) && !removal.is_container() {
             Box::pin(removal.submit(&self.check)).await?;
+        }
+        if removal.is_superseded && removal.action == Some(Action::Delete) {
+            removal.note = Some("once no pod needs it".to_owned());
         }
         tracing::debug!(object = %removal.entry_id.key, action = ?removal.action, note = ?removal.note, "unwanted");
         match &removal.found {
@@ -414,8 +433,8 @@ impl<'a> Pruning<'a> {
     }
 }
 
-/// Whether a CustomResourceDefinition still has the kind of `key`, which is not served. Its
-/// objects are gone only once that is.
+/// Whether a CustomResourceDefinition still has the kind of `key`, which is not served.
+/// Its objects are gone only once that is.
 async fn may_be_defined(cluster: &dyn ObservedCluster, key: &Key) -> Result<bool> {
     let crds = Resource::crds();
     let selection = Selection {

@@ -80,6 +80,7 @@ pub(crate) fn entry(
         uid: facts.uid.clone(),
         sync_digest: facts.sync_digest.clone(),
         done_digest: facts.done_digest.clone(),
+        derived: wanted.stem().is_some(),
         size: kinds::of(wanted.key())
             .size
             .and_then(|it| wanted.body().pointer(it))
@@ -115,7 +116,7 @@ pub(crate) fn instance(
             .map(|stored| stored.outputs.clone()),
         surface: evaluated.surface.clone(),
         values: evaluated.values.clone(),
-        secrets: Some(instance.secrets.clone()),
+        secrets: Some(instance.generated.clone()),
         releases: evaluated
             .release
             .iter()
@@ -169,7 +170,10 @@ pub(super) fn of_unchanged(
     if old.protect != new.protect {
         return Some(operation(protection(new.protect), false));
     }
-    if old.done_digest.is_some() && old.done_digest != new.done_digest && !wanted.is_done_in(old) {
+    if old.done_digest.is_some()
+        && old.done_digest != new.done_digest
+        && !wanted.is_fully_recorded_in(old)
+    {
         return Some(operation("how it last ran is recorded", true));
     }
     if old.mode != new.mode

@@ -35,6 +35,11 @@ pub(crate) struct Removal {
     pub(super) at_stake: Vec<Key>,
     /// The object that it was decided for, if that is in a cluster.
     pub(crate) found: Option<Found>,
+    /// Whether it is a Secret or ConfigMap that a workload had before its present one.
+    /// That goes once no pod needs it, which risks nothing.
+    pub(crate) is_superseded: bool,
+    /// Whether another takes its place, which is how the plan tells of it.
+    pub(super) has_successor: bool,
 }
 
 #[derive(Clone)]
@@ -64,6 +69,8 @@ impl Removal {
             fields: Vec::new(),
             at_stake: Vec::new(),
             found: None,
+            is_superseded: false,
+            has_successor: false,
         }
     }
 
@@ -101,7 +108,7 @@ impl Removal {
         )
     }
 
-    pub(super) fn set(&mut self, action: Action, note: impl Into<String>) {
+    pub(crate) fn set(&mut self, action: Action, note: impl Into<String>) {
         self.action = Some(action);
         self.note = Some(note.into());
     }

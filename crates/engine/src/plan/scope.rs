@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use crate::{
     error::Result,
-    evaluate::Instances,
+    evaluate::{Desired, Instances},
     options::{Permits, is_within, require_known},
     state::{Inventory, State},
 };
@@ -83,6 +83,25 @@ impl Scope {
             selected,
             included: Some(included),
         })
+    }
+
+    /// Widens it to the instances that write what the pods of its own use. Those would
+    /// otherwise roll for a change that is not made.
+    pub(crate) fn widen(&mut self, desired: &Desired) {
+        let Some(included) = &mut self.included else {
+            return;
+        };
+        let selected = (0..self.selected.len()).filter(|index| self.selected[*index]);
+        for index in desired.with_earlier(selected) {
+            let instance = &desired.instances[index];
+            self.selected[index] = true;
+            included.extend(
+                [&instance.name]
+                    .into_iter()
+                    .chain(&instance.former)
+                    .cloned(),
+            );
+        }
     }
 
     pub(crate) fn includes(&self, instance: &str) -> bool {

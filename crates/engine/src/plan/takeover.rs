@@ -128,7 +128,13 @@ fn candidates<'a>(
         decision.is_some_and(|it| it.is_plain_creation())
     };
     let mut candidates = IndexMap::new();
-    for decision in decisions.values().filter(|it| it.action.is_some()) {
+    // A record of format 1 may be that of an adoption which left Helm's record in place.
+    let is_format_1 = |instance: &str| {
+        let record = context.state.inventory.instances.get(instance);
+        record.is_some_and(|it| it.secrets.is_none())
+    };
+    let concerned = |it: &&Arc<Decision>| it.action.is_some() || is_format_1(&it.wanted.instance);
+    for decision in decisions.values().filter(concerned) {
         let key = decision.wanted.key();
         if decision.wanted.entry_id.patcher.is_some() || kinds::is_namespace(key) || is_new(key) {
             continue;

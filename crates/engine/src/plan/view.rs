@@ -10,9 +10,12 @@ use super::{
     operations::{Operation, Plan},
     takeover::Takeover,
     values::SECRETS,
+    vars,
 };
 use crate::{
-    exposure, kinds,
+    exposure,
+    hint::Hint,
+    kinds,
     report::{Action, Change, FieldChange, PlanView},
     reporter::Reporter,
 };
@@ -68,6 +71,12 @@ impl Viewer<'_> {
             destroy: plan.scope.destroy,
             targets: plan.scope.targets.clone(),
             has_changes: plan.has_changes(),
+            is_first: context
+                .state
+                .inventory
+                .entries
+                .values()
+                .all(|it| it.kept.is_some()),
             unchanged: unchanged.count().saturating_sub(recorded.count()),
             changes: shown
                 .into_iter()
@@ -81,6 +90,7 @@ impl Viewer<'_> {
                 .warnings
                 .iter()
                 .map(|warning| reporter.mask(warning))
+                .chain(plan.objects.values().filter_map(|it| self.additions(it)))
                 .collect(),
             refusal_codes: refusals.iter().map(|refusal| refusal.code).collect(),
             refusals: refusals
@@ -88,6 +98,24 @@ impl Viewer<'_> {
                 .map(|refusal| refusal.message)
                 .collect(),
         }
+    }
+
+    /// The warning about the fields that were added to an object by hand, if any were.
+    fn additions(&self, decision: &Decision) -> Option<String> {
+        let Decision {
+            wanted,
+            added_by_hand,
+            ..
+        } = decision;
+        (!added_by_hand.is_empty()).then(|| {
+            let text = format!(
+                "{} has fields that were added by hand, and that stay: {}",
+                wanted.key(),
+                added_by_hand.join(", ")
+            );
+            self.reporter
+                .word(&text, Some(Hint::Reset(wanted.instance.clone())))
+        })
     }
 
     /// Where an operation is listed: by part of the plan, by instance, and within that in
@@ -154,12 +182,11 @@ impl Viewer<'_> {
                 } else {
                     Vec::new()
                 };
-                self.of_object(
-                    &decision.wanted.instance,
-                    action,
-                    decision.wanted.key(),
-                    fields,
-                )
+                let mut key = decision.wanted.key().clone();
+                if decision.wanted.pending {
+                    key.name = later::marked(&key.name);
+                }
+                self.of_object(&decision.wanted.instance, action, &key, fields)
             }
             Operation::Hook(run) => self.of_object(
                 &run.wanted.instance,
@@ -200,6 +227,13 @@ impl Viewer<'_> {
                 Some(entry_id) => {
                     self.of_object(&record.instance, Action::Record, &entry_id.key, Vec::new())
                 }
+                None if record.instance == vars::HOLDER => self.of_state(
+                    vars::HOLDER,
+                    Action::Record,
+                    "Vars",
+                    vars::HOLDER,
+                    "--var values".to_owned(),
+                ),
                 None => {
                     let name = &record.instance;
                     self.of_state(
@@ -223,8 +257,15 @@ impl Viewer<'_> {
             }
         };
         change.notes = match operation {
-            Operation::Write(Decision { notes, .. }) => {
-                notes.iter().map(|note| reporter.mask(note)).collect()
+            Operation::Write(Decision { notes, wanted, .. }) => {
+                // A chart may have encoded the placeholder.
+                let hides_unknown = with_fields && wanted.pending && !later::within(wanted.body());
+                let unknown = hides_unknown.then(|| "its values may differ after apply".to_owned());
+                notes
+                    .iter()
+                    .map(|note| reporter.mask(note))
+                    .chain(unknown)
+                    .collect()
             }
             Operation::Hook(run) => run.notes.iter().map(|note| reporter.mask(note)).collect(),
             Operation::Remove(removal) if removal.action.is_none() => {
@@ -331,8 +372,9 @@ enum Part {
 }
 
 fn fields_of(decision: &Decision) -> Vec<FieldChange> {
-    let is_created =
-        decision.action == Some(Action::Create) && matches!(decision.writes, Writes::Kubernetes(_));
+    let is_created = decision.predecessor.is_none()
+        && decision.action == Some(Action::Create)
+        && matches!(decision.writes, Writes::Kubernetes(_));
     let mut fields = if is_created {
         diff::created(decision.wanted.body())
     } else {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::{
-    open::{Setup, Source},
+    open::Setup,
     planning::{self, Approved, Planned},
+    source::Source,
 };
 use crate::{
     apply::{self, Executed, Waiting},
@@ -58,7 +59,7 @@ pub(super) async fn apply(
     let mut rounds = Rounds {
         setup,
         approve,
-        approved: approval_of(&planned),
+        approved: Approved::of(&planned.prepared),
         review,
         source: planned.source.clone(),
         lease: None,
@@ -144,7 +145,7 @@ impl Rounds<'_> {
             reporter.notice(excess.to_string());
         }
         let refusal = refusal(&fresh);
-        self.approved = approval_of(&fresh);
+        self.approved = Approved::of(&fresh.prepared);
         if excess.is_none() && refusal.is_none() {
             return Ok(Some(fresh));
         }
@@ -215,14 +216,6 @@ impl Rounds<'_> {
             reporter: reporter.clone(),
         };
         Ok(apply::execute(prepared, journal, waiting, interrupt).await)
-    }
-}
-
-fn approval_of(planned: &Planned) -> Approved {
-    Approved {
-        plan: planned.prepared.plan.clone(),
-        now: planned.prepared.pass.evaluator.now,
-        lineage: planned.prepared.context.lineage.clone(),
     }
 }
 

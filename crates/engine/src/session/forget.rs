@@ -11,7 +11,8 @@ use lodestate_model::{
 use serde_json::{Value, json};
 
 use super::{
-    open::{Connected, Setup, Source},
+    open::{Connected, Setup},
+    source::Source,
     state_commands::locked,
 };
 use crate::{
@@ -34,7 +35,8 @@ pub(super) async fn forget(
     setup: &Setup,
     instances: &[String],
 ) -> Result<Vec<String>> {
-    let connected = setup.interruptible(Connected::new(source, setup)).await?;
+    let connecting = Connected::as_applied(source, setup, Parts::Whole);
+    let (source, connected, _) = setup.interruptible(connecting).await?;
     let forget = async {
         let state = connected.read_state(Parts::Whole).await?;
         for name in instances {

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use lodestate_model::{SecretText, later, project::SecretSource};
 use serde_json::{Map, Value};
 
-use super::open::{Connected, Setup, Source};
+use super::{
+    open::{Connected, Setup},
+    source::Source,
+};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -14,6 +17,7 @@ use crate::{
         AppliedProject,
         exec::{self, ExecTarget},
     },
+    plan::vars,
     state::{Parts, State},
 };
 
@@ -35,8 +39,7 @@ pub(super) async fn outputs(source: &Source, setup: &Setup) -> Result<Map<String
     } else {
         Parts::Inventory
     };
-    let connected = Connected::new(source, setup).await?;
-    let state = connected.read_state(parts).await?;
+    let (source, connected, state) = Connected::as_applied(source, setup, parts).await?;
     let mut outputs = Map::new();
     for (name, record) in &state.inventory.instances {
         if let Some(stored) = &record.outputs {
@@ -63,15 +66,24 @@ pub(super) async fn applied(
     source: &Source,
     setup: &Setup,
 ) -> Result<(AppliedProject, Arc<Evaluator>)> {
-    let connected = Connected::new(source, setup).await?;
-    let (state, unread_values) =
-        AppliedProject::read_state(&*connected.store, &setup.reporter).await?;
+    let mut source = source.clone();
+    let (connected, state, unread_values) = loop {
+        let connected = Connected::new(&source, setup).await?;
+        let (state, unread) =
+            AppliedProject::read_state(&*connected.store, &setup.reporter).await?;
+        match source.with_vars(vars::omitted(&source.project, &state))? {
+            Some(other) => source = other,
+            None => break (connected, state, unread),
+        }
+    };
+    source.mention_problems(&setup.reporter);
     let parts = if unread_values.is_some() {
         Parts::Inventory
     } else {
         Parts::Whole
     };
     let state = connected.accept(state)?;
+    source.mention_environment(&setup.reporter);
     let evaluator = evaluator(&connected, state.clone(), parts)?;
     // One cluster or provider that fails must not hide the others.
     let (pass, _) = Pass::run(

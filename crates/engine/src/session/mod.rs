@@ -7,6 +7,7 @@ mod inspect;
 mod offline;
 mod open;
 mod planning;
+mod source;
 mod state_commands;
 
 use std::{path::Path, sync::Arc};
@@ -14,12 +15,12 @@ use std::{path::Path, sync::Arc};
 pub use applying::{Approve, Review};
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
 use lodestate_model::{Masker, project::Project};
-pub use open::Loader;
 pub use planning::Planned;
 use serde_json::{Map, Value};
+pub use source::{Loader, loader};
 use tokio_util::sync::CancellationToken;
 
-use self::open::{Setup, Source};
+use self::{open::Setup, source::Source};
 use crate::{
     error::Result,
     event::Events,
@@ -44,36 +45,24 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session on a project that has been loaded already.
-    pub fn new(project: Arc<Project>, options: Options, events: Events) -> Self {
-        let files = Arc::new(InputFiles::of(&project.file));
-        Self::of(
-            Source {
-                project,
-                files,
-                loader: None,
-            },
-            options,
-            events,
-        )
+    /// A session on a project that has been loaded already. Without a `loader`, recorded
+    /// vars have no effect.
+    pub fn new(
+        project: Arc<Project>,
+        loader: Option<Loader>,
+        options: Options,
+        events: Events,
+    ) -> Self {
+        Self::of(Source::given(project, loader), options, events)
     }
 
     /// A session on the project whose main `file` has this absolute path. The session
     /// knows which files `loader` has read, and calls it again whenever it has to make a
-    /// plan again.
+    /// plan again. A project with errors will do for the commands that work from state.
     pub fn load(file: &Path, loader: Loader, options: Options, events: Events) -> Result<Self> {
-        let files = Arc::new(InputFiles::of(file));
-        let project =
-            Arc::new(tracing::debug_span!("step", name = "load").in_scope(|| loader(&*files))?);
-        Ok(Self::of(
-            Source {
-                project,
-                files,
-                loader: Some(loader),
-            },
-            options,
-            events,
-        ))
+        let load = || Source::load(&loader, InputFiles::of(file), Vec::new());
+        let source = tracing::debug_span!("step", name = "load").in_scope(load)?;
+        Ok(Self::of(source, options, events))
     }
 
     fn of(source: Source, options: Options, events: Events) -> Self {

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use lodestate_model::later;
 use tracing::Instrument;
 
-use super::open::{Opened, Setup, Source};
+use super::{
+    open::{Opened, Setup},
+    source::Source,
+};
 use crate::{
     error::Result,
     evaluate::{Desired, Keeping, Pass, Wanted},
@@ -18,6 +21,7 @@ use crate::{
 };
 
 async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc<Pass>, Desired)> {
+    source.require_valid()?;
     let opened = Opened::new(source, setup, access)?;
     let evaluator =
         Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs)?);

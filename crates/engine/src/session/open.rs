@@ -2,22 +2,22 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodestate_model::{
-    Key,
-    project::{Diagnostics, Files, Project},
-};
+use lodestate_model::{Key, project::Project};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::source::Source;
 use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::{Evaluator, Keeping, Pass, Secrets, Sources},
-    inputs::{InputFiles, LockFile, Pinning},
+    hint::Hint,
+    inputs::{LockFile, Pinning},
     kube::{Fence, Resource},
     memo::Memo,
     options::Options,
     owner,
+    plan::vars,
     reporter::Reporter,
     state::{KubernetesStore, Lease, Parts, Place, State, StateStore, StoredValue, ValueKey},
     targets::{Access, Targets},
@@ -25,34 +25,6 @@ use crate::{
 
 /// How long a run waits for another that is alive, unless its timeout says otherwise.
 const LOCK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
-
-/// Reads a project from its files.
-pub type Loader = Arc<dyn Fn(&dyn Files) -> Result<Project, Diagnostics> + Send + Sync>;
-
-/// A project, and the files that have been read for it.
-#[derive(Clone)]
-pub(super) struct Source {
-    pub(super) project: Arc<Project>,
-    pub(super) files: Arc<InputFiles>,
-    /// None if whoever gave the project watches its files, as the designer does.
-    pub(super) loader: Option<Loader>,
-}
-
-impl Source {
-    /// The project as its files are now.
-    pub(super) fn reload(&self) -> Result<Self> {
-        let files = Arc::new(self.files.afresh());
-        let project = match &self.loader {
-            Some(loader) => Arc::new(loader(&*files)?),
-            None => self.project.clone(),
-        };
-        Ok(Self {
-            project,
-            files,
-            loader: self.loader.clone(),
-        })
-    }
-}
 
 /// What the user has asked for, and the handles that all the plans of a session share.
 #[derive(Clone)]
@@ -168,6 +140,17 @@ impl Opened {
     }
 }
 
+/// Fails if the project has environments and none was chosen. Only state that was made
+/// before it had any can be meant then.
+pub(super) fn require_environment(project: &Project) -> Result<()> {
+    if project.unchosen_environments.is_empty() {
+        return Ok(());
+    }
+    let names = project.unchosen_environments.join(", ");
+    let message = format!("no environment is chosen, and the project has these: {names}");
+    Err(Error::of(Code::NoEnvironment, message).hint(Hint::Environment))
+}
+
 /// A project that has reached the cluster of its state.
 pub(super) struct Connected {
     pub(super) opened: Opened,
@@ -176,6 +159,38 @@ pub(super) struct Connected {
 }
 
 impl Connected {
+    /// Connects and reads the state, for the project as it is with the recorded vars that
+    /// the run omits and that `pick` picks.
+    pub(super) async fn with_state(
+        mut source: Source,
+        setup: &Setup,
+        parts: Parts,
+        pick: fn(&Project, &str) -> bool,
+    ) -> Result<(Source, Self, Arc<State>)> {
+        loop {
+            let connected = Self::new(&source, setup).await?;
+            let state = connected.read_state(parts).await?;
+            let mut recorded = vars::omitted(&source.project, &state);
+            recorded.retain(|(name, _)| pick(&source.project, name));
+            match source.with_vars(recorded)? {
+                Some(other) => source = other,
+                None => return Ok((source, connected, state)),
+            }
+        }
+    }
+
+    /// The same for a command that is about what has been applied, and so takes every recorded var.
+    pub(super) async fn as_applied(
+        source: &Source,
+        setup: &Setup,
+        parts: Parts,
+    ) -> Result<(Source, Self, Arc<State>)> {
+        let found = Self::with_state(source.clone(), setup, parts, |_, _| true).await?;
+        found.0.mention_problems(&setup.reporter);
+        found.0.mention_environment(&setup.reporter);
+        Ok(found)
+    }
+
     /// Evaluates the instance of the state's cluster, which has to do without state.
     pub(super) async fn new(source: &Source, setup: &Setup) -> Result<Self> {
         let access = if setup.options.sandbox {
@@ -240,6 +255,9 @@ impl Connected {
 
     /// Checks that `state` is the one that the lock file knows, and goes on with it.
     pub(super) fn accept(&self, state: State) -> Result<Arc<State>> {
+        if !state.has_inventory() {
+            require_environment(&self.opened.project)?;
+        }
         if let Some(lineage) = &state.inventory.lineage {
             self.lock_file().pin_lineage(lineage)?;
         }

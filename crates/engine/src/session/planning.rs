@@ -3,16 +3,22 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use lodestate_model::{MASK, project::Project};
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug_span};
 
-use super::open::{Connected, Setup, Source};
+use super::{
+    open::{Connected, Setup},
+    source::Source,
+};
 use crate::{
     apply::Prepared,
-    error::Result,
+    code::Code,
+    error::{Error, Result},
     evaluate::{Desired, Evaluator, Keeping, Pass},
+    hint::Hint,
     options::Permits,
-    plan::{self, Context, Plan, Recovered, Scope, recovery, view::Viewer},
+    plan::{self, Context, Plan, Recovered, Scope, approval, recovery, vars, view::Viewer},
     report::PlanView,
     state::{Parts, State},
 };
@@ -42,6 +48,16 @@ pub(super) struct Approved {
     pub(super) lineage: String,
 }
 
+impl Approved {
+    pub(super) fn of(prepared: &Prepared) -> Self {
+        Self {
+            plan: prepared.plan.clone(),
+            now: prepared.pass.evaluator.now,
+            lineage: prepared.context.lineage.clone(),
+        }
+    }
+}
+
 /// Plans an apply, or a `destroy`. One that follows an `approved` plan keeps its random
 /// values and its time.
 pub(super) async fn make(
@@ -50,8 +66,127 @@ pub(super) async fn make(
     destroy: bool,
     approved: Option<&Approved>,
 ) -> Result<Planned> {
-    let connected = Connected::new(&source, setup).await?;
-    let state = connected.read_state(Parts::Whole).await?;
+    let resets = setup.options.reset_vars;
+    let (source, connected, state) = if destroy {
+        Connected::as_applied(&source, setup, Parts::Whole).await?
+    } else {
+        let is_kept: fn(&Project, &str) -> bool = match resets {
+            true => |_, _| false,
+            false => |project, name| project.vars.get(name).is_some_and(|it| it.is_kept),
+        };
+        // A var that only state has a value for is an error until that is read.
+        if !source
+            .project
+            .vars
+            .keys()
+            .any(|name| is_kept(&source.project, name))
+        {
+            source.require_valid()?;
+        }
+        let found = Connected::with_state(source, setup, Parts::Whole, is_kept).await?;
+        found.0.require_valid()?;
+        if approved.is_none() {
+            found.0.mention_environment(&setup.reporter);
+        }
+        found
+    };
+    let mut prepared = prepare(&source, &connected, state, setup, destroy, approved).await?;
+    if !destroy && !resets {
+        let refusal = Box::pin(omitted_vars(&source, setup, &prepared)).await?;
+        let plan = Arc::get_mut(&mut prepared.plan);
+        plan.into_iter()
+            .for_each(|plan| drop(plan.refusals.splice(..0, refusal.clone())));
+    }
+    let viewer = Viewer {
+        context: &prepared.context,
+        reporter: &setup.reporter,
+    };
+    Ok(Planned {
+        view: Arc::new(viewer.plan(source.project.id(), &prepared.plan)),
+        source,
+        connected: Arc::new(connected),
+        prepared,
+    })
+}
+
+/// The refusal of a plan that changes something because the run omits a recorded var.
+/// That is found out by planning with those vars too.
+async fn omitted_vars(
+    source: &Source,
+    setup: &Setup,
+    prepared: &Prepared,
+) -> Result<Option<Error>> {
+    let Prepared { plan, context, .. } = prepared;
+    let project = &source.project;
+    let mut omitted = vars::omitted(project, &context.state);
+    omitted.retain(|(name, _)| project.vars.contains_key(name));
+    let is_deployed = context
+        .state
+        .inventory
+        .entries
+        .values()
+        .any(|it| it.kept.is_none());
+    let forgotten: Vec<_> = omitted
+        .iter()
+        .filter(|(name, _)| !project.vars[name].is_kept)
+        .cloned()
+        .collect();
+    if forgotten.is_empty() || !is_deployed || !plan.has_changes() {
+        return Ok(None);
+    }
+    let with_vars = async {
+        let Some(source) = source.with_vars(omitted)? else {
+            return Ok(None);
+        };
+        source.require_valid()?;
+        let connected = Connected::new(&source, setup).await?;
+        let state = connected.read_state(Parts::Whole).await?;
+        let same_values = Approved::of(prepared);
+        let other = prepare(&source, &connected, state, setup, false, Some(&same_values)).await?;
+        Result::<_>::Ok(Some(other.plan))
+    };
+    let subject = match with_vars.await {
+        Ok(None) => return Ok(None),
+        Ok(Some(other)) => match plan
+            .operations()
+            .find(|it| !approval::is_within(&other, *it))
+        {
+            Some(excess) => {
+                let viewer = Viewer {
+                    context,
+                    reporter: &setup.reporter,
+                };
+                format!("{} would change", viewer.change(excess, false).object)
+            }
+            None => return Ok(None),
+        },
+        Err(error) if error.code() == Code::Interrupted => return Err(error),
+        Err(_) => "it cannot be told what would change".to_owned(),
+    };
+    let private = context.state.vars().private;
+    let flags = forgotten.iter().map(|(name, value)| {
+        let value = if private.contains_key(name) {
+            MASK
+        } else {
+            value
+        };
+        format!("--var {name}={value}")
+    });
+    let message = format!(
+        "the project was applied with {}, and without that {subject}",
+        Vec::from_iter(flags).join(" ")
+    );
+    Ok(Some(Error::of(Code::VarOmitted, message).hint(Hint::Vars)))
+}
+
+async fn prepare(
+    source: &Source,
+    connected: &Connected,
+    state: Arc<State>,
+    setup: &Setup,
+    destroy: bool,
+    approved: Option<&Approved>,
+) -> Result<Prepared> {
     let lock = connected.lock_file();
     if let Some(holder) = connected
         .opened
@@ -77,7 +212,7 @@ pub(super) async fn make(
         |state: &State| Scope::new(&evaluator.instances, state, targets, &permits, destroy);
     let mut scope = scope_in(&state)?;
 
-    let _reading = read_ahead(&connected, &state, &scope);
+    let _reading = read_ahead(connected, &state, &scope);
     let pass = evaluate(&evaluator, &scope)
         .instrument(debug_span!("step", name = "evaluate"))
         .await?;
@@ -107,6 +242,7 @@ pub(super) async fn make(
         context.state = Arc::new(rebuilt);
         context.recovered = recovered;
     }
+    scope.widen(&context.desired);
     let context = Arc::new(context);
     let planning = plan::plan(&context, scope, lock.is_unpinned().then_some(&*wants));
     let (mut plan, failures) = planning
@@ -114,23 +250,19 @@ pub(super) async fn make(
         .await?;
     evaluator.check(failures)?;
     plan.inputs = source.files.digest();
-    plan.repins = setup.options.repin && !destroy && !plan.has_changes() && lock.has_new_pins();
-
-    let view = Viewer {
-        context: &context,
-        reporter: &setup.reporter,
+    if !destroy {
+        vars::record(
+            &context,
+            &source.project,
+            setup.options.reset_vars,
+            &mut plan,
+        );
     }
-    .plan(source.project.id(), &plan);
-    let prepared = Prepared {
+    plan.repins = setup.options.repin && !destroy && !plan.has_changes() && lock.has_new_pins();
+    Ok(Prepared {
         plan: Arc::new(plan),
         context,
         pass,
-    };
-    Ok(Planned {
-        view: Arc::new(view),
-        source,
-        connected: Arc::new(connected),
-        prepared,
     })
 }
 

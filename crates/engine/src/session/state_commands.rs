@@ -5,7 +5,10 @@ use std::sync::Arc;
 use lodestate_model::project::SecretSource;
 use serde_json::Value;
 
-use super::open::{Connected, Setup, Source};
+use super::{
+    open::{Connected, Setup, require_environment},
+    source::Source,
+};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -56,6 +59,7 @@ pub(super) async fn import(
     export: &Value,
     replace: bool,
 ) -> Result<()> {
+    require_environment(&source.project)?;
     let project = source.project.id();
     let (mut state, home) = export::read(&project, export)?;
     let connected = setup.interruptible(Connected::new(source, setup)).await?;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     outputs::Outputs,
     value_key::{Section, ValueKey},
+    vars::Vars,
 };
 use crate::kinds;
 
@@ -31,6 +32,8 @@ pub(crate) struct Inventory {
     pub(crate) has_values: bool,
     /// The name of each cluster and provider, by id.
     pub(crate) targets: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    pub(super) vars: Vars,
     pub(crate) instances: IndexMap<String, InstanceRecord>,
     #[serde(with = "as_list")]
     pub(crate) entries: BTreeMap<EntryId, Entry>,
@@ -102,7 +105,7 @@ pub(crate) struct InstanceRecord {
     /// The stored values that it uses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) values: Vec<ValueKey>,
-    /// The names of the secrets that its args refer to. None if the record does not say.
+    /// The names of the generated secrets that its args refer to. None if the record does not say.
     pub(crate) secrets: Option<Vec<String>>,
     /// The releases whose hooks are its to run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -168,6 +171,9 @@ pub(crate) struct Entry {
     pub(crate) size: Option<Value>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) protect: bool,
+    /// Whether it is a workload's own Secret or ConfigMap.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) derived: bool,
     /// Why it was kept when it was no longer wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kept: Option<String>,
@@ -190,6 +196,7 @@ impl Entry {
             done_digest: None,
             size: None,
             protect,
+            derived: false,
             kept: None,
         }
     }

@@ -17,6 +17,7 @@ mod store;
 mod tests;
 mod value_key;
 mod values;
+mod vars;
 
 pub(crate) use drafts::Drafts;
 pub(crate) use inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory};
@@ -31,3 +32,4 @@ pub(crate) use store::MemoryStore;
 pub(crate) use store::{Parts, StateStore};
 pub(crate) use value_key::{Section, ValueKey};
 pub(crate) use values::{Holders, HookState, Overwritten, StoredValue};
+pub(crate) use vars::{RecordedVar, RecordedVars};

@@ -8,6 +8,7 @@ use super::{
     inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory},
     value_key::ValueKey,
     values::{self, HookState, Overwritten, StoredValue, Values},
+    vars::RecordedVars,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +30,7 @@ pub(crate) enum StateChange {
     Hooks(String, Option<HookState>),
     Overwritten(Key, Overwritten),
     DigestKey(String),
+    Vars(RecordedVars),
     /// Drops the target names, hook states and overwritten fields that nothing refers to.
     Tidy,
 }
@@ -47,6 +49,13 @@ impl State {
     /// Whether the Secret with the values was found.
     pub(crate) fn has_values_document(&self) -> bool {
         self.values != Values::default()
+    }
+
+    pub(crate) fn vars(&self) -> RecordedVars {
+        RecordedVars {
+            open: self.inventory.vars.clone(),
+            private: self.values.vars.clone(),
+        }
     }
 
     /// Makes `change`. Returns whether that has changed the values, which are stored apart.
@@ -80,6 +89,10 @@ impl State {
             }
             StateChange::DigestKey(key) => {
                 return values.digest_key.replace(key.clone()) != Some(key);
+            }
+            StateChange::Vars(RecordedVars { open, private }) => {
+                inventory.vars = open;
+                return std::mem::replace(&mut values.vars, private) != values.vars;
             }
             StateChange::Tidy => return self.tidy(),
         }

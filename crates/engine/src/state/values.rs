@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{
     inventory::{Entry, EntryId},
     value_key::{Section, ValueKey},
+    vars::Vars,
 };
 use crate::kube::fields::Path;
 
@@ -28,6 +29,9 @@ pub(crate) struct Values {
     /// The key of the inventory's digests of objects that hold secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) digest_key: Option<String>,
+    /// The `--var` values that may be credentials.
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    pub(super) vars: Vars,
     /// A copy of the entries that a lost inventory could not be rebuilt with.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) unlabelled: Vec<(EntryId, Entry)>,
@@ -86,7 +90,7 @@ pub(crate) type Overwritten = BTreeMap<Path, Value>;
 impl Values {
     /// Whether they hold something that only serves the inventory. Its loss is no harm.
     pub(super) fn has_inventory_aids(&self) -> bool {
-        self.digest_key.is_some() || !self.unlabelled.is_empty()
+        self.digest_key.is_some() || !self.unlabelled.is_empty() || !self.vars.is_empty()
     }
 
     /// Whether they hold nothing else.

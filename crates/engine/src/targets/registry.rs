@@ -75,6 +75,7 @@ impl Targets {
                 id,
                 name,
                 server: None,
+                version: None,
                 kubeconfig: SecretText::new(later::TEXT),
                 has_nodes,
             });
@@ -100,6 +101,7 @@ impl Targets {
             id: cluster.id.clone(),
             name,
             server,
+            version: cluster.version["gitVersion"].as_str().map(str::to_owned),
             kubeconfig: SecretText::new(text),
             has_nodes,
         })

@@ -24,6 +24,9 @@ pub struct Cluster {
     pub connection_id: String,
     /// Its name in messages.
     pub name: String,
+    /// Its version of Kubernetes, such as `v1.34.3`, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Where its nodes are reached from outside.
     #[serde(default)]
     pub endpoints: Vec<Endpoint>,
@@ -155,6 +158,15 @@ impl Cluster {
         );
         target.pending = self.pending;
         target
+    }
+
+    /// Whether it is known to be older than Kubernetes 1.`minor`.
+    pub(crate) fn is_older_than(&self, minor: u32) -> bool {
+        let own = self
+            .version
+            .as_ref()
+            .and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok());
+        own.is_some_and(|own| own < minor)
     }
 
     /// The DNS domain of its Services.

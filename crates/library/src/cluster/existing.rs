@@ -108,6 +108,7 @@ impl Unit for ExistingCluster {
         cx.provide(&cluster.target());
         cluster.quirks = args.quirks.unwrap_or_default();
         cluster.metadata = args.metadata;
+        cluster.version = connected.version;
         cluster.offline = connected.server.is_none();
         cluster.api_endpoints = vec![api_endpoint(cx, connected.server.as_deref())?];
 

@@ -1,7 +1,7 @@
 //! The component `k8s.manifests.v1`.
 
 use lodestate_model::{
-    Context, Error, FilePath, Meta, Mode, Object, Result, Unit,
+    Context, Error, FilePath, Meta, Mode, Object, Result, Unit, quantity,
     question::{Documents, Source},
 };
 use schemars::JsonSchema;
@@ -68,7 +68,10 @@ impl Unit for Manifests {
         for (index, object) in args.objects.into_iter().enumerate() {
             let described =
                 |why| Error::new(format!("this object {why}")).at(&format!("objects.{index}"));
-            flatten(object.into(), &mut bodies).map_err(described)?;
+            let object = Value::from(object);
+            quantity::refuse_slips(&object)
+                .map_err(|error| error.at(&format!("objects.{index}")))?;
+            flatten(object, &mut bodies).map_err(described)?;
         }
         if !args.sources.is_empty() {
             let sources = args.sources.into_iter().map(Source::from).collect();
@@ -76,6 +79,8 @@ impl Unit for Manifests {
                 let described = |why| {
                     Error::new(format!("a document in {} {why}", document.origin)).at("sources")
                 };
+                quantity::refuse_slips(&document.value)
+                    .map_err(|slip| described(format!("has a wrong unit: {slip}")))?;
                 flatten(document.value, &mut bodies).map_err(described)?;
             }
         }

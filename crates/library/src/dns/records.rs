@@ -90,13 +90,13 @@ impl<'a> Records<'a> {
                 ports.filter(|ports| self.proxied && port != later::PORT && !ports.contains(&port))
             {
                 let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
-                cx.warn(format!(
+                return Err(Error::new(format!(
                     "{}:{port} cannot be reached through the proxy of `{}`, which listens on {}: give the \
                      gateway one of those as its public port, or drop `proxied`",
                     self.fqdn,
                     provider.name,
                     ports.join(", ")
-                ));
+                )));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lodestate_model::{
     Context, Error, FilePath, Mode, Object, Result, Terminal,
     chart::{Chart, Manifest, Render},
-    names,
+    names, quantity,
     question::{Defined, Documents, Source},
 };
 use schemars::JsonSchema;
@@ -22,7 +22,7 @@ const NAME_LIMIT: usize = 53;
 ///
 /// ```
 /// # use lodestate_library::{ChartArgs, Cluster, ServiceArgs};
-/// # use lodestate_model::{Context, Result, chart::Chart};
+/// # use lodestate_model::{quantity, Context, Result, chart::Chart};
 /// # fn unit(cx: &mut Context<'_>, cluster: &Cluster, service: &ServiceArgs) -> Result<()> {
 /// let mut args = ChartArgs::new(Chart::remote("oci://registry.example/charts", "web", "1.0.0"));
 /// args.set_values(serde_json::json!({"replicas": 2}));
@@ -106,6 +106,7 @@ impl ChartArgs {
         question.target = cluster.map(Cluster::target);
         question.installed = installed;
         question.values = self.all_values(cx)?.into();
+        quantity::refuse_slips(&question.values).map_err(|error| error.at("values"))?;
         question.skip_crds = self.skip_crds;
         question.defined = cluster
             .map(|cluster| defined_by_others(cx, cluster))

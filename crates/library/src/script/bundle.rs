@@ -7,10 +7,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::ScriptEnvironment;
-use crate::{ConfigMap, Container, Content, Kind, Secret, Slot, Volume, VolumeMount};
+use crate::{Container, Content, Kind, Slot, VolumeMount, data};
 
 const FOLDER: &str = "/scripts";
 const ENTRY: &str = "entrypoint.sh";
+/// Stops a script at its first failing command. Not every `sh` can do that in a pipe.
+const STRICT: &str = "set -e; if (set -o pipefail) 2>/dev/null; then set -o pipefail; fi\n";
 
 /// The Linux distribution that a script runs on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -47,8 +49,8 @@ impl Distribution {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Script {
-    /// The script. Like the others, it is POSIX sh unless it starts with `#!`. Its exit
-    /// code is the container's.
+    /// The script. Like the others, it is POSIX sh that stops at its first failing
+    /// command, unless it starts with `#!`. Its exit code is the container's.
     pub main: String,
     /// The distribution, which decides the default image and how packages are installed.
     #[serde(default)]
@@ -85,26 +87,21 @@ impl Script {
             .iter()
             .chain([&self.environment])
             .for_each(|more| needs.merge(more.clone()));
-        let content = self.bundle(&needs)?;
+        let content = self.bundle(&needs, STRICT)?;
         let native = &mut container.native.values;
         let suffix = native
             .get("name")
             .and_then(|name| name.as_str())
             .map(|name| format!("-{name}"));
         let suffix = suffix.unwrap_or_default() + "-scripts";
-        let volume = if content.text.values().any(|text| cx.is_secret(text)) {
-            Volume::Secret(Secret::declare(
-                cx,
-                &workload.sibling(Kind::SECRET, &suffix),
-                &content,
-            )?)
+        let is_secret = content.text.values().any(|text| cx.is_secret(text));
+        let kind = if is_secret {
+            Kind::SECRET
         } else {
-            Volume::ConfigMap(ConfigMap::declare(
-                cx,
-                &workload.sibling(Kind::CONFIG_MAP, &suffix),
-                &content,
-            )?)
+            Kind::CONFIG_MAP
         };
+        let written = self.bundle(&needs, "")?;
+        let volume = data::derive(cx, &workload.sibling(kind, &suffix), &content, &written)?;
 
         native.entry("image").or_insert_with(|| {
             self.image
@@ -131,8 +128,10 @@ impl Script {
         Ok(container)
     }
 
-    fn bundle(&self, needs: &ScriptEnvironment) -> Result<Content> {
+    /// The `prelude` comes first in each script that has no `#!`.
+    fn bundle(&self, needs: &ScriptEnvironment, prelude: &'static str) -> Result<Content> {
         let mut bundle = Bundle {
+            prelude,
             entry: include_str!("runner.sh").to_owned(),
             files: IndexMap::new(),
         };
@@ -159,6 +158,7 @@ impl Script {
 }
 
 struct Bundle {
+    prelude: &'static str,
     entry: String,
     files: IndexMap<String, String>,
 }
@@ -195,7 +195,7 @@ impl Bundle {
             if text.starts_with("#!") {
                 text.to_owned()
             } else {
-                format!("#!/bin/sh\n{text}")
+                format!("#!/bin/sh\n{}{text}", self.prelude)
             },
         )?;
         self.entry += &format!("{verb} {FOLDER}/{name}\n");

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Service;
 use crate::{
-    Cluster, Fields, Metadata, Port, Slot, merge,
+    Cluster, Fields, Metadata, Port, Slot, Usage, merge,
     native::{items, joined, lean, natives_last, protocol},
 };
 
@@ -79,7 +79,7 @@ impl ServiceArgs {
         Ok(())
     }
 
-    fn native_ports(&self) -> Result<Vec<Value>> {
+    pub(crate) fn native_ports(&self) -> Result<Vec<Value>> {
         let mut ports: Vec<Value> = Vec::new();
         for (path, port) in joined("port", &self.port, &self.ports) {
             let port = port.native("port").map_err(|error| error.at(&path))?;
@@ -154,6 +154,10 @@ impl Service {
         args: &ServiceArgs,
     ) -> Result<Self> {
         args.apply(slot.cluster(), &mut fields)?;
+        // What is not set, an apply does not put back once someone has opened it by hand.
+        if slot.usage() == Usage::Create && fields["spec"]["type"].is_null() {
+            fields["spec"]["type"] = "ClusterIP".into();
+        }
         let outcome = slot.outcome(cx, &fields);
         if fields["spec"]["type"] == "NodePort"
             && let Err(reason) = slot.cluster().node_endpoints()

@@ -34,10 +34,8 @@ fn a_script_that_holds_a_secret_is_kept_in_one() {
         .iter()
         .filter(|object| object.body.to_string().contains("hunter2"));
     assert_eq!(
-        holders
-            .map(|object| object.key().to_string())
-            .collect::<Vec<_>>(),
-        ["Secret shop/backup-scripts"]
+        holders.map(|object| object.key().kind).collect::<Vec<_>>(),
+        ["Secret"]
     );
     assert_eq!(
         script.manifest("CronJob", "backup")["spec"]["schedule"],

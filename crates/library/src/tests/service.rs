@@ -79,7 +79,7 @@ fn the_cluster_decides_how_a_service_is_external() {
         stage
             .run("dns", SERVICE, "port: 22")
             .manifest("Service", "dns")["spec"],
-        value("ports: [{port: 22}]")
+        value("{ports: [{port: 22}], type: ClusterIP}")
     );
 }
 

@@ -65,8 +65,9 @@ fn secrets_leave_commands_and_variables_and_references_stay() {
         container["env"][3],
         json!({"name": "URL", "value": "db://$(USER)$(LODESTATE_SECRET_1)"})
     );
+    let secret = &container["env"][0]["valueFrom"]["secretKeyRef"]["name"];
     assert_eq!(
-        web.manifest("Secret", "web-env")["stringData"],
+        web.manifest("Secret", secret.as_str().unwrap())["stringData"],
         json!({"web.LODESTATE_SECRET_1": ":hunter2@db", "web.LODESTATE_SECRET_2": "--password=hunter2"})
     );
     let probe = stage.refusal(

@@ -1,11 +1,11 @@
 //! From a workload's args to its objects.
 
-use lodestate_model::{Context, Error, Result, Terminal, names};
+use lodestate_model::{Context, Error, Result, Role, Terminal, names};
 use serde_json::{Value, json};
 
 use super::{
-    Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, entity::selector_of,
-    network, pod::Pod,
+    Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, defaults,
+    entity::selector_of, network, pod::Pod, selection::Selection,
 };
 use crate::{
     Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, selector::NAME_LABEL,
@@ -46,24 +46,68 @@ impl Workload {
                 )
             }
         };
-        if creates {
-            fields["metadata"] = json!({"labels": {NAME_LABEL: slot.resource().name()}});
-        }
-        let resource = slot.declare(cx, fields)?;
-
-        if creates && kind == WorkloadKind::StatefulSet {
-            network::headless(cx, &headless(slot), &selector, &ports)?;
-        }
         let derived = (creates && !ports.is_empty()).then(ServiceArgs::default);
         let service = args.service.as_ref().or(derived.as_ref());
-        let service = service.map(|args| {
-            network::service(
+        let service_slot = slot.sibling(Kind::SERVICE, "");
+        let is_selected = creates && (service.is_some() || kind == WorkloadKind::StatefulSet);
+        let selection = is_selected.then(|| Selection {
+            workload: slot,
+            kind,
+            value: service_slot.resource().name().to_owned(),
+        });
+
+        let own_ports = service.and_then(|args| args.native_ports().ok());
+        let served = own_ports.map(|own| if own.is_empty() { ports.clone() } else { own });
+        let mut role = None;
+        if creates {
+            fields["metadata"] = json!({"labels": {NAME_LABEL: slot.resource().name()}});
+            role = role_of(cx, kind, &pod, &fields["spec"]);
+            if service.is_some_and(|args| !args.native.values.contains_key("selector")) {
+                let pod_spec = &kind.template(&fields["spec"])["spec"];
+                network::check_port_names(pod_spec, served.as_deref().unwrap_or_default())
+                    .map_err(|error| error.at("service"))?;
+            }
+            add_defaults(
                 cx,
-                &slot.sibling(Kind::SERVICE, ""),
-                &selector,
-                &ports,
-                args,
-            )
+                slot,
+                kind,
+                &mut pod,
+                served.as_deref(),
+                &mut fields["spec"],
+            )?;
+        }
+        if let Some(selection) = &selection {
+            selection.label_pods(&mut fields["spec"]);
+        }
+        if kind.template(&fields["spec"])["spec"].is_object() {
+            let template = kind.template_mut(&mut fields["spec"]);
+            // Each run of a CronJob reads the content anew, and a Job cannot be patched.
+            if !kind.is_batch() || role.is_some() {
+                let followed = pod.follow_names(cx, &template["spec"])?;
+                if let Some(Role::Job { named, .. }) = &mut role {
+                    *named = followed;
+                }
+            }
+            pod.stamp(cx, template);
+        }
+        let more_labels = |cx: &mut Context<'_>, service: (&Slot<'_>, &[Value])| match &selection {
+            Some(selection) => selection.labels(cx, service, &fields["spec"]),
+            None => json!({}),
+        };
+        let service_labels = service
+            .map(|_| more_labels(cx, (&service_slot, served.as_deref().unwrap_or_default())));
+        let is_stateful = creates && kind == WorkloadKind::StatefulSet;
+        let headless_labels = is_stateful.then(|| more_labels(cx, (&headless(slot), &ports)));
+        let resource = slot.declare(cx, fields)?;
+        if let Some(object) = cx.objects().last_mut().filter(|_| creates) {
+            object.role = role;
+        }
+
+        if let Some(labels) = headless_labels {
+            network::headless(cx, &headless(slot), (&selector, labels), &ports)?;
+        }
+        let service = service.zip(service_labels).map(|(args, labels)| {
+            network::service(cx, &service_slot, (&selector, labels), &ports, args)
         });
         let service = service.transpose().map_err(|error| error.at("service"))?;
         network::policy(
@@ -95,6 +139,41 @@ impl Workload {
             service,
         ))
     }
+}
+
+/// `spec` is as the user has described it, with none of the defaults yet.
+fn role_of(cx: &mut Context<'_>, kind: WorkloadKind, pod: &Pod<'_>, spec: &Value) -> Option<Role> {
+    match kind {
+        WorkloadKind::CronJob => None,
+        WorkloadKind::Job => {
+            let mut spec = spec.clone();
+            pod.stamp(cx, kind.template_mut(&mut spec));
+            Some(Role::Job {
+                described: spec.into(),
+                named: None,
+            })
+        }
+        _ => Some(Role::Rollout),
+    }
+}
+
+/// `served` are the ports of its Service, if it has one.
+fn add_defaults(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    kind: WorkloadKind,
+    pod: &mut Pod<'_>,
+    served: Option<&[Value]>,
+    spec: &mut Value,
+) -> Result<()> {
+    let pod_spec = &mut kind.template_mut(spec)["spec"];
+    pod.name_by_content(cx, pod_spec)?;
+    defaults::switch_off_service_links(pod_spec);
+    if let Some(ports) = served {
+        defaults::add_probes(pod_spec, ports, &pod.unprobed);
+        defaults::add_drain(kind, slot.cluster(), spec);
+    }
+    Ok(())
 }
 
 fn own_selector(slot: &Slot<'_>) -> Selector {
@@ -149,7 +228,6 @@ fn spec(
         let template = kind.template_mut(&mut spec);
         pod.enable_tun(&mut template["spec"]);
         pod.move_secrets(cx, template)?;
-        pod.stamp(cx, template);
     }
     Ok(spec)
 }

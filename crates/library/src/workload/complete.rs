@@ -69,6 +69,13 @@ fn check(
                 Error::new(format!("the container `{name}` needs an `image`")).at(&argument),
             );
         }
+        if let Some(image) = container["image"]
+            .as_str()
+            .filter(|it| it.ends_with([':', '@']))
+        {
+            let message = format!("the image `{image}` of the container `{name}` has an empty tag");
+            return Err(Error::new(message).at(&argument));
+        }
         let mut mounted = items(&container["volumeMounts"])
             .iter()
             .map(|mount| &mount["name"]);

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1 as core;
-use lodestate_model::{Result, network::Endpoint};
+use lodestate_model::{Native, Result, network::Endpoint};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,6 +27,9 @@ pub struct Container {
     pub port: Option<Port<core::ContainerPort>>,
     /// More ports.
     pub ports: Vec<Port<core::ContainerPort>>,
+    /// How to tell that it serves: a native probe, or `false` for none. Default: a TCP
+    /// connection to the first port that its Service targets, every second.
+    pub readiness_probe: Option<Probe>,
     /// Its variables, by name. Text that holds a secret is moved into a Secret.
     pub environment: IndexMap<String, Variable>,
     /// A Secret or ConfigMap whose keys all become variables.
@@ -46,6 +49,18 @@ pub struct Container {
     pub allowed_endpoints: Option<Vec<Endpoint>>,
     /// Gives it `/dev/net/tun` and the capability `NET_ADMIN`.
     pub enable_tun: bool,
+}
+
+/// A container's readiness probe.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[non_exhaustive]
+pub enum Probe {
+    /// Whether it gets the default one.
+    Default(bool),
+    /// A native probe.
+    Native(Native<core::Probe>),
 }
 
 impl Container {
@@ -104,6 +119,11 @@ impl Container {
             lean(json!({"ports": ports, "env": env, "volumeMounts": mounts})),
         );
         merge(&mut container, native);
+        match &self.readiness_probe {
+            Some(Probe::Native(probe)) => container["readinessProbe"] = probe.value.clone(),
+            Some(Probe::Default(false)) => pod.unprobed.push(name.to_owned()),
+            Some(Probe::Default(true)) | None => {}
+        }
         if self.enable_tun {
             pod.tunnelled.push(name.to_owned());
         }

@@ -65,6 +65,13 @@ impl WorkloadKind {
         matches!(self, Self::Deployment | Self::StatefulSet)
     }
 
+    /// Whether the workload with this `spec` replaces its pods one after another.
+    pub(super) fn rolls(self, spec: &Value) -> bool {
+        !self.is_batch()
+            && spec["strategy"]["type"] != "Recreate"
+            && spec["updateStrategy"]["type"] != "OnDelete"
+    }
+
     /// The pod template in a spec.
     pub(super) fn template(self, spec: &Value) -> &Value {
         if self == Self::CronJob {

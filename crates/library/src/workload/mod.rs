@@ -4,18 +4,20 @@ mod args;
 mod build;
 mod complete;
 mod container;
+mod defaults;
 mod entity;
 mod environment;
 mod kind;
 mod network;
 mod pod;
 mod secrets;
+mod selection;
 mod storage;
 mod unit;
 mod volume;
 
 pub use args::{TerminalArgs, WorkloadArgs};
-pub use container::Container;
+pub use container::{Container, Probe};
 pub(crate) use entity::marker;
 pub use entity::{
     CronJob, DaemonSet, Deployment, ExposableWorkload, Job, NetworkInterface, StatefulSet, Workload,

@@ -1,11 +1,11 @@
 //! A workload's Services and network policy.
 
-use lodestate_model::{Context, Error, Result};
+use lodestate_model::{Context, Error, Result, later};
 use serde_json::{Value, json};
 
 use super::WorkloadArgs;
 use crate::{
-    NetworkPolicy, Selector, Service, ServiceArgs, Slot,
+    NetworkPolicy, Selector, Service, ServiceArgs, Slot, merge,
     native::{items, lean, protocol},
 };
 
@@ -38,11 +38,12 @@ pub(super) fn service_ports(pod: &Value) -> Vec<Value> {
     ports
 }
 
-/// Creates a Service for the pods, on `ports` unless the args have their own.
+/// Creates a Service for the pods that have `more_labels` too, on `ports` unless the args
+/// have their own.
 pub(super) fn service(
     cx: &mut Context<'_>,
     slot: &Slot<'_>,
-    selector: &Selector,
+    (selector, more_labels): (&Selector, Value),
     ports: &[Value],
     args: &ServiceArgs,
 ) -> Result<Service> {
@@ -61,6 +62,11 @@ pub(super) fn service(
         ));
     }
     let ports = if args.has_ports() { &[] } else { ports };
+    let mut labels = json!(labels);
+    // Whoever writes a selector may mean other pods too.
+    if !args.native.values.contains_key("selector") {
+        merge(&mut labels, more_labels);
+    }
     Service::declare_over(
         cx,
         slot,
@@ -69,14 +75,19 @@ pub(super) fn service(
     )
 }
 
-/// Creates the Service that gives each pod of a StatefulSet its DNS name.
+/// Creates the Service that gives each pod of a StatefulSet its DNS name. Members must
+/// find each other before they can be ready.
 pub(super) fn headless(
     cx: &mut Context<'_>,
     slot: &Slot<'_>,
-    selector: &Selector,
+    (selector, more_labels): (&Selector, Value),
     ports: &[Value],
 ) -> Result<()> {
-    let mut fields = json!({"spec": lean(json!({"clusterIP": "None", "selector": selector.only_labels(), "ports": ports}))});
+    let mut labels = json!(selector.only_labels());
+    merge(&mut labels, more_labels);
+    let mut fields = json!({"spec": lean(json!({
+        "type": "ClusterIP", "clusterIP": "None", "publishNotReadyAddresses": true, "selector": labels, "ports": ports,
+    }))});
     ServiceArgs::default().apply(slot.cluster(), &mut fields)?;
     slot.declare(cx, fields).map(drop)
 }
@@ -126,4 +137,23 @@ pub(super) fn policy(
             slot.resource().name(),
         )
         .map(drop)
+}
+
+/// Fails if one of a Service's `ports` targets a name that no container of `pod` has.
+/// That port would have no endpoints, however healthy the pods.
+pub(super) fn check_port_names(pod: &Value, ports: &[Value]) -> Result<()> {
+    let containers = ["containers", "initContainers"]
+        .iter()
+        .flat_map(|it| items(&pod[it]));
+    let declared = containers.flat_map(|container| items(&container["ports"]));
+    let known = Vec::from_iter(declared.filter_map(|port| port["name"].as_str()));
+    let mut targets = ports.iter().filter_map(|port| port["targetPort"].as_str());
+    let is_later = |name: &str| name.contains(later::TEXT);
+    let is_known =
+        |name| known.contains(&name) || is_later(name) || known.iter().any(|it| is_later(it));
+    targets.find(|name| !is_known(name)).map_or(Ok(()), |name| {
+        Err(Error::new(format!(
+            "no container has a port named `{name}`: give one that name, or make `targetPort` a number"
+        )))
+    })
 }

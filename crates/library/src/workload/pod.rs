@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lodestate_model::{Context, Error, Result, later, names};
+use lodestate_model::{Context, Error, Result, later, names, pods};
 use serde_json::{Value, json};
 
-use crate::{Kind, Reference, Resource, Slot, TunDevicePolicy, Usage, merge, native::items};
+use crate::{Kind, Reference, Resource, Slot, TunDevicePolicy, Usage, data, merge, native::items};
 
 const TUN_DEVICE: &str = "/dev/net/tun";
 
@@ -25,6 +25,8 @@ pub(super) struct Pod<'a> {
     pub(super) exclusive_storage: bool,
     /// The names of the containers with `enableTun`.
     pub(super) tunnelled: Vec<String>,
+    /// The names of those with `readinessProbe: false`.
+    pub(super) unprobed: Vec<String>,
 }
 
 impl<'a> Pod<'a> {
@@ -43,6 +45,7 @@ impl<'a> Pod<'a> {
             storage_names: BTreeSet::new(),
             exclusive_storage: false,
             tunnelled: Vec::new(),
+            unprobed: Vec::new(),
         }
     }
 
@@ -56,10 +59,7 @@ impl<'a> Pod<'a> {
         let object = object.as_ref();
         object.require_beside(self.slot.cluster(), self.slot.resource().namespace())?;
         if let Some(checksum) = &object.checksum {
-            self.checksums.insert(
-                format!("{}/{}", object.kind, object.name()),
-                checksum.clone(),
-            );
+            self.checksums.insert(id_of(object), checksum.clone());
         }
         Ok(object.name())
     }
@@ -150,6 +150,54 @@ impl<'a> Pod<'a> {
         }
     }
 
+    /// Names the Secrets and ConfigMaps that the pod's `spec` derives by their content.
+    /// Their names then say all that their checksums did.
+    pub(super) fn name_by_content(&mut self, cx: &mut Context<'_>, spec: &mut Value) -> Result<()> {
+        for (slot, pointer) in self.used_in(spec) {
+            if let Some(name) = data::name_by_content(cx, &slot)? {
+                self.checksums.remove(&id_of(slot.resource()));
+                spec.pointer_mut(&pointer)
+                    .into_iter()
+                    .for_each(|it| *it = name.as_str().into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the content of the project's Secrets and ConfigMaps that `spec` merely
+    /// names, and returns a digest of it if there is any.
+    pub(super) fn follow_names(
+        &mut self,
+        cx: &mut Context<'_>,
+        spec: &Value,
+    ) -> Result<Option<String>> {
+        let mut named = BTreeMap::new();
+        for (slot, _) in self.used_in(spec) {
+            let checksum = data::checksum_by_name(cx, &slot)?;
+            named.extend(checksum.map(|it| (id_of(slot.resource()), it)));
+        }
+        let digest = (!named.is_empty()).then(|| names::digest(&json!(named)));
+        self.checksums.extend(named);
+        Ok(digest)
+    }
+
+    /// Each Secret and ConfigMap in `spec`, with the JSON pointer of its name.
+    fn used_in(&self, spec: &Value) -> Vec<(Slot<'a>, String)> {
+        let namespace = Some(self.slot.resource().namespace());
+        let slot = |used: pods::Use<'_>| {
+            let kind = if used.kind == Kind::SECRET.name {
+                Kind::SECRET
+            } else {
+                Kind::CONFIG_MAP
+            };
+            (
+                Slot::new(self.slot.cluster(), kind, namespace, used.name),
+                used.pointer,
+            )
+        };
+        pods::uses(spec).into_iter().map(slot).collect()
+    }
+
     /// Annotates the template with a value that changes with the content of what the pod uses.
     pub(super) fn stamp(&self, cx: &mut Context<'_>, template: &mut Value) {
         if self.checksums.is_empty() {
@@ -170,6 +218,10 @@ impl<'a> Pod<'a> {
             json!({"metadata": {"annotations": {format!("lodestate.dev/{key}"): checksum}}}),
         );
     }
+}
+
+fn id_of(object: &Resource) -> String {
+    format!("{}/{}", object.kind, object.name())
 }
 
 /// Every container of a pod spec, init containers included.

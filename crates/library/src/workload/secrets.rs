@@ -4,7 +4,7 @@ use lodestate_model::{Context, Error, Result, names};
 use serde_json::{Value, json};
 
 use super::pod::{Pod, containers_mut};
-use crate::{Content, Kind, Secret, native::items};
+use crate::{Content, Kind, Volume, data, native::items};
 
 /// Fields that name things. A short secret such as `postgres` turns up in them by chance.
 const NAMING: [&str; 12] = [
@@ -59,8 +59,10 @@ impl Pod<'_> {
                  pass it in `environment` or `files` instead"
             )));
         }
-        if !content.is_empty() {
-            self.uses(&Secret::declare(cx, &slot, &content)?)?;
+        if !content.is_empty()
+            && let Volume::Secret(secret) = data::derive(cx, &slot, &content, &content)?
+        {
+            self.uses(&secret)?;
         }
         Ok(())
     }

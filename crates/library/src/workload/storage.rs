@@ -10,7 +10,7 @@ use super::{
     Volume, WorkloadKind,
     pod::{Pod, label},
 };
-use crate::{Claim, ClaimArgs, ConfigMap, Content, Kind, Reference, Secret};
+use crate::{Claim, ClaimArgs, Content, Kind, Reference, data};
 
 /// A persistent folder: a size such as `10Gi`, a new PersistentVolumeClaim's details, or `{claim}`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -23,7 +23,8 @@ pub enum Storage {
     #[serde(rename_all = "camelCase")]
     Details {
         /// What follows the workload's name in the PersistentVolumeClaim's, or names a
-        /// StatefulSet's template. Default: made from the path. With it, the path can change.
+        /// StatefulSet's template. Default: made from the path. With it, the path can
+        /// change.
         name: Option<String>,
         /// How much it holds. A larger size grows it, if its class allows that.
         size: Option<String>,
@@ -51,19 +52,12 @@ impl Pod<'_> {
                 continue;
             }
             let content = Content::text(files.iter().map(|(path, text)| (file_key(path), *text)));
-            let volume = if is_secret {
-                Volume::Secret(Secret::declare(
-                    cx,
-                    &self.companion(Kind::SECRET, "-secret-files"),
-                    &content,
-                )?)
+            let slot = if is_secret {
+                self.companion(Kind::SECRET, "-secret-files")
             } else {
-                Volume::ConfigMap(ConfigMap::declare(
-                    cx,
-                    &self.companion(Kind::CONFIG_MAP, "-files"),
-                    &content,
-                )?)
+                self.companion(Kind::CONFIG_MAP, "-files")
             };
+            let volume = data::derive(cx, &slot, &content, &content)?;
             let name = volume.add_to(self, None)?;
             let mount = |path| json!({"name": name, "mountPath": path, "subPath": file_key(path), "readOnly": true});
             self.mounts

@@ -113,6 +113,48 @@ impl Expr {
         }
     }
 
+    /// The same, with each scalar changed by `change`, which is told the path to it.
+    pub(crate) fn with_scalars(
+        &self,
+        path: &mut Vec<String>,
+        change: &mut dyn FnMut(&[String], &Scalar) -> Scalar,
+    ) -> Self {
+        let mut under = |step: String, part: &Self| {
+            path.push(step);
+            let changed = part.with_scalars(path, change);
+            path.pop();
+            changed
+        };
+        self.with(match &self.term {
+            Term::Scalar(scalar) => Term::Scalar(change(path, scalar)),
+            Term::List(items) => {
+                let items = items.iter().enumerate();
+                Term::List(
+                    items
+                        .map(|(index, item)| under(index.to_string(), item))
+                        .collect(),
+                )
+            }
+            Term::Map(fields) => {
+                let field = |field: &Field| Field {
+                    value: under(field.key.to_key(), &field.value),
+                    ..field.clone()
+                };
+                Term::Map(fields.iter().map(field).collect())
+            }
+            term @ (Term::Hole(_) | Term::Unknown) => term.clone(),
+        })
+    }
+
+    /// Whether it holds a var whose type no schema has decided, and that may be other than text.
+    pub(crate) fn has_untyped_var(&self) -> bool {
+        match &self.term {
+            Term::Scalar(scalar) => scalar.is_var && scalar.plain,
+            Term::List(items) => items.iter().any(Self::has_untyped_var),
+            _ => self.fields().iter().any(|it| it.value.has_untyped_var()),
+        }
+    }
+
     /// The same content, brought to `span` by a reference.
     pub(crate) fn used_at(&self, span: &Span) -> Self {
         Self {
@@ -188,7 +230,7 @@ impl Expr {
     /// What sort of value it is. Never the value itself, which may be a credential.
     pub(crate) fn describe(&self) -> &'static str {
         match &self.term {
-            Term::Scalar(scalar) => match scalar.to_value() {
+            Term::Scalar(scalar) => match scalar.to_yaml_value() {
                 Value::Null => "empty",
                 Value::Bool(_) => "a boolean",
                 Value::Number(number) if number.is_f64() => "a fraction",

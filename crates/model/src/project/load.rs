@@ -9,15 +9,15 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Catalog, Diagnostics, Instance, Outline, Project, SecretSource, StateSettings,
+    Catalog, Diagnostics, Instance, Outline, Project, SecretSource, StateSettings, Var,
     expand::{Draft, Expander, Globals},
     expr::Expr,
     problems::Problems,
-    read::{Composite, Document, Sources},
+    read::{Composite, Document, Layer, Sources},
     state,
     template::Template,
 };
-use crate::{Port, Registry};
+use crate::{Port, Registry, yaml::Node};
 
 /// The loader's only way to the disk. It asks for absolute paths.
 pub trait Files {
@@ -33,8 +33,12 @@ pub trait Files {
 pub struct LoadOptions {
     /// The environment chosen with `-e`.
     pub environment: Option<String>,
+    /// Whether the project is meant without any of its environments.
+    pub no_environment: bool,
     /// Each `--var NAME=VALUE`.
     pub vars: Vec<(String, String)>,
+    /// The `--var` values of earlier applies that hold in this run.
+    pub recorded_vars: Vec<(String, String)>,
     /// The absolute path at which relative paths on the command line start.
     pub current_dir: PathBuf,
 }
@@ -108,7 +112,9 @@ fn build(
     loaded: &mut Loaded,
     problems: &mut Problems,
 ) -> Option<Project> {
-    let environment = options.environment.as_deref();
+    let default = document.default_environment.as_ref().and_then(Node::text);
+    let environment = options.environment.as_deref().or(default);
+    let environment = environment.filter(|_| !options.no_environment);
     let layer = document
         .layer(environment)
         .map_err(|problem| problems.report(problem))
@@ -116,6 +122,7 @@ fn build(
     let globals = Globals::new(document, &layer, environment);
     let mut expander = Expander::new(&loaded.registry, &document.composites, globals, problems);
     expander.vars(&layer.vars, options, &sources.documents);
+    let vars = vars(document, &layer, options, sources, &mut expander);
     let namespace = expander.namespace(layer.namespace.as_ref());
     let secrets = expander.secrets(&layer.secrets);
     expander.project(&document.body);
@@ -136,7 +143,14 @@ fn build(
     };
     Some(Project {
         name: document.name.clone().filter(|_| document.complete)?,
-        environment: options.environment.clone(),
+        environment: environment.map(str::to_owned),
+        unchosen_environments: document
+            .environments
+            .keys()
+            .filter(|_| environment.is_none() && !options.no_environment)
+            .cloned()
+            .collect(),
+        vars,
         namespace,
         file: document.span.source.path.clone(),
         state: StateSettings {
@@ -160,6 +174,43 @@ fn build(
             .map(templates)
             .collect(),
     })
+}
+
+fn vars(
+    document: &Document,
+    layer: &Layer,
+    options: &LoadOptions,
+    sources: &Sources<'_>,
+    expander: &mut Expander<'_>,
+) -> IndexMap<String, Var> {
+    let mut vars = IndexMap::<String, Var>::new();
+    for (name, entry) in &layer.vars {
+        // To give a value another name does not change it.
+        let alias = |value: &serde_json::Value| {
+            let reference = value.as_str()?.strip_prefix("${{")?.strip_suffix("}}")?;
+            let other = layer.vars.get(reference.trim().strip_prefix("vars.")?)?;
+            Some(other.value.value())
+        };
+        let chain = std::iter::successors(Some(entry.value.value()), alias);
+        vars.entry(name.to_string()).or_default().own = chain.take(layer.vars.len()).last();
+    }
+    for (name, text) in &options.vars {
+        vars.entry(name.clone()).or_default().given = Some(text.clone());
+    }
+    for node in &document.kept_vars {
+        if let Some(name) = expander.problems.text(Some(node), "an item of `keepVars`") {
+            let span = Some(&node.span);
+            expander.require_var(
+                name,
+                "`keepVars` lists",
+                span,
+                &layer.vars,
+                &sources.documents,
+            );
+            vars.entry(name.to_owned()).or_default().is_kept = true;
+        }
+    }
+    vars
 }
 
 /// The drafts that are sound with all that they need, and for each draft its index among those.

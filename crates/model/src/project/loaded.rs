@@ -10,9 +10,10 @@ use super::{
     expr::Expr,
     hole::Deferred,
     problems::Subject,
+    rule::Rule,
     template::{Filler, Template},
 };
-use crate::{Component, Error, Registry, shape::Shapes, yaml::Span};
+use crate::{Component, Error, Registry, chart::UntypedVar, shape::Shapes, yaml::Span};
 
 /// A checked project, with its environment chosen and its composites expanded.
 #[non_exhaustive]
@@ -21,6 +22,10 @@ pub struct Project {
     pub name: String,
     /// The chosen environment.
     pub environment: Option<String>,
+    /// The environments that it has, if none was chosen and that may have been forgotten.
+    pub unchosen_environments: Vec<String>,
+    /// The vars that it declares, keeps or is given.
+    pub vars: IndexMap<String, Var>,
     /// The namespace for instances that name none.
     pub namespace: Option<String>,
     /// The absolute path of its main file.
@@ -40,6 +45,18 @@ pub struct Project {
     pub(super) slots: Vec<Option<usize>>,
     pub(super) secret_spans: IndexMap<String, Span>,
     pub(super) composite_outputs: Vec<(String, Vec<(String, Template)>)>,
+}
+
+/// Where a var has its value from.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Var {
+    /// Its value in the project's files.
+    pub own: Option<Value>,
+    /// The text of its `--var`.
+    pub given: Option<String>,
+    /// Whether `keepVars` lists it.
+    pub is_kept: bool,
 }
 
 /// Where a project's state lives.
@@ -99,6 +116,46 @@ pub(super) struct Recipe {
     pub written_args: Expr,
     pub written_inputs: Expr,
     pub subject: Subject,
+    /// Those of the composites around it that are its to check.
+    pub rules: Vec<Arc<Rule>>,
+}
+
+/// The secrets and the drafts that some templates are filled from.
+#[derive(Default)]
+pub(super) struct Needs {
+    secrets: Vec<String>,
+    drafts: Vec<usize>,
+}
+
+impl Needs {
+    pub(super) fn of<'a>(templates: impl IntoIterator<Item = &'a Template>) -> Self {
+        let mut needs = Self::default();
+        for template in templates {
+            template.needs(&mut |deferred| match deferred {
+                Deferred::Secret(name) => needs.secrets.push(name.clone()),
+                Deferred::Output(output) => needs.drafts.push(output.unit),
+                Deferred::Text(_) => {}
+            });
+        }
+        needs
+    }
+
+    pub(super) fn are_met_by(&self, instance: &Instance) -> bool {
+        self.secrets.iter().all(|it| instance.secrets.contains(it))
+            && self
+                .drafts
+                .iter()
+                .all(|it| instance.dependencies.contains(it))
+    }
+
+    pub(super) fn add_to(&self, instance: &mut Instance) {
+        instance.secrets.extend_from_slice(&self.secrets);
+        instance.secrets.sort_unstable();
+        instance.secrets.dedup();
+        instance.dependencies.extend_from_slice(&self.drafts);
+        instance.dependencies.sort_unstable();
+        instance.dependencies.dedup();
+    }
 }
 
 /// What any instance may set. Children inherit these from their composite.
@@ -117,6 +174,8 @@ pub struct Settings {
     pub protect: bool,
     /// Its former name, in full: `old/child` for the child of a renamed composite.
     pub renamed_from: Option<String>,
+    /// For each step of its name, what an item of `forEach` has added to it, such as `-acme`.
+    pub item_suffixes: Vec<String>,
 }
 
 /// The values that references stand for, which only a run knows.
@@ -169,6 +228,45 @@ impl Project {
         ))
     }
 
+    /// Checks the secrets and outputs that reach this instance against the schemas of the
+    /// composites around it. Only a value that `is_real`, and no placeholder, can break
+    /// one.
+    pub fn check_rules(
+        &self,
+        instance: usize,
+        scope: &dyn Scope,
+        is_real: &dyn Fn(&Value) -> bool,
+    ) -> Result<(), Diagnostics> {
+        let mut violations = Vec::new();
+        for rule in &self.instances[instance].recipe.rules {
+            let value = self.filler(scope).fill(&rule.template).filter(is_real);
+            violations.extend(value.iter().flat_map(|value| rule.violations(value)));
+        }
+        if violations.is_empty() {
+            return Ok(());
+        }
+        Err(Diagnostics(violations))
+    }
+
+    /// The vars in an instance's args whose type no schema has decided, by their paths there.
+    pub fn untyped_vars(&self, instance: usize) -> Vec<UntypedVar> {
+        let args = &self.instances[instance].recipe.written_args;
+        let mut found = Vec::new();
+        args.with_scalars(&mut Vec::new(), &mut |path, scalar| {
+            let in_yaml = scalar.to_yaml_value();
+            if scalar.is_var && (in_yaml.is_boolean() || in_yaml.is_number()) {
+                found.push(UntypedVar {
+                    path: path.to_vec(),
+                    text: scalar.text.to_string(),
+                    value: scalar.to_value(),
+                    in_yaml,
+                });
+            }
+            scalar.clone()
+        });
+        found
+    }
+
     /// For each instance, the names of the outputs that the calls of others are made from.
     pub fn used_outputs(&self) -> Vec<BTreeSet<String>> {
         let mut used = vec![BTreeSet::new(); self.instances.len()];
@@ -182,6 +280,10 @@ impl Project {
         for Instance { recipe, .. } in &self.instances {
             recipe.args.needs(&mut note);
             recipe.inputs.needs(&mut note);
+            recipe
+                .rules
+                .iter()
+                .for_each(|rule| rule.template.needs(&mut note));
         }
         used
     }

@@ -14,6 +14,7 @@ mod output;
 mod problems;
 mod read;
 mod reference;
+mod rule;
 mod state;
 mod suggest;
 mod syntax;
@@ -26,7 +27,7 @@ pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{Files, LoadOptions, Loaded, load};
 pub use loaded::{
-    Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings,
+    Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings, Var,
 };
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::lookup;

@@ -72,7 +72,7 @@ impl Reference {
     }
 
     /// The path at the start of `text`, and what follows it.
-    fn parse_start(text: &str) -> Result<(Self, &str), &'static str> {
+    pub(crate) fn parse_start(text: &str) -> Result<(Self, &str), &'static str> {
         let (root, mut rest) = name(text).ok_or("it must start with a name")?;
         let mut steps = Vec::new();
         while let Some((step, after)) = step(rest)? {

@@ -17,7 +17,7 @@ use crate::{
 
 // The top level of a project's main file.
 #[derive(JsonSchema)]
-#[schemars(rename = "project")]
+#[schemars(rename = "project", rename_all = "camelCase")]
 #[expect(dead_code, reason = "only its schema is used")]
 struct ProjectFields {
     /// The project's name, a DNS label. State is kept under it, so another name is another project.
@@ -30,6 +30,10 @@ struct ProjectFields {
     instances: Option<BTreeMap<String, InstanceFields>>,
     /// Variants chosen with `-e`, each with its own state.
     environments: Option<BTreeMap<String, EnvironmentFields>>,
+    /// The environment of a run without `-e`.
+    default_environment: Option<String>,
+    /// The vars that keep the value of their last `--var` in a run that gives none.
+    keep_vars: Option<OneOrMany<String>>,
     /// Files and folders that hold more of this project.
     include: Option<OneOrMany<FilePath>>,
     /// Files and folders of composites.

@@ -10,6 +10,8 @@ pub(crate) struct Scalar {
     pub text: Arc<str>,
     /// Whether it may mean something other than its text, as it may without quotes.
     pub plain: bool,
+    /// Whether it is a var's, and no schema has said yet what it means.
+    pub is_var: bool,
 }
 
 impl Scalar {
@@ -17,6 +19,7 @@ impl Scalar {
         Self {
             text: text.into(),
             plain: true,
+            is_var: false,
         }
     }
 
@@ -24,6 +27,7 @@ impl Scalar {
         Self {
             text: text.into(),
             plain: false,
+            is_var: false,
         }
     }
 
@@ -55,7 +59,20 @@ impl Scalar {
         integer(&text).or_else(|| float(&text))
     }
 
+    /// What it means where no schema says. A var is often a tag or a version, so it is
+    /// read as by `helm --set`: `1.10`, `007` and `NO` are text.
     pub(crate) fn to_value(&self) -> Value {
+        match self.to_yaml_value() {
+            Value::Bool(_) | Value::Number(_) if self.is_var => match self.to_lossless_value() {
+                Value::Number(number) if !number.is_i64() => Value::from(&*self.text),
+                value => value,
+            },
+            value => value,
+        }
+    }
+
+    /// What it means in a YAML file.
+    pub(crate) fn to_yaml_value(&self) -> Value {
         if self.is_null() {
             return Value::Null;
         }
@@ -70,12 +87,12 @@ impl Scalar {
         Value::from(&*self.text)
     }
 
-    /// Like [`Self::to_value`], but a boolean or a number that JSON would spell
+    /// Like [`Self::to_yaml_value`], but a boolean or a number that JSON would spell
     /// differently stays text.
     ///
     /// A schema may call for text where `NO` or `1.10` stands, and then the spelling is the value.
     pub(super) fn to_lossless_value(&self) -> Value {
-        match self.to_value() {
+        match self.to_yaml_value() {
             Value::Bool(boolean) if !self.text.eq_ignore_ascii_case(&boolean.to_string()) => {
                 Value::from(&*self.text)
             }

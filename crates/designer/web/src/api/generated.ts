@@ -26,7 +26,7 @@ object: string,
  */
 cluster: string,
 /**
- * Its kind. What exists in state alone is a `StoredValue` or an `Instance`.
+ * Its kind. What exists in state alone is a `StoredValue`, an `Instance` or `Vars`.
  */
 kind: string,
 /**
@@ -59,7 +59,7 @@ form: Form, };
  * What sort of failure an error is. Its name in JSON never changes, whatever becomes of
  * the message. `docs/reference/errors.md` lists them.
  */
-export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "cannot-mask" | "interrupted" | "failed";
+export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "cannot-mask" | "no-environment" | "var-omitted" | "interrupted" | "failed";
 
 /**
  * A unit or a composite, without its schema, which is large and is fetched when a form needs it.
@@ -159,7 +159,7 @@ maximum: number | null, } } | { "kind": "text" } | { "kind": "path" } | { "kind"
 /**
  * How well something is doing, from best to worst.
  */
-export type Health = "healthy" | "progressing" | "unknown" | "degraded" | "missing";
+export type Health = "healthy" | "stopped" | "progressing" | "unknown" | "degraded" | "missing";
 
 /**
  * An entity, or a list of them, held in a field of another.
@@ -205,6 +205,10 @@ reason: string | null,
  * The pods of all its workloads; none if it has no workload that keeps pods running.
  */
 replicas: Replicas | null,
+/**
+ * The images of its workloads' containers.
+ */
+images: Array<string>,
 /**
  * Where it can be reached.
  */
@@ -271,6 +275,10 @@ reason: string | null,
  */
 replicas: Replicas | null,
 /**
+ * For a workload, the images of its containers.
+ */
+images: Array<string>,
+/**
  * For a workload, its pods.
  */
 pods: Array<Pod>, };
@@ -312,6 +320,10 @@ targets?: Array<string>,
  * Whether applying it would write anything, to a cluster, a provider, state or the lock file.
  */
 hasChanges: boolean,
+/**
+ * Whether the project has nothing in place yet.
+ */
+isFirst: boolean,
 /**
  * The changes, grouped by instance in dependency order, removals last.
  */

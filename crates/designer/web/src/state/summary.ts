@@ -27,6 +27,7 @@ export const HEALTH: Record<Health, Tone> = {
   missing: "bad",
   unknown: "change",
   progressing: "busy",
+  stopped: "quiet",
   healthy: "good",
 };
 

@@ -25,7 +25,7 @@ fn rollout(live: &Value, goals: &[(i64, i64, &str)]) -> Readiness {
     }
 }
 
-pub(crate) fn deployment(live: &Value) -> Readiness {
+pub(crate) fn deployment(live: &Value, wanted: &Value) -> Readiness {
     let want = replicas(live);
     let updated = count(live, "updatedReplicas");
     let old = count(live, "replicas") - updated;
@@ -36,7 +36,13 @@ pub(crate) fn deployment(live: &Value) -> Readiness {
             (count(live, "availableReplicas"), want, "available"),
         ],
     ) {
-        _ if live["spec"]["paused"] == true => return Ready,
+        _ if wanted["spec"]["paused"] == true => return Ready,
+        _ if live["spec"]["paused"] == true && is_observed(live) && (updated < want || old > 0) => {
+            return Stuck(
+                "its rollout is paused, until `kubectl rollout resume` or an apply with --reset"
+                    .into(),
+            );
+        }
         Ready if old > 0 => Waiting(format!("the new pods have not yet replaced {old} old")),
         verdict => verdict,
     };
@@ -101,7 +107,8 @@ pub(crate) fn replica_set(live: &Value) -> Readiness {
 pub(crate) fn job(live: &Value, wanted: &Value) -> Readiness {
     let holds =
         |name| condition(&live["status"], name, live).filter(|found| found["status"] == "True");
-    match holds("Failed") {
+    // `Failed` follows only once its pods have stopped.
+    match holds("Failed").or(holds("FailureTarget")) {
         Some(failure) => Failed(explain(failure)),
         None if holds("Complete").is_some() => Ready,
         None if live["spec"]["suspend"] != true => Waiting("it has not finished".into()),

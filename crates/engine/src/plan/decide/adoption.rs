@@ -61,6 +61,16 @@ pub(super) async fn without_dropped_fields(
     let staying = fields::owned(merged, |manager| {
         manager == MANAGER || !is_inherited(manager)
     });
+    without(
+        resolved,
+        merged,
+        &outermost(&fields::owned(live, is_inherited), &staying),
+    )
+    .await
+}
+
+/// The largest parts of an object that have fields which are `leaving`, and none that is `staying`.
+pub(super) fn outermost(leaving: &BTreeSet<Path>, staying: &BTreeSet<Path>) -> BTreeSet<Path> {
     let leads_on = |prefix: &[String]| {
         staying
             .range(prefix.to_vec()..)
@@ -72,7 +82,7 @@ pub(super) async fn without_dropped_fields(
         prefix.last().is_some_and(|step| {
             matches!(
                 step.as_str(),
-                "f:metadata" | "f:labels" | "f:annotations" | "f:spec"
+                "f:metadata" | "f:labels" | "f:annotations" | "f:spec" | "f:data"
             )
         })
     };
@@ -82,10 +92,15 @@ pub(super) async fn without_dropped_fields(
             .find(|prefix| !leads_on(prefix) && !is_shared(prefix))
             .map(<[String]>::to_vec)
     };
-    let dropped: BTreeSet<_> = fields::owned(live, is_inherited)
-        .iter()
-        .filter_map(outermost)
-        .collect();
+    leaving.iter().filter_map(outermost).collect()
+}
+
+/// What the server makes of the dry run `merged` without the `dropped` fields.
+pub(super) async fn without(
+    resolved: &Resolved<'_>,
+    merged: &Value,
+    dropped: &BTreeSet<Path>,
+) -> Result<Value, ApiError> {
     if dropped.is_empty() {
         return Ok(merged.clone());
     }

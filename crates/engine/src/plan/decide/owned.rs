@@ -1,12 +1,12 @@
 //! Deciding about an object that the project owns: create, update, adopt or replace.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
-use lodestate_model::Mode;
-use serde_json::Value;
+use lodestate_model::{Key, Mode};
+use serde_json::{Value, json};
 
 use super::{
-    adoption, replace,
+    adoption, by_hand, pods, replace,
     resolved::{Phase, Resolved},
     yielding,
 };
@@ -15,7 +15,10 @@ use crate::{
     error::{Error, Result},
     hint::Hint,
     kinds::{self, Lifetime, Preparation, Readiness, assess},
-    kube::{Resource, fields::MANAGER},
+    kube::{
+        Resource, Selection,
+        fields::{self, MANAGER, Path},
+    },
     object::is_terminating,
     owner,
     plan::{
@@ -54,20 +57,59 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
         ))
         .await;
     }
+    let mut added = BTreeSet::new();
+    if ours && wanted.object.mode == Mode::Own {
+        added = by_hand::added(wanted, &live);
+    }
+    let is_reset = context.permits.reset.allows(&wanted.instance);
+    let reset = if is_reset {
+        std::mem::take(&mut added)
+    } else {
+        BTreeSet::new()
+    };
+    let mut decision = existing(resolved, live.clone(), ours, reset).await?;
+    // Some follow from a field that is put back, as a Service's traffic policy does from its type.
+    added.retain(|path| {
+        decision
+            .fields
+            .iter()
+            .all(|it| it.path != fields::display(path))
+    });
+    if decision.action != Some(Action::Replace) {
+        decision.added_by_hand = added
+            .iter()
+            .map(|path| by_hand::describe(&live, path))
+            .collect();
+    }
+    if kinds::of(wanted.key()).pod_template.is_some() {
+        Box::pin(pods::consider(resolved, &live, &mut decision)).await?;
+    }
+    Ok(decision)
+}
+
+/// `reset` are the fields to remove, though the project never set them.
+async fn existing(
+    resolved: &Resolved<'_>,
+    live: Arc<Value>,
+    ours: bool,
+    reset: BTreeSet<Path>,
+) -> Result<Decision> {
+    let Resolved {
+        context, wanted, ..
+    } = resolved;
     // A count that was left to an autoscaler is ours again once that is gone.
     let replicas = &wanted.body()["spec"]["replicas"];
     let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
-    if let Some(decision) = resolved
-        .still_in_sync(&live)
-        .filter(|_| ours && !is_yielding && !protection_changes(resolved, &live))
-    {
+    if let Some(decision) = resolved.still_in_sync(&live).filter(|_| {
+        ours && reset.is_empty() && !is_yielding && !protection_changes(resolved, &live)
+    }) {
         return Ok(decision);
     }
     let metadata = &live["metadata"];
     let made_for_state = metadata["labels"][state::LABEL] == "namespace"
         && metadata["annotations"][owner::ANNOTATION].is_null();
     let other = (!ours && !made_for_state).then(|| owner::describe_other(&live));
-    let mut decision = Box::pin(update(resolved, live, !ours)).await?;
+    let mut decision = Box::pin(update(resolved, live, !ours, reset)).await?;
     if let Some(other) = other {
         if !context.permits.adopt.allows(&wanted.instance) {
             let refusal = Error::of(
@@ -153,13 +195,57 @@ async fn check_creation(resolved: &Resolved<'_>) -> Result<bool> {
     }
 }
 
-async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Result<Decision> {
+/// Dry-runs the growth of a StatefulSet's PersistentVolumeClaims, which their class may forbid.
+async fn check_growth(resolved: &Resolved<'_>, preparation: &Preparation) -> Result<()> {
+    let Resolved {
+        cluster, context, ..
+    } = resolved;
+    let set = resolved.wanted.key();
+    let pvcs = Resource::pvcs();
+    if !matches!(preparation, Preparation::Grow(_)) {
+        return Ok(());
+    }
+    for pvc in cluster
+        .list(&pvcs, &Selection::within(&set.namespace))
+        .await?
+    {
+        let key = Key::of(&set.target, &pvc);
+        let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": pvc["spec"]["storageClassName"]}});
+        let class = context.desired.owner(&Key::of(&set.target, &class));
+        let may_grow_by_then =
+            class.is_some_and(|it| it.wanted.body()["allowVolumeExpansion"] == true);
+        if let Some(size) = preparation
+            .size_for(&set.name, &pvc)
+            .filter(|_| !may_grow_by_then)
+        {
+            let body = json!({
+                "apiVersion": "v1", "kind": key.kind, "metadata": {"name": key.name},
+                "spec": {"resources": {"requests": {"storage": size}}},
+            });
+            let grown = cluster
+                .dry_run(&pvcs, &key, DryRun::Apply(body, "lodestate-grow"))
+                .await;
+            grown.map_err(|error| Error::from(error).about(format!("cannot grow {key}")))?;
+        }
+    }
+    Ok(())
+}
+
+async fn update(
+    resolved: &Resolved<'_>,
+    live: Arc<Value>,
+    adopting: bool,
+    reset: BTreeSet<Path>,
+) -> Result<Decision> {
     let wanted = resolved.wanted;
     let kind = kinds::of(wanted.key());
     let mut body = resolved.marked();
     body["metadata"]["uid"] = live["metadata"]["uid"].clone();
     let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
     let mut preparations = (kind.preparations)(&live, &body);
+    for preparation in &preparations {
+        check_growth(resolved, preparation).await?;
+    }
     let mut trial = body.clone();
     preparations
         .iter()
@@ -170,8 +256,23 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
     }
 
     let mut answer = resolved.dry_run(DryRun::Apply(trial, MANAGER)).await;
-    if let (true, Ok(merged)) = (adopting, &answer) {
-        answer = adoption::without_dropped_fields(resolved, &live, merged).await;
+    // Only the library's defaults can have changed, and those are no reason to run it again.
+    let entry = resolved.recorded.entry.as_ref();
+    if answer.as_ref().is_err_and(|error| error.code == 422)
+        && kind.lifetime == Lifetime::Job
+        && entry.is_some_and(|entry| wanted.is_done_in(entry))
+    {
+        body["spec"]["template"] = live["spec"]["template"].clone();
+        answer = resolved.dry_run(DryRun::Apply(body.clone(), MANAGER)).await;
+    }
+    match &answer {
+        Ok(merged) if adopting => {
+            answer = adoption::without_dropped_fields(resolved, &live, merged).await
+        }
+        Ok(merged) if !reset.is_empty() => {
+            answer = adoption::without(resolved, merged, &reset).await
+        }
+        _ => {}
     }
     let checked = answer.is_ok();
     let mut after = match answer {
@@ -211,6 +312,9 @@ async fn update(resolved: &Resolved<'_>, live: Arc<Value>, adopting: bool) -> Re
         .collect();
     if adopting {
         preparations.insert(0, Preparation::Inherit);
+    } else if !reset.is_empty() {
+        notes.push("what was added by hand is removed".to_owned());
+        preparations.insert(0, Preparation::Reset(reset));
     } else {
         // Whoever removes a field leaves no trace in the object.
         let outside =

@@ -1,11 +1,14 @@
 //! Looking at a whole plan for harm that no single operation shows, such as a workload
 //! that leaves its data behind. Each guard gives refusals, and changes nothing.
 
+mod contents;
 mod doubts;
 mod identity;
 mod likely_renames;
+mod live;
 mod names;
 mod passwords;
+mod variables;
 mod volumes;
 
 use super::{context::Context, operations::Plan};
@@ -28,7 +31,8 @@ pub(super) async fn refusals(
     // Each of those explains whatever the others would find.
     if refusals.is_empty() {
         refusals.extend(doubts::refusals(context, plan));
-        refusals.extend(passwords::refusals(context, plan));
+        refusals.extend(contents::refusals(context, plan));
+        refusals.extend(passwords::refusals(context, plan).await?);
         refusals.extend(volumes::refusals(context, plan).await?);
     }
     Ok(refusals)

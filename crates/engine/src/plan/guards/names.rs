@@ -101,7 +101,7 @@ fn loses_name(
     } else {
         format!(
             "{named} has its name from `{first}`, and `{name}` would give it another. Set `renamedFrom: {}` on it",
-            differing_part(first, name)
+            rename(first, instance).map_or(first.as_str(), |(old, _)| old)
         )
     };
     // Another instance that now has the first name would inherit the stored value.
@@ -121,12 +121,19 @@ fn loses_name(
     (!permits.replace.allows(name)).then(|| Error::of(Code::NeedsReplace, message).hint(hint))
 }
 
-/// The step of `old` that `new` has otherwise. For a composite's child that may be its parent.
-pub(super) fn differing_part<'a>(old: &'a str, new: &str) -> &'a str {
-    let mut steps = old.split('/').zip(new.split('/'));
-    steps
-        .find(|(old, new)| old != new)
-        .map_or(old, |(old, _)| old)
+/// The `renamedFrom` that makes `instance` the successor of `former`, and the declaration
+/// that takes it: its own, a parent's, or that of its `forEach`. None if there is no such
+/// thing.
+pub(super) fn rename<'a>(former: &'a str, instance: &'a Instance) -> Option<(&'a str, &'a str)> {
+    let [old, new] = [former, &instance.name].map(|name| Vec::from_iter(name.split('/')));
+    let (step, old) = if new.len() == 1 {
+        (0, former)
+    } else {
+        let step = old.iter().zip(&new).position(|(old, new)| old != new)?;
+        (old[step + 1..] == new[step + 1..]).then(|| (step, old[step]))?
+    };
+    let suffix = instance.settings.item_suffixes.get(step)?;
+    old.strip_suffix(suffix).zip(new[step].strip_suffix(suffix))
 }
 
 /// For a new instance that has the first name of another, whose retired value it would get.

@@ -1,16 +1,19 @@
 //! A database keeps the password that it was first started with. So no live password is
-//! replaced as the side effect of a rename, an adoption or a file that was saved otherwise.
+//! replaced as the side effect of a rename, an adoption or a file that was saved
+//! otherwise.
 
 use std::collections::{BTreeMap, HashSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{Key, credentials, json::text};
 use serde_json::Value;
 
-use super::names;
+use super::{
+    names,
+    variables::{self, takes_place},
+};
 use crate::{
     code::Code,
-    error::Error,
+    error::{Error, Result},
     evaluate::{Evaluated, Instance},
     hint::Hint,
     kinds,
@@ -19,14 +22,14 @@ use crate::{
     state::{Section, ValueKey},
 };
 
-/// The generated secrets that come into use or go out of it, each by its name. One that is
-/// renamed with its value does neither.
+/// The generated secrets that come into use or go out of it, each by its name. One that
+/// is renamed with its value does neither.
 struct Turnover<'a> {
     arriving: BTreeMap<String, &'a str>,
     leaving: BTreeMap<String, &'a str>,
 }
 
-pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
+pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
     let desired = &context.desired;
     let turnover = Turnover::of(context);
     let mut refusals = Vec::new();
@@ -42,7 +45,8 @@ pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
             .objects
             .iter()
             .filter_map(|it| plan.objects.get(&it.entry_id));
-        let mut changes = decisions.filter(|it| it.basis.is_some() && it.refusal.is_none());
+        let mut changes =
+            decisions.filter(|it| it.replaces_ours().is_some() && it.refusal.is_none());
         let from_chart = result.lost_passwords.first().map(|place| {
             format!(
                 "{place} mixes a setting that changes with something random, which cannot be kept"
@@ -53,6 +57,10 @@ pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
                 changes.find_map(|it| replaced(context, plan, &turnover, instance, result, it))
             })
             .or(from_chart);
+        let why = match why {
+            None => variables::replaced(context, plan, instance, result).await?,
+            why => why,
+        };
         refusals.extend(why.map(|why| {
             Error::of(Code::NeedsReplace, why).hint(Hint::Accept {
                 instance: instance.name.clone(),
@@ -60,7 +68,7 @@ pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
             })
         }));
     }
-    refusals
+    Ok(refusals)
 }
 
 impl<'a> Turnover<'a> {
@@ -152,8 +160,8 @@ fn replaced(
     decision: &Decision,
 ) -> Option<String> {
     let object = decision.wanted.key();
-    let is_adopted = decision.basis.as_ref().is_some_and(|basis| !basis.ours)
-        && decision.wanted.entry_id.patcher.is_none();
+    let is_adopted =
+        decision.replaces_ours() == Some(false) && decision.wanted.entry_id.patcher.is_none();
     decision.fields.iter().find_map(|field| {
         let before = content(object, field, field.before.as_ref()?);
         let after = field.after.as_ref().map(|after| content(object, field, after));
@@ -227,28 +235,10 @@ fn new_key<'a>(
 /// One side of a change as text.
 fn content(object: &Key, field: &FieldChange, value: &Value) -> String {
     match value {
-        Value::String(data) if kinds::of(object).is_secret && field.path.starts_with("data") => {
-            String::from_utf8_lossy(&STANDARD.decode(data).unwrap_or_default()).into_owned()
+        _ if value.is_string() && kinds::of(object).is_secret && field.path.starts_with("data") => {
+            variables::decode(value)
         }
         Value::String(text) => text.clone(),
         other => format!("{other:#}"),
     }
-}
-
-/// Whether `other` has something else in the very place where `text` has `password`. A
-/// file that merely gains or loses the line with the password has not.
-fn takes_place(text: &str, password: &str, other: &str) -> bool {
-    let mut places = text.lines().filter_map(|line| line.split_once(password));
-    !other.contains(password)
-        && places.any(|(before, after)| {
-            let mut changed = other
-                .lines()
-                .filter(|line| !text.lines().any(|same| same == *line));
-            changed.any(|line| {
-                let between = line
-                    .strip_prefix(before)
-                    .and_then(|it| it.strip_suffix(after));
-                between.is_some_and(|between| !between.is_empty())
-            })
-        })
 }

@@ -3,17 +3,16 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lodestate_model::{Key, Mode, Target};
+use lodestate_model::{Key, Mode, json::items};
 use serde_json::Value;
 
-use super::names;
+use super::{live::read, names};
 use crate::{
     code::Code,
     error::{Error, Result},
     hint::Hint,
     kinds::{self, Lifetime, pods},
-    object::is_terminating,
-    plan::{context::Context, decision::Decision, observed::Read, operations::Plan},
+    plan::{context::Context, decision::Decision, operations::Plan},
     report::Action,
     state::{Entry, EntryId},
 };
@@ -35,7 +34,7 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
             && wanted.object.mode == Mode::Own
             && keeps_running(wanted.key())
             && !context.permits.replace.allows(&wanted.instance)
-            && !pods::pvcs(wanted.key(), wanted.body()).is_empty()
+            && !(pods::pvcs(wanted.key(), wanted.body()).is_empty() && emptied(decision).is_empty())
     });
     let changing: Vec<_> = changing.collect();
     if changing.is_empty() {
@@ -59,15 +58,44 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
                 behind.push(old);
             }
         }
-        let Some(old) = behind.first() else { continue };
+        if behind.is_empty() {
+            continue;
+        }
+        let emptied = emptied(decision);
+        if let Some((old, _)) = behind.iter().find(|(old, _)| emptied.contains(&&*old.name)) {
+            let way = format!("have it mount the claim `{}`", old.name);
+            refusals.push(refusal(decision, "an emptyDir", old, &way));
+            continue;
+        }
         for new in pods::pvcs(decision.wanted.key(), decision.wanted.body()) {
-            if !exists(context, &new).await? {
-                refusals.push(refusal(context, decision, &new, old));
+            // Of several, such as those of a `forEach`, the one whose name ends most alike.
+            let likeness = |(old, _): &&Old<'_>| {
+                let pairs = old.name.bytes().rev().zip(new.name.bytes().rev());
+                pairs.take_while(|(old, new)| old == new).count()
+            };
+            if let Some(old) = behind.iter().rev().max_by_key(likeness)
+                && !exists(context, &new).await?
+            {
+                let way = way_to_keep(context, decision, &new, old);
+                refusals.push(refusal(decision, &format!("the empty {new}"), &old.0, &way));
                 break;
             }
         }
     }
     Ok(refusals)
+}
+
+/// The claims of the live workload whose volumes become an `emptyDir`.
+fn emptied(decision: &Decision) -> Vec<&str> {
+    let wanted = &decision.wanted;
+    let volumes = |workload| items(&pods::spec(wanted.key(), workload)["volumes"]).iter();
+    let is_emptied = |old: &&Value| {
+        volumes(wanted.body()).any(|new| new["name"] == old["name"] && new["emptyDir"].is_object())
+    };
+    let old = decision.live().into_iter().flat_map(volumes);
+    old.filter(is_emptied)
+        .filter_map(|old| old["persistentVolumeClaim"]["claimName"].as_str())
+        .collect()
 }
 
 fn keeps_running(key: &Key) -> bool {
@@ -145,32 +173,12 @@ async fn exists(context: &Context, pvc: &Key) -> Result<bool> {
     Ok(read(context, pvc, "v1").await?.is_some())
 }
 
-async fn read(context: &Context, key: &Key, api_version: &str) -> Result<Option<Arc<Value>>> {
-    let target: Option<&Target> = context.desired.targets.get(&key.target);
-    let Some(target) = target else {
-        return Ok(None);
-    };
-    let cluster = context.observed.cluster(target).await?;
-    let Some(resource) = cluster.discovery().nearest(key, api_version)? else {
-        return Ok(None);
-    };
-    match cluster.get(&resource, key, Read::Cached).await {
-        // A claim that may not be read counts as there if the inventory knows of its workload.
-        Err(error) if error.is_forbidden() => Ok(was_applied(context, key).then(Arc::default)),
-        live => Ok(live?.filter(|live| !is_terminating(live))),
-    }
-}
-
-/// Whether the inventory has `key`, or a StatefulSet whose template it may be from.
-fn was_applied(context: &Context, key: &Key) -> bool {
-    context.state.inventory.entries.keys().any(|entry_id| {
-        let other = &entry_id.key;
-        other.namespace == key.namespace
-            && (other == key || key.name.ends_with(&format!("-{}-0", other.name)))
-    })
-}
-
-fn refusal(context: &Context, decision: &Decision, new: &Key, (old, had_it): &Old<'_>) -> Error {
+fn way_to_keep(
+    context: &Context,
+    decision: &Decision,
+    new: &Key,
+    (old, had_it): &Old<'_>,
+) -> String {
     let Context { desired, state, .. } = context;
     let wanted = &decision.wanted;
     let workload = wanted.key();
@@ -188,12 +196,12 @@ fn refusal(context: &Context, decision: &Decision, new: &Key, (old, had_it): &Ol
     } else {
         old.name.strip_prefix(&format!("{}-", workload.name))
     };
-    let way = if desired.instances.successor(former).is_none() {
-        format!(
-            "set `renamedFrom: {}` on `{}`",
-            names::differing_part(former, present),
-            names::differing_part(present, former)
-        )
+    let renamed = desired
+        .instances
+        .index_of(present)
+        .filter(|_| desired.instances.successor(former).is_none());
+    if let Some((old, new)) = renamed.and_then(|it| names::rename(former, &desired.instances[it])) {
+        format!("set `renamedFrom: {old}` on `{new}`")
     } else if old.target != new.target || old.namespace != new.namespace {
         format!("leave it in the cluster and namespace of {old}")
     } else if wanted.object.default_namespace.is_some() || *present != wanted.instance {
@@ -202,9 +210,14 @@ fn refusal(context: &Context, decision: &Decision, new: &Key, (old, had_it): &Ol
         format!("give its `storage` entry `name: {name}`")
     } else {
         format!("make its `storage` entry `{{claim: {}}}`", old.name)
-    };
+    }
+}
+
+fn refusal(decision: &Decision, new: &str, old: &Key, way: &str) -> Error {
+    let wanted = &decision.wanted;
     let message = format!(
-        "{workload} would start on the empty {new}, while {old} stays behind with the data. To keep the data, {way}"
+        "{} would start on {new}, while {old} stays behind with the data. To keep the data, {way}",
+        wanted.key()
     );
     Error::of(Code::HoldsData, message).hint(Hint::Accept {
         instance: wanted.instance.clone(),

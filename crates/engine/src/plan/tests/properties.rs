@@ -73,6 +73,7 @@ fn permits() -> impl Strategy<Value = Permits> {
     (permit(), permit()).prop_map(|(adopt, delete_data)| Permits {
         adopt,
         delete_data,
+        reset: Permit::Nobody,
         replace: Permit::Nobody,
     })
 }

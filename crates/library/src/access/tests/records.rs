@@ -49,10 +49,15 @@ fn a_route_publishes_the_most_visible_addresses_at_the_providers_with_the_longes
             r#"outer: AAAA a.shop.test ["2001:db8::1"]"#,
         ]
     );
-    let elsewhere = site
-        .route("web", json!({"fqdn": "shop.example", "insecure": true}))
-        .unwrap();
-    assert!(records(&elsewhere).is_empty() && elsewhere.warnings[0].contains("gets no record"));
+    let elsewhere = site.route("web", json!({"fqdn": "shop.example", "insecure": true}));
+    assert!(
+        elsewhere
+            .unwrap_err()
+            .to_string()
+            .contains("set `dns: false`")
+    );
+    let unpublished = json!({"fqdn": "shop.example", "insecure": true, "dns": false});
+    assert!(records(&site.route("web", unpublished).unwrap()).is_empty());
 }
 
 #[test]
@@ -85,20 +90,17 @@ fn only_http_routes_are_proxied() {
         json!({"proxied": true}),
         json!({"dnsProviders": [provider]}),
     );
-    let web = site.route("web", json!({"fqdn": "a.shop.test"})).unwrap();
-    assert_eq!(
-        web.manifest("A", "a.shop.test")["spec"],
-        json!({"values": ["203.0.113.7"], "ttl": 1, "proxied": true})
-    );
     assert!(
-        web.warnings[0].contains("a.shop.test:30443 cannot be reached"),
-        "{:?}",
-        web.warnings
+        site.refusal("web", json!({"fqdn": "a.shop.test"}))
+            .contains("a.shop.test:30443 cannot be reached")
     );
     let plain = site
         .route("plain", json!({"fqdn": "b.shop.test", "insecure": true}))
         .unwrap();
-    assert!(plain.warnings.is_empty(), "{:?}", plain.warnings);
+    assert_eq!(
+        plain.manifest("A", "b.shop.test")["spec"],
+        json!({"values": ["203.0.113.7"], "ttl": 1, "proxied": true})
+    );
     let ssh = site
         .route(
             "ssh",

@@ -1,5 +1,7 @@
 //! Expands the use of a composite.
 
+use std::sync::Arc;
+
 use super::{
     Expander,
     frame::{Frame, Given},
@@ -9,9 +11,12 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
+        loaded::Needs,
         read::{Composite, Wire},
         reference::OPEN,
+        rule::{self, Rule},
         suggest,
+        template::Template,
     },
     shape::ShapeId,
     yaml::{Entry, Kind, Node},
@@ -39,7 +44,13 @@ impl Expander<'_> {
             .iter()
             .filter_map(|argument| Some((argument, typed.field(&argument.entry.key.text)?)));
         for (argument, field) in fields {
-            self.validate(argument.validator.as_ref(), &argument.entry, field);
+            let known = field.value.to_value();
+            for problem in known
+                .iter()
+                .flat_map(|it| rule::violations(argument, &field.value, it))
+            {
+                self.problems.report(problem);
+            }
         }
         if self.problems.count() == before {
             return typed;
@@ -60,35 +71,35 @@ impl Expander<'_> {
         )
     }
 
-    /// Applies what shapes leave to JSON Schema, such as `pattern` and `minItems`.
-    fn validate(
-        &mut self,
-        validator: Option<&jsonschema::Validator>,
-        declared: &Entry,
-        given: &Field,
-    ) {
-        let Some((validator, value)) = validator.zip(given.value.to_value()) else {
-            return;
-        };
-        for error in validator.iter_errors(&value) {
-            let pointer = error.instance_path().to_string();
-            let mut path: Vec<_> = pointer
-                .split('/')
-                .skip(1)
-                .map(|part| part.replace("~1", "/").replace("~0", "~"))
-                .collect();
-            let message = format!(
-                "`{}` is not valid: {}",
-                declared.key.text,
-                error.masked_with("it")
-            );
-            let problem = given.value.nearest(&path).blame(Diagnostic::new(message));
-            path.splice(..0, ["args".to_owned(), declared.key.text.to_string()]);
-            self.problems.report(
-                problem
-                    .also(&declared.value.span, "declared here")
-                    .about(path),
-            );
+    /// Has a run check those `args` of a use that hold secrets or outputs. The children,
+    /// which are the drafts from `first` on, do that if they wait for those anyway, or
+    /// else the first.
+    pub(super) fn defer_rules(&mut self, composite: &Arc<Composite>, args: &Expr, first: usize) {
+        for (index, argument) in composite.args.iter().enumerate() {
+            let Some(Field { value, .. }) = args.field(&argument.entry.key.text) else {
+                continue;
+            };
+            let template = Template::new(value).filter(|it| !matches!(it, Template::Fixed(_)));
+            let Some(template) = template else { continue };
+            let needs = Needs::of([&template]);
+            let rule = Arc::new(Rule {
+                composite: composite.clone(),
+                argument: index,
+                given: value.clone(),
+                template,
+                subject: self.problems.subject.clone(),
+            });
+            let drafts = self.units[first..].iter_mut();
+            let mut children: Vec<_> = drafts.filter_map(|it| it.instance.as_mut()).collect();
+            if !children.iter().any(|child| needs.are_met_by(child)) {
+                children
+                    .iter_mut()
+                    .take(1)
+                    .for_each(|child| needs.add_to(child));
+            }
+            for child in children.into_iter().filter(|child| needs.are_met_by(child)) {
+                child.recipe.rules.push(rule.clone());
+            }
         }
     }
 

@@ -1,9 +1,10 @@
 //! The names that the instances of one body can refer to.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use indexmap::IndexMap;
 
+use super::signature::Signature;
 use crate::{project::expr::Expr, shape::ShapeId};
 
 #[derive(Default)]
@@ -30,6 +31,7 @@ pub(super) struct Given {
 pub(super) struct Name {
     pub members: Range<usize>,
     pub sort: NameSort,
+    pub signature: Option<Arc<Signature>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

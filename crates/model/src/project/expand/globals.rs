@@ -13,7 +13,7 @@ use crate::{
         read::{Document, Layer, Section, check_label, references},
         suggest,
     },
-    yaml::{self, Dialect, Kind, Node, Scalar, Source},
+    yaml::{self, Dialect, Kind, Node, Scalar, Source, Span},
 };
 
 pub(crate) struct Globals {
@@ -66,11 +66,15 @@ impl Expander<'_> {
             .values()
             .map(|entry| (entry.key.text.to_string(), Expr::unknown(&entry.span)));
         self.globals.vars = unknown.collect();
-        for (name, value) in &options.vars {
-            let value = self.command_line_var(name, value, written, options, documents);
-            self.globals.vars.insert(name.clone(), value);
+        for (name, _) in &options.vars {
+            self.require_var(name, "`--var` sets", None, written, documents);
         }
-        let is_overridden = |name: &str| options.vars.iter().any(|(given, _)| given == name);
+        let overrides = || options.recorded_vars.iter().chain(&options.vars);
+        for (name, value) in overrides() {
+            let value = self.command_line_var(name, value, written, options);
+            self.globals.vars.insert(name.clone(), as_var(&value));
+        }
+        let is_overridden = |name: &str| overrides().any(|(given, _)| given == name);
         let needs = written.values().map(|entry| {
             if is_overridden(&entry.key.text) {
                 return Vec::new();
@@ -91,8 +95,25 @@ impl Expander<'_> {
         for var in sorted {
             let entry = &written[var];
             if !is_overridden(&entry.key.text) && !entry.value.flawed {
-                self.globals.vars[var] = self.resolve(&entry.value, &Frame::default());
+                self.globals.vars[var] = as_var(&self.resolve(&entry.value, &Frame::default()));
             }
+        }
+    }
+
+    /// Reports a var that the project neither declares nor uses. `naming` says what names it.
+    pub(crate) fn require_var(
+        &mut self,
+        name: &str,
+        naming: &str,
+        span: Option<&Span>,
+        written: &Section,
+        documents: &[Node],
+    ) {
+        if !written.contains_key(name) && !used_vars(documents).contains(name) {
+            let message = format!("{naming} `{name}`, which the project neither declares nor uses");
+            let problem = suggest::unknown(message, name, written.keys().map(|name| &**name));
+            self.problems
+                .report(span.into_iter().fold(problem, Diagnostic::at));
         }
     }
 
@@ -104,7 +125,6 @@ impl Expander<'_> {
         text: &str,
         written: &Section,
         options: &LoadOptions,
-        documents: &[Node],
     ) -> Expr {
         // As if it were a file in the current directory, which is where its relative paths start.
         let source = Source::new(
@@ -116,36 +136,23 @@ impl Expander<'_> {
         if credentials::is_name(name) {
             span.conceal();
         }
-        match written.get(name).map(|entry| &entry.value.kind) {
-            Some(Kind::List(_) | Kind::Map(_)) => {
-                let mut value = Expr::null(&span);
-                let flaws = yaml::parse(&source, Dialect::Project, &mut |node| {
-                    value = literal(&node)
-                });
-                for flaw in flaws.unwrap_or_else(|problem| vec![problem]) {
-                    self.problems.report(flaw);
-                    value = Expr::unknown(&span);
-                }
-                return value;
-            }
-            None if !used_vars(documents).contains(name) => {
-                let message =
-                    format!("`--var` sets `{name}`, which the project neither declares nor uses");
-                self.problems.report(suggest::unknown(
-                    message,
-                    name,
-                    written.keys().map(|name| &**name),
-                ));
-            }
-            _ => {}
-        }
-        Expr::new(
-            &span,
-            Term::Scalar(Scalar {
-                text: text.into(),
+        let declared = written.get(name).map(|entry| &entry.value.kind);
+        if !matches!(declared, Some(Kind::List(_) | Kind::Map(_))) {
+            let scalar = Scalar {
                 plain: !text.is_empty(),
-            }),
-        )
+                ..Scalar::quoted(text)
+            };
+            return Expr::new(&span, Term::Scalar(scalar));
+        }
+        let mut value = Expr::null(&span);
+        let flaws = yaml::parse(&source, Dialect::Project, &mut |node| {
+            value = literal(&node)
+        });
+        for flaw in flaws.unwrap_or_else(|problem| vec![problem]) {
+            self.problems.report(flaw);
+            value = Expr::unknown(&span);
+        }
+        value
     }
 
     /// The error for a var or a secret that is not in `section`.
@@ -219,6 +226,13 @@ impl Expander<'_> {
         }
         expr.to_value()
     }
+}
+
+fn as_var(value: &Expr) -> Expr {
+    value.with_scalars(&mut Vec::new(), &mut |_, scalar| Scalar {
+        is_var: true,
+        ..scalar.clone()
+    })
 }
 
 fn first_hole(expr: &Expr) -> Option<&Expr> {

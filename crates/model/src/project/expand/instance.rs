@@ -14,10 +14,11 @@ use crate::{
         Diagnostic, EdgeSort, Instance, Settings,
         expr::{Expr, Field, Term},
         hole::{Deferred, Hole, Output},
-        loaded::Recipe,
+        loaded::{Needs, Recipe},
         read::{Body, Wire},
         reference::Step,
         template::Template,
+        typing::with_text_fields,
     },
     shape::ShapeId,
     yaml::Span,
@@ -118,7 +119,9 @@ impl Expander<'_> {
             return Expr::unknown(span);
         };
         let args = match &signature.definition {
-            Definition::Unit { .. } => self.check(&args, signature.args, &["args"]),
+            Definition::Unit { .. } => {
+                with_text_fields(&self.check(&args, signature.args, &["args"]))
+            }
             Definition::Composite(composite) => {
                 self.composite_args(composite, &args, signature.args)
             }
@@ -134,7 +137,13 @@ impl Expander<'_> {
         };
         match &signature.definition {
             Definition::Unit { component, outputs } => self.unit(component, *outputs, given),
-            Definition::Composite(composite) => self.composite(composite, signature.args, given),
+            Definition::Composite(composite) => {
+                let args = given.args.clone();
+                let first = self.units.len();
+                let outputs = self.composite(composite, signature.args, given);
+                self.defer_rules(composite, &args, first);
+                outputs
+            }
         }
     }
 
@@ -215,7 +224,7 @@ impl Expander<'_> {
             inherited:
                 Inherited {
                     settings,
-                    after: mut dependencies,
+                    after: dependencies,
                     flawed,
                 },
             ..
@@ -237,26 +246,18 @@ impl Expander<'_> {
             written_args: args,
             written_inputs: inputs,
             subject: self.problems.subject.clone(),
+            rules: Vec::new(),
         };
-        let mut secrets = Vec::new();
-        let mut note = |deferred: &Deferred| match deferred {
-            Deferred::Secret(name) => secrets.push(name.clone()),
-            Deferred::Output(output) => dependencies.push(output.unit),
-            Deferred::Text(_) => {}
-        };
-        recipe.args.needs(&mut note);
-        recipe.inputs.needs(&mut note);
-        secrets.sort_unstable();
-        secrets.dedup();
-        dependencies.sort_unstable();
-        dependencies.dedup();
-        Some(Instance {
+        let needs = Needs::of([&recipe.args, &recipe.inputs]);
+        let mut instance = Instance {
             name,
             component: component.clone(),
             dependencies,
-            secrets,
+            secrets: Vec::new(),
             settings,
             recipe,
-        })
+        };
+        needs.add_to(&mut instance);
+        Some(instance)
     }
 }

@@ -76,6 +76,7 @@ impl Expander<'_> {
                         name.clone(),
                         members.len()..members.len() + 1,
                         NameSort::Single,
+                        signature.clone(),
                         declaration,
                     ));
                 }
@@ -90,9 +91,15 @@ impl Expander<'_> {
                     skipped: Vec::new(),
                 });
             }
-            names.push((key.to_owned(), start..members.len(), sort, declaration));
+            names.push((
+                key.to_owned(),
+                start..members.len(),
+                sort,
+                signature,
+                declaration,
+            ));
         }
-        for (name, range, sort, declaration) in names {
+        for (name, range, sort, signature, declaration) in names {
             if frame
                 .names
                 .insert(
@@ -100,6 +107,7 @@ impl Expander<'_> {
                     Name {
                         members: range.clone(),
                         sort,
+                        signature,
                     },
                 )
                 .is_some()
@@ -241,7 +249,7 @@ impl Expander<'_> {
                 return Some(false);
             }
             Term::Scalar(scalar) => {
-                return Some(scalar.boolean().unwrap_or(scalar.to_value() != 0));
+                return Some(scalar.boolean().unwrap_or(scalar.to_yaml_value() != 0));
             }
             Term::Hole(hole) if matches!(&hole.deferred, Deferred::Output(output) if output.wired) =>
             {

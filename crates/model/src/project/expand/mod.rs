@@ -5,6 +5,7 @@ mod frame;
 mod globals;
 mod instance;
 mod members;
+mod near_miss;
 mod order;
 mod resolve;
 mod schedule;

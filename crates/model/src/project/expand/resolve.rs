@@ -1,5 +1,7 @@
 //! Replaces each reference by what it stands for.
 
+use std::borrow::Cow;
+
 use super::{
     Expander,
     frame::{Frame, NameSort},
@@ -12,7 +14,7 @@ use crate::{
         reference::{OPEN, RESERVED, Reference, Step},
         suggest,
     },
-    yaml::{DEPTH_LIMIT, EXPANSION_LIMIT, Entry, Kind, Node, Span},
+    yaml::{DEPTH_LIMIT, EXPANSION_LIMIT, Entry, Kind, Node, Scalar, Span},
 };
 
 /// How many values a whole project may grow to, through references, aliases and composites.
@@ -28,7 +30,10 @@ impl Expander<'_> {
             Kind::Scalar(scalar) if scalar.text.contains(OPEN) => {
                 return self.text(&scalar.text, &node.span, frame);
             }
-            Kind::Scalar(scalar) => Term::Scalar(scalar.clone()),
+            Kind::Scalar(scalar) => match self.plain_text(&scalar.text, &node.span, frame) {
+                Cow::Borrowed(_) => Term::Scalar(scalar.clone()),
+                Cow::Owned(text) => Term::Scalar(Scalar::quoted(&text)),
+            },
             Kind::List(items) => {
                 Term::List(items.iter().map(|item| self.resolve(item, frame)).collect())
             }

@@ -86,8 +86,9 @@ impl Expander<'_> {
         settings.ignore_fields.extend(ignore_fields);
 
         // The members of a renamed group keep their items' suffixes.
-        let former =
-            renamed_from.map(|old| format!("{old}{}", &member.name[declaration.key.len()..]));
+        let suffix = &member.name[declaration.key.len()..];
+        settings.item_suffixes = [&parent.item_suffixes[..], &[suffix.to_owned()]].concat();
+        let former = renamed_from.map(|old| format!("{old}{suffix}"));
         match &former {
             Some(old) if !old.split('/').all(names::is_label) => {
                 fail(

@@ -29,6 +29,17 @@ pub(super) enum Definition {
 }
 
 impl Signature {
+    pub(super) fn has_output(&self, name: &str) -> bool {
+        match &self.definition {
+            Definition::Unit { component, .. } => {
+                component.outputs().iter().any(|it| it.name == name)
+            }
+            Definition::Composite(composite) => {
+                composite.outputs.iter().any(|it| *it.key.text == *name)
+            }
+        }
+    }
+
     pub(super) fn input(&self, name: &str) -> Option<&Input> {
         self.inputs.iter().find(|input| input.name == name)
     }

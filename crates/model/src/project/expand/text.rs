@@ -32,7 +32,8 @@ impl Expander<'_> {
         for piece in &pieces {
             match piece {
                 Piece::Text(text) => {
-                    parts.push(Expr::new(span, Term::Scalar(Scalar::quoted(text))))
+                    let text = self.plain_text(text, span, frame);
+                    parts.push(Expr::new(span, Term::Scalar(Scalar::quoted(&text))));
                 }
                 Piece::Reference(reference, written) => {
                     let value = self.reference(reference, &span.narrow(written), frame);

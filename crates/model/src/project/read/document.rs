@@ -29,6 +29,8 @@ pub(crate) struct Document {
     pub name: Option<String>,
     pub base: Layer,
     pub environments: IndexMap<String, Layer>,
+    pub default_environment: Option<Node>,
+    pub kept_vars: Vec<Node>,
     pub body: Body,
     pub composites: IndexMap<String, Arc<Composite>>,
     /// False if something that could not be read may say where the state lives.
@@ -66,11 +68,19 @@ impl Document {
             name: name(&main, problems),
             base: Layer::default(),
             environments: IndexMap::new(),
+            default_environment: None,
+            kept_vars: Vec::new(),
             body: Body::default(),
             composites: IndexMap::new(),
             complete: true,
         };
         document.gather(main, sources, problems);
+        if let Some(node) = &document.default_environment
+            && let Err(problem) = document.layer(node.text())
+        {
+            problems.report(problem.at(&node.span));
+            return None;
+        }
         Some(document)
     }
 
@@ -101,6 +111,16 @@ impl Document {
                     .or_default()
                     .add(value, problems);
             }
+            let default = root.get("defaultEnvironment");
+            if let Some(node) =
+                default.filter(|_| problems.text(default, "`defaultEnvironment`").is_some())
+                && let Some(first) = self.default_environment.replace(node.clone())
+            {
+                let problem = Diagnostic::new("`defaultEnvironment` is set twice").at(&node.span);
+                problems.report(problem.also(&first.span, "first set here"));
+            }
+            self.kept_vars
+                .extend_from_slice(one_or_many(root.get("keepVars")));
             let before = problems.count();
             for path in one_or_many(root.get("include")) {
                 let roots = sources.named(path, problems).into_iter();

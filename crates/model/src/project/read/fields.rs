@@ -52,7 +52,11 @@ impl Problems {
     }
 
     /// The text of a scalar that may be left empty.
-    pub(super) fn text<'a>(&mut self, node: Option<&'a Node>, what: &str) -> Option<&'a str> {
+    pub(in crate::project) fn text<'a>(
+        &mut self,
+        node: Option<&'a Node>,
+        what: &str,
+    ) -> Option<&'a str> {
         let node = node.filter(|node| !node.is_null())?;
         if node.text().is_none() {
             self.report(

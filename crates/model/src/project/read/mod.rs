@@ -6,7 +6,7 @@ mod document;
 mod fields;
 mod sources;
 
-pub(crate) use composite::{Composite, Input};
+pub(crate) use composite::{Argument, Composite, Input};
 pub(crate) use declaration::{Body, Declaration, Wire, Wiring, references};
 pub(crate) use document::{Document, Layer, Section, check_label};
 pub(crate) use sources::Sources;

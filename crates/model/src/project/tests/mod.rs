@@ -59,6 +59,7 @@ fn load_with(files: &[(&str, &str)], environment: Option<&str>, vars: &[(&str, &
             .map(|(name, value)| ((*name).to_owned(), (*value).to_owned()))
             .collect(),
         current_dir: "/shop".into(),
+        ..LoadOptions::default()
     };
     load(
         &path(files[0].0),

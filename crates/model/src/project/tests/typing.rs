@@ -31,7 +31,7 @@ fn other_fields_read_yaml_1_1_and_untyped_ones_mean_what_they_mean_to_helm() {
         args(
             "{values: {a: 1.10, b: NO, c: '1', d: null, e: 9007199254740993, on: '${{ vars.version }}'}}"
         )["values"],
-        json!({"a": 1.1, "b": false, "c": "1", "d": null, "e": 9007199254740993_u64, "true": 1.1})
+        json!({"a": 1.1, "b": false, "c": "1", "d": null, "e": 9007199254740993_u64, "true": "1.10"})
     );
 }
 

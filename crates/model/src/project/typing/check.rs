@@ -321,6 +321,11 @@ impl<'a> Checker<'a> {
         self.faults.push(problem);
     }
 
+    /// The name of the field that is being checked.
+    pub(super) fn field(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
     /// What to call the value that is being checked: its field, and its index there.
     pub(super) fn place(&self) -> String {
         place(&self.path)

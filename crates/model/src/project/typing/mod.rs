@@ -3,6 +3,8 @@
 mod check;
 mod describe;
 mod link;
+mod objects;
 mod scalar;
 
 pub(crate) use check::Checker;
+pub(super) use objects::with_text_fields;

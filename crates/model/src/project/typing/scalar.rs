@@ -33,7 +33,12 @@ impl Checker<'_> {
         }
         let readings = shape.forms().filter_map(|form| read(expr, scalar, form));
         if let Some((_, typed)) = readings.min_by(|(one, _), (other, _)| one.cmp(other)) {
-            return expr.with(Term::Scalar(typed));
+            let is_quantity = shape.forms().any(|form| matches!(form, Form::Quantity));
+            let doubt = is_quantity.then(|| quantity::slip(self.field(), &scalar.text));
+            return match doubt.flatten() {
+                Some(slip) => self.fail(expr, Diagnostic::new(slip)),
+                None => expr.with(Term::Scalar(typed)),
+            };
         }
         let place = self.place();
         if let Some(range) = shape.forms().find_map(|form| missed_range(scalar, form)) {
@@ -74,6 +79,7 @@ fn read(expr: &Expr, scalar: &Scalar, form: &Form) -> Option<(Fit, Scalar)> {
             fit,
             Scalar {
                 plain: true,
+                is_var: false,
                 ..scalar.clone()
             },
         )

@@ -1,0 +1,112 @@
+//! Which `--var` values of earlier applies still hold, and which state is to have after this one.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_model::{
+    credentials,
+    json::{entries, text},
+    names,
+    project::Project,
+};
+use serde_json::Value;
+
+use super::{context::Context, operations::Plan, records::RecordOperation};
+use crate::{
+    kinds,
+    state::{RecordedVar, RecordedVars, State},
+};
+
+/// What a plan lists them under. No instance can have this name.
+pub(super) const HOLDER: &str = "vars";
+
+fn own_digest(project: &Project, name: &str) -> Option<String> {
+    project.vars.get(name)?.own.as_ref().map(names::digest)
+}
+
+/// The recorded values that this run does not give. One whose value in the project's
+/// files has changed since is over.
+pub(crate) fn omitted(project: &Project, state: &State) -> Vec<(String, String)> {
+    let holds = |(name, recorded): &(&String, &RecordedVar)| {
+        project.vars.get(*name).is_none_or(|it| it.given.is_none())
+            && recorded.own == own_digest(project, name)
+    };
+    let recorded = state.vars();
+    let omitted = recorded.iter().filter(holds);
+    omitted
+        .map(|(name, it)| (name.clone(), it.value.clone()))
+        .collect()
+}
+
+/// Has `plan` record the vars that the run gives, beside those that it omits unless it
+/// `resets` them.
+pub(crate) fn record(context: &Context, project: &Project, resets: bool, plan: &mut Plan) {
+    let old = context.state.vars();
+    let mut new = old.clone();
+    let omitted = omitted(project, &context.state);
+    // The instances beside the targets go on with the old values.
+    if plan.scope.is_whole() {
+        let stays = |name: &String| {
+            !resets && project.vars.contains_key(name) && omitted.iter().any(|(it, _)| it == name)
+        };
+        new.open.retain(|name, _| stays(name));
+        new.private.retain(|name, _| stays(name));
+    }
+    for (name, var) in &project.vars {
+        let Some(value) = var
+            .given
+            .as_ref()
+            .filter(|it| !is_own(var.own.as_ref(), it))
+        else {
+            continue;
+        };
+        let RecordedVars { open, private } = &mut new;
+        let was_private = old.private.get(name).is_some_and(|it| it.value == *value);
+        let is_private = was_private
+            || is_credential(context, name, value)
+            || parts(var.own.as_ref(), value).any(|part| is_credential(context, part, part));
+        let (home, other) = if is_private {
+            (private, open)
+        } else {
+            (open, private)
+        };
+        other.remove(name);
+        let recorded = RecordedVar {
+            value: value.clone(),
+            own: own_digest(project, name),
+        };
+        home.insert(name.clone(), recorded);
+    }
+    if new != old {
+        let note = "they are recorded for the next run";
+        plan.records
+            .push(RecordOperation::of_instance(HOLDER, note));
+        plan.vars = Some(new);
+    }
+}
+
+/// The keys and values in what is `given` for a list or a map.
+fn parts<'a>(own: Option<&Value>, given: &'a str) -> impl Iterator<Item = &'a str> {
+    let has_parts = own.is_some_and(|own| own.is_array() || own.is_object());
+    let words = given.split(|it: char| it.is_whitespace() || "{}[],:'\"".contains(it));
+    words.filter(move |word| has_parts && !word.is_empty())
+}
+
+fn is_own(own: Option<&Value>, given: &str) -> bool {
+    own.is_some_and(|own| own.as_str().map_or_else(|| own.to_string(), str::to_owned) == given)
+}
+
+/// Whether a var's `value` must stay out of the inventory and of messages.
+pub(crate) fn is_credential(context: &Context, name: &str, value: &str) -> bool {
+    let holds = |content: &str| content.contains(value);
+    let is_in = |body: &Value, is_secret: bool| {
+        let mut data = entries(&body["data"]).filter(|_| is_secret);
+        data.any(|(_, it)| {
+            holds(&String::from_utf8_lossy(
+                &STANDARD.decode(text(it)).unwrap_or_default(),
+            ))
+        }) || credentials::all(body).iter().any(|it| it == value)
+    };
+    let mut wanted = context.desired.objects.values().map(|it| &it.wanted);
+    credentials::is_name(name)
+        || !credentials::within(value).is_empty()
+        || wanted.any(|it| is_in(it.body(), kinds::of(it.key()).is_secret))
+}

@@ -1,0 +1,94 @@
+//! Which pods a workload's Services select. A chart's pods can have the workload's
+//! `app.kubernetes.io/name` too, so its own get a label that nothing else sets.
+
+use lodestate_model::Context;
+use serde_json::{Value, json};
+
+use super::{WorkloadKind, defaults::target_of};
+use crate::{Slot, native::items};
+
+const LABEL: &str = "lodestate.dev/service";
+
+/// The Services of one new workload.
+pub(super) struct Selection<'a> {
+    pub(super) workload: &'a Slot<'a>,
+    pub(super) kind: WorkloadKind,
+    /// The name of its main Service, which no other workload of the namespace can have.
+    pub(super) value: String,
+}
+
+impl Selection<'_> {
+    pub(super) fn label_pods(&self, spec: &mut Value) {
+        self.kind.template_mut(spec)["metadata"]["labels"][LABEL] = self.value.as_str().into();
+    }
+
+    /// The labels to add to the selector of `service`, given the `ports` that it is to
+    /// have and the workload's `spec`.
+    ///
+    /// A Service that is there already may lead to pods without the label, as after an
+    /// adoption, or to a port that only the old pods have. Then the label's value is
+    /// unknown until those are replaced, which holds back every change to the Service.
+    pub(super) fn labels(
+        &self,
+        cx: &mut Context<'_>,
+        (service, ports): (&Slot<'_>, &[Value]),
+        spec: &Value,
+    ) -> Value {
+        let own = json!({LABEL: self.value});
+        let Some(service) = service.live(cx) else {
+            return own;
+        };
+        let is_wide = service["spec"]["selector"][LABEL] != self.value.as_str();
+        let is_lost = |old: &Value| ports.iter().all(|port| target_of(port) != target_of(old));
+        let loses_port = items(&service["spec"]["ports"]).iter().any(is_lost);
+        let live = (is_wide || loses_port)
+            .then(|| self.workload.live(cx))
+            .flatten();
+        let has_old_pods = live.is_some_and(|live| {
+            let template = self.kind.template(&live["spec"]);
+            let is_current = template["metadata"]["labels"][LABEL] == self.value.as_str()
+                && (!loses_port || listened_on(template) == listened_on(self.kind.template(spec)));
+            self.serves_old_pods(&live, is_current)
+        });
+        let strategy = &spec["updateStrategy"];
+        let keeps_old_pods = strategy["type"] == "OnDelete"
+            || strategy["rollingUpdate"]["partition"].as_u64() > Some(0)
+            || spec["paused"] == true;
+        match (has_old_pods, keeps_old_pods) {
+            // The placeholder for a port is also a valid label value.
+            (true, false) => json!({LABEL: cx.later_port().to_string()}),
+            (true, true) if is_wide => json!({}),
+            _ => own,
+        }
+    }
+
+    /// `is_current` tells whether the `live` workload has the wanted template.
+    fn serves_old_pods(&self, live: &Value, is_current: bool) -> bool {
+        let status = &live["status"];
+        let [ready, updated, all] = match self.kind {
+            WorkloadKind::DaemonSet => [
+                "numberReady",
+                "updatedNumberScheduled",
+                "currentNumberScheduled",
+            ],
+            _ => ["readyReplicas", "updatedReplicas", "replicas"],
+        }
+        .map(|count| status[count].as_u64().unwrap_or(0));
+        let has_rolled = is_current
+            && status["observedGeneration"] == live["metadata"]["generation"]
+            && updated == all;
+        ready > 0 && !has_rolled
+    }
+}
+
+/// The ports that a pod template's containers declare, or are probed on.
+fn listened_on(template: &Value) -> Vec<&Value> {
+    let containers = items(&template["spec"]["containers"]).iter();
+    let ports = containers.flat_map(|container| {
+        let declared = items(&container["ports"])
+            .iter()
+            .map(|it| &it["containerPort"]);
+        declared.chain([&container["readinessProbe"]["tcpSocket"]["port"]])
+    });
+    ports.filter(|port| port.is_number()).collect()
+}

@@ -1,0 +1,78 @@
+//! Where a pod's spec names the Secrets and ConfigMaps whose content it gets.
+
+use serde_json::Value;
+
+use crate::json::items;
+
+/// For each kind: the fields that name one in a variable, in `envFrom`, in a volume, and
+/// in a projected volume.
+const FIELDS: [(&str, [&str; 4]); 2] = [
+    (
+        "Secret",
+        [
+            "secretKeyRef/name",
+            "secretRef/name",
+            "secret/secretName",
+            "secret/name",
+        ],
+    ),
+    (
+        "ConfigMap",
+        [
+            "configMapKeyRef/name",
+            "configMapRef/name",
+            "configMap/name",
+            "configMap/name",
+        ],
+    ),
+];
+
+/// One place that names a Secret or a ConfigMap.
+pub struct Use<'a> {
+    /// Which of the two.
+    pub kind: &'static str,
+    /// Its name.
+    pub name: &'a str,
+    /// The JSON pointer of that name in the spec.
+    pub pointer: String,
+    /// Whether the pod starts without it.
+    pub is_optional: bool,
+}
+
+/// The places in a pod's `spec`.
+pub fn uses(spec: &Value) -> Vec<Use<'_>> {
+    let each = |list: String| {
+        let count = spec.pointer(&list).map_or(0, |list| items(list).len());
+        (0..count).map(move |index| format!("{list}/{index}"))
+    };
+    let mut holders = Vec::new();
+    for container in each("/initContainers".into()).chain(each("/containers".into())) {
+        holders.extend(each(format!("{container}/env")).map(|it| (it + "/valueFrom", 0)));
+        holders.extend(each(format!("{container}/envFrom")).map(|it| (it, 1)));
+    }
+    for volume in each("/volumes".into()) {
+        holders.extend(each(format!("{volume}/projected/sources")).map(|it| (it, 3)));
+        holders.push((volume, 2));
+    }
+    let mut uses = Vec::new();
+    for (holder, place) in holders {
+        if spec.pointer(&holder).is_none() {
+            continue;
+        }
+        for (kind, fields) in FIELDS {
+            let pointer = format!("{holder}/{}", fields[place]);
+            let name = spec.pointer(&pointer).and_then(Value::as_str);
+            let reference = pointer
+                .rsplit_once('/')
+                .and_then(|(it, _)| spec.pointer(it));
+            let is_optional = reference.is_some_and(|it| it["optional"] == true);
+            uses.extend(name.map(|name| Use {
+                kind,
+                name,
+                pointer,
+                is_optional,
+            }));
+        }
+    }
+    uses
+}
