@@ -100,8 +100,13 @@ fn listed(endpoints: &Value) -> Vec<String> {
 /// Checksums of Secrets are salted at random, so they are left out.
 #[track_caller]
 fn snapshot(name: &str, text: String) {
+    let filters = vec![
+        ("\"?[0-9a-f]{32}\"?", "[checksum]"),
+        // The digest in a derived Secret's name is keyed with a random value.
+        (r"-(env|secret-files)-[0-9a-f]{10}\b", "-$1-[digest]"),
+    ];
     insta::with_settings!(
-        {filters => vec![("\"?[0-9a-f]{32}\"?", "[checksum]")], prepend_module_to_snapshot => false, omit_expression => true},
+        {filters => filters, prepend_module_to_snapshot => false, omit_expression => true},
         { insta::assert_snapshot!(name, text) }
     );
 }
