@@ -111,7 +111,7 @@ fn text_that_equals_a_secret_of_its_own_instance_by_chance_is_left_as_it_is() {
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {user: '{{ .Values.user }}', image: 'postgres:17'}}",
     ]);
     let workload = "postgres: {type: k8s.apps.workload.v1, args: {container: {image: 'postgres:16', port: 5432,
-      environment: {USER: '${{ secrets.given }}', DATA: /var/lib/postgresql},
+      environment: {USER: '${{ secrets.given }}', DATA: /var/lib/postgresql, DB: postgres}, args: [postgres],
       readinessProbe: {exec: {command: [sh, -c, pg_isready -d postgres]}}}}}";
     let client = "client: {type: k8s.config-map.v1, args: {data: {a: '${{ postgres.service.host }}', b: '${{ app.service.host }}'}}}";
     set(
@@ -126,6 +126,8 @@ fn text_that_equals_a_secret_of_its_own_instance_by_chance_is_left_as_it_is() {
         "image: postgres:17",
         "name: app-postgresql",
         "/var/lib/postgresql",
+        "value: postgres\n",
+        "- postgres\n",
         "user: (secret)",
     ] {
         rendered.says(text);

@@ -83,7 +83,10 @@ impl ConfigMap {
             ..
         } = content;
         for (field, entries) in [("data", text), ("binaryData", binary)] {
-            if let Some((key, _)) = entries.iter().find(|(_, value)| cx.is_secret(value)) {
+            if let Some((key, _)) = entries
+                .iter()
+                .find(|(key, value)| cx.is_secret_in(key, value))
+            {
                 let message =
                     format!("`{key}` holds a secret, and a ConfigMap is not private: use a Secret");
                 return Err(Error::new(message).at(field));

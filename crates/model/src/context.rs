@@ -48,6 +48,11 @@ pub trait Observer {
 
     /// Whether `text` holds a secret that the instance knows.
     fn is_secret(&self, text: &str) -> bool;
+
+    /// The same for a `text` that the args have under the key `field`.
+    fn is_secret_in(&self, _field: &str, text: &str) -> bool {
+        self.is_secret(text)
+    }
 }
 
 /// Which stored value a unit means.
@@ -360,6 +365,12 @@ impl<'a> Context<'a> {
     /// [`Self::conceal`].
     pub fn is_secret(&self, text: &str) -> bool {
         self.observer.is_secret(text)
+    }
+
+    /// Like [`Self::is_secret`], for a `text` that the args have under the key `field`, or in a
+    /// list there. That tells the user `postgres` from a password that happens to be the same.
+    pub fn is_secret_in(&self, field: &str, text: &str) -> bool {
+        self.observer.is_secret_in(field, text)
     }
 
     /// The time at which the run began.

@@ -2,12 +2,12 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     sync::{Arc, OnceLock},
 };
 
 use lodestate_model::{
-    SecretScope, json, later,
+    SecretScope, later,
     project::{Call, Scope},
 };
 use serde_json::Value;
@@ -16,7 +16,6 @@ use super::{decoy, evaluated::Evaluated, evaluator::Evaluator};
 use crate::{
     ciphertext,
     error::{Error, Result},
-    provenance::Provenance,
 };
 
 /// A call, and the secrets in it.
@@ -123,29 +122,4 @@ pub(super) fn prepare(
         certain,
         decoy: decoy.flatten(),
     })
-}
-
-impl Prepared {
-    /// The texts in the args that equal a secret, or hold one, only by chance.
-    pub(super) fn look_alikes(&self) -> HashSet<String> {
-        let Some(decoy) = &self.decoy else {
-            return HashSet::new();
-        };
-        let mut written = HashSet::new();
-        let mut secret = HashSet::new();
-        let provenance = Provenance {
-            secrets: &self.given,
-            contrast: Some((&decoy.args, &self.certain)),
-        };
-        provenance.each_part(&mut self.call.args.clone(), &mut |_, part, secrets| {
-            json::for_each_text(part, &mut |text| {
-                if secrets.finds(text) {
-                    secret.insert(text.clone());
-                } else if self.given.finds(text) {
-                    written.insert(text.clone());
-                }
-            });
-        });
-        &written - &secret
-    }
 }

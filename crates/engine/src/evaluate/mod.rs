@@ -10,6 +10,7 @@ mod desired;
 mod evaluated;
 mod evaluator;
 mod instances;
+mod look_alikes;
 mod pass;
 mod prepare;
 mod public;

@@ -128,4 +128,8 @@ impl Observer for Replay<'_> {
     fn is_secret(&self, text: &str) -> bool {
         self.decoys.finds(text) || self.view.is_secret(text)
     }
+
+    fn is_secret_in(&self, field: &str, text: &str) -> bool {
+        self.decoys.finds(text) || self.view.is_secret_in(field, text)
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -24,6 +24,7 @@ use super::{
     decoy,
     evaluated::{Followed, Unknowns},
     evaluator::Evaluator,
+    look_alikes::LookAlikes,
     vars,
 };
 use crate::{
@@ -48,8 +49,7 @@ pub(super) struct View<'a> {
     pub(super) given: &'a SecretScope,
     /// Those of them that have no decoy, and all that it has met since.
     certain: Mutex<SecretScope>,
-    /// The texts in its args that hold a secret only by chance.
-    look_alikes: HashSet<String>,
+    look_alikes: LookAlikes,
     /// The files that it has read and that hold nothing.
     pub(super) empty_files: Mutex<BTreeSet<String>>,
     /// The stored values that the unit's current call has used.
@@ -106,7 +106,7 @@ impl<'a> View<'a> {
             answers: HashMap::new(),
             given: &call.given,
             certain: Mutex::new(call.certain.clone()),
-            look_alikes: call.look_alikes(),
+            look_alikes: LookAlikes::of(call),
             empty_files: Mutex::default(),
             remembered: Mutex::default(),
             followed: Mutex::default(),
@@ -316,6 +316,11 @@ impl Observer for View<'_> {
 
     fn is_secret(&self, text: &str) -> bool {
         self.certain.lock().finds(text)
-            || (self.given.finds(text) && !self.look_alikes.contains(text))
+            || (self.given.finds(text) && !self.look_alikes.has(None, text))
+    }
+
+    fn is_secret_in(&self, field: &str, text: &str) -> bool {
+        self.certain.lock().finds(text)
+            || (self.is_secret(text) && !self.look_alikes.has(Some(field), text))
     }
 }

@@ -53,7 +53,7 @@ impl Pod<'_> {
             };
             mover.empty(container);
         }
-        if let Some(path) = find_secret(cx, template) {
+        if let Some(path) = find_secret(cx, "", template) {
             return Err(Error::new(format!(
                 "the pod's `{path}` holds a secret, which anyone who can see the pod could read: \
                  pass it in `environment` or `files` instead"
@@ -91,7 +91,7 @@ impl Mover<'_, '_> {
             else {
                 continue;
             };
-            if self.cx.is_secret(text) {
+            if self.cx.is_secret_in(name, text) {
                 *variable = match self.next_reference(text) {
                     Some(_) => json!({"name": name, "value": self.substitute(text)}),
                     None => self.store(name, text),
@@ -105,7 +105,10 @@ impl Mover<'_, '_> {
                 .into_iter()
                 .flatten()
             {
-                if let Some(text) = word.as_str().filter(|text| self.cx.is_secret(text)) {
+                if let Some(text) = word
+                    .as_str()
+                    .filter(|text| self.cx.is_secret_in(field, text))
+                {
                     *word = self.substitute(text).into();
                 }
             }
@@ -167,10 +170,11 @@ impl Mover<'_, '_> {
     }
 }
 
-/// The dotted path of the first text in `value` that holds a secret.
-fn find_secret(cx: &Context<'_>, value: &Value) -> Option<String> {
-    let under = |step: &dyn std::fmt::Display, inner: &Value| {
-        find_secret(cx, inner).map(|rest| {
+/// The dotted path of the first text in `value` that holds a secret. `field` is the key
+/// that it stands under.
+fn find_secret(cx: &Context<'_>, field: &str, value: &Value) -> Option<String> {
+    let under = |step: &dyn std::fmt::Display, field: &str, inner: &Value| {
+        find_secret(cx, field, inner).map(|rest| {
             if rest.is_empty() {
                 step.to_string()
             } else {
@@ -179,15 +183,21 @@ fn find_secret(cx: &Context<'_>, value: &Value) -> Option<String> {
         })
     };
     match value {
-        Value::String(text) => cx.is_secret(text).then(String::new),
+        Value::String(text) => cx.is_secret_in(field, text).then(String::new),
         Value::Array(items) => items
             .iter()
             .enumerate()
-            .find_map(|(index, item)| under(&index, item)),
+            .find_map(|(index, item)| under(&index, field, item)),
         Value::Object(fields) => fields
             .iter()
             .filter(|(name, _)| !NAMING.contains(&name.as_str()))
-            .find_map(|(name, field)| under(name, field)),
+            .find_map(|(name, inner)| {
+                // The args have a variable's value under its name.
+                let variable = value["name"]
+                    .as_str()
+                    .filter(|_| field == "env" && name == "value");
+                under(name, variable.unwrap_or(name), inner)
+            }),
         _ => None,
     }
 }

@@ -45,8 +45,9 @@ impl Pod<'_> {
         files: &IndexMap<String, String>,
     ) -> Result<()> {
         files.keys().try_for_each(|path| require_absolute(path))?;
-        let (secret, plain): (Vec<_>, Vec<_>) =
-            files.iter().partition(|(_, text)| cx.is_secret(text));
+        let (secret, plain): (Vec<_>, Vec<_>) = files
+            .iter()
+            .partition(|(path, text)| cx.is_secret_in(path, text));
         for (files, is_secret) in [(plain, false), (secret, true)] {
             if files.is_empty() {
                 continue;
