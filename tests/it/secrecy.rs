@@ -279,10 +279,53 @@ fn what_a_chart_makes_of_its_own_random_password_is_masked() {
     };
     scene.write_chart(&[
         "{{ $word := randAlpha 20 }}{apiVersion: v1, kind: Secret, metadata: {name: app}, stringData: {pw: {{ $word }} }}",
-        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {digest: '{{ sha256sum $word }}', hex: '{{ printf "%x" $word }}'}}"#,
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {digest: '{{ sha256sum $word }}', hex: '{{ b32enc $word }}', a: '{{ .Values.a }}'}}"#,
     ]);
     let applied = scene.go("apply -v").ok().says("hex:");
     for hidden in transformed(&scene) {
         applied.never_says(&hidden);
+    }
+    // They stay those of the password that is kept.
+    let before = transformed(&scene);
+    scene.reach(&[&chart("a: changed")]);
+    assert_eq!(transformed(&scene), before);
+    assert_eq!(scene.data("app")["a"], "changed");
+}
+
+#[test]
+fn what_a_chart_makes_of_a_credential_that_is_written_out_is_masked_in_plans_only() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.write_chart(&[
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: app},
+        data: {digest: '{{ sha256sum .Values.password }}', hex: '{{ printf "%x" .Values.password }}'}}"#,
+    ]);
+    let mut hidden = Vec::new();
+    for password in ["Wombat99", "Numbat77"] {
+        scene.set(&[&chart(&format!("password: {password}"))]);
+        let applied = scene.go("apply -v").ok().says("hex");
+        hidden.extend(transformed(&scene));
+        hidden
+            .iter()
+            .for_each(|text| drop(applied.never_says(text)));
+    }
+    scene.go("render").ok().says(&hidden[2]);
+}
+
+#[test]
+fn a_real_port_or_address_that_equals_a_placeholder_is_deployed() {
+    let web = "web: {type: k8s.apps.workload.v1, args: {files: {/peer: '240.113.87.251:64879'},
+      container: {image: web, port: 64879, environment: {PEER: 240.113.87.251}}}}";
+    let client =
+        "client: {type: k8s.config-map.v1, args: {data: {port: '${{ web.service.port }}'}}}";
+    let Some(scene) = Scene::new(&[]) else { return };
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{port: {{ .Values.port }} }]}}";
+    scene.write_chart(&[service]);
+    scene.reach(&[web, client, &chart("port: 64879")]);
+    assert_eq!(scene.data("client")["port"], "64879");
+    for name in ["web", "app"] {
+        assert_eq!(
+            scene.get("Service", name)["spec"]["ports"][0]["port"],
+            64879
+        );
     }
 }

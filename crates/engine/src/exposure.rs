@@ -22,7 +22,7 @@ use crate::{error::Error, provenance::Provenance, report::FieldChange};
 pub(crate) const ANNOTATION: &str = "lodestate.dev/masked";
 
 /// A shorter one would be masked in text that has nothing to do with it.
-const SHORTEST_CREDENTIAL: usize = 6;
+pub(crate) const SHORTEST_CREDENTIAL: usize = 6;
 
 /// Adds the annotation to `body` if it needs one: a list of `TAG:START-END`, for bytes of
 /// the text with that tag. Returns whether it does.

@@ -105,6 +105,7 @@ pub struct Context<'a> {
     registry: &'a Registry,
     observer: &'a dyn Observer,
     evaluation: Evaluation,
+    has_other_placeholders: bool,
 }
 
 impl<'a> Context<'a> {
@@ -116,6 +117,18 @@ impl<'a> Context<'a> {
             registry,
             observer,
             evaluation: Evaluation::default(),
+            has_other_placeholders: false,
+        }
+    }
+
+    /// The same with another port and address as placeholders. What a unit declares alike
+    /// with both holds neither, whatever it looks like.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_other_placeholders(self) -> Self {
+        Self {
+            has_other_placeholders: true,
+            ..self
         }
     }
 
@@ -253,13 +266,13 @@ impl<'a> Context<'a> {
     /// A placeholder for an address that is known only after apply.
     pub fn later_address(&mut self) -> Ipv4Addr {
         self.evaluation.provisional = true;
-        later::ADDRESS
+        (later::ADDRESS.to_bits() - u32::from(self.has_other_placeholders)).into()
     }
 
     /// A placeholder for a port that is known only after apply.
     pub fn later_port(&mut self) -> u16 {
         self.evaluation.provisional = true;
-        later::PORT
+        later::PORT - u16::from(self.has_other_placeholders)
     }
 
     /// Tells every instance of the project something, such as "I want this listener". It

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{data, fixture, yaml};
 use crate::{
     project,
-    scene::{Scene, map},
+    scene::{Scene, chart, map},
 };
 
 #[test]
@@ -150,4 +150,29 @@ fn helm_keeps_the_rest_of_a_release_of_which_one_object_is_adopted() {
     scene.assert_no_changes();
     helm(&["uninstall", "old"]);
     assert!(scene.has("ConfigMap", "ours") && !scene.has("ConfigMap", "theirs"));
+}
+
+#[test]
+fn a_record_that_an_earlier_adoption_has_left_is_retired() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.write_chart(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: app}}"]);
+    scene.reach(&[&chart("")]);
+    // Helm's record of the same objects, which stay the project's.
+    let folder = scene.dir().join("chart");
+    let helm = |args: &[&str]| {
+        scene
+            .cluster
+            .helm(&[args, &["-n", &scene.namespace]].concat())
+    };
+    helm(&[
+        "install",
+        "app",
+        folder.to_str().unwrap(),
+        "--take-ownership",
+    ])
+    .ok();
+    scene.write_chart(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {a: b}}"]);
+    scene.go("apply").ok();
+    helm(&["uninstall", "app"]).fails();
+    assert!(scene.has("ConfigMap", "app"));
 }

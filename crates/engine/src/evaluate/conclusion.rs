@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Evaluation, Exchange, Mode, SecretScope, Surface, later, names};
+use lodestate_model::{Evaluation, Exchange, Mode, Object, SecretScope, Surface, later, names};
 use serde_json::{Value, json};
 
 use super::{
@@ -22,6 +22,8 @@ pub(super) struct Conclusion<'a> {
     pub(super) view: View<'a>,
     /// What the unit declares and outputs with decoys for its short secrets.
     pub(super) decoy: Option<(Evaluation, Value)>,
+    /// What it declares with other placeholders, if that had to be found out.
+    pub(super) contrast: Vec<Object>,
 }
 
 impl Conclusion<'_> {
@@ -39,11 +41,12 @@ impl Conclusion<'_> {
             args,
             view,
             mut decoy,
+            contrast,
         } = self;
         let instance = &evaluator.instances[index];
         let access = evaluator.sources.targets.access;
         public::check(&evaluation, decoy.as_ref().map(|(it, _)| it), view.given)?;
-        let (unknowns, pending) = unknowns::find(access, &evaluation, &view, &outputs);
+        let (unknowns, pending) = unknowns::find(access, &evaluation, &view, &outputs, &contrast);
         let shows_placeholders = unknowns.read_back || !matches!(pending, Pending::None);
         let secrets = view.secrets();
         let certain = view.certain();

@@ -5,8 +5,10 @@
 //! `qptuhsft` for the secret. The name and the image come out the same, and so were not
 //! made from it.
 
-use lodestate_model::{SecretScope, json};
+use lodestate_model::{SecretScope, credentials, json};
 use serde_json::Value;
+
+use crate::exposure::SHORTEST_CREDENTIAL;
 
 /// No text equals a longer secret by chance.
 pub(super) const LONGEST_WORD: usize = 20;
@@ -25,6 +27,22 @@ pub(super) fn of(secret: &str) -> String {
         _ => letter,
     };
     secret.chars().map(next).collect()
+}
+
+/// `values` with decoys for the credentials that are written out in them, if there are any.
+pub(super) fn for_credentials(values: &Value, secrets: &SecretScope) -> Option<Value> {
+    let mut with_decoys = values.clone();
+    let mut has_any = false;
+    credentials::replace(&mut with_decoys, false, &mut |text| {
+        let is_written_out = text.len() >= SHORTEST_CREDENTIAL && !secrets.finds(text);
+        has_any |= is_written_out;
+        if is_written_out {
+            of(text)
+        } else {
+            text.to_owned()
+        }
+    });
+    has_any.then_some(with_decoys)
 }
 
 /// Puts decoys in place of `secrets` wherever they stand in `value`.

@@ -221,6 +221,10 @@ impl Pass {
                 );
                 let outputs = outputs
                     .map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
+                let contrast =
+                    unknowns::may_have_look_alikes(&evaluation, call, &view).then(|| {
+                        replay::with_other_placeholders(component, &identity, registry, call, &view)
+                    });
                 let conclusion = Conclusion {
                     evaluator,
                     exchange: &self.exchange,
@@ -228,6 +232,7 @@ impl Pass {
                     args: &call.args,
                     view,
                     decoy: decoy.and_then(|decoy| decoy.result),
+                    contrast: contrast.unwrap_or_default(),
                 };
                 let share = |objects| self.share_memory(index, objects);
                 let mut evaluated = conclusion.conclude(evaluation, outputs, share)?;

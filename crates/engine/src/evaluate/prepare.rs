@@ -20,10 +20,14 @@ use crate::{
 /// Which of an instance's objects hold an unknown value.
 pub(super) enum Pending {
     None,
-    /// Those in which a placeholder stands, and those of these kinds and names: a chart
-    /// was rendered from an unknown value, and its templates may have encoded or hashed
-    /// it.
-    Marked(HashSet<(String, String)>),
+    /// Those in which a placeholder stands. The sets have kinds and names.
+    Marked {
+        /// These too: a chart was rendered from an unknown value, and its templates may
+        /// have encoded or hashed it.
+        rendered: HashSet<(String, String)>,
+        /// Not these, which only look as if they had one.
+        known: HashSet<(String, String)>,
+    },
     All,
 }
 
@@ -31,10 +35,11 @@ impl Pending {
     fn includes(&self, object: &Object) -> bool {
         let is_pending = match self {
             Self::None => false,
-            Self::Marked(rendered) => {
+            Self::Marked { rendered, known } => {
                 let Key { kind, name, .. } = object.key();
-                rendered.contains(&(kind, name))
-                    || later::within(&object.body)
+                let id = (kind, name);
+                let is_marked = rendered.contains(&id) || later::within(&object.body);
+                (is_marked && !known.contains(&id))
                     || object.target.credentials.expose().contains(later::TEXT)
             }
             Self::All => true,

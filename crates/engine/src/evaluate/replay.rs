@@ -1,11 +1,12 @@
-//! Calling a unit once more, with decoys for its short secrets.
+//! Calling a unit once more, with decoys for its short secrets or with other placeholders.
 
 use std::{any::TypeId, collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use lodestate_model::{
-    Component, Context, Evaluation, Fact, Identity, Key, Masker, Observer, Question, Registry,
-    Remembered, Role, SecretScope, Summary, chart::Render, json, project::Call, question::Get,
+    Component, Context, Evaluation, Fact, Identity, Key, Masker, Object, Observer, Question,
+    Registry, Remembered, Role, SecretScope, Summary, chart::Render, json, project::Call,
+    question::Get,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -75,6 +76,24 @@ pub(super) fn run(
         result: outputs.map(|outputs| (evaluation, outputs)),
         chart_values: observer.chart_values.into_inner(),
     }
+}
+
+/// The objects that the unit declares with other placeholders. It leaves no trace either.
+pub(super) fn with_other_placeholders(
+    component: &Component,
+    identity: &Identity,
+    registry: &Registry,
+    call: &Call,
+    view: &View<'_>,
+) -> Vec<Object> {
+    let observer = Replay {
+        view,
+        decoys: SecretScope::default(),
+        chart_values: Mutex::default(),
+    };
+    let mut cx = Context::new(identity, registry, &observer).with_other_placeholders();
+    let outputs = component.run(&mut cx, &call.args, &call.inputs);
+    outputs.map(|_| cx.finish().objects).unwrap_or_default()
 }
 
 struct Replay<'a> {

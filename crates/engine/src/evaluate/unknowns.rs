@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use lodestate_model::{
-    Evaluation,
+    Evaluation, Object,
     json::{items, text},
     later,
+    project::Call,
 };
 use serde_json::Value;
 
@@ -17,12 +18,24 @@ use super::{
 };
 use crate::targets::Access;
 
-/// Where unknown values can be in what an instance has declared.
+/// Whether a unit that has used placeholders was also given one's number or address as a
+/// real value. With unknown inputs that can wait until those are known.
+pub(super) fn may_have_look_alikes(evaluation: &Evaluation, call: &Call, view: &View<'_>) -> bool {
+    let answers = view.answers.values().map(|answer| &**answer);
+    evaluation.provisional
+        && !view.unknowns.in_outputs
+        && !view.unknowns.read_back
+        && answers.chain([&call.args, &call.inputs]).any(later::within)
+}
+
+/// Where unknown values can be in what an instance has declared. `contrast` is what it
+/// declares with other placeholders.
 pub(super) fn find(
     access: Access,
     evaluation: &Evaluation,
     view: &View<'_>,
     outputs: &Value,
+    contrast: &[Object],
 ) -> (Unknowns, Pending) {
     let upstream = view.unknowns;
     let has_placeholders = evaluation.provisional || upstream.in_outputs;
@@ -42,7 +55,15 @@ pub(super) fn find(
                 text(&body["metadata"]["name"]).into(),
             )
         };
-        Pending::Marked(manifests.map(|manifest| name(&manifest["body"])).collect())
+        let is_known = |other: &&Object| {
+            evaluation.objects.iter().any(|it| it.body == other.body)
+                && !other.body.to_string().contains(later::TEXT)
+        };
+        let known = contrast.iter().filter(is_known);
+        Pending::Marked {
+            rendered: manifests.map(|manifest| name(&manifest["body"])).collect(),
+            known: known.map(|object| name(&object.body)).collect(),
+        }
     } else {
         Pending::None
     };

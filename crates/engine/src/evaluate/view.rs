@@ -44,7 +44,7 @@ pub(super) struct View<'a> {
     nearby: [&'a SecretScope; 2],
     /// What is unknown in the outputs of the instance's dependencies.
     pub(super) unknowns: Unknowns,
-    answers: HashMap<String, Arc<Value>>,
+    pub(super) answers: HashMap<String, Arc<Value>>,
     /// The secrets that its call holds.
     pub(super) given: &'a SecretScope,
     /// Those of them that have no decoy, and all that it has met since.
@@ -204,6 +204,7 @@ impl<'a> View<'a> {
                 let secrecy = Secrecy {
                     secrets,
                     decoy_values: Some(with_decoys).filter(|it| it != values),
+                    decoy_credentials: decoy::for_credentials(values, secrets),
                 };
                 let question = vars::added_to(question, self.evaluator, &self.identity.instance);
                 let render = charts.render(self.identity, &question, &secrecy, is_provisional);

@@ -147,6 +147,9 @@ impl Charts {
         }
         let current = self.current(&question, &key, &cached, secrecy).await;
         let record = current.map_err(|error| error.or_code(Code::Chart))?;
+        for text in &record.masked {
+            self.targets.masker.add(text);
+        }
         let before = cached.latest.replace(record.clone());
         // A render that merely saw other things and came out the same is not worth a
         // write of its own.

@@ -1,12 +1,11 @@
 //! What a chart makes of the project's secrets, such as a hash or an encoding. It is
 //! found by rendering the chart once more with decoys in their place.
 
-use std::{cell::LazyCell, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{Masker, SecretScope, chart::Release, json};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::leaves;
 use crate::error::Error;
@@ -37,15 +36,7 @@ pub(super) fn words(
     let wholes = wholes(secrets);
     let pieces = real.split(lodestate_model::MASK);
     let words: Vec<_> = match decoy {
-        Some(_) => pieces
-            .flat_map(|piece| piece.split(|it: char| it.is_whitespace() || "\"',;".contains(it)))
-            .map(|word| {
-                word.split_once('=')
-                    .filter(|(_, value)| value.len() >= SHORTEST)
-                    .map_or(word, |(_, value)| value)
-            })
-            .filter(|word| word.len() >= SHORTEST)
-            .collect(),
+        Some(_) => pieces.flat_map(values).collect(),
         None => pieces
             .flat_map(split)
             .filter(|word| word.len() >= SHORTEST_SUSPECT || wholes.contains(word))
@@ -78,17 +69,42 @@ pub(super) fn mask_error(error: Error, secrets: &SecretScope, source: &str) -> E
     error.masked(&masker)
 }
 
-/// What `release` shows of its own random `passwords` in hex, as they are or hashed.
-pub(super) fn encodings<'a>(
-    release: &Release,
-    passwords: impl IntoIterator<Item = &'a String>,
-) -> Vec<String> {
-    let shown = LazyCell::new(|| shown(release));
-    let passwords = passwords.into_iter().filter(|it| it.len() >= SHORTEST);
-    passwords
-        .flat_map(|it| [hex::encode(it), hex::encode(Sha256::digest(it))])
-        .filter(|encoding| shown.contains(encoding))
+/// The long words that `release` shows and its `twin` does not. In a chart that makes a
+/// password at random, each may be a hash or an encoding of that. Names and certificates
+/// are public.
+pub(super) fn random_words(release: &Release, twin: &Release) -> BTreeSet<String> {
+    let stable = shown(twin);
+    let mut public = release.clone();
+    let mut names = String::new();
+    for manifest in &mut public.manifests {
+        names.extend(manifest.body["metadata"]["name"].as_str());
+        json::for_each_text(&mut manifest.body, &mut |text| {
+            let decoded = STANDARD.decode(&text).unwrap_or_default();
+            if [text.as_bytes(), &decoded]
+                .iter()
+                .any(|it| it.starts_with(b"-----BEGIN CERTIFICATE"))
+            {
+                text.clear();
+            }
+        });
+    }
+    let is_suspect = |word: &&str| split(word).any(|part| part.len() >= SHORTEST_SUSPECT);
+    values(&shown(&public))
+        .filter(is_suspect)
+        .filter(|word| !stable.contains(word) && !names.contains(word))
+        .map(str::to_owned)
         .collect()
+}
+
+/// The words of `text`, without the `name=` before them.
+fn values(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| it.is_whitespace() || "\"',;".contains(it))
+        .map(|word| {
+            word.split_once('=')
+                .filter(|(_, value)| value.len() >= SHORTEST)
+                .map_or(word, |(_, value)| value)
+        })
+        .filter(|word| word.len() >= SHORTEST)
 }
 
 fn split(text: &str) -> impl Iterator<Item = &str> {
@@ -106,7 +122,7 @@ fn wholes(secrets: &SecretScope) -> String {
 }
 
 /// Every text of a release that a plan or its notes can show, one to a line.
-fn shown(release: &Release) -> String {
+pub(super) fn shown(release: &Release) -> String {
     let mut all = release.notes.clone().unwrap_or_default();
     for manifest in release.manifests.iter().filter(|it| !it.is_from_crds()) {
         let body = &manifest.body;

@@ -22,6 +22,8 @@ use crate::kube::fields::Path;
 /// Shorter values would be found in text that has nothing to do with them.
 pub(super) const SHORTEST: usize = 8;
 
+const SHORTEST_HASH: usize = 20;
+
 /// The other renders of a chart with the same values.
 pub(super) struct Renders<'a> {
     pub twin: &'a Release,
@@ -116,10 +118,12 @@ pub(super) fn drop_random_values(release: &mut Release, twin: &Release) {
     }
 }
 
-/// The random keys of Secrets, and the random credentials in other objects. Any other
-/// random text, such as an annotation that restarts pods, is nobody's password.
+/// The random keys of Secrets, the random credentials in other objects, and what may be
+/// their hashes in ConfigMaps. Any other random text, such as an annotation that restarts
+/// pods, is nobody's password.
 fn random_places(fresh: &Release, twin: &Release) -> Vec<Place> {
     let mut places = Vec::new();
+    let mut hashes = Vec::new();
     for (index, manifest) in fresh.manifests.iter().enumerate() {
         let body = &manifest.body;
         let Some(twin) = counterpart(twin, manifest).filter(|twin| *twin != body) else {
@@ -135,17 +139,34 @@ fn random_places(fresh: &Release, twin: &Release) -> Vec<Place> {
             };
             let is_annotation = path.iter().any(|step| step == "f:annotations");
             let has = |credential: &String| String::from_utf8_lossy(&fresh).contains(credential);
-            if fresh != twin && (is_secret(body) || (!is_annotation && random.iter().any(has))) {
-                places.push(Place {
-                    manifest: index,
-                    path,
-                    fresh,
-                    twin,
-                });
+            let is_password = is_secret(body) || (!is_annotation && random.iter().any(has));
+            let may_be_hash = body["kind"] == "ConfigMap" && path[0] == "f:data";
+            let place = Place {
+                manifest: index,
+                path,
+                fresh,
+                twin,
+            };
+            if place.fresh != place.twin && is_password {
+                places.push(place);
+            } else if may_be_hash && has_long_part(&place) {
+                hashes.push(place);
             }
         }
     }
+    if !places.is_empty() {
+        places.append(&mut hashes);
+    }
     places
+}
+
+/// Whether a word in `place` is random, and too long to be part of a time.
+fn has_long_part(place: &Place) -> bool {
+    text_of(place, None).is_some_and(|text| {
+        let parts = text.parts.iter().map(|part| &text.fresh[part.clone()]);
+        let mut words = parts.flat_map(|part| part.split(|it: char| !it.is_alphanumeric()));
+        words.any(|word| word.len() >= SHORTEST_HASH)
+    })
 }
 
 /// Gives what is random in `fresh` the values that it had `before`, while the settings

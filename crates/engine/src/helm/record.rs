@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     capabilities::Capabilities,
-    derived::Differences,
+    derived::{self, Differences},
     files::ChartFiles,
     generated::Generated,
     leaves,
@@ -41,6 +41,10 @@ pub(super) struct Record {
     /// The texts in it that must not be shown: those, and what it has made of secrets.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hidden: BTreeSet<String>,
+    /// What it, and the render before it, have made of credentials that are written out in
+    /// the values. Those are no secrets of the project, and are masked in messages only.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub masked: BTreeSet<String>,
     /// How it comes out with decoys for the secrets in its values, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_decoys: Option<Arc<Differences>>,
@@ -96,6 +100,7 @@ impl Record {
             release,
             generated: Some(Vec::new()),
             hidden: BTreeSet::new(),
+            masked: BTreeSet::new(),
             with_decoys: None,
             doubts: Doubts::default(),
         }
@@ -113,10 +118,18 @@ impl Record {
         Self {
             generated: self.generated.clone(),
             hidden: self.hidden.clone(),
+            masked: self.masked.clone(),
             with_decoys: self.with_decoys.clone(),
             doubts: self.doubts.clone(),
             ..Self::new(question, files, capabilities, self.revision, rendered)
         }
+    }
+
+    /// Those `masked` texts that a diff against this render can show.
+    pub(super) fn masked_in_release(&self) -> BTreeSet<String> {
+        let shown = derived::shown(&self.release);
+        let masked = self.masked.iter();
+        masked.filter(|it| shown.contains(*it)).cloned().collect()
     }
 
     /// Every key of its Secrets.

@@ -30,6 +30,8 @@ pub(crate) struct Secrecy<'a> {
     pub(crate) secrets: &'a SecretScope,
     /// The chart's values with decoys in place of secrets; none if they hold no secret.
     pub(crate) decoy_values: Option<Value>,
+    /// The same for the credentials that are written out in them.
+    pub(crate) decoy_credentials: Option<Value>,
 }
 
 /// What is known of a release before it is rendered.
@@ -115,10 +117,15 @@ pub(super) async fn renew(
         .as_ref()
         .is_some_and(|twin| random::has_random_values(&fresh, twin));
     let probe = OptionFuture::from(has_random_values.then(|| render_probe(template, revision)));
-    let decoy_values = secrecy.decoy_values.clone();
-    let decoy =
-        OptionFuture::from(decoy_values.map(|it| template.render_otherwise(revision, it, files)));
-    let (probe, decoy) = tokio::join!(probe, decoy);
+    let render_with = |values: &Option<Value>| {
+        let values = values.clone();
+        OptionFuture::from(values.map(|it| template.render_otherwise(revision, it, files)))
+    };
+    let (probe, decoy, other_credentials) = tokio::join!(
+        probe,
+        render_with(&secrecy.decoy_values),
+        render_with(&secrecy.decoy_credentials)
+    );
 
     let source = || template.source();
     let mut hidden = Vec::new();
@@ -137,6 +144,16 @@ pub(super) async fn renew(
                 [&fresh, twin.unwrap_or(&fresh), decoy].map(|it| serde_json::json!(it));
             with_decoys = Some(Arc::new(derived::differences(&real, &twin, &decoy)));
         }
+    }
+    let mut masked = latest.map(Record::masked_in_release).unwrap_or_default();
+    if let Some(other) = &other_credentials {
+        masked.extend(derived::words(
+            &fresh,
+            twin.as_ref(),
+            other.as_ref(),
+            secrecy.secrets,
+            source,
+        ));
     }
     let mut randomness = Randomness::default();
     if let Some(twin) = &twin {
@@ -165,7 +182,9 @@ pub(super) async fn renew(
     if record.reads_secrets() {
         add_looked_up(&record, &source(), &mut randomness);
     }
-    hidden.extend(derived::encodings(&record.release, &randomness.texts));
+    if let Some(twin) = twin.as_ref().filter(|_| has_random_values) {
+        hidden.extend(derived::random_words(&record.release, twin));
+    }
     hidden.extend(
         randomness
             .texts
@@ -173,6 +192,7 @@ pub(super) async fn renew(
             .filter(|it| it.len() >= random::SHORTEST),
     );
     record.hidden = hidden.into_iter().collect();
+    record.masked = masked;
     record.with_decoys = with_decoys;
     record.generated = Some(randomness.generated);
     record.doubts.lost_passwords = randomness.lost;
