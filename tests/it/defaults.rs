@@ -1,5 +1,6 @@
 //! What a workload gets unasked, and what a plan says about it, on a cluster with no node.
 
+use lodestate_testkit::{Action, Proxy};
 use serde_json::json;
 
 use crate::scene::{Scene, chart, manifests, map, workload};
@@ -219,4 +220,22 @@ fn a_service_cannot_target_a_port_name_that_no_container_has() {
         .go("plan")
         .fails()
         .says("no container has a port named `htpp`");
+}
+
+#[test]
+fn a_cluster_that_has_no_sleep_action_gets_none() {
+    let Some(scene) = Scene::new(&[&web("port: 8080", "")]) else {
+        return;
+    };
+    let proxy = Proxy::new(scene.cluster);
+    proxy.rule(|request| match request.path.as_str() {
+        "/version" => Action::Reply(
+            200,
+            json!({"major": "1", "minor": "29", "gitVersion": "v1.29.4"}).to_string(),
+        ),
+        _ => Action::Pass,
+    });
+    scene.use_kubeconfig(proxy.kubeconfig());
+    scene.go("apply").ok();
+    assert!(scene.pod_spec("Deployment", "web")["containers"][0]["lifecycle"].is_null());
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_testkit::{
-    Action, Cluster, Moment, Project, Proxy, Running, Signal, control_plane, eventually, spawn,
+    Action, Cluster, Moment, Project, Proxy, Request, Running, Signal, control_plane, eventually,
+    spawn, unique,
 };
 use serde_json::{Value, json};
 
-use crate::project;
+use crate::{project, scene::config_map};
 
 const BASE: &str = "
 name: $NAME
@@ -353,4 +355,54 @@ fn a_dead_aggregated_api_or_a_removed_crd_blocks_nothing() {
             .unwrap()["metadata"]["deletionTimestamp"]
             .is_null()
     );
+}
+
+#[test]
+fn a_slow_webhook_lands_no_write_of_a_frozen_run_and_fails_no_run_that_is_alive() {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = project(cluster, BASE);
+    project.set_env("LODESTATE_LEASE_SECONDS", "4");
+    cluster.create_namespace(&project.namespace);
+    // It answers with an error, which the server ignores, and for `first` only after 6 s.
+    let webhook = Proxy::new(cluster);
+    let is_held = |request: &Request| request.body.contains(r#""name":"first""#);
+    webhook.rule(move |request| match is_held(request) {
+        true => Action::Hang,
+        false => Action::Status(500),
+    });
+    let access = webhook.access();
+    let kind = "ValidatingWebhookConfiguration";
+    let group = "admissionregistration.k8s.io/v1";
+    cluster.create(&json!({
+        "apiVersion": group, "kind": kind, "metadata": {"name": project.name},
+        "webhooks": [{
+            "name": "slow.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "failurePolicy": "Ignore", "timeoutSeconds": 6,
+            "clientConfig": {"url": access.server, "caBundle": STANDARD.encode(&access.authority)},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": project.namespace}},
+            "matchConditions": [{"name": "real", "expression": "!request.dryRun"}],
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
+        }],
+    }));
+    eventually("the webhook to be called", || {
+        cluster.create(&config_map(
+            &project.namespace,
+            &unique("probe"),
+            &json!({}),
+        ));
+        !webhook.requests().is_empty()
+    });
+
+    let mut frozen = project.spawn(&["apply", "--yes"]);
+    eventually("the write", || webhook.requests().iter().any(is_held));
+    frozen.signal(Signal::STOP);
+    std::thread::sleep(Duration::from_secs(7));
+    assert!(!has_map(cluster, &project, "first"));
+    frozen.kill();
+
+    project.apply();
+    assert!(has_map(cluster, &project, "first"));
+    cluster.delete(group, kind, "", &project.name);
 }

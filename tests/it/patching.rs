@@ -245,3 +245,38 @@ fn an_object_is_not_pruned_while_the_project_reads_or_patches_it() {
     scene.go("destroy").ok();
     assert!(scene.has("ConfigMap", "given") && !scene.has("ConfigMap", "lent"));
 }
+
+#[test]
+fn a_field_that_three_projects_take_from_each_other_is_restored_in_any_order() {
+    for last in ["third", "second"] {
+        for order in [
+            [0, 1, 2],
+            [0, 2, 1],
+            [1, 0, 2],
+            [1, 2, 0],
+            [2, 0, 1],
+            [2, 1, 0],
+        ] {
+            let Some(scene) = beside_theirs() else { return };
+            let projects = ["first", "second", last].map(|value| {
+                let project = scene.neighbour(&[&patch("patch", &format!("a: {value}"))]);
+                project.run(&["apply", "--yes", "--adopt"]).ok();
+                project
+            });
+            for index in order {
+                projects[index].destroy();
+                assert!(scene.data("theirs")["a"].is_string(), "{last} {order:?}");
+            }
+            let theirs = scene.get("ConfigMap", "theirs");
+            assert_eq!(
+                theirs["data"],
+                json!({"a": "old", "b": "old"}),
+                "{last} {order:?}"
+            );
+            assert!(
+                !theirs.to_string().contains("lodestate"),
+                "{last} {order:?} {theirs}"
+            );
+        }
+    }
+}

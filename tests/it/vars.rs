@@ -185,3 +185,53 @@ fn an_empty_tag_is_an_error() {
         .fails()
         .says("has an empty tag");
 }
+
+#[test]
+fn a_renamed_var_does_not_go_back_to_the_files_value() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    tagged(&scene, "vars: {tag: dev, gone: a, other: a}");
+    scene.go("apply --var tag=v2 --var gone=b").ok();
+    let app = map("app", "data: {tag: '${{ vars.version }}', more: x}");
+    scene.set_with_head("vars: {version: dev, other: a}", &[&app]);
+    let refused = scene.go_without_writing("apply").fails();
+    refused.says("--var tag=v2 (now `version`");
+    scene.go("apply --var version=v2").ok();
+    assert_eq!(tag(&scene), "v2");
+}
+
+#[test]
+fn a_forgotten_var_that_places_the_state_is_noticed_without_a_lock_file() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let head = "vars: {home: $NS-dev}\nstate: {namespace: '${{ vars.home }}'}";
+    scene.set_with_head(head, &[&map("app", "")]);
+    let given = scene.expand("--var home=$NS-prod");
+    scene.go(&format!("apply {given}")).ok();
+    std::fs::remove_file(scene.dir().join("lodestate.lock")).unwrap();
+    for command in ["plan", "destroy", "status"] {
+        scene.go_without_writing(command).fails().says(&given);
+    }
+    scene.go(&scene.expand("destroy --var home=$NS-dev")).ok();
+    assert!(scene.has("ConfigMap", "app"));
+    scene.go(&format!("destroy {given}")).ok();
+    assert!(!scene.has("ConfigMap", "app"));
+}
+
+#[test]
+fn a_composites_rule_is_checked_for_an_output_once_it_is_known() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.write(
+        "parts/peer.yaml",
+        "type: team.peer.v1
+args: {address: {type: string, pattern: '^fd'}}
+inputs: {k8sCluster: {entity: k8s.cluster.v1}}
+defaults: {k8sCluster: inputs.k8sCluster}
+instances:
+  peer: {type: k8s.config-map.v1, args: {name: peer, data: {address: '${{ args.address }}'}}}",
+    );
+    let service = "db: {type: k8s.service.v1, args: {port: {port: 80}}}";
+    let peer = "peer: {type: team.peer.v1, args: {address: '${{ db.endpoints[1].host }}'}}";
+    scene.set_with_head("components: [parts]", &[service, peer]);
+    scene.go("plan").ok();
+    scene.go("apply").fails().says("^fd");
+    assert!(scene.has("Service", "db") && !scene.has("ConfigMap", "peer"));
+}

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::join_all;
 use lodestate_model::{
     Key, MASK, Masker, credentials,
@@ -19,6 +18,7 @@ use crate::{
     exposure,
     hint::Hint,
     kube::{Api, Resource},
+    object::decode,
     reporter::Reporter,
 };
 
@@ -133,8 +133,7 @@ impl LogMask {
 
     fn add_data(&self, secret: &Value) {
         for (key, data) in entries(&secret["data"]) {
-            let content = STANDARD.decode(text(data)).unwrap_or_default();
-            let content = String::from_utf8_lossy(&content);
+            let content = decode(data);
             let is_public = PUBLIC_KEYS.contains(&key.as_str());
             if !is_public && (credentials::is_name(key) || content.trim().len() >= SHORTEST_PART) {
                 self.add(&content);

@@ -1,5 +1,6 @@
-//! The parts of `metadata` that every kind has.
+//! Small facts about any object.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::json::text;
 use serde_json::Value;
 
@@ -12,6 +13,11 @@ pub(crate) fn is_terminating(object: &Value) -> bool {
 
 pub(crate) fn uid(object: &Value) -> Option<String> {
     object["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
+/// A value of a Secret's `data` as text.
+pub(crate) fn decode(data: &Value) -> String {
+    String::from_utf8_lossy(&STANDARD.decode(text(data)).unwrap_or_default()).into_owned()
 }
 
 /// Whether it has Helm's annotation against deletion.

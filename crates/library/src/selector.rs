@@ -12,6 +12,9 @@ use crate::native::lean;
 
 /// The label that a workload's pods are selected by.
 pub(crate) const NAME_LABEL: &str = "app.kubernetes.io/name";
+/// Has the first number that a workload's Service leads to. While that changes, the Service
+/// must send nothing to the new pods, which do not listen on the old port.
+pub(crate) const PORT_LABEL: &str = "lodestate.dev/port";
 
 /// Which pods are meant: plain labels, or the native `matchLabels` and
 /// `matchExpressions`. All of them must hold, so an empty selector means every pod.

@@ -1,6 +1,6 @@
 //! A failure is a failure.
 
-use lodestate_testkit::{eventually, node};
+use lodestate_testkit::{eventually, node, wait_for};
 
 use super::{pod_of, project_of};
 
@@ -94,4 +94,75 @@ fn a_job_waits_for_what_it_uses_by_name_and_runs_again_only_when_that_changes() 
         "second\n"
     );
     project.assert_no_changes();
+}
+
+#[test]
+fn a_job_that_fails_unwatched_and_vanishes_is_not_taken_for_done() {
+    let Some(cluster) = node() else { return };
+    let job = r#"
+  migrate:
+    type: k8s.apps.workload.v1
+    args: {kind: Job, container: {image: "BUSYBOX", command: ["false"]}, spec: {ttlSecondsAfterFinished: 0, backoffLimit: 0}}
+"#;
+    let project = project_of(cluster, job);
+    project.run(&["apply", "--yes", "--no-wait"]).ok();
+    eventually("the Job to go", || {
+        let job = cluster.get("batch/v1", "Job", &project.namespace, "migrate");
+        job.is_none() && project.run(&["status"]).contains("its last run failed")
+    });
+    project.run(&["status"]).code(3);
+    project.run(&["plan"]).ok().says("create Job");
+    project.run(&["apply", "--yes"]).fails();
+}
+
+#[test]
+fn a_cron_job_that_keeps_no_failed_job_is_degraded_until_its_next_success() {
+    let Some(cluster) = node() else { return };
+    let project = project_of(
+        cluster,
+        r#"
+  nightly:
+    type: k8s.apps.workload.v1
+    args:
+      kind: CronJob
+      schedule: 0 3 1 1 *
+      container: {image: "BUSYBOX", command: [sh, -c, "test ${{ vars.word }} = first"]}
+      spec: {failedJobsHistoryLimit: 0, jobTemplate: {spec: {backoffLimit: 0}}}
+"#,
+    );
+    let namespace = project.namespace.as_str();
+    let run = |word: &str, job: &str| {
+        project
+            .run(&["apply", "--yes", "--var", &format!("word={word}")])
+            .ok();
+        let create = [
+            "create",
+            "job",
+            job,
+            "--from=cronjob/nightly",
+            "-n",
+            namespace,
+        ];
+        cluster.kubectl(&create).ok();
+    };
+    run("first", "nightly-1");
+    let succeeded = wait_for("the first success", || {
+        let cron_job = cluster.get("batch/v1", "CronJob", namespace, "nightly")?;
+        Some(
+            cron_job["status"]["lastSuccessfulTime"]
+                .as_str()?
+                .to_owned(),
+        )
+    });
+    run("second", "nightly-2");
+    eventually("the failure to show without its Job", || {
+        let job = cluster.get("batch/v1", "Job", namespace, "nightly-2");
+        job.is_none() && project.run(&["status"]).contains("nightly-2, failed")
+    });
+    let status = project.run(&["status"]).code(3);
+    status.says(&format!("it last succeeded at {succeeded}"));
+    run("first", "nightly-3");
+    eventually("its health", || {
+        !project.run(&["status"]).contains("degraded")
+    });
 }

@@ -1,6 +1,6 @@
 //! A release drops no request, and a bad one leaves the old one standing.
 
-use lodestate_testkit::{BUSYBOX, Cluster, Project, eventually, http_get, node, wait_for};
+use lodestate_testkit::{BUSYBOX, Cluster, Project, TRAEFIK, eventually, http_get, node, wait_for};
 
 use super::{pod_of, pods_of, project_of};
 
@@ -154,8 +154,58 @@ fn a_service_moves_to_another_port_only_once_the_pods_listen_there() {
     wait_for("the old pod's answer", get);
 
     project.edit("-p 8080", "-p 9090");
-    project.apply();
+    let mut apply = project.spawn(&["apply", "--yes"]);
+    while !apply.has_exited() {
+        assert!(get().is_some(), "a request has failed:\n{}", apply.output());
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    apply.wait().ok();
     assert_eq!(target(), 9090);
     wait_for("the new pod's answer", get);
     project.assert_no_changes();
+}
+
+#[test]
+fn a_worker_with_no_probe_that_soon_crashes_leaves_the_old_one_running() {
+    let Some(cluster) = node() else { return };
+    let worker = r#"
+  worker:
+    type: k8s.apps.workload.v1
+    failAfter: 2s
+    args: {container: {image: BUSYBOX, command: [sh, -c, 'sleep 999']}, spec: QUICK}
+"#;
+    let project = project_of(cluster, worker);
+    project.apply();
+    let good = pod_of(cluster, &project, "worker");
+    project.edit("sleep 999", "sleep 1; exit 7");
+    project.run(&["apply", "--yes"]).fails().says("7");
+    let pods = pods_of(cluster, &project, "worker");
+    assert!(pods.iter().any(|pod| pod["metadata"]["name"] == good));
+}
+
+#[test]
+fn a_new_image_is_pulled_before_the_old_pod_stops() {
+    let Some(cluster) = node() else { return };
+    let project = site(cluster, "kind: StatefulSet\n      spec: QUICK");
+    project.apply();
+    cluster.load_traefik();
+    project.edit(BUSYBOX, TRAEFIK);
+    project.apply().never_says("not pulled ahead");
+    let events = cluster.list("v1", "Event", &project.namespace);
+    let version = |pod: &str, reason: &str| {
+        let mut about = events.iter().filter(|it| {
+            it["involvedObject"]["name"]
+                .as_str()
+                .unwrap()
+                .starts_with(pod)
+        });
+        let event = about.find(|it| it["reason"] == reason).unwrap();
+        event["metadata"]["resourceVersion"]
+            .as_str()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    assert!(version("web-pull-", "Pulled") < version("web-0", "Killing"));
+    assert_eq!(cluster.list("v1", "Pod", &project.namespace).len(), 1);
 }

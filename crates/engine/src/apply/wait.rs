@@ -125,7 +125,12 @@ pub(super) async fn until_ready(
             Readiness::Ready if !holding => {
                 progress.done(Some(key));
                 holding = true;
-                diagnose_at = Instant::now() + history.hold();
+                // Its pods have been ready for that long already.
+                let held = follow.object["spec"]["minReadySeconds"]
+                    .as_u64()
+                    .unwrap_or(0);
+                diagnose_at =
+                    Instant::now() + history.hold().saturating_sub(Duration::from_secs(held));
             }
             Readiness::Ready => {}
             Readiness::Failed(reason) => {

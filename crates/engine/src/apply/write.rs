@@ -19,7 +19,7 @@ use crate::{
     plan::{
         Decision, KubernetesWrite, ObservedFacts, Rewrite, Writes,
         decide::{adoption, by_hand, unserved},
-        handover,
+        handover, second_hand,
     },
     state::{EntryId, Journal, StateChange},
     targets::Targets,
@@ -338,7 +338,10 @@ impl Writer<'_> {
                 }
             }
         }
-        overwritten.retain(|path, _| !rewrite.restored.contains(path));
+        for path in &rewrite.restored {
+            overwritten.remove(path);
+            overwritten.remove(&second_hand(path));
+        }
         self.journal
             .record([StateChange::Overwritten(key.clone(), overwritten)]);
         Ok(live)

@@ -2,6 +2,7 @@
 
 mod controlled;
 mod identity;
+pub(crate) mod jobs;
 mod nodeless;
 pub(crate) mod pods;
 mod preparation;

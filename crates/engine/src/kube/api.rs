@@ -79,10 +79,17 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn request(&self) -> Result<Request<Body>> {
+    /// The server gives the request up after `limit`.
+    fn request(&self, limit: Option<Duration>) -> Result<Request<Body>> {
+        let mut url = self.url.to_owned();
+        if let Some(limit) = limit {
+            let separator = if url.contains('?') { '&' } else { '?' };
+            // The server takes 0 for no limit.
+            url += &format!("{separator}timeout={}ms", limit.as_millis().max(1));
+        }
         let head = Request::builder()
             .method(&self.method)
-            .uri(self.url)
+            .uri(url)
             .header(header::ACCEPT, self.accept)
             .header(header::USER_AGENT, USER_AGENT);
         let request = match &self.body {
@@ -176,7 +183,7 @@ impl Api {
         let exchange = async {
             let client = &streaming?.plain;
             let response = client
-                .send(Call::get(url, JSON).request()?)
+                .send(Call::get(url, JSON).request(None)?)
                 .await
                 .map_err(unanswered)?;
             if response.status().is_success() {
@@ -377,10 +384,10 @@ impl Api {
     }
 
     async fn send_once(&self, call: &Call<'_>) -> Attempt<Bytes, ApiError> {
-        let exchange = async {
+        let exchange = |limit: Option<Duration>| async move {
             let response = self
                 .client
-                .send(call.request()?)
+                .send(call.request(limit)?)
                 .await
                 .map_err(unanswered)?;
             let response = read(response).await?;
@@ -391,8 +398,10 @@ impl Api {
             }
         };
         let mut attempt = match call.write {
-            Some(Write::Real) => attempt(self.fence.guard(exchange)).await,
-            _ => attempt(exchange).await,
+            Some(Write::Real) => {
+                attempt(self.fence.guard_within(|limit| exchange(Some(limit)))).await
+            }
+            _ => attempt(exchange(None)).await,
         };
         // A plan need not wait for a webhook whose pods this very project may start.
         if let Err((error, retry)) = &mut attempt.result

@@ -1,20 +1,34 @@
 //! The write fence, which stops a run that may have lost its lease from writing.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::error::{ApiError, LOCK_LOST};
 
+/// A lease this long always leaves a write the 34 s that the API server allows it.
+const LONGEST_LEASE: Duration = Duration::from_secs(50);
+
 /// Lets writes through only while the run is sure to hold its lease. It starts closed.
 #[derive(Clone, Default)]
-pub(crate) struct Fence(Arc<Mutex<Option<Instant>>>);
+pub(crate) struct Fence(Arc<Mutex<Opening>>);
+
+#[derive(Default)]
+struct Opening {
+    end: Option<Instant>,
+    needed_lease: Duration,
+}
 
 impl Fence {
     /// Allows writes until `end`. `None` closes the fence.
     pub(crate) fn open_until(&self, end: Option<Instant>) {
-        *self.0.lock() = end;
+        self.0.lock().end = end;
+    }
+
+    /// How long the lease must be for the writes that have run out of time.
+    pub(crate) fn needed_lease(&self) -> Duration {
+        self.0.lock().needed_lease
     }
 
     /// Runs `write` if the fence is open, and gives it up when the fence closes. A server
@@ -30,6 +44,23 @@ impl Fence {
         }
     }
 
+    /// Like [`Self::guard`], for a `write` that tells the server how long it may take. A
+    /// run that is frozen or cut off cancels nothing, and a slow webhook could otherwise
+    /// hold its write until another run has the lease.
+    pub(super) async fn guard_within<T, F: Future<Output = Result<T, ApiError>>>(
+        &self,
+        write: impl FnOnce(Duration) -> F,
+    ) -> Result<T, ApiError> {
+        let began = Instant::now();
+        let limit = self.end().unwrap_or(began).duration_since(began);
+        let written = self.guard(write(limit)).await;
+        if began.elapsed() > limit.mul_f64(0.9) {
+            let needed = &mut self.0.lock().needed_lease;
+            *needed = (limit * 4).clamp(*needed, LONGEST_LEASE);
+        }
+        written
+    }
+
     async fn closed(&self) {
         while let Some(end) = self.end().filter(|end| Instant::now() < *end) {
             tokio::time::sleep_until(end).await;
@@ -37,6 +68,6 @@ impl Fence {
     }
 
     fn end(&self) -> Option<Instant> {
-        *self.0.lock()
+        self.0.lock().end
     }
 }

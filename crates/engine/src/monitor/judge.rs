@@ -18,7 +18,7 @@ use super::{
 use crate::{
     diagnose::{Audience, diagnose},
     error::Result,
-    kinds::{self, Readiness, ReadyBy, assess},
+    kinds::{self, Readiness, ReadyBy, assess, jobs},
     kube::{Cluster, Feed, Resource, View},
     state::Entry,
 };
@@ -155,7 +155,9 @@ impl Watched {
                     {
                         verdict.clone()
                     }
-                    _ if live.is_none() && self.entry.done_digest.is_some() => return None,
+                    _ if live.is_none() && self.entry.done_digest.is_some() => {
+                        (Health::Degraded, Some(self.last_failure(watches).await?))
+                    }
                     _ => {
                         let restarted = pods.iter().any(|pod| pod.restarts > 0);
                         let verdict = self.judge(applied, watches, live, restarted).await;
@@ -174,6 +176,16 @@ impl Watched {
             images,
             pods,
         })
+    }
+
+    /// Why a Job that has vanished has failed, if it has.
+    async fn last_failure(&self, watches: &Watches) -> Option<String> {
+        if !self.key.is("batch", "Job") {
+            return None;
+        }
+        let (events, selection) = jobs::warnings(&self.key.namespace);
+        let events = watches.cluster.api.list(&events, &selection).await.ok()?;
+        jobs::failure_of(self.entry.uid.as_deref(), &events)
     }
 
     async fn judge(

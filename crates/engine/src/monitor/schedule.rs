@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     diagnose::{Audience, diagnose},
-    kinds::{Readiness, assess, pods},
+    kinds::{self, Readiness, assess, pods},
     kube::{Api, Resource, Selection},
 };
 
@@ -53,5 +53,30 @@ pub(super) async fn trouble(api: &Api, live: &Value, audience: Audience<'_>) -> 
     let scheduled = text(&status["lastScheduleTime"]);
     let is_gone = jobs.last().is_none_or(|job| *created(job) < *scheduled);
     let has_failed = is_gone && items(&status["active"]).is_empty() && succeeded < scheduled;
-    has_failed.then(|| format!("its last run, of {scheduled}, failed, and {history}"))
+    if has_failed {
+        return Some(format!(
+            "its last run, of {scheduled}, failed, and {history}"
+        ));
+    }
+    // The next run has moved the time of the last schedule on.
+    let (events, selection) = kinds::jobs::warnings(&selection.namespace);
+    let events = api.list(&events, &selection).await.ok()?;
+    let since = succeeded.max(text(&live["metadata"]["creationTimestamp"]));
+    let failures = kinds::jobs::failures(&events).filter(|event| {
+        is_run_of(live, text(&event["involvedObject"]["name"]))
+            && text(&event["lastTimestamp"]) > since
+    });
+    let last = failures.max_by_key(|event| text(&event["lastTimestamp"]))?;
+    Some(format!(
+        "its last run, {}, failed, and {history}\n{}",
+        text(&last["involvedObject"]["name"]),
+        text(&last["message"])
+    ))
+}
+
+/// A scheduled Job is named as its CronJob, followed by its time in minutes.
+fn is_run_of(cron_job: &Value, job: &str) -> bool {
+    job.rsplit_once('-').is_some_and(|(name, minutes)| {
+        cron_job["metadata"]["name"] == name && minutes.parse::<u64>().is_ok()
+    })
 }

@@ -33,6 +33,6 @@ pub(crate) use marks::Marks;
 pub(crate) use operations::{Operation, Plan};
 pub(crate) use planner::plan;
 pub(crate) use removal::{Found, Removal};
-pub(crate) use rewrite::Rewrite;
+pub(crate) use rewrite::{Rewrite, second_hand};
 pub(crate) use scope::Scope;
 pub(crate) use takeover::Takeover;

@@ -10,7 +10,9 @@
 //! 3. The patch now owns `a`, and would conflict with its first manager. So `restored` lists `a`, to be
 //!    taken out of the patch's managed fields.
 //!
-//! [`handover`] has what happens when another project patches `a` too.
+//! [`handover`] has what happens when another project patches `a` too. A project that takes
+//! `a` from another's patch finds `new`, not `old`. It records that as [`second_hand`], and
+//! puts it back only while it holds the field itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,6 +26,9 @@ use crate::{
     owner,
     state::{EntryId, Overwritten},
 };
+
+/// No step of a field's path is spelt like this.
+const SECOND_HAND: &str = "second-hand";
 
 pub(crate) struct Rewrite {
     /// The patch together with the values to restore.
@@ -53,7 +58,7 @@ impl Rewrite {
     pub(super) fn new(
         context: &Context,
         entry_id: &EntryId,
-        own_overwritten: &Overwritten,
+        recorded: &Overwritten,
         live: &Value,
         patch: Value,
     ) -> Self {
@@ -74,16 +79,26 @@ impl Rewrite {
         let mut spent_notes = Vec::new();
         for note in handover::notes(key, live) {
             let is_patched_on = |path: &Path| {
+                let path = field(path);
                 by_other_patches.contains(path) || (held.contains(path) && !is_dropped(path))
             };
             spent_notes.extend((!note.overwritten.keys().any(is_patched_on)).then_some(note.place));
             noted.extend(note.overwritten);
         }
-        noted.retain(|path, _| held.contains(path) || by_other_patches.contains(path));
-        let overwritten = &own_overwritten
-            .clone()
+        noted
+            .retain(|path, _| held.contains(field(path)) || by_other_patches.contains(field(path)));
+        let is_noted =
+            |path: &Path| noted.contains_key(path) || noted.contains_key(&second_hand(path));
+        let (taken, original): (Vec<_>, Vec<_>) = recorded
+            .iter()
+            .chain(&noted)
+            .partition(|(path, _)| field(path) != *path);
+        let taken = taken
             .into_iter()
-            .chain(noted.clone())
+            .filter(|(path, _)| held.contains(field(path)));
+        let overwritten = &taken
+            .chain(original)
+            .map(|(path, value)| (field(path).to_vec(), value.clone()))
             .collect::<Overwritten>();
 
         // A field that others own too is not restored. Some of them do not count, since
@@ -95,7 +110,7 @@ impl Rewrite {
         co_owned.extend(
             fields::owned(live, has_left)
                 .into_iter()
-                .filter(|it| !noted.contains_key(it)),
+                .filter(|it| !is_noted(it)),
         );
         co_owned.retain(|path| !is_shared_field(key, path) || by_this_project.contains(path));
         // A project that had overwritten our value has put it back, and left it to nobody.
@@ -131,21 +146,23 @@ impl Rewrite {
         let returned = returning.keys().cloned().collect();
         restoring.extend(returning);
 
-        let mut leaving = own_overwritten.clone();
-        leaving.retain(|path, _| {
+        let mut leaving = recorded.clone();
+        leaving.retain(|place, _| {
+            let path = field(place);
             by_other_projects.contains(path)
                 && !by_this_project.contains(path)
                 && !noted.contains_key(path)
+                && !noted.contains_key(place)
                 && if held.contains(path) {
                     is_dropped(path)
                 } else {
-                    is_undone
+                    is_undone && path == place
                 }
                 && item_of(path).is_none_or(|item| was_there(overwritten, item))
         });
         let handed_over = (!leaving.is_empty()).then(|| {
             let mut manifest = empty_manifest(live);
-            for path in leaving.keys() {
+            for path in leaving.keys().map(|place| field(place)) {
                 if let Some(value) = fields::get(live, path) {
                     fields::set(&mut manifest, path, value.clone());
                 }
@@ -190,6 +207,19 @@ impl Rewrite {
     /// Whether the patch itself sets `path`.
     pub(crate) fn wants(&self, path: &[String]) -> bool {
         fields::get(&self.patch, path).is_some()
+    }
+}
+
+/// Where state has the value at `path` if that came from another project's patch.
+pub(crate) fn second_hand(path: &[String]) -> Path {
+    [path, &[SECOND_HAND.to_owned()]].concat()
+}
+
+/// The field that a record at `place` is about.
+fn field(place: &[String]) -> &[String] {
+    match place {
+        [path @ .., last] if last == SECOND_HAND => path,
+        path => path,
     }
 }
 

@@ -1,17 +1,12 @@
 //! Which `--var` values of earlier applies still hold, and which state is to have after this one.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::{
-    credentials,
-    json::{entries, text},
-    names,
-    project::Project,
-};
+use lodestate_model::{credentials, json::entries, names, project::Project};
 use serde_json::Value;
 
 use super::{context::Context, operations::Plan, records::RecordOperation};
 use crate::{
     kinds,
+    object::decode,
     state::{RecordedVar, RecordedVars, State},
 };
 
@@ -34,6 +29,34 @@ pub(crate) fn omitted(project: &Project, state: &State) -> Vec<(String, String)>
     omitted
         .map(|(name, it)| (name.clone(), it.value.clone()))
         .collect()
+}
+
+/// The recorded values of vars that the project no longer has, each for a var that may be
+/// the same under a new name: one with no record, that the files give the same value.
+pub(crate) fn renamed(project: &Project, state: &State) -> Vec<Renamed> {
+    let recorded = state.vars();
+    let gone = recorded
+        .iter()
+        .filter(|(old, _)| !project.vars.contains_key(*old));
+    let successors = gone.flat_map(|(old, record)| {
+        let is_same = |name: &&String| {
+            project.vars[*name].given.is_none()
+                && recorded.iter().all(|(other, _)| other != *name)
+                && record.own == own_digest(project, name)
+        };
+        project.vars.keys().filter(is_same).map(|new| Renamed {
+            old: old.clone(),
+            new: new.clone(),
+            value: record.value.clone(),
+        })
+    });
+    successors.collect()
+}
+
+pub(crate) struct Renamed {
+    pub(crate) old: String,
+    pub(crate) new: String,
+    pub(crate) value: String,
 }
 
 /// Has `plan` record the vars that the run gives, beside those that it omits unless it
@@ -96,14 +119,10 @@ fn is_own(own: Option<&Value>, given: &str) -> bool {
 
 /// Whether a var's `value` must stay out of the inventory and of messages.
 pub(crate) fn is_credential(context: &Context, name: &str, value: &str) -> bool {
-    let holds = |content: &str| content.contains(value);
     let is_in = |body: &Value, is_secret: bool| {
         let mut data = entries(&body["data"]).filter(|_| is_secret);
-        data.any(|(_, it)| {
-            holds(&String::from_utf8_lossy(
-                &STANDARD.decode(text(it)).unwrap_or_default(),
-            ))
-        }) || credentials::all(body).iter().any(|it| it == value)
+        data.any(|(_, it)| decode(it).contains(value))
+            || credentials::all(body).iter().any(|it| it == value)
     };
     let mut wanted = context.desired.objects.values().map(|it| &it.wanted);
     credentials::is_name(name)

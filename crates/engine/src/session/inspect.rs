@@ -83,6 +83,9 @@ pub(super) async fn applied(
         Parts::Whole
     };
     let state = connected.accept(state)?;
+    connected
+        .require_right_place(&source, setup, &state)
+        .await?;
     source.mention_environment(&setup.reporter);
     let evaluator = evaluator(&connected, state.clone(), parts)?;
     // One cluster or provider that fails must not hide the others.

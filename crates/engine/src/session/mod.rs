@@ -5,6 +5,7 @@ mod applying;
 mod forget;
 mod inspect;
 mod offline;
+mod omitted_vars;
 mod open;
 mod planning;
 mod source;

@@ -6,7 +6,7 @@ use lodestate_model::{Key, project::Project};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::source::Source;
+use super::{omitted_vars, source::Source};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -174,9 +174,31 @@ impl Connected {
             recorded.retain(|(name, _)| pick(&source.project, name));
             match source.with_vars(recorded)? {
                 Some(other) => source = other,
-                None => return Ok((source, connected, state)),
+                None => {
+                    connected
+                        .require_right_place(&source, setup, &state)
+                        .await?;
+                    return Ok((source, connected, state));
+                }
             }
         }
+    }
+
+    /// Fails if `state` is empty only because a var that places it was forgotten.
+    pub(super) async fn require_right_place(
+        &self,
+        source: &Source,
+        setup: &Setup,
+        state: &State,
+    ) -> Result<()> {
+        if state.has_inventory() || !self.lock_file().is_unpinned() || setup.options.reset_vars {
+            return Ok(());
+        }
+        Box::pin(omitted_vars::require_no_state_elsewhere(
+            source,
+            &self.place,
+        ))
+        .await
     }
 
     /// The same for a command that is about what has been applied, and so takes every recorded var.

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lodestate_model::{MASK, project::Project};
+use lodestate_model::project::Project;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug_span};
 
 use super::{
+    omitted_vars,
     open::{Connected, Setup},
     source::Source,
 };
 use crate::{
     apply::Prepared,
-    code::Code,
-    error::{Error, Result},
+    error::Result,
     evaluate::{Desired, Evaluator, Keeping, Pass},
-    hint::Hint,
     options::Permits,
-    plan::{self, Context, Plan, Recovered, Scope, approval, recovery, vars, view::Viewer},
+    plan::{self, Context, Plan, Recovered, Scope, recovery, vars, view::Viewer},
     report::PlanView,
     state::{Parts, State},
 };
@@ -92,7 +91,7 @@ pub(super) async fn make(
     };
     let mut prepared = prepare(&source, &connected, state, setup, destroy, approved).await?;
     if !destroy && !resets {
-        let refusal = Box::pin(omitted_vars(&source, setup, &prepared)).await?;
+        let refusal = Box::pin(omitted_vars::refusal(&source, setup, &prepared)).await?;
         let plan = Arc::get_mut(&mut prepared.plan);
         plan.into_iter()
             .for_each(|plan| drop(plan.refusals.splice(..0, refusal.clone())));
@@ -109,77 +108,7 @@ pub(super) async fn make(
     })
 }
 
-/// The refusal of a plan that changes something because the run omits a recorded var.
-/// That is found out by planning with those vars too.
-async fn omitted_vars(
-    source: &Source,
-    setup: &Setup,
-    prepared: &Prepared,
-) -> Result<Option<Error>> {
-    let Prepared { plan, context, .. } = prepared;
-    let project = &source.project;
-    let mut omitted = vars::omitted(project, &context.state);
-    omitted.retain(|(name, _)| project.vars.contains_key(name));
-    let is_deployed = context
-        .state
-        .inventory
-        .entries
-        .values()
-        .any(|it| it.kept.is_none());
-    let forgotten: Vec<_> = omitted
-        .iter()
-        .filter(|(name, _)| !project.vars[name].is_kept)
-        .cloned()
-        .collect();
-    if forgotten.is_empty() || !is_deployed || !plan.has_changes() {
-        return Ok(None);
-    }
-    let with_vars = async {
-        let Some(source) = source.with_vars(omitted)? else {
-            return Ok(None);
-        };
-        source.require_valid()?;
-        let connected = Connected::new(&source, setup).await?;
-        let state = connected.read_state(Parts::Whole).await?;
-        let same_values = Approved::of(prepared);
-        let other = prepare(&source, &connected, state, setup, false, Some(&same_values)).await?;
-        Result::<_>::Ok(Some(other.plan))
-    };
-    let subject = match with_vars.await {
-        Ok(None) => return Ok(None),
-        Ok(Some(other)) => match plan
-            .operations()
-            .find(|it| !approval::is_within(&other, *it))
-        {
-            Some(excess) => {
-                let viewer = Viewer {
-                    context,
-                    reporter: &setup.reporter,
-                };
-                format!("{} would change", viewer.change(excess, false).object)
-            }
-            None => return Ok(None),
-        },
-        Err(error) if error.code() == Code::Interrupted => return Err(error),
-        Err(_) => "it cannot be told what would change".to_owned(),
-    };
-    let private = context.state.vars().private;
-    let flags = forgotten.iter().map(|(name, value)| {
-        let value = if private.contains_key(name) {
-            MASK
-        } else {
-            value
-        };
-        format!("--var {name}={value}")
-    });
-    let message = format!(
-        "the project was applied with {}, and without that {subject}",
-        Vec::from_iter(flags).join(" ")
-    );
-    Ok(Some(Error::of(Code::VarOmitted, message).hint(Hint::Vars)))
-}
-
-async fn prepare(
+pub(super) async fn prepare(
     source: &Source,
     connected: &Connected,
     state: Arc<State>,

@@ -178,6 +178,7 @@ impl Candidate {
     /// Takes the lease over its `current` version, and opens the fence for as long as that is safe.
     async fn write(&self, current: Option<&Value>) -> Result<Value, ApiError> {
         let began = Instant::now();
+        let seconds = self.duration.max(self.fence.needed_lease()).as_secs();
         let known = |field: &str| current.map(|lease| &lease["metadata"][field]);
         let body = json!({
             "apiVersion": self.resource.api_version, "kind": "Lease",
@@ -185,7 +186,7 @@ impl Candidate {
             "metadata": {"name": self.key.name, "namespace": self.key.namespace, "resourceVersion": known("resourceVersion"), "uid": known("uid")},
             "spec": {
                 "holderIdentity": self.holder,
-                "leaseDurationSeconds": self.duration.as_secs(),
+                "leaseDurationSeconds": seconds,
                 "renewTime": format!("{:.6}", Timestamp::now()),
             },
         });
@@ -196,7 +197,7 @@ impl Candidate {
             .put(&self.resource, &self.key, &body, Write::Unfenced)
             .await?;
         self.fence
-            .open_until(Some(began + self.duration.mul_f64(0.9)));
+            .open_until(Some(began + Duration::from_secs(seconds).mul_f64(0.9)));
         Ok(lease)
     }
 

@@ -38,6 +38,11 @@ impl ServiceArgs {
         self.port.is_some() || !self.ports.is_empty()
     }
 
+    /// Whoever writes a selector may mean other pods than a workload's.
+    pub(crate) fn has_selector(&self) -> bool {
+        self.native.values.contains_key("selector")
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         !self.has_ports() && self.external.is_none() && self.native.values.is_empty()
     }

@@ -13,7 +13,7 @@ use super::{Service, ServiceOrigin, ServicePort};
 use crate::{
     NameOrNumber, Slot,
     native::{items, protocol},
-    selector::NAME_LABEL,
+    selector::{NAME_LABEL, PORT_LABEL},
 };
 
 impl Service {
@@ -58,7 +58,10 @@ impl Service {
                 .map(Endpoint::new),
         );
 
-        let selector = BTreeMap::deserialize(&spec["selector"]).unwrap_or_default();
+        let mut selector =
+            BTreeMap::<String, _>::deserialize(&spec["selector"]).unwrap_or_default();
+        // A policy must hold for the old pods and the new.
+        selector.remove(PORT_LABEL);
         let mut ports = Vec::new();
         let mut endpoints = Vec::new();
         for port in items(&spec["ports"]) {

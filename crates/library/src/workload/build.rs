@@ -31,21 +31,7 @@ impl Workload {
         if slot.is_written() {
             fields = lean(json!({"spec": spec(cx, slot, kind, &mut pod, args)?}));
         }
-        let (selector, ports) = match slot.outcome(cx, &fields) {
-            Some(object) if creates && kind.is_batch() => {
-                (own_selector(slot), ports_of(kind, &object))
-            }
-            Some(object) => (selector_of(kind, &object["spec"]), ports_of(kind, &object)),
-            None => {
-                // The placeholder for a port is also a valid label value, which the one
-                // for text is not.
-                let later = cx.later_port();
-                (
-                    Selector::labels([(NAME_LABEL, later.to_string())]),
-                    vec![json!({"port": later})],
-                )
-            }
-        };
+        let (selector, ports) = selector_and_ports(cx, slot, kind, &fields);
         let derived = (creates && !ports.is_empty()).then(ServiceArgs::default);
         let service = args.service.as_ref().or(derived.as_ref());
         let service_slot = slot.sibling(Kind::SERVICE, "");
@@ -62,7 +48,7 @@ impl Workload {
         if creates {
             fields["metadata"] = json!({"labels": {NAME_LABEL: slot.resource().name()}});
             role = role_of(cx, kind, &pod, &fields["spec"]);
-            if service.is_some_and(|args| !args.native.values.contains_key("selector")) {
+            if service.is_some_and(|args| !args.has_selector()) {
                 let pod_spec = &kind.template(&fields["spec"])["spec"];
                 network::check_port_names(pod_spec, served.as_deref().unwrap_or_default())
                     .map_err(|error| error.at("service"))?;
@@ -77,19 +63,9 @@ impl Workload {
             )?;
         }
         if let Some(selection) = &selection {
-            selection.label_pods(&mut fields["spec"]);
+            selection.label_pods(served.as_deref().unwrap_or_default(), &mut fields["spec"]);
         }
-        if kind.template(&fields["spec"])["spec"].is_object() {
-            let template = kind.template_mut(&mut fields["spec"]);
-            // Each run of a CronJob reads the content anew, and a Job cannot be patched.
-            if !kind.is_batch() || role.is_some() {
-                let followed = pod.follow_names(cx, &template["spec"])?;
-                if let Some(Role::Job { named, .. }) = &mut role {
-                    *named = followed;
-                }
-            }
-            pod.stamp(cx, template);
-        }
+        follow_content(cx, kind, &mut pod, &mut role, &mut fields["spec"])?;
         let more_labels = |cx: &mut Context<'_>, service: (&Slot<'_>, &[Value])| match &selection {
             Some(selection) => selection.labels(cx, service, &fields["spec"]),
             None => json!({}),
@@ -141,6 +117,54 @@ impl Workload {
     }
 }
 
+/// What selects the workload's pods, and a Service port for each of theirs, once it has
+/// these `fields`.
+fn selector_and_ports(
+    cx: &mut Context<'_>,
+    slot: &Slot<'_>,
+    kind: WorkloadKind,
+    fields: &Value,
+) -> (Selector, Vec<Value>) {
+    match slot.outcome(cx, fields) {
+        Some(object) if slot.usage() == Usage::Create && kind.is_batch() => {
+            (own_selector(slot), ports_of(kind, &object))
+        }
+        Some(object) => (selector_of(kind, &object["spec"]), ports_of(kind, &object)),
+        None => {
+            // The placeholder for a port is also a valid label value, which the one for
+            // text is not.
+            let later = cx.later_port();
+            (
+                Selector::labels([(NAME_LABEL, later.to_string())]),
+                vec![json!({"port": later})],
+            )
+        }
+    }
+}
+
+/// Makes the pods roll, or the Job run again, when a Secret or ConfigMap of theirs changes.
+fn follow_content(
+    cx: &mut Context<'_>,
+    kind: WorkloadKind,
+    pod: &mut Pod<'_>,
+    role: &mut Option<Role>,
+    spec: &mut Value,
+) -> Result<()> {
+    if !kind.template(spec)["spec"].is_object() {
+        return Ok(());
+    }
+    let template = kind.template_mut(spec);
+    // Each run of a CronJob reads the content anew, and a Job cannot be patched.
+    if !kind.is_batch() || role.is_some() {
+        let followed = pod.follow_names(cx, &template["spec"])?;
+        if let Some(Role::Job { named, .. }) = role {
+            *named = followed;
+        }
+    }
+    pod.stamp(cx, template);
+    Ok(())
+}
+
 /// `spec` is as the user has described it, with none of the defaults yet.
 fn role_of(cx: &mut Context<'_>, kind: WorkloadKind, pod: &Pod<'_>, spec: &Value) -> Option<Role> {
     match kind {
@@ -173,6 +197,7 @@ fn add_defaults(
         defaults::add_probes(pod_spec, ports, &pod.unprobed);
         defaults::add_drain(kind, slot.cluster(), spec);
     }
+    defaults::add_min_ready(kind, spec);
     Ok(())
 }
 

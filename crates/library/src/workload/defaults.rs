@@ -13,6 +13,8 @@ const DEFAULT_GRACE_SECONDS: u64 = 30;
 const DRAIN_SECONDS: u64 = 5;
 /// The first minor version of Kubernetes that has the `sleep` action without a feature gate.
 const SLEEP_SINCE: u32 = 30;
+/// A program that cannot run with its settings says so within this time.
+const UNPROBED_SECONDS: u64 = 3;
 const PROBE_HANDLERS: [&str; 4] = ["exec", "grpc", "httpGet", "tcpSocket"];
 
 /// With them, an instance `shop` gets `SHOP_PORT=tcp://…`, which programs take for their
@@ -45,6 +47,18 @@ pub(super) fn add_probes(pod: &mut Value, ports: &[Value], unprobed: &[String]) 
                 probe["tcpSocket"] = json!({"port": number});
             }
         }
+    }
+}
+
+/// Without a probe, a pod is ready as soon as it starts, and an old one would be stopped
+/// for one that is about to crash.
+pub(super) fn add_min_ready(kind: WorkloadKind, spec: &mut Value) {
+    let containers = items(&kind.template(spec)["spec"]["containers"]);
+    let is_unprobed = containers
+        .iter()
+        .all(|it| it["readinessProbe"].is_null() && it["startupProbe"].is_null());
+    if is_unprobed && !kind.is_batch() && spec["minReadySeconds"].is_null() {
+        spec["minReadySeconds"] = UNPROBED_SECONDS.into();
     }
 }
 

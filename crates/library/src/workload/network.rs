@@ -63,8 +63,7 @@ pub(super) fn service(
     }
     let ports = if args.has_ports() { &[] } else { ports };
     let mut labels = json!(labels);
-    // Whoever writes a selector may mean other pods too.
-    if !args.native.values.contains_key("selector") {
+    if !args.has_selector() {
         merge(&mut labels, more_labels);
     }
     Service::declare_over(

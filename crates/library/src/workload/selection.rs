@@ -1,11 +1,15 @@
 //! Which pods a workload's Services select. A chart's pods can have the workload's
 //! `app.kubernetes.io/name` too, so its own get a label that nothing else sets.
 
-use lodestate_model::Context;
+use lodestate_model::{Context, json::entries};
 use serde_json::{Value, json};
 
 use super::{WorkloadKind, defaults::target_of};
-use crate::{Slot, native::items};
+use crate::{
+    Slot, merge,
+    native::{items, lean},
+    selector::PORT_LABEL,
+};
 
 const LABEL: &str = "lodestate.dev/service";
 
@@ -18,8 +22,17 @@ pub(super) struct Selection<'a> {
 }
 
 impl Selection<'_> {
-    pub(super) fn label_pods(&self, spec: &mut Value) {
-        self.kind.template_mut(spec)["metadata"]["labels"][LABEL] = self.value.as_str().into();
+    /// `ports` are those of the main Service.
+    pub(super) fn label_pods(&self, ports: &[Value], spec: &mut Value) {
+        merge(
+            &mut self.kind.template_mut(spec)["metadata"]["labels"],
+            self.own(ports),
+        );
+    }
+
+    fn own(&self, ports: &[Value]) -> Value {
+        let number = ports.iter().find_map(|port| target_of(port).as_u64());
+        lean(json!({LABEL: self.value, PORT_LABEL: number.map(|it| it.to_string())}))
     }
 
     /// The labels to add to the selector of `service`, given the `ports` that it is to
@@ -34,11 +47,14 @@ impl Selection<'_> {
         (service, ports): (&Slot<'_>, &[Value]),
         spec: &Value,
     ) -> Value {
-        let own = json!({LABEL: self.value});
+        // Members of a StatefulSet must find each other whatever their ports.
+        let is_main = service.resource().name() == self.value;
+        let own = self.own(if is_main { ports } else { &[] });
+        let has_own = |labels: &Value| entries(&own).all(|(name, value)| labels[name] == *value);
         let Some(service) = service.live(cx) else {
             return own;
         };
-        let is_wide = service["spec"]["selector"][LABEL] != self.value.as_str();
+        let is_wide = !has_own(&service["spec"]["selector"]);
         let is_lost = |old: &Value| ports.iter().all(|port| target_of(port) != target_of(old));
         let loses_port = items(&service["spec"]["ports"]).iter().any(is_lost);
         let live = (is_wide || loses_port)
@@ -46,7 +62,7 @@ impl Selection<'_> {
             .flatten();
         let has_old_pods = live.is_some_and(|live| {
             let template = self.kind.template(&live["spec"]);
-            let is_current = template["metadata"]["labels"][LABEL] == self.value.as_str()
+            let is_current = has_own(&template["metadata"]["labels"])
                 && (!loses_port || listened_on(template) == listened_on(self.kind.template(spec)));
             self.serves_old_pods(&live, is_current)
         });

@@ -14,7 +14,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     hint::Hint,
-    kinds::{self, Lifetime, Preparation, Readiness, assess},
+    kinds::{self, Lifetime, Preparation, Readiness, assess, jobs},
     kube::{
         Resource, Selection,
         fields::{self, MANAGER, Path},
@@ -139,6 +139,16 @@ async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
     if let Some(entry) = entry.filter(|entry| expires && wanted.is_done_in(entry)) {
+        // A run that did not wait for it has recorded it as done.
+        let (events, selection) = jobs::warnings(&wanted.key().namespace);
+        let events = resolved
+            .cluster
+            .list(&events, &selection)
+            .await
+            .unwrap_or_default();
+        if let Some(failure) = jobs::failure_of(entry.uid.as_deref(), &events) {
+            return Ok(Decision::creation(wanted, leaving).noting(&failure));
+        }
         let done_digest = Some(wanted.done_digest());
         let facts = ObservedFacts {
             uid: entry.uid.clone(),

@@ -13,7 +13,7 @@ use crate::{
         decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
         diff,
         observed::DryRun,
-        rewrite::{Rewrite, is_shared_field},
+        rewrite::{Rewrite, is_shared_field, second_hand},
     },
     report::Action,
 };
@@ -67,6 +67,7 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
     let by_other_projects = fields::owned(live, |manager| {
         owner::is_patcher(manager) && !manager.starts_with(&ours)
     });
+    let by_anyone = fields::owned(live, |_| true);
     let mut contested = Vec::new();
     for path in fields::leaves(&holds).filter(|path| !rewrite.restored.contains(*path)) {
         let Some(new) = fields::get(wanted.body(), path) else {
@@ -75,11 +76,16 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
         let old = fields::get(live, path);
         rewrite.sets.insert(path.clone(), new.clone());
         let agreed = by_other_projects.contains(path) && old == fields::get(&after, path);
-        if !by_this_project.contains(path) {
-            rewrite.overwrites.insert(
-                path.clone(),
-                old.filter(|_| !agreed && *new != json!({})).cloned(),
-            );
+        let found = old.filter(|_| !agreed && *new != json!({})).cloned();
+        let mut records = [path.clone(), second_hand(path)].into_iter();
+        let is_recorded = records.any(|it| recorded.overwritten.contains_key(&it));
+        // What a patch has put back on leaving belongs to nobody.
+        let is_left_behind = old.is_some() && is_recorded && !by_anyone.contains(path);
+        if by_other_projects.contains(path) && !by_this_project.contains(path) {
+            rewrite.overwrites.insert(second_hand(path), found);
+        } else if !by_this_project.contains(path) && !is_left_behind {
+            rewrite.overwrites.insert(second_hand(path), None);
+            rewrite.overwrites.insert(path.clone(), found);
         }
         if by_other_projects.contains(path) && !agreed && !is_shared_field(wanted.key(), path) {
             contested.push(fields::display(path));

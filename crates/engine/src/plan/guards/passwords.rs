@@ -17,6 +17,7 @@ use crate::{
     evaluate::{Evaluated, Instance},
     hint::Hint,
     kinds,
+    object::decode,
     plan::{context::Context, decision::Decision, operations::Plan},
     report::FieldChange,
     state::{Section, ValueKey},
@@ -236,7 +237,7 @@ fn new_key<'a>(
 fn content(object: &Key, field: &FieldChange, value: &Value) -> String {
     match value {
         _ if value.is_string() && kinds::of(object).is_secret && field.path.starts_with("data") => {
-            variables::decode(value)
+            decode(value)
         }
         Value::String(text) => text.clone(),
         other => format!("{other:#}"),

@@ -1,7 +1,6 @@
 //! A variable can get another password though no Secret changes, by coming from somewhere
 //! else. That locks a workload out of the data that it has kept.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key,
     json::{items, text},
@@ -15,6 +14,7 @@ use crate::{
     helm::passwords,
     kinds::pods,
     kube::Resource,
+    object::decode,
     plan::{context::Context, operations::Plan},
     state::{Section, ValueKey},
 };
@@ -27,6 +27,7 @@ pub(super) async fn replaced(
     instance: &Instance,
     result: &Evaluated,
 ) -> Result<Option<String>> {
+    let mut passwords = None;
     for wanted in &result.objects {
         let workload = wanted.key();
         let decision = plan.objects.get(&wanted.entry_id);
@@ -36,7 +37,7 @@ pub(super) async fn replaced(
         let Some(live) = live.filter(|live| !pods::pvcs(workload, live).is_empty()) else {
             continue;
         };
-        let arriving = arriving(context, instance, result);
+        let arriving = passwords.get_or_insert_with(|| arriving(context, instance, result));
         if arriving.is_empty() {
             break;
         }
@@ -125,11 +126,6 @@ fn value(variable: &Value, secret: Option<&Value>) -> String {
         || text(&variable["value"]).to_owned(),
         |it| decode(&it["data"][key]),
     )
-}
-
-/// A value of a Secret's `data` as text.
-pub(super) fn decode(data: &Value) -> String {
-    String::from_utf8_lossy(&STANDARD.decode(text(data)).unwrap_or_default()).into_owned()
 }
 
 /// Whether `other` has something else in the very place where `text` has `password`. A
