@@ -8,6 +8,7 @@ pub(crate) fn word(hint: &Hint) -> String {
         Hint::AdoptFields(instance) => {
             format!("Agree on a value, or pass --adopt={instance} to overwrite it")
         }
+        Hint::AdoptPlace(instance) => format!("To add it before the other goes, pass --adopt={instance}"),
         Hint::AdoptForHook(instance) => format!("Pass --adopt={instance} to let a hook replace it"),
         Hint::Replace(instance) => {
             format!("Pass --replace={instance} to delete it and create it again")

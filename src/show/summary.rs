@@ -104,10 +104,22 @@ fn outcomes(text: &mut Text, report: &Report) {
             .filter(|change| matches!(change.action, Action::Keep | Action::Retire)),
     );
     kept.sort_by_key(|change| (change.action == Action::Retire, &change.object));
-    for change in kept {
-        let words = [std::slice::from_ref(&change.object), &change.notes]
-            .concat()
-            .join(": ");
+    for change in &kept {
+        let alike = || {
+            kept.iter()
+                .filter(|it| it.action == change.action && it.notes == change.notes)
+        };
+        let what = match alike().count() {
+            ..=MOST_NAMES => change.object.clone(),
+            many if alike()
+                .next()
+                .is_some_and(|first| std::ptr::eq(*first, *change)) =>
+            {
+                count(many, "object")
+            }
+            _ => continue,
+        };
+        let words = [&[what], &change.notes[..]].concat().join(": ");
         row(text::CYAN, look(change.action).done, &words);
     }
     for instance in &report.instances {

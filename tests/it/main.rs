@@ -38,6 +38,7 @@ mod ownership;
 mod passwords;
 mod patching;
 mod pipelines;
+mod policies;
 mod project_file;
 mod pruning;
 mod quickstart;

@@ -7,6 +7,8 @@ pub enum Hint {
     Adopt(String),
     /// Let this instance's patch overwrite another project's.
     AdoptFields(String),
+    /// Let this instance's route stand beside another for the same host and path.
+    AdoptPlace(String),
     /// Let this instance's hook take the place of someone else's object.
     AdoptForHook(String),
     /// Let this instance delete the object and create it again.

@@ -60,6 +60,11 @@ impl Owner {
         &self.name
     }
 
+    /// The project's id.
+    pub(crate) fn project(&self) -> &str {
+        id_in(&self.name)
+    }
+
     /// The label selector of our objects.
     pub(crate) fn selector(&self) -> String {
         selector(&self.label)
@@ -115,6 +120,11 @@ impl Owner {
             names::shorten(self.name(), MANAGER_LIMIT / 2)
         )
     }
+}
+
+/// The id of the project with this [`Owner::name`].
+pub(crate) fn id_in(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, id)| id)
 }
 
 /// Whether a field manager belongs to a patch of any Lodestate project.

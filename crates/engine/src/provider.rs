@@ -45,6 +45,23 @@ pub trait Provider: Send + Sync {
         after: Option<&'a Stored>,
     ) -> BoxFuture<'a, Result<()>>;
 
+    /// Deletes the `old` objects, as just read, and creates `key`, which cannot exist beside
+    /// them. A provider that can do that in one transaction should.
+    fn replace<'a>(
+        &'a self,
+        target: &'a Target,
+        old: &'a [(Key, Stored)],
+        key: &'a Key,
+        new: &'a Stored,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            for (key, before) in old {
+                self.write(target, key, Some(before), None).await?;
+            }
+            self.write(target, key, None, Some(new)).await
+        })
+    }
+
     /// Answers a unit's question whose topic is this provider's name. When `offline`, it
     /// must not use the network.
     fn answer<'a>(&'a self, _question: &'a Value, _offline: bool) -> BoxFuture<'a, Result<Value>> {

@@ -23,11 +23,12 @@ mod tls;
 mod workload;
 
 pub use access::{
-    AccessPoint, Backend, BackendTls, Gateway, GatewayPort, Listener, ListenerProtocol, Route,
-    RouteArgs, RouteRule, RouteType, Router, Routes, Upstream, WeightedBackend,
+    AccessPoint, Backend, BackendTls, Gateway, GatewayFeatures, GatewayPort, Listener,
+    ListenerProtocol, Route, RouteArgs, RouteRule, RouteType, Router, Routes, Upstream,
+    WeightedBackend,
 };
 pub use claim::{Claim, ClaimArgs, ClaimDetails};
-pub use cluster::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
+pub use cluster::{ApiAccess, Cluster, DnsServer, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
 pub use dns::{Dns01Solver, DnsName, DnsProvider, RecordSet, RecordWriter, Records};
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};

@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelectorRequirement;
-use lodestate_model::Native;
+use lodestate_model::{
+    Native,
+    json::{items, text},
+    shape::Restriction,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +24,7 @@ pub(crate) const PORT_LABEL: &str = "lodestate.dev/port";
 /// `matchExpressions`. All of them must hold, so an empty selector means every pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = Restriction::throughout)]
 pub struct Selector {
     /// Labels that a pod must have.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -56,6 +61,21 @@ impl Selector {
         self.match_expressions
             .is_empty()
             .then(|| self.plain.iter().chain(&self.match_labels).collect())
+    }
+
+    /// Whether it means a pod with these `labels`.
+    pub(crate) fn matches(&self, labels: &Value) -> bool {
+        let holds = |expression: &Value| {
+            let label = &labels[text(&expression["key"])];
+            match text(&expression["operator"]) {
+                "In" => items(&expression["values"]).contains(label),
+                "NotIn" => !items(&expression["values"]).contains(label),
+                operator => (operator == "Exists") == label.is_string(),
+            }
+        };
+        let mut own = self.plain.iter().chain(&self.match_labels);
+        own.all(|(name, value)| labels[name] == *value)
+            && items(&json!(self.match_expressions)).iter().all(holds)
     }
 
     /// The native LabelSelector.

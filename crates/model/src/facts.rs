@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{Error, Mode, Object, Result, SecretScope, question::Defined};
+use crate::{Error, Mode, Object, Result, SecretScope, pods::HostPods, question::Defined};
 
 /// Facts settle in two or three passes unless a unit contradicts itself.
 const MOST_PASSES: usize = 12;
@@ -70,7 +70,8 @@ impl Exchange {
             .clone()
     }
 
-    /// Takes an instance's `facts`, and adds one for each CustomResourceDefinition that it owns.
+    /// Takes an instance's `facts`, and adds one for each CustomResourceDefinition that it owns,
+    /// and for each object whose pods are in the host network.
     pub fn share(
         &self,
         instance: &str,
@@ -79,6 +80,9 @@ impl Exchange {
         secrets: &SecretScope,
     ) {
         for object in objects {
+            let host_pods =
+                HostPods::of(object).map(|pods| (HostPods::topic(&object.target.id), json!(pods)));
+            facts.extend(host_pods);
             if object.mode == Mode::Own && Defined::is_crd(&object.body) {
                 facts.push((
                     Defined::topic(&object.target.id),

@@ -18,6 +18,7 @@ mod flatten;
 pub mod highstate;
 pub mod json;
 pub mod later;
+pub mod listeners;
 mod mask;
 pub mod names;
 pub mod network;

@@ -139,6 +139,11 @@ pub struct Object {
 pub enum Role {
     /// A workload's ConfigMap or Secret. Its name is this stem and a digest of its content.
     Content(String),
+    /// The patch by which an instance's routes use a Gateway: its [`crate::listeners`] marks, and
+    /// the listeners that follow from those alone.
+    Listeners,
+    /// A network policy for a chart's pods, which is in force before its hooks run.
+    Policy,
     /// A workload that keeps pods running.
     Rollout,
     /// A Job, which runs again only if one of these changes.

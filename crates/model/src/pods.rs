@@ -1,8 +1,9 @@
-//! Where a pod's spec names the Secrets and ConfigMaps whose content it gets.
+//! What a manifest says about its pods: whose content they get, and whose network they are in.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::items;
+use crate::{Object, json::items};
 
 /// For each kind: the fields that name one in a variable, in `envFrom`, in a volume, and
 /// in a projected volume.
@@ -75,4 +76,50 @@ pub fn uses(spec: &Value) -> Vec<Use<'_>> {
         }
     }
     uses
+}
+
+/// The `metadata` and `spec` of the pods that a manifest runs, if it runs any.
+pub fn template(body: &Value) -> Option<&Value> {
+    let spec = &body["spec"];
+    let own = Some(body).filter(|_| body["kind"] == "Pod");
+    let templates = [&spec["template"], &spec["jobTemplate"]["spec"]["template"]];
+    own.into_iter()
+        .chain(templates)
+        .find(|it| it["spec"]["containers"].is_array())
+}
+
+/// The fact that one of the project's objects runs pods in their nodes' network.
+#[derive(Serialize, Deserialize)]
+pub struct HostPods {
+    /// Its kind and name.
+    pub workload: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// The pods' labels.
+    pub labels: Value,
+    /// The ports of their containers.
+    pub ports: Vec<Value>,
+}
+
+impl HostPods {
+    /// The topic for the cluster with this id.
+    pub fn topic(cluster: &str) -> String {
+        format!("host-pods/{cluster}")
+    }
+
+    pub(crate) fn of(object: &Object) -> Option<Self> {
+        let template = template(&object.body).filter(|it| it["spec"]["hostNetwork"] == true)?;
+        let key = object.key();
+        let containers = items(&template["spec"]["containers"]).iter();
+        let own = Some(key.namespace).filter(|it| !it.is_empty());
+        Some(Self {
+            workload: format!("{} {}", key.kind, key.name),
+            namespace: own.or(object.default_namespace.clone())?,
+            labels: template["metadata"]["labels"].clone(),
+            ports: containers
+                .flat_map(|it| items(&it["ports"]))
+                .cloned()
+                .collect(),
+        })
+    }
 }

@@ -76,6 +76,9 @@ pub struct List {
     pub kind: String,
     /// Their namespace; none for all.
     pub namespace: Option<String>,
+    /// The name of the only one that is wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 impl List {
@@ -87,6 +90,16 @@ impl List {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
             namespace,
+            name: None,
+        }
+    }
+
+    /// Asks for the one with this name. Unlike [`crate::Context::live`], that may be forbidden.
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self {
+            name: Some(name.to_owned()),
+            ..self
         }
     }
 }

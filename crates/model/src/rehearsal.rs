@@ -164,6 +164,7 @@ impl Rehearsal {
         let namespace = &question["namespace"];
         let wanted = |object: &&Value| {
             object["kind"] == question["kind"]
+                && (question["name"].is_null() || object["metadata"]["name"] == question["name"])
                 && (namespace.is_null() || object["metadata"]["namespace"] == *namespace)
         };
         let items: Vec<_> = self.live.iter().filter(wanted).cloned().collect();

@@ -10,7 +10,7 @@ use std::{
 use lodestate_testkit::{Cluster, Output, Project, eventually, node, program, run};
 use serde_json::Value;
 
-use super::{can_fetch_gateway_api, install};
+use super::{TRAEFIK_CHART, can_fetch_gateway_api, install_traefik_crds};
 
 const PLATFORM: &str = r#"
 name: $NAME
@@ -26,8 +26,10 @@ instances:
     args:
       namespace: $NS
       external: true
+      externalNames: true
+      trustedProxies: [10.0.0.0/8]
       chart: {path: CHART}
-      ports: [{port: 9000}, {port: 9001}, {port: 5353, protocol: UDP}]
+      ports: [{port: 9000}, {port: 9001}, {port: 5353}, {port: 5353, protocol: UDP}]
   ca:
     type: tls.local-ca.v1
     args: {zones: [shop.test]}
@@ -51,19 +53,6 @@ instances:
     type: common.access-point.v1
     inputs: {gateway: gateway, tlsIssuers: [ca]}
 "#;
-
-const TRAEFIK_KINDS: [&str; 10] = [
-    "ingressroutes",
-    "ingressroutetcps",
-    "ingressrouteudps",
-    "middlewares",
-    "middlewaretcps",
-    "serverstransports",
-    "serverstransporttcps",
-    "tlsoptions",
-    "tlsstores",
-    "traefikservices",
-];
 
 /// A workload that answers with its name under `/` and `/api/`, and has these further args.
 pub(super) fn site(name: &str, args: &str) -> String {
@@ -104,13 +93,7 @@ impl Edge {
     fn start() -> Option<Self> {
         let cluster = node()?;
         cluster.load_traefik();
-        let files = TRAEFIK_KINDS.map(|kind| format!("traefik.io_{kind}"));
-        install(
-            cluster,
-            "traefik/traefik-helm-chart/v40.2.0/traefik/crds",
-            &files,
-        )?;
-        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/charts/traefik");
+        install_traefik_crds(cluster)?;
         let sites = ["a", "b"].map(|name| {
             site(
                 name,
@@ -119,7 +102,7 @@ impl Edge {
         });
         let platform = crate::project(
             cluster,
-            &(PLATFORM.replace("CHART", chart) + &sites.concat()),
+            &(PLATFORM.replace("CHART", TRAEFIK_CHART) + &sites.concat()),
         );
         let first = (platform.run(&["plan", "-v"]), platform.apply());
         let service = cluster.get("v1", "Service", &platform.namespace, "traefik")?;

@@ -2,12 +2,18 @@
 
 mod crds;
 mod edge;
+mod guards;
 mod issuing;
+mod plane;
+mod sharing;
+mod traefik;
 mod traffic;
 
 use std::path::PathBuf;
 
 use lodestate_testkit::{Cluster, third_party};
+
+const TRAEFIK_CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/charts/traefik");
 
 /// Installs files of another project that are in one folder on GitHub.
 fn install(cluster: &Cluster, folder: &str, files: &[impl AsRef<str>]) -> Option<()> {
@@ -23,6 +29,27 @@ fn install(cluster: &Cluster, folder: &str, files: &[impl AsRef<str>]) -> Option
     }
     cluster.apply_file(&together);
     Some(())
+}
+
+fn install_traefik_crds(cluster: &Cluster) -> Option<()> {
+    let kinds = [
+        "ingressroutes",
+        "ingressroutetcps",
+        "ingressrouteudps",
+        "middlewares",
+        "middlewaretcps",
+        "serverstransports",
+        "serverstransporttcps",
+        "tlsoptions",
+        "tlsstores",
+        "traefikservices",
+    ];
+    let files = kinds.map(|kind| format!("traefik.io_{kind}"));
+    install(
+        cluster,
+        "traefik/traefik-helm-chart/v40.2.0/traefik/crds",
+        &files,
+    )
 }
 
 fn install_cert_manager_crds(cluster: &Cluster) -> Option<()> {

@@ -107,8 +107,9 @@ fn a_project_that_goes_leaves_the_others_serving_even_on_its_own_host() {
     second.apply();
     let first_ca = authority(&first, "ca");
     let second_ca = authority(&second, "ca");
-    edge.assert_serves(&second_ca, "https://both.shop.test/", "first");
-    edge.assert_serves(&second_ca, "https://both.shop.test/api/", "second");
+    edge.assert_serves(&first_ca, "https://both.shop.test/", "first");
+    edge.assert_serves(&first_ca, "https://both.shop.test/api/", "second");
+    edge.assert_serves(&second_ca, "https://own.shop.test/api/", "second");
     first.apply();
     [&first, &second, &edge.platform]
         .into_iter()
@@ -210,7 +211,10 @@ fn tcp_udp_and_bare_endpoints_carry_traffic() {
         )
     };
     let instances = [
-        site("own", "route: {type: tcp, port: 9000}"),
+        site(
+            "own",
+            "routes: [{type: tcp, port: 9000}, {type: tcp, port: 5353}]",
+        ),
         route(
             "address",
             format!("fqdn: address.shop.test, endpoints: ['{pod}:8080']"),
@@ -240,7 +244,7 @@ fn tcp_udp_and_bare_endpoints_carry_traffic() {
     let ca = authority(&project, "ca");
     edge.assert_serves(&ca, "https://address.shop.test/", "a");
     edge.assert_serves(&ca, "https://name.shop.test/", "b");
-    for (entry_point, body) in [("tcp-9000", "own"), ("tcp-9001", "b")] {
+    for (entry_point, body) in [("tcp-9000", "own"), ("tcp-5353", "own"), ("tcp-9001", "b")] {
         let url = format!("http://{address}:{}/", edge.port(entry_point));
         eventually(entry_point, || http_get(&url).as_deref() == Some(body));
     }

@@ -133,3 +133,50 @@ fn refusals_carry_cloudflares_reason_and_change_nothing() {
         .snapshot("invalid_token");
     assert_eq!(api.account().records, theirs);
 }
+
+#[test]
+fn a_name_changes_to_a_cname_in_one_batch_and_status_checks_it() {
+    let api = Mock::start();
+    let Some(project) = project(
+        &api,
+        &records("www", "fqdn: www.shop.test, values: [10.0.0.1]"),
+    ) else {
+        return;
+    };
+    project.apply();
+    project.edit("10.0.0.1", "lb.example");
+    project.apply();
+    assert_eq!(contents(&api), ["lb.example 1 false"]);
+    assert_eq!(api.account().batches, 2);
+
+    project.run(&["status"]).ok();
+    api.account().records[0]["content"] = "elsewhere.example".into();
+    project
+        .run(&["status"])
+        .code(3)
+        .says("leads to elsewhere.example");
+    api.account().records.clear();
+    project.run(&["status"]).code(3).says("it does not exist");
+    project.edit(TOKEN, "expired");
+    project.run(&["status"]).code(3).says("unknown");
+}
+
+#[test]
+fn many_names_are_read_in_few_requests() {
+    let api = Mock::start();
+    api.account().page_size = Some(1000);
+    let names = (0..60).map(|index| {
+        records(
+            &format!("n{index}"),
+            &format!("fqdn: n{index}.shop.test, values: [10.0.0.1]"),
+        )
+    });
+    let Some(project) = project(&api, &String::from_iter(names)) else {
+        return;
+    };
+    project.apply();
+    assert_eq!(contents(&api).len(), 60);
+    api.account().reads = 0;
+    project.assert_no_changes();
+    assert!(api.account().reads < 30);
+}

@@ -285,3 +285,43 @@ fn the_same_project_in_another_cluster_is_another_owner() {
     in_new(&["destroy", "--yes"]).ok();
     assert_eq!(knot.zone(), foreign);
 }
+
+#[test]
+fn a_name_changes_between_addresses_and_a_cname_in_one_update() {
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
+    let project = knot.project(&records(
+        "www",
+        "fqdn: _acme.www.shop.test, values: [10.0.0.1, '2001:db8::1']",
+    ));
+    let serial = || {
+        knot.serial()[0]
+            .split(' ')
+            .nth(2)
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    };
+    project.apply();
+    let before = serial();
+    project.edit("10.0.0.1, '2001:db8::1'", "lb.example");
+    project.apply();
+    assert_eq!(
+        (knot.dig("_acme.www", "CNAME").as_str(), serial()),
+        ("lb.example.", before + 1)
+    );
+    project.edit("lb.example", "10.0.0.2");
+    project.apply();
+    assert_eq!(
+        (knot.dig("_acme.www", "A").as_str(), serial()),
+        ("10.0.0.2", before + 2)
+    );
+    project.assert_no_changes();
+
+    project.edit("_acme.www", "docs");
+    project
+        .run(&["plan"])
+        .fails()
+        .says("CNAME docs.shop.test is there");
+}

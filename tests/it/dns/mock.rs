@@ -37,6 +37,10 @@ pub(super) struct Account {
     /// For the next batches.
     pub(super) faults: VecDeque<Fault>,
     pub(super) batches: usize,
+    /// How often records were listed.
+    pub(super) reads: usize,
+    /// Of those lists, in place of [`PAGE`].
+    pub(super) page_size: Option<usize>,
     last_id: usize,
 }
 
@@ -111,12 +115,12 @@ async fn front(State(account): State<Shared>, request: Request, next: Next) -> R
     }
 }
 
-fn page(items: &[Value], parameters: &HashMap<String, String>) -> Response {
+fn page(items: &[Value], size: usize, parameters: &HashMap<String, String>) -> Response {
     let number = parameters
         .get("page")
         .map_or(1, |page| page.parse().unwrap());
-    let result = items.chunks(PAGE).nth(number - 1).unwrap_or_default();
-    let info = json!({"page": number, "per_page": PAGE, "total_pages": items.len().div_ceil(PAGE)});
+    let result = items.chunks(size).nth(number - 1).unwrap_or_default();
+    let info = json!({"page": number, "per_page": size, "total_pages": items.len().div_ceil(size)});
     Json(json!({"success": true, "errors": [], "result": result, "result_info": info}))
         .into_response()
 }
@@ -124,7 +128,7 @@ fn page(items: &[Value], parameters: &HashMap<String, String>) -> Response {
 async fn zones(Query(parameters): Parameters) -> Response {
     let zones = ["one.test", "two.test", "hop.test", "test", ZONE]
         .map(|name| json!({"id": format!("id-{name}"), "name": name}));
-    page(&zones, &parameters)
+    page(&zones, PAGE, &parameters)
 }
 
 async fn records(
@@ -138,9 +142,11 @@ async fn records(
             .get(filter)
             .is_none_or(|wanted| record[field] == **wanted)
     };
-    let mut records = account.lock().unwrap().records.clone();
+    let mut account = account.lock().unwrap();
+    account.reads += 1;
+    let mut records = account.records.clone();
     records.retain(|record| fits(record, "type", "type") && fits(record, "name", "name.exact"));
-    page(&records, &parameters)
+    page(&records, account.page_size.unwrap_or(PAGE), &parameters)
 }
 
 /// One transaction: deletes, then patches, then posts.

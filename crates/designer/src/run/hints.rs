@@ -10,6 +10,7 @@ pub(crate) fn word(hint: &Hint) -> String {
     match hint {
         Hint::Adopt(_) | Hint::AdoptForHook(_) => format!("Tick {ADOPT} to take it over"),
         Hint::AdoptFields(_) => format!("Agree on a value, or tick {ADOPT} to overwrite it"),
+        Hint::AdoptPlace(_) => format!("To add it before the other goes, tick {ADOPT}"),
         Hint::Replace(_) => format!("Tick {REPLACE} to delete it and create it again"),
         Hint::ReplaceData { loss, .. } => {
             format!("Tick {REPLACE} and {DELETE_DATA} to delete it and create it again: {loss}")

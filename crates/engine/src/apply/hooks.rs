@@ -7,8 +7,9 @@ use lodestate_model::{HookDeletion, HookPhase, Mode};
 use serde_json::Value;
 
 use super::{
-    objects::{CATCH_UP, Objects},
+    objects::Objects,
     progress::Progress,
+    write::CATCH_UP,
     write::{NO_OBJECT, WriteError},
 };
 use crate::{

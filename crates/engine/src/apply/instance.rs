@@ -300,7 +300,9 @@ impl InstanceRun {
         let mut wrote = false;
         let mut unready = Vec::new();
         let ranks: Vec<_> = due
-            .chunk_by(|one, other| kinds::of(one.key()).rank == kinds::of(other.key()).rank)
+            .chunk_by(|one, other| {
+                kinds::rank(one.key(), one.body()) == kinds::rank(other.key(), other.body())
+            })
             .collect();
         for rank in ranks {
             let mut syncs = Vec::new();

@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{
-    jobs,
+    jobs, listeners,
     progress::Progress,
     pull,
     recorder::Recorder,
-    wait,
-    write::{WriteError, Writer},
+    records, wait,
+    write::{CATCH_UP, WriteError, Writer},
 };
 use crate::{
     code::Code,
@@ -34,8 +34,6 @@ use crate::{
     targets::Targets,
 };
 
-/// How long a write is tried again while the server's caches catch up with earlier ones.
-pub(super) const CATCH_UP: Duration = Duration::from_secs(10);
 /// So many attempts at an update require the very version that was decided about. After
 /// that, a status that keeps changing must not hold it up for ever.
 pub(super) const EXACT_ATTEMPTS: usize = 4;
@@ -61,6 +59,7 @@ pub(super) struct Objects {
     awaited_jobs: Mutex<HashMap<Key, (String, Target)>>,
     /// Patches of one object take turns, since each builds on what the last one left.
     turns: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
+    pub(super) listener_changes: listeners::Queue,
 }
 
 impl Objects {
@@ -74,6 +73,7 @@ impl Objects {
             written_as_hooks: Mutex::default(),
             awaited_jobs: Mutex::default(),
             turns: Memo::default(),
+            listener_changes: listeners::Queue::default(),
         }
     }
 
@@ -186,7 +186,7 @@ impl Objects {
     /// Whether the run has already changed what the plan saw of `wanted`. For a patch,
     /// any write to its object has.
     fn is_rewrite(&self, wanted: &Wanted) -> bool {
-        if wanted.object.mode == Mode::Patch {
+        if wanted.object.mode == Mode::Patch && !wanted.entry_id.is_for_listeners() {
             return self.written.lock().contains(wanted.key());
         }
         let is_synced = self
@@ -211,6 +211,9 @@ impl Objects {
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
         Box::pin(self.prepare_ground(wanted, progress)).await?;
+        if wanted.entry_id.is_for_listeners() {
+            return Box::pin(self.attach(wanted, planned, progress)).await;
+        }
         if let Some(decision) = self.recorder.plan.objects.get(&wanted.entry_id)
             && let Some(live) = decision.live().filter(|_| decision.stops_first)
             && wanted.object.role == Some(Role::Rollout)
@@ -225,7 +228,7 @@ impl Objects {
         let mut backoff = None;
         let mut first_write = None;
         for attempt in 1.. {
-            let turn = self.turn(key).await;
+            let turn = self.turn(&kinds::exclusive(key)).await;
             let attempted = async {
                 let decision = match planned.take() {
                     Some(decision) => decision,
@@ -234,6 +237,20 @@ impl Objects {
                 if decision.action.is_some() && !matches!(decision.writes, Writes::Missing) {
                     progress.start();
                     first_write.get_or_insert_with(|| decision.clone());
+                }
+                if let Writes::Provider {
+                    before: None,
+                    after,
+                } = &decision.writes
+                {
+                    Box::pin(records::create(
+                        &self.recorder,
+                        &self.targets,
+                        wanted,
+                        after,
+                    ))
+                    .await?;
+                    return Ok(Some(decision.facts.clone()));
                 }
                 self.writer()
                     .perform(&decision, attempt <= EXACT_ATTEMPTS, progress)
@@ -285,6 +302,45 @@ impl Objects {
         Err(Error::new(format!("{key} was tried without end")))
     }
 
+    /// Gives an instance its listeners. They are approved by their manifest, since the
+    /// Gateway changes with every other instance's.
+    async fn attach(
+        &self,
+        wanted: &Arc<Wanted>,
+        planned: Option<Arc<Decision>>,
+        progress: &Progress,
+    ) -> Result<Synced> {
+        let decision = match planned {
+            Some(decision) => decision,
+            None => Arc::new(self.decide_again(wanted).await?),
+        };
+        progress.start();
+        let change = listeners::Change {
+            recorder: &self.recorder,
+            targets: &self.targets,
+            target: wanted.target(),
+            entry_id: &wanted.entry_id,
+            api_version: wanted.object.api_version(),
+            patch: wanted.body(),
+            progress,
+        };
+        let key = wanted.key();
+        let missing = || Error::of(Code::NotFound, format!("{key} does not exist"));
+        let live = change
+            .write(&self.listener_changes)
+            .await?
+            .ok_or_else(missing)?;
+        progress.done(Some(key));
+        if decision.action.is_some() {
+            self.recorder.did(Operation::Write(&decision));
+            self.note_written(key);
+        }
+        Ok(Synced {
+            wrote: decision.action.is_some(),
+            facts: ObservedFacts::of(wanted, &live),
+        })
+    }
+
     /// Decides about the object as it is now, and fails if the plan does not cover that.
     async fn decide_again(&self, wanted: &Arc<Wanted>) -> Result<Decision> {
         let Recorder {
@@ -302,7 +358,7 @@ impl Objects {
     }
 
     /// Writes the Namespace, the CRD and the content that the object needs, whichever
-    /// instance they belong to.
+    /// instance they belong to, and for a hook the network policies of its pods.
     pub(super) async fn prepare_ground(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
         let Recorder { context, plan, .. } = &self.recorder;
         let key = wanted.key();
@@ -330,6 +386,18 @@ impl Objects {
                 {
                     self.ensure(content, progress).await?;
                 }
+            }
+        }
+        if wanted.object.hook.is_some() {
+            let decisions = plan
+                .objects
+                .values()
+                .filter(|it| it.action.is_some() && !it.wanted.pending);
+            let is_its_policy = |it: &&Arc<Decision>| {
+                it.wanted.object.role == Some(Role::Policy) && it.wanted.instance == wanted.instance
+            };
+            for policy in decisions.filter(is_its_policy) {
+                self.ensure(policy, progress).await?;
             }
         }
         if wanted.target().is_cluster() {

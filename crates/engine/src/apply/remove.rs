@@ -5,23 +5,27 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
 use lodestate_model::Key;
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::{
     delete_hooks::DeleteHooks,
-    objects::{CATCH_UP, EXACT_ATTEMPTS, Objects},
+    listeners,
+    objects::{EXACT_ATTEMPTS, Objects},
     progress::{Progress, Waiting},
     users::Users,
     wait,
-    write::WriteError,
+    write::{CATCH_UP, WriteError},
 };
 use crate::{
     error::Result,
     kinds::{self, Holds},
     kube::{Resource, Write},
     object::{self, is_terminating},
-    plan::{Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, delete_check::DeleteCheck},
+    plan::{
+        Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, approval::beyond,
+        delete_check::DeleteCheck,
+    },
     report::{Action, Outcome},
     retry::Backoff,
     state::{EntryId, StateChange},
@@ -42,9 +46,6 @@ pub(super) fn is_in_the_way(plan: &Plan, removal: &Removal) -> bool {
         .map(|decision| &decision.wanted)
         .filter(|it| it.key().target == key.target);
     match (removal.action, &removal.found) {
-        (Some(Action::Delete), None) => {
-            rivals.any(|wanted| kinds::records_clash(wanted.key(), key))
-        }
         (Some(Action::Delete), Some(Found { live, .. })) => {
             let allocated = kinds::of(key).allocated;
             let held = allocated(live);
@@ -207,7 +208,10 @@ impl Remover<'_> {
                     self.delete(&mut removal, check, &progress).await
                 }
                 (Some(Action::Unpatch), Some(found)) => {
-                    self.unpatch(planned, &found.resource, &progress).await
+                    if !planned.entry_id.is_for_listeners() {
+                        self.unpatch(planned, &found.resource, &progress).await?;
+                    }
+                    self.detach(planned, &progress).await
                 }
                 _ => Ok(()),
             }
@@ -263,6 +267,10 @@ impl Remover<'_> {
                 removal.submit(check).await?;
                 recorder.approval().covers(Operation::Remove(removal))?;
             }
+            if removal.action == Some(Action::Keep) && kinds::of(&key).holds == Holds::Routes {
+                // Its controller would go with the next waves.
+                return Err(beyond(&key, "it now has to be kept"));
+            }
             if removal.action != Some(Action::Delete) {
                 return Ok(());
             }
@@ -303,6 +311,25 @@ impl Remover<'_> {
             }
             None => Ok(()),
         }
+    }
+
+    /// Takes the instance off a Gateway's listeners. Any other patch of a Gateway may have
+    /// had marks too, as in state format 1, and the listeners follow from what is left.
+    async fn detach(&self, removal: &Removal, progress: &Progress) -> Result<()> {
+        if !kinds::routes::is_gateway(&removal.entry_id.key) {
+            return Ok(());
+        }
+        progress.start();
+        let change = listeners::Change {
+            recorder: &self.objects.recorder,
+            targets: &self.objects.targets,
+            target: &removal.target,
+            entry_id: &removal.entry_id,
+            api_version: &removal.entry.api_version,
+            patch: &Value::Null,
+            progress,
+        };
+        change.write(&self.objects.listener_changes).await.map(drop)
     }
 
     async fn unpatch(

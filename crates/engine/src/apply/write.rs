@@ -1,6 +1,6 @@
 //! The requests behind each sort of write.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use lodestate_model::{Key, names};
 use serde_json::{Value, json};
@@ -24,6 +24,9 @@ use crate::{
     state::{EntryId, Journal, StateChange},
     targets::Targets,
 };
+
+/// How long a write is tried again while the server's caches catch up with earlier ones.
+pub(super) const CATCH_UP: Duration = Duration::from_secs(10);
 
 /// An apply ignores this resource version when there is no object, and conflicts with any
 /// object that there is.

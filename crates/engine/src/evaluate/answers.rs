@@ -139,13 +139,17 @@ impl Sources {
         let Some(resource) = discovery.exact(&question.api_version, &question.kind) else {
             return Ok(Listed::Items(Vec::new()));
         };
-        let selection = Selection::within(question.namespace.as_deref().unwrap_or_default());
+        let namespace = question.namespace.as_deref().unwrap_or_default();
+        let selection = match &question.name {
+            Some(name) => Selection::only(&resource.key(&question.target.id, namespace, name)),
+            None => Selection::within(namespace),
+        };
         match self
             .targets
             .clusters
             .api(&question.target)
             .await?
-            .list(resource, &selection)
+            .list_stripped(resource, &selection)
             .await
         {
             Ok(items) => Ok(Listed::Items(items)),

@@ -72,6 +72,7 @@ impl Preparing<'_> {
                 continue;
             }
             match (object.mode, patches.get_mut(&object.key())) {
+                _ if object.role == Some(Role::Listeners) => placed.push((object, pending)),
                 (Mode::Patch, Some((first, was_pending))) => {
                     append(&mut first.body, object.body);
                     *was_pending |= pending;
@@ -95,7 +96,7 @@ impl Preparing<'_> {
                 wanted.object.mode == Mode::Ensure && kinds::is_namespace(wanted.key());
             !is_ensured_namespace || used.contains(wanted.key())
         });
-        all.sort_by_key(|wanted| kinds::of(wanted.key()).rank);
+        all.sort_by_key(|wanted| kinds::rank(wanted.key(), wanted.body()));
         Ok(all)
     }
 
@@ -121,8 +122,14 @@ impl Preparing<'_> {
 
     fn identify(&self, mut object: Object, pending: bool) -> Wanted {
         let key = object.key();
-        let patcher = (object.mode == Mode::Patch)
+        let mut patcher = (object.mode == Mode::Patch)
             .then(|| self.evaluator.owner.patcher(&self.instance.original));
+        if let Some(patcher) = patcher
+            .as_mut()
+            .filter(|_| object.role == Some(Role::Listeners))
+        {
+            patcher.push_str(EntryId::LISTENERS);
+        }
         let digest = names::digest(&object.body);
         let reachable = self
             .evaluator

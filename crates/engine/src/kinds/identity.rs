@@ -1,6 +1,6 @@
 //! How objects of the built-in kinds are named and placed, and which ones stand in another's way.
 
-use lodestate_model::Key;
+use lodestate_model::{Key, Object};
 use serde_json::Value;
 
 use crate::kube::Resource;
@@ -108,7 +108,25 @@ pub(crate) fn issued_for(key: &Key, object: &Value) -> Option<Key> {
     })
 }
 
-/// Whether two DNS records cannot exist together: a name with a CNAME can have no other record.
-pub(crate) fn records_clash(one: &Key, other: &Key) -> bool {
-    one.name == other.name && (one.kind == "CNAME" || other.kind == "CNAME")
+/// The record sets that cannot stand beside `key`, since a CNAME is alone under its name.
+pub(crate) fn rival_records(key: &Key) -> Vec<Key> {
+    let kinds: &[&str] = match key.kind.as_str() {
+        _ if key.group != Object::DNS_GROUP => &[],
+        "CNAME" => &["A", "AAAA"],
+        _ => &["CNAME"],
+    };
+    let of_kind = |kind: &&str| Key {
+        kind: (*kind).to_owned(),
+        ..key.clone()
+    };
+    kinds.iter().map(of_kind).collect()
+}
+
+/// The same key for all objects that must not be written at once: the record sets of one name.
+pub(crate) fn exclusive(key: &Key) -> Key {
+    let mut key = key.clone();
+    if key.group == Object::DNS_GROUP {
+        key.kind.clear();
+    }
+    key
 }

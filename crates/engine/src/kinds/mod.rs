@@ -8,6 +8,7 @@ pub(crate) mod pods;
 mod preparation;
 pub(crate) mod readiness;
 pub(crate) mod rollout;
+pub(crate) mod routes;
 pub(crate) mod scaling;
 mod service;
 mod table;
@@ -17,10 +18,10 @@ mod volumes;
 
 pub(crate) use controlled::keep_live;
 pub(crate) use identity::{
-    has_content, is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace, is_permanent,
-    is_pvc, is_transient, issued_for, mirrors_service, namespace_of, records_clash,
+    exclusive, has_content, is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace,
+    is_permanent, is_pvc, is_transient, issued_for, mirrors_service, namespace_of, rival_records,
 };
 pub(crate) use preparation::Preparation;
 pub(crate) use readiness::conditions::Readiness;
-pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of};
+pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of, rank};
 pub(crate) use volumes::keep_growth;

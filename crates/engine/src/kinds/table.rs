@@ -1,6 +1,6 @@
 //! The table of kinds: all that a plan or an apply does differently for one kind than for another.
 
-use lodestate_model::{Key, Object, json::text};
+use lodestate_model::{Key, Object, json::text, listeners::CLOSING};
 use serde_json::Value;
 
 use super::{
@@ -38,9 +38,6 @@ pub(crate) struct Kind {
     pub(crate) keep_controlled: fn(&Value, &mut Value),
     /// The pointer of a size that others may grow.
     pub(crate) size: Option<&'static str>,
-    /// The last step of a field that projects' patches may set differently, where the
-    /// newest value serves them all.
-    pub(crate) shared_field: Option<&'static str>,
     /// What it takes, beside one apply, to turn the live object into the manifest.
     pub(crate) preparations: fn(&Value, &Value) -> Vec<Preparation>,
     /// For a kind whose errors blame the whole `spec`, the fields that can change in place.
@@ -64,6 +61,8 @@ pub(crate) enum Holds {
     TemplatedVolumes,
     /// Whatever its operator has made for it, which may include PersistentVolumeClaims.
     OwnedVolumes,
+    /// The routes that go through it: it is a Gateway, or the class of some.
+    Routes,
     /// The objects in it: it is a Namespace.
     NamespacedObjects,
     /// The objects of the kind that it defines: it is a CustomResourceDefinition.
@@ -107,7 +106,6 @@ const OTHER: Kind = Kind {
     is_autoscaler: false,
     keep_controlled: controlled::ca_bundles,
     size: None,
-    shared_field: None,
     preparations: |_, _| Vec::new(),
     mutable_fields: &[],
     allocated: |_| Vec::new(),
@@ -137,12 +135,12 @@ const ROLLOUT: Kind = Kind {
     preparations: preparation::of_workload,
     ..PODS
 };
-/// Projects that share a listener each bring a certificate.
 const GATEWAY_API: Kind = Kind {
     name_limit: Some(253),
-    shared_field: Some("f:certificateRefs"),
     ..OTHER
 };
+/// A route comes after its filters and its listeners, and goes before them.
+const ROUTE_RANK: u8 = 8;
 
 const STATEFUL_SET_MUTABLE: &[&str] = &[
     "spec.minReadySeconds",
@@ -282,14 +280,27 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         | ("storage.k8s.io" | "scheduling.k8s.io" | "node.k8s.io", _) => &SETTING,
 
         ("gateway.networking.k8s.io", "Gateway") => &Kind {
+            rank: 6,
+            holds: Holds::Routes,
             readiness: gateway::gateway,
             assign_without_nodes: nodeless::address_gateway,
             ..GATEWAY_API
         },
         ("gateway.networking.k8s.io", kind) if kind.ends_with("Route") => &Kind {
+            rank: ROUTE_RANK,
             readiness: |live, _| gateway::route(live),
             ..GATEWAY_API
         },
+        ("gateway.networking.k8s.io", "GatewayClass") => &Kind {
+            holds: Holds::Routes,
+            ..GATEWAY_API
+        },
+        ("traefik.io", kind) if kind.starts_with("IngressRoute") => &Kind {
+            rank: ROUTE_RANK,
+            ..OTHER
+        },
+        ("traefik.io", _) => &OTHER,
+        ("cilium.io", "CiliumNetworkPolicy" | "CiliumClusterwideNetworkPolicy") => &SETTING,
         ("gateway.networking.k8s.io", _) => &GATEWAY_API,
         ("cert-manager.io", "Certificate") => &Kind {
             readiness: |live, _| resources::certificate(live),
@@ -313,6 +324,15 @@ fn row(group: &str, kind: &str) -> &'static Kind {
 /// The row for the kind of `key`.
 pub(crate) fn of(key: &Key) -> &'static Kind {
     row(&key.group, &key.kind)
+}
+
+/// The rank of one object. A route that closes a path is there for as long as any that
+/// could open it.
+pub(crate) fn rank(key: &Key, object: &Value) -> u8 {
+    match object["metadata"]["labels"][CLOSING] {
+        Value::Null => of(key).rank,
+        _ => ROUTE_RANK - 1,
+    }
 }
 
 impl Kind {

@@ -201,8 +201,17 @@ fn a_gateway_and_a_route_need_their_controller_s_word() {
         parent["parentRef"] = json!({"name": name, "namespace": "here"});
         json!({"parents": [parent]})
     };
+    let of_two_controllers = |former: Value, present: Value| json!({"parents": [on("edge", former)["parents"][0], on("edge", present)["parents"][0]]});
     let rows = [
         (Value::Null, "Waiting"),
+        (
+            of_two_controllers(says("Accepted", "True", 1), says("Accepted", "True", 2)),
+            "Ready",
+        ),
+        (
+            of_two_controllers(says("Accepted", "True", 1), says("Accepted", "False", 2)),
+            "Stuck",
+        ),
         (on("other", says("Accepted", "True", 2)), "Waiting"),
         (on("edge", says("Accepted", "True", 1)), "Waiting"),
         (on("edge", says("Accepted", "False", 2)), "Stuck"),

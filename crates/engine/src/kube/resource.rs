@@ -132,7 +132,7 @@ impl Selection {
     }
 
     /// Only the object at `key`.
-    pub(super) fn only(key: &Key) -> Self {
+    pub(crate) fn only(key: &Key) -> Self {
         // RBAC objects may have names with characters that mean something in a selector.
         let name = key
             .name

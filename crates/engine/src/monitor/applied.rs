@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Key, Object};
+use lodestate_model::{Key, Object, Target};
 
 use crate::{
     code::Code,
@@ -27,8 +27,8 @@ pub(crate) struct AppliedProject {
     pub(crate) place: Arc<Place>,
     pub(crate) store: Arc<dyn StateStore>,
     pub(crate) targets: Arc<Targets>,
-    /// The ids of the providers that it connects to.
-    pub(crate) providers: Vec<String>,
+    /// The providers that it connects to.
+    pub(crate) providers: Vec<Target>,
     pub(crate) reporter: Reporter,
     /// Why the state's values could not be read, if so.
     pub(crate) unread_values: Option<Error>,
@@ -109,22 +109,26 @@ impl AppliedProject {
     }
 
     pub(super) fn cluster_of(&self, key: &Key) -> Result<Arc<Cluster>> {
-        self.targets.clusters.by_id(&key.target).ok_or_else(|| {
-            let name = self
-                .state
-                .inventory
-                .targets
-                .get(&key.target)
-                .unwrap_or(&key.target);
-            Error::of(
-                Code::ClusterUnavailable,
-                format!("no connection to `{name}`; `lodestate plan` says why"),
-            )
-        })
+        let cluster = self.targets.clusters.by_id(&key.target);
+        cluster.ok_or_else(|| self.unconnected(key))
+    }
+
+    pub(super) fn provider_of(&self, key: &Key) -> Result<&Target> {
+        let provider = self.providers.iter().find(|it| it.id == key.target);
+        provider.ok_or_else(|| self.unconnected(key))
+    }
+
+    fn unconnected(&self, key: &Key) -> Error {
+        let name = self.state.inventory.targets.get(&key.target);
+        let name = name.unwrap_or(&key.target);
+        Error::of(
+            Code::ClusterUnavailable,
+            format!("no connection to `{name}`; `lodestate plan` says why"),
+        )
     }
 
     pub(super) fn is_outside_clusters(&self, key: &Key) -> bool {
-        self.providers.contains(&key.target) || key.group == Object::DNS_GROUP
+        self.providers.iter().any(|it| it.id == key.target) || key.group == Object::DNS_GROUP
     }
 
     pub(super) fn has_nodes(&self) -> bool {

@@ -229,6 +229,19 @@ impl Watched {
                 None => (Health::Healthy, None),
             };
         }
+        for named in kinds::routes::named_by_filters(&self.key, &live) {
+            let discovery = watches.cluster.discovery();
+            let is_missing = match discovery.versions(&named.group, &named.kind).next() {
+                Some(resource) => matches!(api.get(resource, &named).await, Ok(None)),
+                None => false,
+            };
+            if is_missing {
+                return (
+                    Health::Degraded,
+                    Some(format!("a filter names {named}, which does not exist")),
+                );
+            }
+        }
         let (health, reason) = match assess(&live, ours) {
             Readiness::Ready if live["spec"]["replicas"] == 0 && replicas(&live).is_some() => {
                 return (Health::Stopped, Some("it is scaled to 0".to_owned()));

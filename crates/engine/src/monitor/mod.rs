@@ -2,6 +2,7 @@
 
 mod applied;
 pub(crate) mod exec;
+mod external;
 mod judge;
 pub(crate) mod logs;
 pub(crate) mod masking;

@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::{
     applied::AppliedProject,
+    external::Polled,
     judge::{RECHECK, Watched},
     report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
     streams,
@@ -51,6 +52,7 @@ pub(crate) async fn watch(
         state,
         state_versions: None,
         watched: Vec::new(),
+        polled: Vec::new(),
     };
     monitor.read_state().await?;
     Ok(streams::produce(|snapshots| {
@@ -65,6 +67,7 @@ struct Monitor {
     /// The resource versions of the state's ConfigMaps when they were last read.
     state_versions: Option<HashMap<String, Value>>,
     watched: Vec<Watched>,
+    polled: Vec<Polled>,
 }
 
 impl Monitor {
@@ -129,8 +132,11 @@ impl Monitor {
         }
         self.applied.reload().await?;
         let mut follows = Vec::new();
+        self.polled.clear();
         for (entry_id, entry) in &self.applied.state.inventory.entries {
             if entry.instances.iter().any(|name| self.includes(name)) {
+                self.polled
+                    .extend(Polled::follow(&self.applied, &entry_id.key, entry));
                 follows.push(Watched::follow(
                     &self.applied,
                     entry_id.key.clone(),
@@ -176,6 +182,12 @@ impl Monitor {
                 let (statuses, expiries) = objects.entry(instance).or_default();
                 statuses.extend(status.clone());
                 expiries.extend(watched.expiry());
+            }
+        }
+        let statuses = join_all(self.polled.iter_mut().map(|it| it.status(applied))).await;
+        for (polled, status) in self.polled.iter().zip(statuses) {
+            for instance in &polled.entry.instances {
+                objects.entry(instance).or_default().0.push(status.clone());
             }
         }
         let inventory = &applied.state.inventory;

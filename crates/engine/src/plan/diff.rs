@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lodestate_model::{Key, MASK};
+use lodestate_model::{Key, MASK, listeners};
 use serde_json::{Map, Value};
 
 use crate::{
@@ -24,8 +24,11 @@ const ITEM_KEYS: &[&[&str]] = &[
 /// An object without its status and without the bookkeeping of the server and of Lodestate.
 pub(crate) fn essence(object: &Value) -> Value {
     let keep = |name: &str, fields: &Value, noise: &[&str]| {
-        let is_noise =
-            |field: &str| noise.contains(&field) || field.starts_with(exposure::ANNOTATION);
+        let is_noise = |field: &str| {
+            noise.contains(&field)
+                || field.starts_with(exposure::ANNOTATION)
+                || listeners::is_mark(field)
+        };
         let kept = fields
             .as_object()?
             .iter()

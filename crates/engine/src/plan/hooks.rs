@@ -117,7 +117,7 @@ impl PendingHooks {
                 .is_some_and(|it| it.settings.protect)
                 || removals
                     .iter()
-                    .any(|removal| removal.entry.protect && removal.instance() == instance);
+                    .any(|it| (it.entry.protect || it.is_serving) && it.instance() == instance);
             let target = desired
                 .targets
                 .get(&stored.target)

@@ -30,6 +30,11 @@ impl Marks {
         }
     }
 
+    /// Whether an object with these `owners` is this project's alone.
+    pub(crate) fn include_all(&self, owners: &[String]) -> bool {
+        !owners.is_empty() && owners.iter().all(|owner| self.include(owner))
+    }
+
     /// Whether `owner` is this project. In one place there is one state, so another lineage
     /// there is that of a state that was lost.
     pub(crate) fn include(&self, owner: &str) -> bool {

@@ -9,6 +9,7 @@ pub(crate) mod diff;
 mod guards;
 pub(crate) mod handover;
 pub(crate) mod hooks;
+pub(crate) mod listeners;
 mod marks;
 mod observed;
 mod operations;
@@ -19,6 +20,7 @@ pub(crate) mod recovery;
 mod removal;
 mod rewrite;
 mod scope;
+mod serving;
 mod succession;
 mod takeover;
 #[cfg(test)]

@@ -7,7 +7,11 @@ use std::{
 };
 
 use futures::future::try_join_all;
-use lodestate_model::{Key, Mode, json::text, question::Defined};
+use lodestate_model::{
+    Key, Mode,
+    json::{items, text},
+    question::Defined,
+};
 use serde_json::Value;
 
 use super::{
@@ -15,12 +19,13 @@ use super::{
     decision::UNCHECKED,
     delete_check::{DeleteCheck, volumes},
     diff, hooks,
+    listeners::Listeners,
     marks::Marks,
     observed::{DryRun, ObservedCluster, Read},
     removal::{Found, Removal},
     rewrite::Rewrite,
     scope::Scope,
-    succession,
+    serving, succession,
 };
 use crate::{
     code::Code,
@@ -76,6 +81,7 @@ pub(super) async fn decide(
     }
     let pvcs = try_join_all(decisions).await?;
     removals.extend(pvcs.into_iter().flatten());
+    serving::keep_controllers(context, scope, &mut removals);
 
     // What a Namespace or CRD would take with it depends on what becomes of everything else.
     let is_open =
@@ -367,7 +373,14 @@ impl<'a> Pruning<'a> {
         let Some(mut live) = cluster.get(&resource, &key, Read::Cached).await? else {
             return Ok(());
         };
-        if removal.entry_id.patcher.is_some() {
+        if removal.entry_id.is_for_listeners() {
+            let mut listeners = Listeners::planned(&self.context.owner, &live);
+            listeners.set(&removal.entry_id, &Value::Null);
+            if let Some(fields) = listeners.changes_for(&removal.entry_id) {
+                removal.action = Some(Action::Unpatch);
+                removal.fields = fields;
+            }
+        } else if removal.entry_id.patcher.is_some() {
             Box::pin(self.unpatch(removal, &*cluster, &resource, &live)).await;
         } else if key == self.context.state_namespace {
             removal.note = Some(format!(
@@ -427,6 +440,11 @@ impl<'a> Pruning<'a> {
             {
                 fields::set(&mut after, path, value.clone());
             }
+        }
+        // The order of a Gateway's listeners means nothing.
+        if let Some(Value::Array(listeners)) = after.pointer_mut("/spec/listeners") {
+            let before = items(&live["spec"]["listeners"]);
+            listeners.sort_by_key(|it| before.iter().position(|old| old["name"] == it["name"]));
         }
         removal.action = Some(Action::Unpatch);
         removal.fields = diff::between(live, &after);

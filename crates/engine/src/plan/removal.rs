@@ -40,6 +40,8 @@ pub(crate) struct Removal {
     pub(crate) is_superseded: bool,
     /// Whether another takes its place, which is how the plan tells of it.
     pub(super) has_successor: bool,
+    /// Whether it is kept because other people's routes go through it.
+    pub(super) is_serving: bool,
 }
 
 #[derive(Clone)]
@@ -71,6 +73,7 @@ impl Removal {
             found: None,
             is_superseded: false,
             has_successor: false,
+            is_serving: false,
         }
     }
 
@@ -100,11 +103,12 @@ impl Removal {
     /// Removal goes by rising wave: dependents before what they need, and what holds
     /// other objects last.
     pub(crate) fn wave(&self) -> (bool, Reverse<usize>, Reverse<u8>) {
+        let live = self.found.as_ref().map_or(&Value::Null, |it| &it.live);
         let depth = if self.is_container() { 0 } else { self.depth };
         (
             self.is_container(),
             Reverse(depth),
-            Reverse(kinds::of(&self.entry_id.key).rank),
+            Reverse(kinds::rank(&self.entry_id.key, live)),
         )
     }
 
@@ -174,6 +178,7 @@ impl Removal {
             }
             Verdict::Keep(reason) => {
                 self.hint = (!reason.firm).then_some(Hint::DeleteData);
+                self.is_serving = reason.is_traffic;
                 self.set(Action::Keep, reason.text);
             }
         }

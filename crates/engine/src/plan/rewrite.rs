@@ -16,12 +16,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lodestate_model::Key;
 use serde_json::{Value, json};
 
 use super::{context::Context, handover};
 use crate::{
-    kinds,
     kube::fields::{self, MANAGER, Path},
     owner,
     state::{EntryId, Overwritten},
@@ -102,8 +100,7 @@ impl Rewrite {
             .collect::<Overwritten>();
 
         // A field that others own too is not restored. Some of them do not count, since
-        // they only repeat the live value: the object's owner, whoever has left a note,
-        // and another project in a field that the newest patch decides.
+        // they only repeat the live value: the object's owner, and whoever has left a note.
         let has_left = |manager: &str| manager.starts_with(handover::MANAGER_PREFIX);
         let mut co_owned =
             fields::owned(live, |it| it != patcher && it != MANAGER && !has_left(it));
@@ -112,7 +109,6 @@ impl Rewrite {
                 .into_iter()
                 .filter(|it| !is_noted(it)),
         );
-        co_owned.retain(|path| !is_shared_field(key, path) || by_this_project.contains(path));
         // A project that had overwritten our value has put it back, and left it to nobody.
         let is_abandoned = |path: &Path| {
             is_undone && !of_others.contains(path) && fields::get(live, path).is_some()
@@ -221,13 +217,6 @@ fn field(place: &[String]) -> &[String] {
         [path @ .., last] if last == SECOND_HAND => path,
         path => path,
     }
-}
-
-/// Whether projects may set this field differently, and the newest value serves them all.
-pub(super) fn is_shared_field(key: &Key, path: &[String]) -> bool {
-    kinds::of(key)
-        .shared_field
-        .is_some_and(|field| path.last().is_some_and(|step| step == field))
 }
 
 /// A manifest of `live` that sets nothing.

@@ -1,6 +1,6 @@
 //! Which `--var` values of earlier applies still hold, and which state is to have after this one.
 
-use lodestate_model::{credentials, json::entries, names, project::Project};
+use lodestate_model::{MASK, credentials, json::entries, names, project::Project};
 use serde_json::Value;
 
 use super::{context::Context, operations::Plan, records::RecordOperation};
@@ -128,4 +128,10 @@ pub(crate) fn is_credential(context: &Context, name: &str, value: &str) -> bool 
     credentials::is_name(name)
         || !credentials::within(value).is_empty()
         || wanted.any(|it| is_in(it.body(), kinds::of(it.key()).is_secret))
+}
+
+/// The flag that gives a recorded var, for a message.
+pub(crate) fn flag(state: &State, name: &str, value: &str) -> String {
+    let is_private = state.vars().private.contains_key(name);
+    format!("--var {name}={}", if is_private { MASK } else { value })
 }

@@ -7,7 +7,8 @@ use futures::future::BoxFuture;
 
 use super::{
     open::Setup,
-    planning::{self, Approved, Planned},
+    planning::{self, Planned},
+    preparing::Approved,
     source::Source,
 };
 use crate::{

@@ -110,7 +110,7 @@ pub(super) async fn applied(
         targets: evaluator.sources.targets.clone(),
         providers: provided
             .filter(|target| !target.is_cluster())
-            .map(|target| target.id.clone())
+            .cloned()
             .collect(),
         reporter: setup.reporter.clone(),
     };

@@ -8,8 +8,10 @@ mod offline;
 mod omitted_vars;
 mod open;
 mod planning;
+mod preparing;
 mod source;
 mod state_commands;
+mod state_elsewhere;
 
 use std::{path::Path, sync::Arc};
 

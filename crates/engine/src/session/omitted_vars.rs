@@ -1,12 +1,8 @@
 //! Refusing a run that would go wrong because it omits a `--var` of an earlier apply.
 
-use std::sync::Arc;
-
-use lodestate_model::{MASK, json::text};
-
 use super::{
     open::{Connected, Setup},
-    planning::{Approved, prepare},
+    preparing::{Approved, prepare},
     source::Source,
 };
 use crate::{
@@ -14,9 +10,12 @@ use crate::{
     code::Code,
     error::{Error, Result},
     hint::Hint,
-    kube::{Resource, Selection},
-    plan::{approval, vars, view::Viewer},
-    state::{KubernetesStore, Parts, Place, State, StateStore},
+    plan::{
+        approval,
+        vars::{self, flag},
+        view::Viewer,
+    },
+    state::Parts,
 };
 
 /// The refusal of a plan that changes something because the run omits a recorded var.
@@ -76,55 +75,4 @@ pub(super) async fn refusal(
         flags.join(" ")
     );
     Ok(Some(Error::of(Code::VarOmitted, message).hint(Hint::Vars)))
-}
-
-/// For a run that finds no state at `place` and has no lock file to go by. Fails if the
-/// project has state in another namespace, where a var that the run omits has put it.
-pub(super) async fn require_no_state_elsewhere(source: &Source, place: &Place) -> Result<()> {
-    let project = &source.project;
-    if project.vars.values().all(|var| var.given.is_some()) {
-        return Ok(());
-    }
-    let selection = Selection {
-        labels: place.selector(),
-        metadata_only: true,
-        ..Selection::default()
-    };
-    let maps = Resource::builtin("v1", "ConfigMap");
-    let documents = match place.cluster.api.list(&maps, &selection).await {
-        Err(error) if error.is_forbidden() => return Ok(()),
-        listed => listed?,
-    };
-    for document in documents {
-        let namespace = text(&document["metadata"]["namespace"]);
-        let other = Place::new(place.cluster.clone(), namespace, &place.project);
-        let Ok(state) = KubernetesStore::new(Arc::new(other))
-            .load(Parts::Inventory)
-            .await
-        else {
-            continue;
-        };
-        let omitted = vars::omitted(project, &state);
-        let flags = Vec::from_iter(omitted.iter().map(|(name, it)| flag(&state, name, it)));
-        if let Ok(Some(then)) = source.with_vars(omitted)
-            && then.project.state.namespace == namespace
-            && namespace != place.namespace
-        {
-            let message = format!(
-                "the project was applied with {}, which put its state in the namespace {namespace}, and it has none \
-                 in {}",
-                flags.join(" "),
-                place.namespace
-            );
-            return Err(Error::of(Code::VarOmitted, message).advise(
-                "Pass --var again. For a separate copy, pass it with the project's own value",
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn flag(state: &State, name: &str, value: &str) -> String {
-    let is_private = state.vars().private.contains_key(name);
-    format!("--var {name}={}", if is_private { MASK } else { value })
 }

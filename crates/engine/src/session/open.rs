@@ -6,7 +6,7 @@ use lodestate_model::{Key, project::Project};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{omitted_vars, source::Source};
+use super::{source::Source, state_elsewhere};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -194,11 +194,7 @@ impl Connected {
         if state.has_inventory() || !self.lock_file().is_unpinned() || setup.options.reset_vars {
             return Ok(());
         }
-        Box::pin(omitted_vars::require_no_state_elsewhere(
-            source,
-            &self.place,
-        ))
-        .await
+        Box::pin(state_elsewhere::refuse(source, &self.place)).await
     }
 
     /// The same for a command that is about what has been applied, and so takes every recorded var.

@@ -139,6 +139,15 @@ pub(crate) struct EntryId {
 }
 
 impl EntryId {
+    /// Ends the `patcher` of an instance's use of a Gateway's listeners, which is no field manager.
+    pub(crate) const LISTENERS: &str = "+listeners";
+
+    pub(crate) fn is_for_listeners(&self) -> bool {
+        self.patcher
+            .as_ref()
+            .is_some_and(|it| it.ends_with(Self::LISTENERS))
+    }
+
     pub(crate) fn owned(key: &Key) -> Self {
         Self {
             key: key.clone(),

@@ -138,6 +138,20 @@ impl Targets {
         self.clusters.fence.guard(write).await.map_err(of_provider)
     }
 
+    /// Creates an object of a provider in place of the `old` ones, behind that fence too.
+    pub(crate) async fn replace(
+        &self,
+        target: &Target,
+        old: &[(Key, Stored)],
+        key: &Key,
+        new: &Stored,
+    ) -> Result<()> {
+        let write = self
+            .provider(&target.provider)?
+            .replace(target, old, key, new);
+        self.clusters.fence.guard(write).await.map_err(of_provider)
+    }
+
     fn provider(&self, name: &str) -> Result<&Arc<dyn Provider>> {
         let missing = || {
             Error::of(

@@ -8,7 +8,7 @@ use lodestate_model::{Context, Fact};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Backend, BackendTls, Gateway, Listener, Route};
+use super::{Backend, BackendTls, Gateway, Listener, Route, matcher::Matcher};
 use crate::DnsName;
 
 pub(super) const ATTACHMENTS: &str = "attachments";
@@ -40,17 +40,17 @@ pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
     }
 }
 
-/// The hosts and path prefixes that it serves, unless its rules decide that.
+/// The hosts and path prefixes that it serves without further conditions.
 pub(super) fn places(route: &Route<'_>) -> Vec<String> {
     let port = route
         .args
         .port
         .map(|port| format!(":{port}"))
         .unwrap_or_default();
-    let paths = route
-        .paths()
-        .into_iter()
-        .filter(|_| route.is_http() && route.args.rules.is_empty());
+    let matchers = route.matchers(|_| route.is_http());
+    let paths = matchers
+        .iter()
+        .filter_map(|it| Some(Matcher(it).plain_prefix()?.to_owned()));
     let on_hosts = |path: String| {
         route
             .hosts

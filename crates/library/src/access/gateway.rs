@@ -2,7 +2,7 @@
 
 use lodestate_model::{
     Context, Error, ImplRef, Result, entity,
-    network::{Endpoint, L3, Protocol},
+    network::{Endpoint, L3, Protocol, Subnet},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,8 +43,29 @@ pub struct Gateway {
     pub ports: Vec<GatewayPort>,
     /// Whether its controller listens on no port but these.
     pub fixed_ports: bool,
+    /// The name of its GatewayClass.
+    #[serde(default)]
+    pub class_name: String,
+    /// What its controller is set up for.
+    #[serde(default)]
+    pub features: GatewayFeatures,
     /// Who turns routes into objects.
     pub impl_ref: ImplRef,
+}
+
+/// What a gateway's controller is set up for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct GatewayFeatures {
+    /// Whether connections reach it with the address that they came from.
+    pub sees_clients: bool,
+    /// The proxies whose `X-Forwarded-For` it believes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trusted_proxies: Vec<Subnet>,
+    /// Whether it is known not to follow ExternalName Services.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_external_names: bool,
 }
 
 /// One port of a gateway, under each of its numbers.
@@ -96,6 +117,8 @@ pub(super) struct Layout {
     pub(super) https: GatewayPort,
     pub(super) ports: Vec<GatewayPort>,
     pub(super) fixed_ports: bool,
+    #[serde(default)]
+    pub(super) features: GatewayFeatures,
     /// None where the Gateway's status tells.
     pub(super) endpoints: Vec<Endpoint>,
 }
@@ -122,6 +145,7 @@ impl Layout {
         self,
         cx: &mut Context<'_>,
         slot: &Slot<'_>,
+        class: &str,
         fields: Value,
     ) -> Result<Gateway> {
         let Self {
@@ -130,6 +154,7 @@ impl Layout {
             https,
             ports,
             fixed_ports,
+            features,
             endpoints,
         } = self;
         Ok(Gateway {
@@ -145,6 +170,8 @@ impl Layout {
             https,
             ports,
             fixed_ports,
+            class_name: class.to_owned(),
+            features,
         })
     }
 }
@@ -184,13 +211,18 @@ impl Gateway {
 
     /// The topic under which the routes of a project tell one another `what` they want of it.
     pub(super) fn topic(&self, what: &str) -> String {
-        format!(
-            "{what}/{}/{}/{}",
-            self.resource.cluster_id,
-            self.resource.namespace(),
-            self.resource.name()
-        )
+        topic(&self.resource, what)
     }
+}
+
+/// [`Gateway::topic`], for a Gateway that has no entity yet.
+pub(super) fn topic(gateway: &Resource, what: &str) -> String {
+    format!(
+        "{what}/{}/{}/{}",
+        gateway.cluster_id,
+        gateway.namespace(),
+        gateway.name()
+    )
 }
 
 impl AsRef<Resource> for Gateway {
@@ -199,7 +231,7 @@ impl AsRef<Resource> for Gateway {
     }
 }
 
-/// Where clients find the ports for HTTP and HTTPS.
+/// How clients reach a gateway.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct PublicArgs {
@@ -211,12 +243,18 @@ pub(super) struct PublicArgs {
     public_https_port: Option<u16>,
     /// Where the gateway is reached, in place of the addresses that it reports.
     endpoints: Vec<Endpoint>,
+    /// The ranges of the proxies in front of it. Their `X-Forwarded-For` tells `allowFrom`
+    /// who the client is.
+    pub(super) trusted_proxies: Vec<Subnet>,
 }
 
 impl PublicArgs {
     pub(super) fn apply(self, layout: &mut Layout) {
         layout.http.public_port = self.public_http_port.or(layout.http.public_port);
         layout.https.public_port = self.public_https_port.or(layout.https.public_port);
+        if !self.trusted_proxies.is_empty() {
+            layout.features.trusted_proxies = self.trusted_proxies;
+        }
         if !self.endpoints.is_empty() {
             layout.endpoints = self.endpoints;
         }

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use lodestate_model::{names, network::Protocol};
+use lodestate_model::{listeners::Mark, names, network::Protocol};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::crds::GROUP;
-use crate::{DnsName, native::lean};
+use crate::DnsName;
 
 const NAME_LIMIT: usize = 253;
 
@@ -120,40 +119,40 @@ impl Listener {
         }
     }
 
-    /// Its entry in a Gateway. Routes in any namespace may attach: those of several
-    /// projects share it, and a selector has one owner.
+    /// The use of it by `project`, with no routes yet.
+    pub(super) fn mark(&self, project: &str) -> Mark {
+        Mark {
+            project: project.to_owned(),
+            name: self.name.clone(),
+            port: self.port,
+            protocol: self.protocol.scheme().to_uppercase(),
+            hostname: self.hostname.as_ref().map(ToString::to_string),
+            secret: self.secret.clone(),
+            ..Mark::default()
+        }
+    }
+
+    /// Whether the host that `place` starts with is its own, or under its wildcard.
+    pub(super) fn serves(&self, place: &str) -> bool {
+        let host = place.split([':', '/']).next().unwrap_or_default();
+        let own = self.hostname.as_ref().map_or("*", DnsName::as_str);
+        own.strip_prefix('*')
+            .map_or(own == host, |end| host.ends_with(end))
+    }
+
+    /// Its entry in a Gateway, for routes in any namespace.
     pub(super) fn manifest(&self) -> Value {
-        let tls = match &self.secret {
-            Some((namespace, name)) => json!({
-                "mode": "Terminate",
-                "certificateRefs": [{"group": "", "kind": "Secret", "namespace": namespace, "name": name}],
-            }),
-            None if self.protocol == ListenerProtocol::Tls => json!({"mode": "Passthrough"}),
-            None => Value::Null,
-        };
-        let kinds = json!([{"group": GROUP, "kind": self.protocol.route_kind()}]);
-        lean(json!({
-            "name": self.name,
-            "port": self.port,
-            "protocol": self.protocol,
-            "hostname": self.hostname,
-            "tls": tls,
-            "allowedRoutes": {"namespaces": {"from": "All"}, "kinds": kinds},
-        }))
+        self.mark("").listener(None, None)
     }
 
-    /// Whether a gateway could not tell its traffic from that of `other`.
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        let by_host = self.protocol == other.protocol
-            || (self.protocol.has_sni() && other.protocol.has_sni());
-        (self.port, self.protocol.transport()) == (other.port, other.protocol.transport())
-            && (!by_host || self.hostname == other.hostname)
-    }
-
-    /// Whether it is `other`, and of a sort that several routes can use.
-    pub(super) fn is_shared_with(&self, other: &Self) -> bool {
-        (&self.name, self.protocol) == (&other.name, other.protocol)
-            && self.protocol.route_kind() == "HTTPRoute"
+    /// Whether a gateway could not tell its traffic from that of `other`, and routes
+    /// cannot share them.
+    pub(super) fn is_rival_of(&self, other: &Self) -> bool {
+        if self.port != other.port {
+            return false;
+        }
+        let [own, other] = [self, other].map(|it| it.mark(""));
+        own.overlaps(&other) && !own.is_shared_with(&other)
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) struct Preset {
     /// Another chart, such as `{path: ./chart}`, or just another `{version}` of the usual one.
     chart: Option<Chart>,
     /// The chart's values. They win over those that the other args set.
-    values: Map<String, Value>,
+    pub(super) values: Map<String, Value>,
     /// Whether to leave out the chart's `crds/` folder.
     skip_crds: bool,
     /// Changes to the rendered objects, as in Kustomize.

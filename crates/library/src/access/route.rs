@@ -4,8 +4,8 @@ use lodestate_model::{Context, Error, Result};
 use serde_json::{Value, json};
 
 use super::{
-    Backend, Gateway, GatewayPort, Listener, RouteArgs, RouteRule, RouteType, crds, grant::grant,
-    shared_gateway::SharedGateway,
+    Backend, Gateway, GatewayPort, Listener, RouteArgs, RouteRule, RouteType, args::distinct, crds,
+    grant::grant, shared_gateway::SharedGateway,
 };
 use crate::{DnsName, Kind, Slot, native::lean};
 
@@ -13,6 +13,12 @@ use crate::{DnsName, Kind, Slot, native::lean};
 pub trait Router: Send + Sync {
     /// Declares the objects of `route`. Its certificates and DNS records are seen to.
     fn route(&self, cx: &mut Context<'_>, route: &Route<'_>) -> Result<()>;
+
+    /// Whether it puts the args `allowFrom` and `basicAuth` in force. If not, a route
+    /// with one of them is an error.
+    fn enforces_guards(&self) -> bool {
+        false
+    }
 }
 
 /// A route through a gateway.
@@ -52,12 +58,18 @@ impl<'a> Route<'a> {
     /// Declares it in the Gateway API's own terms: its listeners, its route, and for
     /// HTTPS a redirect. `own` is the reference to its own backend.
     pub fn declare_standard(&self, cx: &mut Context<'_>, own: Option<&Value>) -> Result<()> {
+        let rules = self.rules(cx, own)?;
+        self.declare_rules(cx, &rules)
+    }
+
+    /// The same with these native `rules`.
+    pub(super) fn declare_rules(&self, cx: &mut Context<'_>, rules: &[Value]) -> Result<()> {
         let gateway = self.gateway;
         let kind = self.kind();
         let served = crds::served(cx, &gateway.k8s_cluster, kind)?;
         let shared = SharedGateway::read(cx, gateway);
         for listener in &self.listeners {
-            shared.attach(cx, listener)?;
+            shared.attach(cx, self, listener)?;
         }
         let parents: Vec<_> = self
             .listeners
@@ -69,17 +81,24 @@ impl<'a> Route<'a> {
         } else {
             &[]
         };
-        let rules = self.rules(cx, own)?;
         if self.is_http() && !self.args.insecure && self.port.port == gateway.https.port {
             let public = Some(self.port.public()).filter(|port| *port != 443);
             let to_https = lean(json!({"scheme": "https", "port": public, "statusCode": 301}));
             let filters = json!([{"type": "RequestRedirect", "requestRedirect": to_https}]);
             // It takes only what the route takes, so that other routes can have the
             // host's other paths.
-            let rules: Vec<_> = rules
-                .iter()
-                .map(|rule| json!({"matches": rule["matches"], "filters": filters}))
-                .collect();
+            let redirect = |rule: &Value| {
+                // One that leads to another host's HTTPS does so at once.
+                let own = &rule["filters"][0]["requestRedirect"];
+                let is_direct = own["scheme"] == "https" && own["hostname"].is_string();
+                let filters = if is_direct {
+                    &rule["filters"]
+                } else {
+                    &filters
+                };
+                json!({"matches": rule["matches"], "filters": filters})
+            };
+            let rules: Vec<_> = rules.iter().map(redirect).collect();
             let parents = [gateway.parent(&gateway.http_listener)];
             let spec = json!({"parentRefs": parents, "hostnames": hostnames, "rules": rules});
             self.slot(served, "-redirect")
@@ -140,20 +159,35 @@ impl<'a> Route<'a> {
         {
             backends.push(own(cx)?);
         }
-        let prefix = |path: &String| json!({"path": {"type": "PathPrefix", "value": path}});
-        let matches = match rule.matches.is_empty() && self.is_http() {
-            true => self.paths().iter().map(prefix).collect(),
-            false => json!(rule.matches),
-        };
         Ok(lean(json!({
             "name": rule.name,
-            "matches": matches,
+            "matches": self.matches_of(rule),
             "filters": rule.filters,
             "backendRefs": backends,
             "timeouts": rule.timeouts,
             "retry": rule.retry,
             "sessionPersistence": rule.session_persistence,
         })))
+    }
+
+    fn matches_of(&self, rule: &RouteRule) -> Vec<Value> {
+        let prefix = |path: &String| json!({"path": {"type": "PathPrefix", "value": path}});
+        if rule.matches.is_empty() && self.is_http() {
+            return self.paths().iter().map(prefix).collect();
+        }
+        rule.matches.iter().cloned().map(Value::from).collect()
+    }
+
+    /// The `matches` of the rules that `pick` picks, each once.
+    pub(super) fn matchers(&self, pick: impl Fn(&RouteRule) -> bool) -> Vec<Value> {
+        let default = self.args.rules.is_empty().then(RouteRule::default);
+        let rules = self
+            .args
+            .rules
+            .iter()
+            .chain(&default)
+            .filter(|rule| pick(rule));
+        distinct(Vec::from_iter(rules.flat_map(|rule| self.matches_of(rule))).iter())
     }
 
     fn permit(&self, cx: &mut Context<'_>, backend: &Backend) -> Result<()> {

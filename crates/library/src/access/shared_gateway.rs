@@ -1,28 +1,24 @@
 //! How routes share one Gateway. Within a project they go by their [`Attachments`]; for
-//! other projects they leave marks in the Gateway's annotations.
+//! other projects they leave [marks](listeners) on the Gateway.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use lodestate_model::{Context, Error, Result, json::entries, names};
-use serde::{Deserialize, Serialize};
+use lodestate_model::{
+    Context, Error, Mode, Object, Result, Role,
+    listeners::{self, MOST_LISTENERS},
+};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Gateway, Listener, ListenerProtocol, Route,
     attachments::{ATTACHMENTS, Attachment, Attachments, Names, backend_tls, places},
 };
-use crate::{Slot, Usage, native::items};
+use crate::native::items;
 
-const MARK_PREFIX: &str = "listeners.lodestate.dev/";
-/// The Gateway API's limit.
-const MOST_LISTENERS: usize = 64;
-
-/// One project's use of one listener. Its `secret` is the project's own, whichever the
-/// listener has.
-#[derive(Serialize, Deserialize)]
+/// One project's use of one listener.
 struct Mark {
     project: String,
-    #[serde(flatten)]
     listener: Listener,
 }
 
@@ -42,9 +38,15 @@ impl<'a> SharedGateway<'a> {
             .resource
             .live(cx, &gateway.k8s_cluster)
             .unwrap_or_default();
-        let annotations = entries(&live["metadata"]["annotations"]);
-        let marks = annotations.filter(|(key, _)| key.starts_with(MARK_PREFIX));
-        let marks = marks.filter_map(|(_, text)| serde_json::from_str::<Mark>(text.as_str()?).ok());
+        let marks = listeners::marks(&live)
+            .into_values()
+            .filter_map(|mut mark| {
+                mark.routes.clear();
+                Some(Mark {
+                    listener: Listener::deserialize(json!(mark)).ok()?,
+                    project: mark.project,
+                })
+            });
         let (ours, theirs) = marks.partition(|mark| mark.project == cx.project());
         Self {
             gateway,
@@ -101,7 +103,7 @@ impl<'a> SharedGateway<'a> {
         let permanent = Listener::permanent(&self.gateway.http_listener, self.gateway.http.port);
         let unmarked: Vec<_> = unmarked.chain([permanent]).collect();
         for wanted in &route.listeners {
-            let rival = |other: &Listener| wanted.overlaps(other) && !wanted.is_shared_with(other);
+            let rival = |other: &Listener| wanted.is_rival_of(other);
             let foreign = |other: &&Listener| {
                 rival(other) || (wanted.protocol.has_sni() && wanted.name == other.name)
             };
@@ -151,54 +153,69 @@ impl<'a> SharedGateway<'a> {
             .or(namespaces.first().map(String::as_str))
     }
 
-    /// Leaves the project's mark for `listener`.
-    pub(super) fn mark(&self, cx: &mut Context<'_>, listener: &Listener) -> Result<()> {
-        if listener.name == self.gateway.http_listener {
-            return Ok(());
+    /// Keeps the port of `listener` from other projects' routes.
+    pub(super) fn reserve(&self, cx: &mut Context<'_>, route: &Route<'_>, listener: &Listener) {
+        self.mark(cx, route, listener, true);
+    }
+
+    /// Has the Gateway get `listener`, and that admit `route`.
+    pub(super) fn attach(
+        &self,
+        cx: &mut Context<'_>,
+        route: &Route<'_>,
+        listener: &Listener,
+    ) -> Result<()> {
+        if listener.name != self.gateway.http_listener {
+            self.count(cx, listener)?;
         }
-        let key = format!(
-            "{MARK_PREFIX}{}",
-            &names::digest(&json!([cx.project(), listener.name]))[..12]
+        self.mark(cx, route, listener, false);
+        Ok(())
+    }
+
+    /// Adds to the instance's one patch of the Gateway.
+    fn mark(&self, cx: &mut Context<'_>, route: &Route<'_>, listener: &Listener, reserved: bool) {
+        let Gateway {
+            resource,
+            k8s_cluster,
+            http_listener,
+            ..
+        } = self.gateway;
+        if listener.name == *http_listener {
+            return;
+        }
+        let mut patch = resource.to_read(k8s_cluster);
+        let is_it = |it: &Object| it.role == Some(Role::Listeners) && it.key() == patch.key();
+        let index = cx.objects().iter().position(is_it);
+        let earlier = index.map(|index| listeners::marks(&cx.objects()[index].body));
+        let mut marks = earlier.unwrap_or_default();
+        let mark = marks
+            .entry(listeners::annotation(cx.project(), &listener.name))
+            .or_insert_with(|| listeners::Mark {
+                reserved,
+                ..listener.mark(cx.project())
+            });
+        mark.reserved &= reserved;
+        let routes = mark.routes.entry(cx.name()).or_default();
+        routes.namespaces.insert(route.namespace.clone());
+        routes.places.extend(
+            places(route)
+                .into_iter()
+                .filter(|place| listener.serves(place)),
         );
-        let mark = serde_json::to_string(&Mark {
-            project: cx.project().to_owned(),
-            listener: listener.clone(),
-        })?;
-        self.patch(cx, json!({"metadata": {"annotations": {key: mark}}}))
-    }
 
-    /// Patches `listener` into the Gateway.
-    pub(super) fn attach(&self, cx: &mut Context<'_>, listener: &Listener) -> Result<()> {
-        if listener.name == self.gateway.http_listener {
-            return Ok(());
+        let attached = marks.values().filter(|mark| !mark.reserved);
+        let entries =
+            attached.map(|it| it.listener(Some(it.namespaces().collect()), it.secret.as_ref()));
+        patch.body["spec"] = json!({"listeners": Vec::from_iter(entries)});
+        for (annotation, mark) in &marks {
+            patch.body["metadata"]["annotations"][annotation] = json!(mark).to_string().into();
         }
-        self.count(cx, listener)?;
-        let mut listener = listener.clone();
-        if let Some(secret) = self.displacing(&listener) {
-            listener.secret = Some(secret.clone());
+        patch.mode = Mode::Patch;
+        patch.role = Some(Role::Listeners);
+        match index {
+            Some(index) => cx.objects()[index] = patch,
+            None => cx.add(patch),
         }
-        self.patch(cx, json!({"spec": {"listeners": [listener.manifest()]}}))
-    }
-
-    /// A listener has one certificate, and each project that shares it may be the first
-    /// to go. So each keeps its own ready, a newcomer puts its own in, and the others
-    /// leave that alone. When the newcomer goes, its patch restores what it overwrote.
-    fn displacing(&self, listener: &Listener) -> Option<&(String, String)> {
-        let is_marked = self.ours.iter().any(|mark| mark.listener == *listener);
-        let live = self
-            .live
-            .iter()
-            .find(|live| live["name"] == *listener.name)
-            .filter(|_| is_marked)?;
-        let current = &live["tls"]["certificateRefs"][0];
-        let sharing = self
-            .theirs
-            .iter()
-            .filter(|mark| mark.listener.name == listener.name);
-        let mut secrets = sharing.filter_map(|mark| mark.listener.secret.as_ref());
-        secrets.find(|(namespace, name)| {
-            current["namespace"] == **namespace && current["name"] == **name
-        })
     }
 
     /// Refuses `listener` if it is new and beyond the limit, once the project's old ones are gone.
@@ -231,13 +248,6 @@ impl<'a> SharedGateway<'a> {
              a second gateway",
             self.gateway.resource
         )))
-    }
-
-    fn patch(&self, cx: &mut Context<'_>, fields: Value) -> Result<()> {
-        Slot::of(&self.gateway.k8s_cluster, &self.gateway.resource)?
-            .using(Usage::Patch)
-            .declare(cx, fields)
-            .map(drop)
     }
 }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::ServiceOrigin;
+use crate::{Selector, ServiceOrigin};
 
 /// A Kubernetes cluster, and a way to reach it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -63,10 +63,14 @@ pub struct Cluster {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Quirks {
-    /// Where pods really reach the API server, for `allowKubeApiServer`. Default: the API
-    /// endpoints.
+    /// Where pods really reach the API server, for `allowKubeApiServer`. Default: the
+    /// addresses behind the Service `kubernetes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fallback_kube_api_access: Option<ApiAccess>,
+    /// Where pods really send DNS queries, for network policies. Default: what is found in
+    /// the cluster.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dns_servers: Vec<DnsServer>,
     /// How a container with `enableTun` gets the device. Default: from the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tun_device_policy: Option<TunDevicePolicy>,
@@ -101,6 +105,25 @@ impl ApiAccess {
             server_port,
         }
     }
+}
+
+/// Something that answers pods' DNS queries: an `address`, or the pods of a `namespace`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DnsServer {
+    /// Its address, such as that of a cache on each node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    /// The namespace of its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Their labels. Default: all pods there.
+    #[serde(skip_serializing_if = "Selector::is_empty")]
+    pub selector: Selector,
+    /// The port that it listens on, for UDP and TCP. Default: 53.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
 }
 
 /// How a container gets `/dev/net/tun`.

@@ -6,7 +6,7 @@ mod existing;
 mod patch;
 mod reduced;
 
-pub use entity::{ApiAccess, Cluster, ExternalServiceType, Quirks, TunDevicePolicy};
+pub use entity::{ApiAccess, Cluster, DnsServer, ExternalServiceType, Quirks, TunDevicePolicy};
 pub(crate) use existing::ExistingCluster;
 use lodestate_model::network::{Endpoint, L4Endpoint};
 pub(crate) use patch::ClusterPatch;

@@ -50,7 +50,9 @@ impl FromStr for DnsName {
         let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
         let plain = name.strip_prefix("*.").unwrap_or(&name);
         if name.len() <= 253
-            && plain.split('.').all(names::is_label)
+            && plain
+                .split('.')
+                .all(|label| names::is_label(&label.replace('_', "x")))
             && matches!(plain.parse(), Ok(Host::Name(_)))
         {
             return Ok(Self(name));

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use lodestate_model::{Context, Meta, Result, Unit, chart::Manifest, network::L4Endpoint, yaml};
+use lodestate_model::{
+    Context, Meta, Result, Unit, chart::Manifest, network::L4Endpoint, shape::Restriction, yaml,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,7 +12,7 @@ use serde_json::Value;
 use super::{ChartArgs, policy};
 use crate::{
     AccessPoint, Cluster, Namespace, PolicyArgs, Routes, Service, ServiceArgs, TerminalArgs,
-    Workload, native::joined,
+    Workload, access::first_url, native::joined,
 };
 
 /// A shorter value, such as a user's name, would be masked in text that has nothing to do with it.
@@ -32,10 +34,12 @@ pub(crate) struct Args {
     service: Option<ServiceArgs>,
     #[serde(flatten, deserialize_with = "crate::flattened")]
     routes: Routes,
-    /// A network policy. Without a `selector` it governs the pods of each of the chart's workloads.
+    /// A network policy. Without a `selector` it governs each of the chart's pods, those of hooks too.
+    #[schemars(transform = Restriction::error)]
     network_policy: Option<PolicyArgs>,
     /// More of them.
     #[serde(default)]
+    #[schemars(transform = Restriction::error)]
     network_policies: Vec<PolicyArgs>,
     /// How `lodestate terminal` enters the chart's pods.
     terminal: Option<TerminalArgs>,
@@ -61,6 +65,9 @@ pub(crate) struct Outputs {
     service: Option<Service>,
     /// Every way to reach each port of the primary Service.
     endpoints: Vec<L4Endpoint>,
+    /// The URL of its first route, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
     /// Every Service, by name.
     services: BTreeMap<String, Service>,
     /// Every workload, by name.
@@ -98,8 +105,10 @@ impl Unit for HelmChartUnit {
             service.advertise(cx);
         }
         let backend = objects.service.as_ref().ok_or_else(|| release.no_primary());
-        args.routes
-            .declare(cx, inputs.access_point.as_ref(), &release.name, backend)?;
+        let url = first_url(cx, |cx| {
+            args.routes
+                .declare(cx, inputs.access_point.as_ref(), &release.name, backend)
+        })?;
         for (index, (path, policy)) in joined(
             "networkPolicy",
             &args.network_policy,
@@ -107,15 +116,8 @@ impl Unit for HelmChartUnit {
         )
         .enumerate()
         {
-            policy::declare(
-                cx,
-                cluster,
-                namespace.name(),
-                &objects.workloads,
-                index + 1,
-                policy,
-            )
-            .map_err(|error| error.at(&path.replace("Policys", "Policies")))?;
+            policy::declare(cx, cluster, &release, index + 1, policy)
+                .map_err(|error| error.at(&path.replace("Policys", "Policies")))?;
         }
         let shell = args.terminal.and_then(|terminal| terminal.shell);
         cx.surface()
@@ -138,6 +140,7 @@ impl Unit for HelmChartUnit {
             namespace,
             service: objects.service,
             endpoints,
+            url,
             services: objects.services,
             workloads: workloads.collect(),
         })

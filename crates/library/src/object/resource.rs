@@ -117,7 +117,7 @@ impl Resource {
         cx.live(&self.to_read(cluster))
     }
 
-    pub(super) fn to_read(&self, cluster: &Cluster) -> Object {
+    pub(crate) fn to_read(&self, cluster: &Cluster) -> Object {
         let namespace = self.metadata.namespace.as_deref();
         Object::read(
             &cluster.target(),

@@ -1,6 +1,9 @@
 //! Policies as people write them.
 
-use lodestate_model::network::{Endpoint, Subnet};
+use lodestate_model::{
+    network::{Endpoint, Subnet},
+    shape::Restriction,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,25 +17,32 @@ use crate::{Metadata, Namespace, Reference, Selector, Service};
 #[non_exhaustive]
 pub struct PolicyArgs {
     /// The pods that it governs. Default: a workload's own, else all in the namespace.
+    #[schemars(transform = Restriction::error)]
     pub selector: Option<Selector>,
     /// What it is for.
     pub description: Option<String>,
     /// Connections that the pods may accept.
+    #[schemars(transform = Restriction::error)]
     pub ingress_rule: Option<IngressRule>,
     /// More of them. An empty list allows none.
+    #[schemars(transform = Restriction::empty)]
     pub ingress_rules: Option<Vec<IngressRule>>,
     /// Connections that the pods may make.
+    #[schemars(transform = Restriction::error)]
     pub egress_rule: Option<EgressRule>,
     /// More of them. An empty list allows none.
+    #[schemars(transform = Restriction::empty)]
     pub egress_rules: Option<Vec<EgressRule>>,
     /// Refuses incoming connections that no rule allows, even if this policy has no ingress rule.
+    #[schemars(transform = Restriction::error)]
     pub isolate_ingress: bool,
     /// Refuses outgoing connections that no rule allows, even if this policy has no egress rule.
+    #[schemars(transform = Restriction::error)]
     pub isolate_egress: bool,
     /// Adds an egress rule for the cluster's DNS, on UDP and TCP.
     pub allow_kube_dns: bool,
     /// Adds an egress rule for the API server: at the quirk `fallbackKubeApiAccess`, else
-    /// at the cluster's API endpoints.
+    /// at the addresses behind the Service `kubernetes`.
     pub allow_kube_api_server: bool,
     /// Where policies cannot name hosts, opens every public address on the ports of a
     /// rule that names one. Without it, such a rule is an error.
@@ -62,16 +72,22 @@ pub struct IngressRule {
     /// More Services.
     pub from_services: Vec<Service>,
     /// The pods of a namespace.
+    #[schemars(transform = Restriction::error)]
     pub from_namespace: Option<Reference<Namespace>>,
     /// More namespaces.
+    #[schemars(transform = Restriction::empty)]
     pub from_namespaces: Option<Vec<Reference<Namespace>>>,
     /// The pods with these labels, in the rule's namespaces or else in the policy's own.
+    #[schemars(transform = Restriction::error)]
     pub from_selector: Option<Selector>,
     /// More selectors.
+    #[schemars(transform = Restriction::empty)]
     pub from_selectors: Option<Vec<Selector>>,
     /// The pods' port that they may connect to. Default: all.
+    #[schemars(transform = Restriction::error)]
     pub to_port: Option<PolicyPort>,
     /// More ports.
+    #[schemars(transform = Restriction::empty)]
     pub to_ports: Option<Vec<PolicyPort>>,
 }
 
@@ -101,17 +117,23 @@ pub struct EgressRule {
     /// More Services.
     pub to_services: Vec<Service>,
     /// The pods of a namespace.
+    #[schemars(transform = Restriction::error)]
     pub to_namespace: Option<Reference<Namespace>>,
     /// More namespaces.
+    #[schemars(transform = Restriction::empty)]
     pub to_namespaces: Option<Vec<Reference<Namespace>>>,
     /// The pods with these labels, in the rule's namespaces or else in the policy's own.
+    #[schemars(transform = Restriction::error)]
     pub to_selector: Option<Selector>,
     /// More selectors.
+    #[schemars(transform = Restriction::empty)]
     pub to_selectors: Option<Vec<Selector>>,
     /// The port that may be connected to. Default: all. It narrows the ports of endpoints
     /// and Services.
+    #[schemars(transform = Restriction::error)]
     pub to_port: Option<PolicyPort>,
     /// More ports.
+    #[schemars(transform = Restriction::empty)]
     pub to_ports: Option<Vec<PolicyPort>>,
 }
 

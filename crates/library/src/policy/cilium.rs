@@ -3,7 +3,7 @@
 use lodestate_model::Result;
 use serde_json::{Value, json};
 
-use super::{DNS_LABEL, DNS_NAMESPACE, NetworkPolicy, Peer, PolicyTranslator, PortRange, Rule};
+use super::{NetworkPolicy, Peer, PolicyTranslator, PortRange, Rule};
 use crate::{Kind, Selector, native::lean};
 
 const KIND: Kind = Kind::new("cilium.io/v2", "CiliumNetworkPolicy");
@@ -28,7 +28,7 @@ impl PolicyTranslator for Cilium {
             spec["ingress"] = closed(rules.iter().map(|rule| translate(rule, "from")).collect());
         }
         if let Some(rules) = &policy.egress {
-            spec["egress"] = closed(egress(rules));
+            spec["egress"] = closed(egress(policy, rules));
         }
         Ok((KIND, json!({"spec": spec})))
     }
@@ -37,35 +37,40 @@ impl PolicyTranslator for Cilium {
 /// Cilium learns a name's addresses by watching lookups, so a rule for a name needs one
 /// for DNS. If the policy does not allow DNS as a whole, it allows the lookup of those
 /// names alone.
-fn egress(rules: &[Rule]) -> Vec<Value> {
-    let name = |rule: &Rule| {
-        if let Peer::Fqdn(name) = &rule.peer {
-            Some(fqdn(name))
-        } else {
-            None
-        }
-    };
-    let names: Vec<_> = rules.iter().filter_map(name).collect();
-    if names.is_empty() {
-        return rules.iter().map(|rule| translate(rule, "to")).collect();
-    }
-    let lookups = if rules.iter().any(|rule| rule.peer == Peer::Dns) {
-        vec![fqdn("*")]
-    } else {
-        names
-    };
-    let dns = json!({
-        "toEndpoints": dns_pods(),
-        "toPorts": [{
-            "ports": [{"port": "53", "protocol": "UDP"}, {"port": "53", "protocol": "TCP"}],
-            "rules": {"dns": lookups},
-        }],
+fn egress(policy: &NetworkPolicy, rules: &[Rule]) -> Vec<Value> {
+    let (dns, others): (Vec<_>, Vec<_>) = rules.iter().partition(|rule| rule.peer == Peer::Dns);
+    let names = others.iter().filter_map(|rule| match &rule.peer {
+        Peer::Fqdn(name) => Some(name),
+        _ => None,
     });
-    rules
+    let mut lookups = Vec::from_iter(names.flat_map(|name| searches(name, &policy.cluster_domain)));
+    if !dns.is_empty() && !lookups.is_empty() {
+        lookups = vec![fqdn("*")];
+    }
+    let mut all = Vec::from_iter(others.iter().map(|rule| translate(rule, "to")));
+    for server in policy
+        .dns_servers
         .iter()
-        .filter(|rule| rule.peer != Peer::Dns)
-        .map(|rule| translate(rule, "to"))
-        .chain([dns])
+        .filter(|_| !dns.is_empty() || !lookups.is_empty())
+    {
+        let mut rule = translate(server, "to");
+        if !lookups.is_empty() {
+            rule["toPorts"][0]["rules"] = json!({"dns": lookups});
+        }
+        // The address of a cache may be one of the node's own.
+        let on_node = matches!(server.peer, Peer::Subnet(_))
+            .then(|| json!({"toEntities": ["host"], "toPorts": rule["toPorts"]}));
+        all.extend([rule].into_iter().chain(on_node));
+    }
+    all
+}
+
+/// The lookups for `name`. A pod first tries it under each domain of its search list, which
+/// ends in those of its node, and musl gives up at the first that is refused.
+fn searches(name: &str, cluster_domain: &str) -> Vec<Value> {
+    let longest = (cluster_domain.split('.').count() + 2).max(4);
+    (0..=longest)
+        .map(|labels| fqdn(&format!("{name}{}", ".*".repeat(labels))))
         .collect()
 }
 
@@ -78,7 +83,8 @@ fn translate(rule: &Rule, side: &str) -> Value {
             namespace,
             selector,
         } => ("Endpoints", pods(namespace.as_deref(), selector)),
-        Peer::Dns => ("Endpoints", dns_pods()),
+        Peer::Nodes(_) => ("Entities", json!(["host", "remote-node"])),
+        Peer::Dns => ("Entities", json!(["none"])),
         // A CIDR rule does not match an address that Cilium knows as a node's.
         Peer::ApiServer(_) => ("Entities", json!(["kube-apiserver"])),
     };
@@ -100,10 +106,6 @@ fn fqdn(name: &str) -> Value {
     } else {
         json!({"matchName": name})
     }
-}
-
-fn dns_pods() -> Value {
-    pods(Some(DNS_NAMESPACE), &Selector::labels([DNS_LABEL]))
 }
 
 fn pods(namespace: Option<&str>, selector: &Selector) -> Value {

@@ -3,9 +3,11 @@
 mod args;
 mod cilium;
 mod native;
+mod nodes;
 mod normal;
 mod peers;
 mod port;
+mod services;
 mod unit;
 
 pub use args::{EgressRule, IngressRule, PolicyArgs};
@@ -19,10 +21,6 @@ use crate::Kind;
 
 pub(crate) const CILIUM: &str = "cilium";
 const NATIVE: &str = "native";
-
-/// Where a cluster's DNS pods are, by a convention that CoreDNS keeps too.
-const DNS_NAMESPACE: &str = "kube-system";
-const DNS_LABEL: (&str, &str) = ("k8s-app", "kube-dns");
 
 /// The capability that a cluster's `networkPolicyImplRef` names.
 pub trait PolicyTranslator: Send + Sync {

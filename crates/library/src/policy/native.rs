@@ -3,7 +3,7 @@
 use lodestate_model::{Error, Result, network::Subnet};
 use serde_json::{Value, json};
 
-use super::{DNS_LABEL, DNS_NAMESPACE, NetworkPolicy, Peer, PolicyTranslator, Rule};
+use super::{NetworkPolicy, Peer, PolicyTranslator, Rule};
 use crate::{Kind, Selector, native::lean};
 
 const PRIVATE_V4: [&str; 6] = [
@@ -31,6 +31,7 @@ impl PolicyTranslator for Native {
             if !rules.is_empty() {
                 spec[r#type.to_lowercase()] = rules
                     .iter()
+                    .flat_map(|rule| policy.concrete(rule))
                     .map(|rule| translate(policy, rule, side))
                     .collect::<Result<_>>()?;
             }
@@ -67,7 +68,14 @@ fn translate(policy: &NetworkPolicy, rule: &Rule, side: &str) -> Result<Value> {
             namespace,
             selector,
         } => pods(namespace.as_deref(), selector),
-        Peer::Dns => pods(Some(DNS_NAMESPACE), &Selector::labels([DNS_LABEL])),
+        Peer::Nodes(addresses) if !addresses.is_empty() => addresses
+            .iter()
+            .map(|it| json!({"ipBlock": {"cidr": Subnet::from(*it)}}))
+            .collect(),
+        // An empty list of peers would mean everyone.
+        Peer::Nodes(_) | Peer::Dns => {
+            return Err(Error::new("this rule's peer has no address").at(&rule.argument));
+        }
         Peer::ApiServer(endpoint) => match endpoint.host.address() {
             Some(address) => block(address.into()),
             None => public(

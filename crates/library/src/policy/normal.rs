@@ -1,13 +1,15 @@
 //! Policies in the one form that translators read.
 
+use std::net::IpAddr;
+
 use lodestate_model::{
     Context, Error, Result,
-    network::{Endpoint, L4Endpoint, Protocol, Subnet},
+    network::{Endpoint, L4Endpoint, Subnet},
 };
 use serde_json::Value;
 
-use super::{NATIVE, PolicyArgs, PolicyTranslator, PortRange, peers::Peers};
-use crate::{Cluster, Metadata, NameOrNumber, Resource, Selector, Slot, native::joined};
+use super::{NATIVE, PolicyArgs, PolicyTranslator, PortRange, nodes, peers::Peers, services};
+use crate::{Cluster, Metadata, Resource, Selector, Slot, native::joined};
 
 /// A policy whose endpoints and Services are resolved, and whose rules each have one peer.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +25,12 @@ pub struct NetworkPolicy {
     pub egress: Option<Vec<Rule>>,
     /// Whether every public address may stand for a host name that cannot be expressed.
     pub allow_fqdn_fallback: bool,
+    /// What [`Peer::Dns`] stands for in its cluster. Empty if no rule needs that.
+    pub dns_servers: Vec<Rule>,
+    /// The DNS domain of that cluster's Services.
+    pub cluster_domain: String,
+    /// The argument that allows the API server, until that has been found.
+    api_server: Option<String>,
     metadata: Metadata,
 }
 
@@ -55,6 +63,8 @@ pub enum Peer {
         /// Their labels.
         selector: Selector,
     },
+    /// The cluster's nodes, which have these addresses, and the pods in their network.
+    Nodes(Vec<IpAddr>),
     /// The cluster's DNS.
     Dns,
     /// The API server, at one of its endpoints.
@@ -80,6 +90,11 @@ impl NetworkPolicy {
             ingress: (args.isolate_ingress || args.ingress_rules.is_some()).then(Vec::new),
             egress: (args.isolate_egress || args.egress_rules.is_some()).then(Vec::new),
             allow_fqdn_fallback: args.allow_fqdn_fallback,
+            dns_servers: Vec::new(),
+            cluster_domain: cluster.domain().to_owned(),
+            api_server: args
+                .allow_kube_api_server
+                .then(|| "allowKubeApiServer".to_owned()),
             metadata: args.metadata.clone().unwrap_or_default(),
         };
         for (path, rule) in joined(
@@ -105,28 +120,35 @@ impl NetworkPolicy {
         if args.allow_kube_dns {
             policy.allow_dns();
         }
-        if args.allow_kube_api_server {
-            add(&mut policy.egress, api_server(cluster)?);
-        }
         Ok(policy)
+    }
+
+    /// `rule`, or if that is for DNS, the rules for the cluster's servers.
+    pub fn concrete<'a>(&'a self, rule: &'a Rule) -> &'a [Rule] {
+        match rule.peer {
+            Peer::Dns => &self.dns_servers,
+            _ => std::slice::from_ref(rule),
+        }
     }
 
     /// Places the arguments of its rules under `parent`.
     pub(crate) fn under(mut self, parent: &str) -> Self {
-        for rule in self.ingress.iter_mut().chain(&mut self.egress).flatten() {
-            rule.argument = format!("{parent}.{}", rule.argument);
+        let rules = self.ingress.iter_mut().chain(&mut self.egress).flatten();
+        for argument in rules
+            .map(|rule| &mut rule.argument)
+            .chain(&mut self.api_server)
+        {
+            *argument = format!("{parent}.{argument}");
         }
         self
     }
 
     pub(crate) fn allow_dns(&mut self) {
-        let ports = [Protocol::Udp, Protocol::Tcp]
-            .map(|protocol| PortRange::single(NameOrNumber::Number(53), protocol));
         add(
             &mut self.egress,
             vec![Rule {
                 peer: Peer::Dns,
-                ports: ports.into(),
+                ports: services::dns_ports(53),
                 argument: "allowKubeDns".to_owned(),
             }],
         );
@@ -146,12 +168,26 @@ impl NetworkPolicy {
     }
 
     pub(crate) fn enforce(
-        &self,
+        mut self,
         cx: &mut Context<'_>,
         cluster: &Cluster,
         namespace: &str,
         name: &str,
     ) -> Result<Resource> {
+        if let Some(argument) = self.api_server.take() {
+            add(
+                &mut self.egress,
+                services::api_server(cx, cluster, &argument)?,
+            );
+        }
+        let mut egress = self.egress.iter().flatten();
+        if egress.any(|rule| matches!(rule.peer, Peer::Dns | Peer::Fqdn(_))) {
+            self.dns_servers = services::dns_servers(cx, cluster)?;
+        }
+        for rule in self.egress.iter().flatten() {
+            services::refuse_their_names(cx, cluster, namespace, rule)?;
+        }
+        nodes::account_for(cx, cluster, namespace, &mut self)?;
         if self.ingress.is_none() && self.egress.is_none() {
             return Err(Error::new(
                 "this network policy does nothing: add a rule, `isolateIngress` or `isolateEgress`",
@@ -161,7 +197,7 @@ impl NetworkPolicy {
         let translator =
             cx.implementation::<dyn PolicyTranslator>(reference.map_or(NATIVE, |r| &r.name))?;
         let (kind, fields) =
-            translator.translate(self, reference.map_or(&Value::Null, |r| &r.data))?;
+            translator.translate(&self, reference.map_or(&Value::Null, |r| &r.data))?;
         Slot::new(cluster, kind, Some(namespace), name)
             .with_metadata(&self.metadata)
             .declare(cx, fields)
@@ -169,7 +205,7 @@ impl NetworkPolicy {
 }
 
 /// Adds rules, leaving out repeats: the endpoints of one Service port all mean the same pods.
-fn add(direction: &mut Option<Vec<Rule>>, new: Vec<Rule>) {
+pub(super) fn add(direction: &mut Option<Vec<Rule>>, new: Vec<Rule>) {
     let rules = direction.get_or_insert_default();
     for rule in new {
         if !rules
@@ -179,37 +215,4 @@ fn add(direction: &mut Option<Vec<Rule>>, new: Vec<Rule>) {
             rules.push(rule);
         }
     }
-}
-
-fn api_server(cluster: &Cluster) -> Result<Vec<Rule>> {
-    const ARGUMENT: &str = "allowKubeApiServer";
-    let mut endpoints = match &cluster.quirks.fallback_kube_api_access {
-        Some(access) => {
-            vec![Endpoint::new(access.server_ip).with_port(access.server_port, Protocol::Tcp)]
-        }
-        None => cluster.api_endpoints.clone(),
-    };
-    // Names only matter when there is no address, since not every policy can hold them.
-    if endpoints
-        .iter()
-        .any(|endpoint| endpoint.host.address().is_some())
-    {
-        endpoints.retain(|endpoint| endpoint.host.address().is_some());
-    }
-    if endpoints.is_empty() {
-        let message = format!(
-            "cluster `{}` has no API endpoint: set its quirk `fallbackKubeApiAccess`",
-            cluster.name
-        );
-        return Err(Error::new(message).at(ARGUMENT));
-    }
-    let rule = |endpoint: L4Endpoint| Rule {
-        ports: vec![PortRange::single(
-            NameOrNumber::Number(endpoint.port()),
-            endpoint.protocol,
-        )],
-        peer: Peer::ApiServer(endpoint),
-        argument: ARGUMENT.to_owned(),
-    };
-    Ok(endpoints.into_iter().map(rule).collect())
 }

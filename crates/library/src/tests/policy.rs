@@ -1,4 +1,7 @@
-use lodestate_model::ImplRef;
+use lodestate_model::{
+    ImplRef,
+    question::{List, Listed},
+};
 
 use super::*;
 
@@ -41,7 +44,42 @@ fn one_policy_has_two_translations() {
     assert_eq!(spec["ingress"], json!([{}]));
     assert_eq!(
         spec["egress"][1]["toPorts"][0]["rules"],
-        value("dns: [{matchName: a.test}]")
+        value(
+            "dns: [{matchName: a.test}, {matchPattern: a.test.*}, {matchPattern: a.test.*.*},
+                     {matchPattern: a.test.*.*.*}, {matchPattern: a.test.*.*.*.*}]"
+        )
+    );
+}
+
+#[test]
+fn to_cilium_a_range_has_all_nodes_or_none() {
+    let mut stage = Stage::new();
+    stage.cluster.network_policy_impl_ref = Some(ImplRef {
+        name: "cilium".into(),
+        data: Value::Null,
+    });
+    let node = |address: &str| json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
+    let nodes = Listed::Items(vec![node("10.0.0.1"), node("10.0.1.1")]);
+    stage.rehearsal.answer::<List>(nodes);
+    let mut rules = |range: &str| {
+        let args = json!({"egressRule": {"toCidr": range}});
+        let policy = stage.wired("web", POLICY, args, json!({}))?;
+        Ok::<_, lodestate_model::Error>(
+            policy.manifest("CiliumNetworkPolicy", "web")["spec"]["egress"].clone(),
+        )
+    };
+    assert_eq!(
+        rules("10.1.0.0/16").unwrap(),
+        value("[{toCIDR: [10.1.0.0/16]}]")
+    );
+    assert_eq!(
+        rules("10.0.0.0/16").unwrap(),
+        value("[{toCIDR: [10.0.0.0/16]}, {toEntities: [host, remote-node]}]")
+    );
+    let refusal = rules("10.0.0.0/24").unwrap_err().to_string();
+    assert!(
+        refusal.contains("has some of the cluster's nodes"),
+        "{refusal}"
     );
 }
 

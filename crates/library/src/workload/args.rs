@@ -35,6 +35,7 @@ pub struct WorkloadArgs {
     /// containers'.
     pub service: Option<ServiceArgs>,
     /// A network policy for the pods. The containers' `allowedEndpoints` are added to it.
+    #[schemars(transform = lodestate_model::shape::Restriction::error)]
     pub network_policy: Option<PolicyArgs>,
     /// How `lodestate terminal` enters the pods.
     pub terminal: Option<TerminalArgs>,

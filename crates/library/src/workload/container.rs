@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1 as core;
-use lodestate_model::{Native, Result, network::Endpoint};
+use lodestate_model::{Native, Result, network::Endpoint, shape::Restriction};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -46,6 +46,7 @@ pub struct Container {
     pub volume_mounts: Vec<VolumeMount>,
     /// All that the pod may connect to, besides DNS. One without a port allows every port
     /// of its host.
+    #[schemars(transform = Restriction::empty)]
     pub allowed_endpoints: Option<Vec<Endpoint>>,
     /// Gives it `/dev/net/tun` and the capability `NET_ADMIN`.
     pub enable_tun: bool,

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{NetworkInterface, Workload, WorkloadArgs, WorkloadKind};
-use crate::{AccessPoint, Cluster, Namespace, Placement, Routes, Service, Slot, Usage};
+use crate::{
+    AccessPoint, Cluster, Namespace, Placement, Routes, Service, Slot, Usage, access::first_url,
+};
 
 pub(crate) struct WorkloadUnit;
 
@@ -49,6 +51,9 @@ pub(crate) struct Outputs {
     service: Option<Service>,
     /// Every way to reach that Service.
     endpoints: Vec<L4Endpoint>,
+    /// The URL of its first route, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
     /// A network interface of its pods.
     network_interface: NetworkInterface,
 }
@@ -103,8 +108,10 @@ impl Unit for WorkloadUnit {
         let service = own.inspect(|service| service.advertise(cx)).or(theirs);
         let portless = || Error::new("a route needs a Service: give a container a `port`");
         let backend = service.as_ref().ok_or_else(portless);
-        args.routes
-            .declare(cx, inputs.access_point.as_ref(), workload.name(), backend)?;
+        let url = first_url(cx, |cx| {
+            args.routes
+                .declare(cx, inputs.access_point.as_ref(), workload.name(), backend)
+        })?;
 
         Ok(Outputs {
             namespace: Namespace::named(cluster, workload.namespace())?,
@@ -118,6 +125,7 @@ impl Unit for WorkloadUnit {
             ),
             service,
             workload,
+            url,
         })
     }
 }

@@ -83,6 +83,15 @@ impl Expr {
         Self::new(span, Term::Scalar(Scalar::plain("null")))
     }
 
+    /// The outputs of an instance that is left out.
+    pub(crate) fn missing(span: &Span) -> Self {
+        Self::new(span, Term::Scalar(Scalar::missing()))
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        matches!(&self.term, Term::Scalar(scalar) if scalar.is_missing)
+    }
+
     pub(crate) fn map(span: &Span, fields: impl IntoIterator<Item = Field>) -> Self {
         Self::new(span, Term::Map(fields.into_iter().collect()))
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Closeness, network,
-    shape::{ANY, Form, ShapeId, Shapes},
+    shape::{ANY, Form, Restriction, ShapeId, Shapes},
 };
 
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub(crate) struct Hole {
     pub spread: bool,
     /// Whether having no value is an error, and not a way of leaving something unset.
     pub required: bool,
+    /// Set if it stands for a field that restricts something.
+    pub restriction: Option<Restriction>,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,7 @@ impl Hole {
             want: None,
             spread: false,
             required: false,
+            restriction: None,
         }
     }
 
@@ -83,6 +86,12 @@ impl Hole {
             Deferred::Output(output) => format!("`{}`", output.name),
         }
     }
+}
+
+/// The error for the restricting field at `place`, whose reference has no value.
+pub(crate) fn unrestricted(place: &str) -> Diagnostic {
+    Diagnostic::new(format!("`{place}` refers to something that has no value, and without it more would be allowed"))
+        .help("if its instance is left out by `when`, give this one the same `when`, or take the value from a var")
 }
 
 impl Output {

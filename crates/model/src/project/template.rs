@@ -8,11 +8,14 @@ use serde_json::{Map, Value};
 use super::{
     Diagnostic, Scope,
     expr::{Expr, Term},
-    hole::{Deferred, Hole, Hop, Output},
+    hole::{Deferred, Hole, Hop, Output, unrestricted},
     output::absent,
     typing::Checker,
 };
-use crate::{network::Endpoint, shape::Shapes};
+use crate::{
+    network::Endpoint,
+    shape::{Restriction, Shapes},
+};
 
 pub(super) enum Template {
     Fixed(Value),
@@ -125,6 +128,13 @@ impl<'a> Filler<'a> {
                 Err(Diagnostic::new(message)
                     .help("that output is optional, and its instance's args do not yield it"))
             }
+            Ok(Value::Null) => match hole.restriction {
+                Some(Restriction::Empty) => return Some(Value::Array(Vec::new())),
+                Some(Restriction::Error) => {
+                    Err(unrestricted(self.path.last().copied().unwrap_or_default()))
+                }
+                None => Ok(Value::Null),
+            },
             other => other,
         };
         match value {

@@ -249,8 +249,15 @@ impl<'a> Compiler<'a> {
         {
             if !object.fields.contains_key(name) {
                 object.fields.insert(name.clone(), self.id(schema));
+                let restriction = super::Restriction::of(schema);
+                object
+                    .restrictions
+                    .extend(restriction.map(|it| (name.clone(), it)));
             }
         }
+        object.throughout = keyword(branch, super::Restriction::THROUGHOUT)
+            .next()
+            .map(|_| super::Restriction::Error);
         // Native fields are merged over generated ones, which supply whatever Kubernetes requires.
         let own = branch
             .iter()

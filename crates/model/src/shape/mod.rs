@@ -121,8 +121,53 @@ pub struct Object {
     pub fields: IndexMap<String, ShapeId>,
     /// The names of those that must be there.
     pub required: Vec<String>,
+    /// Those that restrict something, so that to leave one unset allows more.
+    #[serde(skip)]
+    pub restrictions: Vec<(String, Restriction)>,
+    /// Set if everything in it restricts, however deep, as in a selector.
+    #[serde(skip)]
+    pub throughout: Option<Restriction>,
     /// The shape of any other field; none if there may be no other.
     pub rest: Option<ShapeId>,
+}
+
+/// What becomes of a restricting field when a reference has no value to give it, as when
+/// its instance is left out. A null that someone has written still leaves it unset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restriction {
+    /// It is the empty list, which allows nothing.
+    Empty,
+    /// That is an error.
+    Error,
+}
+
+impl Restriction {
+    const KEYWORD: &str = "x-when-missing";
+    const THROUGHOUT: &str = "x-restricts-throughout";
+
+    /// For `#[schemars(transform)]` on the field.
+    pub fn empty(schema: &mut schemars::Schema) {
+        schema.insert(Self::KEYWORD.into(), "empty".into());
+    }
+
+    /// Likewise.
+    pub fn error(schema: &mut schemars::Schema) {
+        schema.insert(Self::KEYWORD.into(), "error".into());
+    }
+
+    /// For a type in which every part restricts: none may be missing.
+    pub fn throughout(schema: &mut schemars::Schema) {
+        schema.insert(Self::THROUGHOUT.into(), true.into());
+    }
+
+    fn of(schema: &Value) -> Option<Self> {
+        let word = schema[Self::KEYWORD].as_str()?;
+        Some(if word == "empty" {
+            Self::Empty
+        } else {
+            Self::Error
+        })
+    }
 }
 
 /// One step from a value to a part of it.

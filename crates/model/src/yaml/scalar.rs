@@ -12,6 +12,8 @@ pub(crate) struct Scalar {
     pub plain: bool,
     /// Whether it is a var's, and no schema has said yet what it means.
     pub is_var: bool,
+    /// Whether it is [`Self::missing`].
+    pub(crate) is_missing: bool,
 }
 
 impl Scalar {
@@ -20,6 +22,15 @@ impl Scalar {
             text: text.into(),
             plain: true,
             is_var: false,
+            is_missing: false,
+        }
+    }
+
+    /// The null of something that is not there, which nobody has written.
+    pub(crate) fn missing() -> Self {
+        Self {
+            is_missing: true,
+            ..Self::plain("null")
         }
     }
 
@@ -28,6 +39,7 @@ impl Scalar {
             text: text.into(),
             plain: false,
             is_var: false,
+            is_missing: false,
         }
     }
 

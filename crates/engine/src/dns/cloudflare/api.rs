@@ -16,8 +16,6 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// The most that the list of zones allows.
-const PAGE_SIZE: u64 = 50;
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,10 +47,11 @@ impl Api {
         &self,
         path: &str,
         filter: &[(&str, &str)],
+        page_size: u64,
     ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         for page in 1.. {
-            let paging = [("page", page), ("per_page", PAGE_SIZE)];
+            let paging = [("page", page), ("per_page", page_size)];
             let reply = self
                 .send(Method::GET, path, |request| {
                     request.query(filter).query(&paging)

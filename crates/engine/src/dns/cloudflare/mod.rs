@@ -1,8 +1,9 @@
 //! Records at Cloudflare. Each names its owners in its comment.
 
 mod api;
+mod reader;
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::BoxFuture;
 use lodestate_model::{Key, Target};
@@ -11,7 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::api::{Api, Settings};
+use self::{
+    api::{Api, Settings},
+    reader::{OWNERS, Reader, Record, canonical},
+};
 use crate::{
     dns::{
         connection::settings,
@@ -21,9 +25,9 @@ use crate::{
     provider::{Provider, Stored},
 };
 
-/// Starts the comment that lists a record's owners. Short, since the free plan allows 100
-/// characters.
-const OWNERS: &str = "lodestate:";
+const FREE_COMMENT_LIMIT: usize = 100;
+/// The most that the list of zones allows.
+const ZONES_PER_PAGE: u64 = 50;
 
 #[derive(Default)]
 pub(super) struct Cloudflare {
@@ -66,7 +70,21 @@ impl Provider for Cloudflare {
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             self.account(settings(target)?)?
-                .write(key, before, after)
+                .write(&[], key, before, after)
+                .await
+        })
+    }
+
+    fn replace<'a>(
+        &'a self,
+        target: &'a Target,
+        old: &'a [(Key, Stored)],
+        key: &'a Key,
+        new: &'a Stored,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.account(settings(target)?)?
+                .write(old, key, None, Some(new))
                 .await
         })
     }
@@ -87,8 +105,8 @@ impl Provider for Cloudflare {
 /// What one token sees.
 struct Account {
     api: Api,
-    /// Ids by name.
-    zones: OnceCell<BTreeMap<String, String>>,
+    /// By name.
+    zones: OnceCell<BTreeMap<String, Reader>>,
 }
 
 #[derive(Deserialize)]
@@ -109,94 +127,58 @@ fn ids_by_name(mut zones: Vec<Zone>) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// A name as projects write it. Cloudflare gives an international one in Unicode, however
-/// it was given.
-fn canonical(name: &str) -> String {
-    let name = name.trim_end_matches('.');
-    url::Host::parse(name).map_or_else(|_| name.to_lowercase(), |host| host.to_string())
-}
-
-#[derive(Deserialize)]
-struct Record {
-    id: String,
-    name: String,
-    #[serde(rename = "type")]
-    kind: String,
-    content: String,
-    ttl: u32,
-    #[serde(default)]
-    proxied: bool,
-    comment: Option<String>,
-}
-
-impl Record {
-    fn owners(&self) -> impl Iterator<Item = &str> {
-        let list = self
-            .comment
-            .as_deref()
-            .and_then(|comment| comment.strip_prefix(OWNERS));
-        list.into_iter().flat_map(str::split_whitespace)
-    }
-
-    fn value(&self) -> String {
-        self.content
-            .parse::<IpAddr>()
-            .map_or_else(|_| canonical(&self.content), |address| address.to_string())
-    }
-}
-
 impl Account {
-    async fn zones(&self) -> Result<&BTreeMap<String, String>> {
-        let list = || async { self.api.list("zones", &[]).await.map(ids_by_name) };
+    async fn zones(&self) -> Result<&BTreeMap<String, Reader>> {
+        let list = || async {
+            let ids = ids_by_name(self.api.list("zones", &[], ZONES_PER_PAGE).await?);
+            Ok(ids
+                .into_iter()
+                .map(|(name, id)| (name, Reader::new(&id)))
+                .collect())
+        };
         self.zones.get_or_try_init(list).await
     }
 
-    async fn records_path(&self, zone: &str) -> Result<String> {
-        let id = self.zones().await?.get(zone).ok_or_else(|| {
+    async fn reader(&self, zone: &str) -> Result<&Reader> {
+        self.zones().await?.get(zone).ok_or_else(|| {
             Error::new(format!(
                 "the Cloudflare token does not see the zone {zone}; give it access to that zone"
             ))
-        })?;
-        Ok(format!("zones/{id}/dns_records"))
+        })
     }
 
-    /// The records of a set. If any has an owner, those without one are left out, so that
-    /// a record that was added by hand is left alone.
     async fn records(&self, key: &Key) -> Result<Vec<Record>> {
-        let filter = [
-            ("type", key.kind.as_str()),
-            ("name.exact", key.name.as_str()),
-        ];
-        let mut records: Vec<Record> = self
-            .api
-            .list(&self.records_path(&key.namespace).await?, &filter)
-            .await?;
-        // An API that ignored the filter must not get the rest of the zone deleted.
-        records.retain(|record| record.kind == key.kind && canonical(&record.name) == key.name);
-        let marked = |record: &Record| record.owners().next().is_some();
-        if records.iter().any(marked) {
-            records.retain(marked);
-        }
-        Ok(records)
+        self.reader(&key.namespace)
+            .await?
+            .records(&self.api, key)
+            .await
     }
 
+    /// The same transaction deletes the `rivals`.
     async fn write(
         &self,
+        rivals: &[(Key, Stored)],
         key: &Key,
         before: Option<&Stored>,
         after: Option<&Stored>,
     ) -> Result<()> {
-        let records = self.records(key).await?;
+        let mut records = self.records(key).await?;
         let now = stored(&records)?;
         if same(now.as_ref(), after) {
             return Ok(());
         }
-        if !same(now.as_ref(), before) {
+        let mut is_as_read = same(now.as_ref(), before);
+        for (rival, before) in rivals {
+            let old = self.records(rival).await?;
+            is_as_read &= same(stored(&old)?.as_ref(), Some(before));
+            records.extend(old);
+        }
+        if !is_as_read {
             return Err(Error::new(
                 "Cloudflare has other records than when they were read; apply again",
             ));
         }
-        let path = format!("{}/batch", self.records_path(&key.namespace).await?);
+        let path = format!("{}/batch", self.reader(&key.namespace).await?.path);
         let Err(error) = self.api.post(&path, &batch(key, records, after)?).await else {
             return Ok(());
         };
@@ -207,10 +189,20 @@ impl Account {
         let only_unowned_remain = now.as_ref().is_some_and(|now| now.owners.is_empty());
         if same(now.as_ref(), after) || (after.is_none() && only_unowned_remain) {
             Ok(())
+        } else if comment(after).len() > FREE_COMMENT_LIMIT {
+            Err(error.advise(format!(
+                "Its owners take {} characters of its comment, and the free plan allows {FREE_COMMENT_LIMIT}: share it among fewer projects",
+                comment(after).len()
+            )))
         } else {
             Err(error)
         }
     }
+}
+
+fn comment(stored: Option<&Stored>) -> String {
+    let owners = stored.map(|stored| stored.owners.join(" "));
+    format!("{OWNERS} {}", owners.unwrap_or_default())
 }
 
 fn stored(records: &[Record]) -> Result<Option<Stored>> {
@@ -242,12 +234,9 @@ fn stored(records: &[Record]) -> Result<Option<Stored>> {
 /// From `[a, b, c]` to `[a, d]`: `a` keeps its value, `c` is patched to `d`, and `b` is deleted.
 fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Value> {
     let wanted = RecordSet::of(after)?;
-    let comment = format!(
-        "{OWNERS} {}",
-        after
-            .map(|after| after.owners.join(" "))
-            .unwrap_or_default()
-    );
+    let comment = comment(after);
+    let (records, rivals): (Vec<_>, Vec<_>) =
+        records.into_iter().partition(|it| it.kind == key.kind);
     let (kept, mut spare): (Vec<_>, Vec<_>) = records
         .into_iter()
         .partition(|record| wanted.values.contains(&record.value()));
@@ -272,6 +261,7 @@ fn batch(key: &Key, records: Vec<Record>, after: Option<&Stored>) -> Result<Valu
     }
     let deletes: Vec<_> = spare
         .iter()
+        .chain(&rivals)
         .map(|record| json!({"id": record.id}))
         .collect();
     Ok(json!({"deletes": deletes, "patches": patches, "posts": posts}))

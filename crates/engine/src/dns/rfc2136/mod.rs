@@ -44,7 +44,25 @@ impl Provider for Rfc2136 {
         before: Option<&'a Stored>,
         after: Option<&'a Stored>,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move { Location::new(target, key)?.write(before, after).await })
+        Box::pin(async move { Location::new(target, key)?.write(&[], before, after).await })
+    }
+
+    fn replace<'a>(
+        &'a self,
+        target: &'a Target,
+        old: &'a [(Key, Stored)],
+        key: &'a Key,
+        new: &'a Stored,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let located = old
+                .iter()
+                .map(|(key, before)| Ok((Location::new(target, key)?, before)));
+            let rivals = located.collect::<Result<Vec<_>>>()?;
+            Location::new(target, key)?
+                .write(&rivals, None, Some(new))
+                .await
+        })
     }
 }
 
@@ -148,28 +166,23 @@ impl Location {
         Ok(self.server.exchange(probe).await?.response_code == ResponseCode::NXRRSet)
     }
 
-    async fn write(&self, before: Option<&Stored>, after: Option<&Stored>) -> Result<()> {
-        let old = RecordSet::of(before)?;
-        let new = RecordSet::of(after)?;
+    /// The same update deletes the `rivals`.
+    async fn write(
+        &self,
+        rivals: &[(Self, &Stored)],
+        before: Option<&Stored>,
+        after: Option<&Stored>,
+    ) -> Result<()> {
         let mut update = self.update();
-        update.add_pre_requisites(self.records(&old.values, 0)?);
-        update.add_pre_requisites(self.marks(before, 0)?);
-        if old.values.is_empty() {
-            update.add_pre_requisite(whole_set(&self.name, self.kind, DNSClass::NONE));
+        for (rival, before) in rivals {
+            rival.add_change(&mut update, Some(before), None)?;
         }
-        if old.values.is_empty() && !new.values.is_empty() {
-            // A server silently drops a record that cannot stand beside those that are there.
-            let conflicting = if self.kind == RecordType::CNAME {
-                RecordType::ANY
-            } else {
-                RecordType::CNAME
-            };
-            update.add_pre_requisite(whole_set(&self.name, conflicting, DNSClass::NONE));
+        self.add_change(&mut update, before, after)?;
+        let is_new = RecordSet::of(before)?.values.is_empty() && after.is_some();
+        // A server silently drops a record that cannot stand beside those that are there.
+        for kind in self.conflicting(rivals).into_iter().filter(|_| is_new) {
+            update.add_pre_requisite(whole_set(&self.name, kind, DNSClass::NONE));
         }
-        update.add_update(whole_set(&self.name, self.kind, DNSClass::ANY));
-        update.add_update(whole_set(&self.mark, RecordType::TXT, DNSClass::ANY));
-        update.add_updates(self.records(&new.values, new.ttl)?);
-        update.add_updates(self.marks(after, MARK_TTL)?);
         match self.server.exchange(update).await?.response_code {
             ResponseCode::NoError => Ok(()),
             ResponseCode::NXRRSet | ResponseCode::YXRRSet | ResponseCode::YXDomain => {
@@ -177,6 +190,39 @@ impl Location {
             }
             code => Err(self.server.error(format!("rejected the update ({code})"))),
         }
+    }
+
+    /// The types that its name must not have, once the `rivals` have gone. Prerequisites are
+    /// about the name as it was, so then they can only list the usual types.
+    fn conflicting(&self, rivals: &[(Self, &Stored)]) -> Vec<RecordType> {
+        use RecordType::{A, AAAA, ANY, CAA, CNAME, HTTPS, MX, NS, SRV, TXT};
+        let mut kinds = match self.kind {
+            CNAME if rivals.is_empty() => vec![ANY],
+            CNAME => vec![A, AAAA, CAA, HTTPS, MX, NS, SRV, TXT],
+            _ => vec![CNAME],
+        };
+        kinds.retain(|kind| rivals.iter().all(|(rival, _)| rival.kind != *kind));
+        kinds
+    }
+
+    fn add_change(
+        &self,
+        update: &mut Message,
+        before: Option<&Stored>,
+        after: Option<&Stored>,
+    ) -> Result<()> {
+        let old = RecordSet::of(before)?;
+        let new = RecordSet::of(after)?;
+        update.add_pre_requisites(self.records(&old.values, 0)?);
+        update.add_pre_requisites(self.marks(before, 0)?);
+        if old.values.is_empty() {
+            update.add_pre_requisite(whole_set(&self.name, self.kind, DNSClass::NONE));
+        }
+        update.add_update(whole_set(&self.name, self.kind, DNSClass::ANY));
+        update.add_update(whole_set(&self.mark, RecordType::TXT, DNSClass::ANY));
+        update.add_updates(self.records(&new.values, new.ttl)?);
+        update.add_updates(self.marks(after, MARK_TTL)?);
+        Ok(())
     }
 
     async fn explain_failed_prerequisite(

@@ -57,18 +57,18 @@ pub(crate) fn route(live: &Value) -> Readiness {
         };
         let same = |status: &&Value| {
             let other = &status["parentRef"];
-            ["name", "sectionName"]
+            ["name", "sectionName", "port"]
                 .iter()
                 .all(|field| other[field] == parent[field])
                 && namespace(other) == namespace(parent)
         };
         let about = format!("on Gateway {}", text(&parent["name"]));
-        items(&live["status"]["parents"])
-            .iter()
-            .find(same)
-            .map_or_else(unobserved, |status| {
-                verdict(status, live, "Accepted", &about)
-            })
+        // A former controller leaves its entry behind.
+        let statuses = items(&live["status"]["parents"]).iter().filter(same);
+        statuses
+            .map(|status| verdict(status, live, "Accepted", &about))
+            .min_by_key(|verdict| (*verdict != Ready, *verdict == unobserved()))
+            .unwrap_or_else(unobserved)
     };
     worst(items(&live["spec"]["parentRefs"]).iter().map(parent))
 }

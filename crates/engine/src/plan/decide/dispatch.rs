@@ -18,10 +18,12 @@ use crate::{
     object,
     plan::{
         context::{Context, Recorded},
-        decision::{Basis, Decision, ObservedFacts},
+        decision::{Basis, Decision, ObservedFacts, Writes},
         diff,
+        listeners::Listeners,
         observed::Read,
     },
+    report::Action,
 };
 
 /// Decides about `wanted`. In an apply it is read anew.
@@ -96,6 +98,9 @@ async fn in_cluster(
     let mut decision = match (wanted.object.mode, &live) {
         (Mode::Read | Mode::Patch, None) => Decision::unchecked(wanted),
         (Mode::Read, Some(live)) => Box::pin(required(&resolved, live)).await?,
+        (Mode::Patch, Some(live)) if wanted.entry_id.is_for_listeners() => {
+            for_listeners(&resolved, live)
+        }
         (Mode::Patch, Some(live)) => Box::pin(patch::decide(&resolved, live)).await?,
         _ => owned::decide(&resolved, live.clone()).await?,
     };
@@ -107,6 +112,24 @@ async fn in_cluster(
         });
     }
     Ok(decision)
+}
+
+/// For an instance's use of a Gateway. The listeners of all instances are dry-run together,
+/// by the guard of routes.
+fn for_listeners(resolved: &Resolved<'_>, live: &Value) -> Decision {
+    let wanted = resolved.wanted;
+    let mut listeners = Listeners::planned(&resolved.context.owner, live);
+    listeners.set(&wanted.entry_id, wanted.body());
+    let Some(fields) = listeners.changes_for(&wanted.entry_id) else {
+        return Decision::unchanged(wanted, ObservedFacts::of(wanted, live));
+    };
+    let note = fields
+        .is_empty()
+        .then(|| "it notes the instance's routes".to_owned());
+    Decision {
+        notes: note.into_iter().collect(),
+        ..Decision::new(wanted, Action::Patch, Writes::None, fields)
+    }
 }
 
 /// A denial does not say that an object has stopped being ours.

@@ -13,7 +13,7 @@ use crate::{
         decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
         diff,
         observed::DryRun,
-        rewrite::{Rewrite, is_shared_field, second_hand},
+        rewrite::{Rewrite, second_hand},
     },
     report::Action,
 };
@@ -87,7 +87,7 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
             rewrite.overwrites.insert(second_hand(path), None);
             rewrite.overwrites.insert(path.clone(), found);
         }
-        if by_other_projects.contains(path) && !agreed && !is_shared_field(wanted.key(), path) {
+        if by_other_projects.contains(path) && !agreed {
             contested.push(fields::display(path));
         }
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     contents::{Contents, Neighbours},
     reason::Reason,
+    routes,
     volumes::Volumes,
 };
 use crate::{
@@ -123,6 +124,16 @@ impl<'a> DeleteCheck<'a> {
             Holds::Nothing | Holds::TemplatedVolumes | Holds::OwnedVolumes => {
                 Box::pin(self.volumes.at_stake(&*cluster().await?, key, live)).await?
             }
+            Holds::Routes if purpose == Purpose::Prune => {
+                Box::pin(routes::at_stake(
+                    self.context,
+                    &*cluster().await?,
+                    key,
+                    live,
+                ))
+                .await?
+            }
+            Holds::Routes => None,
             _ if purpose == Purpose::Hook => {
                 Some(Reason::firm("what the release needs may be in it"))
             }

@@ -4,6 +4,7 @@ mod check;
 mod contents;
 mod owners;
 mod reason;
+pub(super) mod routes;
 pub(super) mod volumes;
 
 pub(crate) use check::{Candidate, DeleteCheck, Purpose, Verdict};

@@ -12,6 +12,8 @@ pub(crate) struct Reason {
     pub(crate) firm: bool,
     /// The objects that would be lost.
     pub(crate) at_stake: Vec<Key>,
+    /// Whether those are routes, which need the object's controller too.
+    pub(crate) is_traffic: bool,
 }
 
 impl Reason {
@@ -20,6 +22,7 @@ impl Reason {
             text: text.into(),
             firm: true,
             at_stake: Vec::new(),
+            is_traffic: false,
         }
     }
 
@@ -28,6 +31,7 @@ impl Reason {
             text: text.into(),
             firm: false,
             at_stake,
+            is_traffic: false,
         }
     }
 

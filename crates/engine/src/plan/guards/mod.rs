@@ -8,6 +8,8 @@ mod likely_renames;
 mod live;
 mod names;
 mod passwords;
+mod records;
+mod routes;
 mod variables;
 mod volumes;
 
@@ -33,6 +35,8 @@ pub(super) async fn refusals(
         refusals.extend(doubts::refusals(context, plan));
         refusals.extend(contents::refusals(context, plan));
         refusals.extend(passwords::refusals(context, plan).await?);
+        refusals.extend(routes::refusals(context, plan).await?);
+        refusals.extend(records::refusals(context, plan).await?);
         refusals.extend(volumes::refusals(context, plan).await?);
     }
     Ok(refusals)

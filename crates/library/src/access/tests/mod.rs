@@ -1,5 +1,6 @@
 mod backends;
 mod certificates;
+mod guards;
 mod records;
 mod sharing;
 

@@ -56,7 +56,7 @@ impl Expander<'_> {
             let outputs = if member.enabled {
                 self.member(member, &members, parent, &frame)
             } else {
-                Expr::null(&member.declaration.span)
+                Expr::missing(&member.declaration.span)
             };
             frame.bindings[index] = Some(Binding {
                 outputs,

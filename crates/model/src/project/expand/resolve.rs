@@ -132,7 +132,7 @@ impl Expander<'_> {
             .clone()
             .map(|member| self.member_part(member, reference, span, frame));
         match name.sort {
-            NameSort::Single => parts.next().unwrap_or_else(|| Expr::null(span)),
+            NameSort::Single => parts.next().unwrap_or_else(|| Expr::missing(span)),
             NameSort::Group => Expr::new(
                 span,
                 Term::List(parts.filter(|part| !part.is_null()).collect()),

@@ -362,7 +362,7 @@ fn gather(
         all if input.multiple => Ok(Term::List(
             all.iter().map(|expr| expr.with(reshape(expr))).collect(),
         )),
-        [] => Ok(Term::Scalar(crate::yaml::Scalar::plain("null"))),
+        [] => Ok(Term::Scalar(crate::yaml::Scalar::missing())),
         [only] => Ok(reshape(only)),
         all => Err(Diagnostic::new(format!(
             "the input `{name}` takes one entity, but {} are wired to it",

@@ -4,10 +4,10 @@ use crate::{
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
-        hole::Hole,
+        hole::{Hole, unrestricted},
         suggest,
     },
-    shape::{ANY, Form, Object, Shape, ShapeId, Shapes},
+    shape::{ANY, Form, Object, Restriction, Shape, ShapeId, Shapes},
     yaml::{Scalar, Span},
 };
 
@@ -135,11 +135,21 @@ impl<'a> Checker<'a> {
     fn list(&mut self, expr: &Expr, items: &[Expr], id: ShapeId) -> Expr {
         let shape = &self.shapes[id];
         let is_flat = !shape.any && shape.items().is_none();
+        let restriction = self.restriction_around();
         let mut typed = Vec::with_capacity(items.len());
         for (index, item) in items.iter().enumerate() {
             self.path.push(index.to_string());
             match &item.term {
-                Term::Hole(hole) if is_flat => typed.push(self.hole(item, hole, id, true)),
+                _ if restriction.is_some() && item.is_missing() => {
+                    typed.push(self.fail(item, unrestricted(&self.path.join("."))));
+                }
+                Term::Hole(hole) if is_flat => {
+                    let hole = Hole {
+                        restriction,
+                        ..Hole::clone(hole)
+                    };
+                    typed.push(self.hole(item, &hole, id, true));
+                }
                 Term::List(inner) if is_flat && item.origin.is_some() => {
                     if let Term::List(inner) = self.list(item, inner, id).term {
                         typed.extend_from_slice(&inner);
@@ -151,6 +161,10 @@ impl<'a> Checker<'a> {
             self.path.pop();
         }
         expr.with(Term::List(typed.into()))
+    }
+
+    fn restriction_around(&self) -> Option<Restriction> {
+        self.around.iter().find_map(|(object, _)| object.throughout)
     }
 
     fn object(&mut self, expr: &Expr, object: &'a Object, key: &Span) -> Expr {
@@ -169,6 +183,20 @@ impl<'a> Checker<'a> {
                 continue;
             };
             let may_unset = declared.is_some() || field.value.origin.is_some();
+            let mut restrictions = object.restrictions.iter();
+            let own = restrictions.find(|(it, _)| it == name).map(|(_, it)| *it);
+            let restriction = own.or(object.throughout).or(self.restriction_around());
+            if let Some(restriction) = restriction.filter(|_| field.value.is_missing()) {
+                let value = match restriction {
+                    Restriction::Empty => field.value.with(Term::List([].into())),
+                    Restriction::Error => self.fail(&field.value, unrestricted(name)),
+                };
+                typed.push(Field {
+                    value,
+                    ..field.clone()
+                });
+                continue;
+            }
             if field.value.is_null() && may_unset && !required {
                 continue;
             }
@@ -180,9 +208,12 @@ impl<'a> Checker<'a> {
             let mut value = self.value(&field.value, shape, &field.span);
             self.path.pop();
             self.around.pop();
-            if required && let Term::Hole(hole) = &value.term {
+            if let Term::Hole(hole) = &value.term
+                && (required || restriction.is_some())
+            {
                 value.term = Hole {
                     required,
+                    restriction,
                     ..Hole::clone(hole)
                 }
                 .term();

@@ -20,7 +20,7 @@ impl Checker<'_> {
                     deferred,
                     want,
                     spread,
-                    required: hole.required,
+                    ..hole.clone()
                 }
                 .term(),
             )

@@ -3,32 +3,53 @@
 //! Its Gateway provider rejects UDP listeners and ExternalName Services, reads TCPRoute
 //! only as `v1alpha2`, and cannot skip the check of a backend's certificate.
 
-use lodestate_model::{Context, Error, Result};
+use lodestate_model::{Context, Error, Result, network::Protocol};
 use serde_json::{Value, json};
 
-use super::{Backend, Route, RouteType, Router, crds, standard::authority};
+use super::{guards, labels};
 use crate::{
     Cluster, DnsName, Kind,
+    access::{Backend, Route, RouteType, Router, crds, standard::authority},
     native::{items, lean},
 };
 
-pub(super) const NAME: &str = "traefik";
-pub(super) const CONTROLLER: &str = "traefik.io/gateway-controller";
-const API_VERSION: &str = "traefik.io/v1alpha1";
+pub(in crate::access) const NAME: &str = "traefik";
+pub(in crate::access) const CONTROLLER: &str = "traefik.io/gateway-controller";
+pub(super) const API_VERSION: &str = "traefik.io/v1alpha1";
+/// Ends the name of the TraefikService around a backend.
+pub(super) const WRAPPER: &str = "-wrapper";
+/// What routes tell the project's Traefik when they lead to an ExternalName Service.
+pub(super) const EXTERNAL_NAMES: &str = "external-names";
 
-pub(super) struct TraefikRoutes;
+pub(in crate::access) struct TraefikRoutes;
 
 impl Router for TraefikRoutes {
     fn route(&self, cx: &mut Context<'_>, route: &Route<'_>) -> Result<()> {
         let backend = route.backend.as_ref();
         let external = backend.is_some_and(|backend| backend.external);
+        let gateway = route.gateway;
+        if external {
+            cx.share(&gateway.topic(EXTERNAL_NAMES), true.into());
+            if gateway.features.refuses_external_names {
+                return Err(Error::new(format!(
+                    "this route leads to a host name, and {} follows none: set `externalNames: true` on its Traefik",
+                    gateway.resource
+                )));
+            }
+        }
+        // Traefik finds a listener's entry point by its number alone.
+        let has_udp_twin = gateway
+            .ports
+            .iter()
+            .any(|it| it.port == route.port.port && it.protocol == Protocol::Udp);
+        let is_guarded = route.args.allow_from.is_some();
         let mut own = backend.map(Backend::reference);
         match (route.args.r#type, backend) {
             (RouteType::Http, Some(backend)) if external || backend.tls.is_some() => {
                 own = Some(wrap(cx, route, backend)?);
             }
             (RouteType::Udp, _) => return ingress_route(cx, route, own.as_ref()),
-            (RouteType::Tcp | RouteType::Tls, _) if external => {
+            (RouteType::Tcp | RouteType::Tls, _) if external || has_udp_twin || is_guarded => {
                 return ingress_route(cx, route, own.as_ref());
             }
             (RouteType::Tcp, _) if !reads_tcp_routes(cx, &route.gateway.k8s_cluster)? => {
@@ -36,7 +57,15 @@ impl Router for TraefikRoutes {
             }
             _ => {}
         }
-        route.declare_standard(cx, own.as_ref())
+        let mut rules = route.rules(cx, own.as_ref())?;
+        if route.is_http() {
+            rules = guards::protect(cx, route, rules)?;
+        }
+        route.declare_rules(cx, &rules)
+    }
+
+    fn enforces_guards(&self) -> bool {
+        true
     }
 }
 
@@ -65,7 +94,7 @@ fn wrap(cx: &mut Context<'_>, route: &Route<'_>, backend: &Backend) -> Result<Va
         service["scheme"] = "https".into();
     }
     // Traefik itself names the port `SERVICE-PORT`, so without a suffix this would wrap itself.
-    let slot = backend.slot(route, Kind::new(API_VERSION, "TraefikService"), "-wrapper");
+    let slot = backend.slot(route, Kind::new(API_VERSION, "TraefikService"), WRAPPER);
     let wrapper = slot.declare(cx, json!({"spec": {"weighted": {"services": [service]}}}))?;
     Ok(json!({"group": "traefik.io", "kind": wrapper.kind, "name": wrapper.name()}))
 }
@@ -124,10 +153,16 @@ fn ingress_route(cx: &mut Context<'_>, route: &Route<'_>, own: Option<&Value>) -
         ),
     };
     spec["entryPoints"] = json!([entry_point]);
+    let middlewares = guards::for_tcp(cx, route)?;
+    if !middlewares.is_empty() {
+        spec["routes"][0]["middlewares"] = middlewares.into();
+    }
     let slot = route
         .slot(Kind::new(API_VERSION, kind), "")
         .with_metadata(&route.args.metadata);
-    slot.declare(cx, json!({"spec": spec})).map(drop)
+    let labels = labels::of(&route.gateway.class_name);
+    slot.declare(cx, json!({"metadata": {"labels": labels}, "spec": spec}))
+        .map(drop)
 }
 
 fn server_name_rule(host: &DnsName) -> String {

@@ -1,0 +1,102 @@
+//! What a route of the Gateway API refers to, and what it serves.
+
+use std::collections::BTreeSet;
+
+use lodestate_model::{
+    Key,
+    json::{items, text},
+    listeners::{CLOSING, GROUP},
+};
+use serde_json::Value;
+
+pub(crate) fn is_route(key: &Key) -> bool {
+    key.group == GROUP && key.kind.ends_with("Route")
+}
+
+pub(crate) fn is_gateway(key: &Key) -> bool {
+    key.is(GROUP, "Gateway")
+}
+
+fn referred(route: &Key, reference: &Value, (group, kind): (&str, &str)) -> Key {
+    let or = |field: &str, default: &str| reference[field].as_str().unwrap_or(default).to_owned();
+    Key {
+        target: route.target.clone(),
+        group: or("group", group),
+        kind: or("kind", kind),
+        namespace: or("namespace", &route.namespace),
+        name: or("name", ""),
+    }
+}
+
+/// The objects that the filters of `route` name. Traefik's `name@provider` is no object.
+pub(crate) fn named_by_filters(key: &Key, route: &Value) -> BTreeSet<Key> {
+    let rules = items(&route["spec"]["rules"])
+        .iter()
+        .filter(|_| is_route(key));
+    let filters = rules
+        .flat_map(|rule| items(&rule["backendRefs"]).iter().chain([rule]))
+        .flat_map(|holder| items(&holder["filters"]));
+    let references = filters.flat_map(|filter| {
+        [
+            &filter["extensionRef"],
+            &filter["requestMirror"]["backendRef"],
+            &filter["externalAuth"]["backendRef"],
+        ]
+    });
+    references
+        .filter(|it| it.is_object() && !text(&it["name"]).contains('@'))
+        .map(|reference| referred(key, reference, ("", "Service")))
+        .collect()
+}
+
+/// The Gateways of `route`, each with the reference to it, unless they have rejected it.
+pub(crate) fn parents<'a>(key: &Key, route: &'a Value) -> Vec<(Key, &'a Value)> {
+    let is_rejected = |parent: &Value| {
+        let statuses = items(&route["status"]["parents"]).iter();
+        let mut conditions = statuses
+            .filter(|status| status["parentRef"] == *parent)
+            .flat_map(|status| items(&status["conditions"]));
+        conditions.any(|it| it["type"] == "Accepted" && it["status"] == "False")
+    };
+    let parents = items(&route["spec"]["parentRefs"]).iter();
+    parents
+        .filter(|parent| !is_rejected(parent))
+        .map(|parent| (referred(key, parent, (GROUP, "Gateway")), parent))
+        .filter(|(gateway, _)| is_gateway(gateway))
+        .collect()
+}
+
+/// The requests that an HTTPRoute takes, each as a host and a path, followed by any
+/// further conditions. Of two routes with the same one, only one gets traffic.
+pub(crate) fn places(route: &Value) -> BTreeSet<String> {
+    let describe = |matcher: &Value| {
+        let path = matcher["path"]["value"].as_str().unwrap_or("/");
+        let mut place = match matcher["path"]["type"].as_str() {
+            None | Some("PathPrefix") => format!("/{}", path.trim_matches('/')),
+            Some(sort) => format!("{path} ({sort})"),
+        };
+        place.extend(matcher["method"].as_str().map(|it| format!(" by {it}")));
+        for pair in ["headers", "queryParams"]
+            .iter()
+            .flat_map(|it| items(&matcher[it]))
+        {
+            place += &format!(" with {}={}", text(&pair["name"]), text(&pair["value"]));
+        }
+        place
+    };
+    let rules = items(&route["spec"]["rules"]).iter();
+    let serving = rules.filter(|_| route["metadata"]["labels"][CLOSING].is_null());
+    let matchers = serving.flat_map(|rule| match items(&rule["matches"]) {
+        [] => &[Value::Null],
+        matchers => matchers,
+    });
+    let hosts = items(&route["spec"]["hostnames"]);
+    matchers
+        .map(describe)
+        .flat_map(|path| {
+            hosts
+                .iter()
+                .map(move |host| format!("{}{path}", text(host)))
+        })
+        .collect()
+}
