@@ -142,7 +142,12 @@ fn a_host_and_path_that_another_project_serves_are_refused() {
         {"apiGroups": ["gateway.networking.k8s.io"], "resources": ["*"], "verbs": ["get", "create", "patch"]},
     ]);
     second.use_kubeconfig(cluster.account("", &rules).kubeconfig());
-    second.run(&["plan"]).fails().snapshot("place_taken");
+    let refusal = format!("the project `{}` already serves shop.test/app", first.name);
+    second
+        .run(&["plan"])
+        .fails()
+        .says(&refusal)
+        .says("--adopt=web");
     second
         .run(&["apply", "--yes", "--no-wait", "--adopt=web"])
         .ok();

@@ -1,9 +1,15 @@
 //! What needs an API server, and no pods.
 
-use lodestate_testkit::{Cluster, control_plane, crds};
+use lodestate_testkit::{Cluster, Project, control_plane, crds};
 use serde_json::json;
 
-use super::project_of;
+/// The control plane listens on loopback, where no pod would find it.
+fn project_of(cluster: &Cluster, instances: &str) -> Project {
+    let project = super::project_of(cluster, instances);
+    let quirks = "quirks: {fallbackKubeApiAccess: {serverIp: 10.9.0.1, serverPort: 6443}}, internalIpsPolicy";
+    project.edit("internalIpsPolicy", quirks);
+    project
+}
 
 const POLICY: &str = "
   policy:

@@ -51,6 +51,9 @@ pub struct Cluster {
     /// Whether it only stands in for a cluster, as under `lodestate render`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub offline: bool,
+    /// Whether it is a control plane on which no pod runs, as under `--sandbox`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nodeless: bool,
     /// Whether it can be reached only after apply, as through an account that has no token yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,

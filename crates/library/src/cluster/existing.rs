@@ -110,6 +110,7 @@ impl Unit for ExistingCluster {
         cluster.metadata = args.metadata;
         cluster.version = connected.version;
         cluster.offline = connected.server.is_none();
+        cluster.nodeless = !cluster.offline && !connected.has_nodes;
         cluster.api_endpoints = vec![api_endpoint(cx, connected.server.as_deref())?];
 
         // Asked before the answer about nodes is needed, so that both are fetched at once.

@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use lodestate_model::{
     Context, Error, Result,
     json::items,
-    later,
     pods::HostPods,
     question::{List, Listed},
 };
@@ -100,9 +99,7 @@ fn to_host_pods(
     };
     let mut nodes = addresses(cx, cluster, &["InternalIP"])?.concat();
     nodes.sort();
-    if nodes.is_empty()
-        && (cluster.offline || cluster.external_ips.contains(&later::ADDRESS.into()))
-    {
+    if nodes.is_empty() && (cluster.offline || cluster.nodeless) {
         nodes.push(cx.later_address().into());
     }
     if nodes.is_empty() {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use lodestate_model::{
     Context, Error, Result,
     json::{items, text},
-    later,
     network::{Endpoint, Host, L4Endpoint, Protocol},
     question::{List, Listed},
 };
@@ -163,8 +162,7 @@ pub(super) fn api_server(
                 && it.host != Host::Name("localhost".into())
         });
     }
-    // A cluster with no nodes has placeholders for their addresses, and no pod to connect.
-    if endpoints.is_empty() && cluster.external_ips.contains(&later::ADDRESS.into()) {
+    if endpoints.is_empty() && cluster.nodeless {
         endpoints.push(
             Endpoint::new(IpAddr::from(cx.later_address()))
                 .with_port(cx.later_port(), Protocol::Tcp),
