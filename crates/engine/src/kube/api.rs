@@ -1,26 +1,28 @@
 //! Requests to one API server with one set of credentials: limited, retried and fenced.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header};
 use kube::client::Body;
-use lodestate_model::Key;
+use lodestate_model::{Key, json::entries};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
-    sync::{OnceCell, Semaphore},
+    sync::Semaphore,
     time::{Instant, timeout},
 };
 use tracing::Instrument;
 
 use super::{
     config,
+    connector::Protocol,
+    credentials::Credentials,
     error::{ApiError, Result, parse},
     fence::Fence,
     fields::{self, MANAGER},
     resource::{Resource, Selection},
-    transport,
+    transport, warnings,
 };
 use crate::{
     error::Error,
@@ -121,20 +123,12 @@ struct Page {
 
 /// A client for one API server.
 pub(crate) struct Api {
-    config: kube::Config,
     client: kube::Client,
-    /// Made on first use, since that may run an exec plugin.
-    streaming: OnceCell<Streaming>,
+    /// For long-lived responses, which must not use up the requests' HTTP/2 streams.
+    streaming: kube::Client,
     /// Limits the requests in flight. Streams do not count.
     limit: Semaphore,
     fence: Fence,
-}
-
-/// The client for long-lived responses, which must not use up the requests' HTTP/2 streams.
-struct Streaming {
-    /// For watches, which trace themselves.
-    plain: kube::Client,
-    traced: kube::Client,
 }
 
 impl Api {
@@ -144,31 +138,19 @@ impl Api {
         parallel: usize,
         fence: Fence,
     ) -> Result<Self, Error> {
-        let config = config::settings(selected).await?;
-        let client = build(config.clone(), transport::multiplexed).await?;
+        let settings = config::settings(selected).await?;
+        let credentials = Arc::new(Credentials::new(settings.user, settings.for_plugin).await?);
         Ok(Self {
-            config,
-            client,
-            streaming: OnceCell::new(),
+            client: transport::client(&settings.server, &credentials, Protocol::Http2)?,
+            streaming: transport::client(&settings.server, &credentials, Protocol::Http1)?,
             limit: Semaphore::new(parallel),
             fence,
         })
     }
 
     /// The client for logs and exec.
-    pub(crate) async fn streams(&self) -> Result<&kube::Client> {
-        Ok(&self.streaming().await?.traced)
-    }
-
-    async fn streaming(&self) -> Result<&Streaming> {
-        let connect = || async {
-            let plain = build(self.config.clone(), transport::plain).await?;
-            Ok(Streaming {
-                traced: transport::traced(plain.clone()),
-                plain,
-            })
-        };
-        self.streaming.get_or_try_init(connect).await
+    pub(crate) fn streams(&self) -> kube::Client {
+        transport::traced(self.streaming.clone())
     }
 
     /// The body at `path`.
@@ -178,11 +160,8 @@ impl Api {
 
     /// Makes one attempt to open the watch at `url`, and gives its stream of events.
     pub(super) async fn open_watch(&self, url: &str) -> Attempt<Body, ApiError> {
-        // Outside the time limit, since an exec plugin may wait for the user to log in.
-        let streaming = self.streaming().await;
         let exchange = async {
-            let client = &streaming?.plain;
-            let response = client
+            let response = self.streaming
                 .send(Call::get(url, JSON).request(None)?)
                 .await
                 .map_err(unanswered)?;
@@ -306,6 +285,19 @@ impl Api {
         .await
     }
 
+    /// What the server would make of the object if it were edited into `edited`. Unlike a
+    /// PUT, this takes no right beyond `patch`.
+    pub(crate) async fn try_edit(&self, resource: &Resource, key: &Key, live: &Value, edited: &Value) -> Result<Value> {
+        let path = |field: &str| format!("/{}", field.replace('~', "~0").replace('/', "~1"));
+        let gone = entries(live).filter(|(field, _)| edited.get(*field).is_none());
+        let mut steps = Vec::from_iter(gone.map(|(field, _)| json!({"op": "remove", "path": path(field)})));
+        steps.extend(entries(edited).map(|(field, value)| json!({"op": "add", "path": path(field), "value": value})));
+        // Any version will do, since its controller keeps writing its status.
+        steps.push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": ""}));
+        let url = write_url(&resource.path(key), MANAGER, Write::DryRun);
+        self.write(Method::PATCH, &url, "application/json-patch+json", steps, Write::DryRun).await
+    }
+
     /// Creates `body`, or replaces the object if `body` has a resource version.
     pub(crate) async fn put(
         &self,
@@ -392,6 +384,9 @@ impl Api {
                 .map_err(unanswered)?;
             let response = read(response).await?;
             if response.status().is_success() {
+                if call.write.is_some() {
+                    warnings::note(response.headers());
+                }
                 Ok(Answer::Success(response.status(), response.into_body()))
             } else {
                 Ok(Answer::Refusal(response))
@@ -470,19 +465,6 @@ fn unanswered(error: impl std::error::Error + 'static) -> ApiError {
     ApiError::from_transport(&error)
 }
 
-/// Building a client may run an exec plugin, which blocks.
-async fn build(
-    config: kube::Config,
-    how: fn(kube::Config) -> Result<kube::Client, tower::BoxError>,
-) -> Result<kube::Client> {
-    let built = tokio::task::spawn_blocking(move || how(config))
-        .await
-        .map_err(ApiError::local)?;
-    built.map_err(|error| {
-        ApiError::local(format!("cannot use the kubeconfig's credentials: {error}"))
-    })
-}
-
 fn write_url(path: &str, manager: &str, write: Write) -> String {
     let manager: String = url::form_urlencoded::byte_serialize(manager.as_bytes()).collect();
     let dry_run = if write == Write::DryRun {
@@ -517,10 +499,10 @@ mod tests {
             let status = *statuses.next().unwrap();
             async move { Response::builder().status(status).body(request.into_body()) }
         });
+        let client = kube::Client::new(server, "default");
         Api {
-            config: kube::Config::new("https://cluster.test".parse().unwrap()),
-            client: kube::Client::new(server, "default"),
-            streaming: OnceCell::new(),
+            streaming: client.clone(),
+            client,
             limit: Semaphore::new(1),
             fence: Fence::default(),
         }

@@ -11,6 +11,7 @@ use kube::config::Kubeconfig;
 use lodestate_model::{project::Files, yaml};
 use serde_json::{Value, json};
 
+use super::credentials::oidc;
 use crate::{
     disk::Disk,
     error::{Error, Result},
@@ -100,6 +101,13 @@ fn read(file: &Path) -> Result<Value> {
             {
                 *path = file.with_file_name(&*path).display().to_string();
             }
+        }
+    }
+    for user in config["users"].as_array_mut().into_iter().flatten() {
+        let name = user["name"].clone();
+        if let Some(Value::Object(settings)) = user.pointer_mut("/user/auth-provider/config") {
+            settings.insert(oidc::FILE.into(), file.display().to_string().into());
+            settings.insert(oidc::USER.into(), name);
         }
     }
     Ok(config)
@@ -202,13 +210,22 @@ pub(crate) fn credentials(selected: &Value) -> impl Iterator<Item = &str> {
         &user["client-key-data"],
         &tokens["id-token"],
         &tokens["refresh-token"],
+        &tokens["client-secret"],
     ]
     .into_iter()
     .filter_map(Value::as_str)
 }
 
-/// The client settings of a selected kubeconfig.
-pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
+/// What a client needs of a selected kubeconfig.
+pub(super) struct Settings {
+    /// Of the user, it has only whom that impersonates.
+    pub(super) server: kube::Config,
+    pub(super) user: Value,
+    /// The cluster, as an exec plugin is told of it.
+    pub(super) for_plugin: Value,
+}
+
+pub(super) async fn settings(selected: &Value) -> Result<Settings> {
     let invalid = |error: &dyn std::fmt::Display| {
         Error::new(format!("the kubeconfig is not usable: {error}"))
     };
@@ -219,14 +236,7 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
             fields.retain(|_, field| *field != "");
         }
     }
-    // kube would send the line break that ends a hand-written token file.
-    let user = &selected["users"][0]["user"];
-    let token = user["tokenFile"]
-        .as_str()
-        .and_then(|file| std::fs::read_to_string(file).ok());
-    if let Some(token) = token.filter(|token| token.trim() != token.as_str()) {
-        selected["users"][0]["user"]["token"] = token.trim().into();
-    }
+    let user = selected["users"][0]["user"].clone();
     let proxy = selected["clusters"][0]["cluster"]["proxy-url"]
         .as_str()
         .map(str::parse::<http::Uri>);
@@ -249,10 +259,17 @@ pub(super) async fn settings(selected: &Value) -> Result<kube::Config> {
     if proxy.is_some() || is_local {
         config.proxy_url = proxy.transpose().map_err(|error| invalid(&error))?;
     }
-    // `Api` does the retrying.
-    config.default_retry = false;
     config.connect_timeout = Some(std::time::Duration::from_secs(10));
-    Ok(config)
+    let own = std::mem::take(&mut config.auth_info);
+    config.auth_info.impersonate = own.impersonate;
+    config.auth_info.impersonate_uid = own.impersonate_uid;
+    config.auth_info.impersonate_groups = own.impersonate_groups;
+    config.auth_info.impersonate_user_extra = own.impersonate_user_extra;
+    Ok(Settings {
+        server: config,
+        user,
+        for_plugin: json!(own.exec.and_then(|plugin| plugin.cluster)),
+    })
 }
 
 /// serde's message for a value of the wrong type quotes the value, which may be a credential.
@@ -287,14 +304,14 @@ contexts: [{name: it, context: {cluster: it, user: me}}]
         let config = settings(&selected(&format!("{first}\n---{ONE_CLUSTER}")))
             .await
             .unwrap();
-        assert_eq!(config.cluster_url.host(), Some("cluster.test"));
+        assert_eq!(config.server.cluster_url.host(), Some("cluster.test"));
     }
 
     #[tokio::test]
     async fn a_credential_of_the_wrong_type_is_not_quoted() {
         for user in ["{password: 8675309}", "token-8675309"] {
             let config = selected(&format!("{ONE_CLUSTER}users: [{{name: me, user: {user}}}]"));
-            let message = settings(&config).await.unwrap_err().to_string();
+            let message = settings(&config).await.err().unwrap().to_string();
             assert!(
                 message.contains("should be") && !message.contains("8675309"),
                 "{message}"

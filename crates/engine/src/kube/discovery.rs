@@ -4,19 +4,25 @@
 //! forgets that an API version is stale. The objects of an aggregated server that is down
 //! would then look deleted.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
+use futures::future::join_all;
+use indexmap::IndexSet;
 use kube::core::discovery::v2::{
     ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery,
 };
-use lodestate_model::{Key, json::drop_nulls};
+use lodestate_model::{Key, json::{drop_nulls, items, text}};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{
-    api::Api,
+    api::{Api, with_deadline},
     error::{ApiError, Result, malformed, parse},
     resource::Resource,
 };
+
+/// How long one API is asked again. An aggregated server that is down must not hold up every run.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a cluster served when it was last asked.
 #[derive(Default)]
@@ -32,9 +38,51 @@ impl Discovery {
         let fetch = |path| api.fetch(path, ACCEPT_AGGREGATED_DISCOVERY_V2);
         let (core, named) = tokio::try_join!(fetch("/api"), fetch("/apis"))?;
         let mut discovery = Self::default();
-        discovery.add_groups(parse(&core)?)?;
-        discovery.add_groups(parse(&named)?)?;
+        for (root, answer) in [("/api", core), ("/apis", named)] {
+            let list: Value = parse(&answer)?;
+            match text(&list["kind"]) {
+                "APIVersions" | "APIGroupList" => discovery.add_one_by_one(api, root, &list).await?,
+                "APIGroupDiscoveryList" => discovery.add_groups(list)?,
+                _ => return Err(ApiError::local(format!("the answer at {root} is not what Kubernetes sends"))),
+            }
+        }
         Ok(discovery)
+    }
+
+    /// For a server, or a proxy before it, without aggregated discovery.
+    async fn add_one_by_one(&mut self, api: &Api, root: &str, list: &Value) -> Result<()> {
+        let of_groups = items(&list["groups"]).iter().flat_map(|group| {
+            let versions = [&group["preferredVersion"]].into_iter().chain(items(&group["versions"]));
+            versions.map(|version| &version["groupVersion"])
+        });
+        let all = items(&list["versions"]).iter().chain(of_groups);
+        let api_versions = IndexSet::<_>::from_iter(all.filter_map(Value::as_str));
+        let mut reads = Vec::new();
+        for api_version in &api_versions {
+            reads.push(async move { api.get_path(&format!("{root}/{api_version}")).await });
+        }
+        let answers = with_deadline(Instant::now() + PATIENCE, join_all(reads)).await;
+        for (api_version, answer) in api_versions.into_iter().zip(answers) {
+            let served = match answer {
+                Err(error) if error.code == 0 => return Err(error),
+                Err(_) => {
+                    self.unavailable.push(api_version.to_owned());
+                    continue;
+                }
+                Ok(served) => served.unwrap_or_default(),
+            };
+            for resource in items(&served["resources"]).iter().filter(|it| !text(&it["name"]).contains('/')) {
+                let allows = |verb: &str| items(&resource["verbs"]).contains(&verb.into());
+                self.add(Resource {
+                    api_version: api_version.to_owned(),
+                    kind: text(&resource["kind"]).to_owned(),
+                    stored: allows("list") && allows("delete"),
+                    namespaced: resource["namespaced"] == true,
+                    plural: text(&resource["name"]).to_owned(),
+                });
+            }
+        }
+        Ok(())
     }
 
     /// A cluster that serves just these resources. Of the versions of one kind, the first
@@ -49,13 +97,6 @@ impl Discovery {
     }
 
     fn add_groups(&mut self, mut list: Value) -> Result<()> {
-        // A server without aggregated discovery answers in the older format, which has
-        // `groups` instead.
-        if list["items"].is_null() {
-            return Err(ApiError::local(
-                "the cluster is too old: Lodestate needs Kubernetes 1.27 or later",
-            ));
-        }
         // Go writes an empty list as `null`. kube's types take a missing list, but not that.
         drop_nulls(&mut list);
         let list: APIGroupDiscoveryList = serde_json::from_value(list).map_err(malformed)?;
@@ -238,13 +279,5 @@ mod tests {
             discovery.nearest(&key, "example.test/v1").unwrap(),
             Some(thing("example.test/v3"))
         );
-    }
-
-    #[test]
-    fn the_older_format_is_not_taken_for_a_cluster_that_serves_nothing() {
-        let error = Discovery::default()
-            .add_groups(json!({"kind": "APIGroupList", "groups": []}))
-            .unwrap_err();
-        assert!(error.message.contains("1.27"), "{error}");
     }
 }

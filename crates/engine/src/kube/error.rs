@@ -1,6 +1,5 @@
 //! What a cluster answered when it did not do as asked.
 
-use kube::client::AuthError;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -69,18 +68,11 @@ impl ApiError {
     /// A request that got no answer.
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let chain = || std::iter::successors(Some(error), |error| error.source());
-        // An exec plugin is run again when its token expires.
-        let plugin = chain().find_map(|error| match error.downcast_ref() {
-            Some(kube::Error::Auth(error)) => plugin_failure(error),
-            _ => plugin_failure(error.downcast_ref()?),
-        });
-        if let Some(cause) = plugin {
-            return Self::local(format!(
-                "cannot renew the kubeconfig's credentials: its exec plugin {cause}"
-            ));
+        if let Some(unsent) = chain().find_map(|error| error.downcast_ref::<Self>()) {
+            return unsent.clone();
         }
         let root = chain().last().unwrap_or(error).to_string();
-        let terminal = root.contains("certificate") || error.to_string().contains("auth error");
+        let terminal = root.contains("certificate");
         Self {
             retryable: !terminal,
             ..Self::local(format!("no answer from the cluster: {root}"))
@@ -140,23 +132,6 @@ pub(super) fn malformed(error: serde_json::Error) -> ApiError {
     ApiError::local(format!(
         "the cluster's answer is not what Kubernetes sends: {error}"
     ))
-}
-
-/// What went wrong with an exec plugin. kube's own messages quote its output, which may be a token.
-pub(super) fn plugin_failure(error: &AuthError) -> Option<String> {
-    match error {
-        AuthError::AuthExecStart(error) => Some(format!("cannot be run: {error}")),
-        AuthError::AuthExecParse(_) => Some("printed no ExecCredential".to_owned()),
-        AuthError::AuthExecRun { out, .. } => {
-            let stderr = String::from_utf8_lossy(&out.stderr);
-            Some(
-                format!("failed ({}) {stderr}", out.status)
-                    .trim_end()
-                    .to_owned(),
-            )
-        }
-        _ => None,
-    }
 }
 
 impl From<ApiError> for Error {

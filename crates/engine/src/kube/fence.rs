@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::error::{ApiError, LOCK_LOST};
 
@@ -16,14 +16,28 @@ pub(crate) struct Fence(Arc<Mutex<Opening>>);
 
 #[derive(Default)]
 struct Opening {
-    end: Option<Instant>,
+    /// By [`Fence::now`].
+    end: Duration,
     needed_lease: Duration,
 }
 
 impl Fence {
-    /// Allows writes until `end`. `None` closes the fence.
-    pub(crate) fn open_until(&self, end: Option<Instant>) {
+    /// The time since the machine started. Unlike an `Instant`, it goes on while that is suspended.
+    pub(crate) fn now() -> Duration {
+        #[cfg(target_os = "linux")]
+        let clock = ClockId::Boottime;
+        #[cfg(not(target_os = "linux"))]
+        let clock = ClockId::Monotonic;
+        clock_gettime(clock).try_into().unwrap_or(Duration::MAX)
+    }
+
+    /// Allows writes until `end`.
+    pub(crate) fn open_until(&self, end: Duration) {
         self.0.lock().end = end;
+    }
+
+    pub(crate) fn close(&self) {
+        self.open_until(Duration::ZERO);
     }
 
     /// How long the lease must be for the writes that have run out of time.
@@ -51,10 +65,10 @@ impl Fence {
         &self,
         write: impl FnOnce(Duration) -> F,
     ) -> Result<T, ApiError> {
-        let began = Instant::now();
-        let limit = self.end().unwrap_or(began).duration_since(began);
+        let began = Self::now();
+        let limit = self.time_left();
         let written = self.guard(write(limit)).await;
-        if began.elapsed() > limit.mul_f64(0.9) {
+        if Self::now() - began > limit.mul_f64(0.9) {
             let needed = &mut self.0.lock().needed_lease;
             *needed = (limit * 4).clamp(*needed, LONGEST_LEASE);
         }
@@ -62,12 +76,12 @@ impl Fence {
     }
 
     async fn closed(&self) {
-        while let Some(end) = self.end().filter(|end| Instant::now() < *end) {
-            tokio::time::sleep_until(end).await;
+        while !self.time_left().is_zero() {
+            tokio::time::sleep(self.time_left()).await;
         }
     }
 
-    fn end(&self) -> Option<Instant> {
-        self.0.lock().end
+    fn time_left(&self) -> Duration {
+        self.0.lock().end.saturating_sub(Self::now())
     }
 }

@@ -1,69 +1,79 @@
 //! HTTP clients for one cluster.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use http::{Request, Response, StatusCode, header::AUTHORIZATION};
+use hyper::body::Incoming;
 use kube::{
     Client, Config,
-    client::{Body, ClientBuilder, ConfigExt, middleware::AuthLayer},
+    client::{Body, ConfigExt},
 };
+use parking_lot::Mutex;
 use tokio::time::Instant;
-use tower::{BoxError, ServiceBuilder, buffer::BufferLayer};
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tracing::Instrument;
 
-use super::error::{ApiError, plugin_failure};
+use super::{
+    connector::{self, Pool, Protocol},
+    credentials::{Credential, Credentials},
+    error::{ApiError, Result},
+};
 use crate::retry;
 
-/// kube's own client: HTTP/1.1, which proxies and connection upgrades need.
-pub(super) fn plain(mut config: Config) -> Result<Client, BoxError> {
-    install_crypto();
-    Ok(match take_plugin(&mut config)? {
-        Some(token) => {
-            let cloneable = BufferLayer::<http::Request<Body>>::new(1024);
-            ClientBuilder::try_from(config)?
-                .with_layer(&cloneable)
-                .with_layer(&token)
-                .build()
-        }
-        None => Client::try_from(config)?,
-    })
-}
-
-/// A client that sends all its requests over one HTTP/2 connection where the server offers that.
-pub(super) fn multiplexed(mut config: Config) -> Result<Client, BoxError> {
-    if config.proxy_url.is_some() {
-        return plain(config);
-    }
-    install_crypto();
-    let auth = match take_plugin(&mut config)? {
-        None => config.auth_layer()?,
-        token => token,
-    };
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(config.connect_timeout);
-    let mut tls = HttpsConnectorBuilder::new()
-        .with_tls_config(config.rustls_client_config()?)
-        .https_or_http();
-    if let Some(name) = &config.tls_server_name {
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
-    }
-    let http: legacy::Client<_, Body> = legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .http2_keep_alive_interval(Duration::from_secs(15))
-        .build(tls.enable_http1().enable_http2().wrap_connector(tcp));
+/// A client that proves itself with `credentials`, and with nothing in `config`.
+pub(super) fn client(config: &Config, credentials: &Arc<Credentials>, protocol: Protocol) -> Result<Client> {
+    let sender = Arc::new(Sender {
+        config: config.clone(),
+        credentials: credentials.clone(),
+        protocol,
+        pool: Mutex::default(),
+    });
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(auth)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http);
-    Ok(Client::new(service, config.default_namespace))
+        .layer(config.extra_headers_layer().map_err(ApiError::local)?)
+        .service_fn(move |request| sender.clone().send(request));
+    Ok(Client::new(service, config.default_namespace.clone()))
+}
+
+struct Sender {
+    config: Config,
+    credentials: Arc<Credentials>,
+    protocol: Protocol,
+    /// With the credential whose certificate its connections show.
+    pool: Mutex<Option<(Arc<Credential>, Pool)>>,
+}
+
+impl Sender {
+    /// After a 401, sends the request once more if there is another credential by then.
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await?;
+        let send = async |credential: &Arc<Credential>| {
+            let mut request = Request::from_parts(head.clone(), Body::from(body.clone()));
+            request.headers_mut().extend(credential.authorization.clone().map(|it| (AUTHORIZATION, it)));
+            self.pool_for(credential)?.oneshot(request).await
+        };
+        let first = self.credentials.get(None).await?;
+        let response = send(&first).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        match self.credentials.get(Some(&first)).await? {
+            same if same.proves_as(&first) => Ok(response),
+            renewed => send(&renewed).await,
+        }
+    }
+
+    fn pool_for(&self, credential: &Arc<Credential>) -> Result<Pool> {
+        let mut slot = self.pool.lock();
+        if let Some((_, pool)) = slot.as_ref().filter(|(it, _)| it.identity == credential.identity) {
+            return Ok(pool.clone());
+        }
+        let pool = connector::pool(&self.config, credential.identity.as_deref(), self.protocol)
+            .map_err(|error| ApiError::local(format!("the kubeconfig is not usable: {error}")))?;
+        *slot = Some((credential.clone(), pool.clone()));
+        Ok(pool)
+    }
 }
 
 /// Wraps `client` so that each request is traced, for callers that use kube's typed API.
@@ -88,33 +98,3 @@ pub(super) fn traced(client: Client) -> Client {
     Client::new(tower::service_fn(send), namespace)
 }
 
-/// Runs the exec plugin, if there is one, and takes it out of `config` if it gives a
-/// token. Left there, it would be run three times for each client.
-fn take_plugin(config: &mut Config) -> Result<Option<AuthLayer>, BoxError> {
-    let Some(plugin) = &config.auth_info.exec else {
-        return Ok(None);
-    };
-    let command = plugin.command.as_deref().unwrap_or_default();
-    let explain = |error: kube::Error| -> BoxError {
-        if let kube::Error::Auth(error) = &error
-            && let Some(cause) = plugin_failure(error)
-        {
-            return format!("its exec plugin {command} {cause}").into();
-        }
-        error.into()
-    };
-    let token = config.auth_layer().map_err(explain)?;
-    if token.is_some() {
-        config.auth_info.exec = None;
-    }
-    Ok(token)
-}
-
-fn install_crypto() {
-    // This fails only when a provider is installed already.
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but it is the provider that kube uses"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}

@@ -5,7 +5,7 @@
 //! is refused, with 403 or 410. And its lists would pass by the request limit and the
 //! retries of [`Api`].
 
-use std::{collections::HashMap, io, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, sync::{Arc, atomic::{AtomicBool, Ordering}}, time::Duration};
 
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
@@ -41,8 +41,9 @@ const FORBIDDEN_PAUSE: Duration = Duration::from_secs(30);
 pub(crate) struct View {
     /// The objects by namespace and name, without their managed fields.
     pub(crate) objects: HashMap<(String, String), Arc<Value>>,
-    /// The last state of those that were deleted.
-    pub(crate) deleted: HashMap<(String, String), Arc<Value>>,
+    /// The last state of those that were deleted, once someone has set `keeps_deleted`.
+    pub(super) deleted: HashMap<(String, String), Arc<Value>>,
+    pub(super) keeps_deleted: AtomicBool,
     /// Whether a list has succeeded.
     pub(crate) synced: bool,
     /// Why the view may be out of date.
@@ -213,7 +214,9 @@ fn record(view: &watch::Sender<View>, event: WatchEvent<Value>) -> Result<String
     view.send_modify(|view| {
         if is_deleted {
             view.objects.remove(&name);
-            view.deleted.insert(name, object);
+            if view.keeps_deleted.load(Ordering::Relaxed) {
+                view.deleted.insert(name, object);
+            }
         } else {
             view.objects.insert(name, object);
         }
@@ -259,6 +262,9 @@ mod tests {
         let held = json!({"namespace": "shop", "name": "web", "resourceVersion": "1"});
         assert_eq!(view.borrow().objects[&name]["metadata"], held);
 
+        send("DELETED", pod("2")).unwrap();
+        assert!(view.borrow().deleted.is_empty());
+        view.borrow().keeps_deleted.store(true, Ordering::Relaxed);
         assert_eq!(send("DELETED", pod("3")).unwrap(), "3");
         assert!(view.borrow().objects.is_empty());
         assert_eq!(

@@ -173,7 +173,7 @@ impl PodHandle {
 
     async fn start(&self, command: Vec<String>, params: AttachParams) -> Result<Exec> {
         let subject = format!("cannot run `{}` in {}", command[0], self.pod.name);
-        let client = self.workload.cluster.api.streams().await?.clone();
+        let client = self.workload.cluster.api.streams();
         let params = params
             .max_stdin_buf_size(BUFFER)
             .max_stdout_buf_size(BUFFER)

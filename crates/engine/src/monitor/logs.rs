@@ -307,7 +307,7 @@ impl Source {
             self.workload.key.namespace
         ));
         let request = pods.logs(&self.last.pod, &params).map_err(Error::new)?;
-        let client = self.workload.cluster.api.streams().await?;
+        let client = self.workload.cluster.api.streams();
         let mut body = Box::pin(
             client
                 .request_stream(request)

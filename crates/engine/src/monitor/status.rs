@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 use lodestate_model::Expiry;
 use serde_json::Value;
-use tokio::sync::{mpsc, watch};
+use tokio::{sync::{mpsc, watch}, task::JoinSet};
 
 use super::{
     applied::AppliedProject,
@@ -73,7 +73,15 @@ struct Monitor {
 impl Monitor {
     async fn keep_sending(mut self, snapshots: mpsc::Sender<Status>) {
         let mut last = None;
+        let mut reconnecting = JoinSet::new();
         loop {
+            if reconnecting.try_join_next().is_some() {
+                self.state_versions = None;
+            }
+            if reconnecting.is_empty() {
+                let targets = self.applied.targets.clone();
+                reconnecting.spawn(async move { targets.clusters.reconnect().await });
+            }
             let mut views = self.views();
             let unread = self.read_state().await.err();
             views.extend(self.views());

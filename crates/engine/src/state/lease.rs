@@ -77,7 +77,7 @@ impl Lease {
             fence,
             ..
         } = &*self.candidate;
-        fence.open_until(None);
+        fence.close();
         let free = async {
             // A renewal that was under way may still land, so the version can change once.
             for _ in 0..3 {
@@ -156,28 +156,36 @@ impl Candidate {
     }
 
     async fn renew(self: Arc<Self>, mut lease: Value) {
+        let mut pause = self.duration / 5;
         loop {
-            tokio::time::sleep(self.duration / 5).await;
-            let mut written =
-                with_deadline(Instant::now() + self.duration / 5, self.write(Some(&lease))).await;
-            if written
-                .as_ref()
-                .is_err_and(|error| error.is_conflict() || error.is_not_found())
-            {
-                // Either the answer to a renewal was lost, or the lease was.
-                written = match self.read().await {
-                    Ok(Some(seen)) if self.is_ours(&seen) => self.write(Some(&seen)).await,
-                    Ok(_) => return self.fence.open_until(None),
-                    Err(error) => Err(error),
-                };
+            tokio::time::sleep(pause).await;
+            // A request that hangs must leave time for another.
+            let limit = self.duration.max(self.fence.needed_lease()) / 3;
+            let renewing = with_deadline(Instant::now() + limit, self.renew_once(&lease));
+            pause = self.duration / 5;
+            match tokio::time::timeout(limit, renewing).await {
+                Ok(Ok(Some(renewed))) => lease = renewed,
+                Ok(Ok(None)) => return self.fence.close(),
+                Ok(Err(_)) | Err(_) => pause = LOOK_EVERY,
             }
-            lease = written.unwrap_or(lease);
+        }
+    }
+
+    /// None if the lease is no longer ours.
+    async fn renew_once(&self, lease: &Value) -> Result<Option<Value>, ApiError> {
+        match self.write(Some(lease)).await {
+            // Either the answer to a renewal was lost, or the lease was.
+            Err(error) if error.is_conflict() || error.is_not_found() => match self.read().await? {
+                Some(seen) if self.is_ours(&seen) => self.write(Some(&seen)).await.map(Some),
+                _ => Ok(None),
+            },
+            written => written.map(Some),
         }
     }
 
     /// Takes the lease over its `current` version, and opens the fence for as long as that is safe.
     async fn write(&self, current: Option<&Value>) -> Result<Value, ApiError> {
-        let began = Instant::now();
+        let began = Fence::now();
         let seconds = self.duration.max(self.fence.needed_lease()).as_secs();
         let known = |field: &str| current.map(|lease| &lease["metadata"][field]);
         let body = json!({
@@ -197,7 +205,7 @@ impl Candidate {
             .put(&self.resource, &self.key, &body, Write::Unfenced)
             .await?;
         self.fence
-            .open_until(Some(began + Duration::from_secs(seconds).mul_f64(0.9)));
+            .open_until(began + Duration::from_secs(seconds).mul_f64(0.9));
         Ok(lease)
     }
 

@@ -16,6 +16,7 @@ use crate::{
 
 /// A cluster that does not answer at all is reported sooner than a request is given up.
 const FIRST_CONTACT: Duration = Duration::from_secs(6);
+const RECONNECT_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct Clusters {
     pub(crate) fence: Fence,
@@ -27,6 +28,8 @@ pub(crate) struct Clusters {
     attempts: Memo<String, Result<Arc<Cluster>>>,
     /// The clusters that instances have connected to, each with its kubeconfig, oldest first.
     connected: Mutex<Vec<(SecretText, Arc<Cluster>)>>,
+    /// The kubeconfigs of those that did not answer, each with the id that was given.
+    unanswered: Mutex<Vec<(Value, Option<String>)>>,
     /// Clients for credentials that units made themselves, as for reduced access.
     derived: Memo<String, Result<Arc<Api>>>,
     /// Where the project has objects, as keys without names.
@@ -41,6 +44,7 @@ impl Clusters {
             selector,
             attempts: Memo::default(),
             connected: Mutex::default(),
+            unanswered: Mutex::default(),
             derived: Memo::default(),
             expected: Mutex::default(),
         }
@@ -53,8 +57,30 @@ impl Clusters {
         kubeconfig: &Value,
         id: Option<&str>,
     ) -> Result<Arc<Cluster>> {
-        let text = kubeconfig.to_string();
         let open = async {
+            let opened = self.open(kubeconfig, id).await;
+            if opened.as_ref().is_err_and(|error| error.code() == Code::ClusterUnavailable) {
+                self.unanswered.lock().push((kubeconfig.clone(), id.map(str::to_owned)));
+            }
+            opened
+        };
+        self.attempts.get(kubeconfig.to_string(), open).await
+    }
+
+    /// Tries the clusters that did not answer, until one does. Never ends if there is none.
+    pub(crate) async fn reconnect(&self) {
+        loop {
+            tokio::time::sleep(RECONNECT_EVERY).await;
+            let unanswered = self.unanswered.lock().clone();
+            for tried in unanswered {
+                if self.open(&tried.0, tried.1.as_deref()).await.is_ok() {
+                    return self.unanswered.lock().retain(|it| *it != tried);
+                }
+            }
+        }
+    }
+
+    async fn open(&self, kubeconfig: &Value, id: Option<&str>) -> Result<Arc<Cluster>> {
             let connect =
                 Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
             let cluster = Arc::new(with_deadline(Instant::now() + FIRST_CONTACT, connect).await?);
@@ -62,10 +88,8 @@ impl Clusters {
             cluster.expect(expected.iter());
             self.connected
                 .lock()
-                .push((SecretText::new(&text), cluster.clone()));
+                .push((SecretText::new(kubeconfig.to_string()), cluster.clone()));
             Ok(cluster)
-        };
-        self.attempts.get(text.clone(), open).await
     }
 
     async fn new_api(&self, kubeconfig: &Value) -> Result<Api> {
