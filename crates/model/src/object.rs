@@ -144,6 +144,8 @@ pub enum Role {
     Listeners,
     /// A network policy for a chart's pods, which is in force before its hooks run.
     Policy,
+    /// A CRD from a chart's `crds/`. If there is one that is someone else's, that is used as it is.
+    SharedCrd,
     /// A workload that keeps pods running.
     Rollout,
     /// A Job, which runs again only if one of these changes.

@@ -7,6 +7,7 @@ mod hooks;
 mod instance;
 mod jobs;
 mod listeners;
+mod making_way;
 mod objects;
 mod outcomes;
 mod progress;

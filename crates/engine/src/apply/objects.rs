@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{
-    jobs, listeners,
+    jobs, listeners, making_way,
     progress::Progress,
     pull,
     recorder::Recorder,
@@ -24,11 +24,13 @@ use crate::{
     error::{Error, Result},
     evaluate::{Declared, Wanted},
     kinds::{self, Lifetime},
+    kube::with_warnings,
     memo::Memo,
     plan::{
         Decision, ObservedFacts, Operation, Recorded, Writes,
         decide::{Phase, decide},
     },
+    report::Action,
     retry::Backoff,
     state::EntryId,
     targets::Targets,
@@ -55,6 +57,8 @@ pub(super) struct Objects {
     written: Mutex<HashSet<Key>>,
     /// Those of them that were written as hooks. A chart may have one as an ordinary object too.
     pub(super) written_as_hooks: Mutex<HashSet<Key>>,
+    /// Those that have been changed to make way for another.
+    moved_aside: Mutex<HashSet<Key>>,
     /// The project's own Jobs that are being waited for, each with the instance that waits.
     awaited_jobs: Mutex<HashMap<Key, (String, Target)>>,
     /// Patches of one object take turns, since each builds on what the last one left.
@@ -71,6 +75,7 @@ impl Objects {
             latest: Mutex::default(),
             written: Mutex::default(),
             written_as_hooks: Mutex::default(),
+            moved_aside: Mutex::default(),
             awaited_jobs: Mutex::default(),
             turns: Memo::default(),
             listener_changes: listeners::Queue::default(),
@@ -194,7 +199,7 @@ impl Objects {
             .lock()
             .get(&wanted.entry_id)
             .is_some_and(|synced| synced.wrote);
-        is_synced || self.written_as_hooks.lock().contains(wanted.key())
+        is_synced || [&self.written_as_hooks, &self.moved_aside].iter().any(|it| it.lock().contains(wanted.key()))
     }
 
     async fn converge(&self, wanted: &Arc<Wanted>, progress: &Progress) -> Result<Synced> {
@@ -221,6 +226,8 @@ impl Objects {
         {
             Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
         }
+        Box::pin(self.make_way(wanted, progress)).await?;
+        let approved = self.recorder.plan.objects.get(&wanted.entry_id);
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
         planned = planned.filter(|decision| decision.is_plain_creation());
@@ -252,9 +259,13 @@ impl Objects {
                     .await?;
                     return Ok(Some(decision.facts.clone()));
                 }
-                self.writer()
-                    .perform(&decision, attempt <= EXACT_ATTEMPTS, progress)
-                    .await
+                let writer = self.writer();
+                let writing = Box::pin(writer.perform(&decision, attempt <= EXACT_ATTEMPTS, progress));
+                let (written, warnings) = with_warnings(writing).await;
+                for warning in warnings.iter().filter(|it| approved.is_none_or(|shown| !shown.warnings.contains(it))) {
+                    self.recorder.outcomes.warn(&format!("{key}: {warning}"));
+                }
+                written
             };
             let (error, limit) = match attempted.await {
                 Ok(Some(facts)) => {
@@ -286,7 +297,8 @@ impl Objects {
                         .recorder
                         .plan
                         .changes_crd(&self.recorder.context.desired, key);
-                    let may_pass = retryable || (crd_changes && error.code() != Code::PlanChanged);
+                    let was_blocked = approved.is_some_and(|it| it.blocked.is_some());
+                    let may_pass = retryable || ((crd_changes || was_blocked) && error.code() != Code::PlanChanged);
                     (error, if may_pass { CATCH_UP } else { Duration::ZERO })
                 }
             };
@@ -300,6 +312,40 @@ impl Objects {
                 .await;
         }
         Err(Error::new(format!("{key} was tried without end")))
+    }
+
+    /// Has the objects that stay let go of the unique things that `wanted` takes from them.
+    async fn make_way(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+        let decisions = &self.recorder.plan.objects;
+        let key = wanted.key();
+        let allocated = kinds::of(key).allocated;
+        let needed = allocated(wanted.body());
+        for other in decisions.values().take_while(|_| !needed.is_empty()) {
+            let holder = other.wanted.key();
+            let is_sibling = holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
+            let mut held = other.live().filter(|_| is_sibling).map(allocated).unwrap_or_default();
+            held.retain(|port| needed.contains(port) && !allocated(other.wanted.body()).contains(port));
+            if !held.is_empty() {
+                let _turn = self.turn(holder).await;
+                self.moved_aside.lock().insert(holder.clone());
+                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held).await?;
+            }
+        }
+        let blocked = decisions.get(&wanted.entry_id).and_then(|it| it.blocked.as_ref());
+        for holder in blocked.iter().flat_map(|it| &it.by) {
+            let Some(other) = decisions.get(&EntryId::owned(holder)) else {
+                continue;
+            };
+            match other.live().filter(|_| other.action == Some(Action::Replace)) {
+                Some(live) => {
+                    let _turn = self.turn(holder).await;
+                    making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
+                }
+                None if blocked.is_some_and(|it| it.is_by_admission) => drop(self.ensure(other, progress).await?),
+                None => {}
+            }
+        }
+        Ok(())
     }
 
     /// Gives an instance its listeners. They are approved by their manifest, since the

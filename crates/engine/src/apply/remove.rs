@@ -1,7 +1,7 @@
 //! Removing what is no longer wanted, in reverse order and one wave at a time. A wave is
 //! the objects that can go together, since none of them needs another.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use lodestate_model::Key;
@@ -34,6 +34,8 @@ use crate::{
 /// How often a deletion requires the very version that was checked, while its object
 /// keeps changing.
 const ATTEMPTS: usize = 10;
+/// How long a controller's write may be held up by its own rate limit.
+const LATE_WRITE: Duration = Duration::from_millis(600);
 
 /// Whether something that the plan writes cannot exist until `removal` is done.
 pub(super) fn is_in_the_way(plan: &Plan, removal: &Removal) -> bool {
@@ -42,6 +44,10 @@ pub(super) fn is_in_the_way(plan: &Plan, removal: &Removal) -> bool {
         .objects
         .values()
         .filter(|decision| decision.action.is_some());
+    let blocked = written.clone().flat_map(|decision| &decision.blocked);
+    if blocked.flat_map(|it| &it.by).any(|holder| holder == key) {
+        return removal.action == Some(Action::Delete);
+    }
     let mut rivals = written
         .map(|decision| &decision.wanted)
         .filter(|it| it.key().target == key.target);
@@ -134,6 +140,25 @@ impl Remover<'_> {
                     outcomes.skip(name, instance, &format!("{what} has to go first"))
                 });
                 break;
+            }
+        }
+        self.sweep_roles(&removals).await
+    }
+
+    /// Deletes the aggregated roles that their controller has brought back.
+    async fn sweep_roles(&self, removals: &[&Removal]) -> Result<()> {
+        let deleted = removals.iter().filter(|it| it.action == Some(Action::Delete));
+        let found = deleted.filter_map(|it| Some((it, it.found.as_ref()?)));
+        let roles = Vec::from_iter(found.filter(|(_, it)| it.live["aggregationRule"].is_object()));
+        if !roles.is_empty() {
+            tokio::time::sleep(LATE_WRITE).await;
+        }
+        for (removal, Found { resource, .. }) in roles {
+            let key = &removal.entry_id.key;
+            let api = &self.objects.targets.clusters.get(&removal.target)?.api;
+            if let Some(remade) = api.get(resource, key).await?.filter(kinds::is_remade_role) {
+                let same = json!({"uid": object::uid(&remade)});
+                api.delete(resource, key, same, "Background", Write::Real).await?;
             }
         }
         Ok(())

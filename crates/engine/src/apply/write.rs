@@ -18,7 +18,7 @@ use crate::{
     owner::Owner,
     plan::{
         Decision, KubernetesWrite, ObservedFacts, Rewrite, Writes,
-        decide::{adoption, by_hand, unserved},
+        decide::{adoption, unserved},
         handover, second_hand,
     },
     state::{EntryId, Journal, StateChange},
@@ -151,11 +151,12 @@ impl Writer<'_> {
                     body["metadata"]["resourceVersion"] =
                         live["metadata"]["resourceVersion"].clone();
                 }
+                let mut live = Value::clone(live);
                 for preparation in preparations {
-                    Box::pin(self.prepare(
+                    live = Box::pin(self.prepare(
                         wanted,
                         resource,
-                        live,
+                        &live,
                         &mut body,
                         preparation,
                         progress,
@@ -233,16 +234,13 @@ impl Writer<'_> {
         body: &mut Value,
         preparation: &Preparation,
         progress: &Progress,
-    ) -> Result<()> {
+    ) -> Result<Value> {
         let key = wanted.key();
         let api = self.targets.clusters.api(wanted.target()).await?;
         let patch = match preparation {
             Preparation::Inherit => adoption::inheritance(live),
-            Preparation::Reset(paths) => by_hand::reclaiming(live, paths),
-            Preparation::Strategy(field) => json!({
-                "metadata": {"uid": live["metadata"]["uid"]},
-                "spec": {*field: {"type": body["spec"][field]["type"], "rollingUpdate": null}},
-            }),
+            Preparation::Claim(parts) => fields::claim(live, parts),
+            Preparation::Migrate => fields::migration(live),
             Preparation::Grow(_) => {
                 grow_pvcs(&api, key, preparation).await?;
                 self.delete(wanted, resource, live, "Orphan", false, progress)
@@ -260,20 +258,11 @@ impl Writer<'_> {
                 json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}})
             }
         };
-        let mut prepared = api.merge(resource, key, &patch, MANAGER).await?;
-        if let Preparation::Strategy(_) = preparation {
-            // Left to the patch's own entry, the field could never be dropped by an apply.
-            let ours = |manager: &str| manager == MANAGER;
-            let handover =
-                fields::reassignment(&prepared, ours, MANAGER, &fields::owned(&prepared, ours));
-            prepared = api
-                .merge(resource, key, &unversioned(handover), MANAGER)
-                .await?;
-        }
+        let prepared = api.merge(resource, key, &patch, MANAGER).await?;
         if let Some(version) = body.pointer_mut("/metadata/resourceVersion") {
             *version = prepared["metadata"]["resourceVersion"].clone();
         }
-        Ok(())
+        Ok(prepared)
     }
 
     /// Writes a patch, or undoes it. Every part can be repeated after a kill.
@@ -371,15 +360,6 @@ fn giving_up(rewrite: &Rewrite, patcher: &str, live: &Value) -> Value {
         MANAGER,
         &(&fields::owned(live, ours) | &rewrite.returned),
     )
-}
-
-/// For a write that follows one of our own, when the object's controller is sure to be
-/// updating its status.
-fn unversioned(mut patch: Value) -> Value {
-    patch["metadata"]
-        .as_object_mut()
-        .map(|metadata| metadata.shift_remove("resourceVersion"));
-    patch
 }
 
 async fn grow_pvcs(api: &Api, set: &Key, growth: &Preparation) -> Result<()> {

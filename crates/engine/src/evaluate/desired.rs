@@ -121,6 +121,11 @@ impl Desired {
                 wanted.entry_id.clone(),
             );
         }
+        let spec = &wanted.body()["spec"];
+        if kinds::is_api_service(wanted.key()) && spec["service"].is_object() {
+            let group = spec["group"].as_str().unwrap_or_default().to_owned();
+            self.crds.insert((wanted.key().target.clone(), group, String::new()), wanted.entry_id.clone());
+        }
         let first = || Declared {
             wanted: wanted.clone(),
             instances: Vec::new(),
@@ -175,13 +180,11 @@ impl Desired {
         self.objects.get(&EntryId::owned(key))
     }
 
-    /// The CustomResourceDefinition of the kind of `key`, if the project has it.
+    /// The CustomResourceDefinition of the kind of `key`, or else the APIService of its group,
+    /// if the project has it.
     pub(crate) fn crd(&self, key: &Key) -> Option<&Declared> {
-        self.objects.get(self.crds.get(&(
-            key.target.clone(),
-            key.group.clone(),
-            key.kind.clone(),
-        ))?)
+        let of_kind = |kind: &str| self.crds.get(&(key.target.clone(), key.group.clone(), kind.to_owned()));
+        self.objects.get(of_kind(&key.kind).or_else(|| of_kind(""))?)
     }
 
     /// The objects that the project owns or ensures.

@@ -3,7 +3,7 @@
 use lodestate_model::{Key, Object};
 use serde_json::Value;
 
-use crate::kube::Resource;
+use crate::kube::{Resource, fields};
 
 /// The built-in kinds without a namespace, for commands that have no cluster to ask.
 const CLUSTER_SCOPED: &[&str] = &[
@@ -49,6 +49,17 @@ pub(crate) fn is_namespace(key: &Key) -> bool {
 
 pub(crate) fn is_crd(key: &Key) -> bool {
     key.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub(crate) fn is_api_service(key: &Key) -> bool {
+    key.is("apiregistration.k8s.io", "APIService")
+}
+
+/// Whether `live` is a ClusterRole that the aggregation controller has made by accident. It
+/// writes an aggregated role's rules by an apply, which may land after the role's deletion.
+pub(crate) fn is_remade_role(live: &Value) -> bool {
+    let managers = Vec::from_iter(fields::entries(live).map(fields::manager));
+    live["aggregationRule"].is_null() && managers == ["clusterrole-aggregation-controller"]
 }
 
 pub(crate) fn is_pvc(key: &Key) -> bool {

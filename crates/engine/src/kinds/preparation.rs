@@ -18,26 +18,18 @@ const SIZE: &str = "/spec/resources/requests/storage";
 pub(crate) enum Preparation {
     /// Take over the fields of its former managers.
     Inherit,
-    /// Take over these fields, which were added by hand, so that the apply removes them.
-    Reset(BTreeSet<Path>),
-    /// Drop the defaulted `rollingUpdate` from this field of `spec`: nobody owns it, so
-    /// no apply removes it, and it is invalid beside any other type.
-    Strategy(&'static str),
+    /// Take over these fields, so that the apply removes them.
+    Claim(BTreeSet<Path>),
+    /// Move its managed fields to the present API version.
+    Migrate,
     /// Grow a StatefulSet's PersistentVolumeClaims, whose templates of these names cannot
     /// change, to these sizes. The set is then deleted without its pods and created
     /// again.
     Grow(Vec<(String, Value)>),
 }
 
-/// What a Deployment, DaemonSet or StatefulSet needs before `live` can become `body`.
-pub(super) fn of_workload(live: &Value, body: &Value) -> Vec<Preparation> {
-    let stops_rolling = |field: &&str| {
-        let old = &live["spec"][field];
-        let new = &body["spec"][field];
-        old["rollingUpdate"].is_object()
-            && matches!(text(&new["type"]), "Recreate" | "OnDelete")
-            && new["rollingUpdate"].is_null()
-    };
+/// What a StatefulSet needs before `live` can become `body`.
+pub(super) fn of_stateful_set(live: &Value, body: &Value) -> Vec<Preparation> {
     let grown = |new: &Value| {
         let name = &new["metadata"]["name"];
         let old = templates(live)
@@ -47,13 +39,7 @@ pub(super) fn of_workload(live: &Value, body: &Value) -> Vec<Preparation> {
         (bytes(size)? > bytes(old.pointer(SIZE)?)?).then(|| (text(name).to_owned(), size.clone()))
     };
     let sizes: Vec<_> = templates(body).iter().filter_map(grown).collect();
-    let strategies = ["strategy", "updateStrategy"]
-        .into_iter()
-        .filter(stops_rolling)
-        .map(Preparation::Strategy);
-    strategies
-        .chain((!sizes.is_empty()).then_some(Preparation::Grow(sizes)))
-        .collect()
+    Vec::from_iter((!sizes.is_empty()).then_some(Preparation::Grow(sizes)))
 }
 
 impl Preparation {
@@ -65,8 +51,7 @@ impl Preparation {
     /// Copies the fields that this change is about from `source` into `object`.
     pub(crate) fn copy_fields(&self, source: &Value, object: &mut Value) {
         match self {
-            Self::Inherit | Self::Reset(_) => {}
-            Self::Strategy(field) => object["spec"][field] = source["spec"][field].clone(),
+            Self::Inherit | Self::Claim(_) | Self::Migrate => {}
             Self::Grow(sizes) => {
                 for template in object
                     .pointer_mut(TEMPLATES)

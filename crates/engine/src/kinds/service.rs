@@ -1,7 +1,9 @@
-//! The ports that the API server allocates to a Service.
+//! The ports and addresses that the API server allocates to a Service.
 
-use lodestate_model::{json::items, later};
+use lodestate_model::{json::{items, text}, later};
 use serde_json::Value;
+
+use crate::kube::fields;
 
 /// No two Services of a cluster can have the same one.
 pub(super) fn node_ports(service: &Value) -> Vec<u64> {
@@ -9,6 +11,33 @@ pub(super) fn node_ports(service: &Value) -> Vec<u64> {
         .iter()
         .filter_map(|port| port["nodePort"].as_u64())
         .collect()
+}
+
+pub(super) fn claims(service: &Value) -> Vec<String> {
+    let address = service["spec"]["clusterIP"].as_str().filter(|it| !matches!(*it, "" | "None"));
+    let ports = node_ports(service).into_iter().map(|port| port.to_string());
+    ports.chain(address.map(str::to_owned)).collect()
+}
+
+/// The server takes a missing `clusterIP` for the one that the Service has, also if that is none.
+pub(super) fn headlessness(live: &Value, body: &Value) -> Option<&'static str> {
+    let spec = &body["spec"];
+    let wants_address = text(&spec["clusterIP"]).is_empty() && spec["clusterIPs"].is_null() && spec["type"] != "ExternalName";
+    (live["spec"]["clusterIP"] == "None" && wants_address).then_some("/spec/clusterIP")
+}
+
+/// It does the same with `ipFamilyPolicy`, so the default has to be spelt out.
+pub(super) fn reset_family_policy(live: &Value, body: &mut Value) {
+    let path = ["f:spec", "f:ipFamilyPolicy"].map(str::to_owned);
+    let spec = &body["spec"];
+    let has_no_default = spec["type"] == "ExternalName" || (spec["clusterIP"] == "None" && spec["selector"].is_null());
+    if spec.is_object()
+        && spec["ipFamilyPolicy"].is_null()
+        && !has_no_default
+        && fields::owned(live, |it| it == fields::MANAGER).contains(&path[..])
+    {
+        body["spec"]["ipFamilyPolicy"] = "SingleStack".into();
+    }
 }
 
 /// A dry run makes up the node ports that are in neither `live` nor `body`. The real

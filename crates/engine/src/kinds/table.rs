@@ -1,6 +1,6 @@
 //! The table of kinds: all that a plan or an apply does differently for one kind than for another.
 
-use lodestate_model::{Key, Object, json::text, listeners::CLOSING};
+use lodestate_model::{Key, Object, json::{items, text}, listeners::CLOSING};
 use serde_json::Value;
 
 use super::{
@@ -42,6 +42,11 @@ pub(crate) struct Kind {
     pub(crate) preparations: fn(&Value, &Value) -> Vec<Preparation>,
     /// For a kind whose errors blame the whole `spec`, the fields that can change in place.
     pub(crate) mutable_fields: &'static [&'static str],
+    /// The pointer of a field that the live object has, and that the server would keep though the
+    /// manifest lacks it.
+    pub(crate) sticky_field: fn(&Value, &Value) -> Option<&'static str>,
+    /// All that the server, or its admission, may allow to only one object of the kind.
+    pub(crate) claims: fn(&Value) -> Vec<String>,
     /// The numbers that no two objects of the kind can hold at once.
     pub(crate) allocated: fn(&Value) -> Vec<u64>,
     /// Given the live object and the manifest, marks as unknown what a dry run has made up.
@@ -108,6 +113,8 @@ const OTHER: Kind = Kind {
     size: None,
     preparations: |_, _| Vec::new(),
     mutable_fields: &[],
+    sticky_field: |_, _| None,
+    claims: |_| Vec::new(),
     allocated: |_| Vec::new(),
     mark_made_up: |_, _, _| {},
     fit_without_nodes: |_| true,
@@ -132,7 +139,6 @@ const PODS: Kind = Kind {
 };
 const ROLLOUT: Kind = Kind {
     ready_by: ReadyBy::Rollout,
-    preparations: preparation::of_workload,
     ..PODS
 };
 const GATEWAY_API: Kind = Kind {
@@ -188,6 +194,9 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             name_limit: Some(63),
             readiness: |live, _| resources::service(live),
             ready_by: ReadyBy::SelectedPods,
+            keep_controlled: service::reset_family_policy,
+            sticky_field: service::headlessness,
+            claims: service::claims,
             allocated: service::node_ports,
             mark_made_up: service::mark_new_ports,
             assign_without_nodes: nodeless::address_load_balancer,
@@ -227,6 +236,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             name_limit: Some(52),
             holds: Holds::TemplatedVolumes,
             readiness: |live, _| workloads::stateful_set(live),
+            preparations: preparation::of_stateful_set,
             mutable_fields: STATEFUL_SET_MUTABLE,
             ..ROLLOUT
         },
@@ -267,7 +277,11 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             fit_without_nodes: nodeless::drop_webhooks,
             ..FRONT
         },
-        ("admissionregistration.k8s.io", _) | ("networking.k8s.io", "Ingress") => &FRONT,
+        ("admissionregistration.k8s.io", _) => &FRONT,
+        ("networking.k8s.io", "Ingress") => &Kind {
+            claims: |it| Vec::from_iter(items(&it["spec"]["rules"]).iter().map(|rule| text(&rule["host"]).to_owned())),
+            ..FRONT
+        },
         // Someone who is no admin may bind only a role that exists.
         ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
             &Kind { rank: 2, ..OTHER }
@@ -330,7 +344,8 @@ pub(crate) fn of(key: &Key) -> &'static Kind {
 /// could open it.
 pub(crate) fn rank(key: &Key, object: &Value) -> u8 {
     match object["metadata"]["labels"][CLOSING] {
-        Value::Null => of(key).rank,
+        // A role that goes after its parts would have its controller writing to it.
+        Value::Null => of(key).rank + u8::from(object["aggregationRule"].is_object()),
         _ => ROUTE_RANK - 1,
     }
 }

@@ -21,9 +21,10 @@ use lodestate_model::Key;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
+use tokio::time::Instant;
 
 use super::{
-    api::Api,
+    api::{Api, with_deadline},
     cached::Cached,
     discovery::Discovery,
     error::{ApiError, Result, parse},
@@ -58,6 +59,8 @@ pub(crate) struct Cluster {
     /// For each group and kind, the namespaces in which the project has objects.
     expected: Mutex<HashMap<(String, String), BTreeSet<String>>>,
     listings: Memo<List, Result<Arc<Listing>>>,
+    /// The `components` of the OpenAPI documents, by API version.
+    schemas: Memo<String, Option<Arc<Value>>>,
     /// Objects that were read singly or written. These are newer than any listing.
     singles: Memo<Key, Result<Option<Arc<Cached>>>>,
     /// How many namespaces without the project's label were looked up. `None` after
@@ -106,6 +109,7 @@ impl Cluster {
             discovering: tokio::sync::Mutex::default(),
             expected: Mutex::default(),
             listings: Memo::default(),
+            schemas: Memo::default(),
             singles: Memo::default(),
             other_namespaces: Mutex::new(Some(0)),
         })
@@ -140,6 +144,20 @@ impl Cluster {
                 return Ok(());
             }
         }
+    }
+
+    /// The `components` of the OpenAPI document that has `resource`, if the server gives it.
+    pub(crate) async fn schemas(&self, resource: &Resource) -> Option<Arc<Value>> {
+        let version = &resource.api_version;
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let read = async {
+            let path = format!("/openapi/v3/{root}/{version}");
+            let answer = with_deadline(Instant::now(), self.api.fetch(&path, "application/json")).await.ok()?;
+            // The paths are most of it.
+            let parts: HashMap<&str, &RawValue> = parse(&answer).ok()?;
+            parse(parts.get("components")?.get().as_bytes()).ok().map(Arc::new)
+        };
+        self.schemas.get(version.clone(), read).await
     }
 
     /// Notes which objects the project has here, which decides the lists that are read.

@@ -18,6 +18,9 @@ use serde_json::{Map, Value, json};
 /// The field manager of the objects that a project owns.
 pub(crate) const MANAGER: &str = "lodestate";
 
+/// Who gets the fields of an object that has no managed fields, at its next apply.
+pub(crate) const NOBODY: &str = "before-first-apply";
+
 pub(crate) type Path = Vec<String>;
 
 /// The entries of an object's `managedFields`, except those of the status subresource.
@@ -59,6 +62,35 @@ pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Pa
         collect(&entry["fieldsV1"], &mut Vec::new(), &mut paths);
     }
     paths
+}
+
+/// The outermost fields of maps that nobody owns, outside `metadata` and `status`.
+pub(crate) fn unowned(object: &Value) -> BTreeSet<Path> {
+    let owned = owned(object, |manager| manager != NOBODY);
+    let parents = BTreeSet::from_iter(owned.iter().flat_map(|path| (0..path.len()).map(|length| &path[..length])));
+    let fields = parents.iter().flat_map(|parent| children(object, parent));
+    let is_content = |path: &Path| !["f:apiVersion", "f:kind", "f:metadata", "f:status"].contains(&path[0].as_str());
+    fields.filter(|path| is_content(path) && !owned.contains(path) && !parents.contains(&path[..])).collect()
+}
+
+/// `path`, and the fields of the maps under it.
+pub(crate) fn within(object: &Value, path: &Path) -> Vec<Path> {
+    let inner = children(object, path).into_iter().flat_map(|child| within(object, &child));
+    inner.chain([path.clone()]).collect()
+}
+
+fn children(object: &Value, path: &[String]) -> Vec<Path> {
+    let names = get(object, path).and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    names.map(|name| [path, &[format!("f:{name}")]].concat()).collect()
+}
+
+/// The step to `item` in a list in which another item has these `keys`.
+pub(crate) fn item_step(item: &Value, keys: &Map<String, Value>) -> String {
+    let own = keys.keys().map(|name| match item.get(name) {
+        None if name == "protocol" => (name.clone(), "TCP".into()),
+        value => (name.clone(), value.cloned().unwrap_or_default()),
+    });
+    format!("k:{}", Value::from_iter(own))
 }
 
 /// The paths that are not a prefix of another. In sorted order, a prefix comes right
@@ -180,6 +212,14 @@ pub(crate) fn remove(object: &mut Value, path: &[String]) {
     }
 }
 
+/// A copy of `object` without these fields, and without its managed fields.
+pub(crate) fn without(object: &Value, paths: &BTreeSet<Path>) -> Value {
+    let mut copy = object.clone();
+    strip(&mut copy);
+    paths.iter().for_each(|path| remove(&mut copy, path));
+    copy
+}
+
 /// `path` as people write it, such as `spec.listeners[https].port`.
 pub(crate) fn display(path: &[String]) -> String {
     let bare = |value: &Value| {
@@ -232,6 +272,34 @@ pub(crate) fn reassignment(
         entries.push(json!({}));
     }
     json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"], "managedFields": entries}})
+}
+
+/// The merge patch that makes these parts of `live` ours alone, so that an apply without them
+/// removes them.
+pub(crate) fn claim(live: &Value, parts: &BTreeSet<Path>) -> Value {
+    let is_claimed = |path: &Path| parts.iter().any(|part| path.starts_with(part));
+    let mut ours = owned(live, |_| true);
+    ours.retain(is_claimed);
+    ours.extend(owned(live, |it| it == MANAGER));
+    ours.extend(parts.iter().flat_map(|part| within(live, part)));
+    let mut patch = reassignment(live, |it| it == MANAGER, MANAGER, &ours);
+    for entry in patch["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
+        let mut theirs = owned(&json!({"metadata": {"managedFields": [entry]}}), |it| it != MANAGER);
+        if theirs.iter().any(is_claimed) {
+            theirs.retain(|path| !is_claimed(path));
+            entry["fieldsV1"] = encode(&theirs);
+        }
+    }
+    patch
+}
+
+/// The merge patch that has all managers of `live` name the version that it was read at.
+pub(crate) fn migration(live: &Value) -> Value {
+    let mut patch = reassignment(live, |_| false, MANAGER, &BTreeSet::new());
+    for entry in patch["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
+        entry["apiVersion"] = live["apiVersion"].clone();
+    }
+    patch
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ pub(crate) mod fields;
 mod fingerprint;
 mod follow;
 mod resource;
+pub(crate) mod schema;
 mod tls;
 mod transport;
 mod warnings;

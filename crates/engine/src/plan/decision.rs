@@ -46,6 +46,18 @@ pub(crate) struct Decision {
     pub(crate) stuck_pods: Vec<String>,
     /// The fields that were added by hand and stay, each with its author.
     pub(crate) added_by_hand: Vec<String>,
+    pub(crate) blocked: Option<Blocked>,
+    /// What the server has warned of.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// The server refuses a write for as long as other objects of the project are as they are.
+#[derive(Clone)]
+pub(crate) struct Blocked {
+    pub(crate) by: Vec<Key>,
+    /// Whether admission refuses it. The server's own word, on a port or an address, is surer.
+    pub(crate) is_by_admission: bool,
+    pub(super) refusal: Error,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +83,7 @@ pub(crate) struct ObservedFacts {
     /// As in the inventory's entry.
     pub(crate) sync_digest: Option<String>,
     pub(crate) done_digest: Option<String>,
+    pub(crate) fields: Option<String>,
     pub(crate) ready: bool,
     /// Whether it is someone else's and merely used, so that the inventory must not have it.
     pub(crate) foreign: bool,
@@ -149,6 +162,8 @@ impl Decision {
             stops_first: false,
             stuck_pods: Vec::new(),
             added_by_hand: Vec::new(),
+            blocked: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -196,6 +211,14 @@ impl Decision {
         Some(body)
     }
 
+    /// Whether it removes the field at `path`, which is not the project's.
+    pub(super) fn removes(&self, path: &[String]) -> bool {
+        let Writes::Kubernetes(KubernetesWrite::Update { preparations, .. }) = &self.writes else {
+            return false;
+        };
+        preparations.iter().any(|it| matches!(it, Preparation::Claim(parts) if parts.iter().any(|part| path.starts_with(part))))
+    }
+
     /// The object that it updates or replaces.
     pub(crate) fn live(&self) -> Option<&Value> {
         match &self.writes {
@@ -224,12 +247,22 @@ impl Decision {
 impl ObservedFacts {
     /// For a live object that is as wanted.
     pub(crate) fn of(wanted: &Wanted, live: &Value) -> Self {
+        Self::with_fields(wanted, live, None)
+    }
+
+    /// The same, with its `fields` if those are known.
+    pub(super) fn with_fields(wanted: &Wanted, live: &Value, fields: Option<String>) -> Self {
+        let set = || {
+            let paths = fields::owned(live, |it| it == fields::MANAGER && wanted.entry_id.patcher.is_none());
+            Some(String::from_iter(paths.iter().map(|path| field_digest(wanted, path)))).filter(|it| !it.is_empty())
+        };
         let leaves_no_trace =
             kinds::of(wanted.key()).lifetime == Lifetime::Job || wanted.entry_id.patcher.is_some();
         Self {
             uid: object::uid(live),
             sync_digest: Some(sync_digest(wanted, live)),
             done_digest: leaves_no_trace.then(|| wanted.done_digest()),
+            fields: fields.or_else(set),
             ready: assess(live, wanted.body()) == Readiness::Ready,
             foreign: false,
         }
@@ -243,6 +276,13 @@ impl ObservedFacts {
             ..Self::default()
         }
     }
+}
+
+pub(super) const FIELD_DIGEST_LENGTH: usize = 8;
+
+/// How an entry's `fields` have the one at `path`.
+pub(super) fn field_digest(wanted: &Wanted, path: &[String]) -> String {
+    wanted.keyed(&names::digest(&path.concat().into()))[..FIELD_DIGEST_LENGTH].to_owned()
 }
 
 /// The start of a sync digest: a short digest of what the project asks for.

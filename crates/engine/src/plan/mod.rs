@@ -1,6 +1,7 @@
 //! From what is desired, what state says and what is observed, to a plan. Nothing here writes.
 
 pub(crate) mod approval;
+mod blocked;
 mod context;
 pub(crate) mod decide;
 mod decision;

@@ -53,6 +53,9 @@ pub(crate) trait ObservedCluster: Send + Sync {
         selection: &'a Selection,
     ) -> Reply<'a, Vec<Value>>;
 
+    /// The server's OpenAPI definitions for the API version of `resource`, if it gives them.
+    fn schemas<'a>(&'a self, resource: &'a Resource) -> BoxFuture<'a, Option<Arc<Value>>>;
+
     /// What the server would make of a write.
     fn dry_run<'a>(
         &'a self,
@@ -74,8 +77,9 @@ pub(crate) enum Read {
 pub(crate) enum DryRun<'a> {
     /// Server-side apply, by a field manager.
     Apply(Value, &'a str),
-    /// A create, or an update if it has a resource version.
-    Put(&'a Value),
+    Create(&'a Value),
+    /// An edit of the live object into the second.
+    Edit(&'a Value, &'a Value),
 }
 
 impl Observed for Targets {
@@ -160,7 +164,12 @@ impl ObservedCluster for Connection {
             DryRun::Apply(body, manager) => {
                 Box::pin(self.api.apply(resource, key, body, manager, Write::DryRun))
             }
-            DryRun::Put(body) => Box::pin(self.api.put(resource, key, body, Write::DryRun)),
+            DryRun::Create(body) => Box::pin(self.api.put(resource, key, body, Write::DryRun)),
+            DryRun::Edit(live, edited) => Box::pin(self.api.try_edit(resource, key, live, edited)),
         }
+    }
+
+    fn schemas<'a>(&'a self, resource: &'a Resource) -> BoxFuture<'a, Option<Arc<Value>>> {
+        Box::pin(self.cluster.schemas(resource))
     }
 }

@@ -5,13 +5,15 @@ use std::{
     sync::Arc,
 };
 
+use futures::future::join_all;
 use lodestate_model::{Key, Mode};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::{
+    blocked,
     context::{Context, Recorded},
-    decide::{Phase, decide},
+    decide::{Phase, check_hook, decide},
     decision::{Decision, KubernetesWrite, Writes},
     diff, guards,
     hooks::PendingHooks,
@@ -26,7 +28,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Desired, Evaluated, Wanted},
     kinds,
-    kube::fields,
+    kube::{fields, with_warnings},
     report::Action,
     state::StateChange,
 };
@@ -59,7 +61,9 @@ pub(crate) async fn plan(
         planner.decide_hooks().await?;
         (planner.plan.takeovers, planner.plan.warnings) =
             takeover::decide(context, &planner.plan.objects).await?;
+        planner.check_hooks().await;
         planner.decide_unwanted().await?;
+        blocked::settle(context, &mut planner.plan);
         planner.decide_state();
         planner.plan.put_off_what_can_wait();
         planner.conclude(unpinned).await?;
@@ -267,6 +271,20 @@ impl Planner<'_> {
         Ok(())
     }
 
+    async fn check_hooks(&mut self) {
+        let mut seen = HashSet::new();
+        let mut hooks = Vec::from_iter(self.plan.hooks.iter().map(|run| run.wanted.clone()));
+        hooks.retain(|it| seen.insert(it.entry_id.clone()));
+        let mut checks = Vec::new();
+        for wanted in &hooks {
+            checks.push(with_warnings(Box::pin(check_hook(self.context, wanted))));
+        }
+        for (wanted, (verdict, warnings)) in hooks.iter().zip(join_all(checks).await) {
+            self.plan.warnings.extend(warnings.iter().map(|it| format!("{}: {it}", wanted.key())));
+            self.failures.extend(verdict.err().map(|it| (self.index_of(wanted), it)));
+        }
+    }
+
     async fn add_hooks(&mut self, pending: &PendingHooks) -> Result<()> {
         self.plan.hooks.extend(pending.runs(self.context).await?);
         self.plan.records.push(pending.record());
@@ -399,6 +417,16 @@ impl Planner<'_> {
                     .iter()
                     .map(|warning| format!("{name}: {warning}")),
             );
+        }
+        let written = || plan.objects.values().filter(|it| it.action.is_some());
+        for decision in written() {
+            warnings.extend(decision.warnings.iter().map(|it| format!("{}: {it}", decision.wanted.key())));
+        }
+        // What is left as it is counts only when its instance changes.
+        for decision in plan.objects.values().filter(|it| it.facts.foreign && !it.notes.is_empty()) {
+            if written().any(|it| it.wanted.instance == decision.wanted.instance) {
+                warnings.extend(decision.notes.clone());
+            }
         }
         let left_alone = plan
             .removals

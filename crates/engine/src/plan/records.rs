@@ -80,6 +80,7 @@ pub(crate) fn entry(
         uid: facts.uid.clone(),
         sync_digest: facts.sync_digest.clone(),
         done_digest: facts.done_digest.clone(),
+        fields: facts.fields.clone().or_else(|| old?.fields.clone()),
         derived: wanted.stem().is_some(),
         size: kinds::of(wanted.key())
             .size

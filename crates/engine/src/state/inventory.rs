@@ -175,6 +175,10 @@ pub(crate) struct Entry {
     /// of what was carried out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) done_digest: Option<String>,
+    /// Short digests of the paths of the fields that the project has set, one after another.
+    /// The object's managed fields can be cleared or taken over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fields: Option<String>,
     /// For a volume, the size that the project asked for. The live one may have been grown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) size: Option<Value>,
@@ -203,6 +207,7 @@ impl Entry {
             uid: None,
             sync_digest: None,
             done_digest: None,
+            fields: None,
             size: None,
             protect,
             derived: false,

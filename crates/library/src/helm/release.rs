@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lodestate_model::{
-    Context, Error, FilePath, Mode, Object, Result, Terminal,
+    Context, Error, FilePath, Mode, Object, Result, Role, Terminal,
     chart::{Chart, Manifest, Render},
     names, quantity,
     question::{Defined, Documents, Source},
@@ -220,6 +220,7 @@ impl ChartRelease {
             let mut object = Object::new(&target, Mode::Own, manifest.body.clone());
             object.default_namespace = Some(self.namespace.clone());
             object.hook = manifest.hook();
+            object.role = manifest.is_from_crds().then_some(Role::SharedCrd);
             cx.add(object);
         }
         cx.surface().notes.clone_from(&self.notes);

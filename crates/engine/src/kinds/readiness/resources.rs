@@ -10,6 +10,7 @@ use super::conditions::{
 
 pub(crate) fn service(live: &Value) -> Readiness {
     let addressless = live["spec"]["type"] == "LoadBalancer"
+        && items(&live["spec"]["externalIPs"]).is_empty()
         && items(&live["status"]["loadBalancer"]["ingress"]).is_empty();
     if addressless {
         Waiting("no load balancer has given it an address".into())

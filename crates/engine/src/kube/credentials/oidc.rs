@@ -136,8 +136,8 @@ impl<'a> Saved<'a> {
         let mut document = Document::parse(&self.content).map_err(unfit)?;
         for name in TOKENS {
             let inner = ["user", "auth-provider", "config", name].map(Step::from);
-            let path = [&["users".into(), self.index.into()], &inner[..]].concat();
-            document.set(&path, &settings[name]).map_err(unfit)?;
+            let path = [&["users".into(), Step::Index(self.index)], &inner[..]].concat();
+            document = document.set(&path, settings[name].clone()).map_err(unfit)?;
         }
         let saved = Staged::new(self.file, document.text()).and_then(Staged::commit);
         saved.map_err(|error| unsaved(&error.to_string()))

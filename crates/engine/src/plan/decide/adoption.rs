@@ -9,7 +9,7 @@ use super::resolved::Resolved;
 use crate::{
     kube::{
         ApiError,
-        fields::{self, MANAGER, Path},
+        fields::{self, MANAGER, NOBODY, Path},
     },
     object::LAST_APPLIED,
     plan::observed::DryRun,
@@ -32,7 +32,7 @@ pub(super) fn inherited(live: &Value) -> impl Fn(&str) -> bool + Copy {
                     .iter()
                     .any(|name| annotations.get(format!("f:{name}")).is_some())
         };
-        matches!(manager, MANAGER | "helm" | "before-first-apply")
+        matches!(manager, MANAGER | "helm" | NOBODY)
             // The mark of `kubectl rollout restart` is left alone: dropping it would
             // restart the pods.
             || (manager.starts_with("kubectl") && manager != "kubectl-rollout")
@@ -63,6 +63,7 @@ pub(super) async fn without_dropped_fields(
     });
     without(
         resolved,
+        live,
         merged,
         &outermost(&fields::owned(live, is_inherited), &staying),
     )
@@ -98,21 +99,15 @@ pub(super) fn outermost(leaving: &BTreeSet<Path>, staying: &BTreeSet<Path>) -> B
 /// What the server makes of the dry run `merged` without the `dropped` fields.
 pub(super) async fn without(
     resolved: &Resolved<'_>,
+    live: &Value,
     merged: &Value,
     dropped: &BTreeSet<Path>,
 ) -> Result<Value, ApiError> {
     if dropped.is_empty() {
         return Ok(merged.clone());
     }
-    let mut after = merged.clone();
-    dropped
-        .iter()
-        .for_each(|path| fields::remove(&mut after, path));
     // Some of those were defaults, which only the server can put back.
-    match resolved.dry_run(DryRun::Put(&after)).await {
-        Err(error) if error.is_conflict() || error.is_forbidden() => Ok(after),
-        answer => answer,
-    }
+    resolved.dry_run(DryRun::Edit(live, &fields::without(merged, dropped))).await
 }
 
 #[cfg(test)]

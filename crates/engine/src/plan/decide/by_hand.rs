@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::adoption;
 use crate::{
     evaluate::Wanted,
-    kube::fields::{self, MANAGER, Path},
+    kube::fields::{self, Path},
     object::LAST_APPLIED,
 };
 
@@ -30,17 +30,13 @@ const TOOLS: &[&str] = &[
 /// To drop the mark of `kubectl rollout restart` would restart the pods.
 const RESTARTED_AT: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt";
 
-fn is_hand(manager: &str) -> bool {
+pub(super) fn is_hand(manager: &str) -> bool {
     manager == "oc" || TOOLS.iter().any(|it| manager.starts_with(it))
 }
 
-/// The outermost of those fields in `live`. A count of replicas is others' to set where
-/// the project sets none, and so are its `ignoreFields`.
-pub(super) fn added(wanted: &Wanted, live: &Value) -> BTreeSet<Path> {
-    let by_hand = fields::owned(live, is_hand);
-    if by_hand.is_empty() {
-        return by_hand;
-    }
+/// `live` with null for what is others' to set: a count of replicas where the project sets
+/// none, and its `ignoreFields`.
+pub(super) fn heeded(wanted: &Wanted, live: &Value) -> Value {
     let mut heeded = live.clone();
     let last_applied = format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"));
     let ignored = wanted
@@ -54,6 +50,16 @@ pub(super) fn added(wanted: &Wanted, live: &Value) -> BTreeSet<Path> {
     ]) {
         heeded.pointer_mut(&pointer).map(Value::take);
     }
+    heeded
+}
+
+/// The outermost of the fields that were added to `live` by hand.
+pub(super) fn added(wanted: &Wanted, live: &Value) -> BTreeSet<Path> {
+    let by_hand = fields::owned(live, is_hand);
+    if by_hand.is_empty() {
+        return by_hand;
+    }
+    let heeded = heeded(wanted, live);
     let stays = |path: &&Path| {
         fields::get(&heeded, path).is_none_or(Value::is_null)
             || fields::get(wanted.body(), path).is_some()
@@ -90,12 +96,4 @@ pub(super) fn describe(live: &Value, path: &Path) -> String {
         Vec::from_iter(items).join(", "),
         Vec::from_iter(authors).join(", ")
     )
-}
-
-/// The merge patch that makes the `added` fields ours, so that an apply without them removes them.
-pub(crate) fn reclaiming(live: &Value, added: &BTreeSet<Path>) -> Value {
-    let mut paths = fields::owned(live, is_hand);
-    paths.retain(|path| added.iter().any(|outer| path.starts_with(outer)));
-    paths.extend(fields::owned(live, |manager| manager == MANAGER));
-    fields::reassignment(live, |it| it == MANAGER || is_hand(it), MANAGER, &paths)
 }

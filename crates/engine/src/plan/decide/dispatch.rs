@@ -7,14 +7,15 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
-    external, owned, patch,
+    creation, external, owned, patch,
     resolved::{Phase, Resolved, unserved},
 };
 use crate::{
     error::Result,
     evaluate::Wanted,
     exposure,
-    kinds::{Readiness, assess},
+    kinds::{self, Readiness, assess},
+    kube::with_warnings,
     object,
     plan::{
         context::{Context, Recorded},
@@ -35,7 +36,8 @@ pub(crate) async fn decide(
 ) -> Result<Decision> {
     let decide = async {
         let mut decision = if wanted.target().is_cluster() {
-            in_cluster(context, wanted, recorded, phase).await?
+            let (decision, warnings) = with_warnings(Box::pin(in_cluster(context, wanted, recorded, phase))).await;
+            Decision { warnings, ..decision? }
         } else {
             external::decide(context, wanted, recorded, phase).await?
         };
@@ -66,14 +68,20 @@ async fn in_cluster(
     let key = wanted.key();
     let cluster = context.observed.cluster(wanted.target()).await?;
     let discovery = cluster.discovery();
-    let Some(resource) = discovery
-        .exact(wanted.object.api_version(), &key.kind)
-        .cloned()
-    else {
-        if phase != Phase::Apply && context.desired.crd(key).is_some() {
-            return Ok(Decision::unchecked(wanted));
-        }
-        return Err(unserved(&discovery, wanted));
+    let api_version = wanted.object.api_version();
+    let exact = discovery.exact(api_version, &key.kind);
+    let is_coming = phase != Phase::Apply
+        && context.desired.crd(key).is_some_and(|it| {
+            kinds::is_crd(it.wanted.key()) || discovery.all().all(|served| served.api_version != api_version)
+        });
+    let unchecked = || {
+        let verdict = creation::check_by_crd(&context.desired, wanted).filter(|_| wanted.object.mode == Mode::Own);
+        verdict.unwrap_or(Ok(())).map(|()| Decision::unchecked(wanted))
+    };
+    // Under a version that the run is about to add, it is still the object that it was.
+    let other = discovery.versions(&key.group, &key.kind).next().filter(|_| is_coming);
+    let Some(resource) = exact.or(other).cloned() else {
+        return if is_coming { unchecked() } else { Err(unserved(&discovery, wanted)) };
     };
     let read = if phase == Phase::Apply {
         Read::Fresh
@@ -87,6 +95,9 @@ async fn in_cluster(
         }
         live => live?,
     };
+    if exact.is_none() && (live.is_none() || wanted.object.mode != Mode::Own) {
+        return unchecked();
+    }
     let resolved = Resolved {
         context,
         phase,

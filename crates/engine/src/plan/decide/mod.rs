@@ -2,14 +2,20 @@
 
 pub(crate) mod adoption;
 pub(crate) mod by_hand;
+mod creation;
 mod dispatch;
 mod external;
+mod leftovers;
 mod owned;
 mod patch;
 mod pods;
 mod replace;
 mod resolved;
+mod rivals;
+mod unique;
+mod update;
 mod yielding;
 
+pub(crate) use creation::check_hook;
 pub(crate) use dispatch::decide;
 pub(crate) use resolved::{Phase, unserved};

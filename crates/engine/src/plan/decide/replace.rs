@@ -35,13 +35,11 @@ const SIGNS: &[&str] = &[
     "can not be less than",
 ];
 
-/// The immutable fields that `error` is about, in words, if nothing else is wrong with
-/// the wanted object.
-pub(super) async fn immutable_fields(
-    resolved: &Resolved<'_>,
-    error: &ApiError,
-    changes: &[FieldChange],
-) -> Result<Option<String>> {
+pub(super) fn is_over_immutable(error: &ApiError) -> bool {
+    !immutable_causes(error).is_empty()
+}
+
+fn immutable_causes(error: &ApiError) -> Vec<&str> {
     // The server quotes the offending value before it says what is wrong, and the value
     // may say anything.
     let verdict = |message: &str| {
@@ -59,12 +57,22 @@ pub(super) async fn immutable_fields(
         };
         field != "metadata.uid" && SIGNS.iter().any(|sign| said.contains(sign))
     };
-    let immutable: Vec<_> = error
+    error
         .causes
         .iter()
         .filter(is_immutable)
         .map(|(field, _)| field.as_str())
-        .collect();
+        .collect()
+}
+
+/// The immutable fields that `error` is about, in words, if nothing else is wrong with
+/// the wanted object.
+pub(super) async fn immutable_fields(
+    resolved: &Resolved<'_>,
+    error: &ApiError,
+    changes: &[FieldChange],
+) -> Result<Option<String>> {
+    let immutable = immutable_causes(error);
     if error.code != 422 || immutable.is_empty() {
         return Ok(None);
     }
@@ -72,11 +80,8 @@ pub(super) async fn immutable_fields(
     // old one must not be deleted for one that would be refused, unless that is over what
     // the old one holds.
     let body = resolved.marked();
-    if let Err(refused) = resolved.dry_run(DryRun::Put(&body)).await
-        && !refused.is_conflict()
-        && !["already allocated", "exceeded quota"]
-            .iter()
-            .any(|sign| refused.message.contains(sign))
+    if let Err(refused) = resolved.dry_run(DryRun::Create(&body)).await
+        && !refused.may_be_over_namesake()
         && !resolved.may_pass_later(&refused)
     {
         return Err(refused.into());

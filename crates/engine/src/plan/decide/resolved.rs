@@ -9,6 +9,7 @@ use crate::{
     error::Error,
     evaluate::Wanted,
     kube::{ApiError, Discovery, Resource},
+    owner,
     plan::{
         context::{Context, Recorded},
         decision::{Decision, ObservedFacts, request_digest},
@@ -47,9 +48,16 @@ impl Resolved<'_> {
 
     /// The decision for `live` if nothing has changed since it was last found to be as wanted.
     pub(super) fn still_in_sync(&self, live: &Value) -> Option<Decision> {
-        let facts = ObservedFacts::of(self.wanted, live);
-        let recorded = &self.recorded.entry.as_ref()?.sync_digest;
-        (*recorded == facts.sync_digest).then(|| Decision::unchanged(self.wanted, facts))
+        let entry = self.recorded.entry.as_ref()?;
+        let facts = ObservedFacts::with_fields(self.wanted, live, entry.fields.clone());
+        (entry.sync_digest == facts.sync_digest).then(|| Decision::unchanged(self.wanted, facts))
+    }
+
+    /// Whether `protect` has been set or lifted, and `live` does not say so yet.
+    pub(super) fn protection_changes(&self, live: &Value) -> bool {
+        let protect = owner::is_protected(self.wanted.body());
+        let entry = self.recorded.entry.as_ref();
+        owner::is_protected(live) != protect && entry.is_some_and(|entry| entry.protect != protect)
     }
 
     /// Whether the project asks for what it did when the object was last written.
@@ -71,13 +79,11 @@ impl Resolved<'_> {
         let lacks_another = matches!(error.code, 403 | 404) && error.message.contains("not found");
         let rights_may_come = error.is_forbidden() && self.cluster.has_derived_credentials();
         let schema_changes = crd_changes && matches!(error.code, 400 | 422 | 500);
-        let port_may_go = error.message.contains("already allocated");
         self.wanted.pending
             || error.is_webhook_down()
             || lacks_another
             || rights_may_come
             || schema_changes
-            || port_may_go
     }
 }
 

@@ -90,7 +90,14 @@ impl Contents {
                 "{staying} stays, and would go with it"
             )));
         }
-        if let Some(down) = discovery.unavailable.first().filter(|_| is_namespace) {
+        // An API that goes first takes its objects out of the namespace's reach.
+        let stays_served = |api_version: &str| {
+            let (group, version) = api_version.split_once('/').unwrap_or_default();
+            let name = format!("{version}.{group}");
+            let mut going = self.neighbours.going.keys();
+            !going.any(|it| kinds::is_api_service(it) && it.name == name && it.target == key.target)
+        };
+        if let Some(down) = discovery.unavailable.iter().find(|it| is_namespace && stays_served(it)) {
             return Some(Reason::firm(format!(
                 "its content cannot be listed, because the API {down} does not answer"
             )));
@@ -101,6 +108,7 @@ impl Contents {
             discovery
                 .preferred()
                 .filter(|it| it.namespaced && it.stored && !kinds::is_transient(&it.kind))
+                .filter(|it| stays_served(&it.api_version))
                 .collect()
         } else {
             discovery

@@ -434,10 +434,14 @@ impl ObservedCluster for Cluster {
     fn dry_run<'a>(&'a self, _: &'a Resource, key: &'a Key, write: DryRun<'a>) -> Reply<'a, Value> {
         let answer = match write {
             DryRun::Apply(body, _) => self.applied(key, body),
-            DryRun::Put(body) if body["metadata"]["uid"].is_null() => Err(refusal(409)),
-            DryRun::Put(body) => Ok(body.clone()),
+            DryRun::Create(_) => Err(refusal(409)),
+            DryRun::Edit(_, edited) => Ok(edited.clone()),
         };
         async { answer }.boxed()
+    }
+
+    fn schemas<'a>(&'a self, _: &'a Resource) -> futures::future::BoxFuture<'a, Option<Arc<Value>>> {
+        async { None }.boxed()
     }
 }
 

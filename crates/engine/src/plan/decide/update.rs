@@ -1,0 +1,212 @@
+//! Deciding how an object that exists becomes what a new one would be.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use lodestate_model::Key;
+use serde_json::{Value, json};
+
+use super::{adoption, creation, leftovers::Leftovers, replace, resolved::Resolved, rivals, unique, yielding};
+use crate::{
+    error::{Error, Result},
+    kinds::{self, Lifetime, Preparation},
+    kube::{
+        ApiError, Resource, Selection,
+        fields::{MANAGER, Path},
+    },
+    owner,
+    plan::{
+        decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
+        diff,
+        observed::DryRun,
+        records,
+    },
+    report::Action,
+};
+
+/// `reset` are the fields to remove, though the project never set them.
+pub(super) async fn decide(
+    resolved: &Resolved<'_>,
+    live: Arc<Value>,
+    adopting: bool,
+    reset: BTreeSet<Path>,
+) -> Result<Decision> {
+    let wanted = resolved.wanted;
+    let kind = kinds::of(wanted.key());
+    let mut body = resolved.marked();
+    body["metadata"]["uid"] = live["metadata"]["uid"].clone();
+    let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
+    let guess = || diff::overlaid(&live, wanted.body());
+    if let Some(pointer) = (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it)) {
+        let mut after = guess();
+        after.pointer_mut(pointer).map(Value::take);
+        let reason = format!("{} cannot be dropped in place", pointer[1..].replace('/', "."));
+        return replace::decide(resolved, live.clone(), diff::between(&live, &after), &reason).await;
+    }
+    let growth = (kind.preparations)(&live, &body);
+    let mut trial = body.clone();
+    for preparation in &growth {
+        check_growth(resolved, preparation).await?;
+        preparation.hold_back(&live, &mut trial);
+    }
+    if copies_live_values {
+        // They must not overwrite newer ones.
+        body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
+    }
+
+    let mut answer = resolved.dry_run(DryRun::Apply(trial.clone(), MANAGER)).await;
+    // Only the library's defaults can have changed, and those are no reason to run it again.
+    let entry = resolved.recorded.entry.as_ref();
+    if answer.as_ref().is_err_and(|error| error.code == 422)
+        && kind.lifetime == Lifetime::Job
+        && entry.is_some_and(|entry| wanted.is_done_in(entry))
+    {
+        body["spec"]["template"] = live["spec"]["template"].clone();
+        answer = resolved.dry_run(DryRun::Apply(body.clone(), MANAGER)).await;
+    }
+    let mut steps = Steps {
+        resolved,
+        live: &live,
+        migrates: false,
+        removed: reset.clone(),
+    };
+    let answer = match answer {
+        Ok(merged) if adopting => adoption::without_dropped_fields(resolved, &live, &merged).await,
+        Ok(merged) => steps.clear(&merged).await,
+        Err(error) => Box::pin(steps.get_past(&trial, error)).await,
+    };
+    let checked = answer.is_ok();
+    let mut blocked = None;
+    let mut after = match answer {
+        Ok(after) => after,
+        Err(error) => {
+            let fields = diff::between(&live, &guess());
+            if let Some(immutable) = replace::immutable_fields(resolved, &error, &fields).await? {
+                let reason = format!("{immutable} cannot be changed in place");
+                return replace::decide(resolved, live.clone(), fields, &reason).await;
+            }
+            blocked = Box::pin(unique::holders(resolved, &error)).await;
+            if blocked.is_none() && !resolved.may_pass_later(&error) {
+                return Err(error.into());
+            }
+            Box::pin(creation::check_schema(resolved)).await?;
+            guess()
+        }
+    };
+    growth.iter().for_each(|preparation| preparation.copy_fields(&body, &mut after));
+    (kind.mark_made_up)(&live, &body, &mut after);
+    let fields = diff::between(&live, &after);
+    let marked = resolved.context.owner.has_marked(&live);
+    // Without a dry run, a field that was dropped goes unseen.
+    let protection_changes = resolved.protection_changes(&live);
+    if fields.is_empty() && marked && checked && !adopting && !protection_changes {
+        return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, &live)));
+    }
+
+    let mut notes = Vec::from_iter(growth.iter().filter_map(Preparation::note).map(str::to_owned));
+    if !reset.is_empty() {
+        notes.push("what was added by hand is removed".to_owned());
+    } else if !adopting {
+        // Whoever removes a field leaves no trace in the object.
+        let outside =
+            resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
+        let editors = diff::editors(&live, &after).filter(|_| !steps.migrates);
+        let culprit = editors.or(outside.then(|| "changed outside Lodestate".into()));
+        notes.extend(culprit.filter(|_| checked));
+        notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
+    }
+    let protection = records::protection(owner::is_protected(wanted.body()));
+    notes.extend((protection_changes && !adopting).then(|| protection.to_owned()));
+    notes.extend((!checked).then(|| UNCHECKED.to_owned()));
+    let Steps { migrates, removed, .. } = steps;
+    let ownership = [
+        migrates.then_some(Preparation::Migrate),
+        adopting.then_some(Preparation::Inherit),
+        (!removed.is_empty()).then_some(Preparation::Claim(removed)),
+    ];
+    let writes = Writes::Kubernetes(KubernetesWrite::Update {
+        live,
+        body: body.into(),
+        preparations: ownership.into_iter().flatten().chain(growth).collect(),
+    });
+    Ok(Decision {
+        notes,
+        blocked,
+        ..Decision::new(wanted, Action::Update, writes, fields)
+    })
+}
+
+/// What has to be done to the managed fields before the apply.
+struct Steps<'a> {
+    resolved: &'a Resolved<'a>,
+    live: &'a Value,
+    migrates: bool,
+    /// The fields that the apply is to remove, though they are not ours.
+    removed: BTreeSet<Path>,
+}
+
+impl Steps<'_> {
+    /// The dry run `merged` without what would be left over.
+    async fn clear(&mut self, merged: &Value) -> Result<Value, ApiError> {
+        let Self { resolved, live, .. } = *self;
+        if !resolved.is_asked_as_before() {
+            self.removed.extend(Leftovers::new(resolved, live, merged).find().await);
+        }
+        adoption::without(resolved, live, merged, &self.removed).await
+    }
+
+    /// What `body` leads to, if its `refusal` can be put down to the live object.
+    async fn get_past(&mut self, body: &Value, refusal: ApiError) -> Result<Value, ApiError> {
+        let Self { resolved, live, .. } = *self;
+        let reset = self.removed.clone();
+        let after = if rivals::is_over_versions(live, &refusal) {
+            let merged = rivals::Merge::of(live, body).merged;
+            let after = resolved.dry_run(DryRun::Edit(live, &merged)).await?;
+            self.migrates = true;
+            after
+        } else if refusal.code == 422 && !replace::is_over_immutable(&refusal) {
+            let (after, rivals) = rivals::remove(resolved, live, body, &refusal).await.ok_or(refusal)?;
+            self.removed.extend(rivals);
+            after
+        } else {
+            return Err(refusal);
+        };
+        adoption::without(resolved, live, &after, &reset).await
+    }
+}
+
+/// Dry-runs the growth of a StatefulSet's PersistentVolumeClaims, which their class may forbid.
+async fn check_growth(resolved: &Resolved<'_>, preparation: &Preparation) -> Result<()> {
+    let Resolved {
+        cluster, context, ..
+    } = resolved;
+    let set = resolved.wanted.key();
+    let pvcs = Resource::pvcs();
+    if !matches!(preparation, Preparation::Grow(_)) {
+        return Ok(());
+    }
+    for pvc in cluster
+        .list(&pvcs, &Selection::within(&set.namespace))
+        .await?
+    {
+        let key = Key::of(&set.target, &pvc);
+        let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": pvc["spec"]["storageClassName"]}});
+        let class = context.desired.owner(&Key::of(&set.target, &class));
+        let may_grow_by_then =
+            class.is_some_and(|it| it.wanted.body()["allowVolumeExpansion"] == true);
+        if let Some(size) = preparation
+            .size_for(&set.name, &pvc)
+            .filter(|_| !may_grow_by_then)
+        {
+            let body = json!({
+                "apiVersion": "v1", "kind": key.kind, "metadata": {"name": key.name},
+                "spec": {"resources": {"requests": {"storage": size}}},
+            });
+            let grown = cluster
+                .dry_run(&pvcs, &key, DryRun::Apply(body, "lodestate-grow"))
+                .await;
+            grown.map_err(|error| Error::from(error).about(format!("cannot grow {key}")))?;
+        }
+    }
+    Ok(())
+}
+
