@@ -31,6 +31,16 @@ jobs:
           sudo modprobe br_netfilter
           sudo --preserve-env env "PATH=$PATH" scripts/test
 
+  other-platforms:
+    strategy:
+      matrix:
+        os: [ubuntu-22.04-arm, macos-15]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: cargo check --locked
+
   dependencies:
     runs-on: ubuntu-24.04
     steps:

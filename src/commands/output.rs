@@ -1,5 +1,6 @@
+use indexmap::IndexSet;
 use lodestate_engine::Code;
-use lodestate_model::{Masker, project::lookup, yaml};
+use lodestate_model::{Masker, names::member_of, project::lookup, yaml};
 use serde_json::Value;
 
 use crate::{
@@ -46,17 +47,26 @@ impl Output {
             return Ok(Exit::Done);
         };
         let instance = path.split(['.', '[']).next().unwrap_or_default();
-        let code = if outputs.contains_key(instance) {
+        // As in a reference, an instance with `forEach` gives a list.
+        let declared = session.project().instances.iter();
+        let mut members = IndexSet::<_>::from_iter(declared.filter_map(|it| member_of(instance, &it.name, &it.settings.item_suffixes)));
+        members.retain(|it| it != instance && outputs.contains_key(it));
+        let code = if outputs.contains_key(instance) || !members.is_empty() {
             Code::Usage
         } else {
             Code::UnknownInstance
         };
-        match lookup(&outputs, &path).map_err(|problem| Failure::about_arguments(code, problem))? {
+        let of = |name: &str| lookup(&outputs, &path.replacen(instance, name, 1)).cloned();
+        let found = match members.is_empty() {
+            true => of(instance),
+            false => members.iter().map(|it| of(it)).collect(),
+        };
+        match found.map_err(|problem| Failure::about_arguments(code, problem))? {
             Value::String(text) if !app.output.is_json() => {
                 app.output
                     .value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)));
             }
-            value => app.output.json(value.clone()),
+            value => app.output.json(value),
         }
         Ok(Exit::Done)
     }

@@ -13,8 +13,10 @@ const INDENT: usize = 6;
 const MOST_LINES: usize = 200;
 /// What is left of an abridged value.
 const FIRST_LINES: usize = 12;
-/// A line of more characters than this is cut, unless it is the very thing that differs.
+/// A line of more characters than this is cut.
 const LONGEST_LINE: usize = 240;
+/// The same, if it is the very thing that differs.
+const LONGEST_CHANGED_LINE: usize = 2000;
 /// An old and a new value share a line up to this width.
 const SHORT: usize = 100;
 const CONTEXT: usize = 2;
@@ -27,7 +29,8 @@ pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
         verbose,
         most_lines: if schema { FIRST_LINES } else { MOST_LINES },
     };
-    for field in &change.fields {
+    let shown = if verbose || change.fields.len() <= MOST_LINES { change.fields.len() } else { FIRST_LINES };
+    for field in &change.fields[..shown] {
         let path = &field.path;
         match (&field.before, &field.after) {
             // One that takes the place of another has changes inside its fields.
@@ -44,6 +47,7 @@ pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
             (None, None) => {}
         }
     }
+    page.rest(INDENT, change.fields.len() - shown, "fields");
 }
 
 /// A new object's field without what its heading already says.
@@ -94,14 +98,13 @@ impl Page<'_> {
                 },
             );
         }
-        if shown < lines.len() {
-            let rest = format!(
-                "… {} more lines (--verbose shows them)",
-                lines.len() - shown
-            );
-            self.text
-                .indent(INDENT + sign.len() + 2)
-                .line(text::DIM, rest);
+        self.rest(INDENT + sign.len() + 2, lines.len() - shown, "lines");
+    }
+
+    fn rest(&mut self, indent: usize, count: usize, things: &str) {
+        if count > 0 {
+            let rest = format!("… {count} more {things} (--verbose shows them)");
+            self.text.indent(indent).line(text::DIM, rest);
         }
     }
 
@@ -147,20 +150,24 @@ impl Page<'_> {
             .diff_lines(old, new);
         let end_differs = old.ends_with('\n') != new.ends_with('\n');
         self.text.end();
-        for (index, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {
-            if index > 0 {
+        let hunks = diff.grouped_ops(CONTEXT);
+        let mut left = hunks.iter().flatten().flat_map(|it| diff.iter_changes(it)).count();
+        let hidden = if self.verbose { 0 } else { left.saturating_sub(self.most_lines) };
+        for (index, hunk) in hunks.iter().enumerate() {
+            if index > 0 && left > hidden {
                 self.text.indent(INDENT + 6).line(text::DIM, "…");
             }
-            for line in hunk
-                .iter()
-                .flat_map(|operation| diff.iter_changes(operation))
-            {
+            for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)).take(left - hidden) {
+                left -= 1;
                 let (sign, style) = match line.tag() {
                     ChangeTag::Delete => ('-', text::RED),
                     ChangeTag::Insert => ('+', text::GREEN),
                     ChangeTag::Equal => (' ', text::DIM),
                 };
-                let words = line.value().trim_end_matches('\n');
+                let mut words = line.value().trim_end_matches('\n').to_owned();
+                if let Some((at, _)) = words.char_indices().nth(LONGEST_CHANGED_LINE).filter(|_| !self.verbose) {
+                    words.replace_range(at.., "… (--verbose shows the rest)");
+                }
                 self.text
                     .indent(INDENT + 4)
                     .add(style, format!("{sign} {words}"));
@@ -169,6 +176,7 @@ impl Page<'_> {
                     .line(text::DIM, if unended { "  (no line end)" } else { "" });
             }
         }
+        self.rest(INDENT + 6, hidden, "lines");
     }
 }
 
@@ -226,6 +234,16 @@ mod tests {
             - line 20
             + line 20  (no line end)
         ");
+    }
+
+    #[test]
+    fn a_large_change_is_abridged_unless_verbose() {
+        let [old, new] = ["old", "new"].map(|word| json!(format!("{word}\n").repeat(500) + &word.repeat(9000)));
+        let [short, whole] = [false, true].map(|verbose| shown(verbose, |page| page.changed("a", &old, &new)));
+        assert!(short.ends_with("… 802 more lines (--verbose shows them)\n"), "{short}");
+        assert_eq!(whole.lines().count(), 1003);
+        let line = shown(false, |page| page.changed("a", &json!("a".repeat(90_000)), &json!("b")));
+        assert!(line.len() < 2200);
     }
 
     #[test]

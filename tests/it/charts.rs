@@ -1,5 +1,6 @@
 //! Helm charts: rendering, planning and taking over, with the charts in `tests/fixtures/charts`.
 
+mod as_helm;
 mod hooks;
 mod random;
 mod sources;

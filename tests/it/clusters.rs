@@ -226,3 +226,17 @@ fn in_the_sandbox_each_cluster_is_a_control_plane_of_its_own() {
             && !scene.has_state()
     );
 }
+
+#[test]
+fn a_watch_reaches_a_cluster_that_was_down_when_it_began() {
+    let Some((scene, far)) = Scene::new(&[]).zip(Cluster::fresh()) else { return };
+    let proxy = lodestate_testkit::Proxy::new(&far);
+    set_with_far(&scene, &[FAR, THERE]);
+    point_far_at(&scene, proxy.kubeconfig());
+    scene.go("apply").ok();
+    proxy.rule(|_| lodestate_testkit::Action::Status(503));
+    let mut watch = scene.spawn(&["status", "--watch", "--json"]);
+    watch.wait_until_says(r#""health":"unknown""#);
+    proxy.pass();
+    watch.wait_until_says(&scene.expand(r#"{"project":"$NAME","health":"healthy""#));
+}

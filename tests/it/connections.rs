@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::manifests::{self, workload};
 
-fn simple(cluster: &Cluster) -> Project {
+pub(crate) fn simple(cluster: &Cluster) -> Project {
     // A token Secret is waited for, so that applying it takes a watch as well as plain requests.
     manifests::of(
         cluster,
@@ -30,7 +30,7 @@ fn simple(cluster: &Cluster) -> Project {
 }
 
 /// Points the project at a kubeconfig for `access`, with more fields in its cluster, and this user.
-fn connect(project: &Project, access: &Access, more: Value, user: Option<Value>) {
+pub(crate) fn connect(project: &Project, access: &Access, more: Value, user: Option<Value>) {
     let mut cluster = json!({"server": access.server, "certificate-authority-data": STANDARD.encode(&access.authority)});
     cluster
         .as_object_mut()
@@ -98,10 +98,7 @@ fn an_exec_plugin_is_run_sparingly_and_what_it_prints_stays_private() {
     });
     connect(&project, access, json!({}), Some(json!({"exec": exec})));
     project.apply();
-    assert!(
-        project.read("runs").lines().count() <= 2,
-        "once for requests, and once for streams"
-    );
+    assert_eq!(project.read("runs").lines().count(), 1);
 
     for (script, message) in [
         ("echo log in again >&2; exit 1", "log in again"),
@@ -353,4 +350,21 @@ fn rights_in_one_namespace_are_enough() {
             .list("apps/v1", "Deployment", &project.namespace)
             .is_empty()
     );
+}
+
+#[test]
+fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
+    let Some(cluster) = control_plane() else { return };
+    let project = simple(cluster);
+    let proxy = Proxy::new(cluster);
+    let older = ["/api", "/apis"].map(|path| (path, cluster.request("GET", path, None).1.to_string()));
+    proxy.rule(move |request| match older.iter().find(|(path, _)| *path == request.path) {
+        Some((_, answer)) => Action::Reply(200, answer.clone()),
+        None if request.path == "/apis/node.k8s.io/v1" => Action::Status(503),
+        None => Action::Pass,
+    });
+    project.use_kubeconfig(proxy.kubeconfig());
+    project.apply();
+    project.assert_no_changes();
+    assert!(proxy.requests().iter().any(|it| it.path == "/apis/apps/v1"));
 }

@@ -65,12 +65,17 @@ pub(crate) struct Permits {
 }
 
 impl Permits {
-    pub(crate) fn of(options: &Options) -> Self {
+    /// `members` gives the instances that some names stand for.
+    pub(crate) fn of(options: &Options, members: impl Fn(&[String]) -> Vec<String>) -> Self {
+        let spelt_out = |permit: &Permit| match permit {
+            Permit::Only(names) => Permit::Only(members(names)),
+            other => other.clone(),
+        };
         Self {
-            adopt: options.adopt.clone(),
-            replace: options.replace.clone(),
-            delete_data: options.delete_data.clone(),
-            reset: options.reset.clone(),
+            adopt: spelt_out(&options.adopt),
+            replace: spelt_out(&options.replace),
+            delete_data: spelt_out(&options.delete_data),
+            reset: spelt_out(&options.reset),
         }
     }
 

@@ -54,6 +54,18 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// The instance that `name` stands for and that is, or is a parent of, the instance `full`.
+/// `suffixes` are what `forEach` has added to each part of that, and `name` may lack them.
+#[doc(hidden)]
+pub fn member_of(name: &str, full: &str, suffixes: &[String]) -> Option<String> {
+    let mut parts = full.split('/').zip(suffixes);
+    let fitting = |step| {
+        let (part, suffix) = parts.next()?;
+        (part == step || part.strip_suffix(suffix.as_str()) == Some(step)).then_some(part)
+    };
+    Some(name.split('/').map(fitting).collect::<Option<Vec<_>>>()?.join("/"))
+}
+
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.
 ///
 /// Digests are kept in state and in pod annotations: changing the method would roll users' pods.

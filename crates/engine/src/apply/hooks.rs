@@ -1,6 +1,6 @@
 //! Running a chart's hooks, one at a time, as Helm does.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use lodestate_model::{HookDeletion, HookPhase, Mode};
@@ -91,10 +91,27 @@ impl Hooks<'_> {
         Ok(Some(pending))
     }
 
-    /// Runs what comes once an instance's objects are ready.
-    pub(super) async fn run_post(&self, mut pending: PendingHooks) -> Result<()> {
+    /// How long post hooks wait for objects that are not ready, since those may be waiting for
+    /// them. None if there are no such hooks.
+    pub(super) fn patience(&self, pending: &PendingHooks) -> Option<Duration> {
+        let seconds = if pending.after == HookPhase::PostInstall { 15 } else { 40 };
+        let patience = Duration::from_secs(seconds).min(self.progress.timeout / 2);
+        (!pending.of_phase(pending.after).is_empty()).then_some(patience)
+    }
+
+    /// Whether it may be the post hooks that the pods lack. An upgrade whose pods crash has
+    /// likelier gone wrong, and its hooks could harm the old pods.
+    pub(super) fn may_help(&self, pending: &PendingHooks) -> bool {
+        let is_install = pending.after == HookPhase::PostInstall;
+        !self.progress.has_trouble(|it| it.image || (it.crash && !is_install))
+    }
+
+    /// Runs what comes once an instance's objects are ready, unless that `has_run` already.
+    pub(super) async fn run_post(&self, mut pending: PendingHooks, has_run: bool) -> Result<()> {
         let phase = pending.after;
-        self.run_phase(&mut pending, phase).await?;
+        if !has_run {
+            self.run_phase(&mut pending, phase).await?;
+        }
         pending.state.applied = pending.state.begun.take();
         self.objects.recorder.journal.record([pending.progress()]);
         Ok(())

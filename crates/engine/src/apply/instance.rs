@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use lodestate_model::{Key, json::text, later};
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::{Instant, sleep_until}};
 use tracing::Instrument;
 
 use super::{
@@ -20,6 +20,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Evaluated, Pass, Wanted},
     kinds,
+    plan::hooks::{PendingHooks, title},
     report::Outcome,
     state::EntryId,
 };
@@ -37,12 +38,24 @@ pub(super) struct InstanceRun {
     /// The objects that have been dealt with, each with the digest of its manifest.
     handled: HashSet<(EntryId, String)>,
     waits: JoinSet<Result<()>>,
+    /// The objects of all those waits, ended or not.
+    awaited: Vec<Arc<Wanted>>,
+    /// Its release's post hooks.
+    post: Option<PostHooks>,
     /// The waits that run on after it has let its dependents go.
     deferred: JoinSet<Result<()>>,
     /// Whether anything was written or waited for.
     active: bool,
     /// Whether something that may not be ready was not waited for.
     unwaited: bool,
+}
+
+struct PostHooks {
+    pending: PendingHooks,
+    /// When they are run though the objects are not ready, unless that has been tried.
+    due: Option<Instant>,
+    /// How that went.
+    early: Option<Result<()>>,
 }
 
 /// An instance whose dependents may go ahead.
@@ -67,6 +80,8 @@ impl InstanceRun {
             progress: Arc::new(progress),
             handled: HashSet::new(),
             waits: JoinSet::new(),
+            awaited: Vec::new(),
+            post: None,
             deferred: JoinSet::new(),
             active: false,
         }
@@ -102,12 +117,55 @@ impl InstanceRun {
         let instance = &objects.recorder.context.desired.instances[self.index];
         Box::pin(takeover::carry_out(&objects, &instance.name)).await?;
         let pending = Box::pin(hooks.run_pre(self.index, &evaluated)).await?;
-        let evaluated = self.converge_objects(evaluated, awaits_values).await?;
-        if let Some(pending) = pending {
-            self.active = true;
-            Box::pin(hooks.run_post(pending)).await?;
-        }
+        self.post = pending.map(|pending| PostHooks {
+            due: hooks.patience(&pending).map(|it| Instant::now() + it),
+            pending,
+            early: None,
+        });
+        let converged = self.converge_objects(evaluated, awaits_values).await;
+        let Some(PostHooks { pending, due, early }) = self.post.take() else {
+            return converged;
+        };
+        self.active = true;
+        let evaluated = converged.map_err(|error| match &early {
+            Some(Err(cause)) => error.add_line(cause),
+            None if due.is_some() && error.code() == Code::NotReady => error.add_line(format!(
+                "Its {} has not run. If the pods need that to start, set `wait: false`",
+                title(pending.after)
+            )),
+            _ => error,
+        })?;
+        // A hook that has failed before the objects were ready may have needed them.
+        Box::pin(hooks.run_post(pending, matches!(early, Some(Ok(()))))).await?;
         Ok(evaluated)
+    }
+
+    /// Runs the post hooks for objects that are not getting ready, as Helm does at once. The
+    /// waits start afresh after that.
+    async fn run_post_early(&mut self) -> Result<()> {
+        let hooks = Hooks {
+            objects: &self.objects,
+            progress: &self.progress,
+        };
+        let Some(post) = &mut self.post else {
+            return Ok(());
+        };
+        if !hooks.may_help(&post.pending) {
+            post.due = Some(Instant::now() + LOOK_EVERY);
+            return Ok(());
+        }
+        self.waits.shutdown().await;
+        let phase = post.pending.after;
+        self.progress.notice(&format!("running its {}, which the pods may be waiting for", title(phase)));
+        post.due = None;
+        match hooks.run_phase(&mut post.pending, phase).await {
+            Err(error) if error.code() != Code::NotReady => return Err(error),
+            ended => post.early = Some(ended),
+        }
+        for wanted in std::mem::take(&mut self.awaited) {
+            self.start_waiting(wanted).await?;
+        }
+        Ok(())
     }
 
     async fn converge_objects(
@@ -159,7 +217,9 @@ impl InstanceRun {
                     format!("an address or other value of {observed} is not assigned yet"),
                 );
             }
+            let due = self.post.as_ref().and_then(|it| it.due).filter(|_| !self.waits.is_empty());
             tokio::select! {
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Box::pin(self.run_post_early()).await?,
                 Some(ended) = self.waits.join_next() => ended.map_err(Error::new)??,
                 () = tokio::time::sleep(LOOK_EVERY), if lacks_values => {}
             }
@@ -331,6 +391,7 @@ impl InstanceRun {
         let desired = &objects.recorder.context.desired;
         let mode =
             deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
+        self.awaited.extend(matches!(mode, WaitMode::Now).then(|| wanted.clone()));
         let wait = async move {
             progress
                 .within_deadline(objects.until_ready(&wanted, &progress))

@@ -41,7 +41,7 @@ pub(crate) struct Waiting {
 pub(super) struct Progress {
     reporter: Reporter,
     pub(super) instance: String,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     deadline: Instant,
     pub(super) fail_after: Duration,
     /// Whether readiness is not waited for, by the instance's setting or the run's.
@@ -156,6 +156,11 @@ impl Progress {
             .entry(Some(object.clone()))
             .or_insert_with(unready)
             .1 = trouble;
+    }
+
+    /// Whether something is waited for because of a trouble that `pick` picks.
+    pub(super) fn has_trouble(&self, pick: impl Fn(&Trouble) -> bool) -> bool {
+        self.reasons.lock().values().flat_map(|(_, trouble)| trouble).any(pick)
     }
 
     pub(super) fn tell(&self, cause: String) {

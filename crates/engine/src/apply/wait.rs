@@ -40,6 +40,8 @@ struct History {
     /// is briefly up.
     failing_since: Option<Instant>,
     told: HashSet<String>,
+    /// Whether it is a hook, whose retries are its way of waiting for something else.
+    is_hook: bool,
 }
 
 impl History {
@@ -71,6 +73,7 @@ impl History {
             self.failing_since = failing_since.or(Some(Instant::now()));
         }
         if trouble.terminal
+            && !(self.is_hook && trouble.crash)
             && self
                 .failing_since
                 .is_some_and(|since| since.elapsed() >= progress.fail_after)
@@ -117,7 +120,10 @@ pub(super) async fn until_ready(
     let runs_pods = rolls_out && follow.object["spec"]["replicas"] != 0;
     let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
     let mut holding = false;
-    let mut history = History::default();
+    let mut history = History {
+        is_hook: wanted.object.hook.is_some(),
+        ..History::default()
+    };
     loop {
         let verdict = assess(&follow.object, wanted.body());
         match &verdict {

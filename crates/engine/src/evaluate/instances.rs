@@ -5,7 +5,8 @@ use std::{
     ops::Index,
 };
 
-use lodestate_model::project::{Project, SecretSource, Settings};
+use indexmap::IndexSet;
+use lodestate_model::{names::member_of, project::{Project, SecretSource, Settings}};
 
 use crate::state::{InstanceRecord, Inventory};
 
@@ -114,6 +115,19 @@ impl Instances {
     pub(crate) fn successor(&self, name: &str) -> Option<&Instance> {
         self.get(name)
             .or_else(|| Some(&self.all[*self.by_former_name.get(name)?]))
+    }
+
+    /// `names`, with its members in place of each that has `forEach`. Those that only
+    /// `inventory` still has count too.
+    pub(crate) fn members(&self, inventory: &Inventory, names: &[String]) -> Vec<String> {
+        let declared = self.iter().map(|it| (&it.name, &it.settings.item_suffixes));
+        let all = declared.chain(inventory.instances.iter().map(|(name, it)| (name, &it.item_suffixes)));
+        let mut members = IndexSet::new();
+        for name in names {
+            let found = Vec::from_iter(all.clone().filter_map(|(full, suffixes)| member_of(name, full, suffixes)));
+            members.extend(if found.is_empty() { vec![name.clone()] } else { found });
+        }
+        Vec::from_iter(members)
     }
 
     /// For each instance, the indices of those that it needs.

@@ -136,6 +136,9 @@ impl Charts {
         let key = stored_key(asker, &question);
         let mut cached = self.cached(&asker.instance, &key, &question)?;
         if !self.targets.access.may_download() {
+            if question.chart.path.is_some() && !is_provisional {
+                self.sources.open(&question.chart, secrecy.secrets).await.map_err(|it| it.or_code(Code::Chart))?;
+            }
             return Ok(None);
         }
         if let Some((_, rendering)) = cached
@@ -316,6 +319,7 @@ impl Charts {
             files: &files,
             viewer: viewer.as_ref(),
             capabilities: &capabilities,
+            latest: latest.as_ref().map(|it| &it.release),
         };
         let past = Past {
             state: &self.drafts.state,

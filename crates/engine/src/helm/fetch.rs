@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodestate_model::chart::Chart;
+use lodestate_model::{chart::{Chart, is_exact}, json::items, yaml};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use url::Url;
@@ -22,11 +22,15 @@ use crate::{
 };
 
 /// A chart in a repository or registry.
+#[derive(Clone, Copy)]
 pub(super) struct Remote<'a> {
     repo: &'a str,
     name: &'a str,
     version: Option<&'a str>,
 }
+
+/// What a repository that the user has not added is called.
+const ALIAS: &str = "lodestate";
 
 impl<'a> Remote<'a> {
     pub(super) fn of(chart: &'a Chart) -> Option<Self> {
@@ -36,6 +40,14 @@ impl<'a> Remote<'a> {
             name: chart.name.as_deref()?,
             version: chart.version.as_deref(),
         })
+    }
+
+    /// The same chart at exactly this `version`.
+    pub(super) fn at(self, version: &'a str) -> Self {
+        Self {
+            version: Some(version),
+            ..self
+        }
     }
 
     /// Its name in messages and in the lock file.
@@ -62,7 +74,7 @@ impl<'a> Remote<'a> {
             return Ok(cached);
         }
         let archive = self
-            .pull(helm)
+            .pull(helm, pin)
             .await
             .map_err(|error| error.about(format!("cannot fetch {}", self.id())))?;
         let files = ChartFiles::unpack(&archive, pin, &self.id())?;
@@ -87,39 +99,51 @@ impl<'a> Remote<'a> {
         Some(folder.join(format!("{}-{}.tgz", self.name, self.version?)))
     }
 
-    async fn pull(&self, helm: &Helm<'_>) -> Result<Vec<u8>> {
+    async fn pull(&self, helm: &Helm<'_>, pin: Option<&str>) -> Result<Vec<u8>> {
         let _turn = helm.turn().await?;
         let scratch = tempfile::tempdir().map_err(Error::new)?;
+        let indexes = scratch.path().join("indexes");
         let command = async |arguments: &[&str]| {
             let mut command = helm.command().await?;
             // Helm's own caches may be stale, and are the user's.
-            command.env("HELM_REPOSITORY_CACHE", scratch.path().join("indexes"));
+            command.env("HELM_REPOSITORY_CACHE", &indexes);
             command.env("HELM_CONTENT_CACHE", scratch.path().join("content"));
             run(command.args(arguments), "").await
         };
         let destination = format!("--destination={}", scratch.path().display());
-        let version = format!("--version={}", self.version.unwrap_or_default());
-        let pull = async |source: &[&str]| {
+        let pull = async |version: Option<&str>, source: &[&str]| {
+            let version = format!("--version={}", version.unwrap_or_default());
             command(&[&["pull", &destination, &version], source].concat()).await
         };
 
         if self.repo.starts_with("oci://") {
             let reference = format!("{}/{}", self.repo, self.name);
-            match pull(&[&reference]).await {
+            match pull(self.version, &[&reference]).await {
                 Err(error)
                     if self.is_loopback()
                         && error.to_string().contains("HTTP response to HTTPS") =>
                 {
-                    pull(&["--plain-http", &reference]).await?
+                    pull(self.version, &["--plain-http", &reference]).await?
                 }
                 pulled => pulled?,
             };
-        } else if let Some(alias) = self.alias(command(&["repo", "list", "--output=json"]).await) {
-            // Helm uses a repository's stored credentials only when it is called by its alias.
-            command(&["repo", "update", "--", &alias]).await?;
-            pull(&["--", &format!("{alias}/{}", self.name)]).await?;
         } else {
-            pull(&["--repo", self.repo, self.name]).await?;
+            // Helm uses a repository's stored credentials only when it is called by its alias.
+            // Given a URL, it wants the indexes of all the user's repositories.
+            let own_list = format!("--repository-config={}", scratch.path().join("own/repositories.yaml").display());
+            let (alias, list) = match self.alias(command(&["repo", "list", "--output=json"]).await) {
+                Some(alias) => {
+                    command(&["repo", "update", "--", &alias]).await?;
+                    (alias, Vec::new())
+                }
+                None => {
+                    command(&["repo", "add", &own_list, "--", ALIAS, self.repo]).await?;
+                    (ALIAS.to_owned(), vec![own_list.as_str()])
+                }
+            };
+            let pinned = pin.and_then(|pin| self.version_with(pin, &indexes.join(format!("{alias}-index.yaml"))));
+            let reference = format!("{alias}/{}", self.name);
+            pull(pinned.as_deref().or(self.version), &[&list[..], &["--", &reference]].concat()).await?;
         }
         let entries = fs::read_dir(scratch.path()).map_err(Error::new)?;
         let archive = entries
@@ -127,6 +151,16 @@ impl<'a> Remote<'a> {
             .map(|entry| entry.path())
             .find(|path| path.is_file());
         fs::read(archive.ok_or_else(|| Error::new("helm saved no archive"))?).map_err(Error::new)
+    }
+
+    /// For a range, the version whose archive has this `digest` in the repository's `index`.
+    fn version_with(&self, digest: &str, index: &Path) -> Option<String> {
+        if self.version.is_some_and(is_exact) {
+            return None;
+        }
+        let index = yaml::documents("", &fs::read(index).ok()?).ok()?;
+        let mut versions = items(&index.first()?["entries"][self.name]).iter();
+        Some(versions.find(|it| it["digest"] == digest)?["version"].as_str()?.to_owned())
     }
 
     /// The user's name for this repository. Helm 3 fails to list them when there are none.

@@ -8,7 +8,7 @@ use std::{
 
 use flate2::read::GzDecoder;
 use glob::{MatchOptions, Pattern};
-use lodestate_model::project::Files;
+use lodestate_model::{project::Files, yaml};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -87,10 +87,13 @@ impl ChartFiles {
 
     /// The chart's name, for messages.
     pub(super) fn name(&self) -> String {
-        let text = String::from_utf8_lossy(self.get("Chart.yaml").unwrap_or_default());
-        let name = text.lines().find_map(|line| line.strip_prefix("name:"));
-        name.map_or("chart", |name| name.trim().trim_matches(['"', '\'']))
-            .to_owned()
+        self.field("name").unwrap_or_else(|| "chart".to_owned())
+    }
+
+    /// A field of its `Chart.yaml`.
+    pub(super) fn field(&self, name: &str) -> Option<String> {
+        let documents = yaml::documents("Chart.yaml", self.get("Chart.yaml")?).ok()?;
+        Some(documents.first()?[name].as_str()?.to_owned())
     }
 
     /// Each file's path inside the chart, and its content.

@@ -4,22 +4,23 @@
 //! defined, which no flag of its own allows together with `lookup`, and each lookup is
 //! noted, so that a later run can tell whether the render still holds.
 
-use std::{collections::BTreeMap, convert::Infallible, net::Ipv4Addr, sync::Arc};
+use std::{collections::{BTreeMap, HashSet}, convert::Infallible, net::Ipv4Addr, sync::Arc};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use lodestate_model::names;
+use lodestate_model::{Key, chart::{Release, Render}, names};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::capabilities::Capabilities;
+use super::{capabilities::Capabilities, takeover::{RELEASE_NAME, RELEASE_NAMESPACE}};
 use crate::{
     error::{Error, Result},
     kube::Api,
+    owner,
 };
 
 /// The [`fingerprint`] of each path that a chart looked up.
@@ -38,11 +39,59 @@ struct View {
     prefix: String,
     api: Arc<Api>,
     capabilities: Capabilities,
+    own: Own,
     lookups: Mutex<Lookups>,
 }
 
+/// A release's own objects. Its chart tells them by the marks that Helm would have put on them.
+pub(super) struct Own {
+    release: String,
+    namespace: String,
+    keys: HashSet<Key>,
+}
+
+impl Own {
+    pub(super) fn of(question: &Render, latest: Option<&Release>) -> Self {
+        let manifests = latest.iter().flat_map(|it| &it.manifests);
+        let marked = manifests.filter(|it| it.hook().is_none() && !it.is_from_crds());
+        Self {
+            release: question.release.clone(),
+            namespace: question.namespace.clone(),
+            keys: marked.map(|it| Self::key(&it.body, &question.namespace)).collect(),
+        }
+    }
+
+    fn key(object: &Value, namespace: &str) -> Key {
+        let mut key = Key::of("", object);
+        if key.namespace.is_empty() {
+            namespace.clone_into(&mut key.namespace);
+        }
+        key
+    }
+
+    fn mark(&self, found: &mut Value) {
+        let head = json!({"apiVersion": found["apiVersion"], "kind": found["kind"].as_str().and_then(|it| it.strip_suffix("List"))});
+        match found.get_mut("items").and_then(Value::as_array_mut) {
+            Some(items) => items.iter_mut().for_each(|item| self.mark_one(item, &head)),
+            None => self.mark_one(found, &json!({"apiVersion": found["apiVersion"], "kind": found["kind"]})),
+        }
+    }
+
+    /// The items of a list lack the `apiVersion` and `kind` that `head` has.
+    fn mark_one(&self, object: &mut Value, head: &Value) {
+        let mut named = head.clone();
+        named["metadata"] = object["metadata"].clone();
+        if owner::project_of(object).is_some() && self.keys.contains(&Self::key(&named, &self.namespace)) {
+            let metadata = &mut object["metadata"];
+            metadata["annotations"][RELEASE_NAME] = self.release.as_str().into();
+            metadata["annotations"][RELEASE_NAMESPACE] = self.namespace.as_str().into();
+            metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+        }
+    }
+}
+
 impl LookupProxy {
-    pub(super) async fn open(api: Arc<Api>, capabilities: Capabilities) -> Result<Self> {
+    pub(super) async fn open(api: Arc<Api>, capabilities: Capabilities, own: Own) -> Result<Self> {
         let failed = |error| {
             Error::new(format!(
                 "cannot listen on loopback for helm's lookups: {error}"
@@ -59,6 +108,7 @@ impl LookupProxy {
             prefix,
             api,
             capabilities,
+            own,
             lookups: Mutex::default(),
         });
         let mut server = JoinSet::new();
@@ -142,10 +192,11 @@ impl View {
         if !path.starts_with("/api") {
             return Ok(None);
         }
-        let found = self.api.get_path(path).await?;
+        let mut found = self.api.get_path(path).await?;
         self.lookups
             .lock()
             .insert(path.to_owned(), fingerprint(found.as_ref()));
+        found.iter_mut().for_each(|it| self.own.mark(it));
         Ok(found)
     }
 }

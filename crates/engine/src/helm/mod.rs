@@ -9,6 +9,7 @@ mod files;
 mod generated;
 mod leaves;
 mod lookup_proxy;
+mod misspelt;
 mod output;
 pub(crate) mod passwords;
 mod probe;

@@ -106,8 +106,12 @@ fn add(source: &str, mut body: Value, manifests: &mut Vec<Manifest>) -> Result<(
         .as_str()
         .filter(|_| body["metadata"]["name"].is_null())
     {
-        body["metadata"]["name"] =
-            format!("{prefix}{}", &names::digest(&source.into())[..5]).into();
+        let is_alike = |it: &&Manifest| it.source == source && it.body["metadata"]["generateName"] == prefix && it.body["kind"] == *kind;
+        let seed = match manifests.iter().filter(is_alike).count() {
+            0 => source.into(),
+            earlier => json!([source, earlier]),
+        };
+        body["metadata"]["name"] = format!("{prefix}{:.5}", names::digest(&seed)).into();
     }
     let mut manifest = Manifest::new(source, body);
     if manifest.hook().is_some_and(|hook| hook.phases.is_empty()) {

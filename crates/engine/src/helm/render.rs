@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{
     derived, leaves,
     lookup_proxy::Lookups,
-    passwords, probe,
+    misspelt, passwords, probe,
     random::{self, Before, Randomness, Renders},
     record::Record,
     takeover,
@@ -178,6 +178,7 @@ pub(super) async fn renew(
         }
     }
     random::mask_notes(&mut fresh);
+    fresh.warnings.extend(misspelt::warnings(&question.values, files));
     let mut record = Record::new(question, files, capabilities, revision, (fresh, lookups));
     if record.reads_secrets() {
         add_looked_up(&record, &source(), &mut randomness);

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use lodestate_model::{SecretScope, chart::Chart};
+use lodestate_model::{SecretScope, chart::{Chart, is_exact}};
 use lodestate_sandbox::Progress;
 
 use super::{
@@ -55,8 +55,16 @@ impl ChartSources {
     ) -> Result<Arc<ChartFiles>> {
         let read = async {
             if let Some((remote, (id, pinned))) = Remote::of(chart).zip(self.pin(chart, secrets)) {
-                let files = remote.fetch(&self.helm(), pinned.as_deref()).await?;
+                // A range is held by a second pin, of the version that it has led to.
+                let prefix = secrets.text(&remote.at("").id());
+                let held = pinned.as_ref().and_then(|pin| self.lock.version_of(&prefix, pin));
+                let exact = held.map_or(remote, |version| remote.at(version));
+                let files = exact.fetch(&self.helm(), pinned.as_deref()).await?;
                 self.lock.pin_download(&id, &files.digest);
+                let version = files.field("version").filter(|_| !chart.version.as_deref().is_some_and(is_exact));
+                if let Some(version) = version {
+                    self.lock.pin_download(&format!("{prefix}{version}"), &files.digest);
+                }
                 return Ok(Arc::new(files));
             }
             let path = PathBuf::from_iter(chart.path.iter().map(|path| &path.0));

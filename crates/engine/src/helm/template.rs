@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::{
     capabilities::Capabilities,
     files::ChartFiles,
-    lookup_proxy::{LookupProxy, Lookups},
+    lookup_proxy::{LookupProxy, Lookups, Own},
     output::{self, NOTES},
     program::{Helm, run},
     vars,
@@ -43,6 +43,8 @@ pub(super) struct Template<'a> {
     /// Whose rights `lookup` has; none with no cluster.
     pub viewer: Option<&'a Arc<Api>>,
     pub capabilities: &'a Capabilities,
+    /// Its last render, whose objects are the release's own.
+    pub latest: Option<&'a Release>,
 }
 
 impl Template<'_> {
@@ -138,7 +140,6 @@ impl Template<'_> {
         command.args([
             "template",
             "--is-upgrade",
-            "--skip-tests",
             "--values=-",
             "--namespace",
             namespace,
@@ -152,7 +153,7 @@ impl Template<'_> {
             command.arg("--include-crds");
         }
         let proxy = match self.viewer {
-            Some(api) => Some(LookupProxy::open(api.clone(), capabilities.clone()).await?),
+            Some(api) => Some(LookupProxy::open(api.clone(), capabilities.clone(), Own::of(self.question, self.latest)).await?),
             None => None,
         };
         if let Some(proxy) = &proxy {

@@ -1,6 +1,7 @@
 //! What the engine knows about particular kinds. Planning and applying ask the table.
 
 mod controlled;
+mod crds;
 mod identity;
 pub(crate) mod jobs;
 mod nodeless;
@@ -17,6 +18,7 @@ mod tests;
 mod volumes;
 
 pub(crate) use controlled::keep_live;
+pub(crate) use crds::fit_crd;
 pub(crate) use identity::{
     exclusive, has_content, is_api_service, is_remade_role, is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace,
     is_permanent, is_pvc, is_transient, issued_for, mirrors_service, namespace_of, rival_records,

@@ -81,9 +81,8 @@ impl AppliedProject {
         {
             return Some(Gap::of(cause));
         }
-        let reaching = self
-            .instances
-            .with_dependencies(|it| is_within(&it.name, instance));
+        let is_selected = self.selection(instance).ok()?;
+        let reaching = self.instances.with_dependencies(|it| is_selected(&it.name));
         let mut reaching = self
             .instances
             .iter()
@@ -103,9 +102,13 @@ impl AppliedProject {
         })
     }
 
-    pub(super) fn require_instance(&self, name: &str) -> Result<()> {
+    /// Whether `instance` is `name`, or one of its members or children.
+    pub(super) fn selection(&self, name: &str) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>> {
+        let members = self.instances.members(&self.state.inventory, &[name.to_owned()]);
         let declared = self.instances.iter().map(|instance| &instance.name);
-        require_known(name, declared.chain(self.state.inventory.instances.keys()))
+        let known = declared.chain(self.state.inventory.instances.keys());
+        members.iter().try_for_each(|it| require_known(it, known.clone()))?;
+        Ok(move |instance: &str| members.iter().any(|it| is_within(instance, it)))
     }
 
     pub(super) fn cluster_of(&self, key: &Key) -> Result<Arc<Cluster>> {

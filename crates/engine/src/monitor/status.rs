@@ -34,8 +34,7 @@ pub(crate) async fn watch(
     applied: AppliedProject,
     only: Option<&str>,
 ) -> Result<BoxStream<'static, Status>> {
-    only.map(|name| applied.require_instance(name))
-        .transpose()?;
+    only.map(|name| applied.selection(name)).transpose()?;
     let place = &applied.place;
     let selection = Selection {
         labels: place.selector(),
@@ -49,6 +48,7 @@ pub(crate) async fn watch(
     let mut monitor = Monitor {
         applied,
         only,
+        members: Vec::new(),
         state,
         state_versions: None,
         watched: Vec::new(),
@@ -63,6 +63,8 @@ pub(crate) async fn watch(
 struct Monitor {
     applied: AppliedProject,
     only: Option<String>,
+    /// The instances that this name stands for.
+    members: Vec<String>,
     state: Arc<Feed>,
     /// The resource versions of the state's ConfigMaps when they were last read.
     state_versions: Option<HashMap<String, Value>>,
@@ -116,9 +118,7 @@ impl Monitor {
     }
 
     fn includes(&self, instance: &str) -> bool {
-        self.only
-            .as_ref()
-            .is_none_or(|only| is_within(instance, only))
+        self.only.is_none() || self.members.iter().any(|it| is_within(instance, it))
     }
 
     /// Follows the objects that state has now, if it has changed.
@@ -139,6 +139,8 @@ impl Monitor {
             return Ok(());
         }
         self.applied.reload().await?;
+        let AppliedProject { instances, state, .. } = &self.applied;
+        self.members = instances.members(&state.inventory, self.only.as_slice());
         let mut follows = Vec::new();
         self.polled.clear();
         for (entry_id, entry) in &self.applied.state.inventory.entries {

@@ -15,7 +15,6 @@ use crate::{
     kinds,
     kube::{Cluster, Feed, Resource, Selection},
     object::is_terminating,
-    options::is_within,
     owner::PULLING,
 };
 
@@ -47,19 +46,19 @@ impl Workload {
 
     /// The workloads of an instance and of its children. There is at least one.
     pub(crate) async fn of_instance(applied: &AppliedProject, instance: &str) -> Result<Vec<Self>> {
-        applied.require_instance(instance)?;
+        let is_selected = applied.selection(instance)?;
         let keys = {
             let inventory = &applied.state.inventory;
             let records = inventory
                 .instances
                 .iter()
-                .filter(|(name, _)| is_within(name, instance));
+                .filter(|(name, _)| is_selected(name));
             let terminals = records.flat_map(|(_, record)| &record.surface.terminals);
             let mut keys: indexmap::IndexMap<_, _> = terminals
                 .map(|terminal| (terminal.workload.clone(), terminal.shell.clone()))
                 .collect();
             for (entry_id, entry) in &inventory.entries {
-                if entry.instances.iter().any(|name| is_within(name, instance)) {
+                if entry.instances.iter().any(|name| is_selected(name)) {
                     keys.entry(entry_id.key.clone()).or_default();
                 }
             }

@@ -46,11 +46,12 @@ impl Scope {
                 .chain(inventory.instances.keys())
                 .chain(retired())
         };
-        for name in targets.iter().chain(permits.names()) {
+        let members = instances.members(inventory, targets);
+        for name in members.iter().chain(permits.names()) {
             require_known(name, known())?;
         }
         let is_target =
-            |name: &str| targets.is_empty() || targets.iter().any(|it| is_within(name, it));
+            |name: &str| targets.is_empty() || members.iter().any(|it| is_within(name, it));
         let selected =
             instances.with_dependencies(|instance| !destroy && is_target(&instance.name));
         if targets.is_empty() {

@@ -96,6 +96,9 @@ pub(crate) struct InstanceRecord {
     pub(crate) component: String,
     /// The name that its objects' default names come from.
     pub(crate) original: String,
+    /// What `forEach` has added to each part of its name. Empty if nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) item_suffixes: Vec<String>,
     pub(crate) dependencies: Vec<String>,
     /// The length of its longest chain of dependencies. Deeper instances are removed first.
     pub(crate) depth: usize,

@@ -96,8 +96,11 @@ impl Unit for HelmChartUnit {
         let mut release = args.chart.render(cx, Some(cluster), namespace.name())?;
         release.service_name = args.service_name;
         if let Some(mut service) = args.service {
-            // As with any other Service, it is inside the cluster unless the args say otherwise.
-            service.external.get_or_insert(false);
+            // Like any other Service, it is inside the cluster unless the args say otherwise.
+            // Labels and annotations alone leave it as it is.
+            if !(service.is_empty() && service.metadata.is_some()) {
+                service.external.get_or_insert(false);
+            }
             release.override_service(cluster, &service)?;
         }
         let objects = release.declare(cx, cluster)?;

@@ -39,7 +39,7 @@ impl Distribution {
             Self::Alpine => "step apk add --no-cache --",
             Self::Ubuntu => {
                 "step apt-get update\n\
-                 step env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends --"
+                 step env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends -- ca-certificates"
             }
         }
     }

@@ -138,11 +138,20 @@ pub(super) struct SettingFields {
     /// Refuses to delete its objects.
     #[schemars(extend("default" = false))]
     pub protect: Option<bool>,
-    /// Its former name, which keeps its objects and stored values.
-    pub renamed_from: Option<String>,
+    /// Its former name, which keeps its objects and stored values. With `forEach`, also a map
+    /// from items to the former names of their members.
+    pub renamed_from: Option<Former>,
     /// Fields that others may change.
     #[serde(default)]
     pub ignore_fields: Vec<IgnoredFields>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub(super) enum Former {
+    Name(String),
+    ByItem(BTreeMap<String, String>),
 }
 
 /// Fields of an instance's objects that others may change.

@@ -56,7 +56,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
 pub fn documents(origin: &str, bytes: &[u8]) -> Result<Vec<Value>, Diagnostic> {
     let source = read(origin, Path::new(""), bytes, SIZE_LIMIT_MIB)?;
     // kubectl takes JSON objects one after another, which is not YAML.
+    let is_small = || source.text.matches([',', ':', '[']).count() < parse::VALUE_LIMIT;
     if source.text.trim_start().starts_with('{')
+        && is_small()
         && let Ok(values) = serde_json::Deserializer::from_str(&source.text)
             .into_iter()
             .collect()

@@ -14,6 +14,8 @@ use crate::project::Diagnostic;
 pub(crate) const DEPTH_LIMIT: usize = 100;
 /// How many values the aliases of one file may add to it.
 pub(crate) const EXPANSION_LIMIT: usize = 500_000;
+/// How many keys and values one file may have. Each takes some hundred bytes in a run.
+pub(crate) const VALUE_LIMIT: usize = 1_500_000;
 /// How many lone dashes a manifest may have, since each one costs a pass over the text.
 const LONE_DASH_LIMIT: usize = 32;
 /// What the parser is given in place of a lone dash. It is as long, so all positions hold.
@@ -116,6 +118,7 @@ struct Builder<'a> {
     open: Vec<Collection>,
     anchors: HashMap<usize, Measured>,
     expansion: usize,
+    values: usize,
     flaws: Vec<Diagnostic>,
 }
 
@@ -145,6 +148,7 @@ impl<'a> Builder<'a> {
             open: Vec::new(),
             anchors: HashMap::new(),
             expansion: 0,
+            values: 0,
             flaws: Vec::new(),
         }
     }
@@ -260,6 +264,11 @@ impl<'a> Builder<'a> {
         if let Some(locator) = &mut self.locator {
             done.node.layout = layout.map(Arc::new);
             locator.attach(&done.node);
+        }
+        self.values += 1;
+        if self.values > VALUE_LIMIT {
+            let problem = Diagnostic::new(format!("the file has more than {VALUE_LIMIT} keys and values"));
+            return Err(problem.at(&done.node.span).help("split the project"));
         }
         if anchor != 0 {
             self.anchors.insert(anchor, done.clone());

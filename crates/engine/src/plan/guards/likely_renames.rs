@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::names;
 use crate::{
     kinds,
     plan::{context::Context, operations::Plan},
@@ -76,13 +77,11 @@ fn instance(
         });
         is_alike || (loses_values && takes_over)
     })?;
-    let new = &desired.instances[index].name;
-    let (old, new) = old
-        .split('/')
-        .zip(new.split('/'))
-        .find(|(old, new)| old != new)?;
+    let (setting, declaration) = names::rename(old, &desired.instances[index])?;
+    let mut steps = old.split('/').zip(desired.instances[index].name.split('/'));
+    let (old, new) = steps.find(|(old, new)| old != new)?;
     Some(format!(
-        "`{old}` goes and `{new}` is new. If that is a rename, set `renamedFrom: {old}` on `{new}` to keep its \
+        "`{old}` goes and `{new}` is new. If that is a rename, set `renamedFrom: {setting}` on `{declaration}` to keep its \
          objects and stored values"
     ))
 }

@@ -101,7 +101,7 @@ fn loses_name(
     } else {
         format!(
             "{named} has its name from `{first}`, and `{name}` would give it another. Set `renamedFrom: {}` on it",
-            rename(first, instance).map_or(first.as_str(), |(old, _)| old)
+            rename(first, instance).map_or(first.clone(), |(old, _)| old)
         )
     };
     // Another instance that now has the first name would inherit the stored value.
@@ -124,7 +124,7 @@ fn loses_name(
 /// The `renamedFrom` that makes `instance` the successor of `former`, and the declaration
 /// that takes it: its own, a parent's, or that of its `forEach`. None if there is no such
 /// thing.
-pub(super) fn rename<'a>(former: &'a str, instance: &'a Instance) -> Option<(&'a str, &'a str)> {
+pub(super) fn rename<'a>(former: &'a str, instance: &'a Instance) -> Option<(String, &'a str)> {
     let [old, new] = [former, &instance.name].map(|name| Vec::from_iter(name.split('/')));
     let (step, old) = if new.len() == 1 {
         (0, former)
@@ -133,7 +133,12 @@ pub(super) fn rename<'a>(former: &'a str, instance: &'a Instance) -> Option<(&'a
         (old[step + 1..] == new[step + 1..]).then(|| (step, old[step]))?
     };
     let suffix = instance.settings.item_suffixes.get(step)?;
-    old.strip_suffix(suffix).zip(new[step].strip_suffix(suffix))
+    let declaration = new[step].strip_suffix(suffix)?;
+    let setting = match old.strip_suffix(suffix) {
+        Some(old) => old.to_owned(),
+        None => format!("{{{}: {old}}}", &suffix[1..]),
+    };
+    Some((setting, declaration))
 }
 
 /// For a new instance that has the first name of another, whose retired value it would get.

@@ -11,7 +11,7 @@ use crate::{
     project::{
         Diagnostic, SYNTAX, Settings,
         expr::{Expr, Field},
-        syntax::SettingFields,
+        syntax::{Former, SettingFields},
     },
 };
 
@@ -88,7 +88,20 @@ impl Expander<'_> {
         // The members of a renamed group keep their items' suffixes.
         let suffix = &member.name[declaration.key.len()..];
         settings.item_suffixes = [&parent.item_suffixes[..], &[suffix.to_owned()]].concat();
-        let former = renamed_from.map(|old| format!("{old}{suffix}"));
+        let key = &*declaration.key;
+        let is_only_member = frame.members(key).len() == 1;
+        let former = match renamed_from {
+            // It has gained `forEach`.
+            Some(Former::Name(old)) if old == key && is_only_member => Some(old),
+            Some(Former::Name(old)) => Some(format!("{old}{suffix}")),
+            Some(Former::ByItem(_)) if suffix.is_empty() => {
+                let message = "`renamedFrom` is a map, but there is no `forEach`".to_owned();
+                fail(&["renamedFrom"], message, "give its former name");
+                None
+            }
+            Some(Former::ByItem(mut by_item)) => by_item.remove(&suffix[1..]),
+            None => None,
+        };
         match &former {
             Some(old) if !old.split('/').all(names::is_label) => {
                 fail(
@@ -97,7 +110,7 @@ impl Expander<'_> {
                     "give its former name",
                 );
             }
-            Some(old) if *old != member.name && frame.names.contains_key(old) => {
+            Some(old) if *old != member.name && old != key && frame.names.contains_key(old) => {
                 let help = "a renamed instance keeps its objects' names, so give the other instance a new name";
                 fail(
                     &["renamedFrom"],
