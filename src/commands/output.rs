@@ -49,7 +49,9 @@ impl Output {
         let instance = path.split(['.', '[']).next().unwrap_or_default();
         // As in a reference, an instance with `forEach` gives a list.
         let declared = session.project().instances.iter();
-        let mut members = IndexSet::<_>::from_iter(declared.filter_map(|it| member_of(instance, &it.name, &it.settings.item_suffixes)));
+        let mut members = IndexSet::<_>::from_iter(
+            declared.filter_map(|it| member_of(instance, &it.name, &it.settings.item_suffixes)),
+        );
         members.retain(|it| it != instance && outputs.contains_key(it));
         let code = if outputs.contains_key(instance) || !members.is_empty() {
             Code::Usage
@@ -64,7 +66,7 @@ impl Output {
         match found.map_err(|problem| Failure::about_arguments(code, problem))? {
             Value::String(text) if !app.output.is_json() => {
                 app.output
-                    .value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(text)));
+                    .value(&format!("{}\n", text.strip_suffix('\n').unwrap_or(&text)));
             }
             value => app.output.json(value),
         }

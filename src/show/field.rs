@@ -29,7 +29,11 @@ pub(super) fn fields(text: &mut Text, change: &Change, verbose: bool) {
         verbose,
         most_lines: if schema { FIRST_LINES } else { MOST_LINES },
     };
-    let shown = if verbose || change.fields.len() <= MOST_LINES { change.fields.len() } else { FIRST_LINES };
+    let shown = if verbose || change.fields.len() <= MOST_LINES {
+        change.fields.len()
+    } else {
+        FIRST_LINES
+    };
     for field in &change.fields[..shown] {
         let path = &field.path;
         match (&field.before, &field.after) {
@@ -151,13 +155,25 @@ impl Page<'_> {
         let end_differs = old.ends_with('\n') != new.ends_with('\n');
         self.text.end();
         let hunks = diff.grouped_ops(CONTEXT);
-        let mut left = hunks.iter().flatten().flat_map(|it| diff.iter_changes(it)).count();
-        let hidden = if self.verbose { 0 } else { left.saturating_sub(self.most_lines) };
+        let mut left = hunks
+            .iter()
+            .flatten()
+            .flat_map(|it| diff.iter_changes(it))
+            .count();
+        let hidden = if self.verbose {
+            0
+        } else {
+            left.saturating_sub(self.most_lines)
+        };
         for (index, hunk) in hunks.iter().enumerate() {
             if index > 0 && left > hidden {
                 self.text.indent(INDENT + 6).line(text::DIM, "…");
             }
-            for line in hunk.iter().flat_map(|operation| diff.iter_changes(operation)).take(left - hidden) {
+            for line in hunk
+                .iter()
+                .flat_map(|operation| diff.iter_changes(operation))
+                .take(left - hidden)
+            {
                 left -= 1;
                 let (sign, style) = match line.tag() {
                     ChangeTag::Delete => ('-', text::RED),
@@ -165,7 +181,11 @@ impl Page<'_> {
                     ChangeTag::Equal => (' ', text::DIM),
                 };
                 let mut words = line.value().trim_end_matches('\n').to_owned();
-                if let Some((at, _)) = words.char_indices().nth(LONGEST_CHANGED_LINE).filter(|_| !self.verbose) {
+                if let Some((at, _)) = words
+                    .char_indices()
+                    .nth(LONGEST_CHANGED_LINE)
+                    .filter(|_| !self.verbose)
+                {
                     words.replace_range(at.., "… (--verbose shows the rest)");
                 }
                 self.text
@@ -238,11 +258,18 @@ mod tests {
 
     #[test]
     fn a_large_change_is_abridged_unless_verbose() {
-        let [old, new] = ["old", "new"].map(|word| json!(format!("{word}\n").repeat(500) + &word.repeat(9000)));
-        let [short, whole] = [false, true].map(|verbose| shown(verbose, |page| page.changed("a", &old, &new)));
-        assert!(short.ends_with("… 802 more lines (--verbose shows them)\n"), "{short}");
+        let [old, new] =
+            ["old", "new"].map(|word| json!(format!("{word}\n").repeat(500) + &word.repeat(9000)));
+        let [short, whole] =
+            [false, true].map(|verbose| shown(verbose, |page| page.changed("a", &old, &new)));
+        assert!(
+            short.ends_with("… 802 more lines (--verbose shows them)\n"),
+            "{short}"
+        );
         assert_eq!(whole.lines().count(), 1003);
-        let line = shown(false, |page| page.changed("a", &json!("a".repeat(90_000)), &json!("b")));
+        let line = shown(false, |page| {
+            page.changed("a", &json!("a".repeat(90_000)), &json!("b"))
+        });
         assert!(line.len() < 2200);
     }
 

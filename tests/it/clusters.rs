@@ -229,7 +229,9 @@ fn in_the_sandbox_each_cluster_is_a_control_plane_of_its_own() {
 
 #[test]
 fn a_watch_reaches_a_cluster_that_was_down_when_it_began() {
-    let Some((scene, far)) = Scene::new(&[]).zip(Cluster::fresh()) else { return };
+    let Some((scene, far)) = Scene::new(&[]).zip(Cluster::fresh()) else {
+        return;
+    };
     let proxy = lodestate_testkit::Proxy::new(&far);
     set_with_far(&scene, &[FAR, THERE]);
     point_far_at(&scene, proxy.kubeconfig());

@@ -354,15 +354,20 @@ fn rights_in_one_namespace_are_enough() {
 
 #[test]
 fn a_server_without_aggregated_discovery_is_asked_group_by_group() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = simple(cluster);
     let proxy = Proxy::new(cluster);
-    let older = ["/api", "/apis"].map(|path| (path, cluster.request("GET", path, None).1.to_string()));
-    proxy.rule(move |request| match older.iter().find(|(path, _)| *path == request.path) {
-        Some((_, answer)) => Action::Reply(200, answer.clone()),
-        None if request.path == "/apis/node.k8s.io/v1" => Action::Status(503),
-        None => Action::Pass,
-    });
+    let older =
+        ["/api", "/apis"].map(|path| (path, cluster.request("GET", path, None).1.to_string()));
+    proxy.rule(
+        move |request| match older.iter().find(|(path, _)| *path == request.path) {
+            Some((_, answer)) => Action::Reply(200, answer.clone()),
+            None if request.path == "/apis/node.k8s.io/v1" => Action::Status(503),
+            None => Action::Pass,
+        },
+    );
     project.use_kubeconfig(proxy.kubeconfig());
     project.apply();
     project.assert_no_changes();

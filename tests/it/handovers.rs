@@ -10,13 +10,20 @@ use crate::{
 
 #[test]
 fn services_swap_and_pass_on_node_ports() {
-    let Some(cluster) = Cluster::fresh() else { return };
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
     let project = crate::project(&cluster, HEAD);
     let set = |ports: &[(&str, u16)]| {
         let service = |(name, port): &(&str, u16)| {
-            format!("  {name}: {{type: k8s.service.v1, args: {{type: NodePort, port: {{port: 80, nodePort: {port}}}}}}}\n")
+            format!(
+                "  {name}: {{type: k8s.service.v1, args: {{type: NodePort, port: {{port: 80, nodePort: {port}}}}}}}\n"
+            )
         };
-        project.set_yaml(&format!("{HEAD}{}", String::from_iter(ports.iter().map(service))));
+        project.set_yaml(&format!(
+            "{HEAD}{}",
+            String::from_iter(ports.iter().map(service))
+        ));
     };
     for ports in [
         &[("a", 30000), ("b", 32767), ("c", 30002)][..],
@@ -27,7 +34,9 @@ fn services_swap_and_pass_on_node_ports() {
         project.apply().never_says("new plan");
         project.assert_no_changes();
         for (name, port) in ports {
-            let service = cluster.get("v1", "Service", &project.namespace, name).unwrap();
+            let service = cluster
+                .get("v1", "Service", &project.namespace, name)
+                .unwrap();
             assert_eq!(service["spec"]["ports"][0]["nodePort"], *port);
         }
     }
@@ -53,28 +62,45 @@ const ONE_HOST: &str = r#"
 
 #[test]
 fn ingresses_hand_over_a_host_that_admission_allows_only_once() {
-    let Some(cluster) = Cluster::fresh() else { return };
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
     let project = crate::project(&cluster, HEAD);
     let set = |hosts: &[(&str, &str)]| {
         let ingress = |(name, host): &(&str, &str)| {
-            let object = format!("{{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {{name: {name}}}, spec: {{rules: [{{host: {host}.test}}]}}}}");
+            let object = format!(
+                "{{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {{name: {name}}}, spec: {{rules: [{{host: {host}.test}}]}}}}"
+            );
             instance(name, "", &[&object])
         };
-        project.set_yaml(&format!("{HEAD}{}", String::from_iter(hosts.iter().map(ingress))));
+        project.set_yaml(&format!(
+            "{HEAD}{}",
+            String::from_iter(hosts.iter().map(ingress))
+        ));
     };
     set(&[("one", "a"), ("two", "b")]);
     project.apply();
     cluster.apply_yaml(ONE_HOST);
     set(&[("one", "b"), ("two", "b")]);
-    eventually("the policy to be in force", || project.run(&["plan"]).contains("its host is that of"));
+    eventually("the policy to be in force", || {
+        project.run(&["plan"]).contains("its host is that of")
+    });
     project.run(&["plan", "--replace"]).fails();
 
     set(&[("one", "b"), ("two", "c")]);
     project.apply();
-    for hosts in [[("one", "c"), ("two", "b")], [("one", "c"), ("renamed", "b")]] {
+    for hosts in [
+        [("one", "c"), ("two", "b")],
+        [("one", "c"), ("renamed", "b")],
+    ] {
         set(&hosts);
-        eventually("a refusal", || project.run(&["plan"]).contains("has to be deleted first"));
-        project.run(&["apply", "--yes", "--replace"]).ok().never_says("new plan");
+        eventually("a refusal", || {
+            project.run(&["plan"]).contains("has to be deleted first")
+        });
+        project
+            .run(&["apply", "--yes", "--replace"])
+            .ok()
+            .never_says("new plan");
         project.assert_no_changes();
     }
 }
@@ -85,13 +111,24 @@ fn a_namespaces_default_account_is_the_projects_to_set_unless_someone_else_has()
     let instances = [&*manifests("app", &[account])];
     for scene in [Scene::bare(&[]), Scene::new(&[])].into_iter().flatten() {
         scene.reach(&instances);
-        assert_eq!(scene.get("ServiceAccount", "default")["imagePullSecrets"], json!([{"name": "registry"}]));
+        assert_eq!(
+            scene.get("ServiceAccount", "default")["imagePullSecrets"],
+            json!([{"name": "registry"}])
+        );
         scene.go("destroy").ok().never_says("kept");
     }
-    let Some(scene) = Scene::new(&instances) else { return };
+    let Some(scene) = Scene::new(&instances) else {
+        return;
+    };
     eventually("the account", || scene.has("ServiceAccount", "default"));
     let theirs = json!({"automountServiceAccountToken": false});
-    scene.cluster.as_manager("kubectl-patch").patch("v1", "ServiceAccount", &scene.namespace, "default", &theirs);
+    scene.cluster.as_manager("kubectl-patch").patch(
+        "v1",
+        "ServiceAccount",
+        &scene.namespace,
+        "default",
+        &theirs,
+    );
     scene.go("plan").fails().says("--adopt");
 }
 
@@ -99,16 +136,31 @@ fn a_namespaces_default_account_is_the_projects_to_set_unless_someone_else_has()
 fn an_aggregated_role_does_not_outlast_a_destroy() {
     let Some(scene) = Scene::new(&[]) else { return };
     let role = "apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole";
-    let whole = format!("{{{role}, metadata: {{name: $NS}}, aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{into: $NS}}}}]}}}}");
-    let part = format!("{{{role}, metadata: {{name: $NS-part, labels: {{into: $NS}}}}, rules: [{{apiGroups: [''], resources: [pods], verbs: [get]}}]}}");
+    let whole = format!(
+        "{{{role}, metadata: {{name: $NS}}, aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{into: $NS}}}}]}}}}"
+    );
+    let part = format!(
+        "{{{role}, metadata: {{name: $NS-part, labels: {{into: $NS}}}}, rules: [{{apiGroups: [''], resources: [pods], verbs: [get]}}]}}"
+    );
     let remake = |cluster: &Cluster, name: &str| {
         let remade = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name},
             "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
-        cluster.as_manager("clusterrole-aggregation-controller").apply(&remade);
+        cluster
+            .as_manager("clusterrole-aggregation-controller")
+            .apply(&remade);
     };
     remake(scene.cluster, &scene.namespace);
     scene.reach(&[&manifests("app", &[&whole, &part])]);
-    let deletes_part = |it: &lodestate_testkit::Request| it.method == "DELETE" && it.path.ends_with("-part");
+    let deletes_part =
+        |it: &lodestate_testkit::Request| it.method == "DELETE" && it.path.ends_with("-part");
     scene.go_meddling("destroy", deletes_part, remake).ok();
-    assert_eq!(scene.cluster.get("rbac.authorization.k8s.io/v1", "ClusterRole", "", &scene.namespace), None);
+    assert_eq!(
+        scene.cluster.get(
+            "rbac.authorization.k8s.io/v1",
+            "ClusterRole",
+            "",
+            &scene.namespace
+        ),
+        None
+    );
 }

@@ -409,15 +409,22 @@ fn a_slow_webhook_lands_no_write_of_a_frozen_run_and_fails_no_run_that_is_alive(
 
 #[test]
 fn the_lease_outlasts_a_renewal_that_hangs() {
-    let Some(scene) = crate::scene::Scene::new(&[&crate::scene::map("settings", "")]) else { return };
+    let Some(scene) = crate::scene::Scene::new(&[&crate::scene::map("settings", "")]) else {
+        return;
+    };
     scene.set_env("LODESTATE_LEASE_SECONDS", "12");
     let proxy = Proxy::new(scene.cluster);
     let (mut renewals, mut since) = (0, None);
     proxy.rule(move |request| {
         let is_renewal = request.method == "PUT" && request.path.contains("/leases/");
         renewals += usize::from(is_renewal);
-        let is_early = request.is_write() && request.path.ends_with("/settings")
-            && since.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() < 13;
+        let is_early = request.is_write()
+            && request.path.ends_with("/settings")
+            && since
+                .get_or_insert_with(std::time::Instant::now)
+                .elapsed()
+                .as_secs()
+                < 13;
         match () {
             () if is_renewal && renewals == 1 => Action::Hang,
             () if is_early => Action::Status(503),

@@ -90,20 +90,43 @@ fn a_composites_child_shares_no_key_with_an_instance_of_a_like_name() {
 #[test]
 fn an_instance_gains_and_loses_for_each_with_its_claim_and_its_name_stands_for_its_members() {
     let Some(scene) = Scene::new(&[]) else { return };
-    let db = |settings: &str| format!("db: {{type: k8s.apps.workload.v1, {settings} args: {{storage: {{/data: 1Gi}}, container: {{image: db}}}}}}");
+    let db = |settings: &str| {
+        format!(
+            "db: {{type: k8s.apps.workload.v1, {settings} args: {{storage: {{/data: 1Gi}}, container: {{image: db}}}}}}"
+        )
+    };
     let other = crate::scene::map("db-settings", "");
     scene.reach(&[&db(""), &other]);
     let claim = scene.uid(crate::scene::PVC, "db-data");
     scene.set(&[&db("forEach: [eu],"), &other]);
     scene.go("plan").says("set `renamedFrom: {eu: db}` on `db`");
-    scene.reach(&[&db("forEach: [eu], renamedFrom: db,"), &other]).never_says("create");
+    scene
+        .reach(&[&db("forEach: [eu], renamedFrom: db,"), &other])
+        .never_says("create");
     scene.set(&[&db("forEach: [us, eu], renamedFrom: db,"), &other]);
     scene.go("plan").fails().says("`renamedFrom: {eu: db}`");
     scene.reach(&[&db("forEach: [us, eu], renamedFrom: {eu: db},"), &other]);
 
-    assert_eq!(scene.go("output db.workload.name").ok().json().as_array().unwrap().len(), 2);
-    scene.go("status db").says("db-eu").says("db-us").never_says("db-settings");
-    scene.go("plan --destroy --target db").ok().says("db-us").never_says("db-settings");
+    assert_eq!(
+        scene
+            .go("output db.workload.metadata.name")
+            .ok()
+            .json()
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    scene
+        .go("status db")
+        .says("db-eu")
+        .says("db-us")
+        .never_says("db-settings");
+    scene
+        .go("plan --destroy --target db")
+        .ok()
+        .says("db-us")
+        .never_says("db-settings");
     scene.set(&[&db(""), &other]);
     scene.go("apply --target db --delete-data=db").ok();
     assert!(!scene.has(crate::scene::PVC, "db-us-data"));

@@ -100,8 +100,17 @@ impl Chart {
 /// Whether a chart's `version` is one version, and no range.
 #[doc(hidden)]
 pub fn is_exact(version: &str) -> bool {
-    let numbers = version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default();
-    !version.contains([' ', ',', '|']) && numbers.split('.').filter(|it| it.parse::<u64>().is_ok()).count() == 3
+    let numbers = version
+        .trim_start_matches('v')
+        .split(['-', '+'])
+        .next()
+        .unwrap_or_default();
+    !version.contains([' ', ',', '|'])
+        && numbers
+            .split('.')
+            .filter(|it| it.parse::<u64>().is_ok())
+            .count()
+            == 3
 }
 
 /// Renders a chart with `helm`.

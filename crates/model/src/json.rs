@@ -8,7 +8,7 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 /// The entries of a map; none for anything else.
-pub fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> + Clone {
     map.as_object().into_iter().flatten()
 }
 

@@ -63,7 +63,12 @@ pub fn member_of(name: &str, full: &str, suffixes: &[String]) -> Option<String> 
         let (part, suffix) = parts.next()?;
         (part == step || part.strip_suffix(suffix.as_str()) == Some(step)).then_some(part)
     };
-    Some(name.split('/').map(fitting).collect::<Option<Vec<_>>>()?.join("/"))
+    Some(
+        name.split('/')
+            .map(fitting)
+            .collect::<Option<Vec<_>>>()?
+            .join("/"),
+    )
 }
 
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.

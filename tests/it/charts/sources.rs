@@ -258,22 +258,40 @@ fn mirrored_and_local_archives_are_checked_too() {
 
 #[test]
 fn a_range_is_held_on_a_cold_cache_whatever_repositories_the_user_has() {
-    let Some(cluster) = control_plane() else { return };
+    let Some(cluster) = control_plane() else {
+        return;
+    };
     let project = project(cluster, "");
     let repository = project.root().join("repository");
     package(&project, &repository, "one");
     let (url, _) = serve(repository.clone(), None);
     let (other, _) = serve(repository.clone(), None);
     helm(&project, &["repo", "add", "other", &other]);
-    let project = using(project, &format!("{{repo: '{url}', name: web, version: 1.x}}"));
+    let project = using(
+        project,
+        &format!("{{repo: '{url}', name: web, version: 1.x}}"),
+    );
     project.apply();
     let folder = repository.to_str().unwrap();
-    helm(&project, &["package", &fixture("web"), "--version", "1.1.0", "--destination", folder]);
+    helm(
+        &project,
+        &[
+            "package",
+            &fixture("web"),
+            "--version",
+            "1.1.0",
+            "--destination",
+            folder,
+        ],
+    );
     helm(&project, &["repo", "index", folder]);
 
     let lock = project.read("lodestate.lock");
     assert!(lock.contains("web@1.0.0"), "{lock}");
-    let of_format_1 = String::from_iter(lock.split_inclusive('\n').filter(|it| !it.contains("web@1.0.0")));
+    let of_format_1 = String::from_iter(
+        lock.split_inclusive('\n')
+            .filter(|it| !it.contains("web@1.0.0")),
+    );
     for (cache, lock) in [("second", lock), ("third", of_format_1)] {
         project.write("lodestate.lock", &lock);
         project.set_env("LODESTATE_CACHE", project.root().join(cache));

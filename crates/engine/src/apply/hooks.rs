@@ -94,7 +94,11 @@ impl Hooks<'_> {
     /// How long post hooks wait for objects that are not ready, since those may be waiting for
     /// them. None if there are no such hooks.
     pub(super) fn patience(&self, pending: &PendingHooks) -> Option<Duration> {
-        let seconds = if pending.after == HookPhase::PostInstall { 15 } else { 40 };
+        let seconds = if pending.after == HookPhase::PostInstall {
+            15
+        } else {
+            40
+        };
         let patience = Duration::from_secs(seconds).min(self.progress.timeout / 2);
         (!pending.of_phase(pending.after).is_empty()).then_some(patience)
     }
@@ -103,7 +107,9 @@ impl Hooks<'_> {
     /// likelier gone wrong, and its hooks could harm the old pods.
     pub(super) fn may_help(&self, pending: &PendingHooks) -> bool {
         let is_install = pending.after == HookPhase::PostInstall;
-        !self.progress.has_trouble(|it| it.image || (it.crash && !is_install))
+        !self
+            .progress
+            .has_trouble(|it| it.image || (it.crash && !is_install))
     }
 
     /// Runs what comes once an instance's objects are ready, unless that `has_run` already.

@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use lodestate_model::{Key, json::text, later};
-use tokio::{task::JoinSet, time::{Instant, sleep_until}};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
 use tracing::Instrument;
 
 use super::{
@@ -123,7 +126,12 @@ impl InstanceRun {
             early: None,
         });
         let converged = self.converge_objects(evaluated, awaits_values).await;
-        let Some(PostHooks { pending, due, early }) = self.post.take() else {
+        let Some(PostHooks {
+            pending,
+            due,
+            early,
+        }) = self.post.take()
+        else {
             return converged;
         };
         self.active = true;
@@ -156,7 +164,10 @@ impl InstanceRun {
         }
         self.waits.shutdown().await;
         let phase = post.pending.after;
-        self.progress.notice(&format!("running its {}, which the pods may be waiting for", title(phase)));
+        self.progress.notice(&format!(
+            "running its {}, which the pods may be waiting for",
+            title(phase)
+        ));
         post.due = None;
         match hooks.run_phase(&mut post.pending, phase).await {
             Err(error) if error.code() != Code::NotReady => return Err(error),
@@ -217,7 +228,11 @@ impl InstanceRun {
                     format!("an address or other value of {observed} is not assigned yet"),
                 );
             }
-            let due = self.post.as_ref().and_then(|it| it.due).filter(|_| !self.waits.is_empty());
+            let due = self
+                .post
+                .as_ref()
+                .and_then(|it| it.due)
+                .filter(|_| !self.waits.is_empty());
             tokio::select! {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Box::pin(self.run_post_early()).await?,
                 Some(ended) = self.waits.join_next() => ended.map_err(Error::new)??,
@@ -391,7 +406,8 @@ impl InstanceRun {
         let desired = &objects.recorder.context.desired;
         let mode =
             deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
-        self.awaited.extend(matches!(mode, WaitMode::Now).then(|| wanted.clone()));
+        self.awaited
+            .extend(matches!(mode, WaitMode::Now).then(|| wanted.clone()));
         let wait = async move {
             progress
                 .within_deadline(objects.until_ready(&wanted, &progress))

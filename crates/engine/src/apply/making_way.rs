@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::{progress::Progress, write::Writer};
 use crate::{
-    evaluate::Wanted,
     error::{Error, Result},
+    evaluate::Wanted,
     kinds,
-    kube::{Api, Resource, },
+    kube::{Api, Resource},
     object,
     targets::Targets,
 };
@@ -19,23 +19,42 @@ const MANAGER: &str = "lodestate-spare";
 const REACH: u64 = 200;
 
 /// Deletes `live` ahead of its replacement, unless that has been made already.
-pub(super) async fn delete(writer: &Writer<'_>, wanted: &Wanted, live: &Value, progress: &Progress) -> Result<()> {
+pub(super) async fn delete(
+    writer: &Writer<'_>,
+    wanted: &Wanted,
+    live: &Value,
+    progress: &Progress,
+) -> Result<()> {
     let key = wanted.key();
     let cluster = writer.targets.clusters.get(wanted.target())?;
-    if let Some(resource) = cluster.discovery().nearest(key, wanted.object.api_version())?
-        && let Some(now) = cluster.fresh(&resource, key).await?.filter(|it| object::uid(it) == object::uid(live))
+    if let Some(resource) = cluster
+        .discovery()
+        .nearest(key, wanted.object.api_version())?
+        && let Some(now) = cluster
+            .fresh(&resource, key)
+            .await?
+            .filter(|it| object::uid(it) == object::uid(live))
     {
-        let deleted = writer.delete(wanted, &resource, &now, "Background", false, progress).await;
+        let deleted = writer
+            .delete(wanted, &resource, &now, "Background", false, progress)
+            .await;
         deleted.map_err(|failed| failed.error.about(key))?;
     }
     Ok(())
 }
 
 /// Moves the Service `key` off these node `ports`. One that merely drops a port is given it again.
-pub(super) async fn leave_ports(targets: &Targets, target: &Target, key: &Key, ports: &[u64]) -> Result<()> {
+pub(super) async fn leave_ports(
+    targets: &Targets,
+    target: &Target,
+    key: &Key,
+    ports: &[u64],
+) -> Result<()> {
     let api = targets.clusters.api(target).await?;
     for port in ports {
-        leave_port(&api, key, *port).await.map_err(|it| it.about(format!("cannot move {key} off the node port {port}")))?;
+        leave_port(&api, key, *port)
+            .await
+            .map_err(|it| it.about(format!("cannot move {key} off the node port {port}")))?;
     }
     Ok(())
 }
@@ -43,12 +62,24 @@ pub(super) async fn leave_ports(targets: &Targets, target: &Target, key: &Key, p
 async fn leave_port(api: &Api, key: &Key, port: u64) -> Result<()> {
     let services = Resource::builtin("v1", "Service");
     let mut failure = Error::new("there is no spare one");
-    for spare in (1..=REACH).rev().flat_map(|distance| [port + distance, port.saturating_sub(distance)]) {
-        let Some(mut live) = api.get(&services, key).await?.filter(|it| (kinds::of(key).allocated)(it).contains(&port)) else {
+    for spare in (1..=REACH)
+        .rev()
+        .flat_map(|distance| [port + distance, port.saturating_sub(distance)])
+    {
+        let Some(mut live) = api
+            .get(&services, key)
+            .await?
+            .filter(|it| (kinds::of(key).allocated)(it).contains(&port))
+        else {
             return Ok(());
         };
         let mut ports = live["spec"]["ports"].take();
-        for own in ports.as_array_mut().into_iter().flatten().filter(|it| it["nodePort"] == port) {
+        for own in ports
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter(|it| it["nodePort"] == port)
+        {
             own["nodePort"] = Value::from(spare);
         }
         let patch = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}, "spec": {"ports": ports}});

@@ -199,7 +199,10 @@ impl Objects {
             .lock()
             .get(&wanted.entry_id)
             .is_some_and(|synced| synced.wrote);
-        is_synced || [&self.written_as_hooks, &self.moved_aside].iter().any(|it| it.lock().contains(wanted.key()))
+        is_synced
+            || [&self.written_as_hooks, &self.moved_aside]
+                .iter()
+                .any(|it| it.lock().contains(wanted.key()))
     }
 
     async fn converge(&self, wanted: &Arc<Wanted>, progress: &Progress) -> Result<Synced> {
@@ -260,9 +263,13 @@ impl Objects {
                     return Ok(Some(decision.facts.clone()));
                 }
                 let writer = self.writer();
-                let writing = Box::pin(writer.perform(&decision, attempt <= EXACT_ATTEMPTS, progress));
+                let writing =
+                    Box::pin(writer.perform(&decision, attempt <= EXACT_ATTEMPTS, progress));
                 let (written, warnings) = with_warnings(writing).await;
-                for warning in warnings.iter().filter(|it| approved.is_none_or(|shown| !shown.warnings.contains(it))) {
+                for warning in warnings
+                    .iter()
+                    .filter(|it| approved.is_none_or(|shown| !shown.warnings.contains(it)))
+                {
                     self.recorder.outcomes.warn(&format!("{key}: {warning}"));
                 }
                 written
@@ -298,7 +305,8 @@ impl Objects {
                         .plan
                         .changes_crd(&self.recorder.context.desired, key);
                     let was_blocked = approved.is_some_and(|it| it.blocked.is_some());
-                    let may_pass = retryable || ((crd_changes || was_blocked) && error.code() != Code::PlanChanged);
+                    let may_pass = retryable
+                        || ((crd_changes || was_blocked) && error.code() != Code::PlanChanged);
                     (error, if may_pass { CATCH_UP } else { Duration::ZERO })
                 }
             };
@@ -322,26 +330,41 @@ impl Objects {
         let needed = allocated(wanted.body());
         for other in decisions.values().take_while(|_| !needed.is_empty()) {
             let holder = other.wanted.key();
-            let is_sibling = holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
-            let mut held = other.live().filter(|_| is_sibling).map(allocated).unwrap_or_default();
-            held.retain(|port| needed.contains(port) && !allocated(other.wanted.body()).contains(port));
+            let is_sibling =
+                holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
+            let mut held = other
+                .live()
+                .filter(|_| is_sibling)
+                .map(allocated)
+                .unwrap_or_default();
+            held.retain(|port| {
+                needed.contains(port) && !allocated(other.wanted.body()).contains(port)
+            });
             if !held.is_empty() {
                 let _turn = self.turn(holder).await;
                 self.moved_aside.lock().insert(holder.clone());
-                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held).await?;
+                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held)
+                    .await?;
             }
         }
-        let blocked = decisions.get(&wanted.entry_id).and_then(|it| it.blocked.as_ref());
+        let blocked = decisions
+            .get(&wanted.entry_id)
+            .and_then(|it| it.blocked.as_ref());
         for holder in blocked.iter().flat_map(|it| &it.by) {
             let Some(other) = decisions.get(&EntryId::owned(holder)) else {
                 continue;
             };
-            match other.live().filter(|_| other.action == Some(Action::Replace)) {
+            match other
+                .live()
+                .filter(|_| other.action == Some(Action::Replace))
+            {
                 Some(live) => {
                     let _turn = self.turn(holder).await;
                     making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
                 }
-                None if blocked.is_some_and(|it| it.is_by_admission) => drop(self.ensure(other, progress).await?),
+                None if blocked.is_some_and(|it| it.is_by_admission) => {
+                    drop(self.ensure(other, progress).await?)
+                }
                 None => {}
             }
         }

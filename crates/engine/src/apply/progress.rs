@@ -160,7 +160,11 @@ impl Progress {
 
     /// Whether something is waited for because of a trouble that `pick` picks.
     pub(super) fn has_trouble(&self, pick: impl Fn(&Trouble) -> bool) -> bool {
-        self.reasons.lock().values().flat_map(|(_, trouble)| trouble).any(pick)
+        self.reasons
+            .lock()
+            .values()
+            .flat_map(|(_, trouble)| trouble)
+            .any(pick)
     }
 
     pub(super) fn tell(&self, cause: String) {

@@ -147,7 +147,9 @@ impl Remover<'_> {
 
     /// Deletes the aggregated roles that their controller has brought back.
     async fn sweep_roles(&self, removals: &[&Removal]) -> Result<()> {
-        let deleted = removals.iter().filter(|it| it.action == Some(Action::Delete));
+        let deleted = removals
+            .iter()
+            .filter(|it| it.action == Some(Action::Delete));
         let found = deleted.filter_map(|it| Some((it, it.found.as_ref()?)));
         let roles = Vec::from_iter(found.filter(|(_, it)| it.live["aggregationRule"].is_object()));
         if !roles.is_empty() {
@@ -158,7 +160,8 @@ impl Remover<'_> {
             let api = &self.objects.targets.clusters.get(&removal.target)?.api;
             if let Some(remade) = api.get(resource, key).await?.filter(kinds::is_remade_role) {
                 let same = json!({"uid": object::uid(&remade)});
-                api.delete(resource, key, same, "Background", Write::Real).await?;
+                api.delete(resource, key, same, "Background", Write::Real)
+                    .await?;
             }
         }
         Ok(())

@@ -124,7 +124,10 @@ impl Desired {
         let spec = &wanted.body()["spec"];
         if kinds::is_api_service(wanted.key()) && spec["service"].is_object() {
             let group = spec["group"].as_str().unwrap_or_default().to_owned();
-            self.crds.insert((wanted.key().target.clone(), group, String::new()), wanted.entry_id.clone());
+            self.crds.insert(
+                (wanted.key().target.clone(), group, String::new()),
+                wanted.entry_id.clone(),
+            );
         }
         let first = || Declared {
             wanted: wanted.clone(),
@@ -183,8 +186,12 @@ impl Desired {
     /// The CustomResourceDefinition of the kind of `key`, or else the APIService of its group,
     /// if the project has it.
     pub(crate) fn crd(&self, key: &Key) -> Option<&Declared> {
-        let of_kind = |kind: &str| self.crds.get(&(key.target.clone(), key.group.clone(), kind.to_owned()));
-        self.objects.get(of_kind(&key.kind).or_else(|| of_kind(""))?)
+        let of_kind = |kind: &str| {
+            self.crds
+                .get(&(key.target.clone(), key.group.clone(), kind.to_owned()))
+        };
+        self.objects
+            .get(of_kind(&key.kind).or_else(|| of_kind(""))?)
     }
 
     /// The objects that the project owns or ensures.

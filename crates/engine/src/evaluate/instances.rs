@@ -6,7 +6,10 @@ use std::{
 };
 
 use indexmap::IndexSet;
-use lodestate_model::{names::member_of, project::{Project, SecretSource, Settings}};
+use lodestate_model::{
+    names::member_of,
+    project::{Project, SecretSource, Settings},
+};
 
 use crate::state::{InstanceRecord, Inventory};
 
@@ -121,11 +124,23 @@ impl Instances {
     /// `inventory` still has count too.
     pub(crate) fn members(&self, inventory: &Inventory, names: &[String]) -> Vec<String> {
         let declared = self.iter().map(|it| (&it.name, &it.settings.item_suffixes));
-        let all = declared.chain(inventory.instances.iter().map(|(name, it)| (name, &it.item_suffixes)));
+        let all = declared.chain(
+            inventory
+                .instances
+                .iter()
+                .map(|(name, it)| (name, &it.item_suffixes)),
+        );
         let mut members = IndexSet::new();
         for name in names {
-            let found = Vec::from_iter(all.clone().filter_map(|(full, suffixes)| member_of(name, full, suffixes)));
-            members.extend(if found.is_empty() { vec![name.clone()] } else { found });
+            let found = Vec::from_iter(
+                all.clone()
+                    .filter_map(|(full, suffixes)| member_of(name, full, suffixes)),
+            );
+            members.extend(if found.is_empty() {
+                vec![name.clone()]
+            } else {
+                found
+            });
         }
         Vec::from_iter(members)
     }

@@ -107,7 +107,10 @@ impl Preparing<'_> {
         tidy::tidy(&key, &mut object.body).map_err(|error| error.about(&key))?;
         let targets = &self.evaluator.sources.targets;
         if kinds::is_crd(&key) && targets.access.of(&object.target).reachable {
-            kinds::fit_crd(&mut object.body, &targets.clusters.get(&object.target)?.version);
+            kinds::fit_crd(
+                &mut object.body,
+                &targets.clusters.get(&object.target)?.version,
+            );
         }
         if let Some(Role::Job { described, .. }) = &mut object.role {
             let mut job = json!({"metadata": {}, "spec": described.take()});

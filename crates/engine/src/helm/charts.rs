@@ -137,7 +137,10 @@ impl Charts {
         let mut cached = self.cached(&asker.instance, &key, &question)?;
         if !self.targets.access.may_download() {
             if question.chart.path.is_some() && !is_provisional {
-                self.sources.open(&question.chart, secrecy.secrets).await.map_err(|it| it.or_code(Code::Chart))?;
+                self.sources
+                    .open(&question.chart, secrecy.secrets)
+                    .await
+                    .map_err(|it| it.or_code(Code::Chart))?;
             }
             return Ok(None);
         }

@@ -7,7 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodestate_model::{chart::{Chart, is_exact}, json::items, yaml};
+use lodestate_model::{
+    chart::{Chart, is_exact},
+    json::items,
+    yaml,
+};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use url::Url;
@@ -130,8 +134,12 @@ impl<'a> Remote<'a> {
         } else {
             // Helm uses a repository's stored credentials only when it is called by its alias.
             // Given a URL, it wants the indexes of all the user's repositories.
-            let own_list = format!("--repository-config={}", scratch.path().join("own/repositories.yaml").display());
-            let (alias, list) = match self.alias(command(&["repo", "list", "--output=json"]).await) {
+            let own_list = format!(
+                "--repository-config={}",
+                scratch.path().join("own/repositories.yaml").display()
+            );
+            let (alias, list) = match self.alias(command(&["repo", "list", "--output=json"]).await)
+            {
                 Some(alias) => {
                     command(&["repo", "update", "--", &alias]).await?;
                     (alias, Vec::new())
@@ -141,9 +149,15 @@ impl<'a> Remote<'a> {
                     (ALIAS.to_owned(), vec![own_list.as_str()])
                 }
             };
-            let pinned = pin.and_then(|pin| self.version_with(pin, &indexes.join(format!("{alias}-index.yaml"))));
+            let pinned = pin.and_then(|pin| {
+                self.version_with(pin, &indexes.join(format!("{alias}-index.yaml")))
+            });
             let reference = format!("{alias}/{}", self.name);
-            pull(pinned.as_deref().or(self.version), &[&list[..], &["--", &reference]].concat()).await?;
+            pull(
+                pinned.as_deref().or(self.version),
+                &[&list[..], &["--", &reference]].concat(),
+            )
+            .await?;
         }
         let entries = fs::read_dir(scratch.path()).map_err(Error::new)?;
         let archive = entries
@@ -160,7 +174,11 @@ impl<'a> Remote<'a> {
         }
         let index = yaml::documents("", &fs::read(index).ok()?).ok()?;
         let mut versions = items(&index.first()?["entries"][self.name]).iter();
-        Some(versions.find(|it| it["digest"] == digest)?["version"].as_str()?.to_owned())
+        Some(
+            versions.find(|it| it["digest"] == digest)?["version"]
+                .as_str()?
+                .to_owned(),
+        )
     }
 
     /// The user's name for this repository. Helm 3 fails to list them when there are none.

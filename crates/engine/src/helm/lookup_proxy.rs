@@ -4,19 +4,31 @@
 //! defined, which no flag of its own allows together with `lookup`, and each lookup is
 //! noted, so that a later run can tell whether the render still holds.
 
-use std::{collections::{BTreeMap, HashSet}, convert::Infallible, net::Ipv4Addr, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    convert::Infallible,
+    net::Ipv4Addr,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use lodestate_model::{Key, chart::{Release, Render}, names};
+use lodestate_model::{
+    Key,
+    chart::{Release, Render},
+    names,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{capabilities::Capabilities, takeover::{RELEASE_NAME, RELEASE_NAMESPACE}};
+use super::{
+    capabilities::Capabilities,
+    takeover::{RELEASE_NAME, RELEASE_NAMESPACE},
+};
 use crate::{
     error::{Error, Result},
     kube::Api,
@@ -57,7 +69,9 @@ impl Own {
         Self {
             release: question.release.clone(),
             namespace: question.namespace.clone(),
-            keys: marked.map(|it| Self::key(&it.body, &question.namespace)).collect(),
+            keys: marked
+                .map(|it| Self::key(&it.body, &question.namespace))
+                .collect(),
         }
     }
 
@@ -73,7 +87,10 @@ impl Own {
         let head = json!({"apiVersion": found["apiVersion"], "kind": found["kind"].as_str().and_then(|it| it.strip_suffix("List"))});
         match found.get_mut("items").and_then(Value::as_array_mut) {
             Some(items) => items.iter_mut().for_each(|item| self.mark_one(item, &head)),
-            None => self.mark_one(found, &json!({"apiVersion": found["apiVersion"], "kind": found["kind"]})),
+            None => self.mark_one(
+                found,
+                &json!({"apiVersion": found["apiVersion"], "kind": found["kind"]}),
+            ),
         }
     }
 
@@ -81,7 +98,9 @@ impl Own {
     fn mark_one(&self, object: &mut Value, head: &Value) {
         let mut named = head.clone();
         named["metadata"] = object["metadata"].clone();
-        if owner::project_of(object).is_some() && self.keys.contains(&Self::key(&named, &self.namespace)) {
+        if owner::project_of(object).is_some()
+            && self.keys.contains(&Self::key(&named, &self.namespace))
+        {
             let metadata = &mut object["metadata"];
             metadata["annotations"][RELEASE_NAME] = self.release.as_str().into();
             metadata["annotations"][RELEASE_NAMESPACE] = self.namespace.as_str().into();

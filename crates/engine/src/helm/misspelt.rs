@@ -13,8 +13,17 @@ pub(super) fn warnings(values: &Value, files: &ChartFiles) -> Vec<String> {
         return Vec::new();
     }
     let mut found = Vec::new();
-    compare("", values, &defaults(&files.rewritten(str::to_owned), ""), &mut found);
-    let source = if found.is_empty() { String::new() } else { files.text() };
+    compare(
+        "",
+        values,
+        &defaults(&files.rewritten(str::to_owned), ""),
+        &mut found,
+    );
+    let source = if found.is_empty() {
+        String::new()
+    } else {
+        files.text()
+    };
     // A chart may read, or describe in a comment, what its defaults lack.
     let is_mentioned = |key: &str| {
         let mut words = source.split(|it: char| !it.is_alphanumeric() && !"_-".contains(it));
@@ -22,7 +31,9 @@ pub(super) fn warnings(values: &Value, files: &ChartFiles) -> Vec<String> {
     };
     let unused = found.into_iter().filter(|(_, key, _)| !is_mentioned(key));
     unused
-        .map(|(path, key, meant)| format!("the chart has no value `{path}{key}`: did you mean `{path}{meant}`?"))
+        .map(|(path, key, meant)| {
+            format!("the chart has no value `{path}{key}`: did you mean `{path}{meant}`?")
+        })
         .collect()
 }
 
@@ -31,15 +42,25 @@ fn defaults(files: &ChartFiles, folder: &str) -> Value {
     let read = |folder: &str, name: &str| {
         let content = files.get(&format!("{folder}{name}")).unwrap_or_default();
         let documents = yaml::documents(name, content).unwrap_or_default();
-        documents.into_iter().find(Value::is_object).unwrap_or_default()
+        documents
+            .into_iter()
+            .find(Value::is_object)
+            .unwrap_or_default()
     };
     let mut values = read(folder, "values.yaml");
     let chart = read(folder, "Chart.yaml");
-    let inner = files.iter().filter_map(|(name, _)| name.strip_suffix("Chart.yaml"));
-    let is_subchart = |it: &&str| it.strip_prefix(&format!("{folder}charts/")).is_some_and(|rest| rest.matches('/').count() == 1);
+    let inner = files
+        .iter()
+        .filter_map(|(name, _)| name.strip_suffix("Chart.yaml"));
+    let is_subchart = |it: &&str| {
+        it.strip_prefix(&format!("{folder}charts/"))
+            .is_some_and(|rest| rest.matches('/').count() == 1)
+    };
     for subchart in inner.filter(is_subchart) {
         let name = read(subchart, "Chart.yaml")["name"].take();
-        let uses = items(&chart["dependencies"]).iter().filter(|it| it["name"] == name);
+        let uses = items(&chart["dependencies"])
+            .iter()
+            .filter(|it| it["name"] == name);
         let aliases = Vec::from_iter(uses.filter_map(|it| it["alias"].as_str()));
         for alias in aliases.into_iter().chain([text(&name)]) {
             fill(&mut values[alias], &defaults(files, subchart));
@@ -60,14 +81,25 @@ fn fill(values: &mut Value, defaults: &Value) {
 }
 
 /// Finds each stray key, with the path to it and the key that was likely meant.
-fn compare(path: &str, values: &Value, defaults: &Value, found: &mut Vec<(String, String, String)>) {
+fn compare(
+    path: &str,
+    values: &Value,
+    defaults: &Value,
+    found: &mut Vec<(String, String, String)>,
+) {
     for (key, value) in entries(values) {
         if let Some(default) = defaults.get(key) {
             compare(&format!("{path}{key}."), value, default, found);
             continue;
         }
-        let unset = entries(defaults).map(|(it, _)| it.as_str()).filter(|it| values.get(it).is_none());
-        let meant = names::nearest(key, unset).filter(|it| it.len().abs_diff(key.len()) <= 5 && !key.contains(['.', '/']));
+        let unset = entries(defaults)
+            .map(|(it, _)| it.as_str())
+            .filter(|it| values.get(it).is_none());
+        // As `replicas` is for `replicaCount`.
+        let singular = key.strip_suffix('s').unwrap_or(key);
+        let meant = names::nearest(key, unset.clone()).or_else(|| names::nearest(singular, unset));
+        let meant =
+            meant.filter(|it| it.len().abs_diff(key.len()) <= 5 && !key.contains(['.', '/']));
         found.extend(meant.map(|meant| (path.to_owned(), key.clone(), meant.to_owned())));
     }
 }

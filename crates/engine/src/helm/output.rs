@@ -106,7 +106,11 @@ fn add(source: &str, mut body: Value, manifests: &mut Vec<Manifest>) -> Result<(
         .as_str()
         .filter(|_| body["metadata"]["name"].is_null())
     {
-        let is_alike = |it: &&Manifest| it.source == source && it.body["metadata"]["generateName"] == prefix && it.body["kind"] == *kind;
+        let is_alike = |it: &&Manifest| {
+            it.source == source
+                && it.body["metadata"]["generateName"] == prefix
+                && it.body["kind"] == *kind
+        };
         let seed = match manifests.iter().filter(is_alike).count() {
             0 => source.into(),
             earlier => json!([source, earlier]),

@@ -178,7 +178,9 @@ pub(super) async fn renew(
         }
     }
     random::mask_notes(&mut fresh);
-    fresh.warnings.extend(misspelt::warnings(&question.values, files));
+    fresh
+        .warnings
+        .extend(misspelt::warnings(&question.values, files));
     let mut record = Record::new(question, files, capabilities, revision, (fresh, lookups));
     if record.reads_secrets() {
         add_looked_up(&record, &source(), &mut randomness);

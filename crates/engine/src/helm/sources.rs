@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use lodestate_model::{SecretScope, chart::{Chart, is_exact}};
+use lodestate_model::{
+    SecretScope,
+    chart::{Chart, is_exact},
+};
 use lodestate_sandbox::Progress;
 
 use super::{
@@ -57,13 +60,18 @@ impl ChartSources {
             if let Some((remote, (id, pinned))) = Remote::of(chart).zip(self.pin(chart, secrets)) {
                 // A range is held by a second pin, of the version that it has led to.
                 let prefix = secrets.text(&remote.at("").id());
-                let held = pinned.as_ref().and_then(|pin| self.lock.version_of(&prefix, pin));
+                let held = pinned
+                    .as_ref()
+                    .and_then(|pin| self.lock.version_of(&prefix, pin));
                 let exact = held.map_or(remote, |version| remote.at(version));
                 let files = exact.fetch(&self.helm(), pinned.as_deref()).await?;
                 self.lock.pin_download(&id, &files.digest);
-                let version = files.field("version").filter(|_| !chart.version.as_deref().is_some_and(is_exact));
+                let version = files
+                    .field("version")
+                    .filter(|_| !chart.version.as_deref().is_some_and(is_exact));
                 if let Some(version) = version {
-                    self.lock.pin_download(&format!("{prefix}{version}"), &files.digest);
+                    self.lock
+                        .pin_download(&format!("{prefix}{version}"), &files.digest);
                 }
                 return Ok(Arc::new(files));
             }

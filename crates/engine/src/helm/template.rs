@@ -153,7 +153,14 @@ impl Template<'_> {
             command.arg("--include-crds");
         }
         let proxy = match self.viewer {
-            Some(api) => Some(LookupProxy::open(api.clone(), capabilities.clone(), Own::of(self.question, self.latest)).await?),
+            Some(api) => Some(
+                LookupProxy::open(
+                    api.clone(),
+                    capabilities.clone(),
+                    Own::of(self.question, self.latest),
+                )
+                .await?,
+            ),
             None => None,
         };
         if let Some(proxy) = &proxy {

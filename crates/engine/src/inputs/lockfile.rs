@@ -216,8 +216,14 @@ impl LockFile {
     /// The exact version under which a chart's archive with this digest is pinned. The
     /// names of its versions start with `prefix`.
     pub(crate) fn version_of(&self, prefix: &str, sha256: &str) -> Option<&str> {
-        let alike = self.pinned.downloads.iter().filter(|(_, digest)| *digest == sha256);
-        alike.filter_map(|(name, _)| name.strip_prefix(prefix)).find(|it| lodestate_model::chart::is_exact(it))
+        let alike = self
+            .pinned
+            .downloads
+            .iter()
+            .filter(|(_, digest)| *digest == sha256);
+        alike
+            .filter_map(|(name, _)| name.strip_prefix(prefix))
+            .find(|it| lodestate_model::chart::is_exact(it))
     }
 
     pub(crate) fn pin_download(&self, name: &str, sha256: &str) {

@@ -8,8 +8,14 @@ use serde_json::Value;
 pub(crate) fn fit_crd(crd: &mut Value, version: &Value) {
     let minor = text(&version["minor"]).trim_end_matches('+').parse::<u32>();
     if minor.is_ok_and(|minor| minor < 30) {
-        let versions = crd.pointer_mut("/spec/versions").and_then(Value::as_array_mut);
-        for fields in versions.into_iter().flatten().filter_map(Value::as_object_mut) {
+        let versions = crd
+            .pointer_mut("/spec/versions")
+            .and_then(Value::as_array_mut);
+        for fields in versions
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
             fields.shift_remove("selectableFields");
         }
     }
@@ -23,10 +29,17 @@ mod tests {
 
     #[test]
     fn selectable_fields_are_dropped_only_where_they_are_unknown() {
-        for (version, stay) in [(json!({"minor": "29+"}), false), (json!({"minor": "30"}), true), (Value::Null, true)] {
+        for (version, stay) in [
+            (json!({"minor": "29+"}), false),
+            (json!({"minor": "30"}), true),
+            (Value::Null, true),
+        ] {
             let mut crd = json!({"spec": {"versions": [{"name": "v1", "selectableFields": []}]}});
             fit_crd(&mut crd, &version);
-            assert_eq!(crd["spec"]["versions"][0]["selectableFields"].is_array(), stay);
+            assert_eq!(
+                crd["spec"]["versions"][0]["selectableFields"].is_array(),
+                stay
+            );
         }
     }
 }

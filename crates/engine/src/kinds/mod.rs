@@ -20,8 +20,9 @@ mod volumes;
 pub(crate) use controlled::keep_live;
 pub(crate) use crds::fit_crd;
 pub(crate) use identity::{
-    exclusive, has_content, is_api_service, is_remade_role, is_cluster_scoped, is_crd, is_in_every_namespace, is_namespace,
-    is_permanent, is_pvc, is_transient, issued_for, mirrors_service, namespace_of, rival_records,
+    exclusive, has_content, is_api_service, is_cluster_scoped, is_crd, is_in_every_namespace,
+    is_namespace, is_permanent, is_pvc, is_remade_role, is_transient, issued_for, mirrors_service,
+    namespace_of, rival_records,
 };
 pub(crate) use preparation::Preparation;
 pub(crate) use readiness::conditions::Readiness;

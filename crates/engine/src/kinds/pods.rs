@@ -76,6 +76,10 @@ pub(crate) fn is_owned_by(object: &Value, uid: &Value) -> bool {
 /// Whether the server has such an `image` pulled always, unless a policy is given.
 pub(crate) fn is_latest(image: &Value) -> bool {
     let image = image.as_str().unwrap_or_default();
-    let name = image.split('@').next().and_then(|it| it.rsplit('/').next()).unwrap_or_default();
+    let name = image
+        .split('@')
+        .next()
+        .and_then(|it| it.rsplit('/').next())
+        .unwrap_or_default();
     name.ends_with(":latest") || !(name.contains(':') || image.contains('@'))
 }

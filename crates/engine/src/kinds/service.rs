@@ -1,6 +1,9 @@
 //! The ports and addresses that the API server allocates to a Service.
 
-use lodestate_model::{json::{items, text}, later};
+use lodestate_model::{
+    json::{items, text},
+    later,
+};
 use serde_json::Value;
 
 use crate::kube::fields;
@@ -14,7 +17,9 @@ pub(super) fn node_ports(service: &Value) -> Vec<u64> {
 }
 
 pub(super) fn claims(service: &Value) -> Vec<String> {
-    let address = service["spec"]["clusterIP"].as_str().filter(|it| !matches!(*it, "" | "None"));
+    let address = service["spec"]["clusterIP"]
+        .as_str()
+        .filter(|it| !matches!(*it, "" | "None"));
     let ports = node_ports(service).into_iter().map(|port| port.to_string());
     ports.chain(address.map(str::to_owned)).collect()
 }
@@ -22,7 +27,9 @@ pub(super) fn claims(service: &Value) -> Vec<String> {
 /// The server takes a missing `clusterIP` for the one that the Service has, also if that is none.
 pub(super) fn headlessness(live: &Value, body: &Value) -> Option<&'static str> {
     let spec = &body["spec"];
-    let wants_address = text(&spec["clusterIP"]).is_empty() && spec["clusterIPs"].is_null() && spec["type"] != "ExternalName";
+    let wants_address = text(&spec["clusterIP"]).is_empty()
+        && spec["clusterIPs"].is_null()
+        && spec["type"] != "ExternalName";
     (live["spec"]["clusterIP"] == "None" && wants_address).then_some("/spec/clusterIP")
 }
 
@@ -30,7 +37,8 @@ pub(super) fn headlessness(live: &Value, body: &Value) -> Option<&'static str> {
 pub(super) fn reset_family_policy(live: &Value, body: &mut Value) {
     let path = ["f:spec", "f:ipFamilyPolicy"].map(str::to_owned);
     let spec = &body["spec"];
-    let has_no_default = spec["type"] == "ExternalName" || (spec["clusterIP"] == "None" && spec["selector"].is_null());
+    let has_no_default = spec["type"] == "ExternalName"
+        || (spec["clusterIP"] == "None" && spec["selector"].is_null());
     if spec.is_object()
         && spec["ipFamilyPolicy"].is_null()
         && !has_no_default
@@ -40,9 +48,22 @@ pub(super) fn reset_family_policy(live: &Value, body: &mut Value) {
     }
 }
 
-/// A dry run makes up the node ports that are in neither `live` nor `body`. The real
+/// A dry run makes up the addresses and node ports that are in neither `live` nor `body`. The real
 /// write gets others.
-pub(super) fn mark_new_ports(live: &Value, body: &Value, dry_run: &mut Value) {
+pub(super) fn mark_made_up(live: &Value, body: &Value, dry_run: &mut Value) {
+    let spec = [
+        "/spec/clusterIP",
+        "/spec/clusterIPs",
+        "/spec/healthCheckNodePort",
+    ];
+    for pointer in spec
+        .into_iter()
+        .filter(|it| live.pointer(it).or(body.pointer(it)).is_none())
+    {
+        if let Some(made_up) = dry_run.pointer_mut(pointer).filter(|it| it[0] != "None") {
+            *made_up = later::SHOWN.into();
+        }
+    }
     let known = [node_ports(live), node_ports(body)].concat();
     let ports = dry_run
         .pointer_mut("/spec/ports")

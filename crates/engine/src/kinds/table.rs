@@ -1,6 +1,10 @@
 //! The table of kinds: all that a plan or an apply does differently for one kind than for another.
 
-use lodestate_model::{Key, Object, json::{items, text}, listeners::CLOSING};
+use lodestate_model::{
+    Key, Object,
+    json::{items, text},
+    listeners::CLOSING,
+};
 use serde_json::Value;
 
 use super::{
@@ -198,7 +202,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             sticky_field: service::headlessness,
             claims: service::claims,
             allocated: service::node_ports,
-            mark_made_up: service::mark_new_ports,
+            mark_made_up: service::mark_made_up,
             assign_without_nodes: nodeless::address_load_balancer,
             ..CORE
         },
@@ -279,7 +283,13 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         },
         ("admissionregistration.k8s.io", _) => &FRONT,
         ("networking.k8s.io", "Ingress") => &Kind {
-            claims: |it| Vec::from_iter(items(&it["spec"]["rules"]).iter().map(|rule| text(&rule["host"]).to_owned())),
+            claims: |it| {
+                Vec::from_iter(
+                    items(&it["spec"]["rules"])
+                        .iter()
+                        .map(|rule| text(&rule["host"]).to_owned()),
+                )
+            },
             ..FRONT
         },
         // Someone who is no admin may bind only a role that exists.

@@ -161,7 +161,8 @@ impl Api {
     /// Makes one attempt to open the watch at `url`, and gives its stream of events.
     pub(super) async fn open_watch(&self, url: &str) -> Attempt<Body, ApiError> {
         let exchange = async {
-            let response = self.streaming
+            let response = self
+                .streaming
                 .send(Call::get(url, JSON).request(None)?)
                 .await
                 .map_err(unanswered)?;
@@ -287,15 +288,33 @@ impl Api {
 
     /// What the server would make of the object if it were edited into `edited`. Unlike a
     /// PUT, this takes no right beyond `patch`.
-    pub(crate) async fn try_edit(&self, resource: &Resource, key: &Key, live: &Value, edited: &Value) -> Result<Value> {
+    pub(crate) async fn try_edit(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        live: &Value,
+        edited: &Value,
+    ) -> Result<Value> {
         let path = |field: &str| format!("/{}", field.replace('~', "~0").replace('/', "~1"));
         let gone = entries(live).filter(|(field, _)| edited.get(*field).is_none());
-        let mut steps = Vec::from_iter(gone.map(|(field, _)| json!({"op": "remove", "path": path(field)})));
-        steps.extend(entries(edited).map(|(field, value)| json!({"op": "add", "path": path(field), "value": value})));
         // Any version will do, since its controller keeps writing its status.
-        steps.push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": ""}));
+        let (version, aside) = ("/metadata/resourceVersion", "/lodestate.dev~1version");
+        let mut steps = vec![json!({"op": "copy", "from": version, "path": aside})];
+        steps.extend(gone.map(|(field, _)| json!({"op": "remove", "path": path(field)})));
+        steps.extend(
+            entries(edited)
+                .map(|(field, value)| json!({"op": "add", "path": path(field), "value": value})),
+        );
+        steps.push(json!({"op": "move", "from": aside, "path": version}));
         let url = write_url(&resource.path(key), MANAGER, Write::DryRun);
-        self.write(Method::PATCH, &url, "application/json-patch+json", steps, Write::DryRun).await
+        self.write(
+            Method::PATCH,
+            &url,
+            "application/json-patch+json",
+            steps,
+            Write::DryRun,
+        )
+        .await
     }
 
     /// Creates `body`, or replaces the object if `body` has a resource version.

@@ -152,10 +152,14 @@ impl Cluster {
         let root = if version.contains('/') { "apis" } else { "api" };
         let read = async {
             let path = format!("/openapi/v3/{root}/{version}");
-            let answer = with_deadline(Instant::now(), self.api.fetch(&path, "application/json")).await.ok()?;
+            let answer = with_deadline(Instant::now(), self.api.fetch(&path, "application/json"))
+                .await
+                .ok()?;
             // The paths are most of it.
             let parts: HashMap<&str, &RawValue> = parse(&answer).ok()?;
-            parse(parts.get("components")?.get().as_bytes()).ok().map(Arc::new)
+            parse(parts.get("components")?.get().as_bytes())
+                .ok()
+                .map(Arc::new)
         };
         self.schemas.get(version.clone(), read).await
     }

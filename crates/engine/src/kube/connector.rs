@@ -36,7 +36,11 @@ pub(super) enum Protocol {
 }
 
 /// Connections that show the client certificate in `identity`.
-pub(super) fn pool(config: &Config, identity: Option<&[u8]>, protocol: Protocol) -> Result<Pool, BoxError> {
+pub(super) fn pool(
+    config: &Config,
+    identity: Option<&[u8]>,
+    protocol: Protocol,
+) -> Result<Pool, BoxError> {
     let settings = tls::settings(config, identity)?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -46,8 +50,17 @@ pub(super) fn pool(config: &Config, identity: Option<&[u8]>, protocol: Protocol)
         return over(tcp, config, settings, protocol);
     };
     let url = url::Url::parse(&proxy.to_string())?;
-    let decoded = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
-    let login = (!url.username().is_empty()).then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())));
+    let decoded = |part| {
+        percent_encoding::percent_decode_str(part)
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    let login = (!url.username().is_empty()).then(|| {
+        (
+            decoded(url.username()),
+            decoded(url.password().unwrap_or_default()),
+        )
+    });
     match url.scheme() {
         "socks5" | "socks5h" => {
             let mut socks = SocksV5::new(proxy.clone(), tcp);
@@ -58,24 +71,39 @@ pub(super) fn pool(config: &Config, identity: Option<&[u8]>, protocol: Protocol)
         }
         "http" | "https" => {
             let to_proxy = HttpsConnectorBuilder::new().with_tls_config(settings.clone());
-            let mut tunnel = Tunnel::new(proxy.clone(), to_proxy.https_or_http().enable_http1().wrap_connector(tcp));
+            let mut tunnel = Tunnel::new(
+                proxy.clone(),
+                to_proxy.https_or_http().enable_http1().wrap_connector(tcp),
+            );
             if let Some((name, password)) = login {
-                tunnel = tunnel.with_auth(format!("Basic {}", STANDARD.encode(format!("{name}:{password}"))).try_into()?);
+                tunnel = tunnel.with_auth(
+                    format!("Basic {}", STANDARD.encode(format!("{name}:{password}")))
+                        .try_into()?,
+                );
             }
             over(tunnel, config, settings, protocol)
         }
-        other => Err(format!("its proxy's scheme is `{other}`, and not http, https or socks5").into()),
+        other => {
+            Err(format!("its proxy's scheme is `{other}`, and not http, https or socks5").into())
+        }
     }
 }
 
-fn over<C>(connector: C, config: &Config, settings: ClientConfig, protocol: Protocol) -> Result<Pool, BoxError>
+fn over<C>(
+    connector: C,
+    config: &Config,
+    settings: ClientConfig,
+    protocol: Protocol,
+) -> Result<Pool, BoxError>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + Read + Write + Send + Unpin,
     C::Future: Send,
     C::Error: Into<BoxError>,
 {
-    let mut tls = HttpsConnectorBuilder::new().with_tls_config(settings).https_or_http();
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(settings)
+        .https_or_http();
     if let Some(name) = &config.tls_server_name {
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
     }

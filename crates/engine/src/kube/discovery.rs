@@ -11,7 +11,10 @@ use indexmap::IndexSet;
 use kube::core::discovery::v2::{
     ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIVersionDiscovery,
 };
-use lodestate_model::{Key, json::{drop_nulls, items, text}};
+use lodestate_model::{
+    Key,
+    json::{drop_nulls, items, text},
+};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -41,9 +44,15 @@ impl Discovery {
         for (root, answer) in [("/api", core), ("/apis", named)] {
             let list: Value = parse(&answer)?;
             match text(&list["kind"]) {
-                "APIVersions" | "APIGroupList" => discovery.add_one_by_one(api, root, &list).await?,
+                "APIVersions" | "APIGroupList" => {
+                    discovery.add_one_by_one(api, root, &list).await?
+                }
                 "APIGroupDiscoveryList" => discovery.add_groups(list)?,
-                _ => return Err(ApiError::local(format!("the answer at {root} is not what Kubernetes sends"))),
+                _ => {
+                    return Err(ApiError::local(format!(
+                        "the answer at {root} is not what Kubernetes sends"
+                    )));
+                }
             }
         }
         Ok(discovery)
@@ -52,7 +61,9 @@ impl Discovery {
     /// For a server, or a proxy before it, without aggregated discovery.
     async fn add_one_by_one(&mut self, api: &Api, root: &str, list: &Value) -> Result<()> {
         let of_groups = items(&list["groups"]).iter().flat_map(|group| {
-            let versions = [&group["preferredVersion"]].into_iter().chain(items(&group["versions"]));
+            let versions = [&group["preferredVersion"]]
+                .into_iter()
+                .chain(items(&group["versions"]));
             versions.map(|version| &version["groupVersion"])
         });
         let all = items(&list["versions"]).iter().chain(of_groups);
@@ -71,7 +82,10 @@ impl Discovery {
                 }
                 Ok(served) => served.unwrap_or_default(),
             };
-            for resource in items(&served["resources"]).iter().filter(|it| !text(&it["name"]).contains('/')) {
+            for resource in items(&served["resources"])
+                .iter()
+                .filter(|it| !text(&it["name"]).contains('/'))
+            {
                 let allows = |verb: &str| items(&resource["verbs"]).contains(&verb.into());
                 self.add(Resource {
                     api_version: api_version.to_owned(),

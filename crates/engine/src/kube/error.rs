@@ -113,7 +113,10 @@ impl ApiError {
 
     /// Whether a creation may have been refused only because there is an object of that name.
     pub(crate) fn may_be_over_namesake(&self) -> bool {
-        self.is_conflict() || ["already allocated", "exceeded quota"].iter().any(|sign| self.message.contains(sign))
+        self.is_conflict()
+            || ["already allocated", "exceeded quota"]
+                .iter()
+                .any(|sign| self.message.contains(sign))
     }
 
     /// Whether an admission or conversion webhook could not be asked.

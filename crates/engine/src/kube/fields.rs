@@ -67,21 +67,36 @@ pub(crate) fn owned(object: &Value, whose: impl Fn(&str) -> bool) -> BTreeSet<Pa
 /// The outermost fields of maps that nobody owns, outside `metadata` and `status`.
 pub(crate) fn unowned(object: &Value) -> BTreeSet<Path> {
     let owned = owned(object, |manager| manager != NOBODY);
-    let parents = BTreeSet::from_iter(owned.iter().flat_map(|path| (0..path.len()).map(|length| &path[..length])));
+    let parents = BTreeSet::from_iter(
+        owned
+            .iter()
+            .flat_map(|path| (0..path.len()).map(|length| &path[..length])),
+    );
     let fields = parents.iter().flat_map(|parent| children(object, parent));
-    let is_content = |path: &Path| !["f:apiVersion", "f:kind", "f:metadata", "f:status"].contains(&path[0].as_str());
-    fields.filter(|path| is_content(path) && !owned.contains(path) && !parents.contains(&path[..])).collect()
+    let is_content = |path: &Path| {
+        !["f:apiVersion", "f:kind", "f:metadata", "f:status"].contains(&path[0].as_str())
+    };
+    fields
+        .filter(|path| is_content(path) && !owned.contains(path) && !parents.contains(&path[..]))
+        .collect()
 }
 
 /// `path`, and the fields of the maps under it.
 pub(crate) fn within(object: &Value, path: &Path) -> Vec<Path> {
-    let inner = children(object, path).into_iter().flat_map(|child| within(object, &child));
+    let inner = children(object, path)
+        .into_iter()
+        .flat_map(|child| within(object, &child));
     inner.chain([path.clone()]).collect()
 }
 
 fn children(object: &Value, path: &[String]) -> Vec<Path> {
-    let names = get(object, path).and_then(Value::as_object).into_iter().flat_map(Map::keys);
-    names.map(|name| [path, &[format!("f:{name}")]].concat()).collect()
+    let names = get(object, path)
+        .and_then(Value::as_object)
+        .into_iter()
+        .flat_map(Map::keys);
+    names
+        .map(|name| [path, &[format!("f:{name}")]].concat())
+        .collect()
 }
 
 /// The step to `item` in a list in which another item has these `keys`.
@@ -283,8 +298,14 @@ pub(crate) fn claim(live: &Value, parts: &BTreeSet<Path>) -> Value {
     ours.extend(owned(live, |it| it == MANAGER));
     ours.extend(parts.iter().flat_map(|part| within(live, part)));
     let mut patch = reassignment(live, |it| it == MANAGER, MANAGER, &ours);
-    for entry in patch["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
-        let mut theirs = owned(&json!({"metadata": {"managedFields": [entry]}}), |it| it != MANAGER);
+    for entry in patch["metadata"]["managedFields"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
+        let mut theirs = owned(&json!({"metadata": {"managedFields": [entry]}}), |it| {
+            it != MANAGER
+        });
         if theirs.iter().any(is_claimed) {
             theirs.retain(|path| !is_claimed(path));
             entry["fieldsV1"] = encode(&theirs);
@@ -296,7 +317,11 @@ pub(crate) fn claim(live: &Value, parts: &BTreeSet<Path>) -> Value {
 /// The merge patch that has all managers of `live` name the version that it was read at.
 pub(crate) fn migration(live: &Value) -> Value {
     let mut patch = reassignment(live, |_| false, MANAGER, &BTreeSet::new());
-    for entry in patch["metadata"]["managedFields"].as_array_mut().into_iter().flatten() {
+    for entry in patch["metadata"]["managedFields"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+    {
         entry["apiVersion"] = live["apiVersion"].clone();
     }
     patch

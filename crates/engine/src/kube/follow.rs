@@ -1,6 +1,9 @@
 //! Waiting for one object to change.
 
-use std::{sync::{Arc, atomic::Ordering}, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use lodestate_model::Key;
 use serde_json::Value;
@@ -41,7 +44,10 @@ impl Follow {
         object: Arc<Value>,
     ) -> Self {
         let feed = cluster.feed_of(resource, key, ours).await;
-        feed.view.borrow().keeps_deleted.store(true, Ordering::Relaxed);
+        feed.view
+            .borrow()
+            .keeps_deleted
+            .store(true, Ordering::Relaxed);
         Self {
             cluster: cluster.clone(),
             resource: resource.clone(),

@@ -10,8 +10,20 @@ use serde_json::Value;
 
 /// Of the fields that built-in kinds call required, the server does without many. Not without these.
 const INDISPENSABLE: &[&str] = &[
-    "backend", "containerPort", "containers", "jobTemplate", "maxReplicas", "mountPath", "name", "pathType", "port",
-    "roleRef", "scaleTargetRef", "schedule", "selector", "template",
+    "backend",
+    "containerPort",
+    "containers",
+    "jobTemplate",
+    "maxReplicas",
+    "mountPath",
+    "name",
+    "pathType",
+    "port",
+    "roleRef",
+    "scaleTargetRef",
+    "schedule",
+    "selector",
+    "template",
 ];
 
 /// What is wrong with `object`, by the `components` of the server's document for its API version.
@@ -21,7 +33,11 @@ pub(crate) fn faults(components: &Value, object: &Value) -> Vec<String> {
         let api_version = format!("{}/{}", text(&it["group"]), text(&it["version"]));
         it["kind"] == object["kind"] && object["apiVersion"] == api_version.trim_start_matches('/')
     };
-    let own = entries(definitions).find(|(_, it)| items(&it["x-kubernetes-group-version-kind"]).iter().any(is_its));
+    let own = entries(definitions).find(|(_, it)| {
+        items(&it["x-kubernetes-group-version-kind"])
+            .iter()
+            .any(is_its)
+    });
     let Some((name, schema)) = own else {
         return Vec::new();
     };
@@ -36,10 +52,17 @@ pub(crate) fn faults(components: &Value, object: &Value) -> Vec<String> {
 
 /// The same by the manifest of its CustomResourceDefinition.
 pub(crate) fn faults_by_crd(crd: &Value, object: &Value) -> Vec<String> {
-    let (_, version) = text(&object["apiVersion"]).rsplit_once('/').unwrap_or_default();
+    let (_, version) = text(&object["apiVersion"])
+        .rsplit_once('/')
+        .unwrap_or_default();
     let versions = items(&crd["spec"]["versions"]);
-    let Some(own) = versions.iter().find(|it| it["name"] == version && it["served"] != false) else {
-        return vec![format!("its CustomResourceDefinition serves no version {version}")];
+    let Some(own) = versions
+        .iter()
+        .find(|it| it["name"] == version && it["served"] != false)
+    else {
+        return vec![format!(
+            "its CustomResourceDefinition serves no version {version}"
+        )];
     };
     let mut check = Check {
         definitions: &Value::Null,
@@ -58,7 +81,9 @@ struct Check<'a> {
 
 impl Check<'_> {
     fn value(&mut self, path: &str, value: &Value, schema: &Value) {
-        let reference = schema["$ref"].as_str().or(schema["allOf"][0]["$ref"].as_str());
+        let reference = schema["$ref"]
+            .as_str()
+            .or(schema["allOf"][0]["$ref"].as_str());
         if let Some((_, name)) = reference.and_then(|it| it.rsplit_once('/')) {
             return self.value(path, value, &self.definitions[name]);
         }
@@ -67,15 +92,26 @@ impl Check<'_> {
             "array" => (value.is_array(), "a list"),
             "string" => (value.is_string(), "text"),
             "boolean" => (value.is_boolean(), "true or false"),
-            "integer" => (value.as_f64().is_some_and(|it| it.fract() == 0.0), "a whole number"),
+            "integer" => (
+                value.as_f64().is_some_and(|it| it.fract() == 0.0),
+                "a whole number",
+            ),
             "number" => (value.is_number(), "a number"),
             _ => (true, ""),
         };
         let words = items(&schema["enum"]);
         if !fits && !value.is_null() {
             self.faults.push(format!("`{path}` must be {expected}"));
-        } else if value.is_string() && !words.is_empty() && !words.contains(value) && value != "" && !later::within(value) {
-            self.faults.push(format!("`{path}` must be one of {}", Vec::from_iter(words.iter().map(text)).join(", ")));
+        } else if value.is_string()
+            && !words.is_empty()
+            && !words.contains(value)
+            && value != ""
+            && !later::within(value)
+        {
+            self.faults.push(format!(
+                "`{path}` must be one of {}",
+                Vec::from_iter(words.iter().map(text)).join(", ")
+            ));
         } else if value.is_object() {
             self.fields(path, value, schema);
         }
@@ -92,25 +128,35 @@ impl Check<'_> {
             && schema["additionalProperties"].is_null()
             && schema["x-kubernetes-preserve-unknown-fields"] != true;
         for (name, value) in entries(map) {
-            let is_implied = is_resource && matches!(name.as_str(), "apiVersion" | "kind" | "metadata");
+            let is_implied =
+                is_resource && matches!(name.as_str(), "apiVersion" | "kind" | "metadata");
             match properties.get(name) {
                 // A CRD's own schema for `metadata` names only the fields that it restricts.
                 _ if is_implied && self.definitions.is_null() => {}
                 Some(own) => self.value(&inner(name), value, own),
                 None if is_closed && !is_implied => {
-                    let nearest = names::nearest(name, entries(properties).map(|(name, _)| name.as_str()));
-                    let advice = nearest.map(|it| format!(": did you mean `{it}`?")).unwrap_or_default();
-                    self.faults.push(format!("there is no field `{}`{advice}", inner(name)));
+                    let nearest =
+                        names::nearest(name, entries(properties).map(|(name, _)| name.as_str()));
+                    let advice = nearest
+                        .map(|it| format!(": did you mean `{it}`?"))
+                        .unwrap_or_default();
+                    self.faults
+                        .push(format!("there is no field `{}`{advice}", inner(name)));
                 }
                 None => self.value(&inner(name), value, &schema["additionalProperties"]),
             }
         }
-        for name in items(&schema["required"]).iter().map(text).filter(|name| map.get(name).is_none()) {
+        for name in items(&schema["required"])
+            .iter()
+            .map(text)
+            .filter(|name| map.get(name).is_none())
+        {
             let is_needed = match self.is_built_in {
                 true => INDISPENSABLE.contains(&name),
                 false => properties[name]["default"].is_null(),
             };
-            self.faults.extend(is_needed.then(|| format!("`{}` is missing", inner(name))));
+            self.faults
+                .extend(is_needed.then(|| format!("`{}` is missing", inner(name))));
         }
     }
 }

@@ -21,7 +21,11 @@ use super::{
 use crate::retry;
 
 /// A client that proves itself with `credentials`, and with nothing in `config`.
-pub(super) fn client(config: &Config, credentials: &Arc<Credentials>, protocol: Protocol) -> Result<Client> {
+pub(super) fn client(
+    config: &Config,
+    credentials: &Arc<Credentials>,
+    protocol: Protocol,
+) -> Result<Client> {
     let sender = Arc::new(Sender {
         config: config.clone(),
         credentials: credentials.clone(),
@@ -50,7 +54,12 @@ impl Sender {
         let body = body.collect_bytes().await?;
         let send = async |credential: &Arc<Credential>| {
             let mut request = Request::from_parts(head.clone(), Body::from(body.clone()));
-            request.headers_mut().extend(credential.authorization.clone().map(|it| (AUTHORIZATION, it)));
+            request.headers_mut().extend(
+                credential
+                    .authorization
+                    .clone()
+                    .map(|it| (AUTHORIZATION, it)),
+            );
             self.pool_for(credential)?.oneshot(request).await
         };
         let first = self.credentials.get(None).await?;
@@ -66,7 +75,10 @@ impl Sender {
 
     fn pool_for(&self, credential: &Arc<Credential>) -> Result<Pool> {
         let mut slot = self.pool.lock();
-        if let Some((_, pool)) = slot.as_ref().filter(|(it, _)| it.identity == credential.identity) {
+        if let Some((_, pool)) = slot
+            .as_ref()
+            .filter(|(it, _)| it.identity == credential.identity)
+        {
             return Ok(pool.clone());
         }
         let pool = connector::pool(&self.config, credential.identity.as_deref(), self.protocol)
@@ -97,4 +109,3 @@ pub(super) fn traced(client: Client) -> Client {
     };
     Client::new(tower::service_fn(send), namespace)
 }
-

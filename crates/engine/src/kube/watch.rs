@@ -5,7 +5,15 @@
 //! is refused, with 403 or 410. And its lists would pass by the request limit and the
 //! retries of [`Api`].
 
-use std::{collections::HashMap, io, sync::{Arc, atomic::{AtomicBool, Ordering}}, time::Duration};
+use std::{
+    collections::HashMap,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::TryStreamExt;
 use http_body_util::BodyExt;

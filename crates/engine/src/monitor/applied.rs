@@ -103,11 +103,18 @@ impl AppliedProject {
     }
 
     /// Whether `instance` is `name`, or one of its members or children.
-    pub(super) fn selection(&self, name: &str) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>> {
-        let members = self.instances.members(&self.state.inventory, &[name.to_owned()]);
+    pub(super) fn selection(
+        &self,
+        name: &str,
+    ) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>> {
+        let members = self
+            .instances
+            .members(&self.state.inventory, &[name.to_owned()]);
         let declared = self.instances.iter().map(|instance| &instance.name);
         let known = declared.chain(self.state.inventory.instances.keys());
-        members.iter().try_for_each(|it| require_known(it, known.clone()))?;
+        members
+            .iter()
+            .try_for_each(|it| require_known(it, known.clone()))?;
         Ok(move |instance: &str| members.iter().any(|it| is_within(instance, it)))
     }
 

@@ -7,7 +7,10 @@ use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
 use lodestate_model::Expiry;
 use serde_json::Value;
-use tokio::{sync::{mpsc, watch}, task::JoinSet};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 
 use super::{
     applied::AppliedProject,
@@ -139,7 +142,9 @@ impl Monitor {
             return Ok(());
         }
         self.applied.reload().await?;
-        let AppliedProject { instances, state, .. } = &self.applied;
+        let AppliedProject {
+            instances, state, ..
+        } = &self.applied;
         self.members = instances.members(&state.inventory, self.only.as_slice());
         let mut follows = Vec::new();
         self.polled.clear();

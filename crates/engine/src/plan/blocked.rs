@@ -33,27 +33,44 @@ pub(super) fn settle(context: &Context, plan: &mut Plan) {
         let wanted = decision.wanted.clone();
         let key = wanted.key();
         let is_in_circle = blocked.is_by_admission && waits_for_itself(plan, key);
-        let is_protected = context.desired.instances.get(&wanted.instance).is_some_and(|it| it.settings.protect);
+        let is_protected = context
+            .desired
+            .instances
+            .get(&wanted.instance)
+            .is_some_and(|it| it.settings.protect);
         let is_irreplaceable = is_protected || kinds::of(key).holds != Holds::Nothing;
-        if (is_in_circle && is_irreplaceable) || !blocked.by.iter().all(|it| lets_go(plan, it, decision)) {
+        if (is_in_circle && is_irreplaceable)
+            || !blocked.by.iter().all(|it| lets_go(plan, it, decision))
+        {
             plan.refusals.push(blocked.refusal);
             continue;
         }
-        let pruned = blocked.by.iter().find(|it| context.desired.owner(it).is_none());
-        let deleted = pruned.filter(|_| blocked.is_by_admission).or(is_in_circle.then_some(key));
-        if let Some(deleted) = deleted.filter(|_| !context.permits.replace.allows(&wanted.instance)) {
+        let pruned = blocked
+            .by
+            .iter()
+            .find(|it| context.desired.owner(it).is_none());
+        let deleted = pruned
+            .filter(|_| blocked.is_by_admission)
+            .or(is_in_circle.then_some(key));
+        if let Some(deleted) = deleted.filter(|_| !context.permits.replace.allows(&wanted.instance))
+        {
             let message = format!("{}\n{deleted} has to be deleted first", blocked.refusal);
             let hint = Hint::Accept {
                 instance: wanted.instance.clone(),
                 what: "the gap",
             };
-            plan.refusals.push(Error::of(Code::NeedsReplace, message).hint(hint));
+            plan.refusals
+                .push(Error::of(Code::NeedsReplace, message).hint(hint));
         }
         let Some(decision) = Arc::get_mut(&mut plan.objects[index]) else {
             continue;
         };
-        decision.notes.extend(blocked.by.iter().map(|it| format!("{it} makes way first")));
-        if let (true, Writes::Kubernetes(KubernetesWrite::Update { live, .. })) = (is_in_circle, &decision.writes) {
+        decision
+            .notes
+            .extend(blocked.by.iter().map(|it| format!("{it} makes way first")));
+        if let (true, Writes::Kubernetes(KubernetesWrite::Update { live, .. })) =
+            (is_in_circle, &decision.writes)
+        {
             decision.writes = Writes::Kubernetes(KubernetesWrite::Replace { live: live.clone() });
             decision.action = Some(Action::Replace);
         }
@@ -67,16 +84,28 @@ fn lets_go(plan: &Plan, holder: &Key, blocked: &Decision) -> bool {
     match plan.objects.get(&entry_id) {
         Some(decision) => {
             let needed = claims(blocked.wanted.body());
-            decision.action.is_some() && !claims(decision.wanted.body()).iter().any(|it| needed.contains(it))
+            decision.action.is_some()
+                && !claims(decision.wanted.body())
+                    .iter()
+                    .any(|it| needed.contains(it))
         }
-        None => plan.removals.get(&entry_id).is_some_and(|it| it.action == Some(Action::Delete)),
+        None => plan
+            .removals
+            .get(&entry_id)
+            .is_some_and(|it| it.action == Some(Action::Delete)),
     }
 }
 
 fn waits_for_itself(plan: &Plan, start: &Key) -> bool {
     let holders = |key: &Key| {
-        let decision = plan.objects.get(&EntryId::owned(key)).filter(|it| it.action == Some(Action::Update));
-        decision.into_iter().flat_map(|it| &it.blocked).flat_map(|it| &it.by)
+        let decision = plan
+            .objects
+            .get(&EntryId::owned(key))
+            .filter(|it| it.action == Some(Action::Update));
+        decision
+            .into_iter()
+            .flat_map(|it| &it.blocked)
+            .flat_map(|it| &it.by)
     };
     let mut open = Vec::from_iter(holders(start));
     let mut seen = HashSet::new();

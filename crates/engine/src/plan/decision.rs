@@ -253,8 +253,13 @@ impl ObservedFacts {
     /// The same, with its `fields` if those are known.
     pub(super) fn with_fields(wanted: &Wanted, live: &Value, fields: Option<String>) -> Self {
         let set = || {
-            let paths = fields::owned(live, |it| it == fields::MANAGER && wanted.entry_id.patcher.is_none());
-            Some(String::from_iter(paths.iter().map(|path| field_digest(wanted, path)))).filter(|it| !it.is_empty())
+            let paths = fields::owned(live, |it| {
+                it == fields::MANAGER && wanted.entry_id.patcher.is_none()
+            });
+            Some(String::from_iter(
+                paths.iter().map(|path| field_digest(wanted, path)),
+            ))
+            .filter(|it| !it.is_empty())
         };
         let leaves_no_trace =
             kinds::of(wanted.key()).lifetime == Lifetime::Job || wanted.entry_id.patcher.is_some();

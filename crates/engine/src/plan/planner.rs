@@ -280,8 +280,11 @@ impl Planner<'_> {
             checks.push(with_warnings(Box::pin(check_hook(self.context, wanted))));
         }
         for (wanted, (verdict, warnings)) in hooks.iter().zip(join_all(checks).await) {
-            self.plan.warnings.extend(warnings.iter().map(|it| format!("{}: {it}", wanted.key())));
-            self.failures.extend(verdict.err().map(|it| (self.index_of(wanted), it)));
+            self.plan
+                .warnings
+                .extend(warnings.iter().map(|it| format!("{}: {it}", wanted.key())));
+            self.failures
+                .extend(verdict.err().map(|it| (self.index_of(wanted), it)));
         }
     }
 
@@ -420,10 +423,19 @@ impl Planner<'_> {
         }
         let written = || plan.objects.values().filter(|it| it.action.is_some());
         for decision in written() {
-            warnings.extend(decision.warnings.iter().map(|it| format!("{}: {it}", decision.wanted.key())));
+            warnings.extend(
+                decision
+                    .warnings
+                    .iter()
+                    .map(|it| format!("{}: {it}", decision.wanted.key())),
+            );
         }
         // What is left as it is counts only when its instance changes.
-        for decision in plan.objects.values().filter(|it| it.facts.foreign && !it.notes.is_empty()) {
+        for decision in plan
+            .objects
+            .values()
+            .filter(|it| it.facts.foreign && !it.notes.is_empty())
+        {
             if written().any(|it| it.wanted.instance == decision.wanted.instance) {
                 warnings.extend(decision.notes.clone());
             }

@@ -105,7 +105,10 @@ pub(crate) fn instance(
     InstanceRecord {
         component: instance.component.to_owned(),
         original: instance.original.clone(),
-        item_suffixes: Some(&instance.settings.item_suffixes).filter(|all| all.iter().any(|it| !it.is_empty())).cloned().unwrap_or_default(),
+        item_suffixes: Some(&instance.settings.item_suffixes)
+            .filter(|all| all.iter().any(|it| !it.is_empty()))
+            .cloned()
+            .unwrap_or_default(),
         dependencies: instance
             .dependencies
             .iter()

@@ -17,10 +17,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    evaluate::Instances,
     evaluate::{Keeping, Pass},
     helm::takeover::{self, HelmRevision},
     kube::{Resource, Write, fields::MANAGER},
-    evaluate::Instances,
     options::{is_within, require_known},
     owner,
     state::{
@@ -40,7 +40,8 @@ pub(super) async fn forget(
     let (source, connected, _) = setup.interruptible(connecting).await?;
     let forget = async {
         let state = connected.read_state(Parts::Whole).await?;
-        let instances = Instances::of(&source.project, &state.inventory).members(&state.inventory, instances);
+        let instances =
+            Instances::of(&source.project, &state.inventory).members(&state.inventory, instances);
         for name in &instances {
             require_known(name, state.inventory.instances.keys())
                 .map_err(|error| error.about("in state"))?;

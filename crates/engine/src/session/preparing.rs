@@ -65,7 +65,9 @@ pub(super) async fn prepare(
             .evaluator(state.clone(), proposed, Keeping::UsedOutputs)?;
     evaluator.now = approved.map_or(evaluator.now, |approved| approved.now);
     let evaluator = Arc::new(evaluator.with_generated_secrets()?);
-    let permits = Permits::of(&setup.options, |names| evaluator.instances.members(&state.inventory, names));
+    let permits = Permits::of(&setup.options, |names| {
+        evaluator.instances.members(&state.inventory, names)
+    });
     let targets = &setup.options.targets;
     let scope_in =
         |state: &State| Scope::new(&evaluator.instances, state, targets, &permits, destroy);

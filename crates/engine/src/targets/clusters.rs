@@ -59,8 +59,13 @@ impl Clusters {
     ) -> Result<Arc<Cluster>> {
         let open = async {
             let opened = self.open(kubeconfig, id).await;
-            if opened.as_ref().is_err_and(|error| error.code() == Code::ClusterUnavailable) {
-                self.unanswered.lock().push((kubeconfig.clone(), id.map(str::to_owned)));
+            if opened
+                .as_ref()
+                .is_err_and(|error| error.code() == Code::ClusterUnavailable)
+            {
+                self.unanswered
+                    .lock()
+                    .push((kubeconfig.clone(), id.map(str::to_owned)));
             }
             opened
         };
@@ -81,15 +86,14 @@ impl Clusters {
     }
 
     async fn open(&self, kubeconfig: &Value, id: Option<&str>) -> Result<Arc<Cluster>> {
-            let connect =
-                Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
-            let cluster = Arc::new(with_deadline(Instant::now() + FIRST_CONTACT, connect).await?);
-            let expected = self.expected.lock();
-            cluster.expect(expected.iter());
-            self.connected
-                .lock()
-                .push((SecretText::new(kubeconfig.to_string()), cluster.clone()));
-            Ok(cluster)
+        let connect = Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
+        let cluster = Arc::new(with_deadline(Instant::now() + FIRST_CONTACT, connect).await?);
+        let expected = self.expected.lock();
+        cluster.expect(expected.iter());
+        self.connected
+            .lock()
+            .push((SecretText::new(kubeconfig.to_string()), cluster.clone()));
+        Ok(cluster)
     }
 
     async fn new_api(&self, kubeconfig: &Value) -> Result<Api> {

@@ -267,7 +267,9 @@ impl<'a> Builder<'a> {
         }
         self.values += 1;
         if self.values > VALUE_LIMIT {
-            let problem = Diagnostic::new(format!("the file has more than {VALUE_LIMIT} keys and values"));
+            let problem = Diagnostic::new(format!(
+                "the file has more than {VALUE_LIMIT} keys and values"
+            ));
             return Err(problem.at(&done.node.span).help("split the project"));
         }
         if anchor != 0 {

@@ -16,7 +16,11 @@ use super::credential::{Credential, authorization};
 
 pub(super) async fn run(plugin: &Value, cluster: &Value) -> Result<Credential, String> {
     let program = text(&plugin["command"]);
-    let fail = |cause: &str| format!("its exec plugin {program} {cause}").trim_end().to_owned();
+    let fail = |cause: &str| {
+        format!("its exec plugin {program} {cause}")
+            .trim_end()
+            .to_owned()
+    };
     let mode = text(&plugin["interactiveMode"]);
     let is_interactive = mode != "Never" && stdin().is_terminal();
     if mode == "Always" && !is_interactive {
@@ -26,20 +30,38 @@ pub(super) async fn run(plugin: &Value, cluster: &Value) -> Result<Credential, S
     if plugin["provideClusterInfo"] == true {
         spec["cluster"] = cluster.clone();
     }
-    let question = json!({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec});
+    let question =
+        json!({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec});
     let variables = items(&plugin["env"]).iter();
     let running = Command::new(program)
         .args(items(&plugin["args"]).iter().map(text))
         .envs(variables.map(|it| (text(&it["name"]), text(&it["value"]))))
         .env("KUBERNETES_EXEC_INFO", question.to_string())
-        .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
+        .stdin(if is_interactive {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        })
         .stdout(Stdio::piped())
         // Even with no terminal it may print a link to log in by.
-        .stderr(if mode == "Never" { Stdio::piped() } else { Stdio::inherit() })
+        .stderr(if mode == "Never" {
+            Stdio::piped()
+        } else {
+            Stdio::inherit()
+        })
         .kill_on_drop(true)
         .spawn();
-    let unrun = |error| fail(&format!("cannot be run: {error}\n{}", text(&plugin["installHint"])));
-    let output = running.map_err(unrun)?.wait_with_output().await.map_err(unrun)?;
+    let unrun = |error| {
+        fail(&format!(
+            "cannot be run: {error}\n{}",
+            text(&plugin["installHint"])
+        ))
+    };
+    let output = running
+        .map_err(unrun)?
+        .wait_with_output()
+        .await
+        .map_err(unrun)?;
     if !output.status.success() {
         let complaint = String::from_utf8_lossy(&output.stderr);
         return Err(fail(&format!("failed ({}) {complaint}", output.status)));
@@ -52,7 +74,9 @@ pub(super) async fn run(plugin: &Value, cluster: &Value) -> Result<Credential, S
         return Err(fail("printed no ExecCredential"));
     }
     Ok(Credential {
-        authorization: given("token").map(|it| authorization("Bearer", it)).transpose()?,
+        authorization: given("token")
+            .map(|it| authorization("Bearer", it))
+            .transpose()?,
         identity: identity.map(|(chain, key)| format!("{chain}\n{key}").into_bytes()),
         expires: given("expirationTimestamp").and_then(|it| it.parse().ok()),
     })

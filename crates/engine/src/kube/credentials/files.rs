@@ -42,7 +42,9 @@ pub(super) fn data(settings: &Value, field: &str) -> Result<Option<Vec<u8>>, Str
         return file(settings, field);
     };
     let decoded = STANDARD.decode(encoded.replace(['\r', '\n'], ""));
-    decoded.map(Some).map_err(|_| format!("its `{field}-data` is not base64"))
+    decoded
+        .map(Some)
+        .map_err(|_| format!("its `{field}-data` is not base64"))
 }
 
 fn file(settings: &Value, field: &str) -> Result<Option<Vec<u8>>, String> {

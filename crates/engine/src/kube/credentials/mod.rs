@@ -55,7 +55,9 @@ impl Credentials {
         });
         let renewed = renewal.await.map_err(ApiError::local)?;
         renewed.map_err(|cause: String| {
-            ApiError::local(format!("cannot renew the kubeconfig's credentials: {cause}"))
+            ApiError::local(format!(
+                "cannot renew the kubeconfig's credentials: {cause}"
+            ))
         })
     }
 }

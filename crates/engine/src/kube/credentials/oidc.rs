@@ -30,7 +30,10 @@ const TOKENS: [&str; 2] = ["id-token", "refresh-token"];
 static UNSAVED: Mutex<BTreeMap<String, Value>> = Mutex::const_new(BTreeMap::new());
 
 /// An id token that has not expired, and is not the `previous` one.
-pub(super) async fn id_token(given: &Value, previous: Option<&Credential>) -> Result<Credential, String> {
+pub(super) async fn id_token(
+    given: &Value,
+    previous: Option<&Credential>,
+) -> Result<Credential, String> {
     let mut unsaved = UNSAVED.lock().await;
     let first = text(&given["refresh-token"]);
     let saved = Saved::find(given);
@@ -45,7 +48,9 @@ pub(super) async fn id_token(given: &Value, previous: Option<&Credential>) -> Re
         return Ok(present);
     }
     if text(&settings["refresh-token"]).is_empty() {
-        return Err("its OIDC token has expired, and it has no refresh token: log in again".to_owned());
+        return Err(
+            "its OIDC token has expired, and it has no refresh token: log in again".to_owned(),
+        );
     }
     let answer = refresh(&settings).await?;
     for name in TOKENS {
@@ -85,21 +90,37 @@ async fn refresh(settings: &Value) -> Result<Value, String> {
         let client = client.build()?;
         let described = client.get(format!("{issuer}/.well-known/openid-configuration"));
         let provider: Value = described.send().await?.error_for_status()?.json().await?;
-        let [id, secret, token] = ["client-id", "client-secret", "refresh-token"].map(|it| text(&settings[it]));
+        let [id, secret, token] =
+            ["client-id", "client-secret", "refresh-token"].map(|it| text(&settings[it]));
         let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
         let mut request = client.post(text(&provider["token_endpoint"]));
         let methods = items(&provider["token_endpoint_auth_methods_supported"]);
-        if !secret.is_empty() && (methods.is_empty() || methods.contains(&"client_secret_basic".into())) {
-            let encoded = |it: &str| String::from_iter(url::form_urlencoded::byte_serialize(it.as_bytes()));
+        if !secret.is_empty()
+            && (methods.is_empty() || methods.contains(&"client_secret_basic".into()))
+        {
+            let encoded =
+                |it: &str| String::from_iter(url::form_urlencoded::byte_serialize(it.as_bytes()));
             request = request.basic_auth(encoded(id), Some(encoded(secret)));
         } else {
-            form.extend([("client_id", id), ("client_secret", secret)].into_iter().filter(|(_, it)| !it.is_empty()));
+            form.extend(
+                [("client_id", id), ("client_secret", secret)]
+                    .into_iter()
+                    .filter(|(_, it)| !it.is_empty()),
+            );
         }
-        request.form(&form).send().await?.error_for_status()?.json::<Value>().await
+        request
+            .form(&form)
+            .send()
+            .await?
+            .error_for_status()?
+            .json::<Value>()
+            .await
     };
     match exchange.await {
         Ok(answer) if answer["id_token"].is_string() => Ok(answer),
-        Ok(_) => Err(format!("{issuer} gave no id token: log in again, with the scope `openid`")),
+        Ok(_) => Err(format!(
+            "{issuer} gave no id token: log in again, with the scope `openid`"
+        )),
         Err(error) => Err(match error.status() {
             Some(status) => format!("{issuer} refused its refresh token ({status}): log in again"),
             None => format!("{issuer} did not answer: {}", error.without_url()),
@@ -120,8 +141,13 @@ impl<'a> Saved<'a> {
     fn find(given: &'a Value) -> Option<Self> {
         let file = Path::new(given[FILE].as_str()?);
         let content = yaml::decode(&Disk.read(file).ok()?).ok()?;
-        let config = yaml::documents("", content.as_bytes()).ok()?.into_iter().next()?;
-        let index = items(&config["users"]).iter().position(|it| it["name"] == given[USER])?;
+        let config = yaml::documents("", content.as_bytes())
+            .ok()?
+            .into_iter()
+            .next()?;
+        let index = items(&config["users"])
+            .iter()
+            .position(|it| it["name"] == given[USER])?;
         Some(Self {
             file,
             content,
@@ -131,7 +157,12 @@ impl<'a> Saved<'a> {
     }
 
     fn update(&self, settings: &Value) -> Result<(), String> {
-        let unsaved = |cause: &str| format!("cannot save its new tokens in {}: {cause}", self.file.display());
+        let unsaved = |cause: &str| {
+            format!(
+                "cannot save its new tokens in {}: {cause}",
+                self.file.display()
+            )
+        };
         let unfit = |_| unsaved("the file cannot be edited");
         let mut document = Document::parse(&self.content).map_err(unfit)?;
         for name in TOKENS {

@@ -106,8 +106,12 @@ pub(super) async fn without(
     if dropped.is_empty() {
         return Ok(merged.clone());
     }
-    // Some of those were defaults, which only the server can put back.
-    resolved.dry_run(DryRun::Edit(live, &fields::without(merged, dropped))).await
+    // Some of those were defaults, which only the server can put back. What the dry run has
+    // made up, such as an address, it has to make up again.
+    let mut unset = fields::unowned(merged);
+    unset.retain(|path| fields::get(live, path).is_none());
+    let edited = fields::without(merged, &(dropped | &unset));
+    resolved.dry_run(DryRun::Edit(live, &edited)).await
 }
 
 #[cfg(test)]

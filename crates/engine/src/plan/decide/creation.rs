@@ -24,12 +24,23 @@ use crate::{
 pub(super) async fn check(resolved: &Resolved<'_>, mut decision: Decision) -> Result<Decision> {
     let key = resolved.wanted.key();
     if lacks_namespace(resolved).await? {
-        if resolved.context.desired.owner(&kinds::namespace_of(key)).is_none() {
-            let message = format!("the namespace {} does not exist, and no instance creates it", key.namespace);
+        if resolved
+            .context
+            .desired
+            .owner(&kinds::namespace_of(key))
+            .is_none()
+        {
+            let message = format!(
+                "the namespace {} does not exist, and no instance creates it",
+                key.namespace
+            );
             return Err(Error::of(Code::NotFound, message));
         }
     } else {
-        let Err(error) = resolved.dry_run(DryRun::Apply(resolved.marked(), MANAGER)).await else {
+        let Err(error) = resolved
+            .dry_run(DryRun::Apply(resolved.marked(), MANAGER))
+            .await
+        else {
             return Ok(decision);
         };
         decision.blocked = Box::pin(unique::holders(resolved, &error)).await;
@@ -47,7 +58,11 @@ pub(crate) async fn check_hook(context: &Context, wanted: &Arc<Wanted>) -> Resul
     let key = wanted.key();
     let check = async {
         let cluster = context.observed.cluster(wanted.target()).await?;
-        let Some(resource) = cluster.discovery().exact(wanted.object.api_version(), &key.kind).cloned() else {
+        let Some(resource) = cluster
+            .discovery()
+            .exact(wanted.object.api_version(), &key.kind)
+            .cloned()
+        else {
             return check_by_crd(&context.desired, wanted).unwrap_or(Ok(()));
         };
         let resolved = Resolved {
@@ -69,7 +84,9 @@ pub(crate) async fn check_hook(context: &Context, wanted: &Arc<Wanted>) -> Resul
         }
         check_schema(&resolved).await
     };
-    check.await.map_err(|error| exposure::without_credentials(error, wanted.body()).about(key))
+    check
+        .await
+        .map_err(|error| exposure::without_credentials(error, wanted.body()).about(key))
 }
 
 async fn lacks_namespace(resolved: &Resolved<'_>) -> Result<bool> {
@@ -77,7 +94,15 @@ async fn lacks_namespace(resolved: &Resolved<'_>) -> Result<bool> {
     if key.namespace.is_empty() {
         return Ok(false);
     }
-    match resolved.cluster.get(&Resource::namespaces(), &kinds::namespace_of(key), Read::Cached).await {
+    match resolved
+        .cluster
+        .get(
+            &Resource::namespaces(),
+            &kinds::namespace_of(key),
+            Read::Cached,
+        )
+        .await
+    {
         Err(error) if error.is_forbidden() => Ok(false),
         live => Ok(live?.is_none_or(|live| is_terminating(&live))),
     }
@@ -85,7 +110,9 @@ async fn lacks_namespace(resolved: &Resolved<'_>) -> Result<bool> {
 
 /// For a manifest that the server cannot dry-run yet.
 pub(super) async fn check_schema(resolved: &Resolved<'_>) -> Result<()> {
-    let Resolved { context, wanted, .. } = resolved;
+    let Resolved {
+        context, wanted, ..
+    } = resolved;
     if let Some(verdict) = check_by_crd(&context.desired, wanted) {
         return verdict;
     }
@@ -97,13 +124,19 @@ pub(super) async fn check_schema(resolved: &Resolved<'_>) -> Result<()> {
 
 /// None unless the project has the CustomResourceDefinition of `wanted`.
 pub(super) fn check_by_crd(desired: &Desired, wanted: &Wanted) -> Option<Result<()>> {
-    let crd = &desired.crd(wanted.key()).filter(|it| kinds::is_crd(it.wanted.key()))?.wanted;
+    let crd = &desired
+        .crd(wanted.key())
+        .filter(|it| kinds::is_crd(it.wanted.key()))?
+        .wanted;
     Some(refuse(&schema::faults_by_crd(crd.body(), wanted.body())))
 }
 
 fn refuse(faults: &[String]) -> Result<()> {
     match faults {
         [] => Ok(()),
-        _ => Err(Error::of(Code::InvalidObject, faults[..faults.len().min(10)].join("; "))),
+        _ => Err(Error::of(
+            Code::InvalidObject,
+            faults[..faults.len().min(10)].join("; "),
+        )),
     }
 }

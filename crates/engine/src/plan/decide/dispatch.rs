@@ -36,8 +36,12 @@ pub(crate) async fn decide(
 ) -> Result<Decision> {
     let decide = async {
         let mut decision = if wanted.target().is_cluster() {
-            let (decision, warnings) = with_warnings(Box::pin(in_cluster(context, wanted, recorded, phase))).await;
-            Decision { warnings, ..decision? }
+            let (decision, warnings) =
+                with_warnings(Box::pin(in_cluster(context, wanted, recorded, phase))).await;
+            Decision {
+                warnings,
+                ..decision?
+            }
         } else {
             external::decide(context, wanted, recorded, phase).await?
         };
@@ -72,16 +76,29 @@ async fn in_cluster(
     let exact = discovery.exact(api_version, &key.kind);
     let is_coming = phase != Phase::Apply
         && context.desired.crd(key).is_some_and(|it| {
-            kinds::is_crd(it.wanted.key()) || discovery.all().all(|served| served.api_version != api_version)
+            kinds::is_crd(it.wanted.key())
+                || discovery
+                    .all()
+                    .all(|served| served.api_version != api_version)
         });
     let unchecked = || {
-        let verdict = creation::check_by_crd(&context.desired, wanted).filter(|_| wanted.object.mode == Mode::Own);
-        verdict.unwrap_or(Ok(())).map(|()| Decision::unchecked(wanted))
+        let verdict = creation::check_by_crd(&context.desired, wanted)
+            .filter(|_| wanted.object.mode == Mode::Own);
+        verdict
+            .unwrap_or(Ok(()))
+            .map(|()| Decision::unchecked(wanted))
     };
     // Under a version that the run is about to add, it is still the object that it was.
-    let other = discovery.versions(&key.group, &key.kind).next().filter(|_| is_coming);
+    let other = discovery
+        .versions(&key.group, &key.kind)
+        .next()
+        .filter(|_| is_coming);
     let Some(resource) = exact.or(other).cloned() else {
-        return if is_coming { unchecked() } else { Err(unserved(&discovery, wanted)) };
+        return if is_coming {
+            unchecked()
+        } else {
+            Err(unserved(&discovery, wanted))
+        };
     };
     let read = if phase == Phase::Apply {
         Read::Fresh

@@ -11,13 +11,19 @@ use crate::{
     plan::{
         decision::{FIELD_DIGEST_LENGTH, field_digest},
         diff,
-        observed::DryRun,
     },
 };
 
 /// Where most updates are, and no default follows from what is there. That spares them a dry run.
 const ROUTINE: &[&str] = &[
-    "metadata.", ".args", ".command", ".env", ".replicas", ".resources.", ".configMap.name", ".secretName",
+    "metadata.",
+    ".args",
+    ".command",
+    ".env",
+    ".replicas",
+    ".resources.",
+    ".configMap.name",
+    ".secretName",
 ];
 
 /// An object before an apply, and the dry run of that apply.
@@ -31,12 +37,18 @@ pub(super) struct Leftovers<'a> {
 
 impl<'a> Leftovers<'a> {
     pub(super) fn new(resolved: &'a Resolved<'a>, live: &'a Value, merged: &'a Value) -> Self {
-        let recorded = resolved.recorded.entry.iter().flat_map(|entry| &entry.fields);
+        let recorded = resolved
+            .recorded
+            .entry
+            .iter()
+            .flat_map(|entry| &entry.fields);
         Self {
             resolved,
             live,
             merged,
-            recorded: recorded.flat_map(|it| it.as_bytes().chunks(FIELD_DIGEST_LENGTH)).collect(),
+            recorded: recorded
+                .flat_map(|it| it.as_bytes().chunks(FIELD_DIGEST_LENGTH))
+                .collect(),
         }
     }
 
@@ -49,19 +61,25 @@ impl<'a> Leftovers<'a> {
     }
 
     fn was_ours(&self, path: &Path) -> bool {
-        self.recorded.contains(field_digest(self.resolved.wanted, path).as_bytes())
+        self.recorded
+            .contains(field_digest(self.resolved.wanted, path).as_bytes())
     }
 
     /// What has left the project, and is no longer its alone in the managed fields: those
     /// have been cleared, or someone has edited or applied the field by hand.
-    fn dropped(&self) -> BTreeSet<Path> {
+    pub(super) fn dropped(&self) -> BTreeSet<Path> {
         let Self { live, merged, .. } = self;
         let wanted = self.resolved.wanted;
-        let lets_go = |it: &str| it != MANAGER && (by_hand::is_hand(it) || adoption::inherited(live)(it));
+        let lets_go =
+            |it: &str| it != MANAGER && (by_hand::is_hand(it) || adoption::inherited(live)(it));
         let mut leaving = fields::owned(merged, lets_go);
         // The server forgets the managers of a version that it no longer serves.
         if fields::entries(live).any(|it| it["apiVersion"] != live["apiVersion"]) {
-            leaving.extend(fields::unowned(merged).iter().flat_map(|it| fields::within(merged, it)));
+            leaving.extend(
+                fields::unowned(merged)
+                    .iter()
+                    .flat_map(|it| fields::within(merged, it)),
+            );
         }
         leaving.retain(|path| fields::get(wanted.body(), path).is_none() && self.was_ours(path));
         if leaving.is_empty() {
@@ -76,18 +94,20 @@ impl<'a> Leftovers<'a> {
 
     fn is_routine(&self) -> bool {
         let is_routine = |path: &str| ROUTINE.iter().any(|part| path.contains(part));
-        let [before, after] = [self.live, self.merged].map(|it| fields::owned(it, |manager| manager == MANAGER));
+        let [before, after] =
+            [self.live, self.merged].map(|it| fields::owned(it, |manager| manager == MANAGER));
         let mut moved = before.symmetric_difference(&after);
         moved.all(|path| is_routine(&fields::display(path)))
             && diff::between(self.live, self.merged).iter().all(|change| {
-                let [before, after] = [&change.before, &change.after].map(|it| it.as_ref().map(kinds::pods::is_latest));
+                let [before, after] = [&change.before, &change.after]
+                    .map(|it| it.as_ref().map(kinds::pods::is_latest));
                 is_routine(&change.path) || (change.path.ends_with(".image") && before == after)
             })
     }
 
     /// What the server filled in for the old manifest, and fills in otherwise for the new
     /// one. Nobody owns such a field, so no apply removes it.
-    async fn stale_defaults(&self, dropped: &BTreeSet<Path>) -> Option<BTreeSet<Path>> {
+    pub(super) async fn stale_defaults(&self, dropped: &BTreeSet<Path>) -> Option<BTreeSet<Path>> {
         let Self { live, merged, .. } = self;
         let mut stale = fields::unowned(merged);
         stale.retain(|path| fields::get(live, path).is_some());
@@ -102,14 +122,16 @@ impl<'a> Leftovers<'a> {
         // What would not come back for the old manifest either is no default. A webhook may
         // have set it at creation.
         let set = fields::owned(live, |it| it != NOBODY);
-        let filled = stale.iter().filter(|path| !set.contains(*path) && !self.was_ours(path));
-        let again = self.refilled(live, &filled.cloned().collect()).await?;
+        let mut filled = &stale | &fields::owned(merged, |it| it == MANAGER);
+        filled.retain(|path| !set.contains(path) && !self.was_ours(path));
+        let again = self.refilled(live, &filled).await?;
         stale.retain(|path| fields::get(&again, path) == fields::get(live, path));
         Some(stale)
     }
 
     async fn refilled(&self, object: &Value, paths: &BTreeSet<Path>) -> Option<Value> {
-        let edited = fields::without(object, paths);
-        self.resolved.dry_run(DryRun::Edit(self.live, &edited)).await.ok()
+        adoption::without(self.resolved, self.live, object, paths)
+            .await
+            .ok()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use lodestate_model::{Key, Mode, Role};
+use lodestate_model::{Key, Mode, Role, json::entries};
 use serde_json::Value;
 
 use super::{
@@ -45,8 +45,15 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     // As under Helm. Only one that Helm has left with no owner can be adopted.
     let annotations = &live["metadata"]["annotations"];
     let is_ownerless = owner::project_of(&live).is_none() && annotations[RELEASE_NAME].is_null();
-    if !ours && wanted.object.role == Some(Role::SharedCrd) && !(is_ownerless && context.permits.adopt.allows(&wanted.instance)) {
-        let note = format!("{} stays as it is: it {}", wanted.key(), owner::describe_other(&live));
+    if !ours
+        && wanted.object.role == Some(Role::SharedCrd)
+        && !(is_ownerless && context.permits.adopt.allows(&wanted.instance))
+    {
+        let note = format!(
+            "{} stays as it is: it {}",
+            wanted.key(),
+            owner::describe_other(&live)
+        );
         return Ok(Decision::foreign(wanted, true).noting(note));
     }
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
@@ -73,7 +80,11 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
     let mut decision = existing(resolved, live.clone(), ours, reset).await?;
     // Some follow from a field that is put back, as a Service's traffic policy does from its type.
     added.retain(|path| {
-        !decision.removes(path) && decision.fields.iter().all(|it| it.path != fields::display(path))
+        !decision.removes(path)
+            && decision
+                .fields
+                .iter()
+                .all(|it| it.path != fields::display(path))
     });
     if decision.action != Some(Action::Replace) {
         decision.added_by_hand = added
@@ -100,9 +111,10 @@ async fn existing(
     // A count that was left to an autoscaler is ours again once that is gone.
     let replicas = &wanted.body()["spec"]["replicas"];
     let is_yielding = !replicas.is_null() && *replicas != live["spec"]["replicas"];
-    if let Some(decision) = resolved.still_in_sync(&live).filter(|_| {
-        ours && reset.is_empty() && !is_yielding && !resolved.protection_changes(&live)
-    }) {
+    if let Some(decision) = resolved
+        .still_in_sync(&live)
+        .filter(|_| ours && reset.is_empty() && !is_yielding && !resolved.protection_changes(&live))
+    {
         return Ok(decision);
     }
     let other = (!ours && !is_unclaimed(wanted.key(), &live)).then(|| owner::describe_other(&live));
@@ -127,8 +139,14 @@ async fn existing(
 fn is_unclaimed(key: &Key, live: &Value) -> bool {
     let is_for_state = live["metadata"]["labels"][state::LABEL] == "namespace";
     let is_tool = |manager: &str| by_hand::is_hand(manager) || adoption::inherited(live)(manager);
-    let is_automatic = kinds::is_in_every_namespace(key) && fields::owned(live, is_tool).is_empty();
-    owner::project_of(live).is_none() && (is_for_state || is_automatic || kinds::is_remade_role(live))
+    // Nobody is on record for the edits of an object that was made with no field.
+    let is_untouched = match fields::entries(live).next() {
+        Some(_) => fields::owned(live, is_tool).is_empty(),
+        None => entries(&diff::essence(live)).all(|(field, _)| field == "secrets"),
+    };
+    let is_automatic = kinds::is_in_every_namespace(key) && is_untouched;
+    owner::project_of(live).is_none()
+        && (is_for_state || is_automatic || kinds::is_remade_role(live))
 }
 
 async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<Decision> {
@@ -169,4 +187,3 @@ async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<
         Phase::Plan { .. } => creation::check(resolved, decision).await,
     }
 }
-

@@ -23,10 +23,19 @@ pub(super) async fn holders(resolved: &Resolved<'_>, refusal: &ApiError) -> Opti
     let words = message.split(|it: char| !it.is_alphanumeric() && !"-.*".contains(it));
     let words = Vec::from_iter(words.map(|word| word.trim_end_matches('.')));
     let entry_ids = resolved.context.state.inventory.entries.keys();
-    let is_sibling = |it: &&Key| it.target == key.target && it.is(&key.group, &key.kind) && *it != key;
+    let is_sibling =
+        |it: &&Key| it.target == key.target && it.is(&key.group, &key.kind) && *it != key;
     let mut by = Vec::new();
-    for other in entry_ids.filter(|it| it.patcher.is_none()).map(|it| &it.key).filter(is_sibling) {
-        let Ok(Some(live)) = resolved.cluster.get(&resolved.resource, other, Read::Cached).await else {
+    for other in entry_ids
+        .filter(|it| it.patcher.is_none())
+        .map(|it| &it.key)
+        .filter(is_sibling)
+    {
+        let Ok(Some(live)) = resolved
+            .cluster
+            .get(&resolved.resource, other, Read::Cached)
+            .await
+        else {
             continue;
         };
         let mut shared = claims(&live);
@@ -34,13 +43,19 @@ pub(super) async fn holders(resolved: &Resolved<'_>, refusal: &ApiError) -> Opti
         let is_named = words.contains(&other.name.as_str()) && other.name != key.name;
         let is_cause = match &shared[..] {
             [] => is_named && wanted.is_empty(),
-            shared => is_allocated || is_named || shared.iter().any(|it| words.contains(&it.as_str())),
+            shared => {
+                is_allocated || is_named || shared.iter().any(|it| words.contains(&it.as_str()))
+            }
         };
         by.extend(is_cause.then(|| other.clone()));
     }
     (!by.is_empty()).then(|| Blocked {
         by,
         is_by_admission: !is_allocated,
-        refusal: crate::exposure::without_credentials(refusal.clone().into(), resolved.wanted.body()).about(key),
+        refusal: crate::exposure::without_credentials(
+            refusal.clone().into(),
+            resolved.wanted.body(),
+        )
+        .about(key),
     })
 }

@@ -5,13 +5,20 @@ use std::{collections::BTreeSet, sync::Arc};
 use lodestate_model::Key;
 use serde_json::{Value, json};
 
-use super::{adoption, creation, leftovers::Leftovers, replace, resolved::Resolved, rivals, unique, yielding};
+use super::{
+    adoption, creation,
+    leftovers::Leftovers,
+    replace,
+    resolved::Resolved,
+    rivals::{self, Merge},
+    unique, yielding,
+};
 use crate::{
     error::{Error, Result},
     kinds::{self, Lifetime, Preparation},
     kube::{
         ApiError, Resource, Selection,
-        fields::{MANAGER, Path},
+        fields::{self, MANAGER, Path},
     },
     owner,
     plan::{
@@ -36,11 +43,22 @@ pub(super) async fn decide(
     body["metadata"]["uid"] = live["metadata"]["uid"].clone();
     let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
     let guess = || diff::overlaid(&live, wanted.body());
-    if let Some(pointer) = (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it)) {
+    if let Some(pointer) =
+        (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it))
+    {
         let mut after = guess();
         after.pointer_mut(pointer).map(Value::take);
-        let reason = format!("{} cannot be dropped in place", pointer[1..].replace('/', "."));
-        return replace::decide(resolved, live.clone(), diff::between(&live, &after), &reason).await;
+        let reason = format!(
+            "{} cannot be dropped in place",
+            pointer[1..].replace('/', ".")
+        );
+        return replace::decide(
+            resolved,
+            live.clone(),
+            diff::between(&live, &after),
+            &reason,
+        )
+        .await;
     }
     let growth = (kind.preparations)(&live, &body);
     let mut trial = body.clone();
@@ -53,7 +71,9 @@ pub(super) async fn decide(
         body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     }
 
-    let mut answer = resolved.dry_run(DryRun::Apply(trial.clone(), MANAGER)).await;
+    let mut answer = resolved
+        .dry_run(DryRun::Apply(trial.clone(), MANAGER))
+        .await;
     // Only the library's defaults can have changed, and those are no reason to run it again.
     let entry = resolved.recorded.entry.as_ref();
     if answer.as_ref().is_err_and(|error| error.code == 422)
@@ -92,17 +112,27 @@ pub(super) async fn decide(
             guess()
         }
     };
-    growth.iter().for_each(|preparation| preparation.copy_fields(&body, &mut after));
+    growth
+        .iter()
+        .for_each(|preparation| preparation.copy_fields(&body, &mut after));
     (kind.mark_made_up)(&live, &body, &mut after);
     let fields = diff::between(&live, &after);
     let marked = resolved.context.owner.has_marked(&live);
     // Without a dry run, a field that was dropped goes unseen.
     let protection_changes = resolved.protection_changes(&live);
     if fields.is_empty() && marked && checked && !adopting && !protection_changes {
-        return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, &live)));
+        return Ok(Decision::unchanged(
+            wanted,
+            ObservedFacts::of(wanted, &live),
+        ));
     }
 
-    let mut notes = Vec::from_iter(growth.iter().filter_map(Preparation::note).map(str::to_owned));
+    let mut notes = Vec::from_iter(
+        growth
+            .iter()
+            .filter_map(Preparation::note)
+            .map(str::to_owned),
+    );
     if !reset.is_empty() {
         notes.push("what was added by hand is removed".to_owned());
     } else if !adopting {
@@ -117,7 +147,9 @@ pub(super) async fn decide(
     let protection = records::protection(owner::is_protected(wanted.body()));
     notes.extend((protection_changes && !adopting).then(|| protection.to_owned()));
     notes.extend((!checked).then(|| UNCHECKED.to_owned()));
-    let Steps { migrates, removed, .. } = steps;
+    let Steps {
+        migrates, removed, ..
+    } = steps;
     let ownership = [
         migrates.then_some(Preparation::Migrate),
         adopting.then_some(Preparation::Inherit),
@@ -149,7 +181,8 @@ impl Steps<'_> {
     async fn clear(&mut self, merged: &Value) -> Result<Value, ApiError> {
         let Self { resolved, live, .. } = *self;
         if !resolved.is_asked_as_before() {
-            self.removed.extend(Leftovers::new(resolved, live, merged).find().await);
+            self.removed
+                .extend(Leftovers::new(resolved, live, merged).find().await);
         }
         adoption::without(resolved, live, merged, &self.removed).await
     }
@@ -157,20 +190,40 @@ impl Steps<'_> {
     /// What `body` leads to, if its `refusal` can be put down to the live object.
     async fn get_past(&mut self, body: &Value, refusal: ApiError) -> Result<Value, ApiError> {
         let Self { resolved, live, .. } = *self;
-        let reset = self.removed.clone();
-        let after = if rivals::is_over_versions(live, &refusal) {
-            let merged = rivals::Merge::of(live, body).merged;
-            let after = resolved.dry_run(DryRun::Edit(live, &merged)).await?;
-            self.migrates = true;
-            after
-        } else if refusal.code == 422 && !replace::is_over_immutable(&refusal) {
-            let (after, rivals) = rivals::remove(resolved, live, body, &refusal).await.ok_or(refusal)?;
-            self.removed.extend(rivals);
-            after
-        } else {
+        self.migrates = rivals::is_over_versions(live, &refusal);
+        if !self.migrates && (refusal.code != 422 || replace::is_over_immutable(&refusal)) {
             return Err(refusal);
+        }
+        // An apply of nothing gives managed fields to an object that has none.
+        let mut tracked = live.clone();
+        if fields::entries(live).next().is_none() {
+            let metadata = json!({"name": live["metadata"]["name"]});
+            let nothing = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
+            tracked = resolved.dry_run(DryRun::Apply(nothing, MANAGER)).await?;
+        }
+        let mut merge = Merge::of(&tracked, body);
+        self.removed
+            .extend(Leftovers::new(resolved, live, &merge.merged).dropped());
+        let edited = fields::without(&merge.merged, &self.removed);
+        let mut after = match resolved.dry_run(DryRun::Edit(live, &edited)).await {
+            Err(error) if error.code == 422 => {
+                let (after, rivals) = merge
+                    .without_rivals(resolved, live, edited, &error)
+                    .await
+                    .ok_or(error)?;
+                self.removed.extend(rivals);
+                after
+            }
+            answer => answer?,
         };
-        adoption::without(resolved, live, &after, &reset).await
+        after["metadata"]["managedFields"] = merge.merged["metadata"]["managedFields"].take();
+        let stale = Leftovers::new(resolved, live, &after)
+            .stale_defaults(&BTreeSet::new())
+            .await
+            .unwrap_or_default();
+        let after = adoption::without(resolved, live, &after, &stale).await?;
+        self.removed.extend(stale);
+        Ok(after)
     }
 }
 
@@ -209,4 +262,3 @@ async fn check_growth(resolved: &Resolved<'_>, preparation: &Preparation) -> Res
     }
     Ok(())
 }
-

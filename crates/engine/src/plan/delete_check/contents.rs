@@ -97,7 +97,11 @@ impl Contents {
             let mut going = self.neighbours.going.keys();
             !going.any(|it| kinds::is_api_service(it) && it.name == name && it.target == key.target)
         };
-        if let Some(down) = discovery.unavailable.iter().find(|it| is_namespace && stays_served(it)) {
+        if let Some(down) = discovery
+            .unavailable
+            .iter()
+            .find(|it| is_namespace && stays_served(it))
+        {
             return Some(Reason::firm(format!(
                 "its content cannot be listed, because the API {down} does not answer"
             )));

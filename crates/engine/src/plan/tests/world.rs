@@ -440,7 +440,10 @@ impl ObservedCluster for Cluster {
         async { answer }.boxed()
     }
 
-    fn schemas<'a>(&'a self, _: &'a Resource) -> futures::future::BoxFuture<'a, Option<Arc<Value>>> {
+    fn schemas<'a>(
+        &'a self,
+        _: &'a Resource,
+    ) -> futures::future::BoxFuture<'a, Option<Arc<Value>>> {
         async { None }.boxed()
     }
 }
