@@ -6,8 +6,6 @@ use lodestate_model::{
 };
 use serde_json::Value;
 
-use crate::kube::fields;
-
 /// No two Services of a cluster can have the same one.
 pub(super) fn node_ports(service: &Value) -> Vec<u64> {
     items(&service["spec"]["ports"])
@@ -33,19 +31,12 @@ pub(super) fn headlessness(live: &Value, body: &Value) -> Option<&'static str> {
     (live["spec"]["clusterIP"] == "None" && wants_address).then_some("/spec/clusterIP")
 }
 
-/// It does the same with `ipFamilyPolicy`, so the default has to be spelt out.
-pub(super) fn reset_family_policy(live: &Value, body: &mut Value) {
-    let path = ["f:spec", "f:ipFamilyPolicy"].map(str::to_owned);
+/// It does the same with `ipFamilyPolicy`.
+pub(super) fn family_policy(body: &Value) -> Option<(&'static str, &'static str)> {
     let spec = &body["spec"];
     let has_no_default = spec["type"] == "ExternalName"
         || (spec["clusterIP"] == "None" && spec["selector"].is_null());
-    if spec.is_object()
-        && spec["ipFamilyPolicy"].is_null()
-        && !has_no_default
-        && fields::owned(live, |it| it == fields::MANAGER).contains(&path[..])
-    {
-        body["spec"]["ipFamilyPolicy"] = "SingleStack".into();
-    }
+    (!has_no_default).then_some(("ipFamilyPolicy", "SingleStack"))
 }
 
 /// A dry run makes up the addresses and node ports that are in neither `live` nor `body`. The real

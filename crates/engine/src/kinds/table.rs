@@ -49,6 +49,8 @@ pub(crate) struct Kind {
     /// The pointer of a field that the live object has, and that the server would keep though the
     /// manifest lacks it.
     pub(crate) sticky_field: fn(&Value, &Value) -> Option<&'static str>,
+    /// A field of a manifest's `spec` that goes back to its default only if that is spelt out.
+    pub(crate) sticky_default: fn(&Value) -> Option<(&'static str, &'static str)>,
     /// All that the server, or its admission, may allow to only one object of the kind.
     pub(crate) claims: fn(&Value) -> Vec<String>,
     /// The numbers that no two objects of the kind can hold at once.
@@ -118,6 +120,7 @@ const OTHER: Kind = Kind {
     preparations: |_, _| Vec::new(),
     mutable_fields: &[],
     sticky_field: |_, _| None,
+    sticky_default: |_| None,
     claims: |_| Vec::new(),
     allocated: |_| Vec::new(),
     mark_made_up: |_, _, _| {},
@@ -198,7 +201,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             name_limit: Some(63),
             readiness: |live, _| resources::service(live),
             ready_by: ReadyBy::SelectedPods,
-            keep_controlled: service::reset_family_policy,
+            sticky_default: service::family_policy,
             sticky_field: service::headlessness,
             claims: service::claims,
             allocated: service::node_ports,

@@ -73,12 +73,16 @@ pub(crate) fn unowned(object: &Value) -> BTreeSet<Path> {
             .flat_map(|path| (0..path.len()).map(|length| &path[..length])),
     );
     let fields = parents.iter().flat_map(|parent| children(object, parent));
-    let is_content = |path: &Path| {
-        !["f:apiVersion", "f:kind", "f:metadata", "f:status"].contains(&path[0].as_str())
-    };
     fields
         .filter(|path| is_content(path) && !owned.contains(path) && !parents.contains(&path[..]))
         .collect()
+}
+
+/// Whether `path` is outside the fields that every kind has.
+pub(crate) fn is_content(path: &[String]) -> bool {
+    path.first().is_some_and(|it| {
+        !["f:apiVersion", "f:kind", "f:metadata", "f:status"].contains(&it.as_str())
+    })
 }
 
 /// `path`, and the fields of the maps under it.

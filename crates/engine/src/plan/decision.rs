@@ -283,11 +283,9 @@ impl ObservedFacts {
     }
 }
 
-pub(super) const FIELD_DIGEST_LENGTH: usize = 8;
-
 /// How an entry's `fields` have the one at `path`.
 pub(super) fn field_digest(wanted: &Wanted, path: &[String]) -> String {
-    wanted.keyed(&names::digest(&path.concat().into()))[..FIELD_DIGEST_LENGTH].to_owned()
+    wanted.keyed(&names::digest(&path.concat().into()))[..8].to_owned()
 }
 
 /// The start of a sync digest: a short digest of what the project asks for.

@@ -10,9 +10,15 @@ use crate::{
     yaml::{self, Dialect, Kind, Node, Source, Span},
 };
 
+/// In bytes. Finding a line's credentials takes time that grows faster than its length.
+const LONGEST_LINE: usize = 1 << 16;
+
 /// The first line of `span`, and its place in that line.
 pub(super) fn of(span: &Span) -> (String, Range<usize>) {
     let (start, line) = span.first_line();
+    if line.len() > LONGEST_LINE {
+        return ("(the line is too long to show)".to_owned(), 0..0);
+    }
     let on_line = |range: &Range<usize>| {
         let clamp = |offset: usize| offset.saturating_sub(start).min(line.len());
         clamp(range.start)..clamp(range.end)

@@ -1,6 +1,6 @@
 //! Fields that a server-side apply would leave behind, and that a new object would not have.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -8,10 +8,7 @@ use super::{adoption, by_hand, resolved::Resolved};
 use crate::{
     kinds,
     kube::fields::{self, MANAGER, NOBODY, Path},
-    plan::{
-        decision::{FIELD_DIGEST_LENGTH, field_digest},
-        diff,
-    },
+    plan::diff,
 };
 
 /// Where most updates are, and no default follows from what is there. That spares them a dry run.
@@ -31,24 +28,14 @@ pub(super) struct Leftovers<'a> {
     resolved: &'a Resolved<'a>,
     live: &'a Value,
     merged: &'a Value,
-    /// The digests of the fields that the project set last time.
-    recorded: HashSet<&'a [u8]>,
 }
 
 impl<'a> Leftovers<'a> {
     pub(super) fn new(resolved: &'a Resolved<'a>, live: &'a Value, merged: &'a Value) -> Self {
-        let recorded = resolved
-            .recorded
-            .entry
-            .iter()
-            .flat_map(|entry| &entry.fields);
         Self {
             resolved,
             live,
             merged,
-            recorded: recorded
-                .flat_map(|it| it.as_bytes().chunks(FIELD_DIGEST_LENGTH))
-                .collect(),
         }
     }
 
@@ -58,11 +45,6 @@ impl<'a> Leftovers<'a> {
             found.extend(self.stale_defaults(&found).await.unwrap_or_default());
         }
         found
-    }
-
-    fn was_ours(&self, path: &Path) -> bool {
-        self.recorded
-            .contains(field_digest(self.resolved.wanted, path).as_bytes())
     }
 
     /// What has left the project, and is no longer its alone in the managed fields: those
@@ -81,7 +63,9 @@ impl<'a> Leftovers<'a> {
                     .flat_map(|it| fields::within(merged, it)),
             );
         }
-        leaving.retain(|path| fields::get(wanted.body(), path).is_none() && self.was_ours(path));
+        leaving.retain(|path| {
+            fields::get(wanted.body(), path).is_none() && self.resolved.has_set(path)
+        });
         if leaving.is_empty() {
             return leaving;
         }
@@ -123,7 +107,9 @@ impl<'a> Leftovers<'a> {
         // have set it at creation.
         let set = fields::owned(live, |it| it != NOBODY);
         let mut filled = &stale | &fields::owned(merged, |it| it == MANAGER);
-        filled.retain(|path| !set.contains(path) && !self.was_ours(path));
+        filled.retain(|path| {
+            fields::is_content(path) && !set.contains(path) && !self.resolved.has_set(path)
+        });
         let again = self.refilled(live, &filled).await?;
         stale.retain(|path| fields::get(&again, path) == fields::get(live, path));
         Some(stale)

@@ -12,7 +12,7 @@ use crate::{
     owner,
     plan::{
         context::{Context, Recorded},
-        decision::{Decision, ObservedFacts, request_digest},
+        decision::{Decision, ObservedFacts, field_digest, request_digest},
         observed::{DryRun, ObservedCluster, Reply},
     },
 };
@@ -58,6 +58,15 @@ impl Resolved<'_> {
         let protect = owner::is_protected(self.wanted.body());
         let entry = self.recorded.entry.as_ref();
         owner::is_protected(live) != protect && entry.is_some_and(|entry| entry.protect != protect)
+    }
+
+    /// Whether state says that the project set the field at `path` last time.
+    pub(super) fn has_set(&self, path: &[String]) -> bool {
+        let digest = field_digest(self.wanted, path);
+        let recorded = self.recorded.entry.iter().flat_map(|entry| &entry.fields);
+        recorded
+            .flat_map(|it| it.as_bytes().chunks(digest.len()))
+            .any(|it| it == digest.as_bytes())
     }
 
     /// Whether the project asks for what it did when the object was last written.

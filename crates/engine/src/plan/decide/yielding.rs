@@ -29,6 +29,14 @@ pub(super) async fn give_way(
         }
     }
     (kind.keep_controlled)(live, body);
+    if let Some((field, default)) = (kind.sticky_default)(body) {
+        let path = vec!["f:spec".to_owned(), format!("f:{field}")];
+        let was_ours = resolved.has_set(&path)
+            || fields::owned(live, |it| it == fields::MANAGER).contains(&path);
+        if was_ours && fields::get(body, &path).is_none() {
+            fields::set(body, &path, default.into());
+        }
+    }
     if let Some(pointer) = kind.size {
         // Format 1 has no size. Then the live one is what was asked for, if it is ours alone.
         let path = Vec::from_iter(pointer.split('/').skip(1).map(|step| format!("f:{step}")));
