@@ -1,7 +1,7 @@
 //! Objects swap or hand over what only one of them may have, and get along with the objects that controllers make.
 
-use lodestate_testkit::{Cluster, eventually};
-use serde_json::json;
+use lodestate_testkit::{Action, Cluster, Proxy, eventually};
+use serde_json::{Value, json};
 
 use crate::{
     manifests::{HEAD, instance},
@@ -163,4 +163,50 @@ fn an_aggregated_role_does_not_outlast_a_destroy() {
         ),
         None
     );
+}
+
+/// Has `server` answer as an aggregated API that can hold one Thing.
+fn serve_things(server: &Proxy) {
+    let mut stored = None;
+    server.rule(move |request| {
+        let reply = |answer: &Value| Action::Reply(200, answer.to_string());
+        match (request.method.as_str(), request.path.rsplit('/').next().unwrap()) {
+            ("GET", "v1") => {
+                let things = json!({"name": "things", "kind": "Thing", "namespaced": true, "verbs": ["get", "list", "patch", "delete"]});
+                reply(&json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "things.test/v1", "resources": [things]}))
+            }
+            ("GET", "things") => reply(&json!({"items": stored.as_slice()})),
+            ("GET", "one") => stored.as_ref().map_or(Action::Status(404), reply),
+            ("PATCH", "one") => {
+                let mut thing: Value = serde_json::from_str(&request.body).unwrap();
+                thing["metadata"]["uid"] = "1".into();
+                reply(stored.insert(thing))
+            }
+            ("DELETE", "one") => reply(&stored.take().unwrap()),
+            _ => Action::Status(404),
+        }
+    });
+}
+
+#[test]
+fn an_api_that_the_project_serves_has_its_objects_from_the_first_apply_to_the_destroy() {
+    let Some(cluster) = Cluster::fresh() else {
+        return;
+    };
+    let server = Proxy::new(&cluster);
+    serve_things(&server);
+    let (_, port) = server.access().server.rsplit_once(':').unwrap();
+    let api = format!(
+        "{{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {{name: v1.things.test}}, spec: {{group: things.test, version: v1,
+          groupPriorityMinimum: 100, versionPriority: 1, insecureSkipTLSVerify: true, service: {{name: api, namespace: $NS, port: {port}}}}}}}"
+    );
+    let objects = [
+        "{apiVersion: things.test/v1, kind: Thing, metadata: {name: one}}",
+        "{apiVersion: v1, kind: Service, metadata: {name: api}, spec: {type: ExternalName, externalName: 127.0.0.1}}",
+        &api,
+    ];
+    let project = crate::manifests::of(&cluster, "", &objects);
+    project.apply().says("created Thing");
+    project.assert_no_changes();
+    project.destroy().says("deleted Thing").never_says("kept");
 }
