@@ -220,6 +220,7 @@ fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
                 None if document.get("instances").is_some() && document.get("type").is_none() => {
                     fs::write(project.dir().join("lodestate.yaml"), block).unwrap();
                     projects += 1;
+                    project.write("charts/postgres/Chart.yaml", "name: postgres");
                     let runs = environments(&document)
                         .into_iter()
                         .map(|it| project.run(&[vec!["validate"], it].concat()));

@@ -57,7 +57,7 @@ fn an_empty_template_or_values_file_prunes_nothing_and_a_switch_does() {
     scene
         .go_without_writing("apply")
         .fails()
-        .says("chart/templates/all.yaml is empty");
+        .says("app/templates/all.yaml is empty");
     scene.write_chart(&[&template]);
     scene.reach(&[&chart("enabled: false")]);
     assert!(!scene.has("ConfigMap", "app"));
