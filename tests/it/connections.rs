@@ -263,6 +263,12 @@ fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine()
     project.set_env("NO_PROXY", "");
     project.set_env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port()));
     project.assert_no_changes();
+
+    // Only the tunnel leads to the server under this name.
+    let far = json!({"server": "https://cluster.invalid", "tls-server-name": "127.0.0.1"});
+    connect(&project, access, far, None);
+    project.set_env("HTTPS_PROXY", url.trim_start_matches("http://"));
+    project.assert_no_changes();
 }
 
 #[test]

@@ -391,3 +391,48 @@ fn an_object_moves_to_a_new_api_version_as_the_same_object() {
     );
     scene.go("destroy --delete-data").ok();
 }
+
+#[test]
+fn a_port_that_gets_a_name_keeps_its_node_port() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let node_port = |ports: &str| {
+        let service = format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{type: NodePort, ports: [{ports}]}}}}"
+        );
+        scene.reach(&[&manifests("app", &[&service])]);
+        scene.get("Service", "web")["spec"]["ports"][0]["nodePort"].take()
+    };
+    assert_eq!(
+        node_port("{port: 80}"),
+        node_port("{name: a, port: 80}, {name: b, port: 81}")
+    );
+}
+
+#[test]
+fn an_adoption_that_meets_a_rival_shows_all_that_it_drops() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let deployment = |strategy: &str, variables: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web, namespace: $NS}}, spec: {{replicas: 0, {strategy} selector: {{matchLabels: {{a: b}}}},
+              template: {{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: web, image: web, {variables}}}]}}}}}}}}"
+        )
+    };
+    scene
+        .cluster
+        .as_manager("helm")
+        .apply_yaml(&scene.expand(&deployment("", "env: [{name: OLD, value: a}]")));
+    scene.set(&[&manifests(
+        "app",
+        &[&deployment("strategy: {type: Recreate},", "")],
+    )]);
+    scene
+        .go("apply --adopt")
+        .ok()
+        .says("OLD")
+        .never_says("new plan");
+    assert_eq!(
+        scene.pod_spec("Deployment", "web")["containers"][0]["env"],
+        Value::Null
+    );
+    scene.assert_no_changes();
+}

@@ -101,6 +101,11 @@ pub(crate) fn without_credentials(error: Error, manifest: &Value) -> Error {
     error.masked(&masker)
 }
 
+/// The same for the server's warning about the object `key`.
+pub(crate) fn warning(key: &lodestate_model::Key, manifest: &Value, text: &str) -> String {
+    without_credentials(Error::new(text).about(key), manifest).to_string()
+}
+
 /// Hides the credentials that are written out in a change, by their names and shapes.
 pub(crate) fn hide_credentials(change: &mut FieldChange) {
     // The name of a variable stands before its `value`, as in `env[DB_PASSWORD].value`.

@@ -6,7 +6,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use futures::future::join_all;
 use lodestate_model::{Key, json::text, later};
 use tokio::{
-    task::JoinSet,
+    task::{AbortHandle, JoinSet},
     time::{Instant, sleep_until},
 };
 use tracing::Instrument;
@@ -22,7 +22,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::{Evaluated, Pass, Wanted},
-    kinds,
+    kinds::{self, Lifetime},
     plan::hooks::{PendingHooks, title},
     report::Outcome,
     state::EntryId,
@@ -41,8 +41,8 @@ pub(super) struct InstanceRun {
     /// The objects that have been dealt with, each with the digest of its manifest.
     handled: HashSet<(EntryId, String)>,
     waits: JoinSet<Result<()>>,
-    /// The objects of all those waits, ended or not.
-    awaited: Vec<Arc<Wanted>>,
+    /// Those waits that can be begun again. A Job may be gone by then.
+    awaited: Vec<(Arc<Wanted>, AbortHandle)>,
     /// Its release's post hooks.
     post: Option<PostHooks>,
     /// The waits that run on after it has let its dependents go.
@@ -162,7 +162,8 @@ impl InstanceRun {
             post.due = Some(Instant::now() + LOOK_EVERY);
             return Ok(());
         }
-        self.waits.shutdown().await;
+        self.awaited.retain(|(_, wait)| !wait.is_finished());
+        self.awaited.iter().for_each(|(_, wait)| wait.abort());
         let phase = post.pending.after;
         self.progress.notice(&format!(
             "running its {}, which the pods may be waiting for",
@@ -170,10 +171,12 @@ impl InstanceRun {
         ));
         post.due = None;
         match hooks.run_phase(&mut post.pending, phase).await {
-            Err(error) if error.code() != Code::NotReady => return Err(error),
+            Err(error) if matches!(error.code(), Code::PlanChanged | Code::LockLost) => {
+                return Err(error);
+            }
             ended => post.early = Some(ended),
         }
-        for wanted in std::mem::take(&mut self.awaited) {
+        for (wanted, _) in std::mem::take(&mut self.awaited) {
             self.start_waiting(wanted).await?;
         }
         Ok(())
@@ -235,7 +238,10 @@ impl InstanceRun {
                 .filter(|_| !self.waits.is_empty());
             tokio::select! {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Box::pin(self.run_post_early()).await?,
-                Some(ended) = self.waits.join_next() => ended.map_err(Error::new)??,
+                Some(ended) = self.waits.join_next() => match ended {
+                    Err(error) if error.is_cancelled() => {}
+                    ended => ended.map_err(Error::new)??,
+                },
                 () = tokio::time::sleep(LOOK_EVERY), if lacks_values => {}
             }
             if !evaluated.observed.is_empty() && (lacks_values || self.waits.is_empty()) {
@@ -406,8 +412,8 @@ impl InstanceRun {
         let desired = &objects.recorder.context.desired;
         let mode =
             deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
-        self.awaited
-            .extend(matches!(mode, WaitMode::Now).then(|| wanted.clone()));
+        let awaited =
+            Some(wanted.clone()).filter(|it| kinds::of(it.key()).lifetime != Lifetime::Job);
         let wait = async move {
             progress
                 .within_deadline(objects.until_ready(&wanted, &progress))
@@ -417,7 +423,8 @@ impl InstanceRun {
             WaitMode::Never => self.unwaited = true,
             WaitMode::Now => {
                 self.active = true;
-                self.waits.spawn(wait.in_current_span());
+                let wait = self.waits.spawn(wait.in_current_span());
+                self.awaited.extend(awaited.map(|it| (it, wait)));
             }
             WaitMode::AfterDependents => drop(self.deferred.spawn(wait.in_current_span())),
         }

@@ -23,6 +23,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::{Declared, Wanted},
+    exposure,
     kinds::{self, Lifetime},
     kube::with_warnings,
     memo::Memo,
@@ -270,7 +271,9 @@ impl Objects {
                     .iter()
                     .filter(|it| approved.is_none_or(|shown| !shown.warnings.contains(it)))
                 {
-                    self.recorder.outcomes.warn(&format!("{key}: {warning}"));
+                    self.recorder
+                        .outcomes
+                        .warn(&exposure::warning(key, wanted.body(), warning));
                 }
                 written
             };

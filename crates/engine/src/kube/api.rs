@@ -180,12 +180,23 @@ impl Api {
         self.get_path(&resource.path(key)).await
     }
 
+    /// Like [`Self::get`], for the lease, which cannot wait behind other requests.
+    pub(crate) async fn get_at_once(
+        &self,
+        resource: &Resource,
+        key: &Key,
+    ) -> Result<Option<Value>> {
+        let path = resource.path(key);
+        let call = Call {
+            write: Some(Write::Unfenced),
+            ..Call::get(&path, JSON)
+        };
+        found(self.send(&call).await)
+    }
+
     /// The object or list at `path`; `None` only if the server says that there is none.
     pub(crate) async fn get_path(&self, path: &str) -> Result<Option<Value>> {
-        match self.fetch(path, JSON).await {
-            Err(error) if error.is_not_found() => Ok(None),
-            answer => parse(&answer?).map(Some),
-        }
+        found(self.fetch(path, JSON).await)
     }
 
     /// The selected objects, each with its `apiVersion` and `kind`.
@@ -396,8 +407,13 @@ impl Api {
 
     async fn send_once(&self, call: &Call<'_>) -> Attempt<Bytes, ApiError> {
         let exchange = |limit: Option<Duration>| async move {
-            let response = self
-                .client
+            // If the shared connection has died unnoticed, the lease must not go with it.
+            let client = if call.write == Some(Write::Unfenced) {
+                &self.streaming
+            } else {
+                &self.client
+            };
+            let response = client
                 .send(call.request(limit)?)
                 .await
                 .map_err(unanswered)?;
@@ -478,6 +494,13 @@ async fn read(response: Response<Body>) -> Result<Response<Bytes>> {
         head,
         body.collect_bytes().await.map_err(unanswered)?,
     ))
+}
+
+fn found(answer: Result<Bytes>) -> Result<Option<Value>> {
+    match answer {
+        Err(error) if error.is_not_found() => Ok(None),
+        answer => parse(&answer?).map(Some),
+    }
 }
 
 fn unanswered(error: impl std::error::Error + 'static) -> ApiError {

@@ -71,7 +71,7 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     /// Connects. `id` is asked of the cluster unless it is given.
-    pub(crate) async fn connect(api: Api, id: Option<&str>, selector: String) -> Result<Self> {
+    pub(crate) async fn connect(api: Arc<Api>, id: Option<&str>, selector: String) -> Result<Self> {
         let identify = async {
             if let Some(id) = id {
                 return Ok(id.to_owned());
@@ -102,7 +102,7 @@ impl Cluster {
         Ok(Self {
             id,
             version: version.unwrap_or_default(),
-            api: Arc::new(api),
+            api,
             selector,
             feeds: Feeds::default(),
             discovery: Mutex::new(Arc::new(discovery)),

@@ -9,6 +9,7 @@ use hyper::{
     rt::{Read, Write},
 };
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy::{
         Client,
@@ -48,6 +49,10 @@ pub(super) fn pool(
     tcp.set_connect_timeout(config.connect_timeout);
     let Some(proxy) = &config.proxy_url else {
         return over(tcp, config, settings, protocol);
+    };
+    let proxy = &match proxy.scheme() {
+        Some(_) => proxy.clone(),
+        None => format!("http://{proxy}").parse()?,
     };
     let url = url::Url::parse(&proxy.to_string())?;
     let decoded = |part| {
@@ -111,6 +116,8 @@ where
         Protocol::Http1 => tls.enable_http1().wrap_connector(connector),
         Protocol::Http2 => tls.enable_http1().enable_http2().wrap_connector(connector),
     };
+    let mut connector = TimeoutConnector::new(connector);
+    connector.set_connect_timeout(config.connect_timeout);
     let client = Client::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_timer(TokioTimer::new())

@@ -31,13 +31,14 @@ impl Fence {
         clock_gettime(clock).try_into().unwrap_or(Duration::MAX)
     }
 
-    /// Allows writes until `end`.
+    /// Allows writes until `end`, unless they are allowed for longer.
     pub(crate) fn open_until(&self, end: Duration) {
-        self.0.lock().end = end;
+        let own = &mut self.0.lock().end;
+        *own = end.max(*own);
     }
 
     pub(crate) fn close(&self) {
-        self.open_until(Duration::ZERO);
+        self.0.lock().end = Duration::ZERO;
     }
 
     /// How long the lease must be for the writes that have run out of time.

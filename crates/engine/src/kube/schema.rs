@@ -44,14 +44,16 @@ pub(crate) fn faults(components: &Value, object: &Value) -> Vec<String> {
     let mut check = Check {
         definitions,
         is_built_in: name.starts_with("io.k8s.api."),
+        is_mutated: true,
         faults: Vec::new(),
     };
     check.value("", object, schema);
     check.faults
 }
 
-/// The same by the manifest of its CustomResourceDefinition.
-pub(crate) fn faults_by_crd(crd: &Value, object: &Value) -> Vec<String> {
+/// The same by the manifest of its CustomResourceDefinition. If the object `is_mutated`, a
+/// webhook may fill in what is missing.
+pub(crate) fn faults_by_crd(crd: &Value, object: &Value, is_mutated: bool) -> Vec<String> {
     let (_, version) = text(&object["apiVersion"])
         .rsplit_once('/')
         .unwrap_or_default();
@@ -67,6 +69,7 @@ pub(crate) fn faults_by_crd(crd: &Value, object: &Value) -> Vec<String> {
     let mut check = Check {
         definitions: &Value::Null,
         is_built_in: false,
+        is_mutated,
         faults: Vec::new(),
     };
     check.value("", object, &own["schema"]["openAPIV3Schema"]);
@@ -76,6 +79,7 @@ pub(crate) fn faults_by_crd(crd: &Value, object: &Value) -> Vec<String> {
 struct Check<'a> {
     definitions: &'a Value,
     is_built_in: bool,
+    is_mutated: bool,
     faults: Vec<String>,
 }
 
@@ -153,7 +157,7 @@ impl Check<'_> {
         {
             let is_needed = match self.is_built_in {
                 true => INDISPENSABLE.contains(&name),
-                false => properties[name]["default"].is_null(),
+                false => !self.is_mutated && properties[name]["default"].is_null(),
             };
             self.faults
                 .extend(is_needed.then(|| format!("`{}` is missing", inner(name))));

@@ -20,6 +20,7 @@ use crate::{
     error::Error,
     hint::Hint,
     kinds::{self, Holds},
+    object::has_keep_policy,
     report::Action,
     state::EntryId,
 };
@@ -33,13 +34,23 @@ pub(super) fn settle(context: &Context, plan: &mut Plan) {
         let wanted = decision.wanted.clone();
         let key = wanted.key();
         let is_in_circle = blocked.is_by_admission && waits_for_itself(plan, key);
-        let is_protected = context
+        let mut sharers = context
             .desired
-            .instances
-            .get(&wanted.instance)
-            .is_some_and(|it| it.settings.protect);
-        let is_irreplaceable = is_protected || kinds::of(key).holds != Holds::Nothing;
+            .owner(key)
+            .into_iter()
+            .flat_map(|it| &it.instances);
+        let is_irreplaceable = sharers.any(|it| context.desired.instances[*it].settings.protect)
+            || decision.live().is_some_and(has_keep_policy)
+            || kinds::of(key).holds != Holds::Nothing;
+        // Such a one cannot be written ahead of its turn.
+        let is_pending = |holder| {
+            context
+                .desired
+                .owner(holder)
+                .is_some_and(|it| it.wanted.pending)
+        };
         if (is_in_circle && is_irreplaceable)
+            || (blocked.is_by_admission && blocked.by.iter().any(is_pending))
             || !blocked.by.iter().all(|it| lets_go(plan, it, decision))
         {
             plan.refusals.push(blocked.refusal);

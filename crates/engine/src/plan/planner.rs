@@ -27,7 +27,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::{Desired, Evaluated, Wanted},
-    kinds,
+    exposure, kinds,
     kube::{fields, with_warnings},
     report::Action,
     state::StateChange,
@@ -277,12 +277,19 @@ impl Planner<'_> {
         hooks.retain(|it| seen.insert(it.entry_id.clone()));
         let mut checks = Vec::new();
         for wanted in &hooks {
-            checks.push(with_warnings(Box::pin(check_hook(self.context, wanted))));
+            let crd_changes = self.plan.changes_crd(&self.context.desired, wanted.key());
+            checks.push(with_warnings(Box::pin(check_hook(
+                self.context,
+                wanted,
+                crd_changes,
+            ))));
         }
         for (wanted, (verdict, warnings)) in hooks.iter().zip(join_all(checks).await) {
-            self.plan
-                .warnings
-                .extend(warnings.iter().map(|it| format!("{}: {it}", wanted.key())));
+            self.plan.warnings.extend(
+                warnings
+                    .iter()
+                    .map(|it| exposure::warning(wanted.key(), wanted.body(), it)),
+            );
             self.failures
                 .extend(verdict.err().map(|it| (self.index_of(wanted), it)));
         }
@@ -427,7 +434,7 @@ impl Planner<'_> {
                 decision
                     .warnings
                     .iter()
-                    .map(|it| format!("{}: {it}", decision.wanted.key())),
+                    .map(|it| exposure::warning(decision.wanted.key(), decision.wanted.body(), it)),
             );
         }
         // What is left as it is counts only when its instance changes.

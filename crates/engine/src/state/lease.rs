@@ -6,10 +6,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use lodestate_model::Key;
 use serde_json::{Value, json};
-use tokio::{task::AbortHandle, time::Instant};
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, MissedTickBehavior, interval_at},
+};
 
 use super::{inventory::Applied, place::Place};
 use crate::{
@@ -155,18 +159,24 @@ impl Candidate {
         }
     }
 
+    /// No renewal waits for the one before it, which may hang.
     async fn renew(self: Arc<Self>, mut lease: Value) {
-        let mut pause = self.duration / 5;
+        let period = self.duration / 5;
+        let mut ticks = interval_at(Instant::now() + period, period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut renewals = FuturesUnordered::new();
         loop {
-            tokio::time::sleep(pause).await;
-            // A request that hangs must leave time for another.
-            let limit = self.duration.max(self.fence.needed_lease()) / 3;
-            let renewing = with_deadline(Instant::now() + limit, self.renew_once(&lease));
-            pause = self.duration / 5;
-            match tokio::time::timeout(limit, renewing).await {
-                Ok(Ok(Some(renewed))) => lease = renewed,
-                Ok(Ok(None)) => return self.fence.close(),
-                Ok(Err(_)) | Err(_) => pause = LOOK_EVERY,
+            tokio::select! {
+                _ = ticks.tick() => {
+                    let (this, known) = (&self, lease.clone());
+                    let renewal = async move { this.renew_once(&known).await };
+                    renewals.push(with_deadline(Instant::now() + period, renewal));
+                }
+                Some(renewed) = renewals.next() => match renewed {
+                    Ok(Some(renewed)) => lease = renewed,
+                    Ok(None) => return self.fence.close(),
+                    Err(_) => {}
+                },
             }
         }
     }
@@ -210,7 +220,11 @@ impl Candidate {
     }
 
     async fn read(&self) -> Result<Option<Value>, ApiError> {
-        self.place.cluster.api.get(&self.resource, &self.key).await
+        self.place
+            .cluster
+            .api
+            .get_at_once(&self.resource, &self.key)
+            .await
     }
 
     fn is_ours(&self, lease: &Value) -> bool {

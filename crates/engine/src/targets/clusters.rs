@@ -28,12 +28,20 @@ pub(crate) struct Clusters {
     attempts: Memo<String, Result<Arc<Cluster>>>,
     /// The clusters that instances have connected to, each with its kubeconfig, oldest first.
     connected: Mutex<Vec<(SecretText, Arc<Cluster>)>>,
-    /// The kubeconfigs of those that did not answer, each with the id that was given.
-    unanswered: Mutex<Vec<(Value, Option<String>)>>,
+    /// Those that did not answer.
+    unanswered: Mutex<Vec<Attempt>>,
     /// Clients for credentials that units made themselves, as for reduced access.
     derived: Memo<String, Result<Arc<Api>>>,
     /// Where the project has objects, as keys without names.
     expected: Mutex<HashSet<Key>>,
+}
+
+/// What it takes to connect to a cluster.
+#[derive(Clone)]
+struct Attempt {
+    kubeconfig: SecretText,
+    id: Option<String>,
+    api: Arc<Api>,
 }
 
 impl Clusters {
@@ -58,14 +66,17 @@ impl Clusters {
         id: Option<&str>,
     ) -> Result<Arc<Cluster>> {
         let open = async {
-            let opened = self.open(kubeconfig, id).await;
+            let attempt = Attempt {
+                kubeconfig: SecretText::new(kubeconfig.to_string()),
+                id: id.map(str::to_owned),
+                api: Arc::new(self.new_api(kubeconfig).await?),
+            };
+            let opened = self.open(&attempt).await;
             if opened
                 .as_ref()
                 .is_err_and(|error| error.code() == Code::ClusterUnavailable)
             {
-                self.unanswered
-                    .lock()
-                    .push((kubeconfig.clone(), id.map(str::to_owned)));
+                self.unanswered.lock().push(attempt);
             }
             opened
         };
@@ -78,21 +89,28 @@ impl Clusters {
             tokio::time::sleep(RECONNECT_EVERY).await;
             let unanswered = self.unanswered.lock().clone();
             for tried in unanswered {
-                if self.open(&tried.0, tried.1.as_deref()).await.is_ok() {
-                    return self.unanswered.lock().retain(|it| *it != tried);
+                if self.open(&tried).await.is_ok() {
+                    return self
+                        .unanswered
+                        .lock()
+                        .retain(|it| it.kubeconfig != tried.kubeconfig);
                 }
             }
         }
     }
 
-    async fn open(&self, kubeconfig: &Value, id: Option<&str>) -> Result<Arc<Cluster>> {
-        let connect = Cluster::connect(self.new_api(kubeconfig).await?, id, self.selector.clone());
+    async fn open(&self, attempt: &Attempt) -> Result<Arc<Cluster>> {
+        let connect = Cluster::connect(
+            attempt.api.clone(),
+            attempt.id.as_deref(),
+            self.selector.clone(),
+        );
         let cluster = Arc::new(with_deadline(Instant::now() + FIRST_CONTACT, connect).await?);
         let expected = self.expected.lock();
         cluster.expect(expected.iter());
         self.connected
             .lock()
-            .push((SecretText::new(kubeconfig.to_string()), cluster.clone()));
+            .push((attempt.kubeconfig.clone(), cluster.clone()));
         Ok(cluster)
     }
 

@@ -3,7 +3,7 @@
 use http::HeaderValue;
 use jiff::Timestamp;
 
-#[derive(Default)]
+#[derive(Clone)]
 pub(in crate::kube) struct Credential {
     pub(in crate::kube) authorization: Option<HeaderValue>,
     /// A client certificate's chain and key, as PEM.

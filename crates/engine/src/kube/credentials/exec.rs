@@ -44,11 +44,7 @@ pub(super) async fn run(plugin: &Value, cluster: &Value) -> Result<Credential, S
         })
         .stdout(Stdio::piped())
         // Even with no terminal it may print a link to log in by.
-        .stderr(if mode == "Never" {
-            Stdio::piped()
-        } else {
-            Stdio::inherit()
-        })
+        .stderr(Stdio::inherit())
         .kill_on_drop(true)
         .spawn();
     let unrun = |error| {
@@ -63,8 +59,7 @@ pub(super) async fn run(plugin: &Value, cluster: &Value) -> Result<Credential, S
         .await
         .map_err(unrun)?;
     if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(fail(&format!("failed ({}) {complaint}", output.status)));
+        return Err(fail(&format!("failed ({})", output.status)));
     }
     let answers = yaml::documents("", &output.stdout).unwrap_or_default();
     let status = answers.first().map_or(&Value::Null, |it| &it["status"]);

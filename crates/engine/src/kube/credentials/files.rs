@@ -13,7 +13,18 @@ use crate::disk::Disk;
 /// Others replace such files, as the kubelet does a pod's token.
 const READ_EVERY: SignedDuration = SignedDuration::from_mins(1);
 
-pub(super) fn read(user: &Value) -> Result<Credential, String> {
+/// A file that is being replaced may be missing or empty for a moment. The `previous`
+/// credential serves meanwhile.
+pub(super) fn read(user: &Value, previous: Option<&Credential>) -> Result<Credential, String> {
+    read_anew(user).or_else(|error| {
+        Ok(Credential {
+            expires: Some(Timestamp::now() + SignedDuration::from_secs(1)),
+            ..previous.ok_or(error)?.clone()
+        })
+    })
+}
+
+fn read_anew(user: &Value) -> Result<Credential, String> {
     let token = match (file(user, "tokenFile"), user["token"].as_str()) {
         (Ok(Some(content)), _) => Some(String::from_utf8_lossy(&content).into_owned()),
         (Err(error), None) => return Err(error),
@@ -38,7 +49,10 @@ pub(super) fn read(user: &Value) -> Result<Credential, String> {
 
 /// What is written out as `FIELD-data`, or else is in the file that `FIELD` names.
 pub(super) fn data(settings: &Value, field: &str) -> Result<Option<Vec<u8>>, String> {
-    let Some(encoded) = settings[format!("{field}-data")].as_str() else {
+    let Some(encoded) = settings[format!("{field}-data")]
+        .as_str()
+        .filter(|it| !it.is_empty())
+    else {
         return file(settings, field);
     };
     let decoded = STANDARD.decode(encoded.replace(['\r', '\n'], ""));
@@ -48,9 +62,15 @@ pub(super) fn data(settings: &Value, field: &str) -> Result<Option<Vec<u8>>, Str
 }
 
 fn file(settings: &Value, field: &str) -> Result<Option<Vec<u8>>, String> {
-    let read = |path| {
-        let content = Disk.read(Path::new(path));
-        content.map_err(|error| format!("cannot read its `{field}`, {path}: {error}"))
+    let read = |path| match Disk.read(Path::new(path)) {
+        Ok(content) if content.trim_ascii().is_empty() => {
+            Err(format!("its `{field}`, {path}, is empty"))
+        }
+        content => content.map_err(|error| format!("cannot read its `{field}`, {path}: {error}")),
     };
-    settings[field].as_str().map(read).transpose()
+    settings[field]
+        .as_str()
+        .filter(|it| !it.is_empty())
+        .map(read)
+        .transpose()
 }

@@ -66,7 +66,10 @@ impl Source {
     /// No error quotes a credential, or what a plugin or provider has answered in its place.
     async fn obtain(&self, previous: Option<&Credential>) -> Result<Credential, String> {
         let user = &self.user;
-        let given = files::read(user)?;
+        let given = files::read(
+            user,
+            previous.filter(|_| user["exec"].is_null() && user["auth-provider"].is_null()),
+        )?;
         let has_other = given.authorization.is_some() || given.identity.is_some();
         match user["auth-provider"]["name"].as_str() {
             Some("oidc") => {

@@ -17,7 +17,7 @@ use super::{
     credential::{Credential, authorization},
     files,
 };
-use crate::disk::{Disk, Staged};
+use crate::disk::Disk;
 
 /// A setting that is added to the provider's own: the file that it is written in.
 pub(in crate::kube) const FILE: &str = "lodestate-file";
@@ -25,7 +25,7 @@ pub(in crate::kube) const FILE: &str = "lodestate-file";
 pub(in crate::kube) const USER: &str = "lodestate-user";
 const TOKENS: [&str; 2] = ["id-token", "refresh-token"];
 
-/// For kubeconfigs that are no file, the latest settings by their first refresh token. Its
+/// For kubeconfigs that are no file, or cannot be written, the latest settings by their first refresh token. Its
 /// lock also keeps two connections from spending the same one.
 static UNSAVED: Mutex<BTreeMap<String, Value>> = Mutex::const_new(BTreeMap::new());
 
@@ -37,7 +37,7 @@ pub(super) async fn id_token(
     let mut unsaved = UNSAVED.lock().await;
     let first = text(&given["refresh-token"]);
     let saved = Saved::find(given);
-    let latest = saved.as_ref().map(|it| &it.settings).or(unsaved.get(first));
+    let latest = unsaved.get(first).or(saved.as_ref().map(|it| &it.settings));
     let mut settings = given.clone();
     for name in TOKENS {
         settings[name] = latest.unwrap_or(given)[name].clone();
@@ -58,10 +58,11 @@ pub(super) async fn id_token(
             settings[name] = token.into();
         }
     }
-    match saved {
-        Some(saved) => saved.update(&settings)?,
-        None => drop(unsaved.insert(first.to_owned(), settings.clone())),
-    }
+    // The file may have changed meanwhile.
+    match Saved::find(given).and_then(|it| it.update(&settings)) {
+        Some(()) => unsaved.remove(first),
+        None => unsaved.insert(first.to_owned(), settings.clone()),
+    };
     credential(&settings)
 }
 
@@ -93,27 +94,28 @@ async fn refresh(settings: &Value) -> Result<Value, String> {
         let [id, secret, token] =
             ["client-id", "client-secret", "refresh-token"].map(|it| text(&settings[it]));
         let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
-        let mut request = client.post(text(&provider["token_endpoint"]));
-        let methods = items(&provider["token_endpoint_auth_methods_supported"]);
-        if !secret.is_empty()
-            && (methods.is_empty() || methods.contains(&"client_secret_basic".into()))
-        {
+        let request = || client.post(text(&provider["token_endpoint"]));
+        // Which way a client has to give its secret, only its provider knows.
+        if !secret.is_empty() {
             let encoded =
                 |it: &str| String::from_iter(url::form_urlencoded::byte_serialize(it.as_bytes()));
-            request = request.basic_auth(encoded(id), Some(encoded(secret)));
-        } else {
-            form.extend(
-                [("client_id", id), ("client_secret", secret)]
-                    .into_iter()
-                    .filter(|(_, it)| !it.is_empty()),
-            );
+            let answer = request()
+                .basic_auth(encoded(id), Some(encoded(secret)))
+                .form(&form)
+                .send()
+                .await?;
+            if !answer.status().is_client_error() {
+                return answer.error_for_status()?.json::<Value>().await;
+            }
+            form.push(("client_secret", secret));
         }
-        request
+        form.push(("client_id", id));
+        request()
             .form(&form)
             .send()
             .await?
             .error_for_status()?
-            .json::<Value>()
+            .json()
             .await
     };
     match exchange.await {
@@ -156,21 +158,14 @@ impl<'a> Saved<'a> {
         })
     }
 
-    fn update(&self, settings: &Value) -> Result<(), String> {
-        let unsaved = |cause: &str| {
-            format!(
-                "cannot save its new tokens in {}: {cause}",
-                self.file.display()
-            )
-        };
-        let unfit = |_| unsaved("the file cannot be edited");
-        let mut document = Document::parse(&self.content).map_err(unfit)?;
+    /// Writes in place, as kubectl does, so that the file keeps its owner and can be a mount.
+    fn update(&self, settings: &Value) -> Option<()> {
+        let mut document = Document::parse(&self.content).ok()?;
         for name in TOKENS {
             let inner = ["user", "auth-provider", "config", name].map(Step::from);
             let path = [&["users".into(), Step::Index(self.index)], &inner[..]].concat();
-            document = document.set(&path, settings[name].clone()).map_err(unfit)?;
+            document = document.set(&path, settings[name].clone()).ok()?;
         }
-        let saved = Staged::new(self.file, document.text()).and_then(Staged::commit);
-        saved.map_err(|error| unsaved(&error.to_string()))
+        std::fs::write(self.file, document.text()).ok()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use lodestate_model::Role;
+
 use super::{
     resolved::{Phase, Resolved},
     unique,
@@ -54,7 +56,11 @@ pub(super) async fn check(resolved: &Resolved<'_>, mut decision: Decision) -> Re
 
 /// Checks a hook as a new object, whether or not there is one of its name. What is missing
 /// for it, an earlier hook may make.
-pub(crate) async fn check_hook(context: &Context, wanted: &Arc<Wanted>) -> Result<()> {
+pub(crate) async fn check_hook(
+    context: &Context,
+    wanted: &Arc<Wanted>,
+    crd_changes: bool,
+) -> Result<()> {
     let key = wanted.key();
     let check = async {
         let cluster = context.observed.cluster(wanted.target()).await?;
@@ -67,9 +73,7 @@ pub(crate) async fn check_hook(context: &Context, wanted: &Arc<Wanted>) -> Resul
         };
         let resolved = Resolved {
             context,
-            phase: Phase::Plan {
-                crd_changes: context.desired.crd(key).is_some(),
-            },
+            phase: Phase::Plan { crd_changes },
             wanted,
             recorded: &Recorded::of(&context.state, &wanted.entry_id),
             cluster,
@@ -113,7 +117,13 @@ pub(super) async fn check_schema(resolved: &Resolved<'_>) -> Result<()> {
     let Resolved {
         context, wanted, ..
     } = resolved;
-    if let Some(verdict) = check_by_crd(&context.desired, wanted) {
+    // The one in the cluster may be someone else's, and stay.
+    let is_shared = context
+        .desired
+        .crd(wanted.key())
+        .is_some_and(|it| it.wanted.object.role == Some(Role::SharedCrd));
+    let stays = is_shared && resolved.phase == (Phase::Plan { crd_changes: false });
+    if let Some(verdict) = check_by_crd(&context.desired, wanted).filter(|_| !stays) {
         return verdict;
     }
     match resolved.cluster.schemas(&resolved.resource).await {
@@ -128,7 +138,14 @@ pub(super) fn check_by_crd(desired: &Desired, wanted: &Wanted) -> Option<Result<
         .crd(wanted.key())
         .filter(|it| kinds::is_crd(it.wanted.key()))?
         .wanted;
-    Some(refuse(&schema::faults_by_crd(crd.body(), wanted.body())))
+    let is_mutated = desired
+        .owned_keys()
+        .any(|it| it.kind == "MutatingWebhookConfiguration");
+    Some(refuse(&schema::faults_by_crd(
+        crd.body(),
+        wanted.body(),
+        is_mutated,
+    )))
 }
 
 fn refuse(faults: &[String]) -> Result<()> {

@@ -94,7 +94,8 @@ impl<'a> Leftovers<'a> {
     pub(super) async fn stale_defaults(&self, dropped: &BTreeSet<Path>) -> Option<BTreeSet<Path>> {
         let Self { live, merged, .. } = self;
         let mut stale = fields::unowned(merged);
-        stale.retain(|path| fields::get(live, path).is_some());
+        let is_allocated = |path: &Path| path.last().is_some_and(|it| it == "f:nodePort");
+        stale.retain(|path| fields::get(live, path).is_some() && !is_allocated(path));
         if stale.is_empty() {
             return None;
         }

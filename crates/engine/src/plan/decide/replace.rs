@@ -76,16 +76,7 @@ pub(super) async fn immutable_fields(
     if error.code != 422 || immutable.is_empty() {
         return Ok(None);
     }
-    // The server admits and validates a new object before it finds the name taken. The
-    // old one must not be deleted for one that would be refused, unless that is over what
-    // the old one holds.
-    let body = resolved.marked();
-    if let Err(refused) = resolved.dry_run(DryRun::Create(&body)).await
-        && !refused.may_be_over_namesake()
-        && !resolved.may_pass_later(&refused)
-    {
-        return Err(refused.into());
-    }
+    check_successor(resolved).await?;
     // A StatefulSet and a PersistentVolumeClaim blame their whole spec.
     let mutable = kinds::of(resolved.wanted.key()).mutable_fields;
     let is_free = |path: &str| mutable.iter().any(|free| path.starts_with(free));
@@ -106,6 +97,20 @@ pub(super) async fn immutable_fields(
         .collect();
     named.dedup();
     Ok(Some(named.join(", ")))
+}
+
+/// The server admits and validates a new object before it finds the name taken. The
+/// old one must not be deleted for one that would be refused, unless that is over what
+/// the old one holds.
+pub(super) async fn check_successor(resolved: &Resolved<'_>) -> Result<()> {
+    let body = resolved.marked();
+    if let Err(refused) = resolved.dry_run(DryRun::Create(&body)).await
+        && !refused.may_be_over_namesake()
+        && !resolved.may_pass_later(&refused)
+    {
+        return Err(refused.into());
+    }
+    Ok(())
 }
 
 /// The decision to delete `live` and create it again, refused unless the user has permitted that.

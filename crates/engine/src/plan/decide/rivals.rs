@@ -44,11 +44,13 @@ pub(super) struct Merge {
 }
 
 impl Merge {
-    pub(super) fn of(live: &Value, body: &Value) -> Self {
-        let (kept, leaving) = fields::owned(live, |it| it == MANAGER)
+    /// When `adopting`, the fields of the former managers count as ours.
+    pub(super) fn of(live: &Value, body: &Value, adopting: bool) -> Self {
+        let is_ours = |it: &str| it == MANAGER || (adopting && adoption::inherited(live)(it));
+        let (kept, leaving) = fields::owned(live, is_ours)
             .into_iter()
             .partition::<BTreeSet<_>, _>(|path| fields::get(body, path).is_some());
-        let staying = &fields::owned(live, |it| it != MANAGER) | &kept;
+        let staying = &fields::owned(live, |it| !is_ours(it)) | &kept;
         let mut merged = fields::without(live, &adoption::outermost(&leaving, &staying));
         let mut merge = Self {
             merged: Value::Null,
@@ -63,7 +65,7 @@ impl Merge {
         merge
             .suspects
             .sort_by_key(|path| std::cmp::Reverse(path.len()));
-        let mut ownership = fields::reassignment(live, |it| it == MANAGER, MANAGER, &merge.set);
+        let mut ownership = fields::reassignment(live, is_ours, MANAGER, &merge.set);
         merged["metadata"]["managedFields"] = ownership["metadata"]["managedFields"].take();
         Self { merged, ..merge }
     }

@@ -40,9 +40,16 @@ pub(super) async fn holders(resolved: &Resolved<'_>, refusal: &ApiError) -> Opti
         };
         let mut shared = claims(&live);
         shared.retain(|claim| wanted.contains(claim));
-        let is_named = words.contains(&other.name.as_str()) && other.name != key.name;
+        let Key {
+            namespace, name, ..
+        } = other;
+        let has_path = words.windows(2).any(|pair| pair == [namespace, name])
+            && message.contains(&format!("{namespace}/{name}"));
+        let is_named = (has_path || message.contains(&format!("\"{name}\"")))
+            && *name != key.name
+            && *name != key.namespace;
         let is_cause = match &shared[..] {
-            [] => is_named && wanted.is_empty(),
+            [] => is_named && wanted.is_empty() && kinds::of(key).pod_template.is_none(),
             shared => {
                 is_allocated || is_named || shared.iter().any(|it| words.contains(&it.as_str()))
             }

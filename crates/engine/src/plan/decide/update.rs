@@ -46,6 +46,7 @@ pub(super) async fn decide(
     if let Some(pointer) =
         (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it))
     {
+        replace::check_successor(resolved).await?;
         let mut after = guess();
         after.pointer_mut(pointer).map(Value::take);
         let reason = format!(
@@ -86,6 +87,7 @@ pub(super) async fn decide(
     let mut steps = Steps {
         resolved,
         live: &live,
+        adopting,
         migrates: false,
         removed: reset.clone(),
     };
@@ -171,6 +173,7 @@ pub(super) async fn decide(
 struct Steps<'a> {
     resolved: &'a Resolved<'a>,
     live: &'a Value,
+    adopting: bool,
     migrates: bool,
     /// The fields that the apply is to remove, though they are not ours.
     removed: BTreeSet<Path>,
@@ -201,7 +204,7 @@ impl Steps<'_> {
             let nothing = json!({"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata});
             tracked = resolved.dry_run(DryRun::Apply(nothing, MANAGER)).await?;
         }
-        let mut merge = Merge::of(&tracked, body);
+        let mut merge = Merge::of(&tracked, body, self.adopting);
         self.removed
             .extend(Leftovers::new(resolved, live, &merge.merged).dropped());
         let edited = fields::without(&merge.merged, &self.removed);
