@@ -269,6 +269,14 @@ fn proxy_url_is_always_used_and_the_environment_s_proxy_never_for_this_machine()
     connect(&project, access, far, None);
     project.set_env("HTTPS_PROXY", url.trim_start_matches("http://"));
     project.assert_no_changes();
+
+    // Only the resolver takes this name for loopback.
+    let near = json!({"server": access.server.replace("127.0.0.1", "127.1"), "tls-server-name": "127.0.0.1"});
+    connect(&project, access, near, None);
+    project.set_env("NO_PROXY", "*");
+    tunnels.store(0, Ordering::SeqCst);
+    project.assert_no_changes();
+    assert_eq!(tunnels.load(Ordering::SeqCst), 0);
 }
 
 #[test]
