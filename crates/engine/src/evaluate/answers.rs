@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     inputs::{
         InputFiles, LockFile,
-        documents::{self, Downloads},
+        documents::{self, Downloads, Tally},
     },
     kinds,
     kube::{Fingerprint, Selection},
@@ -38,6 +38,7 @@ pub(crate) struct Sources {
     pub(crate) state_holder: Option<String>,
     /// The namespaces of the state and of the project, in which the user has rights.
     pub(crate) namespaces: Vec<String>,
+    pub(crate) tally: Tally,
     /// By the id of their question.
     pub(crate) answers: Memo<String, Result<Answer>>,
 }
@@ -75,7 +76,7 @@ impl Sources {
                         progress: self.progress.clone(),
                         secrets,
                     };
-                    known(documents::load(&sources, &self.files, &downloads).await?)
+                    known(documents::load(&sources, &self.files, &self.tally, &downloads).await?)
                 }
                 provider => Ok(Some(Arc::new(self.targets.ask(provider, question).await?))),
             }

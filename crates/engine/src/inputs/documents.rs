@@ -8,12 +8,13 @@ use std::{
 use futures::future::try_join_all;
 use lodestate_model::{
     SecretScope,
-    json::items,
+    json::{entries, items},
     project::{Diagnostics, Files},
     question::{Document, Source},
     yaml,
 };
 use lodestate_sandbox::Progress;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{files::InputFiles, lockfile::LockFile};
@@ -23,6 +24,15 @@ use crate::{
     disk::Disk,
     error::{Error, Result},
 };
+
+/// How many keys and values the documents of one run may have. Each takes some hundred bytes.
+const VALUE_LIMIT: usize = 3_000_000;
+/// Larger files are parsed one at a time, so that the count can stop them.
+const LARGE: usize = 1 << 18;
+
+/// The number of keys and values that a run has read.
+#[derive(Clone, Default)]
+pub(crate) struct Tally(Arc<Mutex<usize>>);
 
 /// What it takes to download a document and pin it.
 pub(crate) struct Downloads<'a> {
@@ -45,11 +55,12 @@ pub(crate) fn is_empty(document: &Value) -> bool {
 pub(crate) async fn load(
     sources: &[Source],
     files: &Arc<InputFiles>,
+    tally: &Tally,
     downloads: &Downloads<'_>,
 ) -> Result<Vec<Document>> {
     let mut loads = Vec::new();
     for source in sources {
-        loads.push(load_one(source, files.clone(), downloads));
+        loads.push(load_one(source, files.clone(), tally.clone(), downloads));
     }
     Ok(try_join_all(loads).await?.into_iter().flatten().collect())
 }
@@ -57,6 +68,7 @@ pub(crate) async fn load(
 async fn load_one(
     source: &Source,
     files: Arc<InputFiles>,
+    tally: Tally,
     downloads: &Downloads<'_>,
 ) -> Result<Vec<Document>> {
     let location = source.location.clone();
@@ -68,11 +80,11 @@ async fn load_one(
     };
     let read = move || {
         if let Some(download) = download {
-            return parse(&location, &download, &Disk);
+            return parse(&location, &download, &Disk, &tally);
         }
         let mut documents = Vec::new();
         for file in find(&files, &location)? {
-            documents.extend(parse(&file.display().to_string(), &file, &*files)?);
+            documents.extend(parse(&file.display().to_string(), &file, &*files, &tally)?);
         }
         Ok(documents)
     };
@@ -92,11 +104,27 @@ impl Downloads<'_> {
     }
 }
 
-fn parse(origin: &str, file: &Path, files: &dyn Files) -> Result<Vec<Document>> {
+fn parse(origin: &str, file: &Path, files: &dyn Files, tally: &Tally) -> Result<Vec<Document>> {
     let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
     let bytes = files.read(file).map_err(unreadable)?;
+    let too_many = || {
+        let message = format!(
+            "with {origin}, manifests and values files have more than {VALUE_LIMIT} keys and values"
+        );
+        Error::of(Code::File, message).advise("Split the project")
+    };
+    let turn = (bytes.len() > LARGE).then(|| tally.0.lock());
+    if turn.as_ref().is_some_and(|count| **count > VALUE_LIMIT) {
+        return Err(too_many());
+    }
     let mut values =
         yaml::documents(origin, &bytes).map_err(|diagnostic| Diagnostics(vec![diagnostic]))?;
+    let mut count = turn.unwrap_or_else(|| tally.0.lock());
+    *count += values.iter().map(size).sum::<usize>();
+    if *count > VALUE_LIMIT {
+        return Err(too_many());
+    }
+    drop(count);
     for value in &values {
         ciphertext::refuse_within(value).map_err(|error| error.about(origin))?;
     }
@@ -110,6 +138,11 @@ fn parse(origin: &str, file: &Path, files: &dyn Files) -> Result<Vec<Document>> 
             value,
         })
         .collect())
+}
+
+fn size(value: &Value) -> usize {
+    let fields = entries(value).map(|(_, field)| 1 + size(field));
+    1 + fields.chain(items(value).iter().map(size)).sum::<usize>()
 }
 
 /// Finding nothing is an error, or a mistyped pattern would prune all that it used to match.
@@ -142,4 +175,19 @@ fn find(files: &InputFiles, location: &str) -> Result<Vec<PathBuf>> {
         return Err(Error::of(Code::File, format!("{location} {lack}")));
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_of_a_run_share_one_limit() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "a: [1, 2]").unwrap();
+        let tally = Tally(Arc::new(Mutex::new(VALUE_LIMIT - 5)));
+        let read = || parse("one.yaml", file.path(), &Disk, &tally).map(|it| it.len());
+        assert_eq!(read().unwrap(), 1);
+        assert!(read().unwrap_err().to_string().contains("with one.yaml"));
+    }
 }

@@ -109,6 +109,7 @@ impl Opened {
                 .chain(&project.namespace)
                 .cloned()
                 .collect(),
+            tally: Default::default(),
             answers: Memo::default(),
         };
         let mut secrets = Secrets::read(project, &**files, &reporter.masker);

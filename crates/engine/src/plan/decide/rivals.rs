@@ -26,6 +26,7 @@ const MOST_SUSPECTS: usize = 32;
 pub(super) fn is_over_versions(live: &Value, refusal: &ApiError) -> bool {
     let all = items(&live["metadata"]["managedFields"]);
     refusal.code == 500
+        && !refusal.retryable
         && all
             .iter()
             .any(|entry| entry["apiVersion"] != live["apiVersion"])
