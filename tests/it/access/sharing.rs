@@ -15,6 +15,16 @@ fn platform(cluster: &Cluster) -> Project {
     platform
 }
 
+fn tenants_of_one_host(cluster: &Cluster, platform: &Project) -> [Project; 3] {
+    ["a", "b", "c"].map(|path| {
+        tenant(
+            cluster,
+            platform,
+            &route("web", &format!("fqdn: shop.test, path: /{path}")),
+        )
+    })
+}
+
 fn admitted(listener: &Value) -> &Value {
     &listener["allowedRoutes"]["namespaces"]["selector"]["matchExpressions"][0]["values"]
 }
@@ -23,13 +33,7 @@ fn admitted(listener: &Value) -> &Value {
 fn a_listener_admits_those_who_stay_and_has_a_certificate_of_theirs_in_any_order() {
     let Some(cluster) = plane() else { return };
     let platform = platform(cluster);
-    let tenants = ["a", "b", "c"].map(|path| {
-        tenant(
-            cluster,
-            &platform,
-            &route("web", &format!("fqdn: shop.test, path: /{path}")),
-        )
-    });
+    let tenants = tenants_of_one_host(cluster, &platform);
     tenants
         .iter()
         .for_each(|it| cluster.create_namespace(&it.namespace));
@@ -66,13 +70,7 @@ fn a_listener_admits_those_who_stay_and_has_a_certificate_of_theirs_in_any_order
 fn a_certificate_that_is_gone_is_passed_over_and_a_hand_edit_is_repaired() {
     let Some(cluster) = plane() else { return };
     let platform = platform(cluster);
-    let tenants = ["a", "b", "c"].map(|path| {
-        tenant(
-            cluster,
-            &platform,
-            &route("web", &format!("fqdn: shop.test, path: /{path}")),
-        )
-    });
+    let tenants = tenants_of_one_host(cluster, &platform);
     tenants.iter().for_each(|it| drop(apply(it).ok()));
     for (missing, present) in [(1, 2), (2, 1)] {
         let namespace = &tenants[missing].namespace;

@@ -3,18 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode, header};
+use http::Method;
 use kube::client::Body;
 use lodestate_model::{Key, json::entries};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Semaphore, time::Instant};
 use tracing::Instrument;
 
 use super::{
+    call::{Answer, Call, Write, attempt, read, unanswered},
     config,
     connector::Protocol,
     credentials::Credentials,
@@ -31,9 +29,6 @@ use crate::{
 
 /// How long a request is retried, from its first failure, outside [`with_deadline`].
 const RETRY_FOR: Duration = Duration::from_secs(15);
-/// A little longer than the 60 s after which the API server itself gives a request up.
-const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(65);
-const USER_AGENT: &str = concat!("lodestate/", env!("CARGO_PKG_VERSION"));
 const PAGE_SIZE: &str = "2000";
 const JSON: &str = "application/json";
 const METADATA: &str =
@@ -47,70 +42,6 @@ pub(crate) fn with_deadline<T>(
     work: impl Future<Output = T>,
 ) -> impl Future<Output = T> {
     DEADLINE.scope(deadline, work)
-}
-
-/// How a write is sent.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Write {
-    DryRun,
-    /// Passes the [`Fence`] first.
-    Real,
-    /// A real write that needs no lease: it is about the lease, or stops a Job that has failed.
-    Unfenced,
-}
-
-/// A request, in a form that can be sent more than once.
-struct Call<'a> {
-    method: Method,
-    url: &'a str,
-    accept: &'a str,
-    /// The content type and the content.
-    body: Option<(&'a str, Bytes)>,
-    /// `None` for a read.
-    write: Option<Write>,
-}
-
-impl<'a> Call<'a> {
-    fn get(url: &'a str, accept: &'a str) -> Self {
-        Self {
-            method: Method::GET,
-            url,
-            accept,
-            body: None,
-            write: None,
-        }
-    }
-
-    /// The server gives the request up after `limit`.
-    fn request(&self, limit: Option<Duration>) -> Result<Request<Body>> {
-        let mut url = self.url.to_owned();
-        if let Some(limit) = limit {
-            let separator = if url.contains('?') { '&' } else { '?' };
-            // The server takes 0 for no limit.
-            url += &format!("{separator}timeout={}ms", limit.as_millis().max(1));
-        }
-        let head = Request::builder()
-            .method(&self.method)
-            .uri(url)
-            .header(header::ACCEPT, self.accept)
-            .header(header::USER_AGENT, USER_AGENT);
-        let request = match &self.body {
-            Some((content_type, content)) => head
-                .header(header::CONTENT_TYPE, *content_type)
-                .body(Body::from(content.clone())),
-            None => head.body(Body::empty()),
-        };
-        request.map_err(ApiError::local)
-    }
-
-    fn span(&self) -> tracing::Span {
-        tracing::debug_span!(
-            "request",
-            method = self.method.as_str(),
-            path = self.url.split('?').next(),
-            dry_run = (self.write == Some(Write::DryRun)).then_some(true),
-        )
-    }
 }
 
 /// One page of a list. Its items stay text, which is a tenth the size of a parsed tree.
@@ -444,67 +375,11 @@ impl Api {
     }
 }
 
-enum Answer<T> {
-    Success(StatusCode, T),
-    Refusal(Response<Bytes>),
-}
-
-/// Runs one exchange with the server under a time limit, and judges whether a failure is
-/// worth a retry.
-async fn attempt<T>(exchange: impl Future<Output = Result<Answer<T>>>) -> Attempt<T, ApiError> {
-    let began = Instant::now();
-    match timeout(ATTEMPT_TIMEOUT, exchange)
-        .await
-        .map_err(unanswered)
-        .flatten()
-    {
-        Ok(Answer::Success(status, body)) => Attempt {
-            began,
-            status: Ok(status.as_u16()),
-            result: Ok(body),
-        },
-        Ok(Answer::Refusal(response)) => {
-            let status = response.status().as_u16();
-            let error = ApiError::from_response(status, response.body());
-            let retry = if error.retryable {
-                Retry::from_headers(response.headers())
-            } else {
-                Retry::Never
-            };
-            Attempt {
-                began,
-                status: Ok(status),
-                result: Err((error, retry)),
-            }
-        }
-        Err(error) => {
-            let retry = Retry::when(error.retryable);
-            Attempt {
-                began,
-                status: Err(error.summary()),
-                result: Err((error, retry)),
-            }
-        }
-    }
-}
-
-async fn read(response: Response<Body>) -> Result<Response<Bytes>> {
-    let (head, body) = response.into_parts();
-    Ok(Response::from_parts(
-        head,
-        body.collect_bytes().await.map_err(unanswered)?,
-    ))
-}
-
 fn found(answer: Result<Bytes>) -> Result<Option<Value>> {
     match answer {
         Err(error) if error.is_not_found() => Ok(None),
         answer => parse(&answer?).map(Some),
     }
-}
-
-fn unanswered(error: impl std::error::Error + 'static) -> ApiError {
-    ApiError::from_transport(&error)
 }
 
 fn write_url(path: &str, manager: &str, write: Write) -> String {
@@ -527,6 +402,7 @@ fn encode(body: impl Serialize) -> Result<Bytes> {
 mod tests {
     use std::{fmt::Write as _, sync::Arc};
 
+    use http::{Request, Response};
     use parking_lot::Mutex;
     use tracing::{
         Dispatch, Event, Metadata, Subscriber, field::Field, span, subscriber::NoSubscriber,

@@ -148,10 +148,8 @@ impl Cluster {
 
     /// The `components` of the OpenAPI document that has `resource`, if the server gives it.
     pub(crate) async fn schemas(&self, resource: &Resource) -> Option<Arc<Value>> {
-        let version = &resource.api_version;
-        let root = if version.contains('/') { "apis" } else { "api" };
         let read = async {
-            let path = format!("/openapi/v3/{root}/{version}");
+            let path = format!("/openapi/v3{}", resource.root());
             let answer = with_deadline(Instant::now(), self.api.fetch(&path, "application/json"))
                 .await
                 .ok()?;
@@ -161,7 +159,7 @@ impl Cluster {
                 .ok()
                 .map(Arc::new)
         };
-        self.schemas.get(version.clone(), read).await
+        self.schemas.get(resource.api_version.clone(), read).await
     }
 
     /// Notes which objects the project has here, which decides the lists that are read.

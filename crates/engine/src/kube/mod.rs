@@ -6,6 +6,7 @@
 
 mod api;
 mod cached;
+mod call;
 mod cluster;
 pub(crate) mod config;
 mod connector;
@@ -24,7 +25,8 @@ mod transport;
 mod warnings;
 mod watch;
 
-pub(crate) use api::{Api, Write, with_deadline};
+pub(crate) use api::{Api, with_deadline};
+pub(crate) use call::Write;
 pub(crate) use cluster::Cluster;
 pub(crate) use discovery::Discovery;
 pub(crate) use error::ApiError;

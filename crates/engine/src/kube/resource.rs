@@ -69,22 +69,23 @@ impl Resource {
         }
     }
 
-    /// The URL path of the objects in `namespace`, or in all namespaces if that is empty.
-    pub(crate) fn collection(&self, namespace: &str) -> String {
+    /// The URL path of its API version.
+    pub(super) fn root(&self) -> String {
         let root = if self.api_version.contains('/') {
             "apis"
         } else {
             "api"
         };
+        format!("/{root}/{}", self.api_version)
+    }
+
+    /// The URL path of the objects in `namespace`, or in all namespaces if that is empty.
+    pub(crate) fn collection(&self, namespace: &str) -> String {
+        let root = self.root();
         match namespace {
-            "" => format!("/{root}/{}/{}", self.api_version, self.plural),
+            "" => format!("{root}/{}", self.plural),
             namespace => {
-                format!(
-                    "/{root}/{}/namespaces/{}/{}",
-                    self.api_version,
-                    segment(namespace),
-                    self.plural
-                )
+                format!("{root}/namespaces/{}/{}", segment(namespace), self.plural)
             }
         }
     }

@@ -30,7 +30,12 @@ const TOOLS: &[&str] = &[
 /// To drop the mark of `kubectl rollout restart` would restart the pods.
 const RESTARTED_AT: &str = "/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt";
 
-pub(super) fn is_hand(manager: &str) -> bool {
+/// Whether a manager of `live` is a person's tool or a deploying one, and so no controller.
+pub(super) fn is_tool(live: &Value, manager: &str) -> bool {
+    is_hand(manager) || adoption::inherited(live)(manager)
+}
+
+fn is_hand(manager: &str) -> bool {
     manager == "oc" || TOOLS.iter().any(|it| manager.starts_with(it))
 }
 

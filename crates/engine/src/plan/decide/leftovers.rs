@@ -52,8 +52,7 @@ impl<'a> Leftovers<'a> {
     pub(super) fn dropped(&self) -> BTreeSet<Path> {
         let Self { live, merged, .. } = self;
         let wanted = self.resolved.wanted;
-        let lets_go =
-            |it: &str| it != MANAGER && (by_hand::is_hand(it) || adoption::inherited(live)(it));
+        let lets_go = |it: &str| it != MANAGER && by_hand::is_tool(live, it);
         let mut leaving = fields::owned(merged, lets_go);
         // The server forgets the managers of a version that it no longer serves.
         if fields::entries(live).any(|it| it["apiVersion"] != live["apiVersion"]) {

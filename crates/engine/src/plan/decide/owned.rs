@@ -6,7 +6,7 @@ use lodestate_model::{Key, Mode, Role, json::entries};
 use serde_json::Value;
 
 use super::{
-    adoption, by_hand, creation, pods, replace,
+    by_hand, creation, pods, replace,
     resolved::{Phase, Resolved},
     update,
 };
@@ -138,7 +138,7 @@ async fn existing(
 /// Whether Kubernetes or Lodestate has made `live` by itself, and nobody has laid claim to it since.
 fn is_unclaimed(key: &Key, live: &Value) -> bool {
     let is_for_state = live["metadata"]["labels"][state::LABEL] == "namespace";
-    let is_tool = |manager: &str| by_hand::is_hand(manager) || adoption::inherited(live)(manager);
+    let is_tool = |manager: &str| by_hand::is_tool(live, manager);
     // Nobody is on record for the edits of an object that was made with no field.
     let is_untouched = match fields::entries(live).next() {
         Some(_) => fields::owned(live, is_tool).is_empty(),
