@@ -127,6 +127,9 @@ fn a_guarded_path_is_never_served_by_a_wider_route() {
         ("/%2fapi/", "503"),
         ("/a/..%2Fapi/", "503"),
         ("/a%2F../api/", "503"),
+        ("/API/", "503"),
+        ("/apI", "503"),
+        ("/Apiary", "404"),
         ("/projects/api%2Fdocs", "404"),
     ] {
         let url = format!("http://closed.shop.test{path}");

@@ -43,7 +43,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Matchers for the paths that do not match it, and that a backend may decode into one
-    /// that does: `/admin%2Fusers`, `/%2Fadmin` and `/a/..%2Fadmin`.
+    /// that does: `/admin%2Fusers`, `/%2Fadmin`, `/a/..%2Fadmin` and `/Admin`.
     pub(super) fn disguises(self) -> Vec<Value> {
         let segments = Vec::from_iter(self.path().split('/').filter(|it| !it.is_empty()));
         if self.sort() == "RegularExpression" || segments.is_empty() {
@@ -65,8 +65,24 @@ impl<'a> Matcher<'a> {
         };
         let dots = format!(r"{HIDDEN_SLASH}\.\.?({slash}|$)|/\.\.?{HIDDEN_SLASH}");
         let patterns = (0..=segments.len()).map(first_hidden_at).chain([dots]);
+        let path = format!("/{}", segments.join("/"));
+        let first_recased_at = |(at, letter): (usize, &str)| {
+            let [upper, lower] = [letter.to_ascii_uppercase(), letter.to_ascii_lowercase()];
+            let other = if letter == lower { upper } else { lower };
+            format!(
+                r"^\Q{}\E{other}(?i:\Q{}\E)(/|$)",
+                &path[..at],
+                &path[at + 1..]
+            )
+        };
+        // The digits of an escape such as `%2F` mean the same in either case.
+        let letters = path.match_indices(|it: char| it.is_ascii_alphabetic());
+        let letters =
+            letters.filter(|(at, _)| !path.as_bytes()[at.saturating_sub(2)..*at].contains(&b'%'));
         patterns
-            .map(|it| json!({"path": {"type": "RegularExpression", "value": format!("(?i){it}")}}))
+            .map(|it| format!("(?i){it}"))
+            .chain(letters.map(first_recased_at))
+            .map(|it| json!({"path": {"type": "RegularExpression", "value": it}}))
             .collect()
     }
 
