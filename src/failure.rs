@@ -93,6 +93,15 @@ impl Failure {
 
     /// Shows the failure on stderr and, under `--json`, on stdout too.
     pub(crate) fn report(&self, output: &Output) -> Exit {
+        let error = self.show(output);
+        if output.is_json() {
+            output.json(json!({"error": error}));
+        }
+        Exit::Failed
+    }
+
+    /// Shows it on stderr, and returns it as JSON.
+    pub(crate) fn show(&self, output: &Output) -> Value {
         output.clear_bars();
         let (code, message, located) = match self {
             Self::Usage(error) => {
@@ -125,10 +134,7 @@ impl Failure {
                 (error.code(), message, located)
             }
         };
-        if output.is_json() {
-            output.json(json!({"error": self::json(code, &message, located)}));
-        }
-        Exit::Failed
+        self::json(code, &message, located)
     }
 }
 

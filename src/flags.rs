@@ -105,9 +105,9 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-// What a plan covers and how it is shown.
+// What a plan covers.
 #[derive(Args)]
-pub(crate) struct Planning {
+pub(crate) struct Coverage {
     /// Only this instance, with its dependencies (for destroy, its dependents); may be repeated
     #[arg(short, long, value_name = "INSTANCE", value_delimiter = ',')]
     target: Vec<String>,
@@ -115,7 +115,18 @@ pub(crate) struct Planning {
     /// Delete volumes, CRDs and namespaces that hold data, and unused generated secrets and keys
     #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
     delete_data: Vec<String>,
+}
 
+impl Coverage {
+    pub(crate) fn set(&self, options: &mut Options) {
+        options.targets.clone_from(&self.target);
+        options.delete_data = permit(&self.delete_data);
+    }
+}
+
+// How a plan is made and shown.
+#[derive(Args)]
+pub(crate) struct Planning {
     /// Accept clusters and downloads that differ from lodestate.lock
     #[arg(long)]
     repin: bool,
@@ -135,8 +146,6 @@ pub(crate) struct Planning {
 
 impl Planning {
     pub(crate) fn set(&self, options: &mut Options) {
-        options.targets.clone_from(&self.target);
-        options.delete_data = permit(&self.delete_data);
         options.repin = self.repin;
         options.parallel = self.parallel.map(usize::from);
         options.show_secrets = self.show_secrets;
@@ -158,10 +167,6 @@ pub(crate) struct Permits {
     /// Remove the fields that were added to objects by hand
     #[arg(long, value_name = "INSTANCE", num_args = 0..=1, require_equals = true, default_missing_value = ALL)]
     reset: Vec<String>,
-
-    /// Forget the --var values of earlier applies, and use the project's own
-    #[arg(long)]
-    reset_vars: bool,
 }
 
 impl Permits {
@@ -169,14 +174,35 @@ impl Permits {
         options.adopt = permit(&self.adopt);
         options.replace = permit(&self.replace);
         options.reset = permit(&self.reset);
+    }
+}
+
+// All that decides what an apply of the project's files does.
+#[derive(Args)]
+pub(crate) struct Intent {
+    #[command(flatten)]
+    permits: Permits,
+
+    /// Forget the --var values of earlier applies, and use the project's own
+    #[arg(long)]
+    reset_vars: bool,
+
+    #[command(flatten)]
+    coverage: Coverage,
+}
+
+impl Intent {
+    pub(crate) fn set(&self, options: &mut Options) {
+        self.permits.set(options);
+        self.coverage.set(options);
         options.reset_vars = self.reset_vars;
     }
 }
 
 /// Stands for a bare flag. It is not empty, so that `--adopt=$UNSET` does not mean everything.
-const ALL: &str = "*";
+pub(crate) const ALL: &str = "*";
 
-fn permit(values: &[String]) -> Permit {
+pub(crate) fn permit(values: &[String]) -> Permit {
     match values {
         [] => Permit::Nobody,
         _ if values.iter().any(|value| value == ALL) => Permit::Everybody,
@@ -204,12 +230,17 @@ pub(crate) struct Execution {
     /// Do not wait for objects to become ready
     #[arg(long)]
     no_wait: bool,
+
+    /// What the history is to say about this run
+    #[arg(short, long, value_name = "TEXT")]
+    message: Option<String>,
 }
 
 impl Execution {
     pub(crate) fn set(&self, options: &mut Options) {
         options.timeout = self.timeout;
         options.no_wait = self.no_wait;
+        options.message.clone_from(&self.message);
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) fn word(hint: &Hint) -> String {
         }
         Hint::Accept { instance, what } => format!("Or pass --replace={instance} to accept {what}"),
         Hint::Reset(instance) => format!("--reset={instance} removes them"),
+        Hint::Force(Some(instance)) => format!("A rollback with --force={instance} takes that back too"),
+        Hint::Force(None) => "To go back to the old value, pass --force".to_owned(),
         Hint::Vars => "Pass --var again, or --reset-vars for the project's own values. A var that the project \
                        lists under `keepVars` needs neither"
             .to_owned(),

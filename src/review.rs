@@ -3,9 +3,9 @@
 
 use std::{io::IsTerminal, sync::Arc, time::Instant};
 
-use lodestate_engine::{Approve, Code, Error, PlanView, Planned, Review, Session};
+use lodestate_engine::{Approve, Code, Error, PlanView, Planned, Report, Review, Session};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     app::App,
@@ -22,33 +22,58 @@ pub(crate) struct Reviewer {
     pub(crate) verbose: bool,
 }
 
+/// A run that has ended, and whose text has been printed.
+pub(crate) struct Ended {
+    /// The last one that was made.
+    pub(crate) plan: Arc<PlanView>,
+    /// None if the first plan was refused.
+    pub(crate) report: Option<Report>,
+}
+
+impl Ended {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.report.as_ref().is_some_and(Report::succeeded)
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let mut result =
+            json!({"succeeded": self.succeeded(), "plan": self.plan, "report": self.report});
+        if let Some(error) = self.report.as_ref().and_then(|it| it.error.as_ref()) {
+            result["error"] = failure::json(error.code, &error.message, &[]);
+        }
+        result
+    }
+
+    /// For a command that has nothing to add.
+    pub(crate) fn finish(self, app: &App) -> Exit {
+        if app.output.is_json() {
+            app.output.json(self.json());
+        }
+        if self.succeeded() {
+            Exit::Done
+        } else {
+            Exit::Failed
+        }
+    }
+}
+
 impl Reviewer {
-    pub(crate) async fn carry_out(self, session: &Session, planned: Planned) -> Result<Exit> {
+    pub(crate) async fn carry_out(&self, session: &Session, planned: Planned) -> Result<Ended> {
         let output = self.app.output.clone();
         let plan = planned.view().clone();
         self.show(&plan);
         if !plan.refusals.is_empty() {
-            if output.is_json() {
-                output.json(json!({"succeeded": false, "plan": plan, "report": null}));
-            }
-            return Ok(Exit::Failed);
+            return Ok(Ended { plan, report: None });
         }
         let review = self.confirm(&plan, "nothing was changed").await?;
         let start = Instant::now();
         let latest = Arc::new(Mutex::new(plan));
         let report = session
-            .apply(planned, review, self.again(latest.clone()))
+            .apply(planned, review, self.clone().again(latest.clone()))
             .await;
         let plan = latest.lock().clone();
         output.clear_bars();
-        if output.is_json() {
-            let mut result =
-                json!({"succeeded": report.succeeded(), "plan": plan, "report": report});
-            if let Some(error) = &report.error {
-                result["error"] = failure::json(error.code, &error.message, &[]);
-            }
-            output.json(result);
-        } else {
+        if !output.is_json() {
             output.print(show::summary::summary(&plan, &report, start.elapsed()));
         }
         // A plan that was shown with its refusals has said it all.
@@ -59,10 +84,9 @@ impl Reviewer {
         {
             output.say(Text::labelled(text::BAD, "error", &error.message));
         }
-        Ok(if report.succeeded() {
-            Exit::Done
-        } else {
-            Exit::Failed
+        Ok(Ended {
+            plan,
+            report: Some(report),
         })
     }
 
@@ -84,10 +108,10 @@ impl Reviewer {
             return Ok(Review::Skipped);
         }
         if !self.yes {
-            let question = if plan.destroy {
-                "Destroy these objects?"
-            } else {
-                "Apply these changes?"
+            let question = match plan.rolls_back_to {
+                Some(number) => &format!("Roll back to revision {number}?"),
+                None if plan.destroy => "Destroy these objects?",
+                None => "Apply these changes?",
             };
             ask::confirm_or(&self.app, question, otherwise).await?;
         }

@@ -1,11 +1,15 @@
 use std::sync::Arc;
 
+use lodestate_engine::{Back, Report, Session};
+use serde_json::{Value, json};
+
 use crate::{
     app::App,
     failure::{Exit, Result},
-    flags::{Execution, Permits, Planning},
+    flags::{Execution, Intent, Planning},
     review::Reviewer,
     show::progress,
+    text::{self, Text},
 };
 
 /// Plan, confirm, apply in parallel, wait until ready, and remove what is no longer wanted
@@ -18,11 +22,15 @@ use crate::{
 #[derive(clap::Args)]
 #[command(visible_alias = "up")]
 pub(crate) struct Apply {
+    /// If the run fails, take the whole project back to the last good revision, and exit with 1
+    #[arg(long, conflicts_with = "no_wait")]
+    rollback_on_failure: bool,
+
     #[command(flatten)]
     execution: Execution,
 
     #[command(flatten)]
-    permits: Permits,
+    intent: Intent,
 
     #[command(flatten)]
     planning: Planning,
@@ -32,7 +40,7 @@ impl Apply {
     pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
         let mut options = app.options();
         self.planning.set(&mut options);
-        self.permits.set(&mut options);
+        self.intent.set(&mut options);
         self.execution.set(&mut options);
         let session = app.session(options)?;
         let planned = progress::during(&app.output, "Planning", session.plan()).await?;
@@ -41,6 +49,67 @@ impl Apply {
             yes: self.execution.yes,
             verbose: self.planning.verbose,
         };
-        reviewer.carry_out(&session, planned).await
+        let ended = reviewer.carry_out(&session, planned).await?;
+        match ended
+            .report
+            .as_ref()
+            .filter(|it| self.rollback_on_failure && is_reason_to_roll_back(it))
+        {
+            Some(report) => Ok(roll_back(reviewer, &session, report.revision, ended.json()).await),
+            None => Ok(ended.finish(app)),
+        }
     }
+}
+
+/// Whoever interrupts a run wants it to stop, and one that has not begun leaves nothing to undo.
+fn is_reason_to_roll_back(report: &Report) -> bool {
+    let has_begun = report.revision.is_some() || !report.instances.is_empty();
+    has_begun && !report.succeeded() && !report.is_interrupted()
+}
+
+/// Follows the run that has made the revision `failed`, and whose JSON is `result`.
+async fn roll_back(
+    reviewer: Reviewer,
+    session: &Session,
+    failed: Option<u64>,
+    mut result: Value,
+) -> Exit {
+    let output = reviewer.app.output.clone();
+    output.say(Text::of(
+        text::CAREFUL,
+        "\nRolling back, since the apply has failed.\n",
+    ));
+    let rolling = async {
+        let session = session.rollback(Back::FromFailure(failed)).await?;
+        let planned = progress::during(&output, "Planning", session.plan()).await?;
+        Reviewer {
+            yes: true,
+            ..reviewer
+        }
+        .carry_out(&session, planned)
+        .await
+    };
+    let (verdict, json) = match rolling.await {
+        Ok(ended) => match ended.plan.rolls_back_to.filter(|_| ended.succeeded()) {
+            Some(number) => (
+                format!("the apply failed, and was rolled back to revision {number}"),
+                ended.json(),
+            ),
+            None => (
+                "the apply failed, and so did its rollback".to_owned(),
+                ended.json(),
+            ),
+        },
+        Err(failure) => {
+            let json = json!({"succeeded": false, "error": failure.show(&output)});
+            ("the apply failed, and was not rolled back".to_owned(), json)
+        }
+    };
+    output.say(Text::of(text::PLAIN, ""));
+    output.say(Text::labelled(text::BAD, "error", verdict));
+    if output.is_json() {
+        result["rollback"] = json;
+        output.json(result);
+    }
+    Exit::Failed
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use crate::{
     app::App,
     failure::{Exit, Result},
-    flags::{Execution, Planning},
+    flags::{Coverage, Execution, Planning},
     review::Reviewer,
     show::progress,
 };
@@ -19,12 +19,16 @@ pub(crate) struct Destroy {
     execution: Execution,
 
     #[command(flatten)]
+    coverage: Coverage,
+
+    #[command(flatten)]
     planning: Planning,
 }
 
 impl Destroy {
     pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
         let mut options = app.options();
+        self.coverage.set(&mut options);
         self.planning.set(&mut options);
         self.execution.set(&mut options);
         let session = app.session(options)?;
@@ -34,6 +38,6 @@ impl Destroy {
             yes: self.execution.yes,
             verbose: self.planning.verbose,
         };
-        reviewer.carry_out(&session, planned).await
+        Ok(reviewer.carry_out(&session, planned).await?.finish(app))
     }
 }

@@ -54,6 +54,7 @@ mod components;
 mod destroy;
 mod forget;
 mod graph;
+mod history;
 mod import;
 mod init;
 mod logs;
@@ -61,6 +62,7 @@ mod output;
 mod plan;
 mod reference;
 mod render;
+mod rollback;
 mod sandbox;
 mod schema;
 mod secret;
@@ -78,6 +80,8 @@ commands! {
     plan::Plan,
     apply::Apply,
     destroy::Destroy,
+    history::History,
+    rollback::Rollback,
     status::Status,
     logs::Logs,
     terminal::Terminal,

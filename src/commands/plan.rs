@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::{
     app::App,
     failure::{Exit, Result},
-    flags::{Permits, Planning},
+    flags::{Intent, Planning},
     show::{self, progress},
 };
 
@@ -22,7 +22,7 @@ pub(crate) struct Plan {
     destroy: bool,
 
     #[command(flatten)]
-    permits: Permits,
+    intent: Intent,
 
     #[command(flatten)]
     planning: Planning,
@@ -32,7 +32,7 @@ impl Plan {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let mut options = app.options();
         self.planning.set(&mut options);
-        self.permits.set(&mut options);
+        self.intent.set(&mut options);
         let session = app.session(options)?;
         let planned = if self.destroy {
             progress::during(&app.output, "Planning", session.plan_destroy()).await?

@@ -54,19 +54,13 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
             .iter()
             .any(|it| it.cluster != plan.changes[0].cluster);
     let is_brief = |change: &Change| plan.is_first && !verbose && change.action == Action::Create;
-    for changes in plan
-        .changes
-        .chunk_by(|one, next| one.instance == next.instance)
-    {
-        text.line(text::BOLD, &changes[0].instance);
-        for change in changes {
-            heading(&mut text, change, scattered);
-            if !is_brief(change) {
-                field::fields(&mut text, change, verbose);
-            }
-        }
-        text.end();
-    }
+    changes(
+        &mut text,
+        &plan.changes,
+        scattered,
+        |it| !is_brief(it),
+        verbose,
+    );
     if verbose && !plan.bookkeeping.is_empty() {
         text.line(text::BOLD, "Along with that, in state");
         plan.bookkeeping
@@ -84,7 +78,7 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
         text.end();
     }
     if plan.has_changes && !plan.changes.is_empty() {
-        text.add(text::BOLD, format!("Plan for {subject}: "));
+        text.add(text::BOLD, format!("{}: ", title(plan, &subject)));
         totals(&mut text, &plan.changes, |number, look| {
             format!("{number} to {}", look.verb)
         });
@@ -114,12 +108,41 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
             .line(text::PLAIN, format!(" for {subject}."));
     } else {
         let objects = count(plan.unchanged, "object");
-        text.add(text::GOOD, "No changes").line(
-            text::PLAIN,
-            format!(" for {subject}: {objects} up to date."),
-        );
+        let state = match plan.rolls_back_to {
+            Some(number) => format!("as in revision {number}"),
+            None => "up to date".to_owned(),
+        };
+        text.add(text::GOOD, "No changes")
+            .line(text::PLAIN, format!(" for {subject}: {objects} {state}."));
     }
     text
+}
+
+fn title(plan: &PlanView, subject: &str) -> String {
+    match plan.rolls_back_to {
+        Some(number) => format!("Rollback of {subject} to revision {number}"),
+        None => format!("Plan for {subject}"),
+    }
+}
+
+/// Changes under the names of their instances. If they are `scattered`, each names its cluster.
+pub(super) fn changes(
+    text: &mut Text,
+    all: &[Change],
+    scattered: bool,
+    has_fields: impl Fn(&Change) -> bool,
+    verbose: bool,
+) {
+    for changes in all.chunk_by(|one, next| one.instance == next.instance) {
+        text.line(text::BOLD, &changes[0].instance);
+        for change in changes {
+            heading(text, change, scattered);
+            if has_fields(change) {
+                field::fields(text, change, verbose);
+            }
+        }
+        text.end();
+    }
 }
 
 fn heading(text: &mut Text, change: &Change, scattered: bool) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anstyle::Style;
-use lodestate_engine::{Action, Code, Outcome, PlanView, Report};
+use lodestate_engine::{Action, Outcome, PlanView, Report};
 
 use super::plan::{look, totals};
 use crate::text::{self, Text, count};
@@ -40,16 +40,20 @@ pub(crate) fn summary(plan: &PlanView, report: &Report, time: Duration) -> Text 
 }
 
 fn headline(text: &mut Text, plan: &PlanView, report: &Report, time: Duration) {
-    let is_interrupted = report
-        .error
-        .as_ref()
-        .is_some_and(|error| error.code == Code::Interrupted);
-    let ended = if is_interrupted {
+    let ended = if report.is_interrupted() {
         "was interrupted"
     } else {
         "failed"
     };
     let (style, words) = match (report.succeeded(), plan.destroy) {
+        (true, false) if let Some(number) = plan.rolls_back_to => (
+            text::GOOD,
+            format!("Rolled {} back to revision {number} in", plan.project),
+        ),
+        (false, false) if plan.rolls_back_to.is_some() => (
+            text::BAD,
+            format!("Rolling {} back {ended} after", plan.project),
+        ),
         (true, false) => (text::GOOD, format!("Applied {} in", plan.project)),
         (true, true) if !plan.targets.is_empty() => {
             (text::GOOD, format!("Destroyed part of {} in", plan.project))

@@ -82,6 +82,10 @@ pub enum Code {
     NoEnvironment,
     /// A `--var` of an earlier apply was omitted, and that would change something.
     VarOmitted,
+    /// The history has no such revision, or none to go back to.
+    NoRevision,
+    /// A plan file is damaged, or is for something else.
+    InvalidPlan,
     /// The user stopped the run.
     Interrupted,
     /// Anything else.

@@ -31,6 +31,8 @@ pub enum Hint {
     },
     /// Let this instance remove the fields that were added by hand.
     Reset(String),
+    /// Let a rollback take back what it leaves of this instance, or else of all.
+    Force(Option<String>),
     /// Give the omitted vars again, or let them go.
     Vars,
     /// Choose an environment.

@@ -14,6 +14,7 @@
 #![recursion_limit = "256"]
 
 mod apply;
+mod as_list;
 mod ciphertext;
 mod code;
 mod diagnose;
@@ -34,6 +35,7 @@ mod memo;
 mod monitor;
 mod object;
 mod options;
+mod origin;
 mod owner;
 mod plan;
 mod provenance;
@@ -41,6 +43,7 @@ mod provider;
 mod report;
 mod reporter;
 mod retry;
+mod revision;
 mod session;
 mod state;
 mod targets;
@@ -63,4 +66,5 @@ pub use report::{
     Action, Change, FieldChange, InstanceReport, Outcome, PlanView, Problem, Rendered, Report,
     Retired,
 };
-pub use session::{Approve, Loader, Planned, Review, Session, loader};
+pub use revision::{Command, Revision, RevisionDetails, RunOutcome};
+pub use session::{Approve, Back, Loader, Planned, Review, Session, loader};

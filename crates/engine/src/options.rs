@@ -31,6 +31,8 @@ pub struct Options {
     pub delete_data: Permit,
     /// Remove the fields that were added to objects by hand.
     pub reset: Permit,
+    /// In a rollback, also take back Jobs, credentials, and the versions of databases and CRDs.
+    pub force: Permit,
     /// Forget the `--var` values of earlier applies.
     pub reset_vars: bool,
     /// Accept clusters and downloads that differ from the lock file.
@@ -39,6 +41,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Do not wait for readiness.
     pub no_wait: bool,
+    /// What the history is to say about the run.
+    pub message: Option<String>,
     /// How many requests may be under way to one cluster.
     pub parallel: Option<usize>,
     /// Leave secrets in what is returned.
@@ -62,6 +66,7 @@ pub(crate) struct Permits {
     pub(crate) replace: Permit,
     pub(crate) delete_data: Permit,
     pub(crate) reset: Permit,
+    pub(crate) force: Permit,
 }
 
 impl Permits {
@@ -76,17 +81,24 @@ impl Permits {
             replace: spelt_out(&options.replace),
             delete_data: spelt_out(&options.delete_data),
             reset: spelt_out(&options.reset),
+            force: spelt_out(&options.force),
         }
     }
 
     /// The instances that they are narrowed to.
     pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.adopt, &self.replace, &self.delete_data, &self.reset]
-            .into_iter()
-            .flat_map(|permit| match permit {
-                Permit::Only(names) => names.as_slice(),
-                Permit::Nobody | Permit::Everybody => &[],
-            })
+        [
+            &self.adopt,
+            &self.replace,
+            &self.delete_data,
+            &self.reset,
+            &self.force,
+        ]
+        .into_iter()
+        .flat_map(|permit| match permit {
+            Permit::Only(names) => names.as_slice(),
+            Permit::Nobody | Permit::Everybody => &[],
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use lodestate_model::Surface;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use ts_rs::TS;
 
@@ -25,6 +25,10 @@ pub struct PlanView {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[ts(as = "Option<_>", optional)]
     pub targets: Vec<String>,
+    /// For a rollback, the revision that it goes back to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(type = "number", optional)]
+    pub rolls_back_to: Option<u64>,
     /// Whether applying it would write anything, to a cluster, a provider, state or the lock file.
     pub has_changes: bool,
     /// Whether the project has nothing in place yet.
@@ -56,7 +60,7 @@ pub struct Problem {
 }
 
 /// What happens to one object, stored value or record.
-#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Change {
@@ -81,7 +85,7 @@ pub struct Change {
 }
 
 /// What is done to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, TS)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Action {
@@ -114,7 +118,7 @@ pub enum Action {
 }
 
 /// One field that changes.
-#[derive(Clone, Debug, PartialEq, Serialize, TS)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[non_exhaustive]
 pub struct FieldChange {
     /// Where it is, such as `spec.template.spec.containers[web].image`.
@@ -130,6 +134,9 @@ pub struct FieldChange {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
+    /// The number of its revision, if it had changes and came as far as to begin them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     /// Every instance that the run covered, in dependency order.
     pub instances: Vec<InstanceReport>,
     /// What was written or kept, without fields.
@@ -149,6 +156,12 @@ impl Report {
                 .instances
                 .iter()
                 .all(|instance| instance.outcome.is_success())
+    }
+
+    /// Whether the user stopped the run.
+    pub fn is_interrupted(&self) -> bool {
+        let error = self.error.as_ref();
+        error.is_some_and(|error| error.code == Code::Interrupted)
     }
 
     /// The report of a run that did this and then, by a new plan, `later`.
@@ -179,6 +192,7 @@ impl Report {
         self.changes
             .retain(|change| change.action != Action::Keep || !later.changes.contains(change));
         later.changes.splice(..0, self.changes);
+        later.revision = later.revision.or(self.revision);
         later
     }
 }

@@ -35,6 +35,16 @@ impl Reporter {
         }
     }
 
+    /// One for what is stored, which never shows a secret or this run's flags.
+    pub(crate) fn for_storage(&self) -> Self {
+        Self {
+            show_secrets: false,
+            hints: None,
+            repeated_flags: "".into(),
+            ..self.clone()
+        }
+    }
+
     /// `text` as the user may see it.
     pub(crate) fn mask(&self, text: &str) -> String {
         let text = with_flags(text, &self.repeated_flags);

@@ -217,13 +217,13 @@ impl Manifest {
         folders.into_iter().find(|folder| *folder != "charts") == Some("crds")
     }
 
-    /// How it is run, if it is a hook. A test or rollback hook has no phases.
+    /// How it is run, if it is a hook. A test has no phases.
     #[doc(hidden)]
     pub fn hook(&self) -> Option<Hook> {
         let annotations = &self.body["metadata"]["annotations"];
         let events = words(&annotations["helm.sh/hook"]).filter(|_| !self.is_from_crds())?;
         let parse = |word: &Value| HookPhase::deserialize(word).ok();
-        let idle = ["test", "test-success", "pre-rollback", "post-rollback"];
+        let idle = ["test", "test-success"];
         // Helm drops the whole object if it does not know one of the events.
         let known = events
             .iter()

@@ -2,7 +2,8 @@
 //! logs and the designer all go by it.
 //!
 //! Chart values and environment variables have no schema, so names and shapes have to
-//! tell. The rule decides only what is shown, never what is deployed.
+//! tell. The rule decides what is shown and what a rollback leaves as it is, and never
+//! what an apply deploys.
 
 use std::ops::Range;
 

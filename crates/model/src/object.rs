@@ -228,6 +228,18 @@ pub enum HookPhase {
     PreDelete,
     /// After its objects are gone.
     PostDelete,
+    /// Before its objects go back to an earlier revision.
+    PreRollback,
+    /// After those are ready.
+    PostRollback,
+}
+
+impl Hook {
+    /// Whether no apply or destroy runs it.
+    pub fn is_only_for_rollback(&self) -> bool {
+        let mut phases = self.phases.iter();
+        phases.all(|it| matches!(it, HookPhase::PreRollback | HookPhase::PostRollback))
+    }
 }
 
 /// When a hook's object is deleted, named as in Helm.

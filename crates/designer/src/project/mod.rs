@@ -17,7 +17,7 @@ mod wiring;
 use std::{sync::Arc, time::Duration};
 
 use lodestate_engine::Session;
-use lodestate_engine::{Events, Options};
+use lodestate_engine::{Events, Loader, Options};
 use lodestate_model::{Masker, project::Project, shape::Segment, yaml::Step};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -73,25 +73,26 @@ impl Workspace {
         value
     }
 
-    /// A session that reports to nobody.
+    /// A session that looks at `project`, and reports to nobody.
     pub(crate) fn quiet_session(&self, project: Arc<Project>) -> Session {
-        self.session(project, self.settings.engine.clone(), Arc::new(drop))
+        let options = self.settings.engine.clone();
+        Session::new(project, Some(self.loader()), options, Arc::new(drop))
     }
 
-    pub(crate) fn session(
-        &self,
-        project: Arc<Project>,
-        options: Options,
-        events: Events,
-    ) -> Session {
+    /// A session that can apply the project. It reads the files itself, for the history.
+    pub(crate) fn session(&self, options: Options, events: Events) -> Result<Session> {
+        let file = self.settings.load.current_dir.join(&self.settings.file);
+        Ok(Session::load(&file, self.loader(), options, events)?)
+    }
+
+    fn loader(&self) -> Loader {
         let Settings {
             file,
             load,
             registry,
             ..
         } = self.settings.clone();
-        let loader = lodestate_engine::loader(file, load, registry);
-        Session::new(project, Some(loader), options, events)
+        lodestate_engine::loader(file, load, registry)
     }
 
     /// The project as it is on disk at this moment.

@@ -20,6 +20,7 @@ pub(crate) fn word(hint: &Hint) -> String {
         }
         Hint::Accept { what, .. } => format!("Or tick {REPLACE} to accept {what}"),
         Hint::Reset(instance) => format!("In a terminal, `lodestate apply --reset={instance}` removes them"),
+        Hint::Force(_) => "In a terminal, a rollback with --force takes that back too".to_owned(),
         Hint::Vars => "Start the designer with that --var, or list the var under `keepVars`".to_owned(),
         Hint::Environment => "Start the designer with -e NAME, or set `defaultEnvironment`".to_owned(),
         Hint::ShowSecrets => {

@@ -93,17 +93,6 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     }
     runner.proposal.send_replace(None);
     runner.run.send_replace(Run::new(Phase::Planning, destroy));
-    let project = match if destroy {
-        snapshot.applied()
-    } else {
-        snapshot.valid()
-    } {
-        Ok(project) => project,
-        Err(error) => {
-            runner.fail(error);
-            return Ok(());
-        }
-    };
     let permit = |given| {
         if given {
             Permit::Everybody
@@ -116,11 +105,19 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
     options.replace = permit(permits.replace);
     options.delete_data = permit(permits.delete_data);
     let run = runner.run.clone();
-    let session = shared.workspace.session(
-        project,
-        options,
-        Arc::new(move |event| run.send_modify(|run| run.hear(event))),
-    );
+    let events = Arc::new(move |event| run.send_modify(|run| run.hear(event)));
+    let sound = if destroy {
+        snapshot.applied()
+    } else {
+        snapshot.valid()
+    };
+    let session = match sound.and_then(|_| shared.workspace.session(options, events)) {
+        Ok(session) => session,
+        Err(error) => {
+            runner.fail(error);
+            return Ok(());
+        }
+    };
     *latest = (Some(session.clone()), latest.1 + 1);
     let id = latest.1;
     let shared = shared.clone();

@@ -27,7 +27,7 @@ use crate::{
     kinds,
     plan::{Context, Plan, Removal, approval::beyond},
     report::{Action, Outcome, Report},
-    state::{EntryId, Journal},
+    state::{EntryId, Journal, StateChange},
     walk::{Visit, walk},
 };
 
@@ -59,17 +59,19 @@ struct Execution {
     deferred: Mutex<HashMap<usize, JoinSet<Result<()>>>>,
 }
 
-/// Carries out a plan. If it has changes, the caller holds the lease, and state is saved
-/// however it ends.
+/// Carries out a plan. If it has changes, the caller holds the lease, and commits the
+/// `journal` however it ends. `on_begin` then runs once state has the intent, and before
+/// any other write.
 pub(crate) async fn execute(
     Prepared {
         plan,
         context,
         pass,
     }: Prepared,
-    journal: Journal,
+    journal: Arc<Journal>,
     waiting: Waiting,
     interrupt: &CancellationToken,
+    on_begin: impl Future<Output = Result<()>>,
 ) -> Executed {
     let outcomes = Outcomes::new(context.clone(), waiting.reporter.clone());
     let targets = pass.evaluator.sources.targets.clone();
@@ -90,17 +92,12 @@ pub(crate) async fn execute(
         deferred: Mutex::default(),
     });
     let ended = interrupt
-        .run_until_cancelled(execution.run())
+        .run_until_cancelled(execution.run(on_begin))
         .await
         .unwrap_or_else(|| Err(Error::interrupted()));
     execution.deferred.lock().clear();
     let recorder = &execution.objects.recorder;
-    let saved = if recorder.is_writing {
-        recorder.journal.commit().await
-    } else {
-        Ok(())
-    };
-    let error = ended.and(saved).err();
+    let error = ended.err();
     let excess = recorder.outcomes.excess().filter(|_| error.is_none());
     Executed {
         report: execution.report(error),
@@ -135,7 +132,7 @@ impl Execution {
         &self.objects.recorder
     }
 
-    async fn run(self: &Arc<Self>) -> Result<()> {
+    async fn run(self: &Arc<Self>, on_begin: impl Future<Output = Result<()>>) -> Result<()> {
         let Recorder {
             plan,
             journal,
@@ -143,8 +140,11 @@ impl Execution {
             is_writing,
             ..
         } = self.recorder();
-        self.recorder().begin().await?;
         if *is_writing {
+            let digest_key = self.pass.evaluator.digest_key.to_string();
+            journal.record([StateChange::DigestKey(digest_key)]);
+            self.recorder().begin().await?;
+            on_begin.await?;
             let clusters = &self.objects.targets.clusters;
             journal.read(|state| {
                 clusters.expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key))

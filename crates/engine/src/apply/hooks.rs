@@ -50,7 +50,7 @@ impl Hooks<'_> {
         recorder.claim_hook_objects(index, evaluated);
         let Some(mut pending) = recorder
             .journal
-            .read(|state| PendingHooks::of(state, name, evaluated))
+            .read(|state| PendingHooks::of(&recorder.context, state, name, evaluated))
         else {
             return Ok(None);
         };
@@ -119,6 +119,7 @@ impl Hooks<'_> {
             self.run_phase(&mut pending, phase).await?;
         }
         pending.state.applied = pending.state.begun.take();
+        pending.state.newly_made.clear();
         self.objects.recorder.journal.record([pending.progress()]);
         Ok(())
     }
@@ -178,7 +179,8 @@ impl Hooks<'_> {
             recorder.put_entry(wanted, |old| Some(old.cloned().unwrap_or_else(new)));
             made.extend((!kinds::of(wanted.key()).runs_as_hook()).then(|| wanted.key().clone()));
         }
-        pending.state.made.extend(made);
+        made.retain(|key| pending.state.made.insert(key.clone()));
+        pending.state.newly_made.extend(made);
         recorder.journal.record([pending.progress()]);
         recorder.journal.commit().await
     }

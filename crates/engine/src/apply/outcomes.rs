@@ -190,6 +190,7 @@ impl Outcomes {
             surface: Surface::default(),
         }));
         Report {
+            revision: None,
             instances,
             changes,
             warnings,

@@ -18,13 +18,13 @@ use crate::{
         values::{self, ValueOperation},
     },
     report::Action,
-    state::{Applied, Drafts, Entry, InstanceRecord, Journal, State, StateChange},
+    state::{Drafts, Entry, InstanceRecord, Journal, State, StateChange},
 };
 
 pub(super) struct Recorder {
     pub(super) context: Arc<Context>,
     pub(super) plan: Arc<Plan>,
-    pub(super) journal: Journal,
+    pub(super) journal: Arc<Journal>,
     pub(super) outcomes: Outcomes,
     /// Whether the plan has changes. If not, the run holds no lease, and nothing is recorded.
     pub(super) is_writing: bool,
@@ -37,10 +37,6 @@ impl Recorder {
 
     /// Records all that the plan knows it will write.
     pub(super) async fn begin(&self) -> Result<()> {
-        if !self.is_writing {
-            return Ok(());
-        }
-        self.journal.record([StateChange::Applied(Applied::now())]);
         self.journal
             .record(self.plan.vars.clone().map(StateChange::Vars));
         for (index, planned) in self
@@ -62,8 +58,15 @@ impl Recorder {
             .objects
             .values()
             .filter(|it| it.action.is_some() && !it.wanted.pending);
-        self.intend(&Vec::from_iter(changing.map(|decision| &decision.wanted)))
-            .await?;
+        for decision in changing {
+            let entry_id = &decision.wanted.entry_id;
+            self.introduce(&decision.wanted);
+            if decision.action == Some(Action::Adopt) {
+                self.journal
+                    .edit_entry(entry_id, |entry| entry.adopted = true);
+            }
+        }
+        self.journal.commit().await?;
         early().for_each(|value| self.did(Operation::Value(value)));
         Ok(())
     }
@@ -100,19 +103,23 @@ impl Recorder {
         }
         let mut is_news = false;
         for wanted in objects {
-            if self
-                .journal
-                .read(|state| !state.inventory.entries.contains_key(&wanted.entry_id))
-            {
-                self.enter(wanted, &ObservedFacts::default());
-                is_news = true;
-            }
+            is_news |= self.introduce(wanted);
         }
         if is_news {
             self.journal.commit().await
         } else {
             self.journal.commit_values().await
         }
+    }
+
+    /// Gives `wanted` an entry. Returns whether it lacked one.
+    fn introduce(&self, wanted: &Wanted) -> bool {
+        let has_entry = |state: &State| state.inventory.entries.contains_key(&wanted.entry_id);
+        let is_new = !self.journal.read(has_entry);
+        if is_new {
+            self.enter(wanted, &ObservedFacts::default());
+        }
+        is_new
     }
 
     /// Brings the inventory's entry up to what is known.
@@ -135,8 +142,6 @@ impl Recorder {
         }
         let id = &wanted.key().target;
         let name = self.context.desired.target_name(id).to_owned();
-        let digest_key = wanted.digest_key.as_deref().map(str::to_owned);
-        self.journal.record(digest_key.map(StateChange::DigestKey));
         self.journal.update(|state| {
             let entry = make(state.inventory.entries.get(&wanted.entry_id));
             [
@@ -194,9 +199,7 @@ impl Recorder {
     pub(super) fn claim_hook_objects(&self, index: usize, evaluated: &Evaluated) {
         let desired = &self.context.desired;
         let instance = &desired.instances[index];
-        let entry_ids = self
-            .journal
-            .read(|state| hooks::entry_ids(state, evaluated));
+        let entry_ids = hooks::entry_ids(&self.context, evaluated);
         for entry_id in entry_ids
             .iter()
             .filter(|entry_id| self.is_writing && !desired.objects.contains_key(*entry_id))

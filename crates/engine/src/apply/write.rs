@@ -96,7 +96,10 @@ impl Writer<'_> {
                 }
                 Writes::Kubernetes(write) => {
                     let live = self.in_cluster(wanted, write, exact, progress).await?;
-                    self.targets.clusters.saw(key, Some(&live));
+                    self.targets.clusters.saw(key, live.as_ref());
+                    let Some(live) = live else {
+                        return Ok(Some(decision.facts.clone()));
+                    };
                     if !decision.stuck_pods.is_empty() {
                         let api = self.targets.clusters.api(wanted.target()).await?;
                         let deleting = Box::pin(stuck::delete(&api, key, &decision.stuck_pods));
@@ -104,7 +107,7 @@ impl Writer<'_> {
                             .await
                             .map_err(|it| Error::from(it).about("cannot delete its stuck pod"))?;
                     }
-                    Ok(Some(ObservedFacts::of(wanted, &live)))
+                    Ok(Some(decision.recordable(ObservedFacts::of(wanted, &live))))
                 }
             }
         };
@@ -114,13 +117,14 @@ impl Writer<'_> {
         })
     }
 
+    /// Returns the object, if there is one afterwards.
     async fn in_cluster(
         &self,
         wanted: &Wanted,
         write: &KubernetesWrite,
         exact: bool,
         progress: &Progress,
-    ) -> Result<Value> {
+    ) -> Result<Option<Value>> {
         let key = wanted.key();
         let cluster = self.targets.clusters.get(wanted.target())?;
         let discovery = cluster.discovery();
@@ -128,7 +132,12 @@ impl Writer<'_> {
         let resource = resource.ok_or_else(|| unserved(&discovery, wanted))?;
         let api = self.targets.clusters.api(wanted.target()).await?;
         let body = match write {
-            KubernetesWrite::Nothing { live } => return Ok(Value::clone(live)),
+            KubernetesWrite::Nothing { live } => return Ok(Some(Value::clone(live))),
+            KubernetesWrite::Discard { live } => {
+                Box::pin(self.delete(wanted, resource, live, "Background", exact, progress))
+                    .await?;
+                return Ok(None);
+            }
             KubernetesWrite::Patch(rewrite) => {
                 return Box::pin(self.rewrite_patch(
                     &api,
@@ -137,7 +146,8 @@ impl Writer<'_> {
                     rewrite,
                     exact,
                 ))
-                .await;
+                .await
+                .map(Some);
             }
             KubernetesWrite::Update {
                 live,
@@ -190,7 +200,9 @@ impl Writer<'_> {
                 self.creation(wanted)
             }
         };
-        Ok(api.apply(resource, key, body, MANAGER, Write::Real).await?)
+        Ok(Some(
+            api.apply(resource, key, body, MANAGER, Write::Real).await?,
+        ))
     }
 
     /// The manifest that creates the object and can never change one that exists.

@@ -1,6 +1,9 @@
 //! Answering units' questions from clusters, providers, files and downloads.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, OnceLock},
+};
 
 use futures::future::BoxFuture;
 use lodestate_model::{
@@ -36,6 +39,10 @@ pub(crate) struct Sources {
     pub(crate) progress: Progress,
     /// The name of the instance whose cluster holds the state.
     pub(crate) state_holder: Option<String>,
+    /// How that cluster is reached. A rollback goes the checkout's way, whatever its files say.
+    pub(crate) state_connection: OnceLock<Connect>,
+    /// For a rollback, the secrets that have taken the places of those that its files name.
+    pub(crate) successors: BTreeMap<String, String>,
     /// The namespaces of the state and of the project, in which the user has rights.
     pub(crate) namespaces: Vec<String>,
     pub(crate) tally: Tally,
@@ -110,7 +117,11 @@ impl Sources {
 
     async fn connect(&self, question: &Connect) -> Result<Connected> {
         let holds_state = self.state_holder.as_ref() == Some(&question.instance);
-        let connected = self.targets.connect(question, holds_state).await?;
+        let way = match holds_state {
+            true => self.state_connection.get_or_init(|| question.clone()),
+            false => question,
+        };
+        let connected = self.targets.connect(way, holds_state).await?;
         let capabilities = self.targets.access.clusters();
         if !capabilities.reachable {
             return Ok(connected);

@@ -40,6 +40,8 @@ struct Referable<'a> {
 
 impl Scope for Referable<'_> {
     fn secret(&self, name: &str) -> Option<&str> {
+        let successor = self.evaluator.sources.successors.get(name);
+        let name = successor.map_or(name, String::as_str);
         let decoy = self.decoys.as_ref().and_then(|decoys| decoys.get(name));
         let real = || self.evaluator.secrets.get(name).ok();
         decoy.map(String::as_str).or_else(real)

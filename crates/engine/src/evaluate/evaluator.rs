@@ -44,7 +44,7 @@ pub(crate) struct Evaluator {
     pub(crate) charts: Charts,
     pub(super) contents: Contents,
     /// The key of the digests of objects that hold secrets: the state's, or a new one.
-    pub(super) digest_key: Arc<str>,
+    pub(crate) digest_key: Arc<str>,
     /// The time that units are told.
     pub(crate) now: Timestamp,
     /// For each instance, the names of the outputs to keep; `None` for all.

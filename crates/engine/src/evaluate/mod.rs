@@ -29,4 +29,4 @@ pub(crate) use evaluated::{Evaluated, Wanted};
 pub(crate) use evaluator::{Evaluator, Keeping};
 pub(crate) use instances::{Instance, Instances};
 pub(crate) use pass::Pass;
-pub(crate) use secrets::Secrets;
+pub(crate) use secrets::{Secrets, fetch as fetch_secret};

@@ -147,7 +147,7 @@ fn fits(value: &str, settings: &Generated) -> bool {
 }
 
 /// `None` for a secret that is generated.
-fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
+pub(crate) fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
     let value = match source {
         SecretSource::Env(variable) => read_variable(variable),
         SecretSource::File(path) => read_file(path, files)

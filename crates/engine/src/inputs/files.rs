@@ -1,15 +1,18 @@
-//! The one way to a project's files. It records what was read, so a run knows its inputs.
+//! The one way to a project's files. It records what was read, so a run knows its inputs,
+//! and a rollback reads those of an earlier one.
 
 use std::{
     collections::BTreeMap,
     io,
     path::{Component, Path, PathBuf},
+    sync::Arc,
 };
 
 use lodestate_model::project::Files;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use super::bundle::{Bundle, Content, Found, Look};
 use crate::disk::Disk;
 
 /// The files that one plan is made from: the project, composites, manifests, charts,
@@ -18,88 +21,106 @@ use crate::disk::Disk;
 pub(crate) struct InputFiles {
     /// The project's folder.
     root: PathBuf,
+    /// What takes the place of the disk.
+    replayed: Option<Arc<Bundle>>,
     /// By the path from `root`.
-    seen: Mutex<BTreeMap<(PathBuf, Look), Seen>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Look {
-    Read,
-    List,
-    Glob,
+    seen: Mutex<BTreeMap<(String, Look), Seen>>,
 }
 
 #[derive(Clone)]
-enum Seen {
-    /// The path as it was asked for, and a digest of what was found; none if nothing was.
-    Digest(PathBuf, Option<[u8; 32]>),
-    /// What a pipe gave. It cannot be read twice.
-    Stream(Vec<u8>),
+struct Seen {
+    found: Found,
+    provider: Provider,
+    /// Whether it stays out of the bundle.
+    is_private: bool,
 }
+
+#[derive(Clone, PartialEq)]
+enum Provider {
+    Disk(PathBuf),
+    /// It cannot be read twice.
+    Pipe,
+    Bundle,
+}
+
+/// For secrets' files and the lock file. They come from the disk in a rollback too, and no
+/// revision has them.
+pub(crate) struct Private<'a>(&'a InputFiles);
 
 impl InputFiles {
     /// For the project with this main file, which is given by an absolute path.
     pub(crate) fn of(project: &Path) -> Self {
         Self {
             root: project.parent().unwrap_or(project).to_owned(),
+            replayed: None,
             seen: Mutex::default(),
+        }
+    }
+
+    /// The same for a project whose files are in `bundle`.
+    pub(crate) fn replaying(project: &Path, bundle: Bundle) -> Self {
+        Self {
+            replayed: Some(Arc::new(bundle)),
+            ..Self::of(project)
         }
     }
 
     /// For the next plan: it has read nothing, but knows what pipes have given.
     pub(crate) fn afresh(&self) -> Self {
         let mut seen = self.seen.lock().clone();
-        seen.retain(|_, seen| matches!(seen, Seen::Stream(_)));
+        seen.retain(|_, seen| seen.provider == Provider::Pipe);
         Self {
             root: self.root.clone(),
+            replayed: self.replayed.clone(),
             seen: Mutex::new(seen),
         }
     }
 
+    pub(crate) fn private(&self) -> Private<'_> {
+        Private(self)
+    }
+
     pub(crate) fn is_folder(&self, path: &Path) -> bool {
-        path.is_dir()
+        self.look(path, Look::IsFolder, false).is_ok()
     }
 
     pub(crate) fn is_file(&self, path: &Path) -> bool {
-        path.is_file()
+        self.look(path, Look::IsFile, false).is_ok()
     }
 
     /// The files that match `pattern`, in order. Hidden ones match only a literal dot.
     pub(crate) fn glob(&self, pattern: &Path) -> io::Result<Vec<PathBuf>> {
-        let found = glob(pattern);
-        self.note(pattern, Look::Glob, found.as_deref().ok().map(digest_paths));
-        found
+        self.paths(pattern, Look::Glob)
+    }
+
+    /// All that has been found, but for what is private.
+    pub(crate) fn bundle(&self) -> Bundle {
+        let seen = self.seen.lock();
+        let open = seen.iter().filter(|(_, seen)| !seen.is_private);
+        Bundle(
+            open.map(|(key, it)| (key.clone(), it.found.clone()))
+                .collect(),
+        )
     }
 
     /// A digest of all that has been read.
     pub(crate) fn digest(&self) -> String {
         let mut hasher = Sha256::new();
         for ((name, _), seen) in self.seen.lock().iter() {
-            hasher.update(digest_paths(std::slice::from_ref(name)));
-            match seen {
-                Seen::Digest(_, digest) => hasher.update(digest.unwrap_or_default()),
-                Seen::Stream(content) => hasher.update(Sha256::digest(content)),
+            if let Found::Content(content) = &seen.found {
+                hasher.update(format!("{name}\0{}\0", content.0.len()));
+                hasher.update(&content.0);
             }
         }
         hex::encode(hasher.finalize())
     }
 
     /// An input that is no longer as it was read, by its path from the project's folder.
-    pub(crate) fn changed(&self) -> Option<PathBuf> {
+    pub(crate) fn changed(&self) -> Option<String> {
         let seen = self.seen.lock();
-        let ((name, _), _) = seen.iter().find(|((_, look), seen)| {
-            let Seen::Digest(path, before) = seen else {
-                return false;
-            };
-            let now = match look {
-                Look::Read => Disk
-                    .read(path)
-                    .ok()
-                    .map(|content| Sha256::digest(content).into()),
-                Look::List => list(path).ok().as_deref().map(digest_paths),
-                Look::Glob => glob(path).ok().as_deref().map(digest_paths),
-            };
-            now != *before
+        let ((name, _), _) = seen.iter().find(|((_, look), seen)| match &seen.provider {
+            Provider::Disk(path) => on_disk(path, *look).unwrap_or(Found::Nothing) != seen.found,
+            Provider::Pipe | Provider::Bundle => false,
         })?;
         Some(name.clone())
     }
@@ -110,56 +131,98 @@ impl InputFiles {
         inside.map_or(location.to_owned(), |path| path.display().to_string())
     }
 
-    fn note(&self, path: &Path, look: Look, digest: Option<[u8; 32]>) {
-        let seen = Seen::Digest(path.to_owned(), digest);
-        self.seen
-            .lock()
-            .entry((self.relative(path), look))
-            .or_insert(seen);
+    fn content(&self, file: &Path, is_private: bool) -> io::Result<Vec<u8>> {
+        match self.look(file, Look::Read, is_private)? {
+            Found::Content(content) => Ok(content.0.to_vec()),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
     }
 
-    fn relative(&self, path: &Path) -> PathBuf {
-        let shared = self
-            .root
-            .components()
-            .zip(path.components())
-            .take_while(|(a, b)| a == b)
-            .count();
-        let up = self
-            .root
-            .components()
-            .skip(shared)
-            .map(|_| Component::ParentDir);
-        up.chain(path.components().skip(shared)).collect()
+    fn paths(&self, path: &Path, look: Look) -> io::Result<Vec<PathBuf>> {
+        let Found::Paths { up, names } = self.look(path, look, false)? else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        let base = path.ancestors().nth(up).unwrap_or(path);
+        Ok(names.iter().map(|name| base.join(name)).collect())
+    }
+
+    /// Finds something out about `path`, and notes the first answer.
+    fn look(&self, path: &Path, look: Look, is_private: bool) -> io::Result<Found> {
+        let key = (self.relative(path), look);
+        let piped = self.seen.lock().get(&key).cloned();
+        let piped = piped.filter(|seen| seen.provider == Provider::Pipe);
+        let (found, provider) = match (piped, self.replayed.as_ref().filter(|_| !is_private)) {
+            (Some(seen), _) => (Ok(seen.found), Provider::Pipe),
+            (None, Some(bundle)) => {
+                let found = bundle.0.get(&key).filter(|it| **it != Found::Nothing);
+                let missing = || io::Error::new(io::ErrorKind::NotFound, "the revision lacks it");
+                (found.cloned().ok_or_else(missing), Provider::Bundle)
+            }
+            (None, None) => match on_disk(path, look) {
+                Ok(found @ Found::Content(_)) if !path.is_file() => (Ok(found), Provider::Pipe),
+                found => (found, Provider::Disk(path.to_owned())),
+            },
+        };
+        let mut all = self.seen.lock();
+        let seen = all.entry(key).or_insert_with(|| Seen {
+            found: found.as_ref().map_or(Found::Nothing, Found::clone),
+            provider,
+            is_private,
+        });
+        seen.is_private &= is_private;
+        found
+    }
+
+    fn relative(&self, path: &Path) -> String {
+        let root = || self.root.components();
+        let shared = root().zip(path.components());
+        let shared = shared.take_while(|(a, b)| a == b).count();
+        let up = root().skip(shared).map(|_| Component::ParentDir);
+        let relative = PathBuf::from_iter(up.chain(path.components().skip(shared)));
+        relative.to_string_lossy().into_owned()
     }
 }
 
 impl Files for InputFiles {
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
-        let key = (self.relative(file), Look::Read);
-        if let Some(Seen::Stream(content)) = self.seen.lock().get(&key) {
-            return Ok(content.clone());
-        }
-        let read = Disk.read(file);
-        match &read {
-            Ok(content) if !file.is_file() => {
-                drop(self.seen.lock().insert(key, Seen::Stream(content.clone())))
-            }
-            _ => self.note(
-                file,
-                Look::Read,
-                read.as_ref()
-                    .ok()
-                    .map(|content| Sha256::digest(content).into()),
-            ),
-        }
-        read
+        self.content(file, false)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
-        let found = list(dir);
-        self.note(dir, Look::List, found.as_deref().ok().map(digest_paths));
-        found
+        self.paths(dir, Look::List)
+    }
+}
+
+impl Files for Private<'_> {
+    fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
+        self.0.content(file, true)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        list(dir)
+    }
+}
+
+fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
+    let from_path = |found: Vec<PathBuf>| {
+        let mut bases = path.ancestors().enumerate();
+        let base = bases.find(|(_, base)| found.iter().all(|it| it.starts_with(base)));
+        let (up, base) = base.unwrap_or((0, path));
+        let names = found
+            .iter()
+            .map(|it| it.strip_prefix(base).unwrap_or(it).to_owned());
+        Found::Paths {
+            up,
+            names: names.collect(),
+        }
+    };
+    match look {
+        Look::Read => Disk.read(path).map(|it| Found::Content(Content(it.into()))),
+        Look::List => list(path).map(from_path),
+        Look::Glob => glob(path).map(from_path),
+        Look::IsFile if path.is_file() => Ok(Found::Present),
+        Look::IsFolder if path.is_dir() => Ok(Found::Present),
+        Look::IsFile | Look::IsFolder => Err(io::ErrorKind::NotFound.into()),
     }
 }
 
@@ -191,15 +254,6 @@ fn glob(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn digest_paths(paths: &[PathBuf]) -> [u8; 32] {
-    let mut hasher = Sha256::new();
-    for path in paths {
-        hasher.update(path.as_os_str().as_encoded_bytes());
-        hasher.update([0]);
-    }
-    hasher.finalize().into()
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -226,5 +280,33 @@ mod tests {
         fs::write(path("values.yaml"), "a: 2").unwrap();
         assert_eq!(files.changed(), Some("../values.yaml".into()));
         assert_eq!(files.afresh().changed(), None);
+    }
+
+    #[test]
+    fn a_bundle_answers_as_the_files_did_and_has_nothing_that_was_read_in_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        fs::write(path("a.yaml"), "a: 1").unwrap();
+        fs::write(path("token"), "hunter2").unwrap();
+        let ask = |files: &InputFiles| {
+            let found = files.glob(&path("*.yaml")).unwrap();
+            let kinds = [files.is_file(&found[0]), files.is_folder(&found[0])];
+            let missing = files.read(&path("b.yaml")).unwrap_err().kind();
+            (files.read(&found[0]).unwrap(), found, kinds, missing)
+        };
+        let files = InputFiles::of(&path("lodestate.yaml"));
+        let answers = ask(&files);
+        files.private().read(&path("token")).unwrap();
+        assert!(
+            !serde_json::to_string(&files.bundle())
+                .unwrap()
+                .contains("hunter2")
+        );
+
+        fs::remove_file(path("a.yaml")).unwrap();
+        fs::write(path("b.yaml"), "b: 1").unwrap();
+        let replay = InputFiles::replaying(&path("lodestate.yaml"), files.bundle());
+        assert_eq!(ask(&replay), answers);
+        assert_eq!(replay.changed(), None);
     }
 }

@@ -26,9 +26,10 @@ use crate::{
 const FORMAT: u64 = 2;
 const HEADER: &str = "# Written by Lodestate. Commit it; `--repin` changes it.\n";
 
+/// A lock file's content.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Content {
+pub(crate) struct Pinned {
     format: u64,
     projects: BTreeMap<String, Pins>,
     downloads: BTreeMap<String, String>,
@@ -64,10 +65,11 @@ pub(crate) struct Pinning {
 
 /// The pins as they were read, and those that this run adds.
 pub(crate) struct LockFile {
-    path: PathBuf,
+    /// None for the pins of a revision, which are never written back.
+    path: Option<PathBuf>,
     project: String,
     pinning: Pinning,
-    pinned: Content,
+    pinned: Pinned,
     seen: Mutex<Seen>,
 }
 
@@ -82,12 +84,29 @@ impl LockFile {
         let path = project.file.with_file_name("lodestate.lock");
         let pinned = read(&path, files)?;
         Ok(Self {
+            path: Some(path),
+            ..Self::of(project, pinned, pinning)
+        })
+    }
+
+    /// One that is on no disk.
+    pub(crate) fn of(project: &Project, pinned: Pinned, pinning: Pinning) -> Self {
+        Self {
             pinned,
-            path,
+            path: None,
             project: project.id(),
             pinning,
             seen: Mutex::default(),
-        })
+        }
+    }
+
+    /// The pins that hold for this run, for its revision.
+    pub(crate) fn in_force(&self) -> Pinned {
+        let mut pinned = self.merged(&self.pinned);
+        pinned
+            .projects
+            .retain(|project, _| *project == self.project);
+        pinned
     }
 
     /// The pins that this run must keep to.
@@ -235,30 +254,37 @@ impl LockFile {
 
     /// Whether this run has met something that the file, as it was read, does not pin.
     pub(crate) fn has_new_pins(&self) -> bool {
-        self.merged(&self.pinned) != self.pinned
+        self.path.is_some() && self.merged(&self.pinned) != self.pinned
     }
 
     /// Adds this run's pins to the file, if there are new ones.
     pub(crate) fn save(&self) -> Result<()> {
+        self.rewrite(|before| self.merged(before))
+    }
+
+    fn rewrite(&self, edit: impl FnOnce(&Pinned) -> Pinned) -> Result<()> {
+        let Some(path) = &self.path else {
+            return Ok(());
+        };
         // Another environment may have been applied from this folder meanwhile.
-        let before = read(&self.path, &Disk)?;
-        let mut after = self.merged(&before);
+        let before = read(path, &Disk)?;
+        let mut after = edit(&before);
         if after == before {
             return Ok(());
         }
         after.format = FORMAT;
         let text = format!("{HEADER}{}", yaml::to_string(&serde_json::to_value(after)?));
-        Staged::new(&self.path, &text)
+        Staged::new(path, &text)
             .and_then(Staged::commit)
             .map_err(|error| {
                 Error::of(
                     Code::File,
-                    format!("cannot write {}: {}", self.path.display(), error.kind()),
+                    format!("cannot write {}: {}", path.display(), error.kind()),
                 )
             })
     }
 
-    fn merged(&self, content: &Content) -> Content {
+    fn merged(&self, content: &Pinned) -> Pinned {
         let mut content = content.clone();
         let Seen { pins, downloads } = self.seen.lock().clone();
         content.downloads.extend(downloads);
@@ -276,19 +302,19 @@ fn mismatch(message: String) -> Error {
     Error::of(Code::PinMismatch, message).hint(Hint::Repin)
 }
 
-fn read(path: &Path, files: &dyn Files) -> Result<Content> {
+fn read(path: &Path, files: &dyn Files) -> Result<Pinned> {
     let name = path.display().to_string();
     let broken = |error: &dyn std::fmt::Display| {
         let advice = "Restore it from git, or delete it to pin afresh";
         Error::of(Code::File, format!("cannot read {name}: {error}. {advice}"))
     };
     let bytes = match files.read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Content::default()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Pinned::default()),
         read => read.map_err(|error| broken(&error))?,
     };
     let documents = yaml::documents(&name, &bytes).map_err(|error| broken(&error.message))?;
     let Some(document) = documents.first() else {
-        return Ok(Content::default());
+        return Ok(Pinned::default());
     };
     if document["format"]
         .as_u64()
@@ -297,5 +323,5 @@ fn read(path: &Path, files: &dyn Files) -> Result<Content> {
         let message = format!("{name} was written by a newer Lodestate: upgrade to use it");
         return Err(Error::of(Code::NewerFormat, message));
     }
-    Content::deserialize(document).map_err(|error| broken(&error))
+    Pinned::deserialize(document).map_err(|error| broken(&error))
 }

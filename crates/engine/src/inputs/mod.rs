@@ -1,8 +1,10 @@
 //! What a run reads from this machine and from downloads: files, manifests and the lock file.
 
+mod bundle;
 pub(crate) mod documents;
 mod files;
 mod lockfile;
 
+pub(crate) use bundle::Bundle;
 pub(crate) use files::InputFiles;
-pub(crate) use lockfile::{LockFile, Pinning};
+pub(crate) use lockfile::{LockFile, Pinned, Pinning};

@@ -2,6 +2,7 @@
 
 mod controlled;
 mod crds;
+pub(crate) mod databases;
 mod identity;
 pub(crate) mod jobs;
 mod nodeless;
@@ -24,7 +25,7 @@ pub(crate) use identity::{
     is_namespace, is_permanent, is_pvc, is_remade_role, is_transient, issued_for, mirrors_service,
     namespace_of, rival_records,
 };
-pub(crate) use preparation::Preparation;
+pub(crate) use preparation::{Preparation, keep_grown_templates};
 pub(crate) use readiness::conditions::Readiness;
 pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of, rank};
 pub(crate) use volumes::keep_growth;

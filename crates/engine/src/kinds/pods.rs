@@ -43,14 +43,17 @@ pub(crate) fn pvcs(key: &Key, workload: &Value) -> Vec<Key> {
 
 /// The images of their main containers, without registry, tag or digest.
 pub(crate) fn image_names<'a>(key: &Key, workload: &'a Value) -> BTreeSet<&'a str> {
-    let name = |container: &'a Value| {
-        let last = text(&container["image"]).rsplit('/').next()?;
-        last.split([':', '@']).next()
-    };
-    items(&spec(key, workload)["containers"])
-        .iter()
-        .filter_map(name)
+    let containers = items(&spec(key, workload)["containers"]).iter();
+    containers
+        .map(|it| name_and_tag(text(&it["image"])).0)
         .collect()
+}
+
+/// The last part of an image's name, and its tag, which may be empty.
+pub(super) fn name_and_tag(image: &str) -> (&str, &str) {
+    let named = image.split('@').next().unwrap_or_default();
+    let last = named.rsplit('/').next().unwrap_or_default();
+    last.split_once(':').unwrap_or((last, ""))
 }
 
 /// The Secrets and ConfigMaps that they get as variables or files.
@@ -75,11 +78,6 @@ pub(crate) fn is_owned_by(object: &Value, uid: &Value) -> bool {
 
 /// Whether the server has such an `image` pulled always, unless a policy is given.
 pub(crate) fn is_latest(image: &Value) -> bool {
-    let image = image.as_str().unwrap_or_default();
-    let name = image
-        .split('@')
-        .next()
-        .and_then(|it| it.rsplit('/').next())
-        .unwrap_or_default();
-    name.ends_with(":latest") || !(name.contains(':') || image.contains('@'))
+    let (_, tag) = name_and_tag(text(image));
+    tag == "latest" || (tag.is_empty() && !text(image).contains('@'))
 }

@@ -42,6 +42,14 @@ pub(super) fn of_stateful_set(live: &Value, body: &Value) -> Vec<Preparation> {
     Vec::from_iter((!sizes.is_empty()).then_some(Preparation::Grow(sizes)))
 }
 
+/// Gives the templates of the StatefulSet `body` the sizes that those of `live` have been
+/// grown to. Returns whether there were any.
+pub(crate) fn keep_grown_templates(live: &Value, body: &mut Value) -> bool {
+    let growth = of_stateful_set(body, live);
+    growth.iter().for_each(|it| it.copy_fields(live, body));
+    !growth.is_empty()
+}
+
 impl Preparation {
     /// Leaves this change out of a dry run, which would refuse it.
     pub(crate) fn hold_back(&self, live: &Value, trial: &mut Value) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use lodestate_model::Key;
 
-use super::{observed::Observed, scope::Scope};
+use super::{observed::Observed, rollback::Rollback, scope::Scope};
 use crate::{
     evaluate::Desired,
     options::Permits,
@@ -24,6 +24,7 @@ pub(crate) struct Context {
     /// The lineage that the state has, or will be written with.
     pub(crate) lineage: String,
     pub(crate) recovered: Recovered,
+    pub(crate) rollback: Option<Arc<Rollback>>,
 }
 
 /// What rebuilding a lost inventory has put into the state, and what there is to say about that.
@@ -34,6 +35,12 @@ pub(crate) struct Recovered {
 }
 
 impl Context {
+    /// The rollback, unless the user has it take back everything of this `instance`.
+    pub(super) fn sparing(&self, instance: &str) -> Option<&Rollback> {
+        let rollback = self.rollback.as_deref();
+        rollback.filter(|_| !self.permits.force.allows(instance))
+    }
+
     /// The `instances` that had something unwanted. It is protected if they are now, or
     /// if it `was_protected` and nothing has lifted that. Only an apply of all of them
     /// does: a destroy goes on even if the project cannot be read.

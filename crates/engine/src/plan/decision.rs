@@ -15,6 +15,7 @@ use crate::{
     object, owner,
     provider::Stored,
     report::{Action, FieldChange},
+    state::Entry,
 };
 
 /// The note on an operation that the server could not dry-run.
@@ -46,9 +47,17 @@ pub(crate) struct Decision {
     pub(crate) stuck_pods: Vec<String>,
     /// The fields that were added by hand and stay, each with its author.
     pub(crate) added_by_hand: Vec<String>,
+    /// What a rollback leaves as it is.
+    pub(crate) spared: Vec<Spared>,
     pub(crate) blocked: Option<Blocked>,
     /// What the server has warned of.
     pub(crate) warnings: Vec<String>,
+}
+
+pub(crate) struct Spared {
+    pub(super) text: String,
+    /// Whether the user can have it taken back.
+    pub(super) can_be_forced: bool,
 }
 
 /// The server refuses a write for as long as other objects of the project are as they are.
@@ -115,6 +124,10 @@ pub(crate) enum KubernetesWrite {
     Replace {
         live: Arc<Value>,
     },
+    /// Delete a Job that has failed, and run none in its place.
+    Discard {
+        live: Arc<Value>,
+    },
     Patch(Box<Rewrite>),
     /// The object is as wanted, but its pods are not.
     Nothing {
@@ -162,6 +175,7 @@ impl Decision {
             stops_first: false,
             stuck_pods: Vec::new(),
             added_by_hand: Vec::new(),
+            spared: Vec::new(),
             blocked: None,
             warnings: Vec::new(),
         }
@@ -198,6 +212,14 @@ impl Decision {
     pub(super) fn noting(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());
         self
+    }
+
+    /// `facts` as state may have them. What has kept today's credentials is not as its
+    /// manifest says, and the next plan must find that out.
+    pub(crate) fn recordable(&self, mut facts: ObservedFacts) -> ObservedFacts {
+        let differs = self.spared.iter().any(|it| it.can_be_forced);
+        facts.sync_digest.take_if(|_| differs);
+        facts
     }
 
     /// What an update sends, less the version that it requires. Beside the manifest, that
@@ -288,8 +310,14 @@ pub(super) fn field_digest(wanted: &Wanted, path: &[String]) -> String {
     wanted.keyed(&names::digest(&path.concat().into()))[..8].to_owned()
 }
 
+/// Whether the project asks for what it did when the object of `entry` was last written.
+pub(super) fn is_asked_as_in(wanted: &Wanted, entry: &Entry) -> bool {
+    let recorded = entry.sync_digest.as_ref();
+    recorded.is_some_and(|digest| digest.starts_with(&request_digest(wanted)))
+}
+
 /// The start of a sync digest: a short digest of what the project asks for.
-pub(super) fn request_digest(wanted: &Wanted) -> String {
+fn request_digest(wanted: &Wanted) -> String {
     names::digest(&json!([wanted.keyed(&wanted.digest), wanted.ignored]))[..6].to_owned()
 }
 

@@ -55,7 +55,12 @@ pub(crate) struct HookRun {
 
 impl PendingHooks {
     /// What is pending for an instance of the project; nothing if it is as it was last applied.
-    pub(crate) fn of(state: &State, instance: &str, evaluated: &Evaluated) -> Option<Self> {
+    pub(crate) fn of(
+        context: &Context,
+        state: &State,
+        instance: &str,
+        evaluated: &Evaluated,
+    ) -> Option<Self> {
         let release = evaluated.release.as_ref()?;
         let first = || {
             Some(HookState {
@@ -76,19 +81,25 @@ impl PendingHooks {
             .objects
             .iter()
             .filter(|wanted| wanted.object.default_namespace.is_some());
+        let is_routine = |it: &&Arc<Wanted>| !it.object.hook.iter().all(Hook::is_only_for_rollback);
         let digests: BTreeSet<_> = rendered
-            .chain(&evaluated.hooks)
+            .chain(evaluated.hooks.iter().filter(is_routine))
             .map(|wanted| &wanted.digest)
             .collect();
         let version = names::digest(&json!(digests));
         if state.applied.as_ref() == Some(&version) && state.begun.is_none() && !state.leaving {
             return None;
         }
-        let (before, after) = if state.applied.is_some() || release.upgrade {
-            (HookPhase::PreUpgrade, HookPhase::PostUpgrade)
-        } else {
+        let (before, after) = if state.applied.is_none() && !release.upgrade {
             (HookPhase::PreInstall, HookPhase::PostInstall)
+        } else if context.rollback.is_some() {
+            (HookPhase::PreRollback, HookPhase::PostRollback)
+        } else {
+            (HookPhase::PreUpgrade, HookPhase::PostUpgrade)
         };
+        if context.rollback.is_some() {
+            state.made = &state.made - &std::mem::take(&mut state.newly_made);
+        }
         let before = (state.begun.as_ref() != Some(&version)).then_some(before);
         Some(Self {
             release: release.name.clone(),
@@ -117,7 +128,12 @@ impl PendingHooks {
                 .is_some_and(|it| it.settings.protect)
                 || removals
                     .iter()
-                    .any(|it| (it.entry.protect || it.is_serving) && it.instance() == instance);
+                    .filter(|it| it.instance() == instance)
+                    .any(|it| {
+                        it.entry.protect
+                            || it.is_serving
+                            || (it.entry.adopted && context.rollback.is_some())
+                    });
             let target = desired
                 .targets
                 .get(&stored.target)
@@ -297,7 +313,10 @@ impl HookRun {
     pub(super) fn is_pre(&self) -> bool {
         matches!(
             self.phase,
-            HookPhase::PreInstall | HookPhase::PreUpgrade | HookPhase::PreDelete
+            HookPhase::PreInstall
+                | HookPhase::PreUpgrade
+                | HookPhase::PreRollback
+                | HookPhase::PreDelete
         )
     }
 
@@ -320,15 +339,15 @@ pub(crate) fn title(phase: HookPhase) -> String {
 }
 
 /// The objects that hooks have made or will make for an instance, and that stay as long as it does.
-pub(crate) fn entry_ids(state: &State, evaluated: &Evaluated) -> Vec<EntryId> {
+pub(crate) fn entry_ids(context: &Context, evaluated: &Evaluated) -> Vec<EntryId> {
     let stored = evaluated
         .release
         .as_ref()
-        .and_then(|release| state.values.hooks().get(&release.name));
-    let made = stored
-        .into_iter()
-        .flat_map(|stored| &stored.made)
-        .map(EntryId::owned);
+        .and_then(|release| context.state.values.hooks().get(&release.name));
+    let made = stored.into_iter().flat_map(|stored| {
+        let stays = |key: &&Key| context.rollback.is_none() || !stored.newly_made.contains(key);
+        stored.made.iter().filter(stays).map(EntryId::owned)
+    });
     evaluated
         .hooks
         .iter()

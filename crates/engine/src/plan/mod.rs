@@ -1,6 +1,7 @@
 //! From what is desired, what state says and what is observed, to a plan. Nothing here writes.
 
 pub(crate) mod approval;
+pub(crate) mod baseline;
 mod blocked;
 mod context;
 pub(crate) mod decide;
@@ -20,6 +21,7 @@ pub(crate) mod records;
 pub(crate) mod recovery;
 mod removal;
 mod rewrite;
+mod rollback;
 mod scope;
 mod serving;
 mod succession;
@@ -37,5 +39,6 @@ pub(crate) use operations::{Operation, Plan};
 pub(crate) use planner::plan;
 pub(crate) use removal::{Found, Removal};
 pub(crate) use rewrite::{Rewrite, second_hand};
+pub(crate) use rollback::Rollback;
 pub(crate) use scope::Scope;
 pub(crate) use takeover::Takeover;

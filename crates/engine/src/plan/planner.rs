@@ -253,6 +253,7 @@ impl Planner<'_> {
 
     fn pending_hooks(&self, index: usize, result: &Evaluated) -> Option<PendingHooks> {
         PendingHooks::of(
+            self.context,
             &self.context.state,
             &self.context.desired.instances[index].name,
             result,
@@ -415,6 +416,7 @@ impl Planner<'_> {
         let context = &**self.context;
         let plan = &self.plan;
         let mut warnings = [&context.recovered.warnings[..], &context.desired.warnings].concat();
+        warnings.extend(context.rollback.iter().flat_map(|it| it.warnings.clone()));
         for (index, result) in context
             .desired
             .results()

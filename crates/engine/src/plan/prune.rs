@@ -116,7 +116,7 @@ impl<'a> Pruning<'a> {
         let inventory = &state.inventory;
         let hooked: HashSet<_> = desired
             .results()
-            .flat_map(|(_, result)| hooks::entry_ids(state, result))
+            .flat_map(|(_, result)| hooks::entry_ids(self.context, result))
             .collect();
         let lineages = LazyCell::new(|| succession::lineages(desired));
         let mut removals = Vec::new();
@@ -302,6 +302,12 @@ impl<'a> Pruning<'a> {
                 );
             }
             Some(user) => removal.set(Action::Keep, format!("`{user}` still uses it")),
+            None if removal.entry.adopted && self.context.rollback.is_some() => {
+                removal.set(
+                    Action::Keep,
+                    "it was adopted, and a rollback cannot give it back",
+                );
+            }
             None => {
                 if let Some(user) = self.mounting(&removal.entry_id.key) {
                     removal.set(Action::Keep, format!("`{user}` mounts it"));

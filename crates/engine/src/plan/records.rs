@@ -82,6 +82,7 @@ pub(crate) fn entry(
         done_digest: facts.done_digest.clone(),
         fields: facts.fields.clone().or_else(|| old?.fields.clone()),
         derived: wanted.stem().is_some(),
+        adopted: old.is_some_and(|old| old.adopted),
         size: kinds::of(wanted.key())
             .size
             .and_then(|it| wanted.body().pointer(it))
@@ -154,6 +155,11 @@ pub(super) fn of_unchanged(
         return old.map(|_| {
             operation("it is someone else's now, and leaves state", true).waiting_if(true)
         });
+    }
+    if decision.facts.done_digest != old.and_then(|it| it.done_digest.clone())
+        && !decision.spared.is_empty()
+    {
+        return Some(operation("it counts as done", true));
     }
     let Some(old) = old else {
         return Some(operation("it is ours, and is taken back into state", false));

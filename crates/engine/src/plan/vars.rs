@@ -82,11 +82,7 @@ pub(crate) fn record(context: &Context, project: &Project, resets: bool, plan: &
             continue;
         };
         let RecordedVars { open, private } = &mut new;
-        let was_private = old.private.get(name).is_some_and(|it| it.value == *value);
-        let is_private = was_private
-            || is_credential(context, name, value)
-            || parts(var.own.as_ref(), value).any(|part| is_credential(context, part, part));
-        let (home, other) = if is_private {
+        let (home, other) = if is_private(context, project, name, value) {
             (private, open)
         } else {
             (open, private)
@@ -106,6 +102,19 @@ pub(crate) fn record(context: &Context, project: &Project, resets: bool, plan: &
     }
 }
 
+/// Whether the `value` that is given for a var must stay out of the inventory and of messages.
+pub(crate) fn is_private(context: &Context, project: &Project, name: &str, value: &str) -> bool {
+    let own = project.vars.get(name).and_then(|var| var.own.as_ref());
+    context
+        .state
+        .vars()
+        .private
+        .get(name)
+        .is_some_and(|it| it.value == value)
+        || is_credential(context, name, value)
+        || parts(own, value).any(|part| is_credential(context, part, part))
+}
+
 /// The keys and values in what is `given` for a list or a map.
 fn parts<'a>(own: Option<&Value>, given: &'a str) -> impl Iterator<Item = &'a str> {
     let has_parts = own.is_some_and(|own| own.is_array() || own.is_object());
@@ -117,8 +126,7 @@ fn is_own(own: Option<&Value>, given: &str) -> bool {
     own.is_some_and(|own| own.as_str().map_or_else(|| own.to_string(), str::to_owned) == given)
 }
 
-/// Whether a var's `value` must stay out of the inventory and of messages.
-pub(crate) fn is_credential(context: &Context, name: &str, value: &str) -> bool {
+fn is_credential(context: &Context, name: &str, value: &str) -> bool {
     let is_in = |body: &Value, is_secret: bool| {
         let mut data = entries(&body["data"]).filter(|_| is_secret);
         data.any(|(_, it)| decode(it).contains(value))

@@ -28,24 +28,7 @@ pub(crate) struct Viewer<'a> {
 impl Viewer<'_> {
     pub(crate) fn plan(&self, project: String, plan: &Plan) -> PlanView {
         let Self { context, reporter } = self;
-        let shows_bookkeeping = plan.is_only_bookkeeping() && plan.refusals.is_empty();
-        let (bookkeeping, mut shown): (Vec<_>, Vec<_>) = plan
-            .operations()
-            .partition(|operation| operation.is_bookkeeping() && !shows_bookkeeping);
-        // What stays kept is no change, but the user should know that it is there.
-        shown.extend(
-            plan.removals
-                .values()
-                .filter(|removal| !removal.is_change())
-                .map(Operation::Remove),
-        );
-        let retired = plan
-            .values
-            .values()
-            .filter(|value| plan.scope.destroy && value.action == Action::Keep);
-        shown.extend(retired.map(Operation::Value));
-        shown.sort_by_cached_key(|operation| self.position(plan, *operation));
-
+        let (shown, bookkeeping) = self.sorted(plan);
         let recorded = shown
             .iter()
             .filter(|it| matches!(it, Operation::Record(record) if record.entry_id.is_some()));
@@ -70,6 +53,7 @@ impl Viewer<'_> {
             clusters,
             destroy: plan.scope.destroy,
             targets: plan.scope.targets.clone(),
+            rolls_back_to: context.rollback.as_ref().map(|it| it.revision),
             has_changes: plan.has_changes(),
             is_first: context
                 .state
@@ -91,6 +75,7 @@ impl Viewer<'_> {
                 .iter()
                 .map(|warning| reporter.mask(warning))
                 .chain(plan.objects.values().filter_map(|it| self.additions(it)))
+                .chain(plan.objects.values().flat_map(|it| self.spared(it)))
                 .collect(),
             refusal_codes: refusals.iter().map(|refusal| refusal.code).collect(),
             refusals: refusals
@@ -98,6 +83,39 @@ impl Viewer<'_> {
                 .map(|refusal| refusal.message)
                 .collect(),
         }
+    }
+
+    /// The changes that `plan` shows. New objects have no fields, which would repeat the
+    /// revision's files.
+    pub(crate) fn for_history(&self, plan: &Plan) -> Vec<Change> {
+        let is_new = |operation| matches!(operation, Operation::Write(it) if it.action == Some(Action::Create) && it.predecessor.is_none());
+        let (shown, _) = self.sorted(plan);
+        shown
+            .into_iter()
+            .map(|it| self.change(it, !is_new(it)))
+            .collect()
+    }
+
+    /// The operations to show, in their order, and the bookkeeping that goes along with them.
+    fn sorted<'p>(&self, plan: &'p Plan) -> (Vec<Operation<'p>>, Vec<Operation<'p>>) {
+        let shows_bookkeeping = plan.is_only_bookkeeping() && plan.refusals.is_empty();
+        let (bookkeeping, mut shown): (Vec<_>, Vec<_>) = plan
+            .operations()
+            .partition(|operation| operation.is_bookkeeping() && !shows_bookkeeping);
+        // What stays kept is no change, but the user should know that it is there.
+        shown.extend(
+            plan.removals
+                .values()
+                .filter(|removal| !removal.is_change())
+                .map(Operation::Remove),
+        );
+        let retired = plan
+            .values
+            .values()
+            .filter(|value| plan.scope.destroy && value.action == Action::Keep);
+        shown.extend(retired.map(Operation::Value));
+        shown.sort_by_cached_key(|operation| self.position(plan, *operation));
+        (shown, bookkeeping)
     }
 
     /// The warning about the fields that were added to an object by hand, if any were.
@@ -116,6 +134,14 @@ impl Viewer<'_> {
             self.reporter
                 .word(&text, Some(Hint::Reset(wanted.instance.clone())))
         })
+    }
+
+    /// The warnings about what a rollback leaves of an object.
+    fn spared(&self, decision: &Decision) -> Vec<String> {
+        let force = || Hint::Force(Some(decision.wanted.instance.clone()));
+        let all = decision.spared.iter();
+        all.map(|it| self.reporter.word(&it.text, it.can_be_forced.then(force)))
+            .collect()
     }
 
     /// Where an operation is listed: by part of the plan, by instance, and within that in

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 
 use super::{
     open::Setup,
     planning::{self, Planned},
     preparing::Approved,
+    recording::Recording,
     source::Source,
 };
 use crate::{
@@ -49,6 +50,8 @@ struct Rounds<'a> {
     home: (String, lodestate_model::Key),
     /// What has been done so far.
     report: Option<Report>,
+    /// The revision of that, and its state, for as long as the lease is held.
+    recording: Option<(Recording, Arc<Journal>)>,
 }
 
 pub(super) async fn apply(
@@ -66,6 +69,7 @@ pub(super) async fn apply(
         lease: None,
         home: home_of(&planned),
         report: None,
+        recording: None,
     };
     let ended = match refusal(&planned) {
         Some(refusal) => Err(refusal),
@@ -75,12 +79,18 @@ pub(super) async fn apply(
                 .await
         }
     };
-    if let Some(lease) = rounds.lease {
-        lease.release().await;
-    }
     let mut report = rounds.report.unwrap_or_default();
     if let Err(error) = ended {
         report.error = Some(setup.reporter.problem(error));
+    }
+    // The last plan may have had nothing to write.
+    if let Some((mut recording, journal)) =
+        rounds.recording.filter(|(it, _)| !it.agrees_with(&report))
+    {
+        recording.end(&journal, &mut report, &setup.reporter).await;
+    }
+    if let Some(lease) = rounds.lease {
+        lease.release().await;
     }
     report
 }
@@ -103,12 +113,9 @@ impl Rounds<'_> {
             if why.is_some() {
                 continue;
             }
-            let Executed { report, excess } = self.execute(planned).await?;
-            self.report = Some(match self.report.take() {
-                Some(earlier) => earlier.followed_by(report),
-                None => report,
-            });
-            let Some(excess) = excess else { return Ok(()) };
+            let Some(excess) = self.execute(planned).await? else {
+                return Ok(());
+            };
             why = Some(excess.to_string());
         }
         let message = format!(
@@ -151,6 +158,7 @@ impl Rounds<'_> {
             return Ok(Some(fresh));
         }
         if let Some(lease) = self.lease.take_if(|_| self.review == Review::Done) {
+            self.recording = None;
             lease.release().await;
         }
         let answer = (self.approve)(fresh.view().clone()).await;
@@ -181,17 +189,17 @@ impl Rounds<'_> {
             .source
             .files
             .changed()
-            .map(|file| format!("{} has changed", file.display())))
+            .map(|file| format!("{file} has changed")))
     }
 
-    async fn execute(
-        &self,
-        Planned {
+    /// Carries out a plan, and adds that to the report. Returns what would have gone beyond
+    /// it, if a new plan can finish the work.
+    async fn execute(&mut self, planned: Planned) -> Result<Option<Error>> {
+        let Planned {
             connected,
             prepared,
             ..
-        }: Planned,
-    ) -> Result<Executed> {
+        } = &planned;
         let Setup {
             options,
             reporter,
@@ -211,12 +219,51 @@ impl Rounds<'_> {
             _ => {}
         }
         let journal = Journal::new(connected.store.clone(), state, &prepared.context.lineage);
+        let journal = Arc::new(journal);
+        let mut recording = match self.recording.take_if(|_| plan.has_changes()) {
+            Some((recording, _)) => Some(recording),
+            None if plan.has_changes() => Some(
+                self.setup
+                    .interruptible(Recording::new(self.setup, &planned))
+                    .await?,
+            ),
+            None => None,
+        };
+        recording
+            .iter_mut()
+            .for_each(|it| it.add(&planned, &journal));
         let waiting = Waiting {
             timeout: options.timeout,
             no_wait: options.no_wait,
             reporter: reporter.clone(),
         };
-        Ok(apply::execute(prepared, journal, waiting, interrupt).await)
+        let on_begin = async {
+            OptionFuture::from(recording.as_mut().map(Recording::begin))
+                .await
+                .unwrap_or(Ok(()))
+        };
+        let Executed { report, excess } = apply::execute(
+            planned.prepared,
+            journal.clone(),
+            waiting,
+            interrupt,
+            on_begin,
+        )
+        .await;
+        let mut report = match self.report.take() {
+            Some(earlier) => earlier.followed_by(report),
+            None => report,
+        };
+        if let Some(mut recording) = recording {
+            recording.end(&journal, &mut report, reporter).await;
+            report.revision = recording.number();
+            self.recording = Some((recording, journal));
+            // From now on it is this run that changes the state.
+            self.source.expected = None;
+        }
+        let excess = excess.filter(|_| report.error.is_none());
+        self.report = Some(report);
+        Ok(excess)
     }
 }
 

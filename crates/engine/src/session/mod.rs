@@ -3,12 +3,16 @@
 
 mod applying;
 mod forget;
+mod history;
 mod inspect;
 mod offline;
 mod omitted_vars;
 mod open;
 mod planning;
 mod preparing;
+mod recipe;
+mod recording;
+mod rollback;
 mod source;
 mod state_commands;
 mod state_elsewhere;
@@ -19,6 +23,7 @@ pub use applying::{Approve, Review};
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
 use lodestate_model::{Masker, project::Project};
 pub use planning::Planned;
+pub use rollback::Back;
 use serde_json::{Map, Value};
 pub use source::{Loader, loader};
 use tokio_util::sync::CancellationToken;
@@ -35,9 +40,10 @@ use crate::{
         logs::{self, LogLine, LogOptions},
         status,
     },
-    options::Options,
+    options::{Options, Permit},
     report::{Rendered, Report, Retired},
     reporter::Reporter,
+    revision::{Revision, RevisionDetails},
 };
 
 /// Work on one project with one set of options. Clones are handles on the same work.
@@ -48,7 +54,8 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session on a project that has been loaded already. Without a `loader`, recorded
+    /// A session that looks at a project which has been loaded already. It does not know the
+    /// project's files, so to apply it takes [`Self::load`]. Without a `loader`, recorded
     /// vars have no effect.
     pub fn new(
         project: Arc<Project>,
@@ -133,6 +140,46 @@ impl Session {
         applying::apply(&self.setup, planned, review, approve)
             .boxed()
             .await
+    }
+
+    /// The revisions that are kept, oldest first.
+    pub async fn history(&self) -> Result<Vec<Revision>> {
+        self.run(history::all(&self.source, &self.setup)).await
+    }
+
+    /// One revision, and what it did.
+    pub async fn revision(&self, number: u64) -> Result<RevisionDetails> {
+        self.run(history::one(&self.source, &self.setup, number))
+            .await
+    }
+
+    /// A session on an earlier revision: to plan and apply that is a rollback. It is
+    /// interrupted along with this one.
+    pub async fn rollback(&self, back: Back) -> Result<Self> {
+        let source = self
+            .run(rollback::load(&self.source, &self.setup, back))
+            .await?;
+        let revision = source.replay.iter().map(|it| &it.revision);
+        let partial = revision.filter(|it| it.is_partial);
+        let mut options = Options {
+            targets: partial.flat_map(|it| it.targets.clone()).collect(),
+            delete_data: Permit::Nobody,
+            reset_vars: true,
+            ..Options::clone(&self.setup.options)
+        };
+        if let Back::FromFailure(failed) = back {
+            // What was permitted was the plan that has failed.
+            options.adopt = Permit::Nobody;
+            options.replace = Permit::Nobody;
+            options.reset = Permit::Nobody;
+            options.repin = false;
+            options.message = failed.map(|number| format!("revision {number} failed"));
+        }
+        let setup = Setup {
+            options: Arc::new(options),
+            ..self.setup.clone()
+        };
+        Ok(Self { source, setup })
     }
 
     /// Each instance's outputs as last applied, by instance name.

@@ -19,7 +19,9 @@ use crate::{
     owner,
     plan::vars,
     reporter::Reporter,
-    state::{KubernetesStore, Lease, Parts, Place, State, StateStore, StoredValue, ValueKey},
+    state::{
+        KubernetesStore, Lease, Parts, Place, Stamp, State, StateStore, StoredValue, ValueKey,
+    },
     targets::{Access, Targets},
 };
 
@@ -89,6 +91,11 @@ impl Opened {
             repin: options.repin,
             disposable: access.clusters().disposable,
         };
+        let replay = source.replay.as_deref();
+        let lock = match replay {
+            Some(replay) => LockFile::of(project, replay.pins.clone(), pinning),
+            None => LockFile::open(project, &files.private(), pinning)?,
+        };
         let sources = Sources {
             targets: Arc::new(Targets::new(
                 &project.id(),
@@ -98,12 +105,16 @@ impl Opened {
                 reporter,
             )),
             files: files.clone(),
-            lock: Arc::new(LockFile::open(project, &**files, pinning)?),
+            lock: Arc::new(lock),
             progress: reporter.downloads(),
             state_holder: project
                 .state
                 .cluster
                 .map(|index| project.instances[index].name.clone()),
+            state_connection: replay
+                .map(|it| it.state_connection.clone())
+                .unwrap_or_default(),
+            successors: replay.map(|it| it.successors.clone()).unwrap_or_default(),
             namespaces: [&project.state.namespace]
                 .into_iter()
                 .chain(&project.namespace)
@@ -112,7 +123,7 @@ impl Opened {
             tally: Default::default(),
             answers: Memo::default(),
         };
-        let mut secrets = Secrets::read(project, &**files, &reporter.masker);
+        let mut secrets = Secrets::read(project, &files.private(), &reporter.masker);
         if !access.clusters().reachable {
             secrets = secrets.with_mocks(project, &reporter.masker);
         }
@@ -265,6 +276,15 @@ impl Connected {
     /// The Namespace that holds the state.
     pub(super) fn state_namespace(&self) -> Key {
         Resource::namespaces().key(&self.place.cluster.id, "", &self.place.namespace)
+    }
+
+    pub(super) fn stamp(&self, state: &State) -> Stamp {
+        Stamp {
+            cluster: self.place.cluster.id.clone(),
+            namespace: self.place.namespace.clone(),
+            lineage: state.inventory.lineage.clone(),
+            serial: state.inventory.serial,
+        }
     }
 
     pub(super) async fn read_state(&self, parts: Parts) -> Result<Arc<State>> {

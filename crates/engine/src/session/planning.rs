@@ -60,6 +60,9 @@ pub(super) async fn make(
         }
         found
     };
+    if let Some(expected) = &source.expected {
+        expected.require(&connected.stamp(&state))?;
+    }
     let mut prepared = prepare(&source, &connected, state, setup, destroy, approved).await?;
     if !destroy && !resets {
         let refusal = Box::pin(omitted_vars::refusal(&source, setup, &prepared)).await?;

@@ -91,6 +91,7 @@ pub(super) async fn prepare(
         owner: evaluator.owner.clone(),
         permits: permits.clone(),
         recovered: Recovered::default(),
+        rollback: source.replay.as_ref().map(|it| it.rollback.clone()),
     };
     // Without a pin or an inventory, only what the project wants can tell what is its own.
     let wants = if destroy && (lock.is_unpinned() || !context.state.has_inventory()) {

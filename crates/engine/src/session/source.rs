@@ -1,13 +1,25 @@
 //! A project as its files and the recorded vars make it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
 
 use lodestate_model::{
     Registry,
     project::{self, Diagnostics, Files, LoadOptions, Loaded, Project},
+    question::Connect,
 };
 
-use crate::{error::Result, inputs::InputFiles, reporter::Reporter};
+use crate::{
+    error::Result,
+    inputs::{InputFiles, Pinned},
+    plan::Rollback,
+    reporter::Reporter,
+    revision::Revision,
+    state::Stamp,
+};
 
 /// Reads a project from its files, with these `--var` values of earlier applies.
 pub type Loader = Arc<dyn Fn(&dyn Files, &[(String, String)]) -> Loaded + Send + Sync>;
@@ -35,6 +47,21 @@ pub(super) struct Source {
     loader: Option<Loader>,
     /// The project as it was given, by someone who watches its files, as the designer does.
     given: Option<Arc<Project>>,
+    pub(super) replay: Option<Arc<Replay>>,
+    /// The state that a plan must find, if the run was decided on an earlier look at it.
+    pub(super) expected: Option<Stamp>,
+}
+
+/// What goes with a project that is read from a revision.
+pub(super) struct Replay {
+    pub(super) revision: Revision,
+    pub(super) rollback: Arc<Rollback>,
+    pub(super) pins: Pinned,
+    /// The secrets that have taken the places of those that its files name.
+    pub(super) successors: BTreeMap<String, String>,
+    pub(super) state_connection: OnceLock<Connect>,
+    /// The project that has found the state.
+    pub(super) checkout: Arc<Project>,
 }
 
 impl Source {
@@ -46,6 +73,8 @@ impl Source {
             recorded: Vec::new(),
             loader,
             given: Some(project.clone()),
+            replay: None,
+            expected: None,
             project,
         }
     }
@@ -69,6 +98,8 @@ impl Source {
                 recorded,
                 loader: Some(loader.clone()),
                 given: None,
+                replay: None,
+                expected: None,
             }),
             None => Err(diagnostics.into()),
         }
@@ -77,7 +108,7 @@ impl Source {
     /// The project as its files are now, with no recorded vars.
     pub(super) fn reload(&self) -> Result<Self> {
         match (&self.given, &self.loader) {
-            (None, Some(loader)) => Self::load(loader, self.files.afresh(), Vec::new()),
+            (None, Some(loader)) => self.load_again(loader, Vec::new()),
             (given, loader) => Ok(Self {
                 files: Arc::new(self.files.afresh()),
                 ..Self::given(
@@ -93,10 +124,43 @@ impl Source {
         let Some(loader) = self.loader.as_ref().filter(|_| recorded != self.recorded) else {
             return Ok(None);
         };
-        Ok(Some(Self {
+        self.load_again(loader, recorded).map(Some)
+    }
+
+    fn load_again(&self, loader: &Loader, recorded: Vec<(String, String)>) -> Result<Self> {
+        Ok(Self {
             given: self.given.clone(),
+            replay: self.replay.clone(),
+            expected: self.expected.clone(),
             ..Self::load(loader, self.files.afresh(), recorded)?
-        }))
+        })
+    }
+
+    /// The `--var` values that hold: those of this run, and the recorded ones.
+    pub(super) fn vars(&self) -> impl Iterator<Item = (String, String)> {
+        self.project.vars.iter().filter_map(|(name, var)| {
+            let recorded = self.recorded.iter().find(|(other, _)| other == name);
+            let value = var.given.as_ref().or(recorded.map(|(_, value)| value))?;
+            Some((name.clone(), value.clone()))
+        })
+    }
+
+    /// The project as it is on this machine.
+    fn checkout(&self) -> &Project {
+        self.replay
+            .as_ref()
+            .map_or(&self.project, |it| &it.checkout)
+    }
+
+    /// The folder of that.
+    pub(super) fn folder(&self) -> &Path {
+        let file = &self.checkout().file;
+        file.parent().unwrap_or(file)
+    }
+
+    /// How many revisions are kept.
+    pub(super) fn history_length(&self) -> usize {
+        self.checkout().state.history
     }
 
     pub(super) fn require_valid(&self) -> Result<()> {

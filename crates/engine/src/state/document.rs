@@ -4,15 +4,13 @@
 //! and names the others, which are written before it and never changed, so a reader sees
 //! the old document or the new.
 
-use std::io::{Read, Write as _};
-
 use base64::{Engine, engine::general_purpose::STANDARD};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
     format::{self, FORMAT, Versioned},
+    gzip,
     place::{LABEL, Place},
 };
 use crate::{
@@ -22,10 +20,10 @@ use crate::{
 };
 
 /// Well under the limit of 1 MiB for one object.
-const SHARD: usize = 700 * 1024;
-const FORMAT_ANNOTATION: &str = "lodestate.dev/format";
+pub(super) const SHARD: usize = 700 * 1024;
+pub(super) const FORMAT_ANNOTATION: &str = "lodestate.dev/format";
 const SHARDS_ANNOTATION: &str = "lodestate.dev/shards";
-const WRITER_ANNOTATION: &str = "lodestate.dev/writer";
+pub(super) const WRITER_ANNOTATION: &str = "lodestate.dev/writer";
 const DATA_KEY: &str = "state.json.gz";
 
 pub(super) struct Document {
@@ -123,10 +121,7 @@ impl Document {
                 .decode_vec(data, &mut packed)
                 .map_err(|error| damaged(&error))?;
         }
-        let mut text = Vec::new();
-        GzDecoder::new(&packed[..])
-            .read_to_end(&mut text)
-            .map_err(|error| damaged(&error))?;
+        let text = gzip::unpack(&packed).map_err(|error| damaged(&error))?;
         let content = T::parse(format, &text)
             .map_err(|error| damaged(&format!("at column {}", error.column())))?;
         Ok(Some(content))
@@ -157,11 +152,7 @@ impl Document {
 
     /// Returns the names of the further shards.
     async fn write(&mut self, place: &Place, content: &[u8]) -> Result<Vec<String>> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
-        let packed = encoder
-            .write_all(content)
-            .and_then(|()| encoder.finish())
-            .map_err(Error::new)?;
+        let packed = gzip::pack(content).map_err(Error::new)?;
         let (first, rest) = packed.split_at(packed.len().min(SHARD));
         let mut names = Vec::new();
         for shard in rest.chunks(SHARD) {

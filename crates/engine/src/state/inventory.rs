@@ -13,7 +13,10 @@ use super::{
     value_key::{Section, ValueKey},
     vars::Vars,
 };
-use crate::kinds;
+use crate::{
+    as_list, kinds,
+    revision::{Command, RunOutcome},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -44,6 +47,10 @@ impl Inventory {
         self.instances.is_empty() && self.entries.is_empty()
     }
 
+    pub(crate) fn last_run(&self) -> Option<&Run> {
+        self.applied.as_ref()?.run.as_ref()
+    }
+
     /// The entries that no search by label finds: patches, DNS records, and the claims
     /// that a StatefulSet has left.
     pub(super) fn unlabelled(&self) -> Vec<(EntryId, Entry)> {
@@ -65,28 +72,25 @@ impl Inventory {
     }
 }
 
+/// The last run that had changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Applied {
     /// `user@host`.
     pub(crate) by: String,
     pub(crate) at: Timestamp,
+    /// None in format 1.
+    #[serde(default)]
+    pub(crate) run: Option<Run>,
 }
 
-impl Applied {
-    pub(crate) fn now() -> Self {
-        let user = ["USER", "USERNAME", "LOGNAME"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok());
-        let host = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
-        let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-        Self {
-            by: format!("{user}@{host}"),
-            at: Timestamp::now(),
-        }
-    }
+/// What can be told about a revision with no right to Secrets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Run {
+    /// The project's id, which the state's name may have in a shorter form.
+    pub(crate) project: String,
+    pub(crate) revision: u64,
+    pub(crate) command: Command,
+    pub(crate) outcome: RunOutcome,
 }
 
 /// One instance as it was last applied.
@@ -190,6 +194,9 @@ pub(crate) struct Entry {
     /// Whether it is a workload's own Secret or ConfigMap.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) derived: bool,
+    /// Whether it was there before the project had it, so that no rollback deletes it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) adopted: bool,
     /// Why it was kept when it was no longer wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kept: Option<String>,
@@ -214,31 +221,8 @@ impl Entry {
             size: None,
             protect,
             derived: false,
+            adopted: false,
             kept: None,
         }
-    }
-}
-
-/// JSON keys must be text, so entries are stored as pairs.
-mod as_list {
-    use std::collections::BTreeMap;
-
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::{Entry, EntryId};
-
-    pub(super) fn serialize<S: Serializer>(
-        entries: &BTreeMap<EntryId, Entry>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(entries)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<BTreeMap<EntryId, Entry>, D::Error> {
-        Ok(Vec::<(EntryId, Entry)>::deserialize(deserializer)?
-            .into_iter()
-            .collect())
     }
 }

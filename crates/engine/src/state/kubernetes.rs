@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 
 use super::{
     document::Document,
+    history::History,
     inventory::Inventory,
     place::Place,
     snapshot::State,
@@ -101,7 +102,7 @@ impl StateStore for KubernetesStore {
     }
 
     /// Values are written first and removed last, so that no inventory refers to values
-    /// that are not there.
+    /// that are not there. The history goes before both, or nothing would lead to it.
     fn save(&self, state: Arc<State>, parts: Parts) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let has_values = !state.values.is_empty()
@@ -117,6 +118,9 @@ impl StateStore for KubernetesStore {
             drop(state);
 
             let mut documents = self.documents.lock().await;
+            if inventory.is_none() {
+                History::read(&self.place).await?.clear().await?;
+            }
             if values.is_some() {
                 documents.values.save(&self.place, values).await?;
             }

@@ -15,11 +15,12 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at},
 };
 
-use super::{inventory::Applied, place::Place};
+use super::place::Place;
 use crate::{
     code::Code,
     error::{Error, Result},
     kube::{ApiError, Fence, Resource, Write, with_deadline},
+    origin,
 };
 
 const DEFAULT_SECONDS: u64 = 15;
@@ -59,7 +60,7 @@ impl Lease {
             place: place.clone(),
             holder: format!(
                 "{} (process {}, run {})",
-                Applied::now().by,
+                origin::account(),
                 std::process::id(),
                 place.run
             ),

@@ -5,6 +5,8 @@ mod document;
 mod drafts;
 pub(crate) mod export;
 mod format;
+mod gzip;
+pub(crate) mod history;
 mod inventory;
 mod journal;
 mod kubernetes;
@@ -12,6 +14,7 @@ mod lease;
 mod outputs;
 mod place;
 mod snapshot;
+pub(crate) mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -20,13 +23,14 @@ mod values;
 mod vars;
 
 pub(crate) use drafts::Drafts;
-pub(crate) use inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory};
+pub(crate) use inventory::{Applied, Entry, EntryId, InstanceRecord, Inventory, Run};
 pub(crate) use journal::Journal;
 pub(crate) use kubernetes::KubernetesStore;
 pub(crate) use lease::Lease;
 pub(crate) use outputs::Outputs;
 pub(crate) use place::{LABEL, Place};
 pub(crate) use snapshot::{State, StateChange};
+pub(crate) use stamp::Stamp;
 #[cfg(test)]
 pub(crate) use store::MemoryStore;
 pub(crate) use store::{Parts, StateStore};

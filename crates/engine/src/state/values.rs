@@ -78,6 +78,9 @@ pub(crate) struct HookState {
     /// The objects that its hooks have made for good. Charts count on these outliving
     /// their template.
     pub(crate) made: BTreeSet<Key>,
+    /// Those of them that are new since its post hooks last succeeded. A rollback removes them.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) newly_made: BTreeSet<Key>,
     /// Its delete hooks, which run when the chart may no longer be at hand.
     pub(crate) delete_hooks: Vec<(Hook, Value)>,
     /// Whether its pre-delete hooks have succeeded.

@@ -126,7 +126,7 @@ fn build(
     let namespace = expander.namespace(layer.namespace.as_ref());
     let secrets = expander.secrets(&layer.secrets);
     expander.project(&document.body);
-    let state = state::location(&layer.state, &mut expander);
+    let state = state::settings(&layer.state, &mut expander);
     loaded.composites = expander.check_composites();
     loaded.outline = Outline {
         edges: expander.edges.into_iter().collect(),
@@ -134,8 +134,8 @@ fn build(
     };
 
     let (instances, slots) = keep_sound(expander.units, &secrets);
-    let (cluster, state_namespace) = state?;
-    let cluster = match cluster {
+    let state = state?;
+    let cluster = match state.cluster {
         Some(draft) => Some(slots[draft]?),
         // The cluster may be in whatever could not be understood.
         None if expander.problems.count() > 0 => return None,
@@ -153,10 +153,8 @@ fn build(
         vars,
         namespace,
         file: document.span.source.path.clone(),
-        state: StateSettings {
-            cluster,
-            namespace: state_namespace,
-        },
+        current_dir: options.current_dir.clone(),
+        state: StateSettings { cluster, ..state },
         secrets,
         empty_files: sources.empty.clone(),
         instances,

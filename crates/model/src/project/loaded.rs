@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -30,6 +31,8 @@ pub struct Project {
     pub namespace: Option<String>,
     /// The absolute path of its main file.
     pub file: PathBuf,
+    /// Where the relative paths of its `--var`s start.
+    pub current_dir: PathBuf,
     /// Where its state lives.
     pub state: StateSettings,
     /// Where its secrets come from.
@@ -67,10 +70,18 @@ pub struct StateSettings {
     pub cluster: Option<usize>,
     /// The namespace there.
     pub namespace: String,
+    /// How many revisions are kept.
+    pub history: usize,
+}
+
+impl StateSettings {
+    /// The namespace of a project that names none for its state.
+    pub const DEFAULT_NAMESPACE: &str = "lodestate";
 }
 
 /// Where a secret's value comes from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum SecretSource {
     /// An environment variable.
     Env(String),
@@ -83,7 +94,8 @@ pub enum SecretSource {
 }
 
 /// How a secret is generated.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Generated {
     /// Whether it has hex digits, rather than letters and digits.
     pub is_hex: bool,

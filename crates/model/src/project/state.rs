@@ -1,22 +1,21 @@
 //! Decides where a project's state lives.
 
 use super::{
-    Diagnostic, SYNTAX,
+    Diagnostic, SYNTAX, StateSettings,
     expand::{Draft, Expander},
     read::Section,
     suggest,
 };
+use crate::yaml::Node;
 
 const EXISTING_CLUSTER: &str = "k8s.existing-cluster.v1";
 const CLUSTER: &str = "k8s.cluster.v1";
-const DEFAULT_NAMESPACE: &str = "lodestate";
+const DEFAULT_HISTORY: usize = 10;
+const LONGEST_HISTORY: usize = 100;
 
-/// The draft that holds the state's cluster, if there is one, and the namespace there.
-/// `None` if an error leaves either in doubt.
-pub(super) fn location(
-    written: &Section,
-    expander: &mut Expander<'_>,
-) -> Option<(Option<usize>, String)> {
+/// The settings, with the index of a draft for their cluster. `None` if an error leaves
+/// the place in doubt.
+pub(super) fn settings(written: &Section, expander: &mut Expander<'_>) -> Option<StateSettings> {
     let before = expander.problems.count();
     let known = SYNTAX.fields(SYNTAX.state);
     for (name, entry) in written
@@ -38,7 +37,7 @@ pub(super) fn location(
     };
     let namespace = match given("namespace") {
         Some(node) => expander.label(node, "a namespace"),
-        None => Some(DEFAULT_NAMESPACE.to_owned()),
+        None => Some(StateSettings::DEFAULT_NAMESPACE.to_owned()),
     };
     let cluster = match given("cluster") {
         Some(node) => {
@@ -54,7 +53,25 @@ pub(super) fn location(
         .ok()?;
     let is_sound =
         expander.problems.count() == before && written.values().all(|entry| !entry.value.flawed);
-    is_sound.then_some((cluster, namespace?))
+    let history = given("history").and_then(|node| history(node, expander));
+    is_sound.then_some(StateSettings {
+        cluster,
+        namespace: namespace?,
+        history: history.unwrap_or(DEFAULT_HISTORY),
+    })
+}
+
+fn history(node: &Node, expander: &mut Expander<'_>) -> Option<usize> {
+    let count = node.text().and_then(|text| text.parse().ok());
+    let count = count.filter(|count| (1..=LONGEST_HISTORY).contains(count));
+    if count.is_none() {
+        let message =
+            format!("`history` must be a number of revisions from 1 to {LONGEST_HISTORY}");
+        expander
+            .problems
+            .report(Diagnostic::new(message).at(&node.span));
+    }
+    count
 }
 
 fn named(name: &str, units: &[Draft]) -> Result<usize, Diagnostic> {

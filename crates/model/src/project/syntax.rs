@@ -62,6 +62,9 @@ struct StateFields {
     cluster: Option<InstanceName>,
     /// The namespace there. Default: `lodestate`.
     namespace: Option<String>,
+    /// How many revisions are kept, beside those that a rollback would go to. Default: 10.
+    #[schemars(range(min = 1, max = 100))]
+    history: Option<u32>,
 }
 
 // Any value. The forms are spelt out so that the designer offers a text field for a new var.

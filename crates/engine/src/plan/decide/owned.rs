@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     by_hand, creation, pods, replace,
     resolved::{Phase, Resolved},
-    update,
+    sparing, update,
 };
 use crate::{
     code::Code,
@@ -24,7 +24,7 @@ use crate::{
         diff,
     },
     report::Action,
-    state,
+    state::{self, Entry},
 };
 
 pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) -> Result<Decision> {
@@ -34,6 +34,15 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: Option<Arc<Value>>) ->
         recorded,
         ..
     } = resolved;
+    let own = live
+        .as_ref()
+        .filter(|it| context.owner.owns(it, recorded.uid()));
+    if context.rollback.is_some() && own.is_some() == live.is_some() {
+        let staying = own.filter(|it| !is_terminating(it));
+        if let Some(decision) = Box::pin(sparing::object(resolved, staying)).await? {
+            return Ok(decision);
+        }
+    }
     let live = match live {
         Some(live) if !is_terminating(&live) => live,
         leaving => return create(resolved, leaving).await,
@@ -154,7 +163,9 @@ async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<
     let entry = resolved.recorded.entry.as_ref();
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
-    if let Some(entry) = entry.filter(|entry| expires && wanted.is_done_in(entry)) {
+    // A rollback records a Job as done though it leaves none.
+    let may_be_gone = |entry: &&Entry| expires || (is_job && entry.uid.is_none());
+    if let Some(entry) = entry.filter(may_be_gone).filter(|it| wanted.is_done_in(it)) {
         // A run that did not wait for it has recorded it as done.
         let (events, selection) = jobs::warnings(&wanted.key().namespace);
         let events = resolved

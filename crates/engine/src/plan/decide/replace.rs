@@ -159,7 +159,8 @@ pub(super) async fn decide(
 
     // A Job is there to be run, and running it again is all that replacing it does.
     let may_replace = kinds::of(key).lifetime == Lifetime::Job
-        || context.permits.replace.allows(&wanted.instance);
+        || context.permits.replace.allows(&wanted.instance)
+        || (context.rollback.as_ref()).is_some_and(|it| it.replaceable.contains(&key.to_string()));
     let refuse = |code| Error::of(code, reason).about(key);
     let refusal = match &verdict {
         Verdict::Keep(obstacle) if obstacle.firm => Some(refuse(Code::HoldsData).advise(format!(

@@ -12,7 +12,7 @@ use crate::{
     owner,
     plan::{
         context::{Context, Recorded},
-        decision::{Decision, ObservedFacts, field_digest, request_digest},
+        decision::{Decision, ObservedFacts, field_digest, is_asked_as_in},
         observed::{DryRun, ObservedCluster, Reply},
     },
 };
@@ -71,12 +71,8 @@ impl Resolved<'_> {
 
     /// Whether the project asks for what it did when the object was last written.
     pub(super) fn is_asked_as_before(&self) -> bool {
-        let recorded = self
-            .recorded
-            .entry
-            .as_ref()
-            .and_then(|entry| entry.sync_digest.as_ref());
-        recorded.is_some_and(|digest| digest.starts_with(&request_digest(self.wanted)))
+        let entry = self.recorded.entry.as_ref();
+        entry.is_some_and(|entry| is_asked_as_in(self.wanted, entry))
     }
 
     /// Whether a dry run may have failed for want of something that the apply will have

@@ -11,7 +11,7 @@ use super::{
     replace,
     resolved::Resolved,
     rivals::{self, Merge},
-    unique, yielding,
+    sparing, unique, yielding,
 };
 use crate::{
     error::{Error, Result},
@@ -37,11 +37,27 @@ pub(super) async fn decide(
     adopting: bool,
     reset: BTreeSet<Path>,
 ) -> Result<Decision> {
-    let wanted = resolved.wanted;
-    let kind = kinds::of(wanted.key());
     let mut body = resolved.marked();
     body["metadata"]["uid"] = live["metadata"]["uid"].clone();
-    let copies_live_values = yielding::give_way(resolved, &live, &mut body).await?;
+    let gives_way = yielding::give_way(resolved, &live, &mut body).await?;
+    let spared = sparing::fields(resolved, &live, &mut body);
+    let copies_live_values = gives_way || !spared.is_empty();
+    let mut decision = with_body(resolved, live, body, copies_live_values, adopting, reset).await?;
+    decision.spared = spared;
+    decision.facts = decision.recordable(decision.facts.clone());
+    Ok(decision)
+}
+
+async fn with_body(
+    resolved: &Resolved<'_>,
+    live: Arc<Value>,
+    mut body: Value,
+    copies_live_values: bool,
+    adopting: bool,
+    reset: BTreeSet<Path>,
+) -> Result<Decision> {
+    let wanted = resolved.wanted;
+    let kind = kinds::of(wanted.key());
     let guess = || diff::overlaid(&live, wanted.body());
     if let Some(pointer) =
         (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it))

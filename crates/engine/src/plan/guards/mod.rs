@@ -7,6 +7,7 @@ mod identity;
 mod likely_renames;
 mod live;
 mod names;
+mod old_credentials;
 mod passwords;
 mod records;
 mod routes;
@@ -32,7 +33,10 @@ pub(super) async fn refusals(
     }
     // Each of those explains whatever the others would find.
     if refusals.is_empty() {
-        refusals.extend(doubts::refusals(context, plan));
+        match context.rollback {
+            Some(_) => refusals.extend(old_credentials::refusals(context, plan)),
+            None => refusals.extend(doubts::refusals(context, plan)),
+        }
         refusals.extend(contents::refusals(context, plan));
         refusals.extend(passwords::refusals(context, plan).await?);
         refusals.extend(routes::refusals(context, plan).await?);

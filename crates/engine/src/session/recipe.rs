@@ -1,0 +1,57 @@
+//! What a revision keeps beside its files: how to apply it again, and what it did.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use lodestate_model::{names, project::SecretSource};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{inputs::Pinned, report::Change};
+
+/// It holds no secret's value.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Recipe {
+    /// Where its main file was. Absolute paths in the project then mean what they did.
+    pub(super) file: String,
+    pub(super) current_dir: String,
+    /// The `--var` values that held, but for the `credential_vars`.
+    pub(super) vars: Vec<(String, String)>,
+    /// The vars that are named like credentials, and whether a `--var` held for each.
+    pub(super) credential_vars: BTreeMap<String, bool>,
+    pub(super) pins: Pinned,
+    /// The paths of files are from the project's folder, if they are in it.
+    pub(super) secrets: BTreeMap<String, SecretSource>,
+    /// The first names of the instances that referred to each generated secret.
+    pub(super) users: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Log {
+    /// While the run is under way, all that it has planned.
+    pub(super) changes: Vec<Change>,
+    pub(super) not_reached: Vec<Change>,
+    pub(super) failures: Vec<String>,
+    /// Those of the databases in the instances that succeeded.
+    pub(super) database_images: BTreeSet<String>,
+}
+
+/// `source` with the path of its file passed through `change`.
+pub(super) fn with_path(
+    source: &SecretSource,
+    change: impl Fn(&PathBuf) -> PathBuf,
+) -> SecretSource {
+    match source {
+        SecretSource::File(path) => SecretSource::File(change(path)),
+        other => other.clone(),
+    }
+}
+
+/// How a revision knows a secret's value again.
+pub(super) fn secret_digest(key: &str, value: &str) -> String {
+    names::digest(&json!(["secret", key, value]))
+}

@@ -1,0 +1,75 @@
+//! What the revisions since the target have done that a rollback cannot undo.
+
+use crate::{
+    report::{Action, Change},
+    revision::{Revision, RunOutcome},
+    session::recipe::Log,
+};
+
+/// More effects of one revision than this are counted.
+const MOST_NAMED: usize = 8;
+
+/// The warnings of a rollback to `target`, given the `later` revisions that are kept.
+pub(super) fn warnings(target: &Revision, later: &[(&Revision, Log)]) -> Vec<String> {
+    let number = target.revision;
+    let mut warnings = Vec::new();
+    if !target.is_good() {
+        warnings.push(format!("revision {number} did not succeed"));
+    }
+    if target.is_partial {
+        let targets = target.targets.join("`, `");
+        warnings.push(format!(
+            "revision {number} applied only `{targets}`, so only that goes back"
+        ));
+    }
+    for (revision, log) in later {
+        let mut effects = Vec::from_iter(log.changes.iter().filter_map(effect));
+        if effects.len() > MOST_NAMED {
+            let rest = effects.split_off(MOST_NAMED).len();
+            effects.push(format!(
+                "{rest} more, which `lodestate history {}` shows",
+                revision.revision
+            ));
+        }
+        let has = match revision.outcome {
+            RunOutcome::Unfinished => "may have",
+            _ => "has",
+        };
+        if !effects.is_empty() {
+            warnings.push(format!(
+                "a rollback cannot undo that revision {} {has} {}",
+                revision.revision,
+                effects.join(", ")
+            ));
+        }
+    }
+    let last = later.last().map_or(number, |(it, _)| it.revision);
+    if last - number > later.len() as u64 {
+        warnings.push(format!(
+            "not all the revisions since {number} are kept, so they may have run more Jobs or deleted more data"
+        ));
+    }
+    warnings
+}
+
+fn effect(change: &Change) -> Option<String> {
+    let Change {
+        action,
+        kind,
+        object,
+        ..
+    } = change;
+    match (action, kind.as_str()) {
+        (Action::Run, "Job" | "Pod") | (Action::Create | Action::Replace, "Job") => {
+            Some(format!("run {object}"))
+        }
+        (Action::Delete | Action::Replace, "PersistentVolumeClaim" | "PersistentVolume") => {
+            Some(format!("deleted the data of {object}"))
+        }
+        (Action::Delete | Action::Replace, "CustomResourceDefinition") => {
+            Some(format!("deleted the objects of {object}"))
+        }
+        (Action::Drop, _) => Some(format!("dropped the {object}")),
+        _ => None,
+    }
+}

@@ -1,0 +1,9 @@
+//! A rollback is an apply of an earlier revision's files and vars, with today's secrets.
+//! Its old objects would bring back old addresses, expired certificates and retired passwords.
+
+mod lasting;
+mod secrets;
+mod source;
+
+pub use source::Back;
+pub(super) use source::load;
