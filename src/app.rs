@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -142,15 +142,17 @@ impl App {
     /// Begins a run on the project. From now on its progress is shown, its secrets are
     /// masked, and signals reach it.
     pub(crate) fn session(&self, options: Options) -> Result<Session> {
-        self.session_with(self.load_options()?, options)
+        self.session_on(&self.file()?, self.load_options()?, options)
     }
 
-    pub(crate) fn session_with(
+    /// The same for the project whose main file is `file`.
+    pub(crate) fn session_on(
         &self,
+        file: &Path,
         load_options: LoadOptions,
         options: Options,
     ) -> Result<Session> {
-        let file = load_options.current_dir.join(self.file()?);
+        let file = load_options.current_dir.join(file);
         let loader = lodestate_engine::loader(file.clone(), load_options, self.registry.clone());
         if !options.show_secrets {
             self.output.mask_with(&self.masker);

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodestate_engine::Staged;
+use lodestate_engine::{Code, SavedPlan, Staged};
 use lodestate_model::yaml;
 
 use crate::failure::{Failure, Result};
@@ -41,6 +41,25 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
         fs::write(path, text)
     };
     written.map_err(Failure::on("write", path))
+}
+
+/// Writes a plan file, and never over anything else, such as the project.
+pub(crate) fn write_plan(path: &Path, plan: &SavedPlan) -> Result<()> {
+    let old = path.is_file().then(|| fs::read(path)).transpose();
+    let old = old.map_err(Failure::on("write", path))?.unwrap_or_default();
+    if !old.is_empty() && !SavedPlan::is_one(&String::from_utf8_lossy(&old)) {
+        let message = format!(
+            "{} is not a plan file, so it is not overwritten: choose another name",
+            path.display()
+        );
+        return Err(Failure::of(Code::File, message));
+    }
+    write(path, &plan.text()?)
+}
+
+pub(crate) fn read_plan(path: &Path) -> Result<SavedPlan> {
+    let plan = SavedPlan::parse(&read_or_stdin(path)?);
+    Ok(plan.map_err(|error| error.about(format!("cannot apply {}", path.display())))?)
 }
 
 fn replace(

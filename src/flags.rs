@@ -221,7 +221,7 @@ pub(crate) fn permit(values: &[String]) -> Permit {
 pub(crate) struct Execution {
     /// Do not ask for confirmation
     #[arg(short, long)]
-    pub(crate) yes: bool,
+    yes: bool,
 
     /// How long an instance that sets no timeout may take, such as 90s or 10m
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -236,7 +236,26 @@ pub(crate) struct Execution {
     message: Option<String>,
 }
 
+/// How a plan gets its approval.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Consent {
+    /// At a prompt.
+    Asked,
+    /// Beforehand, for any plan.
+    Given,
+    /// By a plan file, for that plan alone.
+    Saved,
+}
+
 impl Execution {
+    pub(crate) fn consent(&self) -> Consent {
+        if self.yes {
+            Consent::Given
+        } else {
+            Consent::Asked
+        }
+    }
+
     pub(crate) fn set(&self, options: &mut Options) {
         options.timeout = self.timeout;
         options.no_wait = self.no_wait;

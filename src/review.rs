@@ -11,6 +11,7 @@ use crate::{
     app::App,
     ask,
     failure::{self, Exit, Result},
+    flags::Consent,
     show,
     text::{self, Text},
 };
@@ -18,7 +19,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Reviewer {
     pub(crate) app: Arc<App>,
-    pub(crate) yes: bool,
+    pub(crate) consent: Consent,
     pub(crate) verbose: bool,
 }
 
@@ -94,7 +95,7 @@ impl Reviewer {
         let output = &self.app.output;
         // Nobody should confirm a plan that went to a file or a pipe unseen.
         let is_redirected = output.is_json() || !std::io::stdout().is_terminal();
-        if is_redirected && !self.yes && ask::is_possible() {
+        if is_redirected && self.consent == Consent::Asked && ask::is_possible() {
             output.say(show::plan::plan(plan, self.verbose));
         }
         if !output.is_json() {
@@ -107,7 +108,8 @@ impl Reviewer {
         if !plan.has_changes {
             return Ok(Review::Skipped);
         }
-        if !self.yes {
+        let asks = self.consent == Consent::Asked;
+        if asks {
             let question = match plan.rolls_back_to {
                 Some(number) => &format!("Roll back to revision {number}?"),
                 None if plan.destroy => "Destroy these objects?",
@@ -116,11 +118,7 @@ impl Reviewer {
             ask::confirm_or(&self.app, question, otherwise).await?;
         }
         self.app.output.say(Text::of(text::PLAIN, ""));
-        Ok(if self.yes {
-            Review::Skipped
-        } else {
-            Review::Done
-        })
+        Ok(if asks { Review::Done } else { Review::Skipped })
     }
 
     /// Reviews each plan that takes the place of the approved one, and leaves it in `latest`.
@@ -133,7 +131,7 @@ impl Reviewer {
                 output.clear_bars();
                 // The JSON comes at the end and has only the last plan, so the log is
                 // where each one stands.
-                if output.is_json() && reviewer.yes {
+                if output.is_json() && reviewer.consent != Consent::Asked {
                     output.say(show::plan::plan(&plan, reviewer.verbose));
                 }
                 if !output.is_json() {
@@ -142,6 +140,12 @@ impl Reviewer {
                 reviewer.show(&plan);
                 if !plan.refusals.is_empty() {
                     return Err(Error::of(Code::NotApproved, "the new plan is refused"));
+                }
+                if reviewer.consent == Consent::Saved {
+                    return Err(Error::of(
+                        Code::PlanChanged,
+                        "the run has stopped. Plan again",
+                    ));
                 }
                 reviewer
                     .confirm(&plan, "the new plan was not applied")

@@ -85,7 +85,6 @@ impl Text {
         &self.0
     }
 
-    #[cfg(test)]
     pub(crate) fn plain(&self) -> String {
         self.0.iter().map(|span| span.words.as_str()).collect()
     }

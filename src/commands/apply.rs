@@ -1,12 +1,13 @@
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use lodestate_engine::{Back, Report, Session};
+use lodestate_engine::{Back, Options, Report, SavedPlan, Session};
 use serde_json::{Value, json};
 
 use crate::{
     app::App,
     failure::{Exit, Result},
-    flags::{Execution, Intent, Planning},
+    files,
+    flags::{Consent, Execution, Intent, Planning},
     review::Reviewer,
     show::progress,
     text::{self, Text},
@@ -22,6 +23,10 @@ use crate::{
 #[derive(clap::Args)]
 #[command(visible_alias = "up")]
 pub(crate) struct Apply {
+    /// A file of `plan --out`: apply that plan with its vars and flags, or nothing if it is stale
+    #[arg(value_name = "PLAN_FILE", conflicts_with_all = ["target", "adopt", "replace", "reset", "reset_vars", "delete_data", "repin"])]
+    plan: Option<PathBuf>,
+
     /// If the run fails, take the whole project back to the last good revision, and exit with 1
     #[arg(long, conflicts_with = "no_wait")]
     rollback_on_failure: bool,
@@ -42,11 +47,20 @@ impl Apply {
         self.planning.set(&mut options);
         self.intent.set(&mut options);
         self.execution.set(&mut options);
-        let session = app.session(options)?;
-        let planned = progress::during(&app.output, "Planning", session.plan()).await?;
+        let saved = self.plan.as_deref().map(files::read_plan).transpose()?;
+        let session = match &saved {
+            Some(saved) => session_for(app, saved, options)?,
+            None => app.session(options)?,
+        };
+        let planned = match &saved {
+            Some(saved) => {
+                progress::during(&app.output, "Planning", session.plan_saved(saved)).await?
+            }
+            None => progress::during(&app.output, "Planning", session.plan()).await?,
+        };
         let reviewer = Reviewer {
             app: app.clone(),
-            yes: self.execution.yes,
+            consent: saved.map_or(self.execution.consent(), |_| Consent::Saved),
             verbose: self.planning.verbose,
         };
         let ended = reviewer.carry_out(&session, planned).await?;
@@ -59,6 +73,23 @@ impl Apply {
             None => Ok(ended.finish(app)),
         }
     }
+}
+
+/// The command line's own choices come first, so that one which differs is refused.
+fn session_for(app: &App, saved: &SavedPlan, mut options: Options) -> Result<Session> {
+    saved.configure(&mut options);
+    let mut load = app.load_options()?;
+    if load.environment.is_none() && !load.no_environment {
+        load.environment.clone_from(&saved.environment);
+        load.no_environment = saved.environment.is_none();
+    }
+    load.vars.splice(..0, saved.vars.clone());
+    let own = PathBuf::from(&saved.file);
+    let file = match app.flags.file {
+        None if own.is_file() => own,
+        _ => app.file()?,
+    };
+    app.session_on(&file, load, options)
 }
 
 /// Whoever interrupts a run wants it to stop, and one that has not begun leaves nothing to undo.
@@ -83,7 +114,7 @@ async fn roll_back(
         let session = session.rollback(Back::FromFailure(failed)).await?;
         let planned = progress::during(&output, "Planning", session.plan()).await?;
         Reviewer {
-            yes: true,
+            consent: Consent::Given,
             ..reviewer
         }
         .carry_out(&session, planned)

@@ -35,7 +35,7 @@ impl Destroy {
         let planned = progress::during(&app.output, "Planning", session.plan_destroy()).await?;
         let reviewer = Reviewer {
             app: app.clone(),
-            yes: self.execution.yes,
+            consent: self.execution.consent(),
             verbose: self.planning.verbose,
         };
         Ok(reviewer.carry_out(&session, planned).await?.finish(app))

@@ -1,10 +1,14 @@
+use std::path::PathBuf;
+
 use serde_json::json;
 
 use crate::{
     app::App,
     failure::{Exit, Result},
+    files,
     flags::{Intent, Planning},
     show::{self, progress},
+    text::{self, Text},
 };
 
 /// Show what apply would change, field by field; writes nothing
@@ -21,6 +25,18 @@ pub(crate) struct Plan {
     #[arg(long)]
     destroy: bool,
 
+    /// Save the plan for `lodestate apply FILE`; the file holds no secret
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+
+    /// How to print the plan
+    #[arg(long, value_enum, default_value_t, conflicts_with = "json")]
+    format: Format,
+
+    /// Make no dry run, so that the rights to get and list are enough
+    #[arg(long)]
+    read_only: bool,
+
     #[command(flatten)]
     intent: Intent,
 
@@ -28,23 +44,46 @@ pub(crate) struct Plan {
     planning: Planning,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// For a terminal
+    #[default]
+    Text,
+    /// For a comment on a pull request
+    Markdown,
+}
+
 impl Plan {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let mut options = app.options();
         self.planning.set(&mut options);
         self.intent.set(&mut options);
+        options.read_only = self.read_only;
         let session = app.session(options)?;
+        let output = &app.output;
         let planned = if self.destroy {
-            progress::during(&app.output, "Planning", session.plan_destroy()).await?
+            progress::during(output, "Planning", session.plan_destroy()).await?
         } else {
-            progress::during(&app.output, "Planning", session.plan()).await?
+            progress::during(output, "Planning", session.plan()).await?
         };
         let plan = planned.view();
-        if app.output.is_json() {
-            app.output.json(json!(plan));
-        } else {
-            app.output
-                .print(show::plan::plan(plan, self.planning.verbose));
+        let out = self.out.as_ref().filter(|_| plan.refusals.is_empty());
+        if let Some(file) = out {
+            files::write_plan(file, &session.save(&planned)?)?;
+        }
+        let verbose = self.planning.verbose;
+        match self.format {
+            Format::Text => output.result(json!(plan), || show::plan::plan(plan, verbose)),
+            Format::Markdown => {
+                output.document(&show::markdown::plan(plan, verbose, &|it| output.clean(it)))
+            }
+        }
+        if let Some(file) = out {
+            let words = format!(
+                "Saved to {}, which `lodestate apply FILE` applies.",
+                file.display()
+            );
+            output.say(Text::of(text::DIM, words));
         }
         Ok(if !plan.refusals.is_empty() {
             Exit::Failed

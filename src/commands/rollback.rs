@@ -65,7 +65,7 @@ impl Rollback {
         }
         let reviewer = Reviewer {
             app: app.clone(),
-            yes: self.execution.yes,
+            consent: self.execution.consent(),
             verbose,
         };
         Ok(reviewer.carry_out(&session, planned).await?.finish(app))

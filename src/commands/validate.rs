@@ -50,7 +50,7 @@ struct Checked {
 }
 
 async fn check(app: &App, options: LoadOptions) -> Result<Checked> {
-    let session = app.session_with(options, app.options())?;
+    let session = app.session_on(&app.file()?, options, app.options())?;
     Ok(Checked {
         warnings: session.validate().await?,
         id: session.project().id(),

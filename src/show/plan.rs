@@ -47,17 +47,11 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
         [] => plan.project.clone(),
         clusters => format!("{} on {}", plan.project, clusters.join(", ")),
     };
-    // Where an object lives is worth saying only if there is a choice.
-    let scattered = plan.clusters.len() > 1
-        || plan
-            .changes
-            .iter()
-            .any(|it| it.cluster != plan.changes[0].cluster);
-    let is_brief = |change: &Change| plan.is_first && !verbose && change.action == Action::Create;
+    let is_brief = |change: &Change| is_brief(plan, change, verbose);
     changes(
         &mut text,
         &plan.changes,
-        scattered,
+        is_scattered(plan),
         |it| !is_brief(it),
         verbose,
     );
@@ -79,9 +73,7 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
     }
     if plan.has_changes && !plan.changes.is_empty() {
         text.add(text::BOLD, format!("{}: ", title(plan, &subject)));
-        totals(&mut text, &plan.changes, |number, look| {
-            format!("{number} to {}", look.verb)
-        });
+        planned_totals(&mut text, &plan.changes);
         if plan.unchanged > 0 {
             text.add(text::PLAIN, format!(", {} unchanged", plan.unchanged));
         }
@@ -116,6 +108,23 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
             .line(text::PLAIN, format!(" for {subject}: {objects} {state}."));
     }
     text
+}
+
+/// Where an object lives is worth saying only if there is a choice.
+pub(super) fn is_scattered(plan: &PlanView) -> bool {
+    let mut changes = plan.changes.iter();
+    plan.clusters.len() > 1 || changes.any(|it| it.cluster != plan.changes[0].cluster)
+}
+
+/// Whether `change` is shown without its fields.
+pub(super) fn is_brief(plan: &PlanView, change: &Change, verbose: bool) -> bool {
+    plan.is_first && !verbose && change.action == Action::Create
+}
+
+pub(super) fn planned_totals(text: &mut Text, changes: &[Change]) {
+    totals(text, changes, |number, look| {
+        format!("{number} to {}", look.verb)
+    });
 }
 
 fn title(plan: &PlanView, subject: &str) -> String {

@@ -67,4 +67,4 @@ pub use report::{
     Retired,
 };
 pub use revision::{Command, Revision, RevisionDetails, RunOutcome};
-pub use session::{Approve, Back, Loader, Planned, Review, Session, loader};
+pub use session::{Approve, Back, Loader, Planned, Review, SavedPlan, Session, loader};

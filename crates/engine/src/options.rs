@@ -3,6 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use lodestate_model::{Masker, names};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     code::Code,
@@ -39,6 +40,8 @@ pub struct Options {
     pub repin: bool,
     /// How long an instance that sets no `timeout` may take.
     pub timeout: Option<Duration>,
+    /// Plan with no dry run, which the server would authorise as a write.
+    pub read_only: bool,
     /// Do not wait for readiness.
     pub no_wait: bool,
     /// What the history is to say about the run.
@@ -103,7 +106,8 @@ impl Permits {
 }
 
 /// Whom a dangerous step is allowed for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Permit {
     /// No instance.
     #[default]

@@ -83,6 +83,7 @@ pub(crate) async fn execute(
                 is_writing: plan.has_changes(),
                 context,
                 plan,
+                approval: Default::default(),
                 journal,
                 outcomes,
             },

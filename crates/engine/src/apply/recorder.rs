@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use super::outcomes::Outcomes;
@@ -24,6 +24,8 @@ use crate::{
 pub(super) struct Recorder {
     pub(super) context: Arc<Context>,
     pub(super) plan: Arc<Plan>,
+    /// A run that only creates, or changes nothing, never needs it.
+    pub(super) approval: OnceLock<Approval>,
     pub(super) journal: Arc<Journal>,
     pub(super) outcomes: Outcomes,
     /// Whether the plan has changes. If not, the run holds no lease, and nothing is recorded.
@@ -31,8 +33,8 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn approval(&self) -> Approval<'_> {
-        Approval::of(&self.plan)
+    pub(super) fn approval(&self) -> &Approval {
+        self.approval.get_or_init(|| Approval::of(&self.plan))
     }
 
     /// Records all that the plan knows it will write.

@@ -245,6 +245,11 @@ impl LockFile {
             .find(|it| lodestate_model::chart::is_exact(it))
     }
 
+    /// The digest of each download that this run has used.
+    pub(crate) fn downloads(&self) -> BTreeMap<String, String> {
+        self.seen.lock().downloads.clone()
+    }
+
     pub(crate) fn pin_download(&self, name: &str, sha256: &str) {
         self.seen
             .lock()

@@ -46,6 +46,8 @@ pub(crate) struct Kind {
     pub(crate) preparations: fn(&Value, &Value) -> Vec<Preparation>,
     /// For a kind whose errors blame the whole `spec`, the fields that can change in place.
     pub(crate) mutable_fields: &'static [&'static str],
+    /// For a plan with no dry run, the fields that are known not to.
+    pub(crate) immutable_fields: &'static [&'static str],
     /// The pointer of a field that the live object has, and that the server would keep though the
     /// manifest lacks it.
     pub(crate) sticky_field: fn(&Value, &Value) -> Option<&'static str>,
@@ -119,6 +121,7 @@ const OTHER: Kind = Kind {
     size: None,
     preparations: |_, _| Vec::new(),
     mutable_fields: &[],
+    immutable_fields: &[],
     sticky_field: |_, _| None,
     sticky_default: |_| None,
     claims: |_| Vec::new(),
@@ -146,6 +149,7 @@ const PODS: Kind = Kind {
 };
 const ROLLOUT: Kind = Kind {
     ready_by: ReadyBy::Rollout,
+    immutable_fields: &["spec.selector"],
     ..PODS
 };
 const GATEWAY_API: Kind = Kind {
@@ -186,6 +190,11 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             ready_by: ReadyBy::MountingPod,
             keep_controlled: volumes::keep_binding,
             size: Some(volumes::REQUESTED_SIZE),
+            immutable_fields: &[
+                "spec.accessModes",
+                "spec.storageClassName",
+                "spec.volumeMode",
+            ],
             ..CORE
         },
         // The token controller deletes a token Secret whose account is missing, so
@@ -193,6 +202,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         ("", "Secret") => &Kind {
             rank: 2,
             is_secret: true,
+            immutable_fields: &["type"],
             readiness: |live, _| resources::secret(live),
             ready_by: ReadyBy::ControlPlane,
             ..CORE
@@ -256,6 +266,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             name_limit: Some(63),
             lifetime: Lifetime::Job,
             readiness: workloads::job,
+            immutable_fields: &["spec.completionMode", "spec.selector", "spec.template"],
             ..PODS
         },
         ("autoscaling", _) => &Kind {
@@ -296,9 +307,11 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             ..FRONT
         },
         // Someone who is no admin may bind only a role that exists.
-        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => {
-            &Kind { rank: 2, ..OTHER }
-        }
+        ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &Kind {
+            rank: 2,
+            immutable_fields: &["roleRef"],
+            ..OTHER
+        },
         ("rbac.authorization.k8s.io", _) => &Kind {
             keep_controlled: controlled::aggregated_rules,
             ..SETTING

@@ -9,6 +9,8 @@ use crate::{code::Code, error::Error};
 pub(super) const LOCK_LOST: &str =
     "this run does not hold the project's lock, so it stopped writing: run it again";
 
+const NOT_ASKED: &str = "a read-only plan makes no dry run";
+
 pub(super) type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// The server reports these faults of a manifest as internal errors of its own.
@@ -87,6 +89,15 @@ impl ApiError {
             causes: Vec::new(),
             retryable: false,
         }
+    }
+
+    /// In place of the answer to a dry run, for a run that may make none.
+    pub(crate) fn not_asked() -> Self {
+        Self::local(NOT_ASKED)
+    }
+
+    pub(crate) fn was_not_asked(&self) -> bool {
+        self.code == 0 && self.message == NOT_ASKED
     }
 
     /// Why there was no answer, for a trace. A failure of the network is given in full.

@@ -19,12 +19,13 @@ use super::{
     hooks::HookRun,
     operations::{Operation, Plan},
     removal::Removal,
+    terms::{Digester, Terms, WriteTerms},
     values::ValueOperation,
 };
 use crate::{
     code::Code,
     error::{Error, Result},
-    report::{Action, FieldChange},
+    report::Action,
 };
 
 /// Succeeds if everything that `fresh` does is within `approved`.
@@ -32,75 +33,61 @@ pub(crate) fn covers(approved: &Plan, fresh: &Plan) -> Result<()> {
     if approved.lineage.is_some() && fresh.lineage.is_some() && approved.lineage != fresh.lineage {
         return Err(beyond("the state", "it is another one"));
     }
-    // An unknown value excuses a difference only as long as nothing else can have caused it.
-    let approval = Approval {
-        plan: approved,
-        same_inputs: approved.inputs == fresh.inputs,
-    };
-    fresh
-        .operations()
-        .try_for_each(|operation| approval.covers(operation))
-}
-
-/// Whether `other`, which is a plan of other inputs, does all of `operation` too.
-pub(crate) fn is_within(other: &Plan, operation: Operation<'_>) -> bool {
-    let approval = Approval {
-        plan: other,
-        same_inputs: false,
-    };
-    approval.covers(operation).is_ok()
+    match approved.inputs == fresh.inputs {
+        true => Approval::of(approved).covers_plan(fresh),
+        false => Approval::for_other_inputs(approved).covers_plan(fresh),
+    }
 }
 
 /// An approved plan, as the measure of single operations.
-#[derive(Clone, Copy)]
-pub(crate) struct Approval<'a> {
-    plan: &'a Plan,
-    same_inputs: bool,
-}
+pub(crate) struct Approval(pub(crate) Terms);
 
-impl<'a> Approval<'a> {
-    /// For the apply of `plan` itself.
-    pub(crate) fn of(plan: &'a Plan) -> Self {
-        Self {
-            plan,
-            same_inputs: true,
-        }
+impl Approval {
+    /// For the apply of `plan` itself, or of another plan of the same inputs.
+    pub(crate) fn of(plan: &Plan) -> Self {
+        Self(Terms::of(plan, Digester::default()))
     }
 
-    pub(crate) fn covers(self, operation: Operation<'_>) -> Result<()> {
-        if operation.is_bookkeeping() && self.plan.has_changes() {
+    /// An unknown value excuses a difference only as long as nothing else can have caused it.
+    pub(crate) fn for_other_inputs(plan: &Plan) -> Self {
+        let mut approval = Self::of(plan);
+        approval.0.provisional.clear();
+        approval
+    }
+
+    pub(crate) fn covers_plan(&self, fresh: &Plan) -> Result<()> {
+        fresh.operations().try_for_each(|it| self.covers(it))
+    }
+
+    pub(crate) fn covers(&self, operation: Operation<'_>) -> Result<()> {
+        let terms = &self.0;
+        if operation.is_bookkeeping() && terms.has_changes {
             return Ok(());
         }
         match operation {
             Operation::Write(fresh) => self.write(fresh),
             Operation::Hook(fresh) => self.hook(fresh),
             Operation::Takeover(fresh) => {
-                let mut approved = self.plan.takeovers.iter();
-                if approved.any(|it| {
-                    it.key == fresh.key && it.trimmed.is_some() == fresh.trimmed.is_some()
-                }) {
+                if terms
+                    .takeovers
+                    .contains(&(fresh.key.clone(), fresh.trimmed.is_some()))
+                {
                     return Ok(());
                 }
                 Err(beyond(&fresh.key, "it now has to be taken over"))
             }
             Operation::Remove(fresh) => self.removal(fresh),
             Operation::Value(fresh) => self.value(fresh),
-            Operation::Record(fresh) if self.plan.records.contains(fresh) => Ok(()),
+            Operation::Record(fresh) if terms.records.contains(&terms.digester.record(fresh)) => {
+                Ok(())
+            }
             Operation::Record(fresh) => match &fresh.entry_id {
                 // The approved plan would have written the object, and its entry with it.
-                Some(entry_id)
-                    if self
-                        .plan
-                        .objects
-                        .get(entry_id)
-                        .is_some_and(|it| it.action.is_some()) =>
-                {
-                    Ok(())
-                }
-                Some(entry_id) => Err(beyond(&entry_id.key, &fresh.note)),
+                Some(id) if terms.writes.get(id).is_some_and(|it| it.action.is_some()) => Ok(()),
+                Some(id) => Err(beyond(&id.key, &fresh.note)),
                 None => Err(beyond(format!("`{}`", fresh.instance), &fresh.note)),
             },
-            Operation::Repin if self.plan.has_changes() => Ok(()),
+            Operation::Repin if terms.has_changes => Ok(()),
             Operation::Repin => Err(beyond("lodestate.lock", "it now has to be written")),
         }
     }
@@ -108,10 +95,10 @@ impl<'a> Approval<'a> {
     /// For a write to an object that this run has written before, so that the plan cannot
     /// have shown its state: a second write with real values, or a patch that has to
     /// follow another write.
-    pub(crate) fn covers_rewrite(self, fresh: &Decision) -> Result<()> {
-        let approved = self.plan.objects.get(&fresh.wanted.entry_id);
+    pub(crate) fn covers_rewrite(&self, fresh: &Decision) -> Result<()> {
+        let approved = self.0.writes.get(&fresh.wanted.entry_id);
         let is_same =
-            approved.is_some_and(|approved| approved.wanted.digest == fresh.wanted.digest);
+            approved.is_some_and(|it| it.manifest == self.0.digester.write(fresh).manifest);
         let is_planned = approved.is_none_or(|approved| approved.action.is_some());
         let is_in_place = matches!(fresh.action, Some(Action::Update | Action::Patch));
         if is_in_place && (is_same || (is_planned && self.is_provisional(&fresh.wanted.instance))) {
@@ -120,18 +107,18 @@ impl<'a> Approval<'a> {
         self.covers(Operation::Write(fresh))
     }
 
-    fn is_provisional(self, instance: &str) -> bool {
-        self.same_inputs && self.plan.provisional.contains(instance)
+    fn is_provisional(&self, instance: &str) -> bool {
+        self.0.provisional.contains(instance)
     }
 
-    fn write(self, fresh: &Decision) -> Result<()> {
-        let Some(action) = fresh.action else {
+    fn write(&self, decision: &Decision) -> Result<()> {
+        let Some(action) = decision.action else {
             return Ok(());
         };
-        let key = fresh.wanted.key();
-        let provisional = self.is_provisional(&fresh.wanted.instance);
+        let key = decision.wanted.key();
+        let provisional = self.is_provisional(&decision.wanted.instance);
         let unplanned = || beyond(key, format!("it now has to be {}", past_participle(action)));
-        let Some(approved) = self.plan.objects.get(&fresh.wanted.entry_id) else {
+        let Some(approved) = self.0.writes.get(&decision.wanted.entry_id) else {
             // The plan could not know its name. That is no reason to touch what exists.
             let is_harmless = matches!(action, Action::Create | Action::Patch);
             return if provisional && is_harmless {
@@ -140,88 +127,38 @@ impl<'a> Approval<'a> {
                 Err(unplanned())
             };
         };
-        let same_manifest = approved.wanted.digest == fresh.wanted.digest;
+        let fresh = self.0.digester.write(decision);
+        let in_place = || write_in_place(approved, &fresh, decision, provisional);
         match (approved.action, action) {
             // These are approved by their manifests, since the plan had no object to compare with.
             (Some(Action::Create | Action::Replace), Action::Create) => {}
             // Nothing that is not ours yet is updated, but the Namespace that taking the
             // lease has made.
             (Some(Action::Create), Action::Update)
-                if fresh.basis.as_ref().is_some_and(|basis| !basis.ours) => {}
+                if fresh.basis.as_ref().is_some_and(|it| !it.is_ours) => {}
             (Some(Action::Patch), Action::Patch) if approved.basis.is_none() => {}
-            (Some(Action::Adopt), Action::Update) => {
-                return self.write_in_place(approved, fresh, provisional);
-            }
-            (Some(planned), _) if planned == action => {
-                return self.write_in_place(approved, fresh, provisional);
-            }
+            (Some(Action::Adopt), Action::Update) => return in_place(),
+            (Some(planned), _) if planned == action => return in_place(),
             _ => return Err(unplanned()),
         }
-        if same_manifest || provisional {
+        if approved.manifest == fresh.manifest || provisional {
             Ok(())
         } else {
             Err(beyond(key, "its manifest has changed"))
         }
     }
 
-    /// For a write to an object that existed when it was planned.
-    fn write_in_place(
-        self,
-        approved: &Decision,
-        fresh: &Decision,
-        provisional: bool,
-    ) -> Result<()> {
-        let key = fresh.wanted.key();
-        let uid = |decision: &Decision| decision.basis.as_ref().and_then(|basis| basis.uid.clone());
-        let is_ours = |decision: &Decision| decision.basis.as_ref().is_some_and(|basis| basis.ours);
-        if uid(approved) != uid(fresh) || (is_ours(approved) && !is_ours(fresh)) {
-            return Err(beyond(key, "another object has taken its place"));
-        }
-        no_more_at_stake(key, &approved.at_stake, &fresh.at_stake)?;
-        if let Some(pod) = fresh
-            .stuck_pods
-            .iter()
-            .find(|it| !approved.stuck_pods.contains(it))
-        {
-            return Err(beyond(key, format!("its pod {pod} now has to be deleted")));
-        }
-        // The same request meets the same object. Any difference is the server's, such as
-        // a webhook's timestamp, or a field that the plan could only guess.
-        let is_same_request =
-            approved.wanted.digest == fresh.wanted.digest && approved.update() == fresh.update();
-        let is_filled_in = provisional && approved.wanted.pending;
-        if (is_same_request || is_filled_in) && approved.basis == fresh.basis {
-            return Ok(());
-        }
-        let was_shown = |change: &FieldChange| {
-            approved.fields.iter().any(|shown| {
-                shown.path == change.path
-                    && shown.before == change.before
-                    && (provisional || shown.after == change.after)
-            })
-        };
-        match fresh.fields.iter().find(|change| !was_shown(change)) {
-            Some(change) => Err(beyond(
-                key,
-                format!("there is now another change to {}", change.path),
-            )),
-            None => Ok(()),
-        }
-    }
-
-    fn hook(self, fresh: &HookRun) -> Result<()> {
-        let key = fresh.wanted.key();
-        let provisional = self.is_provisional(&fresh.wanted.instance);
+    fn hook(&self, run: &HookRun) -> Result<()> {
+        let key = run.wanted.key();
+        let fresh = self.0.digester.hook(run);
+        let provisional = self.is_provisional(&fresh.instance);
         let of_phase = || {
-            self.plan
-                .hooks
-                .iter()
-                .filter(|it| it.phase == fresh.phase && it.wanted.instance == fresh.wanted.instance)
+            let hooks = self.0.hooks.iter();
+            hooks.filter(|it| it.phase == fresh.phase && it.instance == fresh.instance)
         };
-        let approved =
-            of_phase().find(|approved| approved.wanted.entry_id == fresh.wanted.entry_id);
+        let approved = of_phase().find(|approved| approved.entry_id == fresh.entry_id);
         match approved {
-            Some(approved) if provisional || approved.wanted.digest == fresh.wanted.digest => {}
+            Some(approved) if provisional || approved.manifest == fresh.manifest => {}
             Some(_) => return Err(beyond(key, "its manifest has changed")),
             // The plan could not know its name.
             None if provisional && of_phase().next().is_some() => {}
@@ -237,16 +174,12 @@ impl<'a> Approval<'a> {
         )
     }
 
-    fn removal(self, fresh: &Removal) -> Result<()> {
-        let key = &fresh.entry_id.key;
-        let approved = self
-            .plan
-            .removals
-            .get(&fresh.entry_id)
-            .filter(|approved| approved.is_change());
-        let Some(approved) = approved else {
+    fn removal(&self, removal: &Removal) -> Result<()> {
+        let key = &removal.entry_id.key;
+        let Some(approved) = self.0.removals.get(&removal.entry_id) else {
             return Err(beyond(key, "it is no longer wanted"));
         };
+        let fresh = self.0.digester.removal(removal);
         match fresh.action {
             Some(action @ (Action::Delete | Action::Unpatch))
                 if approved.action != Some(action) =>
@@ -256,7 +189,7 @@ impl<'a> Approval<'a> {
                     format!("it now has to be {}", past_participle(action)),
                 ))
             }
-            Some(Action::Delete) if approved.uid() != fresh.uid() => {
+            Some(Action::Delete) if approved.uid != fresh.uid => {
                 Err(beyond(key, "another object has taken its place"))
             }
             Some(Action::Delete) => no_more_at_stake(key, &approved.at_stake, &fresh.at_stake),
@@ -264,24 +197,65 @@ impl<'a> Approval<'a> {
         }
     }
 
-    fn value(self, fresh: &ValueOperation) -> Result<()> {
-        let approved = self.plan.values.get(&fresh.key);
+    fn value(&self, fresh: &ValueOperation) -> Result<()> {
+        let approved = self.0.values.get(&fresh.key);
         let is_covered = match (approved.map(|approved| approved.action), fresh.action) {
             (Some(Action::Store), Action::Store) => true,
             (None, Action::Store) => fresh.before.is_none() && self.is_provisional(&fresh.instance),
             (Some(Action::Retire | Action::Drop), Action::Retire) => true,
             (Some(Action::Drop), Action::Drop) => {
-                approved.is_some_and(|approved| approved.before == fresh.before)
+                approved.is_some_and(|it| it.before == self.0.digester.value(fresh).before)
             }
             _ => false,
         };
-        if is_covered && self.plan.has_changes() {
+        if is_covered && self.0.has_changes {
             return Ok(());
         }
         Err(beyond(
             &fresh.key,
             format!("it now has to be {}", past_participle(fresh.action)),
         ))
+    }
+}
+
+/// For a write to an object that existed when it was planned. `fresh` are the terms of `decision`.
+fn write_in_place(
+    approved: &WriteTerms,
+    fresh: &WriteTerms,
+    decision: &Decision,
+    provisional: bool,
+) -> Result<()> {
+    let key = decision.wanted.key();
+    let uid = |terms: &WriteTerms| terms.basis.as_ref().map(|basis| basis.uid.clone());
+    let is_ours = |terms: &WriteTerms| terms.basis.as_ref().is_some_and(|basis| basis.is_ours);
+    if uid(approved) != uid(fresh) || (is_ours(approved) && !is_ours(fresh)) {
+        return Err(beyond(key, "another object has taken its place"));
+    }
+    no_more_at_stake(key, &approved.at_stake, &fresh.at_stake)?;
+    let mut stuck = fresh.stuck_pods.iter();
+    if let Some(pod) = stuck.find(|it| !approved.stuck_pods.contains(it)) {
+        return Err(beyond(key, format!("its pod {pod} now has to be deleted")));
+    }
+    // The same request meets the same object. Any difference is the server's, such as
+    // a webhook's timestamp, or a field that the plan could only guess.
+    let is_same_request = approved.manifest == fresh.manifest && approved.request == fresh.request;
+    let is_filled_in = provisional && approved.is_pending;
+    if (is_same_request || is_filled_in) && approved.basis == fresh.basis {
+        return Ok(());
+    }
+    let unshown = fresh.fields.iter().position(|change| {
+        let mut shown = approved.fields.iter();
+        !shown.any(|it| it.before == change.before && (provisional || it.after == change.after))
+    });
+    match unshown {
+        Some(index) => Err(beyond(
+            key,
+            format!(
+                "there is now another change to {}",
+                decision.fields[index].path
+            ),
+        )),
+        None => Ok(()),
     }
 }
 

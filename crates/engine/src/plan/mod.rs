@@ -26,6 +26,7 @@ mod scope;
 mod serving;
 mod succession;
 mod takeover;
+pub(crate) mod terms;
 #[cfg(test)]
 mod tests;
 pub(crate) mod values;

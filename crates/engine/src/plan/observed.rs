@@ -96,6 +96,7 @@ impl Observed for Targets {
                 cluster: self.clusters.get(target)?,
                 api: self.clusters.api(target).await?,
                 derived: self.clusters.is_derived(target),
+                is_read_only: self.is_read_only,
                 masker: self.masker.clone(),
             };
             Ok(Box::new(connection) as Box<dyn ObservedCluster>)
@@ -115,6 +116,7 @@ struct Connection {
     cluster: Arc<Cluster>,
     api: Arc<Api>,
     derived: bool,
+    is_read_only: bool,
     masker: Masker,
 }
 
@@ -161,6 +163,7 @@ impl ObservedCluster for Connection {
         write: DryRun<'a>,
     ) -> Reply<'a, Value> {
         match write {
+            _ if self.is_read_only => Box::pin(async { Err(ApiError::not_asked()) }),
             DryRun::Apply(body, manager) => {
                 Box::pin(self.api.apply(resource, key, body, manager, Write::DryRun))
             }

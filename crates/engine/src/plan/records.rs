@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A change to the inventory alone.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct RecordOperation {
     pub(crate) instance: String,
     /// The object that it is about; none for the instance's own record.

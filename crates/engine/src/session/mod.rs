@@ -13,6 +13,7 @@ mod preparing;
 mod recipe;
 mod recording;
 mod rollback;
+mod saved;
 mod source;
 mod state_commands;
 mod state_elsewhere;
@@ -24,6 +25,7 @@ use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
 use lodestate_model::{Masker, project::Project};
 pub use planning::Planned;
 pub use rollback::Back;
+pub use saved::SavedPlan;
 use serde_json::{Map, Value};
 pub use source::{Loader, loader};
 use tokio_util::sync::CancellationToken;
@@ -128,6 +130,17 @@ impl Session {
     /// What `destroy` would remove. Only the instances that hold credentials need to be valid.
     pub async fn plan_destroy(&self) -> Result<Planned> {
         self.run(planning::make(self.source.clone(), &self.setup, true, None))
+            .await
+    }
+
+    /// `planned` as it can be kept for a later apply.
+    pub fn save(&self, planned: &Planned) -> Result<SavedPlan> {
+        self.present(saved::save(planned, &self.setup))
+    }
+
+    /// The plan that `saved` approves. The session must have its environment, vars and flags.
+    pub async fn plan_saved(&self, saved: &SavedPlan) -> Result<Planned> {
+        self.run(saved::plan(&self.source, &self.setup, saved))
             .await
     }
 

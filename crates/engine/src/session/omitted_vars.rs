@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     hint::Hint,
     plan::{
-        approval,
+        approval::Approval,
         vars::{self, flag},
         view::Viewer,
     },
@@ -58,7 +58,8 @@ pub(super) async fn refusal(
         Ok(None) => return Ok(None),
         Ok(Some(other)) => {
             let mut operations = plan.operations();
-            let Some(excess) = operations.find(|it| !approval::is_within(&other, *it)) else {
+            let anyway = Approval::for_other_inputs(&other);
+            let Some(excess) = operations.find(|it| anyway.covers(*it).is_err()) else {
                 return Ok(None);
             };
             let viewer = Viewer {

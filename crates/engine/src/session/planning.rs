@@ -12,6 +12,10 @@ use super::{
 };
 use crate::{apply::Prepared, error::Result, plan::view::Viewer, report::PlanView, state::Parts};
 
+const UNCHECKED: &str = "this plan is read-only, so the server could not check it: not its validation, \
+    admission policies and quotas, not the defaults that it would add, and not the right to write. Fields are \
+    checked against its schemas";
+
 /// A plan that can be applied.
 #[derive(Clone)]
 pub struct Planned {
@@ -69,6 +73,11 @@ pub(super) async fn make(
         let plan = Arc::get_mut(&mut prepared.plan);
         plan.into_iter()
             .for_each(|plan| drop(plan.refusals.splice(..0, refusal.clone())));
+    }
+    if setup.options.read_only {
+        let plan = Arc::get_mut(&mut prepared.plan);
+        plan.into_iter()
+            .for_each(|plan| plan.warnings.push(UNCHECKED.to_owned()));
     }
     let viewer = Viewer {
         context: &prepared.context,

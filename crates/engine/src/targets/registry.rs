@@ -24,6 +24,8 @@ const DEFAULT_PARALLEL: usize = 32;
 
 pub(crate) struct Targets {
     pub(crate) access: Access,
+    /// Whether no dry run may be made.
+    pub(crate) is_read_only: bool,
     pub(crate) clusters: Clusters,
     /// Learns the credentials, and the secrets that live objects say they hold.
     pub(crate) masker: Masker,
@@ -51,6 +53,7 @@ impl Targets {
         };
         Self {
             access,
+            is_read_only: options.read_only,
             clusters: Clusters::new(fence, parallel, selector),
             masker: reporter.masker.clone(),
             kubeconfigs,

@@ -10,6 +10,7 @@ mod owned;
 pub(crate) mod passwords;
 mod patch;
 mod pods;
+mod prediction;
 mod replace;
 mod resolved;
 mod rivals;

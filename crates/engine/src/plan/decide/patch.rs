@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::resolved::Resolved;
+use super::{prediction, resolved::Resolved, rivals::Merge};
 use crate::{
     code::Code,
     error::{Error, Result},
     hint::Hint,
     kube::fields,
-    owner,
+    object, owner,
     plan::{
         decision::{Decision, KubernetesWrite, ObservedFacts, UNCHECKED, Writes},
         diff,
@@ -48,6 +48,17 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
         .dry_run(DryRun::Apply(rewrite.body.clone(), patcher))
         .await
     {
+        Err(error) if error.was_not_asked() => {
+            let after = prediction::settled(live, Merge::patched(live, &rewrite.body));
+            let changes = diff::between(live, &after);
+            let entry = recorded.entry.as_ref();
+            if changes.is_empty()
+                && entry.is_some_and(|it| it.uid == object::uid(live) && wanted.is_done_in(it))
+            {
+                return Ok(Decision::unchanged(wanted, ObservedFacts::of(wanted, live)));
+            }
+            return Ok(patch(rewrite, changes).noting(UNCHECKED));
+        }
         Err(error) if resolved.may_pass_later(&error) => {
             return Ok(patch(rewrite, diff::created(wanted.body())).noting(UNCHECKED));
         }

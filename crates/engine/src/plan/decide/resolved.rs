@@ -85,6 +85,7 @@ impl Resolved<'_> {
         let rights_may_come = error.is_forbidden() && self.cluster.has_derived_credentials();
         let schema_changes = crd_changes && matches!(error.code, 400 | 422 | 500);
         self.wanted.pending
+            || error.was_not_asked()
             || error.is_webhook_down()
             || lacks_another
             || rights_may_come

@@ -71,6 +71,19 @@ impl Merge {
         Self { merged, ..merge }
     }
 
+    /// `live` with the fields of a patch, which drops none.
+    pub(super) fn patched(live: &Value, patch: &Value) -> Value {
+        let mut merge = Self {
+            merged: Value::Null,
+            suspects: Vec::new(),
+            managed: fields::owned(live, |_| true),
+            set: BTreeSet::new(),
+        };
+        let mut patched = live.clone();
+        merge.lay(&[], &mut patched, patch);
+        patched
+    }
+
     /// What the server makes of `edited` without the rivals, and those. None if that does not
     /// mend its `refusal`.
     pub(super) async fn without_rivals(

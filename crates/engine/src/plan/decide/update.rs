@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     adoption, creation,
     leftovers::Leftovers,
-    replace,
+    prediction, replace,
     resolved::Resolved,
     rivals::{self, Merge},
     sparing, unique, yielding,
@@ -93,12 +93,16 @@ async fn with_body(
         .await;
     // Only the library's defaults can have changed, and those are no reason to run it again.
     let entry = resolved.recorded.entry.as_ref();
-    if answer.as_ref().is_err_and(|error| error.code == 422)
+    let is_predicted = answer.as_ref().is_err_and(ApiError::was_not_asked);
+    if (is_predicted || answer.as_ref().is_err_and(|error| error.code == 422))
         && kind.lifetime == Lifetime::Job
         && entry.is_some_and(|entry| wanted.is_done_in(entry))
     {
         body["spec"]["template"] = live["spec"]["template"].clone();
-        answer = resolved.dry_run(DryRun::Apply(body.clone(), MANAGER)).await;
+        trial = body.clone();
+        answer = resolved
+            .dry_run(DryRun::Apply(trial.clone(), MANAGER))
+            .await;
     }
     let mut steps = Steps {
         resolved,
@@ -110,6 +114,7 @@ async fn with_body(
     let answer = match answer {
         Ok(merged) if adopting => adoption::without_dropped_fields(resolved, &live, &merged).await,
         Ok(merged) => steps.clear(&merged).await,
+        Err(_) if is_predicted => Ok(steps.predict(&trial)),
         Err(error) => Box::pin(steps.get_past(&trial, error)).await,
     };
     let checked = answer.is_ok();
@@ -130,6 +135,19 @@ async fn with_body(
             guess()
         }
     };
+    if is_predicted {
+        let fields = diff::between(&live, &after);
+        if let Some(field) = fields
+            .iter()
+            .find(|it| prediction::is_immutable(wanted.key(), &live, &it.path))
+        {
+            let reason = format!("{} cannot be changed in place", field.path);
+            return replace::decide(resolved, live.clone(), fields, &reason).await;
+        }
+        if !fields.is_empty() {
+            Box::pin(creation::check_schema(resolved)).await?;
+        }
+    }
     growth
         .iter()
         .for_each(|preparation| preparation.copy_fields(&body, &mut after));
@@ -164,7 +182,7 @@ async fn with_body(
     }
     let protection = records::protection(owner::is_protected(wanted.body()));
     notes.extend((protection_changes && !adopting).then(|| protection.to_owned()));
-    notes.extend((!checked).then(|| UNCHECKED.to_owned()));
+    notes.extend((!checked || is_predicted).then(|| UNCHECKED.to_owned()));
     let Steps {
         migrates, removed, ..
     } = steps;
@@ -204,6 +222,15 @@ impl Steps<'_> {
                 .extend(Leftovers::new(resolved, live, merged).find().await);
         }
         adoption::without(resolved, live, merged, &self.removed).await
+    }
+
+    /// What `body` most likely leads to, for a run that cannot ask the server.
+    fn predict(&mut self, body: &Value) -> Value {
+        let Self { resolved, live, .. } = *self;
+        let merged = Merge::of(live, body, self.adopting).merged;
+        self.removed
+            .extend(Leftovers::new(resolved, live, &merged).dropped());
+        prediction::settled(live, fields::without(&merged, &self.removed))
     }
 
     /// What `body` leads to, if its `refusal` can be put down to the live object.
@@ -276,7 +303,9 @@ async fn check_growth(resolved: &Resolved<'_>, preparation: &Preparation) -> Res
             let grown = cluster
                 .dry_run(&pvcs, &key, DryRun::Apply(body, "lodestate-grow"))
                 .await;
-            grown.map_err(|error| Error::from(error).about(format!("cannot grow {key}")))?;
+            if let Some(error) = grown.err().filter(|error| !error.was_not_asked()) {
+                return Err(Error::from(error).about(format!("cannot grow {key}")));
+            }
         }
     }
     Ok(())

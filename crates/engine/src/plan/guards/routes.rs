@@ -247,7 +247,8 @@ async fn unfit_listeners(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
                 .dry_run(&resource, key, DryRun::Apply(manifest, listeners::MANAGER))
                 .await;
             let may_pass = |error: &ApiError| {
-                error.is_webhook_down()
+                error.was_not_asked()
+                    || error.is_webhook_down()
                     || (error.is_forbidden() && cluster.has_derived_credentials())
             };
             refusals.extend(
