@@ -3,6 +3,7 @@
 use std::{fmt::Display, time::Duration};
 
 use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -124,6 +125,24 @@ pub(crate) fn elapsed(time: Duration) -> String {
         0..10 => format!("{:.1}s", time.as_secs_f32()),
         seconds @ 10..60 => format!("{seconds}s"),
         seconds => format!("{}m {}s", seconds / 60, seconds % 60),
+    }
+}
+
+/// The time since `time`, such as `3 hours`.
+pub(crate) fn age(time: Timestamp) -> String {
+    let seconds = Timestamp::now().duration_since(time).as_secs();
+    match usize::try_from(seconds).unwrap_or_default() {
+        seconds @ 0..60 => count(seconds, "second"),
+        seconds @ 60..7200 => count(seconds / 60, "minute"),
+        seconds @ 7200..172_800 => count(seconds / 3600, "hour"),
+        seconds => count(seconds / 86_400, "day"),
+    }
+}
+
+pub(crate) fn ago(time: Timestamp) -> String {
+    match Timestamp::now().duration_since(time).as_mins() {
+        ..=0 => "just now".to_owned(),
+        _ => format!("{} ago", age(time)),
     }
 }
 

@@ -57,6 +57,7 @@ mod graph;
 mod history;
 mod import;
 mod init;
+mod list;
 mod logs;
 mod output;
 mod plan;
@@ -82,6 +83,7 @@ commands! {
     destroy::Destroy,
     history::History,
     rollback::Rollback,
+    list::List,
     status::Status,
     logs::Logs,
     terminal::Terminal,

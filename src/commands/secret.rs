@@ -97,12 +97,34 @@ impl Secret {
 fn environment_of(app: &App, declarations: &Declarations, name: &str) -> Result<Option<String>> {
     let chosen = app.load()?.project.and_then(|project| project.environment);
     let declaring = chosen.filter(|it| declarations.find(Some(it), name).is_some());
-    Ok(app.flags.environment.clone().or(declaring))
+    Ok(declarations.chosen.clone().or(declaring))
+}
+
+/// The same for a change. One preview has no secrets apart from the others.
+fn environment_to_edit(
+    app: &App,
+    declarations: &Declarations,
+    name: &str,
+) -> Result<Option<String>> {
+    match app
+        .flags
+        .environment
+        .as_ref()
+        .zip(declarations.chosen.as_ref())
+    {
+        Some((preview, pattern)) if preview != pattern => Err(Failure::of(
+            Code::Usage,
+            format!(
+                "`{preview}` has the secrets of `{pattern}`. To change them for all of those, pass -e '{pattern}'"
+            ),
+        )),
+        _ => environment_of(app, declarations, name),
+    }
 }
 
 fn set(app: &App, name: &str) -> Result<()> {
     let mut declarations = Declarations::read(app)?;
-    let environment = environment_of(app, &declarations, name)?;
+    let environment = environment_to_edit(app, &declarations, name)?;
     let environment = environment.as_deref();
     if let Some(old) = declarations.find(environment, name) {
         // Replacing a generated password by mistake would lock its users out.
@@ -180,7 +202,7 @@ async fn get(app: &App, name: &str) -> Result<()> {
 
 fn remove(app: &App, name: &str) -> Result<()> {
     let mut declarations = Declarations::read(app)?;
-    let environment = environment_of(app, &declarations, name)?;
+    let environment = environment_to_edit(app, &declarations, name)?;
     let environment = environment.as_deref();
     let secret = declarations
         .find(environment, name)
@@ -219,7 +241,7 @@ fn own_keys(app: &App) -> Result<Vec<String>> {
 /// the project.
 fn rekey(app: &App) -> Result<()> {
     let mut declarations = Declarations::read(app)?;
-    let file = Recipients::of(app, app.flags.environment.as_deref())?;
+    let file = Recipients::of(app, declarations.chosen.as_deref())?;
     let recipients = file.read()?;
     let mut names = Vec::new();
     for secret in declarations

@@ -1,4 +1,4 @@
-use lodestate_model::project::LoadOptions;
+use lodestate_model::project::{LoadOptions, environments};
 use serde_json::json;
 
 use crate::{
@@ -73,7 +73,7 @@ async fn check_environments(app: &App) -> Result<Option<Checked>> {
         .filter(|_| !is_chosen)
     {
         let options = LoadOptions {
-            environment: Some(environment),
+            environment: Some(environments::example(&environment)),
             ..app.load_options()?
         };
         let mut checked = check(app, options).await?;

@@ -8,6 +8,7 @@ pub(crate) mod history;
 pub(crate) mod markdown;
 pub(crate) mod plan;
 pub(crate) mod progress;
+pub(crate) mod projects;
 pub(crate) mod status;
 pub(crate) mod summary;
 mod table;

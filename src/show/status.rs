@@ -6,7 +6,7 @@ use anstyle::Style;
 use jiff::{Timestamp, tz::TimeZone};
 use lodestate_engine::{Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status};
 
-use crate::text::{self, Text, count};
+use crate::text::{self, Text, ago, count};
 
 const HEALTH: usize = "progressing".len();
 
@@ -223,15 +223,4 @@ fn condition(pod: &Pod) -> String {
 
 fn ready(replicas: Replicas) -> String {
     format!("{}/{} ready", replicas.ready, replicas.wanted)
-}
-
-fn ago(time: Timestamp) -> String {
-    let minutes =
-        usize::try_from(Timestamp::now().duration_since(time).as_mins()).unwrap_or_default();
-    match minutes {
-        0 => "just now".to_owned(),
-        1..120 => format!("{} ago", count(minutes, "minute")),
-        120..2880 => format!("{} ago", count(minutes / 60, "hour")),
-        _ => format!("{} ago", count(minutes / 1440, "day")),
-    }
 }

@@ -67,4 +67,6 @@ pub use report::{
     Retired,
 };
 pub use revision::{Command, Revision, RevisionDetails, RunOutcome};
-pub use session::{Approve, Back, Loader, Planned, Review, SavedPlan, Session, loader};
+pub use session::{
+    Approve, Back, Listed, Loader, Planned, Review, SavedPlan, Session, list, loader,
+};

@@ -55,9 +55,9 @@ pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
-    Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload, Job,
-    NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable, VariableSource, Volume,
-    VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
+    BeforeRollout, Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload,
+    Job, NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable, VariableSource,
+    Volume, VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
 };
 
 /// What tells one kind's [`Handle`] from another's.

@@ -222,7 +222,11 @@ impl Manifest {
     pub fn hook(&self) -> Option<Hook> {
         let annotations = &self.body["metadata"]["annotations"];
         let events = words(&annotations["helm.sh/hook"]).filter(|_| !self.is_from_crds())?;
-        let parse = |word: &Value| HookPhase::deserialize(word).ok();
+        let parse = |word: &Value| {
+            HookPhase::deserialize(word)
+                .ok()
+                .filter(|it| *it != HookPhase::BeforeRollout)
+        };
         let idle = ["test", "test-success"];
         // Helm drops the whole object if it does not know one of the events.
         let known = events

@@ -6,6 +6,10 @@ use sha2::{Digest, Sha256};
 /// The longest DNS label, and so the longest name of most kinds.
 pub const LABEL_LIMIT: usize = 63;
 
+/// What to tell someone whose name is no DNS label.
+pub(crate) const LABEL_RULE: &str =
+    "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
+
 /// `name` if it fits in `limit` bytes; else its start, and a hash of the whole.
 pub fn shorten(name: &str, limit: usize) -> String {
     const HASH: usize = 8;

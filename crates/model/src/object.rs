@@ -232,6 +232,9 @@ pub enum HookPhase {
     PreRollback,
     /// After those are ready.
     PostRollback,
+    /// Before its workloads get an image for the first time. No chart can name it.
+    #[serde(rename = "beforeRollout")]
+    BeforeRollout,
 }
 
 impl Hook {

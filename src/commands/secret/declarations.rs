@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lodestate_engine::{Code, Disk, encryption};
 use lodestate_model::{
     json::entries,
-    project::Files,
+    project::{Files, environments},
     yaml::{self, Document, EditError, Step},
 };
 use serde_json::Value;
@@ -17,7 +17,11 @@ use crate::{
 };
 
 /// The main file first, then those that it includes.
-pub(super) struct Declarations(Vec<File>);
+pub(super) struct Declarations {
+    files: Vec<File>,
+    /// The entry of `environments` that -e leads to. It may name a pattern itself.
+    pub(super) chosen: Option<String>,
+}
 
 struct File {
     path: PathBuf,
@@ -58,15 +62,15 @@ impl Declarations {
     /// The project may have errors: a reference to a secret that is not set yet is one.
     pub(super) fn read(app: &App) -> Result<Self> {
         let loaded = app.load()?;
-        let environments = &loaded.outline.environments;
-        if app
-            .flags
-            .environment
-            .as_ref()
-            .is_some_and(|name| !environments.contains(name))
-        {
-            return Err(loaded.diagnostics.into());
-        }
+        let entries = loaded.outline.environments.iter().map(String::as_str);
+        let entry_for = |name: &str| {
+            let own = entries.clone().find(|entry| *entry == name);
+            own.or(environments::entry_for(name, entries.clone()).ok())
+        };
+        let chosen = match app.flags.environment.as_deref().map(entry_for) {
+            Some(None) => return Err(loaded.diagnostics.into()),
+            chosen => chosen.flatten().map(str::to_owned),
+        };
         let mut files = Vec::new();
         for path in &loaded.outline.files {
             let bytes = Disk.read(path).map_err(Failure::on("read", path))?;
@@ -88,13 +92,13 @@ impl Declarations {
         if files.is_empty() {
             Err(loaded.diagnostics.into())
         } else {
-            Ok(Self(files))
+            Ok(Self { files, chosen })
         }
     }
 
     pub(super) fn all(&self) -> Vec<Declared> {
         let mut all = Vec::new();
-        for (index, file) in self.0.iter().enumerate() {
+        for (index, file) in self.files.iter().enumerate() {
             let root = file.document.value();
             let environments =
                 entries(&root["environments"]).map(|(name, scope)| (Some(name), scope));
@@ -132,7 +136,7 @@ impl Declarations {
         path.push("encrypted".into());
         // Of equal files `max_by_key` takes the last, which in reverse is the main file.
         let file = self
-            .0
+            .files
             .iter_mut()
             .rev()
             .max_by_key(|file| file.steps_present(&path));
@@ -143,11 +147,11 @@ impl Declarations {
     /// Removes a secret, and returns the file that it was in.
     pub(super) fn remove(&mut self, secret: &Declared) -> Result<PathBuf> {
         let path = path(secret.environment.as_deref(), &secret.name);
-        self.0[secret.file].edit(|document| document.remove(&path))
+        self.files[secret.file].edit(|document| document.remove(&path))
     }
 
     pub(super) fn save(&self) -> Result<()> {
-        let mut changed = self.0.iter().filter(|file| file.changed);
+        let mut changed = self.files.iter().filter(|file| file.changed);
         changed.try_for_each(|file| files::write(&file.path, file.document.text()))
     }
 }

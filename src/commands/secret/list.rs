@@ -18,8 +18,9 @@ struct Row {
 }
 
 pub(super) async fn print(app: &App) -> Result<()> {
-    let chosen = &app.flags.environment;
-    let mut declared = Declarations::read(app)?.all();
+    let declarations = Declarations::read(app)?;
+    let chosen = &declarations.chosen;
+    let mut declared = declarations.all();
     declared.retain(|it| chosen.is_none() || it.environment.is_none() || it.environment == *chosen);
     let mut retired = retired(app).await;
     let mut rows = Vec::new();

@@ -78,9 +78,7 @@ async fn run_release(
         if is_over {
             hooks.run_phase(pending, HookPhase::PostDelete).await?;
             for wanted in pending.hooks.iter().rev() {
-                hooks
-                    .discard(pending, wanted, HookPhase::PostDelete)
-                    .await?;
+                hooks.discard(wanted, HookPhase::PostDelete).await?;
             }
             recorder
                 .journal

@@ -117,6 +117,7 @@ fn awaits_values(desired: &Desired, plan: &Plan) -> Vec<bool> {
             .objects
             .iter()
             .chain(&result.hooks)
+            .chain(&result.migrations)
             .any(|wanted| wanted.pending);
         for dependency in &instance.dependencies {
             awaits[*dependency] |= awaits[index]

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
-use lodestate_model::{HookDeletion, HookPhase, Mode};
+use lodestate_model::{HookDeletion, HookPhase};
 use serde_json::Value;
 
 use super::{
@@ -25,7 +25,7 @@ use crate::{
         hooks::{self, HookRun, PendingHooks},
     },
     retry::Backoff,
-    state::{Entry, StateChange},
+    state::StateChange,
 };
 
 /// What the entry of a hook that has run has for a digest. Nothing is compared with it.
@@ -137,7 +137,7 @@ impl Hooks<'_> {
         let mut outcome = Ok(());
         let mut expired = Vec::new();
         for (wanted, hook) in pending.of_phase(phase) {
-            outcome = self.run(pending, wanted, phase).await;
+            outcome = self.run(wanted, phase).await;
             let ending = match &outcome {
                 Ok(()) => HookDeletion::HookSucceeded,
                 // It has not run, so whatever has its name stays.
@@ -151,7 +151,7 @@ impl Hooks<'_> {
         }
         // Only now, since a later hook may have needed an earlier one's account or settings.
         for wanted in expired.into_iter().rev() {
-            outcome = outcome.and(self.discard(pending, wanted, phase).await);
+            outcome = outcome.and(self.discard(wanted, phase).await);
         }
         outcome.map_err(|error| error.about(hooks::title(phase)))
     }
@@ -159,24 +159,9 @@ impl Hooks<'_> {
     /// Records a phase's objects before any of them is made.
     async fn intend(&self, pending: &mut PendingHooks, phase: HookPhase) -> Result<()> {
         let recorder = &self.objects.recorder;
-        let instance = &pending.state.instance;
-        let protect = recorder
-            .context
-            .desired
-            .instances
-            .get(instance)
-            .is_some_and(|it| it.settings.protect);
         let mut made = Vec::new();
         for (wanted, _) in pending.of_phase(phase) {
-            let new = || {
-                Entry::new(
-                    wanted.object.api_version(),
-                    Mode::Own,
-                    vec![instance.clone()],
-                    protect,
-                )
-            };
-            recorder.put_entry(wanted, |old| Some(old.cloned().unwrap_or_else(new)));
+            recorder.introduce_hook(wanted);
             made.extend((!kinds::of(wanted.key()).runs_as_hook()).then(|| wanted.key().clone()));
         }
         made.retain(|key| pending.state.made.insert(key.clone()));
@@ -185,12 +170,7 @@ impl Hooks<'_> {
         recorder.journal.commit().await
     }
 
-    async fn run(
-        &self,
-        pending: &PendingHooks,
-        wanted: &Arc<Wanted>,
-        phase: HookPhase,
-    ) -> Result<()> {
+    pub(super) async fn run(&self, wanted: &Arc<Wanted>, phase: HookPhase) -> Result<()> {
         let Objects {
             recorder, targets, ..
         } = self.objects;
@@ -209,7 +189,7 @@ impl Hooks<'_> {
         let resource = discovery.exact(wanted.object.api_version(), &key.kind);
         let resource = resource.ok_or_else(|| unserved(&discovery, wanted).about(key))?;
         let live = cluster.fresh(resource, key).await?;
-        let run = self.decide(pending, wanted, phase, live.as_ref()).await?;
+        let run = self.decide(wanted, phase, live.as_ref()).await?;
         recorder.approval().covers(Operation::Hook(&run))?;
         if let Some(refusal) = &run.refusal {
             return Err(refusal.clone());
@@ -249,7 +229,6 @@ impl Hooks<'_> {
 
     async fn decide(
         &self,
-        pending: &PendingHooks,
         wanted: &Arc<Wanted>,
         phase: HookPhase,
         live: Option<&Value>,
@@ -259,9 +238,7 @@ impl Hooks<'_> {
             .journal
             .entry(&wanted.entry_id)
             .and_then(|entry| entry.uid);
-        pending
-            .decide(&recorder.context, wanted, phase, live, uid.as_deref())
-            .await
+        HookRun::decide(&recorder.context, wanted, phase, live, uid.as_deref()).await
     }
 
     /// Creates a hook's object, or updates one that is not to be deleted. The write names
@@ -294,12 +271,7 @@ impl Hooks<'_> {
     }
 
     /// Deletes a hook's object if it is ours and may go, and takes it out of state.
-    pub(super) async fn discard(
-        &self,
-        pending: &PendingHooks,
-        wanted: &Arc<Wanted>,
-        phase: HookPhase,
-    ) -> Result<()> {
+    pub(super) async fn discard(&self, wanted: &Arc<Wanted>, phase: HookPhase) -> Result<()> {
         let Objects {
             recorder, targets, ..
         } = self.objects;
@@ -318,11 +290,7 @@ impl Hooks<'_> {
             && let Some(live) = cluster.fresh(&resource, key).await?
             && recorder.context.owner.owns(&live, uid.as_deref())
         {
-            if !self
-                .decide(pending, wanted, phase, Some(&live))
-                .await?
-                .disposable
-            {
+            if !self.decide(wanted, phase, Some(&live)).await?.disposable {
                 return Ok(());
             }
             self.delete(&resource, wanted, &live).await?;

@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::{
     deferral::{self, WaitMode},
     hooks::Hooks,
+    migrations,
     objects::Objects,
     progress::Progress,
     takeover,
@@ -23,7 +24,10 @@ use crate::{
     error::{Error, Result},
     evaluate::{Evaluated, Pass, Wanted},
     kinds::{self, Lifetime},
-    plan::hooks::{PendingHooks, title},
+    plan::{
+        hooks::{PendingHooks, title},
+        migrations::due,
+    },
     report::Outcome,
     state::EntryId,
 };
@@ -125,6 +129,12 @@ impl InstanceRun {
             pending,
             early: None,
         });
+        for job in due(&objects.recorder.context, &evaluated) {
+            self.write(&evaluated, |wanted| migrations::comes_before(job, wanted))
+                .await?;
+            self.active = true;
+            Box::pin(migrations::run(&hooks, job)).await?;
+        }
         let converged = self.converge_objects(evaluated, awaits_values).await;
         let Some(PostHooks {
             pending,

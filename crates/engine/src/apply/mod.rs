@@ -8,6 +8,7 @@ mod instance;
 mod jobs;
 mod listeners;
 mod making_way;
+mod migrations;
 mod objects;
 mod outcomes;
 mod progress;

@@ -7,6 +7,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use lodestate_model::Mode;
+
 use super::outcomes::Outcomes;
 use crate::{
     error::Result,
@@ -122,6 +124,15 @@ impl Recorder {
             self.enter(wanted, &ObservedFacts::default());
         }
         is_new
+    }
+
+    /// Gives a hook's object an entry, unless it has one.
+    pub(super) fn introduce_hook(&self, wanted: &Wanted) {
+        let instance = self.context.desired.instances.get(&wanted.instance);
+        let protect = instance.is_some_and(|it| it.settings.protect);
+        let instances = vec![wanted.instance.clone()];
+        let new = Entry::new(wanted.object.api_version(), Mode::Own, instances, protect);
+        self.put_entry(wanted, |old| Some(old.cloned().unwrap_or(new)));
     }
 
     /// Brings the inventory's entry up to what is known.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Evaluation, Exchange, Mode, Object, SecretScope, Surface, later, names};
+use lodestate_model::{
+    Evaluation, Exchange, HookPhase, Mode, Object, SecretScope, Surface, later, names,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -80,6 +82,12 @@ impl Conclusion<'_> {
         };
         let wanted = share(preparing.prepare(objects)?).into_iter();
         let (hooks, wanted): (Vec<_>, Vec<_>) = wanted.partition(|it| it.object.hook.is_some());
+        let (migrations, hooks): (_, Vec<_>) = hooks.into_iter().partition(|it| {
+            it.object
+                .hook
+                .iter()
+                .any(|hook| hook.phases == [HookPhase::BeforeRollout])
+        });
         let (reads, objects) = wanted
             .into_iter()
             .partition(|it| it.object.mode == Mode::Read);
@@ -134,6 +142,7 @@ impl Conclusion<'_> {
             objects,
             reads,
             hooks,
+            migrations,
             release,
             outputs: kept,
             stored,

@@ -142,7 +142,9 @@ pub(crate) struct Evaluated {
     /// What must merely exist.
     pub(crate) reads: Vec<Arc<Wanted>>,
     pub(crate) hooks: Vec<Arc<Wanted>>,
-    /// Whose hooks those are.
+    /// The Jobs that run before its workloads get a new image.
+    pub(crate) migrations: Vec<Arc<Wanted>>,
+    /// The release of its `hooks`.
     pub(crate) release: Option<Release>,
     /// The outputs that the run keeps, for its dependents.
     pub(crate) outputs: Value,

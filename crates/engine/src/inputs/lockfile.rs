@@ -267,6 +267,17 @@ impl LockFile {
         self.rewrite(|before| self.merged(before))
     }
 
+    /// Takes the project out of the file.
+    pub(crate) fn unpin(&self) -> Result<()> {
+        self.rewrite(|before| {
+            let mut after = before.clone();
+            after
+                .projects
+                .retain(|project, _| self.pinning.disposable || *project != self.project);
+            after
+        })
+    }
+
     fn rewrite(&self, edit: impl FnOnce(&Pinned) -> Pinned) -> Result<()> {
         let Some(path) = &self.path else {
             return Ok(());

@@ -3,12 +3,16 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use lodestate_model::Key;
+use serde_json::Value;
 
 use super::{observed::Observed, rollback::Rollback, scope::Scope};
 use crate::{
+    code::Code,
+    error::Error,
     evaluate::Desired,
+    hint::Hint,
     options::Permits,
-    owner::Owner,
+    owner::{self, Owner},
     state::{Entry, EntryId, Holders, Overwritten, State},
 };
 
@@ -24,6 +28,8 @@ pub(crate) struct Context {
     /// The lineage that the state has, or will be written with.
     pub(crate) lineage: String,
     pub(crate) recovered: Recovered,
+    /// Whether the environment is one of a pattern's, which come and go beside the others.
+    pub(crate) is_preview: bool,
     pub(crate) rollback: Option<Arc<Rollback>>,
 }
 
@@ -35,6 +41,25 @@ pub(crate) struct Recovered {
 }
 
 impl Context {
+    /// The refusal to take `key`, which `other` describes, from its owner; none if that is
+    /// permitted. A preview would delete it when it goes, so it takes nothing from a project.
+    pub(super) fn refuse_adoption(
+        &self,
+        instance: &str,
+        key: &Key,
+        other: &Other,
+        hint: Hint,
+    ) -> Option<Error> {
+        let refusal = Error::of(Code::NotOwned, format!("{key} exists and {}", other.words));
+        if self.is_preview && other.is_project {
+            return Some(refusal.advise(
+                "A preview never takes over another's objects: put `${{ env.name }}` into its namespace, or \
+                 into that name",
+            ));
+        }
+        (!self.permits.adopt.allows(instance)).then(|| refusal.hint(hint))
+    }
+
     /// The rollback, unless the user has it take back everything of this `instance`.
     pub(super) fn sparing(&self, instance: &str) -> Option<&Rollback> {
         let rollback = self.rollback.as_deref();
@@ -63,6 +88,22 @@ impl Context {
             instances,
             protect,
             ..Holders::default()
+        }
+    }
+}
+
+/// Whoever has an object that the project wants.
+pub(super) struct Other {
+    /// Such as "belongs to the Helm release `web`".
+    pub(super) words: String,
+    pub(super) is_project: bool,
+}
+
+impl Other {
+    pub(super) fn of(live: &Value) -> Self {
+        Self {
+            words: owner::describe_other(live),
+            is_project: owner::project_of(live).is_some(),
         }
     }
 }

@@ -9,8 +9,9 @@ use lodestate_model::{Hook, HookDeletion, HookPhase, Key, Mode, Object, json::te
 use serde_json::{Value, json};
 
 use super::{
-    context::Context,
+    context::{Context, Other},
     delete_check::{Candidate, DeleteCheck, Purpose, Verdict},
+    migrations,
     observed::Read,
     records::RecordOperation,
     removal::Removal,
@@ -198,33 +199,37 @@ impl PendingHooks {
         let mut runs = Vec::new();
         for phase in self.before.into_iter().chain([self.after]) {
             for (wanted, _) in self.of_phase(phase) {
-                let cluster = context.observed.cluster(wanted.target()).await?;
-                let live = match cluster
-                    .discovery()
-                    .nearest(wanted.key(), wanted.object.api_version())?
-                {
-                    Some(resource) => cluster.get(&resource, wanted.key(), Read::Cached).await?,
-                    None => None,
-                };
-                let uid = context
-                    .state
-                    .inventory
-                    .entries
-                    .get(&wanted.entry_id)
-                    .and_then(|it| it.uid.as_deref());
-                runs.push(
-                    self.decide(context, wanted, phase, live.as_deref(), uid)
-                        .await?,
-                );
+                runs.push(HookRun::plan(context, wanted, phase).await?);
             }
         }
         Ok(runs)
+    }
+}
+
+impl HookRun {
+    /// Decides about one hook, as the cluster is now.
+    pub(super) async fn plan(
+        context: &Context,
+        wanted: &Arc<Wanted>,
+        phase: HookPhase,
+    ) -> Result<Self> {
+        let cluster = context.observed.cluster(wanted.target()).await?;
+        let key = wanted.key();
+        let live = match cluster
+            .discovery()
+            .nearest(key, wanted.object.api_version())?
+        {
+            Some(resource) => cluster.get(&resource, key, Read::Cached).await?,
+            None => None,
+        };
+        let entry = context.state.inventory.entries.get(&wanted.entry_id);
+        let uid = entry.and_then(|it| it.uid.as_deref());
+        Self::decide(context, wanted, phase, live.as_deref(), uid).await
     }
 
     /// Decides about one hook, given the `live` object of its name and the `uid` that
     /// state has for that.
     pub(crate) async fn decide(
-        &self,
         context: &Context,
         wanted: &Arc<Wanted>,
         phase: HookPhase,
@@ -244,16 +249,15 @@ impl PendingHooks {
         let key = wanted.key();
         let annotations = &live["metadata"]["annotations"];
         // Helm marks no hook as its own, and adopting a release replaces only those of an upgrade.
-        let left_by_helm = self.after != HookPhase::PostInstall
-            && annotations["helm.sh/hook"].is_string()
+        let left_by_helm = !matches!(
+            phase,
+            HookPhase::PreInstall | HookPhase::PostInstall | HookPhase::BeforeRollout
+        ) && annotations["helm.sh/hook"].is_string()
             && annotations[owner::ANNOTATION].is_null();
         run.adopts = !left_by_helm && !context.owner.owns(live, uid);
-        if run.adopts && !context.permits.adopt.allows(&wanted.instance) {
-            let refusal = Error::of(
-                Code::NotOwned,
-                format!("{key} exists and {}", owner::describe_other(live)),
-            );
-            run.refusal = Some(refusal.hint(Hint::AdoptForHook(wanted.instance.clone())));
+        if run.adopts {
+            let hint = Hint::AdoptForHook(wanted.instance.clone());
+            run.refusal = context.refuse_adoption(&wanted.instance, key, &Other::of(live), hint);
         }
         // One that is an ordinary object too is written as that, in its own turn.
         if context.desired.owner(key).is_some() {
@@ -306,9 +310,7 @@ impl PendingHooks {
         }
         Ok(run)
     }
-}
 
-impl HookRun {
     /// Whether it runs before its instance's objects are written or deleted.
     pub(super) fn is_pre(&self) -> bool {
         matches!(
@@ -317,6 +319,7 @@ impl HookRun {
                 | HookPhase::PreUpgrade
                 | HookPhase::PreRollback
                 | HookPhase::PreDelete
+                | HookPhase::BeforeRollout
         )
     }
 
@@ -335,7 +338,10 @@ impl HookRun {
 
 /// Such as `pre-install hook`.
 pub(crate) fn title(phase: HookPhase) -> String {
-    format!("{} hook", text(&json!(phase)))
+    match phase {
+        HookPhase::BeforeRollout => "beforeRollout".to_owned(),
+        _ => format!("{} hook", text(&json!(phase))),
+    }
 }
 
 /// The objects that hooks have made or will make for an instance, and that stay as long as it does.
@@ -351,6 +357,7 @@ pub(crate) fn entry_ids(context: &Context, evaluated: &Evaluated) -> Vec<EntryId
     evaluated
         .hooks
         .iter()
+        .chain(migrations::due(context, evaluated))
         .map(|wanted| wanted.entry_id.clone())
         .chain(made)
         .collect()

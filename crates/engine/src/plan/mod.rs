@@ -13,6 +13,7 @@ pub(crate) mod handover;
 pub(crate) mod hooks;
 pub(crate) mod listeners;
 mod marks;
+pub(crate) mod migrations;
 mod observed;
 mod operations;
 mod planner;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::future::join_all;
-use lodestate_model::{Key, Mode};
+use lodestate_model::{HookPhase, Key, Mode};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
@@ -16,7 +16,8 @@ use super::{
     decide::{Phase, check_hook, decide},
     decision::{Decision, KubernetesWrite, Writes},
     diff, guards,
-    hooks::PendingHooks,
+    hooks::{HookRun, PendingHooks},
+    migrations,
     operations::{Operation, Plan},
     prune,
     records::{self, RecordOperation},
@@ -267,6 +268,12 @@ impl Planner<'_> {
                 .filter(|_| self.plan.scope.selected[index])
             {
                 self.add_hooks(&pending).await?;
+            }
+            for job in
+                migrations::due(self.context, result).filter(|_| self.plan.scope.selected[index])
+            {
+                let run = HookRun::plan(self.context, job, HookPhase::BeforeRollout).await?;
+                self.plan.hooks.push(run);
             }
         }
         Ok(())

@@ -302,6 +302,9 @@ impl<'a> Pruning<'a> {
                 );
             }
             Some(user) => removal.set(Action::Keep, format!("`{user}` still uses it")),
+            None if removal.entry.shared && self.context.is_preview => {
+                removal.set(Action::Record, "it stays for the other environments");
+            }
             None if removal.entry.adopted && self.context.rollback.is_some() => {
                 removal.set(
                     Action::Keep,

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lodestate_model::{Mode, Surface};
+use lodestate_model::{Mode, Role, Surface};
 use serde_json::Value;
 
 use super::{
@@ -82,6 +82,8 @@ pub(crate) fn entry(
         done_digest: facts.done_digest.clone(),
         fields: facts.fields.clone().or_else(|| old?.fields.clone()),
         derived: wanted.stem().is_some(),
+        shared: wanted.object.role == Some(Role::SharedCrd)
+            || (wanted.object.mode == Mode::Ensure && kinds::is_crd(wanted.key())),
         adopted: old.is_some_and(|old| old.adopted),
         size: kinds::of(wanted.key())
             .size

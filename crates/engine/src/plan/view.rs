@@ -1,7 +1,7 @@
 //! A plan as people and programs see it. Everything that a plan or a report shows passes
 //! here, to be masked.
 
-use lodestate_model::{Key, later};
+use lodestate_model::{HookPhase, Key, later};
 
 use super::{
     context::Context,
@@ -184,6 +184,11 @@ impl Viewer<'_> {
                     if run.is_pre() { PRE_HOOKS } else { LAST },
                 )
             }
+            // After all that its pod needs.
+            Operation::Hook(run) if run.phase == HookPhase::BeforeRollout => wanted(
+                &run.wanted.instance,
+                OBJECTS + usize::from(kinds::of(run.wanted.key()).rank) - 1,
+            ),
             Operation::Hook(run) => wanted(
                 &run.wanted.instance,
                 if run.is_pre() { PRE_HOOKS } else { LAST },

@@ -18,7 +18,7 @@ use crate::{
     error::{Error, Result},
     plan::approval::covers,
     report::{PlanView, Report},
-    state::{Journal, Lease},
+    state::{Journal, Lease, State},
 };
 
 /// A run gives up if so many plans in a row are outdated before they are carried out.
@@ -243,7 +243,7 @@ impl Rounds<'_> {
                 .unwrap_or(Ok(()))
         };
         let Executed { report, excess } = apply::execute(
-            planned.prepared,
+            prepared.clone(),
             journal.clone(),
             waiting,
             interrupt,
@@ -257,6 +257,13 @@ impl Rounds<'_> {
         if let Some(mut recording) = recording {
             recording.end(&journal, &mut report, reporter).await;
             report.revision = recording.number();
+            // Its name may come again, for a state that another checkout makes.
+            if planned.source.project.is_preview
+                && journal.read(State::is_empty)
+                && let Err(error) = connected.lock_file().unpin()
+            {
+                report.warnings.push(reporter.error(error).to_string());
+            }
             self.recording = Some((recording, journal));
             // From now on it is this run that changes the state.
             self.source.expected = None;

@@ -5,6 +5,7 @@ mod applying;
 mod forget;
 mod history;
 mod inspect;
+mod listing;
 mod offline;
 mod omitted_vars;
 mod open;
@@ -22,6 +23,7 @@ use std::{path::Path, sync::Arc};
 
 pub use applying::{Approve, Review};
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
+pub use listing::{Listed, list};
 use lodestate_model::{Masker, project::Project};
 pub use planning::Planned;
 pub use rollback::Back;
@@ -193,6 +195,12 @@ impl Session {
             ..self.setup.clone()
         };
         Ok(Self { source, setup })
+    }
+
+    /// The projects in the cluster that has this one's state, or in one `namespace` of it.
+    pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<Listed>> {
+        self.run(listing::beside(&self.source, &self.setup, namespace))
+            .await
     }
 
     /// Each instance's outputs as last applied, by instance name.

@@ -64,7 +64,9 @@ pub(super) async fn validate(source: &Source, setup: &Setup) -> Result<Vec<Strin
 
 pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendered>> {
     let (pass, desired) = evaluate(source, setup, Access::Downloads).await?;
-    let hooks = desired.results().flat_map(|(_, result)| &result.hooks);
+    let hooks = desired
+        .results()
+        .flat_map(|(_, result)| result.hooks.iter().chain(&result.migrations));
     let mut wanted: Vec<_> = desired
         .objects
         .values()

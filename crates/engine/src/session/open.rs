@@ -223,11 +223,7 @@ impl Connected {
 
     /// Evaluates the instance of the state's cluster, which has to do without state.
     pub(super) async fn new(source: &Source, setup: &Setup) -> Result<Self> {
-        let access = if setup.options.sandbox {
-            Access::Sandbox
-        } else {
-            Access::Everything
-        };
+        let access = Access::for_run(&setup.options);
         let opened = Opened::new(source, setup, access)?;
         let project = &source.project;
         let invalid = |message: &str| Error::of(Code::InvalidProject, message);

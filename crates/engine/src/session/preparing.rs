@@ -91,6 +91,7 @@ pub(super) async fn prepare(
         owner: evaluator.owner.clone(),
         permits: permits.clone(),
         recovered: Recovered::default(),
+        is_preview: source.project.is_preview,
         rollback: source.replay.as_ref().map(|it| it.rollback.clone()),
     };
     // Without a pin or an inventory, only what the project wants can tell what is its own.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
+    migrations::Migrations,
     outputs::Outputs,
     value_key::{Section, ValueKey},
     vars::Vars,
@@ -38,6 +39,8 @@ pub(crate) struct Inventory {
     #[serde(skip_serializing_if = "Vars::is_empty")]
     pub(super) vars: Vars,
     pub(crate) instances: IndexMap<String, InstanceRecord>,
+    #[serde(skip_serializing_if = "Migrations::is_empty")]
+    pub(crate) migrations: Migrations,
     #[serde(with = "as_list")]
     pub(crate) entries: BTreeMap<EntryId, Entry>,
 }
@@ -194,6 +197,9 @@ pub(crate) struct Entry {
     /// Whether it is a workload's own Secret or ConfigMap.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) derived: bool,
+    /// Whether it is a CRD that other projects use without owning it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) shared: bool,
     /// Whether it was there before the project had it, so that no rollback deletes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) adopted: bool,
@@ -221,6 +227,7 @@ impl Entry {
             size: None,
             protect,
             derived: false,
+            shared: false,
             adopted: false,
             kept: None,
         }

@@ -11,6 +11,7 @@ mod inventory;
 mod journal;
 mod kubernetes;
 mod lease;
+mod migrations;
 mod outputs;
 mod place;
 mod snapshot;

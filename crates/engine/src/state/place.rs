@@ -33,7 +33,7 @@ impl Place {
     }
 
     /// The name of its ConfigMap, its Secret and its Lease.
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("lodestate-{}", self.project)
     }
 

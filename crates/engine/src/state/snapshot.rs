@@ -29,9 +29,15 @@ pub(crate) enum StateChange {
     Value(ValueKey, Option<StoredValue>),
     Hooks(String, Option<HookState>),
     Overwritten(Key, Overwritten),
+    /// The `job` of the instance with this first name has succeeded with `image`.
+    Migrated {
+        instance: String,
+        job: Key,
+        image: String,
+    },
     DigestKey(String),
     Vars(RecordedVars),
-    /// Drops the target names, hook states and overwritten fields that nothing refers to.
+    /// Drops the target names, migrations, hook states and overwritten fields that nothing refers to.
     Tidy,
 }
 
@@ -87,6 +93,11 @@ impl State {
                 let fields = (!fields.is_empty()).then(|| fields.into_iter().collect());
                 return set(&mut values.overwritten, values::patched(&key), fields);
             }
+            StateChange::Migrated {
+                instance,
+                job,
+                image,
+            } => inventory.migrations.add(instance, job, &image),
             StateChange::DigestKey(key) => {
                 return values.digest_key.replace(key.clone()) != Some(key);
             }
@@ -107,6 +118,16 @@ impl State {
             .map(|entry_id| &entry_id.key.target)
             .collect();
         inventory.targets.retain(|id, _| targets.contains(id));
+        // After a destroy, the database may be a new one.
+        let applied = || {
+            inventory
+                .instances
+                .values()
+                .filter(|it| it.outputs.is_some())
+        };
+        inventory
+            .migrations
+            .retain(|instance| applied().any(|it| it.original == instance));
 
         let before = values.hooks.len() + values.overwritten.len();
         let releases: HashSet<_> = inventory

@@ -3,6 +3,8 @@
 
 use lodestate_model::Target;
 
+use crate::options::Options;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     /// Local files only.
@@ -25,6 +27,15 @@ pub(crate) struct Capabilities {
 }
 
 impl Access {
+    /// For a command that needs a cluster.
+    pub(crate) fn for_run(options: &Options) -> Self {
+        if options.sandbox {
+            Self::Sandbox
+        } else {
+            Self::Everything
+        }
+    }
+
     pub(crate) fn may_download(self) -> bool {
         self != Self::Files
     }

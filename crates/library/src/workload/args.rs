@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Container, Storage, WorkloadSpec};
+use super::{BeforeRollout, Container, Storage, WorkloadSpec};
 use crate::{PolicyArgs, ServiceArgs, native::joined};
 
 /// What a workload runs, keeps and exposes.
@@ -31,6 +31,9 @@ pub struct WorkloadArgs {
     /// Persistent folders for every container, by absolute path. Each pod of a
     /// StatefulSet gets its own.
     pub storage: IndexMap<String, Storage>,
+    /// A migration: a command that runs once for each new image, before any pod gets that. If
+    /// it fails, the old pods stay. A rollback runs none.
+    pub before_rollout: Option<BeforeRollout>,
     /// The Service, which is made anyway if a container has a port. Its ports replace the
     /// containers'.
     pub service: Option<ServiceArgs>,
@@ -65,6 +68,7 @@ impl WorkloadArgs {
         self.replicas.is_some()
             || self.schedule.is_some()
             || self.spec.is_some()
+            || self.before_rollout.is_some()
             || !(self.files.is_empty() && self.storage.is_empty())
             || self
                 .main_containers()

@@ -62,6 +62,10 @@ impl Workload {
                 &mut fields["spec"],
             )?;
         }
+        if let Some(migration) = &args.before_rollout {
+            let declared = migration.declare(cx, slot, kind, &pod, &fields["spec"]);
+            declared.map_err(|error| error.at("beforeRollout"))?;
+        }
         if let Some(selection) = &selection {
             selection.label_pods(served.as_deref().unwrap_or_default(), &mut fields["spec"]);
         }

@@ -8,6 +8,7 @@ mod defaults;
 mod entity;
 mod environment;
 mod kind;
+mod migration;
 mod network;
 mod pod;
 mod secrets;
@@ -24,6 +25,7 @@ pub use entity::{
 };
 pub use environment::{EnvironmentSource, Variable, VariableSource};
 pub use kind::{WorkloadKind, WorkloadSpec};
+pub use migration::BeforeRollout;
 pub use storage::Storage;
 pub(crate) use unit::WorkloadUnit;
 pub use volume::{Volume, VolumeMount};

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use super::pod::{Pod, containers_mut};
 use crate::{Content, Kind, Volume, data, native::items};
 
+/// Starts the names of the variables that stand for a secret in a command.
+const VARIABLE: &str = "LODESTATE_SECRET_";
+
 /// Fields that name things. A short secret such as `postgres` turns up in them by chance.
 const NAMING: [&str; 12] = [
     "name",
@@ -148,7 +151,8 @@ impl Mover<'_, '_> {
                 .next_reference(text)
                 .unwrap_or((text.len(), text.len()));
             if self.cx.is_secret(&text[..start]) {
-                let name = format!("LODESTATE_SECRET_{}", self.added.len() + 1);
+                let earlier = self.references.iter().filter(|it| it.contains(VARIABLE));
+                let name = format!("{VARIABLE}{}", earlier.count() + self.added.len() + 1);
                 let variable = self.store(&name, &text[..start]);
                 self.added.push(variable);
                 public.push_str(&format!("$({name})"));

@@ -144,6 +144,7 @@ fn build(
     Some(Project {
         name: document.name.clone().filter(|_| document.complete)?,
         environment: environment.map(str::to_owned),
+        is_preview: environment.is_some_and(|name| !document.environments.contains_key(name)),
         unchosen_environments: document
             .environments
             .keys()

@@ -23,6 +23,8 @@ pub struct Project {
     pub name: String,
     /// The chosen environment.
     pub environment: Option<String>,
+    /// Whether that is one of those that a pattern stands for.
+    pub is_preview: bool,
     /// The environments that it has, if none was chosen and that may have been forgotten.
     pub unchosen_environments: Vec<String>,
     /// The vars that it declares, keeps or is given.

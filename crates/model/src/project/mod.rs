@@ -3,6 +3,7 @@
 mod catalog;
 mod diagnostic;
 mod editor;
+pub mod environments;
 mod excerpt;
 mod expand;
 mod expr;

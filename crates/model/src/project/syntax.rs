@@ -28,7 +28,7 @@ struct ProjectFields {
     defaults: Option<BTreeMap<String, OneOrMany<InstanceName>>>,
     /// The instances by their names.
     instances: Option<BTreeMap<String, InstanceFields>>,
-    /// Variants chosen with `-e`, each with its own state.
+    /// Variants chosen with `-e`, each with its own state. A name such as `pr-*` stands for previews.
     environments: Option<BTreeMap<String, EnvironmentFields>>,
     /// The environment of a run without `-e`.
     default_environment: Option<String>,

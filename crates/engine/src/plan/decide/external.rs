@@ -7,12 +7,11 @@ use serde_json::json;
 
 use super::resolved::Phase;
 use crate::{
-    code::Code,
-    error::{Error, Result},
+    error::Result,
     evaluate::Wanted,
     hint::Hint,
     plan::{
-        context::{Context, Recorded},
+        context::{Context, Other, Recorded},
         decision::{Basis, Decision, ObservedFacts, Writes},
         diff,
         marks::Marks,
@@ -94,17 +93,18 @@ pub(super) async fn decide(
             write(Action::Update, joined).noting(format!("shared with {}", others.join(" and ")))
         );
     }
-    let other = match &others[..] {
-        [] => "was not made by Lodestate".to_owned(),
-        others => format!("belongs to {}", others.join(" and ")),
+    let other = Other {
+        words: match &others[..] {
+            [] => "was not made by Lodestate".to_owned(),
+            others => format!("belongs to {}", others.join(" and ")),
+        },
+        is_project: !others.is_empty(),
     };
-    let refusal = (!context.permits.adopt.allows(&wanted.instance)).then(|| {
-        Error::of(Code::NotOwned, format!("{key} exists and {other}"))
-            .hint(Hint::Adopt(wanted.instance.clone()))
-    });
+    let hint = Hint::Adopt(wanted.instance.clone());
+    let refusal = context.refuse_adoption(&wanted.instance, key, &other, hint);
     Ok(Decision {
         refusal,
-        ..write(Action::Adopt, alone).noting(format!("it {other}"))
+        ..write(Action::Adopt, alone).noting(format!("it {}", other.words))
     })
 }
 

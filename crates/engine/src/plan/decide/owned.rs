@@ -11,8 +11,7 @@ use super::{
     sparing, update,
 };
 use crate::{
-    code::Code,
-    error::{Error, Result},
+    error::Result,
     helm::takeover::RELEASE_NAME,
     hint::Hint,
     kinds::{self, Lifetime, Readiness, assess, jobs},
@@ -20,6 +19,7 @@ use crate::{
     object::is_terminating,
     owner,
     plan::{
+        context::Other,
         decision::{Decision, ObservedFacts},
         diff,
     },
@@ -126,20 +126,16 @@ async fn existing(
     {
         return Ok(decision);
     }
-    let other = (!ours && !is_unclaimed(wanted.key(), &live)).then(|| owner::describe_other(&live));
+    let other = (!ours && !is_unclaimed(wanted.key(), &live)).then(|| Other::of(&live));
     let mut decision = Box::pin(update::decide(resolved, live, !ours, reset)).await?;
     if let Some(other) = other {
-        if !context.permits.adopt.allows(&wanted.instance) {
-            let refusal = Error::of(
-                Code::NotOwned,
-                format!("{} exists and {other}", wanted.key()),
-            );
-            decision.refusal = Some(refusal.hint(Hint::Adopt(wanted.instance.clone())));
-        }
+        let hint = Hint::Adopt(wanted.instance.clone());
+        let refusal = context.refuse_adoption(&wanted.instance, wanted.key(), &other, hint);
+        decision.refusal = refusal.or(decision.refusal);
         if decision.action != Some(Action::Replace) {
             decision.action = Some(Action::Adopt);
         }
-        decision.notes.insert(0, format!("it {other}"));
+        decision.notes.insert(0, format!("it {}", other.words));
     }
     Ok(decision)
 }

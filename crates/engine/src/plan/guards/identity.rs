@@ -72,7 +72,9 @@ pub(super) fn foreign_state(context: &Context, plan: &Plan, wants: &Desired) -> 
     if plan.scope.destroy && wants.instances.iter().all(|instance| instance.connects) {
         return None;
     }
-    let hooks = wants.results().flat_map(|(_, result)| &result.hooks);
+    let hooks = wants
+        .results()
+        .flat_map(|(_, result)| result.hooks.iter().chain(&result.migrations));
     let hooks: HashSet<_> = hooks.map(|hook| &hook.entry_id).collect();
     let is_wanted = |(entry_id, entry): (&EntryId, &Entry)| {
         // No manifest has a kept StatefulSet's claims, and an instance that cannot be

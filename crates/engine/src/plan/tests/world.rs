@@ -220,6 +220,7 @@ impl World {
             permits: self.permits.clone(),
             lineage: "lineage".to_owned(),
             recovered: Recovered::default(),
+            is_preview: false,
             rollback: None,
         }
     }

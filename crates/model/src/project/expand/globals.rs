@@ -165,7 +165,8 @@ impl Expander<'_> {
         let message = format!("there is no {what} `{name}`");
         if let Some(environment) = self.globals.elsewhere.get(&(what, name.to_owned())) {
             let help = format!(
-                "the environment `{environment}` has it: pass `-e {environment}`, or add it to `{what}s`"
+                "the environment `{environment}` has it: pass `-e {}`, or add it to `{what}s`",
+                crate::project::environments::example(environment)
             );
             return Diagnostic::new(message).help(help);
         }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Body, Composite, Sources, fields::one_or_many};
 use crate::{
     names,
-    project::{Diagnostic, SYNTAX, problems::Problems, suggest},
+    project::{Diagnostic, SYNTAX, environments, problems::Problems, suggest},
     yaml::{Entry, Kind, Node, Span},
 };
 
@@ -103,7 +103,7 @@ impl Document {
             for Entry { key, span, value } in
                 problems.entries(root.get("environments"), "`environments`")
             {
-                check_label(&key.text, "an environment", span, problems);
+                check_environment(&key.text, span, problems);
                 problems.check_fields(value, "an environment", &SYNTAX.fields(SYNTAX.environment));
                 self.complete &= !obscures_state(value);
                 self.environments
@@ -166,14 +166,8 @@ impl Document {
         let Some(name) = environment else {
             return Ok(layer);
         };
-        let over = self.environments.get(name).cloned().ok_or_else(|| {
-            let known = self.environments.keys().map(String::as_str);
-            suggest::unknown(
-                format!("the project has no environment `{name}`"),
-                name,
-                known,
-            )
-        })?;
+        let entry = environments::entry_for(name, self.environments.keys().map(String::as_str))?;
+        let over = self.environments[entry].clone();
         layer.namespace = over.namespace.or(layer.namespace);
         layer.state.extend(over.state);
         layer.vars.extend(over.vars);
@@ -286,16 +280,24 @@ fn name(main: &Node, problems: &mut Problems) -> Option<String> {
     (check_label(name, "a project", &node.span, problems) && !node.flawed).then(|| name.to_owned())
 }
 
+fn check_environment(entry: &str, span: &Span, problems: &mut Problems) {
+    if !environments::is_pattern(entry) {
+        check_label(entry, "an environment", span, problems);
+    } else if !names::is_label(&entry.replacen('*', "1", 1)) {
+        let problem = Diagnostic::new(format!("`{entry}` cannot be a pattern of environments"));
+        let help = "use lower-case letters, digits, dashes and one `*`, as in `pr-*`";
+        problems.report(problem.at(span).help(help));
+    }
+}
+
 /// Whether `name` is a DNS label; reports it if not. `what` is the thing that it names.
 pub(crate) fn check_label(name: &str, what: &str, span: &Span, problems: &mut Problems) -> bool {
     let valid = names::is_label(name);
     if !valid {
-        let help =
-            "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
         problems.report(
             Diagnostic::new(format!("`{name}` cannot be the name of {what}"))
                 .at(span)
-                .help(help),
+                .help(names::LABEL_RULE),
         );
     }
     valid

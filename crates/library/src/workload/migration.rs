@@ -1,0 +1,124 @@
+//! `beforeRollout`: a Job that is made from the workload's own pod.
+
+use lodestate_model::{Context, Error, Hook, HookDeletion, HookPhase, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{WorkloadKind, pod::Pod};
+use crate::{Kind, Slot, Usage, merge, native::items};
+
+/// A condition that nobody sets. The pod has the workload's labels, so that network policies
+/// treat it alike, and a Service must still send it nothing.
+const NEVER_READY: &str = "lodestate.dev/serves";
+/// What is of use only to a container that serves.
+const SERVING: [&str; 6] = [
+    "args",
+    "lifecycle",
+    "livenessProbe",
+    "ports",
+    "readinessProbe",
+    "startupProbe",
+];
+
+/// A command that runs with a container's image, variables and mounts.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BeforeRollout {
+    /// The program and its arguments, in place of the container's `command` and `args`.
+    pub command: Vec<String>,
+    /// The container's name. Default: the first.
+    pub container: Option<String>,
+}
+
+impl BeforeRollout {
+    /// Declares the Job for the workload of `slot`, which has this `spec` and this `pod`.
+    pub(super) fn declare(
+        &self,
+        cx: &mut Context<'_>,
+        slot: &Slot<'_>,
+        kind: WorkloadKind,
+        pod: &Pod<'_>,
+        spec: &Value,
+    ) -> Result<()> {
+        self.check(slot, kind, spec)?;
+        let mut template = kind.template(spec).clone();
+        let container = self.container(&template["spec"])?;
+        if let Some(fields) = template["spec"].as_object_mut() {
+            fields.shift_remove("topologySpreadConstraints");
+        }
+        template["spec"]["containers"] = json!([container]);
+        let changes =
+            json!({"restartPolicy": "Never", "readinessGates": [{"conditionType": NEVER_READY}]});
+        merge(&mut template["spec"], changes);
+        if let Some(affinity) = template
+            .pointer_mut("/spec/affinity")
+            .and_then(Value::as_object_mut)
+        {
+            affinity.shift_remove("podAntiAffinity");
+        }
+        if pod.exclusive_storage {
+            // The volume is attached to the old pod's node. With no such pod, the scheduler lets
+            // a pod that matches its own term go anywhere.
+            let beside =
+                json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": spec["selector"]});
+            let terms = &mut template["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+            *terms = items(terms).iter().cloned().chain([beside]).collect();
+        }
+
+        let job = slot.sibling(Kind::JOB, "-before-rollout");
+        let mut own = Pod::new(cx, &job);
+        own.move_secrets(cx, &mut template)?;
+        own.name_by_content(cx, &mut template["spec"])?;
+        job.declare(
+            cx,
+            json!({"spec": {"backoffLimit": 0, "template": template}}),
+        )?;
+        if let Some(object) = cx.objects().last_mut() {
+            object.hook = Some(Hook {
+                phases: vec![HookPhase::BeforeRollout],
+                weight: 0,
+                deletions: vec![HookDeletion::BeforeHookCreation],
+            });
+        }
+        Ok(())
+    }
+
+    fn check(&self, slot: &Slot<'_>, kind: WorkloadKind, spec: &Value) -> Result<()> {
+        let fault = if slot.usage() != Usage::Create {
+            "only a workload that the project creates can have a migration"
+        } else if kind.is_batch() {
+            "a Job or CronJob does not roll out: make the command an `initContainer`, or a Job that it depends on"
+        } else if !items(&spec["volumeClaimTemplates"]).is_empty() {
+            "each pod of this StatefulSet has a volume of its own, which one migration cannot reach: make the \
+             command an `initContainer`"
+        } else if self.command.is_empty() {
+            return Err(Error::new("the command is empty").at("command"));
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(fault))
+    }
+
+    fn container(&self, pod: &Value) -> Result<Value> {
+        let all = items(&pod["containers"]);
+        let is_meant = |it: &&Value| {
+            self.container
+                .as_ref()
+                .is_none_or(|name| it["name"] == **name)
+        };
+        let mut container = all.iter().find(is_meant).cloned().ok_or_else(|| {
+            let names = Vec::from_iter(all.iter().filter_map(|it| it["name"].as_str()));
+            Error::new(format!(
+                "the workload has no such container, only `{}`",
+                names.join("`, `")
+            ))
+            .at("container")
+        })?;
+        if let Some(fields) = container.as_object_mut() {
+            fields.retain(|name, _| !SERVING.contains(&name.as_str()));
+        }
+        container["command"] = json!(self.command);
+        Ok(container)
+    }
+}
