@@ -45,6 +45,7 @@ mod policies;
 mod project_file;
 mod pruning;
 mod quickstart;
+mod releasing;
 mod renames;
 mod replacing;
 mod requests;

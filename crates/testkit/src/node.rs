@@ -3,13 +3,14 @@
 
 mod isolation;
 
+use std::collections::HashSet;
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
+use std::sync::Mutex;
 
 use lodestate_sandbox::internal::{Launch, Process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::isolation::Isolation;
 use crate::cluster::Cluster;
@@ -22,7 +23,8 @@ use crate::wait::{eventually, http_get};
 pub(crate) struct Node {
     address: Ipv4Addr,
     socket: PathBuf,
-    traefik: Once,
+    /// The names of the images that tests have asked for.
+    images: Mutex<HashSet<String>>,
 }
 
 impl Cluster {
@@ -35,10 +37,14 @@ impl Cluster {
     /// Puts [`TRAEFIK`] on the node, once.
     #[track_caller]
     pub fn load_traefik(&self) {
-        let node = self.node();
         let config = json!({"Entrypoint": ["/bin/traefik"]});
-        node.traefik
-            .call_once(|| image::import(&node.socket, TRAEFIK, config, Some(&tool("traefik"))));
+        self.node().load(TRAEFIK, config, Some(&tool("traefik")));
+    }
+
+    /// Puts [`BUSYBOX`] on the node under another `name`, once.
+    #[track_caller]
+    pub fn load_busybox_as(&self, name: &str) {
+        self.node().load(name, json!({"Cmd": ["/bin/sh"]}), None);
     }
 
     #[track_caller]
@@ -51,6 +57,13 @@ impl Cluster {
 }
 
 impl Node {
+    fn load(&self, name: &str, config: Value, program: Option<&Path>) {
+        let mut images = self.images.lock().unwrap();
+        if images.insert(name.to_owned()) {
+            image::import(&self.socket, name, config, program);
+        }
+    }
+
     /// An error is a reason to skip.
     pub(crate) fn start() -> Result<Cluster, String> {
         if !rustix::process::geteuid().is_root() {
@@ -84,7 +97,7 @@ impl Node {
         let node = Self {
             address,
             socket: socket.clone(),
-            traefik: Once::new(),
+            images: Mutex::default(),
         };
         let cluster = Cluster::start(&launch, Some(node))?;
 
