@@ -42,7 +42,10 @@ fn copy(example: &Path, project: &Project) {
 /// Each way to choose an environment of a project.
 fn environments(project: &serde_json::Value) -> Vec<Vec<&str>> {
     match project["environments"].as_object() {
-        Some(environments) => environments.keys().map(|name| vec!["-e", name]).collect(),
+        Some(environments) => environments
+            .keys()
+            .map(|name| vec!["-e", if name == "pr-*" { "pr-1" } else { name }])
+            .collect(),
         None => vec![Vec::new()],
     }
 }

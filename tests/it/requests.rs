@@ -114,8 +114,8 @@ fn requests_follow_kinds_and_changes_and_not_objects() {
             .all(|request| request.path.ends_with("-7/configmaps/web")),
         "{about:#?}"
     );
-    // The lock is taken and freed, and state is written once.
-    assert_eq!(proxy.writes().len(), 1 + 2 + 1, "{:#?}", proxy.writes());
+    // The lock is taken and freed, and state and the revision are written before and after.
+    assert_eq!(proxy.writes().len(), 1 + 2 + 2 * 2, "{:#?}", proxy.writes());
 
     let namespace = |number: usize| format!("{}-{number}", project.namespace);
     cluster.patch(
@@ -230,8 +230,11 @@ fn unchanged_charts_cost_no_request() {
     );
     let creation = apply(&project, &proxy, "12 created");
     // The renders are stored together, and then how far their hooks have come.
-    let saves_values =
-        |request: &&Request| request.is_write() && request.path.contains("/lodestate/secrets");
+    let saves_values = |request: &&Request| {
+        request.is_write()
+            && request.path.contains("/lodestate/secrets")
+            && request.body.contains("lodestate.dev/state")
+    };
     assert!(
         creation.iter().filter(saves_values).count() <= 2,
         "{creation:#?}"

@@ -43,7 +43,7 @@ const FILTERS: &[(&str, &str)] = &[
     ),
     // Only measured durations. One that a test has set, such as a timeout, stays.
     (
-        r"(?m)^((Applied|Applying|Destroyed|Destroying) .*? (in|after)) (\d+m )?[\d.]+s\b",
+        r"(?m)^((Applied|Applying|Destroyed|Destroying|Rolled|Rolling) .*? (in|after)) (\d+m )?[\d.]+s\b",
         "$1 [duration]",
     ),
     (r"(?m)^([✓✗-] \S+: \w+) \((\d+m )?[\d.]+s\)$", "$1"),

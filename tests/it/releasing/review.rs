@@ -45,11 +45,12 @@ fn a_read_only_plan_needs_only_get_and_list_and_agrees_with_the_dry_run() {
     scene.edit("web:1", "web:2");
     scene.edit("GOES: x", "COMES: y");
     scene.edit("first", "second");
-    scene.edit("image: db", "image: 'db:2'");
     scene.edit(&old, "");
     assert!(agrees() >= 3);
     assert!(proxy.requests().iter().all(|it| it.method == "GET"));
 
+    // The server will change its pull policy too, which the plan cannot show.
+    scene.edit("image: db", "image: 'db:2'");
     scene.go(&format!("plan {reading} --out plan")).ok();
     scene.go("apply plan").ok();
     scene.assert_no_changes();

@@ -175,9 +175,11 @@ fn a_file_that_is_no_sound_plan_is_named_and_a_plan_overwrites_no_other_file() {
     }
     fs::write(scene.dir().join("bad"), [0xff, 0, 0x80]).unwrap();
     for file in ["bad", "missing", "lodestate.yaml", "."] {
-        let line = format!("apply {file} --json");
-        let result = scene.go_without_writing(&line).code(1).json();
-        assert_eq!(result["error"]["code"], "invalid-plan", "{file}");
+        let line = format!("apply {file}");
+        scene
+            .go_without_writing(&line)
+            .code(1)
+            .says(&format!(" {file}: "));
     }
     let project = scene.read("lodestate.yaml");
     scene.go("plan --out lodestate.yaml").code(1);

@@ -26,7 +26,7 @@ fn volumes_and_generated_secrets_that_the_target_lacks_are_kept() {
 #[test]
 fn a_volume_that_has_grown_keeps_its_size_and_the_rest_goes_back() {
     let volume =
-        "volume: {type: k8s.persistent-volume-claim.v1, args: {size: 1Gi, storageClass: $NS}}";
+        "volume: {type: k8s.persistent-volume-claim.v1, args: {size: 1Gi, storageClassName: $NS}}";
     let Some(scene) = paged(&[volume]) else {
         return;
     };

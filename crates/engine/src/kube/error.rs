@@ -96,6 +96,16 @@ impl ApiError {
         Self::local(NOT_ASKED)
     }
 
+    /// The same, with the way on for someone who may only read.
+    pub(crate) fn of_dry_run(mut self) -> Self {
+        let verbs = [" cannot patch resource ", " cannot create resource "];
+        if self.is_forbidden() && verbs.iter().any(|it| self.message.contains(it)) {
+            self.message +=
+                ". A dry run takes that right too; `lodestate plan --read-only` makes none";
+        }
+        self
+    }
+
     pub(crate) fn was_not_asked(&self) -> bool {
         self.code == 0 && self.message == NOT_ASKED
     }

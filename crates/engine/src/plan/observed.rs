@@ -162,14 +162,15 @@ impl ObservedCluster for Connection {
         key: &'a Key,
         write: DryRun<'a>,
     ) -> Reply<'a, Value> {
-        match write {
+        let answer: Reply<'a, Value> = match write {
             _ if self.is_read_only => Box::pin(async { Err(ApiError::not_asked()) }),
             DryRun::Apply(body, manager) => {
                 Box::pin(self.api.apply(resource, key, body, manager, Write::DryRun))
             }
             DryRun::Create(body) => Box::pin(self.api.put(resource, key, body, Write::DryRun)),
             DryRun::Edit(live, edited) => Box::pin(self.api.try_edit(resource, key, live, edited)),
-        }
+        };
+        Box::pin(async { answer.await.map_err(ApiError::of_dry_run) })
     }
 
     fn schemas<'a>(&'a self, resource: &'a Resource) -> BoxFuture<'a, Option<Arc<Value>>> {
