@@ -101,7 +101,8 @@ pub(crate) fn plan(plan: &PlanView, verbose: bool) -> Text {
     } else {
         let objects = count(plan.unchanged, "object");
         let state = match plan.rolls_back_to {
-            Some(number) => format!("as in revision {number}"),
+            Some(number) if plan.warnings.is_empty() => format!("as in revision {number}"),
+            Some(_) => "left as they are".to_owned(),
             None => "up to date".to_owned(),
         };
         text.add(text::GOOD, "No changes")

@@ -5,6 +5,10 @@ use serde_json::Value;
 
 use crate::{Object, json::items};
 
+/// The readiness gate of a migration's pod: a condition that nobody sets. The pod has its
+/// workload's labels, so that network policies treat it alike, and a Service must still send it nothing.
+pub const MIGRATION_GATE: &str = "lodestate.dev/serves";
+
 /// For each kind: the fields that name one in a variable, in `envFrom`, in a volume, and
 /// in a projected volume.
 const FIELDS: [(&str, [&str; 4]); 2] = [

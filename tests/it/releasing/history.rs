@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_testkit::{Action, Moment, Proxy, program, run};
 use serde_json::json;
 
@@ -236,4 +237,25 @@ fn a_damaged_revision_is_left_out_and_blocks_nothing() {
         revisions(&scene),
         ["1 apply succeeded", "3 rollback succeeded"]
     );
+}
+
+#[test]
+fn a_later_revision_whose_log_is_damaged_blocks_no_rollback() {
+    let Some(scene) = paged(&[]) else { return };
+    scene.go("apply").ok();
+    scene.go("apply --var word=two").ok();
+    let mut second = stored(scene.cluster, &scene).pop().unwrap();
+    let content = &mut second["data"]["revision.json"];
+    let head = STANDARD.decode(content.as_str().unwrap()).unwrap();
+    let mut head: serde_json::Value = serde_json::from_slice(&head).unwrap();
+    head["log"] = json!({"parts": ["missing"]});
+    *content = STANDARD.encode(head.to_string()).into();
+    let name = second["metadata"]["name"].as_str().unwrap();
+    scene
+        .cluster
+        .patch("v1", "Secret", "lodestate", name, &second);
+    scene
+        .go("rollback 1 --yes")
+        .ok()
+        .says("not all the revisions");
 }

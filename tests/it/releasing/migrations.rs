@@ -111,6 +111,35 @@ fn a_migration_takes_no_traffic_and_one_that_a_killed_run_left_is_waited_for() {
 }
 
 #[test]
+fn a_rollback_lets_a_slow_migration_finish_and_its_success_is_remembered() {
+    let Some(site) = site() else { return };
+    site.go("apply -y").ok();
+    fs::write(site.journal.join("hold"), "").unwrap();
+    let release = format!("apply -y --var word=two {SECOND}");
+    site.go(&format!("{release} --timeout 10s --rollback-on-failure"))
+        .code(1)
+        .says("is still running");
+    site.go("rollback 2 -y")
+        .code(1)
+        .says("has not migrated `web`");
+    eventually("the migration", || site.lines().len() == 2);
+    fs::remove_file(site.journal.join("hold")).unwrap();
+    let namespace = &site.project.namespace;
+    eventually("its end", || {
+        let job = site
+            .cluster
+            .get("batch/v1", "Job", namespace, "web-before-rollout");
+        job.unwrap()["status"]["completionTime"].is_string()
+    });
+
+    site.go("apply -y --var word=three").ok();
+    assert_eq!(site.names("batch/v1", "Job"), [""; 0]);
+    site.go(&release).ok();
+    site.answers("two");
+    assert_eq!(site.lines().len(), 2);
+}
+
+#[test]
 fn a_migration_that_cannot_work_is_an_error_at_its_line() {
     for (args, cause) in [
         (

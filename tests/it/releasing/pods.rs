@@ -263,3 +263,51 @@ fn after_a_run_that_died_in_a_hook_its_additions_go_and_only_rollback_hooks_run(
         ]
     );
 }
+
+#[test]
+fn a_release_that_someone_has_undone_by_hand_does_not_count_as_recovered() {
+    let Some(site) = Site::new(WEB) else { return };
+    site.go("apply -y").ok();
+    site.go("apply -y --var word=bad1").code(1);
+    for verb in ["undo", "status"] {
+        let line = [
+            "rollout",
+            verb,
+            "deployment/web",
+            "-n",
+            &site.project.namespace,
+        ];
+        site.cluster.kubectl(&line).ok();
+    }
+    site.go("apply -y --var word=bad2 --rollback-on-failure")
+        .code(1)
+        .says("rolled back to revision 1");
+}
+
+#[test]
+fn a_release_that_only_came_up_late_counts_as_recovered() {
+    let waiting = "until test -e /journal/go; do sleep 0.1; done; exec httpd";
+    let Some(site) = Site::new(&WEB.replace("exec httpd", waiting)) else {
+        return;
+    };
+    site.go("apply -y --timeout 2s").code(1);
+    fs::write(site.journal.join("go"), "").unwrap();
+    eventually("the release", || site.go("status").contains("1/1"));
+    site.go("apply -y --var word=two").ok();
+    assert_eq!(revisions(&site.project)[0], "1 apply recovered");
+}
+
+#[test]
+fn a_release_that_has_failed_on_a_new_credential_gets_the_old_one_back() {
+    let guarded = WEB.replace("grep bad", "test $DB_PASSWORD = right || exit 1; grep bad");
+    let Some(site) = Site::new(&format!(
+        "{guarded}\n        environment: {{DB_PASSWORD: right}}"
+    )) else {
+        return;
+    };
+    site.go("apply -y").ok();
+    site.project.edit("DB_PASSWORD: right", "DB_PASSWORD: typo");
+    site.go("apply -y --rollback-on-failure")
+        .code(1)
+        .says("rolled back to revision 1");
+}

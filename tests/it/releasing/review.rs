@@ -1,10 +1,10 @@
 //! Plans for a pull request: `--read-only` and `--format markdown`.
 
-use lodestate_testkit::{Output, Proxy};
+use lodestate_testkit::{Output, Proxy, eventually};
 use serde_json::{Value, json};
 
 use super::paged;
-use crate::scene::{LOGIN, SET, Scene, VOLUME, manifests, map, workload};
+use crate::scene::{LOGIN, SET, Scene, VOLUME, WIDGETS, manifests, map, workload};
 
 /// What a plan would do, without its notes.
 fn changes(plan: &Output) -> Vec<Value> {
@@ -54,6 +54,24 @@ fn a_read_only_plan_needs_only_get_and_list_and_agrees_with_the_dry_run() {
     scene.go(&format!("plan {reading} --out plan")).ok();
     scene.go("apply plan").ok();
     scene.assert_no_changes();
+}
+
+#[test]
+fn a_read_only_plan_takes_a_custom_resources_defaults_from_its_schema() {
+    let rule = "{type: object, properties: {type: {type: string, default: PathPrefix}, allow: {type: array, items: {type: string}}}}";
+    let schema = format!("{{type: object, properties: {{rules: {{type: array, items: {rule}}}}}}}");
+    let kinds = WIDGETS.replace("{type: object}", &schema);
+    let widget = "{apiVersion: $NS.test/v1, kind: Widget, metadata: {name: one}, rules: [{type: Exact}, {}]}";
+    let Some(scene) = Scene::new(&[&manifests("raw", &[&kinds, widget])]) else {
+        return;
+    };
+    scene.go("apply").ok();
+    scene.edit("{type: Exact}", "{allow: []}");
+    let expected = changes(&scene.go("plan --json"));
+    eventually("the server's schema", || {
+        changes(&scene.go("plan --json --read-only")) == expected
+    });
+    assert_eq!(expected.len(), 1);
 }
 
 #[test]

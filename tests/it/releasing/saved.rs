@@ -210,3 +210,23 @@ fn a_plan_file_holds_no_secret_in_any_encoding() {
         }
     }
 }
+
+#[test]
+fn a_var_is_left_out_of_the_file_if_it_goes_into_a_secret_and_nowhere_else() {
+    let login = "login: {type: k8s.secret.v1, args: {stringData: {host: db2, version: '${{ vars.word }}'}}}";
+    let count = map("count", "data: {a: 'x${{ vars.count }}'}");
+    let app = chart("key: '${{ vars.stripe }}'");
+    let Some(scene) = paged(&[login, &count, &app]) else {
+        return;
+    };
+    scene.edit("word: one", "word: one, count: 1, stripe: none");
+    scene.write_chart(&[
+        "{apiVersion: v1, kind: Secret, metadata: {name: hook, annotations: {helm.sh/hook: pre-install} }, stringData: {a: '{{ .Values.key }}'} }",
+    ]);
+    scene
+        .go("plan --var word=v1.2.3-abcdef --var count=2 --var stripe=sk0hooked0x --out plan")
+        .ok()
+        .says("`--var stripe` may be a credential");
+    assert!(!holds(scene.read("plan").as_bytes(), "sk0hooked0x"));
+    scene.go("apply plan --var stripe=sk0hooked0x").ok();
+}

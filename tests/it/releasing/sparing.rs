@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{paged, secret};
+use super::{holds, paged, secret, stored};
 use crate::scene::{CRD, LOGIN, PVC, Scene, VOLUME, WIDGETS, manifests, map, workload};
 
 #[test]
@@ -85,7 +85,17 @@ fn a_generated_secret_that_was_rotated_by_a_new_name_stays_rotated() {
         scene.go("apply --replace").ok();
     }
     let today = secret(&scene, "login", "password");
-    scene.go("rollback --yes").ok();
+    let more = LOGIN
+        .replace("login", "more")
+        .replace("secrets.password", "secrets.second");
+    scene.edit("  login:", &format!("  {more}\n  login:"));
+    scene.go("apply").ok();
+    scene
+        .go("rollback 1 --yes")
+        .ok()
+        .says("`second` has taken the place of `first`");
+    scene.go("apply").ok();
+    scene.go("rollback 4 --yes").ok();
     assert_eq!(scene.data("page")["word"], "first");
     assert_eq!(secret(&scene, "login", "password"), today);
 }
@@ -193,4 +203,78 @@ fn deleted_data_is_named_as_what_cannot_be_undone() {
         .go("rollback --dry-run")
         .ok()
         .says("cannot undo that revision 2 has deleted the data of PersistentVolumeClaim");
+}
+
+#[test]
+fn a_database_that_stays_keeps_what_it_needs_and_its_volume_gets_no_older_one() {
+    let db = |more: &str| {
+        workload(
+            "db",
+            &format!("storage: {{/data: 1Gi}}, container: {{{more}}}"),
+        )
+    };
+    let Some(scene) = Scene::new(&[&db("image: 'postgres:15'")]) else {
+        return;
+    };
+    scene.go("apply").ok();
+    let newer = db("image: 'postgres:16', environmentSource: '${{ extra.configMap }}'");
+    scene.reach(&[&newer, &map("extra", "data: {A: b}")]);
+    scene.go("rollback --yes --no-wait").ok().says("needs it");
+    assert!(scene.has("ConfigMap", "extra"));
+
+    scene.go("destroy").ok();
+    scene
+        .go_without_writing("rollback 1 --yes")
+        .code(1)
+        .says("postgres:16 has run on");
+    scene.go("rollback 2 --yes --no-wait").ok();
+}
+
+#[test]
+fn a_secrets_standard_keys_stay_and_any_other_that_goes_back_is_named() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let keys = [
+        "tls.key",
+        "tls.crt",
+        ".dockerconfigjson",
+        "STRIPE_KEY",
+        "dsn",
+        "mode",
+    ];
+    for word in ["older", "newer"] {
+        let data = keys.map(|key| match key {
+            "dsn" => "dsn: '${{ vars.stripe }}'".to_owned(),
+            _ => format!("{key}: {word}"),
+        });
+        let login = format!(
+            "login: {{type: k8s.secret.v1, args: {{stringData: {{{}}}}}}}",
+            data.join(", ")
+        );
+        scene.set_with_head("vars: {stripe: none}", &[&login]);
+        scene.go(&format!("apply --var stripe=sk0{word}0x")).ok();
+    }
+    let history = json!(stored(scene.cluster, &scene)).to_string();
+    assert!(!holds(history.as_bytes(), "sk0older0x"));
+    scene
+        .go("rollback --yes")
+        .ok()
+        .says("gets back its earlier mode:")
+        .says("`--var stripe` keeps today's value");
+    assert_eq!(
+        keys.map(|key| secret(&scene, "login", key)),
+        ["newer", "newer", "newer", "newer", "sk0newer0x", "older"]
+    );
+}
+
+#[test]
+fn only_a_secret_that_was_written_in_anothers_place_is_its_successor() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    for name in ["session", "webhook"] {
+        let login = LOGIN.replace("password", name);
+        scene.set_with_secrets(&format!("{name}: {{generate: password}}"), &[&login]);
+        scene.go("apply --replace").ok();
+    }
+    let session = scene.go("secret get session").ok().stdout;
+    scene.go("rollback --yes --replace").ok();
+    assert_eq!(secret(&scene, "login", "session"), session.trim());
 }

@@ -70,6 +70,19 @@ impl Recorder {
                     .edit_entry(entry_id, |entry| entry.adopted = true);
             }
         }
+        self.journal
+            .record(self.plan.removals.values().filter_map(|removal| {
+                let instance = self
+                    .context
+                    .desired
+                    .instances
+                    .successor(removal.instance())?;
+                Some(StateChange::Migrated {
+                    instance: instance.original.clone(),
+                    job: removal.entry_id.key.clone(),
+                    image: removal.migrated.clone()?,
+                })
+            }));
         self.journal.commit().await?;
         early().for_each(|value| self.did(Operation::Value(value)));
         Ok(())

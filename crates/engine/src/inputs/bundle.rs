@@ -31,6 +31,8 @@ pub(super) enum Found {
     Nothing,
     Present,
     Content(Content),
+    /// A secret's file that is an input too, as when it lies in a chart.
+    Private,
     /// Each goes on from the path that was asked about, less its last `up` components.
     Paths {
         up: usize,

@@ -21,8 +21,8 @@ use crate::disk::Disk;
 pub(crate) struct InputFiles {
     /// The project's folder.
     root: PathBuf,
-    /// What takes the place of the disk.
-    replayed: Option<Arc<Bundle>>,
+    /// What takes the place of the disk, and the folder that has the files which that leaves out.
+    replayed: Option<Arc<(Bundle, PathBuf)>>,
     /// By the path from `root`.
     seen: Mutex<BTreeMap<(String, Look), Seen>>,
 }
@@ -31,8 +31,10 @@ pub(crate) struct InputFiles {
 struct Seen {
     found: Found,
     provider: Provider,
-    /// Whether it stays out of the bundle.
+    /// Whether its content stays out of the bundle.
     is_private: bool,
+    /// Whether it was read as an ordinary input, too or alone.
+    is_input: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -57,10 +59,10 @@ impl InputFiles {
         }
     }
 
-    /// The same for a project whose files are in `bundle`.
-    pub(crate) fn replaying(project: &Path, bundle: Bundle) -> Self {
+    /// The same for a project whose files are in `bundle`, and whose private ones are in `checkout`.
+    pub(crate) fn replaying(project: &Path, bundle: Bundle, checkout: &Path) -> Self {
         Self {
-            replayed: Some(Arc::new(bundle)),
+            replayed: Some(Arc::new((bundle, checkout.to_owned()))),
             ..Self::of(project)
         }
     }
@@ -96,11 +98,12 @@ impl InputFiles {
     /// All that has been found, but for what is private.
     pub(crate) fn bundle(&self) -> Bundle {
         let seen = self.seen.lock();
-        let open = seen.iter().filter(|(_, seen)| !seen.is_private);
-        Bundle(
-            open.map(|(key, it)| (key.clone(), it.found.clone()))
-                .collect(),
-        )
+        let found = |seen: &Seen| match &seen.found {
+            Found::Content(_) if seen.is_private => Found::Private,
+            other => other.clone(),
+        };
+        let inputs = seen.iter().filter(|(_, seen)| seen.is_input);
+        Bundle(inputs.map(|(key, it)| (key.clone(), found(it))).collect())
     }
 
     /// A digest of all that has been read.
@@ -147,16 +150,29 @@ impl InputFiles {
     }
 
     /// Finds something out about `path`, and notes the first answer.
-    fn look(&self, path: &Path, look: Look, is_private: bool) -> io::Result<Found> {
+    fn look(&self, path: &Path, look: Look, mut is_private: bool) -> io::Result<Found> {
+        let is_input = !is_private;
         let key = (self.relative(path), look);
         let piped = self.seen.lock().get(&key).cloned();
         let piped = piped.filter(|seen| seen.provider == Provider::Pipe);
         let (found, provider) = match (piped, self.replayed.as_ref().filter(|_| !is_private)) {
             (Some(seen), _) => (Ok(seen.found), Provider::Pipe),
-            (None, Some(bundle)) => {
-                let found = bundle.0.get(&key).filter(|it| **it != Found::Nothing);
-                let missing = || io::Error::new(io::ErrorKind::NotFound, "the revision lacks it");
-                (found.cloned().ok_or_else(missing), Provider::Bundle)
+            (None, Some(replayed)) => {
+                let (bundle, checkout) = &**replayed;
+                let found = match bundle.0.get(&key) {
+                    None | Some(Found::Nothing) => Err(io::Error::new(
+                        io::ErrorKind::NotFound,
+                        "the revision lacks it",
+                    )),
+                    // A secret that needs the file fails by itself if that is missing.
+                    Some(Found::Private) => {
+                        is_private = true;
+                        let content = Disk.read(&checkout.join(&key.0)).unwrap_or_default();
+                        Ok(Found::Content(Content(content.into())))
+                    }
+                    Some(found) => Ok(found.clone()),
+                };
+                (found, Provider::Bundle)
             }
             (None, None) => match on_disk(path, look) {
                 Ok(found @ Found::Content(_)) if !path.is_file() => (Ok(found), Provider::Pipe),
@@ -168,8 +184,10 @@ impl InputFiles {
             found: found.as_ref().map_or(Found::Nothing, Found::clone),
             provider,
             is_private,
+            is_input,
         });
-        seen.is_private &= is_private;
+        seen.is_private |= is_private;
+        seen.is_input |= is_input;
         found
     }
 
@@ -297,6 +315,7 @@ mod tests {
         let files = InputFiles::of(&path("lodestate.yaml"));
         let answers = ask(&files);
         files.private().read(&path("token")).unwrap();
+        files.read(&path("token")).unwrap();
         assert!(
             !serde_json::to_string(&files.bundle())
                 .unwrap()
@@ -305,7 +324,8 @@ mod tests {
 
         fs::remove_file(path("a.yaml")).unwrap();
         fs::write(path("b.yaml"), "b: 1").unwrap();
-        let replay = InputFiles::replaying(&path("lodestate.yaml"), files.bundle());
+        let replay = InputFiles::replaying(&path("lodestate.yaml"), files.bundle(), folder.path());
+        assert_eq!(replay.read(&path("token")).unwrap(), b"hunter2");
         assert_eq!(ask(&replay), answers);
         assert_eq!(replay.changed(), None);
     }

@@ -63,6 +63,15 @@ pub(crate) fn content(key: &Key, workload: &Value) -> BTreeSet<Key> {
         .collect()
 }
 
+/// All that they cannot start without.
+pub(crate) fn needs(key: &Key, workload: &Value) -> Vec<Key> {
+    let account = spec(key, workload)["serviceAccountName"].as_str();
+    let accounts = Resource::builtin("v1", "ServiceAccount");
+    let account = account.map(|name| accounts.key(&key.target, &key.namespace, name));
+    let all = content(key, workload).into_iter().chain(account);
+    all.chain(pvcs(key, workload)).collect()
+}
+
 /// The label selector of its pods, as far as that is plain labels.
 pub(crate) fn selector(workload: &Value) -> String {
     let labels = entries(&workload["spec"]["selector"]["matchLabels"]);

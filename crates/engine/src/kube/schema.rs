@@ -26,19 +26,58 @@ const INDISPENSABLE: &[&str] = &[
     "template",
 ];
 
-/// What is wrong with `object`, by the `components` of the server's document for its API version.
-pub(crate) fn faults(components: &Value, object: &Value) -> Vec<String> {
-    let definitions = &components["schemas"];
+/// The name and the schema of the kind of `object`, among the server's `definitions`.
+fn definition<'a>(definitions: &'a Value, object: &Value) -> Option<(&'a String, &'a Value)> {
     let is_its = |it: &Value| {
         let api_version = format!("{}/{}", text(&it["group"]), text(&it["version"]));
         it["kind"] == object["kind"] && object["apiVersion"] == api_version.trim_start_matches('/')
     };
-    let own = entries(definitions).find(|(_, it)| {
+    entries(definitions).find(|(_, it)| {
         items(&it["x-kubernetes-group-version-kind"])
             .iter()
             .any(is_its)
-    });
-    let Some((name, schema)) = own else {
+    })
+}
+
+/// The schema of `object` among the server's `components`, if it is a custom resource.
+pub(crate) fn of_custom<'a>(components: &'a Value, object: &Value) -> Option<&'a Value> {
+    let (name, schema) = definition(&components["schemas"], object)?;
+    let is_built_in = [
+        "io.k8s.api.",
+        "io.k8s.apiextensions-",
+        "io.k8s.kube-aggregator.",
+    ];
+    is_built_in
+        .iter()
+        .all(|it| !name.starts_with(it))
+        .then_some(schema)
+}
+
+/// Adds the fields that a custom resource's `schema` has defaults for.
+pub(crate) fn fill_defaults(value: &mut Value, schema: &Value) {
+    match value {
+        Value::Object(fields) => {
+            for (name, own) in entries(&schema["properties"]) {
+                if let Some(default) = own.get("default") {
+                    fields.entry(name).or_insert_with(|| default.clone());
+                }
+            }
+            for (name, field) in fields.iter_mut().filter(|(name, _)| *name != "status") {
+                let own = schema["properties"].get(name);
+                fill_defaults(field, own.unwrap_or(&schema["additionalProperties"]));
+            }
+        }
+        Value::Array(all) => all
+            .iter_mut()
+            .for_each(|it| fill_defaults(it, &schema["items"])),
+        _ => {}
+    }
+}
+
+/// What is wrong with `object`, by the `components` of the server's document for its API version.
+pub(crate) fn faults(components: &Value, object: &Value) -> Vec<String> {
+    let definitions = &components["schemas"];
+    let Some((name, schema)) = definition(definitions, object) else {
         return Vec::new();
     };
     let mut check = Check {

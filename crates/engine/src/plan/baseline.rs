@@ -6,22 +6,29 @@ use lodestate_model::Mode;
 
 use super::{
     context::Context,
-    decision::{Writes, is_asked_as_in},
+    decision::{Writes, is_asked_as_in, is_untouched_since, sync_digest},
     hooks,
     operations::Plan,
 };
 use crate::kinds;
 
-/// Whether `plan` has found all the project's objects ready, before it changes any.
+/// Whether `plan` has found all the project's objects ready, and as the last run has left
+/// them. One that someone has repaired by hand says nothing about that run.
 pub(crate) fn finds_all_ready(context: &Context, plan: &Plan) -> bool {
     let entries = context.state.inventory.entries.iter();
     let mut in_use = entries.filter(|(_, entry)| entry.kept.is_none() && !entry.derived);
-    in_use.all(|(entry_id, _)| {
+    in_use.all(|(entry_id, entry)| {
         plan.objects.get(entry_id).is_some_and(|decision| {
             match (&decision.writes, decision.live()) {
-                (_, Some(live)) => kinds::assess(live, live) == kinds::Readiness::Ready,
+                (_, Some(live)) => {
+                    kinds::assess(live, live) == kinds::Readiness::Ready
+                        && is_untouched_since(&sync_digest(&decision.wanted, live), entry)
+                }
                 (Writes::Provider { before, .. }, _) => before.is_some(),
-                _ => decision.facts.ready,
+                _ => {
+                    let found = decision.facts.sync_digest.as_ref();
+                    decision.facts.ready && found.is_none_or(|it| is_untouched_since(it, entry))
+                }
             }
         })
     })

@@ -21,6 +21,8 @@ use crate::{
 /// The note on an operation that the server could not dry-run.
 pub(super) const UNCHECKED: &str = "checked at apply";
 
+const SHORT: usize = 6;
+
 pub(crate) struct Decision {
     pub(crate) wanted: Arc<Wanted>,
     /// None if the object is as wanted.
@@ -58,6 +60,18 @@ pub(crate) struct Spared {
     pub(super) text: String,
     /// Whether the user can have it taken back.
     pub(super) can_be_forced: bool,
+    /// What the live object uses, and so stays too.
+    pub(super) needs: Vec<Key>,
+}
+
+impl Spared {
+    pub(super) fn new(text: String, can_be_forced: bool) -> Self {
+        Self {
+            text,
+            can_be_forced,
+            needs: Vec::new(),
+        }
+    }
 }
 
 /// The server refuses a write for as long as other objects of the project are as they are.
@@ -316,13 +330,20 @@ pub(super) fn is_asked_as_in(wanted: &Wanted, entry: &Entry) -> bool {
     recorded.is_some_and(|digest| digest.starts_with(&request_digest(wanted)))
 }
 
-/// The start of a sync digest: a short digest of what the project asks for.
-fn request_digest(wanted: &Wanted) -> String {
-    names::digest(&json!([wanted.keyed(&wanted.digest), wanted.ignored]))[..6].to_owned()
+/// Whether the object whose `sync_digest` this is has stayed as it was recorded in `entry`.
+pub(super) fn is_untouched_since(sync_digest: &str, entry: &Entry) -> bool {
+    let recorded = entry.sync_digest.as_deref();
+    recorded.is_none_or(|it| it.get(SHORT..2 * SHORT) == sync_digest.get(SHORT..2 * SHORT))
 }
 
-/// A digest of everything that a decision depends on.
-fn sync_digest(wanted: &Wanted, live: &Value) -> String {
+/// The start of a sync digest: a short digest of what the project asks for.
+fn request_digest(wanted: &Wanted) -> String {
+    names::digest(&json!([wanted.keyed(&wanted.digest), wanted.ignored]))[..SHORT].to_owned()
+}
+
+/// A digest of everything that a decision depends on. It starts with a short one of what is
+/// asked for, and a short one of the live object.
+pub(super) fn sync_digest(wanted: &Wanted, live: &Value) -> String {
     let metadata = &live["metadata"];
     let marks = [
         &metadata["uid"],
@@ -331,11 +352,7 @@ fn sync_digest(wanted: &Wanted, live: &Value) -> String {
     ];
     let patcher = wanted.entry_id.patcher.as_ref();
     let patched = patcher.map(|patcher| fields::owned(live, |manager| manager == patcher));
-    let met = json!([
-        wanted.keyed(&wanted.digest),
-        marks,
-        patched,
-        names::digest(&diff::essence(live))
-    ]);
-    request_digest(wanted) + &names::digest(&met)
+    let content = wanted.keyed(&names::digest(&diff::essence(live)));
+    let met = json!([wanted.keyed(&wanted.digest), marks, patched, content]);
+    request_digest(wanted) + &content[..SHORT] + &names::digest(&met)
 }

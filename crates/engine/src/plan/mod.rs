@@ -36,6 +36,7 @@ pub(crate) mod view;
 
 pub(crate) use context::{Context, Recorded, Recovered};
 pub(crate) use decision::{Decision, KubernetesWrite, ObservedFacts, Writes};
+pub(crate) use guards::rotations;
 pub(crate) use marks::Marks;
 pub(crate) use operations::{Operation, Plan};
 pub(crate) use planner::plan;

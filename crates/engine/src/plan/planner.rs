@@ -320,8 +320,9 @@ impl Planner<'_> {
             return Ok(());
         }
         self.plan.prunes = true;
-        let removals =
-            prune::decide(self.context, &self.plan.scope, &mut self.plan.refusals).await?;
+        let mut refusals = Vec::new();
+        let removals = prune::decide(self.context, &self.plan, &mut refusals).await?;
+        self.plan.refusals.extend(refusals);
         let releases =
             PendingHooks::of_removed(self.context, &self.plan.scope, &Vec::from_iter(&removals));
         for release in &releases {
@@ -466,6 +467,7 @@ impl Planner<'_> {
         if refusals.is_empty() {
             warnings.extend(guards::warnings(context, plan));
         }
+        refusals.extend(migrations::refusals(context));
         for operation in plan.operations() {
             let refusal = match operation {
                 Operation::Write(decision) => &decision.refusal,

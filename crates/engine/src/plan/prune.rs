@@ -21,7 +21,9 @@ use super::{
     diff, hooks,
     listeners::Listeners,
     marks::Marks,
+    migrations,
     observed::{DryRun, ObservedCluster, Read},
+    operations::Plan,
     removal::{Found, Removal},
     rewrite::Rewrite,
     scope::Scope,
@@ -44,6 +46,8 @@ struct Pruning<'a> {
     check: DeleteCheck<'a>,
     /// The objects that the project patches or reads, each with an instance that does.
     used: HashMap<&'a Key, &'a str>,
+    /// Those that an object needs which a rollback leaves as it is, likewise.
+    needed: HashMap<&'a Key, &'a str>,
     /// The PersistentVolumeClaims that its workloads mount, likewise.
     mounted: OnceLock<HashMap<Key, &'a str>>,
 }
@@ -52,9 +56,15 @@ struct Pruning<'a> {
 /// provider that the project no longer has become `refusals`.
 pub(super) async fn decide(
     context: &Context,
-    scope: &Scope,
+    plan: &Plan,
     refusals: &mut Vec<Error>,
 ) -> Result<Vec<Removal>> {
+    let scope = &plan.scope;
+    let mut needed = HashMap::new();
+    for decision in plan.objects.values() {
+        let keys = decision.spared.iter().flat_map(|it| &it.needs);
+        needed.extend(keys.map(|key| (key, decision.wanted.instance.as_str())));
+    }
     let mut used = HashMap::new();
     for (_, result) in context.desired.results() {
         let patches = result
@@ -72,6 +82,7 @@ pub(super) async fn decide(
         scope,
         check: DeleteCheck::new(context),
         used,
+        needed,
         mounted: OnceLock::new(),
     };
     let mut removals = pruning.unwanted(refusals);
@@ -302,6 +313,14 @@ impl<'a> Pruning<'a> {
                 );
             }
             Some(user) => removal.set(Action::Keep, format!("`{user}` still uses it")),
+            None if let Some(user) = self.needed.get(&removal.entry_id.key) => {
+                removal.is_superseded = false;
+                removal.has_successor = false;
+                removal.set(
+                    Action::Keep,
+                    format!("`{user}` stays as it is, and needs it"),
+                );
+            }
             None if removal.entry.shared && self.context.is_preview => {
                 removal.set(Action::Record, "it stays for the other environments");
             }
@@ -399,6 +418,9 @@ impl<'a> Pruning<'a> {
             removal.note = Some(format!("{key} is left alone: it is part of Kubernetes"));
         } else if removal.confirm_ownership(&self.context.owner, &live) {
             removal.action = Some(Action::Delete);
+            if !self.scope.destroy {
+                migrations::wind_up(removal, &live);
+            }
         }
         // One that is shared takes no room of its own.
         Arc::get_mut(&mut live)

@@ -42,6 +42,8 @@ pub(crate) struct Removal {
     pub(super) has_successor: bool,
     /// Whether it is kept because other people's routes go through it.
     pub(super) is_serving: bool,
+    /// For a migration that has succeeded unobserved, its image.
+    pub(crate) migrated: Option<String>,
 }
 
 #[derive(Clone)]
@@ -74,6 +76,7 @@ impl Removal {
             is_superseded: false,
             has_successor: false,
             is_serving: false,
+            migrated: None,
         }
     }
 

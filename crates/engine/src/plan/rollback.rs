@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use lodestate_model::Key;
+
 #[derive(Default)]
 pub(crate) struct Rollback {
     /// The revision that it goes back to.
@@ -10,8 +12,18 @@ pub(crate) struct Rollback {
     pub(crate) is_good: bool,
     /// The objects, as a plan names them, that may be replaced with no permit.
     pub(crate) replaceable: HashSet<String>,
-    /// The images of the databases that later revisions have brought up.
-    pub(crate) database_images: BTreeSet<String>,
+    /// The databases that later revisions have brought up, each as its workload and its image.
+    pub(crate) databases: BTreeSet<(Key, String)>,
+    /// The instances whose live credentials have never been seen to work.
+    pub(crate) unproven: HashSet<String>,
     /// What it cannot undo.
     pub(crate) warnings: Vec<String>,
+}
+
+impl Rollback {
+    /// The images that later revisions have brought up in the workload `key`.
+    pub(super) fn images_of<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = &'a str> {
+        let own = self.databases.iter().filter(move |(it, _)| it == key);
+        own.map(|(_, image)| image.as_str())
+    }
 }

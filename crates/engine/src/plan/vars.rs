@@ -1,10 +1,18 @@
 //! Which `--var` values of earlier applies still hold, and which state is to have after this one.
 
-use lodestate_model::{MASK, credentials, json::entries, names, project::Project};
+use std::sync::Arc;
+
+use lodestate_model::{
+    MASK, credentials,
+    json::{any_text, entries},
+    names,
+    project::Project,
+};
 use serde_json::Value;
 
 use super::{context::Context, operations::Plan, records::RecordOperation};
 use crate::{
+    evaluate::Wanted,
     kinds,
     object::decode,
     state::{RecordedVar, RecordedVars, State},
@@ -12,6 +20,8 @@ use crate::{
 
 /// What a plan lists them under. No instance can have this name.
 pub(super) const HOLDER: &str = "vars";
+
+const SHORTEST_UNIQUE: usize = 8;
 
 fn own_digest(project: &Project, name: &str) -> Option<String> {
     project.vars.get(name)?.own.as_ref().map(names::digest)
@@ -126,16 +136,39 @@ fn is_own(own: Option<&Value>, given: &str) -> bool {
     own.is_some_and(|own| own.as_str().map_or_else(|| own.to_string(), str::to_owned) == given)
 }
 
+/// By its name or shape, or since it goes into a Secret and nowhere else.
 fn is_credential(context: &Context, name: &str, value: &str) -> bool {
-    let is_in = |body: &Value, is_secret: bool| {
-        let mut data = entries(&body["data"]).filter(|_| is_secret);
-        data.any(|(_, it)| decode(it).contains(value))
-            || credentials::all(body).iter().any(|it| it == value)
+    let all = || {
+        let results = context.desired.results();
+        results.flat_map(|(_, it)| it.objects.iter().chain(&it.hooks).chain(&it.migrations))
     };
-    let mut wanted = context.desired.objects.values().map(|it| &it.wanted);
+    let is_secret = |it: &&Arc<Wanted>| kinds::of(it.key()).is_secret;
+    let is_in_secret = || {
+        let mut data = all()
+            .filter(is_secret)
+            .flat_map(|it| entries(&it.body()["data"]));
+        data.any(|(_, it)| stands_in(&decode(it), value))
+    };
+    let is_public = || {
+        let mut others = all().filter(|it| !is_secret(it));
+        others.any(|it| any_text(it.body(), &mut |text| stands_in(text, value)))
+    };
     credentials::is_name(name)
         || !credentials::within(value).is_empty()
-        || wanted.any(|it| is_in(it.body(), kinds::of(it.key()).is_secret))
+        || all()
+            .filter(|it| !is_secret(it))
+            .any(|it| credentials::all(it.body()).iter().any(|it| it == value))
+        || (is_in_secret() && !is_public())
+}
+
+/// A short `value` is in many a `text` by chance, so it counts only as a word of its own.
+fn stands_in(text: &str, value: &str) -> bool {
+    !value.is_empty()
+        && text.match_indices(value).any(|(at, _)| {
+            value.len() >= SHORTEST_UNIQUE
+                || !(text[..at].ends_with(char::is_alphanumeric)
+                    || text[at + value.len()..].starts_with(char::is_alphanumeric))
+        })
 }
 
 /// The flag that gives a recorded var, for a message.

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use lodestate_model::{names, project::SecretSource};
+use lodestate_model::{Key, names, project::SecretSource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -20,13 +20,13 @@ pub(super) struct Recipe {
     pub(super) current_dir: String,
     /// The `--var` values that held, but for the `credential_vars`.
     pub(super) vars: Vec<(String, String)>,
-    /// The vars that are named like credentials, and whether a `--var` held for each.
+    /// The vars that may be credentials, and whether a `--var` held for each.
     pub(super) credential_vars: BTreeMap<String, bool>,
     pub(super) pins: Pinned,
     /// The paths of files are from the project's folder, if they are in it.
     pub(super) secrets: BTreeMap<String, SecretSource>,
-    /// The first names of the instances that referred to each generated secret.
-    pub(super) users: BTreeMap<String, BTreeSet<String>>,
+    /// The generated secrets whose place another has taken in this revision, each with that one.
+    pub(super) rotations: BTreeMap<String, String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -36,8 +36,10 @@ pub(super) struct Log {
     pub(super) changes: Vec<Change>,
     pub(super) not_reached: Vec<Change>,
     pub(super) failures: Vec<String>,
-    /// Those of the databases in the instances that succeeded.
-    pub(super) database_images: BTreeSet<String>,
+    /// The instances that those are about.
+    pub(super) failed: BTreeSet<String>,
+    /// Those in the instances that succeeded, each as its workload and its image.
+    pub(super) databases: BTreeSet<(Key, String)>,
 }
 
 /// `source` with the path of its file passed through `change`.

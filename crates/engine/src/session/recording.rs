@@ -16,10 +16,11 @@ use super::{
     source::Source,
 };
 use crate::{
+    apply::Prepared,
     error::Result,
     kinds::databases,
     origin::{self, Origin},
-    plan::{baseline, vars, view::Viewer},
+    plan::{self, baseline, vars, view::Viewer},
     report::{Action, Change, Outcome, Report},
     reporter::Reporter,
     revision::{Command, Revision, RunOutcome},
@@ -161,10 +162,18 @@ impl Recording {
             }
             self.save(log).await
         };
-        let saved = saving.await;
-        saved.map_err(|error| {
-            error.about("the run has stopped, since its revision cannot be stored")
-        })
+        match saving.await {
+            Ok(()) => Ok(()),
+            // These are the ways out, as of a full quota.
+            Err(error) if self.head.summary.command != Command::Apply => {
+                let error = error.about("The run goes on, though its revision cannot be stored");
+                self.reporter.notice(error.to_string());
+                Ok(())
+            }
+            Err(error) => {
+                Err(error.about("the run has stopped, since its revision cannot be stored"))
+            }
+        }
     }
 
     /// Commits the `journal`, and stores how the run has ended so far. What goes wrong
@@ -269,6 +278,7 @@ impl Recording {
             let name = &instance.name;
             if let Outcome::Failed { reason, .. } = &instance.outcome {
                 log.failures.push(format!("{name}: {}", stored(reason)));
+                log.failed.insert(name.clone());
             }
             let index = desired
                 .instances
@@ -280,7 +290,8 @@ impl Recording {
                 .flat_map(|it| &it.objects)
             {
                 let images = databases::images(wanted.key(), wanted.body());
-                log.database_images.extend(images.map(str::to_owned));
+                log.databases
+                    .extend(images.map(|it| (wanted.key().clone(), it.to_owned())));
             }
         }
         log.failures
@@ -307,27 +318,21 @@ fn identity(change: &Change) -> (Action, &str, &str) {
 fn recipe(planned: &Planned) -> Recipe {
     let source: &Source = &planned.source;
     let project = &source.project;
+    let Prepared { context, plan, .. } = &planned.prepared;
     let (withheld, vars): (Vec<_>, _) = source
         .vars()
-        .partition(|(name, _)| credentials::is_name(name));
-    let credential_vars = project
-        .vars
-        .keys()
-        .filter(|name| credentials::is_name(name));
+        .partition(|(name, value)| vars::is_private(context, project, name, value));
     let was_given = |name: &String| withheld.iter().any(|(other, _)| other == name);
+    let names = project.vars.keys();
+    let credential_vars = names.filter(|name| credentials::is_name(name) || was_given(name));
     let from_folder = |path: &std::path::PathBuf| {
         let inside = path.strip_prefix(source.folder()).unwrap_or(path);
         inside.to_string_lossy().into_owned().into()
     };
-    let mut users = BTreeMap::<_, BTreeSet<_>>::new();
-    for instance in planned.prepared.context.desired.instances.iter() {
-        for name in &instance.generated {
-            users
-                .entry(name.clone())
-                .or_default()
-                .insert(instance.original.clone());
-        }
-    }
+    let rotations = match &source.replay {
+        Some(replay) => replay.successors.clone(),
+        None => plan::rotations(context, plan),
+    };
     let secrets = project.secrets.iter();
     Recipe {
         file: project.file.to_string_lossy().into_owned(),
@@ -340,7 +345,7 @@ fn recipe(planned: &Planned) -> Recipe {
         secrets: secrets
             .map(|(name, it)| (name.clone(), with_path(it, from_folder)))
             .collect(),
-        users,
+        rotations,
     }
 }
 

@@ -1,6 +1,6 @@
 //! `beforeRollout`: a Job that is made from the workload's own pod.
 
-use lodestate_model::{Context, Error, Hook, HookDeletion, HookPhase, Result};
+use lodestate_model::{Context, Error, Hook, HookDeletion, HookPhase, Result, pods};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -8,9 +8,6 @@ use serde_json::{Value, json};
 use super::{WorkloadKind, pod::Pod};
 use crate::{Kind, Slot, Usage, merge, native::items};
 
-/// A condition that nobody sets. The pod has the workload's labels, so that network policies
-/// treat it alike, and a Service must still send it nothing.
-const NEVER_READY: &str = "lodestate.dev/serves";
 /// What is of use only to a container that serves.
 const SERVING: [&str; 6] = [
     "args",
@@ -48,8 +45,7 @@ impl BeforeRollout {
             fields.shift_remove("topologySpreadConstraints");
         }
         template["spec"]["containers"] = json!([container]);
-        let changes =
-            json!({"restartPolicy": "Never", "readinessGates": [{"conditionType": NEVER_READY}]});
+        let changes = json!({"restartPolicy": "Never", "readinessGates": [{"conditionType": pods::MIGRATION_GATE}]});
         merge(&mut template["spec"], changes);
         if let Some(affinity) = template
             .pointer_mut("/spec/affinity")

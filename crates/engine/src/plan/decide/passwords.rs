@@ -12,9 +12,20 @@ use serde_json::Value;
 
 use crate::{kinds, object::decode};
 
+/// The keys that Kubernetes and Ingress controllers give to credentials in a Secret.
+const STANDARD_KEYS: &[&str] = &[".dockercfg", ".dockerconfigjson", "auth", "users"];
+/// These belong together.
+const TLS_KEYS: &[&str] = &["ca.crt", "tls.crt", "tls.key"];
+
 /// Gives each credential in `body` the value that it has in `live`. Returns the names of
-/// the fields and variables that this changes.
-pub(crate) fn keep(key: &Key, live: &Value, body: &mut Value) -> BTreeSet<String> {
+/// the fields and variables that this changes. `is_todays` tells a text that is made from the
+/// project's secrets, and so is not out of date.
+pub(crate) fn keep(
+    key: &Key,
+    live: &Value,
+    body: &mut Value,
+    is_todays: &dyn Fn(&str) -> bool,
+) -> BTreeSet<String> {
     let mut kept = BTreeSet::new();
     if !kinds::of(key).is_secret {
         for field in ["data", "spec"] {
@@ -24,12 +35,22 @@ pub(crate) fn keep(key: &Key, live: &Value, body: &mut Value) -> BTreeSet<String
         }
         return kept;
     }
+    let tls_key = body["data"].get("tls.key");
+    let has_old_certificate = tls_key.is_some_and(|it| !is_todays(&decode(it)));
+    let is_credential = |name: &str| match TLS_KEYS.contains(&name) {
+        true => has_old_certificate,
+        false => {
+            credentials::is_name(name)
+                || STANDARD_KEYS.contains(&name)
+                || name.to_lowercase().ends_with("key")
+        }
+    };
     let data = body.get_mut("data").and_then(Value::as_object_mut);
     for (name, value) in data.into_iter().flatten() {
         let Some(now) = live["data"].get(name).filter(|now| *now != value) else {
             continue;
         };
-        let merged = match credentials::is_name(name) {
+        let merged = match is_credential(name) {
             true => Some(now.clone()),
             false => within(&decode(now), &decode(value)).map(|it| STANDARD.encode(it).into()),
         };
@@ -116,7 +137,9 @@ mod tests {
             ]}]}})
         };
         let mut body = pod("old", "one");
-        let kept = keep(&Key::of("", &body), &pod("new", "two"), &mut body);
+        let kept = keep(&Key::of("", &body), &pod("new", "two"), &mut body, &|_| {
+            false
+        });
         assert_eq!(body, pod("new", "one"));
         assert_eq!(Vec::from_iter(kept), ["DB_PASSWORD", "URL"]);
     }

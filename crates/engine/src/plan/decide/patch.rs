@@ -49,7 +49,9 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
         .await
     {
         Err(error) if error.was_not_asked() => {
-            let after = prediction::settled(live, Merge::patched(live, &rewrite.body));
+            let schemas = resolved.cluster.schemas(&resolved.resource).await;
+            let patched = Merge::patched(live, &rewrite.body);
+            let after = prediction::settled(live, patched, schemas.as_deref());
             let changes = diff::between(live, &after);
             let entry = recorded.entry.as_ref();
             if changes.is_empty()

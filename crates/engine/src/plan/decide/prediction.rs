@@ -6,39 +6,33 @@
 use lodestate_model::{Key, json::text, quantity};
 use serde_json::Value;
 
-use crate::kinds;
+use crate::{kinds, kube::schema};
 
-/// The defaults in those lists and maps of Kubernetes and Gateway API that a write replaces as
-/// a whole, each as a field and its value in JSON.
+/// The defaults in those lists and maps of the built-in kinds that a write replaces as a whole,
+/// each as a field and its value in JSON.
 const DEFAULTS: &[(&str, &str)] = &[
     ("apiGroup", r#""rbac.authorization.k8s.io""#),
     ("apiVersion", r#""v1""#),
     ("defaultMode", "420"),
     ("divisor", r#""0""#),
-    ("group", r#""""#),
-    ("group", r#""gateway.networking.k8s.io""#),
-    ("kind", r#""Gateway""#),
     ("kind", r#""PersistentVolumeClaim""#),
-    ("kind", r#""Secret""#),
-    ("kind", r#""Service""#),
-    ("matches", r#"[{"path":{"type":"PathPrefix","value":"/"}}]"#),
     ("protocol", r#""TCP""#),
     ("scope", r#""*""#),
     ("status", r#"{"phase":"Pending"}"#),
-    ("statusCode", "302"),
-    ("type", r#""Exact""#),
-    ("type", r#""PathPrefix""#),
     ("volumeMode", r#""Filesystem""#),
-    ("weight", "1"),
 ];
 /// The maps whose values are quantities.
 const QUANTITIES: &[&str] = &["capacity", "hard", "limits", "requests"];
 /// The maps in which an empty value is content.
 const FREE_FORM: &[&str] = &["annotations", "data", "labels", "matchLabels"];
 
-/// `merged` without the differences from `live` that the server would even out.
-pub(super) fn settled(live: &Value, mut merged: Value) -> Value {
-    settle("", live, &mut merged);
+/// `merged` without the differences from `live` that the server would even out. `schemas` are the
+/// server's for its API version. A custom resource is stored as it is sent, with its schema's defaults.
+pub(super) fn settled(live: &Value, mut merged: Value, schemas: Option<&Value>) -> Value {
+    match schemas.and_then(|it| schema::of_custom(it, &merged)) {
+        Some(own) => schema::fill_defaults(&mut merged, own),
+        None => settle("", live, &mut merged),
+    }
     merged
 }
 

@@ -3,17 +3,21 @@
 
 use std::sync::Arc;
 
-use lodestate_model::json::{items, text};
+use lodestate_model::json::{entries, items, text};
 use serde_json::Value;
 
 use super::{passwords, replace, resolved::Resolved};
 use crate::{
-    error::Result,
+    code::Code,
+    error::{Error, Result},
+    evaluate::Wanted,
+    hint::Hint,
     kinds::{self, Lifetime, Readiness, assess, databases, pods, readiness::workloads},
     kube::{Resource, Selection},
     object,
     plan::{
         decision::{Decision, KubernetesWrite, ObservedFacts, Spared, Writes},
+        observed::Read,
         rollback::Rollback,
     },
     report::Action,
@@ -33,7 +37,9 @@ pub(super) async fn object(
     if kinds::of(wanted.key()).lifetime == Lifetime::Job {
         return job(resolved, rollback, live).await;
     }
-    let Some(live) = live else { return Ok(None) };
+    let Some(live) = live else {
+        return older_database_on_kept_volume(resolved, rollback).await;
+    };
     let reason = match stored_version(wanted.body(), live).filter(|_| kinds::is_crd(wanted.key())) {
         Some(version) => Some(format!("objects may be stored in its version {version}")),
         None => upgraded_database(resolved, rollback, live).await?.map(|image| {
@@ -47,7 +53,12 @@ pub(super) async fn object(
             ..ObservedFacts::default()
         };
         let text = format!("{} stays as it is: {reason}", wanted.key());
-        sparing(Decision::unchanged(wanted, facts), text)
+        let mut decision = Decision::unchanged(wanted, facts);
+        decision.spared.push(Spared {
+            needs: pods::needs(wanted.key(), live),
+            ..Spared::new(text, true)
+        });
+        decision
     }))
 }
 
@@ -68,19 +79,27 @@ pub(super) fn fields(resolved: &Resolved<'_>, live: &Value, body: &mut Value) ->
         }
         None => kinds::keep_grown_templates(live, body),
     };
-    spared.extend(is_grown.then(|| Spared {
-        text: format!("{key} keeps its size: a volume cannot shrink"),
-        can_be_forced: false,
-    }));
-    if context.sparing(&wanted.instance).is_some() {
-        let names = passwords::keep(key, live, body);
-        spared.extend((!names.is_empty()).then(|| Spared {
-            text: format!(
-                "{key} keeps today's credentials in {}",
-                Vec::from_iter(names).join(", ")
-            ),
-            can_be_forced: true,
-        }));
+    let size = || format!("{key} keeps its size: a volume cannot shrink");
+    spared.extend(is_grown.then(|| Spared::new(size(), false)));
+    let Some(rollback) = context.sparing(&wanted.instance) else {
+        return spared;
+    };
+    if !rollback.unproven.contains(&wanted.instance) {
+        let index = context.desired.instances.index_of(&wanted.instance);
+        let result = index.and_then(|it| context.desired.result(it));
+        let is_todays = |text: &str| result.is_some_and(|it| it.secrets.finds(text));
+        let names = Vec::from_iter(passwords::keep(key, live, body, &is_todays)).join(", ");
+        let text = format!("{key} keeps today's credentials in {names}");
+        spared.extend((!names.is_empty()).then(|| Spared::new(text, true)));
+    }
+    if kinds::of(key).is_secret {
+        let data = entries(&body["data"]);
+        let older = data.filter(|(name, old)| live["data"].get(name).is_some_and(|it| it != *old));
+        let names = Vec::from_iter(older.map(|(name, _)| name.as_str())).join(", ");
+        let text = format!(
+            "{key} gets back its earlier {names}: check that no retired credential is in that"
+        );
+        spared.extend((!names.is_empty()).then(|| Spared::new(text, false)));
     }
     spared
 }
@@ -131,10 +150,7 @@ async fn job(
 }
 
 fn sparing(mut decision: Decision, text: String) -> Decision {
-    decision.spared.push(Spared {
-        text,
-        can_be_forced: true,
-    });
+    decision.spared.push(Spared::new(text, true));
     decision
 }
 
@@ -155,14 +171,10 @@ async fn upgraded_database<'a>(
 ) -> Result<Option<&'a str>> {
     let wanted = resolved.wanted;
     let key = wanted.key();
-    let older = Vec::from_iter(databases::images(key, wanted.body()));
-    let goes_down = |image: &&str| {
-        !older.is_empty() && older.iter().all(|it| databases::is_downgrade(image, it))
-    };
-    let Some(image) = databases::images(key, live).find(goes_down) else {
+    let Some(image) = databases::images(key, live).find(|it| goes_down(it, wanted)) else {
         return Ok(None);
     };
-    if rollback.database_images.contains(image) {
+    if rollback.images_of(key).any(|it| it == image) {
         return Ok(Some(image));
     }
     let selection = Selection {
@@ -181,4 +193,43 @@ async fn upgraded_database<'a>(
         Err(error) if error.is_forbidden() => Ok(Some(image)),
         listed => Ok(listed?.iter().any(serves).then_some(image)),
     }
+}
+
+/// The refusal to create a database on a volume that a newer version has written to.
+async fn older_database_on_kept_volume(
+    resolved: &Resolved<'_>,
+    rollback: &Rollback,
+) -> Result<Option<Decision>> {
+    let wanted = resolved.wanted;
+    let key = wanted.key();
+    let mut newer = rollback.images_of(key);
+    let Some(image) = newer.find(|it| goes_down(it, wanted)) else {
+        return Ok(None);
+    };
+    for pvc in pods::pvcs(key, wanted.body()) {
+        let pvcs = Resource::pvcs();
+        if resolved
+            .cluster
+            .get(&pvcs, &pvc, Read::Cached)
+            .await?
+            .is_some()
+        {
+            let message = format!(
+                "{key}: {image} has run on {pvc}, and an older version may not be able to read the data. \
+                 Choose a revision that has that image"
+            );
+            let refusal = Error::of(Code::HoldsData, message);
+            return Ok(Some(Decision {
+                refusal: Some(refusal.hint(Hint::Force(Some(wanted.instance.clone())))),
+                ..Decision::creation(wanted, None)
+            }));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether `wanted` has databases, and none that is known to read what `image` has written.
+fn goes_down(image: &str, wanted: &Wanted) -> bool {
+    let older = Vec::from_iter(databases::images(wanted.key(), wanted.body()));
+    !older.is_empty() && older.iter().all(|it| databases::is_downgrade(image, it))
 }

@@ -114,7 +114,7 @@ async fn with_body(
     let answer = match answer {
         Ok(merged) if adopting => adoption::without_dropped_fields(resolved, &live, &merged).await,
         Ok(merged) => steps.clear(&merged).await,
-        Err(_) if is_predicted => Ok(steps.predict(&trial)),
+        Err(_) if is_predicted => Ok(steps.predict(&trial).await),
         Err(error) => Box::pin(steps.get_past(&trial, error)).await,
     };
     let checked = answer.is_ok();
@@ -225,12 +225,14 @@ impl Steps<'_> {
     }
 
     /// What `body` most likely leads to, for a run that cannot ask the server.
-    fn predict(&mut self, body: &Value) -> Value {
+    async fn predict(&mut self, body: &Value) -> Value {
         let Self { resolved, live, .. } = *self;
         let merged = Merge::of(live, body, self.adopting).merged;
         self.removed
             .extend(Leftovers::new(resolved, live, &merged).dropped());
-        prediction::settled(live, fields::without(&merged, &self.removed))
+        let schemas = resolved.cluster.schemas(&resolved.resource).await;
+        let merged = fields::without(&merged, &self.removed);
+        prediction::settled(live, merged, schemas.as_deref())
     }
 
     /// What `body` leads to, if its `refusal` can be put down to the live object.

@@ -18,6 +18,7 @@ use super::{context::Context, operations::Plan};
 use crate::{error::Error, error::Result, evaluate::Desired};
 
 pub(super) use likely_renames::warnings;
+pub(crate) use passwords::rotations;
 
 /// Why `plan` must not be applied. `unpinned` is what the checkout wants, if no lock file
 /// says that the state is its own.

@@ -12,7 +12,9 @@ use crate::{
 
 pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
     let successors = plan.objects.values().filter(|decision| {
-        decision.predecessor.is_some() && context.sparing(&decision.wanted.instance).is_some()
+        let instance = &decision.wanted.instance;
+        let rollback = context.sparing(instance);
+        decision.predecessor.is_some() && rollback.is_some_and(|it| !it.unproven.contains(instance))
     });
     let mut refusals = Vec::new();
     for decision in successors {
@@ -27,7 +29,8 @@ pub(super) fn refusals(context: &Context, plan: &Plan) -> Vec<Error> {
                 .zip(field.after.as_ref());
             sides.is_some_and(|(now, old)| {
                 let mut old = json!({"data": old});
-                !passwords::keep(wanted.key(), &json!({"data": now}), &mut old).is_empty()
+                !passwords::keep(wanted.key(), &json!({"data": now}), &mut old, &|_| false)
+                    .is_empty()
             })
         });
         refusals.extend(goes_back.map(|field| {

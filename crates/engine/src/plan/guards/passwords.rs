@@ -72,7 +72,39 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
     Ok(refusals)
 }
 
+/// The generated secrets in whose place `plan` writes another, each with that one.
+pub(crate) fn rotations(context: &Context, plan: &Plan) -> BTreeMap<String, String> {
+    let turnover = Turnover::of(context);
+    let mut rotations = BTreeMap::new();
+    for decision in plan
+        .objects
+        .values()
+        .filter(|_| !turnover.leaving.is_empty())
+    {
+        let key = decision.wanted.key();
+        for field in &decision.fields {
+            let sides = field.before.as_ref().zip(field.after.as_ref());
+            let found = sides.map(|(before, after)| {
+                turnover.between(&content(key, field, before), &content(key, field, after))
+            });
+            if let Some((Some(old), Some(new))) = found {
+                rotations.insert(old.clone(), new.clone());
+            }
+        }
+    }
+    rotations
+}
+
 impl<'a> Turnover<'a> {
+    /// The secret that leaves a text, and the one that arrives in it.
+    fn between(&self, before: &str, after: &str) -> (Option<&String>, Option<&String>) {
+        let mut leaving = self.leaving.iter();
+        let old = leaving.find(|(_, value)| takes_place(before, value, after));
+        let mut arriving = self.arriving.iter();
+        let new = arriving.find(|(_, value)| takes_place(after, value, before));
+        (old.map(|(name, _)| name), new.map(|(name, _)| name))
+    }
+
     fn of(context: &'a Context) -> Self {
         let is_secret = |key: &ValueKey| key.section == Section::Secrets;
         let stored = context.state.values.iter();
@@ -168,23 +200,19 @@ fn replaced(
         let after = field.after.as_ref().map(|after| content(object, field, after));
         let after = after.as_deref().unwrap_or_default();
         let subject = format!("{object}: the live value of {}", field.path);
-        let mut leaving = turnover.leaving.iter();
-        let old = leaving.find(|(_, value)| takes_place(&before, value, after));
-        let mut arriving = turnover.arriving.iter();
-        let new = arriving.find(|(_, value)| takes_place(after, value, &before));
         let is_secret_data = kinds::of(object).is_secret && field.path.starts_with("data");
         let is_certificate = before.starts_with("-----BEGIN ");
         let is_new = |secret| after.contains(secret) && !before.contains(secret);
-        let why = match (old, new) {
-            (Some((old, _)), Some((new, _))) => format!(
+        let why = match turnover.between(&before, after) {
+            (Some(old), Some(new)) => format!(
                 "would be replaced by the generated secret `{new}`. {}",
                 turnover.rename_advice(context, new, old)
             ),
-            (Some((old, _)), None) => format!(
+            (Some(old), None) => format!(
                 "is the generated secret `{old}`, and would be replaced. To keep it, give what `lodestate \
                  secret get {old}` prints to the secret that takes its place"
             ),
-            (None, Some((new, _))) => format!(
+            (None, Some(new)) => format!(
                 "would be replaced by the generated secret `{new}`. To keep it, remove `generate` and store the \
                  live value with `lodestate secret set {new}`"
             ),

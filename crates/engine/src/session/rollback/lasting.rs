@@ -1,5 +1,9 @@
 //! What the revisions since the target have done that a rollback cannot undo.
 
+use std::collections::HashSet;
+
+use lodestate_model::{MASK, json::any_text};
+
 use crate::{
     report::{Action, Change},
     revision::{Revision, RunOutcome},
@@ -9,8 +13,9 @@ use crate::{
 /// More effects of one revision than this are counted.
 const MOST_NAMED: usize = 8;
 
-/// The warnings of a rollback to `target`, given the `later` revisions that are kept.
-pub(super) fn warnings(target: &Revision, later: &[(&Revision, Log)]) -> Vec<String> {
+/// The warnings of a rollback to `target`, given the `later` revisions that are kept, and
+/// the number of the `last` one.
+pub(super) fn warnings(target: &Revision, later: &[(&Revision, Log)], last: u64) -> Vec<String> {
     let number = target.revision;
     let mut warnings = Vec::new();
     if !target.is_good() {
@@ -43,13 +48,34 @@ pub(super) fn warnings(target: &Revision, later: &[(&Revision, Log)]) -> Vec<Str
             ));
         }
     }
-    let last = later.last().map_or(number, |(it, _)| it.revision);
     if last - number > later.len() as u64 {
         warnings.push(format!(
             "not all the revisions since {number} are kept, so they may have run more Jobs or deleted more data"
         ));
     }
     warnings
+}
+
+/// The instances that have failed whenever the `later` revisions changed them. Their new
+/// credentials may be the very fault, unless another instance has taken some on too.
+pub(super) fn unproven(later: &[(&Revision, Log)]) -> HashSet<String> {
+    let changes = later.iter().flat_map(|(_, log)| {
+        let all = log.changes.iter();
+        all.map(|it| (it, log.failed.contains(&it.instance)))
+    });
+    let (failed, proven): (Vec<_>, Vec<_>) = changes.partition(|(_, has_failed)| *has_failed);
+    let has_credential = |change: &Change| {
+        let mut values = change.fields.iter().filter_map(|it| it.after.as_ref());
+        change.kind == "Secret" || values.any(|it| any_text(it, &mut |text| text.contains(MASK)))
+    };
+    let names = failed.into_iter().map(|(it, _)| it.instance.clone());
+    names
+        .filter(|name| {
+            proven
+                .iter()
+                .all(|(it, _)| it.instance != *name && !has_credential(it))
+        })
+        .collect()
 }
 
 fn effect(change: &Change) -> Option<String> {

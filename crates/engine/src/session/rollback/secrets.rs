@@ -30,13 +30,7 @@ pub(super) struct Secrets {
 impl Secrets {
     /// `recipes` are those of the target and of the revisions since, oldest first.
     pub(super) fn of(past: &Past, recipes: &[Recipe]) -> Self {
-        let (Some(target), Some(latest)) = (recipes.first(), recipes.last()) else {
-            return Self {
-                sources: BTreeMap::new(),
-                successors: BTreeMap::new(),
-            };
-        };
-        let successors = successors(target, latest);
+        let successors = successors(recipes);
         let today = |name: &String| {
             let name = successors.get(name).unwrap_or(name);
             let recorded = recipes.iter().rev().find_map(|it| it.secrets.get(name))?;
@@ -49,8 +43,9 @@ impl Secrets {
             });
             Some((name.clone(), own.cloned().unwrap_or(recorded.clone())))
         };
+        let names = recipes.iter().take(1).flat_map(|it| it.secrets.keys());
         Self {
-            sources: target.secrets.keys().filter_map(today).collect(),
+            sources: names.filter_map(today).collect(),
             successors,
         }
     }
@@ -96,23 +91,15 @@ impl Secrets {
     }
 }
 
-/// A generated secret has taken the place of another if it is the only new one that has
-/// exactly the users of that.
-fn successors(target: &Recipe, latest: &Recipe) -> BTreeMap<String, String> {
-    let only_in = |one: &Recipe, other: &Recipe| {
-        let mut users = one.users.clone();
-        users.retain(|name, _| !other.secrets.contains_key(name));
-        users
+/// For each secret that the first of `recipes` has lost to another since, the last in that line.
+fn successors(recipes: &[Recipe]) -> BTreeMap<String, String> {
+    let target = recipes.first().into_iter();
+    let names = target.flat_map(|it| it.secrets.keys().chain(it.rotations.keys()));
+    let successor = |name: &String| {
+        let next =
+            |current, recipe: &Recipe| recipe.rotations.get(&current).cloned().unwrap_or(current);
+        let last = recipes.iter().fold(name.clone(), next);
+        (last != *name).then(|| (name.clone(), last))
     };
-    let gone = only_in(target, latest);
-    let new = only_in(latest, target);
-    let successor = |(name, users)| {
-        let is_alone = gone.values().filter(|it| *it == users).count() == 1;
-        let mut alike = new.iter().filter(|(_, it)| *it == users);
-        let (successor, _) = alike
-            .next()
-            .filter(|_| is_alone && alike.next().is_none())?;
-        Some((String::clone(name), successor.clone()))
-    };
-    gone.iter().filter_map(successor).collect()
+    names.filter_map(successor).collect()
 }

@@ -46,41 +46,58 @@ pub(in crate::session) async fn load(
     later.retain(|head| head.number() > target.number());
 
     let history = &past.history;
-    let mut recipes = Vec::new();
-    for head in [&target].into_iter().chain(&later) {
-        recipes.extend(
-            head.recipe
-                .iter()
-                .map(|it| history.unpack::<Recipe>(head.number(), it)),
-        );
-    }
+    let recipe_of = async |head: &Head| match &head.recipe {
+        Some(blob) => history
+            .unpack::<Recipe>(head.number(), blob)
+            .await
+            .map(Some),
+        None => Ok(None),
+    };
     let mut pieces = Vec::new();
     for piece in &target.files {
         pieces.push(history.unpack::<Bundle>(target.number(), piece));
     }
+    let (own, pieces) = tokio::try_join!(recipe_of(target), try_join_all(pieces))?;
+    let mut recipes = Vec::from_iter(own);
     let mut logs = Vec::new();
-    for head in &later {
-        logs.push(past.log(head));
+    for head in later {
+        match tokio::try_join!(recipe_of(head), past.log(head)) {
+            Ok((recipe, log)) => {
+                recipes.extend(recipe);
+                logs.push((&head.summary, log));
+            }
+            // It counts as one that is no longer kept, of which the plan warns.
+            Err(error) if error.code() == Code::StateDamaged => {}
+            Err(error) => return Err(error),
+        }
     }
-    let (mut recipes, pieces, logs) = tokio::try_join!(
-        try_join_all(recipes),
-        try_join_all(pieces),
-        try_join_all(logs)
-    )?;
 
     let secrets = Secrets::of(&past, &recipes);
     if setup.options.force != Permit::Everybody {
         secrets.refuse_outdated(&past)?;
     }
     let recipe = recipes.swap_remove(0);
-    let later = Vec::from_iter(later.iter().map(|head| &head.summary).zip(logs));
     let mut rollback = Rollback {
         revision: target.number(),
         is_good: target.summary.is_good(),
-        warnings: lasting::warnings(&target.summary, &later),
+        warnings: lasting::warnings(&target.summary, &logs, history.last_number()),
+        unproven: lasting::unproven(&logs),
         ..Rollback::default()
     };
-    for (_, log) in later {
+    for (old, new) in &secrets.successors {
+        let warning =
+            format!("the generated secret `{new}` has taken the place of `{old}`, and stays");
+        rollback.warnings.push(warning);
+    }
+    for (name, _) in recipe
+        .credential_vars
+        .iter()
+        .filter(|(_, was_given)| **was_given)
+    {
+        let warning = format!("`--var {name}` keeps today's value, since it may be a credential");
+        rollback.warnings.push(warning);
+    }
+    for (_, log) in logs {
         // Nobody is there to permit what the failed run was permitted the other way round.
         let replaced = log
             .changes
@@ -88,7 +105,7 @@ pub(in crate::session) async fn load(
             .filter(|it| it.action == Action::Replace);
         let replaced = replaced.filter(|_| matches!(back, Back::FromFailure(_)));
         rollback.replaceable.extend(replaced.map(|it| it.object));
-        rollback.database_images.extend(log.database_images);
+        rollback.databases.extend(log.databases);
     }
 
     let project = &past.source.project;
@@ -100,7 +117,7 @@ pub(in crate::session) async fn load(
         current_dir: recipe.current_dir.into(),
     };
     let file = PathBuf::from(recipe.file);
-    let files = InputFiles::replaying(&file, pieces.into_iter().collect());
+    let files = InputFiles::replaying(&file, pieces.into_iter().collect(), past.source.folder());
     let replay = Replay {
         revision: target.summary.clone(),
         rollback: Arc::new(rollback),

@@ -40,6 +40,11 @@ pub(in crate::session) fn save(planned: &Planned, setup: &Setup) -> Result<Saved
     let (private, vars): (Vec<_>, _) = given.partition(|(name, value)| {
         vars::is_private(context, project, name, value) || setup.reporter.masker.finds(value)
     });
+    for (name, _) in &private {
+        setup.reporter.notice(format!(
+            "`--var {name}` may be a credential, so the file lacks it: pass it to the apply too"
+        ));
+    }
     let file = project.file.strip_prefix(&project.current_dir);
     Ok(SavedPlan {
         project: project.id(),
