@@ -45,6 +45,12 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
 
 /// Writes a plan file, and never over anything else, such as the project.
 pub(crate) fn write_plan(path: &Path, plan: &SavedPlan) -> Result<()> {
+    if path == "-" {
+        return Err(Failure::of(
+            Code::Usage,
+            "--out takes the name of a file, since the plan is printed too",
+        ));
+    }
     let old = path.is_file().then(|| fs::read(path)).transpose();
     let old = old.map_err(Failure::on("write", path))?.unwrap_or_default();
     if !old.is_empty() && !SavedPlan::is_one(&String::from_utf8_lossy(&old)) {
@@ -58,6 +64,13 @@ pub(crate) fn write_plan(path: &Path, plan: &SavedPlan) -> Result<()> {
 }
 
 pub(crate) fn read_plan(path: &Path) -> Result<SavedPlan> {
+    if path != "-" && !path.exists() {
+        let message = format!(
+            "cannot apply {}: there is no such plan file. An environment is chosen with -e",
+            path.display()
+        );
+        return Err(Failure::of(Code::File, message));
+    }
     let plan = SavedPlan::parse(&read_or_stdin(path)?);
     Ok(plan.map_err(|error| error.about(format!("cannot apply {}", path.display())))?)
 }

@@ -33,6 +33,7 @@ pub(crate) fn word(hint: &Hint) -> String {
         }
         Hint::ShowSecrets => "`lodestate logs --show-secrets` prints it unmasked".to_owned(),
         Hint::DeleteData => "--delete-data deletes it".to_owned(),
+        Hint::LoseData(instance) => format!("Move it elsewhere first, or pass --delete-data={instance} to give it up"),
         Hint::Repin => "If the difference is meant, pass --repin".to_owned(),
     }
 }

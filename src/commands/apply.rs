@@ -47,6 +47,7 @@ impl Apply {
         self.planning.set(&mut options);
         self.intent.set(&mut options);
         self.execution.set(&mut options);
+        options.keeps_lock_after_failure = self.rollback_on_failure;
         let saved = self.plan.as_deref().map(files::read_plan).transpose()?;
         let session = match &saved {
             Some(saved) => session_for(app, saved, options)?,
@@ -64,14 +65,16 @@ impl Apply {
             verbose: self.planning.verbose,
         };
         let ended = reviewer.carry_out(&session, planned).await?;
-        match ended
+        let exit = match ended
             .report
             .as_ref()
             .filter(|it| self.rollback_on_failure && is_reason_to_roll_back(it))
         {
-            Some(report) => Ok(roll_back(reviewer, &session, report.revision, ended.json()).await),
-            None => Ok(ended.finish(app)),
-        }
+            Some(report) => roll_back(reviewer, &session, report.revision, ended.json()).await,
+            None => ended.finish(app),
+        };
+        session.unlock().await;
+        Ok(exit)
     }
 }
 

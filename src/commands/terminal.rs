@@ -1,5 +1,6 @@
 mod cluster;
 mod pod;
+mod server;
 
 use std::io::{self, IsTerminal};
 
@@ -12,14 +13,14 @@ use crate::{
     text::{self, Text},
 };
 
-/// Open a shell in an instance's pod, or a local one for a cluster
+/// Open a shell in an instance's pod or on a server, or a local one for a cluster
 ///
 /// For a cluster, the shell's KUBECONFIG is a private file that is removed afterwards.
 /// The exit code is that of the shell or command, and its output is not masked.
 #[derive(clap::Args)]
 #[command(visible_alias = "exec")]
 pub(crate) struct Terminal {
-    /// A workload, a chart, a composite or a cluster
+    /// A workload, a chart, a composite, a server or a cluster
     instance: String,
 
     /// The pod or the workload to enter, if there are several
@@ -42,6 +43,7 @@ impl Terminal {
             ExecTarget::Cluster(kubeconfig) => {
                 cluster::enter(app, &self.instance, &kubeconfig, &self.command).await?
             }
+            ExecTarget::Server(shell) => server::enter(app, &shell, &self.command).await?,
             ExecTarget::Pods(pods) => {
                 let handle = self.choose(app, &pods).await?;
                 let mut options = ExecOptions::default();

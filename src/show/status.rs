@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use jiff::{Timestamp, tz::TimeZone};
-use lodestate_engine::{Health, InstanceStatus, ObjectStatus, Pod, Replicas, Status};
+use lodestate_engine::{Health, InstanceStatus, NodeStatus, ObjectStatus, Pod, Replicas, Status};
 
 use crate::text::{self, Text, ago, count};
 
@@ -82,6 +82,9 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
             }
         }
     }
+    if !status.nodes.is_empty() {
+        text.end().append(nodes(&status.nodes));
+    }
     if !status.kept.is_empty() {
         text.end().line(text::BOLD, "Kept");
     }
@@ -99,6 +102,24 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
         text.append(Text::labelled(text::CAREFUL, "warning", warning));
     }
     text
+}
+
+fn nodes(all: &[NodeStatus]) -> Text {
+    let row = |node: &NodeStatus| {
+        let (style, _, word) = look(node.health);
+        let cordon = if node.is_cordoned { ", cordoned" } else { "" };
+        let plain = |words: &str| (text::PLAIN, words.to_owned());
+        [
+            (text::BOLD, node.name.clone()),
+            (style, format!("{word}{cordon}")),
+            plain(if node.is_master { "master" } else { "worker" }),
+            plain(&node.version),
+            plain(&node.address),
+            plain(&node.server),
+        ]
+    };
+    let headings = ["NODE", "HEALTH", "ROLE", "VERSION", "ADDRESS", "SERVER"];
+    super::table::table(headings, &Vec::from_iter(all.iter().map(row)))
 }
 
 /// A line for each pod, instance and warning that differs.

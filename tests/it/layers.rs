@@ -14,10 +14,10 @@ use syn::{
 
 /// From the bottom up, as `docs/architecture.md` has them.
 const LAYERS: [&[&str]; 8] = [
-    &["kube"],
+    &["kube", "ssh"],
     &["kinds", "dns"],
     &["state", "inputs", "targets", "diagnose"],
-    &["helm"],
+    &["helm", "kubeadm"],
     &["evaluate"],
     &["plan"],
     &["apply", "monitor"],

@@ -86,6 +86,10 @@ pub enum Code {
     NoRevision,
     /// A plan file is damaged, or is for something else.
     InvalidPlan,
+    /// A server cannot be logged in to.
+    ServerUnreachable,
+    /// A server is not supported, or a step on it has failed.
+    Server,
     /// The user stopped the run.
     Interrupted,
     /// Anything else.

@@ -41,6 +41,8 @@ pub enum Hint {
     ShowSecrets,
     /// Let what is kept be deleted. It continues a note, and is no sentence of its own.
     DeleteData,
+    /// Let this instance delete data that is in its way.
+    LoseData(String),
     /// Accept what differs from the lock file.
     Repin,
 }

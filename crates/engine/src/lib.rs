@@ -30,6 +30,7 @@ mod hint;
 mod inputs;
 mod kinds;
 mod kube;
+mod kubeadm;
 mod log_mask;
 mod memo;
 mod monitor;
@@ -45,6 +46,7 @@ mod reporter;
 mod retry;
 mod revision;
 mod session;
+mod ssh;
 mod state;
 mod targets;
 mod walk;
@@ -55,7 +57,7 @@ pub use error::{Error, Located, Result};
 pub use event::{Event, Events};
 pub use hint::{Hint, Hints, with_flags};
 pub use monitor::{
-    Health, InstanceStatus, Kept, ObjectStatus, Pod, Replicas, Status,
+    Health, InstanceStatus, Kept, NodeStatus, ObjectStatus, Pod, Replicas, Status,
     exec::{Exec, ExecOptions, ExecTarget, PodHandle},
     logs::{LogLine, LogOptions},
     masking::PodMask,
@@ -70,3 +72,4 @@ pub use revision::{Command, Revision, RevisionDetails, RunOutcome};
 pub use session::{
     Approve, Back, Listed, Loader, Planned, Review, SavedPlan, Session, list, loader,
 };
+pub use ssh::Shell;

@@ -42,6 +42,9 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Plan with no dry run, which the server would authorise as a write.
     pub read_only: bool,
+    /// Whether a run that fails holds on to the lock, so that no other comes between it and its
+    /// rollback. `Session::unlock` must follow.
+    pub keeps_lock_after_failure: bool,
     /// Do not wait for readiness.
     pub no_wait: bool,
     /// What the history is to say about the run.

@@ -164,6 +164,22 @@ impl Report {
         error.is_some_and(|error| error.code == Code::Interrupted)
     }
 
+    /// Adds a `later` part of the same plan.
+    pub(crate) fn extend(&mut self, later: Self) {
+        for instance in later.instances {
+            match self
+                .instances
+                .iter_mut()
+                .find(|it| it.name == instance.name)
+            {
+                Some(known) => known.outcome = instance.outcome,
+                None => self.instances.push(instance),
+            }
+        }
+        self.changes.extend(later.changes);
+        self.error = later.error;
+    }
+
     /// The report of a run that did this and then, by a new plan, `later`.
     pub(crate) fn followed_by(mut self, mut later: Self) -> Self {
         let mut earlier: IndexMap<_, _> = self

@@ -70,6 +70,8 @@ pub fn registry() -> Registry {
     let mut registry = Registry::default();
     registry
         .add::<cluster::ExistingCluster>()
+        .add::<cluster::KubeadmCluster>()
+        .add::<components::ExistingServer>()
         .add::<cluster::ClusterPatch>()
         .add::<cluster::ReducedAccess>()
         .add::<components::ClaimUnit>()

@@ -29,6 +29,7 @@ pub mod quantity;
 pub mod question;
 mod registry;
 mod rehearsal;
+pub mod servers;
 pub mod shape;
 mod surface;
 pub mod yaml;

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 pub const LABEL_LIMIT: usize = 63;
 
 /// What to tell someone whose name is no DNS label.
-pub(crate) const LABEL_RULE: &str =
+pub const LABEL_RULE: &str =
     "use at most 63 lower-case letters, digits and dashes, with no dash at either end";
 
 /// `name` if it fits in `limit` bytes; else its start, and a hash of the whole.

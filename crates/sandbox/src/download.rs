@@ -111,7 +111,8 @@ async fn through_cache(
     Ok(Download { path, sha256 })
 }
 
-async fn existing(path: PathBuf) -> Result<Option<Download>> {
+/// The file at `path` with its digest; none if there is no such file.
+pub async fn existing(path: PathBuf) -> Result<Option<Download>> {
     use ErrorKind::{IsADirectory, NotADirectory, NotFound};
     blocking(move || match digest_of(&path) {
         Ok(sha256) => Ok(Some(Download { path, sha256 })),

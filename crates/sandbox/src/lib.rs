@@ -17,7 +17,7 @@ mod pki;
 mod plane;
 mod process;
 
-pub use download::{Download, Progress, download, http_builder};
+pub use download::{Download, Progress, download, existing, http_builder};
 pub use error::{Error, Result};
 pub use files::cache_dir;
 pub use helm::helm;

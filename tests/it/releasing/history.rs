@@ -175,7 +175,7 @@ fn no_secret_is_in_the_history_in_any_encoding() {
         scene.write("read.txt", &read);
         scene
             .go(&format!(
-                "apply --replace --show-secrets --var apiToken={passed} -m {given}"
+                "apply --replace --show-secrets --var apiToken={passed} -m {given},{passed}"
             ))
             .ok();
         words.extend([given, read, passed, secret(&scene, "login", "made")]);

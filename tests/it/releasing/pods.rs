@@ -205,6 +205,8 @@ fn no_job_runs_again_and_the_one_that_ran_since_is_named() {
     site.go("apply -y").ok();
     site.go("status").ok();
     assert_eq!(site.lines(), ["one", "two", "bad"]);
+    site.go("rollback 1 -y --force=job").ok();
+    assert_eq!(site.lines()[3..], ["one"]);
 }
 
 #[test]

@@ -166,3 +166,27 @@ fn a_destroy_can_be_rolled_back_while_state_remains() {
     scene.go("rollback --yes").ok();
     assert_eq!(scene.get("Secret", "login")["data"], before);
 }
+
+#[test]
+fn the_lock_is_held_from_a_failed_apply_through_its_rollback() {
+    let other = map("other", "data: {word: 'other-${{ vars.word }}'}");
+    let Some(scene) = paged(&[&other]) else {
+        return;
+    };
+    let proxy = deny(&scene, &["other-bad"]);
+    let releases = || {
+        let all = proxy.writes().into_iter();
+        all.filter(|it| it.path.contains("/leases") && it.method == "DELETE")
+            .count()
+    };
+    scene.go("apply").ok();
+    assert_eq!(releases(), 1);
+    let line = ["apply", "-y", "--rollback-on-failure", "--var", "word=bad"];
+    scene.run(&line).code(1).says("was rolled back");
+    assert_eq!(releases(), 2);
+    scene
+        .go("rollback --dry-run --var word=other")
+        .ok()
+        .says("has gone back to this revision already")
+        .says("`--var word` only helps to find the state");
+}

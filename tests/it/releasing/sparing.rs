@@ -69,7 +69,7 @@ fn a_secret_from_outside_keeps_todays_value_and_a_retired_one_is_refused() {
         .code(1)
         .says("has been changed since");
     scene.set_env("PASSWORD", "the-new-value");
-    scene.go("rollback --yes").ok();
+    scene.go("rollback --yes").ok().says("keeps today's value");
     assert_eq!(scene.data("page")["word"], "one");
     assert_eq!(secret(&scene, "login", "password"), "the-new-value");
 }
@@ -277,4 +277,22 @@ fn only_a_secret_that_was_written_in_anothers_place_is_its_successor() {
     let session = scene.go("secret get session").ok().stdout;
     scene.go("rollback --yes --replace").ok();
     assert_eq!(secret(&scene, "login", "session"), session.trim());
+}
+
+#[test]
+fn the_var_of_a_database_that_stays_does_not_go_back_either() {
+    let db = workload(
+        "db",
+        "storage: {/data: 1Gi}, container: {image: 'postgres:${{ vars.pg }}'}",
+    );
+    let Some(scene) = paged(&[&db]) else { return };
+    scene.edit(
+        "vars: {word: one}",
+        "vars: {word: one, pg: 16}\nkeepVars: [pg, word]",
+    );
+    scene.go("apply").ok();
+    scene.go("apply --var pg=17 --var word=two").ok();
+    scene.go("rollback --yes --no-wait").ok();
+    scene.assert_no_changes();
+    assert_eq!(scene.data("page")["word"], "one");
 }

@@ -27,6 +27,7 @@ pub(crate) fn word(hint: &Hint) -> String {
             "In a terminal, `lodestate logs --show-secrets` and `lodestate terminal` show it unmasked".to_owned()
         }
         Hint::DeleteData => format!("{DELETE_DATA} deletes it"),
+        Hint::LoseData(_) => format!("Move it elsewhere first, or tick {DELETE_DATA} to give it up"),
         Hint::Repin => {
             "If the difference is meant, run `lodestate apply --repin` in a terminal".to_owned()
         }

@@ -16,6 +16,7 @@ mod pull;
 mod recorder;
 mod records;
 mod remove;
+pub(crate) mod servers;
 mod stuck;
 mod takeover;
 mod users;

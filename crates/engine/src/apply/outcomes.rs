@@ -107,7 +107,7 @@ impl Outcomes {
         .change(operation, false);
         let is_write = matches!(
             operation,
-            Operation::Write(_) | Operation::Hook(_) | Operation::Remove(_)
+            Operation::Step(_) | Operation::Write(_) | Operation::Hook(_) | Operation::Remove(_)
         );
         if is_write && change.action != Action::Keep && !operation.is_bookkeeping() {
             let Change {

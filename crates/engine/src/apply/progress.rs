@@ -80,6 +80,15 @@ impl Waiting {
 }
 
 impl Progress {
+    /// The same under the name of another `instance`, which has begun already.
+    pub(super) fn shown_as(self, instance: &str) -> Self {
+        Self {
+            instance: instance.to_owned(),
+            started: AtomicBool::new(true),
+            ..self
+        }
+    }
+
     /// An apply knows every secret of the instances that it applies.
     pub(super) fn audience(&self) -> Audience<'_> {
         Audience {

@@ -10,6 +10,7 @@ use lodestate_model::{
     Key, Question, SecretScope, Target,
     json::text,
     question::{Connect, Connected, Documents, Get, List, Listed, Versions},
+    servers::Provision,
 };
 use lodestate_sandbox::Progress;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,7 @@ use crate::{
     },
     kinds,
     kube::{Fingerprint, Selection},
+    kubeadm::Sites,
     memo::Memo,
     targets::Targets,
 };
@@ -34,6 +36,7 @@ type Answer = Option<Arc<Value>>;
 /// is asked twice.
 pub(crate) struct Sources {
     pub(crate) targets: Arc<Targets>,
+    pub(crate) sites: Sites,
     pub(crate) files: Arc<InputFiles>,
     pub(crate) lock: Arc<LockFile>,
     pub(crate) progress: Progress,
@@ -70,6 +73,19 @@ impl Sources {
         Box::pin(self.answers.get(id.to_owned(), async move {
             match topic {
                 Connect::TOPIC => known(self.connect(&Connect::deserialize(question)?).await?),
+                Provision::TOPIC => {
+                    let question = Provision::deserialize(question)?;
+                    let holds_state = self.state_holder.as_ref() == Some(&question.instance);
+                    known(
+                        Box::pin(self.sites.answer(
+                            &question,
+                            holds_state,
+                            &self.targets,
+                            &self.lock,
+                        ))
+                        .await?,
+                    )
+                }
                 List::TOPIC => known(self.list(&List::deserialize(question)?).await?),
                 Versions::TOPIC => known(self.versions(&Versions::deserialize(question)?)?),
                 Documents::TOPIC => {

@@ -196,7 +196,7 @@ fn args_digest(args: &Value, secrets: &SecretScope) -> String {
     secrets.omit(&mut args);
     // These differ from one user to the next.
     if let Some(args) = args.as_object_mut() {
-        args.retain(|name, _| !matches!(name.as_str(), "kubeconfig" | "context"));
+        args.retain(|name, _| !matches!(name.as_str(), "kubeconfig" | "context" | "ssh"));
     }
     names::digest(&args)
 }

@@ -36,6 +36,8 @@ pub(crate) struct Instance {
     pub(crate) connects: bool,
     /// The name of its output that is a cluster, if it has one.
     pub(crate) cluster_output: Option<String>,
+    /// The same for a server.
+    pub(crate) server_output: Option<String>,
 }
 
 impl Instance {
@@ -74,9 +76,12 @@ impl Instances {
             let original = renamed_from.unwrap_or(&instance.name);
             // After a second rename, or one that is undone, state has neither of its names.
             let former = renamed.get(original).copied().or(renamed_from);
-            let mut outputs = instance.component.outputs().iter();
-            let cluster =
-                outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(CLUSTER_ENTITY)));
+            let output_of = |entity: &str| {
+                let mut outputs = instance.component.outputs().iter();
+                let port =
+                    outputs.find(|port| port.entity.as_ref().is_some_and(|it| it.is(entity)));
+                port.map(|it| it.name.clone())
+            };
             Instance {
                 name: instance.name.clone(),
                 component: instance.component.meta.id,
@@ -92,7 +97,8 @@ impl Instances {
                     .collect(),
                 settings: instance.settings.clone(),
                 connects: instance.component.meta.connects,
-                cluster_output: cluster.map(|port| port.name.clone()),
+                cluster_output: output_of(CLUSTER_ENTITY),
+                server_output: output_of(lodestate_model::servers::Server::TYPE),
             }
         };
         project.instances.iter().map(describe).collect()

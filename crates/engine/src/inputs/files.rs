@@ -250,7 +250,8 @@ fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn glob(pattern: &Path) -> io::Result<Vec<PathBuf>> {
+/// The files on the disk that match `pattern`, in order.
+pub(crate) fn glob(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     // The project's own folder may have brackets or stars in its name.
     let base = pattern
         .ancestors()

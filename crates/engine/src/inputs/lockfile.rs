@@ -36,7 +36,7 @@ pub(crate) struct Pinned {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Pins {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<StatePin>,
@@ -44,6 +44,9 @@ struct Pins {
     /// Of the clusters whose id is set by hand, and so says nothing.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     fingerprints: BTreeMap<String, Fingerprint>,
+    /// Of servers, by their hosts as `known_hosts` would name them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    host_keys: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -135,7 +138,28 @@ impl LockFile {
         Ok(())
     }
 
-    /// The same for a cluster whose id is set by hand.
+    /// The id that the file has for the cluster of `instance`, even if the run makes new pins.
+    pub(crate) fn cluster(&self, instance: &str) -> Option<&str> {
+        let pins = self.pinned.projects.get(&self.project)?;
+        pins.clusters.get(instance).map(String::as_str)
+    }
+
+    /// Likewise, the key of a `host`.
+    pub(crate) fn host_key(&self, host: &str) -> Option<&str> {
+        let pins = self.pinned.projects.get(&self.project)?;
+        pins.host_keys.get(host).map(String::as_str)
+    }
+
+    pub(crate) fn pin_host_key(&self, host: &str, key: &str) {
+        let pins = &mut self.seen.lock().pins;
+        pins.host_keys.insert(host.to_owned(), key.to_owned());
+    }
+
+    pub(crate) fn is_repinning(&self) -> bool {
+        self.pinning.repin
+    }
+
+    /// Like [`Self::pin_cluster`], for a cluster whose id is set by hand.
     pub(crate) fn pin_fingerprint(
         &self,
         instance: &str,
@@ -267,6 +291,29 @@ impl LockFile {
         self.rewrite(|before| self.merged(before))
     }
 
+    /// Adds only its host keys, for a cluster that is not made yet.
+    pub(crate) fn save_host_keys(&self) -> Result<()> {
+        self.rewrite(|before| {
+            let mut after = before.clone();
+            let keys = self.seen.lock().pins.host_keys.clone();
+            let project = after.projects.entry(self.project.clone()).or_default();
+            project.host_keys.extend(keys);
+            after
+        })
+    }
+
+    /// Takes the cluster of `instance`, which has this `id` and is no more, out of the file.
+    pub(crate) fn forget_cluster(&self, instance: &str, id: &str) -> Result<()> {
+        self.rewrite(|before| {
+            let mut after = before.clone();
+            if let Some(pins) = after.projects.get_mut(&self.project) {
+                pins.clusters.remove(instance);
+                pins.state.take_if(|it| it.cluster == id);
+            }
+            after
+        })
+    }
+
     /// Takes the project out of the file.
     pub(crate) fn unpin(&self) -> Result<()> {
         self.rewrite(|before| {
@@ -309,6 +356,7 @@ impl LockFile {
             project.state = pins.state;
             project.clusters.extend(pins.clusters);
             project.fingerprints.extend(pins.fingerprints);
+            project.host_keys.extend(pins.host_keys);
         }
         content
     }

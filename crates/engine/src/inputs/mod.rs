@@ -6,5 +6,5 @@ mod files;
 mod lockfile;
 
 pub(crate) use bundle::Bundle;
-pub(crate) use files::InputFiles;
+pub(crate) use files::{InputFiles, glob};
 pub(crate) use lockfile::{LockFile, Pinned, Pinning};

@@ -178,6 +178,10 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             holds: Holds::NamespacedObjects,
             ..CORE
         },
+        ("", "Node") => &Kind {
+            readiness: |live, _| resources::node(live),
+            ..CORE
+        },
         ("", "PersistentVolume") => &Kind {
             holds: Holds::Data,
             keep_controlled: volumes::keep_claim_ref,

@@ -12,6 +12,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use tracing::Instrument;
 
 use super::{
+    absent,
     call::{Answer, Call, Write, attempt, read, unanswered},
     config,
     connector::Protocol,
@@ -77,6 +78,16 @@ impl Api {
             limit: Semaphore::new(parallel),
             fence,
         })
+    }
+
+    /// One for a cluster that does not exist yet. Its fence never opens.
+    pub(super) fn absent() -> Self {
+        Self {
+            client: absent::client(),
+            streaming: absent::client(),
+            limit: Semaphore::new(Semaphore::MAX_PERMITS),
+            fence: Fence::default(),
+        }
     }
 
     /// The client for logs and exec.

@@ -17,13 +17,14 @@ use std::{
 };
 
 use futures::future::join_all;
-use lodestate_model::Key;
+use lodestate_model::{Key, servers::Version};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 use tokio::time::Instant;
 
 use super::{
+    absent,
     api::{Api, with_deadline},
     cached::Cached,
     discovery::Discovery,
@@ -49,6 +50,8 @@ pub(crate) struct Cluster {
     pub(crate) id: String,
     /// Its answer to `/version`; null if the user may not ask.
     pub(crate) version: Value,
+    /// Whether it is yet to be made. It then has no object, and takes no dry run.
+    pub(crate) is_absent: bool,
     pub(crate) api: Arc<Api>,
     /// The label selector of the project's objects.
     selector: String,
@@ -99,9 +102,42 @@ impl Cluster {
             }
         };
         let (id, discovery, version) = tokio::try_join!(identify, Discovery::fetch(&api), version)?;
-        Ok(Self {
+        Ok(Self::new(
             id,
-            version: version.unwrap_or_default(),
+            version.unwrap_or_default(),
+            api,
+            discovery,
+            selector,
+        ))
+    }
+
+    /// One that does not exist yet, and is to have this `version`.
+    pub(crate) fn absent(id: &str, version: Version, selector: String) -> Self {
+        let version = json!({"major": "1", "minor": version.minor.to_string(), "gitVersion": format!("v{version}")});
+        let discovery = Discovery::serving(absent::resources());
+        Self {
+            is_absent: true,
+            ..Self::new(
+                id.to_owned(),
+                version,
+                Arc::new(Api::absent()),
+                discovery,
+                selector,
+            )
+        }
+    }
+
+    fn new(
+        id: String,
+        version: Value,
+        api: Arc<Api>,
+        discovery: Discovery,
+        selector: String,
+    ) -> Self {
+        Self {
+            id,
+            version,
+            is_absent: false,
             api,
             selector,
             feeds: Feeds::default(),
@@ -112,7 +148,7 @@ impl Cluster {
             schemas: Memo::default(),
             singles: Memo::default(),
             other_namespaces: Mutex::new(Some(0)),
-        })
+        }
     }
 
     pub(crate) fn discovery(&self) -> Arc<Discovery> {

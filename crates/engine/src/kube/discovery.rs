@@ -101,7 +101,6 @@ impl Discovery {
 
     /// A cluster that serves just these resources. Of the versions of one kind, the first
     /// is preferred.
-    #[cfg(test)]
     pub(crate) fn serving(resources: Vec<Resource>) -> Self {
         let mut discovery = Self::default();
         for resource in resources {

@@ -4,6 +4,7 @@
 //! and [`Feed`] are built on it. [`Cluster`] caches what they read during a run, and
 //! [`Follow`] waits on one of its objects.
 
+mod absent;
 mod api;
 mod cached;
 mod call;

@@ -1,6 +1,6 @@
 //! Kinds, selections of their objects, and the URLs of both.
 
-use lodestate_model::Key;
+use lodestate_model::{Key, json::text};
 use serde_json::{Value, value::RawValue};
 
 use super::error::{Result, parse};
@@ -19,7 +19,8 @@ pub(crate) struct Resource {
 impl Resource {
     /// A namespaced kind that every cluster serves, for use without discovery.
     pub(crate) fn builtin(api_version: &str, kind: &str) -> Self {
-        let plural = format!("{}s", kind.to_lowercase());
+        let ending = if kind.ends_with("ss") { "es" } else { "s" };
+        let plural = kind.to_lowercase() + ending;
         Self {
             api_version: api_version.into(),
             kind: kind.into(),
@@ -29,18 +30,28 @@ impl Resource {
         }
     }
 
-    pub(crate) fn namespaces() -> Self {
+    /// The same kind with no namespace.
+    pub(crate) fn cluster_scoped(self) -> Self {
         Self {
             namespaced: false,
-            ..Self::builtin("v1", "Namespace")
+            ..self
         }
     }
 
-    pub(crate) fn crds() -> Self {
+    /// The built-in kind of `object`, which names its namespace if it has one.
+    pub(crate) fn of(object: &Value) -> Self {
         Self {
-            namespaced: false,
-            ..Self::builtin("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+            namespaced: object["metadata"]["namespace"].is_string(),
+            ..Self::builtin(text(&object["apiVersion"]), text(&object["kind"]))
         }
+    }
+
+    pub(crate) fn namespaces() -> Self {
+        Self::builtin("v1", "Namespace").cluster_scoped()
+    }
+
+    pub(crate) fn crds() -> Self {
+        Self::builtin("apiextensions.k8s.io/v1", "CustomResourceDefinition").cluster_scoped()
     }
 
     pub(crate) fn pvcs() -> Self {

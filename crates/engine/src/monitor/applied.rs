@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     evaluate::Instances,
     kube::Cluster,
+    kubeadm::Site,
     log_mask::Gap,
     options::{is_within, require_known},
     reporter::Reporter,
@@ -29,6 +30,8 @@ pub(crate) struct AppliedProject {
     pub(crate) targets: Arc<Targets>,
     /// The providers that it connects to.
     pub(crate) providers: Vec<Target>,
+    /// The clusters that it makes of servers.
+    pub(crate) sites: Vec<Arc<Site>>,
     pub(crate) reporter: Reporter,
     /// Why the state's values could not be read, if so.
     pub(crate) unread_values: Option<Error>,

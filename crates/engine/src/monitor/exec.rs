@@ -21,6 +21,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
+    ssh::Shell,
 };
 
 const FALLBACK_SHELL: &str = "sh";
@@ -30,6 +31,8 @@ const BUFFER: usize = 64 << 10;
 pub enum ExecTarget {
     /// A cluster, by its kubeconfig. Keep that private.
     Cluster(SecretText),
+    /// A server.
+    Server(Shell),
     /// Running pods, at least one. Of each workload, those that are ready come first.
     Pods(Vec<PodHandle>),
 }

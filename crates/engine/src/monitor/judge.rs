@@ -11,7 +11,8 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
-    report::{Health, ObjectStatus, Replicas},
+    nodes,
+    report::{Health, NodeStatus, ObjectStatus, Replicas},
     schedule,
     workload::Workload,
 };
@@ -61,7 +62,11 @@ impl Watched {
                 return Ok(None);
             };
             let (feed, workload) = tokio::join!(
-                cluster.feed_of(&resource, &key, entry.mode != Mode::Patch),
+                cluster.feed_of(
+                    &resource,
+                    &key,
+                    matches!(entry.mode, Mode::Own | Mode::Ensure)
+                ),
                 Workload::follow(&cluster, &key)
             );
             Ok(Some(Watches {
@@ -94,6 +99,13 @@ impl Watched {
         view.objects
             .get(&(self.key.namespace.clone(), self.key.name.clone()))
             .cloned()
+    }
+
+    /// What there is to say about it, if it is a Node that has this `health`.
+    pub(super) fn node(&self, health: Health) -> Option<NodeStatus> {
+        let live = self.live().unwrap_or_default();
+        let is_node = self.key.is("", "Node") && self.entry.mode == Mode::Read;
+        is_node.then(|| nodes::status(&self.key, &self.entry, &live, health))
     }
 
     /// When it runs out, if it is a certificate that a controller should be renewing.

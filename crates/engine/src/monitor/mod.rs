@@ -6,6 +6,7 @@ mod external;
 mod judge;
 pub(crate) mod logs;
 pub(crate) mod masking;
+mod nodes;
 mod report;
 mod schedule;
 pub(crate) mod status;
@@ -13,4 +14,4 @@ mod streams;
 mod workload;
 
 pub(crate) use applied::AppliedProject;
-pub use report::{Health, InstanceStatus, Kept, ObjectStatus, Pod, Replicas, Status};
+pub use report::{Health, InstanceStatus, Kept, NodeStatus, ObjectStatus, Pod, Replicas, Status};

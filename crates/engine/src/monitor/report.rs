@@ -19,10 +19,37 @@ pub struct Status {
     pub applied_at: Option<Timestamp>,
     /// The instances in state and those of the project, in dependency order.
     pub instances: Vec<InstanceStatus>,
+    /// Those of the clusters that the project makes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[ts(as = "Option<_>", optional)]
+    pub nodes: Vec<NodeStatus>,
     /// The objects that the project no longer wants, and that were not deleted.
     pub kept: Vec<Kept>,
     /// What else the user should know: what runs out soon, or why this may be out of date.
     pub warnings: Vec<String>,
+}
+
+/// A node of a cluster that the project makes.
+#[derive(Clone, Debug, PartialEq, Serialize, ts_rs::TS)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NodeStatus {
+    /// Its name.
+    pub name: String,
+    /// The instance of its cluster.
+    pub cluster: String,
+    /// The instance of its server.
+    pub server: String,
+    /// How it is doing. Its cluster's objects have the reason.
+    pub health: Health,
+    /// Whether it has the control plane.
+    pub is_master: bool,
+    /// Whether it takes no new pods.
+    pub is_cordoned: bool,
+    /// That of its kubelet.
+    pub version: String,
+    /// The one by which the other nodes reach it.
+    pub address: String,
 }
 
 /// An object that stays though it is not wanted.

@@ -16,6 +16,7 @@ use super::{
     applied::AppliedProject,
     external::Polled,
     judge::{RECHECK, Watched},
+    nodes,
     report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
     streams,
 };
@@ -159,6 +160,11 @@ impl Monitor {
                 ));
             }
         }
+        for (key, entry) in self.applied.sites.iter().flat_map(|it| nodes::entries(it)) {
+            if entry.instances.iter().any(|name| self.includes(name)) {
+                follows.push(Watched::follow(&self.applied, key, entry));
+            }
+        }
         // The old ones hold their feeds open until the new ones have taken them over.
         self.watched = join_all(follows).await.into_iter().flatten().collect();
         self.state_versions = versions;
@@ -192,7 +198,9 @@ impl Monitor {
         )
         .await;
         let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
+        let mut nodes = Vec::new();
         for (watched, status) in self.watched.iter().zip(statuses) {
+            nodes.extend(status.as_ref().and_then(|it| watched.node(it.health)));
             for instance in &watched.entry.instances {
                 let (statuses, expiries) = objects.entry(instance).or_default();
                 statuses.extend(status.clone());
@@ -220,6 +228,7 @@ impl Monitor {
             .collect();
 
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
+        warnings.extend(applied.sites.iter().flat_map(|it| nodes::warnings(it)));
         let kept = self.kept();
         let mut instances = Vec::new();
         for (name, component) in known {
@@ -266,6 +275,7 @@ impl Monitor {
             applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
             applied_at: inventory.applied.as_ref().map(|applied| applied.at),
             instances,
+            nodes,
             kept,
             warnings: warnings
                 .iter()

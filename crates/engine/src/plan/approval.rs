@@ -13,12 +13,14 @@
 //! | The object has been deleted | No: the plan did not show a creation |
 
 use lodestate_model::Key;
+use serde_json::json;
 
 use super::{
     decision::Decision,
     hooks::HookRun,
     operations::{Operation, Plan},
     removal::Removal,
+    servers,
     terms::{Digester, Terms, WriteTerms},
     values::ValueOperation,
 };
@@ -65,6 +67,15 @@ impl Approval {
             return Ok(());
         }
         match operation {
+            Operation::Step(fresh)
+                if terms.steps.contains(&terms.digester.digest(json!(fresh))) =>
+            {
+                Ok(())
+            }
+            Operation::Step(fresh) => Err(beyond(
+                servers::describe(fresh).object,
+                "it now takes this step",
+            )),
             Operation::Write(fresh) => self.write(fresh),
             Operation::Hook(fresh) => self.hook(fresh),
             Operation::Takeover(fresh) => {

@@ -11,6 +11,7 @@ use crate::{
     error::Error,
     evaluate::Desired,
     hint::Hint,
+    kubeadm::Site,
     options::Permits,
     owner::{self, Owner},
     state::{Entry, EntryId, Holders, Overwritten, State},
@@ -31,6 +32,8 @@ pub(crate) struct Context {
     /// Whether the environment is one of a pattern's, which come and go beside the others.
     pub(crate) is_preview: bool,
     pub(crate) rollback: Option<Arc<Rollback>>,
+    /// The clusters that the project makes of servers.
+    pub(crate) sites: Vec<Arc<Site>>,
 }
 
 /// What rebuilding a lost inventory has put into the state, and what there is to say about that.
@@ -64,6 +67,11 @@ impl Context {
     pub(super) fn sparing(&self, instance: &str) -> Option<&Rollback> {
         let rollback = self.rollback.as_deref();
         rollback.filter(|_| !self.permits.force.allows(instance))
+    }
+
+    /// Whether it is a rollback that takes back everything of this `instance`.
+    pub(super) fn forces(&self, instance: &str) -> bool {
+        self.rollback.is_some() && self.permits.force.allows(instance)
     }
 
     /// The `instances` that had something unwanted. It is protected if they are now, or

@@ -62,6 +62,8 @@ pub(crate) struct Spared {
     pub(super) can_be_forced: bool,
     /// What the live object uses, and so stays too.
     pub(super) needs: Vec<Key>,
+    /// For a database, the image that it stays at.
+    pub(super) image: Option<String>,
 }
 
 impl Spared {
@@ -70,6 +72,7 @@ impl Spared {
             text,
             can_be_forced,
             needs: Vec::new(),
+            image: None,
         }
     }
 }

@@ -37,18 +37,22 @@ pub(crate) fn image<'a>(key: &Key, job: &'a Value) -> &'a str {
     text(&pods::spec(key, job)["containers"][0]["image"])
 }
 
-/// For a `live` object that is to be pruned. If it is a migration that an earlier run has left,
-/// it is not cut off half way, and its success is not forgotten.
-pub(super) fn wind_up(removal: &mut Removal, live: &Value) {
+/// For a `live` object that is to be pruned. A migration is not cut off half way, and its success
+/// is not forgotten. To a rollback, which nobody may have reviewed, any Job may be one.
+pub(super) fn wind_up(context: &Context, removal: &mut Removal, live: &Value) {
     let key = &removal.entry_id.key;
-    let gates = items(&pods::spec(key, live)["readinessGates"]);
-    if gates.iter().all(|it| it["conditionType"] != MIGRATION_GATE) {
+    let mut gates = items(&pods::spec(key, live)["readinessGates"]).iter();
+    let is_migration = gates.any(|it| it["conditionType"] == MIGRATION_GATE);
+    let is_hook = live["metadata"]["annotations"]["helm.sh/hook"].is_string();
+    if !key.is("batch", "Job") || !(is_migration || (context.rollback.is_some() && !is_hook)) {
         return;
     }
     match assess(live, live) {
-        Readiness::Ready => removal.migrated = Some(image(key, live).to_owned()),
-        Readiness::Failed(_) => {}
-        _ => removal.set(Action::Keep, "it is a migration, and is still running"),
+        Readiness::Ready if is_migration => removal.migrated = Some(image(key, live).to_owned()),
+        Readiness::Waiting(_) if live["status"]["active"].as_u64() > Some(0) || is_migration => {
+            removal.set(Action::Keep, "it is still running");
+        }
+        _ => {}
     }
 }
 

@@ -24,6 +24,7 @@ mod removal;
 mod rewrite;
 mod rollback;
 mod scope;
+pub(crate) mod servers;
 mod serving;
 mod succession;
 mod takeover;

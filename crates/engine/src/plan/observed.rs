@@ -163,7 +163,9 @@ impl ObservedCluster for Connection {
         write: DryRun<'a>,
     ) -> Reply<'a, Value> {
         let answer: Reply<'a, Value> = match write {
-            _ if self.is_read_only => Box::pin(async { Err(ApiError::not_asked()) }),
+            _ if self.is_read_only || self.cluster.is_absent => {
+                Box::pin(async { Err(ApiError::not_asked()) })
+            }
             DryRun::Apply(body, manager) => {
                 Box::pin(self.api.apply(resource, key, body, manager, Write::DryRun))
             }

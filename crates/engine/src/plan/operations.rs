@@ -14,6 +14,7 @@ use super::{
     records::RecordOperation,
     removal::Removal,
     scope::Scope,
+    servers::{Procedure, Step},
     takeover::Takeover,
     values::ValueOperation,
 };
@@ -33,6 +34,8 @@ pub(crate) struct Plan {
     pub(crate) inputs: String,
     /// A decision about each wanted object, whether or not that is a change.
     pub(crate) objects: IndexMap<EntryId, Arc<Decision>>,
+    /// One for each cluster that the project makes.
+    pub(crate) procedures: Vec<Procedure>,
     pub(crate) hooks: Vec<HookRun>,
     pub(crate) takeovers: Vec<Takeover>,
     /// In the order of removal.
@@ -59,6 +62,8 @@ pub(crate) struct Plan {
 /// One effect.
 #[derive(Clone, Copy)]
 pub(crate) enum Operation<'a> {
+    /// Something on a cluster's servers.
+    Step(&'a Step),
     Write(&'a Decision),
     Hook(&'a HookRun),
     /// Taking objects out of Helm's record.
@@ -82,13 +87,25 @@ impl Plan {
             .values
             .values()
             .filter(|value| value.action != Action::Keep);
-        (writes.map(|decision| Operation::Write(decision)))
+        let steps = self.steps().filter(|it| it.is_change());
+        (steps.map(Operation::Step))
+            .chain(writes.map(|decision| Operation::Write(decision)))
             .chain(self.hooks.iter().map(Operation::Hook))
             .chain(self.takeovers.iter().map(Operation::Takeover))
             .chain(removals.map(Operation::Remove))
             .chain(values.map(Operation::Value))
             .chain(self.records.iter().map(Operation::Record))
             .chain(self.repins.then_some(Operation::Repin))
+    }
+
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.procedures.iter().flat_map(Procedure::steps)
+    }
+
+    pub(crate) fn add_procedure(&mut self, mut procedure: Procedure) {
+        self.warnings.append(&mut procedure.warnings);
+        self.refusals.append(&mut procedure.refusals);
+        self.procedures.push(procedure);
     }
 
     pub(crate) fn has_changes(&self) -> bool {
@@ -148,7 +165,9 @@ impl Operation<'_> {
             Self::Remove(removal) => removal.action.is_none() || removal.has_successor,
             Self::Value(value) => value.is_bookkeeping,
             Self::Record(record) => record.is_bookkeeping,
-            Self::Write(_) | Self::Hook(_) | Self::Takeover(_) | Self::Repin => false,
+            Self::Step(_) | Self::Write(_) | Self::Hook(_) | Self::Takeover(_) | Self::Repin => {
+                false
+            }
         }
     }
 }

@@ -22,7 +22,7 @@ use super::{
     prune,
     records::{self, RecordOperation},
     scope::Scope,
-    succession, takeover, values,
+    servers, succession, takeover, values,
 };
 use crate::{
     code::Code,
@@ -66,6 +66,10 @@ pub(crate) async fn plan(
         planner.decide_unwanted().await?;
         blocked::settle(context, &mut planner.plan);
         planner.decide_state();
+        for site in &context.sites {
+            let procedure = servers::decide(context, &planner.plan, site).await?;
+            planner.plan.add_procedure(procedure);
+        }
         planner.plan.put_off_what_can_wait();
         planner.conclude(unpinned).await?;
     }

@@ -419,7 +419,7 @@ impl<'a> Pruning<'a> {
         } else if removal.confirm_ownership(&self.context.owner, &live) {
             removal.action = Some(Action::Delete);
             if !self.scope.destroy {
-                migrations::wind_up(removal, &live);
+                migrations::wind_up(self.context, removal, &live);
             }
         }
         // One that is shared takes no room of its own.

@@ -30,7 +30,7 @@ pub(crate) struct RecordOperation {
 }
 
 impl RecordOperation {
-    pub(super) fn of_instance(instance: &str, note: &str) -> Self {
+    pub(crate) fn of_instance(instance: &str, note: &str) -> Self {
         let instance = instance.to_owned();
         Self {
             instance,

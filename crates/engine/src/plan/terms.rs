@@ -36,6 +36,7 @@ pub(crate) struct Terms {
     #[serde(with = "as_list")]
     pub(super) values: BTreeMap<ValueKey, ValueTerms>,
     pub(super) records: BTreeSet<String>,
+    pub(super) steps: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -116,6 +117,7 @@ impl Terms {
                 .map(|(key, it)| (key.clone(), digester.value(it)))
                 .collect(),
             records: plan.records.iter().map(|it| digester.record(it)).collect(),
+            steps: plan.steps().map(|it| digester.digest(json!(it))).collect(),
             digester,
         }
     }

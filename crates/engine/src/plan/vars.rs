@@ -104,6 +104,16 @@ pub(crate) fn record(context: &Context, project: &Project, resets: bool, plan: &
         };
         home.insert(name.clone(), recorded);
     }
+    // Or the next apply would downgrade the database that a rollback has spared.
+    let spared = plan.objects.values().flat_map(|it| &it.spared);
+    for image in spared.filter_map(|it| it.image.as_deref()) {
+        let feeding = old
+            .open
+            .iter()
+            .filter(|(_, it)| stands_in(image, &it.value));
+        new.open
+            .extend(feeding.map(|(name, it)| (name.clone(), it.clone())));
+    }
     if new != old {
         let note = "they are recorded for the next run";
         plan.records

@@ -8,6 +8,7 @@ use super::{
     decision::{Decision, Writes},
     diff,
     operations::{Operation, Plan},
+    servers::{self, Step},
     takeover::Takeover,
     values::SECRETS,
     vars,
@@ -109,6 +110,11 @@ impl Viewer<'_> {
                 .filter(|removal| !removal.is_change())
                 .map(Operation::Remove),
         );
+        shown.extend(
+            plan.steps()
+                .filter(|it| !it.is_change())
+                .map(Operation::Step),
+        );
         let retired = plan
             .values
             .values()
@@ -159,6 +165,22 @@ impl Viewer<'_> {
             wanted(instance, OBJECTS + usize::from(kinds::of(key).rank))
         };
         match operation {
+            Operation::Step(step) => {
+                let mut first = plan
+                    .procedures
+                    .iter()
+                    .flat_map(|it| it.before.iter().flatten());
+                let index = self
+                    .context
+                    .desired
+                    .instances
+                    .index_of(&step.instance)
+                    .unwrap_or(LAST);
+                match first.any(|it| std::ptr::eq(it, step)) {
+                    true => (Part::ServersFirst, index, 0),
+                    false => (Part::ServersLast, 0, 0),
+                }
+            }
             Operation::Value(value) if value.instance == SECRETS => (Part::State, 1, 0),
             Operation::Value(value) if value.action != Action::Store => (Part::State, 0, 0),
             Operation::Value(value) => wanted(&value.instance, 0),
@@ -206,6 +228,7 @@ impl Viewer<'_> {
     pub(crate) fn change(&self, operation: Operation<'_>, with_fields: bool) -> Change {
         let reporter = self.reporter;
         let mut change = match operation {
+            Operation::Step(step) => return self.of_step(step, with_fields),
             Operation::Write(decision) => {
                 let action = decision.action.unwrap_or(Action::Record);
                 let fields = if with_fields {
@@ -290,7 +313,8 @@ impl Viewer<'_> {
         change.notes = match operation {
             Operation::Write(Decision { notes, wanted, .. }) => {
                 // A chart may have encoded the placeholder.
-                let hides_unknown = with_fields && wanted.pending && !later::within(wanted.body());
+                let is_blurred = wanted.pending && !wanted.target().pending;
+                let hides_unknown = with_fields && is_blurred && !later::within(wanted.body());
                 let unknown = hides_unknown.then(|| "its values may differ after apply".to_owned());
                 notes
                     .iter()
@@ -325,8 +349,29 @@ impl Viewer<'_> {
             }],
             Operation::Record(record) => vec![reporter.mask(&record.note)],
             Operation::Repin => vec!["state is saved with them".to_owned()],
+            Operation::Step(_) => Vec::new(),
         };
         change
+    }
+
+    fn of_step(&self, step: &Step, with_fields: bool) -> Change {
+        let mut words = servers::describe(step);
+        words.fields.retain(|_| with_fields);
+        let key = Key {
+            target: step.cluster.clone(),
+            group: String::new(),
+            kind: words.kind.to_owned(),
+            namespace: String::new(),
+            name: step.node.clone(),
+        };
+        let notes = words.notes.iter();
+        Change {
+            object: self.reporter.mask(&words.object),
+            notes: notes
+                .map(|it| self.reporter.word(it, words.hint.clone()))
+                .collect(),
+            ..self.of_object(&step.instance, words.action, &key, words.fields.clone())
+        }
     }
 
     fn of_object(
@@ -397,9 +442,11 @@ impl Viewer<'_> {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
+    ServersFirst,
     Wanted,
     Removals,
     State,
+    ServersLast,
 }
 
 fn fields_of(decision: &Decision) -> Vec<FieldChange> {

@@ -11,9 +11,10 @@ use super::{
     preparing::Approved,
     recording::Recording,
     source::Source,
+    stepping::{self, Stepping},
 };
 use crate::{
-    apply::{self, Executed, Waiting},
+    apply::{self, Executed, servers::When},
     code::Code,
     error::{Error, Result},
     plan::approval::covers,
@@ -46,6 +47,7 @@ struct Rounds<'a> {
     source: Source,
     /// Held from the first plan with changes to the end, but not while someone reads a plan.
     lease: Option<Lease>,
+    stepping: Stepping,
     /// Identifies the state that the first plan was about.
     home: (String, lodestate_model::Key),
     /// What has been done so far.
@@ -66,7 +68,8 @@ pub(super) async fn apply(
         approved: Approved::of(&planned.prepared),
         review,
         source: planned.source.clone(),
-        lease: None,
+        lease: setup.kept_lease.lock().take(),
+        stepping: Stepping::default(),
         home: home_of(&planned),
         report: None,
         recording: None,
@@ -89,7 +92,10 @@ pub(super) async fn apply(
     {
         recording.end(&journal, &mut report, &setup.reporter).await;
     }
-    if let Some(lease) = rounds.lease {
+    report.warnings.append(&mut rounds.stepping.warnings);
+    if setup.options.keeps_lock_after_failure && !report.succeeded() {
+        *setup.kept_lease.lock() = rounds.lease;
+    } else if let Some(lease) = rounds.lease {
         lease.release().await;
     }
     report
@@ -109,12 +115,23 @@ impl Rounds<'_> {
             let Some(planned) = current.take() else {
                 continue;
             };
+            if self.stepping.lock(self.setup, &planned).await? {
+                continue;
+            }
+            match self.prepare_servers(&planned).await {
+                Some(true) => continue,
+                Some(false) => return Ok(()),
+                None => {}
+            }
+            if planned.connected.place.cluster.is_absent {
+                return self.finish_servers(&planned).await;
+            }
             why = self.outdated(&planned).await?;
             if why.is_some() {
                 continue;
             }
-            let Some(excess) = self.execute(planned).await? else {
-                return Ok(());
+            let Some(excess) = self.execute(&planned).await? else {
+                return self.finish_servers(&planned).await;
             };
             why = Some(excess.to_string());
         }
@@ -122,6 +139,49 @@ impl Rounds<'_> {
             "things keep changing: {MOST_PLANS} plans in a row were outdated before they were done"
         );
         Err(Error::of(Code::PlanChanged, message).advise(why.unwrap_or_default()))
+    }
+
+    /// Takes the steps that come before the objects, and says whether they have succeeded; none
+    /// if there are none. The objects are then planned again, against the cluster as it has become.
+    async fn prepare_servers(&mut self, planned: &Planned) -> Option<bool> {
+        let mut report = self
+            .stepping
+            .take(self.setup, planned, When::BeforeObjects)
+            .await?;
+        let has_succeeded = report.succeeded();
+        if !has_succeeded && self.recording.is_none() {
+            stepping::record_failure(self.setup, planned, &mut self.lease, &mut report).await;
+        }
+        self.source.expected = None;
+        self.add(report);
+        Some(has_succeeded)
+    }
+
+    /// Takes those that come after them, if all else has succeeded.
+    async fn finish_servers(&mut self, planned: &Planned) -> Result<()> {
+        if !self.report.iter().all(Report::succeeded) {
+            return Ok(());
+        }
+        if stepping::resets_home(planned) {
+            let recording = self.recording.take();
+            if recording.is_some_and(|(_, journal)| !journal.read(State::is_empty)) {
+                let message = "the servers are not reset, since something has been kept: `lodestate destroy` says what";
+                return Err(Error::of(Code::HoldsData, message));
+            }
+            OptionFuture::from(self.lease.take().map(Lease::release)).await;
+        }
+        if let Some(last) = self
+            .stepping
+            .take(self.setup, planned, When::AfterObjects)
+            .await
+        {
+            self.report.get_or_insert_default().extend(last);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, later: Report) {
+        self.report = Some(self.report.take().unwrap_or_default().followed_by(later));
     }
 
     /// A new plan that may be applied; none if someone has had to read it first. `why`
@@ -133,6 +193,9 @@ impl Rounds<'_> {
         }
         self.source = self.source.reload()?;
         let destroy = self.approved.plan.scope.destroy;
+        self.approved
+            .changed_cluster
+            .clone_from(&self.stepping.changed);
         let fresh = planning::make(
             self.source.clone(),
             self.setup,
@@ -156,6 +219,9 @@ impl Rounds<'_> {
         self.approved = Approved::of(&fresh.prepared);
         if excess.is_none() && refusal.is_none() {
             return Ok(Some(fresh));
+        }
+        if self.review == Review::Done {
+            self.stepping.unlock();
         }
         if let Some(lease) = self.lease.take_if(|_| self.review == Review::Done) {
             self.recording = None;
@@ -194,14 +260,13 @@ impl Rounds<'_> {
 
     /// Carries out a plan, and adds that to the report. Returns what would have gone beyond
     /// it, if a new plan can finish the work.
-    async fn execute(&mut self, planned: Planned) -> Result<Option<Error>> {
+    async fn execute(&mut self, planned: &Planned) -> Result<Option<Error>> {
         let Planned {
             connected,
             prepared,
             ..
-        } = &planned;
+        } = planned;
         let Setup {
-            options,
             reporter,
             interrupt,
             ..
@@ -224,19 +289,15 @@ impl Rounds<'_> {
             Some((recording, _)) => Some(recording),
             None if plan.has_changes() => Some(
                 self.setup
-                    .interruptible(Recording::new(self.setup, &planned))
+                    .interruptible(Recording::new(self.setup, planned))
                     .await?,
             ),
             None => None,
         };
         recording
             .iter_mut()
-            .for_each(|it| it.add(&planned, &journal));
-        let waiting = Waiting {
-            timeout: options.timeout,
-            no_wait: options.no_wait,
-            reporter: reporter.clone(),
-        };
+            .for_each(|it| it.add(planned, &journal));
+        let waiting = self.setup.waiting();
         let on_begin = async {
             OptionFuture::from(recording.as_mut().map(Recording::begin))
                 .await

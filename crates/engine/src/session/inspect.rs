@@ -6,7 +6,7 @@ use lodestate_model::{SecretText, later, project::SecretSource};
 use serde_json::{Map, Value};
 
 use super::{
-    open::{Connected, Setup},
+    open::{Connected, Opened, Setup},
     source::Source,
 };
 use crate::{
@@ -18,7 +18,9 @@ use crate::{
         exec::{self, ExecTarget},
     },
     plan::vars,
+    ssh::Shell,
     state::{Parts, State},
+    targets::Access,
 };
 
 fn evaluator(connected: &Connected, state: Arc<State>, parts: Parts) -> Result<Arc<Evaluator>> {
@@ -112,12 +114,49 @@ pub(super) async fn applied(
             .filter(|target| !target.is_cluster())
             .cloned()
             .collect(),
+        sites: evaluator.sources.sites.all(),
         reporter: setup.reporter.clone(),
     };
     Ok((applied, evaluator))
 }
 
+/// None unless the instance `name` gives a server. That takes no state, so it works while its cluster does not.
+async fn shell(source: &Source, setup: &Setup, name: &str) -> Result<Option<Shell>> {
+    let access = Access::for_run(&setup.options);
+    let opened = Opened::new(source, setup, access)?;
+    let evaluator =
+        Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs)?);
+    let instances = &evaluator.instances;
+    let found = instances
+        .index_of(name)
+        .and_then(|index| Some((index, instances[index].server_output.as_ref()?)));
+    let Some((index, output)) = found else {
+        return Ok(None);
+    };
+    if !access.reaches_servers() {
+        return Err(Error::of(Code::Usage, "a sandbox contacts no server"));
+    }
+    let pass = Pass::run_all(
+        &evaluator,
+        &instances.with_dependencies(|it| it.name == name),
+    )
+    .await?;
+    let server = pass.result(index).map(|it| it.outputs[output].clone());
+    let server = serde_json::from_value(server.unwrap_or_default())?;
+    let connection = opened
+        .sources
+        .sites
+        .log_in(&server, &opened.sources.lock)
+        .await;
+    Ok(Some(Shell(connection.map_err(|error| {
+        error.about(format!("the server `{name}`"))
+    })?)))
+}
+
 pub(super) async fn exec_target(source: &Source, setup: &Setup, name: &str) -> Result<ExecTarget> {
+    if let Some(shell) = shell(source, setup, name).await? {
+        return Ok(ExecTarget::Server(shell));
+    }
     let (applied, evaluator) = applied(source, setup).await?;
     let instances = &evaluator.instances;
     let cluster = instances
@@ -138,7 +177,13 @@ pub(super) async fn exec_target(source: &Source, setup: &Setup, name: &str) -> R
         .result(index)
         .and_then(|result| result.outputs[output]["kubeconfig"].as_str());
     match kubeconfig.filter(|text| !text.contains(later::TEXT)) {
-        Some(text) => Ok(ExecTarget::Cluster(SecretText::new(text))),
+        Some(text) => {
+            let clusters = &evaluator.sources.targets.clusters;
+            let own = serde_json::from_str(text).map(|it| clusters.tunnelled(&it).to_string());
+            Ok(ExecTarget::Cluster(SecretText::new(
+                own.as_deref().unwrap_or(text),
+            )))
+        }
         None => Err(Error::of(
             Code::UnknownValue,
             format!("`{name}` has no credentials yet; apply it first"),

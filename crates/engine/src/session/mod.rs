@@ -13,11 +13,13 @@ mod planning;
 mod preparing;
 mod recipe;
 mod recording;
+mod repair;
 mod rollback;
 mod saved;
 mod source;
 mod state_commands;
 mod state_elsewhere;
+mod stepping;
 
 use std::{path::Path, sync::Arc};
 
@@ -89,6 +91,9 @@ impl Session {
                 reporter,
                 fence: Fence::default(),
                 interrupt: CancellationToken::new(),
+                connections: Arc::default(),
+                need: Default::default(),
+                kept_lease: Arc::default(),
             },
         }
     }
@@ -157,6 +162,14 @@ impl Session {
             .await
     }
 
+    /// Frees the lock that a failed apply has kept for a rollback, unless that has.
+    pub async fn unlock(&self) {
+        let lease = self.setup.kept_lease.lock().take();
+        if let Some(lease) = lease {
+            lease.release().await;
+        }
+    }
+
     /// The revisions that are kept, oldest first.
     pub async fn history(&self) -> Result<Vec<Revision>> {
         self.run(history::all(&self.source, &self.setup)).await
@@ -180,6 +193,7 @@ impl Session {
             targets: partial.flat_map(|it| it.targets.clone()).collect(),
             delete_data: Permit::Nobody,
             reset_vars: true,
+            keeps_lock_after_failure: false,
             ..Options::clone(&self.setup.options)
         };
         if let Back::FromFailure(failed) = back {
@@ -242,7 +256,7 @@ impl Session {
         .await
     }
 
-    /// The cluster that an instance gives, or else its running pods and those of its children.
+    /// The server or cluster that an instance gives, or else its running pods and those of its children.
     pub async fn exec_target(&self, instance: &str) -> Result<ExecTarget> {
         self.run(inspect::exec_target(&self.source, &self.setup, instance))
             .await

@@ -3,22 +3,26 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use lodestate_model::{Key, project::Project};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{source::Source, state_elsewhere};
 use crate::{
+    apply::Waiting,
     code::Code,
     error::{Error, Result},
     evaluate::{Evaluator, Keeping, Pass, Secrets, Sources},
     hint::Hint,
     inputs::{LockFile, Pinning},
     kube::{Fence, Resource},
+    kubeadm::{Need, Sites},
     memo::Memo,
     options::Options,
     owner,
     plan::vars,
     reporter::Reporter,
+    ssh::Connections,
     state::{
         KubernetesStore, Lease, Parts, Place, Stamp, State, StateStore, StoredValue, ValueKey,
     },
@@ -35,9 +39,33 @@ pub(super) struct Setup {
     pub(super) reporter: Reporter,
     pub(super) fence: Fence,
     pub(super) interrupt: CancellationToken,
+    pub(super) connections: Arc<Connections>,
+    /// What the command needs of the clusters that the project makes.
+    pub(super) need: Need,
+    /// The lease that a failed apply hands to its rollback.
+    pub(super) kept_lease: Arc<Mutex<Option<Lease>>>,
 }
 
 impl Setup {
+    pub(super) fn needing(&self, need: Need) -> Self {
+        Self {
+            need,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn waiting(&self) -> Waiting {
+        Waiting {
+            timeout: self.options.timeout,
+            no_wait: self.options.no_wait,
+            reporter: self.reporter.clone(),
+        }
+    }
+
+    pub(super) fn lock_timeout(&self) -> std::time::Duration {
+        self.options.timeout.unwrap_or(LOCK_TIMEOUT)
+    }
+
     /// Runs `work` until it ends or is interrupted.
     pub(super) async fn interruptible<T>(
         &self,
@@ -55,8 +83,7 @@ impl Setup {
             self.reporter
                 .notice(format!("Waiting for the project's lock, held by {holder}"))
         };
-        let timeout = self.options.timeout.unwrap_or(LOCK_TIMEOUT);
-        let acquire = Lease::acquire(place, &self.fence, timeout, waiting);
+        let acquire = Lease::acquire(place, &self.fence, self.lock_timeout(), waiting);
         self.interruptible(acquire.instrument(tracing::debug_span!("step", name = "lock")))
             .await
     }
@@ -104,6 +131,13 @@ impl Opened {
                 fence.clone(),
                 reporter,
             )),
+            sites: Sites {
+                connections: setup.connections.clone(),
+                need: setup.need,
+                reporter: reporter.clone(),
+                holder: replay.map(|it| it.state_site.clone()).unwrap_or_default(),
+                found: Mutex::default(),
+            },
             files: files.clone(),
             lock: Arc::new(lock),
             progress: reporter.downloads(),
@@ -228,7 +262,7 @@ impl Connected {
         let project = &source.project;
         let invalid = |message: &str| Error::of(Code::InvalidProject, message);
         let holder = project.state.cluster.ok_or_else(|| {
-            invalid("the project has no cluster to keep its state in: add an instance of type k8s.existing-cluster.v1")
+            invalid("the project has no cluster to keep its state in: add an instance of type k8s.existing-cluster.v1 or k8s.kubeadm-cluster.v1")
         })?;
         let name = &project.instances[holder].name;
         let evaluator =

@@ -8,9 +8,13 @@ use super::{
     omitted_vars,
     open::{Connected, Setup},
     preparing::{Approved, prepare},
+    repair,
     source::Source,
 };
-use crate::{apply::Prepared, error::Result, plan::view::Viewer, report::PlanView, state::Parts};
+use crate::{
+    apply::Prepared, code::Code, error::Result, kubeadm::Need, plan::view::Viewer,
+    report::PlanView, state::Parts,
+};
 
 const UNCHECKED: &str = "this plan is read-only, so the server could not check it: not its validation, \
     admission policies and quotas, not the defaults that it would add, and not the right to write. Fields are \
@@ -26,6 +30,19 @@ pub struct Planned {
 }
 
 impl Planned {
+    fn new(source: Source, connected: Connected, prepared: Prepared, setup: &Setup) -> Self {
+        let viewer = Viewer {
+            context: &prepared.context,
+            reporter: &setup.reporter,
+        };
+        Self {
+            view: Arc::new(viewer.plan(source.project.id(), &prepared.plan)),
+            source,
+            connected: Arc::new(connected),
+            prepared,
+        }
+    }
+
     /// What it would do.
     pub fn view(&self) -> &Arc<PlanView> {
         &self.view
@@ -35,6 +52,35 @@ impl Planned {
 /// Plans an apply, or a `destroy`. One that follows an `approved` plan keeps its random
 /// values and its time.
 pub(super) async fn make(
+    source: Source,
+    setup: &Setup,
+    destroy: bool,
+    approved: Option<&Approved>,
+) -> Result<Planned> {
+    // A rollback leaves servers as they are.
+    if source.replay.is_some() {
+        return whole(source, setup, destroy, approved).await;
+    }
+    match whole(
+        source.clone(),
+        &setup.needing(Need::Plan),
+        destroy,
+        approved,
+    )
+    .await
+    {
+        Err(error)
+            if error.code() == Code::ClusterUnavailable && !setup.connections.is_unused() =>
+        {
+            let repair = Box::pin(repair::prepare(&source, setup, destroy)).await;
+            let (connected, prepared) = repair.ok().flatten().ok_or(error)?;
+            Ok(Planned::new(source, connected, prepared, setup))
+        }
+        planned => planned,
+    }
+}
+
+async fn whole(
     source: Source,
     setup: &Setup,
     destroy: bool,
@@ -79,14 +125,5 @@ pub(super) async fn make(
         plan.into_iter()
             .for_each(|plan| plan.warnings.push(UNCHECKED.to_owned()));
     }
-    let viewer = Viewer {
-        context: &prepared.context,
-        reporter: &setup.reporter,
-    };
-    Ok(Planned {
-        view: Arc::new(viewer.plan(source.project.id(), &prepared.plan)),
-        source,
-        connected: Arc::new(connected),
-        prepared,
-    })
+    Ok(Planned::new(source, connected, prepared, setup))
 }

@@ -15,7 +15,7 @@ use crate::{
     error::Result,
     evaluate::{Desired, Evaluator, Keeping, Pass},
     options::Permits,
-    plan::{self, Context, Plan, Recovered, Scope, recovery, vars},
+    plan::{self, Context, Plan, Recovered, Scope, records::RecordOperation, recovery, vars},
     state::State,
 };
 
@@ -26,6 +26,8 @@ pub(super) struct Approved {
     pub(super) now: Timestamp,
     /// The lineage that it would write state with.
     pub(super) lineage: String,
+    /// The instance of a cluster whose servers the run has changed since.
+    pub(super) changed_cluster: Option<String>,
 }
 
 impl Approved {
@@ -34,6 +36,7 @@ impl Approved {
             plan: prepared.plan.clone(),
             now: prepared.pass.evaluator.now,
             lineage: prepared.context.lineage.clone(),
+            changed_cluster: None,
         }
     }
 }
@@ -82,18 +85,15 @@ pub(super) async fn prepare(
     } else {
         pass.desired()?
     });
-    let mut context = Context {
-        desired: desired.clone(),
-        lineage: connected.lineage_for(&state, approved.map(|approved| &*approved.lineage))?,
+    let mut context = context_of(
+        source,
+        connected,
+        &evaluator,
         state,
-        state_namespace: connected.state_namespace(),
-        observed: evaluator.sources.targets.clone(),
-        owner: evaluator.owner.clone(),
-        permits: permits.clone(),
-        recovered: Recovered::default(),
-        is_preview: source.project.is_preview,
-        rollback: source.replay.as_ref().map(|it| it.rollback.clone()),
-    };
+        desired.clone(),
+        permits.clone(),
+        approved,
+    )?;
     // Without a pin or an inventory, only what the project wants can tell what is its own.
     let wants = if destroy && (lock.is_unpinned() || !context.state.has_inventory()) {
         Arc::new(evaluate_leniently(&evaluator).await?)
@@ -121,11 +121,40 @@ pub(super) async fn prepare(
             &mut plan,
         );
     }
+    // So a run that has changed only servers is a revision too.
+    if let Some(cluster) = approved.and_then(|it| it.changed_cluster.as_ref()) {
+        let record = RecordOperation::of_instance(cluster, "its servers have changed");
+        plan.records.push(record);
+    }
     plan.repins = setup.options.repin && !destroy && !plan.has_changes() && lock.has_new_pins();
     Ok(Prepared {
         plan: Arc::new(plan),
         context,
         pass,
+    })
+}
+
+pub(super) fn context_of(
+    source: &Source,
+    connected: &Connected,
+    evaluator: &Evaluator,
+    state: Arc<State>,
+    desired: Arc<Desired>,
+    permits: Permits,
+    approved: Option<&Approved>,
+) -> Result<Context> {
+    Ok(Context {
+        desired,
+        lineage: connected.lineage_for(&state, approved.map(|approved| &*approved.lineage))?,
+        state,
+        state_namespace: connected.state_namespace(),
+        observed: evaluator.sources.targets.clone(),
+        owner: evaluator.owner.clone(),
+        permits,
+        recovered: Recovered::default(),
+        is_preview: source.project.is_preview,
+        rollback: source.replay.as_ref().map(|it| it.rollback.clone()),
+        sites: evaluator.sources.sites.all(),
     })
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use lodestate_model::{credentials, project::SecretSource};
+use lodestate_model::{MASK, credentials, project::SecretSource};
 
 use super::{
     open::Setup,
@@ -72,15 +72,19 @@ impl Recording {
         });
         let replayed = source.replay.as_ref().map(|it| &it.revision);
         let last_run = context.state.inventory.last_run();
-        let shown = |(name, value): (String, String)| {
-            let is_private = vars::is_private(context, &source.project, &name, &value);
-            let value = if is_private {
-                lodestate_model::MASK
-            } else {
-                &value
-            };
-            (name, reporter.mask(value))
+        let is_private = |(name, value): &(String, String)| {
+            vars::is_private(context, &source.project, name, value)
         };
+        let shown = |var: (String, String)| {
+            let value = if is_private(&var) { MASK } else { &var.1 };
+            (var.0.clone(), reporter.mask(value))
+        };
+        let private = source
+            .vars()
+            .filter(|it| is_private(it) && !it.1.is_empty());
+        let message = setup.options.message.clone();
+        let message =
+            message.map(|it| private.fold(it, |text, (_, value)| text.replace(&value, MASK)));
         let summary = Revision {
             revision: history
                 .last_number()
@@ -98,7 +102,7 @@ impl Recording {
             is_partial: !is_whole,
             counts: BTreeMap::new(),
             vars: source.vars().map(shown).collect(),
-            message: setup.options.message.as_deref().map(|it| reporter.mask(it)),
+            message: message.map(|it| reporter.mask(&it)),
             actor: origin.actor,
             commit: replayed.map_or(origin.commit, |it| it.commit.clone()),
             is_dirty: replayed.map_or(origin.is_dirty, |it| it.is_dirty),

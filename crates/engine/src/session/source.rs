@@ -10,6 +10,7 @@ use lodestate_model::{
     Registry,
     project::{self, Diagnostics, Files, LoadOptions, Loaded, Project},
     question::Connect,
+    servers::Provision,
 };
 
 use crate::{
@@ -60,6 +61,7 @@ pub(super) struct Replay {
     /// The secrets that have taken the places of those that its files name.
     pub(super) successors: BTreeMap<String, String>,
     pub(super) state_connection: OnceLock<Connect>,
+    pub(super) state_site: OnceLock<Provision>,
     /// The project that has found the state.
     pub(super) checkout: Arc<Project>,
 }

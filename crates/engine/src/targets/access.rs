@@ -40,6 +40,10 @@ impl Access {
         self != Self::Files
     }
 
+    pub(crate) fn reaches_servers(self) -> bool {
+        self == Self::Everything
+    }
+
     pub(crate) fn of(self, target: &Target) -> Capabilities {
         if target.is_cluster() {
             self.clusters()

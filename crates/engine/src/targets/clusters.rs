@@ -1,8 +1,12 @@
 //! A run's connections to clusters.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use lodestate_model::{Key, SecretText, Target};
+use lodestate_model::{Key, SecretText, Target, json::text, servers::Version};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -34,6 +38,8 @@ pub(crate) struct Clusters {
     derived: Memo<String, Result<Arc<Api>>>,
     /// Where the project has objects, as keys without names.
     expected: Mutex<HashSet<Key>>,
+    /// For each API server that is reached through SSH, by its URL, the port on loopback.
+    tunnels: Mutex<HashMap<String, u16>>,
 }
 
 /// What it takes to connect to a cluster.
@@ -55,7 +61,32 @@ impl Clusters {
             unanswered: Mutex::default(),
             derived: Memo::default(),
             expected: Mutex::default(),
+            tunnels: Mutex::default(),
         }
+    }
+
+    /// Has every connection to the API server at `url` go by a `port` on loopback.
+    pub(crate) fn tunnel(&self, url: &str, port: u16) {
+        self.tunnels.lock().insert(url.to_owned(), port);
+    }
+
+    /// A `kubeconfig` with one context, as it works on this machine for as long as the session lasts.
+    pub(crate) fn tunnelled(&self, kubeconfig: &Value) -> Value {
+        let mut own = kubeconfig.clone();
+        if let Some(server) = own.pointer_mut("/clusters/0/cluster/server")
+            && let Some(port) = self.tunnels.lock().get(text(server))
+        {
+            *server = format!("https://127.0.0.1:{port}").into();
+        }
+        own
+    }
+
+    /// Adds a cluster that is yet to be made. It is found by its `id`.
+    pub(crate) fn add_absent(&self, id: &str, version: Version) {
+        let cluster = Cluster::absent(id, version, self.selector.clone());
+        self.connected
+            .lock()
+            .push((SecretText::new(id), Arc::new(cluster)));
     }
 
     /// Connects by a kubeconfig with one context. The cluster is asked for its `id`
@@ -115,7 +146,12 @@ impl Clusters {
     }
 
     async fn new_api(&self, kubeconfig: &Value) -> Result<Api> {
-        let api = Api::new(kubeconfig, self.parallel, self.fence.clone()).await;
+        let api = Api::new(
+            &self.tunnelled(kubeconfig),
+            self.parallel,
+            self.fence.clone(),
+        )
+        .await;
         api.map_err(|error| error.or_code(Code::Kubeconfig))
     }
 

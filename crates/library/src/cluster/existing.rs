@@ -3,17 +3,16 @@
 use std::net::IpAddr;
 
 use lodestate_model::{
-    Context, Error, ImplRef, Meta, NoInputs, Result, SecretText, Unit,
-    network::{self, Endpoint, Host, L4Endpoint, Protocol},
+    Context, Error, Meta, NoInputs, Result, SecretText, Unit,
+    network::{self, Endpoint},
     question::{Connect, List, Listed},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use url::Url;
+use serde_json::{Map, Value};
 
-use super::{Cluster, ClusterOutputs, Quirks};
-use crate::{native::items, policy};
+use super::{Cluster, ClusterOutputs, Quirks, connection};
+use crate::native::items;
 
 pub(crate) struct ExistingCluster;
 
@@ -90,35 +89,28 @@ impl Unit for ExistingCluster {
     fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<ClusterOutputs> {
         let kubeconfig = args.kubeconfig.map(|kubeconfig| kubeconfig.conceal(cx));
         let instance = cx.instance().to_owned();
-        let connected = cx.ask(&Connect {
+        let mut connected = cx.ask(&Connect {
             instance,
             kubeconfig,
             context: args.context,
             id: args.id,
         })?;
-        // With no cluster it is the placeholder for text, which must not pass for a secret.
-        if connected.server.is_some() {
-            cx.conceal(connected.kubeconfig.expose());
-        }
-        let mut cluster = Cluster::new(
-            &connected.id,
-            &args.name.unwrap_or(connected.name),
-            connected.kubeconfig,
-        );
-        cx.provide(&cluster.target());
+        connected.name = args.name.unwrap_or(connected.name);
+        let has_nodes = connected.has_nodes;
+        let mut cluster = connection::cluster(cx, connected, false)?;
         cluster.quirks = args.quirks.unwrap_or_default();
         cluster.metadata = args.metadata;
-        cluster.version = connected.version;
-        cluster.offline = connected.server.is_none();
-        cluster.nodeless = !cluster.offline && !connected.has_nodes;
-        cluster.api_endpoints = vec![api_endpoint(cx, connected.server.as_deref())?];
 
         // Asked before the answer about nodes is needed, so that both are fetched at once.
-        let cilium = uses_cilium(cx, &cluster, args.network_policy.unwrap_or_default());
+        let translator = match args.network_policy.unwrap_or_default() {
+            PolicyFlavour::Native => Ok(None),
+            PolicyFlavour::Cilium => Ok(Some(connection::cilium())),
+            PolicyFlavour::Auto => connection::cilium_if_served(cx, &cluster),
+        };
         let policy = args.internal_ips_policy.unwrap_or_default();
         match args.external_ips {
             Some(addresses) => cluster.external_ips = addresses,
-            None if !connected.has_nodes => cluster.external_ips = vec![cx.later_address().into()],
+            None if !has_nodes => cluster.external_ips = vec![cx.later_address().into()],
             None => find_addresses(cx, &mut cluster, policy, args.endpoints.is_some())?,
         }
         let found = || {
@@ -135,10 +127,7 @@ impl Unit for ExistingCluster {
                 .into_iter()
                 .map(Endpoint::without_port),
         );
-        cluster.network_policy_impl_ref = cilium?.then(|| ImplRef {
-            name: policy::CILIUM.to_owned(),
-            data: json!({}),
-        });
+        cluster.network_policy_impl_ref = translator?;
         Ok(cluster.into())
     }
 }
@@ -163,32 +152,6 @@ impl Kubeconfig {
         cx.conceal(text.expose());
         text
     }
-}
-
-fn api_endpoint(cx: &mut Context<'_>, server: Option<&str>) -> Result<L4Endpoint> {
-    let Some(server) = server else {
-        return Ok(Endpoint::new(IpAddr::from(cx.later_address()))
-            .with_port(cx.later_port(), Protocol::Tcp));
-    };
-    let parse = || {
-        let url = Url::parse(server).ok()?;
-        let host: Host = url.host_str()?.trim_matches(['[', ']']).parse().ok()?;
-        Some(Endpoint::new(host).with_port(url.port_or_known_default()?, Protocol::Tcp))
-    };
-    parse().ok_or_else(|| {
-        Error::new(format!("the kubeconfig's server `{server}` is not a URL")).at("kubeconfig")
-    })
-}
-
-fn uses_cilium(cx: &mut Context<'_>, cluster: &Cluster, flavour: PolicyFlavour) -> Result<bool> {
-    Ok(match flavour {
-        PolicyFlavour::Native => false,
-        PolicyFlavour::Cilium => true,
-        PolicyFlavour::Auto => {
-            let served = cx.api_versions(&cluster.target(), "cilium.io", "CiliumNetworkPolicy")?;
-            served.is_some_and(|versions| versions.contains("v2"))
-        }
-    })
 }
 
 fn find_addresses(

@@ -1,13 +1,16 @@
 //! Clusters: the entity, and the components that make one.
 
 mod account;
+mod connection;
 mod entity;
 mod existing;
+mod kubeadm;
 mod patch;
 mod reduced;
 
 pub use entity::{ApiAccess, Cluster, DnsServer, ExternalServiceType, Quirks, TunDevicePolicy};
 pub(crate) use existing::ExistingCluster;
+pub(crate) use kubeadm::KubeadmCluster;
 use lodestate_model::network::{Endpoint, L4Endpoint};
 pub(crate) use patch::ClusterPatch;
 pub(crate) use reduced::ReducedAccess;

@@ -7,6 +7,7 @@ mod endpoint_filter;
 mod manifests;
 mod namespace;
 mod secret;
+mod server;
 
 pub(crate) use claim::ClaimUnit;
 pub(crate) use config_map::ConfigMapUnit;
@@ -15,3 +16,4 @@ pub(crate) use endpoint_filter::EndpointFilter;
 pub(crate) use manifests::Manifests;
 pub(crate) use namespace::NamespaceUnit;
 pub(crate) use secret::SecretUnit;
+pub(crate) use server::ExistingServer;

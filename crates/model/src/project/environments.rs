@@ -30,7 +30,8 @@ pub fn entry_for<'a>(
     if let Some(own) = entries.clone().find(|entry| *entry == name) {
         return Ok(own);
     }
-    let mut matching = Vec::from_iter(entries.clone().filter(|entry| matches(entry, name)));
+    let lower = name.to_lowercase();
+    let mut matching = Vec::from_iter(entries.clone().filter(|entry| matches(entry, &lower)));
     matching.sort_by_key(|pattern| std::cmp::Reverse(pattern.len()));
     match matching[..] {
         [] => Err(suggest::unknown(
@@ -74,6 +75,7 @@ mod tests {
             ("pr-eu-7", Ok("pr-eu-*")),
             ("pr-", Err("has no environment")),
             ("pr-*", Err("is a pattern")),
+            ("PR-7", Err("cannot be the name")),
             ("pr-Fix/Login", Err("cannot be the name")),
             (&long, Err("cannot be the name")),
             ("pr-x-qa", Err("matches both")),

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::yaml::Node;
 
-const EXISTING_CLUSTER: &str = "k8s.existing-cluster.v1";
+/// The components whose clusters keep state by default.
+const HOLDERS: [&str; 2] = ["k8s.existing-cluster.v1", "k8s.kubeadm-cluster.v1"];
 const CLUSTER: &str = "k8s.cluster.v1";
 const DEFAULT_HISTORY: usize = 10;
 const LONGEST_HISTORY: usize = 100;
@@ -46,7 +47,7 @@ pub(super) fn settings(written: &Section, expander: &mut Expander<'_>) -> Option
                 .map(Some)
                 .map_err(|problem| problem.at(&node.span))
         }
-        None => only_existing(&expander.units),
+        None => only_holder(&expander.units),
     };
     let cluster = cluster
         .map_err(|problem| expander.problems.report(problem))
@@ -98,9 +99,9 @@ fn named(name: &str, units: &[Draft]) -> Result<usize, Diagnostic> {
         })
 }
 
-fn only_existing(units: &[Draft]) -> Result<Option<usize>, Diagnostic> {
-    let existing = |index: &usize| units[*index].component.meta.id == EXISTING_CLUSTER;
-    match (0..units.len()).filter(existing).collect::<Vec<_>>()[..] {
+fn only_holder(units: &[Draft]) -> Result<Option<usize>, Diagnostic> {
+    let is_holder = |index: &usize| HOLDERS.contains(&units[*index].component.meta.id);
+    match (0..units.len()).filter(is_holder).collect::<Vec<_>>()[..] {
         [first, second, ..] => {
             let problem = Diagnostic::new(
                 "the project has several clusters, and does not say which keeps its state",

@@ -59,3 +59,11 @@ pub(crate) fn certificate(live: &Value) -> Readiness {
         (verdict, _) => verdict,
     }
 }
+
+/// Nothing is known to be on its way to a Node that is not ready.
+pub(crate) fn node(live: &Value) -> Readiness {
+    match super::conditions::affirmed(live, "Ready") {
+        Readiness::Waiting(why) => Readiness::Stuck(why),
+        verdict => verdict,
+    }
+}

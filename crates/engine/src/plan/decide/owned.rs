@@ -160,7 +160,9 @@ async fn create(resolved: &Resolved<'_>, leaving: Option<Arc<Value>>) -> Result<
     let is_job = kinds::of(wanted.key()).lifetime == Lifetime::Job;
     let expires = is_job && wanted.body()["spec"]["ttlSecondsAfterFinished"].is_number();
     // A rollback records a Job as done though it leaves none.
-    let may_be_gone = |entry: &&Entry| expires || (is_job && entry.uid.is_none());
+    let may_be_gone = |entry: &&Entry| {
+        expires || (is_job && entry.uid.is_none() && !resolved.context.forces(&wanted.instance))
+    };
     if let Some(entry) = entry.filter(may_be_gone).filter(|it| wanted.is_done_in(it)) {
         // A run that did not wait for it has recorded it as done.
         let (events, selection) = jobs::warnings(&wanted.key().namespace);

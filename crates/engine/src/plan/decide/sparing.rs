@@ -56,6 +56,9 @@ pub(super) async fn object(
         let mut decision = Decision::unchanged(wanted, facts);
         decision.spared.push(Spared {
             needs: pods::needs(wanted.key(), live),
+            image: databases::images(wanted.key(), live)
+                .next()
+                .map(str::to_owned),
             ..Spared::new(text, true)
         });
         decision

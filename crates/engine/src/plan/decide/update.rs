@@ -96,6 +96,7 @@ async fn with_body(
     let is_predicted = answer.as_ref().is_err_and(ApiError::was_not_asked);
     if (is_predicted || answer.as_ref().is_err_and(|error| error.code == 422))
         && kind.lifetime == Lifetime::Job
+        && !resolved.context.forces(&wanted.instance)
         && entry.is_some_and(|entry| wanted.is_done_in(entry))
     {
         body["spec"]["template"] = live["spec"]["template"].clone();

@@ -222,6 +222,7 @@ impl World {
             recovered: Recovered::default(),
             is_preview: false,
             rollback: None,
+            sites: Vec::new(),
         }
     }
 
@@ -459,6 +460,7 @@ pub(super) fn lines(plan: &Plan) -> Vec<String> {
         Operation::Record(it) => format!("Record {}", it.note),
         Operation::Hook(it) => format!("Run {}", it.wanted.key()),
         Operation::Takeover(it) => format!("Retire {}", it.key),
+        Operation::Step(step) => format!("Step {}", step.node),
         Operation::Repin => "Repin".to_owned(),
     };
     plan.operations()

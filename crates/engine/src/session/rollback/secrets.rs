@@ -17,6 +17,7 @@ use crate::{
         history::Past,
         recipe::{Recipe, secret_digest, with_path},
     },
+    state::history::Head,
 };
 
 #[derive(Clone)]
@@ -79,6 +80,24 @@ impl Secrets {
             }
         }
         Ok(())
+    }
+
+    /// About those that are no longer what they were for `target`.
+    pub(super) fn warnings(&self, past: &Past, target: &Head) -> Vec<String> {
+        let key = past.state.values.digest_key.as_deref().unwrap_or_default();
+        let changed = self.sources.iter().filter(|(name, source)| {
+            let today = evaluate::fetch_secret(source, &Disk).and_then(Result::ok);
+            let both = today.zip(target.secret_digests.get(*name));
+            both.is_some_and(|(value, then)| secret_digest(key, &value) != *then)
+        });
+        let changed = changed.map(|(name, _)| {
+            format!("the secret `{name}` has changed since, and keeps today's value")
+        });
+        let rotated = self.successors.iter();
+        let rotated = rotated.map(|(old, new)| {
+            format!("the generated secret `{new}` has taken the place of `{old}`, and stays")
+        });
+        changed.chain(rotated).collect()
     }
 
     pub(super) fn give_to(&self, project: &mut Project) {

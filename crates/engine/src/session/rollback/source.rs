@@ -84,18 +84,17 @@ pub(in crate::session) async fn load(
         unproven: lasting::unproven(&logs),
         ..Rollback::default()
     };
-    for (old, new) in &secrets.successors {
-        let warning =
-            format!("the generated secret `{new}` has taken the place of `{old}`, and stays");
-        rollback.warnings.push(warning);
-    }
-    for (name, _) in recipe
-        .credential_vars
-        .iter()
-        .filter(|(_, was_given)| **was_given)
+    rollback.warnings.extend(secrets.warnings(&past, target));
+    let given = Some(checkout).filter(|_| !matches!(back, Back::FromFailure(_)));
+    rollback
+        .warnings
+        .extend(var_warnings(given, &recipe, target.number()));
+    let latest = past.heads().pop().map(|it| &it.summary);
+    if back == Back::ToPrevious
+        && latest.is_some_and(|it| it.is_good() && it.rolled_back_to == Some(target.number()))
     {
-        let warning = format!("`--var {name}` keeps today's value, since it may be a credential");
-        rollback.warnings.push(warning);
+        let warning = "the last run has gone back to this revision already: to go further, name one from `lodestate history`";
+        rollback.warnings.push(warning.to_owned());
     }
     for (_, log) in logs {
         // Nobody is there to permit what the failed run was permitted the other way round.
@@ -124,6 +123,7 @@ pub(in crate::session) async fn load(
         pins: recipe.pins,
         successors: secrets.successors.clone(),
         state_connection: past.connected.opened.sources.state_connection.clone(),
+        state_site: past.connected.opened.sources.sites.holder.clone(),
         checkout: project.clone(),
     };
     let as_it_was = loader(file, options, project.registry.clone());
@@ -200,4 +200,23 @@ fn vars(past: &Past, recipe: &Recipe, number: u64) -> Result<Vec<(String, String
         }
     }
     Ok(vars)
+}
+
+/// `checkout` has the vars that were given to the rollback itself.
+fn var_warnings(checkout: Option<&Source>, recipe: &Recipe, number: u64) -> Vec<String> {
+    let credentials = recipe
+        .credential_vars
+        .iter()
+        .filter(|(_, was_given)| **was_given);
+    let kept = credentials.map(|(name, _)| {
+        format!("`--var {name}` keeps today's value, since it may be a credential")
+    });
+    let given = checkout
+        .into_iter()
+        .flat_map(Source::vars)
+        .filter(|it| !recipe.credential_vars.contains_key(&it.0) && !recipe.vars.contains(it));
+    let unused = given.map(|(name, _)| {
+        format!("`--var {name}` only helps to find the state: revision {number} has its own vars")
+    });
+    kept.chain(unused).collect()
 }

@@ -111,9 +111,17 @@ pub(in crate::session) async fn plan(
         return Err(Error::of(Code::InvalidPlan, message));
     }
     let is_missing = |name: &&String| project.vars.get(*name).is_none_or(|it| it.given.is_none());
-    if let Some(name) = saved.private_vars.iter().find(is_missing) {
+    let missing = Vec::from_iter(
+        saved
+            .private_vars
+            .iter()
+            .filter(is_missing)
+            .map(String::as_str),
+    );
+    if !missing.is_empty() {
         let message = format!(
-            "the plan had `--var {name}`, which may be a credential and so is not in its file. Pass it again"
+            "the plan had `--var {}`, which may be a credential and so is not in its file. Pass it again",
+            missing.join("`, `--var ")
         );
         return Err(Error::of(Code::VarOmitted, message));
     }
@@ -123,6 +131,7 @@ pub(in crate::session) async fn plan(
         plan: Arc::default(),
         now: Timestamp::now(),
         lineage: saved.lineage.clone(),
+        changed_cluster: None,
     };
     let planned = planning::make(source, setup, saved.is_destroy, Some(&proposal)).await?;
 

@@ -132,6 +132,11 @@ fn absolute(expr: &Expr, path: &str) -> String {
     if path.is_empty() || path.contains("://") {
         return path.to_owned();
     }
-    let joined: PathBuf = expr.home().source.dir().join(path).components().collect();
+    let at_home = path.strip_prefix("~/").zip(std::env::home_dir());
+    let joined = match at_home {
+        Some((rest, home)) => home.join(rest),
+        None => expr.home().source.dir().join(path),
+    };
+    let joined: PathBuf = joined.components().collect();
     joined.to_string_lossy().into_owned()
 }

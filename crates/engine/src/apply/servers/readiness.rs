@@ -1,0 +1,161 @@
+//! Waiting for nodes and control planes, and saying why they do not come up.
+
+use std::time::Duration;
+
+use lodestate_model::{Key, json::text, servers::NetworkPlugin};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::crew::{Crew, POLL, reference};
+use crate::{
+    apply::progress::Progress,
+    code::Code,
+    diagnose::{Trouble, diagnose},
+    error::{Error, Result},
+    kinds::{Readiness, assess},
+    kube::{Resource, Selection, with_deadline},
+    kubeadm::{Machine, addons, files},
+};
+
+const SYSTEM: &str = "kube-system";
+/// A kubelet that has just started may still restart the API server, so that must answer for this long.
+const STEADY: Duration = Duration::from_secs(5);
+const DNS_PATIENCE: Duration = Duration::from_secs(45);
+
+/// Until its Node has an address, and a subnet for its pods.
+pub(super) async fn registration(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
+    let progress = crew.progress(&machine.server.name);
+    let own = reference("v1", "Node", None, &machine.node);
+    let is_complete =
+        |it: &Value| files::subnet_of(it).is_some() && files::address_of(it).is_some();
+    let waiting = async {
+        while !crew.get(&own).await?.as_ref().is_some_and(is_complete) {
+            progress.waiting(
+                None,
+                format!("Node {}: it has no subnet for pods yet", machine.node),
+            );
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    };
+    progress.within_deadline(waiting).await
+}
+
+/// Until it is ready with the wanted kubelet, and its own pods of `kube-system` run.
+pub(super) async fn node(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
+    let progress = crew.progress(&machine.server.name);
+    let own = reference("v1", "Node", None, &machine.node);
+    let key = Key::of("", &own);
+    let version = format!("v{}", crew.settings().version);
+    let waiting = async {
+        let mut troubled_since = None;
+        loop {
+            let live = crew.get(&own).await?.unwrap_or_default();
+            let daemon = unready_daemon(crew, machine).await?;
+            let reason = match assess(&live, &live) {
+                _ if !text(&live["status"]["nodeInfo"]["kubeletVersion"]).starts_with(&version) => {
+                    "its kubelet has not reported yet".to_owned()
+                }
+                // It cannot be ready before the project's own plugin is there.
+                _ if crew.settings().network_plugin == NetworkPlugin::Custom => return Ok(()),
+                Readiness::Waiting(why) | Readiness::Stuck(why) | Readiness::Failed(why)
+                    if daemon.is_none() =>
+                {
+                    why
+                }
+                _ => match &daemon {
+                    Some(pod) => format!("its pod {} is not ready", text(&pod["metadata"]["name"])),
+                    None => return Ok(()),
+                },
+            };
+            progress.waiting(Some(&key), format!("{key}: {reason}"));
+            let trouble = trouble_of(crew, &progress, daemon.as_ref()).await?;
+            progress.caused_by(&key, trouble.clone());
+            match trouble.filter(|it| it.terminal) {
+                Some(trouble)
+                    if troubled_since.get_or_insert_with(Instant::now).elapsed()
+                        > progress.fail_after =>
+                {
+                    return Err(Error::of(Code::NotReady, trouble));
+                }
+                Some(trouble) => progress.tell(trouble.cause),
+                None => {}
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    progress.within_deadline(waiting).await
+}
+
+/// A pod of kube-proxy or of the network plugin on `machine` that is not ready.
+async fn unready_daemon(crew: &Crew<'_>, machine: &Machine) -> Result<Option<Value>> {
+    let selection = &Selection {
+        labels: format!("k8s-app in (kube-proxy,{})", addons::FLANNEL),
+        fields: format!("spec.nodeName={}", machine.node),
+        ..Selection::within(SYSTEM)
+    };
+    let pods = &Resource::builtin("v1", "Pod");
+    let all = crew
+        .ask(|api| async move { api.list_stripped(pods, selection).await })
+        .await?;
+    Ok(all
+        .into_iter()
+        .find(|it| assess(it, it) != Readiness::Ready))
+}
+
+async fn trouble_of(
+    crew: &Crew<'_>,
+    progress: &Progress,
+    live: Option<&Value>,
+) -> Result<Option<Trouble>> {
+    match live {
+        Some(live) => Ok(diagnose(&*crew.api().await?, live, progress.audience()).await),
+        None => Ok(None),
+    }
+}
+
+/// Until the API server on this very master is steadily ready, which takes its etcd too.
+pub(super) async fn control_plane(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
+    let progress = crew.progress(&machine.server.name);
+    let api = crew.connect(machine).await?;
+    let waiting = async {
+        let mut ready_since = Instant::now();
+        while ready_since.elapsed() < STEADY {
+            if let Err(error) = with_deadline(Instant::now(), api.fetch("/readyz", "*/*")).await {
+                let cause = if error.code == 0 {
+                    "it does not answer"
+                } else {
+                    "it is not ready"
+                };
+                progress.waiting(None, format!("the API server on {}: {cause}", machine.node));
+                ready_since = Instant::now();
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    };
+    progress.within_deadline(waiting).await
+}
+
+/// Gives CoreDNS time to start, and warns if it does not. That fails nothing, since the project may be about to mend it.
+pub(super) async fn dns(crew: &Crew<'_>) {
+    let progress = crew.progress(&crew.wanted().instance);
+    let own = reference("apps/v1", "Deployment", Some(SYSTEM), "coredns");
+    let end = Instant::now() + DNS_PATIENCE;
+    while crew.settings().network_plugin != NetworkPlugin::Custom
+        && let Ok(Some(live)) = crew.get(&own).await
+        && assess(&live, &live) != Readiness::Ready
+    {
+        let trouble = trouble_of(crew, &progress, Some(&live))
+            .await
+            .ok()
+            .flatten();
+        if Instant::now() > end || trouble.as_ref().is_some_and(|it| it.terminal) {
+            let cause = trouble.map(|it| format!(": {it}")).unwrap_or_default();
+            return crew.outcomes.warn(&format!(
+                "CoreDNS is not ready, so pods may resolve no name{cause}"
+            ));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,2 @@
+# Runs kubectl with `arguments`, on a master.
+kubectl "${arguments[@]}"

@@ -1,0 +1,2 @@
+# Sets one mark.
+mark "$name" "$value"

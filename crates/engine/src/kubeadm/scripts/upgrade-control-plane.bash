@@ -1,0 +1,21 @@
+# Brings this master's static pods to `version`, and to the settings in `config`.
+# `running_config` is the same for the version that the cluster has so far.
+printf %s "$config" >"$scratch/config.yaml"
+if [ "$reconfigures" = true ]; then
+  # kubeadm renews a certificate with the names that it has, and makes a missing one anew.
+  rm -f /etc/kubernetes/pki/apiserver.{crt,key}
+  kubeadm init phase certs apiserver --config "$scratch/config.yaml"
+fi
+flags=(--patches "$home/patches" ${ignored:+--ignore-preflight-errors "$ignored"})
+if [ "$is_first" = true ]; then
+  printf %s "$running_config" >"$scratch/running.yaml"
+  retry kubeadm init phase upload-config all --config "$scratch/running.yaml"
+  kubeadm upgrade apply --yes "v$version" "${flags[@]}"
+  if [ "$reconfigures" = true ]; then
+    retry kubeadm init phase addon kube-proxy --config "$scratch/config.yaml"
+    retry kubectl --namespace kube-system rollout restart daemonset/kube-proxy
+  fi
+else
+  retry kubeadm upgrade node "${flags[@]}"
+fi
+mark control-plane "$settings"
