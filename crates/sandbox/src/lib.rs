@@ -27,7 +27,7 @@ pub use plane::{ControlPlane, down, list, up};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::launch::{Access, Launch, SERVICE_NETWORK};
-    pub use crate::package::{HELM, KUBERNETES_SERVER, Package};
+    pub use crate::package::{ETCD, HELM, KUBERNETES_SERVER, Package};
     pub use crate::pki::{Identity, certificates};
     pub use crate::process::{Process, stop_all};
 }

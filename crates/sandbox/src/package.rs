@@ -21,7 +21,8 @@ pub const KUBERNETES_SERVER: Package = Package {
     programs: &["bin/kube-apiserver", "bin/kube-controller-manager"],
 };
 
-pub(crate) const ETCD: Package = Package {
+/// The API server's store.
+pub const ETCD: Package = Package {
     file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
     sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
     programs: &["bin/etcd"],

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use lodestate_sandbox::internal::Process;
 use rustix::process::Pid;
@@ -114,9 +115,15 @@ impl Running {
 
     /// Closes its standard input and waits for its end.
     #[track_caller]
-    pub fn wait(mut self) -> Output {
+    pub fn wait(self) -> Output {
+        self.wait_up_to(DEADLINE * 2)
+    }
+
+    /// The same, for a program that is known to take long.
+    #[track_caller]
+    pub fn wait_up_to(mut self, limit: Duration) -> Output {
         drop(self.child.stdin.take());
-        let ended = poll(DEADLINE * 2, || self.has_exited().then_some(())).is_some();
+        let ended = poll(limit, || self.has_exited().then_some(())).is_some();
         let output = self.output();
         assert!(ended, "gave up waiting for the end of {output}");
         output

@@ -1,8 +1,9 @@
 //! Container images, built from local programs and imported without a registry.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -22,26 +23,11 @@ pub(crate) const PAUSE: &str = "lab.test/pause:1";
 /// Go's position-independent programs need the loader, and no library.
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
-/// Imports an image of busybox and one more program, if given. `config` holds its
-/// `Entrypoint` or `Cmd`.
-pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Option<&Path>) {
+/// Imports what [`archive`] makes.
+pub(crate) fn import(socket: &Path, name: &str, config: Value, programs: &[PathBuf]) {
     let dir = scratch("image");
-    let layer = dir.join("layer.tar");
     let image = dir.join("image.tar");
-    let digest = write_layer(&layer, program).unwrap();
-    config["Env"] = json!(["PATH=/bin"]);
-    let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
-    let config =
-        json!({"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs});
-    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
-    fs::write(dir.join("config.json"), config.to_string()).unwrap();
-    fs::write(dir.join("manifest.json"), manifest.to_string()).unwrap();
-
-    let mut archive = Builder::new(File::create(&image).unwrap());
-    for file in ["config.json", "manifest.json", "layer.tar"] {
-        archive.append_path_with_name(dir.join(file), file).unwrap();
-    }
-    archive.finish().unwrap();
+    archive(&image, name, config, programs);
     run(Command::new("ctr")
         .arg("-a")
         .arg(socket)
@@ -51,8 +37,29 @@ pub(crate) fn import(socket: &Path, name: &str, mut config: Value, program: Opti
     fs::remove_dir_all(dir).unwrap();
 }
 
+/// Writes an image of busybox and the `programs`. `config` holds its `Entrypoint` or `Cmd`.
+pub(crate) fn archive(image: &Path, name: &str, mut config: Value, programs: &[PathBuf]) {
+    let dir = scratch("layer");
+    let layer = dir.join("layer.tar");
+    let digest = write_layer(&layer, programs).unwrap();
+    config["Env"] = json!(["PATH=/bin"]);
+    let rootfs = json!({"type": "layers", "diff_ids": [format!("sha256:{digest}")]});
+    let config =
+        json!({"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs});
+    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
+    fs::write(dir.join("config.json"), config.to_string()).unwrap();
+    fs::write(dir.join("manifest.json"), manifest.to_string()).unwrap();
+
+    let mut archive = Builder::new(File::create(image).unwrap());
+    for file in ["config.json", "manifest.json", "layer.tar"] {
+        archive.append_path_with_name(dir.join(file), file).unwrap();
+    }
+    archive.finish().unwrap();
+    fs::remove_dir_all(dir).unwrap();
+}
+
 /// Gives the layer's digest.
-fn write_layer(path: &Path, program: Option<&Path>) -> io::Result<String> {
+fn write_layer(path: &Path, programs: &[PathBuf]) -> io::Result<String> {
     let busybox = find_program("busybox").unwrap();
     let mut layer = Builder::new(Hashing(File::create(path)?, Sha256::new()));
     for (dir, mode) in [
@@ -64,7 +71,10 @@ fn write_layer(path: &Path, program: Option<&Path>) -> io::Result<String> {
         layer.append_data(&mut empty(EntryType::Directory, mode), dir, io::empty())?;
     }
     layer.append_path_with_name(LOADER, &LOADER[1..])?;
-    for program in program.into_iter().chain([busybox.as_path()]) {
+    for library in BTreeSet::from_iter(programs.iter().flat_map(|it| libraries(it))) {
+        layer.append_path_with_name(&library, &library[1..])?;
+    }
+    for program in programs.iter().chain([&busybox]) {
         layer
             .append_path_with_name(program, Path::new("bin").join(program.file_name().unwrap()))?;
     }
@@ -80,13 +90,14 @@ fn write_layer(path: &Path, program: Option<&Path>) -> io::Result<String> {
             "busybox",
         )?;
     }
-    Ok(layer
-        .into_inner()?
-        .1
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect())
+    Ok(hex::encode(layer.into_inner()?.1.finalize()))
+}
+
+fn libraries(program: &Path) -> Vec<String> {
+    let listing = run(Command::new("ldd").arg(program)).stdout;
+    let paths = listing.lines().filter_map(|it| it.split_once("=> "));
+    let paths = paths.filter_map(|(_, rest)| rest.split(' ').next());
+    paths.map(str::to_owned).collect()
 }
 
 fn empty(kind: EntryType, mode: u32) -> Header {

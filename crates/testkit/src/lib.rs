@@ -1,4 +1,4 @@
-//! Real clusters, images and a fault-injecting proxy for Lodestate's tests.
+//! Real clusters, servers, images and a fault-injecting proxy for Lodestate's tests.
 //!
 //! Everything blocks, panics when it fails, and is removed when the test process ends,
 //! however it ends. What may be missing on a machine comes as an `Option`: return from
@@ -15,6 +15,7 @@ mod cluster;
 mod command;
 mod fixtures;
 mod image;
+mod link;
 mod names;
 mod needs;
 mod node;
@@ -22,6 +23,7 @@ mod objects;
 mod project;
 mod proxy;
 mod scratch;
+mod servers;
 mod snapshot;
 mod wait;
 
@@ -34,5 +36,6 @@ pub use needs::{crds, program, skip, third_party, tool};
 pub use project::Project;
 pub use proxy::{Action, Moment, Proxy, Request};
 pub use scratch::scratch;
+pub use servers::{NEWER, OLDER, Server, Servers, offline_args, servers, supplies};
 pub use snapshot::snapshot_runs;
 pub use wait::{eventually, http_get, wait_for};

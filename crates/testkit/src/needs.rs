@@ -12,26 +12,29 @@ use lodestate_sandbox::internal::{HELM, KUBERNETES_SERVER, Package};
 
 use crate::wait::RUNTIME;
 
+pub(crate) const KUBERNETES_CLIENT: Package = Package {
+    file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
+    sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+    programs: &["bin/kubectl"],
+};
+pub(crate) const KUBERNETES_NODE: Package = Package {
+    file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
+    sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+    programs: &["bin/kubeadm", "bin/kubelet", "bin/kube-proxy"],
+};
+
 const PACKAGES: [Package; 8] = [
     HELM,
     Package {
         programs: &["bin/kube-scheduler"],
         ..KUBERNETES_SERVER
     },
-    Package {
-        file: "kubernetes-client-1.34.3-h6950dcc_0.conda",
-        sha256: "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
-        programs: &["bin/kubectl"],
-    },
-    Package {
-        file: "kubernetes-node-1.34.3-h6950dcc_0.conda",
-        sha256: "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
-        programs: &["bin/kubelet", "bin/kube-proxy"],
-    },
+    KUBERNETES_CLIENT,
+    KUBERNETES_NODE,
     Package {
         file: "cni-plugins-1.3.0-ha8f183a_0.conda",
         sha256: "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
-        programs: &["lib/cni/bridge", "lib/cni/host-local", "lib/cni/loopback"],
+        programs: &["lib/cni/bridge", "lib/cni/host-local", "lib/cni/loopback", "lib/cni/portmap"],
     },
     Package {
         file: "coredns-1.8.4-ha8f183a_0.tar.bz2",
@@ -96,18 +99,18 @@ pub(crate) fn fetch_tool(name: &str) -> Result<PathBuf, String> {
             .iter()
             .find(|path| path.rsplit('/').next() == Some(name))
         {
-            let install = || {
-                RUNTIME
-                    .block_on(package.install(&silent()))
-                    .map_err(|error| error.to_string())
-            };
             return installed
-                .get_or_init(install)
+                .get_or_init(|| install(*package))
                 .clone()
                 .map(|dir| dir.join(path));
         }
     }
     panic!("no pinned package has a program called {name}")
+}
+
+pub(crate) fn install(package: Package) -> Result<PathBuf, String> {
+    let installed = RUNTIME.block_on(package.install(&silent()));
+    installed.map_err(|error| error.to_string())
 }
 
 /// The path of a program that `scripts/test` installs from the distribution, such as `knotd`.

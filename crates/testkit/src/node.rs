@@ -13,6 +13,7 @@ use lodestate_sandbox::internal::{Launch, Process};
 use serde_json::{Value, json};
 
 use self::isolation::Isolation;
+pub(crate) use self::isolation::KUBELET_PARAMETERS;
 use crate::cluster::Cluster;
 use crate::image::{self, BUSYBOX, PAUSE, TRAEFIK};
 use crate::needs::{fetch_tool, find_program, tool};
@@ -38,13 +39,13 @@ impl Cluster {
     #[track_caller]
     pub fn load_traefik(&self) {
         let config = json!({"Entrypoint": ["/bin/traefik"]});
-        self.node().load(TRAEFIK, config, Some(&tool("traefik")));
+        self.node().load(TRAEFIK, config, &[tool("traefik")]);
     }
 
     /// Puts [`BUSYBOX`] on the node under another `name`, once.
     #[track_caller]
     pub fn load_busybox_as(&self, name: &str) {
-        self.node().load(name, json!({"Cmd": ["/bin/sh"]}), None);
+        self.node().load(name, json!({"Cmd": ["/bin/sh"]}), &[]);
     }
 
     #[track_caller]
@@ -57,10 +58,10 @@ impl Cluster {
 }
 
 impl Node {
-    fn load(&self, name: &str, config: Value, program: Option<&Path>) {
+    fn load(&self, name: &str, config: Value, programs: &[PathBuf]) {
         let mut images = self.images.lock().unwrap();
         if images.insert(name.to_owned()) {
-            image::import(&self.socket, name, config, program);
+            image::import(&self.socket, name, config, programs);
         }
     }
 
@@ -103,8 +104,8 @@ impl Node {
 
         wait_while_running(&processes, "containerd", || socket.exists());
         let pause = json!({"Entrypoint": ["/bin/sh", "-c", "trap exit TERM; sleep 999999 & wait"]});
-        image::import(&socket, PAUSE, pause, None);
-        image::import(&socket, BUSYBOX, json!({"Cmd": ["/bin/sh"]}), None);
+        image::import(&socket, PAUSE, pause, &[]);
+        image::import(&socket, BUSYBOX, json!({"Cmd": ["/bin/sh"]}), &[]);
 
         let as_node = "--kubeconfig=kubeconfig --hostname-override=node";
         let kubelet = format!("{as_node} --config=kubelet.json --cert-dir=pki --node-ip={address}");

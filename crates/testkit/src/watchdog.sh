@@ -19,6 +19,14 @@ for task in "$root"/*/containerd/state/io.containerd.runtime.v2.task/k8s.io/*; d
   done
 done
 
+# So do a server's.
+cat "$root"/*/*/cgroups | while read -r group; do
+  for _ in 1 2 3 4 5 6 7 8 9 10; do
+    if [ ! -d "$group" ] || find "$group" -type d -delete; then break; fi
+    sleep 1
+  done
+done
+
 # A dying process may still be writing.
 for _ in 1 2 3 4 5; do
   rm -rf "$root" && break

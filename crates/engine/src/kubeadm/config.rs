@@ -13,7 +13,7 @@ use super::machine::{Machine, Role};
 pub(super) const CONTROL_PLANE: &str = "control-plane.lodestate.internal";
 pub(super) const PATCHES: &str = "/etc/lodestate/patches";
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
-const KUBELET_PATCH: &str = "kubeletconfiguration";
+pub(super) const KUBELET_PATCH: &str = "kubeletconfiguration";
 
 /// What lets one node in.
 pub(crate) struct Invitation {
@@ -54,8 +54,11 @@ pub(crate) fn init(wanted: &Provision, machine: &Machine, version: Version) -> S
     });
     let kubelet =
         json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
-    let proxy =
-        json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"});
+    let proxy = json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
+        // In its nftables mode, a node port would answer only on a node's `address`, not at its `endpoint`.
+        "nodePortAddresses": ["0.0.0.0/0"],
+    });
     let documents = [
         node,
         merged(cluster, &own.cluster_configuration),

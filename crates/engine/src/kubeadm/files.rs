@@ -10,8 +10,8 @@ use lodestate_model::{
 use serde_json::{Value, json};
 
 use super::{
-    config::{self, CONTROL_PLANE, PATCHES},
-    machine::Machine,
+    config::{self, CONTROL_PLANE, KUBELET_PATCH, PATCHES},
+    machine::{Machine, Role},
     scripts,
 };
 use crate::{
@@ -73,7 +73,10 @@ impl Files {
         files.add(format!("{UNITS}/lodestate-node.timer"), NODE_TIMER);
         files.add("/etc/lodestate/boot", scripts::BOOT);
         files.add("/etc/lodestate/hosts", hosts(settings, machine, peers));
-        for (name, patch) in &settings.kubeadm.patches {
+        let patches = settings.kubeadm.patches.iter();
+        for (name, patch) in patches
+            .filter(|(name, _)| machine.role == Role::Master || name.starts_with(KUBELET_PATCH))
+        {
             files.add(format!("{PATCHES}/{name}.json"), patch);
         }
         files.add_runtime(settings)?;

@@ -27,7 +27,7 @@ pub(crate) struct Site {
     /// The nodes of the roster that none of the `machines` is as it stands.
     pub(crate) formers: Vec<Former>,
     /// By architecture.
-    pub(crate) archives: BTreeMap<&'static str, Vec<Archive>>,
+    pub(crate) archives: BTreeMap<&'static str, Result<Vec<Archive>>>,
 }
 
 pub(crate) struct Former {
@@ -76,6 +76,10 @@ impl Site {
 
     pub(crate) fn archives_for(&self, machine: &Machine) -> &[Archive] {
         let architecture = machine.found.architecture().unwrap_or_default();
-        self.archives.get(architecture).map_or(&[], Vec::as_slice)
+        let found = self
+            .archives
+            .get(architecture)
+            .and_then(|it| it.as_deref().ok());
+        found.unwrap_or_default()
     }
 }

@@ -200,7 +200,7 @@ impl Sites {
                 .architecture()
                 .filter(|it| !site.archives.contains_key(it))
             {
-                let archives = programs::archives(&wanted.settings, architecture).await?;
+                let archives = programs::archives(&wanted.settings, architecture).await;
                 site.archives.insert(architecture, archives);
             }
         }

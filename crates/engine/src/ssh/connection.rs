@@ -272,6 +272,7 @@ fn failure(status: ExitStatus, has_begun: bool, stderr: &[u8]) -> Error {
         return Error::of(Code::ServerUnreachable, "the connection was lost").add_line(said);
     }
     match has_begun {
+        true if said.contains('\n') => Error::of(Code::Server, "it ends with").add_line(said),
         true => Error::of(Code::Server, said),
         false => Error::of(
             Code::Server,

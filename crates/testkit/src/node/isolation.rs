@@ -10,14 +10,16 @@ use std::process::Command;
 use lodestate_sandbox::internal::{Process, SERVICE_NETWORK};
 
 use crate::command::run;
-use crate::needs::find_program;
+use crate::link::{HostLink, ip};
 use crate::wait::wait_for;
 
+/// The kubelet sets these kernel parameters, which no namespace separates, and does not start if
+/// it cannot. It gets plain files in their place. The rest of `/proc/sys` is read-only, except
+/// for `net`, which belongs to the node's network namespace.
+pub(crate) const KUBELET_PARAMETERS: &str = "vm/overcommit_memory vm/panic_on_oom kernel/panic \
+    kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes";
+
 /// The kubelet and containerd write to fixed paths, so each node gets its own.
-///
-/// The kubelet also sets six kernel parameters that no namespace separates, and does not
-/// start if it cannot. It gets plain files in their place. The rest of `/proc/sys` is
-/// read-only, except for `net`, which belongs to the node's network namespace.
 const HOLD: &str = r#"set -e
 for dir in /run/containerd /var/lib/cni /var/lib/kubelet /var/log/containers; do
   mkdir -p "$dir"; mount -t tmpfs tmpfs "$dir"
@@ -25,8 +27,7 @@ done
 mount --bind /proc/sys/net /proc/sys/net
 mount --rbind /proc/sys /proc/sys
 mount -o remount,bind,ro /proc/sys
-for parameter in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \
-  kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
+for parameter in $KUBELET_PARAMETERS; do
   copy=/var/lib/kubelet/sysctl-${parameter##*/}
   cat "/proc/sys/$parameter" >"$copy"
   mount --bind "$copy" "/proc/sys/$parameter"
@@ -46,7 +47,7 @@ impl Isolation {
     /// An error means that this machine does not allow namespaces.
     pub(super) fn create(dir: &Path) -> Result<Self, String> {
         let mut unshare = Command::new("unshare");
-        unshare.args([
+        unshare.env("KUBELET_PARAMETERS", KUBELET_PARAMETERS).args([
             "--net",
             "--mount",
             "--pid",
@@ -67,23 +68,10 @@ impl Isolation {
             ))),
         })?;
 
-        // Link names are unique on a host, so making the link claims its subnets against
-        // other test runs.
-        let ip = find_program("ip")?;
-        let ip = |line: String| run(Command::new(&ip).args(line.split(' ')));
-        let claim = |slot: &u8| {
-            ip(format!(
-                "link add lodestate{slot} type veth peer name eth0 netns {id}"
-            ))
-        };
-        let slot = (0..64)
-            .find(|slot| claim(slot).exit_code == Some(0))
-            .ok_or("cannot make a veth link")?;
-        let address = Ipv4Addr::new(10, 231, slot, 2);
+        let link = HostLink::to(id)?;
+        let (address, slot) = (link.address(2), link.slot);
         let pod_network = format!("10.232.{slot}.0/24");
-        ip(format!("addr add 10.231.{slot}.1/24 dev lodestate{slot}")).ok();
-        ip(format!("link set lodestate{slot} up")).ok();
-        ip(format!("route add {pod_network} via {address}")).ok();
+        ip(&format!("route add {pod_network} via {address}")).ok();
 
         let wrapper = vec![
             "nsenter".to_owned(),

@@ -136,7 +136,13 @@ async fn take(crew: &Crew<'_>, step: &Step) -> Result<()> {
     if step.is_change() {
         crew.outcomes.begin(&step.instance);
         crew.announce(&step.instance);
-        let reason = describe(step).object;
+        let reason = match step.task {
+            Task::Init(_) => "kubeadm init".to_owned(),
+            Task::Join(..) => "kubeadm join".to_owned(),
+            Task::Leave(_) => format!("the removal of Node {}", step.node),
+            Task::Reset { .. } => "kubeadm reset".to_owned(),
+            _ => describe(step).object,
+        };
         crew.outcomes.reporter.emit(Event::Waiting {
             instance: step.instance.clone(),
             reason,

@@ -13,7 +13,10 @@ scratch=$(mktemp -d /run/lodestate.XXXXXX)
 finish() {
   local code=$?
   rm -rf "$scratch"
-  [ $code = 0 ] || grep -v '^To see the stack trace' $log | tail -n 12 >&4
+  [ $code != 0 ] || return 0
+  # What kubeadm prints before its error is its progress.
+  from=$(grep -n '^error' $log | tail -n 1 | cut -d: -f1) || from=1
+  tail -n "+$from" $log | grep -v '^To see the stack trace' | tail -n 12 | cut -c-400 >&4
 }
 trap finish EXIT
 

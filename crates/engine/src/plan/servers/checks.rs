@@ -34,6 +34,7 @@ pub(super) fn all(site: &Site, turnover: &Turnover, permits: &Permits) -> Vec<Er
     let mut programs =
         needy.flat_map(|it| Program::all(settings, it.found.architecture().unwrap_or_default()));
     refusals.extend(programs.find_map(|it| it.check().err()));
+    refusals.extend(site.archives.values().filter_map(|it| it.clone().err()));
     refusals
 }
 
