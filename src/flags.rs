@@ -127,7 +127,7 @@ impl Coverage {
 // How a plan is made and shown.
 #[derive(Args)]
 pub(crate) struct Planning {
-    /// Accept clusters and downloads that differ from lodestate.lock
+    /// Accept clusters, host keys and downloads that differ from lodestate.lock
     #[arg(long)]
     repin: bool,
 

@@ -21,7 +21,7 @@ jobs:
           node-version: 22
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: cargo fmt --all --check
-      - run: cargo clippy --workspace --all-targets --locked -- --deny warnings
+      - run: cargo clippy --workspace --all-targets --all-features --locked -- --deny warnings
       - name: Fetch Cilium's definition of its policies
         run: >-
           curl --fail --silent --show-error --create-dirs --output-dir "$LODESTATE_TEST_CRDS" --remote-name

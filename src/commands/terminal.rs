@@ -31,6 +31,10 @@ pub(crate) struct Terminal {
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
 
+    /// Accept a server's host key, or a cluster, that differs from lodestate.lock
+    #[arg(long)]
+    repin: bool,
+
     /// What to run instead of a shell
     #[arg(last = true)]
     command: Vec<String>,
@@ -38,7 +42,9 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
-        let session = app.session(app.options())?;
+        let mut options = app.options();
+        options.repin = self.repin;
+        let session = app.session(options)?;
         let code = match session.exec_target(&self.instance).await? {
             ExecTarget::Cluster(kubeconfig) => {
                 cluster::enter(app, &self.instance, &kubeconfig, &self.command).await?

@@ -36,7 +36,9 @@ fn assert_renewed(master: &Server) {
 #[test]
 fn certificates_are_renewed_before_they_end_and_after() {
     let Some(scene) = Scene::new(2) else { return };
-    let [one, two] = &scene.servers[..] else { unreachable!() };
+    let [one, two] = &scene.servers[..] else {
+        unreachable!()
+    };
     scene.add_web("web", None);
     scene.expose("web");
     scene.apply();
@@ -48,7 +50,9 @@ fn certificates_are_renewed_before_they_end_and_after() {
     scene.run(&["status"]).says("`lodestate apply` renews them");
     scene.apply().says("certificates on srv1");
     assert_renewed(one);
-    eventually("a new controller manager", || one.sh("pgrep kube-controller").exit_code == Some(0));
+    eventually("a new controller manager", || {
+        one.sh("pgrep kube-controller").exit_code == Some(0)
+    });
     assert_ne!(started(), before);
 
     age(one, -1);

@@ -7,7 +7,9 @@ use crate::scene::{Scene, assert_bare, assert_serves};
 #[test]
 fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     let Some(scene) = Scene::new(2) else { return };
-    let [one, two] = &scene.servers[..] else { unreachable!() };
+    let [one, two] = &scene.servers[..] else {
+        unreachable!()
+    };
     // The default route is on the other network.
     scene.set("one.args.address", json!(one.private_address));
     scene.set("two.args.address", json!(two.private_address));
@@ -17,8 +19,18 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     scene.add_web("back", Some("srv2"));
     scene.expose("front");
     scene.set("back.args.storage", json!({"/data": "1Gi"}));
+    // It needs what only comes with the cluster.
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "own", "namespace": "kube-system"}});
+    scene.set(
+        "extra",
+        json!({"type": "k8s.manifests.v1", "args": {"objects": [account]}}),
+    );
 
-    let disks = || scene.servers.iter().map(|it| it.read("find /etc /usr /opt /var/lib/dpkg -type f -printf '%p %T@\n' | sha256sum"));
+    let disks = || {
+        scene.servers.iter().map(|it| {
+            it.read("find /etc /usr /opt /var/lib/dpkg -type f -printf '%p %T@\n' | sha256sum")
+        })
+    };
     let before = Vec::from_iter(disks());
     (scene.plan().ok())
         .says("create Node srv1")
@@ -28,16 +40,20 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     assert_eq!(Vec::from_iter(disks()), before);
     assert!(!scene.project.dir().join("lodestate.lock").exists());
 
-    let applied = scene.run(&["apply", "--yes", "-vv"]).ok();
+    let applied = scene.run(&["apply", "--yes", "--debug"]).ok();
     applied.says(&format!("http://{}:30080", two.address));
     scene.project.assert_no_changes();
     assert_serves(one, "front");
     assert_serves(two, "front");
     for (from, to) in [("front", "back"), ("back", "front")] {
         let namespace = format!("--namespace {to}");
-        let port = one.kubectl(&format!("{namespace} get service {to} -o jsonpath='{{.spec.ports[0].port}}'"));
+        let port = one.kubectl(&format!(
+            "{namespace} get service {to} -o jsonpath='{{.spec.ports[0].port}}'"
+        ));
         let url = format!("http://{to}.{to}.svc.cluster.local:{port}");
-        let script = format!("for _ in $(seq 60); do timeout 3 wget -qO- {url} && exit; sleep 1; done; exit 1");
+        let script = format!(
+            "for _ in $(seq 60); do timeout 3 wget -qO- {url} && exit; sleep 1; done; exit 1"
+        );
         assert_eq!(scene.in_pod(from, &script).ok().stdout, to);
     }
 
@@ -47,23 +63,37 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     let nodes = nodes.map(|it| json!([it["name"], it["health"], it["address"]]));
     let expected = [one, two].map(|it| json!([it.name, "healthy", it.private_address]));
     assert_eq!(Vec::from_iter(nodes), expected);
-    one.sh("cat /etc/kubernetes/manifests/etcd.yaml").never_says(&one.address.to_string());
-    one.sh("ip route show proto 149").says(&format!("via {} dev eth1", two.private_address));
+    one.sh("cat /etc/kubernetes/manifests/etcd.yaml")
+        .never_says(&one.address.to_string());
+    one.sh("ip route show proto 149")
+        .says(&format!("via {} dev eth1", two.private_address));
 
     // sudo logs every command line that it is given.
     let token = one.kubectl(
         "--namespace kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token \
          --sort-by .metadata.creationTimestamp -o jsonpath='{.items[-1].data.token-secret}' | base64 -d",
     );
-    let key = one.read("sed -n 's/.*client-key-data: //p' /etc/kubernetes/admin.conf | cut -c100-140");
+    let key =
+        one.read("sed -n 's/.*client-key-data: //p' /etc/kubernetes/admin.conf | cut -c100-140");
     for secret in [token, key] {
         applied.never_says(&secret);
         for server in [one, two] {
-            server.sh("journalctl --no-pager; cat /var/log/lodestate.log").says("sshd").never_says(&secret);
+            server
+                .sh("journalctl --no-pager; cat /var/log/lodestate.log")
+                .says("sshd")
+                .never_says(&secret);
         }
     }
 
-    let shell = scene.run(&["terminal", "two", "--", "printf", "%s,", "$(hostname)", "a b"]);
+    let shell = scene.run(&[
+        "terminal",
+        "two",
+        "--",
+        "printf",
+        "%s,",
+        "$(hostname)",
+        "a b",
+    ]);
     assert_eq!(shell.ok().stdout, "$(hostname),a b,");
     scene.run(&["history"]).ok().says("succeeded");
 
@@ -89,8 +119,13 @@ fn a_rehearsal_contacts_no_server() {
     scene.add_web("web", None);
     let connections = || scene.servers[0].read("awk '/^Tcp: [0-9]/ {print $7}' /proc/net/snmp");
     assert_eq!(connections(), "0");
-    scene.run(&["apply", "--yes", "--sandbox"]).ok().says("create Deployment web/web");
-    scene.run(&["plan", "--sandbox", "--detailed-exitcode"]).ok();
+    scene
+        .run(&["apply", "--yes", "--sandbox"])
+        .ok()
+        .says("create Deployment web/web");
+    scene
+        .run(&["plan", "--sandbox", "--detailed-exitcode"])
+        .ok();
     scene.run(&["status", "--sandbox"]).says("web");
     scene.run(&["terminal", "--sandbox", "one"]).fails();
     scene.run(&["destroy", "--yes", "--sandbox"]).ok();

@@ -31,18 +31,34 @@ fn a_key_may_be_a_secret_an_oddly_named_file_or_in_an_agent() {
     project.set_env("SSH_KEY", key.trim().replace('\n', "\r\n"));
     scene.set("one.args.ssh.identityFile", Value::Null);
     scene.set("one.args.ssh.privateKey", json!("${{ secrets.key }}"));
-    project.edit(r#""defaults""#, r#""secrets": {"key": {"env": "SSH_KEY"}}, "defaults""#);
-    scene.run(&["plan", "-vv"]).ok().never_says(key.lines().nth(2).unwrap());
+    project.edit(
+        r#""defaults""#,
+        r#""secrets": {"key": {"env": "SSH_KEY"}}, "defaults""#,
+    );
+    scene
+        .run(&["plan", "--debug"])
+        .ok()
+        .never_says(key.lines().nth(2).unwrap());
     assert_eq!(fs::read_dir(project.root().join("tmp")).unwrap().count(), 0);
 
     let socket = project.root().join("agent");
     let _agent = spawn(Command::new("ssh-agent").arg("-Da").arg(&socket));
     eventually("the agent", || socket.exists());
-    run(Command::new("ssh-add").arg(scene.servers.key()).env("SSH_AUTH_SOCK", &socket)).ok();
+    run(Command::new("ssh-add")
+        .arg(scene.servers.key())
+        .env("SSH_AUTH_SOCK", &socket))
+    .ok();
     scene.set("one.args.ssh.privateKey", Value::Null);
     let config = project.read("ssh_config");
-    project.write("ssh_config", &config.replace("IdentitiesOnly yes", "IdentityFile none"));
-    scene.plan().fails().says("the server `one`").says("Permission denied");
+    project.write(
+        "ssh_config",
+        &config.replace("IdentitiesOnly yes", "IdentityFile none"),
+    );
+    scene
+        .plan()
+        .fails()
+        .says("the server `one`")
+        .says("Permission denied");
     project.set_env("SSH_AUTH_SOCK", &socket);
     scene.plan().ok();
 }
@@ -50,7 +66,9 @@ fn a_key_may_be_a_secret_an_oddly_named_file_or_in_an_agent() {
 #[test]
 fn a_server_is_reached_through_a_jump_host_of_the_ssh_configuration() {
     let Some(scene) = Scene::new(2) else { return };
-    let [one, two] = &scene.servers[..] else { unreachable!() };
+    let [one, two] = &scene.servers[..] else {
+        unreachable!()
+    };
     let key = scene.servers.key();
     let hosts = format!(
         "IdentityFile {}\nUser admin\nHost gate\nHostName {}\nStrictHostKeyChecking accept-new\nHost inner\nHostName {}\n",
@@ -79,7 +97,11 @@ fn a_server_whose_host_key_has_changed_is_sent_nothing() {
 
     server.install();
     let new = server.fingerprint();
-    for refused in [scene.plan(), scene.run(&["apply", "--yes"]), shell(&scene, "one", &[])] {
+    for refused in [
+        scene.plan(),
+        scene.run(&["apply", "--yes"]),
+        shell(&scene, "one", &[]),
+    ] {
         refused.fails().says(&old).says(&new).says("--repin");
     }
     server.sh("journalctl --unit ssh").ok().never_says("admin");
@@ -92,11 +114,20 @@ fn a_first_login_heeds_known_hosts_and_a_declared_key() {
     let Some(scene) = Scene::new(1) else { return };
     let server = &scene.servers[0];
     let other = fs::read_to_string(scene.servers.key().with_extension("pub")).unwrap();
-    scene.project.write("known_hosts", &format!("{} {other}", server.address));
-    scene.plan().fails().says("known_hosts").says(&server.fingerprint());
+    scene
+        .project
+        .write("known_hosts", &format!("{} {other}", server.address));
+    scene
+        .plan()
+        .fails()
+        .says("known_hosts")
+        .says(&server.fingerprint());
 
     scene.set("one.args.ssh.hostKey", json!(other.trim()));
-    scene.run(&["plan", "--repin"]).fails().says("`ssh.hostKey`");
+    scene
+        .run(&["plan", "--repin"])
+        .fails()
+        .says("`ssh.hostKey`");
     let own = server.read("cat /etc/ssh/ssh_host_ed25519_key.pub");
     scene.set("one.args.ssh.hostKey", json!(format!("{own} root@srv1")));
     scene.plan().ok();
@@ -110,7 +141,11 @@ fn a_login_that_cannot_become_root_says_what_it_needs() {
     server.read("usermod --shell /bin/bash admin; sed -i '1i echo welcome' /home/admin/.bashrc");
     scene.plan().ok();
     server.read("echo 'admin ALL=(ALL) ALL' >/etc/sudoers.d/admin");
-    scene.plan().fails().says("the server `one`").says("NOPASSWD");
+    scene
+        .plan()
+        .fails()
+        .says("the server `one`")
+        .says("sudo with no password");
     server.read("rm /usr/bin/sudo");
     scene.plan().fails().says("the server `one`").says("sudo");
     scene.set("one.args.ssh.user", json!("root"));
@@ -123,7 +158,11 @@ fn settings_cannot_pass_for_options_of_ssh() {
     for field in ["user", "host", "jump"] {
         let before = scene.project.read("lodestate.yaml");
         let made = scene.project.dir().join("made");
-        for text in ["-oProxyCommand=touch FILE", "a;touch FILE", "$(touch FILE)@a"] {
+        for text in [
+            "-oProxyCommand=touch FILE",
+            "a;touch FILE",
+            "$(touch FILE)@a",
+        ] {
             let text = text.replace("FILE", &made.to_string_lossy());
             scene.set(&format!("one.args.ssh.{field}"), json!(text));
             scene.plan().fails().says(field).says("lodestate.yaml:");

@@ -11,6 +11,8 @@
 mod certificates;
 mod creation;
 #[cfg(feature = "slow-tests")]
+mod guide;
+#[cfg(feature = "slow-tests")]
 mod interruptions;
 mod logins;
 #[cfg(feature = "slow-tests")]

@@ -19,13 +19,18 @@ fn etcd_members(master: &Server) -> String {
 }
 
 fn taints(master: &Server) -> String {
-    master.kubectl(&format!("get node {} -o jsonpath='{{.spec.taints[*].key}}'", master.name))
+    master.kubectl(&format!(
+        "get node {} -o jsonpath='{{.spec.taints[*].key}}'",
+        master.name
+    ))
 }
 
 #[test]
 fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
     let Some(scene) = Scene::new(3) else { return };
-    let [one, two, three] = &scene.servers[..] else { unreachable!() };
+    let [one, two, three] = &scene.servers[..] else {
+        unreachable!()
+    };
     scene.set("cluster.inputs.workers", json!([]));
     scene.add_web("web", None);
     scene.expose("web");
@@ -39,16 +44,25 @@ fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
     assert_eq!(nodes(one), "srv1 srv2 srv3");
     assert_eq!(taints(one), "node-role.kubernetes.io/control-plane");
     assert_serves(three, "web");
-    scene.in_pod("store", "echo precious >/data/file; sync").ok();
+    scene
+        .in_pod("store", "echo precious >/data/file; sync")
+        .ok();
 
     for server in [one, two] {
         server.power_off();
         server.boot();
     }
     assert_serves(two, "web");
-    eventually("the pod with its data", || scene.in_pod("store", "cat /data/file").stdout == "precious\n");
-    eventually("a healthy project", || scene.run(&["status"]).exit_code == Some(0));
-    assert_eq!(two.read("cat /proc/swaps /proc/sys/net/ipv4/ip_forward"), "Filename\n1");
+    eventually("the pod with its data", || {
+        scene.in_pod("store", "cat /data/file").stdout == "precious\n"
+    });
+    eventually("a healthy project", || {
+        scene.run(&["status"]).exit_code == Some(0)
+    });
+    assert_eq!(
+        two.read("cat /proc/swaps /proc/sys/net/ipv4/ip_forward"),
+        "Filename\n1"
+    );
     scene.project.assert_no_changes();
 
     scene.set("cluster.inputs.workers", json!(["three"]));
@@ -65,7 +79,11 @@ fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
     ));
     scene.set("store.args.spec.template.spec.nodeSelector", Value::Null);
     let removal = ["apply", "--yes", "--delete-data=cluster"];
-    scene.run(&removal).fails().says("cannot be unmounted").says(busy);
+    scene
+        .run(&removal)
+        .fails()
+        .says("cannot be unmounted")
+        .says(busy);
     two.read("systemctl stop holder");
     scene.run(&removal).ok();
     scene.project.assert_no_changes();
@@ -74,7 +92,9 @@ fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
     assert_bare(two);
 
     three.install();
-    scene.run(&["apply", "--yes", "--repin", "--delete-data=cluster"]).ok();
+    scene
+        .run(&["apply", "--yes", "--repin", "--delete-data=cluster"])
+        .ok();
     scene.project.assert_no_changes();
     assert_serves(three, "web");
 }
@@ -82,13 +102,18 @@ fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
 #[test]
 fn masters_are_added_later_and_any_of_them_can_go() {
     let Some(scene) = Scene::new(3) else { return };
-    let [one, two, three] = &scene.servers[..] else { unreachable!() };
+    let [one, two, three] = &scene.servers[..] else {
+        unreachable!()
+    };
     scene.add_web("web", Some("srv2"));
     scene.expose("web");
     scene.apply();
 
     // The worker becomes one of them.
-    scene.set("cluster.inputs", json!({"masters": ["one", "two", "three"]}));
+    scene.set(
+        "cluster.inputs",
+        json!({"masters": ["one", "two", "three"]}),
+    );
     scene.apply();
     assert_eq!(etcd_members(one), "srv1 srv2 srv3");
     assert_eq!(taints(one), "");
@@ -98,10 +123,16 @@ fn masters_are_added_later_and_any_of_them_can_go() {
     scene.set("cluster.inputs.masters", json!(["one", "two", "three"]));
 
     one.power_off();
-    scene.plan().fails().says("the server `one`").says("take it out of `masters`");
+    scene
+        .plan()
+        .fails()
+        .says("the server `one`")
+        .says("take it out of `masters`");
     scene.run(&["status"]).fails().says("the server `one`");
     scene.set("cluster.inputs.masters", json!(["two", "three"]));
-    eventually("the Node to be missed", || scene.plan().exit_code == Some(0));
+    eventually("the Node to be missed", || {
+        scene.plan().exit_code == Some(0)
+    });
     scene.apply().says("delete Node srv1");
     assert_eq!(etcd_members(two), "srv2 srv3");
 
@@ -114,9 +145,14 @@ fn masters_are_added_later_and_any_of_them_can_go() {
 
     two.install();
     for flags in [&["--repin"][..], &["--repin", "--delete-data"]] {
-        scene.run(&[&["apply", "--yes"], flags].concat()).fails().says("--replace");
+        scene
+            .run(&[&["apply", "--yes"], flags].concat())
+            .fails()
+            .says("--replace");
     }
     assert_bare(two);
-    scene.run(&["apply", "--yes", "--repin", "--replace=cluster"]).ok();
+    scene
+        .run(&["apply", "--yes", "--repin", "--replace=cluster"])
+        .ok();
     assert_serves(two, "web");
 }

@@ -19,7 +19,14 @@ fn a_server_that_is_unfit_stops_the_run() {
     let Some(scene) = Scene::new(2) else { return };
     let two = &scene.servers[1];
     two.read("mkdir /etc/kubernetes; touch /etc/kubernetes/kubelet.conf");
-    assert_refused(&scene, &["the server `two`", "part of another cluster", "kubeadm reset"]);
+    assert_refused(
+        &scene,
+        &[
+            "the server `two`",
+            "part of another cluster",
+            "kubeadm reset",
+        ],
+    );
     scene.run(&["destroy", "--yes", "--delete-data"]).fails();
     two.read("rm /etc/kubernetes/kubelet.conf");
 
@@ -46,14 +53,34 @@ fn settings_that_cannot_work_stop_the_run() {
     let Some(scene) = Scene::new(2) else { return };
     let yaml = scene.project.read("lodestate.yaml");
     for (path, value, words) in [
-        ("two.args.address", json!("192.168.77.99"), "192.168.77.99"),
-        ("cluster.args.podSubnet", json!("10.231.0.0/16"), "inside the `podSubnet`"),
+        (
+            "two.args.address",
+            json!("192.168.77.99"),
+            "one of its own IPv4 addresses",
+        ),
+        (
+            "cluster.args.podSubnet",
+            json!("10.231.0.0/16"),
+            "inside the `podSubnet`",
+        ),
         ("cluster.args.version", json!("1.30.0"), "1.31"),
-        ("cluster.args.programs.kubernetes", json!("nowhere"), "there is no file"),
-        ("cluster.args.images.archives", json!(["none/*.tar"]), "there is no file"),
+        (
+            "cluster.args.programs.kubernetes",
+            json!("nowhere"),
+            "there is no file",
+        ),
+        (
+            "cluster.args.images.archives",
+            json!(["none/*.tar"]),
+            "there is no file",
+        ),
         ("cluster.inputs.masters", json!([]), "masters"),
         ("cluster.inputs.workers", json!(["one"]), "`one`"),
-        ("one.args.ssh.identityFile", json!("lost"), "ssh.identityFile"),
+        (
+            "one.args.ssh.identityFile",
+            json!("lost"),
+            "ssh.identityFile",
+        ),
     ] {
         scene.set(path, value);
         assert_refused(&scene, &[words]);
@@ -68,8 +95,14 @@ fn a_policy_that_nothing_would_enforce_has_to_be_accepted() {
         "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy",
         "metadata": {"name": "closed", "namespace": "default"}, "spec": {"podSelector": {}},
     });
-    scene.set("policy", json!({"type": "k8s.manifests.v1", "args": {"objects": [policy]}}));
-    assert_refused(&scene, &["NetworkPolicy default/closed", "acceptUnenforcedPolicies"]);
+    scene.set(
+        "policy",
+        json!({"type": "k8s.manifests.v1", "args": {"objects": [policy]}}),
+    );
+    assert_refused(
+        &scene,
+        &["NetworkPolicy default/closed", "acceptUnenforcedPolicies"],
+    );
     scene.set("cluster.args.acceptUnenforcedPolicies", json!(true));
     scene.plan().ok();
     scene.set("cluster.args.acceptUnenforcedPolicies", Value::Null);
@@ -87,6 +120,9 @@ fn a_plan_downloads_nothing_and_a_failed_download_changes_nothing() {
     scene.plan().ok();
     assert!(site.accept().is_err());
     drop(site);
-    scene.run(&["apply", "--yes"]).fails().says("/v1.34.3/kubeadm");
+    scene
+        .run(&["apply", "--yes"])
+        .fails()
+        .says("/v1.34.3/kubeadm");
     assert_bare(&scene.servers[0]);
 }

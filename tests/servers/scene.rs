@@ -45,7 +45,8 @@ impl Scene {
             "instances": {"cluster": {"type": "k8s.kubeadm-cluster.v1", "inputs": inputs, "args": cluster}},
         });
         for (name, server) in NAMES.iter().zip(servers.iter()) {
-            let ssh = json!({"user": "admin", "identityFile": servers.key(), "configFile": "ssh_config"});
+            let ssh =
+                json!({"user": "admin", "identityFile": servers.key(), "configFile": "ssh_config"});
             let args = json!({"endpoint": server.address, "ssh": ssh});
             file["instances"][name] = json!({"type": "common.existing-server.v1", "args": args});
         }
@@ -62,7 +63,9 @@ impl Scene {
         let mut file: Value = serde_json::from_str(&self.project.read("lodestate.yaml")).unwrap();
         let mut names = Vec::from_iter(path.split('.'));
         let last = names.pop().unwrap();
-        let parent = names.iter().fold(&mut file["instances"], |it, name| &mut it[name]);
+        let parent = names
+            .iter()
+            .fold(&mut file["instances"], |it, name| &mut it[name]);
         match value {
             Value::Null => drop(parent.as_object_mut().unwrap().shift_remove(last)),
             value => parent[last] = value,
@@ -87,7 +90,10 @@ impl Scene {
     /// Offers the web server `name` at the node port 30080.
     pub(crate) fn expose(&self, name: &str) {
         let port = json!({"port": 80, "targetPort": 8080, "nodePort": 30080});
-        self.set(&format!("{name}.args.service"), json!({"external": true, "port": port}));
+        self.set(
+            &format!("{name}.args.service"),
+            json!({"external": true, "port": port}),
+        );
     }
 
     #[track_caller]

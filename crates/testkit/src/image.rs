@@ -38,7 +38,7 @@ pub(crate) fn import(socket: &Path, name: &str, config: Value, programs: &[PathB
 }
 
 /// Writes an image of busybox and the `programs`. `config` holds its `Entrypoint` or `Cmd`.
-pub(crate) fn archive(image: &Path, name: &str, mut config: Value, programs: &[PathBuf]) {
+pub fn archive(image: &Path, name: &str, mut config: Value, programs: &[PathBuf]) {
     let dir = scratch("layer");
     let layer = dir.join("layer.tar");
     let digest = write_layer(&layer, programs).unwrap();
@@ -67,9 +67,16 @@ fn write_layer(path: &Path, programs: &[PathBuf]) -> io::Result<String> {
         ("etc", 0o755),
         ("lib64", 0o755),
         ("tmp", 0o1777),
+        ("usr", 0o755),
+        ("usr/local", 0o755),
     ] {
         layer.append_data(&mut empty(EntryType::Directory, mode), dir, io::empty())?;
     }
+    layer.append_link(
+        &mut empty(EntryType::Symlink, 0o777),
+        "usr/local/bin",
+        "/bin",
+    )?;
     layer.append_path_with_name(LOADER, &LOADER[1..])?;
     for library in BTreeSet::from_iter(programs.iter().flat_map(|it| libraries(it))) {
         layer.append_path_with_name(&library, &library[1..])?;

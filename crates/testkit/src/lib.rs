@@ -29,7 +29,7 @@ mod wait;
 
 pub use cluster::{Cluster, control_plane, node};
 pub use command::{Output, Running, Signal, run, spawn};
-pub use image::{BUSYBOX, TRAEFIK};
+pub use image::{BUSYBOX, TRAEFIK, archive as image_archive};
 pub use lodestate_sandbox::internal::Access;
 pub use names::{free_port, unique};
 pub use needs::{crds, program, skip, third_party, tool};

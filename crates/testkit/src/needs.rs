@@ -34,7 +34,12 @@ const PACKAGES: [Package; 8] = [
     Package {
         file: "cni-plugins-1.3.0-ha8f183a_0.conda",
         sha256: "0bc7985c802700112d0e6de90bebf300518a7bf68d2767b5654ce7f90bc98245",
-        programs: &["lib/cni/bridge", "lib/cni/host-local", "lib/cni/loopback", "lib/cni/portmap"],
+        programs: &[
+            "lib/cni/bridge",
+            "lib/cni/host-local",
+            "lib/cni/loopback",
+            "lib/cni/portmap",
+        ],
     },
     Package {
         file: "coredns-1.8.4-ha8f183a_0.tar.bz2",

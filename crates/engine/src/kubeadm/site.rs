@@ -20,8 +20,8 @@ pub(crate) struct Site {
     pub(crate) is_pinned: bool,
     /// The project's servers that have been looked at, masters first. None is under a sandbox.
     pub(crate) machines: Vec<Arc<Machine>>,
-    /// Why the others could not be.
-    pub(crate) unreachable: Vec<Error>,
+    /// Why the others could not be, by their instance.
+    pub(crate) unreachable: BTreeMap<String, Error>,
     /// None unless an API server has answered.
     pub(crate) inside: Option<Inside>,
     /// The nodes of the roster that none of the `machines` is as it stands.
@@ -45,7 +45,7 @@ impl Site {
             id,
             is_pinned: false,
             machines: Vec::new(),
-            unreachable: Vec::new(),
+            unreachable: BTreeMap::new(),
             inside: None,
             formers: Vec::new(),
             archives: BTreeMap::new(),
@@ -61,6 +61,11 @@ impl Site {
 
     pub(crate) fn exists(&self) -> bool {
         !self.control_plane().is_empty()
+    }
+
+    /// Whether a plan has to do without its API server, as before the cluster is made.
+    pub(crate) fn is_absent(&self) -> bool {
+        !self.machines.is_empty() && self.inside.is_none()
     }
 
     /// Whether `machine` is a node of this very cluster, with the name, address and role that it is to have.

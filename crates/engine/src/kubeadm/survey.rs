@@ -94,7 +94,7 @@ impl Sites {
                 connected,
             )
         };
-        let pending = !site.machines.is_empty() && site.inside.is_none();
+        let pending = site.is_absent();
         if !site.machines.is_empty() {
             lock.pin_cluster(&question.instance, &site.id, &question.instance)?;
         }
@@ -177,18 +177,21 @@ impl Sites {
                     let machine = self.look_at(server, role, &connection).await?;
                     require_own(&machine, wanted).map(|()| machine)
                 };
-                look.await.map_err(|error| error.about(title(server)))
+                (server, look.await)
             });
         }
         let mut site = Site::unseen(wanted.clone(), String::new());
-        for look in join_all(looks).await {
+        for (server, look) in join_all(looks).await {
             match look {
                 Ok(machine) => site.machines.push(machine),
-                Err(error) => site.unreachable.push(error),
+                Err(error) => {
+                    let error = error.about(title(server));
+                    site.unreachable.insert(server.name.clone(), error);
+                }
             }
         }
         // One that cannot be seen may be all that is left of the cluster.
-        if let Some(error) = site.unreachable.first().filter(|_| !site.exists()) {
+        if let Some(error) = site.unreachable.values().next().filter(|_| !site.exists()) {
             return Err(error.clone());
         }
         let pinned = lock.cluster(&wanted.instance);

@@ -1,5 +1,7 @@
 //! The nodes of the clusters that the project makes, and what has to run in those for anything else to.
 
+use std::sync::Arc;
+
 use lodestate_model::{Key, Mode, json::text, servers::NetworkPlugin};
 use serde_json::Value;
 
@@ -47,7 +49,24 @@ pub(super) fn status(key: &Key, entry: &Entry, live: &Value, health: Health) -> 
     }
 }
 
-/// What the masters' certificates and the masters that do not answer give cause to say.
+/// What is to be said of the server `name`, beyond the health of its Node, if it `has_node`.
+pub(super) fn of_server(
+    sites: &[Arc<Site>],
+    name: &str,
+    has_node: bool,
+) -> Option<(Health, String)> {
+    let unchecked = || {
+        (
+            Health::Stopped,
+            "it is no node, and is not checked".to_owned(),
+        )
+    };
+    let error = sites.iter().find_map(|it| it.unreachable.get(name));
+    let failure = error.map(|it| (Health::Degraded, it.to_string()));
+    failure.or_else(|| (!has_node).then(unchecked))
+}
+
+/// One for each master whose certificates are due.
 pub(super) fn warnings(site: &Site) -> Vec<String> {
     let cluster = &site.wanted.instance;
     let due = site.machines.iter().filter_map(|it| {
@@ -60,6 +79,5 @@ pub(super) fn warnings(site: &Site) -> Vec<String> {
             it.node, own.until
         ))
     });
-    let unreachable = site.unreachable.iter().map(|it| format!("{cluster}: {it}"));
-    due.chain(unreachable).collect()
+    due.collect()
 }

@@ -242,6 +242,15 @@ impl Monitor {
                 continue;
             }
             let mut status = instance(name, component, record, objects);
+            let declared = applied.instances.get(name);
+            if declared.is_some_and(|it| it.server_output.is_some())
+                && let Some((health, reason)) =
+                    nodes::of_server(&applied.sites, name, !status.objects.is_empty())
+                && health >= status.health
+            {
+                status.health = health;
+                status.reason = Some(applied.reporter.mask(&reason));
+            }
             expiries.extend(
                 record
                     .iter()

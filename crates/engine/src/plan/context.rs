@@ -44,6 +44,12 @@ pub(crate) struct Recovered {
 }
 
 impl Context {
+    /// Whether the cluster of `key` is yet to be made, and so lacks even Kubernetes' own objects.
+    pub(super) fn lacks_cluster(&self, key: &Key) -> bool {
+        let mut sites = self.sites.iter();
+        sites.any(|it| it.id == key.target && it.is_absent())
+    }
+
     /// The refusal to take `key`, which `other` describes, from its owner; none if that is
     /// permitted. A preview would delete it when it goes, so it takes nothing from a project.
     pub(super) fn refuse_adoption(

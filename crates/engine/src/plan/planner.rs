@@ -139,8 +139,10 @@ impl Planner<'_> {
             self.plan.objects.values().map(AsRef::as_ref).chain(&reads)
         {
             let index = self.index_of(wanted);
-            let may_come =
-                desired.owner(wanted.key()).is_some() || follows_change[index] || wanted.pending;
+            let may_come = desired.owner(wanted.key()).is_some()
+                || follows_change[index]
+                || wanted.pending
+                || self.context.lacks_cluster(wanted.key());
             if matches!(writes, Writes::Missing) && !may_come {
                 let message = format!(
                     "{} does not exist, and no instance creates it",

@@ -143,14 +143,15 @@ async fn shell(source: &Source, setup: &Setup, name: &str) -> Result<Option<Shel
     .await?;
     let server = pass.result(index).map(|it| it.outputs[output].clone());
     let server = serde_json::from_value(server.unwrap_or_default())?;
-    let connection = opened
-        .sources
-        .sites
-        .log_in(&server, &opened.sources.lock)
-        .await;
-    Ok(Some(Shell(connection.map_err(|error| {
-        error.about(format!("the server `{name}`"))
-    })?)))
+    let (sites, lock) = (&opened.sources.sites, &opened.sources.lock);
+    let connection = sites.log_in(&server, lock).await;
+    let connection = connection.map_err(|error| error.about(format!("the server `{name}`")))?;
+    if let Err(error) = lock.save_host_keys() {
+        setup
+            .reporter
+            .notice(format!("`{name}` is not pinned: {error}"));
+    }
+    Ok(Some(Shell(connection)))
 }
 
 pub(super) async fn exec_target(source: &Source, setup: &Setup, name: &str) -> Result<ExecTarget> {

@@ -44,7 +44,12 @@ impl Server {
         self.power_off();
         self.erase();
         let etc = self.dir.join("changes/etc");
-        for folder in ["changes/etc/ssh/sshd_config.d", "work", "root", "containerd"] {
+        for folder in [
+            "changes/etc/ssh/sshd_config.d",
+            "work",
+            "root",
+            "containerd",
+        ] {
             fs::create_dir_all(self.dir.join(folder)).unwrap();
         }
         make_key(&etc.join("ssh/ssh_host_ed25519_key"));
@@ -54,7 +59,10 @@ impl Server {
         for (path, text) in [
             ("hostname", name.clone()),
             ("hosts", format!("127.0.0.1 localhost\n{address} {name}")),
-            ("resolv.conf", format!("nameserver {}", self.switch.gateway())),
+            (
+                "resolv.conf",
+                format!("nameserver {}", self.switch.gateway()),
+            ),
             (
                 "ssh/sshd_config.d/50-keys.conf",
                 "AuthorizedKeysFile /etc/ssh/authorized_keys".into(),
@@ -149,7 +157,9 @@ impl Server {
                 "" => vec!["unified", ""],
                 name => vec![name],
             };
-            let mut mounts = folders.iter().map(|it| Path::new("/sys/fs/cgroup").join(it));
+            let mut mounts = folders
+                .iter()
+                .map(|it| Path::new("/sys/fs/cgroup").join(it));
             let mount = mounts.find(|it| it.join("cgroup.procs").exists())?;
             Some(mount.join(group).join(&leaf))
         });
@@ -169,6 +179,9 @@ fn remove_group(group: &Path) -> bool {
     let Ok(entries) = fs::read_dir(group) else {
         return true;
     };
-    let mut inner = entries.flatten().map(|it| it.path()).filter(|it| it.is_dir());
+    let mut inner = entries
+        .flatten()
+        .map(|it| it.path())
+        .filter(|it| it.is_dir());
     inner.all(|it| remove_group(&it)) && fs::remove_dir(group).is_ok()
 }

@@ -50,8 +50,8 @@ const OLDER_PACKAGES: [Package; 3] = [
 
 /// An upgrade runs the pause image with `-v`, and waits for its end.
 const PAUSE: &str = r#"trap exit TERM; [ "$1" = -v ] || { sleep 999999 & wait; }"#;
-/// This CoreDNS is older than the `disable` in kubeadm's Corefile.
-const COREDNS: &str = "exec coredns -conf stdin <<END\n$(grep -v disable \"$2\")\nEND";
+/// This CoreDNS is older than the `disable` in kubeadm's Corefile, and cannot `reload` its input.
+const COREDNS: &str = "exec coredns -conf stdin <<END\n$(grep -v -e disable -e reload \"$2\")\nEND";
 
 static DIR: LazyLock<PathBuf> = LazyLock::new(|| scratch("supplies"));
 
@@ -121,7 +121,11 @@ fn common(dir: &Path) -> Result<(), String> {
     let script = |text| json!({"Entrypoint": ["/bin/sh", "-c", text, "sh"]});
     for (name, config, programs) in [
         ("lab.test/etcd:3.4.16", json!({}), &etcd[..]),
-        ("lab.test/coredns:v1.8.4", script(COREDNS), &[fetch_tool("coredns")?]),
+        (
+            "lab.test/coredns:v1.8.4",
+            script(COREDNS),
+            &[fetch_tool("coredns")?],
+        ),
         ("lab.test/pause:3.10", script(PAUSE), &[]),
         ("lab.test/pause:3.10.1", script(PAUSE), &[]),
         (BUSYBOX, json!({"Cmd": ["/bin/sh"]}), &[]),
@@ -144,7 +148,12 @@ fn versioned(dir: &Path, version: &str, packages: &[Package]) -> Result<(), Stri
                     continue;
                 }
             };
-            archive(dir, &format!("lab.test/{name}:v{version}"), json!({}), &programs);
+            archive(
+                dir,
+                &format!("lab.test/{name}:v{version}"),
+                json!({}),
+                &programs,
+            );
         }
     }
     Ok(())

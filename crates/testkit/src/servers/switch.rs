@@ -38,8 +38,15 @@ impl Switch {
              echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables
              echo 1 >/proc/sys/net/ipv4/ip_forward"
         );
-        run(Command::new("nsenter").args(["--net", "--target", &id.to_string(), "sh", "-ec", &setup]))
-            .ok();
+        run(Command::new("nsenter").args([
+            "--net",
+            "--target",
+            &id.to_string(),
+            "sh",
+            "-ec",
+            &setup,
+        ]))
+        .ok();
         Ok(switch)
     }
 

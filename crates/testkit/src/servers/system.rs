@@ -17,7 +17,14 @@ pub(super) static SYSTEM: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
     if !rustix::process::geteuid().is_root() {
         return Err("a server needs root".into());
     }
-    for name in ["mmdebstrap", "apt-ftparchive", "ssh", "ip", "busybox", "nft"] {
+    for name in [
+        "mmdebstrap",
+        "apt-ftparchive",
+        "ssh",
+        "ip",
+        "busybox",
+        "nft",
+    ] {
         find_program(name)?;
     }
     let systems = lodestate_sandbox::cache_dir().unwrap().join("servers");

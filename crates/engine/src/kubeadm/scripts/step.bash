@@ -27,10 +27,10 @@ fail() {
 
 # Notes how far the server has come, in a way that outlasts a power cut.
 mark() {
-  mkdir -p $home/marks
-  (umask 077 && printf %s "$2" >$home/marks/.new)
-  sync $home/marks/.new
-  mv $home/marks/.new "$home/marks/$1"
+  mkdir -p "$home/marks"
+  (umask 077 && printf %s "$2" >"$home/marks/.new")
+  sync "$home/marks/.new"
+  mv "$home/marks/.new" "$home/marks/$1"
 }
 
 # An API server that has just started refuses everybody for a moment.

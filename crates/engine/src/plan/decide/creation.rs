@@ -95,7 +95,8 @@ pub(crate) async fn check_hook(
 
 async fn lacks_namespace(resolved: &Resolved<'_>) -> Result<bool> {
     let key = resolved.wanted.key();
-    if key.namespace.is_empty() {
+    let comes_with_cluster = kinds::is_permanent(&kinds::namespace_of(key));
+    if key.namespace.is_empty() || (comes_with_cluster && resolved.context.lacks_cluster(key)) {
         return Ok(false);
     }
     match resolved

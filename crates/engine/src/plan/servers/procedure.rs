@@ -43,7 +43,7 @@ pub(in crate::plan) async fn decide(
         plan.scope.is_whole() || plan.scope.targets.iter().any(|it| is_within(instance, it));
     // So a release need not wait for a server that is down.
     if !is_named && site.exists() {
-        let errors = site.unreachable.iter();
+        let errors = site.unreachable.values();
         procedure.warnings.extend(errors.map(ToString::to_string));
         storage::provide(&mut procedure, plan, &Turnover::default());
         return Ok(procedure);
@@ -51,7 +51,7 @@ pub(in crate::plan) async fn decide(
     if !site.unreachable.is_empty() {
         procedure
             .refusals
-            .extend(site.unreachable.iter().map(checks::unreachable));
+            .extend(site.unreachable.values().map(checks::unreachable));
     } else if plan.scope.destroy {
         dismantling::decide(&mut procedure, context, plan).await?;
     } else {
