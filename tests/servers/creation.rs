@@ -41,6 +41,7 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     assert!(!scene.project.dir().join("lodestate.lock").exists());
 
     let applied = scene.run(&["apply", "--yes", "--debug"]).ok();
+    applied.says("back: ready");
     applied.says(&format!("http://{}:30080", two.address));
     scene.project.assert_no_changes();
     assert_serves(one, "front");

@@ -72,7 +72,7 @@ fn workers_are_added_rebooted_and_removed_with_their_data_guarded() {
         .says("--delete-data=cluster");
 
     // A file system that is busy, where the kubelet mounts volumes.
-    let busy = "/var/lib/kubelet/pods/busy";
+    let busy = "/var/lib/kubelet/plugins/busy";
     two.read(&format!(
         "mkdir {busy} /srv/share; echo shared >/srv/share/file; mount --bind /srv/share {busy}
          systemd-run --unit holder --working-directory {busy} sleep infinity"

@@ -12,6 +12,8 @@ use crate::{
 
 pub(super) enum WaitMode {
     Never,
+    /// The wait for the instance's own pods covers it.
+    WithItsPods,
     /// The instance is not done until it is ready.
     Now,
     /// The instance's dependents go ahead, and the run is not done until it is ready.
@@ -48,18 +50,19 @@ pub(super) async fn wait_mode(
             .filter_map(|other| other.body().pointer(kinds::of(other.key()).pod_template?))
             .any(test)
     };
+    let mounts_it = |pod: &Value| {
+        let mut volumes = items(&pod["spec"]["volumes"]).iter();
+        volumes.any(|it| it["persistentVolumeClaim"]["claimName"] == key.name.as_str())
+    };
     let needs_later_pods = match (ready_by, wanted.body()["spec"]["selector"].as_object()) {
         // It binds when a pod comes, if one ever does, and that pod's own wait covers it.
         (ReadyBy::MountingPod, _) if binds_late(desired, targets, wanted).await? => {
-            return Ok(WaitMode::Never);
+            return Ok(match any_pods(true, &mounts_it) {
+                true => WaitMode::WithItsPods,
+                false => WaitMode::Never,
+            });
         }
-        (ReadyBy::MountingPod, _) => {
-            let is_it =
-                |volume: &Value| volume["persistentVolumeClaim"]["claimName"] == key.name.as_str();
-            any_pods(false, &|pod| {
-                items(&pod["spec"]["volumes"]).iter().any(is_it)
-            })
-        }
+        (ReadyBy::MountingPod, _) => any_pods(false, &mounts_it),
         (ReadyBy::SelectedPods, Some(selector)) => {
             let selects = |pod: &Value| {
                 selector

@@ -431,6 +431,7 @@ impl InstanceRun {
         };
         match mode {
             WaitMode::Never => self.unwaited = true,
+            WaitMode::WithItsPods => {}
             WaitMode::Now => {
                 self.active = true;
                 let wait = self.waits.spawn(wait.in_current_span());

@@ -16,7 +16,9 @@ confine() {
 }
 
 plug() {
-  ip link add "$1" type veth peer name "$1-$$" netns "$SWITCH"
+  # It outlasts a reboot, as the others' ARP caches expect.
+  hardware=$(echo "$3" | awk -F. '{printf "02:00:%02x:%02x:%02x:%02x", $1, $2, $3, $4}')
+  ip link add "$1" address "$hardware" type veth peer name "$1-$$" netns "$SWITCH"
   nsenter --target "$SWITCH" --net ip link set "$1-$$" master "$2" up
   ip address add "$3/24" dev "$1"
   ip link set "$1" up
