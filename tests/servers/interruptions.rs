@@ -7,9 +7,7 @@ use crate::scene::{Scene, assert_bare, assert_serves};
 /// Starts a run, and gives it once `sign` succeeds on `server`.
 #[track_caller]
 fn run_until(scene: &Scene, command: &str, server: &Server, sign: &str) -> Running {
-    let mut running = scene
-        .project
-        .spawn(&[command, "--yes", "--lock-timeout=2m"]);
+    let mut running = scene.project.spawn(&[command, "--yes"]);
     eventually(sign, || {
         assert!(
             !running.has_exited(),
@@ -29,8 +27,11 @@ fn a_run_that_is_cut_off_at_any_step_converges() {
     };
     scene.add_web("web", None);
     scene.expose("web");
+    let running = run_until(&scene, "apply", two, "ls /var/lib/dpkg/updates/0*");
+    two.power_off();
+    running.wait().fails().says("two");
+    two.boot();
     for sign in [
-        "pgrep apt-get",
         "ls /usr/local/bin/kubelet*",
         "ls /etc/lodestate/marks/image-*",
     ] {
@@ -45,7 +46,7 @@ fn a_run_that_is_cut_off_at_any_step_converges() {
         "ls /etc/kubernetes/manifests/etcd.yaml",
     );
     one.power_off();
-    running.wait().fails().says("`one`");
+    running.wait().fails().says("one");
     one.boot();
 
     run_until(&scene, "apply", one, "pgrep -f '^kubeadm init'").kill();
@@ -62,10 +63,12 @@ fn a_run_that_is_cut_off_at_any_step_converges() {
     )
     .kill();
     run_until(&scene, "apply", one, "kubectl get namespace web").kill();
-    scene.run(&["apply", "--yes", "--lock-timeout=2m"]).ok();
+    scene.run(&["apply", "--yes"]).ok();
     scene.project.assert_no_changes();
     assert_eq!(one.read(authority), made);
     assert_serves(one, "web");
+    let status = scene.run(&["status", "--json"]).json();
+    assert_eq!(status["nodes"].as_array().unwrap().len(), 2);
 
     run_until(
         &scene,
@@ -81,7 +84,7 @@ fn a_run_that_is_cut_off_at_any_step_converges() {
         "grep leaving /etc/lodestate/marks/stage",
     )
     .kill();
-    scene.run(&["destroy", "--yes", "--lock-timeout=2m"]).ok();
+    scene.run(&["destroy", "--yes"]).ok();
     assert_bare(one);
     assert_bare(two);
     scene.plan().ok().says("create Node srv1");

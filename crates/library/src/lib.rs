@@ -37,6 +37,7 @@ pub use indexmap::IndexMap;
 #[doc(no_inline)]
 pub use k8s_openapi;
 pub use lodestate_model::flattened;
+pub use lodestate_model::servers::{Server, Ssh};
 use lodestate_model::{
     Registry,
     network::{Endpoint, L4Endpoint, L7Endpoint},

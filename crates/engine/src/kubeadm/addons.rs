@@ -125,7 +125,7 @@ fn flannel_pod(settings: &Kubeadm) -> Value {
             "volumeMounts": [mount("run", "/run/flannel"), mount("settings", "/etc/kube-flannel"), mount("xtables", "/run/xtables.lock")],
         }, {
             "name": "network-policies", "image": image(POLICIES), "resources": requests,
-            "command": ["/bin/netpol", "--hostname-override=$(NODE_NAME)"],
+            "command": ["/bin/netpol", "--hostname-override=$(NODE_NAME)", "--fail-open=false", "--metrics-bind-address=127.0.0.1:9080"],
             "env": [field("NODE_NAME", "spec.nodeName")],
             "securityContext": {"privileged": true},
             "volumeMounts": [{"name": "modules", "mountPath": "/lib/modules", "readOnly": true}],

@@ -92,7 +92,11 @@ fn registration(wanted: &Provision, machine: &Machine) -> Value {
     let mut node = json!({
         "name": machine.node,
         "criSocket": "unix:///run/containerd/containerd.sock",
-        "kubeletExtraArgs": [{"name": "node-ip", "value": machine.address}],
+        "kubeletExtraArgs": [
+            {"name": "node-ip", "value": machine.address},
+            // kubeadm leaves it out if it is the host name, which may change.
+            {"name": "hostname-override", "value": machine.node},
+        ],
         "ignorePreflightErrors": wanted.settings.kubeadm.ignore_preflight_errors,
     });
     if machine.role == Role::Master && wanted.schedules_on_masters() {
@@ -126,7 +130,6 @@ pub(crate) fn of_control_plane(settings: &Kubeadm) -> Value {
         "images": {"repository": settings.images.repository},
         "kubeadm": {
             "clusterConfiguration": settings.kubeadm.cluster_configuration,
-            "kubeletConfiguration": settings.kubeadm.kubelet_configuration,
             "kubeProxyConfiguration": settings.kubeadm.kube_proxy_configuration,
             "patches": patches(settings, false),
         },
@@ -142,6 +145,14 @@ pub(crate) fn of_kubelet(settings: &Kubeadm) -> Value {
             "patches": patches(settings, true),
         },
     })
+}
+
+/// The mark of a step that has begun to change the `settings`. It equals none that could be wanted, so
+/// the step is taken again even if the project goes back to them.
+pub(crate) fn unfinished(settings: &Value) -> Value {
+    let mut mark = settings.clone();
+    mark["kubeadm"]["unfinished"] = true.into();
+    mark
 }
 
 fn patches(settings: &Kubeadm, are_for_kubelet: bool) -> Map<String, Value> {

@@ -37,8 +37,8 @@ pub(crate) struct Inspection {
     pub(crate) links: Vec<Ipv4Net>,
     /// Whether a step of some run is under way.
     pub(crate) is_busy: bool,
-    /// Whether anything listens at the API server's port.
-    pub(crate) is_listening: bool,
+    /// Whether it has an API server that is ready.
+    pub(crate) is_serving: bool,
     /// A path that shows it to be a node of some cluster.
     pub(crate) trace: Option<String>,
     /// One that shows it to have the kubelet from a package.
@@ -106,7 +106,7 @@ impl Inspection {
             "address" => self.addresses.extend(value.parse::<Ipv4Addr>().ok()),
             "link" => self.links.extend(value.parse::<Ipv4Net>().ok()),
             "busy" => self.is_busy = true,
-            "listening" => self.is_listening = true,
+            "serving" => self.is_serving = true,
             "trace" => self.trace = Some(value.into()),
             "package" => self.package = Some(value.into()),
             "mark" => drop(self.marks.insert(first.into(), decoded(rest))),

@@ -7,6 +7,7 @@
 
 pub(crate) mod addons;
 pub(crate) mod config;
+mod connecting;
 pub(crate) mod files;
 mod inside;
 mod inspection;
@@ -17,8 +18,9 @@ mod site;
 mod survey;
 pub(crate) mod volumes;
 
+pub(crate) use connecting::admin_kubeconfig;
 pub(crate) use inside::{CORDONED, MASTER_ROLE, Record, nodes};
 pub(crate) use inspection::{Inspection, Stage};
 pub(crate) use machine::{Machine, Role};
 pub(crate) use site::{Former, Site};
-pub(crate) use survey::{Need, Sites, admin_kubeconfig};
+pub(crate) use survey::{Need, Sites};

@@ -21,6 +21,7 @@ pub(crate) const RENEW: &str = include_str!("scripts/renew.bash");
 pub(crate) const RENEW_KUBELET: &str = include_str!("scripts/renew-kubelet.bash");
 pub(crate) const RESET: &str = include_str!("scripts/reset.bash");
 pub(crate) const UPGRADE_CONTROL_PLANE: &str = include_str!("scripts/upgrade-control-plane.bash");
+pub(crate) const SHARE_KUBELET_CONFIG: &str = include_str!("scripts/share-kubelet-config.bash");
 pub(crate) const UPGRADE_KUBELET: &str = include_str!("scripts/upgrade-kubelet.bash");
 pub(crate) const UPLOAD: &str = include_str!("scripts/upload.bash");
 pub(crate) const VOLUMES: &str = include_str!("scripts/volumes.bash");

@@ -52,10 +52,10 @@ impl Site {
         }
     }
 
-    /// The servers that have the control plane now, first those whose API server listens.
+    /// The servers that have the control plane now, first those whose API server is ready.
     pub(crate) fn control_plane(&self) -> Vec<&Arc<Machine>> {
         let mut masters = Vec::from_iter(self.machines.iter().filter(|it| it.has_control_plane()));
-        masters.sort_by_key(|it| !it.found.is_listening);
+        masters.sort_by_key(|it| !it.found.is_serving);
         masters
     }
 

@@ -1,11 +1,12 @@
 //! The nodes of the clusters that the project makes, and what has to run in those for anything else to.
 
-use std::sync::Arc;
-
 use lodestate_model::{Key, Mode, json::text, servers::NetworkPlugin};
 use serde_json::Value;
 
-use super::report::{Health, NodeStatus};
+use super::{
+    applied::AppliedProject,
+    report::{Health, NodeStatus, ObjectStatus},
+};
 use crate::{
     kube::Resource,
     kubeadm::{MASTER_ROLE, Site, addons, files},
@@ -49,21 +50,25 @@ pub(super) fn status(key: &Key, entry: &Entry, live: &Value, health: Health) -> 
     }
 }
 
-/// What is to be said of the server `name`, beyond the health of its Node, if it `has_node`.
-pub(super) fn of_server(
-    sites: &[Arc<Site>],
-    name: &str,
-    has_node: bool,
-) -> Option<(Health, String)> {
-    let unchecked = || {
-        (
+/// What is to be said of the server `name`, beside its Node if it `has_node`.
+pub(super) fn login(project: &AppliedProject, name: &str, has_node: bool) -> Option<ObjectStatus> {
+    let error = project.sites.iter().find_map(|it| it.unreachable.get(name));
+    let (health, reason) = match error {
+        Some(error) => (Health::Degraded, project.reporter.mask(&error.to_string())),
+        None if has_node => return None,
+        None => (
             Health::Stopped,
             "it is no node, and is not checked".to_owned(),
-        )
+        ),
     };
-    let error = sites.iter().find_map(|it| it.unreachable.get(name));
-    let failure = error.map(|it| (Health::Degraded, it.to_string()));
-    failure.or_else(|| (!has_node).then(unchecked))
+    Some(ObjectStatus {
+        object: "Server".to_owned(),
+        health,
+        reason: Some(reason),
+        replicas: None,
+        images: Vec::new(),
+        pods: Vec::new(),
+    })
 }
 
 /// One for each master whose certificates are due.

@@ -233,7 +233,7 @@ impl Monitor {
         let mut instances = Vec::new();
         for (name, component) in known {
             let record = inventory.instances.get(name);
-            let (objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
+            let (mut objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
             // All that is left of it is among the kept objects.
             if objects.is_empty()
                 && applied.instances.get(name).is_none()
@@ -241,16 +241,11 @@ impl Monitor {
             {
                 continue;
             }
-            let mut status = instance(name, component, record, objects);
             let declared = applied.instances.get(name);
-            if declared.is_some_and(|it| it.server_output.is_some())
-                && let Some((health, reason)) =
-                    nodes::of_server(&applied.sites, name, !status.objects.is_empty())
-                && health >= status.health
-            {
-                status.health = health;
-                status.reason = Some(applied.reporter.mask(&reason));
+            if declared.is_some_and(|it| it.server_output.is_some()) {
+                objects.extend(nodes::login(applied, name, !objects.is_empty()));
             }
+            let mut status = instance(name, component, record, objects);
             expiries.extend(
                 record
                     .iter()

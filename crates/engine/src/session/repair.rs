@@ -43,11 +43,11 @@ pub(super) async fn prepare(
     let sites = evaluator.sources.sites.all();
     let down = sites.iter().filter(|it| it.exists() && it.inside.is_none());
     for site in down.filter(|it| scope.includes(&it.wanted.instance)) {
-        plan.add_procedure(servers::repair(site, destroy, &permits));
+        plan.add_procedure(servers::repair(site, instances, destroy, &permits));
     }
     plan.scope = scope;
     plan.inputs = source.files.digest();
-    if !plan.has_changes() {
+    if !plan.has_changes() && plan.refusals.is_empty() {
         return Ok(None);
     }
     let desired = Arc::new(pass.desired()?.into_nothing());

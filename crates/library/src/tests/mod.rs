@@ -6,6 +6,7 @@ mod object;
 mod policy;
 mod policy_property;
 mod script;
+mod servers;
 mod service;
 mod workload;
 

@@ -63,6 +63,8 @@ pub(super) async fn set_up(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
     if crew.site.has_node(machine) && machine.found.mark("ready").is_some() {
         return Ok(());
     }
+    // The run that made the cluster may have been killed before it could record its first master.
+    crew.write(&Record::object(machine)).await?;
     readiness::node(crew, machine).await?;
     crew.mark(machine, "ready", "").await
 }

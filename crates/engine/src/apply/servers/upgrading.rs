@@ -41,6 +41,7 @@ pub(super) async fn control_plane(
     let script = scripts::step(scripts::UPGRADE_CONTROL_PLANE)
         .with("version", settings.version)
         .with("is_first", is_first)
+        .with("begun", config::unfinished(from))
         .with("reconfigures", from["kubeadm"] != to["kubeadm"])
         .with(
             "ignored",
@@ -73,6 +74,13 @@ pub(super) async fn kubelet(
         upload(crew, machine, &["kubeadm", "kubelet", "kubectl"]).await?;
         // The new kubeadm may ask for another image of the pods' sandbox.
         joining::configure(crew, machine).await?;
+    }
+    if from["kubeadm"] != to["kubeadm"] {
+        let (leader, begun) = (crew.leader()?, config::unfinished(from));
+        crew.mark(machine, "kubelet", &begun.to_string()).await?;
+        let config = config::init(crew.wanted(), &leader, crew.settings().version);
+        let script = scripts::step(scripts::SHARE_KUBELET_CONFIG).with("config", config);
+        crew.run(&leader, &script).await?;
     }
     let script = scripts::step(scripts::UPGRADE_KUBELET).with("settings", to);
     crew.run(machine, &script).await?;

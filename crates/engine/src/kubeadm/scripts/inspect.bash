@@ -22,7 +22,6 @@ say disk "$(df --output=size -B1 "$disk" | tail -n 1)"
 say arrival "$(cut -d' ' -f3 <<<"$1")"
 ip -o -4 address | awk '{sub("/.*", "", $4); print "address", $4}'
 ip -o -4 route show scope link | awk '$3 != "cni0" {print "link", $1}'
-if (: </dev/tcp/127.0.0.1/6443) 2>/dev/null; then say listening yes; fi
 
 for path in /etc/kubernetes/{kubelet,admin}.conf /etc/kubernetes/manifests/* /var/lib/etcd/member \
   /etc/rancher/{k3s,rke2} /var/lib/rancher/{k3s,rke2}/agent /var/snap/microk8s /var/lib/k0s; do
@@ -43,7 +42,10 @@ for path in "$volumes"/*; do say volume "${path##*/}"; done
 
 cd /etc/kubernetes 2>/dev/null || exit 0
 [ ! -e pki/ca.crt ] || say authority "$(sha256sum <pki/ca.crt)"
-[ ! -e admin.conf ] || say admin "$(encoded admin.conf)"
+if [ -e admin.conf ]; then
+  say admin "$(encoded admin.conf)"
+  if kubectl --request-timeout 3s get --raw /readyz >/dev/null 2>&1; then say serving yes; fi
+fi
 for path in pki/*.crt pki/etcd/*.crt; do say certificate "$(encoded "$path")"; done
 for path in admin.conf controller-manager.conf scheduler.conf; do
   [ ! -e $path ] || sed -n 's/^ *client-certificate-data: /certificate /p' $path

@@ -42,11 +42,6 @@ retry() {
   "$@"
 }
 
-kubectl() {
-  command kubectl --kubeconfig /etc/kubernetes/admin.conf \
-    --server https://127.0.0.1:6443 --tls-server-name kubernetes "$@"
-}
-
 # Ends the containers of these names in kube-system, and the kubelet starts them again.
 restart_containers() {
   local name id

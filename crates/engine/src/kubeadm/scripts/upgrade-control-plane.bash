@@ -1,10 +1,14 @@
 # Brings this master's static pods to `version`, and to the settings in `config`.
 # `running_config` is the same for the version that the cluster has so far.
 printf %s "$config" >"$scratch/config.yaml"
+kubeadm config validate --config "$scratch/config.yaml"
+mark control-plane "$begun"
 if [ "$reconfigures" = true ]; then
   # kubeadm renews a certificate with the names that it has, and makes a missing one anew.
-  rm -f /etc/kubernetes/pki/apiserver.{crt,key}
-  kubeadm init phase certs apiserver --config "$scratch/config.yaml"
+  cp /etc/kubernetes/pki/ca.{crt,key} "$scratch"
+  sed "/^kind: ClusterConfiguration$/a certificatesDir: $scratch" "$scratch/config.yaml" >"$scratch/aside.yaml"
+  kubeadm init phase certs apiserver --config "$scratch/aside.yaml"
+  mv "$scratch"/apiserver.{crt,key} /etc/kubernetes/pki
 fi
 flags=(--patches "$home/patches" ${ignored:+--ignore-preflight-errors "$ignored"})
 if [ "$is_first" = true ]; then

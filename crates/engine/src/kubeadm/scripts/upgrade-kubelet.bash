@@ -1,4 +1,11 @@
 # Gives the kubelet the cluster's settings, and starts it anew.
 retry kubeadm upgrade node phase kubelet-config --patches "$home/patches"
 systemctl restart kubelet
+# Its Node would stay ready for most of a minute without it, and the run would go on to the next.
+process() { systemctl show --property MainPID --value kubelet; }
+started=$(process)
+sleep 8
+if [ "$started" = 0 ] || [ "$(process)" != "$started" ]; then
+  fail "error: the kubelet does not keep running: $(journalctl --identifier kubelet --lines 1 --output cat)"
+fi
 mark kubelet "$settings"

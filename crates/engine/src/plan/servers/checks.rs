@@ -1,5 +1,7 @@
 //! Why a cluster cannot be made or changed as it is described. All of it is found before any change.
 
+use std::sync::Arc;
+
 use lodestate_model::{json::entries, servers::NetworkPlugin};
 
 use super::membership::Turnover;
@@ -19,6 +21,13 @@ const MEMORY_MIB: u64 = 1700;
 pub(super) fn all(site: &Site, turnover: &Turnover, permits: &Permits) -> Vec<Error> {
     let mut refusals = Vec::from_iter(lost_cluster(site, permits));
     refusals.extend(fixed_settings(site));
+    let name = &site.wanted.instance;
+    let way_on = Hint::Accept {
+        instance: name.clone(),
+        what: "its reset",
+    };
+    let unpermitted = strangers(site).filter(|_| !permits.replace.allows(name));
+    refusals.extend(unpermitted.map(|it| it.hint(way_on.clone())));
     for (machine, _) in &turnover.newcomers {
         let fault = unsupported(site, machine).or_else(|| misplaced(site, machine));
         let about = format!("the server `{}`", machine.server.name);
@@ -71,6 +80,21 @@ fn lost_cluster(site: &Site, permits: &Permits) -> Option<Error> {
         instance: name.clone(),
         what: "a new, empty cluster",
     }))
+}
+
+/// One for each server that is a node of a copy of this project, or of an earlier cluster of it.
+pub(super) fn strangers(site: &Site) -> impl Iterator<Item = Error> {
+    let own = site.control_plane().first().map(|it| &it.found.authority);
+    let is_stranger = move |it: &&Arc<Machine>| {
+        it.found.stage() == Stage::Member && own.is_some_and(|own| *own != it.found.authority)
+    };
+    site.machines.iter().filter(is_stranger).map(|it| {
+        let message = format!(
+            "the server `{}` is part of another cluster that has this one's name. Take it out of `workers`",
+            it.server.name
+        );
+        Error::of(Code::NotOwned, message)
+    })
 }
 
 fn fixed_settings(site: &Site) -> Option<Error> {

@@ -7,7 +7,9 @@ use super::{
     storage,
 };
 use crate::{
-    error::Result,
+    code::Code,
+    error::{Error, Result},
+    evaluate::Instances,
     hint::Hint,
     kinds,
     kube::{Resource, Selection},
@@ -28,22 +30,41 @@ pub(super) async fn decide(
 ) -> Result<()> {
     let site = &procedure.site.clone();
     let erases = context.permits.delete_data.allows(&site.wanted.instance);
+    // With no control plane there is no state to go by, but the workers may still have their data.
+    if !site.exists() {
+        reset_unseen(procedure, &context.desired.instances, erases);
+        return Ok(());
+    }
     let reason = match kept_by_project(site, context, plan) {
         None if site.inside.is_some() => kept_by_others(site, context, plan, erases).await?,
         reason => reason,
     };
     match reason {
-        Some((why, hint)) if site.exists() => {
+        Some((why, hint)) => {
             storage::reclaim(procedure, context, plan);
             procedure.at_the_end([Step::of_cluster(site, Task::Keep(why, hint))]);
         }
-        _ => reset_all(procedure, erases),
+        None => reset_all(procedure, erases),
     }
     Ok(())
 }
 
+/// For a cluster that cannot be asked what it holds, so that any instance may have something in it.
+pub(super) fn reset_unseen(procedure: &mut Procedure, instances: &Instances, erases: bool) {
+    reset_all(procedure, erases);
+    let protected = instances.iter().find(|it| it.settings.protect);
+    if let Some(instance) = protected.filter(|_| !procedure.after.is_empty()) {
+        let message = format!(
+            "`{}` is protected, and may be lost with the servers of `{}`, which cannot be asked: take `protect` off it first",
+            instance.name, procedure.site.wanted.instance
+        );
+        procedure.after.clear();
+        procedure.refusals.push(Error::of(Code::HoldsData, message));
+    }
+}
+
 /// The masters go last, so the next destroy still finds the cluster if this one is cut off.
-pub(super) fn reset_all(procedure: &mut Procedure, erases: bool) {
+fn reset_all(procedure: &mut Procedure, erases: bool) {
     let site = &procedure.site.clone();
     let formers = site.formers.iter().flat_map(|it| &it.machine);
     let formers = formers.filter(|it| {

@@ -232,6 +232,21 @@ fn refusal(site: &Site, former: &Former, leaving: &Leaving, permits: &Permits) -
         );
         return Some(Error::of(Code::InvalidProject, message));
     }
+    let is_other_master = |it: &Arc<Machine>| {
+        it.role == Role::Master
+            && !former
+                .machine
+                .as_ref()
+                .is_ok_and(|own| Arc::ptr_eq(own, it))
+    };
+    if leaving.member.is_some() && !site.machines.iter().any(is_other_master) {
+        let message = format!(
+            "the only master, {node} at {}, cannot join anew under another `hostname` or `address`. Set them \
+             back, or first add another master",
+            former.record.address
+        );
+        return Some(Error::of(Code::InvalidProject, message));
+    }
     let first = leaving
         .lost
         .first()

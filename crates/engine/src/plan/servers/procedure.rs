@@ -13,6 +13,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
+    evaluate::Instances,
     kinds::{Readiness, assess},
     kubeadm::{CORDONED, MASTER_ROLE, Machine, Role, Site, addons, files::Files},
     options::{Permits, is_within},
@@ -53,6 +54,7 @@ pub(in crate::plan) async fn decide(
             .refusals
             .extend(site.unreachable.values().map(checks::unreachable));
     } else if plan.scope.destroy {
+        procedure.refusals.extend(checks::strangers(site));
         dismantling::decide(&mut procedure, context, plan).await?;
     } else {
         converge(&mut procedure, context, plan)?;
@@ -65,11 +67,17 @@ pub(in crate::plan) async fn decide(
 }
 
 /// What can be done about `site` while its API server is down.
-pub(crate) fn repair(site: &Arc<Site>, destroy: bool, permits: &Permits) -> Procedure {
+pub(crate) fn repair(
+    site: &Arc<Site>,
+    instances: &Instances,
+    destroy: bool,
+    permits: &Permits,
+) -> Procedure {
     let mut procedure = Procedure::new(site);
     let instance = &site.wanted.instance;
     if destroy && permits.delete_data.allows(instance) && site.unreachable.is_empty() {
-        dismantling::reset_all(&mut procedure, true);
+        procedure.refusals.extend(checks::strangers(site));
+        dismantling::reset_unseen(&mut procedure, instances, true);
         procedure.warnings.push(format!(
             "the API server of `{instance}` is down, so it is not known what the cluster holds, or what else its state records"
         ));
