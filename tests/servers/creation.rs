@@ -43,7 +43,7 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     let applied = scene.run(&["apply", "--yes", "--debug"]).ok();
     applied.says("back: ready");
     applied.says(&format!("http://{}:30080", two.address));
-    scene.project.assert_no_changes();
+    scene.apply().says("No changes");
     assert_serves(one, "front");
     assert_serves(two, "front");
     for (from, to) in [("front", "back"), ("back", "front")] {

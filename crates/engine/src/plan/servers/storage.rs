@@ -69,7 +69,7 @@ fn new_claims(site: &Site, plan: &Plan) -> usize {
             return usize::from(decision.action != Some(Action::Update) && is_local(body));
         }
         let replicas = |it: &Value| it["spec"]["replicas"].as_u64().unwrap_or(1) as usize;
-        let more = replicas(body).saturating_sub(decision.live().map_or(0, |it| replicas(it)));
+        let more = replicas(body).saturating_sub(decision.live().map_or(0, replicas));
         more * items(&body["spec"]["volumeClaimTemplates"])
             .iter()
             .filter(|it| is_local(it))
