@@ -96,7 +96,7 @@ fn read(folder: &Path, module: &Module, files: &mut BTreeMap<Module, Paths>) {
         }
         if path.is_dir() {
             read(&path, &module, files);
-        } else {
+        } else if path.extension().is_some_and(|it| it == "rs") {
             let file = syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap();
             files.entry(module).or_default().visit_file(&file);
         }

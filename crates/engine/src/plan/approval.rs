@@ -20,7 +20,7 @@ use super::{
     hooks::HookRun,
     operations::{Operation, Plan},
     removal::Removal,
-    servers,
+    steps,
     terms::{Digester, Terms, WriteTerms},
     values::ValueOperation,
 };
@@ -73,7 +73,7 @@ impl Approval {
                 Ok(())
             }
             Operation::Step(fresh) => Err(beyond(
-                servers::describe(fresh).object,
+                steps::describe(fresh).object,
                 "it now takes this step",
             )),
             Operation::Write(fresh) => self.write(fresh),

@@ -26,6 +26,7 @@ mod rollback;
 mod scope;
 pub(crate) mod servers;
 mod serving;
+pub(crate) mod steps;
 mod succession;
 mod takeover;
 pub(crate) mod terms;

@@ -14,7 +14,7 @@ use super::{
     records::RecordOperation,
     removal::Removal,
     scope::Scope,
-    servers::{Procedure, Step},
+    steps::{Procedure, Step},
     takeover::Takeover,
     values::ValueOperation,
 };

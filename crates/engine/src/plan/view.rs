@@ -8,7 +8,7 @@ use super::{
     decision::{Decision, Writes},
     diff,
     operations::{Operation, Plan},
-    servers::{self, Step},
+    steps::{self, Step},
     takeover::Takeover,
     values::SECRETS,
     vars,
@@ -355,7 +355,7 @@ impl Viewer<'_> {
     }
 
     fn of_step(&self, step: &Step, with_fields: bool) -> Change {
-        let mut words = servers::describe(step);
+        let mut words = steps::describe(step);
         words.fields.retain(|_| with_fields);
         let key = Key {
             target: step.cluster.clone(),

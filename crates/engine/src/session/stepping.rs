@@ -6,7 +6,7 @@ use super::{open::Setup, planning::Planned, recording::Recording};
 use crate::{
     apply::servers::{self, ServerLock, When},
     error::Result,
-    plan::servers::{Procedure, Task},
+    plan::steps::{Procedure, Task},
     report::Report,
     state::{Journal, Lease},
 };

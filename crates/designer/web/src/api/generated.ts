@@ -59,7 +59,7 @@ form: Form, };
  * What sort of failure an error is. Its name in JSON never changes, whatever becomes of
  * the message. `docs/reference/errors.md` lists them.
  */
-export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "cannot-mask" | "no-environment" | "var-omitted" | "no-revision" | "invalid-plan" | "interrupted" | "failed";
+export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "cannot-mask" | "no-environment" | "var-omitted" | "no-revision" | "invalid-plan" | "server-unreachable" | "server" | "interrupted" | "failed";
 
 /**
  * A unit or a composite, without its schema, which is large and is fetched when a form needs it.

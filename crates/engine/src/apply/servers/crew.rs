@@ -24,7 +24,7 @@ use crate::{
     kube::{Api, ApiError, Fence, Resource, Write, config, fields::MANAGER},
     kubeadm::{Inspection, Machine, Site, admin_kubeconfig, programs::Program, scripts},
     memo::Memo,
-    plan::servers::{Procedure, Step, Task},
+    plan::steps::{Procedure, Step, Task},
     ssh::Script,
 };
 

@@ -10,7 +10,7 @@ use crate::{
     kinds::pods,
     kube::{Api, Resource, Selection},
     kubeadm::{CORDONED, Machine, Record, scripts, volumes::Volume},
-    plan::servers::{Disks, Leaving, Step, Task},
+    plan::steps::{Disks, Leaving, Step, Task},
 };
 
 pub(super) async fn leave(crew: &Crew<'_>, step: &Step, how: &Leaving) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::{
     event::Event,
     plan::{
         Operation,
-        servers::{Procedure, Step, Task, describe},
+        steps::{Procedure, Step, Task, describe},
     },
     report::{Outcome, Report},
 };

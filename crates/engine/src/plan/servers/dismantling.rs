@@ -2,10 +2,7 @@
 
 use lodestate_model::json::text;
 
-use super::{
-    step::{Disks, Procedure, Step, Task},
-    storage,
-};
+use super::storage;
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -15,7 +12,11 @@ use crate::{
     kube::{Resource, Selection},
     kubeadm::{Role, Site},
     owner,
-    plan::{context::Context, operations::Plan},
+    plan::{
+        context::Context,
+        operations::Plan,
+        steps::{Disks, Procedure, Step, Task},
+    },
     report::Action,
     state,
 };

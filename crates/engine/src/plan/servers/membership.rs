@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::step::{Disks, Leaving, Procedure, Step, Task};
 use crate::{
     code::Code,
     error::Error,
@@ -16,6 +15,7 @@ use crate::{
         volumes::Volume,
     },
     options::Permits,
+    plan::steps::{Disks, Leaving, Procedure, Step, Task},
 };
 
 #[derive(Default)]

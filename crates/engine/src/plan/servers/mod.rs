@@ -5,13 +5,9 @@ mod checks;
 mod dismantling;
 mod membership;
 mod procedure;
-mod step;
 mod storage;
 mod upgrades;
-mod view;
 
 pub(crate) use membership::peers;
 pub(super) use procedure::decide;
 pub(crate) use procedure::repair;
-pub(crate) use step::{Disks, Leaving, Procedure, Step, Task};
-pub(crate) use view::describe;

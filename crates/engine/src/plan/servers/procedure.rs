@@ -7,7 +7,6 @@ use lodestate_model::{Key, json::items, servers::NetworkPlugin};
 use super::{
     checks, dismantling,
     membership::{self, Turnover},
-    step::{Procedure, Step, Task},
     storage, upgrades,
 };
 use crate::{
@@ -17,7 +16,11 @@ use crate::{
     kinds::{Readiness, assess},
     kubeadm::{CORDONED, MASTER_ROLE, Machine, Role, Site, addons, files::Files},
     options::{Permits, is_within},
-    plan::{context::Context, operations::Plan},
+    plan::{
+        context::Context,
+        operations::Plan,
+        steps::{Procedure, Step, Task},
+    },
 };
 
 /// What `plan`, whose objects have been decided, does to the servers of `site`.

@@ -5,17 +5,18 @@ use std::collections::HashSet;
 use lodestate_model::{Key, json::items};
 use serde_json::Value;
 
-use super::{
-    membership::Turnover,
-    step::{Procedure, Step, Task},
-};
+use super::membership::Turnover;
 use crate::{
     kinds,
     kubeadm::{
         Role, Site,
         volumes::{CLASS, Volume},
     },
-    plan::{context::Context, operations::Plan},
+    plan::{
+        context::Context,
+        operations::Plan,
+        steps::{Procedure, Step, Task},
+    },
     report::Action,
 };
 

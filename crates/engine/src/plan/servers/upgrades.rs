@@ -5,11 +5,11 @@ use std::sync::Arc;
 use lodestate_model::servers::Version;
 use serde_json::Value;
 
-use super::step::{Procedure, Step, Task};
 use crate::{
     code::Code,
     error::Error,
     kubeadm::{Machine, Role, Site, config},
+    plan::steps::{Procedure, Step, Task},
 };
 
 /// Kubernetes 1.34 brings etcd 3.6. Before this release of 3.5, removed members can come back in that upgrade.

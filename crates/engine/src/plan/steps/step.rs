@@ -104,7 +104,7 @@ pub(crate) enum Disks {
 }
 
 impl Step {
-    pub(super) fn on(site: &Site, machine: &Arc<Machine>, task: Task) -> Self {
+    pub(in crate::plan) fn on(site: &Site, machine: &Arc<Machine>, task: Task) -> Self {
         Self {
             instance: machine.server.name.clone(),
             cluster: site.id.clone(),
@@ -114,7 +114,7 @@ impl Step {
         }
     }
 
-    pub(super) fn of_cluster(site: &Site, task: Task) -> Self {
+    pub(in crate::plan) fn of_cluster(site: &Site, task: Task) -> Self {
         Self {
             instance: site.wanted.instance.clone(),
             cluster: site.id.clone(),
@@ -130,7 +130,7 @@ impl Step {
 }
 
 impl Procedure {
-    pub(super) fn new(site: &Arc<Site>) -> Self {
+    pub(in crate::plan) fn new(site: &Arc<Site>) -> Self {
         Self {
             site: site.clone(),
             before: Vec::new(),
@@ -145,18 +145,18 @@ impl Procedure {
     }
 
     /// Adds `steps` that are taken together, before any object is written.
-    pub(super) fn together(&mut self, steps: impl IntoIterator<Item = Step>) {
+    pub(in crate::plan) fn together(&mut self, steps: impl IntoIterator<Item = Step>) {
         let stage = Vec::from_iter(steps);
         self.before.extend((!stage.is_empty()).then_some(stage));
     }
 
     /// The same for `steps` that are taken one after another.
-    pub(super) fn in_turn(&mut self, steps: impl IntoIterator<Item = Step>) {
+    pub(in crate::plan) fn in_turn(&mut self, steps: impl IntoIterator<Item = Step>) {
         self.before.extend(steps.into_iter().map(|it| vec![it]));
     }
 
     /// Adds `steps` that are taken together, after all objects.
-    pub(super) fn at_the_end(&mut self, steps: impl IntoIterator<Item = Step>) {
+    pub(in crate::plan) fn at_the_end(&mut self, steps: impl IntoIterator<Item = Step>) {
         let stage = Vec::from_iter(steps);
         self.after.extend((!stage.is_empty()).then_some(stage));
     }
