@@ -1,8 +1,36 @@
 //! From bare servers to a workload that answers, and back.
 
+use std::process::Command;
+
+use lodestate_testkit::{NEWER, run, supplies};
 use serde_json::json;
 
 use crate::scene::{Scene, assert_bare, assert_serves};
+
+/// Has the programs come from their usual URLs, by way of a mirror that is laid out as those sites are.
+fn publish_programs(scene: &Scene) {
+    const LAY_OUT: &str = r#"
+        kubernetes=mirror/dl.k8s.io/release/v$2/bin/linux/amd64
+        cni=mirror/github.com/containernetworking/plugins/releases/download/v1.7.1
+        mkdir -p $kubernetes $cni
+        for name in kubeadm kubectl kubelet; do
+          cp "$1/$name" $kubernetes
+          printf %.64s "$(sha256sum <"$1/$name")" >$kubernetes/$name.sha256
+        done
+        cd $cni
+        archive=cni-plugins-linux-amd64-v1.7.1.tgz
+        tar -chzf $archive -C "$1/../common" ./bridge ./host-local ./loopback ./portmap
+        sha256sum $archive >$archive.sha256"#;
+    let root = scene.project.root();
+    let mut command = Command::new("sh");
+    command.args(["-ec", LAY_OUT, "sh"]).current_dir(root);
+    run(command.arg(supplies(NEWER).unwrap()).arg(NEWER)).ok();
+    scene
+        .project
+        .set_env("LODESTATE_MIRROR", root.join("mirror"));
+    scene.project.set_env("LODESTATE_CACHE", root.join("cache"));
+    scene.set("cluster.args.programs", json!(null));
+}
 
 #[test]
 fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
@@ -10,6 +38,7 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     let [one, two] = &scene.servers[..] else {
         unreachable!()
     };
+    publish_programs(&scene);
     // The default route is on the other network.
     scene.set("one.args.address", json!(one.private_address));
     scene.set("two.args.address", json!(two.private_address));
@@ -44,6 +73,8 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
     applied.says("back: ready");
     applied.says(&format!("http://{}:30080", two.address));
     scene.apply().says("No changes");
+    let pins = scene.project.read("lodestate.lock");
+    assert!(pins.contains(&two.read("sha256sum /usr/local/bin/kubelet | cut -c-64")));
     assert_serves(one, "front");
     assert_serves(two, "front");
     for (from, to) in [("front", "back"), ("back", "front")] {
@@ -70,10 +101,9 @@ fn one_apply_takes_two_bare_servers_to_workloads_that_answer_across_nodes() {
         .says(&format!("via {} dev eth1", two.private_address));
 
     // sudo logs every command line that it is given.
-    let token = one.kubectl(
-        "--namespace kube-system get secrets --field-selector type=bootstrap.kubernetes.io/token \
-         --sort-by .metadata.creationTimestamp -o jsonpath='{.items[-1].data.token-secret}' | base64 -d",
-    );
+    // The token has been revoked, by its id. It was that, a dot and its secret.
+    let (_, revoked) = applied.stderr.split_once("/bootstrap-token-").unwrap();
+    let token = format!("{}.", &revoked[..6]);
     let key =
         one.read("sed -n 's/.*client-key-data: //p' /etc/kubernetes/admin.conf | cut -c100-140");
     for secret in [token, key] {

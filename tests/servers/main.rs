@@ -18,6 +18,8 @@ mod logins;
 #[cfg(feature = "slow-tests")]
 mod membership;
 mod refusals;
+#[cfg(feature = "slow-tests")]
+mod releases;
 mod scene;
 #[cfg(feature = "slow-tests")]
 mod upgrades;
