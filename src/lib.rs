@@ -93,7 +93,7 @@ pub use lodestate_library as library;
 pub use lodestate_model::{
     Context, EntityType, Error, Expiry, Fact, FilePath, ImplRef, Key, Meta, Mode, Native, NoInputs,
     Object, Question, Registry, Rehearsal, Rehearsed, Result, SecretText, Surface, Target,
-    Terminal, Unit, entity,
+    Terminal, Unit, entity, files::File,
 };
 
 /// Helm charts. A test gives [`Rehearsal::answer`] a `Release` for each `Render`.

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 8] = [
     &["kube", "ssh"],
     &["kinds", "dns"],
     &["state", "inputs", "targets", "diagnose"],
-    &["helm", "kubeadm"],
+    &["helm", "kubeadm", "kustomize"],
     &["evaluate"],
     &["plan"],
     &["apply", "monitor"],

@@ -35,6 +35,7 @@ mod library;
 mod log_masking;
 mod manifests;
 mod masking;
+mod moving;
 mod operations;
 mod orphans;
 mod ownership;

@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
 };
 
-const SOPS_VALUE: &str = "ENC[AES256_GCM,data:";
+pub(crate) const SOPS_VALUE: &str = "ENC[AES256_GCM,data:";
 /// How each tool's ciphertext starts.
 const STARTS: &[(&str, &str)] = &[
     (SOPS_VALUE, "SOPS"),
@@ -70,11 +70,16 @@ fn find(value: &Value) -> Option<(String, &'static str)> {
 }
 
 fn refusal(subject: &str, tool: &str) -> Error {
+    let way_on = match tool {
+        "SOPS" => {
+            "name the whole file as sops has written it, for a secret with `{sops: FILE, key: PATH}`"
+        }
+        _ => "decrypt it first, or keep the value with `lodestate secret set`",
+    };
     Error::of(
         Code::SecretUnavailable,
         format!(
-            "{subject} is encrypted with {tool}, and would be deployed as ciphertext: decrypt it first, \
-             or keep the value with `lodestate secret set`"
+            "{subject} is encrypted with {tool}, and would be deployed as ciphertext: {way_on}"
         ),
     )
 }

@@ -31,6 +31,7 @@ mod inputs;
 mod kinds;
 mod kube;
 mod kubeadm;
+mod kustomize;
 mod log_mask;
 mod memo;
 mod monitor;
@@ -39,6 +40,8 @@ mod options;
 mod origin;
 mod owner;
 mod plan;
+mod private_folder;
+mod process;
 mod provenance;
 mod provider;
 mod report;
@@ -70,6 +73,6 @@ pub use report::{
 };
 pub use revision::{Command, Revision, RevisionDetails, RunOutcome};
 pub use session::{
-    Approve, Back, Listed, Loader, Planned, Review, SavedPlan, Session, list, loader,
+    Approve, Back, Listed, Loader, Planned, Review, SavedPlan, Session, helm_release, list, loader,
 };
 pub use ssh::Shell;

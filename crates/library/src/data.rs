@@ -107,8 +107,11 @@ pub(crate) fn derive(
     written: &Content,
 ) -> Result<Volume> {
     let is_secret = slot.resource().kind == Kind::SECRET.name;
-    let fields =
-        |content: &Content| json!({if is_secret { "stringData" } else { "data" }: content.text});
+    let [text, binary] = match is_secret {
+        true => ["stringData", "data"],
+        false => ["data", "binaryData"],
+    };
+    let fields = |content: &Content| lean(json!({text: content.text, binary: content.binary}));
     let resource = Resource {
         checksum: Some(checksum(cx, slot, &fields(written), is_secret)?),
         ..slot.declare(cx, fields(content))?

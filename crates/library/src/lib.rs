@@ -12,10 +12,12 @@ mod cluster;
 mod components;
 mod data;
 mod dns;
+mod files;
 mod helm;
 mod native;
 mod object;
 mod policy;
+mod registry;
 mod script;
 mod selector;
 mod service;
@@ -31,6 +33,7 @@ pub use claim::{Claim, ClaimArgs, ClaimDetails};
 pub use cluster::{ApiAccess, Cluster, DnsServer, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
 pub use dns::{Dns01Solver, DnsName, DnsProvider, RecordSet, RecordWriter, Records};
+pub use files::FileSource;
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
 #[doc(no_inline)]
 pub use indexmap::IndexMap;
@@ -51,14 +54,15 @@ pub use policy::{
     EgressRule, IngressRule, NetworkPolicy, Peer, PolicyArgs, PolicyPort, PolicyTranslator,
     PortRange, Rule,
 };
+pub use registry::ImageRegistry;
 pub use script::{Distribution, Script, ScriptEnvironment};
 pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
-    BeforeRollout, Container, CronJob, DaemonSet, Deployment, EnvironmentSource, ExposableWorkload,
-    Job, NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable, VariableSource,
-    Volume, VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
+    BeforeRollout, Container, CronJob, DaemonSet, Deployment, EnvFile, EnvironmentSource,
+    ExposableWorkload, Job, NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable,
+    VariableSource, Volume, VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
 };
 
 /// What tells one kind's [`Handle`] from another's.
@@ -81,10 +85,12 @@ pub fn registry() -> Registry {
         .add::<components::EndpointUnit<Endpoint>>()
         .add::<components::EndpointUnit<L4Endpoint>>()
         .add::<components::EndpointUnit<L7Endpoint>>()
+        .add::<components::Kustomization>()
         .add::<components::Manifests>()
         .add::<components::NamespaceUnit>()
         .add::<components::SecretUnit>()
         .add::<policy::PolicyUnit>()
+        .add::<registry::RegistryUnit>()
         .add::<script::ScriptUnit>()
         .add::<service::ServiceUnit>()
         .add::<workload::WorkloadUnit>();

@@ -40,6 +40,11 @@ pub trait Observer {
         None
     }
 
+    /// The paths in the instance's outputs that the project refers to.
+    fn referenced(&self) -> &[Vec<Value>] {
+        &[]
+    }
+
     /// The time at which the run began.
     fn now(&self) -> Timestamp;
 
@@ -215,6 +220,12 @@ impl<'a> Context<'a> {
         let content = self.observer.content(key)?;
         self.evaluation.provisional |= content == later::TEXT;
         Some(content)
+    }
+
+    /// The paths in this instance's outputs that the project refers to. A step is a key or an index.
+    #[doc(hidden)]
+    pub fn referenced(&self) -> &'a [Vec<Value>] {
+        self.observer.referenced()
     }
 
     /// The versions of a kind that the cluster serves, or will once this project is

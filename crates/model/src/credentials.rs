@@ -55,8 +55,52 @@ pub fn is_name(name: &str) -> bool {
                 .is_some_and(|last| LAST_WORDS.contains(&last.as_str())))
 }
 
+/// Whether a field or variable of this name may hold one. This errs the other way than
+/// [`is_name`], for where a miss would write a credential into a file.
+pub(crate) fn may_be_name(name: &str) -> bool {
+    const TELLING: &[&str] = &[
+        "passphrase",
+        "passwd",
+        "password",
+        "passwords",
+        "secret",
+        "token",
+    ];
+    const LAST: &[&str] = &[
+        "cookie", "dsn", "key", "keys", "pepper", "salt", "salts", "webhook",
+    ];
+    const ABOUT_ONE: &[&str] = &[
+        "dir",
+        "duration",
+        "enabled",
+        "endpoint",
+        "expiration",
+        "expiry",
+        "file",
+        "header",
+        "id",
+        "length",
+        "lifetime",
+        "method",
+        "name",
+        "path",
+        "policy",
+        "ref",
+        "timeout",
+        "ttl",
+        "type",
+        "uri",
+        "url",
+    ];
+    let words = words(name);
+    let has = |list: &[&str]| words.iter().any(|it| list.contains(&it.as_str()));
+    let ends_in = |list: &[&str]| words.last().is_some_and(|it| list.contains(&it.as_str()));
+    let is_suspect = (has(TELLING) && !ends_in(ABOUT_ONE)) || (words.len() > 1 && ends_in(LAST));
+    is_name(name) || (is_suspect && !has(REFERRING_WORDS) && !has(&["public", "topology"]))
+}
+
 /// The lower-case words of `dbPassword`, `DB_PASSWORD` or `db.password`.
-fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut previous = '_';
     for letter in name.chars() {

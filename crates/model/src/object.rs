@@ -132,12 +132,15 @@ pub struct Object {
     /// What the library knows about an object that it has built.
     #[doc(hidden)]
     pub role: Option<Role>,
+    /// The files from disk that it holds, which a plan lists.
+    #[doc(hidden)]
+    pub files: Vec<String>,
 }
 
 /// How the engine treats one of the library's own objects.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
-    /// A workload's ConfigMap or Secret. Its name is this stem and a digest of its content.
+    /// A workload's ConfigMap or Secret, or a generated one of Kustomize. Its name is this stem and a digest of its content.
     Content(String),
     /// The patch by which an instance's routes use a Gateway: its [`crate::listeners`] marks, and
     /// the listeners that follow from those alone.
@@ -171,6 +174,7 @@ impl Object {
             default_namespace: None,
             hook: None,
             role: None,
+            files: Vec::new(),
         }
     }
 

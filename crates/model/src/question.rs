@@ -161,6 +161,9 @@ pub struct Document {
     pub origin: String,
     /// Its content.
     pub value: Value,
+    /// The values in it that were encrypted, and that stand outside a Secret's data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
 }
 
 impl Question for Documents {

@@ -1,6 +1,11 @@
 //! Calling units with no cluster, for tests.
 
-use std::{any::TypeId, cell::RefCell, collections::HashMap, sync::Arc};
+use std::{
+    any::TypeId,
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -8,7 +13,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Context, Error, Evaluation, Exchange, Fact, Identity, Masker, Mode, Object, Observer, Question,
-    Registry, Remembered, Result, SecretScope, SecretText, Summary, Surface, later,
+    Registry, Remembered, Result, SecretScope, SecretText, Summary, Surface,
+    files::{File, ReadFiles},
+    later,
     question::{Connect, Connected, Get, List, Listed, Versions},
 };
 
@@ -46,6 +53,8 @@ pub struct Rehearsal {
     now: Timestamp,
     answers: HashMap<&'static str, Answerer>,
     live: Vec<Value>,
+    /// By their absolute paths.
+    files: BTreeMap<String, Vec<u8>>,
     exchange: Exchange,
     /// By instance and name.
     memory: RefCell<HashMap<(Option<String>, String), Value>>,
@@ -61,6 +70,7 @@ impl Rehearsal {
             now: Timestamp::constant(1_893_456_000, 0),
             answers: HashMap::new(),
             live: Vec::new(),
+            files: BTreeMap::new(),
             exchange: Exchange::default(),
             memory: RefCell::default(),
             masker: Masker::default(),
@@ -89,6 +99,12 @@ impl Rehearsal {
     pub fn live(&mut self, object: Value) -> &mut Self {
         self.live.retain(|other| !same(other, &object));
         self.live.push(object);
+        self
+    }
+
+    /// Puts a file on the disk, at an absolute path.
+    pub fn file(&mut self, path: &str, content: impl Into<Vec<u8>>) -> &mut Self {
+        self.files.insert(path.to_owned(), content.into());
         self
     }
 
@@ -160,6 +176,19 @@ impl Rehearsal {
         }
     }
 
+    fn read(&self, path: &str) -> Result<Vec<File>, String> {
+        let file = |(own, content): (&String, &Vec<u8>)| {
+            let rest = own.strip_prefix(path)?;
+            let name = rest.strip_prefix('/').or(rest.is_empty().then_some(""))?;
+            Some(File::new(name, content.clone()))
+        };
+        let found = Vec::from_iter(self.files.iter().filter_map(file));
+        match found.is_empty() {
+            true => Err(format!("{path} does not exist")),
+            false => Ok(found),
+        }
+    }
+
     fn list(&self, question: &Value) -> Listed {
         let namespace = &question["namespace"];
         let wanted = |object: &&Value| {
@@ -195,6 +224,7 @@ impl Observer for Rehearsal {
                     .find(|object| same(object, &question["object"]))
             ),
             (None, List::TOPIC) => json!(self.list(question)),
+            (None, ReadFiles::TOPIC) => json!(self.read(question["path"].as_str()?)),
             (None, Versions::TOPIC) => Value::Null,
             (None, Connect::TOPIC) => {
                 let name = question["instance"].as_str()?;

@@ -62,11 +62,11 @@ pub enum Error {
     Platform,
 
     #[error(
-        "no helm 3 or 4 is on PATH, and no package of it is pinned for {} on {}; install Helm",
-        std::env::consts::OS,
-        std::env::consts::ARCH
+        "no {0} is on PATH, and no package of it is pinned for {os} on {arch}; install it",
+        os = std::env::consts::OS,
+        arch = std::env::consts::ARCH
     )]
-    NoHelm,
+    NoProgram(&'static str),
 
     #[error("cannot make the sandbox's keys: {0}")]
     Keys(String),

@@ -10,24 +10,24 @@
 mod download;
 mod error;
 mod files;
-mod helm;
 mod launch;
 mod package;
 mod pki;
 mod plane;
 mod process;
+mod tools;
 
 pub use download::{Download, Progress, download, existing, http_builder};
 pub use error::{Error, Result};
 pub use files::cache_dir;
-pub use helm::helm;
 pub use plane::{ControlPlane, down, list, up};
+pub use tools::{helm, kustomize, sops};
 
 /// What the test kit builds its clusters from.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::launch::{Access, Launch, SERVICE_NETWORK};
-    pub use crate::package::{ETCD, HELM, KUBERNETES_SERVER, Package};
+    pub use crate::package::{ETCD, HELM, KUBERNETES_SERVER, KUSTOMIZE, Package, SOPS};
     pub use crate::pki::{Identity, certificates};
     pub use crate::process::{Process, stop_all};
 }

@@ -35,6 +35,20 @@ pub const HELM: Package = Package {
     programs: &["bin/helm"],
 };
 
+/// Kustomize, likewise.
+pub const KUSTOMIZE: Package = Package {
+    file: "kustomize-5.8.1-ha8f183a_0.conda",
+    sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+    programs: &["bin/kustomize"],
+};
+
+/// SOPS, likewise.
+pub const SOPS: Package = Package {
+    file: "go-sops-3.13.1-hfc2019e_1.conda",
+    sha256: "598feb84ead805c0e51c23eda80f109448a697752a54e98972ed2d0200d3e2a9",
+    programs: &["bin/sops"],
+};
+
 /// A linux-64 package whose programs need no other package.
 #[derive(Debug, Clone, Copy)]
 pub struct Package {

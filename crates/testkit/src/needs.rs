@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use lodestate_sandbox::Progress;
-use lodestate_sandbox::internal::{HELM, KUBERNETES_SERVER, Package};
+use lodestate_sandbox::internal::{HELM, KUBERNETES_SERVER, KUSTOMIZE, Package, SOPS};
 
 use crate::wait::RUNTIME;
 
@@ -23,8 +23,10 @@ pub(crate) const KUBERNETES_NODE: Package = Package {
     programs: &["bin/kubeadm", "bin/kubelet", "bin/kube-proxy"],
 };
 
-const PACKAGES: [Package; 8] = [
+const PACKAGES: [Package; 10] = [
     HELM,
+    KUSTOMIZE,
+    SOPS,
     Package {
         programs: &["bin/kube-scheduler"],
         ..KUBERNETES_SERVER
@@ -89,7 +91,7 @@ pub fn skip<T>(reason: impl Display) -> Option<T> {
     None
 }
 
-/// The path of a pinned program, fetched on first use: `helm`, `helmfile`, `kubectl` or `traefik`.
+/// The path of a pinned program, fetched on first use, such as `helm`, `kubectl`, `sops` or `traefik`.
 #[track_caller]
 pub fn tool(name: &str) -> PathBuf {
     fetch_tool(name).unwrap_or_else(|error| panic!("{error}"))

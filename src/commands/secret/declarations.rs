@@ -202,6 +202,7 @@ fn describe(source: &Value) -> String {
         ("generate", "generated"),
         ("env", "from the variable"),
         ("file", "from the file"),
+        ("sops", "from the SOPS file"),
     ] {
         if let Some(argument) = source[key].as_str() {
             return format!("{words} {argument}");

@@ -3,6 +3,7 @@
 mod crds;
 mod edge;
 mod guards;
+mod ingress;
 mod issuing;
 mod plane;
 mod sharing;

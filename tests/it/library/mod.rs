@@ -44,7 +44,7 @@ fn pods_of(cluster: &Cluster, project: &Project, workload: &str) -> Vec<Value> {
 }
 
 /// The name of a workload's pod, once it has exactly one.
-fn pod_of(cluster: &Cluster, project: &Project, workload: &str) -> String {
+pub(crate) fn pod_of(cluster: &Cluster, project: &Project, workload: &str) -> String {
     lodestate_testkit::wait_for("the pod", || {
         match pods_of(cluster, project, workload).as_slice() {
             [pod] => pod["metadata"]["name"].as_str().map(str::to_owned),

@@ -113,3 +113,41 @@ async fn a_unit_that_panics_fails_its_instance_whether_it_runs_alone_or_beside_o
         }
     }
 }
+
+struct Banner;
+
+#[derive(Deserialize, JsonSchema)]
+struct BannerArgs {
+    path: lodestate::FilePath,
+}
+
+impl Unit for Banner {
+    const META: Meta = Meta::new("acme.banner.v1", "Banner", "Reads files.");
+    type Args = BannerArgs;
+    type Inputs = NoInputs;
+    type Outputs = Value;
+
+    fn run(cx: &mut Context<'_>, args: BannerArgs, _: NoInputs) -> Result<Value> {
+        let files: Vec<lodestate::File> = cx.read_files(&args.path)?;
+        let names = Vec::from_iter(files.iter().map(|it| &it.name));
+        let first = lodestate::FilePath(format!("{}/{}", args.path.0, names[0]));
+        Ok(json!({"names": names, "first": cx.read_file(&first)?}))
+    }
+}
+
+#[test]
+fn a_unit_reads_files_and_its_test_gives_them() {
+    let mut registry = registry();
+    registry.add::<Banner>();
+    let mut rehearsal = Rehearsal::new(registry);
+    rehearsal
+        .file("/art/a", [0, 255])
+        .file("/art/b/c", "c")
+        .file("/artless", "");
+    let mut run = |path| rehearsal.run("it", "acme.banner.v1", json!({"path": path}), json!({}));
+    assert_eq!(
+        run("/art").unwrap().outputs,
+        json!({"names": ["a", "b/c"], "first": [0, 255]})
+    );
+    assert!(run("/none").is_err_and(|it| it.to_string().contains("/none does not exist")));
+}

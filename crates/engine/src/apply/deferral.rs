@@ -29,11 +29,15 @@ pub(super) async fn wait_mode(
 ) -> Result<WaitMode> {
     let key = wanted.key();
     let ready_by = kinds::of(key).ready_by;
-    if ready_by == ReadyBy::ControlPlane {
+    let has_rules = !wanted.wait_for.is_empty();
+    if ready_by == ReadyBy::ControlPlane && !has_rules {
         return Ok(WaitMode::Now);
     }
     if no_wait || !targets.access.of(wanted.target()).has_nodes {
         return Ok(WaitMode::Never);
+    }
+    if has_rules {
+        return Ok(WaitMode::Now);
     }
     // Whether the instance's `own` pods, or else those of others, pass the test.
     let any_pods = |own: bool, test: &dyn Fn(&Value) -> bool| {

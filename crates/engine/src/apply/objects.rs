@@ -144,6 +144,14 @@ impl Objects {
                 wanted.object.mode,
                 self.recorder.plan.objects.get(&wanted.entry_id),
             ) {
+                // Its wait covers the time until it exists.
+                (Mode::Read, _) if wanted.is_awaited() => {
+                    let Decision { facts, .. } = Box::pin(self.decide_again(wanted)).await?;
+                    Ok(Synced {
+                        wrote: false,
+                        facts,
+                    })
+                }
                 (Mode::Read, _) => Box::pin(self.converge(wanted, progress)).await,
                 (Mode::Ensure, Some(decision)) => self.ensure(decision, progress).await,
                 _ => self.sync_exactly(wanted, progress).await,

@@ -15,7 +15,7 @@ use crate::{
     diagnose::{Trouble, diagnose},
     error::{Error, Result},
     evaluate::Wanted,
-    kinds::{self, Readiness, ReadyBy, assess},
+    kinds::{self, Readiness, ReadyBy},
     kube::{Cluster, Follow, Resource},
     object::is_terminating,
     targets::Targets,
@@ -103,6 +103,9 @@ pub(super) async fn until_ready(
             format!("{key} was deleted before it was ready"),
         )
     };
+    if wanted.is_awaited() {
+        Box::pin(until_there(&cluster, wanted, progress)).await?;
+    }
     let resource = cluster
         .discovery()
         .nearest(key, wanted.object.api_version())?
@@ -125,7 +128,7 @@ pub(super) async fn until_ready(
         ..History::default()
     };
     loop {
-        let verdict = assess(&follow.object, wanted.body());
+        let verdict = wanted.assess(&follow.object);
         match &verdict {
             Readiness::Ready if !runs_pods => break,
             Readiness::Ready if !holding => {
@@ -208,6 +211,24 @@ pub(super) async fn until_ready(
         targets.clusters.saw(key, live.as_ref());
     }
     Ok(())
+}
+
+/// Waits until someone else has made the object.
+async fn until_there(cluster: &Cluster, wanted: &Wanted, progress: &Progress) -> Result<()> {
+    let key = wanted.key();
+    let api_version = wanted.object.api_version();
+    loop {
+        cluster
+            .discover(api_version, &key.kind, Duration::ZERO)
+            .await?;
+        if let Some(resource) = cluster.discovery().nearest(key, api_version)?
+            && cluster.fresh(&resource, key).await?.is_some()
+        {
+            return Ok(());
+        }
+        progress.waiting(Some(key), format!("{key}: it does not exist yet"));
+        tokio::time::sleep(DIAGNOSE_EVERY / 4).await;
+    }
 }
 
 /// Waits until the object `leaving`, which has been deleted, is gone.

@@ -8,7 +8,9 @@ use std::{
 use futures::future::BoxFuture;
 use lodestate_model::{
     Key, Question, SecretScope, Target,
+    files::ReadFiles,
     json::text,
+    kustomize::Build,
     question::{Connect, Connected, Documents, Get, List, Listed, Versions},
     servers::Provision,
 };
@@ -21,10 +23,13 @@ use crate::{
     inputs::{
         InputFiles, LockFile,
         documents::{self, Downloads, Tally},
+        folders,
+        sops::Sops,
     },
     kinds,
     kube::{Fingerprint, Selection},
     kubeadm::Sites,
+    kustomize::{Kustomize, Origins},
     memo::Memo,
     targets::Targets,
 };
@@ -40,6 +45,9 @@ pub(crate) struct Sources {
     pub(crate) files: Arc<InputFiles>,
     pub(crate) lock: Arc<LockFile>,
     pub(crate) progress: Progress,
+    /// None if the run may use no tools.
+    pub(crate) sops: Option<Arc<Sops>>,
+    pub(crate) kustomize: Kustomize,
     /// The name of the instance whose cluster holds the state.
     pub(crate) state_holder: Option<String>,
     /// How that cluster is reached. A rollback goes the checkout's way, whatever its files say.
@@ -59,18 +67,26 @@ impl Sources {
         self.answers.peek(id)?.ok()?
     }
 
-    /// The answer to a question that has one answer for the whole run.
+    /// The answer to a question that has one answer for the whole run. `stored` is the one
+    /// that state has from an earlier run, if it keeps those of the topic.
     pub(super) fn answer<'a>(
         &'a self,
         id: &str,
         topic: &'a str,
         question: &'a Value,
         secrets: &'a SecretScope,
+        stored: Option<Arc<Value>>,
     ) -> BoxFuture<'a, Result<Answer>> {
         fn known(answer: impl Serialize) -> Result<Answer> {
             Ok(Some(Arc::new(serde_json::to_value(answer)?)))
         }
         Box::pin(self.answers.get(id.to_owned(), async move {
+            let downloads = Downloads {
+                lock: &self.lock,
+                progress: self.progress.clone(),
+                secrets,
+            };
+            let sops = self.sops.as_deref();
             match topic {
                 Connect::TOPIC => known(self.connect(&Connect::deserialize(question)?).await?),
                 Provision::TOPIC => {
@@ -94,12 +110,31 @@ impl Sources {
                     {
                         return Ok(None);
                     }
-                    let downloads = Downloads {
-                        lock: &self.lock,
-                        progress: self.progress.clone(),
-                        secrets,
+                    let loaded =
+                        documents::load(&sources, &self.files, &self.tally, &downloads, sops);
+                    loaded.await?.map_or(Ok(None), known)
+                }
+                ReadFiles::TOPIC => {
+                    let question = ReadFiles::deserialize(question)?;
+                    folders::read(&question, &self.files, sops)
+                        .await?
+                        .map_or(Ok(None), known)
+                }
+                Build::TOPIC => {
+                    let Some(sops) = sops else { return Ok(None) };
+                    let origins = Origins {
+                        files: &self.files,
+                        downloads: &downloads,
+                        sops,
                     };
-                    known(documents::load(&sources, &self.files, &self.tally, &downloads).await?)
+                    let question = Build::deserialize(question)?;
+                    known(
+                        Box::pin(
+                            self.kustomize
+                                .answer(&question, &origins, stored.as_deref()),
+                        )
+                        .await?,
+                    )
                 }
                 provider => Ok(Some(Arc::new(self.targets.ask(provider, question).await?))),
             }

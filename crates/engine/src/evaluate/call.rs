@@ -47,12 +47,33 @@ impl Scope for Referable<'_> {
         decoy.map(String::as_str).or_else(real)
     }
 
+    fn is_unset(&self, name: &str) -> bool {
+        self.evaluator.secrets.is_unset(name)
+    }
+
+    fn forward(&self, index: usize) -> Option<Value> {
+        self.evaluator.forwards.get(index)
+    }
+
     fn outputs(&self, instance: usize) -> Option<&Value> {
         self.used.borrow_mut().insert(instance);
         let result = self.results[instance].get()?;
         let decoy = result.decoy.as_ref().filter(|_| self.decoys.is_some());
         Some(decoy.map_or(&result.outputs, |decoy| &decoy.outputs))
     }
+}
+
+/// What each forward reference stands for, given the `results` of a pass.
+pub(super) fn forward_values(
+    evaluator: &Evaluator,
+    results: &[OnceLock<Arc<Evaluated>>],
+) -> Vec<Option<Value>> {
+    evaluator.project.forward_values(&Referable {
+        evaluator,
+        results,
+        decoys: None,
+        used: RefCell::default(),
+    })
 }
 
 /// The call of the instance with this index, given the `results` so far.
@@ -71,8 +92,7 @@ pub(super) fn prepare(
     let named = &instances[index].secrets;
     Error::join(named.iter().filter_map(|name| {
         let error = secrets
-            .get(name)
-            .err()?
+            .fault(name)?
             .about(format!("the secret `{name}` has no value"));
         Some(error.locate(|message| project.locate_secret(name, message)))
     }))?;
@@ -90,7 +110,7 @@ pub(super) fn prepare(
     let mut given = SecretScope::default();
     let mut certain = SecretScope::default();
     let mut decoys = HashMap::new();
-    for name in named {
+    for name in named.iter().filter(|it| !secrets.is_unset(it)) {
         let value = secrets.get(name)?;
         let secret = sources.targets.masker.learn(value);
         given.extend(secret.clone());

@@ -8,6 +8,7 @@ use lodestate_model::{
 use serde_json::{Value, json};
 
 use super::{
+    awaited::Awaiting,
     evaluated::{Decoy, Evaluated, Release, StoredPart, Wanted},
     evaluator::Evaluator,
     prepare::{Pending, Preparing},
@@ -80,7 +81,15 @@ impl Conclusion<'_> {
             decoys: decoy_objects.as_deref().map(|objects| (objects, &certain)),
             ..preparing
         };
-        let wanted = share(preparing.prepare(objects)?).into_iter();
+        let mut wanted = preparing.prepare(objects)?;
+        let awaiting = Awaiting {
+            evaluator,
+            exchange,
+            index,
+            provided: &provided,
+        };
+        awaiting.attach(&mut wanted)?;
+        let wanted = share(wanted).into_iter();
         let (hooks, wanted): (Vec<_>, Vec<_>) = wanted.partition(|it| it.object.hook.is_some());
         let (migrations, hooks): (_, Vec<_>) = hooks.into_iter().partition(|it| {
             it.object

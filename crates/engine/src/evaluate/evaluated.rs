@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{Key, Object, Role, SecretScope, Surface, Target, names};
+use lodestate_model::{Key, Object, Role, SecretScope, Surface, Target, names, project::WaitFor};
 use serde_json::{Value, json};
 
 use crate::{
-    kinds::{self, Lifetime},
+    kinds::{self, Lifetime, Readiness},
     provenance::Provenance,
     state::{Entry, EntryId, Outputs, ValueKey},
 };
@@ -26,6 +26,8 @@ pub(crate) struct Wanted {
     pub(crate) pending: bool,
     /// The JSON pointers that the instance's `ignoreFields` lists for it.
     pub(crate) ignored: Vec<String>,
+    /// What the instance's `waitFor` asks of it.
+    pub(crate) wait_for: Vec<WaitFor>,
     /// If it holds a secret, the key of its digests in the inventory. Without one,
     /// whoever reads those could test guesses at the secret.
     pub(crate) digest_key: Option<Arc<str>>,
@@ -41,6 +43,7 @@ impl Wanted {
             instance: instance.to_owned(),
             pending: false,
             ignored: Vec::new(),
+            wait_for: Vec::new(),
             digest_key: None,
         }
     }
@@ -55,6 +58,15 @@ impl Wanted {
 
     pub(crate) fn target(&self) -> &Target {
         &self.object.target
+    }
+
+    pub(crate) fn assess(&self, live: &Value) -> Readiness {
+        kinds::assess_by(live, self.body(), &self.wait_for)
+    }
+
+    /// Whether it is someone else's, who may make it at any time, and is waited for.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.object.mode == lodestate_model::Mode::Read && !self.wait_for.is_empty()
     }
 
     /// `digest` as the inventory may have it.

@@ -2,16 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use jiff::Timestamp;
 use lodestate_model::{Identity, project::Project};
+use serde_json::Value;
 
 use super::{
     answers::Sources,
     contents::Contents,
     evaluated::Evaluated,
+    forwards::Forwards,
     instances::Instances,
     secrets::{HEX, Secrets, random},
 };
@@ -43,6 +45,9 @@ pub(crate) struct Evaluator {
     pub(crate) drafts: Arc<Drafts>,
     pub(crate) charts: Charts,
     pub(super) contents: Contents,
+    pub(super) forwards: Forwards,
+    /// For each instance, the paths in its outputs that others refer to.
+    pub(super) referenced: OnceLock<Vec<Vec<Vec<Value>>>>,
     /// The key of the digests of objects that hold secrets: the state's, or a new one.
     pub(crate) digest_key: Arc<str>,
     /// The time that units are told.
@@ -79,6 +84,8 @@ impl Evaluator {
             charts: Charts::new(chart_sources, sources.targets.clone(), drafts.clone()),
             kept_outputs: (keeping == Keeping::UsedOutputs).then(|| project.used_outputs()),
             contents: Contents::default(),
+            forwards: Forwards::default(),
+            referenced: OnceLock::new(),
             now: Timestamp::now(),
             project,
             sources,

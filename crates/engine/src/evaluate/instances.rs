@@ -27,6 +27,8 @@ pub(crate) struct Instance {
     pub(crate) former: Option<String>,
     /// The indices of the instances that it needs, all lower than its own.
     pub(crate) dependencies: Vec<usize>,
+    /// The indices of those whose host or port it knows without needing them first.
+    pub(crate) peers: Vec<usize>,
     /// The names of the secrets that its args refer to.
     pub(crate) secrets: Vec<String>,
     /// Those of them that are generated.
@@ -88,6 +90,11 @@ impl Instances {
                 original: original.clone(),
                 former: former.cloned(),
                 dependencies: instance.dependencies.clone(),
+                peers: instance
+                    .forwards
+                    .iter()
+                    .flat_map(|it| project.forward_sources(*it))
+                    .collect(),
                 secrets: instance.secrets.clone(),
                 generated: instance
                     .secrets
@@ -160,15 +167,14 @@ impl Instances {
         self.depths[index]
     }
 
-    /// For each instance, whether `pick` picks it or one that depends on it.
+    /// For each instance, whether `pick` picks it or one that refers to it, at any distance.
     pub(crate) fn with_dependencies(&self, pick: impl Fn(&Instance) -> bool) -> Vec<bool> {
-        let mut selected: Vec<_> = self.all.iter().map(pick).collect();
-        for (index, instance) in self.all.iter().enumerate().rev() {
-            if selected[index] {
-                instance
-                    .dependencies
-                    .iter()
-                    .for_each(|dependency| selected[*dependency] = true);
+        let mut selected = vec![false; self.len()];
+        let mut open = Vec::from_iter((0..self.len()).filter(|it| pick(&self.all[*it])));
+        while let Some(index) = open.pop() {
+            if !std::mem::replace(&mut selected[index], true) {
+                let instance = &self.all[index];
+                open.extend(instance.dependencies.iter().chain(&instance.peers));
             }
         }
         selected

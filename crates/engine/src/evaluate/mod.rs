@@ -2,6 +2,7 @@
 //! `validate`, `render`, `plan` and `apply` all see a project through this.
 
 mod answers;
+mod awaited;
 mod call;
 mod conclusion;
 mod contents;
@@ -9,6 +10,7 @@ mod decoy;
 mod desired;
 mod evaluated;
 mod evaluator;
+mod forwards;
 mod instances;
 mod look_alikes;
 mod pass;
@@ -29,4 +31,4 @@ pub(crate) use evaluated::{Evaluated, Wanted};
 pub(crate) use evaluator::{Evaluator, Keeping};
 pub(crate) use instances::{Instance, Instances};
 pub(crate) use pass::Pass;
-pub(crate) use secrets::{Secrets, fetch as fetch_secret};
+pub(crate) use secrets::Secrets;

@@ -68,12 +68,29 @@ impl Pass {
                 visited.clone().visit(index)
             })
             .await;
-            let is_outdated = pass.results().any(|(_, result)| evaluator.outdates(result));
+            let forwards = call::forward_values(evaluator, &pass.results);
+            let is_outdated = evaluator.forwards.learn(forwards)
+                || pass.results().any(|(_, result)| evaluator.outdates(result));
             match pass.exchange.next_pass(is_outdated).map_err(Error::new)? {
                 Some(next) => exchange = next,
-                None => return Ok((pass, failures(visits))),
+                None => {
+                    let mut failures = failures(visits);
+                    if failures.is_empty() && evaluator.sources.targets.access.may_download() {
+                        failures = pass.unsettled();
+                    }
+                    return Ok((pass, failures));
+                }
             }
         }
+    }
+
+    /// The errors of the instances that have a placeholder for a forward reference.
+    fn unsettled(&self) -> Vec<(usize, Error)> {
+        let Evaluator {
+            project, forwards, ..
+        } = &*self.evaluator;
+        let error = |(index, _)| Some((index, forwards.unsettled(&project.instances[index])?));
+        self.results().filter_map(error).collect()
     }
 
     /// Evaluates the `selected` instances, all of which must succeed.

@@ -22,7 +22,7 @@ pub(super) enum Pending {
     None,
     /// Those in which a placeholder stands. The sets have kinds and names.
     Marked {
-        /// These too: a chart was rendered from an unknown value, and its templates may
+        /// These too: a chart or a kustomization was built from an unknown value, and may
         /// have encoded or hashed it.
         rendered: HashSet<(String, String)>,
         /// Not these, which only look as if they had one.
@@ -175,6 +175,7 @@ impl Preparing<'_> {
             digest,
             pending,
             ignored,
+            wait_for: Vec::new(),
             digest_key: holds_secrets.then(|| self.evaluator.digest_key.clone()),
         }
     }

@@ -138,6 +138,10 @@ impl Observer for Replay<'_> {
         self.view.content(key)
     }
 
+    fn referenced(&self) -> &[Vec<Value>] {
+        self.view.referenced()
+    }
+
     fn now(&self) -> Timestamp {
         self.view.now()
     }

@@ -1,20 +1,19 @@
 //! The values of a project's secrets.
 
-use std::{collections::HashMap, path::Path};
+use std::collections::{HashMap, HashSet};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Masker, SecretScope,
     json::text,
     names,
-    project::{Files, Generated, Project, SecretSource},
+    project::{Alphabet, Files, Generated, Project, SecretSource},
 };
 use serde_json::json;
 
 use crate::{
-    ciphertext,
-    code::Code,
-    encryption,
     error::{Error, Result},
+    inputs::{secrets::fetch, sops::Sops},
     state::{Drafts, Section, StoredValue, ValueKey},
 };
 
@@ -25,6 +24,8 @@ pub(super) const HEX: &[u8] = b"0123456789abcdef";
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
     values: HashMap<String, Result<String>>,
+    /// Those that are optional, and have no value.
+    unset: HashSet<String>,
     /// All of those that have a value.
     pub(super) all: SecretScope,
     /// The stored values of those that are generated.
@@ -37,11 +38,18 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     /// Reads the secrets that do not come from state.
-    pub(crate) fn read(project: &Project, files: &dyn Files, masker: &Masker) -> Self {
+    pub(crate) async fn read(
+        project: &Project,
+        files: &(dyn Files + Sync),
+        sops: Option<&Sops>,
+        masker: &Masker,
+    ) -> Self {
         let mut secrets = Self::default();
         for (name, source) in &project.secrets {
-            if let Some(value) = fetch(source, files) {
-                secrets.set(name, value, masker);
+            match (fetch(source, files, sops).await.transpose(), source) {
+                (Some(value), _) => secrets.set(name, value, masker),
+                (None, SecretSource::Optional(_)) => drop(secrets.unset.insert(name.clone())),
+                (None, _) => {}
             }
         }
         secrets
@@ -50,7 +58,7 @@ impl Secrets {
     /// Gives a mock value to each secret that has none, for commands that deploy nothing.
     pub(crate) fn with_mocks(mut self, project: &Project, masker: &Masker) -> Self {
         for name in project.secrets.keys() {
-            if self.get(name).is_err() {
+            if self.fault(name).is_some() {
                 let mock = names::digest(&json!(["mock", name]));
                 self.mocks.extend(masker.learn(&mock));
                 self.set(name, Ok(mock), masker);
@@ -95,7 +103,6 @@ impl Secrets {
             renamed_to.is_some_and(|new| project.secrets.contains_key(new))
         };
         for (name, settings) in generated {
-            let alphabet = if settings.is_hex { HEX } else { PASSWORD };
             let key = ValueKey::new(Section::Secrets, name);
             let anothers = stored(name).filter(is_anothers);
             let former = settings.renamed_from.as_deref().and_then(stored);
@@ -103,7 +110,7 @@ impl Secrets {
                 let own = own.filter(|own| anothers.is_none_or(|it| *it.value != **own));
                 match own.or(former.map(|former| &*former.value)) {
                     Some(kept) => Ok(kept.clone()),
-                    None => random(alphabet, settings.length).map(Into::into),
+                    None => generate(settings).map(Into::into),
                 }
             })?;
             let is_kept = stored(name).or(former).is_some_and(|it| *it.value == value);
@@ -129,6 +136,15 @@ impl Secrets {
         self.values.insert(name.to_owned(), value);
     }
 
+    pub(super) fn is_unset(&self, name: &str) -> bool {
+        self.unset.contains(name)
+    }
+
+    /// Why it has no value, though it needs one.
+    pub(crate) fn fault(&self, name: &str) -> Option<Error> {
+        self.get(name).err().filter(|_| !self.is_unset(name))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Result<&str> {
         match self.values.get(name) {
             Some(Ok(value)) => Ok(value),
@@ -143,56 +159,23 @@ impl Secrets {
 /// Whether these `settings` would make a value like this one.
 fn fits(value: &str, settings: &Generated) -> bool {
     let is_hex = value.bytes().all(|byte| HEX.contains(&byte));
-    value.len() == settings.length && is_hex == settings.is_hex
-}
-
-/// `None` for a secret that is generated.
-pub(crate) fn fetch(source: &SecretSource, files: &dyn Files) -> Option<Result<String>> {
-    let value = match source {
-        SecretSource::Env(variable) => read_variable(variable),
-        SecretSource::File(path) => read_file(path, files)
-            .map_err(|error| error.about(format!("cannot read {}", path.display()))),
-        SecretSource::Encrypted(ciphertext) => encryption::decrypt(ciphertext),
-        SecretSource::Generated(_) => return None,
-    };
-    let value = value.and_then(|value| ciphertext::refuse_secret(&value).map(|()| value));
-    Some(value.map_err(|error| error.or_code(Code::SecretUnavailable)))
-}
-
-fn read_variable(variable: &str) -> Result<String> {
-    let fault = match std::env::var(variable) {
-        Ok(value) if !value.trim().is_empty() => return Ok(value),
-        // CI systems turn a missing secret into an empty variable.
-        Ok(_) => "is empty",
-        Err(std::env::VarError::NotPresent) => "is not set",
-        Err(std::env::VarError::NotUnicode(_)) => "is not UTF-8 text",
-    };
-    Err(Error::new(format!(
-        "the environment variable {variable} {fault}"
-    )))
-}
-
-/// A secret is its file's bytes, and is never converted from another encoding.
-fn read_file(path: &Path, files: &dyn Files) -> Result<String> {
-    let bytes = files.read(path).map_err(Error::new)?;
-    let (text, malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
-    // No variable or argument can hold a zero byte.
-    if malformed || text.contains('\0') {
-        return Err(Error::new(
-            "it is not UTF-8 text: save it as UTF-8, or as base64 if it is a binary key",
-        ));
+    match settings.alphabet {
+        Alphabet::Base64 => STANDARD
+            .decode(value)
+            .is_ok_and(|it| it.len() == settings.length),
+        alphabet => value.len() == settings.length && is_hex == (alphabet == Alphabet::Hex),
     }
-    // A command that fails leaves the file that its output was meant for empty.
-    if text.trim().is_empty() {
-        return Err(Error::new("it is empty"));
+}
+
+fn generate(settings: &Generated) -> Result<String> {
+    match settings.alphabet {
+        Alphabet::Password => random(PASSWORD, settings.length),
+        Alphabet::Hex => random(HEX, settings.length),
+        Alphabet::Base64 => {
+            let bytes = hex::decode(random(HEX, 2 * settings.length)?).map_err(Error::new)?;
+            Ok(STANDARD.encode(bytes))
+        }
     }
-    // Editors end a password with a line break; a key of several lines needs its last one.
-    let line = text.trim_end_matches(['\r', '\n']);
-    Ok(if line.contains('\n') {
-        text.into_owned()
-    } else {
-        line.to_owned()
-    })
 }
 
 pub(super) fn random(alphabet: &[u8], length: usize) -> Result<String> {

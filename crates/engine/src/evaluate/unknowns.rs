@@ -49,6 +49,10 @@ pub(super) fn find(
         Pending::All
     } else if has_placeholders {
         let manifests = blurred.flat_map(|(_, rendering)| items(&rendering.answer["manifests"]));
+        let build = view.blurred_build.lock().clone().unwrap_or_default();
+        let bodies = manifests
+            .map(|manifest| &manifest["body"])
+            .chain(items(&build["Ok"]["objects"]));
         let name = |body: &Value| {
             (
                 text(&body["kind"]).into(),
@@ -61,7 +65,7 @@ pub(super) fn find(
         };
         let known = contrast.iter().filter(is_known);
         Pending::Marked {
-            rendered: manifests.map(|manifest| name(&manifest["body"])).collect(),
+            rendered: bodies.map(name).collect(),
             known: known.map(|object| name(&object.body)).collect(),
         }
     } else {

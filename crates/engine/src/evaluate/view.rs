@@ -12,6 +12,7 @@ use lodestate_model::{
     Exchange, Fact, Identity, Key, Observer, Question, Remembered, SecretScope, Summary, Target,
     chart::Render,
     json::{items, text},
+    kustomize::Build,
     later, names,
     question::{Documents, Get, List},
 };
@@ -33,7 +34,7 @@ use crate::{
     helm::{Rendering, Secrecy},
     inputs::documents,
     kinds,
-    state::{Section, ValueKey},
+    state::{Section, StoredValue, ValueKey},
 };
 
 pub(super) struct View<'a> {
@@ -60,6 +61,8 @@ pub(super) struct View<'a> {
     pub(super) observed: Vec<(Target, Value)>,
     /// The charts that it has had rendered, each with its question.
     pub(super) renders: Vec<(Value, Rendering)>,
+    /// The result of a kustomization that was built with a placeholder.
+    pub(super) blurred_build: Mutex<Option<Arc<Value>>>,
 }
 
 enum Fetched {
@@ -112,6 +115,7 @@ impl<'a> View<'a> {
             followed: Mutex::default(),
             observed: Vec::new(),
             renders: Vec::new(),
+            blurred_build: Mutex::default(),
         }
     }
 
@@ -183,7 +187,10 @@ impl<'a> View<'a> {
         decoy_values: Option<&Value>,
     ) -> Result<Option<(String, Fetched)>> {
         let Evaluator {
-            sources, charts, ..
+            sources,
+            charts,
+            drafts,
+            ..
         } = self.evaluator;
         let id = question_id(topic, question);
         let fetched = match topic {
@@ -214,12 +221,43 @@ impl<'a> View<'a> {
                     .inspect_err(|_| exposure::learn_credentials(masker, values))?
                     .map(Fetched::Chart)
             }
-            _ => sources
-                .answer(&id, topic, question, secrets)
-                .await?
-                .map(Fetched::Other),
+            _ => {
+                let stored = (topic == Build::TOPIC).then(|| drafts.get(&self.build_key()));
+                let stored = stored.flatten().map(|it| it.value);
+                let answer = sources.answer(&id, topic, question, secrets, stored);
+                answer.await?.map(Fetched::Other)
+            }
         };
         Ok(fetched.map(|fetched| (id, fetched)))
+    }
+
+    /// Where state keeps the result of the instance's kustomization.
+    fn build_key(&self) -> ValueKey {
+        value_key(Remembered {
+            instance: Some(&self.identity.original),
+            name: "kustomization",
+            disposable: true,
+        })
+    }
+
+    /// Takes in the result of a kustomization, and keeps it for later runs.
+    fn read_build(&self, question: &Value, answer: &Arc<Value>) {
+        let built = &answer["Ok"];
+        self.conceal_all(&built["secrets"]);
+        let empty = items(&built["empty_files"]).iter();
+        self.empty_files
+            .lock()
+            .extend(empty.map(|it| text(it).to_owned()));
+        if later::within(question) {
+            *self.blurred_build.lock() = Some(answer.clone());
+        }
+        let value = StoredValue::new(answer.clone(), true);
+        self.evaluator.drafts.set(self.build_key(), value);
+        self.remembered.lock().insert(self.build_key());
+    }
+
+    fn conceal_all(&self, texts: &Value) {
+        items(texts).iter().for_each(|it| self.conceal(text(it)));
     }
 
     /// A live object brings the secrets that it says it was written with, and those in a
@@ -257,6 +295,12 @@ impl Observer for View<'_> {
             items(&answer["Items"])
                 .iter()
                 .for_each(|live| self.read_object(live));
+        }
+        if topic == Build::TOPIC {
+            self.read_build(question, &answer);
+        }
+        for document in items(&answer).iter().filter(|_| topic == Documents::TOPIC) {
+            self.conceal_all(&document["secrets"]);
         }
         let is_empty = |document: &&Value| documents::is_empty(&document["value"]);
         if topic == Documents::TOPIC && items(&answer).iter().any(|it| is_empty(&it)) {
@@ -303,6 +347,19 @@ impl Observer for View<'_> {
             .or_insert_with(|| self.evaluator.contents.of(key))
             .digest
             .clone()
+    }
+
+    fn referenced(&self) -> &[Vec<Value>] {
+        let Evaluator {
+            project,
+            instances,
+            referenced,
+            ..
+        } = self.evaluator;
+        let index = instances.index_of(&self.identity.instance);
+        index.map_or(&[], |it| {
+            &referenced.get_or_init(|| project.referenced_paths())[it]
+        })
     }
 
     fn now(&self) -> Timestamp {

@@ -1,17 +1,17 @@
 //! Running `helm`.
 
-use std::{num::NonZero, path::PathBuf, process::Stdio, time::Duration};
+use std::path::PathBuf;
 
 use lodestate_sandbox::Progress;
 use tokio::{
-    io::AsyncWriteExt,
     process::Command,
     sync::{OnceCell, Semaphore, SemaphorePermit},
 };
 
-use crate::error::{Error, Result};
-
-const TIMEOUT: Duration = Duration::from_secs(300);
+use crate::{
+    error::{Error, Result},
+    process,
+};
 
 /// The `helm` of a run: found when it is first needed, and run as often at a time as
 /// there are processors.
@@ -23,13 +23,10 @@ pub(super) struct Program {
 
 impl Default for Program {
     fn default() -> Self {
-        let at_once = std::thread::available_parallelism()
-            .map_or(2, NonZero::get)
-            .clamp(2, 8);
         Self {
             path: OnceCell::new(),
             cluster_flag: OnceCell::new(),
-            processes: Semaphore::new(at_once),
+            processes: Semaphore::new(process::at_once()),
         }
     }
 }
@@ -67,11 +64,6 @@ impl<'a> Helm<'a> {
                 command.env_remove(name);
             }
         }
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
         Ok(command)
     }
 
@@ -97,27 +89,7 @@ impl<'a> Helm<'a> {
 /// Runs a command with `input` on its standard input. Gives its output, or fails with its
 /// complaint.
 pub(super) async fn run(command: &mut Command, input: &str) -> Result<String> {
-    let failed = |error| Error::new(format!("cannot run helm: {error}"));
-    let mut child = command.spawn().map_err(failed)?;
-    let stdin = child.stdin.take();
-    let feed = async move {
-        if let Some(mut stdin) = stdin {
-            // A helm that fails early closes the pipe, and its own message says more.
-            let _ = stdin.write_all(input.as_bytes()).await;
-        }
-    };
-    let both = tokio::time::timeout(
-        TIMEOUT,
-        futures::future::join(feed, child.wait_with_output()),
-    )
-    .await;
-    let ((), output) = both.map_err(|_| {
-        Error::new(format!(
-            "helm did not finish within {} s",
-            TIMEOUT.as_secs()
-        ))
-    })?;
-    let output = output.map_err(failed)?;
+    let output = process::run("helm", command, input.as_bytes()).await?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

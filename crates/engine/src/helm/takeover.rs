@@ -20,7 +20,7 @@ pub(crate) const RECORDS: &str = "owner=helm";
 const SEPARATOR: &str = "\n---\n";
 
 /// One revision of a release, as Helm's record has it.
-pub(crate) struct HelmRevision(Value);
+pub(crate) struct HelmRevision(pub(crate) Value);
 
 impl HelmRevision {
     /// Reads a record. Helm writes base64 of gzipped JSON, which a Secret encodes once more.

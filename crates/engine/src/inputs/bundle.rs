@@ -23,6 +23,7 @@ pub(super) enum Look {
     Glob,
     IsFile,
     IsFolder,
+    IsExecutable,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -16,8 +16,13 @@ use lodestate_model::{
 use lodestate_sandbox::Progress;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
-use super::{files::InputFiles, lockfile::LockFile};
+use super::{
+    files::InputFiles,
+    lockfile::LockFile,
+    sops::{Encrypted, Sops},
+};
 use crate::{
     ciphertext,
     code::Code,
@@ -51,18 +56,35 @@ pub(crate) fn is_empty(document: &Value) -> bool {
     document.is_null() || (document["kind"] == "List" && items(&document["items"]).is_empty())
 }
 
-/// The documents in all the `sources`, in order. A file that holds none gives a null.
+/// A file that has been read, and decrypted if need be.
+struct Text {
+    origin: String,
+    content: Vec<u8>,
+    /// Its values that were encrypted, and that stand outside a Secret's data.
+    secrets: Vec<String>,
+}
+
+/// The documents in all the `sources`, in order. A file that holds none gives a null. There is
+/// no answer if it takes `sops`, and there is none to be run.
 pub(crate) async fn load(
     sources: &[Source],
     files: &Arc<InputFiles>,
     tally: &Tally,
     downloads: &Downloads<'_>,
-) -> Result<Vec<Document>> {
+    sops: Option<&Sops>,
+) -> Result<Option<Vec<Document>>> {
     let mut loads = Vec::new();
     for source in sources {
-        loads.push(load_one(source, files.clone(), tally.clone(), downloads));
+        loads.push(load_one(
+            source,
+            files.clone(),
+            tally.clone(),
+            downloads,
+            sops,
+        ));
     }
-    Ok(try_join_all(loads).await?.into_iter().flatten().collect())
+    let loaded: Option<Vec<_>> = try_join_all(loads).await?.into_iter().collect();
+    Ok(loaded.map(|all| all.into_iter().flatten().collect()))
 }
 
 async fn load_one(
@@ -70,7 +92,8 @@ async fn load_one(
     files: Arc<InputFiles>,
     tally: Tally,
     downloads: &Downloads<'_>,
-) -> Result<Vec<Document>> {
+    sops: Option<&Sops>,
+) -> Result<Option<Vec<Document>>> {
     let location = source.location.clone();
     // A download is an input by its pin, and not by its place in the cache.
     let download = if is_url(source) {
@@ -78,23 +101,48 @@ async fn load_one(
     } else {
         None
     };
-    let read = move || {
-        if let Some(download) = download {
-            return parse(&location, &download, &Disk, &tally);
-        }
-        let mut documents = Vec::new();
-        for file in find(&files, &location)? {
-            documents.extend(parse(&file.display().to_string(), &file, &*files, &tally)?);
-        }
-        Ok(documents)
+    let inputs = files.clone();
+    let read_all = move || match download {
+        Some(download) => Ok(vec![read(location, &download, &Disk)?]),
+        None => find(&inputs, &location)?
+            .iter()
+            .map(|file| read(file.display().to_string(), file, &*inputs))
+            .collect(),
     };
-    tokio::task::spawn_blocking(read)
-        .await
-        .map_err(Error::new)?
+    let mut texts = Vec::new();
+    for (mut text, encrypted) in spawn_blocking(read_all).await.map_err(Error::new)?? {
+        if let Some(encrypted) = encrypted {
+            let Some(sops) = sops else { return Ok(None) };
+            let decrypted = sops.decrypt(&files.name(&text.origin), encrypted).await?;
+            text.content.clone_from(&decrypted.content);
+            text.secrets.clone_from(&decrypted.in_the_open);
+        }
+        texts.push(text);
+    }
+    let parse_all = move || {
+        let mut documents = Vec::new();
+        for text in texts {
+            documents.extend(parse(text, &tally)?);
+        }
+        Ok(Some(documents))
+    };
+    spawn_blocking(parse_all).await.map_err(Error::new)?
+}
+
+fn read(origin: String, file: &Path, files: &dyn Files) -> Result<(Text, Option<Encrypted>)> {
+    let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
+    let content = files.read(file).map_err(unreadable)?;
+    let encrypted = Encrypted::of(Path::new(&origin), &content);
+    let text = Text {
+        origin,
+        content,
+        secrets: Vec::new(),
+    };
+    Ok((text, encrypted))
 }
 
 impl Downloads<'_> {
-    async fn fetch(&self, source: &Source) -> Result<PathBuf> {
+    pub(crate) async fn fetch(&self, source: &Source) -> Result<PathBuf> {
         let name = self.secrets.text(&source.location);
         let pinned = source.sha256.as_deref().or(self.lock.digest(&name));
         let download =
@@ -104,9 +152,13 @@ impl Downloads<'_> {
     }
 }
 
-fn parse(origin: &str, file: &Path, files: &dyn Files, tally: &Tally) -> Result<Vec<Document>> {
-    let unreadable = |error| Error::of(Code::File, format!("cannot read {origin}: {error}"));
-    let bytes = files.read(file).map_err(unreadable)?;
+fn parse(text: Text, tally: &Tally) -> Result<Vec<Document>> {
+    let Text {
+        origin,
+        content: bytes,
+        mut secrets,
+    } = text;
+    let origin = origin.as_str();
     let too_many = || {
         let message = format!(
             "with {origin}, manifests and values files have more than {VALUE_LIMIT} keys and values"
@@ -136,6 +188,7 @@ fn parse(origin: &str, file: &Path, files: &dyn Files, tally: &Tally) -> Result<
         .map(|value| Document {
             origin: origin.to_owned(),
             value,
+            secrets: std::mem::take(&mut secrets),
         })
         .collect())
 }
@@ -186,7 +239,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "a: [1, 2]").unwrap();
         let tally = Tally(Arc::new(Mutex::new(VALUE_LIMIT - 5)));
-        let read = || parse("one.yaml", file.path(), &Disk, &tally).map(|it| it.len());
+        let text = || read("one.yaml".into(), file.path(), &Disk).unwrap().0;
+        let read = || parse(text(), &tally).map(|it| it.len());
         assert_eq!(read().unwrap(), 1);
         assert!(read().unwrap_err().to_string().contains("with one.yaml"));
     }

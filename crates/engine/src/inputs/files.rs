@@ -4,11 +4,12 @@
 use std::{
     collections::BTreeMap,
     io,
-    path::{Component, Path, PathBuf},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
-use lodestate_model::project::Files;
+use lodestate_model::{paths, project::Files};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
@@ -88,6 +89,26 @@ impl InputFiles {
 
     pub(crate) fn is_file(&self, path: &Path) -> bool {
         self.look(path, Look::IsFile, false).is_ok()
+    }
+
+    pub(crate) fn is_executable(&self, path: &Path) -> bool {
+        self.look(path, Look::IsExecutable, false).is_ok()
+    }
+
+    /// Whether it has been read as the file of a secret.
+    pub(crate) fn is_private(&self, path: &Path) -> bool {
+        let key = (self.relative(path), Look::Read);
+        self.seen.lock().get(&key).is_some_and(|it| it.is_private)
+    }
+
+    /// Whether `path` ends up in the project's folder or in `within`, once its symbolic links
+    /// are followed. What a revision has was checked when that was made.
+    pub(crate) fn stays_within(&self, path: &Path, within: &Path) -> bool {
+        self.replayed.is_some() || [&*self.root, within].iter().any(|it| is_under(path, it))
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
     }
 
     /// The files that match `pattern`, in order. Hidden ones match only a literal dot.
@@ -191,13 +212,9 @@ impl InputFiles {
         found
     }
 
-    fn relative(&self, path: &Path) -> String {
-        let root = || self.root.components();
-        let shared = root().zip(path.components());
-        let shared = shared.take_while(|(a, b)| a == b).count();
-        let up = root().skip(shared).map(|_| Component::ParentDir);
-        let relative = PathBuf::from_iter(up.chain(path.components().skip(shared)));
-        relative.to_string_lossy().into_owned()
+    /// `path` from the project's folder, with `..` if it is outside.
+    pub(crate) fn relative(&self, path: &Path) -> String {
+        paths::relative(path, &self.root)
     }
 }
 
@@ -240,8 +257,17 @@ fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
         Look::Glob => glob(path).map(from_path),
         Look::IsFile if path.is_file() => Ok(Found::Present),
         Look::IsFolder if path.is_dir() => Ok(Found::Present),
-        Look::IsFile | Look::IsFolder => Err(io::ErrorKind::NotFound.into()),
+        Look::IsExecutable if path.metadata()?.mode() & 0o100 != 0 => Ok(Found::Present),
+        Look::IsFile | Look::IsFolder | Look::IsExecutable => Err(io::ErrorKind::NotFound.into()),
     }
+}
+
+/// Whether the real place of `path` is in that of `folder`. One that does not exist leads nowhere else.
+pub(crate) fn is_under(path: &Path, folder: &Path) -> bool {
+    let Ok(real) = path.canonicalize() else {
+        return true;
+    };
+    folder.canonicalize().is_ok_and(|it| real.starts_with(it))
 }
 
 fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {

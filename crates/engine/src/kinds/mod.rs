@@ -27,5 +27,5 @@ pub(crate) use identity::{
 };
 pub(crate) use preparation::{Preparation, keep_grown_templates};
 pub(crate) use readiness::conditions::Readiness;
-pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, of, rank};
+pub(crate) use table::{Holds, Lifetime, ReadyBy, assess, assess_by, of, rank};
 pub(crate) use volumes::keep_growth;

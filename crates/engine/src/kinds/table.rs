@@ -4,6 +4,7 @@ use lodestate_model::{
     Key, Object,
     json::{items, text},
     listeners::CLOSING,
+    project::WaitFor,
 };
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::{
     preparation::{self, Preparation},
     readiness::{
         conditions::{Readiness, affirmed, conventional},
-        gateway, resources, workloads,
+        gateway, operators, resources, rules, workloads,
     },
     service, volumes,
 };
@@ -132,6 +133,7 @@ const OTHER: Kind = Kind {
 };
 const CUSTOM: Kind = Kind {
     holds: Holds::OwnedVolumes,
+    readiness: |live, _| operators::custom(live),
     ..OTHER
 };
 /// What pods need before they start.
@@ -301,6 +303,7 @@ fn row(group: &str, kind: &str) -> &'static Kind {
         },
         ("admissionregistration.k8s.io", _) => &FRONT,
         ("networking.k8s.io", "Ingress") => &Kind {
+            readiness: |live, _| resources::ingress(live),
             claims: |it| {
                 Vec::from_iter(
                     items(&it["spec"]["rules"])
@@ -309,6 +312,11 @@ fn row(group: &str, kind: &str) -> &'static Kind {
                 )
             },
             ..FRONT
+        },
+        // One that is only read stands for a controller, which no cluster without nodes has.
+        ("networking.k8s.io", "IngressClass") => &Kind {
+            fit_without_nodes: |it| it["spec"].is_object(),
+            ..SETTING
         },
         // Someone who is no admin may bind only a role that exists.
         ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => &Kind {
@@ -356,13 +364,18 @@ fn row(group: &str, kind: &str) -> &'static Kind {
             ..OTHER
         },
         ("keda.sh", "ScaledObject") => &Kind {
+            readiness: |live, _| operators::custom(live),
             is_autoscaler: true,
             ..OTHER
         },
         (Object::DNS_GROUP, _) => &OTHER,
-        _ if group.contains('.') && !group.ends_with(".k8s.io") => &CUSTOM,
+        _ if is_custom(group) => &CUSTOM,
         _ => &OTHER,
     }
+}
+
+fn is_custom(group: &str) -> bool {
+    group.contains('.') && !group.ends_with(".k8s.io")
 }
 
 /// The row for the kind of `key`.
@@ -406,4 +419,15 @@ pub(crate) fn assess(live: &Value, wanted: &Value) -> Readiness {
         return Readiness::Waiting("it is being deleted".into());
     }
     (kind.readiness)(live, wanted)
+}
+
+/// The same for an object that an instance has these `rules` about. They are all that counts
+/// for a custom resource, and come on top for Kubernetes' own kinds.
+pub(crate) fn assess_by(live: &Value, wanted: &Value, rules: &[WaitFor]) -> Readiness {
+    let usual = assess(live, wanted);
+    let is_replaced = is_custom(&Key::of("", live).group) && !is_terminating(live);
+    match !rules.is_empty() && (is_replaced || usual == Readiness::Ready) {
+        true => rules::judge(live, rules),
+        false => usual,
+    }
 }

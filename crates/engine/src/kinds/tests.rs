@@ -293,3 +293,55 @@ fn a_job_that_someone_else_suspended_is_waited_for() {
         super::Readiness::Waiting(_)
     ));
 }
+
+#[test]
+fn an_operators_resource_is_not_ready_before_that_has_spoken() {
+    for (api_version, kind, name) in [
+        ("helm.toolkit.fluxcd.io/v2", "HelmRelease", "Ready"),
+        ("external-secrets.io/v1", "ExternalSecret", "Ready"),
+        ("kafka.strimzi.io/v1beta2", "Kafka", "Ready"),
+        ("keda.sh/v1alpha1", "ScaledObject", "Ready"),
+        ("postgresql.cnpg.io/v1", "Cluster", "Ready"),
+        ("monitoring.coreos.com/v1", "Prometheus", "Available"),
+        (
+            "rabbitmq.com/v1beta1",
+            "RabbitmqCluster",
+            "AllReplicasReady",
+        ),
+        ("bitnami.com/v1alpha1", "SealedSecret", "Synced"),
+    ] {
+        let rows = [
+            (Value::Null, "Waiting"),
+            (says(name, "True", 1), "Waiting"),
+            (says(name, "True", 2), "Ready"),
+        ];
+        check(api_version, kind, json!({}), &rows);
+    }
+    let phase = |phase: &str, seen: &str| json!({"phase": phase, "observedGeneration": seen});
+    let rows = [
+        (phase("Healthy", "1"), "Waiting"),
+        (phase("Degraded", "2"), "Stuck"),
+        (phase("Healthy", "2"), "Ready"),
+    ];
+    check("argoproj.io/v1alpha1", "Rollout", json!({}), &rows);
+    check(
+        "bitnami.com/v1alpha1",
+        "SealedSecret",
+        json!({}),
+        &[(says("Synced", "False", 2), "Stuck")],
+    );
+    for spec in [json!({"type": "oci"}), json!({"suspend": true})] {
+        check(
+            "source.toolkit.fluxcd.io/v1",
+            "HelmRepository",
+            spec,
+            &[(Value::Null, "Ready")],
+        );
+    }
+    check(
+        "monitoring.coreos.com/v1",
+        "ServiceMonitor",
+        json!({}),
+        &[(Value::Null, "Ready")],
+    );
+}

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     diagnose::{Audience, diagnose},
     error::Result,
-    kinds::{self, Readiness, ReadyBy, assess, jobs},
+    kinds::{self, Readiness, ReadyBy, assess_by, jobs},
     kube::{Cluster, Feed, Resource, View},
     state::Entry,
 };
@@ -254,7 +254,7 @@ impl Watched {
                 );
             }
         }
-        let (health, reason) = match assess(&live, ours) {
+        let (health, reason) = match assess_by(&live, ours, &self.entry.wait_for) {
             Readiness::Ready if live["spec"]["replicas"] == 0 && replicas(&live).is_some() => {
                 return (Health::Stopped, Some("it is scaled to 0".to_owned()));
             }

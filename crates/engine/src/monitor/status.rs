@@ -160,7 +160,13 @@ impl Monitor {
                 ));
             }
         }
-        for (key, entry) in self.applied.sites.iter().flat_map(|it| nodes::entries(it)) {
+        let awaited = state
+            .inventory
+            .instances
+            .values()
+            .flat_map(|it| it.awaited.clone());
+        let nodes = self.applied.sites.iter().flat_map(|it| nodes::entries(it));
+        for (key, entry) in awaited.chain(nodes) {
             if entry.instances.iter().any(|name| self.includes(name)) {
                 follows.push(Watched::follow(&self.applied, key, entry));
             }

@@ -10,7 +10,7 @@ use super::{diff, rewrite::Rewrite};
 use crate::{
     error::Error,
     evaluate::Wanted,
-    kinds::{self, Lifetime, Preparation, Readiness, assess},
+    kinds::{self, Lifetime, Preparation, Readiness},
     kube::fields,
     object, owner,
     provider::Stored,
@@ -86,10 +86,12 @@ pub(crate) struct Blocked {
     pub(super) refusal: Error,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Predecessor {
     /// Whether it is the project's.
     pub(crate) ours: bool,
+    /// Only a rollback keeps it, to look for credentials that are newer than its own.
+    pub(crate) live: Option<Arc<Value>>,
 }
 
 /// Identifies a live object and its content.
@@ -307,7 +309,7 @@ impl ObservedFacts {
             sync_digest: Some(sync_digest(wanted, live)),
             done_digest: leaves_no_trace.then(|| wanted.done_digest()),
             fields: fields.or_else(set),
-            ready: assess(live, wanted.body()) == Readiness::Ready,
+            ready: wanted.assess(live) == Readiness::Ready,
             foreign: false,
         }
     }

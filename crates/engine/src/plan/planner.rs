@@ -142,6 +142,7 @@ impl Planner<'_> {
             let may_come = desired.owner(wanted.key()).is_some()
                 || follows_change[index]
                 || wanted.pending
+                || wanted.is_awaited()
                 || self.context.lacks_cluster(wanted.key());
             if matches!(writes, Writes::Missing) && !may_come {
                 let message = format!(

@@ -16,6 +16,8 @@ use crate::{
     state::{Entry, EntryId, InstanceRecord, Inventory, Outputs, StateChange},
 };
 
+const OTHER_RULES: &str = "what is waited for changes";
+
 /// A change to the inventory alone.
 #[derive(Clone)]
 pub(crate) struct RecordOperation {
@@ -81,6 +83,7 @@ pub(crate) fn entry(
         sync_digest: facts.sync_digest.clone(),
         done_digest: facts.done_digest.clone(),
         fields: facts.fields.clone().or_else(|| old?.fields.clone()),
+        wait_for: wanted.wait_for.clone(),
         derived: wanted.stem().is_some(),
         shared: wanted.object.role == Some(Role::SharedCrd)
             || (wanted.object.mode == Mode::Ensure && kinds::is_crd(wanted.key())),
@@ -105,7 +108,18 @@ pub(crate) fn instance(
     evaluated: &Evaluated,
 ) -> InstanceRecord {
     let instance = &instances[index];
+    let entry = |wanted: &Wanted| Entry {
+        wait_for: wanted.wait_for.clone(),
+        ..Entry::new(
+            wanted.object.api_version(),
+            Mode::Read,
+            vec![instance.name.clone()],
+            false,
+        )
+    };
+    let awaited = evaluated.reads.iter().filter(|it| it.is_awaited());
     InstanceRecord {
+        awaited: awaited.map(|it| (it.key().clone(), entry(it))).collect(),
         component: instance.component.to_owned(),
         original: instance.original.clone(),
         item_suffixes: Some(&instance.settings.item_suffixes)
@@ -183,6 +197,9 @@ pub(super) fn of_unchanged(
     if old.protect != new.protect {
         return Some(operation(protection(new.protect), false));
     }
+    if old.wait_for != new.wait_for {
+        return Some(operation(OTHER_RULES, true));
+    }
     if old.done_digest.is_some()
         && old.done_digest != new.done_digest
         && !wanted.is_fully_recorded_in(old)
@@ -235,6 +252,7 @@ pub(crate) fn of_instance(
         {
             "it uses other stored values"
         }
+        Some(old) if old.awaited != new.awaited => OTHER_RULES,
         Some(_) => return None,
     };
     Some(RecordOperation::of_instance(name, note))
@@ -321,6 +339,7 @@ pub(crate) fn wind_up(
                 .filter(|_| instances.get(name).is_none());
             let idle = InstanceRecord {
                 surface: Surface::default(),
+                awaited: Vec::new(),
                 outputs,
                 ..record.clone()
             };

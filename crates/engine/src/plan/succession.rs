@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lodestate_model::{Key, later};
+use lodestate_model::{Key, kustomize, later};
 
 use super::{context::Context, decision::Predecessor, diff, observed::Read, operations::Plan};
 use crate::{
@@ -24,7 +24,7 @@ fn stem(name: &str) -> &str {
         |digest: &str| digest.len() == 10 && digest.bytes().all(|it| it.is_ascii_hexdigit());
     match name.rsplit_once('-') {
         Some((stem, digest)) if is_digest(digest) => stem,
-        _ => name,
+        _ => kustomize::without_hash(name).unwrap_or(name),
     }
 }
 
@@ -67,11 +67,12 @@ pub(super) async fn compare(context: &Context, plan: &mut Plan) -> Result<()> {
                 continue;
             };
             decision.fields = diff::between(&live, wanted.body());
-            decision
-                .fields
-                .retain(|field| field.path.starts_with("data"));
+            decision.fields.retain(|field| {
+                field.path.starts_with("data") || field.path.starts_with("binaryData")
+            });
             decision.predecessor = Some(Predecessor {
                 ours: context.owner.has_marked(&live),
+                live: context.rollback.is_some().then_some(live),
             });
             decision.action.get_or_insert(Action::Record);
             decision.notes.push(format!("in place of {}", old.name));

@@ -1,7 +1,7 @@
 //! A plan as people and programs see it. Everything that a plan or a report shows passes
 //! here, to be masked.
 
-use lodestate_model::{HookPhase, Key, later};
+use lodestate_model::{HookPhase, Key, json, later};
 
 use super::{
     context::Context,
@@ -311,13 +311,24 @@ impl Viewer<'_> {
             }
         };
         change.notes = match operation {
-            Operation::Write(Decision { notes, wanted, .. }) => {
+            Operation::Write(Decision {
+                notes,
+                wanted,
+                predecessor,
+                ..
+            }) => {
                 // A chart may have encoded the placeholder.
                 let is_blurred = wanted.pending && !wanted.target().pending;
                 let hides_unknown = with_fields && is_blurred && !later::within(wanted.body());
                 let unknown = hides_unknown.then(|| "its values may differ after apply".to_owned());
+                // For a changed one, the diff has the files that differ.
+                let files = &wanted.object.files;
+                let is_new = change.action == Action::Create && predecessor.is_none();
+                let listed =
+                    (is_new && !files.is_empty()).then(|| format!("with {}", files.join(", ")));
                 notes
                     .iter()
+                    .chain(&listed)
                     .map(|note| reporter.mask(note))
                     .chain(unknown)
                     .collect()
@@ -458,6 +469,17 @@ fn fields_of(decision: &Decision) -> Vec<FieldChange> {
     } else {
         decision.fields.clone()
     };
+    for field in fields
+        .iter_mut()
+        .filter(|it| it.path.starts_with("binaryData"))
+    {
+        for value in field.before.iter_mut().chain(&mut field.after) {
+            json::for_each_text(value, &mut |encoded| {
+                let size = encoded.trim_end_matches('=').len() * 3 / 4;
+                *encoded = format!("({size} bytes of binary data)");
+            });
+        }
+    }
     if decision.has_placeholders {
         fields
             .iter_mut()

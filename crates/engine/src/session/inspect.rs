@@ -100,7 +100,7 @@ pub(super) async fn applied(
     let declared = source.project.secrets.iter();
     let missing_secrets = declared
         .filter(|(_, source)| !matches!(source, SecretSource::Generated(_)))
-        .filter_map(|(name, _)| Some((name.clone(), evaluator.secrets.get(name).err()?)));
+        .filter_map(|(name, _)| Some((name.clone(), evaluator.secrets.fault(name)?)));
     let applied = AppliedProject {
         unread_values,
         missing_secrets: missing_secrets.collect(),
@@ -123,7 +123,7 @@ pub(super) async fn applied(
 /// None unless the instance `name` gives a server. That takes no state, so it works while its cluster does not.
 async fn shell(source: &Source, setup: &Setup, name: &str) -> Result<Option<Shell>> {
     let access = Access::for_run(&setup.options);
-    let opened = Opened::new(source, setup, access)?;
+    let opened = Opened::new(source, setup, access).await?;
     let evaluator =
         Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::AllOutputs)?);
     let instances = &evaluator.instances;

@@ -59,24 +59,8 @@ pub async fn list(
     namespace: Option<&str>,
 ) -> Result<Vec<Listed>> {
     let reporter = Reporter::new(options, events);
-    let targets = Targets::new(
-        "",
-        Access::for_run(options),
-        options,
-        Fence::default(),
-        &reporter,
-    );
-    // Only the id would take the right to read `kube-system`, and nothing here needs it.
-    let question = Connect {
-        instance: "cluster".to_owned(),
-        kubeconfig: None,
-        context: None,
-        id: Some("listed".to_owned()),
-    };
     let listing = async {
-        let it = targets.connect(&question, true).await?;
-        let target = Target::new(Target::KUBERNETES, &it.id, &it.name, it.kubeconfig);
-        let cluster = targets.clusters.get(&target)?;
+        let cluster = current_cluster(options, &reporter).await?;
         in_cluster(
             &cluster,
             namespace,
@@ -86,6 +70,34 @@ pub async fn list(
         .await
     };
     listing.await.map_err(|error| reporter.error(error))
+}
+
+/// The cluster that kubectl would use, for a command that has no project.
+pub(super) async fn current_cluster(
+    options: &Options,
+    reporter: &Reporter,
+) -> Result<Arc<Cluster>> {
+    let targets = Targets::new(
+        "",
+        Access::for_run(options),
+        options,
+        Fence::default(),
+        reporter,
+    );
+    // Only the id would take the right to read `kube-system`, and nothing here needs it.
+    let question = Connect {
+        instance: "cluster".to_owned(),
+        kubeconfig: None,
+        context: None,
+        id: Some("listed".to_owned()),
+    };
+    let it = targets.connect(&question, true).await?;
+    targets.clusters.get(&Target::new(
+        Target::KUBERNETES,
+        &it.id,
+        &it.name,
+        it.kubeconfig,
+    ))
 }
 
 /// Those in the cluster that has the project's state.

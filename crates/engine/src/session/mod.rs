@@ -3,6 +3,7 @@
 
 mod applying;
 mod forget;
+mod helm_release;
 mod history;
 mod inspect;
 mod listing;
@@ -25,6 +26,7 @@ use std::{path::Path, sync::Arc};
 
 pub use applying::{Approve, Review};
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
+pub use helm_release::helm_release;
 pub use listing::{Listed, list};
 use lodestate_model::{Masker, project::Project};
 pub use planning::Planned;
@@ -84,10 +86,15 @@ impl Session {
     fn of(source: Source, options: Options, events: Events) -> Self {
         let reporter = Reporter::new(&options, events);
         let options = Arc::new(options);
+        crate::private_folder::clear_abandoned();
         Self {
             source,
             setup: Setup {
                 options,
+                sops: Arc::new(crate::inputs::sops::Sops::new(
+                    reporter.masker.clone(),
+                    reporter.downloads(),
+                )),
                 reporter,
                 fence: Fence::default(),
                 interrupt: CancellationToken::new(),

@@ -22,7 +22,7 @@ use crate::{
 
 async fn evaluate(source: &Source, setup: &Setup, access: Access) -> Result<(Arc<Pass>, Desired)> {
     source.require_valid()?;
-    let opened = Opened::new(source, setup, access)?;
+    let opened = Opened::new(source, setup, access).await?;
     let evaluator =
         Arc::new(opened.evaluator(Arc::default(), BTreeMap::new(), Keeping::UsedOutputs)?);
     let targets = &setup.options.targets;

@@ -14,7 +14,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Evaluator, Keeping, Pass, Secrets, Sources},
     hint::Hint,
-    inputs::{LockFile, Pinning},
+    inputs::{LockFile, Pinning, sops::Sops},
     kube::{Fence, Resource},
     kubeadm::{Need, Sites},
     memo::Memo,
@@ -40,6 +40,7 @@ pub(super) struct Setup {
     pub(super) fence: Fence,
     pub(super) interrupt: CancellationToken,
     pub(super) connections: Arc<Connections>,
+    pub(super) sops: Arc<Sops>,
     /// What the command needs of the clusters that the project makes.
     pub(super) need: Need,
     /// The lease that a failed apply hands to its rollback.
@@ -106,7 +107,7 @@ pub(super) struct Opened {
 }
 
 impl Opened {
-    pub(super) fn new(source: &Source, setup: &Setup, access: Access) -> Result<Self> {
+    pub(super) async fn new(source: &Source, setup: &Setup, access: Access) -> Result<Self> {
         let Source { project, files, .. } = source;
         let Setup {
             options,
@@ -141,6 +142,8 @@ impl Opened {
             files: files.clone(),
             lock: Arc::new(lock),
             progress: reporter.downloads(),
+            sops: access.may_download().then(|| setup.sops.clone()),
+            kustomize: Default::default(),
             state_holder: project
                 .state
                 .cluster
@@ -157,7 +160,13 @@ impl Opened {
             tally: Default::default(),
             answers: Memo::default(),
         };
-        let mut secrets = Secrets::read(project, &files.private(), &reporter.masker);
+        let mut secrets = Secrets::read(
+            project,
+            &files.private(),
+            sources.sops.as_deref(),
+            &reporter.masker,
+        )
+        .await;
         if !access.clusters().reachable {
             secrets = secrets.with_mocks(project, &reporter.masker);
         }
@@ -258,7 +267,7 @@ impl Connected {
     /// Evaluates the instance of the state's cluster, which has to do without state.
     pub(super) async fn new(source: &Source, setup: &Setup) -> Result<Self> {
         let access = Access::for_run(&setup.options);
-        let opened = Opened::new(source, setup, access)?;
+        let opened = Opened::new(source, setup, access).await?;
         let project = &source.project;
         let invalid = |message: &str| Error::of(Code::InvalidProject, message);
         let holder = project.state.cluster.ok_or_else(|| {

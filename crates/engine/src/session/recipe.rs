@@ -45,10 +45,15 @@ pub(super) struct Log {
 /// `source` with the path of its file passed through `change`.
 pub(super) fn with_path(
     source: &SecretSource,
-    change: impl Fn(&PathBuf) -> PathBuf,
+    change: &dyn Fn(&PathBuf) -> PathBuf,
 ) -> SecretSource {
     match source {
         SecretSource::File(path) => SecretSource::File(change(path)),
+        SecretSource::Sops { file, key } => SecretSource::Sops {
+            file: change(file),
+            key: key.clone(),
+        },
+        SecretSource::Optional(inner) => SecretSource::Optional(Box::new(with_path(inner, change))),
         other => other.clone(),
     }
 }

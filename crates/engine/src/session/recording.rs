@@ -347,7 +347,7 @@ fn recipe(planned: &Planned) -> Recipe {
             .collect(),
         pins: planned.connected.lock_file().in_force(),
         secrets: secrets
-            .map(|(name, it)| (name.clone(), with_path(it, from_folder)))
+            .map(|(name, it)| (name.clone(), with_path(it, &from_folder)))
             .collect(),
         rotations,
     }

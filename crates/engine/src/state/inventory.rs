@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use lodestate_model::{Key, Mode, Object, Surface};
+use lodestate_model::{Key, Mode, Object, Surface, project::WaitFor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -120,6 +120,9 @@ pub(crate) struct InstanceRecord {
     /// The releases whose hooks are its to run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) releases: Vec<String>,
+    /// The objects of others that its `waitFor` is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) awaited: Vec<(Key, Entry)>,
     /// Whether its stored values are protected. None if the record does not say.
     pub(crate) protect: Option<bool>,
     /// For an instance whose outputs describe a connection, a digest of its args without
@@ -203,6 +206,9 @@ pub(crate) struct Entry {
     /// Whether it was there before the project had it, so that no rollback deletes it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) adopted: bool,
+    /// What `waitFor` asks of it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) wait_for: Vec<WaitFor>,
     /// Why it was kept when it was no longer wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) kept: Option<String>,
@@ -229,6 +235,7 @@ impl Entry {
             derived: false,
             shared: false,
             adopted: false,
+            wait_for: Vec::new(),
             kept: None,
         }
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
-use lodestate_model::{Context, Fact};
+use lodestate_model::{Context, Error, Fact, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -38,6 +38,22 @@ pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
         };
         cx.share(&route.gateway.topic(ATTACHMENTS), json!(attachment));
     }
+}
+
+/// Fails if another of the project's routes serves one of the places of `route`.
+pub(super) fn refuse_taken_places(cx: &Context<'_>, route: &Route<'_>) -> Result<()> {
+    let all = cx.summary::<Attachments>(&route.gateway.topic(ATTACHMENTS));
+    for place in &places(route) {
+        let mut users = all.at(all.by_place.get(place));
+        if let Some(other) = users.find(|it| it.instance != cx.instance() || it.route != route.name)
+        {
+            return Err(Error::new(format!(
+                "the route `{}` of instance `{}` serves {place} too: give one another `fqdn` or `path`",
+                other.route, other.instance
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The hosts and path prefixes that it serves without further conditions.
@@ -155,10 +171,6 @@ impl From<&[Fact]> for Attachments {
 }
 
 impl Attachments {
-    pub(super) fn on_place(&self, place: &str) -> impl Iterator<Item = &Attachment> {
-        self.at(self.by_place.get(place))
-    }
-
     pub(super) fn on_backend(&self, port: &str) -> impl Iterator<Item = &Attachment> {
         self.at(self.by_backend.get(port))
     }

@@ -28,6 +28,16 @@ pub struct AccessPoint {
     pub proxied: bool,
     /// The addresses that its hosts lead to.
     pub endpoints: Vec<Endpoint>,
+    /// Which addresses are published, of those that each Ingress gets by itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub endpoint_filter: Vec<Visibility>,
+}
+
+/// Those of `endpoints` that pass `filter`, and can be reached from outside the cluster.
+pub(super) fn outside(endpoints: &[Endpoint], filter: &[Visibility]) -> Vec<Endpoint> {
+    let mut endpoints = publishable(endpoints, filter);
+    endpoints.retain(|endpoint| endpoint.visibility != Visibility::Internal);
+    endpoints
 }
 
 pub(super) struct AccessPointUnit;
@@ -90,8 +100,12 @@ impl Unit for AccessPointUnit {
         } else {
             &args.endpoints
         };
-        let mut endpoints = publishable(known, &args.endpoint_filter);
-        endpoints.retain(|endpoint| endpoint.visibility != Visibility::Internal);
+        let endpoints = outside(known, &args.endpoint_filter);
+        let endpoint_filter = if gateway.is_ingress() {
+            args.endpoint_filter
+        } else {
+            Vec::new()
+        };
         let proxied = args.proxied;
         let access_point = AccessPoint {
             gateway,
@@ -100,6 +114,7 @@ impl Unit for AccessPointUnit {
             dns_providers,
             proxied,
             endpoints,
+            endpoint_filter,
         };
         Ok(Outputs { access_point })
     }

@@ -68,18 +68,6 @@ impl<'a> SharedGateway<'a> {
                 attachment.route, attachment.instance
             )
         };
-        for place in &places(route) {
-            if let Some(other) = self
-                .attachments
-                .on_place(place)
-                .find(is_other)
-                .map(describe)
-            {
-                return Err(Error::new(format!(
-                    "{other} serves {place} too: give one another `fqdn` or `path`"
-                )));
-            }
-        }
         if let Some((port, tls)) = backend_tls(route) {
             let differs = |other: &&Attachment| other.tls.as_ref().is_some_and(|it| it.1 != tls);
             if let Some(other) = self

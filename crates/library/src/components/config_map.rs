@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use lodestate_model::{Context, Meta, Result, Unit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ConfigMap, Content, Kind, Placement, object::ObjectInputs};
+use crate::{ConfigMap, Content, FileSource, Kind, Placement, files, object::ObjectInputs};
 
 pub(crate) struct ConfigMapUnit;
 
@@ -21,6 +22,9 @@ pub(crate) struct Args {
     /// Base64 of bytes, by key.
     #[serde(default)]
     binary_data: BTreeMap<String, String>,
+    /// Files from disk, by key. Those of a folder get their own names, whatever its key is.
+    #[serde(default)]
+    files: IndexMap<String, FileSource>,
     /// Whether the server refuses changes to its content.
     immutable: Option<bool>,
 }
@@ -45,15 +49,16 @@ impl Unit for ConfigMapUnit {
 
     fn run(cx: &mut Context<'_>, args: Args, inputs: Self::Inputs) -> Result<Outputs> {
         let slot = inputs.slot(cx, Kind::CONFIG_MAP, &args.placement)?;
-        let content = Content {
+        let mut content = Content {
             text: args.data,
             binary: args.binary_data,
             r#type: None,
             immutable: args.immutable,
         };
+        let names = content.add_files(cx, &args.files, false)?;
         slot.refuse_unused(!content.is_empty())?;
-        Ok(Outputs {
-            config_map: ConfigMap::declare(cx, &slot, &content)?,
-        })
+        let config_map = ConfigMap::declare(cx, &slot, &content)?;
+        files::list(cx, names);
+        Ok(Outputs { config_map })
     }
 }

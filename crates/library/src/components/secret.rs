@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use indexmap::IndexMap;
 use lodestate_model::{Context, Error, Meta, Result, Unit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, Kind, Placement, Secret, object::ObjectInputs};
+use crate::{Content, FileSource, Kind, Placement, Secret, files, object::ObjectInputs};
 
 pub(crate) struct SecretUnit;
 
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     data: BTreeMap<String, String>,
     /// Its type, such as `kubernetes.io/tls`. Default: `Opaque`.
     r#type: Option<String>,
+    /// Files from disk, by key. Those of a folder get their own names, whatever its key is.
+    #[serde(default)]
+    files: IndexMap<String, FileSource>,
     /// Whether the server refuses changes to its content.
     immutable: Option<bool>,
 }
@@ -56,15 +60,16 @@ impl Unit for SecretUnit {
             ))
             .at("data"));
         }
-        let content = Content {
+        let mut content = Content {
             text: args.string_data,
             binary: args.data,
             r#type: args.r#type,
             immutable: args.immutable,
         };
+        let names = content.add_files(cx, &args.files, true)?;
         slot.refuse_unused(!content.is_empty())?;
-        Ok(Outputs {
-            secret: Secret::declare(cx, &slot, &content)?,
-        })
+        let secret = Secret::declare(cx, &slot, &content)?;
+        files::list(cx, names);
+        Ok(Outputs { secret })
     }
 }

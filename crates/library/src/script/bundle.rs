@@ -1,13 +1,13 @@
 //! From a script to the files at `/scripts` and the container that runs them.
 
 use indexmap::{IndexMap, IndexSet};
-use lodestate_model::{Context, Error, Result};
+use lodestate_model::{Context, Error, Result, files::File};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::ScriptEnvironment;
-use crate::{Container, Content, Kind, Slot, VolumeMount, data};
+use crate::{Container, Content, Kind, Slot, VolumeMount, data, files};
 
 const FOLDER: &str = "/scripts";
 const ENTRY: &str = "entrypoint.sh";
@@ -87,21 +87,29 @@ impl Script {
             .iter()
             .chain([&self.environment])
             .for_each(|more| needs.merge(more.clone()));
-        let content = self.bundle(&needs, STRICT)?;
+        let mut content = self.bundle(&needs, STRICT)?;
+        let mut written = self.bundle(&needs, "")?;
+        let beside = from_disk(cx, &needs, &mut container)?;
+        for file in &beside {
+            let added = content.add_bytes(&file.name, &file.content);
+            added.map_err(|error| error.at("files"))?;
+            written.add_bytes(&file.name, &file.content)?;
+        }
         let native = &mut container.native.values;
         let suffix = native
             .get("name")
             .and_then(|name| name.as_str())
             .map(|name| format!("-{name}"));
         let suffix = suffix.unwrap_or_default() + "-scripts";
-        let is_secret = content.text.values().any(|text| cx.is_secret(text));
+        let is_secret = beside.iter().any(|it| it.is_secret)
+            || content.text.values().any(|text| cx.is_secret(text));
         let kind = if is_secret {
             Kind::SECRET
         } else {
             Kind::CONFIG_MAP
         };
-        let written = self.bundle(&needs, "")?;
         let volume = data::derive(cx, &workload.sibling(kind, &suffix), &content, &written)?;
+        files::list(cx, beside.into_iter().map(|it| it.name).collect());
 
         native.entry("image").or_insert_with(|| {
             self.image
@@ -157,6 +165,47 @@ impl Script {
     }
 }
 
+/// The single files from disk that go beside the scripts. `container` mounts the others.
+fn from_disk(
+    cx: &mut Context<'_>,
+    needs: &ScriptEnvironment,
+    container: &mut Container,
+) -> Result<Vec<File>> {
+    let mut beside = Vec::new();
+    for (name, source) in &needs.files_from {
+        let at = |error: Error| error.at(name).at("files");
+        let last = source.read(cx).map_err(at)?.pop();
+        if name.starts_with('/') {
+            container.files.insert(name.clone(), source.clone());
+            continue;
+        }
+        check_name(name).map_err(at)?;
+        match last.filter(|it| it.name.is_empty()) {
+            Some(mut file) => {
+                file.name.clone_from(name);
+                beside.push(file);
+            }
+            None => drop(
+                container
+                    .files
+                    .insert(format!("{FOLDER}/{name}"), source.clone()),
+            ),
+        }
+    }
+    files::check_size(beside.iter().map(|it| (it.name.as_str(), it)))
+        .map_err(|error| error.at("files"))?;
+    Ok(beside)
+}
+
+fn check_name(name: &str) -> Result<()> {
+    match files::is_key(name) {
+        true => Ok(()),
+        false => Err(Error::new(format!(
+            "`{name}` cannot name a file in {FOLDER}: use letters, digits, `-`, `_` and `.`"
+        ))),
+    }
+}
+
 struct Bundle {
     prelude: &'static str,
     entry: String,
@@ -203,14 +252,7 @@ impl Bundle {
     }
 
     fn add(&mut self, name: &str, text: String) -> Result<()> {
-        let plain = name
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-        if !plain || name.is_empty() || name == "." || name.starts_with("..") {
-            return Err(Error::new(format!(
-                "`{name}` cannot name a file in {FOLDER}: use letters, digits, `-`, `_` and `.`"
-            )));
-        }
+        check_name(name)?;
         match self.files.insert(name.to_owned(), text) {
             Some(_) => Err(Error::new(format!(
                 "{FOLDER}/{name} is one of the generated files: choose another name"

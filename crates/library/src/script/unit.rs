@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Script;
 use crate::{
-    Cluster, Container, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage, Workload,
-    WorkloadArgs, WorkloadSpec,
+    Cluster, Container, ImageRegistry, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage,
+    Workload, WorkloadArgs, WorkloadSpec,
 };
 
 pub(crate) struct ScriptUnit;
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     metadata: Option<Metadata>,
     /// More fields of its container, such as `resources`.
     container: Option<Container>,
-    /// Persistent folders, by absolute path.
+    /// Writable folders, by absolute path.
     #[serde(default)]
     storage: IndexMap<String, Storage>,
     /// A network policy for its pods. `allowedEndpoints` are added to it.
@@ -44,6 +44,9 @@ pub(crate) struct Inputs {
     k8s_cluster: Cluster,
     /// The namespace, in place of the arg.
     namespace: Option<Namespace>,
+    /// The registries whose credentials its images are pulled with.
+    #[serde(default)]
+    registries: Vec<ImageRegistry>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -90,6 +93,7 @@ impl Unit for ScriptUnit {
             storage: args.storage,
             network_policy: args.network_policy,
             spec: args.spec,
+            registries: inputs.registries,
             ..WorkloadArgs::default()
         };
         let (workload, _) = Workload::declare(cx, &slot, &workload)?;

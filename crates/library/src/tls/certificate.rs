@@ -67,7 +67,7 @@ impl Certificate {
         )
     }
 
-    pub(super) fn copy(&self, cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Secret> {
+    pub(crate) fn copy(&self, cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<Secret> {
         let live = self.secret.live(cx, &self.k8s_cluster);
         let text = |key| decoded(live.as_deref()?, key);
         let Some((certificate, key)) = text("tls.crt").zip(text("tls.key")) else {

@@ -2,14 +2,19 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{BeforeRollout, Container, Storage, WorkloadSpec};
-use crate::{PolicyArgs, ServiceArgs, native::joined};
+use crate::{
+    FileSource, ImageRegistry, PolicyArgs, ServiceArgs,
+    files::{self, FileEntry},
+    native::joined,
+};
 
 /// What a workload runs, keeps and exposes.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, remote = "Self")]
+#[schemars(rename = "WorkloadArgs")]
 #[non_exhaustive]
 pub struct WorkloadArgs {
     /// How many pods a Deployment or StatefulSet has. Left out, it starts with one and
@@ -25,11 +30,22 @@ pub struct WorkloadArgs {
     pub init_container: Option<Container>,
     /// More of them, run in order.
     pub init_containers: Vec<Container>,
+    /// Read-only files for every container, by absolute path: text, or `{from}` with a file
+    /// or folder on disk. One that holds a secret is kept in a Secret.
+    #[serde(rename = "files")]
+    pub(crate) file_entries: IndexMap<String, FileEntry>,
     /// Read-only files for every container, as text by absolute path. One that holds a
     /// secret is kept in a Secret.
+    #[serde(skip)]
     pub files: IndexMap<String, String>,
-    /// Persistent folders for every container, by absolute path. Each pod of a
-    /// StatefulSet gets its own.
+    /// Files and folders from disk, likewise.
+    #[serde(skip)]
+    pub files_from: IndexMap<String, FileSource>,
+    /// The registries whose credentials the pods' images are pulled with.
+    #[serde(skip)]
+    pub registries: Vec<ImageRegistry>,
+    /// Writable folders for every container, by absolute path. Each pod of a
+    /// StatefulSet gets claims of its own.
     pub storage: IndexMap<String, Storage>,
     /// A migration: a command that runs once for each new image, before any pod gets that. If
     /// it fails, the old pods stay. A rollback runs none.
@@ -54,7 +70,26 @@ pub struct TerminalArgs {
     pub shell: Option<String>,
 }
 
+impl<'de> Deserialize<'de> for WorkloadArgs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut args = Self::deserialize(deserializer)?;
+        files::sort(
+            &mut args.file_entries,
+            &mut args.files,
+            &mut args.files_from,
+        );
+        Ok(args)
+    }
+}
+
 impl WorkloadArgs {
+    /// Where something other than `files` is mounted.
+    pub(super) fn other_mount_paths(&self) -> Vec<&str> {
+        let containers = self.main_containers().chain(self.init_containers());
+        let own = containers.flat_map(|(_, it)| it.mount_paths());
+        own.chain(self.storage.keys().map(String::as_str)).collect()
+    }
+
     pub(super) fn main_containers(&self) -> impl Iterator<Item = (String, &Container)> {
         joined("container", &self.container, &self.containers)
     }
@@ -69,7 +104,7 @@ impl WorkloadArgs {
             || self.schedule.is_some()
             || self.spec.is_some()
             || self.before_rollout.is_some()
-            || !(self.files.is_empty() && self.storage.is_empty())
+            || !(self.files.is_empty() && self.files_from.is_empty() && self.storage.is_empty())
             || self
                 .main_containers()
                 .chain(self.init_containers())

@@ -8,7 +8,8 @@ use super::{
     entity::selector_of, network, pod::Pod, selection::Selection,
 };
 use crate::{
-    Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, selector::NAME_LABEL,
+    Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, registry,
+    selector::NAME_LABEL,
 };
 
 impl Workload {
@@ -285,8 +286,8 @@ fn pod_spec(
     pod: &mut Pod<'_>,
     args: &WorkloadArgs,
 ) -> Result<Value> {
-    pod.add_files(cx, &args.files)
-        .map_err(|error| error.at("files"))?;
+    let mounts = pod.add_files(cx, &args.files, &args.files_from, &args.other_mount_paths());
+    pod.mounts = mounts.map_err(|error| error.at("files"))?;
     for (path, storage) in &args.storage {
         pod.add_storage(cx, kind, path, storage)
             .map_err(|error| error.at(path).at("storage"))?;
@@ -320,7 +321,9 @@ fn pod_spec(
                 );
             }
             taken.push(name.clone());
-            container.build(pod, &name).map_err(|error| error.at(&path))
+            container
+                .build(cx, pod, &name)
+                .map_err(|error| error.at(&path))
         };
         listed
             .into_iter()
@@ -333,8 +336,10 @@ fn pod_spec(
     if containers.is_empty() && needed && slot.usage() == Usage::Patch {
         containers.push(json!({"name": main}));
     }
-    let mut spec =
-        lean(json!({"initContainers": init, "containers": containers, "volumes": pod.volumes}));
+    let pull = registry::pull_secrets(cx, &pod.companion(Kind::SECRET, "-pull"), &args.registries)?;
+    let mut spec = lean(json!({
+        "initContainers": init, "containers": containers, "volumes": pod.volumes, "imagePullSecrets": pull,
+    }));
     pod.mount_shared(&mut spec);
     Ok(spec)
 }

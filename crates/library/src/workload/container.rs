@@ -2,14 +2,14 @@
 
 use indexmap::IndexMap;
 use k8s_openapi::api::core::v1 as core;
-use lodestate_model::{Native, Result, network::Endpoint, shape::Restriction};
+use lodestate_model::{Context, Native, Result, network::Endpoint, shape::Restriction};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{EnvironmentSource, Variable, Volume, VolumeMount, pod::Pod};
+use super::{EnvFile, EnvironmentSource, Variable, Volume, VolumeMount, pod::Pod};
 use crate::{
-    Fields, Port, merge,
+    Fields, FileSource, Port, merge,
     native::{items, joined, lean, natives_last},
 };
 
@@ -32,6 +32,10 @@ pub struct Container {
     pub readiness_probe: Option<Probe>,
     /// Its variables, by name. Text that holds a secret is moved into a Secret.
     pub environment: IndexMap<String, Variable>,
+    /// A file of `NAME=value` lines. `environment` wins over it.
+    pub env_file: Option<EnvFile>,
+    /// More of them. A later one wins.
+    pub env_files: Vec<EnvFile>,
     /// A Secret or ConfigMap whose keys all become variables.
     pub environment_source: Option<EnvironmentSource>,
     /// More of them.
@@ -50,6 +54,9 @@ pub struct Container {
     pub allowed_endpoints: Option<Vec<Endpoint>>,
     /// Gives it `/dev/net/tun` and the capability `NET_ADMIN`.
     pub enable_tun: bool,
+    /// What a script has from disk, by absolute path.
+    #[serde(skip)]
+    pub(crate) files: IndexMap<String, FileSource>,
 }
 
 /// A container's readiness probe.
@@ -79,8 +86,18 @@ impl Container {
         self.native.values.get("name")?.as_str()
     }
 
+    pub(super) fn mount_paths(&self) -> impl Iterator<Item = &str> {
+        let mounts = self.volume_mount.iter().chain(&self.volume_mounts);
+        mounts.filter_map(|it| it.native.values.get("mountPath")?.as_str())
+    }
+
     /// The native container. What it needs of its pod is added to `pod`.
-    pub(super) fn build(&self, pod: &mut Pod<'_>, name: &str) -> Result<Value> {
+    pub(super) fn build(
+        &self,
+        cx: &mut Context<'_>,
+        pod: &mut Pod<'_>,
+        name: &str,
+    ) -> Result<Value> {
         let ports = each(joined("port", &self.port, &self.ports), |port| {
             port.native("containerPort")
         })?;
@@ -100,13 +117,25 @@ impl Container {
             &self.environment_sources,
         );
         let mut sources = each(sources, |source| source.native(pod))?;
+        sources.extend(pod.add_env_files(
+            cx,
+            name,
+            joined("envFile", &self.env_file, &self.env_files),
+        )?);
         each(joined("volume", &self.volume, &self.volumes), |volume| {
             volume.add_to(pod, None)
         })?;
-        let mounts = each(
+        let mut mounts = each(
             joined("volumeMount", &self.volume_mount, &self.volume_mounts),
             |mount| mount.native(pod),
         )?;
+        let own = pod.add_files(
+            cx,
+            &IndexMap::new(),
+            &self.files,
+            &Vec::from_iter(self.mount_paths()),
+        );
+        mounts.extend(own?);
 
         let mut container = json!({"name": name});
         let mut native = self.native.to_value();

@@ -6,7 +6,9 @@ mod complete;
 mod container;
 mod defaults;
 mod entity;
+mod env_file;
 mod environment;
+mod files;
 mod kind;
 mod migration;
 mod network;
@@ -23,6 +25,7 @@ pub(crate) use entity::marker;
 pub use entity::{
     CronJob, DaemonSet, Deployment, ExposableWorkload, Job, NetworkInterface, StatefulSet, Workload,
 };
+pub use env_file::EnvFile;
 pub use environment::{EnvironmentSource, Variable, VariableSource};
 pub use kind::{WorkloadKind, WorkloadSpec};
 pub use migration::BeforeRollout;

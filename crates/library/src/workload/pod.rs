@@ -54,6 +54,11 @@ impl<'a> Pod<'a> {
         self.slot.sibling(kind, &format!("{}{role}", self.suffix))
     }
 
+    /// The workload.
+    pub(super) fn owner(&self) -> &'a Slot<'a> {
+        self.slot
+    }
+
     /// Notes that the pod uses an object, and returns that object's name.
     pub(super) fn uses<'r>(&mut self, object: &'r impl AsRef<Resource>) -> Result<&'r str> {
         let object = object.as_ref();
@@ -241,4 +246,24 @@ pub(super) fn label(text: &str, digest: &str) -> String {
         .filter(|word| !word.is_empty());
     let words: Vec<_> = words.chain(digest.get(..6)).collect();
     names::shorten(&words.join("-").to_ascii_lowercase(), names::LABEL_LIMIT)
+}
+
+/// A DNS label that no other path has.
+pub(super) fn path_label(path: &str) -> String {
+    match path
+        .bytes()
+        .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/'))
+    {
+        true => label(path, ""),
+        false => label(path, &names::digest(&path.into())),
+    }
+}
+
+pub(super) fn require_absolute(path: &str) -> Result<()> {
+    if !path.starts_with('/') || path.trim_matches('/').is_empty() {
+        return Err(Error::new(format!(
+            "`{path}` must be an absolute path below `/`, such as `/etc/app`"
+        )));
+    }
+    Ok(())
 }

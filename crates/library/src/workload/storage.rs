@@ -1,24 +1,44 @@
-//! A workload's `files` and `storage`.
+//! A workload's `storage`.
 
-use indexmap::IndexMap;
-use lodestate_model::{Context, Error, Result, names};
+use k8s_openapi::api::core::v1 as core;
+use lodestate_model::{Context, Error, Native, Result, names};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Volume, WorkloadKind,
-    pod::{Pod, label},
+    pod::{Pod, path_label, require_absolute},
 };
-use crate::{Claim, ClaimArgs, Content, Kind, Reference, data};
+use crate::{Claim, ClaimArgs, Kind, Reference, native::lean};
 
-/// A persistent folder: a size such as `10Gi`, a new PersistentVolumeClaim's details, or `{claim}`.
+/// A folder to write to: a size such as `10Gi`, a new PersistentVolumeClaim's details, `{claim}`,
+/// `{hostPath}` or `{emptyDir}`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[non_exhaustive]
 pub enum Storage {
     /// The size of a ReadWriteOnce PersistentVolumeClaim of the default class.
     Size(String),
+    /// A folder or file of the pod's node.
+    #[serde(rename_all = "camelCase")]
+    #[non_exhaustive]
+    HostPath {
+        /// Its absolute path there.
+        host_path: String,
+        /// What must be there, such as `Directory`, `DirectoryOrCreate` or `Socket`. Default: anything.
+        r#type: Option<String>,
+        /// Whether it is only read.
+        #[serde(default)]
+        read_only: bool,
+    },
+    /// Scratch space, which goes with the pod.
+    #[serde(rename_all = "camelCase")]
+    #[non_exhaustive]
+    Scratch {
+        /// `{}`, or its `medium` and `sizeLimit`.
+        empty_dir: Native<core::EmptyDirVolumeSource>,
+    },
     /// A new PersistentVolumeClaim's details, or an existing PersistentVolumeClaim.
     #[serde(rename_all = "camelCase")]
     Details {
@@ -38,35 +58,6 @@ pub enum Storage {
 }
 
 impl Pod<'_> {
-    /// Mounts each file by itself, so that the rest of its folder stays as the image has it.
-    pub(super) fn add_files(
-        &mut self,
-        cx: &mut Context<'_>,
-        files: &IndexMap<String, String>,
-    ) -> Result<()> {
-        files.keys().try_for_each(|path| require_absolute(path))?;
-        let (secret, plain): (Vec<_>, Vec<_>) = files
-            .iter()
-            .partition(|(path, text)| cx.is_secret_in(path, text));
-        for (files, is_secret) in [(plain, false), (secret, true)] {
-            if files.is_empty() {
-                continue;
-            }
-            let content = Content::text(files.iter().map(|(path, text)| (file_key(path), *text)));
-            let slot = if is_secret {
-                self.companion(Kind::SECRET, "-secret-files")
-            } else {
-                self.companion(Kind::CONFIG_MAP, "-files")
-            };
-            let volume = data::derive(cx, &slot, &content, &content)?;
-            let name = volume.add_to(self, None)?;
-            let mount = |path| json!({"name": name, "mountPath": path, "subPath": file_key(path), "readOnly": true});
-            self.mounts
-                .extend(files.iter().map(|(path, _)| mount(path)));
-        }
-        Ok(())
-    }
-
     pub(super) fn add_storage(
         &mut self,
         cx: &mut Context<'_>,
@@ -87,7 +78,30 @@ impl Pod<'_> {
                 "two entries would share the volume `{wanted}`: give one another `name`"
             )));
         }
+        let mut mount = json!({"name": null, "mountPath": path});
         let name = match storage {
+            Storage::HostPath {
+                host_path,
+                r#type,
+                read_only,
+            } => {
+                if !host_path.starts_with('/') {
+                    let message = "this is a path on the node, so it must be absolute. For a file of the project, use `files`";
+                    return Err(Error::new(message).at("hostPath"));
+                }
+                // A rolling update would have two pods write to it at once.
+                self.exclusive_storage |= !read_only;
+                if *read_only {
+                    mount["readOnly"] = true.into();
+                }
+                self.add_volume(
+                    &wanted,
+                    json!({"hostPath": lean(json!({"path": host_path, "type": r#type}))}),
+                )
+            }
+            Storage::Scratch { empty_dir } => {
+                self.add_volume(&wanted, json!({"emptyDir": empty_dir.value}))
+            }
             Storage::Details {
                 claim: Some(claim),
                 name: None,
@@ -124,7 +138,8 @@ impl Pod<'_> {
                 Volume::Claim(claim).add_to(self, Some(&wanted))?
             }
         };
-        self.mounts.push(json!({"name": name, "mountPath": path}));
+        mount["name"] = name.into();
+        self.mounts.push(mount);
         Ok(())
     }
 }
@@ -133,21 +148,20 @@ impl Storage {
     /// It must follow from the entry alone: a PersistentVolumeClaim that changed its name
     /// would lose its data.
     fn name(&self, path: &str) -> Result<String> {
-        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'/');
         match self {
             Self::Details { name: Some(name), .. } if names::is_label(name) => Ok(name.clone()),
             Self::Details { name: Some(name), .. } => Err(Error::new(format!(
                 "`{name}` cannot name a volume: use at most 63 lower-case letters, digits and dashes"
             ))
             .at("name")),
-            _ if path.bytes().all(is_plain) => Ok(label(path, "")),
-            _ => Ok(label(path, &names::digest(&path.into()))),
+            _ => Ok(path_label(path)),
         }
     }
 
     fn claim(&self) -> ClaimArgs {
         let mut claim = ClaimArgs::default();
         match self {
+            Self::HostPath { .. } | Self::Scratch { .. } => {}
             Self::Size(size) => claim.size = Some(size.clone()),
             Self::Details {
                 size,
@@ -168,27 +182,5 @@ impl Storage {
             }
         }
         claim
-    }
-}
-
-fn require_absolute(path: &str) -> Result<()> {
-    if !path.starts_with('/') || path.trim_matches('/').is_empty() {
-        return Err(Error::new(format!(
-            "`{path}` must be an absolute path below `/`, such as `/etc/app`"
-        )));
-    }
-    Ok(())
-}
-
-/// The key of a file in its ConfigMap or Secret: its path, where a key can spell that.
-fn file_key(path: &str) -> String {
-    let plain = path
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"/.-".contains(&byte));
-    match path.strip_prefix('/') {
-        Some(rest) if plain && rest.len() <= 253 && !rest.starts_with('.') => {
-            rest.replace('/', "_")
-        }
-        _ => label(path, &names::digest(&path.into())),
     }
 }

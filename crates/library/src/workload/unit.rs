@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{NetworkInterface, Workload, WorkloadArgs, WorkloadKind};
 use crate::{
-    AccessPoint, Cluster, Namespace, Placement, Routes, Service, Slot, Usage, access::first_url,
+    AccessPoint, Cluster, ImageRegistry, Namespace, Placement, Routes, Service, Slot, Usage,
+    access::first_url,
 };
 
 pub(crate) struct WorkloadUnit;
@@ -35,6 +36,9 @@ pub(crate) struct Inputs {
     namespace: Option<Namespace>,
     /// The access point that its routes go through.
     access_point: Option<AccessPoint>,
+    /// The registries whose credentials its images are pulled with.
+    #[serde(default)]
+    registries: Vec<ImageRegistry>,
     /// A workload to patch or read instead of creating one.
     existing: Option<Workload>,
 }
@@ -91,6 +95,7 @@ impl Unit for WorkloadUnit {
             existing.map(AsRef::as_ref),
         )?;
         slot.refuse_unused(args.workload.has_fields())?;
+        args.workload.registries = inputs.registries;
 
         // The Service of an existing workload is someone else's too, so `service` patches it.
         let mut theirs = existing.and_then(|existing| existing.service.clone());

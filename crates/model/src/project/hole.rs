@@ -32,6 +32,16 @@ pub(crate) enum Deferred {
     /// Scalars, secrets and outputs, to be joined.
     Text(Vec<Expr>),
     Output(Output),
+    Forward(Forward),
+}
+
+/// The host or port of an instance that needs this one's in turn. See `expand/forward.rs`.
+#[derive(Clone)]
+pub(crate) struct Forward {
+    /// Its place among those of the project.
+    pub index: usize,
+    /// Its path, for messages.
+    pub name: String,
 }
 
 /// A part of a unit's outputs.
@@ -83,7 +93,9 @@ impl Hole {
         match &self.deferred {
             Deferred::Secret(name) => format!("`secrets.{name}`"),
             Deferred::Text(_) => "this value".to_owned(),
-            Deferred::Output(output) => format!("`{}`", output.name),
+            Deferred::Output(Output { name, .. }) | Deferred::Forward(Forward { name, .. }) => {
+                format!("`{name}`")
+            }
         }
     }
 }

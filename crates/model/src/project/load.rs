@@ -167,6 +167,11 @@ fn build(
             .into_iter()
             .map(|(name, entry)| (name.to_string(), entry.span))
             .collect(),
+        forwards: expander
+            .forwards
+            .iter()
+            .map(|it| Template::new(it.value.as_ref()?))
+            .collect(),
         composite_outputs: expander
             .composite_outputs
             .into_iter()

@@ -1,13 +1,13 @@
 //! A project as the engine sees it: units in dependency order.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Diagnostic, Diagnostics, IgnoredFields,
+    Alphabet, Diagnostic, Diagnostics, IgnoredFields, WaitFor,
     expr::Expr,
     hole::Deferred,
     problems::Subject,
@@ -49,6 +49,8 @@ pub struct Project {
     /// For each unit that the loader met, its index in `instances`.
     pub(super) slots: Vec<Option<usize>>,
     pub(super) secret_spans: IndexMap<String, Span>,
+    /// What each forward reference stands for; none if that has an error.
+    pub(super) forwards: Vec<Option<Template>>,
     pub(super) composite_outputs: Vec<(String, Vec<(String, Template)>)>,
 }
 
@@ -93,15 +95,24 @@ pub enum SecretSource {
     Generated(Generated),
     /// Ciphertext for age.
     Encrypted(String),
+    /// A file that SOPS has encrypted.
+    Sops {
+        /// Its absolute path.
+        file: PathBuf,
+        /// The path of the value in it; none for the whole file.
+        key: Option<String>,
+    },
+    /// A source that need not have a value.
+    Optional(Box<SecretSource>),
 }
 
 /// How a secret is generated.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Generated {
-    /// Whether it has hex digits, rather than letters and digits.
-    pub is_hex: bool,
-    /// How many characters it has.
+    /// What it is made of.
+    pub alphabet: Alphabet,
+    /// How many characters it has, or how many bytes in base64.
     pub length: usize,
     /// Its former name, whose value it keeps.
     pub renamed_from: Option<String>,
@@ -118,6 +129,8 @@ pub struct Instance {
     pub dependencies: Vec<usize>,
     /// The names of the secrets that its args refer to.
     pub secrets: Vec<String>,
+    /// The indices of the forward references in its args.
+    pub forwards: Vec<usize>,
     /// How the engine treats it.
     pub settings: Settings,
     pub(super) recipe: Recipe,
@@ -139,6 +152,7 @@ pub(super) struct Recipe {
 pub(super) struct Needs {
     secrets: Vec<String>,
     drafts: Vec<usize>,
+    forwards: Vec<usize>,
 }
 
 impl Needs {
@@ -148,6 +162,7 @@ impl Needs {
             template.needs(&mut |deferred| match deferred {
                 Deferred::Secret(name) => needs.secrets.push(name.clone()),
                 Deferred::Output(output) => needs.drafts.push(output.unit),
+                Deferred::Forward(forward) => needs.forwards.push(forward.index),
                 Deferred::Text(_) => {}
             });
         }
@@ -166,6 +181,7 @@ impl Needs {
         instance.secrets.extend_from_slice(&self.secrets);
         instance.secrets.sort_unstable();
         instance.secrets.dedup();
+        instance.forwards.extend_from_slice(&self.forwards);
         instance.dependencies.extend_from_slice(&self.drafts);
         instance.dependencies.sort_unstable();
         instance.dependencies.dedup();
@@ -178,6 +194,8 @@ impl Needs {
 pub struct Settings {
     /// Fields that others may change.
     pub ignore_fields: Vec<IgnoredFields>,
+    /// What must hold before it counts as ready.
+    pub wait_for: Vec<Awaited>,
     /// How long it may take to become ready.
     pub timeout: Option<Duration>,
     /// How long a crash loop may last.
@@ -192,10 +210,29 @@ pub struct Settings {
     pub item_suffixes: Vec<String>,
 }
 
+/// One entry of `waitFor`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Awaited {
+    /// As it is written.
+    pub rule: WaitFor,
+    /// Whether it is a composite's, and counts only if this child has the object.
+    pub is_only_for_own: bool,
+}
+
 /// The values that references stand for, which only a run knows.
 pub trait Scope {
     /// The value of a secret.
     fn secret(&self, name: &str) -> Option<&str>;
+
+    /// Whether the secret is optional, and has no value.
+    fn is_unset(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// What the run assumes for the forward reference with this index.
+    fn forward(&self, _index: usize) -> Option<Value> {
+        None
+    }
 
     /// The outputs of the instance with this index.
     fn outputs(&self, instance: usize) -> Option<&Value>;
@@ -279,27 +316,6 @@ impl Project {
             scalar.clone()
         });
         found
-    }
-
-    /// For each instance, the names of the outputs that the calls of others are made from.
-    pub fn used_outputs(&self) -> Vec<BTreeSet<String>> {
-        let mut used = vec![BTreeSet::new(); self.instances.len()];
-        let mut note = |deferred: &Deferred| {
-            if let Deferred::Output(output) = deferred
-                && let Some(index) = self.slots[output.unit]
-            {
-                used[index].extend(output.port().map(str::to_owned));
-            }
-        };
-        for Instance { recipe, .. } in &self.instances {
-            recipe.args.needs(&mut note);
-            recipe.inputs.needs(&mut note);
-            recipe
-                .rules
-                .iter()
-                .for_each(|rule| rule.template.needs(&mut note));
-        }
-        used
     }
 
     /// Points a unit's error at the line of the argument that it is about.

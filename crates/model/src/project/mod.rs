@@ -23,14 +23,15 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod typing;
+mod uses;
 
 pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{Files, LoadOptions, Loaded, load};
 pub use loaded::{
-    Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings, Var,
+    Awaited, Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings, Var,
 };
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
-pub use output::lookup;
+pub use output::{field_at, lookup};
 pub use reference::{Mention, RESERVED, is_lone_reference, mentions, wire_source};
-pub use syntax::{IgnoredFields, SYNTAX, Syntax};
+pub use syntax::{Alphabet, IgnoredFields, SYNTAX, Syntax, WaitFor};

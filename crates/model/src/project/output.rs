@@ -73,6 +73,19 @@ pub fn lookup<'a>(outputs: &'a Map<String, Value>, path: &str) -> Result<&'a Val
     Ok(value)
 }
 
+/// The part of `document` at a path such as `db.password` or `users[0]["a.key"]`. A key that
+/// is spelt as the whole path comes first.
+pub fn field_at<'a>(document: &'a Value, path: &str) -> Option<&'a Value> {
+    document.get(path).or_else(|| {
+        let dot = if path.starts_with('[') { "" } else { "." };
+        let reference = Reference::parse(&format!("root{dot}{path}")).ok()?;
+        reference
+            .steps
+            .iter()
+            .try_fold(document, |value, step| step.of(value))
+    })
+}
+
 /// Why `value`, which is called `name`, has nothing at `step`.
 pub(super) fn absent(name: &str, value: &Value, step: &Step) -> Diagnostic {
     match (value, step) {

@@ -7,7 +7,7 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -85,7 +85,7 @@ enum Var {
 pub(super) struct SecretFields {
     /// Makes the value once and keeps it in state.
     pub generate: Option<Alphabet>,
-    /// How many characters to generate.
+    /// How many characters to generate; for `base64`, how many bytes to encode.
     #[schemars(range(min = 8, max = 4096))]
     pub length: Option<usize>,
     /// The former name of a generated secret, whose value it keeps.
@@ -96,13 +96,25 @@ pub(super) struct SecretFields {
     pub file: Option<FilePath>,
     /// Ciphertext from `lodestate secret set`.
     pub encrypted: Option<String>,
+    /// A file that SOPS has encrypted.
+    pub sops: Option<FilePath>,
+    /// The value in that file, such as `db.password`. Default: the whole file.
+    pub key: Option<String>,
+    /// Whether it may be missing. An arg that refers to it is then left unset.
+    #[schemars(extend("default" = false))]
+    pub optional: Option<bool>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+/// What a generated secret is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) enum Alphabet {
+pub enum Alphabet {
+    /// Letters and digits.
     Password,
+    /// Hex digits.
     Hex,
+    /// Random bytes, in base64.
+    Base64,
 }
 
 #[derive(JsonSchema)]
@@ -138,6 +150,9 @@ pub(super) struct SettingFields {
     /// Whether an apply waits until it is ready.
     #[schemars(extend("default" = true))]
     pub wait: Option<bool>,
+    /// What must hold before it counts as ready, of its own objects or of others.
+    #[serde(default)]
+    pub wait_for: Vec<WaitFor>,
     /// Refuses to delete its objects.
     #[schemars(extend("default" = false))]
     pub protect: Option<bool>,
@@ -155,6 +170,30 @@ pub(super) struct SettingFields {
 pub(super) enum Former {
     Name(String),
     ByItem(BTreeMap<String, String>),
+}
+
+/// An object, and a condition or a value that it must have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitFor {
+    /// Its kind.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub kind: String,
+    /// Its name.
+    #[serde(default)]
+    #[schemars(!default)]
+    pub name: String,
+    /// Its namespace. Default: that of the instance's objects.
+    pub namespace: Option<String>,
+    /// Its `apiVersion`, where two groups have the kind.
+    pub api_version: Option<String>,
+    /// The type of a condition that must be `True`, or else as `equals` says.
+    pub condition: Option<String>,
+    /// The JSON pointer of a field, such as `/status/phase`.
+    pub path: Option<String>,
+    /// The value that the field must have.
+    pub equals: Option<String>,
 }
 
 /// Fields of an instance's objects that others may change.

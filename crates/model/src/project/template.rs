@@ -8,11 +8,12 @@ use serde_json::{Map, Value};
 use super::{
     Diagnostic, Scope,
     expr::{Expr, Term},
-    hole::{Deferred, Hole, Hop, Output, unrestricted},
+    hole::{Deferred, Forward, Hole, Hop, Output, unrestricted},
     output::absent,
     typing::Checker,
 };
 use crate::{
+    later,
     network::Endpoint,
     shape::{Restriction, Shapes},
 };
@@ -173,6 +174,8 @@ impl<'a> Filler<'a> {
     fn deferred(&self, deferred: &Deferred) -> Result<Value, Diagnostic> {
         match deferred {
             Deferred::Output(output) => self.output(output),
+            Deferred::Forward(forward) => Ok(self.forward(forward)),
+            Deferred::Secret(name) if self.scope.is_unset(name) => Ok(Value::Null),
             Deferred::Secret(name) => {
                 let missing =
                     || Diagnostic::new(format!("the secret `{name}` has no value in this run"));
@@ -184,6 +187,15 @@ impl<'a> Filler<'a> {
                 .collect::<Result<String, _>>()
                 .map(Value::from),
         }
+    }
+
+    /// Until its instance has been evaluated, it is a placeholder that is valid for its type.
+    fn forward(&self, Forward { index, name }: &Forward) -> Value {
+        let placeholder = || match name.ends_with(".port") {
+            true => later::PORT.into(),
+            false => format!("port-{}.invalid", later::PORT).into(),
+        };
+        self.scope.forward(*index).unwrap_or_else(placeholder)
     }
 
     fn print<'p>(&self, part: &'p Expr) -> Result<Cow<'p, str>, Diagnostic> {

@@ -14,6 +14,22 @@ pub fn to_string(value: &Value) -> String {
     text
 }
 
+/// The entries of the map `value`, from `column` on, as someone would write them by hand.
+pub(crate) fn for_people(value: &Value, column: usize) -> String {
+    let style = Style {
+        inline_map_width: 60,
+        ..Style::HANDWRITTEN
+    };
+    let mut text = String::new();
+    for (key, field) in crate::json::entries(value) {
+        text += &" ".repeat(column);
+        write_key(key, column, &mut text);
+        style.write_after_key(field, column, &mut text);
+        text.push('\n');
+    }
+    text
+}
+
 /// `value` on one line, fit to stand between brackets.
 pub fn inline(value: &Value) -> String {
     Style::GENERATED.flow(value)
@@ -30,6 +46,8 @@ pub(super) struct Style {
     pub(super) literal_blocks: bool,
     /// A list of scalars stays on one line if it is at most this wide.
     pub(super) inline_list_width: usize,
+    /// Likewise a map of scalars.
+    pub(super) inline_map_width: usize,
     /// Whether all text between brackets is quoted, which makes it JSON.
     pub(super) json: bool,
 }
@@ -40,6 +58,7 @@ impl Style {
         indent: 2,
         literal_blocks: true,
         inline_list_width: 0,
+        inline_map_width: 0,
         json: false,
     };
     /// For what is added to files that people write.
@@ -161,7 +180,11 @@ impl Style {
 
     fn is_block_collection(self, value: &Value) -> bool {
         match value {
-            Value::Object(fields) => !fields.is_empty(),
+            Value::Object(fields) if !fields.is_empty() => {
+                fields.len() > self.inline_map_width
+                    || fields.values().any(|it| it.is_object() || it.is_array())
+                    || self.flow(value).len() > self.inline_map_width
+            }
             Value::Array(items) if !items.is_empty() => {
                 items.len() > self.inline_list_width
                     || items.iter().any(|item| item.is_object() || item.is_array())

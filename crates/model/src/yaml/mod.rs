@@ -17,6 +17,7 @@ use std::{path::Path, sync::Arc};
 use serde_json::Value;
 
 pub use edit::{Document, EditError, Step};
+pub(crate) use emit::for_people;
 pub use emit::{inline, to_string};
 pub use node::Node;
 pub(crate) use node::{Entry, Kind};

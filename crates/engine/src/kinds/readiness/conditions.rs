@@ -22,7 +22,7 @@ pub(crate) fn conventional(live: &Value) -> Readiness {
     let is = |name: &str, status: &str| {
         condition(&live["status"], name, live).filter(|found| found["status"] == status)
     };
-    if live["status"]["observedGeneration"].is_number() && !is_observed(live) {
+    if is_behind(live) {
         unobserved()
     } else if let Some(stalled) = is("Stalled", "True") {
         Stuck(explain(stalled))
@@ -76,6 +76,13 @@ pub(crate) fn explain(condition: &Value) -> String {
 
 pub(crate) fn is_observed(live: &Value) -> bool {
     live["status"]["observedGeneration"].as_i64() >= live["metadata"]["generation"].as_i64()
+}
+
+/// Whether its status says that it is about an earlier generation. Some operators give that as text.
+pub(crate) fn is_behind(live: &Value) -> bool {
+    let seen = &live["status"]["observedGeneration"];
+    let seen = seen.as_i64().or_else(|| text(seen).parse().ok());
+    seen.is_some() && seen < live["metadata"]["generation"].as_i64()
 }
 
 pub(crate) fn unobserved() -> Readiness {

@@ -3,5 +3,7 @@
 
 pub(crate) mod conditions;
 pub(super) mod gateway;
+pub(super) mod operators;
 pub(super) mod resources;
+pub(super) mod rules;
 pub(crate) mod workloads;

@@ -1,6 +1,9 @@
 //! The readiness of kinds that run no pods.
 
-use lodestate_model::json::{items, text};
+use lodestate_model::{
+    ingress,
+    json::{items, text},
+};
 use serde_json::Value;
 
 use super::conditions::{
@@ -17,6 +20,20 @@ pub(crate) fn service(live: &Value) -> Readiness {
     } else {
         Ready
     }
+}
+
+/// Many a controller publishes no address, so only an Ingress that asks for one waits for it.
+pub(crate) fn ingress(live: &Value) -> Readiness {
+    let is_awaited =
+        live["metadata"]["annotations"][ingress::ANNOTATION] == ingress::AWAITS_ADDRESS;
+    if is_awaited && items(&live["status"]["loadBalancer"]["ingress"]).is_empty() {
+        return Waiting(format!(
+            "no controller of the class `{}` has given it an address. If yours publishes none, give its \
+             instance `endpoints`, or `waitForAddress: false`",
+            text(&live["spec"]["ingressClassName"])
+        ));
+    }
+    Ready
 }
 
 pub(crate) fn secret(live: &Value) -> Readiness {

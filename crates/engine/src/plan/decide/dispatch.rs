@@ -14,7 +14,7 @@ use crate::{
     error::Result,
     evaluate::Wanted,
     exposure,
-    kinds::{self, Readiness, assess},
+    kinds::{self, Readiness},
     kube::with_warnings,
     object,
     plan::{
@@ -192,6 +192,6 @@ async fn required(resolved: &Resolved<'_>, live: &Value) -> Result<Decision> {
     }
     Ok(Decision::foreign(
         wanted,
-        assess(live, wanted.body()) == Readiness::Ready,
+        wanted.assess(live) == Readiness::Ready,
     ))
 }

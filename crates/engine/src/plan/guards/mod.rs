@@ -4,6 +4,7 @@
 mod contents;
 mod doubts;
 mod identity;
+mod ingresses;
 mod likely_renames;
 mod live;
 mod names;
@@ -41,6 +42,7 @@ pub(super) async fn refusals(
         refusals.extend(contents::refusals(context, plan));
         refusals.extend(passwords::refusals(context, plan).await?);
         refusals.extend(routes::refusals(context, plan).await?);
+        refusals.extend(ingresses::refusals(context, plan).await?);
         refusals.extend(records::refusals(context, plan).await?);
         refusals.extend(volumes::refusals(context, plan).await?);
     }

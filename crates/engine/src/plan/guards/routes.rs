@@ -143,7 +143,7 @@ async fn served_by_others(
     Ok(served)
 }
 
-fn taken_by(wanted: &Wanted, place: &str, other: &str) -> Error {
+pub(super) fn taken_by(wanted: &Wanted, place: &str, other: &str) -> Error {
     let message = format!(
         "{other} already serves {place}, so the route of `{}` may get no traffic. Give it another `fqdn` or `path`",
         wanted.instance

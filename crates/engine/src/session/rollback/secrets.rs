@@ -11,8 +11,8 @@ use crate::{
     code::Code,
     disk::Disk,
     error::{Error, Result},
-    evaluate,
     hint::Hint,
+    inputs::{secrets::fetch, sops::Sops},
     session::{
         history::Past,
         recipe::{Recipe, secret_digest, with_path},
@@ -24,31 +24,45 @@ use crate::{
 pub(super) struct Secrets {
     /// By the names that they have today.
     sources: BTreeMap<String, SecretSource>,
+    /// The values of those that this machine has.
+    values: BTreeMap<String, String>,
     /// For each generated secret that has been rotated by way of a new name, that name.
     pub(super) successors: BTreeMap<String, String>,
 }
 
 impl Secrets {
     /// `recipes` are those of the target and of the revisions since, oldest first.
-    pub(super) fn of(past: &Past, recipes: &[Recipe]) -> Self {
-        let successors = successors(recipes);
-        let today = |name: &String| {
-            let name = successors.get(name).unwrap_or(name);
-            let recorded = recipes.iter().rev().find_map(|it| it.secrets.get(name))?;
-            let recorded = with_path(recorded, |path| past.source.folder().join(path));
-            // The checkout may have it encrypted for other keys, or from another variable.
-            let is_available = |source| evaluate::fetch_secret(source, &Disk).map(|it| it.is_ok());
-            let own = past.source.project.secrets.get(name);
-            let own = own.filter(|own| {
-                is_available(&recorded) == Some(false) && is_available(own) == Some(true)
-            });
-            Some((name.clone(), own.cloned().unwrap_or(recorded.clone())))
+    pub(super) async fn of(past: &Past, recipes: &[Recipe], sops: &Sops) -> Self {
+        let mut secrets = Self {
+            sources: BTreeMap::new(),
+            values: BTreeMap::new(),
+            successors: successors(recipes),
         };
-        let names = recipes.iter().take(1).flat_map(|it| it.secrets.keys());
-        Self {
-            sources: names.filter_map(today).collect(),
-            successors,
+        for name in recipes.iter().take(1).flat_map(|it| it.secrets.keys()) {
+            let name = secrets.successors.get(name).unwrap_or(name);
+            let Some(recorded) = recipes.iter().rev().find_map(|it| it.secrets.get(name)) else {
+                continue;
+            };
+            let mut source = with_path(recorded, &|path| past.source.folder().join(path));
+            let mut value = fetch(&source, &Disk, Some(sops)).await;
+            // The checkout may have it encrypted for other keys, or from another variable.
+            if let Some(own) = past
+                .source
+                .project
+                .secrets
+                .get(name)
+                .filter(|_| value.is_err())
+                && let Ok(Some(own_value)) = fetch(own, &Disk, Some(sops)).await
+            {
+                source = own.clone();
+                value = Ok(Some(own_value));
+            }
+            secrets
+                .values
+                .extend(value.ok().flatten().map(|it| (name.clone(), it)));
+            secrets.sources.insert(name.clone(), source);
         }
+        secrets
     }
 
     /// Fails if this machine gives a secret a value that was in use once, and is no longer.
@@ -60,11 +74,8 @@ impl Secrets {
         // A rotation that has failed may not have taken effect.
         let last_good = heads.iter().rposition(|it| it.summary.is_good());
         let (earlier, current) = heads.split_at(last_good.unwrap_or(0));
-        for (name, source) in &self.sources {
-            let Some(Ok(value)) = evaluate::fetch_secret(source, &Disk) else {
-                continue;
-            };
-            let digest = secret_digest(key, &value);
+        for (name, value) in &self.values {
+            let digest = secret_digest(key, value);
             let in_use =
                 Vec::from_iter(current.iter().filter_map(|it| it.secret_digests.get(name)));
             let had_it = earlier
@@ -85,10 +96,9 @@ impl Secrets {
     /// About those that are no longer what they were for `target`.
     pub(super) fn warnings(&self, past: &Past, target: &Head) -> Vec<String> {
         let key = past.state.values.digest_key.as_deref().unwrap_or_default();
-        let changed = self.sources.iter().filter(|(name, source)| {
-            let today = evaluate::fetch_secret(source, &Disk).and_then(Result::ok);
-            let both = today.zip(target.secret_digests.get(*name));
-            both.is_some_and(|(value, then)| secret_digest(key, &value) != *then)
+        let changed = self.values.iter().filter(|(name, value)| {
+            let then = target.secret_digests.get(*name);
+            then.is_some_and(|then| secret_digest(key, value) != *then)
         });
         let changed = changed.map(|(name, _)| {
             format!("the secret `{name}` has changed since, and keeps today's value")

@@ -72,7 +72,7 @@ pub(in crate::session) async fn load(
         }
     }
 
-    let secrets = Secrets::of(&past, &recipes);
+    let secrets = Secrets::of(&past, &recipes, &setup.sops).await;
     if setup.options.force != Permit::Everybody {
         secrets.refuse_outdated(&past)?;
     }

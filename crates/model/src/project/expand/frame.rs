@@ -13,6 +13,8 @@ pub(super) struct Frame {
     pub given: Option<Given>,
     /// The item of the instance that is being expanded, under `forEach`.
     pub each: Option<Expr>,
+    /// The members that its references to are forward ones.
+    pub forward_to: Vec<usize>,
     pub names: IndexMap<String, Name>,
     /// One for each member, from when it has been expanded.
     pub bindings: Vec<Option<Binding>>,

@@ -47,12 +47,14 @@ impl Expander<'_> {
     /// Expands every member, and returns the frame with their bindings.
     pub(super) fn body(&mut self, body: &Body, mut frame: Frame, parent: &Inherited) -> Frame {
         let outer = self.problems.subject.instance.clone();
+        let first_forward = self.forwards.len();
         let mut members = self.members(body, &mut frame);
         for index in self.schedule(&mut members, body, &frame) {
             let member = &members[index];
             let first = self.units.len();
             self.problems.subject.instance = Some(frame.full_name(&member.name));
             frame.each.clone_from(&member.each);
+            frame.forward_to.clone_from(&member.forward_to);
             let outputs = if member.enabled {
                 self.member(member, &members, parent, &frame)
             } else {
@@ -64,6 +66,8 @@ impl Expander<'_> {
             });
         }
         frame.each = None;
+        frame.forward_to.clear();
+        self.resolve_forwards(first_forward, &frame);
         self.problems.subject.instance = outer;
         if !self.overflowed {
             // A default that nobody takes must still name something.
@@ -140,7 +144,9 @@ impl Expander<'_> {
             Definition::Composite(composite) => {
                 let args = given.args.clone();
                 let first = self.units.len();
+                let rules = given.inherited.settings.wait_for.clone();
                 let outputs = self.composite(composite, signature.args, given);
+                self.leave_to_last_child(&rules, first);
                 self.defer_rules(composite, &args, first);
                 outputs
             }
@@ -254,6 +260,7 @@ impl Expander<'_> {
             component: component.clone(),
             dependencies,
             secrets: Vec::new(),
+            forwards: Vec::new(),
             settings,
             recipe,
         };

@@ -33,6 +33,8 @@ pub(super) struct Member<'a> {
     pub defaults: Vec<&'a Wiring>,
     /// The defaults that it would take if their sources did not depend on it.
     pub skipped: Vec<&'a Wiring>,
+    /// The members whose host or port it refers to without needing them first.
+    pub forward_to: Vec<usize>,
 }
 
 impl Expander<'_> {
@@ -89,6 +91,7 @@ impl Expander<'_> {
                     flawed: flawed || when.is_none(),
                     defaults: Vec::new(),
                     skipped: Vec::new(),
+                    forward_to: Vec::new(),
                 });
             }
             names.push((

@@ -1,6 +1,7 @@
 //! Follows references, wires inputs and expands composites into units in dependency order.
 
 mod composite;
+mod forward;
 mod frame;
 mod globals;
 mod instance;
@@ -62,6 +63,7 @@ pub(super) struct Expander<'a> {
     pub units: Vec<Draft>,
     /// The outputs of each instance of a composite, by its full name.
     pub composite_outputs: Vec<(String, Expr)>,
+    pub forwards: Vec<forward::Forwarded>,
 }
 
 /// An instance of a unit, sound or not.
@@ -97,6 +99,7 @@ impl<'a> Expander<'a> {
             edges: IndexSet::new(),
             units: Vec::new(),
             composite_outputs: Vec::new(),
+            forwards: Vec::new(),
         }
     }
 

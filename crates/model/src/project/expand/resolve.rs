@@ -149,6 +149,9 @@ impl Expander<'_> {
         span: &Span,
         frame: &Frame,
     ) -> Expr {
+        if frame.forward_to.contains(&member) {
+            return self.forward(member, reference, span);
+        }
         // Only a member of a cycle, which is reported as such, can be needed before it is expanded.
         let Some(Some(binding)) = frame.bindings.get(member) else {
             return Expr::unknown(span);

@@ -1,6 +1,6 @@
 //! Who needs whom among the members of a body, `defaults` included.
 
-use super::{Expander, frame::Frame, members::Member, order};
+use super::{Expander, forward, frame::Frame, members::Member, order};
 use crate::project::{
     Diagnostic,
     read::{Body, Wiring},
@@ -22,15 +22,7 @@ impl Expander<'_> {
             ..
         } in members.iter()
         {
-            let wires = declaration
-                .inputs
-                .iter()
-                .flat_map(|wiring| &wiring.wires)
-                .chain(&declaration.depends_on);
-            let references = wires
-                .map(|wire| &wire.reference)
-                .chain(&declaration.references)
-                .filter(|_| *enabled);
+            let references = declaration.all_references().filter(|_| *enabled);
             let needed: Vec<_> = references
                 .flat_map(|reference| frame.members(&reference.root))
                 .collect();
@@ -39,6 +31,7 @@ impl Expander<'_> {
             }
             needs.push(needed);
         }
+        forward::break_cycles(members, &mut needs, frame);
         for default in &body.defaults {
             self.apply_default(default, members, &mut needs, frame);
         }
@@ -49,7 +42,8 @@ impl Expander<'_> {
             let problem = Diagnostic::new(format!(
                 "these instances need one another in a cycle: {path}"
             ));
-            let help = "remove one of the inputs, references or `dependsOn` entries that link them";
+            let help = "remove one of the inputs, references or `dependsOn` entries that link them. Only \
+                        references to `service.host` and `service.port` may go both ways";
             self.problems
                 .report(problem.at(&members[cycle[0]].declaration.span).help(help));
             cycle

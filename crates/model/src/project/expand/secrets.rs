@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::{Expander, frame::Frame};
 use crate::{
-    project::{
-        Diagnostic, Generated, SecretSource,
-        read::Section,
-        syntax::{Alphabet, SecretFields},
-    },
+    project::{Diagnostic, Generated, SecretSource, read::Section, syntax::SecretFields},
     shape::schema_of,
     yaml::{Entry, Kind, Node},
 };
@@ -38,8 +34,9 @@ impl Expander<'_> {
                 _ if self.problems.count() > before || entry.value.flawed => {}
                 Some(source) => drop(secrets.insert(name.to_string(), source)),
                 None => {
-                    let help = "write one of `{generate: password}` or `{generate: hex}` (with an optional `length`), \
-                        `{env: NAME}` and `{file: PATH}`, or run `lodestate secret set`";
+                    let help = "write one of `{generate: password}` (or `hex` or `base64`, with an optional `length`), \
+                        `{env: NAME}`, `{file: PATH}` and `{sops: FILE, key: PATH}`, or run `lodestate secret set`. \
+                        Only the last three can be `optional`";
                     let problem =
                         Diagnostic::new(format!("the secret `{name}` needs exactly one source"));
                     self.problems.report(problem.at(&entry.span).help(help));
@@ -87,19 +84,27 @@ fn secret_source(fields: SecretFields) -> Option<SecretSource> {
         env,
         file,
         encrypted,
+        sops,
+        key,
+        optional,
     } = fields;
+    let sops = sops.map(|path| path.0);
+    let is_optional = optional == Some(true);
     let file = file.map(|path| path.0);
-    let has_empty_source = [&env, &file, &encrypted]
+    let has_empty_source = [&env, &file, &encrypted, &sops, &key]
         .into_iter()
         .flatten()
         .any(String::is_empty);
-    if has_empty_source || (length.is_some() && generate.is_none()) {
+    let has_stray_field = (length.is_some() && generate.is_none())
+        || (key.is_some() && sops.is_none())
+        || (is_optional && (generate.is_some() || encrypted.is_some()));
+    if has_empty_source || has_stray_field {
         return None;
     }
     let sources = [
         generate.map(|alphabet| {
             SecretSource::Generated(Generated {
-                is_hex: matches!(alphabet, Alphabet::Hex),
+                alphabet,
                 length: length.unwrap_or(DEFAULT_SECRET_LENGTH),
                 renamed_from,
             })
@@ -107,7 +112,15 @@ fn secret_source(fields: SecretFields) -> Option<SecretSource> {
         env.map(SecretSource::Env),
         file.map(|path| SecretSource::File(path.into())),
         encrypted.map(SecretSource::Encrypted),
+        sops.map(|path| SecretSource::Sops {
+            file: path.into(),
+            key,
+        }),
     ];
     let mut given = sources.into_iter().flatten();
-    given.next().filter(|_| given.next().is_none())
+    let only = given.next().filter(|_| given.next().is_none())?;
+    Some(match is_optional {
+        true => SecretSource::Optional(Box::new(only)),
+        false => only,
+    })
 }

@@ -9,7 +9,7 @@ use super::{Expander, frame::Frame, members::Member};
 use crate::{
     names,
     project::{
-        Diagnostic, SYNTAX, Settings,
+        Awaited, Diagnostic, SYNTAX, Settings, WaitFor,
         expr::{Expr, Field},
         syntax::{Former, SettingFields},
     },
@@ -39,6 +39,7 @@ impl Expander<'_> {
             timeout,
             fail_after,
             wait,
+            wait_for,
             protect,
             renamed_from,
             ignore_fields,
@@ -84,6 +85,18 @@ impl Expander<'_> {
             }
         }
         settings.ignore_fields.extend(ignore_fields);
+        for inherited in &mut settings.wait_for {
+            inherited.is_only_for_own = true;
+        }
+        for (index, rule) in wait_for.into_iter().enumerate() {
+            if let Some((message, help)) = fault_of(&rule) {
+                fail(&["waitFor", &index.to_string()], message.to_owned(), help);
+            }
+            settings.wait_for.push(Awaited {
+                rule,
+                is_only_for_own: false,
+            });
+        }
 
         // The members of a renamed group keep their items' suffixes.
         let suffix = &member.name[declaration.key.len()..];
@@ -138,6 +151,36 @@ impl Expander<'_> {
         };
         Some(settings)
     }
+
+    /// A composite's own `rules` may be about an object that no child has. Its last child, which
+    /// no other waits for, waits for that. The children are the drafts from `first` on.
+    pub(super) fn leave_to_last_child(&mut self, rules: &[Awaited], first: usize) {
+        let last = self.units[first..]
+            .last_mut()
+            .and_then(|it| it.instance.as_mut());
+        let inherited = last.into_iter().flat_map(|it| &mut it.settings.wait_for);
+        for (inherited, own) in inherited.zip(rules) {
+            inherited.is_only_for_own = own.is_only_for_own;
+        }
+    }
+}
+
+/// What is wrong with `rule`, and the way on.
+fn fault_of(rule: &WaitFor) -> Option<(&'static str, &'static str)> {
+    const FORMS: &str = "write `condition: Ready`, or `path: /status/phase` and `equals: Running`";
+    Some(match (&rule.condition, &rule.path, &rule.equals) {
+        (Some(_), Some(_), _) => (
+            "this has both `condition` and `path`",
+            "make it two entries",
+        ),
+        (None, None, _) => ("this does not say what to wait for", FORMS),
+        (None, Some(_), None) => ("`path` needs `equals`", FORMS),
+        (None, Some(path), _) if !path.starts_with('/') => (
+            "`path` is not a JSON pointer",
+            "write it with slashes, as in `/status/phase`; a `/` inside a key is `~1`",
+        ),
+        _ => return None,
+    })
 }
 
 fn duration(text: &str) -> Option<Duration> {

@@ -71,7 +71,7 @@ impl Expander<'_> {
             Term::Scalar(_) | Term::Unknown => return parts.push(value),
             Term::List(_) | Term::Map(_) => Some(value.describe().to_owned()),
             Term::Hole(hole) => match &hole.deferred {
-                Deferred::Secret(_) => return parts.push(value),
+                Deferred::Secret(_) | Deferred::Forward(_) => return parts.push(value),
                 Deferred::Text(inner) => return parts.extend_from_slice(inner),
                 Deferred::Output(output) if output.listed => Some(output.describe(&self.shapes)),
                 Deferred::Output(output) if output.is_scalar(&self.shapes) => {

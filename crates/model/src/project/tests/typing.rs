@@ -146,7 +146,7 @@ environments:
         (
             "shop".into(),
             &SecretSource::Generated(crate::project::Generated {
-                is_hex: false,
+                alphabet: crate::project::Alphabet::Password,
                 length: 32,
                 renamed_from: None
             })

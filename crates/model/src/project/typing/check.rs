@@ -1,5 +1,6 @@
 //! Checks a value against a shape, and decides what each of its scalars means.
 
+use super::habits;
 use crate::{
     project::{
         Diagnostic,
@@ -259,7 +260,9 @@ impl<'a> Checker<'a> {
             name,
             known,
         );
-        if meant.is_none()
+        if let Some(help) = habits::for_field(name, object, self.shapes) {
+            problem = problem.help(help);
+        } else if meant.is_none()
             && let Some(home) = self.home_of(name, object)
         {
             problem = problem.help(format!(
@@ -318,6 +321,11 @@ impl<'a> Checker<'a> {
             }
             Term::Map(_) if self.is_native_env() => {
                 problem.help("for a map of names and values, use `environment`")
+            }
+            Term::Scalar(scalar)
+                if let Some(help) = habits::for_text(self.field(), &scalar.text) =>
+            {
+                problem.help(help)
             }
             Term::Scalar(_) | Term::Map(_) if shape.items().is_some() && !expr.is_null() => {
                 problem.help("for a single item, write `[…]` around it")

@@ -2,6 +2,7 @@
 
 mod check;
 mod describe;
+mod habits;
 mod link;
 mod objects;
 mod scalar;

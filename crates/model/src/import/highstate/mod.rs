@@ -5,61 +5,17 @@ mod format;
 mod prune;
 mod wiring;
 
-use std::{collections::HashSet, fmt, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use indexmap::IndexMap;
-use serde::Serialize;
 use serde_json::{Map, json};
 
 use self::args::Mapper;
+use super::{Conversion, Notes, label};
 use crate::{
-    Component, Registry, names,
+    Component, Registry,
     project::{Diagnostic, RESERVED},
-    yaml,
 };
-
-/// A converted project.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Conversion {
-    /// The project file, which starts with the notes as comments.
-    pub yaml: String,
-    /// How many instances were carried over.
-    pub instances: usize,
-    /// Everything that was left out, works differently, or is still to be done.
-    pub notes: Vec<Note>,
-}
-
-/// Something that did not come through as it was.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Note {
-    /// The Highstate id of the instance that it is about.
-    pub instance: Option<String>,
-    /// What happened, and what to do about it.
-    pub message: String,
-}
-
-impl fmt::Display for Note {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.instance
-            .iter()
-            .try_for_each(|id| write!(formatter, "{id}: "))?;
-        formatter.write_str(&self.message)
-    }
-}
-
-#[derive(Default)]
-struct Notes(Vec<Note>);
-
-impl Notes {
-    fn add(&mut self, instance: Option<&str>, message: impl Into<String>) {
-        self.0.push(Note {
-            instance: instance.map(str::to_owned),
-            message: message.into(),
-        });
-    }
-}
 
 /// What a Highstate instance becomes.
 struct Counterpart<'a> {
@@ -124,28 +80,12 @@ pub fn convert(
         .collect();
     prune::prune(&mut project, &ids, &Arc::new(registry.clone()), &mut notes);
 
-    let Notes(mut notes) = notes;
-    notes.sort_by_key(|note| {
+    notes.0.sort_by_key(|note| {
         note.instance
             .as_ref()
             .and_then(|id| source.instances.get_index_of(id))
     });
-    let comment = |note: &Note| {
-        format!(
-            "# - {}\n",
-            note.to_string().replace(|it: char| it.is_control(), " ")
-        )
-    };
-    let comments: String = notes.iter().map(comment).collect();
-    let yaml = format!(
-        "# Converted from a Highstate project.\n{comments}{}",
-        yaml::to_string(&project)
-    );
-    Ok(Conversion {
-        yaml,
-        instances: counterparts.len(),
-        notes,
-    })
+    Ok(Conversion::new("a Highstate project", &project, notes))
 }
 
 /// The name and the component of each instance that has a counterpart, by its Highstate id.
@@ -199,13 +139,4 @@ fn unversioned(type_id: &str) -> &str {
         .rsplit_once(".v")
         .filter(|(_, version)| version.parse::<u32>().is_ok())
         .map_or(type_id, |split| split.0)
-}
-
-/// The nearest DNS label.
-fn label(name: &str) -> String {
-    let dashed = name
-        .to_ascii_lowercase()
-        .replace(|character: char| !character.is_ascii_alphanumeric(), "-");
-    let trimmed = Some(dashed.trim_matches('-')).filter(|name| !name.is_empty());
-    names::shorten(trimmed.unwrap_or("imported"), names::LABEL_LIMIT)
 }
