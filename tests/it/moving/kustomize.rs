@@ -75,7 +75,7 @@ fn the_objects_are_those_of_kustomize_build_whatever_names_a_file() {
         ),
         (
             "overlay/json.yaml",
-            "[{op: replace, path: /spec/replicas, value: 3}]",
+            "- {op: replace, path: /spec/replicas, value: 3}",
         ),
         ("overlay/token.txt", "\u{FEFF}a\r\n"),
         (

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{offline, project};
 
-const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {user: worker, password: hush-manifest}\n";
+const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: db-worker}\nstringData: {user: worker, password: hush-manifest}\n";
 const ONLY_DATA: &[&str] = &["--encrypted-regex", "^(data|stringData)$"];
 
 /// A project, with the key that its files are encrypted for.
@@ -24,7 +24,7 @@ struct Vault {
 
 impl Vault {
     fn new(project: Project) -> Self {
-        let key = age::x25519::Identity::generate();
+        let key = new_key();
         project.set_env("SOPS_AGE_KEY", key.to_string().expose_secret());
         let recipient = key.to_public().to_string();
         Self { project, recipient }
@@ -36,6 +36,11 @@ impl Vault {
         sops.args(["encrypt", "--in-place", "--age", &self.recipient]);
         run(sops.args(flags).arg(path).current_dir(self.project.dir())).ok();
     }
+}
+
+#[expect(deprecated, reason = "it is the sort of key that users have")]
+fn new_key() -> age::x25519::Identity {
+    age::x25519::Identity::generate()
 }
 
 /// The decoded data of the one Secret whose name starts so.

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     credentials, env_file,
-    json::{entries, items},
+    json::{entries, items, text},
     project::Diagnostics,
     yaml,
 };
@@ -39,6 +39,10 @@ impl Decrypted {
         for (before, after) in before.iter().zip(&after) {
             decrypted.gather(before, after, false);
         }
+        // A user's name is often that of the app. To mask what the file itself shows would
+        // garble every name, and so tell the value.
+        let is_shown = |value: &str| before.iter().any(|it| names(it).any(|it| it == value));
+        decrypted.in_secrets.retain(|it| !is_shown(it));
         decrypted.documents = after;
         Ok(decrypted)
     }
@@ -96,6 +100,12 @@ impl Decrypted {
         };
         list.extend(inner.chain([&*text]).filter(is_distinct).map(str::to_owned));
     }
+}
+
+/// The name and namespace of `manifest`, and the words of each.
+fn names(manifest: &Value) -> impl Iterator<Item = &str> {
+    let whole = ["name", "namespace"].map(|it| text(&manifest["metadata"][it]));
+    whole.into_iter().flat_map(|it| it.split('-').chain([it]))
 }
 
 fn documents(origin: &str, format: Format, content: &[u8]) -> Result<Vec<Value>> {

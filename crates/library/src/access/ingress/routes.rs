@@ -20,7 +20,8 @@ pub(in crate::access) const NAME: &str = "ingress";
 /// How controllers were chosen before there were IngressClasses. Some know no other way.
 pub(super) const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 const INGRESS: Kind = Kind::new("networking.k8s.io/v1", "Ingress");
-/// Without it Traefik serves an Ingress that has certificates over plain HTTP too.
+/// Without it Traefik serves an Ingress that has certificates over plain HTTP. Others ignore
+/// it, and who is behind a class is not known before that exists, so each Ingress has it.
 const TRAEFIK_TLS: &str = "traefik.ingress.kubernetes.io/router.tls";
 
 /// What a gateway's entity carries for its routes.
@@ -29,7 +30,6 @@ const TRAEFIK_TLS: &str = "traefik.ingress.kubernetes.io/router.tls";
 pub(super) struct Settings {
     pub(super) annotations: BTreeMap<String, String>,
     pub(super) awaits_address: bool,
-    pub(super) is_traefik: bool,
 }
 
 pub(in crate::access) struct IngressRoutes;
@@ -39,13 +39,12 @@ impl Router for IngressRoutes {
         let Settings {
             mut annotations,
             awaits_address,
-            is_traefik,
         } = Settings::deserialize(&route.gateway.impl_ref.data)?;
         if let Some(backend) = &route.backend {
             if backend.tls.is_some() {
                 return Err(inexpressible("a backend that speaks TLS"));
             }
-            if backend.external && is_traefik {
+            if backend.external && route.gateway.class_name.contains("traefik") {
                 cx.warn(
                     "Traefik follows a route to a host name only under `allowExternalNameServices`",
                 );
@@ -68,7 +67,7 @@ impl Router for IngressRoutes {
                 .filter(|it| *it == certified || certified.covers(it));
             Some(json!({"hosts": Vec::from_iter(hosts), "secretName": secret}))
         });
-        if is_traefik && !route.args.insecure {
+        if !route.args.insecure {
             annotations
                 .entry(TRAEFIK_TLS.to_owned())
                 .or_insert("true".to_owned());

@@ -18,7 +18,6 @@ use crate::{
 };
 
 const CLASS: Kind = Kind::new("networking.k8s.io/v1", "IngressClass");
-const TRAEFIK: &str = "traefik.io/ingress-controller";
 
 pub(in crate::access) struct IngressController;
 
@@ -73,21 +72,14 @@ impl Unit for IngressController {
         let name = &args.class_name;
         CLASS.check(name).map_err(|error| error.at("className"))?;
         let question = List::new(&cluster.target(), CLASS.api_version, CLASS.name, None);
-        let found = match cx.ask(&question.named(name))? {
-            Listed::Items(mut classes) => Some(classes.pop()),
-            _ => None,
-        };
-        let is_traefik = match &found {
-            Some(Some(class)) => class["spec"]["controller"] == TRAEFIK,
-            _ => name.contains("traefik"),
-        };
+        let found = cx.ask(&question.named(name))?;
+        let is_absent = matches!(found, Listed::Items(classes) if classes.is_empty());
         // The engine then reports it, unless another instance is about to make it.
-        let is_missing = found == Some(None) && !args.annotations.contains_key(CLASS_ANNOTATION);
+        let is_missing = is_absent && !args.annotations.contains_key(CLASS_ANNOTATION);
         let usage = if is_missing { Usage::Get } else { Usage::Wrap };
         let settings = Settings {
             awaits_address: args.wait_for_address.unwrap_or(args.endpoints.is_empty()),
             annotations: args.annotations,
-            is_traefik,
         };
         let port = |usual, public_port| GatewayPort {
             public_port,

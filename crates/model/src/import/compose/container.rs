@@ -181,7 +181,7 @@ impl Converter<'_> {
             (Some(script), _) => self.in_shell(draft, script),
             (_, ["CMD-SHELL", script @ ..]) => self.in_shell(draft, &script.join(" ")),
             (_, ["CMD", words @ ..]) if has_secret => {
-                let quoted = words.iter().map(|it| format!("'{}'", it.replace('\'', r"'\''")));
+                let quoted = words.iter().map(|it| self.quoted(it));
                 self.in_shell(draft, &Vec::from_iter(quoted).join(" "))
             }
             (_, ["CMD", words @ ..]) => words.iter().map(|it| self.argument(draft, it, false)).collect(),
@@ -210,6 +210,19 @@ impl Converter<'_> {
         take_at(&mut draft.fields, "healthcheck.start_interval");
         if !draft.is_job {
             draft.container["readinessProbe"] = probe;
+        }
+    }
+
+    /// `word` for a shell. A secret in it is quoted when it becomes a variable.
+    fn quoted(&self, word: &str) -> String {
+        let word = self.variables.fill(word, |_| true);
+        let part = |part| match part {
+            Part::Text(text) => shlex::try_quote(text).unwrap_or_default().into_owned(),
+            Part::Mark(name) => mark(name),
+        };
+        match word.is_empty() {
+            true => "''".to_owned(),
+            false => parts(&word).map(part).collect(),
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     fields::flag,
-    variables::{Variable, Variables, mark, marks},
+    variables::{Part, Variable, Variables, mark, marks, parts},
 };
 use crate::{
     credentials::{may_be_name, within, words},
@@ -44,7 +44,6 @@ pub(super) fn protect(services: &mut Map<String, Value>, variables: &mut Variabl
             }
         }
     }
-    let distinct = distinct_values(services, variables);
     for (service, fields) in services.iter_mut() {
         for pointer in COMMANDS {
             let place = pointer.split('/').nth(1).unwrap_or_default();
@@ -58,6 +57,9 @@ pub(super) fn protect(services: &mut Map<String, Value>, variables: &mut Variabl
                 .into_iter()
                 .for_each(|it| finder.in_command(it));
         }
+    }
+    let distinct = distinct_values(services, variables);
+    for fields in services.values_mut() {
         for pointer in COMMANDS.iter().chain(&["/environment"]) {
             let Some(value) = fields.pointer_mut(pointer) else {
                 continue;
@@ -107,10 +109,10 @@ fn distinct_values(services: &Map<String, Value>, variables: &Variables) -> Vec<
 
 fn replace_outside_marks(text: &str, old: &str, new: &str) -> String {
     let part = |part| match part {
-        super::variables::Part::Text(text) => text.replace(old, new),
-        super::variables::Part::Mark(name) => mark(name),
+        Part::Text(text) => text.replace(old, new),
+        Part::Mark(name) => mark(name),
     };
-    super::variables::parts(text).map(part).collect()
+    parts(text).map(part).collect()
 }
 
 /// Works on one variable or command of one service.
