@@ -72,6 +72,7 @@
 
 mod app;
 mod ask;
+mod attend;
 mod cli;
 mod commands;
 mod failure;

@@ -14,15 +14,16 @@ use crate::{
 
 const COLORS: [Style; 4] = [text::CYAN, text::MAGENTA, text::GREEN, text::YELLOW];
 
-/// Print the logs of an instance's pods
+/// Print the logs of instances' pods
 ///
 /// Lines are prefixed when there are several pods or containers, and secrets are masked.
 /// Where they cannot be, it stops. With --json, each line is an object on a line of its
 /// own.
 #[derive(clap::Args)]
 pub(crate) struct Logs {
-    /// The instance; a composite stands for all its children
-    instance: String,
+    /// The instances [default: all]; a composite stands for all its children
+    #[arg(value_name = "INSTANCE")]
+    instances: Vec<String>,
 
     /// Keep printing, through restarts and rollouts
     #[arg(short = 'F', long, conflicts_with = "previous")]
@@ -61,7 +62,7 @@ impl Logs {
         (wanted.follow, wanted.previous, wanted.tail, wanted.since) =
             (self.follow, self.previous, self.tail, self.since);
         wanted.container.clone_from(&self.container);
-        let lines = app.session(options)?.logs(&self.instance, wanted).await?;
+        let lines = app.session(options)?.logs(&self.instances, wanted).await?;
         let mut lines = std::pin::pin!(lines.take_until(app.interrupted()));
         let mut exit = Exit::Done;
         while !app.output.is_closed()

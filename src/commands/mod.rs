@@ -49,6 +49,7 @@ macro_rules! commands {
 }
 
 mod apply;
+mod backup;
 mod completions;
 mod components;
 mod destroy;
@@ -61,9 +62,13 @@ mod list;
 mod logs;
 mod output;
 mod plan;
+mod port_forward;
 mod reference;
 mod render;
+mod restart;
+mod restore;
 mod rollback;
+mod run;
 mod sandbox;
 mod schema;
 mod secret;
@@ -87,6 +92,11 @@ commands! {
     status::Status,
     logs::Logs,
     terminal::Terminal,
+    run::Run,
+    port_forward::PortForward,
+    restart::Restart,
+    backup::Backup,
+    restore::Restore,
     output::Output,
     graph::Graph,
     components::Components,

@@ -1,8 +1,12 @@
 mod declarations;
 mod list;
 mod recipients;
+mod rotate;
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
 use lodestate_engine::{
     Code,
@@ -52,6 +56,11 @@ enum Action {
     /// List the secrets and where they come from, and the retired values in state
     #[command(visible_alias = "ls")]
     List,
+    /// Give a generated secret or password a new value, then plan and apply the project
+    ///
+    /// A database gets the new password, and the pods that use it roll. If the run is cut short,
+    /// the next apply finishes it.
+    Rotate(rotate::Rotate),
     /// Remove an encrypted secret; with -e, from that environment
     Rm {
         /// The secret
@@ -76,7 +85,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Secret {
-    pub(crate) async fn run(self, app: &App) -> Result<Exit> {
+    pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
         match self.action {
             Action::Set { value, .. } if !value.is_empty() => Err(Failure::of(
                 Code::Usage,
@@ -85,6 +94,7 @@ impl Secret {
             Action::Set { name, .. } => set(app, &name),
             Action::Get { name } => get(app, &name).await,
             Action::List => list::print(app).await,
+            Action::Rotate(rotate) => return rotate.run(app).await,
             Action::Rm { name } => remove(app, &name),
             Action::Key => key(app),
             Action::Rekey => rekey(app),

@@ -1,14 +1,11 @@
 mod cluster;
-mod pod;
 mod server;
-
-use std::io::{self, IsTerminal};
 
 use lodestate_engine::{Code, ExecOptions, ExecTarget, PodHandle};
 
 use crate::{
     app::App,
-    ask,
+    ask, attend,
     failure::{Exit, Failure, Result},
     text::{self, Text},
 };
@@ -53,9 +50,10 @@ impl Terminal {
             ExecTarget::Pods(pods) => {
                 let handle = self.choose(app, &pods).await?;
                 let mut options = ExecOptions::default();
-                options.tty = io::stdin().is_terminal() && io::stdout().is_terminal();
+                let tty = attend::has_terminal();
+                options.tty = tty;
                 (options.container, options.command) = (self.container, self.command);
-                pod::enter(app, handle, options).await?
+                attend::attend(app, handle.exec(options).await?, tty).await?
             }
         };
         Ok(Exit::Passed(u8::try_from(code).unwrap_or(u8::MAX)))

@@ -9,6 +9,7 @@ pub(crate) mod markdown;
 pub(crate) mod plan;
 pub(crate) mod progress;
 pub(crate) mod projects;
+pub(crate) mod snapshots;
 pub(crate) mod status;
 pub(crate) mod summary;
 mod table;

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use jiff::{Timestamp, tz::TimeZone};
-use lodestate_engine::{Health, InstanceStatus, NodeStatus, ObjectStatus, Pod, Replicas, Status};
+use lodestate_engine::{
+    BackupStatus, Health, InstanceStatus, NodeStatus, ObjectStatus, Pod, Replicas, Status,
+};
 
 use crate::text::{self, Text, ago, count};
 
@@ -48,6 +50,7 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
             .flatten()
             .chain(instance.images.iter().cloned())
             .chain(instance.urls.iter().cloned())
+            .chain(instance.backup.map(last_backup))
             .collect();
         text.add(style, sign)
             .add(text::BOLD, format!(" {:width$}  ", instance.name));
@@ -244,4 +247,12 @@ fn condition(pod: &Pod) -> String {
 
 fn ready(replicas: Replicas) -> String {
     format!("{}/{} ready", replicas.ready, replicas.wanted)
+}
+
+fn last_backup(backup: BackupStatus) -> String {
+    backup
+        .last_success
+        .map_or("no backup yet".to_owned(), |it| {
+            format!("last backup {}", ago(it))
+        })
 }

@@ -70,7 +70,9 @@ fn rehearse(project: &Project, flags: &[&str]) {
 
 #[test]
 fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan() {
-    let Some(_) = control_plane() else { return };
+    let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else {
+        return;
+    };
     let project = offline("");
     project.run(&["init", "first"]).ok();
     rehearse(&project, &["-f", "first"]);
@@ -78,12 +80,13 @@ fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan(
     for entry in fs::read_dir(Path::new(ROOT).join("examples")).unwrap() {
         let folder = entry.unwrap().path();
         let name = folder.file_name().unwrap().to_str().unwrap();
-        // The shop needs a download. It has a test of its own, as has an example with its
-        // own binary.
+        // The shop has a test of its own, as has an example with its own binary.
         if !folder.is_dir() || name == "shop" || folder.join("Cargo.toml").exists() {
             continue;
         }
         let project = example(name);
+        project.set_env("BACKUP_KEY", "hush-backups");
+        project.set_env("S3_SECRET_KEY", "hush-bucket");
         let file = yaml::documents(name, project.read("lodestate.yaml").as_bytes()).unwrap();
         for environment in environments(&file[0]) {
             rehearse(&project, &environment);

@@ -13,7 +13,7 @@ use syn::{
 };
 
 /// From the bottom up, as `docs/architecture.md` has them.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["kube", "ssh"],
     &["kinds", "dns"],
     &["state", "inputs", "targets", "diagnose"],
@@ -21,6 +21,7 @@ const LAYERS: [&[&str]; 8] = [
     &["evaluate"],
     &["plan"],
     &["apply", "monitor"],
+    &["operate"],
     &["session"],
 ];
 

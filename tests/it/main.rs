@@ -18,6 +18,7 @@ mod clusters;
 mod connections;
 mod convergence;
 mod credentials;
+mod data;
 mod defaults;
 mod designer;
 mod diffs;

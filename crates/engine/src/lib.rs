@@ -36,6 +36,7 @@ mod log_mask;
 mod memo;
 mod monitor;
 mod object;
+mod operate;
 mod options;
 mod origin;
 mod owner;
@@ -60,11 +61,13 @@ pub use error::{Error, Located, Result};
 pub use event::{Event, Events};
 pub use hint::{Hint, Hints, with_flags};
 pub use monitor::{
-    Health, InstanceStatus, Kept, NodeStatus, ObjectStatus, Pod, Replicas, Status,
+    BackupStatus, Health, InstanceStatus, Kept, NodeStatus, ObjectStatus, Pod, Replicas, Status,
     exec::{Exec, ExecOptions, ExecTarget, PodHandle},
+    forward::Forwarder,
     logs::{LogLine, LogOptions},
     masking::PodMask,
 };
+pub use operate::{RunOptions, Snapshot};
 pub use options::{Options, Permit};
 pub use provider::{Provider, Stored};
 pub use report::{

@@ -34,6 +34,8 @@ pub struct Options {
     pub reset: Permit,
     /// In a rollback, also take back Jobs, credentials, and the versions of databases and CRDs.
     pub force: Permit,
+    /// Give these generated secrets, and the generated passwords of these instances, new values.
+    pub rotate: Vec<String>,
     /// Forget the `--var` values of earlier applies.
     pub reset_vars: bool,
     /// Accept clusters and downloads that differ from the lock file.
@@ -73,6 +75,8 @@ pub(crate) struct Permits {
     pub(crate) delete_data: Permit,
     pub(crate) reset: Permit,
     pub(crate) force: Permit,
+    /// The names of the secrets and instances that get new values.
+    pub(crate) rotated: Vec<String>,
 }
 
 impl Permits {
@@ -88,6 +92,7 @@ impl Permits {
             delete_data: spelt_out(&options.delete_data),
             reset: spelt_out(&options.reset),
             force: spelt_out(&options.force),
+            rotated: options.rotate.clone(),
         }
     }
 

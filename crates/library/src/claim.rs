@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Fields, Handle, Marker, Resource, Slot, Usage, merge,
-    native::{lean, natives_last},
+    native::{items, lean, natives_last},
     object::{NAMESPACED, RESOURCE},
 };
 
@@ -86,6 +86,30 @@ impl Claim {
             access_modes,
         })
     }
+}
+
+/// The claim behind a `volume` of the `workload` that has this `spec`; of a template, the first pod's.
+pub(crate) fn of_volume(workload: &str, spec: &Value, volume: &str) -> Option<String> {
+    let mut templates = items(&spec["volumeClaimTemplates"]).iter();
+    if templates.any(|it| it["metadata"]["name"] == volume) {
+        let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+        return Some(format!("{volume}-{workload}-{first}"));
+    }
+    let mut volumes = items(&spec["template"]["spec"]["volumes"]).iter();
+    let source = &volumes.find(|it| it["name"] == volume)?["persistentVolumeClaim"];
+    source["claimName"].as_str().map(str::to_owned)
+}
+
+/// What tells the claim of `slot` from an earlier one of its name, and so from that one's data.
+pub(crate) fn uid(cx: &mut Context<'_>, slot: &Slot<'_>) -> String {
+    if slot.cluster().nodeless {
+        return "none".to_owned();
+    }
+    let live = slot.live(cx).unwrap_or_default();
+    live["metadata"]["uid"]
+        .as_str()
+        .unwrap_or_else(|| cx.later_text())
+        .to_owned()
 }
 
 impl ClaimDetails {

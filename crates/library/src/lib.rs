@@ -7,13 +7,16 @@
 //! Use it as `lodestate::library`. On its own, this crate is not a stable API.
 
 mod access;
+mod backups;
 mod claim;
 mod cluster;
 mod components;
 mod data;
+mod databases;
 mod dns;
 mod files;
 mod helm;
+mod helper;
 mod native;
 mod object;
 mod policy;
@@ -29,9 +32,11 @@ pub use access::{
     ListenerProtocol, Route, RouteArgs, RouteRule, RouteType, Router, Routes, Upstream,
     WeightedBackend,
 };
+pub use backups::Repository;
 pub use claim::{Claim, ClaimArgs, ClaimDetails};
 pub use cluster::{ApiAccess, Cluster, DnsServer, ExternalServiceType, Quirks, TunDevicePolicy};
 pub use data::Content;
+pub use databases::{PostgresqlConnection, ValkeyConnection};
 pub use dns::{Dns01Solver, DnsName, DnsProvider, RecordSet, RecordWriter, Records};
 pub use files::FileSource;
 pub use helm::{ChartArgs, ChartObjects, ChartRelease, Patch, PatchTarget};
@@ -60,9 +65,10 @@ pub use selector::Selector;
 pub use service::{Service, ServiceArgs, ServiceOrigin, ServicePort};
 pub use tls::{Certificate, CertificateIssuer, CertificateRequest, TlsIssuer};
 pub use workload::{
-    BeforeRollout, Container, CronJob, DaemonSet, Deployment, EnvFile, EnvironmentSource,
-    ExposableWorkload, Job, NetworkInterface, Probe, StatefulSet, Storage, TerminalArgs, Variable,
-    VariableSource, Volume, VolumeMount, Workload, WorkloadArgs, WorkloadKind, WorkloadSpec,
+    Autoscale, BeforeRollout, Container, CronJob, DaemonSet, Deployment, DisruptionBudget, EnvFile,
+    EnvironmentSource, ExposableWorkload, Job, NetworkInterface, Probe, StatefulSet, Storage,
+    TerminalArgs, Variable, VariableSource, Volume, VolumeMount, Workload, WorkloadArgs,
+    WorkloadKind, WorkloadSpec,
 };
 
 /// What tells one kind's [`Handle`] from another's.
@@ -97,6 +103,8 @@ pub fn registry() -> Registry {
     policy::register(&mut registry);
     registry.add::<helm::HelmChartUnit>();
     registry.add::<helm::RenderedChartUnit>();
+    registry.add::<backups::RepositoryUnit>();
+    databases::register(&mut registry);
     access::register(&mut registry);
     dns::register(&mut registry);
     tls::register(&mut registry);

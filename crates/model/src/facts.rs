@@ -10,7 +10,12 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{Error, Mode, Object, Result, SecretScope, pods::HostPods, question::Defined};
+use crate::{
+    Error, Mode, Object, Result, SecretScope,
+    clients::{self, Guarded},
+    pods::HostPods,
+    question::Defined,
+};
 
 /// Facts settle in two or three passes unless a unit contradicts itself.
 const MOST_PASSES: usize = 12;
@@ -71,14 +76,20 @@ impl Exchange {
     }
 
     /// Takes an instance's `facts`, and adds one for each CustomResourceDefinition that it owns,
-    /// and for each object whose pods are in the host network.
+    /// and for each object whose pods are in the host network or are a server's clients. It was
+    /// `given` these args and inputs.
     pub fn share(
         &self,
         instance: &str,
         mut facts: Vec<(String, Value)>,
+        given: [&Value; 2],
         objects: &[Object],
         secrets: &SecretScope,
     ) {
+        let [servers, carriers] = [Guarded::TOPIC, clients::CARRIERS].map(|it| self.read(it).facts);
+        facts.extend(clients::facts_of(
+            instance, given, objects, &servers, &carriers,
+        ));
         for object in objects {
             let host_pods =
                 HostPods::of(object).map(|pods| (HostPods::topic(&object.target.id), json!(pods)));

@@ -81,3 +81,10 @@ pub fn for_each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
         _ => {}
     }
 }
+
+/// Takes the fields with these `names` out of the map at `pointer`, if there is one.
+pub fn remove(value: &mut Value, pointer: &str, names: &[&str]) {
+    if let Some(Value::Object(fields)) = value.pointer_mut(pointer) {
+        fields.retain(|name, _| !names.contains(&name.as_str()));
+    }
+}

@@ -6,10 +6,13 @@
 //! This crate is a part of `lodestate` and not a stable API: only what that crate exports
 //! keeps working.
 
+pub mod backups;
 pub mod chart;
+pub mod clients;
 mod component;
 mod context;
 pub mod credentials;
+pub mod data;
 mod entity;
 pub mod env_file;
 mod error;

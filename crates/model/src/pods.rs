@@ -1,13 +1,28 @@
 //! What a manifest says about its pods: whose content they get, and whose network they are in.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Object, json::items};
+use crate::{
+    Error, Object, Result,
+    json::{items, remove},
+};
 
-/// The readiness gate of a migration's pod: a condition that nobody sets. The pod has its
+/// The readiness gate of a [one-off](one_off) pod: a condition that nobody sets. The pod has its
 /// workload's labels, so that network policies treat it alike, and a Service must still send it nothing.
-pub const MIGRATION_GATE: &str = "lodestate.dev/serves";
+pub const ONE_OFF_GATE: &str = "lodestate.dev/serves";
+/// The label by which a workload's Services select its pods.
+pub const SERVICE_LABEL: &str = "lodestate.dev/service";
+
+/// What is of use only to a container that serves.
+const SERVING: [&str; 6] = [
+    "args",
+    "lifecycle",
+    "livenessProbe",
+    "ports",
+    "readinessProbe",
+    "startupProbe",
+];
 
 /// For each kind: the fields that name one in a variable, in `envFrom`, in a volume, and
 /// in a projected volume.
@@ -90,6 +105,35 @@ pub fn template(body: &Value) -> Option<&Value> {
     own.into_iter()
         .chain(templates)
         .find(|it| it["spec"]["containers"].is_array())
+}
+
+/// A workload's `template` for a pod that runs `command` once, in the container with this `name`
+/// or else the first.
+pub fn one_off(template: &Value, name: Option<&str>, command: &[String]) -> Result<Value> {
+    let all = items(&template["spec"]["containers"]);
+    let meant = all
+        .iter()
+        .find(|it| name.is_none_or(|name| it["name"] == name));
+    let mut container = meant.cloned().ok_or_else(|| {
+        let names = Vec::from_iter(all.iter().filter_map(|it| it["name"].as_str()));
+        Error::new(format!(
+            "the workload has no such container, only `{}`",
+            names.join("`, `")
+        ))
+    })?;
+    remove(&mut container, "", &SERVING);
+    container["command"] = json!(command);
+    let mut pod = template.clone();
+    remove(&mut pod, "/spec", &["topologySpreadConstraints"]);
+    remove(&mut pod, "/spec/affinity", &["podAntiAffinity"]);
+    remove(&mut pod, "/metadata/labels", &[SERVICE_LABEL]);
+    let gates = items(&pod["spec"]["readinessGates"]).iter().cloned();
+    pod["spec"]["readinessGates"] = gates
+        .chain([json!({"conditionType": ONE_OFF_GATE})])
+        .collect();
+    pod["spec"]["containers"] = json!([container]);
+    pod["spec"]["restartPolicy"] = "Never".into();
+    Ok(pod)
 }
 
 /// The fact that one of the project's objects runs pods in their nodes' network.

@@ -159,8 +159,13 @@ impl Rehearsal {
                     "the rehearsal has no answer to `{topic}` questions"
                 )));
             }
-            self.exchange
-                .share(name, facts, &objects, &SecretScope::default());
+            self.exchange.share(
+                name,
+                facts,
+                [&args, &inputs],
+                &objects,
+                &SecretScope::default(),
+            );
             match self.exchange.next_pass(false)? {
                 Some(next) => self.exchange = next,
                 None => {

@@ -37,7 +37,8 @@ pub(crate) fn import(socket: &Path, name: &str, config: Value, programs: &[PathB
     fs::remove_dir_all(dir).unwrap();
 }
 
-/// Writes an image of busybox and the `programs`. `config` holds its `Entrypoint` or `Cmd`.
+/// Writes an image of busybox and the `programs`. `config` holds its `Entrypoint` or `Cmd`. A folder
+/// among those keeps its path, and so does a file in `/usr/lib`.
 pub fn archive(image: &Path, name: &str, mut config: Value, programs: &[PathBuf]) {
     let dir = scratch("layer");
     let layer = dir.join("layer.tar");
@@ -78,12 +79,24 @@ fn write_layer(path: &Path, programs: &[PathBuf]) -> io::Result<String> {
         "/bin",
     )?;
     layer.append_path_with_name(LOADER, &LOADER[1..])?;
+    let users = "root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n";
+    let mut header = empty(EntryType::Regular, 0o644);
+    header.set_size(users.len() as u64);
+    layer.append_data(&mut header, "etc/passwd", users.as_bytes())?;
     for library in BTreeSet::from_iter(programs.iter().flat_map(|it| libraries(it))) {
         layer.append_path_with_name(&library, &library[1..])?;
     }
     for program in programs.iter().chain([&busybox]) {
-        layer
-            .append_path_with_name(program, Path::new("bin").join(program.file_name().unwrap()))?;
+        let own_path = program.strip_prefix("/").unwrap();
+        let in_bin = Path::new("bin").join(program.file_name().unwrap());
+        if program.is_dir() {
+            layer.append_dir_all(own_path, program)?;
+        } else if program.starts_with("/usr/lib") {
+            layer.append_path_with_name(program, own_path)?;
+            layer.append_link(&mut empty(EntryType::Symlink, 0o777), in_bin, program)?;
+        } else {
+            layer.append_path_with_name(program, in_bin)?;
+        }
     }
     for applet in run(Command::new(busybox).arg("--list"))
         .ok()

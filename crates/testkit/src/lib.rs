@@ -13,6 +13,7 @@
 
 mod cluster;
 mod command;
+mod databases;
 mod fixtures;
 mod image;
 mod link;

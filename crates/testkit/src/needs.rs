@@ -23,7 +23,7 @@ pub(crate) const KUBERNETES_NODE: Package = Package {
     programs: &["bin/kubeadm", "bin/kubelet", "bin/kube-proxy"],
 };
 
-const PACKAGES: [Package; 10] = [
+const PACKAGES: [Package; 13] = [
     HELM,
     KUSTOMIZE,
     SOPS,
@@ -57,6 +57,21 @@ const PACKAGES: [Package; 10] = [
         file: "traefik-3.7.1-h1266ff2_0.conda",
         sha256: "3b807f754028a8c3df7e3f3abc88c441b33dc6d85601ec14faaca91b106a448a",
         programs: &["bin/traefik"],
+    },
+    Package {
+        file: "restic-0.18.1-ha8f183a_0.conda",
+        sha256: "1e2d4fe6361205cc1e40282284fe616f504999368f5bed1a5791b670a63f451c",
+        programs: &["bin/restic"],
+    },
+    Package {
+        file: "valkey-server-9.1.0-h519b1b1_0.conda",
+        sha256: "0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806",
+        programs: &["bin/valkey-server", "bin/valkey-cli"],
+    },
+    Package {
+        file: "rclone-1.73.3-h519d9b9_0.conda",
+        sha256: "62d4238a154f04d6c925a80912dc4c7622e7366c8395f6ed819466c99c778dd1",
+        programs: &["bin/rclone"],
     },
 ];
 

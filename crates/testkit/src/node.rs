@@ -48,6 +48,13 @@ impl Cluster {
         self.node().load(name, json!({"Cmd": ["/bin/sh"]}), &[]);
     }
 
+    /// Puts an image of busybox and these `programs` on the node, once.
+    #[track_caller]
+    pub(crate) fn load(&self, name: &str, programs: &[PathBuf]) {
+        self.node()
+            .load(name, json!({"Cmd": ["/bin/sh"]}), programs);
+    }
+
     #[track_caller]
     fn node(&self) -> &Node {
         self.shared

@@ -164,7 +164,7 @@ secrets:
         ]
     );
     assert!(rendered(project, "ConfigMap").iter().any(|it| {
-        it["data"]["app.ini"]
+        it["data"]["sealed"]
             .as_str()
             .is_some_and(|it| it.contains("ENC["))
     }));

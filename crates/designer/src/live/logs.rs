@@ -19,7 +19,7 @@ async fn send(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Re
     (options.follow, options.tail) = (true, Some(LAST_LINES));
     let mut lines = super::session(shared)
         .await?
-        .logs(&choice.instance, options)
+        .logs(std::slice::from_ref(&choice.instance), options)
         .await?;
     let masker = &shared.workspace.masker;
     loop {

@@ -1,7 +1,9 @@
 //! Carrying out a plan. Each write is decided again, and made only if the plan covers it.
 
+mod data;
 mod deferral;
 mod delete_hooks;
+mod errand;
 mod execution;
 mod hooks;
 mod instance;
@@ -23,5 +25,6 @@ mod users;
 mod wait;
 mod write;
 
+pub(crate) use errand::{Errand, until_live_is_ready};
 pub(crate) use execution::{Executed, Prepared, execute};
-pub(crate) use progress::Waiting;
+pub(crate) use progress::{Progress, Waiting};

@@ -38,7 +38,7 @@ pub(crate) struct Waiting {
     pub(crate) reporter: Reporter,
 }
 
-pub(super) struct Progress {
+pub(crate) struct Progress {
     reporter: Reporter,
     pub(super) instance: String,
     pub(super) timeout: Duration,
@@ -57,7 +57,7 @@ type Reason = (String, Option<Trouble>);
 
 impl Waiting {
     /// Starts the clock for an instance, which may have left the project.
-    pub(super) fn progress(&self, instance: &str, instances: &Instances) -> Progress {
+    pub(crate) fn progress(&self, instance: &str, instances: &Instances) -> Progress {
         let settings = instances.get(instance).map(|instance| &instance.settings);
         let timeout = settings
             .and_then(|it| it.timeout)
@@ -98,7 +98,7 @@ impl Progress {
     }
 
     /// Runs `work` until the deadline. A timeout says what was still being waited for, and why.
-    pub(super) async fn within_deadline<T>(
+    pub(crate) async fn within_deadline<T>(
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
@@ -131,7 +131,7 @@ impl Progress {
         }
     }
 
-    pub(super) fn waiting(&self, object: Option<&Key>, reason: String) {
+    pub(crate) fn waiting(&self, object: Option<&Key>, reason: String) {
         self.start();
         let object = object.cloned();
         let mut reasons = self.reasons.lock();
@@ -183,12 +183,12 @@ impl Progress {
         });
     }
 
-    pub(super) fn notice(&self, message: &str) {
+    pub(crate) fn notice(&self, message: &str) {
         self.reporter
             .notice(format!("{}: {message}", self.instance));
     }
 
-    pub(super) fn done(&self, object: Option<&Key>) {
+    pub(crate) fn done(&self, object: Option<&Key>) {
         self.reasons.lock().remove(&object.cloned());
     }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::{
+    data,
     delete_hooks::DeleteHooks,
     listeners,
     objects::{EXACT_ATTEMPTS, Objects},
@@ -303,6 +304,7 @@ impl Remover<'_> {
                 return Ok(());
             }
             progress.start();
+            Box::pin(data::delete(self.objects, removal, &live, progress)).await?;
             let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| attempt < ATTEMPTS);
             let same = json!({"uid": uid, "resourceVersion": version});
             match cluster

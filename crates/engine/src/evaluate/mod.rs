@@ -17,6 +17,7 @@ mod pass;
 mod prepare;
 mod public;
 mod replay;
+mod rotation;
 mod secrets;
 mod tidy;
 mod unknowns;

@@ -233,6 +233,7 @@ impl Pass {
                 self.exchange.share(
                     &identity.instance,
                     facts,
+                    [&call.args, &call.inputs],
                     &evaluation.objects,
                     &view.secrets(),
                 );

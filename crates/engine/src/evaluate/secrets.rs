@@ -117,7 +117,7 @@ impl Secrets {
             if is_kept && !fits(text(&value), settings) {
                 self.warnings.push(format!(
                     "the generated secret `{name}` keeps its value, though `generate` or `length` has \
-                     changed. To get a new one, give the secret another name"
+                     changed. To get a new one, run `lodestate secret rotate {name}`"
                 ));
             }
             self.set(
@@ -167,7 +167,7 @@ fn fits(value: &str, settings: &Generated) -> bool {
     }
 }
 
-fn generate(settings: &Generated) -> Result<String> {
+pub(super) fn generate(settings: &Generated) -> Result<String> {
     match settings.alphabet {
         Alphabet::Password => random(PASSWORD, settings.length),
         Alphabet::Hex => random(HEX, settings.length),

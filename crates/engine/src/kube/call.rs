@@ -20,8 +20,8 @@ pub(crate) enum Write {
     DryRun,
     /// Passes the [`Fence`](super::Fence) first.
     Real,
-    /// A real write that needs no lease: it is about the lease, stops a Job that has failed, or is
-    /// made under the lock of a cluster's servers.
+    /// A real write that needs no lease: it is about the lease, stops a Job that has failed, is about
+    /// a Job that is part of no project, or is made under the lock of a cluster's servers.
     Unfenced,
 }
 

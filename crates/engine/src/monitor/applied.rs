@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use lodestate_model::{Key, Object, Target};
+use serde_json::Value;
 
 use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::Instances,
-    kube::Cluster,
+    kube::{Cluster, Resource},
     kubeadm::Site,
     log_mask::Gap,
     options::{is_within, require_known},
     reporter::Reporter,
-    state::{Parts, Place, State, StateStore},
+    state::{EntryId, Parts, Place, State, StateStore},
     targets::Targets,
 };
 
@@ -28,6 +29,8 @@ pub(crate) struct AppliedProject {
     pub(crate) place: Arc<Place>,
     pub(crate) store: Arc<dyn StateStore>,
     pub(crate) targets: Arc<Targets>,
+    /// The clusters that it connects to, each with its own credentials.
+    pub(crate) clusters: Vec<Target>,
     /// The providers that it connects to.
     pub(crate) providers: Vec<Target>,
     /// The clusters that it makes of servers.
@@ -106,7 +109,7 @@ impl AppliedProject {
     }
 
     /// Whether `instance` is `name`, or one of its members or children.
-    pub(super) fn selection(
+    pub(crate) fn selection(
         &self,
         name: &str,
     ) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>> {
@@ -121,9 +124,14 @@ impl AppliedProject {
         Ok(move |instance: &str| members.iter().any(|it| is_within(instance, it)))
     }
 
-    pub(super) fn cluster_of(&self, key: &Key) -> Result<Arc<Cluster>> {
+    pub(crate) fn cluster_of(&self, key: &Key) -> Result<Arc<Cluster>> {
         let cluster = self.targets.clusters.by_id(&key.target);
         cluster.ok_or_else(|| self.unconnected(key))
+    }
+
+    pub(crate) fn target_of(&self, key: &Key) -> Result<&Target> {
+        let target = self.clusters.iter().find(|it| it.id == key.target);
+        target.ok_or_else(|| self.unconnected(key))
     }
 
     pub(super) fn provider_of(&self, key: &Key) -> Result<&Target> {
@@ -142,6 +150,34 @@ impl AppliedProject {
 
     pub(super) fn is_outside_clusters(&self, key: &Key) -> bool {
         self.providers.iter().any(|it| it.id == key.target) || key.group == Object::DNS_GROUP
+    }
+
+    pub(crate) fn require_nodes(&self) -> Result<()> {
+        self.has_nodes()
+            .then_some(())
+            .ok_or_else(|| Error::of(Code::NotFound, NO_NODE))
+    }
+
+    /// The live objects of an instance and of its children whose keys `pick` picks, each with
+    /// its instance. Those that are only kept do not count.
+    pub(crate) async fn live_objects(
+        &self,
+        instance: &str,
+        pick: impl Fn(&Key) -> bool,
+    ) -> Result<Vec<(&str, Key, Value)>> {
+        let is_selected = self.selection(instance)?;
+        let mut found: Vec<(&str, Key, Value)> = Vec::new();
+        for (EntryId { key, .. }, entry) in &self.state.inventory.entries {
+            let user = entry.instances.iter().find(|it| is_selected(it));
+            let is_new = found.iter().all(|(_, other, _)| other != key);
+            if let Some(user) = user.filter(|_| entry.kept.is_none() && is_new && pick(key)) {
+                let resource = Resource::builtin(&entry.api_version, &key.kind);
+                let live = self.cluster_of(key)?.api.get(&resource, key).await;
+                let live = live.map_err(|error| Error::from(error).about(key))?;
+                found.extend(live.map(|it| (user.as_str(), key.clone(), it)));
+            }
+        }
+        Ok(found)
     }
 
     pub(super) fn has_nodes(&self) -> bool {

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
+    backups::is_for_backups,
     masking::{PodMask, Watcher},
     report::Pod,
     streams,
@@ -41,7 +42,7 @@ pub enum ExecTarget {
 pub struct PodHandle {
     /// The pod.
     pub pod: Pod,
-    manifest: Arc<Value>,
+    pub(super) manifest: Arc<Value>,
     workload: Arc<Workload>,
     watcher: Arc<Watcher>,
 }
@@ -85,13 +86,8 @@ pub(crate) async fn running_pods(
         .into_iter()
         .map(Arc::new)
     {
-        let handle = |manifest: Arc<Value>| PodHandle {
-            pod: workload.describe(&manifest),
-            manifest,
-            workload: workload.clone(),
-            watcher: watcher.clone(),
-        };
-        let mut pods: Vec<_> = workload.pods().into_iter().map(handle).collect();
+        let own = workload.pods().into_iter().filter(|it| !is_for_backups(it));
+        let mut pods = Vec::from_iter(own.map(|it| PodHandle::new(&workload, it, &watcher)));
         pods.retain(|it| !it.pod.containers.is_empty() && it.pod.state != "Terminating");
         pods.sort_by_key(|it| !it.pod.ready);
         handles.extend(pods);
@@ -111,6 +107,24 @@ pub(crate) async fn running_pods(
 }
 
 impl PodHandle {
+    pub(crate) fn new(
+        workload: &Arc<Workload>,
+        manifest: Arc<Value>,
+        watcher: &Arc<Watcher>,
+    ) -> Self {
+        Self {
+            pod: workload.describe(&manifest),
+            manifest,
+            workload: workload.clone(),
+            watcher: watcher.clone(),
+        }
+    }
+
+    /// The client for streams to the pods of its namespace.
+    pub(crate) fn streams(&self) -> kube::Api<k8s_openapi::api::core::v1::Pod> {
+        kube::Api::namespaced(self.workload.cluster.api.streams(), &self.pod.namespace)
+    }
+
     /// The mask for what commands print in the pod. Fails if it would let secrets through.
     pub async fn mask(&self) -> Result<PodMask> {
         let mask = self
@@ -176,14 +190,12 @@ impl PodHandle {
 
     async fn start(&self, command: Vec<String>, params: AttachParams) -> Result<Exec> {
         let subject = format!("cannot run `{}` in {}", command[0], self.pod.name);
-        let client = self.workload.cluster.api.streams();
         let params = params
             .max_stdin_buf_size(BUFFER)
             .max_stdout_buf_size(BUFFER)
             .max_stderr_buf_size(BUFFER);
-        let pods =
-            kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(client, &self.pod.namespace);
-        let mut process = pods
+        let mut process = self
+            .streams()
             .exec(&self.pod.name, command, &params)
             .await
             .map_err(|error| streams::refusal(error).about(&subject))?;

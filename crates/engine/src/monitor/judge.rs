@@ -2,8 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use lodestate_model::{
     Expiry, Key, Mode,
+    backups::STOPPED_FROM,
     json::{items, text},
 };
 use serde_json::Value;
@@ -11,8 +13,8 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
-    nodes,
-    report::{Health, NodeStatus, ObjectStatus, Replicas},
+    backups, nodes,
+    report::{BackupStatus, Health, NodeStatus, ObjectStatus, Replicas},
     schedule,
     workload::Workload,
 };
@@ -21,6 +23,7 @@ use crate::{
     error::Result,
     kinds::{self, Readiness, ReadyBy, assess_by, jobs},
     kube::{Cluster, Feed, Resource, View},
+    log_mask::Gap,
     state::Entry,
 };
 
@@ -35,6 +38,8 @@ pub(super) struct Watched {
     watches: Result<Option<Watches>>,
     /// The last verdict, the resource versions that it rests on, and its time.
     last: Option<(Verdict, Vec<Value>, Instant)>,
+    /// If it is the CronJob of some backups, how they were doing then.
+    pub(super) backup: Option<BackupStatus>,
 }
 
 struct Watches {
@@ -81,6 +86,7 @@ impl Watched {
             key,
             entry,
             last: None,
+            backup: None,
         })
     }
 
@@ -126,6 +132,7 @@ impl Watched {
         let replicas = live.as_deref().and_then(replicas);
         let containers = live
             .iter()
+            .filter(|it| !backups::is_for_backups(it))
             .flat_map(|it| items(&kinds::pods::spec(&self.key, it)["containers"]));
         let images = containers
             .map(|it| applied.reporter.mask(text(&it["image"])))
@@ -172,7 +179,14 @@ impl Watched {
                     }
                     _ => {
                         let restarted = pods.iter().any(|pod| pod.restarts > 0);
-                        let verdict = self.judge(applied, watches, live, restarted).await;
+                        let (verdict, backup) = match live
+                            .clone()
+                            .filter(|_| self.key.is("batch", "CronJob"))
+                        {
+                            Some(live) => Box::pin(self.judge_runs(applied, watches, &live)).await,
+                            None => (self.judge(applied, watches, live, restarted).await, None),
+                        };
+                        self.backup = backup;
                         self.last = Some((verdict.clone(), versions, Instant::now()));
                         verdict
                     }
@@ -200,6 +214,47 @@ impl Watched {
         jobs::failure_of(self.entry.uid.as_deref(), &events)
     }
 
+    fn gap(&self, applied: &AppliedProject) -> Option<Gap> {
+        self.entry.instances.iter().find_map(|it| applied.gap(it))
+    }
+
+    /// For the CronJob `live`.
+    async fn judge_runs(
+        &self,
+        applied: &AppliedProject,
+        watches: &Watches,
+        live: &Value,
+    ) -> (Verdict, Option<BackupStatus>) {
+        let api = &watches.cluster.api;
+        let gap = self.gap(applied);
+        let audience = Audience {
+            reporter: &applied.reporter,
+            gap: gap.as_ref(),
+        };
+        let runs = schedule::runs(api, live).await.unwrap_or_default();
+        let backup = backups::is_for_backups(live).then(|| BackupStatus {
+            last_success: schedule::last_success(live, &runs).parse().ok(),
+        });
+        let overdue = || {
+            backups::overdue(
+                live,
+                backup.filter(|_| applied.has_nodes())?.last_success,
+                Timestamp::now(),
+            )
+        };
+        let verdict = match schedule::trouble(api, live, &runs, audience)
+            .await
+            .or_else(overdue)
+        {
+            Some(trouble) => (Health::Degraded, Some(trouble)),
+            None if live["spec"]["suspend"] == true => {
+                (Health::Stopped, Some("it is suspended".to_owned()))
+            }
+            None => (Health::Healthy, None),
+        };
+        (verdict, backup)
+    }
+
     async fn judge(
         &self,
         applied: &AppliedProject,
@@ -223,24 +278,21 @@ impl Watched {
         } else {
             &live
         };
-        let gap = self
-            .entry
-            .instances
-            .iter()
-            .find_map(|instance| applied.gap(instance));
+        if self.key.is("batch", "CronJob") {
+            return Box::pin(self.judge_runs(applied, watches, &live)).await.0;
+        }
+        if live["spec"]["replicas"] == 0
+            && live["metadata"]["annotations"][STOPPED_FROM].is_string()
+        {
+            let reason =
+                "a restore has stopped it. If none is running, run `lodestate restore` again";
+            return (Health::Degraded, Some(reason.to_owned()));
+        }
+        let gap = self.gap(applied);
         let audience = Audience {
             reporter: &applied.reporter,
             gap: gap.as_ref(),
         };
-        if self.key.is("batch", "CronJob") {
-            return match Box::pin(schedule::trouble(api, &live, audience)).await {
-                Some(trouble) => (Health::Degraded, Some(trouble)),
-                None if live["spec"]["suspend"] == true => {
-                    (Health::Stopped, Some("it is suspended".to_owned()))
-                }
-                None => (Health::Healthy, None),
-            };
-        }
         for named in kinds::routes::named_by_filters(&self.key, &live) {
             let discovery = watches.cluster.discovery();
             let is_missing = match discovery.versions(&named.group, &named.kind).next() {

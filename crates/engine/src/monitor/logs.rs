@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::{AsyncBufReadExt, stream::BoxStream};
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use lodestate_model::json::text;
 use serde::Serialize;
@@ -44,6 +45,8 @@ pub struct LogOptions {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LogLine {
+    /// The instance, as it was asked for.
+    pub instance: String,
     /// The pod.
     pub pod: String,
     /// The container.
@@ -56,27 +59,53 @@ pub struct LogLine {
     pub text: String,
 }
 
-/// The logs of the pods of an instance and of its children.
+/// The logs of the pods of some instances and of their children. With none, those of all.
 pub(crate) async fn stream(
     applied: &AppliedProject,
-    instance: &str,
+    instances: &[String],
     options: LogOptions,
 ) -> Result<BoxStream<'static, Result<LogLine>>> {
-    let workloads = Workload::of_instance(applied, instance)
-        .await?
-        .into_iter()
-        .map(Arc::new)
-        .collect();
+    let inventory = &applied.state.inventory;
+    let has_pods = inventory
+        .entries
+        .iter()
+        .filter(|(id, it)| kinds::of(&id.key).pod_template.is_some() && it.kept.is_none());
+    let all = IndexSet::<_>::from_iter(has_pods.flat_map(|(_, it)| it.instances.first()));
+    let mut workloads: Vec<Followed> = Vec::new();
+    for instance in instances
+        .iter()
+        .chain(all.into_iter().filter(|_| instances.is_empty()))
+    {
+        let watcher = Watcher::new(applied, instance);
+        for workload in Workload::of_instance(applied, instance).await? {
+            if workloads.iter().all(|it| it.workload.key != workload.key) {
+                workloads.push(Followed {
+                    instance: instance.clone(),
+                    watcher: watcher.clone(),
+                    workload: Arc::new(workload),
+                });
+            }
+        }
+    }
+    if workloads.is_empty() {
+        return Err(Error::of(
+            Code::NotFound,
+            "the project has no workload in state, and so no pods",
+        ));
+    }
     let logs = Logs {
         reporter: applied.reporter.clone(),
-        watcher: Watcher::new(applied, instance),
         workloads,
+        is_of_several: instances.len() != 1,
         options,
     };
-    logs.check(instance, applied.has_nodes())?;
+    logs.check(instances, applied.has_nodes())?;
     // Nothing is printed if the very first lines cannot be masked.
-    if let Some((workload, pod)) = logs.pods().into_iter().next() {
-        logs.watcher.mask(&workload.cluster, pod).await?;
+    if let Some((followed, pod)) = logs.pods().into_iter().next() {
+        followed
+            .watcher
+            .mask(&followed.workload.cluster, pod)
+            .await?;
     }
     Ok(streams::produce(|lines| async move {
         if logs.options.follow && !logs.options.previous {
@@ -92,27 +121,41 @@ type Lines = mpsc::Sender<Result<LogLine>>;
 
 struct Logs {
     reporter: Reporter,
-    watcher: Arc<Watcher>,
-    workloads: Vec<Arc<Workload>>,
+    workloads: Vec<Followed>,
+    is_of_several: bool,
     options: LogOptions,
 }
 
+/// A workload, and the instance that it was asked for by.
+struct Followed {
+    instance: String,
+    watcher: Arc<Watcher>,
+    workload: Arc<Workload>,
+}
+
 impl Logs {
-    fn pods(&self) -> Vec<(&Arc<Workload>, Arc<Value>)> {
+    fn pods(&self) -> Vec<(&Followed, Arc<Value>)> {
         self.workloads
             .iter()
-            .flat_map(|workload| workload.pods().into_iter().map(move |pod| (workload, pod)))
+            .flat_map(|it| it.workload.pods().into_iter().map(move |pod| (it, pod)))
             .collect()
     }
 
     /// Says why there is nothing to read, if that is so.
-    fn check(&self, instance: &str, has_nodes: bool) -> Result<()> {
+    fn check(&self, instances: &[String], has_nodes: bool) -> Result<()> {
+        let (subject, status) = match instances {
+            [only] => (format!("`{only}`"), format!("lodestate status {only}")),
+            [] => ("the project".to_owned(), "lodestate status".to_owned()),
+            _ => (
+                format!("`{}`", instances.join("` or `")),
+                "lodestate status".to_owned(),
+            ),
+        };
         let pods = self.pods();
         let specs = pods
             .iter()
             .flat_map(|(_, pod)| kinds::pods::containers(&pod["spec"]));
-        let names: indexmap::IndexSet<_> =
-            specs.map(|container| text(&container["name"])).collect();
+        let names: IndexSet<_> = specs.map(|container| text(&container["name"])).collect();
         if let Some(wanted) = self
             .options
             .container
@@ -122,7 +165,7 @@ impl Logs {
             let names = Vec::from_iter(names).join(", ");
             return Err(Error::of(
                 Code::NotFound,
-                format!("`{instance}` has no container `{wanted}`; it has {names}"),
+                format!("{subject} has no container `{wanted}`; it has {names}"),
             ));
         }
         if !self.sources().is_empty() {
@@ -130,13 +173,13 @@ impl Logs {
         }
         let problem = match pods.first() {
             _ if !has_nodes => return Err(Error::of(Code::NotFound, NO_NODE)),
-            None => format!("`{instance}` has no pods"),
+            None => format!("{subject} has no pods"),
             Some(_) if self.options.previous => {
-                format!("no container of `{instance}` has been restarted")
+                format!("no container of {subject} has been restarted")
             }
-            Some((workload, pod)) => {
+            Some((Followed { workload, .. }, pod)) => {
                 format!(
-                    "no container of `{instance}` has started ({})",
+                    "no container of {subject} has started ({})",
                     workload.describe(pod).state
                 )
             }
@@ -144,7 +187,7 @@ impl Logs {
         if !self.options.follow || self.options.previous {
             return Err(Error::of(
                 Code::NotFound,
-                format!("{problem}; see `lodestate status {instance}`"),
+                format!("{problem}; see `{status}`"),
             ));
         }
         self.reporter.notice(format!("{problem}; waiting"));
@@ -155,7 +198,7 @@ impl Logs {
     fn sources(&self) -> Vec<Source> {
         let pods = self.pods();
         let mut sources = Vec::new();
-        for (workload, pod) in &pods {
+        for (followed, pod) in &pods {
             let wanted = |status: &&Value| {
                 self.options
                     .container
@@ -175,18 +218,19 @@ impl Logs {
                 let name = text(&pod["metadata"]["name"]);
                 let container = text(&status["name"]);
                 let prefix = match (pods.len(), statuses.len()) {
-                    (1, 1) => None,
+                    (1, 1) if !self.is_of_several => None,
                     (_, 1) => Some(name.to_owned()),
                     _ => Some(format!("{name}/{container}")),
                 };
                 let container = container.to_owned();
                 sources.push(Source {
-                    watcher: self.watcher.clone(),
+                    watcher: followed.watcher.clone(),
                     pod: pod.clone(),
-                    workload: Arc::clone(workload),
+                    workload: followed.workload.clone(),
                     id: id.to_owned(),
                     options: self.options.clone(),
                     last: LogLine {
+                        instance: followed.instance.clone(),
                         pod: name.to_owned(),
                         container,
                         prefix,
@@ -205,7 +249,7 @@ impl Logs {
         let mut views: Vec<_> = self
             .workloads
             .iter()
-            .map(|workload| workload.feed.view.clone())
+            .map(|it| it.workload.feed.view.clone())
             .collect();
         loop {
             views.iter_mut().for_each(|view| view.mark_unchanged());

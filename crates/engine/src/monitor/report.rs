@@ -101,10 +101,24 @@ pub struct InstanceStatus {
     pub replicas: Option<Replicas>,
     /// The images of its workloads' containers.
     pub images: Vec<String>,
+    /// Its backups, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub backup: Option<BackupStatus>,
     /// Where it can be reached.
     pub urls: Vec<String>,
     /// Its objects in clusters, worst first.
     pub objects: Vec<ObjectStatus>,
+}
+
+/// How an instance's backups are doing. One that has failed or is overdue degrades it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ts_rs::TS)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BackupStatus {
+    /// When the last good one ended; none if there has been none since its schedule was applied.
+    #[ts(type = "string | null")]
+    pub last_success: Option<Timestamp>,
 }
 
 /// The health of one object.

@@ -5,22 +5,47 @@ use serde_json::Value;
 
 use crate::{
     diagnose::{Audience, diagnose},
-    kinds::{self, Readiness, assess, pods},
+    error::Result,
+    kinds::{self, Readiness, assess},
     kube::{Api, Resource, Selection},
 };
 
-/// Why the CronJob `live` is degraded, if it is.
-pub(super) async fn trouble(api: &Api, live: &Value, audience: Audience<'_>) -> Option<String> {
-    let status = &live["status"];
+/// The Jobs of the CronJob `live`, oldest first.
+pub(crate) async fn runs(api: &Api, live: &Value) -> Result<Vec<Value>> {
     let selection = Selection::within(text(&live["metadata"]["namespace"]));
-    let listed = api
+    let mut jobs = api
         .list(&Resource::builtin("batch/v1", "Job"), &selection)
-        .await;
-    let mut jobs = listed.unwrap_or_default();
-    jobs.retain(|job| pods::is_owned_by(job, &live["metadata"]["uid"]));
-    let created = |job: &Value| text(&job["metadata"]["creationTimestamp"]).to_owned();
+        .await?;
+    let is_its =
+        |owner: &Value| owner["uid"] == live["metadata"]["uid"] && owner["controller"] != false;
+    jobs.retain(|job| {
+        items(&job["metadata"]["ownerReferences"])
+            .iter()
+            .any(is_its)
+    });
     jobs.sort_by_key(created);
-    let succeeded = text(&status["lastSuccessfulTime"]);
+    Ok(jobs)
+}
+
+fn created(job: &Value) -> String {
+    text(&job["metadata"]["creationTimestamp"]).to_owned()
+}
+
+/// When one of its `runs` has last succeeded, or nothing. Its own status can lag behind those.
+pub(super) fn last_success<'a>(live: &'a Value, runs: &'a [Value]) -> &'a str {
+    let ends = runs.iter().map(|it| text(&it["status"]["completionTime"]));
+    ends.fold(text(&live["status"]["lastSuccessfulTime"]), Ord::max)
+}
+
+/// Why the CronJob `live`, which has these `jobs`, is degraded, if it is.
+pub(super) async fn trouble(
+    api: &Api,
+    live: &Value,
+    jobs: &[Value],
+    audience: Audience<'_>,
+) -> Option<String> {
+    let status = &live["status"];
+    let succeeded = last_success(live, jobs);
     let history = match succeeded {
         "" => "it has never succeeded".to_owned(),
         time => format!("it last succeeded at {time}"),
@@ -59,7 +84,7 @@ pub(super) async fn trouble(api: &Api, live: &Value, audience: Audience<'_>) -> 
         ));
     }
     // The next run has moved the time of the last schedule on.
-    let (events, selection) = kinds::jobs::warnings(&selection.namespace);
+    let (events, selection) = kinds::jobs::warnings(text(&live["metadata"]["namespace"]));
     let events = api.list(&events, &selection).await.ok()?;
     let since = succeeded.max(text(&live["metadata"]["creationTimestamp"]));
     let failures = kinds::jobs::failures(&events).filter(|event| {

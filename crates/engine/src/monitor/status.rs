@@ -205,12 +205,14 @@ impl Monitor {
         .await;
         let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
         let mut nodes = Vec::new();
+        let mut backups = HashMap::new();
         for (watched, status) in self.watched.iter().zip(statuses) {
             nodes.extend(status.as_ref().and_then(|it| watched.node(it.health)));
             for instance in &watched.entry.instances {
                 let (statuses, expiries) = objects.entry(instance).or_default();
                 statuses.extend(status.clone());
                 expiries.extend(watched.expiry());
+                backups.extend(watched.backup.map(|it| (instance, it)));
             }
         }
         let statuses = join_all(self.polled.iter_mut().map(|it| it.status(applied))).await;
@@ -252,6 +254,7 @@ impl Monitor {
                 objects.extend(nodes::login(applied, name, !objects.is_empty()));
             }
             let mut status = instance(name, component, record, objects);
+            status.backup = backups.remove(name);
             expiries.extend(
                 record
                     .iter()
@@ -340,6 +343,7 @@ fn instance(
         images: Vec::from_iter(IndexSet::<_>::from_iter(
             objects.iter().flat_map(|it| it.images.clone()),
         )),
+        backup: None,
         urls: record
             .map(|record| record.surface.urls.clone())
             .unwrap_or_default(),

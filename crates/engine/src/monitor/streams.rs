@@ -24,7 +24,7 @@ pub(super) async fn any_change(views: &mut [watch::Receiver<View>]) {
 }
 
 /// The server's own words, without the client's wrapping.
-pub(super) fn refusal(error: kube::Error) -> Error {
+pub(crate) fn refusal(error: kube::Error) -> Error {
     match error {
         kube::Error::Api(status) => Error::new(&status.message),
         other => Error::new(other),

@@ -144,7 +144,7 @@ impl Workload {
 
 /// Goes by owners rather than by selectors, which often match a chart's hooks and other
 /// workloads too.
-fn owns(workload: &Key, pod: &Value) -> bool {
+pub(crate) fn owns(workload: &Key, pod: &Value) -> bool {
     if workload.kind == "Pod" {
         return pod["metadata"]["name"] == workload.name;
     }

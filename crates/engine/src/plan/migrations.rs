@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lodestate_model::{
     Key,
     json::{items, text},
-    pods::MIGRATION_GATE,
+    pods::ONE_OFF_GATE,
 };
 use serde_json::Value;
 
@@ -42,7 +42,7 @@ pub(crate) fn image<'a>(key: &Key, job: &'a Value) -> &'a str {
 pub(super) fn wind_up(context: &Context, removal: &mut Removal, live: &Value) {
     let key = &removal.entry_id.key;
     let mut gates = items(&pods::spec(key, live)["readinessGates"]).iter();
-    let is_migration = gates.any(|it| it["conditionType"] == MIGRATION_GATE);
+    let is_migration = gates.any(|it| it["conditionType"] == ONE_OFF_GATE);
     let is_hook = live["metadata"]["annotations"]["helm.sh/hook"].is_string();
     if !key.is("batch", "Job") || !(is_migration || (context.rollback.is_some() && !is_hook)) {
         return;

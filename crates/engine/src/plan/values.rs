@@ -92,13 +92,34 @@ impl ValueOperation {
         })
     }
 
-    /// If it stores a render, the retirements of the passwords that only the last one had.
-    /// They are made together with it.
+    /// If it rotates a generated secret, the retirement of the old value as `NAME~1` or the
+    /// like. Data may have been encrypted with that.
+    fn predecessor(&self, context: &Context, state: &State) -> Option<Self> {
+        let is_rotated = self.key.section == Section::Secrets
+            && context.permits.rotated.contains(&self.key.name);
+        let before = self.before.clone().filter(|_| is_rotated)?;
+        let mut keys = (1..)
+            .map(|number| ValueKey::new(Section::Secrets, format!("{}~{number}", self.key.name)));
+        Some(Self {
+            key: keys.find(|it| state.values.get(it).is_none())?,
+            action: Action::Retire,
+            before: None,
+            after: Some(StoredValue {
+                retired: Some(Holders::default()),
+                ..StoredValue::new(before, false)
+            }),
+            note: Some("it is the old value".to_owned()),
+            ..self.clone()
+        })
+    }
+
+    /// What is retired together with it: a rotated secret's old value, or the passwords that
+    /// only a chart's last render had.
     pub(crate) fn retirements(&self, context: &Context, state: &State) -> Vec<Self> {
         let (Section::Charts, Some(before), Some(after)) =
             (self.key.section, &self.before, &self.after)
         else {
-            return Vec::new();
+            return Vec::from_iter(self.predecessor(context, state));
         };
         let staying = passwords::of(&self.key, &after.value);
         let instance = context.desired.instances.get(&self.instance);

@@ -96,7 +96,8 @@ pub(super) async fn applied(
         &evaluator.instances.with_dependencies(|it| it.connects),
     )
     .await?;
-    let provided = pass.results().flat_map(|(_, result)| &result.provided);
+    let provided =
+        Vec::from_iter(pass.results().flat_map(|(_, result)| &result.provided)).into_iter();
     let declared = source.project.secrets.iter();
     let missing_secrets = declared
         .filter(|(_, source)| !matches!(source, SecretSource::Generated(_)))
@@ -110,6 +111,11 @@ pub(super) async fn applied(
         place: connected.place,
         store: connected.store,
         targets: evaluator.sources.targets.clone(),
+        clusters: provided
+            .clone()
+            .filter(|it| it.is_cluster() && !evaluator.sources.targets.clusters.is_derived(it))
+            .cloned()
+            .collect(),
         providers: provided
             .filter(|target| !target.is_cluster())
             .cloned()

@@ -10,6 +10,7 @@ mod listing;
 mod offline;
 mod omitted_vars;
 mod open;
+mod operating;
 mod planning;
 mod preparing;
 mod recipe;
@@ -243,19 +244,19 @@ impl Session {
         .await
     }
 
-    /// The logs of the pods of an instance and of its children.
+    /// The logs of the pods of some instances and of their children. With none, those of all.
     ///
     /// An error in the stream is about one container, and the others go on. Dropping it
     /// ends the work.
     pub async fn logs(
         &self,
-        instance: &str,
+        instances: &[String],
         options: LogOptions,
     ) -> Result<BoxStream<'static, Result<LogLine>>> {
         self.run(async {
             logs::stream(
                 &inspect::applied(&self.source, &self.setup).await?.0,
-                instance,
+                instances,
                 options,
             )
             .await

@@ -67,6 +67,10 @@ pub(super) async fn prepare(
             .opened
             .evaluator(state.clone(), proposed, Keeping::UsedOutputs)?;
     evaluator.now = approved.map_or(evaluator.now, |approved| approved.now);
+    // A plan that is made again has the new values from the approved one, or from state.
+    for name in setup.options.rotate.iter().filter(|_| approved.is_none()) {
+        evaluator.rotate(name)?;
+    }
     let evaluator = Arc::new(evaluator.with_generated_secrets()?);
     let permits = Permits::of(&setup.options, |names| {
         evaluator.instances.members(&state.inventory, names)

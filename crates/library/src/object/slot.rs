@@ -196,6 +196,13 @@ impl<'a> Slot<'a> {
         Ok(self.resource.clone())
     }
 
+    /// The manifest that has been declared for it, if one has.
+    pub(crate) fn declared<'c>(&self, cx: &'c mut Context<'_>) -> Option<&'c mut Value> {
+        let key = self.resource.key();
+        let object = cx.objects().iter_mut().rfind(|it| it.key() == key);
+        object.map(|it| &mut it.body)
+    }
+
     /// Refuses args that would be dropped in silence because the object is only read.
     pub(crate) fn refuse_unused(&self, has_fields: bool) -> Result<()> {
         if has_fields && !self.is_written() {

@@ -43,6 +43,14 @@ impl ServiceArgs {
         self.native.values.contains_key("selector")
     }
 
+    /// Whether they open it to more than the cluster's pods.
+    pub(crate) fn is_exposed(&self) -> bool {
+        let r#type = self.native.values.get("type");
+        r#type.map_or(self.external == Some(true), |it| {
+            it == "NodePort" || it == "LoadBalancer"
+        })
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         !self.has_ports() && self.external.is_none() && self.native.values.is_empty()
     }

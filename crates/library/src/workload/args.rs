@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::{BeforeRollout, Container, Storage, WorkloadSpec};
+use super::{Autoscale, BeforeRollout, Container, DisruptionBudget, Storage, WorkloadSpec};
 use crate::{
     FileSource, ImageRegistry, PolicyArgs, ServiceArgs,
     files::{self, FileEntry},
@@ -20,6 +20,10 @@ pub struct WorkloadArgs {
     /// How many pods a Deployment or StatefulSet has. Left out, it starts with one and
     /// others may scale it.
     pub replicas: Option<u32>,
+    /// Scales a Deployment or StatefulSet with its load, in place of `replicas`.
+    pub autoscale: Option<Autoscale>,
+    /// How many of its pods a drain of nodes may take at once.
+    pub disruption_budget: Option<DisruptionBudget>,
     /// When a CronJob runs, such as `0 3 * * *`.
     pub schedule: Option<String>,
     /// The container. Its name defaults to the workload's.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Container, Workload, WorkloadArgs, WorkloadKind, complete::complete, defaults,
-    entity::selector_of, network, pod::Pod, selection::Selection,
+    entity::selector_of, network, pod::Pod, scaling, selection::Selection,
 };
 use crate::{
     Kind, Selector, Service, ServiceArgs, Slot, Usage, merge, native::lean, registry,
@@ -79,6 +79,12 @@ impl Workload {
             .map(|_| more_labels(cx, (&service_slot, served.as_deref().unwrap_or_default())));
         let is_stateful = creates && kind == WorkloadKind::StatefulSet;
         let headless_labels = is_stateful.then(|| more_labels(cx, (&headless(slot), &ports)));
+        scaling::declare(
+            cx,
+            (slot, kind),
+            (&selector, kind.template(&fields["spec"])),
+            args,
+        )?;
         let resource = slot.declare(cx, fields)?;
         if let Some(object) = cx.objects().last_mut().filter(|_| creates) {
             object.role = role;
@@ -203,6 +209,9 @@ fn add_defaults(
         defaults::add_drain(kind, slot.cluster(), spec);
     }
     defaults::add_min_ready(kind, spec);
+    if kind.is_exposable() && !pod.exclusive_storage {
+        defaults::spread(kind, spec);
+    }
     Ok(())
 }
 

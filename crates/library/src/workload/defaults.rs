@@ -62,6 +62,25 @@ pub(super) fn add_min_ready(kind: WorkloadKind, spec: &mut Value) {
     }
 }
 
+/// Has the scheduler prefer a node that has none of the workload's pods. A single replica gets
+/// this too, or scaling up would restart it.
+pub(super) fn spread(kind: WorkloadKind, spec: &mut Value) {
+    let pod = &kind.template(spec)["spec"];
+    if !pod["topologySpreadConstraints"].is_null() || !pod["affinity"]["podAntiAffinity"].is_null()
+    {
+        return;
+    }
+    let mut constraint = json!({
+        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": spec["selector"],
+    });
+    // Or the old pods of a rollout would count, and leave the new ones uneven.
+    if kind == WorkloadKind::Deployment {
+        constraint["matchLabelKeys"] = json!(["pod-template-hash"]);
+    }
+    kind.template_mut(spec)["spec"]["topologySpreadConstraints"] = json!([constraint]);
+}
+
 /// The number or the name that a Service's `port` leads to.
 pub(super) fn target_of(port: &Value) -> &Value {
     port.get("targetPort").unwrap_or(&port["port"])

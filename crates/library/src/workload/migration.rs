@@ -6,17 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{WorkloadKind, pod::Pod};
-use crate::{Kind, Slot, Usage, merge, native::items};
-
-/// What is of use only to a container that serves.
-const SERVING: [&str; 6] = [
-    "args",
-    "lifecycle",
-    "livenessProbe",
-    "ports",
-    "readinessProbe",
-    "startupProbe",
-];
+use crate::{Kind, Slot, Usage, native::items};
 
 /// A command that runs with a container's image, variables and mounts.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -39,20 +29,12 @@ impl BeforeRollout {
         spec: &Value,
     ) -> Result<()> {
         self.check(slot, kind, spec)?;
-        let mut template = kind.template(spec).clone();
-        let container = self.container(&template["spec"])?;
-        if let Some(fields) = template["spec"].as_object_mut() {
-            fields.shift_remove("topologySpreadConstraints");
-        }
-        template["spec"]["containers"] = json!([container]);
-        let changes = json!({"restartPolicy": "Never", "readinessGates": [{"conditionType": pods::MIGRATION_GATE}]});
-        merge(&mut template["spec"], changes);
-        if let Some(affinity) = template
-            .pointer_mut("/spec/affinity")
-            .and_then(Value::as_object_mut)
-        {
-            affinity.shift_remove("podAntiAffinity");
-        }
+        let template = pods::one_off(
+            kind.template(spec),
+            self.container.as_deref(),
+            &self.command,
+        );
+        let mut template = template.map_err(|error| error.at("container"))?;
         if pod.exclusive_storage {
             // The volume is attached to the old pod's node. With no such pod, the scheduler lets
             // a pod that matches its own term go anywhere.
@@ -94,27 +76,5 @@ impl BeforeRollout {
             return Ok(());
         };
         Err(Error::new(fault))
-    }
-
-    fn container(&self, pod: &Value) -> Result<Value> {
-        let all = items(&pod["containers"]);
-        let is_meant = |it: &&Value| {
-            self.container
-                .as_ref()
-                .is_none_or(|name| it["name"] == **name)
-        };
-        let mut container = all.iter().find(is_meant).cloned().ok_or_else(|| {
-            let names = Vec::from_iter(all.iter().filter_map(|it| it["name"].as_str()));
-            Error::new(format!(
-                "the workload has no such container, only `{}`",
-                names.join("`, `")
-            ))
-            .at("container")
-        })?;
-        if let Some(fields) = container.as_object_mut() {
-            fields.retain(|name, _| !SERVING.contains(&name.as_str()));
-        }
-        container["command"] = json!(self.command);
-        Ok(container)
     }
 }

@@ -1,6 +1,7 @@
 //! The five kinds of workload.
 
 mod args;
+mod backup;
 mod build;
 mod complete;
 mod container;
@@ -13,6 +14,7 @@ mod kind;
 mod migration;
 mod network;
 mod pod;
+mod scaling;
 mod secrets;
 mod selection;
 mod storage;
@@ -29,6 +31,7 @@ pub use env_file::EnvFile;
 pub use environment::{EnvironmentSource, Variable, VariableSource};
 pub use kind::{WorkloadKind, WorkloadSpec};
 pub use migration::BeforeRollout;
+pub use scaling::{Autoscale, DisruptionBudget};
 pub use storage::Storage;
 pub(crate) use unit::WorkloadUnit;
 pub use volume::{Volume, VolumeMount};

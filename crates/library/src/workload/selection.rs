@@ -1,7 +1,7 @@
 //! Which pods a workload's Services select. A chart's pods can have the workload's
 //! `app.kubernetes.io/name` too, so its own get a label that nothing else sets.
 
-use lodestate_model::{Context, json::entries};
+use lodestate_model::{Context, json::entries, pods::SERVICE_LABEL};
 use serde_json::{Value, json};
 
 use super::{WorkloadKind, defaults::target_of};
@@ -10,8 +10,6 @@ use crate::{
     native::{items, lean},
     selector::PORT_LABEL,
 };
-
-const LABEL: &str = "lodestate.dev/service";
 
 /// The Services of one new workload.
 pub(super) struct Selection<'a> {
@@ -32,7 +30,7 @@ impl Selection<'_> {
 
     fn own(&self, ports: &[Value]) -> Value {
         let number = ports.iter().find_map(|port| target_of(port).as_u64());
-        lean(json!({LABEL: self.value, PORT_LABEL: number.map(|it| it.to_string())}))
+        lean(json!({SERVICE_LABEL: self.value, PORT_LABEL: number.map(|it| it.to_string())}))
     }
 
     /// The labels to add to the selector of `service`, given the `ports` that it is to
@@ -72,7 +70,7 @@ impl Selection<'_> {
             || spec["paused"] == true;
         match (has_old_pods, keeps_old_pods) {
             // The placeholder for a port is also a valid label value.
-            (true, false) => json!({LABEL: cx.later_port().to_string()}),
+            (true, false) => json!({SERVICE_LABEL: cx.later_port().to_string()}),
             (true, true) if is_wide => json!({}),
             _ => own,
         }

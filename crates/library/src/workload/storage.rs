@@ -147,7 +147,7 @@ impl Pod<'_> {
 impl Storage {
     /// It must follow from the entry alone: a PersistentVolumeClaim that changed its name
     /// would lose its data.
-    fn name(&self, path: &str) -> Result<String> {
+    pub(crate) fn name(&self, path: &str) -> Result<String> {
         match self {
             Self::Details { name: Some(name), .. } if names::is_label(name) => Ok(name.clone()),
             Self::Details { name: Some(name), .. } => Err(Error::new(format!(
@@ -158,7 +158,7 @@ impl Storage {
         }
     }
 
-    fn claim(&self) -> ClaimArgs {
+    pub(crate) fn claim(&self) -> ClaimArgs {
         let mut claim = ClaimArgs::default();
         match self {
             Self::HostPath { .. } | Self::Scratch { .. } => {}

@@ -4,10 +4,10 @@ use lodestate_model::{Context, Error, Meta, Result, Unit, network::L4Endpoint};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NetworkInterface, Workload, WorkloadArgs, WorkloadKind};
+use super::{NetworkInterface, Workload, WorkloadArgs, WorkloadKind, backup};
 use crate::{
-    AccessPoint, Cluster, ImageRegistry, Namespace, Placement, Routes, Service, Slot, Usage,
-    access::first_url,
+    AccessPoint, Cluster, ImageRegistry, Namespace, Placement, Repository, Routes, Service, Slot,
+    Usage, access::first_url, backups::BackupArgs,
 };
 
 pub(crate) struct WorkloadUnit;
@@ -23,6 +23,8 @@ pub(crate) struct Args {
     workload: WorkloadArgs,
     #[serde(flatten, deserialize_with = "crate::flattened")]
     routes: Routes,
+    #[serde(flatten, deserialize_with = "crate::flattened")]
+    backup: BackupArgs,
     /// The name of the interface that the output `networkInterface` describes. Default: `eth0`.
     network_interface: Option<String>,
 }
@@ -39,6 +41,8 @@ pub(crate) struct Inputs {
     /// The registries whose credentials its images are pulled with.
     #[serde(default)]
     registries: Vec<ImageRegistry>,
+    /// Where the claims of its `storage` are backed up.
+    restic_repo: Option<Repository>,
     /// A workload to patch or read instead of creating one.
     existing: Option<Workload>,
 }
@@ -107,6 +111,9 @@ impl Unit for WorkloadUnit {
             *service = Service::declare(cx, &slot, &patch).map_err(|error| error.at("service"))?;
         }
         let (mut workload, own) = Workload::declare(cx, &slot, &args.workload)?;
+        if let Some(repository) = args.backup.repository(inputs.restic_repo.as_ref())? {
+            backup::declare(cx, &slot, &args.workload, (repository, &args.backup))?;
+        }
         if let Some(service) = &theirs {
             (workload.service, workload.endpoints) = (theirs.clone(), service.endpoints.clone());
         }

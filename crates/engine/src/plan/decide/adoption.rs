@@ -1,4 +1,4 @@
-//! Taking over the fields of kubectl and Helm along with their object, so that a dropped
+//! Taking over the fields of kubectl, Helm, Flux and Argo CD along with their object, so that a dropped
 //! field goes.
 
 use std::collections::BTreeSet;
@@ -32,7 +32,7 @@ pub(super) fn inherited(live: &Value) -> impl Fn(&str) -> bool + Copy {
                     .iter()
                     .any(|name| annotations.get(format!("f:{name}")).is_some())
         };
-        matches!(manager, MANAGER | "helm" | NOBODY)
+        matches!(manager, MANAGER | NOBODY | "helm" | "kustomize-controller" | "argocd-controller")
             // The mark of `kubectl rollout restart` is left alone: dropping it would
             // restart the pods.
             || (manager.starts_with("kubectl") && manager != "kubectl-rollout")
@@ -126,6 +126,7 @@ mod tests {
         let live = json!({"metadata": {"managedFields": [
             entry("terraform-provider-helm_v2.17.0_x5", "meta.helm.sh/release-name"),
             entry("argocd-controller", LAST_APPLIED),
+            entry("kustomize-controller", "team"),
             entry("kube-controller-manager", "deployment.kubernetes.io/revision"),
             entry("kubectl-rollout", "kubectl.kubernetes.io/restartedAt"),
         ]}});

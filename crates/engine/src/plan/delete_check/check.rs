@@ -1,7 +1,7 @@
 //! The rules. First it is found out what would be lost, and then whether the user has
 //! permitted that. Whatever cannot be found out counts as a loss.
 
-use lodestate_model::{Key, Target};
+use lodestate_model::{Key, Target, data};
 use serde_json::Value;
 
 use super::{
@@ -115,6 +115,12 @@ impl<'a> DeleteCheck<'a> {
         }
         if has_keep_policy(live) {
             return Ok(Some(Reason::firm("it has the resource policy `keep`")));
+        }
+        if let Some(what) = live["metadata"]["annotations"][data::ANNOTATION].as_str() {
+            return Ok(Some(Reason::data(
+                format!("it stands for {what}"),
+                vec![key.clone()],
+            )));
         }
         Ok(match kind.holds {
             Holds::Data if purpose == Purpose::Replace => {

@@ -2,6 +2,7 @@
 //! that leaves its data behind. Each guard gives refusals, and changes nothing.
 
 mod contents;
+mod databases;
 mod doubts;
 mod identity;
 mod ingresses;
@@ -39,6 +40,7 @@ pub(super) async fn refusals(
             Some(_) => refusals.extend(old_credentials::refusals(context, plan)),
             None => refusals.extend(doubts::refusals(context, plan)),
         }
+        refusals.extend(databases::refusals(context, plan));
         refusals.extend(contents::refusals(context, plan));
         refusals.extend(passwords::refusals(context, plan).await?);
         refusals.extend(routes::refusals(context, plan).await?);

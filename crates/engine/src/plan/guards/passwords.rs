@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The generated secrets that come into use or go out of it, each by its name. One that
-/// is renamed with its value does neither.
+/// is renamed with its value does neither, nor does one that is rotated on purpose.
 struct Turnover<'a> {
     arriving: BTreeMap<String, &'a str>,
     leaving: BTreeMap<String, &'a str>,
@@ -119,8 +119,11 @@ impl<'a> Turnover<'a> {
             .collect();
         let staying: HashSet<_> = &leaving.values().copied().collect::<HashSet<_>>()
             & &arriving.values().copied().collect();
-        arriving.retain(|_, value| !staying.contains(value));
-        leaving.retain(|_, value| !staying.contains(value));
+        let turns_over = |name: &String, value: &mut &str| {
+            !staying.contains(value) && !context.permits.rotated.contains(name)
+        };
+        arriving.retain(turns_over);
+        leaving.retain(turns_over);
         Self { arriving, leaving }
     }
 

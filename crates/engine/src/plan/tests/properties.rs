@@ -71,6 +71,7 @@ fn project() -> impl Strategy<Value = Vec<Want>> {
 fn permits() -> impl Strategy<Value = Permits> {
     let permit = || prop_oneof![3 => Just(Permit::Nobody), 1 => Just(Permit::Everybody), 1 => Just(Permit::Only(vec!["a".into()]))];
     (permit(), permit()).prop_map(|(adopt, delete_data)| Permits {
+        rotated: Vec::new(),
         force: Permit::Nobody,
         adopt,
         delete_data,

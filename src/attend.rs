@@ -1,10 +1,10 @@
 //! Joins this process's streams to a command in a pod. These are the only bytes that
 //! bypass `Output`.
 
-use std::time::Duration;
+use std::{io::IsTerminal, time::Duration};
 
 use crossterm::terminal;
-use lodestate_engine::{Error, ExecOptions, PodHandle};
+use lodestate_engine::{Error, Exec};
 use tokio::io::{self, AsyncWriteExt};
 
 use crate::{
@@ -14,9 +14,13 @@ use crate::{
 
 const SIZE_CHECK: Duration = Duration::from_millis(200);
 
-pub(super) async fn enter(app: &App, handle: &PodHandle, options: ExecOptions) -> Result<i32> {
-    let tty = options.tty;
-    let mut exec = handle.exec(options).await?;
+/// Whether a command in a pod should get a terminal.
+pub(crate) fn has_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
+}
+
+/// Returns the exit code of `exec`, which has a terminal if `tty`.
+pub(crate) async fn attend(app: &App, mut exec: Exec, tty: bool) -> Result<i32> {
     let _raw = tty.then(RawMode::enable).transpose()?;
     let input = async {
         let _ = io::copy(&mut io::stdin(), &mut exec.stdin).await;

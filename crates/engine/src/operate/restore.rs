@@ -1,0 +1,225 @@
+//! Restoring a snapshot. All of it is first put beside the data, and then takes that one's place.
+
+use std::time::Duration;
+
+use lodestate_model::{
+    Key,
+    backups::{AFTER_RESTORE, FOLDER, LABEL, STOPPED_FROM, STOPS},
+    json::{items, text},
+};
+use serde_json::{Value, json};
+
+use super::backups::{Backups, Snapshot};
+use crate::{
+    code::Code,
+    error::{Error, Result},
+    kinds::{Readiness, assess},
+    kube::{Api, Resource, Selection},
+    monitor::workload::owns,
+};
+
+const MANAGER: &str = "lodestate-restore";
+const LOOK_EVERY: Duration = Duration::from_millis(300);
+
+/// It takes the lease.
+pub(crate) async fn restore(backups: &Backups<'_>, snapshot: &Snapshot) -> Result<()> {
+    backups.until_idle().await?;
+    let Key {
+        target, namespace, ..
+    } = &backups.key;
+    let cluster = backups.operator.applied.cluster_of(&backups.key)?;
+    let annotations = &backups.cron_job["metadata"]["annotations"];
+    let Some((kind, name)) = text(&annotations[STOPS]).split_once('/') else {
+        return into_database(backups, &cluster.api, snapshot).await;
+    };
+    let resource = Resource::builtin("apps/v1", kind);
+    let volumes = Volumes {
+        backups,
+        api: &cluster.api,
+        workload: resource.key(target, namespace, name),
+        resource,
+    };
+    volumes.restore(snapshot).await
+}
+
+/// One pod does it all, so that it comes to an end even if this program is killed.
+async fn into_database(backups: &Backups<'_>, api: &Api, snapshot: &Snapshot) -> Result<()> {
+    let mut spec = backups.job(&["fetch", &snapshot.id]);
+    let pod = &mut spec["template"]["spec"];
+    let mut steps = vec![pod["containers"][0].take(), pod["initContainers"][0].take()];
+    steps[1]["args"] = json!(["load"]);
+    if let Some(labels) = backups.cron_job["metadata"]["annotations"][AFTER_RESTORE].as_str() {
+        let selection = Selection {
+            labels: labels.to_owned(),
+            ..Selection::within(&backups.key.namespace)
+        };
+        let jobs = api
+            .list(&Resource::builtin("batch/v1", "Job"), &selection)
+            .await?;
+        for job in jobs.iter().filter(|it| assess(it, it) == Readiness::Ready) {
+            let mut container = job["spec"]["template"]["spec"]["containers"][0].clone();
+            container["name"] = format!("afterwards-{}", steps.len() - 1).into();
+            steps.push(container);
+        }
+    }
+    pod["containers"] = json!([steps.pop()]);
+    pod["initContainers"] = steps.into();
+    let restored = backups.run("restore", spec).await;
+    restored.map(drop).map_err(|error| match error.code() {
+        Code::Interrupted => error.add_line("The data is either all as it was, or all restored"),
+        _ => error,
+    })
+}
+
+/// The volumes of a workload, which has to stop while their content is swapped.
+struct Volumes<'a> {
+    backups: &'a Backups<'a>,
+    api: &'a Api,
+    resource: Resource,
+    workload: Key,
+}
+
+impl Volumes<'_> {
+    async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        let Backups {
+            operator, instance, ..
+        } = self.backups;
+        if let Some(pod) = self
+            .users()
+            .await?
+            .iter()
+            .find(|it| !owns(&self.workload, it))
+        {
+            let message = format!(
+                "{} mounts a volume of `{instance}` too, and would have its files swapped while it runs: stop it first",
+                Key::of("", pod)
+            );
+            return Err(Error::of(Code::HoldsData, message));
+        }
+        let log = self
+            .backups
+            .run("stage", self.backups.job(&["stage", &snapshot.id]))
+            .await?;
+        let progress = operator.progress(instance);
+        log.lines()
+            .filter(|it| it.starts_with("The "))
+            .for_each(|it| progress.notice(it));
+
+        // From here on it is not interrupted: that would leave the workload stopped.
+        let replicas = self.replicas().await?;
+        self.scale(0, Some(replicas)).await?;
+        let swapped = match progress.within_deadline(self.until_unused()).await {
+            Ok(()) => self.swap().await?,
+            unstopped => unstopped,
+        };
+        let live = self.scale(replicas, None).await?;
+        swapped?;
+        let ready = operator.until_ready(instance, &self.workload, &live).await;
+        ready.map_err(|error| error.about("the snapshot is restored, but the pods are not ready"))
+    }
+
+    /// How many it is meant to have, also after a restore that was killed.
+    async fn replicas(&self) -> Result<u64> {
+        let live = self.api.get(&self.resource, &self.workload).await?;
+        let live = live.ok_or_else(|| {
+            Error::of(
+                Code::NotFound,
+                format!("{} does not exist: apply first", self.workload),
+            )
+        })?;
+        let before = text(&live["metadata"]["annotations"][STOPPED_FROM])
+            .parse()
+            .ok();
+        Ok(live["spec"]["replicas"]
+            .as_u64()
+            .filter(|it| *it > 0)
+            .or(before)
+            .unwrap_or(0))
+    }
+
+    async fn scale(&self, replicas: u64, stopped_from: Option<u64>) -> Result<Value> {
+        let annotations = json!({STOPPED_FROM: stopped_from.map(|it| it.to_string())});
+        let patch =
+            json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
+        let scaled = self
+            .api
+            .merge(&self.resource, &self.workload, &patch, MANAGER)
+            .await;
+        scaled.map_err(|error| {
+            Error::from(error).about(format!("cannot scale {} to {replicas}", self.workload))
+        })
+    }
+
+    /// The outer error is for when it is not known whether the swap is still going on.
+    async fn swap(&self) -> Result<Result<()>> {
+        let Backups {
+            operator,
+            instance,
+            key,
+            cron_job,
+        } = self.backups;
+        let errand = match operator
+            .start(key, (cron_job, false), "swap", self.backups.job(&["swap"]))
+            .await
+        {
+            Ok(errand) => errand,
+            Err(error) => return Ok(Err(error)),
+        };
+        match errand.finish(&operator.progress(instance)).await {
+            Err(error) if !matches!(error.code(), Code::NotReady | Code::Timeout) => Err(error
+                .add_line(format!(
+                    "{} stays stopped until a restore has ended",
+                    self.workload
+                ))),
+            ended => errand.delete().await.map(|()| ended),
+        }
+    }
+
+    async fn until_unused(&self) -> Result<()> {
+        let progress = self.backups.operator.progress(self.backups.instance);
+        while let Some(pod) = self.users().await?.first() {
+            progress.waiting(
+                None,
+                format!("{}: it has not stopped yet", Key::of("", pod)),
+            );
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        Ok(())
+    }
+
+    /// The pods that have one of the volumes. Those of its backups take turns by themselves.
+    async fn users(&self) -> Result<Vec<Value>> {
+        let own = &self.backups.cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"];
+        let mounts = items(&own["containers"][0]["volumeMounts"]);
+        let is_restored = |volume: &&Value| {
+            mounts.iter().any(|it| {
+                it["name"] == volume["name"] && text(&it["mountPath"]).starts_with(FOLDER)
+            })
+        };
+        let claims = Vec::from_iter(
+            items(&own["volumes"])
+                .iter()
+                .filter(is_restored)
+                .map(claim_of),
+        );
+        let selection = Selection {
+            labels: format!("!{LABEL}"),
+            fields: "status.phase!=Succeeded,status.phase!=Failed".to_owned(),
+            ..Selection::within(&self.workload.namespace)
+        };
+        let mut pods = self
+            .api
+            .list(&Resource::builtin("v1", "Pod"), &selection)
+            .await?;
+        pods.retain(|pod| {
+            items(&pod["spec"]["volumes"])
+                .iter()
+                .any(|it| claims.contains(&claim_of(it)))
+        });
+        Ok(pods)
+    }
+}
+
+fn claim_of(volume: &Value) -> &Value {
+    &volume["persistentVolumeClaim"]["claimName"]
+}

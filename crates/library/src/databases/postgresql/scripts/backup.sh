@@ -1,0 +1,70 @@
+# dump | load
+# /backup has roles.sql, and NAME.OID.dump and NAME.OID.name for each database.
+export PGOPTIONS='-c client_min_messages=warning -c log_min_error_statement=panic -c statement_timeout=0'
+is_temporary="datname ~ '^lodestate_(restored|replaced)_'"
+is_backed_up="datallowconn AND NOT datistemplate AND NOT $is_temporary"
+
+dump() {
+  sql --command 'SELECT system_identifier FROM pg_control_system()' >/tmp/origin
+  pg_dumpall --roles-only --file /backup/roles.sql
+  oids=$(sql --command "SELECT oid FROM pg_database WHERE $is_backed_up")
+  for oid in $oids; do
+    name=$(sql --command "SELECT datname FROM pg_database WHERE oid = $oid")
+    file=/backup/$(printf %s "$name" | tr -c 'A-Za-z0-9_-' _).$oid
+    sql --command "SELECT quote_ident(datname) FROM pg_database WHERE oid = $oid" >"$file.name"
+    # restic compresses, and finds what is unchanged only if nothing else has.
+    PGDATABASE=$name pg_dump --format custom --compress 0 --file "$file.dump"
+  done
+}
+
+drop_temporary() {
+  printf '%s\n' "SELECT format('DROP DATABASE %I WITH (FORCE)', datname) FROM pg_database WHERE $is_temporary \\gexec" | sql
+}
+
+# Restores each database under another name, and then renames all of them in one transaction.
+load() {
+  export PGDATABASE=template1
+  drop_temporary
+  trap 'drop_temporary || true' EXIT
+  # A role that exists keeps today's password.
+  # shellcheck disable=SC2016
+  sed '/^CREATE ROLE /{N;s/.*/DO $role$ BEGIN & EXCEPTION WHEN duplicate_object THEN NULL; END $role$;/;}' \
+    /backup/roles.sql >/tmp/roles.sql
+  sql --single-transaction --file /tmp/roles.sql >/dev/null
+  printf '%s\n' "SELECT format('ALTER DATABASE %I RENAME TO lodestate_replaced_%s', datname, oid) FROM pg_database WHERE $is_backed_up \\gexec" >/tmp/swap.sql
+  count=0
+  for file in /backup/*.name; do
+    count=$((count + 1))
+    stage "${file%.name}" "lodestate_restored_$count"
+  done
+  swap
+}
+
+# Restores the files $1.* as the database $2, and adds to the statements that swap.
+stage() {
+  # With an empty list, this is only about the database itself: its locale, owner, settings and grants.
+  pg_restore --create --use-list /dev/null --file /tmp/database.sql "$1.dump"
+  options=$(sed -n 's/^CREATE DATABASE .* \(WITH TEMPLATE = template0 .*\);$/\1/p' /tmp/database.sql)
+  [ -n "$options" ] || fail "$1.dump does not describe a database."
+  sql --command "CREATE DATABASE $2 $options ALLOW_CONNECTIONS false" --command "REVOKE ALL ON DATABASE $2 FROM PUBLIC" \
+    --command "ALTER DATABASE $2 ALLOW_CONNECTIONS true"
+  pg_restore --exit-on-error --dbname "$2" "$1.dump"
+  sql --dbname "$2" --command ANALYZE
+  {
+    printf 'GRANT CONNECT, TEMPORARY ON DATABASE %s TO PUBLIC;\nALTER DATABASE %s RENAME TO %s;\n' "$2" "$2" "$(cat "$1.name")"
+    sed '/^CREATE DATABASE /d; /^\\connect /d; /^\\encoding /d' /tmp/database.sql
+  } >>/tmp/swap.sql
+}
+
+# A rename holds new sessions off, and waits five seconds for the old ones to end.
+swap() {
+  while sleep 0.2; do
+    sql --command "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname <> 'template1'" >/dev/null || true
+  done &
+  code=0
+  sql --single-transaction --file /tmp/swap.sql >/dev/null || code=$?
+  kill $!
+  return "$code"
+}
+
+"$@"

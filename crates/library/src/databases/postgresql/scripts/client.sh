@@ -1,0 +1,19 @@
+# What each script that talks to a server starts with.
+set -eu
+export PGCONNECT_TIMEOUT=10
+
+sql() {
+  psql --no-psqlrc --quiet --tuples-only --no-align --set ON_ERROR_STOP=1 "$@"
+}
+
+fail() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+# A Service and a network policy take a moment to know a new pod.
+patience=$(($(date +%s) + 60))
+until pg_isready --quiet; do
+  [ "$(date +%s)" -lt "$patience" ] || fail "The server at $PGHOST:$PGPORT does not answer."
+  sleep 1
+done

@@ -1,0 +1,151 @@
+//! Who the clients of a database server are, so that its network policy admits no others.
+//!
+//! The server shares its host and passwords as *marks*. An instance whose args or inputs have
+//! one is a client with all its pods. Its Secrets and ConfigMaps then *carry* the mark to any
+//! pod that uses them.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Fact, Key, Mode, Object, Role,
+    json::{any_text, entries},
+    pods,
+};
+
+/// A shorter password may stand in a text by chance.
+const SHORTEST_MARK: usize = 12;
+
+/// The fact that a server admits only those who know it.
+#[derive(Serialize, Deserialize)]
+pub struct Guarded {
+    /// The id of its cluster.
+    pub cluster: String,
+    /// The DNS name of its Service.
+    pub host: String,
+    /// The password of one of its users.
+    pub password: String,
+}
+
+/// The fact that some pods are a server's clients.
+#[derive(Serialize, Deserialize)]
+pub struct Client {
+    /// Their namespace.
+    pub namespace: String,
+    /// The labels that they keep from one release to the next.
+    pub labels: Value,
+    /// Whether they are in their node's network, where no selector matches them.
+    pub is_on_host: bool,
+}
+
+/// The fact that a Secret or ConfigMap may hold a server's mark.
+#[derive(Serialize, Deserialize)]
+struct Carrier {
+    object: Key,
+    clients: String,
+}
+
+pub(crate) const CARRIERS: &str = "carriers";
+
+impl Guarded {
+    /// Where these facts are shared.
+    pub const TOPIC: &str = "guarded-servers";
+
+    /// Where its [`Client`]s are.
+    pub fn clients(&self) -> String {
+        format!("clients/{}/{}", self.cluster, self.host)
+    }
+
+    fn is_marked_in(&self, text: &str) -> bool {
+        let starts_name =
+            |(at, _)| !text[..at].ends_with(|it: char| it.is_alphanumeric() || it == '-');
+        text.match_indices(&self.host).any(starts_name)
+            || (self.password.len() >= SHORTEST_MARK && text.contains(&self.password))
+    }
+}
+
+/// The facts of `instance`, which was `given` these args and inputs, and declares `objects`.
+pub(crate) fn facts_of(
+    instance: &str,
+    given: [&Value; 2],
+    objects: &[Object],
+    servers: &[Fact],
+    carriers: &[Fact],
+) -> Vec<(String, Value)> {
+    let mut facts = Vec::new();
+    let owned = || objects.iter().filter(|it| it.mode == Mode::Own);
+    for fact in servers {
+        let Ok(server) = Guarded::deserialize(&fact.value) else {
+            continue;
+        };
+        let has_mark = |value: &&Value| any_text(value, &mut |text| server.is_marked_in(text));
+        if fact.instance != instance && !given.iter().any(has_mark) {
+            continue;
+        }
+        for object in owned().filter(|it| it.target.id == server.cluster) {
+            facts.extend(client(object).map(|it| (server.clients(), it)));
+            let is_derived = matches!(object.role, Some(Role::Content(_)));
+            let key = placed(object);
+            if (key.is("", "Secret") || key.is("", "ConfigMap")) && !is_derived {
+                let carrier = Carrier {
+                    object: key,
+                    clients: server.clients(),
+                };
+                facts.push((CARRIERS.to_owned(), json!(carrier)));
+            }
+        }
+    }
+    for carrier in carriers
+        .iter()
+        .flat_map(|it| Carrier::deserialize(&it.value))
+    {
+        let users = owned().filter(|it| uses(it, &carrier.object));
+        facts.extend(
+            users
+                .filter_map(client)
+                .map(|it| (carrier.clients.clone(), it)),
+        );
+    }
+    facts
+}
+
+/// Its key once it is in its namespace.
+fn placed(object: &Object) -> Key {
+    let mut key = object.key();
+    if key.namespace.is_empty() {
+        key.namespace = object.default_namespace.clone().unwrap_or_default();
+    }
+    key
+}
+
+fn uses(workload: &Object, content: &Key) -> bool {
+    let own = placed(workload);
+    let used = pods::template(&workload.body).map(|it| pods::uses(&it["spec"]));
+    let mut used = used.into_iter().flatten();
+    own.target == content.target
+        && own.namespace == content.namespace
+        && used.any(|it| it.kind == content.kind && it.name == content.name)
+}
+
+/// None if it has no pods, or none that a label tells from the rest of its namespace.
+fn client(object: &Object) -> Option<Value> {
+    let template = pods::template(&object.body)?;
+    let key = placed(object);
+    let of_job = match key.is("batch", "Job") && !key.name.is_empty() {
+        true => json!({"job-name": key.name}),
+        false => Value::Null,
+    };
+    let choices = [
+        &object.body["spec"]["selector"]["matchLabels"],
+        &template["metadata"]["labels"],
+        &of_job,
+    ];
+    let labels = choices
+        .into_iter()
+        .find(|it| entries(it).next().is_some())?;
+    Some(json!(Client {
+        namespace: key.namespace,
+        labels: labels.clone(),
+        is_on_host: template["spec"]["hostNetwork"] == true,
+    }))
+}

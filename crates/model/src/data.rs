@@ -1,0 +1,23 @@
+//! Data that is no Kubernetes object, such as a database inside a server. A Secret stands for
+//! it, so that it is kept, reported and deleted as a volume is.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The annotation of that Secret, which says what the data is: `the database orders`.
+pub const ANNOTATION: &str = "lodestate.dev/data";
+/// The key under which it has its [`Deletion`].
+pub const DELETION: &str = "deletion";
+/// The annotation of a server that sets its password whenever it starts.
+pub const SETS_PASSWORD: &str = "lodestate.dev/sets-password";
+/// The name of the stored value that `secret rotate` renews for an instance.
+pub const PASSWORD: &str = "password";
+
+/// How the data is deleted. By then its instance has left the project.
+#[derive(Serialize, Deserialize)]
+pub struct Deletion {
+    /// The spec of a Job beside the Secret.
+    pub job: Value,
+    /// The PersistentVolumeClaim that the data is on, if that is beside it too.
+    pub claim: Option<String>,
+}
