@@ -28,3 +28,5 @@ pub const ORIGIN_TAG: &str = "origin=";
 pub const INCOMPLETE_TAG: &str = "incomplete";
 /// An annotation of a workload that a restore has stopped: the replicas that it had.
 pub const STOPPED_FROM: &str = "lodestate.dev/stopped-for-restore";
+/// What a `swap` prints if it has failed, and has put all files back.
+pub const UNDONE: &str = "The swap is undone.";

@@ -8,6 +8,8 @@ use serde_json::Value;
 pub const ANNOTATION: &str = "lodestate.dev/data";
 /// The key under which it has its [`Deletion`].
 pub const DELETION: &str = "deletion";
+/// The container of that Job. What it prints is passed on.
+pub const CONTAINER: &str = "database";
 /// The annotation of a server that sets its password whenever it starts.
 pub const SETS_PASSWORD: &str = "lodestate.dev/sets-password";
 /// The name of the stored value that `secret rotate` renews for an instance.

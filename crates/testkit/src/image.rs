@@ -79,10 +79,6 @@ fn write_layer(path: &Path, programs: &[PathBuf]) -> io::Result<String> {
         "/bin",
     )?;
     layer.append_path_with_name(LOADER, &LOADER[1..])?;
-    let users = "root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n";
-    let mut header = empty(EntryType::Regular, 0o644);
-    header.set_size(users.len() as u64);
-    layer.append_data(&mut header, "etc/passwd", users.as_bytes())?;
     for library in BTreeSet::from_iter(programs.iter().flat_map(|it| libraries(it))) {
         layer.append_path_with_name(&library, &library[1..])?;
     }

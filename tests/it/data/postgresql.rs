@@ -183,6 +183,11 @@ fn a_database_is_data_and_no_empty_one_takes_its_place() {
     .ok();
     let count = "SELECT count(*) FROM pg_database WHERE datname ~ '^(bill|legacy)'";
     assert_eq!(admin(count), "2\n");
+    project.edit("  legacy:", "  twin: {type: postgresql.database.v1, inputs: {connection: postgres}, args: {user: orders-db, adopt: true}}\n  legacy:");
+    project
+        .run(&["apply", "--yes"])
+        .fails()
+        .says("that of another database of this project");
     project.set_yaml(&without_billing);
     project.run(&["apply", "--yes", "--delete-data"]).ok();
     assert_eq!(admin(count), "0\n");

@@ -27,6 +27,16 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
     project.run(&["status"]).ok().says("no backup yet");
     let admin = |sql: &str| shell(&project, "postgres", &format!("psql -XAtqc \"{sql}\""));
     query(&project, "", "CREATE TABLE items AS SELECT generate_series(1, 3); ALTER DATABASE \"orders-db\" SET search_path = public, extra").ok();
+    admin("CREATE DATABASE closed").ok();
+    admin("CREATE ROLE reader; REVOKE ALL ON DATABASE closed FROM PUBLIC; GRANT CONNECT ON DATABASE closed TO reader").ok();
+    let grants = || {
+        admin(
+            "SELECT datname, datacl FROM pg_database WHERE datname ~ 'closed|postgres' ORDER BY 1",
+        )
+        .ok()
+        .stdout
+    };
+    let granted = grants();
     let good = back_up(&project, "postgres");
     project.run(&["status"]).ok().says("last backup ");
 
@@ -68,6 +78,7 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
         .run(&["restore", "postgres", "--yes", "--snapshot", &good])
         .ok();
     assert_eq!(rows(&project), "1\n2\n3\n");
+    assert_eq!(grants(), granted);
     query(&project, "", "SHOW search_path")
         .ok()
         .says("public, extra");

@@ -55,7 +55,16 @@ fn a_restore_gives_back_every_file_and_leaves_no_other() {
     write("echo 5 >.later");
     project.run(&["status"]).ok();
 
+    // A swap that cannot move a file puts the others back.
     let latest = content(&volume);
+    let stuck = |flag| run(Command::new("chattr").arg(flag).arg(volume.join(".later"))).ok();
+    stuck("+i");
+    let restored = project.run(&["restore", "app", "--yes"]);
+    stuck("-i");
+    restored.fails().says("The swap is undone");
+    assert_eq!(content(&volume), latest);
+    project.apply();
+
     let mut user = project.spawn(&["run", "app", "--", "sh", "-c", "echo here; sleep 999"]);
     user.wait_until_says("here");
     project

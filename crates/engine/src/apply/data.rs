@@ -39,6 +39,10 @@ pub(super) async fn delete(
     }
     let errand = Errand::start((targets, &removal.target), (live, false), "drop", job).await?;
     let ended = errand.finish(progress).await;
+    if ended.is_ok() {
+        let said = errand.log(data::CONTAINER).await.unwrap_or_default();
+        said.lines().for_each(|it| progress.notice(it));
+    }
     errand.delete().await?;
     ended.map_err(|error| {
         error

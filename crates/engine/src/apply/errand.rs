@@ -133,10 +133,22 @@ impl<'a> Errand<'a> {
         }
     }
 
+    /// Its pod, which it is known to have had.
+    pub(crate) async fn pod(&self) -> Result<Value> {
+        let pod = tokio::time::timeout(LOOK_EVERY * 50, self.until_pod(|_| true)).await;
+        pod.map_err(|_| Error::new(format!("the pod of {} is gone", self.key)))?
+    }
+
+    /// Whether its pod has an init container of this name that has succeeded.
+    pub(crate) async fn has_passed(&self, container: &str) -> bool {
+        let pod = self.pod().await.unwrap_or_default();
+        let mut statuses = items(&pod["status"]["initContainerStatuses"]).iter();
+        statuses.any(|it| it["name"] == container && it["state"]["terminated"]["exitCode"] == 0)
+    }
+
     /// What a `container` of its pod has printed, unmasked.
     pub(crate) async fn log(&self, container: &str) -> Result<String> {
-        let pod = tokio::time::timeout(LOOK_EVERY * 50, self.until_pod(|_| true)).await;
-        let pod = pod.map_err(|_| Error::new(format!("the pod of {} is gone", self.key)))??;
+        let pod = self.pod().await?;
         let path = Resource::builtin("v1", "Pod").path(&Key::of("", &pod));
         let log = self
             .cluster

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 use lodestate_model::{
     Key,
-    backups::{FOLDER, INCOMPLETE_TAG, LABEL, ORIGIN_TAG, RESTIC},
+    backups::{FOLDER, INCOMPLETE_TAG, LABEL, ORIGIN_TAG, RESTIC, SOURCE},
     json::{items, remove, text},
 };
 use serde::Serialize;
@@ -90,7 +90,14 @@ impl<'a> Backups<'a> {
             .start(&self.key, (&self.cron_job, false), purpose, spec)
             .await?;
         let running = async {
-            errand.finish(&operator.progress(self.instance)).await?;
+            if let Err(error) = errand.finish(&operator.progress(self.instance)).await {
+                return Err(match errand.has_passed(SOURCE).await {
+                    true => error.about(
+                        "the snapshot is restored, but a database could not be set up again",
+                    ),
+                    false => error,
+                });
+            }
             errand.log(RESTIC).await
         };
         let log = operator.interruptible(running).await;

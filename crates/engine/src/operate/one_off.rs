@@ -184,7 +184,7 @@ impl<'a> Source<'a> {
                 biased;
                 pod = errand.until_pod(has_started) => pod,
                 Err(cause) = errand.finished(&progress) => {
-                    Some(errand.until_pod(|_| true).await?).filter(has_started).ok_or(cause)
+                    errand.pod().await.ok().filter(has_started).ok_or(cause)
                 }
             }
         };
@@ -244,7 +244,7 @@ impl<'a> Source<'a> {
         let mut process = match pods.attach(&name, &input).await {
             Ok(process) => Some(process),
             // It has ended already, and wants no input.
-            Err(_) if state(&errand.until_pod(|_| true).await?)["running"].is_null() => None,
+            Err(_) if state(&errand.pod().await?)["running"].is_null() => None,
             Err(error) => return Err(streams::refusal(error).about("cannot attach to its pod")),
         };
         let log = LogParams {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lodestate_model::{
     Key,
-    backups::{AFTER_RESTORE, FOLDER, LABEL, STOPPED_FROM, STOPS},
+    backups::{AFTER_RESTORE, FOLDER, LABEL, RESTIC, STOPPED_FROM, STOPS, UNDONE},
     json::{items, text},
 };
 use serde_json::{Value, json};
@@ -48,6 +48,7 @@ async fn into_database(backups: &Backups<'_>, api: &Api, snapshot: &Snapshot) ->
     let pod = &mut spec["template"]["spec"];
     let mut steps = vec![pod["containers"][0].take(), pod["initContainers"][0].take()];
     steps[1]["args"] = json!(["load"]);
+    let mut afterwards = Vec::new();
     if let Some(labels) = backups.cron_job["metadata"]["annotations"][AFTER_RESTORE].as_str() {
         let selection = Selection {
             labels: labels.to_owned(),
@@ -58,11 +59,14 @@ async fn into_database(backups: &Backups<'_>, api: &Api, snapshot: &Snapshot) ->
             .await?;
         for job in jobs.iter().filter(|it| assess(it, it) == Readiness::Ready) {
             let mut container = job["spec"]["template"]["spec"]["containers"][0].clone();
-            container["name"] = format!("afterwards-{}", steps.len() - 1).into();
-            steps.push(container);
+            container["name"] = format!("afterwards-{}", afterwards.len()).into();
+            afterwards.push(container);
         }
     }
-    pod["containers"] = json!([steps.pop()]);
+    if afterwards.is_empty() {
+        afterwards.extend(steps.pop());
+    }
+    pod["containers"] = afterwards.into();
     pod["initContainers"] = steps.into();
     let restored = backups.run("restore", spec).await;
     restored.map(drop).map_err(|error| match error.code() {
@@ -84,6 +88,14 @@ impl Volumes<'_> {
         let Backups {
             operator, instance, ..
         } = self.backups;
+        let live = self.live().await?;
+        if live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" {
+            let message = format!(
+                "{} deletes its claims when it is scaled down, as a restore has to: apply `whenScaled: Retain` first",
+                self.workload
+            );
+            return Err(Error::of(Code::HoldsData, message));
+        }
         if let Some(pod) = self
             .users()
             .await?
@@ -118,15 +130,19 @@ impl Volumes<'_> {
         ready.map_err(|error| error.about("the snapshot is restored, but the pods are not ready"))
     }
 
-    /// How many it is meant to have, also after a restore that was killed.
-    async fn replicas(&self) -> Result<u64> {
+    async fn live(&self) -> Result<Value> {
         let live = self.api.get(&self.resource, &self.workload).await?;
-        let live = live.ok_or_else(|| {
+        live.ok_or_else(|| {
             Error::of(
                 Code::NotFound,
                 format!("{} does not exist: apply first", self.workload),
             )
-        })?;
+        })
+    }
+
+    /// How many it is meant to have, also after a restore that was killed.
+    async fn replicas(&self) -> Result<u64> {
+        let live = self.live().await?;
         let before = text(&live["metadata"]["annotations"][STOPPED_FROM])
             .parse()
             .ok();
@@ -150,7 +166,7 @@ impl Volumes<'_> {
         })
     }
 
-    /// The outer error is for when it is not known whether the swap is still going on.
+    /// The outer error is for when it is not known whether the files are all old or all new.
     async fn swap(&self) -> Result<Result<()>> {
         let Backups {
             operator,
@@ -165,12 +181,18 @@ impl Volumes<'_> {
             Ok(errand) => errand,
             Err(error) => return Ok(Err(error)),
         };
-        match errand.finish(&operator.progress(instance)).await {
-            Err(error) if !matches!(error.code(), Code::NotReady | Code::Timeout) => Err(error
-                .add_line(format!(
-                    "{} stays stopped until a restore has ended",
-                    self.workload
-                ))),
+        let ended = errand.finish(&operator.progress(instance)).await;
+        let is_whole = match &ended {
+            Ok(()) => true,
+            // Its pod has not started.
+            Err(error) if error.code() == Code::Timeout => true,
+            Err(_) => errand.log(RESTIC).await.is_ok_and(|it| it.contains(UNDONE)),
+        };
+        match ended {
+            Err(error) if !is_whole => Err(error.add_line(format!(
+                "Its files may be half swapped, so {} stays stopped: run the restore again",
+                self.workload
+            ))),
             ended => errand.delete().await.map(|()| ended),
         }
     }

@@ -19,8 +19,15 @@ pub(super) fn password(cx: &mut Context<'_>, given: Option<&SecretText>) -> Resu
     if password.is_empty() || password.contains(char::is_control) {
         return Err(Error::new("the password must be one line of text").at("password"));
     }
-    cx.conceal(&password);
+    conceal(cx, &password);
     Ok(password)
+}
+
+/// One of the project's secrets is known already, and can be told from a word that equals it.
+fn conceal(cx: &Context<'_>, password: &str) {
+    if !cx.is_secret(password) {
+        cx.conceal(password);
+    }
 }
 
 fn generate() -> Result<String> {
@@ -39,6 +46,6 @@ pub(super) fn url(
 ) -> String {
     let [user, password, database] =
         [user, password, database].map(|it| utf8_percent_encode(it, RESERVED).to_string());
-    cx.conceal(&password);
+    conceal(cx, &password);
     format!("{scheme}://{user}:{password}@{host}:{port}/{database}")
 }

@@ -74,6 +74,7 @@ pub(super) struct Server<'a> {
 pub(super) struct Program<'a> {
     /// A native container, without ports and resources.
     pub(super) container: Value,
+    pub(super) files: IndexMap<String, String>,
     pub(super) port: u16,
     pub(super) user: u32,
     pub(super) storage: Option<&'a Storage>,
@@ -130,6 +131,7 @@ impl<'a> Server<'a> {
     pub(super) fn declare(&self, cx: &mut Context<'_>, program: Program<'_>) -> Result<Running> {
         let Program {
             mut container,
+            files,
             port,
             user,
             storage,
@@ -142,7 +144,6 @@ impl<'a> Server<'a> {
         let pod = json!({
             "securityContext": {"fsGroup": user, "fsGroupChangePolicy": "OnRootMismatch"},
             "terminationGracePeriodSeconds": 120,
-            "topologySpreadConstraints": [],
             "volumes": [{"name": helper::SCRATCH, "emptyDir": {}}],
         });
         let mut spec = json!({"template": {"metadata": {"annotations": {"lodestate.dev/password": self.secret.checksum}}, "spec": pod}});
@@ -160,6 +161,7 @@ impl<'a> Server<'a> {
         let scratch = || serde_json::from_value(json!({"emptyDir": {}}));
         args.storage =
             IndexMap::from([(DATA.to_owned(), storage.cloned().map_or_else(scratch, Ok)?)]);
+        args.files = files;
         args.service.clone_from(&self.args.service);
         args.registries.clone_from(&self.inputs.registries);
         args.network_policy = Some(self.policy(cx, port)?);

@@ -48,7 +48,7 @@ fetch() {
 
 # Restores each volume into a folder of its own, while the workload runs.
 stage() {
-  rm -rf /backup/*/"$staging"
+  rm -rf /backup/*/"$staging" /backup/*/"$staging-begun"
   restic ls "$1" /backup --no-lock >/tmp/volumes
   trap 'rm -rf /backup/*/"$staging"' EXIT
   for volume in /backup/*; do
@@ -81,21 +81,27 @@ swap() {
     touch "$new-begun"
     move "$new" "${new%/*}"
   done
+  trap '' TERM
   trap - EXIT
   rm -rf /backup/*/"$staging"* || true
 }
 
 undo() {
   for kept in /backup/*/"$old"; do
+    [ -d "$kept" ] || continue
     volume=${kept%/*}
     if [ -e "$volume/$staging-begun" ]; then move "$volume" "$volume/$staging"; fi
     move "$kept" "$volume"
     rmdir "$kept"
   done
   rm -rf /backup/*/"$staging" /backup/*/"$staging-begun"
+  echo "The swap is undone."
 }
 
-# Process 1 has to pass a signal on, or restic would be killed with its lock held.
-"$@" &
-trap 'trap "" TERM; kill -TERM 0; sleep 2; exit 143' TERM
+# Process 1 has to pass a signal on, so that restic frees its lock and a swap is undone.
+{
+  trap 'exit 143' TERM
+  "$@"
+} &
+trap 'trap "" TERM; kill -TERM 0; wait; exit 143' TERM
 wait $!

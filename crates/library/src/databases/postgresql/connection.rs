@@ -1,7 +1,7 @@
 //! The entity and the component `postgresql.connection.v1`.
 
 use lodestate_model::{
-    Context, Error, Meta, NoInputs, Result, SecretText, Unit, entity,
+    Context, Error, Meta, NoInputs, Result, SecretText, Unit, entity, later,
     network::{Endpoint, Host, L3, L4, L4Endpoint, Protocol},
 };
 use schemars::JsonSchema;
@@ -12,6 +12,8 @@ use crate::{databases::login, helper, merge};
 
 pub(super) const IMAGE: &str = "postgres:18";
 pub(super) const PORT: u16 = 5432;
+/// That of the official images on Debian.
+pub(super) const USER: u32 = 999;
 /// The first user of a server, and its first database.
 pub(super) const ADMIN: &str = "postgres";
 
@@ -36,6 +38,9 @@ pub struct PostgresqlConnection {
     /// The `sslmode` of libpq, if the server has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ssl_mode: Option<String>,
+    /// The authority of its certificate, in PEM.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_certificate: Option<String>,
     /// Every way to reach the server, for `allowedEndpoints`.
     pub endpoints: Vec<L4Endpoint>,
     /// An image that has a `psql` for it.
@@ -90,6 +95,7 @@ impl PostgresqlConnection {
             database: String::new(),
             url: SecretText::default(),
             ssl_mode: None,
+            ca_certificate: None,
             endpoints,
             image: image.to_owned(),
             server: None,
@@ -99,7 +105,7 @@ impl PostgresqlConnection {
     /// A container that runs `script` with this connection, whose password is in `secret` under `key`.
     pub(super) fn client(&self, name: &str, script: &str, secret: &str, key: &str) -> Value {
         let script = [include_str!("scripts/client.sh"), script].concat();
-        let mut container = helper::container(name, &self.image, &script, user_in(&self.image));
+        let mut container = helper::container(name, &self.image, &script, USER);
         let mut variables = vec![
             helper::variable("PGHOST", &self.host),
             helper::variable("PGPORT", &self.port.to_string()),
@@ -107,20 +113,17 @@ impl PostgresqlConnection {
             helper::variable("PGDATABASE", &self.database),
             helper::secret_variable("PGPASSWORD", secret, key),
         ];
-        if let Some(mode) = &self.ssl_mode {
-            variables.push(helper::variable("PGSSLMODE", mode));
-            variables.extend(
-                (mode == "verify-full").then(|| helper::variable("PGSSLROOTCERT", "system")),
-            );
-        }
+        let tls = [
+            ("PGSSLMODE", &self.ssl_mode),
+            ("CA_CERTIFICATE", &self.ca_certificate),
+        ];
+        variables.extend(
+            tls.into_iter()
+                .filter_map(|(name, it)| Some(helper::variable(name, it.as_ref()?))),
+        );
         merge(&mut container, json!({"env": variables}));
         container
     }
-}
-
-/// The user `postgres` of the official images.
-pub(super) fn user_in(image: &str) -> u32 {
-    if image.contains("alpine") { 70 } else { 999 }
 }
 
 pub(in crate::databases) struct ConnectionUnit;
@@ -141,11 +144,13 @@ pub(in crate::databases) struct Args {
     database: Option<String>,
     /// How the connection is protected. Default: libpq's, which is `prefer`.
     ssl_mode: Option<SslMode>,
+    /// The authority of the server's certificate, in PEM. `verify-ca` and `verify-full` need it.
+    ca_certificate: Option<String>,
     /// An image that has a shell and `psql`. Default: `postgres:18`.
     image: Option<String>,
 }
 
-/// As in libpq. `verify-full` goes by the image's certificate authorities.
+/// As in libpq.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[schemars(inline)]
@@ -153,6 +158,7 @@ enum SslMode {
     Disable,
     Prefer,
     Require,
+    VerifyCa,
     VerifyFull,
 }
 
@@ -174,13 +180,19 @@ impl Unit for ConnectionUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<Outputs> {
-        let host = match args.host.contains(lodestate_model::later::TEXT) {
+        let host = match args.host.contains(later::TEXT) {
             true => Ok(Host::Name(args.host.clone())),
             false => args.host.parse::<Host>(),
         };
         let host = host.map_err(|_| {
             Error::new("this is a host name or an address alone, without a port").at("host")
         })?;
+        let verifies = matches!(args.ssl_mode, Some(SslMode::VerifyCa | SslMode::VerifyFull));
+        if verifies && args.ca_certificate.is_none() {
+            let message =
+                "the official image trusts no authority: give the server's as `caCertificate`";
+            return Err(Error::new(message).at("sslMode"));
+        }
         let port = args.port.unwrap_or(PORT);
         let text = host.address().map_or(args.host, |it| it.to_string());
         let endpoints = vec![Endpoint::new(host).with_port(port, Protocol::Tcp)];
@@ -191,6 +203,7 @@ impl Unit for ConnectionUnit {
             args.image.as_deref().unwrap_or(IMAGE),
         );
         server.ssl_mode = serde_json::from_value(json!(args.ssl_mode))?;
+        server.ca_certificate = args.ca_certificate;
         let password = login::password(cx, Some(&args.password))?;
         let [user, database] =
             [&args.user, &args.database].map(|it| it.as_deref().unwrap_or(ADMIN));

@@ -4,7 +4,7 @@ use lodestate_model::{
     Context, Error, Meta, Result, SecretText, Unit,
     clients::Guarded,
     data::{self, Deletion},
-    names,
+    later, names,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -98,10 +98,12 @@ impl Unit for DatabaseUnit {
             .for_each(|_| cx.share(Guarded::TOPIC, json!(guarded)));
 
         let secret = secret_slot(&slot, admin, &database);
+        let digests = [&*database, secret.resource().name()].map(|it| names::digest(&it.into()));
         let mark = format!(
-            "Lodestate: {} {database} {}",
+            "Lodestate {}/{:.12}/{:.12}",
             cx.project(),
-            secret.resource().name()
+            digests[0],
+            digests[1]
         );
         let mut spec = job(cx, &slot, &inputs, secret.resource().name())?;
         let variables = [("DATABASE", &*database), ("ROLE", user), ("MARK", &mark)];
@@ -228,8 +230,8 @@ fn secret_slot<'a>(job: &Slot<'a>, admin: &PostgresqlConnection, database: &str)
         .to_lowercase();
     let mut name = format!("{words}-{:.6}", names::digest(&json!([server, database])));
     // The name is as unknown as the host. The placeholder for a port is valid in one.
-    if lodestate_model::later::within(&server) {
-        name = format!("{words}-{}", lodestate_model::later::PORT);
+    if later::within(&server) {
+        name = format!("{words}-{}", later::PORT);
     }
     let metadata = Metadata {
         annotations: [(
@@ -267,7 +269,12 @@ fn job(cx: &mut Context<'_>, slot: &Slot<'_>, inputs: &Inputs, own_secret: &str)
             ("", own_secret, ADMIN_PASSWORD, json!(pull))
         }
     };
-    let container = admin.client("database", include_str!("scripts/database.sh"), secret, key);
+    let container = admin.client(
+        data::CONTAINER,
+        include_str!("scripts/database.sh"),
+        secret,
+        key,
+    );
     let mut spec = helper::job(json!({ADMIN_LABEL: server}), container, DEADLINE_SECONDS);
     merge(
         &mut spec["template"]["spec"],

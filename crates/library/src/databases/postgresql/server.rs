@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::connection::{ADMIN, IMAGE, OwnServer, PORT, PostgresqlConnection, user_in};
+use super::connection::{ADMIN, IMAGE, OwnServer, PORT, PostgresqlConnection, USER};
 use crate::{
     Service, Storage, Workload,
     backups::Subject,
@@ -81,8 +81,14 @@ impl Unit for ServerUnit {
         let default = Storage::Size(DEFAULT_SIZE.to_owned());
         let program = Program {
             container: container(&server, image, &args.settings),
+            // `initdb` needs its user to have a name, and Alpine's `postgres` has another number.
+            files: [(
+                "/etc/passwd".to_owned(),
+                format!("{ADMIN}:x:{USER}:{USER}::/tmp:/bin/sh\n"),
+            )]
+            .into(),
             port: PORT,
-            user: user_in(image),
+            user: USER,
             storage: Some(args.storage.as_ref().unwrap_or(&default)),
         };
         let Running {
@@ -129,12 +135,8 @@ impl Unit for ServerUnit {
 }
 
 fn container(server: &Server<'_>, image: &str, settings: &IndexMap<String, String>) -> Value {
-    let mut container = helper::container(
-        "postgres",
-        image,
-        include_str!("scripts/start.sh"),
-        user_in(image),
-    );
+    let mut container =
+        helper::container("postgres", image, include_str!("scripts/start.sh"), USER);
     let line = |(name, value): (&String, &String)| {
         helper::literal(&format!(
             "{name} = '{}'",

@@ -112,6 +112,7 @@ impl Unit for ValkeyUnit {
         let server = Server::new(cx, &args.server, &inputs)?;
         let program = Program {
             container: args.container(&server, image)?,
+            files: IndexMap::new(),
             port: PORT,
             user: USER,
             storage: args.storage.as_ref(),

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     fields::flag,
-    variables::{Part, Variable, Variables, mark, marks, parts},
+    variables::{Part, Variables, mark, marks, parts},
 };
 use crate::{
     credentials::{may_be_name, within, words},
@@ -211,11 +211,7 @@ impl Finder<'_> {
             .into_iter()
             .chain(numbered);
         let name = names.find(is_free).unwrap_or_default();
-        let variable = self
-            .variables
-            .used
-            .entry(name.clone())
-            .or_insert_with(Variable::default);
+        let variable = self.variables.used.entry(name.clone()).or_default();
         if variable.value.is_none() && name != self.place {
             variable.written_at = Some(format!("`{}` in `{}`", self.place, self.service));
         }

@@ -42,8 +42,10 @@ load() {
 
 # Restores the files $1.* as the database $2, and adds to the statements that swap.
 stage() {
-  # With an empty list, this is only about the database itself: its locale, owner, settings and grants.
-  pg_restore --create --use-list /dev/null --file /tmp/database.sql "$1.dump"
+  # This is only about the database itself: its locale, owner, settings and grants.
+  pg_restore --create --list --file /tmp/contents "$1.dump"
+  sed -nE '/^[0-9]+; [0-9]+ [0-9]+ (ACL|COMMENT|SECURITY LABEL) - DATABASE /p' /tmp/contents >/tmp/list
+  pg_restore --create --use-list /tmp/list --file /tmp/database.sql "$1.dump"
   options=$(sed -n 's/^CREATE DATABASE .* \(WITH TEMPLATE = template0 .*\);$/\1/p' /tmp/database.sql)
   [ -n "$options" ] || fail "$1.dump does not describe a database."
   sql --command "CREATE DATABASE $2 $options ALLOW_CONNECTIONS false" --command "REVOKE ALL ON DATABASE $2 FROM PUBLIC" \

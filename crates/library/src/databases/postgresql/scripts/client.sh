@@ -1,6 +1,10 @@
 # What each script that talks to a server starts with.
 set -eu
 export PGCONNECT_TIMEOUT=10
+if [ "${CA_CERTIFICATE:-}" ]; then
+  export PGSSLROOTCERT=/tmp/ca.pem
+  printf '%s\n' "$CA_CERTIFICATE" >"$PGSSLROOTCERT"
+fi
 
 sql() {
   psql --no-psqlrc --quiet --tuples-only --no-align --set ON_ERROR_STOP=1 "$@"

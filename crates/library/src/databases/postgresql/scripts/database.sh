@@ -1,6 +1,6 @@
 # create [EXTENSION]... | drop
-# The comment on the role says whose it is. MARK without its last word names the project and the
-# database; that word tells which address of the server was used last.
+# The comment on the role says whose it is. MARK is PROJECT/DATABASE/ADDRESS, where the last two are
+# digests, and the last tells by which address the server was reached.
 
 ask() {
   sql --set role="$ROLE" --set database="$DATABASE" --set mark="$MARK" "$@"
@@ -13,9 +13,11 @@ create() {
   if [ -n "$owner" ] && [ "$owner" != "$ROLE" ]; then
     fail "The database $DATABASE exists, and belongs to the role $owner. Make that the arg user, or choose another database."
   fi
-  if [ -n "$comment" ] && [ "${comment% *}" != "${MARK% *}" ] && [ -z "${ADOPT:-}" ]; then
-    fail "The role $ROLE exists, and was not made for this database of this project. To take it over, set adopt: true."
-  fi
+  case $comment in
+    '' | "${MARK%/*}/"*) ;;
+    "${MARK%%/*}/"*) fail "The role $ROLE is that of another database of this project. Give the arg user another name." ;;
+    *) [ "${ADOPT:-}" ] || fail "The role $ROLE exists, and is not this project's. To take it over, set adopt: true." ;;
+  esac
   ask --set is_new="$([ -z "$comment" ] && echo true || echo false)" <<'SQL'
 BEGIN;
 \if :is_new
@@ -39,12 +41,15 @@ SQL
 }
 
 drop() {
-  # Another project has adopted it, or this one reaches the same server by a new address.
-  [ "$comment" = "$MARK" ] || return 0
-  if [ "$owner" = "$ROLE" ]; then
-    echo 'DROP DATABASE :"database" WITH (FORCE)' | ask
+  if [ "$comment" != "$MARK" ] || [ "${owner:-$ROLE}" != "$ROLE" ]; then
+    [ -z "$owner" ] || printf 'The database %s stays: another instance or role has taken it over.\n' "$DATABASE"
+    return
   fi
-  echo 'DROP ROLE :"role"' | ask
+  ask <<'SQL'
+SET client_min_messages = warning;
+DROP DATABASE IF EXISTS :"database" WITH (FORCE);
+SELECT format('DROP ROLE %I', :'role') WHERE NOT EXISTS (SELECT FROM pg_database WHERE pg_get_userbyid(datdba) = :'role') \gexec
+SQL
 }
 
 "$@"
