@@ -306,9 +306,12 @@ fn state_of_format_2_opens_whole() {
     let (pins, _) = lock_file.split_once("    fingerprints:").unwrap();
     project.write("lodestate.lock", pins);
     project
-        .run(&["plan", "--detailed-exitcode"])
+        .run(&["plan"])
         .ok()
-        .says("keep PersistentVolumeClaim format-2/data");
+        .says("keep PersistentVolumeClaim format-2/data")
+        // The sample's pods lack this default.
+        .says("+ spec.template.spec.topologySpreadConstraints:")
+        .says("1 to update, 1 to keep, 4 unchanged");
     let state = project.run(&["state", "export"]).ok().json();
     assert!(
         project
