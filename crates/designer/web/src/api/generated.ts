@@ -6,6 +6,15 @@
 export type Action = "create" | "update" | "replace" | "adopt" | "patch" | "unpatch" | "run" | "store" | "record" | "delete" | "retire" | "drop" | "keep";
 
 /**
+ * How an instance's backups are doing. One that has failed or is overdue degrades it.
+ */
+export type BackupStatus = {
+/**
+ * When the last good one ended; none if there has been none since its schedule was applied.
+ */
+lastSuccess: string | null, };
+
+/**
  * What happens to one object, stored value or record.
  */
 export type Change = {
@@ -209,6 +218,10 @@ replicas: Replicas | null,
  * The images of its workloads' containers.
  */
 images: Array<string>,
+/**
+ * Its backups, if it has any.
+ */
+backup?: BackupStatus,
 /**
  * Where it can be reached.
  */
