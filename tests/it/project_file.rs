@@ -160,3 +160,43 @@ fn a_highstate_project_is_converted_with_a_note_for_all_that_is_lost() {
         .fails()
         .snapshot("import_of_another_format");
 }
+
+#[test]
+fn highstates_databases_keep_their_names_and_say_that_their_data_stays_behind() {
+    let project = offline("");
+    project.write(
+        "data.yaml",
+        r#"
+instances:
+  k8s.existing-cluster.v1:home: {type: k8s.existing-cluster.v1, name: home}
+  restic.repository.v1:backups:
+    type: restic.repository.v1
+    name: backups
+    injectionInputs: [{hubId: base}]
+  k8s.apps.valkey.v1:cache:
+    type: k8s.apps.valkey.v1
+    name: cache
+    args: {appName: kv, external: true, scheduling: {nodeSelector: {zone: a}}}
+    injectionInputs: [{hubId: base}]
+  postgresql.connection.v1:cloud:
+    type: postgresql.connection.v1
+    name: cloud
+    args: {username: admin, endpoints: ["db.example.com:6432"]}
+  postgresql.database.v1:shop.orders:
+    type: postgresql.database.v1
+    name: shop.orders
+    args: {username: shop}
+    inputs:
+      connection: [{instanceId: "postgresql.connection.v1:cloud", output: connection}]
+hubs:
+  base:
+    inputs:
+      - {instanceId: "k8s.existing-cluster.v1:home", output: k8sCluster}
+      - {instanceId: "restic.repository.v1:backups", output: repo}
+"#,
+    );
+    project
+        .run(&["import", "data.yaml"])
+        .ok()
+        .snapshot("import_highstate_data");
+}

@@ -4,8 +4,9 @@
 use serde_json::{Map, Value, json};
 
 use super::{Notes, format::Instance};
+use crate::network::Endpoint;
 
-/// The size of the PersistentVolumeClaim that Highstate's workload makes for `dataPath`.
+/// The size of the PersistentVolumeClaims that Highstate makes for Valkey and for `dataPath`.
 const CLAIM_SIZE: &str = "100Mi";
 
 pub(super) struct Mapper<'a> {
@@ -85,6 +86,17 @@ impl Mapper<'_> {
             "k8s.cluster-patch.v1" => self.cluster_patch(&mut args),
             "k8s.apps.workload.v1" => self.workload(&mut args),
             "k8s.apps.traefik.v1" => self.traefik(&mut args),
+            "k8s.apps.postgresql.v1" => self.database_server(&mut args),
+            "k8s.apps.valkey.v1" => {
+                args.ours["storage"] = CLAIM_SIZE.into();
+                self.database_server(&mut args);
+            }
+            "postgresql.connection.v1" => self.connection(&mut args),
+            "postgresql.database.v1" => self.database(&mut args),
+            "restic.repository.v1" => {
+                args.ours["password"] = self.secret("password");
+                self.note("it is a new repository, without Highstate's backups: give it `storage` or `s3` in place of rclone's settings");
+            }
             "k8s.cert-manager.v1" => self.chart(&mut args),
             "k8s.dns01-issuer.v1" => self.issuer(&mut args),
             "k8s.reduced-access-cluster.v1" => args.rename("serviceAccountName", "name"),
@@ -195,6 +207,39 @@ impl Mapper<'_> {
                 "routes always use the Gateway API here, so Traefik must come after a `k8s.gateway-api.v1`",
             );
         }
+    }
+
+    fn database_server(&mut self, args: &mut Args) {
+        self.note("it is a new server, with a new password and no data: load a dump of Highstate's before its clients move");
+        self.leave_out(args, "appName", "the old server keeps that name");
+        args.usual("external", json!(false));
+        args.rename("service", "service");
+        args.rename("external", "service.external");
+        args.scheduling("spec.template.spec");
+    }
+
+    fn connection(&mut self, args: &mut Args) {
+        if let Some([only]) = args
+            .theirs
+            .get("endpoints")
+            .and_then(Value::as_array)
+            .map(Vec::as_slice)
+            && let Some(Ok(endpoint)) = only.as_str().map(str::parse::<Endpoint>)
+        {
+            args.take("endpoints");
+            args.ours["host"] = endpoint.host.to_string().into();
+            args.set("port", endpoint.port.map(Value::from));
+        }
+        args.rename("username", "user");
+        args.ours["password"] = self.secret("password");
+    }
+
+    fn database(&mut self, args: &mut Args) {
+        args.ours["database"] = args
+            .take("databaseName")
+            .unwrap_or(json!(self.instance.name));
+        args.rename("username", "user");
+        self.note("where Highstate has made it on the same server, set `adopt: true`, which gives its role a new password");
     }
 
     fn issuer(&mut self, args: &mut Args) {

@@ -12,7 +12,7 @@ use crate::{Port, network};
 type Counterparts<'a> = IndexMap<&'a str, Counterpart<'a>>;
 
 /// The optional inputs that Highstate's components have too, so that its hubs inject into them.
-const SHARED_OPTIONAL: [&str; 8] = [
+const SHARED_OPTIONAL: [&str; 9] = [
     "accessPoint",
     "apiEndpoints",
     "dnsProviders",
@@ -20,6 +20,7 @@ const SHARED_OPTIONAL: [&str; 8] = [
     "extraNamespaces",
     "k8sCluster",
     "resources",
+    "resticRepo",
     "tlsIssuers",
 ];
 
@@ -27,6 +28,7 @@ const SHARED_OPTIONAL: [&str; 8] = [
 fn port<'a>(ports: &'a [Port], name: &str) -> Option<&'a Port> {
     let other = match name {
         "l3Endpoints" | "l4Endpoints" | "l7Endpoints" => "endpoints",
+        "repo" => "repository",
         "workload" => "existing",
         _ => name,
     };
