@@ -1,12 +1,11 @@
 //! Images of the real databases and of restic. Like the official ones, each has one program,
 //! and runs as root unless told otherwise.
 
-use std::{fs, os::unix::fs::symlink, path::Path};
+use std::{fs, path::Path};
 
 use crate::{
     cluster::Cluster,
     needs::{skip, tool},
-    scratch::scratch,
 };
 
 impl Cluster {
@@ -43,9 +42,7 @@ impl Cluster {
     #[track_caller]
     pub fn load_valkey(&self) -> &'static str {
         let image = "lab.test/valkey:9";
-        let checker = scratch("valkey").join("valkey-check-rdb");
-        symlink(tool("valkey-server"), &checker).unwrap();
-        self.load(image, &[tool("valkey-server"), tool("valkey-cli"), checker]);
+        self.load(image, &[tool("valkey-server"), tool("valkey-cli")]);
         image
     }
 

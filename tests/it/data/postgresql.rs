@@ -107,6 +107,8 @@ fn rows_survive_rotations_that_are_killed_and_a_destroy() {
             query(&project, "", "TABLE items").stdout == "1\n"
         });
     }
+    project.run(&["rollback", "1", "--yes"]).ok();
+    assert_eq!(rows(&project), "1\n");
     let seen = in_the_open(cluster, &project);
     assert!(
         seen.contains("ALTER USER"),

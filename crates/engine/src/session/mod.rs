@@ -41,7 +41,7 @@ use self::{open::Setup, source::Source};
 use crate::{
     error::Result,
     event::Events,
-    inputs::InputFiles,
+    inputs::{InputFiles, sops::Sops},
     kube::Fence,
     monitor::{
         Status,
@@ -50,6 +50,7 @@ use crate::{
         status,
     },
     options::{Options, Permit},
+    private_folder,
     report::{Rendered, Report, Retired},
     reporter::Reporter,
     revision::{Revision, RevisionDetails},
@@ -87,15 +88,12 @@ impl Session {
     fn of(source: Source, options: Options, events: Events) -> Self {
         let reporter = Reporter::new(&options, events);
         let options = Arc::new(options);
-        crate::private_folder::clear_abandoned();
+        private_folder::clear_abandoned();
         Self {
             source,
             setup: Setup {
                 options,
-                sops: Arc::new(crate::inputs::sops::Sops::new(
-                    reporter.masker.clone(),
-                    reporter.downloads(),
-                )),
+                sops: Arc::new(Sops::new(reporter.masker.clone(), reporter.downloads())),
                 reporter,
                 fence: Fence::default(),
                 interrupt: CancellationToken::new(),

@@ -2,7 +2,7 @@
 
 use lodestate_model::{
     Context, Error, Result,
-    backups::{FOLDER, STOPS},
+    backups::{FOLDER, RESTIC, STOPS},
     json::text,
 };
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ pub(super) fn declare(
             "metadata": {"labels": {LABEL: name}},
             "spec": {
                 "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}},
-                "containers": [{"name": lodestate_model::backups::RESTIC, "volumeMounts": Vec::from_iter(claims.iter().map(mount))}],
+                "containers": [{"name": RESTIC, "volumeMounts": Vec::from_iter(claims.iter().map(mount))}],
                 "volumes": Vec::from_iter(claims.iter().map(volume)),
             },
         }),

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{CLUSTER, Conversion, Notes, label, literal, project};
 use crate::{
+    chart::Chart,
     credentials,
     json::{any_text, entries, text},
     paths,
@@ -132,7 +133,7 @@ fn chart(
         let repo = repo
             .filter(|_| location.starts_with("oci://"))
             .unwrap_or(location);
-        let chart = crate::chart::Chart::remote(repo, name, version);
+        let chart = Chart::remote(repo, name, version);
         chart
             .check()
             .map_err(|error| Diagnostic::new(format!("--chart: {error}")))?;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{databases::login, helper, merge};
+use crate::{Resource, databases::login, helper, merge};
 
 pub(super) const IMAGE: &str = "postgres:18";
 pub(super) const PORT: u16 = 5432;
@@ -55,7 +55,7 @@ pub struct PostgresqlConnection {
 #[serde(rename_all = "camelCase")]
 pub(super) struct OwnServer {
     /// Its StatefulSet.
-    pub(super) workload: crate::Resource,
+    pub(super) workload: Resource,
     /// The name of the Secret that has its password.
     pub(super) secret_name: String,
     /// That of its PersistentVolumeClaim.

@@ -3,6 +3,8 @@
 use jiff::SignedDuration;
 use serde_json::Value;
 
+use crate::{json::entries, yaml::Scalar};
+
 /// Removes a field, which is then no longer reported as left over.
 pub(super) fn take(map: &mut Value, key: &str) -> Value {
     map.as_object_mut()
@@ -49,7 +51,7 @@ pub(super) fn listed(value: Value) -> Vec<Value> {
 }
 
 pub(super) fn flag(text: &str) -> Option<bool> {
-    crate::yaml::Scalar::plain(text).boolean()
+    Scalar::plain(text).boolean()
 }
 
 /// A duration such as `1m30s`, rounded up.
@@ -73,9 +75,7 @@ pub(super) fn quantity(text: &str) -> Option<String> {
 /// The dotted paths of what is left in `value`, extensions aside.
 pub(super) fn left_over(value: &Value, nested: &[&str], prefix: &str) -> Vec<String> {
     let mut paths = Vec::new();
-    for (key, field) in
-        crate::json::entries(value).filter(|(key, it)| !key.starts_with("x-") && !it.is_null())
-    {
+    for (key, field) in entries(value).filter(|(key, it)| !key.starts_with("x-") && !it.is_null()) {
         match field.is_object() && nested.contains(&key.as_str()) {
             true => paths.extend(left_over(field, nested, &format!("{prefix}{key}."))),
             false => paths.push(format!("{prefix}{key}")),

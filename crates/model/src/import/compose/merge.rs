@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::fields::take;
+
 /// The lists that replace an earlier one. All others add to it.
 const REPLACED: [&str; 3] = ["command", "entrypoint", "test"];
 /// The maps whose entries replace an earlier one as a whole, even with no value.
@@ -31,7 +33,7 @@ pub(super) fn merge(base: &mut Value, over: Value, key: &str) {
 pub(super) fn remove(value: &mut Value, path: &[String]) {
     match path {
         [] => {}
-        [key] => drop(super::fields::take(value, key)),
+        [key] => drop(take(value, key)),
         [key, rest @ ..] => value
             .get_mut(key)
             .into_iter()

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     fields::{left_over, listed, push, quantity, set, take, take_at},
     service::{Converter, Draft},
-    variables::{mark, marks},
+    variables::{Part, mark, marks, parts},
 };
 use crate::{
     credentials,
@@ -262,8 +262,8 @@ impl Converter<'_> {
             Some(key) => format!(", and its `{key}` is not carried over"),
             None => String::new(),
         };
-        let plain = String::from_iter(super::variables::parts(source).map(|part| match part {
-            super::variables::Part::Text(it) | super::variables::Part::Mark(it) => it,
+        let plain = String::from_iter(parts(source).map(|part| match part {
+            Part::Text(it) | Part::Mark(it) => it,
         }));
         let stem = label(plain.rsplit('/').next().unwrap_or_default());
         let path = literal(target);

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{
     fields::{listed, push, set, take},
     service::{Converter, Draft},
+    variables::marks,
 };
 use crate::{
     json::{entries, for_each_text, items, text},
@@ -299,8 +300,8 @@ impl Converter<'_> {
         let mut texts = Vec::new();
         for key in ["environment", "command", "entrypoint"] {
             for_each_text(&mut fields[key].clone(), &mut |it| {
-                let values = super::variables::marks(it)
-                    .filter_map(|name| self.variables.used.get(name)?.value.clone());
+                let values =
+                    marks(it).filter_map(|name| self.variables.used.get(name)?.value.clone());
                 texts.extend(values.chain([self.variables.fill(it, |_| true)]));
             });
         }

@@ -11,7 +11,7 @@ use super::{
     variables::Variables,
 };
 use crate::{
-    json::text,
+    json::{entries, text},
     paths,
     project::{Diagnostic, Files},
     yaml::{self, Dialect, Kind, Node},
@@ -78,8 +78,7 @@ impl Reader<'_> {
                 take(&mut included, "name");
                 merge(&mut whole, included, "");
             }
-            let names =
-                Vec::from_iter(crate::json::entries(&model["services"]).map(|(it, _)| it.clone()));
+            let names = Vec::from_iter(entries(&model["services"]).map(|(it, _)| it.clone()));
             for name in names {
                 model["services"][&name] =
                     self.extended(&model, &replaced, &name, folder, level)?;

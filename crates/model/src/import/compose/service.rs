@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Invocation,
     fields::{self, set, take, take_at},
-    variables::Variables,
+    variables::{Variables, mark},
 };
 use crate::{
     import::{CLUSTER, Notes, label, literal},
@@ -282,7 +282,7 @@ impl<'a> Converter<'a> {
                 .or_default()
                 .value
                 .get_or_insert(default);
-            image = super::variables::mark(&variable);
+            image = mark(&variable);
             let lack = if is_built {
                 "`build` is not carried over"
             } else {

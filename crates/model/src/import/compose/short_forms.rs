@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::{
-    fields::listed,
+    fields::{listed, take},
     variables::{Variables, marks},
 };
 use crate::{
@@ -133,7 +133,7 @@ impl Expander<'_> {
         }
         let target = self
             .variables
-            .fill(text(&super::fields::take(&mut volume, "target")), |_| true);
+            .fill(text(&take(&mut volume, "target")), |_| true);
         (target.trim_end_matches('/').to_owned(), volume)
     }
 }

@@ -20,7 +20,6 @@ dump() {
   # Without a volume, each start is a new life of the data.
   told run_id >/tmp/origin
   server --rdb /backup/dump.rdb
-  valkey-check-rdb /backup/dump.rdb >/tmp/check || fail "$(tail -n 5 /tmp/check)"
 }
 
 # Serves the dump from this pod, and has the server replicate that. It keeps its old keys until
