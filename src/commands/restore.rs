@@ -20,7 +20,8 @@ pub(crate) struct Restore {
     /// An instance whose input resticRepo is wired
     instance: String,
 
-    /// The start of an id that `backup --list` shows [default: the last complete one]
+    /// The start of an id that `backup --list` shows, or `latest` [default: the last complete one,
+    /// unless the data has begun anew since another]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     snapshot: Option<String>,
 
@@ -49,16 +50,6 @@ impl Restore {
         if !snapshot.is_complete {
             app.output.warn("it lacks files that could not be read");
         }
-        if let Some(earlier) = all
-            .iter()
-            .rfind(|it| it.origin != snapshot.origin)
-            .filter(|_| self.snapshot.is_none())
-        {
-            let earlier = snapshots::describe(earlier);
-            app.output.warn(&format!(
-                "it was made after the data began anew. The last from before is {earlier}"
-            ));
-        }
         if !self.yes {
             ask::confirm(app, "Restore it?").await?;
         }
@@ -82,13 +73,7 @@ impl Restore {
         let instance = &self.instance;
         let list = format!("`lodestate backup {instance} --list` shows its snapshots");
         let Some(start) = self.snapshot.as_ref().filter(|it| *it != "latest") else {
-            let last = all.iter().rfind(|it| it.is_complete);
-            return last.ok_or_else(|| {
-                Failure::of(
-                    Code::NotFound,
-                    format!("`{instance}` has no complete snapshot"),
-                )
-            });
+            return self.last(all);
         };
         match Vec::from_iter(all.iter().filter(|it| it.id.starts_with(start)))[..] {
             [only] => Ok(only),
@@ -100,6 +85,28 @@ impl Restore {
                 Code::Usage,
                 format!("several snapshots start with {start}; {list}"),
             )),
+        }
+    }
+
+    /// In a rebuilt cluster the last snapshot may be of the new, empty database, so the user has to choose.
+    fn last<'a>(&self, all: &'a [Snapshot]) -> Result<&'a Snapshot> {
+        let instance = &self.instance;
+        let mut newest_first = all.iter().rev().filter(|it| it.is_complete);
+        let none = || format!("`{instance}` has no complete snapshot");
+        let last = newest_first
+            .next()
+            .ok_or_else(|| Failure::of(Code::NotFound, none()))?;
+        match newest_first.find(|it| it.origin != last.origin) {
+            Some(earlier) if self.snapshot.is_none() => Err(Failure::of(
+                Code::Usage,
+                format!(
+                    "the data of `{instance}` has begun anew, so choose with --snapshot:\n  \
+                     the last from before is {}\n  the last since is {}",
+                    snapshots::describe(earlier),
+                    snapshots::describe(last)
+                ),
+            )),
+            _ => Ok(last),
         }
     }
 }

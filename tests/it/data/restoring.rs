@@ -183,9 +183,10 @@ fn snapshots_in_s3_outlive_their_cluster_and_are_never_expired_by_an_empty_datab
     let empty = back_up(&project, "postgres");
     assert_eq!(snapshots(&project, "postgres"), [&*old, &*empty]);
     project
-        .run(&["restore", "postgres"])
+        .run(&["restore", "postgres", "--yes"])
         .fails()
-        .says(&format!("The last from before is snapshot {old}"));
+        .says(&format!("the last from before is snapshot {old}"))
+        .says(&format!("the last since is snapshot {empty}"));
     project
         .run(&["restore", "postgres", "--yes", "--snapshot", &others])
         .fails()
