@@ -6,7 +6,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Content, Secret, Slot};
+use crate::{Cluster, Content, Namespace, Secret, Slot};
+
+/// The inputs of a unit that runs pods and is wired to nothing else.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PodInputs {
+    /// The cluster.
+    pub(crate) k8s_cluster: Cluster,
+    /// The namespace, in place of the arg.
+    pub(crate) namespace: Option<Namespace>,
+    /// The registries whose credentials its images are pulled with.
+    #[serde(default)]
+    pub(crate) registries: Vec<ImageRegistry>,
+}
 
 /// A registry of images, and who pulls from it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

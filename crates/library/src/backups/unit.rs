@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::repository::{PATH, Repository, RepositoryVolume};
 use crate::{
-    Claim, Cluster, ImageRegistry, Kind, Namespace, Placement, Reference, Secret, Slot, Storage,
-    claim, helper, merge, native::lean, registry, selector::NAME_LABEL,
+    Claim, Kind, Placement, Reference, Secret, Slot, Storage, claim, helper, merge, native::lean,
+    registry, registry::PodInputs, selector::NAME_LABEL,
 };
 
 const IMAGE: &str = "restic/restic:0.18.1";
@@ -83,18 +83,6 @@ struct Retention {
     yearly: Option<u32>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Inputs {
-    /// The cluster.
-    k8s_cluster: Cluster,
-    /// The namespace, in place of the arg.
-    namespace: Option<Namespace>,
-    /// The registries whose credentials its image is pulled with.
-    #[serde(default)]
-    registries: Vec<ImageRegistry>,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Outputs {
     /// The repository, for the input `resticRepo` of databases and workloads.
@@ -110,10 +98,10 @@ impl Unit for RepositoryUnit {
     )
     .shown("Data", "archive");
     type Args = Args;
-    type Inputs = Inputs;
+    type Inputs = PodInputs;
     type Outputs = Outputs;
 
-    fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
+    fn run(cx: &mut Context<'_>, args: Args, inputs: PodInputs) -> Result<Outputs> {
         let placement = Placement {
             name: args.name.clone(),
             namespace: args.namespace.clone(),

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Script;
 use crate::{
-    Cluster, Container, ImageRegistry, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage,
-    Workload, WorkloadArgs, WorkloadSpec,
+    Container, Kind, Metadata, Namespace, Placement, PolicyArgs, Storage, Workload, WorkloadArgs,
+    WorkloadSpec, registry::PodInputs,
 };
 
 pub(crate) struct ScriptUnit;
@@ -37,18 +37,6 @@ pub(crate) struct Args {
     spec: Option<WorkloadSpec>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Inputs {
-    /// The cluster.
-    k8s_cluster: Cluster,
-    /// The namespace, in place of the arg.
-    namespace: Option<Namespace>,
-    /// The registries whose credentials its images are pulled with.
-    #[serde(default)]
-    registries: Vec<ImageRegistry>,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Outputs {
     /// The Job or CronJob.
@@ -66,10 +54,10 @@ impl Unit for ScriptUnit {
     )
     .shown("Workloads", "scroll-text");
     type Args = Args;
-    type Inputs = Inputs;
+    type Inputs = PodInputs;
     type Outputs = Outputs;
 
-    fn run(cx: &mut Context<'_>, args: Args, inputs: Inputs) -> Result<Outputs> {
+    fn run(cx: &mut Context<'_>, args: Args, inputs: PodInputs) -> Result<Outputs> {
         let cluster = &inputs.k8s_cluster;
         let kind = if args.schedule.is_some() {
             Kind::CRON_JOB
