@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use lodestate_engine::{Code, Disk, Options, Provider, Session};
+use lodestate_engine::{Checkouts, Code, Options, Provider, Session};
 use lodestate_model::{
     Masker, Registry,
     project::{self, Catalog, LoadOptions, Loaded},
@@ -109,11 +109,13 @@ impl App {
     /// All that can be made of the project's files.
     pub(crate) fn load(&self) -> Result<Loaded> {
         let options = self.load_options()?;
+        let file = options.current_dir.join(self.file()?);
+        let files = Checkouts::of(&file);
         Ok(project::load(
-            &options.current_dir.join(self.file()?),
+            &file,
             &options,
             self.registry.clone(),
-            &Disk,
+            &files,
         ))
     }
 

@@ -60,6 +60,7 @@ pub use disk::{Disk, Staged};
 pub use error::{Error, Located, Result};
 pub use event::{Event, Events};
 pub use hint::{Hint, Hints, with_flags};
+pub use inputs::Checkouts;
 pub use monitor::{
     BackupStatus, Health, InstanceStatus, Kept, NodeStatus, ObjectStatus, Pod, Replicas, Status,
     exec::{Exec, ExecOptions, ExecTarget, PodHandle},

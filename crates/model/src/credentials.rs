@@ -99,6 +99,16 @@ pub(crate) fn may_be_name(name: &str) -> bool {
     is_name(name) || (is_suspect && !has(REFERRING_WORDS) && !has(&["public", "topology"]))
 }
 
+/// The `url` of a git repository without its login, where a token may stand in place of a user's name.
+pub fn without_login(url: &str) -> String {
+    match url::Url::parse(url) {
+        Ok(it) if it.scheme().starts_with("http") => {
+            format!("{}://{}", it.scheme(), &it[url::Position::BeforeHost..])
+        }
+        _ => url.to_owned(),
+    }
+}
+
 /// The lower-case words of `dbPassword`, `DB_PASSWORD` or `db.password`.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();

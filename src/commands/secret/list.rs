@@ -34,6 +34,21 @@ pub(super) async fn print(app: &App) -> Result<()> {
             source: secret.source,
         });
     }
+    // Those of composites are named after their instances, and stand in no file of secrets.
+    let loaded = app.load()?.project.into_iter().flat_map(|it| it.secrets);
+    rows.extend(
+        loaded
+            .filter(|(name, _)| name.contains('/'))
+            .map(|(name, _)| Row {
+                is_retired: retired
+                    .extract_if(.., |it| it.secret.as_ref() == Some(&name))
+                    .count()
+                    > 0,
+                name,
+                environment: None,
+                source: "generated".to_owned(),
+            }),
+    );
     rows.extend(retired.into_iter().map(|value| Row {
         source: if value.secret.is_some() {
             "generated".to_owned()

@@ -8,8 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use lodestate_engine::{Disk, Staged};
-use lodestate_model::project::Files;
+use lodestate_engine::{Checkouts, Disk, Staged};
+use lodestate_model::project::{Files, GitFolder};
 
 use crate::{Error, Result};
 
@@ -37,13 +37,19 @@ impl Reads {
 }
 
 /// The disk, with a record of what was read from it.
-#[derive(Default)]
-pub(super) struct Recorder(pub(super) RefCell<Reads>);
+pub(super) struct Recorder<'a> {
+    pub(super) checkouts: &'a Checkouts,
+    pub(super) reads: RefCell<Reads>,
+}
 
-impl Files for Recorder {
+impl Files for Recorder<'_> {
+    fn checkout(&self, folder: &GitFolder, dir: &Path) -> io::Result<PathBuf> {
+        self.checkouts.checkout(folder, dir)
+    }
+
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
         let content = Disk.read(file);
-        self.0
+        self.reads
             .borrow_mut()
             .files
             .entry(file.to_owned())
@@ -53,7 +59,7 @@ impl Files for Recorder {
 
     fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
         let paths = listing(folder);
-        self.0
+        self.reads
             .borrow_mut()
             .folders
             .insert(folder.to_owned(), paths.as_ref().ok().cloned());

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use lodestate_engine::Checkouts;
 use lodestate_model::{
     project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project},
     yaml::{Document, Node, Step},
@@ -45,10 +46,14 @@ pub(super) struct Source {
 impl Snapshot {
     pub(super) fn load(
         settings: &Settings,
+        checkouts: &Checkouts,
         revision: u64,
         placeholders: &mut Placeholders,
     ) -> Self {
-        let recorder = Recorder::default();
+        let recorder = Recorder {
+            checkouts,
+            reads: Default::default(),
+        };
         let loaded = project::load(
             &settings.file,
             &settings.load,
@@ -56,7 +61,7 @@ impl Snapshot {
             &recorder,
         );
         let catalog = loaded.catalog();
-        let reads = recorder.0.into_inner();
+        let reads = recorder.reads.into_inner();
         let mut paths = loaded.outline.files.clone();
         if paths.is_empty() {
             paths.push(settings.file.clone());

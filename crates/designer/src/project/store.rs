@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use lodestate_engine::Checkouts;
 use lodestate_model::{Masker, project::Diagnostic};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -22,6 +23,7 @@ pub(super) struct Store {
     pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
     pub(super) views: watch::Sender<Arc<Value>>,
     settings: Settings,
+    checkouts: Checkouts,
     placeholders: Placeholders,
     positions: Positions,
     /// What the units last said, beyond what the loader found.
@@ -36,15 +38,18 @@ pub(super) struct Store {
 impl Store {
     pub(super) fn open(settings: Settings) -> Self {
         let mut placeholders = Placeholders::default();
+        let checkouts = Checkouts::of(&settings.file);
         let mut store = Self {
             snapshots: watch::Sender::new(Arc::new(Snapshot::load(
                 &settings,
+                &checkouts,
                 1,
                 &mut placeholders,
             ))),
             views: watch::Sender::default(),
             positions: Positions::read(&settings.file),
             settings,
+            checkouts,
             placeholders,
             findings: Vec::new(),
             done: Vec::new(),
@@ -132,6 +137,7 @@ impl Store {
         if edited {
             let next = Snapshot::load(
                 &self.settings,
+                &self.checkouts,
                 snapshot.revision + 1,
                 &mut self.placeholders,
             );

@@ -9,11 +9,19 @@ use std::{
     sync::Arc,
 };
 
-use lodestate_model::{paths, project::Files};
+use lodestate_model::{
+    paths,
+    project::{Files, GitFolder},
+};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::bundle::{Bundle, Content, Found, Look};
+use super::{
+    bundle::{Bundle, Content, Found, Look},
+    checkouts::Checkouts,
+    lockfile::Pinned,
+    seal::{self, is_under},
+};
 use crate::disk::Disk;
 
 /// The files that one plan is made from: the project, composites, manifests, charts,
@@ -24,6 +32,7 @@ pub(crate) struct InputFiles {
     root: PathBuf,
     /// What takes the place of the disk, and the folder that has the files which that leaves out.
     replayed: Option<Arc<(Bundle, PathBuf)>>,
+    pub(crate) checkouts: Arc<Checkouts>,
     /// By the path from `root`.
     seen: Mutex<BTreeMap<(String, Look), Seen>>,
 }
@@ -56,13 +65,15 @@ impl InputFiles {
         Self {
             root: project.parent().unwrap_or(project).to_owned(),
             replayed: None,
+            checkouts: Arc::new(Checkouts::of(project)),
             seen: Mutex::default(),
         }
     }
 
     /// The same for a project whose files are in `bundle`, and whose private ones are in `checkout`.
-    pub(crate) fn replaying(project: &Path, bundle: Bundle, checkout: &Path) -> Self {
+    pub(crate) fn replaying(project: &Path, bundle: Bundle, pins: Pinned, checkout: &Path) -> Self {
         Self {
+            checkouts: Arc::new(Checkouts::of_revision(pins)),
             replayed: Some(Arc::new((bundle, checkout.to_owned()))),
             ..Self::of(project)
         }
@@ -75,6 +86,7 @@ impl InputFiles {
         Self {
             root: self.root.clone(),
             replayed: self.replayed.clone(),
+            checkouts: self.checkouts.clone(),
             seen: Mutex::new(seen),
         }
     }
@@ -151,8 +163,9 @@ impl InputFiles {
 
     /// What the user would call the file or URL at `location`.
     pub(crate) fn name(&self, location: &str) -> String {
-        let inside = Path::new(location).strip_prefix(&self.root);
-        inside.map_or(location.to_owned(), |path| path.display().to_string())
+        let path = Path::new(location);
+        let inside = || path.strip_prefix(&self.root).unwrap_or(path);
+        seal::name(path).unwrap_or_else(|| inside().display().to_string())
     }
 
     fn content(&self, file: &Path, is_private: bool) -> io::Result<Vec<u8>> {
@@ -214,7 +227,7 @@ impl InputFiles {
 
     /// `path` from the project's folder, with `..` if it is outside.
     pub(crate) fn relative(&self, path: &Path) -> String {
-        paths::relative(path, &self.root)
+        seal::name(path).unwrap_or_else(|| paths::relative(path, &self.root))
     }
 }
 
@@ -225,6 +238,10 @@ impl Files for InputFiles {
 
     fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         self.paths(dir, Look::List)
+    }
+
+    fn checkout(&self, folder: &GitFolder, dir: &Path) -> io::Result<PathBuf> {
+        self.checkouts.checkout(folder, dir)
     }
 }
 
@@ -251,6 +268,10 @@ fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
             names: names.collect(),
         }
     };
+    // To ask what it is gives nothing away, and leaves the error to the read.
+    if matches!(look, Look::Read | Look::List | Look::Glob) {
+        seal::admit(path)?;
+    }
     match look {
         Look::Read => Disk.read(path).map(|it| Found::Content(Content(it.into()))),
         Look::List => list(path).map(from_path),
@@ -260,14 +281,6 @@ fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
         Look::IsExecutable if path.metadata()?.mode() & 0o100 != 0 => Ok(Found::Present),
         Look::IsFile | Look::IsFolder | Look::IsExecutable => Err(io::ErrorKind::NotFound.into()),
     }
-}
-
-/// Whether the real place of `path` is in that of `folder`. One that does not exist leads nowhere else.
-pub(crate) fn is_under(path: &Path, folder: &Path) -> bool {
-    let Ok(real) = path.canonicalize() else {
-        return true;
-    };
-    folder.canonicalize().is_ok_and(|it| real.starts_with(it))
 }
 
 fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {
@@ -351,7 +364,12 @@ mod tests {
 
         fs::remove_file(path("a.yaml")).unwrap();
         fs::write(path("b.yaml"), "b: 1").unwrap();
-        let replay = InputFiles::replaying(&path("lodestate.yaml"), files.bundle(), folder.path());
+        let replay = InputFiles::replaying(
+            &path("lodestate.yaml"),
+            files.bundle(),
+            Pinned::default(),
+            folder.path(),
+        );
         assert_eq!(replay.read(&path("token")).unwrap(), b"hunter2");
         assert_eq!(ask(&replay), answers);
         assert_eq!(replay.changed(), None);

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use lodestate_model::credentials::without_login;
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::documents::Downloads;
@@ -15,6 +17,20 @@ use crate::{
 /// A hook of the user's own repository has these set, and they would point git at that.
 const OWN_REPOSITORY: [&str; 3] = ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"];
 
+/// What the lock file calls `url` at `reference`. It is committed, so this has no login.
+pub(super) fn pin_name(url: &str, reference: &str) -> String {
+    format!("git+{}#{reference}", without_login(url))
+}
+
+/// Fails unless the `pin` of `name` can be a commit's id, as it becomes a folder's name.
+pub(super) fn check_pin(name: &str, pin: Option<&str>) -> Result<()> {
+    if pin.is_some_and(|it| it.is_empty() || hex::decode(it).is_err()) {
+        let message = format!("the pin of {name} in lodestate.lock is not a commit");
+        return Err(Error::of(Code::File, message).hint(Hint::Repin));
+    }
+    Ok(())
+}
+
 /// The folder in the cache that has the files of `url` at `reference`: at the commit that is
 /// pinned for that, if one is.
 pub(crate) async fn checkout(
@@ -22,18 +38,13 @@ pub(crate) async fn checkout(
     reference: &str,
     downloads: &Downloads<'_>,
 ) -> Result<PathBuf> {
-    let name = downloads
-        .secrets
-        .text(&format!("git+{}#{reference}", without_login(url)));
+    let name = downloads.secrets.text(&pin_name(url, reference));
     let pinned = downloads.lock.digest(&name);
-    if pinned.is_some_and(|it| it.is_empty() || hex::decode(it).is_err()) {
-        let message = format!("the pin of {name} in lodestate.lock is not a commit");
-        return Err(Error::of(Code::File, message).hint(Hint::Repin));
-    }
+    check_pin(&name, pinned)?;
     let cache = lodestate_sandbox::cache_dir()?.join("git");
     let commit = match pinned.filter(|it| cache.join(it).is_dir()) {
         Some(cached) => cached.to_owned(),
-        None => fetch(url, reference, pinned, &cache)
+        None => fetch_whole(url, reference, pinned, &cache)
             .await
             .map_err(|error| error.about(format!("cannot fetch {name}")))?,
     };
@@ -46,63 +57,105 @@ pub(crate) async fn checkout(
     Ok(cache.join(commit))
 }
 
-/// Puts a commit's files into `cache`, and returns its id.
-async fn fetch(url: &str, reference: &str, pinned: Option<&str>, cache: &Path) -> Result<String> {
-    std::fs::create_dir_all(cache).map_err(Error::new)?;
-    let scratch = tempfile::tempdir_in(cache).map_err(Error::new)?;
-    let work = scratch.path();
-    git(work, &["init", "--quiet"]).await?;
-    git(work, &["remote", "add", "--", "origin", url]).await?;
-    let fetch = async |what| {
-        git(
-            work,
-            &["fetch", "--quiet", "--depth=1", "--", "origin", what],
-        )
-        .await
-    };
+/// Puts a commit's files into `cache`, with those of its submodules, and returns its id.
+async fn fetch_whole(
+    url: &str,
+    reference: &str,
+    pinned: Option<&str>,
+    cache: &Path,
+) -> Result<String> {
+    let repository = Repository::new(url, cache).await?;
     // Not every server gives a commit by its id.
-    if pinned.is_none() || fetch(pinned.unwrap_or_default()).await.is_err() {
-        fetch(reference).await?;
-    }
-    git(work, &["checkout", "--quiet", "FETCH_HEAD"]).await?;
-    git(
-        work,
-        &["submodule", "--quiet", "update", "--init", "--recursive"],
-    )
-    .await?;
-    let commit = git(work, &["rev-parse", "HEAD"]).await?;
-    std::fs::remove_dir_all(work.join(".git")).map_err(Error::new)?;
-    let place = cache.join(&commit);
-    match std::fs::rename(work, &place) {
-        // Another run may have fetched it meanwhile.
-        Err(error) if !place.is_dir() => Err(Error::new(error)),
-        _ => Ok(commit),
-    }
+    let commit = match repository.fetch(pinned.unwrap_or(reference)).await {
+        Err(_) if pinned.is_some() => repository.fetch(reference).await?,
+        fetched => fetched?,
+    };
+    repository.check_out(&commit).await?;
+    let submodules = ["submodule", "--quiet", "update", "--init", "--recursive"];
+    repository.git(&submodules).await?;
+    repository.keep(Path::new(""), &cache.join(&commit))?;
+    Ok(commit)
 }
 
-async fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    let mut command = Command::new("git");
-    command.args(["-c", "core.autocrlf=false"]).args(args);
-    command.current_dir(folder).env("GIT_TERMINAL_PROMPT", "0");
-    for variable in OWN_REPOSITORY {
-        command.env_remove(variable);
-    }
-    let output = process::run("git", &mut command, &[]).await?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-        false => Err(Error::of(
-            Code::Download,
-            String::from_utf8_lossy(&output.stderr).trim(),
-        )),
-    }
-}
+/// An empty repository to fetch into. It is deleted when it is dropped.
+pub(super) struct Repository(TempDir);
 
-/// The lock file is committed, and a token may stand in place of a user's name.
-fn without_login(url: &str) -> String {
-    match url::Url::parse(url) {
-        Ok(it) if it.scheme().starts_with("http") => {
-            format!("{}://{}", it.scheme(), &it[url::Position::BeforeHost..])
+impl Repository {
+    pub(super) async fn new(url: &str, cache: &Path) -> Result<Self> {
+        std::fs::create_dir_all(cache).map_err(Error::new)?;
+        let repository = Self(tempfile::tempdir_in(cache).map_err(Error::new)?);
+        repository.git(&["init", "--quiet"]).await?;
+        let add = ["remote", "add", "--", "origin", url];
+        repository.git(&add).await?;
+        Ok(repository)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Fetches a tag, branch or commit with no history, and returns the commit's id.
+    pub(super) async fn fetch(&self, reference: &str) -> Result<String> {
+        self.git(&["fetch", "--quiet", "--depth=1", "--", "origin", reference])
+            .await?;
+        self.git(&["rev-parse", "FETCH_HEAD^{commit}"]).await
+    }
+
+    /// Fetches the history of the branch `reference`, and tells whether `commit` is in it. False
+    /// if the remote has a tag of that name, which is what git prefers.
+    pub(super) async fn is_on_branch(&self, commit: &str, reference: &str) -> Result<bool> {
+        let tags = ["ls-remote", "--tags", "--", "origin", reference];
+        let is_tag = |line: &str| {
+            let name = line.split_whitespace().nth(1).unwrap_or_default();
+            name == reference || name.strip_prefix("refs/tags/") == Some(reference)
+        };
+        if self.git(&tags).await?.lines().any(is_tag) {
+            return Ok(false);
         }
-        _ => url.to_owned(),
+        let deepen = [
+            "fetch",
+            "--quiet",
+            "--depth=2147483647",
+            "--",
+            "origin",
+            reference,
+        ];
+        self.git(&deepen).await?;
+        let is_ancestor = ["merge-base", "--is-ancestor", commit, "FETCH_HEAD"];
+        Ok(self.git(&is_ancestor).await.is_ok())
+    }
+
+    pub(super) async fn check_out(&self, commit: &str) -> Result<()> {
+        self.git(&["checkout", "--quiet", commit]).await.map(drop)
+    }
+
+    /// Moves the folder `inner` of the checkout to `place`, in one step.
+    pub(super) fn keep(self, inner: &Path, place: &Path) -> Result<()> {
+        std::fs::remove_dir_all(self.folder().join(".git")).map_err(Error::new)?;
+        let folder = PathBuf::from_iter(self.folder().join(inner).components());
+        match std::fs::rename(folder, place) {
+            // Another run may have fetched it meanwhile.
+            Err(error) if !place.is_dir() => Err(Error::new(error)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn git(&self, args: &[&str]) -> Result<String> {
+        let mut command = Command::new("git");
+        command.args(["-c", "core.autocrlf=false"]).args(args);
+        command
+            .current_dir(self.folder())
+            .env("GIT_TERMINAL_PROMPT", "0");
+        for variable in OWN_REPOSITORY {
+            command.env_remove(variable);
+        }
+        let output = process::run("git", &mut command, &[]).await?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+            false => Err(Error::of(
+                Code::Download,
+                String::from_utf8_lossy(&output.stderr).trim(),
+            )),
+        }
     }
 }

@@ -35,6 +35,13 @@ pub(crate) struct Pinned {
     downloads: BTreeMap<String, String>,
 }
 
+impl Pinned {
+    /// The digest or commit that the download `name` is pinned to.
+    pub(super) fn digest(&self, name: &str) -> Option<String> {
+        self.downloads.get(name).cloned()
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Pins {
@@ -84,7 +91,7 @@ struct Seen {
 
 impl LockFile {
     pub(crate) fn open(project: &Project, files: &dyn Files, pinning: Pinning) -> Result<Self> {
-        let path = project.file.with_file_name("lodestate.lock");
+        let path = path_of(&project.file);
         let pinned = read(&path, files)?;
         Ok(Self {
             path: Some(path),
@@ -366,7 +373,12 @@ fn mismatch(message: String) -> Error {
     Error::of(Code::PinMismatch, message).hint(Hint::Repin)
 }
 
-fn read(path: &Path, files: &dyn Files) -> Result<Pinned> {
+/// The lock file of the project with this main file.
+pub(super) fn path_of(project: &Path) -> PathBuf {
+    project.with_file_name("lodestate.lock")
+}
+
+pub(super) fn read(path: &Path, files: &dyn Files) -> Result<Pinned> {
     let name = path.display().to_string();
     let broken = |error: &dyn std::fmt::Display| {
         let advice = "Restore it from git, or delete it to pin afresh";

@@ -27,7 +27,8 @@ use crate::{
     inputs::{
         InputFiles,
         documents::{self, Downloads},
-        folders, git, is_under,
+        folders, git,
+        seal::{self, is_under},
         sops::{Encrypted, Sops},
     },
 };
@@ -184,7 +185,18 @@ impl Gathering<'_> {
         }
         let may_be_folder = matches!(purpose, Purpose::Resource | Purpose::Plugin);
         let mut place = holder.folder.join(reference.location());
-        if !self.is_file(&place) && !self.is_folder(&place) {
+        let exists = self.is_file(&place) || self.is_folder(&place);
+        if let Some(seal) = seal::around(&holder.folder.source)
+            && !(exists && place.source.starts_with(seal) && place.copy.starts_with(seal))
+        {
+            let message = format!(
+                "{} names {}, which is not in its shared composite's folder",
+                holder.name,
+                reference.location()
+            );
+            return Err(Error::of(Code::File, message));
+        }
+        if !exists {
             let missing = format!(
                 "{} names {}, which does not exist",
                 holder.name,
@@ -302,6 +314,7 @@ impl Gathering<'_> {
             }
             return Ok(content);
         };
+        seal::allow_decrypting(&place.source)?;
         let decrypted = sops.decrypt(&name, encrypted).await?;
         let hidden = decrypted.in_secrets.iter().map(|it| (it.clone(), true));
         let others = decrypted

@@ -41,7 +41,7 @@ use self::{open::Setup, source::Source};
 use crate::{
     error::Result,
     event::Events,
-    inputs::{InputFiles, sops::Sops},
+    inputs::{Checkouts, InputFiles, sops::Sops},
     kube::Fence,
     monitor::{
         Status,
@@ -80,7 +80,11 @@ impl Session {
     /// knows which files `loader` has read, and calls it again whenever it has to make a
     /// plan again. A project with errors will do for the commands that work from state.
     pub fn load(file: &Path, loader: Loader, options: Options, events: Events) -> Result<Self> {
-        let load = || Source::load(&loader, InputFiles::of(file), Vec::new());
+        let mut files = InputFiles::of(file);
+        if options.repin {
+            files.checkouts = Arc::new(Checkouts::repinning());
+        }
+        let load = || Source::load(&loader, files, Vec::new());
         let source = tracing::debug_span!("step", name = "load").in_scope(load)?;
         Ok(Self::of(source, options, events))
     }

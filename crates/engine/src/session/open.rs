@@ -124,6 +124,9 @@ impl Opened {
             Some(replay) => LockFile::of(project, replay.pins.clone(), pinning),
             None => LockFile::open(project, &files.private(), pinning)?,
         };
+        for (name, commit) in files.checkouts.commits() {
+            lock.pin_download(&name, &commit);
+        }
         let sources = Sources {
             targets: Arc::new(Targets::new(
                 &project.id(),

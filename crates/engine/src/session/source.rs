@@ -169,6 +169,16 @@ impl Source {
         if self.problems.is_empty() {
             return Ok(());
         }
+        // The error of a fetch has a code and a way on, which its diagnostic lacks.
+        if let Some(failure) = self.files.checkouts.failure()
+            && let Some(problem) = self
+                .problems
+                .0
+                .iter()
+                .find(|it| it.message == failure.to_string())
+        {
+            return Err(failure.locate(|_| problem.clone()));
+        }
         Err(Diagnostics(self.problems.0.clone()).into())
     }
 

@@ -9,7 +9,7 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Catalog, Diagnostics, Instance, Outline, Project, SecretSource, StateSettings, Var,
+    Catalog, Diagnostics, GitFolder, Instance, Outline, Project, SecretSource, StateSettings, Var,
     expand::{Draft, Expander, Globals},
     expr::Expr,
     problems::Problems,
@@ -26,6 +26,11 @@ pub trait Files {
 
     /// The paths of the files and folders directly in a folder, in any order; an error for a file.
     fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>>;
+
+    /// Where the files of a folder in git can be read. A relative URL starts at `dir`.
+    fn checkout(&self, _folder: &GitFolder, _dir: &Path) -> io::Result<PathBuf> {
+        Err(io::Error::other("nothing is fetched from git here"))
+    }
 }
 
 /// What the command line says about a project.
@@ -120,11 +125,11 @@ fn build(
         .map_err(|problem| problems.report(problem))
         .ok()?;
     let globals = Globals::new(document, &layer, environment);
-    let mut expander = Expander::new(&loaded.registry, &document.composites, globals, problems);
+    let mut expander = Expander::new(&loaded.registry, document, globals, problems);
     expander.vars(&layer.vars, options, &sources.documents);
     let vars = vars(document, &layer, options, sources, &mut expander);
     let namespace = expander.namespace(layer.namespace.as_ref());
-    let secrets = expander.secrets(&layer.secrets);
+    expander.project_secrets(&layer.secrets);
     expander.project(&document.body);
     let state = state::settings(&layer.state, &mut expander);
     loaded.composites = expander.check_composites();
@@ -133,7 +138,7 @@ fn build(
         ..expander.outline
     };
 
-    let (instances, slots) = keep_sound(expander.units, &secrets);
+    let (instances, slots) = keep_sound(expander.units, &expander.secrets);
     let state = state?;
     let cluster = match state.cluster {
         Some(draft) => Some(slots[draft]?),
@@ -156,7 +161,7 @@ fn build(
         file: document.span.source.path.clone(),
         current_dir: options.current_dir.clone(),
         state: StateSettings { cluster, ..state },
-        secrets,
+        secrets: expander.secrets,
         empty_files: sources.empty.clone(),
         instances,
         registry: loaded.registry.clone(),

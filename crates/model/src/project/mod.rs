@@ -34,4 +34,4 @@ pub use loaded::{
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::{field_at, lookup};
 pub use reference::{Mention, RESERVED, is_lone_reference, mentions, wire_source};
-pub use syntax::{Alphabet, IgnoredFields, SYNTAX, Syntax, WaitFor};
+pub use syntax::{Alphabet, GitFolder, IgnoredFields, SYNTAX, Syntax, WaitFor};

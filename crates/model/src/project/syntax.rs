@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::{
     FilePath,
+    credentials::without_login,
     shape::{ANY, ResolvedSchema, Segment, ShapeId, schema_of},
 };
 
@@ -36,8 +37,36 @@ struct ProjectFields {
     keep_vars: Option<OneOrMany<String>>,
     /// Files and folders that hold more of this project.
     include: Option<OneOrMany<FilePath>>,
-    /// Files and folders of composites.
-    components: Option<OneOrMany<FilePath>>,
+    /// Files and folders of composites, here or in git.
+    components: Option<OneOrMany<Composites>>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Composites {
+    Local(FilePath),
+    Git(GitFolder),
+}
+
+/// A folder of composites in a git repository.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(rename = "gitFolder")]
+pub struct GitFolder {
+    /// The repository, as `git clone` takes it.
+    pub git: String,
+    /// A tag, a branch or a whole commit id. The lock file pins its commit.
+    #[schemars(rename = "ref")]
+    pub reference: String,
+    /// The folder in it. Default: all of it.
+    pub path: Option<String>,
+}
+
+impl GitFolder {
+    /// Its URL without the login, in which a token may stand in place of a user's name.
+    pub fn repository(&self) -> String {
+        without_login(&self.git)
+    }
 }
 
 #[derive(JsonSchema)]

@@ -15,6 +15,8 @@ pub(crate) struct Source {
     pub name: String,
     pub path: PathBuf,
     pub text: String,
+    /// For a shared composite's file, the folder outside of which it sees nothing.
+    pub seal: OnceLock<PathBuf>,
     line_starts: OnceLock<Vec<usize>>,
     /// Credentials written in the open, which no excerpt may show.
     concealed: Mutex<Vec<Range<usize>>>,
@@ -36,6 +38,7 @@ impl Source {
             name: name.to_owned(),
             path: path.to_owned(),
             text,
+            seal: OnceLock::new(),
             line_starts: OnceLock::new(),
             concealed: Mutex::default(),
             credentials: OnceLock::new(),
@@ -63,6 +66,11 @@ impl Source {
 }
 
 impl Span {
+    /// The folder of the shared composite that it is in, if it is in one.
+    pub(crate) fn seal(&self) -> Option<&Path> {
+        self.source.seal.get().map(PathBuf::as_path)
+    }
+
     pub(crate) fn range(&self) -> Range<usize> {
         self.start as usize..self.end as usize
     }

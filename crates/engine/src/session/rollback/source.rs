@@ -116,7 +116,12 @@ pub(in crate::session) async fn load(
         current_dir: recipe.current_dir.into(),
     };
     let file = PathBuf::from(recipe.file);
-    let files = InputFiles::replaying(&file, pieces.into_iter().collect(), past.source.folder());
+    let files = InputFiles::replaying(
+        &file,
+        pieces.into_iter().collect(),
+        recipe.pins.clone(),
+        past.source.folder(),
+    );
     let replay = Replay {
         revision: target.summary.clone(),
         rollback: Arc::new(rollback),

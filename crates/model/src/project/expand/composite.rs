@@ -209,20 +209,19 @@ impl Expander<'_> {
             mut inherited,
         } = given;
         inherited.flawed |= composite.flawed;
-        let given = Some(Given {
-            instance: name.clone(),
-            args,
-            args_shape,
-            inputs,
-        });
-        let frame = self.body(
-            &composite.body,
-            Frame {
-                given,
-                ..Frame::default()
-            },
-            &inherited,
-        );
+        let mut frame = Frame {
+            given: Some(Given {
+                instance: name.clone(),
+                args,
+                args_shape,
+                inputs,
+                secrets: Expr::map(&span, []),
+            }),
+            ..Frame::default()
+        };
+        let first_name = inherited.settings.renamed_from.as_ref().unwrap_or(&name);
+        self.own_secrets(composite, first_name, &mut frame);
+        let frame = self.body(&composite.body, frame, &inherited);
         if self.overflowed {
             return Expr::unknown(&span);
         }

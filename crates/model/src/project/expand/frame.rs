@@ -5,7 +5,10 @@ use std::{ops::Range, sync::Arc};
 use indexmap::IndexMap;
 
 use super::signature::Signature;
-use crate::{project::expr::Expr, shape::ShapeId};
+use crate::{
+    project::{expr::Expr, reference::Reference},
+    shape::ShapeId,
+};
 
 #[derive(Default)]
 pub(super) struct Frame {
@@ -26,6 +29,8 @@ pub(super) struct Given {
     pub args: Expr,
     pub args_shape: ShapeId,
     pub inputs: Expr,
+    /// A map of the composite's own secrets.
+    pub secrets: Expr,
 }
 
 /// The members that a name stands for.
@@ -72,6 +77,12 @@ impl Frame {
                 .into_iter()
                 .find(|group| group.sort == NameSort::UnknownGroup)
         })
+    }
+
+    /// Whether `reference`, which is to `secrets`, names one of the composite's own.
+    pub(super) fn has_own_secret(&self, reference: &Reference) -> bool {
+        let own = self.given.as_ref().zip(reference.first_field());
+        own.is_some_and(|(given, name)| given.secrets.field(name).is_some())
     }
 
     pub(super) fn members(&self, name: &str) -> Range<usize> {

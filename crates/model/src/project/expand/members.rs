@@ -55,7 +55,7 @@ impl Expander<'_> {
             let signature = declaration
                 .type_id
                 .as_ref()
-                .and_then(|(id, span)| self.signature(id, span));
+                .and_then(|(id, span)| self.usable_signature(id, span));
             let (sort, items) = self.items(declaration, frame);
             let flawed = declaration.flawed
                 || sort == NameSort::UnknownGroup

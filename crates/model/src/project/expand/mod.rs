@@ -10,6 +10,7 @@ mod near_miss;
 mod order;
 mod resolve;
 mod schedule;
+mod seal;
 mod secrets;
 mod settings;
 mod signature;
@@ -27,11 +28,11 @@ use indexmap::{IndexMap, IndexSet};
 pub(crate) use self::globals::Globals;
 use self::{instance::Inherited, signature::Signature};
 use super::{
-    Edge, Instance, Outline,
+    Edge, Instance, Outline, SecretSource,
     expr::Expr,
     problems::Problems,
-    read::{Body, Composite},
-    syntax::SettingFields,
+    read::{Body, Composite, Document},
+    syntax::{SecretFields, SettingFields},
     typing::Checker,
 };
 use crate::{
@@ -45,7 +46,9 @@ pub(super) struct Expander<'a> {
     registry: &'a Registry,
     composites: &'a IndexMap<String, Arc<Composite>>,
     signatures: HashMap<String, Arc<Signature>>,
+    lacks_composites: bool,
     settings: ShapeId,
+    secret_fields: ShapeId,
     /// The full names that instances are renamed from.
     former_names: HashSet<String>,
     globals: Globals,
@@ -56,6 +59,8 @@ pub(super) struct Expander<'a> {
     /// Whether it has passed the limit on instances.
     overflowed: bool,
     pub shapes: Shapes,
+    /// The project's, and those of each instance of a composite.
+    pub secrets: IndexMap<String, SecretSource>,
     pub problems: &'a mut Problems,
     pub outline: Outline,
     pub edges: IndexSet<Edge>,
@@ -78,14 +83,17 @@ pub(super) struct Draft {
 impl<'a> Expander<'a> {
     pub(super) fn new(
         registry: &'a Registry,
-        composites: &'a IndexMap<String, Arc<Composite>>,
+        document: &'a Document,
         globals: Globals,
         problems: &'a mut Problems,
     ) -> Self {
         let mut shapes = Shapes::default();
         Self {
             registry,
-            composites,
+            composites: &document.composites,
+            lacks_composites: document.lacks_composites,
+            secret_fields: shapes.add(&schema_of::<SecretFields>()),
+            secrets: IndexMap::new(),
             signatures: HashMap::new(),
             settings: shapes.add(&schema_of::<SettingFields>()),
             former_names: HashSet::new(),

@@ -25,7 +25,7 @@ impl Expander<'_> {
             let Some((reference, written, escape)) = look_alike(&text[start..]) else {
                 continue;
             };
-            if !self.is_declared(&reference, frame) {
+            if !self.is_declared(&reference, span, frame) {
                 continue;
             }
             if text[..start].ends_with(escape) {
@@ -49,12 +49,14 @@ impl Expander<'_> {
     }
 
     /// Other programs use these spellings too, so only what names a value of the project counts.
-    fn is_declared(&self, reference: &Reference, frame: &Frame) -> bool {
+    fn is_declared(&self, reference: &Reference, span: &Span, frame: &Frame) -> bool {
         let Some(name) = reference.first_field() else {
             return false;
         };
         let given = frame.given.as_ref();
         match reference.root.as_str() {
+            "secrets" if frame.has_own_secret(reference) => true,
+            "vars" | "secrets" if span.seal().is_some() => false,
             "vars" => self.globals.vars.contains_key(name),
             "secrets" => self.globals.secrets.contains_key(name),
             "args" => given.is_some_and(|it| self.shapes[it.args_shape].field(name).is_some()),

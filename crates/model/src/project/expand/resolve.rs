@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{
     Expander,
     frame::{Frame, NameSort},
+    seal,
 };
 use crate::{
     project::{
@@ -210,6 +211,8 @@ impl Expander<'_> {
                 .each
                 .as_ref()
                 .ok_or_else(|| outside("in an instance with `forEach`"))?,
+            "secrets" if frame.has_own_secret(reference) => &given()?.secrets,
+            _ if span.seal().is_some() => return Err(seal::outside(root)),
             _ if self.standalone => return Ok(Expr::unknown(span)),
             "project" => &globals.project,
             "env" if reference.first_field() == Some("name") => &globals.env,

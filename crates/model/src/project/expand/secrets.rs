@@ -1,26 +1,65 @@
 //! Where each secret's value comes from.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::{Expander, frame::Frame};
 use crate::{
-    project::{Diagnostic, Generated, SecretSource, read::Section, syntax::SecretFields},
-    shape::schema_of,
+    project::{
+        Diagnostic, Generated, SecretSource,
+        expr::{Expr, Field},
+        hole::{Deferred, Hole},
+        read::{Composite, Section},
+        syntax::SecretFields,
+    },
     yaml::{Entry, Kind, Node},
 };
 
 const DEFAULT_SECRET_LENGTH: usize = 32;
 
 impl Expander<'_> {
-    /// The secrets whose sources are sound.
-    pub(crate) fn secrets(&mut self, written: &Section) -> IndexMap<String, SecretSource> {
-        let shape = self.shapes.add(&schema_of::<SecretFields>());
+    /// Adds the project's own secrets.
+    pub(crate) fn project_secrets(&mut self, written: &Section) {
+        self.secrets = self.sources(written, &Frame::default());
+    }
+
+    /// Adds the secrets of the instance of `composite` that was first called `instance`, as
+    /// `INSTANCE/NAME`, and lets its `frame` refer to them.
+    pub(super) fn own_secrets(&mut self, composite: &Composite, instance: &str, frame: &mut Frame) {
+        let in_full = |name: &str| format!("{instance}/{name}");
+        for (name, source) in self.sources(&composite.secrets, frame) {
+            let SecretSource::Generated(mut generated) = source else {
+                let problem = Diagnostic::new("a composite's own secrets are all generated")
+                    .help("take this one as an arg, to which the project gives its secret");
+                self.problems
+                    .report(problem.at(&composite.secrets[name.as_str()].span));
+                continue;
+            };
+            generated.renamed_from = generated.renamed_from.as_deref().map(in_full);
+            if !self.standalone {
+                let source = SecretSource::Generated(generated);
+                self.secrets.insert(in_full(&name), source);
+            }
+        }
+        let field = |(name, entry): (&Arc<str>, &Entry)| {
+            let hole = Hole::new(Deferred::Secret(in_full(name)));
+            Field::new(name, Expr::new(&entry.span, hole.term()))
+        };
+        if let Some(given) = &mut frame.given {
+            given.secrets = Expr::map(&composite.span, composite.secrets.iter().map(field));
+        }
+    }
+
+    /// Those of the `written` secrets whose sources are sound.
+    fn sources(&mut self, written: &Section, frame: &Frame) -> IndexMap<String, SecretSource> {
+        let shape = self.secret_fields;
         let mut secrets = IndexMap::new();
         for (name, entry) in written {
             let before = self.problems.count();
             let spec = matches!(entry.value.kind, Kind::Map(_)).then(|| {
-                let spec = self.resolve(&entry.value, &Frame::default());
+                let spec = self.resolve(&entry.value, frame);
                 let spec = self.check(&spec, shape, &["secrets", name]);
                 self.constant(&spec, "a secret's source")
             });

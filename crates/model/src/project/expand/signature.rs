@@ -68,6 +68,8 @@ impl Expander<'_> {
                 composite.inputs.clone(),
                 Definition::Composite(composite.clone()),
             )
+        } else if self.lacks_composites {
+            return None;
         } else {
             let units = self.registry.components().map(|unit| unit.meta.id);
             let known = units.chain(self.composites.keys().map(String::as_str));

@@ -45,8 +45,10 @@ impl Expander<'_> {
         if is_unknown || !self.fits(parts.iter().map(|part| part.size).sum(), 0, span) {
             return Expr::unknown(span);
         }
-        // A relative path starts where its first part is written.
+        // A relative path starts where its first part is written. But a shared composite must
+        // not get from one of the project's paths to another.
         let origin = parts.first().and_then(|first| first.origin.clone());
+        let origin = origin.filter(|_| span.seal().is_none());
         let texts = parts.iter().map(|part| {
             if let Term::Scalar(scalar) = &part.term {
                 Some(&*scalar.text)

@@ -3,17 +3,18 @@
 use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
-use super::Body;
+use super::{Body, Section, document::conceal_values};
 use crate::{
     project::{Diagnostic, problems::Problems, suggest},
     yaml::{Entry, Kind, Node, Span},
 };
 
-const FIELDS: [&str; 7] = [
+const FIELDS: [&str; 8] = [
     "type",
     "meta",
     "args",
     "inputs",
+    "secrets",
     "defaults",
     "instances",
     "outputs",
@@ -34,6 +35,8 @@ pub(crate) struct Composite {
     pub meta: Map<String, Value>,
     pub args: Vec<Argument>,
     pub inputs: Vec<Input>,
+    /// Those that are generated for each of its instances.
+    pub secrets: Section,
     pub body: Body,
     pub outputs: Vec<Entry>,
     /// Whether an error was reported in it.
@@ -97,9 +100,18 @@ impl Composite {
                 );
             }
         }
-        let [args, inputs, instances, defaults, outputs] =
-            ["args", "inputs", "instances", "defaults", "outputs"]
-                .map(|field| problems.entries(root.get(field), &format!("`{field}`")));
+        root.get("secrets")
+            .into_iter()
+            .for_each(|secrets| conceal_values(secrets, 0));
+        let [args, inputs, secrets, instances, defaults, outputs] = [
+            "args",
+            "inputs",
+            "secrets",
+            "instances",
+            "defaults",
+            "outputs",
+        ]
+        .map(|field| problems.entries(root.get(field), &format!("`{field}`")));
         Some(Self {
             id: id.to_owned(),
             span: span.clone(),
@@ -111,6 +123,10 @@ impl Composite {
             inputs: inputs
                 .iter()
                 .map(|entry| Input::read(entry, problems))
+                .collect(),
+            secrets: secrets
+                .iter()
+                .map(|entry| (entry.key.text.clone(), entry.clone()))
                 .collect(),
             body: Body::read(instances, defaults, problems),
             outputs: outputs.to_vec(),

@@ -35,6 +35,8 @@ pub(crate) struct Document {
     pub composites: IndexMap<String, Arc<Composite>>,
     /// False if something that could not be read may say where the state lives.
     pub complete: bool,
+    /// Whether a folder in git could not be read, so that any unknown type may be in it.
+    pub lacks_composites: bool,
 }
 
 impl Document {
@@ -73,6 +75,7 @@ impl Document {
             body: Body::default(),
             composites: IndexMap::new(),
             complete: true,
+            lacks_composites: false,
         };
         document.gather(main, sources, problems);
         if let Some(node) = &document.default_environment
@@ -126,15 +129,18 @@ impl Document {
                 let roots = sources.named(path, problems).into_iter();
                 queue.extend(roots.map(|root| (root, "an included file", &included_fields)));
             }
-            let paths = one_or_many(root.get("components"));
-            let definitions: Vec<_> = paths
-                .iter()
-                .flat_map(|path| sources.named(path, problems))
-                .collect();
             self.complete &= problems.count() == before;
-            definitions
-                .iter()
-                .for_each(|definition| self.define(definition, problems));
+            for entry in one_or_many(root.get("components")) {
+                let before = problems.count();
+                let definitions = sources.composites(entry, problems);
+                let is_whole = problems.count() == before;
+                // No composite from git has a cluster.
+                match entry.kind {
+                    Kind::Map(_) => self.lacks_composites |= !is_whole,
+                    _ => self.complete &= is_whole,
+                }
+                definitions.iter().for_each(|it| self.define(it, problems));
+            }
         }
         self.body = Body::read(instances.values(), defaults.values(), problems);
     }
@@ -211,7 +217,7 @@ fn obscures_state(layer: &Node) -> bool {
 }
 
 /// Hides whatever under `secrets` may be a value that someone wrote there in place of a source.
-fn conceal_values(node: &Node, depth: usize) {
+pub(super) fn conceal_values(node: &Node, depth: usize) {
     let Kind::Map(entries) = &node.kind else {
         return node.span.conceal();
     };

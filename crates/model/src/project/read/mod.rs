@@ -4,6 +4,8 @@ mod composite;
 mod declaration;
 mod document;
 mod fields;
+mod git;
+mod library;
 mod sources;
 
 pub(crate) use composite::{Argument, Composite, Input};

@@ -1,11 +1,12 @@
 //! Decides what a scalar's text means in its place.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::check::Checker;
 use crate::{
+    paths::normalised,
     project::{
         Diagnostic,
         expr::{Expr, Term},
@@ -31,8 +32,16 @@ impl Checker<'_> {
         if scalar.is_null() {
             return self.mismatch(expr, shape);
         }
-        let readings = shape.forms().filter_map(|form| read(expr, scalar, form));
-        if let Some((_, typed)) = readings.min_by(|(one, _), (other, _)| one.cmp(other)) {
+        let readings = shape
+            .forms()
+            .filter_map(|form| Some((form, read(expr, scalar, form)?)));
+        if let Some((form, (_, typed))) = readings.min_by(|one, other| one.1.0.cmp(&other.1.0)) {
+            if *form == Form::Path && breaks_seal(expr, &typed.text) {
+                let problem =
+                    Diagnostic::new("a shared composite can read only the files in its own folder");
+                let help = "put the file there, or take its whole path as an arg";
+                return self.fail(expr, problem.help(help));
+            }
             let is_quantity = shape.forms().any(|form| matches!(form, Form::Quantity));
             let doubt = is_quantity.then(|| quantity::slip(self.field(), &scalar.text));
             return match doubt.flatten() {
@@ -126,6 +135,13 @@ fn missed_range(scalar: &Scalar, form: &Form) -> Option<String> {
             .filter(|maximum| number > *maximum)
             .map(|maximum| format!("at most {maximum}"))
     })
+}
+
+/// Whether a shared composite has written `expr`, and its absolute `path` or URL leads elsewhere.
+fn breaks_seal(expr: &Expr, path: &str) -> bool {
+    let path = Path::new(path);
+    let stays = |seal| path.starts_with(seal) && normalised(path).starts_with(seal);
+    expr.home().seal().is_some_and(|seal| !stays(seal))
 }
 
 fn absolute(expr: &Expr, path: &str) -> String {
