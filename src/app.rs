@@ -100,9 +100,9 @@ impl App {
             environment: self.flags.environment.clone(),
             no_environment: self.flags.no_environment,
             vars: self.flags.vars.clone(),
-            recorded_vars: Vec::new(),
             current_dir: std::env::current_dir()
                 .map_err(Failure::on("find", "the current folder".as_ref()))?,
+            ..LoadOptions::default()
         })
     }
 

@@ -81,6 +81,10 @@ impl Failure {
         )
     }
 
+    pub(crate) fn is_interrupted(&self) -> bool {
+        matches!(self, Self::Run(error) if error.code() == Code::Interrupted)
+    }
+
     /// For `map_err`: names the file that an I/O error is about.
     pub(crate) fn on(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| {

@@ -75,6 +75,7 @@ mod secret;
 mod state;
 mod status;
 mod terminal;
+mod test;
 mod ui;
 mod validate;
 
@@ -83,6 +84,7 @@ commands! {
     init::Init,
     validate::Validate,
     render::Render,
+    test::Test,
     plan::Plan,
     apply::Apply,
     destroy::Destroy,

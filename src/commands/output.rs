@@ -1,6 +1,6 @@
 use indexmap::IndexSet;
 use lodestate_engine::Code;
-use lodestate_model::{Masker, names::member_of, project::lookup, yaml};
+use lodestate_model::{Masker, names::member_of, offers, project::lookup, yaml};
 use serde_json::Value;
 
 use crate::{
@@ -8,12 +8,12 @@ use crate::{
     failure::{Exit, Failure, Result},
 };
 
-/// Print the instances' outputs, as last applied
+/// Print the outputs of the instances and of the project, as last applied
 ///
 /// With a path, a string is printed bare and anything else as JSON.
 #[derive(clap::Args)]
 pub(crate) struct Output {
-    /// One value, such as web.service.host or 'web.endpoints[0]'
+    /// One value, such as web.service.host or 'web.endpoints[0]', or one of the project's `outputs`
     path: Option<String>,
 
     /// Print secrets instead of masking them
@@ -45,6 +45,12 @@ impl Output {
                 app.output.document(&yaml::to_string(&all))
             }
             return Ok(Exit::Done);
+        };
+        let first = path.split(['.', '[']).next().unwrap_or_default();
+        let offered = outputs.get(offers::INSTANCE).and_then(|it| it.get(first));
+        let path = match offered.is_some() && !outputs.contains_key(first) {
+            true => format!("{}.{path}", offers::INSTANCE),
+            false => path,
         };
         let instance = path.split(['.', '[']).next().unwrap_or_default();
         // As in a reference, an instance with `forEach` gives a list.

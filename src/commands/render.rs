@@ -1,9 +1,10 @@
-use lodestate_model::{Masker, Mode, Object, yaml};
+use lodestate_model::Masker;
 use serde_json::json;
 
 use crate::{
     app::App,
     failure::{Exit, Result},
+    show::manifest,
 };
 
 /// About how many bytes are written at once.
@@ -36,23 +37,8 @@ impl Render {
             return Ok(Exit::Done);
         }
         let mut text = String::new();
-        for rendered in objects
-            .into_iter()
-            .filter(|rendered| rendered.mode != Mode::Read)
-        {
-            let api_version = rendered.manifest["apiVersion"].as_str().unwrap_or_default();
-            let remark = match rendered.mode {
-                _ if api_version.starts_with(Object::DNS_GROUP) => " (kept by a DNS provider)",
-                Mode::Patch => " (a patch of an existing object)",
-                _ => "",
-            };
-            text.extend([
-                "---\n# ",
-                &rendered.instance,
-                remark,
-                "\n",
-                &yaml::to_string(&rendered.manifest),
-            ]);
+        for rendered in &objects {
+            text += &manifest::document(rendered);
             if text.len() > BATCH {
                 app.output.document(&std::mem::take(&mut text));
             }

@@ -10,8 +10,8 @@ use crate::{
 /// Check types, references and cycles, with no cluster
 ///
 /// Every component is also called with its arguments, so mistakes that no schema can see
-/// are found too. It needs no secret's value, and downloads nothing. So charts, and the
-/// instances that use their outputs, are checked only against their schemas: `render`
+/// are found too. It needs no secret's value, and downloads only composites. So charts, and the
+/// instances that use their outputs or another project's, are checked only against their schemas: `render`
 /// checks the rest.
 #[derive(clap::Args)]
 pub(crate) struct Validate {}

@@ -5,6 +5,7 @@ mod board;
 pub(crate) mod component;
 mod field;
 pub(crate) mod history;
+pub(crate) mod manifest;
 pub(crate) mod markdown;
 pub(crate) mod plan;
 pub(crate) mod progress;

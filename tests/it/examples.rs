@@ -8,7 +8,7 @@ use std::{
 use lodestate_model::yaml;
 use lodestate_testkit::{Project, control_plane};
 
-use crate::{access::can_fetch_gateway_api, offline};
+use crate::{access::can_fetch_gateway_api, offline, teams::release};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Leaves out the Gateway API's CRDs, which would have to be downloaded.
@@ -69,7 +69,7 @@ fn rehearse(project: &Project, flags: &[&str]) {
 }
 
 #[test]
-fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan() {
+fn every_small_example_applies_to_the_sandbox_and_then_has_an_empty_plan() {
     let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else {
         return;
     };
@@ -80,8 +80,11 @@ fn every_example_but_the_shop_applies_to_the_sandbox_and_then_has_an_empty_plan(
     for entry in fs::read_dir(Path::new(ROOT).join("examples")).unwrap() {
         let folder = entry.unwrap().path();
         let name = folder.file_name().unwrap().to_str().unwrap();
-        // The shop has a test of its own, as has an example with its own binary.
-        if !folder.is_dir() || name == "shop" || folder.join("Cargo.toml").exists() {
+        // These have tests of their own, as has an example with its own binary.
+        if !folder.is_dir()
+            || ["shop", "teams"].contains(&name)
+            || folder.join("Cargo.toml").exists()
+        {
             continue;
         }
         let project = example(name);
@@ -129,6 +132,25 @@ fn the_shop_applies_to_the_sandbox_in_each_environment() {
         project
             .run(&["destroy", "--yes", "--sandbox", "-e", environment])
             .ok();
+    }
+}
+
+#[test]
+fn the_teams_apply_to_the_sandbox_with_a_composite_that_passes_its_test() {
+    let Some(_) = can_fetch_gateway_api().and_then(|()| control_plane()) else {
+        return;
+    };
+    let project = example("teams");
+    project.run(&["test", "composites"]).ok();
+    release(&project.dir().join("composites"), "v1");
+    let chart = format!("chart: {{path: {ROOT}/tests/fixtures/charts/traefik}}");
+    let platform = project.read("platform/lodestate.yaml");
+    project.write(
+        "platform/lodestate.yaml",
+        &platform.replace("chart: null", &chart),
+    );
+    for folder in ["platform", "shop", "blog"] {
+        rehearse(&project, &["-f", folder]);
     }
 }
 

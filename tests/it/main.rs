@@ -58,6 +58,7 @@ mod secrecy;
 mod shapes;
 mod state;
 mod stored_values;
+mod teams;
 mod tracing;
 mod vars;
 mod volumes;

@@ -19,6 +19,7 @@ mod helm;
 mod helper;
 mod native;
 mod object;
+mod offers;
 mod policy;
 mod registry;
 mod script;
@@ -104,6 +105,7 @@ pub fn registry() -> Registry {
     registry.add::<helm::HelmChartUnit>();
     registry.add::<helm::RenderedChartUnit>();
     registry.add::<backups::RepositoryUnit>();
+    offers::register(&mut registry);
     databases::register(&mut registry);
     access::register(&mut registry);
     dns::register(&mut registry);

@@ -3,6 +3,9 @@
 //! The server shares its host and passwords as *marks*. An instance whose args or inputs have
 //! one is a client with all its pods. Its Secrets and ConfigMaps then *carry* the mark to any
 //! pod that uses them.
+//!
+//! A server that is among its project's outputs cannot know its clients. It admits the pods with
+//! a [label](Guarded::label), which each project that reads it puts on those that are.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     Fact, Key, Mode, Object, Role,
     json::{any_text, entries},
-    pods,
+    names, pods,
 };
 
 /// A shorter password may stand in a text by chance.
@@ -25,13 +28,16 @@ pub struct Guarded {
     pub host: String,
     /// The password of one of its users.
     pub password: String,
+    /// Whether another project runs it.
+    #[serde(default)]
+    pub is_foreign: bool,
 }
 
 /// The fact that some pods are a server's clients.
 #[derive(Serialize, Deserialize)]
 pub struct Client {
-    /// Their namespace.
-    pub namespace: String,
+    /// Their namespace; none for any.
+    pub namespace: Option<String>,
     /// The labels that they keep from one release to the next.
     pub labels: Value,
     /// Whether they are in their node's network, where no selector matches them.
@@ -56,7 +62,14 @@ impl Guarded {
         format!("clients/{}/{}", self.cluster, self.host)
     }
 
-    fn is_marked_in(&self, text: &str) -> bool {
+    /// The label of its clients in other projects.
+    pub fn label(&self) -> String {
+        let digest = names::digest(&json!(self.host));
+        format!("client.lodestate.dev/{digest:.16}")
+    }
+
+    /// Whether whoever has `text` knows it.
+    pub fn is_marked_in(&self, text: &str) -> bool {
         let starts_name =
             |(at, _)| !text[..at].ends_with(|it: char| it.is_alphanumeric() || it == '-');
         text.match_indices(&self.host).any(starts_name)
@@ -109,6 +122,16 @@ pub(crate) fn facts_of(
     facts
 }
 
+/// Gives the label of `server` to the pods of those `objects` that are among its `clients`.
+pub(crate) fn label(server: &Guarded, clients: &[Fact], objects: &mut [Object]) {
+    for object in objects.iter_mut().filter(|it| it.mode == Mode::Own) {
+        let is_client = client(object).is_some_and(|own| clients.iter().any(|it| it.value == own));
+        if let Some(template) = pods::template_mut(&mut object.body).filter(|_| is_client) {
+            template["metadata"]["labels"][server.label()] = "true".into();
+        }
+    }
+}
+
 /// Its key once it is in its namespace.
 fn placed(object: &Object) -> Key {
     let mut key = object.key();
@@ -144,7 +167,7 @@ fn client(object: &Object) -> Option<Value> {
         .into_iter()
         .find(|it| entries(it).next().is_some())?;
     Some(json!(Client {
-        namespace: key.namespace,
+        namespace: Some(key.namespace),
         labels: labels.clone(),
         is_on_host: template["spec"]["hostNetwork"] == true,
     }))

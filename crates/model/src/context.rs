@@ -58,6 +58,11 @@ pub trait Observer {
     fn is_secret_in(&self, _field: &str, text: &str) -> bool {
         self.is_secret(text)
     }
+
+    /// The secrets that the instance knows and that stand in `text`.
+    fn secrets_in(&self, _text: &str) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Which stored value a unit means.
@@ -395,6 +400,12 @@ impl<'a> Context<'a> {
     /// list there. That tells the user `postgres` from a password that happens to be the same.
     pub fn is_secret_in(&self, field: &str, text: &str) -> bool {
         self.observer.is_secret_in(field, text)
+    }
+
+    /// The secrets that make [`Self::is_secret`] true of `text`.
+    #[doc(hidden)]
+    pub fn secrets_in(&self, text: &str) -> Vec<String> {
+        self.observer.secrets_in(text)
     }
 
     /// The time at which the run began.

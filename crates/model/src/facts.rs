@@ -8,6 +8,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -107,6 +108,16 @@ impl Exchange {
             self.shared
                 .lock()
                 .insert(instance.to_owned(), Arc::new((facts, secrets.clone())));
+        }
+    }
+
+    /// Labels the pods of those `objects` that are clients of another project's server. This
+    /// comes after they were shared, so that the label is no part of what tells them.
+    pub fn label_clients(&self, objects: &mut [Object]) {
+        let servers = self.read(Guarded::TOPIC).facts;
+        let foreign = servers.iter().filter(|it| it.value["is_foreign"] == true);
+        for server in foreign.flat_map(|it| Guarded::deserialize(&it.value)) {
+            clients::label(&server, &self.read(&server.clients()).facts, objects);
         }
     }
 

@@ -19,6 +19,9 @@ pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(240, 113, 87, 251);
 /// service, limit or range ends in.
 pub const PORT: u16 = 64_879;
 
+/// The placeholder for text that may have to be a name, or a part of one.
+pub const NAME: &str = "known-after-apply-64879";
+
 const ADDRESS_TEXT: &str = "240.113.87.251";
 const PORT_TEXT: &str = "64879";
 
@@ -52,8 +55,9 @@ pub fn mark(value: &mut Value) {
 
 /// `text` with every placeholder replaced by [`SHOWN`].
 pub fn marked(text: &str) -> String {
-    let mut marked = text.to_owned();
-    for start in ports(text) {
+    let text = text.replace(NAME, SHOWN);
+    let mut marked = text.clone();
+    for start in ports(&text) {
         marked.replace_range(start..start + PORT_TEXT.len(), SHOWN);
     }
     marked.replace(ADDRESS_TEXT, SHOWN).replace(TEXT, SHOWN)

@@ -30,6 +30,7 @@ mod mask;
 pub mod names;
 pub mod network;
 mod object;
+pub mod offers;
 pub mod paths;
 pub mod pods;
 pub mod project;

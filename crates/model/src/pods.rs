@@ -99,12 +99,22 @@ pub fn uses(spec: &Value) -> Vec<Use<'_>> {
 
 /// The `metadata` and `spec` of the pods that a manifest runs, if it runs any.
 pub fn template(body: &Value) -> Option<&Value> {
-    let spec = &body["spec"];
-    let own = Some(body).filter(|_| body["kind"] == "Pod");
-    let templates = [&spec["template"], &spec["jobTemplate"]["spec"]["template"]];
+    body.pointer(template_pointer(body)?)
+}
+
+pub(crate) fn template_mut(body: &mut Value) -> Option<&mut Value> {
+    body.pointer_mut(template_pointer(body)?)
+}
+
+fn template_pointer(body: &Value) -> Option<&'static str> {
+    let own = (body["kind"] == "Pod").then_some("");
+    let has_pod = |pointer: &&str| {
+        let template = body.pointer(pointer);
+        template.is_some_and(|it| it["spec"]["containers"].is_array())
+    };
     own.into_iter()
-        .chain(templates)
-        .find(|it| it["spec"]["containers"].is_array())
+        .chain(["/spec/template", "/spec/jobTemplate/spec/template"])
+        .find(has_pod)
 }
 
 /// A workload's `template` for a pod that runs `command` once, in the container with this `name`

@@ -56,10 +56,11 @@ impl Registry {
         self.components.get(id)
     }
 
-    /// Every unit, ordered by type id.
+    /// Every unit that a project can name, ordered by type id.
     #[doc(hidden)]
     pub fn components(&self) -> impl Iterator<Item = &Arc<Component>> {
-        self.components.values()
+        let all = self.components.values();
+        all.filter(|it| it.meta.id != crate::offers::WRITER)
     }
 
     /// The implementation of the capability `C` that has this name.

@@ -55,7 +55,7 @@ instances:
 "#;
 
 /// A workload that answers with its name under `/` and `/api/`, and has these further args.
-pub(super) fn site(name: &str, args: &str) -> String {
+pub(crate) fn site(name: &str, args: &str) -> String {
     format!(
         "  {name}:
     type: k8s.apps.workload.v1
@@ -69,10 +69,10 @@ pub(super) fn site(name: &str, args: &str) -> String {
     )
 }
 
-pub(super) struct Edge {
-    pub(super) cluster: &'static Cluster,
+pub(crate) struct Edge {
+    pub(crate) cluster: &'static Cluster,
     /// Owns the gateway, and serves `a.shop.test` and `b.shop.test` from two namespaces.
-    pub(super) platform: Project,
+    pub(crate) platform: Project,
     /// What the platform's first plan and first apply printed.
     pub(super) first: (Output, Output),
     pub(super) address: Ipv4Addr,
@@ -81,7 +81,7 @@ pub(super) struct Edge {
 
 /// The gateway, for one test at a time: another's listeners would show up between a
 /// plan's two reads.
-pub(super) fn edge() -> Option<(&'static Edge, MutexGuard<'static, ()>)> {
+pub(crate) fn edge() -> Option<(&'static Edge, MutexGuard<'static, ()>)> {
     static TURN: Mutex<()> = Mutex::new(());
     static EDGE: LazyLock<Option<Edge>> = LazyLock::new(Edge::start);
     node().and(program("curl")).and(can_fetch_gateway_api())?;
@@ -117,7 +117,7 @@ impl Edge {
 
     /// Another project, with a local CA and the access point `edge` on this gateway, and
     /// these instances.
-    pub(super) fn tenant(&self, instances: &str) -> Project {
+    pub(crate) fn tenant(&self, instances: &str) -> Project {
         crate::project(
             self.cluster,
             &(TENANT.replace("PLATFORM", &self.platform.namespace) + instances),
@@ -169,7 +169,7 @@ impl Edge {
     /// Waits until `url` gives `body`, over a connection that verifies against the
     /// authority in `ca`.
     #[track_caller]
-    pub(super) fn assert_serves(&self, ca: &Path, url: &str, body: &str) {
+    pub(crate) fn assert_serves(&self, ca: &Path, url: &str, body: &str) {
         let args = ["--fail", "--cacert", ca.to_str().unwrap(), url];
         eventually(&format!("{url} to answer {body}"), || {
             self.curl("websecure", &args).stdout == body
@@ -178,7 +178,7 @@ impl Edge {
 }
 
 /// Saves the certificate of one of the project's local authorities.
-pub(super) fn authority(project: &Project, instance: &str) -> PathBuf {
+pub(crate) fn authority(project: &Project, instance: &str) -> PathBuf {
     let pem = project
         .run(&["output", &format!("{instance}.caCertificate")])
         .ok()

@@ -1,7 +1,7 @@
 //! Access points, with real CRDs and real traffic through a real Traefik.
 
 mod crds;
-mod edge;
+pub(crate) mod edge;
 mod guards;
 mod ingress;
 mod issuing;

@@ -11,6 +11,7 @@ use lodestate_model::{
     files::ReadFiles,
     json::text,
     kustomize::Build,
+    offers::ReadOffer,
     question::{Connect, Connected, Documents, Get, List, Listed, Versions},
     servers::Provision,
 };
@@ -18,6 +19,7 @@ use lodestate_sandbox::Progress;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::offers::Offers;
 use crate::{
     error::{Error, Result},
     inputs::{
@@ -48,6 +50,7 @@ pub(crate) struct Sources {
     /// None if the run may use no tools.
     pub(crate) sops: Option<Arc<Sops>>,
     pub(crate) kustomize: Kustomize,
+    pub(crate) offers: Offers,
     /// The name of the instance whose cluster holds the state.
     pub(crate) state_holder: Option<String>,
     /// How that cluster is reached. A rollback goes the checkout's way, whatever its files say.
@@ -103,6 +106,13 @@ impl Sources {
                     )
                 }
                 List::TOPIC => known(self.list(&List::deserialize(question)?).await?),
+                // A placeholder can be wrong for its place, and must not fail a validation.
+                ReadOffer::TOPIC if !self.targets.access.may_download() => Ok(None),
+                ReadOffer::TOPIC if !self.targets.access.clusters().reachable => known(()),
+                ReadOffer::TOPIC => {
+                    let question = ReadOffer::deserialize(question)?;
+                    known(Box::pin(self.offers.answer(&question, &self.targets)).await?)
+                }
                 Versions::TOPIC => known(self.versions(&Versions::deserialize(question)?)?),
                 Documents::TOPIC => {
                     let Documents { sources } = Documents::deserialize(question)?;

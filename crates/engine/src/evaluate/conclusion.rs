@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lodestate_model::{
-    Evaluation, Exchange, HookPhase, Mode, Object, SecretScope, Surface, later, names,
+    Evaluation, Exchange, HookPhase, Mode, Object, SecretScope, Surface, later, names, offers,
 };
 use serde_json::{Value, json};
 
@@ -136,6 +136,12 @@ impl Conclusion<'_> {
                 later::mark(&mut outputs);
                 decoy_outputs.iter_mut().for_each(later::mark);
             }
+            // What this user may read of another project is no reason to write state.
+            for outputs in decoy_outputs.iter_mut().chain([&mut outputs]) {
+                if instance.component == offers::READER {
+                    *outputs = offers::untagged(outputs[offers::PUBLIC].take());
+                }
+            }
             let describes_connection = instance.connects || instance.cluster_output.is_some();
             stored = Some(StoredPart {
                 outputs: Outputs::new(outputs, provenance(decoy_outputs.as_ref()))?,
@@ -177,6 +183,7 @@ impl Conclusion<'_> {
 /// The outputs that stay in memory.
 fn keep(evaluator: &Evaluator, index: usize, outputs: &Value) -> Value {
     match (&evaluator.kept_outputs, outputs) {
+        _ if evaluator.instances[index].component == offers::READER => outputs.clone(),
         (Some(kept), Value::Object(all)) => kept[index]
             .iter()
             .filter_map(|name| Some((name.clone(), all.get(name)?.clone())))

@@ -13,6 +13,7 @@ mod evaluator;
 mod forwards;
 mod instances;
 mod look_alikes;
+pub(crate) mod offers;
 mod pass;
 mod prepare;
 mod public;

@@ -237,6 +237,7 @@ impl Pass {
                     &evaluation.objects,
                     &view.secrets(),
                 );
+                self.exchange.label_clients(&mut evaluation.objects);
                 let outputs = outputs
                     .map_err(|error| Diagnostics(vec![evaluator.project.locate(index, &error)]))?;
                 let contrast =

@@ -377,6 +377,11 @@ impl Observer for View<'_> {
             || (self.given.finds(text) && !self.look_alikes.has(None, text))
     }
 
+    fn secrets_in(&self, text: &str) -> Vec<String> {
+        let spans = self.secrets().spans(text).into_iter();
+        spans.map(|span| text[span].to_owned()).collect()
+    }
+
     fn is_secret_in(&self, field: &str, text: &str) -> bool {
         self.certain.lock().finds(text)
             || (self.is_secret(text) && !self.look_alikes.has(Some(field), text))

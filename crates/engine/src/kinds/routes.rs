@@ -13,6 +13,22 @@ pub(crate) fn is_route(key: &Key) -> bool {
     key.group == GROUP && key.kind.ends_with("Route")
 }
 
+/// The names of the Secrets in its namespace that `live` gives a Gateway as certificates: as the
+/// Secret, as what renews that, or as the grant to refer to it.
+pub(crate) fn certificates<'a>(key: &'a Key, live: &'a Value) -> Vec<&'a str> {
+    if key.is("", "Secret") && live["type"] == "kubernetes.io/tls" {
+        vec![&key.name]
+    } else if key.is("cert-manager.io", "Certificate") {
+        vec![text(&live["spec"]["secretName"])]
+    } else if key.is(GROUP, "ReferenceGrant") {
+        let granted = items(&live["spec"]["to"]).iter();
+        let secrets = granted.filter(|it| it["kind"] == "Secret");
+        secrets.map(|it| text(&it["name"])).collect()
+    } else {
+        Vec::new()
+    }
+}
+
 pub(crate) fn is_gateway(key: &Key) -> bool {
     key.is(GROUP, "Gateway")
 }

@@ -12,7 +12,7 @@ use crate::{
     apply::Waiting,
     code::Code,
     error::{Error, Result},
-    evaluate::{Evaluator, Keeping, Pass, Secrets, Sources},
+    evaluate::{Evaluator, Keeping, Pass, Secrets, Sources, offers::Offers},
     hint::Hint,
     inputs::{LockFile, Pinning, sops::Sops},
     kube::{Fence, Resource},
@@ -147,6 +147,7 @@ impl Opened {
             progress: reporter.downloads(),
             sops: access.may_download().then(|| setup.sops.clone()),
             kustomize: Default::default(),
+            offers: Offers::replaying(replay.map(|it| it.outputs.clone()).unwrap_or_default()),
             state_holder: project
                 .state
                 .cluster

@@ -9,7 +9,7 @@ use lodestate_model::{Key, names, project::SecretSource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{inputs::Pinned, report::Change};
+use crate::{evaluate::offers, inputs::Pinned, report::Change};
 
 /// It holds no secret's value.
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub(super) struct Recipe {
     /// The vars that may be credentials, and whether a `--var` held for each.
     pub(super) credential_vars: BTreeMap<String, bool>,
     pub(super) pins: Pinned,
+    /// The plain outputs of other projects that it used.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) outputs: offers::Values,
     /// The paths of files are from the project's folder, if they are in it.
     pub(super) secrets: BTreeMap<String, SecretSource>,
     /// The generated secrets whose place another has taken in this revision, each with that one.

@@ -346,6 +346,7 @@ fn recipe(planned: &Planned) -> Recipe {
             .map(|name| (name.clone(), was_given(name)))
             .collect(),
         pins: planned.connected.lock_file().in_force(),
+        outputs: planned.connected.opened.sources.offers.used(),
         secrets: secrets
             .map(|(name, it)| (name.clone(), with_path(it, &from_folder)))
             .collect(),

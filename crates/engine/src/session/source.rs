@@ -15,6 +15,7 @@ use lodestate_model::{
 
 use crate::{
     error::Result,
+    evaluate::offers,
     inputs::{InputFiles, Pinned},
     plan::Rollback,
     reporter::Reporter,
@@ -58,6 +59,8 @@ pub(super) struct Replay {
     pub(super) revision: Revision,
     pub(super) rollback: Arc<Rollback>,
     pub(super) pins: Pinned,
+    /// What other projects gave it.
+    pub(super) outputs: offers::Values,
     /// The secrets that have taken the places of those that its files name.
     pub(super) successors: BTreeMap<String, String>,
     pub(super) state_connection: OnceLock<Connect>,

@@ -7,13 +7,13 @@ use lodestate_model::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Gateway;
+use super::{Gateway, offered::Offered};
 use crate::{Certificate, DnsProvider, TlsIssuer, dns::publishable};
 
 /// A gateway, with what gives its routes certificates and DNS records.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = entity("common.access-point.v1", "#ff6f00").includes("endpoints", &[L3]))]
+#[schemars(transform = entity(AccessPoint::TYPE, "#ff6f00").includes("endpoints", &[L3]))]
 #[non_exhaustive]
 pub struct AccessPoint {
     /// The gateway.
@@ -31,6 +31,13 @@ pub struct AccessPoint {
     /// Which addresses are published, of those that each Ingress gets by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub endpoint_filter: Vec<Visibility>,
+    /// Set if it is an output of another project.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) offered: Option<Offered>,
+}
+
+impl AccessPoint {
+    pub(crate) const TYPE: &str = "common.access-point.v1";
 }
 
 /// Those of `endpoints` that pass `filter`, and can be reached from outside the cluster.
@@ -115,6 +122,7 @@ impl Unit for AccessPointUnit {
             proxied,
             endpoints,
             endpoint_filter,
+            offered: None,
         };
         Ok(Outputs { access_point })
     }

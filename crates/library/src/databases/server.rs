@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::login;
 use crate::{
-    Cluster, Content, ImageRegistry, Kind, Metadata, Namespace, Placement, PolicyArgs, Repository,
-    Secret, Service, ServiceArgs, Slot, Storage, Workload, WorkloadArgs, WorkloadSpec,
+    Cluster, Content, ImageRegistry, IngressRule, Kind, Metadata, Namespace, Placement, PolicyArgs,
+    Repository, Secret, Service, ServiceArgs, Slot, Storage, Workload, WorkloadArgs, WorkloadSpec,
     backups::BackupArgs, claim, helper, merge, native::lean,
 };
 
@@ -194,6 +194,7 @@ impl<'a> Server<'a> {
                 cluster.domain()
             ),
             password: self.password.clone(),
+            is_foreign: false,
         };
         cx.share(Guarded::TOPIC, json!(guarded));
         let has_own_rules = self.args.network_policy.is_some();
@@ -208,15 +209,19 @@ impl<'a> Server<'a> {
                            `networkPolicy: {ingressRule: {fromCidr: 192.0.2.0/24}}`";
             return Err(Error::new(message).at("service"));
         }
-        let rule = |namespace: &str, labels: &Value| json!({"fromNamespace": namespace, "fromSelector": labels, "toPort": port});
-        let mut rules = vec![rule(
-            resource.namespace(),
-            &json!({ADMIN_LABEL: resource.name()}),
-        )];
+        let rule = |namespace: Option<&str>, labels: &Value| {
+            let rule = json!({"fromNamespace": namespace, "fromSelector": labels, "toPort": port});
+            IngressRule::deserialize(rule).map(|rule| IngressRule {
+                is_from_any_namespace: namespace.is_none(),
+                ..rule
+            })
+        };
+        let own_labels = json!({ADMIN_LABEL: resource.name()});
+        let mut rules = vec![rule(Some(resource.namespace()), &own_labels)?];
         for fact in cx.shared(&guarded.clients()).iter() {
             let client = Client::deserialize(&fact.value)?;
             if !client.is_on_host {
-                rules.push(rule(&client.namespace, &client.labels));
+                rules.push(rule(client.namespace.as_deref(), &client.labels)?);
             } else if !has_own_rules {
                 return Err(Error::new(format!(
                     "its client `{}` is in the host network, which no selector matches: admit the nodes, as in \
@@ -227,7 +232,7 @@ impl<'a> Server<'a> {
         }
         let mut policy = self.args.network_policy.clone().unwrap_or_default();
         let own = policy.ingress_rules.get_or_insert_default();
-        own.extend(Vec::deserialize(Value::from(rules))?);
+        own.extend(rules);
         Ok(policy)
     }
 }

@@ -12,6 +12,7 @@ use lodestate_model::Registry;
 pub use name::DnsName;
 pub(crate) use name::by_longest_zone;
 pub use provider::{Dns01Solver, DnsProvider, RecordSet, RecordWriter};
+pub(crate) use records::RECORDED;
 pub use records::Records;
 pub(crate) use records::publishable;
 

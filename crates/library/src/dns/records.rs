@@ -9,6 +9,9 @@ use lodestate_model::{
 
 use super::{DnsName, DnsProvider, RecordSet, RecordWriter, by_longest_zone};
 
+/// The topic of the names that the project keeps records for.
+pub(crate) const RECORDED: &str = "recorded-names";
+
 /// A name, and where it leads.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -43,6 +46,7 @@ impl<'a> Records<'a> {
         if keepers.is_empty() {
             return Err(self.outside(providers));
         }
+        cx.share(RECORDED, name.as_str().into());
         for (provider, zone) in keepers {
             let writer = cx.implementation::<dyn RecordWriter>(&provider.impl_ref.name)?;
             let zone = zone.map_or_else(|| cx.later_text(), DnsName::as_str);

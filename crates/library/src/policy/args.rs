@@ -89,6 +89,9 @@ pub struct IngressRule {
     /// More ports.
     #[schemars(transform = Restriction::empty)]
     pub to_ports: Option<Vec<PolicyPort>>,
+    /// Whether its selector holds in every namespace.
+    #[serde(skip)]
+    pub(crate) is_from_any_namespace: bool,
 }
 
 /// What may be connected to. Peers are alternatives, but namespaces and selectors given

@@ -4,7 +4,10 @@ use lodestate_model::Result;
 use serde_json::{Value, json};
 
 use super::{NetworkPolicy, Peer, PolicyTranslator, PortRange, Rule};
+use crate::native::items;
 use crate::{Kind, Selector, native::lean};
+
+const NAMESPACE_LABEL: &str = "k8s:io.kubernetes.pod.namespace";
 
 const KIND: Kind = Kind::new("cilium.io/v2", "CiliumNetworkPolicy");
 /// The most ports that the CRD takes in one entry of `toPorts`.
@@ -83,6 +86,7 @@ fn translate(rule: &Rule, side: &str) -> Value {
             namespace,
             selector,
         } => ("Endpoints", pods(namespace.as_deref(), selector)),
+        Peer::PodsAnywhere(selector) => ("Endpoints", anywhere(selector)),
         Peer::Nodes(_) => ("Entities", json!(["host", "remote-node"])),
         Peer::Dns => ("Entities", json!(["none"])),
         // A CIDR rule does not match an address that Cilium knows as a node's.
@@ -108,10 +112,19 @@ fn fqdn(name: &str) -> Value {
     }
 }
 
+/// Unless a selector speaks of the namespace, Cilium takes the policy's own.
+fn anywhere(selector: &Selector) -> Value {
+    let mut selector = selector.native();
+    let mut expressions = items(&selector["matchExpressions"]).to_vec();
+    expressions.push(json!({"key": NAMESPACE_LABEL, "operator": "Exists"}));
+    selector["matchExpressions"] = expressions.into();
+    json!([selector])
+}
+
 fn pods(namespace: Option<&str>, selector: &Selector) -> Value {
     let mut selector = selector.native();
     if let Some(namespace) = namespace {
-        selector["matchLabels"]["k8s:io.kubernetes.pod.namespace"] = namespace.into();
+        selector["matchLabels"][NAMESPACE_LABEL] = namespace.into();
     }
     json!([selector])
 }

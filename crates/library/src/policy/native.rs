@@ -68,6 +68,9 @@ fn translate(policy: &NetworkPolicy, rule: &Rule, side: &str) -> Result<Value> {
             namespace,
             selector,
         } => pods(namespace.as_deref(), selector),
+        Peer::PodsAnywhere(selector) => {
+            json!([{"namespaceSelector": {}, "podSelector": selector.native()}])
+        }
         Peer::Nodes(addresses) if !addresses.is_empty() => addresses
             .iter()
             .map(|it| json!({"ipBlock": {"cidr": Subnet::from(*it)}}))

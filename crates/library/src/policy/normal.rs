@@ -63,6 +63,8 @@ pub enum Peer {
         /// Their labels.
         selector: Selector,
     },
+    /// The pods with these labels, in every namespace.
+    PodsAnywhere(Selector),
     /// The cluster's nodes, which have these addresses, and the pods in their network.
     Nodes(Vec<IpAddr>),
     /// The cluster's DNS.

@@ -34,6 +34,14 @@ impl<'a> Peers<'a> {
             ports: ports(&rule.to_port, &rule.to_ports)?,
             rules: Vec::new(),
         };
+        if let Some(selector) = rule
+            .from_selector
+            .as_ref()
+            .filter(|_| rule.is_from_any_namespace)
+        {
+            peers.allow(Peer::PodsAnywhere(selector.clone()));
+            return Ok(peers.rules);
+        }
         peers.plain(rule.from_all, rule.from_cidr.iter().chain(&rule.from_cidrs));
         peers.pods(
             given(

@@ -24,6 +24,8 @@ pub(crate) struct Hole {
     pub required: bool,
     /// Set if it stands for a field that restricts something.
     pub restriction: Option<Restriction>,
+    /// Whether it is among the project's `outputs`, so that its entities get their tags.
+    pub is_offered: bool,
 }
 
 #[derive(Clone)]
@@ -56,6 +58,8 @@ pub(crate) struct Output {
     pub listed: bool,
     /// Whether it is an input of the composite that it is used in.
     pub wired: bool,
+    /// Whether it is another project's, so that only a run knows its type.
+    pub is_foreign: bool,
 }
 
 /// One move on the way to an [`Output`]'s value.
@@ -71,6 +75,8 @@ pub(crate) enum Hop {
     Only,
     /// To the text form of an endpoint, or of each of a list of them.
     Printed,
+    /// From another project's value to the list of the entities of this type that it stands for.
+    As(String),
 }
 
 impl Hole {
@@ -81,6 +87,7 @@ impl Hole {
             spread: false,
             required: false,
             restriction: None,
+            is_offered: false,
         }
     }
 
@@ -116,11 +123,24 @@ impl Output {
             shape,
             listed: false,
             wired: false,
+            is_foreign: false,
         }
     }
 
-    /// The output that it is, or is a part of. Only [`Self::root`] has none, and no
-    /// template holds that.
+    /// All that the unit has read of another project.
+    pub(crate) fn foreign(unit: usize, name: &str) -> Self {
+        Self {
+            is_foreign: true,
+            ..Self::root(unit, name, ANY)
+        }
+    }
+
+    /// The name of its instance.
+    pub(crate) fn instance(&self) -> &str {
+        self.name.split(['.', '[']).next().unwrap_or_default()
+    }
+
+    /// The output that it is, or is a part of; none if it is all of them.
     pub(crate) fn port(&self) -> Option<&str> {
         match self.route.first()? {
             Hop::Optional(name) | Hop::Included(name) | Hop::Part(Step::Field(name)) => Some(name),
@@ -175,6 +195,13 @@ impl Output {
 
     /// It, or what it includes, as entities of the type `id`.
     pub(crate) fn accepted_as(&self, id: &str, shapes: &Shapes) -> Option<(Closeness, Self)> {
+        if self.is_foreign {
+            let entities = Self {
+                listed: true,
+                ..self.then(Hop::As(id.to_owned()))
+            };
+            return Some((Closeness::Exact, entities));
+        }
         let entity = shapes[self.shape].entities().next()?;
         let closeness = entity.closeness(id)?;
         if closeness != Closeness::Included {

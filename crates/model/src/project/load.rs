@@ -9,7 +9,8 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Catalog, Diagnostics, GitFolder, Instance, Outline, Project, SecretSource, StateSettings, Var,
+    Catalog, Diagnostics, GitFolder, Instance, Outline, Project, SecretSource, StateSettings, Test,
+    Var,
     expand::{Draft, Expander, Globals},
     expr::Expr,
     problems::Problems,
@@ -46,6 +47,10 @@ pub struct LoadOptions {
     pub recorded_vars: Vec<(String, String)>,
     /// The absolute path at which relative paths on the command line start.
     pub current_dir: PathBuf,
+    /// Whether the file is no project, but a file or folder of composites.
+    pub has_no_project: bool,
+    /// The test whose instances take the place of the project's.
+    pub test: Option<Test>,
 }
 
 /// All that could be made of a project's files.
@@ -58,6 +63,8 @@ pub struct Loaded {
     pub project: Option<Project>,
     /// The graph as it is written.
     pub outline: Outline,
+    /// The tests of its own composites.
+    pub tests: Vec<Test>,
     registry: Arc<Registry>,
     /// Each with its outputs.
     composites: Vec<(Arc<Composite>, Vec<Port>)>,
@@ -90,10 +97,21 @@ pub fn load(
         diagnostics: Diagnostics::default(),
         project: None,
         outline: Outline::default(),
+        tests: Vec::new(),
         registry,
         composites: Vec::new(),
     };
-    if let Some(document) = Document::read(file, &mut sources, &mut problems) {
+    let document = match options.has_no_project {
+        true => Some(Document::of_composites(file, &mut sources, &mut problems)),
+        false => Document::read(file, &mut sources, &mut problems),
+    };
+    if let Some(mut document) = document {
+        let all = document.composites.values();
+        let own = all.filter(|it| sources.paths.contains(&it.span.source.path));
+        loaded.tests = own.flat_map(|it| it.tests()).collect();
+        if let Some(test) = &options.test {
+            document.narrow_to(test, &mut problems);
+        }
         loaded.project = build(&document, &sources, options, &mut loaded, &mut problems);
         loaded.outline.name = document.name;
         loaded.outline.environments = document.environments.into_keys().collect();
@@ -130,8 +148,9 @@ fn build(
     let vars = vars(document, &layer, options, sources, &mut expander);
     let namespace = expander.namespace(layer.namespace.as_ref());
     expander.project_secrets(&layer.secrets);
-    expander.project(&document.body);
+    let frame = expander.project(&document.body);
     let state = state::settings(&layer.state, &mut expander);
+    expander.offer(&document.outputs, &frame, state.as_ref());
     loaded.composites = expander.check_composites();
     loaded.outline = Outline {
         edges: expander.edges.into_iter().collect(),
@@ -139,6 +158,13 @@ fn build(
     };
 
     let (instances, slots) = keep_sound(expander.units, &expander.secrets);
+    if options.test.is_some() {
+        // With no cluster these get mock values, which are the same on every machine.
+        expander
+            .secrets
+            .values_mut()
+            .for_each(|it| *it = SecretSource::Encrypted(String::new()));
+    }
     let state = state?;
     let cluster = match state.cluster {
         Some(draft) => Some(slots[draft]?),

@@ -7,6 +7,7 @@ pub mod environments;
 mod excerpt;
 mod expand;
 mod expr;
+mod foreign;
 mod hole;
 mod load;
 mod loaded;
@@ -33,5 +34,6 @@ pub use loaded::{
 };
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::{field_at, lookup};
+pub use read::Test;
 pub use reference::{Mention, RESERVED, is_lone_reference, mentions, wire_source};
 pub use syntax::{Alphabet, GitFolder, IgnoredFields, SYNTAX, Syntax, WaitFor};

@@ -8,6 +8,7 @@ use super::{
     suggest,
     template::Template,
 };
+use crate::offers;
 
 impl Project {
     /// The outputs of every instance by name: those of the given units, and of the
@@ -33,6 +34,13 @@ impl Project {
         let composites: Vec<(String, Value)> =
             self.composite_outputs.iter().map(composite).collect();
         all.extend(composites);
+        for instance in &self.instances {
+            if let Some(outputs) = all.get_mut(&instance.name)
+                && instance.component.meta.id == offers::READER
+            {
+                *outputs = offers::untagged(outputs.take());
+            }
+        }
         all
     }
 }

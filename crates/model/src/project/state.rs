@@ -10,7 +10,7 @@ use crate::yaml::Node;
 
 /// The components whose clusters keep state by default.
 const HOLDERS: [&str; 2] = ["k8s.existing-cluster.v1", "k8s.kubeadm-cluster.v1"];
-const CLUSTER: &str = "k8s.cluster.v1";
+pub(super) const CLUSTER: &str = "k8s.cluster.v1";
 const DEFAULT_HISTORY: usize = 10;
 const LONGEST_HISTORY: usize = 100;
 

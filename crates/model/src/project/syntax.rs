@@ -29,6 +29,8 @@ struct ProjectFields {
     defaults: Option<BTreeMap<String, OneOrMany<InstanceName>>>,
     /// The instances by their names.
     instances: Option<BTreeMap<String, InstanceFields>>,
+    /// What it offers to other projects, each as `instance.output` or as any value with references.
+    outputs: Option<BTreeMap<String, Value>>,
     /// Variants chosen with `-e`, each with its own state. A name such as `pr-*` stands for previews.
     environments: Option<BTreeMap<String, EnvironmentFields>>,
     /// The environment of a run without `-e`.

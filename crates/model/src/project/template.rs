@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     Diagnostic, Scope,
     expr::{Expr, Term},
+    foreign,
     hole::{Deferred, Forward, Hole, Hop, Output, unrestricted},
     output::absent,
     typing::Checker,
@@ -15,6 +16,7 @@ use super::{
 use crate::{
     later,
     network::Endpoint,
+    offers,
     shape::{Restriction, Shapes},
 };
 
@@ -122,7 +124,10 @@ impl<'a> Filler<'a> {
     }
 
     fn hole(&mut self, expr: &Expr, hole: &Hole) -> Option<Value> {
-        let value = match self.deferred(&hole.deferred) {
+        let value = match self
+            .deferred(&hole.deferred)
+            .and_then(|it| self.fit(it, hole))
+        {
             Ok(Value::Null) if hole.required => {
                 let place = self.path.last().copied().unwrap_or_default();
                 let message = format!("`{place}` is required, but {} has no value", hole.name());
@@ -153,6 +158,21 @@ impl<'a> Filler<'a> {
                 None
             }
         }
+    }
+
+    /// Deals with the tags of a value that comes from another project, or goes to one.
+    fn fit(&self, mut value: Value, hole: &Hole) -> Result<Value, Diagnostic> {
+        let Deferred::Output(output) = &hole.deferred else {
+            return Ok(value);
+        };
+        if output.is_foreign {
+            let mocks = self.outputs_of(output)?.get(offers::MOCKS);
+            return foreign::fit(value, hole, mocks, self.shapes);
+        }
+        if hole.is_offered {
+            foreign::tag(&mut value, output, self.shapes);
+        }
+        Ok(value)
     }
 
     fn retype(&mut self, value: Value, expr: &Expr, hole: &Hole) -> Option<Value> {
@@ -204,7 +224,11 @@ impl<'a> Filler<'a> {
             Term::Scalar(scalar) => return Ok(Cow::Borrowed(&scalar.text)),
             _ => return Ok("".into()),
         };
-        match self.deferred(&hole.deferred)? {
+        let mut value = self.deferred(&hole.deferred)?;
+        if matches!(&hole.deferred, Deferred::Output(output) if output.is_foreign) {
+            value = foreign::for_text(value, hole)?;
+        }
+        match value {
             Value::String(text) => Ok(text.into()),
             Value::Null => Err(Diagnostic::new(format!(
                 "{} has no value to put in this text",
@@ -221,11 +245,16 @@ impl<'a> Filler<'a> {
         }
     }
 
-    fn output(&self, output: &Output) -> Result<Value, Diagnostic> {
-        let instance = output.name.split('.').next().unwrap_or_default();
+    /// All the outputs of the instance that has `output`.
+    fn outputs_of(&self, output: &Output) -> Result<&Value, Diagnostic> {
         let outputs = self.slots[output.unit].and_then(|index| self.scope.outputs(index));
-        let outputs = outputs
-            .ok_or_else(|| Diagnostic::new(format!("`{instance}` has no outputs in this run")))?;
+        let lacking = || format!("`{}` has no outputs in this run", output.instance());
+        outputs.ok_or_else(|| Diagnostic::new(lacking()))
+    }
+
+    fn output(&self, output: &Output) -> Result<Value, Diagnostic> {
+        let instance = output.instance();
+        let outputs = self.outputs_of(output)?;
         let mut value = Cow::Borrowed(outputs);
         for (done, hop) in output.route.iter().enumerate() {
             let name = || {
@@ -233,6 +262,12 @@ impl<'a> Filler<'a> {
                     .iter()
                     .fold(instance.to_owned(), |name, hop| name + &written(hop))
             };
+            if output.is_foreign
+                && let Some(next) = foreign::take(hop, &value, outputs, &name)?
+            {
+                value = Cow::Owned(next);
+                continue;
+            }
             value = match value {
                 Cow::Borrowed(value) => take(hop, value, &name)?,
                 Cow::Owned(value) => Cow::Owned(take(hop, &value, &name)?.into_owned()),
@@ -246,7 +281,7 @@ fn written(hop: &Hop) -> String {
     match hop {
         Hop::Part(step) => step.to_string(),
         Hop::Optional(field) | Hop::Included(field) => format!(".{field}"),
-        Hop::Only | Hop::Printed => String::new(),
+        Hop::Only | Hop::Printed | Hop::As(_) => String::new(),
     }
 }
 
@@ -272,7 +307,7 @@ fn take<'v>(
                 problem.help("that output is optional, and its instance's args do not yield it")
             );
         }
-        (_, Value::Null) => Cow::Borrowed(value),
+        (Hop::As(_), _) | (_, Value::Null) => Cow::Borrowed(value),
         (Hop::Included(field), Value::Array(all)) => {
             let included = all.iter().flat_map(|entity| items(&entity[field]));
             Cow::Owned(included.filter(|item| !item.is_null()).cloned().collect())
@@ -295,7 +330,7 @@ fn take<'v>(
     })
 }
 
-fn printed(endpoint: &Value) -> Value {
+pub(super) fn printed(endpoint: &Value) -> Value {
     Endpoint::deserialize(endpoint)
         .map_or_else(|_| endpoint.clone(), |endpoint| endpoint.to_string().into())
 }

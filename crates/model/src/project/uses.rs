@@ -29,12 +29,14 @@ impl Project {
             Hop::Part(Step::Field(key)) | Hop::Optional(key) | Hop::Included(key) => {
                 Some(key.as_str().into())
             }
-            Hop::Only | Hop::Printed => None,
+            Hop::Only | Hop::Printed | Hop::As(_) => None,
         };
         let of_composites = self.composite_outputs.iter().flat_map(|(_, it)| it);
         let templates = self.call_templates().chain(of_composites.map(|(_, it)| it));
         self.each_output(templates, |index, output| {
-            paths[index].push(output.route.iter().filter_map(step).collect());
+            let route = output.route.iter();
+            let certain = route.take_while(|it| !matches!(it, Hop::As(_)));
+            paths[index].push(certain.filter_map(step).collect());
         });
         paths
     }

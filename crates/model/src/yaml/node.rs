@@ -37,6 +37,21 @@ pub(crate) struct Entry {
 }
 
 impl Node {
+    /// A map with this one's entries, and then those of `more` whose keys it lacks.
+    pub(crate) fn or(&self, more: &[Entry]) -> Self {
+        let added = more.iter().filter(|it| self.get(&it.key.text).is_none());
+        self.with_entries(self.entries().iter().chain(added).cloned().collect())
+    }
+
+    /// A map of `entries` in its place.
+    pub(crate) fn with_entries(&self, entries: Vec<Entry>) -> Self {
+        Self {
+            kind: Kind::Map(entries.into()),
+            layout: None,
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn is_null(&self) -> bool {
         matches!(&self.kind, Kind::Scalar(scalar) if scalar.is_null())
     }

@@ -122,6 +122,14 @@ impl<'a> DeleteCheck<'a> {
                 vec![key.clone()],
             )));
         }
+        let certificates = kinds::routes::certificates(key, live);
+        if purpose == Purpose::Prune && !certificates.is_empty() {
+            let cluster = cluster().await?;
+            let certified = routes::certified(self.context, &*cluster, key, &certificates);
+            if let Some(reason) = Box::pin(certified).await? {
+                return Ok(Some(reason));
+            }
+        }
         Ok(match kind.holds {
             Holds::Data if purpose == Purpose::Replace => {
                 Some(Reason::data("its data would be lost", vec![key.clone()]))

@@ -1,9 +1,10 @@
-//! The routes of others that would stop with a Gateway, or with its class.
+//! The routes of others that would stop with a Gateway, with its class, or with a certificate.
 
 use lodestate_model::{
     Key,
     json::items,
-    listeners::{self, GROUP},
+    listeners::{self, Certificate, GROUP, Mark},
+    offers,
 };
 use serde_json::Value;
 
@@ -34,6 +35,38 @@ pub(super) async fn at_stake(
     Ok(reason.map(|reason| Reason {
         is_traffic: true,
         ..reason
+    }))
+}
+
+/// For an object that `gives` the certificates in these Secrets, which the project may have offered.
+pub(super) async fn certified(
+    context: &Context,
+    cluster: &dyn ObservedCluster,
+    key: &Key,
+    gives: &[&str],
+) -> Result<Option<Reason>> {
+    let Some(gateways) = list(cluster, "Gateway").await? else {
+        let mut records = context.state.inventory.instances.values();
+        let has_offered = records.any(|it| it.component == offers::WRITER);
+        let doubt = "other projects' routes may need it, and Gateways may not be listed";
+        return Ok(has_offered.then(|| Reason::data(doubt, Vec::new())));
+    };
+    let needs_it = |mark: &Mark| {
+        let is_it = |(namespace, name): &Certificate| {
+            *namespace == key.namespace && gives.contains(&name.as_str())
+        };
+        mark.project != context.owner.project() && mark.secret.as_ref().is_some_and(is_it)
+    };
+    let mut marks = gateways
+        .iter()
+        .flat_map(|it| listeners::marks(it).into_values());
+    Ok(marks.find(needs_it).map(|mark| Reason {
+        // A certificate needs its issuer to be renewed, and a grant needs nothing.
+        is_traffic: key.group != GROUP,
+        ..Reason::firm(format!(
+            "routes of the project `{}` are served with it, until that is applied again or destroyed",
+            mark.project
+        ))
     }))
 }
 

@@ -112,8 +112,8 @@ pub(in crate::session) async fn load(
         environment: project.environment.clone(),
         no_environment: project.environment.is_none(),
         vars: vars(&past, &recipe, target.number())?,
-        recorded_vars: Vec::new(),
         current_dir: recipe.current_dir.into(),
+        ..LoadOptions::default()
     };
     let file = PathBuf::from(recipe.file);
     let files = InputFiles::replaying(
@@ -126,6 +126,7 @@ pub(in crate::session) async fn load(
         revision: target.summary.clone(),
         rollback: Arc::new(rollback),
         pins: recipe.pins,
+        outputs: recipe.outputs,
         successors: secrets.successors.clone(),
         state_connection: past.connected.opened.sources.state_connection.clone(),
         state_site: past.connected.opened.sources.sites.holder.clone(),

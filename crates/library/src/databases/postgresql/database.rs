@@ -91,6 +91,7 @@ impl Unit for DatabaseUnit {
             cluster: inputs.k8s_cluster.id.clone(),
             host: admin.host.clone(),
             password: password.clone(),
+            is_foreign: false,
         };
         admin
             .server

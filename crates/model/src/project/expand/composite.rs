@@ -12,10 +12,8 @@ use crate::{
         Diagnostic,
         expr::{Expr, Field, Term},
         loaded::Needs,
-        read::{Composite, Wire},
-        reference::OPEN,
+        read::Composite,
         rule::{self, Rule},
-        suggest,
         template::Template,
     },
     shape::ShapeId,
@@ -229,44 +227,5 @@ impl Expander<'_> {
         let outputs = Expr::map(&span, composite.outputs.iter().map(output));
         self.composite_outputs.push((name, outputs.clone()));
         outputs
-    }
-
-    /// An output is a path such as `app.service`, or any value with references in it.
-    fn output(&mut self, entry: &Entry, frame: &Frame) -> Expr {
-        let is_path = |node: &&Node| match &node.kind {
-            Kind::Scalar(scalar) => {
-                scalar.plain && scalar.to_value().is_string() && !scalar.text.contains(OPEN)
-            }
-            _ => false,
-        };
-        let Some(Wire { reference, span }) =
-            Some(&entry.value).filter(is_path).and_then(Wire::parse)
-        else {
-            return self.resolve(&entry.value, frame);
-        };
-        let value = self.reference(&reference, &span, frame);
-        if !reference.steps.is_empty() || reference.is_reserved() || value.fields().is_empty() {
-            return value;
-        }
-        let named = value
-            .field(&entry.key.text)
-            .map(|field| field.value.clone());
-        named.unwrap_or_else(|| {
-            let paths: Vec<_> = value
-                .fields()
-                .iter()
-                .map(|field| format!("{reference}.{}", field.key.text))
-                .collect();
-            let help = format!(
-                "choose {}",
-                suggest::list(paths.iter().map(String::as_str), "or")
-            );
-            self.problems.report(
-                Diagnostic::new(format!("name one output of `{reference}`"))
-                    .at(&span)
-                    .help(help),
-            );
-            Expr::unknown(&span)
-        })
     }
 }

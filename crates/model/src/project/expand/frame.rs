@@ -11,16 +11,16 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Frame {
+pub(in crate::project) struct Frame {
     /// What a composite was given; none at the top of the project.
-    pub given: Option<Given>,
+    pub(super) given: Option<Given>,
     /// The item of the instance that is being expanded, under `forEach`.
-    pub each: Option<Expr>,
+    pub(super) each: Option<Expr>,
     /// The members that its references to are forward ones.
-    pub forward_to: Vec<usize>,
-    pub names: IndexMap<String, Name>,
+    pub(super) forward_to: Vec<usize>,
+    pub(super) names: IndexMap<String, Name>,
     /// One for each member, from when it has been expanded.
-    pub bindings: Vec<Option<Binding>>,
+    pub(super) bindings: Vec<Option<Binding>>,
 }
 
 pub(super) struct Given {

@@ -229,7 +229,7 @@ impl Expander<'_> {
     }
 }
 
-fn as_var(value: &Expr) -> Expr {
+pub(super) fn as_var(value: &Expr) -> Expr {
     value.with_scalars(&mut Vec::new(), &mut |_, scalar| Scalar {
         is_var: true,
         ..scalar.clone()

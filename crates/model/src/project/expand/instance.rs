@@ -9,7 +9,7 @@ use super::{
     signature::Definition,
 };
 use crate::{
-    Component,
+    Component, offers,
     project::{
         Diagnostic, EdgeSort, Instance, Settings,
         expr::{Expr, Field, Term},
@@ -194,7 +194,7 @@ impl Expander<'_> {
     }
 
     /// Drafts an instance of a unit, and returns its outputs.
-    fn unit(&mut self, component: &Arc<Component>, shape: ShapeId, given: Use) -> Expr {
+    pub(super) fn unit(&mut self, component: &Arc<Component>, shape: ShapeId, given: Use) -> Expr {
         let root = Output::root(self.units.len(), &given.name, shape);
         let output = |name: &String| {
             let output = root.step(&Step::Field(name.clone()), &self.shapes).ok()?;
@@ -203,13 +203,13 @@ impl Expander<'_> {
                 Expr::new(&given.span, Hole::new(Deferred::Output(output)).term()),
             ))
         };
-        let outputs = Expr::map(
-            &given.span,
-            component
-                .outputs()
-                .iter()
-                .filter_map(|port| output(&port.name)),
-        );
+        let outputs = if component.meta.id == offers::READER {
+            let all = Output::foreign(self.units.len(), &given.name);
+            Expr::new(&given.span, Hole::new(Deferred::Output(all)).term())
+        } else {
+            let ports = component.outputs().iter();
+            Expr::map(&given.span, ports.filter_map(|port| output(&port.name)))
+        };
         let name = given.name.clone();
         let span = given.span.clone();
         let instance = self.instance(component, given);

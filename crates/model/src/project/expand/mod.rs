@@ -7,7 +7,9 @@ mod globals;
 mod instance;
 mod members;
 mod near_miss;
+mod offer;
 mod order;
+mod outputs;
 mod resolve;
 mod schedule;
 mod seal;
@@ -26,7 +28,7 @@ use std::{
 use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use self::globals::Globals;
-use self::{instance::Inherited, signature::Signature};
+use self::{frame::Frame, instance::Inherited, signature::Signature};
 use super::{
     Edge, Instance, Outline, SecretSource,
     expr::Expr,
@@ -112,8 +114,8 @@ impl<'a> Expander<'a> {
     }
 
     /// Expands the instances at the top of the project.
-    pub(super) fn project(&mut self, body: &Body) {
-        self.body(body, frame::Frame::default(), &Inherited::default());
+    pub(super) fn project(&mut self, body: &Body) -> Frame {
+        self.body(body, Frame::default(), &Inherited::default())
     }
 
     /// Types the value at `path`, and reports what does not fit.

@@ -7,10 +7,11 @@ use super::{
     Expander,
     signature::{Definition, Signature},
 };
-use crate::{project::Diagnostic, yaml::Span};
+use crate::{offers, project::Diagnostic, yaml::Span};
 
-/// The units that act with this machine's kubeconfig, SSH keys or programs.
-const USE_THIS_MACHINE: [&str; 3] = [
+/// The units that act with this machine's kubeconfig, SSH keys or programs, or read secrets with those.
+const USE_THIS_MACHINE: [&str; 4] = [
+    offers::READER,
     "common.existing-server.v1",
     "k8s.existing-cluster.v1",
     "k8s.kubeadm-cluster.v1",
@@ -21,6 +22,12 @@ impl Expander<'_> {
     pub(super) fn usable_signature(&mut self, id: &str, span: &Span) -> Option<Arc<Signature>> {
         let signature = self.signature(id, span)?;
         let (reason, help) = match &signature.definition {
+            _ if id == offers::WRITER => {
+                let problem = Diagnostic::new(format!("there is no component `{id}`")).at(span);
+                self.problems
+                    .report(problem.help("write `outputs` at the top of the project"));
+                return None;
+            }
             _ if span.seal().is_none() => return Some(signature),
             Definition::Unit { .. } if USE_THIS_MACHINE.contains(&id) => (
                 "acts with the credentials of whoever runs the project",

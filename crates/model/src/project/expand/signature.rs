@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Expander;
 use crate::{
-    Component, Port,
+    Component, Port, offers,
     project::{
         read::{Composite, Input},
         suggest,
@@ -31,6 +31,8 @@ pub(super) enum Definition {
 impl Signature {
     pub(super) fn has_output(&self, name: &str) -> bool {
         match &self.definition {
+            // Its outputs are another project's, and may have any name.
+            Definition::Unit { .. } if self.id == offers::READER => true,
             Definition::Unit { component, .. } => {
                 component.outputs().iter().any(|it| it.name == name)
             }

@@ -3,13 +3,13 @@
 use jsonschema::Validator;
 use serde_json::{Map, Value, json};
 
-use super::{Body, Section, document::conceal_values};
+use super::{Body, Section, cases, document::conceal_values};
 use crate::{
     project::{Diagnostic, problems::Problems, suggest},
     yaml::{Entry, Kind, Node, Span},
 };
 
-const FIELDS: [&str; 8] = [
+const FIELDS: [&str; 9] = [
     "type",
     "meta",
     "args",
@@ -18,6 +18,7 @@ const FIELDS: [&str; 8] = [
     "defaults",
     "instances",
     "outputs",
+    "tests",
 ];
 /// JSON Schema ignores a keyword that it does not know, and so would hide a misspelling.
 const KEYWORDS: &str = "type default description title examples enum const format pattern minLength maxLength \
@@ -39,6 +40,7 @@ pub(crate) struct Composite {
     pub secrets: Section,
     pub body: Body,
     pub outputs: Vec<Entry>,
+    pub tests: Vec<Entry>,
     /// Whether an error was reported in it.
     pub flawed: bool,
 }
@@ -130,6 +132,7 @@ impl Composite {
                 .collect(),
             body: Body::read(instances, defaults, problems),
             outputs: outputs.to_vec(),
+            tests: cases::read(root, problems),
             flawed: root.flawed || problems.count() > before,
         })
     }

@@ -4,11 +4,12 @@ use std::{collections::VecDeque, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
 
-use super::{Body, Composite, Sources, fields::one_or_many};
+use super::{Body, Composite, Sources, fields::one_or_many, library::Seal};
 use crate::{
     names,
+    paths::normalised,
     project::{Diagnostic, SYNTAX, environments, problems::Problems, suggest},
-    yaml::{Entry, Kind, Node, Span},
+    yaml::{Entry, Kind, Node, Source, Span},
 };
 
 /// Entries by their keys.
@@ -32,6 +33,7 @@ pub(crate) struct Document {
     pub default_environment: Option<Node>,
     pub kept_vars: Vec<Node>,
     pub body: Body,
+    pub outputs: Section,
     pub composites: IndexMap<String, Arc<Composite>>,
     /// False if something that could not be read may say where the state lives.
     pub complete: bool,
@@ -65,18 +67,7 @@ impl Document {
                 problem.help("remove the `---` above, or move this to a file under `include`"),
             );
         }
-        let mut document = Self {
-            span: main.span.clone(),
-            name: name(&main, problems),
-            base: Layer::default(),
-            environments: IndexMap::new(),
-            default_environment: None,
-            kept_vars: Vec::new(),
-            body: Body::default(),
-            composites: IndexMap::new(),
-            complete: true,
-            lacks_composites: false,
-        };
+        let mut document = Self::new(&main.span, name(&main, problems));
         document.gather(main, sources, problems);
         if let Some(node) = &document.default_environment
             && let Err(problem) = document.layer(node.text())
@@ -85,6 +76,42 @@ impl Document {
             return None;
         }
         Some(document)
+    }
+
+    /// A project of nothing but the composites at `path`, which are sealed as if they came from git.
+    pub(crate) fn of_composites(
+        path: &Path,
+        sources: &mut Sources<'_>,
+        problems: &mut Problems,
+    ) -> Self {
+        let is_folder = sources.files.list(path).is_ok();
+        let folder = path.parent().filter(|_| !is_folder).unwrap_or(path);
+        let seal = Seal {
+            folder: normalised(folder),
+            label: None,
+        };
+        let span = Source::new("", path, String::new()).span(0..0);
+        let mut document = Self::new(&span, None);
+        for definition in sources.definitions(&normalised(path), Some(&seal), None, problems) {
+            document.define(&definition, problems);
+        }
+        document
+    }
+
+    fn new(span: &Span, name: Option<String>) -> Self {
+        Self {
+            span: span.clone(),
+            name,
+            base: Layer::default(),
+            environments: IndexMap::new(),
+            default_environment: None,
+            kept_vars: Vec::new(),
+            body: Body::default(),
+            outputs: Section::new(),
+            composites: IndexMap::new(),
+            complete: true,
+            lacks_composites: false,
+        }
     }
 
     fn gather(&mut self, main: Node, sources: &mut Sources<'_>, problems: &mut Problems) {
@@ -103,6 +130,7 @@ impl Document {
             self.complete &= !obscures_state(&root);
             merge(&mut instances, &root, "instances", problems);
             merge(&mut defaults, &root, "defaults", problems);
+            merge(&mut self.outputs, &root, "outputs", problems);
             for Entry { key, span, value } in
                 problems.entries(root.get("environments"), "`environments`")
             {

@@ -1,5 +1,6 @@
 //! Reads the files of a project into declarations, without following any reference.
 
+mod cases;
 mod composite;
 mod declaration;
 mod document;
@@ -8,6 +9,7 @@ mod git;
 mod library;
 mod sources;
 
+pub use cases::Test;
 pub(crate) use composite::{Argument, Composite, Input};
 pub(crate) use declaration::{Body, Declaration, Wire, Wiring, references};
 pub(crate) use document::{Document, Layer, Section, check_label};

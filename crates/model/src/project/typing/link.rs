@@ -31,6 +31,9 @@ impl Checker<'_> {
             }
             return self.misfit(expr, hole, "text", id);
         };
+        if output.is_foreign {
+            return fill(hole.deferred.clone(), Some(id));
+        }
         match (
             self.as_entities(output, id),
             shape
