@@ -128,7 +128,7 @@ pub(crate) fn tag(value: &mut Value, id: ShapeId, shapes: &Shapes) {
                 );
             }
             if let Some(entity) = shape.entities().next() {
-                let mut words = [&[entity.id.clone()], &entity.extends[..]].concat();
+                let mut words = [std::slice::from_ref(&entity.id), &entity.extends[..]].concat();
                 for Inclusion { field, types } in &entity.includes {
                     words.extend(types.iter().map(|id| format!("{field}={id}")));
                 }

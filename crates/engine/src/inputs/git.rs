@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use lodestate_model::credentials::without_login;
+use lodestate_model::{SecretScope, credentials::without_login};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::documents::Downloads;
+use super::lockfile::LockFile;
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -36,10 +36,11 @@ pub(super) fn check_pin(name: &str, pin: Option<&str>) -> Result<()> {
 pub(crate) async fn checkout(
     url: &str,
     reference: &str,
-    downloads: &Downloads<'_>,
+    lock: &LockFile,
+    secrets: &SecretScope,
 ) -> Result<PathBuf> {
-    let name = downloads.secrets.text(&pin_name(url, reference));
-    let pinned = downloads.lock.digest(&name);
+    let name = secrets.text(&pin_name(url, reference));
+    let pinned = lock.digest(&name);
     check_pin(&name, pinned)?;
     let cache = lodestate_sandbox::cache_dir()?.join("git");
     let commit = match pinned.filter(|it| cache.join(it).is_dir()) {
@@ -53,7 +54,7 @@ pub(crate) async fn checkout(
             format!("{name} is at {commit}, and the pinned commit {pinned} cannot be had");
         return Err(Error::of(Code::Download, message).hint(Hint::Repin));
     }
-    downloads.lock.pin_download(&name, &commit);
+    lock.pin_download(&name, &commit);
     Ok(cache.join(commit))
 }
 

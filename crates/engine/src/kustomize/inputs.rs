@@ -259,7 +259,8 @@ impl Gathering<'_> {
                 reference,
                 folder,
             } => {
-                let checkout = git::checkout(&url, &reference, downloads).await?;
+                let checkout =
+                    git::checkout(&url, &reference, downloads.lock, downloads.secrets).await?;
                 let source = checkout.join(&folder);
                 (checkout, folder, source)
             }
