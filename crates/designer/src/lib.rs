@@ -10,13 +10,14 @@
 
 mod error;
 mod live;
+mod numbers;
 mod project;
 mod run;
 mod server;
 #[cfg(test)]
 mod typescript;
 
-use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
+use std::{net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
 use lodestate_engine::Options;
 use lodestate_model::{Registry, project::LoadOptions};
@@ -24,6 +25,9 @@ use tokio::{net::TcpListener, sync::watch};
 
 pub use self::error::Error;
 use self::{error::Result, project::Workspace, run::Runner, server::Guard};
+
+/// How long the shells of open terminals get to end with the designer.
+const HANG_UP: Duration = Duration::from_secs(5);
 
 /// The project to design, and how to deploy it.
 #[derive(Clone)]
@@ -63,6 +67,8 @@ struct Shared {
     workspace: Workspace,
     runner: Runner,
     health: watch::Sender<live::Report>,
+    /// Each open terminal listens to this until it has ended its shell.
+    is_closing: watch::Sender<bool>,
 }
 
 impl Designer {
@@ -71,7 +77,7 @@ impl Designer {
         server::require_app()?;
         settings.engine.show_secrets = false;
         settings.engine.is_at_terminal = false;
-        settings.engine.hints = Some(run::hints::word);
+        settings.engine.hints = Some(run::permits::word);
         let refused = |error| {
             Error::new(format!(
                 "cannot listen on port {port}: {error}; choose another with --port"
@@ -99,6 +105,7 @@ impl Designer {
             workspace: Workspace::open(self.settings),
             runner: Runner::default(),
             health: watch::Sender::default(),
+            is_closing: watch::Sender::default(),
         });
         let server = axum::serve(self.listener, server::router(shared.clone(), self.guard));
         let result = tokio::select! {
@@ -108,7 +115,9 @@ impl Designer {
             () = stop => Ok(()),
         };
         shared.runner.stop();
+        shared.is_closing.send_replace(true);
         shared.runner.until_idle().await;
+        let _ = tokio::time::timeout(HANG_UP, shared.is_closing.closed()).await;
         result
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, env, fs, path::Path};
 
+use lodestate_engine::{Revision, RevisionDetails, Snapshot};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use crate::{
@@ -20,6 +21,9 @@ fn visit_messages(declarations: &mut Declarations) {
     declarations.visit::<Proposal>();
     declarations.visit::<Run>();
     declarations.visit::<Report>();
+    declarations.visit::<Revision>();
+    declarations.visit::<RevisionDetails>();
+    declarations.visit::<Snapshot>();
 }
 
 struct Declarations {

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::report::{Action, Change};
 
 /// One run in a project's history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Revision {
     /// Its number, counted from 1.
     pub revision: u64,
     /// When it began.
+    #[ts(type = "string")]
     pub time: Timestamp,
     /// What sort of run it was.
     pub command: Command,
@@ -49,7 +51,7 @@ impl Revision {
 }
 
 /// A revision and what it did.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct RevisionDetails {
@@ -65,7 +67,7 @@ pub struct RevisionDetails {
 }
 
 /// The sorts of run that make a revision.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Command {
@@ -78,7 +80,7 @@ pub enum Command {
 }
 
 /// How a whole run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum RunOutcome {

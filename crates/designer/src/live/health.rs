@@ -1,9 +1,9 @@
 //! Keeps the project's health current for every open page.
 
-use std::{future::pending, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use lodestate_engine::{Health, InstanceStatus};
+use lodestate_engine::{Health, InstanceStatus, Kept};
 use serde::Serialize;
 use ts_rs::TS;
 
@@ -12,10 +12,16 @@ use crate::{Result, Shared, project::Snapshot, run::Run};
 const RETRY: Duration = Duration::from_secs(15);
 
 #[derive(Default, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
 #[ts(rename = "Status")]
 pub(crate) struct Report {
+    /// False while nothing has been heard, and then the rest says nothing.
+    is_known: bool,
+    /// When the last run began that changed the project.
+    applied_at: Option<String>,
     /// Only those that have been applied.
     instances: Vec<InstanceStatus>,
+    kept: Vec<Kept>,
     warnings: Vec<String>,
     error: Option<String>,
 }
@@ -50,7 +56,7 @@ pub(crate) async fn follow(shared: &Shared) {
         };
         tokio::select! {
             () = watching => {}
-            () = rewired => {}
+            () = rewired => drop(shared.health.send_replace(Report::default())),
             () = applied => {}
         }
     }
@@ -65,9 +71,8 @@ async fn watch(shared: &Shared, snapshot: &Snapshot) -> Result<()> {
         shared.health.send_replace(Report::default());
         return pending().await;
     };
-    let mut statuses = shared
-        .workspace
-        .quiet_session(project)
+    let mut statuses = snapshot
+        .onlooker(project, Arc::new(drop))
         .monitor(None)
         .await?;
     while let Some(status) = statuses.next().await {
@@ -84,7 +89,10 @@ async fn watch(shared: &Shared, snapshot: &Snapshot) -> Result<()> {
             )
             .await?;
         shared.health.send_replace(Report {
+            is_known: true,
+            applied_at: status.applied_at.map(|it| it.to_string()),
             instances,
+            kept: status.kept,
             warnings: status.warnings,
             error: None,
         });

@@ -1,8 +1,11 @@
 //! An instance's logs, over a socket: lines as binary messages, and remarks as text.
 
+use std::sync::Arc;
+
 use axum::extract::ws::{Message, WebSocket};
 use futures::StreamExt;
-use lodestate_engine::{Code, LogLine, LogOptions};
+use lodestate_engine::{Code, Event, LogLine, LogOptions};
+use tokio::sync::mpsc;
 
 use super::PodChoice;
 use crate::{Error, Result, Shared};
@@ -17,14 +20,25 @@ pub(crate) async fn logs(mut socket: WebSocket, shared: &Shared, choice: PodChoi
 async fn send(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> Result<()> {
     let mut options = LogOptions::default();
     (options.follow, options.tail) = (true, Some(LAST_LINES));
-    let mut lines = super::session(shared)
-        .await?
-        .logs(std::slice::from_ref(&choice.instance), options)
-        .await?;
+    options.container = choice.container.clone();
+    let (reporter, mut events) = mpsc::unbounded_channel();
+    let mut lines =
+        super::reporting_session(shared, Arc::new(move |event| drop(reporter.send(event))))
+            .await?
+            .logs(std::slice::from_ref(&choice.instance), options)
+            .await?;
     let masker = &shared.workspace.masker;
     loop {
-        // The page sends nothing but its goodbye.
-        let line = tokio::select! { line = lines.next() => line, _ = socket.recv() => None };
+        let line = tokio::select! {
+            biased;
+            // The page sends nothing but its goodbye.
+            _ = socket.recv() => None,
+            Some(Event::Notice { message }) = events.recv() => {
+                socket.send(Message::text(masker.text(&message))).await.map_err(Error::new)?;
+                continue;
+            }
+            line = lines.next() => line,
+        };
         let message = match line {
             Some(Ok(LogLine { prefix, text, .. })) => {
                 let prefix = prefix

@@ -1,11 +1,13 @@
-//! What is deployed: health, outputs, logs and terminals.
+//! What is deployed: health, outputs, history, logs and terminals.
 
 mod health;
 mod logs;
 mod terminal;
 
+use std::sync::Arc;
+
 use axum::extract::ws::{Message, WebSocket};
-use lodestate_engine::Session;
+use lodestate_engine::{Events, Session};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -16,11 +18,12 @@ pub(crate) use self::{
 };
 use crate::{Result, Shared};
 
-/// The instance that a stream is of, and the pod if the user has chosen one.
+/// The instance that a stream is of, and the pod and the container if the user has chosen them.
 #[derive(Deserialize)]
 pub(crate) struct PodChoice {
     instance: String,
     pod: Option<String>,
+    container: Option<String>,
 }
 
 /// The outputs of an instance as last applied; for a composite, those of each child.
@@ -35,10 +38,14 @@ pub(crate) async fn outputs(shared: &Shared, instance: &str) -> Result<Value> {
     Ok(shared.workspace.masked(own))
 }
 
-async fn session(shared: &Shared) -> Result<Session> {
-    Ok(shared
-        .workspace
-        .quiet_session(shared.workspace.current().await?.applied()?))
+/// A session on what has been applied, which reports to nobody.
+pub(crate) async fn session(shared: &Shared) -> Result<Session> {
+    reporting_session(shared, Arc::new(drop)).await
+}
+
+async fn reporting_session(shared: &Shared, events: Events) -> Result<Session> {
+    let snapshot = shared.workspace.current().await?;
+    Ok(snapshot.onlooker(snapshot.applied()?, events))
 }
 
 /// Tells the page why a stream has ended, and closes it.

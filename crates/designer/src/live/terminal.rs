@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
 use futures::{SinkExt, StreamExt};
-use lodestate_engine::{Exec, ExecOptions, ExecTarget};
+use lodestate_engine::{Exec, ExecTarget};
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
@@ -43,15 +43,15 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
     });
     let handle = handle.ok_or_else(|| Error::new("that pod is not running"))?;
     let mut mask = handle.mask().await?;
-    let mut options = ExecOptions::default();
-    options.tty = true;
+    let mut is_closing = shared.is_closing.subscribe();
+    let (shell, hang_up) = handle.terminal(choice.container.as_deref()).await?;
     let Exec {
         mut stdin,
         mut stdout,
         mut resize,
         exit,
         ..
-    } = handle.exec(options).await?;
+    } = shell;
     let (mut to_page, mut from_page) = socket.split();
     let input = async {
         while let Some(Ok(message)) = from_page.next().await {
@@ -64,6 +64,7 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
             }
         }
     };
+    let mut has_ended = false;
     let output = async {
         let mut held = Vec::new();
         while let Some(text) = gather(&mut stdout, &mut held).await {
@@ -73,12 +74,22 @@ async fn attach(socket: &mut WebSocket, shared: &Shared, choice: &PodChoice) -> 
                 .await
                 .map_err(Error::new)?;
         }
+        let code = exit.await?;
+        has_ended = true;
         to_page
-            .send(format!("\nThe shell ended with code {}.", exit.await?).into())
+            .send(format!("\nThe shell ended with code {code}.").into())
             .await
             .map_err(Error::new)
     };
-    tokio::select! { () = input => Ok(()), result = output => result }
+    let result = tokio::select! {
+        () = input => Ok(()),
+        _ = is_closing.wait_for(|it| *it) => Ok(()),
+        result = output => result,
+    };
+    if !has_ended {
+        hang_up.await;
+    }
+    result
 }
 
 /// The next piece of output; none at its end. `held` keeps an unfinished line or

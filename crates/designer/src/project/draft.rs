@@ -1,6 +1,6 @@
 //! An edit in the making: the files as they are to be, before any is written.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use lodestate_model::{
     names,
@@ -10,28 +10,24 @@ use lodestate_model::{
 use serde_json::{Value, json};
 
 use super::{
-    Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, positions::Positions,
+    Edit, Place, Snapshot, conceal::Placeholders, disk::Change, edit::Moves, newcomers::Newcomers,
+    order, positions::Positions,
 };
 use crate::{Error, Result};
 
 pub(super) struct Draft<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) positions: Positions,
-    /// The instances that have never had objects.
-    pub(super) never_deployed: HashSet<String>,
+    pub(super) newcomers: Newcomers,
     edited: BTreeMap<usize, Document>,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(
-        snapshot: &'a Snapshot,
-        positions: Positions,
-        never_deployed: HashSet<String>,
-    ) -> Self {
+    pub(super) fn new(snapshot: &'a Snapshot, positions: Positions, newcomers: Newcomers) -> Self {
         Self {
             snapshot,
             positions,
-            never_deployed,
+            newcomers,
             edited: BTreeMap::new(),
         }
     }
@@ -50,7 +46,7 @@ impl<'a> Draft<'a> {
                     &["instances".into(), name.as_str().into()],
                     json!({"type": id}),
                 )?;
-                self.never_deployed.insert(name);
+                self.newcomers.add(&name);
                 self.place(positions);
             }
             Edit::Rename { instance, name } => self.rename(&instance, &name)?,
@@ -74,6 +70,11 @@ impl<'a> Draft<'a> {
             Edit::Move { positions } => {
                 self.positions.saved()?;
                 self.place(positions);
+            }
+            Edit::Several { edits } => {
+                for edit in edits {
+                    self.apply(edit, placeholders)?;
+                }
             }
             Edit::Undo | Edit::Redo => {}
         }
@@ -122,17 +123,18 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn set(&mut self, file: usize, path: &[Step], value: Value) -> Result<()> {
-        self.update(file, |document| document.set(path, value))
+        self.update(file, |document| {
+            document.set_before(path, value, order::later)
+        })
     }
 
     /// Removes a value, and the collections that held nothing else, short of a list's
-    /// item or an instance.
+    /// item, an instance or an environment.
     pub(super) fn unset(&mut self, file: usize, mut path: &[Step]) -> Result<()> {
         let root = self.document(file)?.root();
-        let floor = if path.first().and_then(Step::key) == Some("instances") {
-            2
-        } else {
-            0
+        let floor = match path.first().and_then(Step::key) {
+            Some("instances" | "environments") => 2,
+            _ => 0,
         };
         while let [above @ .., _] = path
             && above.len() > floor
@@ -145,15 +147,10 @@ impl<'a> Draft<'a> {
         self.update(file, |document| document.remove(path))
     }
 
-    /// The files that hold the project's own instances, as opposed to composites.
+    /// Fails if one of the project's files does not parse, since it may name any instance.
     pub(super) fn project_files(&self) -> Result<Vec<usize>> {
-        let mut files = Vec::new();
-        for file in 0..self.snapshot.sources.len() {
-            if file == 0 || self.document(file)?.root().at(&["type".into()]).is_none() {
-                files.push(file);
-            }
-        }
-        Ok(files)
+        let own = self.snapshot.project_files();
+        own.map(|file| self.document(file).map(|_| file)).collect()
     }
 
     pub(super) fn check_name(&self, name: &str) -> Result<()> {
@@ -189,7 +186,7 @@ impl<'a> Draft<'a> {
     ) -> Result<()> {
         let (file, path) = self.snapshot.locate(place)?;
         let shown = self.snapshot.shown(file)?;
-        if shown.source(&path) != was {
+        if self.snapshot.source(place)? != was {
             return Err(Error::stale(
                 "this text has changed in the file since you began, and was not overwritten",
             ));
@@ -197,8 +194,12 @@ impl<'a> Draft<'a> {
         if text.trim().is_empty() && !place.path.is_empty() {
             return self.unset(file, &path);
         }
+        let placed = match shown.get(&path) {
+            Value::Null if !path.is_empty() => shown.set_before(&path, json!({}), order::later)?,
+            _ => shown.clone(),
+        };
         self.update(file, |_| {
-            placeholders.reveal(&shown.set_source(&path, text)?)
+            placeholders.reveal(&placed.set_source(&path, text)?)
         })
     }
 

@@ -9,7 +9,7 @@ use ts_rs::TS;
 
 use super::positions::Point;
 
-/// A place under an instance, or else under the root of a file, by default the main one.
+/// A place under an instance, or else under the root of a file, by default the one that has it.
 #[derive(Deserialize, TS)]
 pub(crate) struct Place {
     #[ts(optional)]
@@ -72,6 +72,10 @@ pub(crate) enum Edit {
     },
     Move {
         positions: Moves,
+    },
+    /// Edits of values, which are made and undone together.
+    Several {
+        edits: Vec<Edit>,
     },
     Undo,
     Redo,

@@ -4,6 +4,9 @@ mod conceal;
 mod disk;
 mod draft;
 mod edit;
+mod newcomers;
+mod order;
+mod paths;
 mod positions;
 mod rename;
 mod secrets;
@@ -16,9 +19,7 @@ mod wiring;
 
 use std::{sync::Arc, time::Duration};
 
-use lodestate_engine::Session;
-use lodestate_engine::{Events, Loader, Options};
-use lodestate_model::{Masker, project::Project, shape::Segment, yaml::Step};
+use lodestate_model::Masker;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -28,7 +29,7 @@ pub(crate) use self::{
     edit::{Edit, Place},
     snapshot::Snapshot,
 };
-use crate::{Error, Result, Settings};
+use crate::{Error, Result, Settings, numbers};
 
 /// Reading a few small files this often is cheap, and sees every editor's way of saving
 /// on every file system.
@@ -36,7 +37,6 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// The [`Store`] for async code.
 pub(crate) struct Workspace {
-    pub(crate) settings: Settings,
     store: Arc<Mutex<Store>>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     views: watch::Receiver<Arc<Value>>,
@@ -46,12 +46,11 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub(crate) fn open(settings: Settings) -> Self {
-        let store = Store::open(settings.clone());
+        let store = Store::open(settings);
         let snapshots = store.snapshots.subscribe();
         let views = store.views.subscribe();
         let masker = store.masker();
         Self {
-            settings,
             store: Arc::new(Mutex::new(store)),
             snapshots,
             views,
@@ -68,31 +67,11 @@ impl Workspace {
         self.views.clone()
     }
 
+    /// `value` as the page may see it.
     pub(crate) fn masked(&self, mut value: Value) -> Value {
         self.masker.json(&mut value);
+        numbers::keep_exact(&mut value);
         value
-    }
-
-    /// A session that looks at `project`, and reports to nobody.
-    pub(crate) fn quiet_session(&self, project: Arc<Project>) -> Session {
-        let options = self.settings.engine.clone();
-        Session::new(project, Some(self.loader()), options, Arc::new(drop))
-    }
-
-    /// A session that can apply the project. It reads the files itself, for the history.
-    pub(crate) fn session(&self, options: Options, events: Events) -> Result<Session> {
-        let file = self.settings.load.current_dir.join(&self.settings.file);
-        Ok(Session::load(&file, self.loader(), options, events)?)
-    }
-
-    fn loader(&self) -> Loader {
-        let Settings {
-            file,
-            load,
-            registry,
-            ..
-        } = self.settings.clone();
-        lodestate_engine::loader(file, load, registry)
     }
 
     /// The project as it is on disk at this moment.
@@ -102,6 +81,10 @@ impl Workspace {
 
     pub(crate) async fn edit(&self, revision: u64, edit: Edit) -> Result<Arc<Value>> {
         self.with(move |store| store.edit(revision, edit)).await?
+    }
+
+    pub(crate) async fn choose(&self, environment: Option<String>) -> Result<Arc<Value>> {
+        self.with(|store| store.choose(environment)).await
     }
 
     /// Notes that these instances may have objects, which a rename has to keep.
@@ -133,7 +116,7 @@ impl Workspace {
     async fn validate(&self, snapshot: &Snapshot) {
         let mut found = Vec::new();
         if let Some(project) = &snapshot.project {
-            let session = self.quiet_session(project.clone());
+            let session = snapshot.onlooker(project.clone(), Arc::new(drop));
             let validation = tokio::spawn(async move { session.validate().await });
             if let Ok(Err(error)) = validation.await {
                 found.extend(
@@ -158,11 +141,4 @@ impl Workspace {
             .await
             .map_err(Error::new)
     }
-}
-
-/// A path in a file, as shapes follow it.
-fn segments(path: &[Step]) -> Vec<Segment<'_>> {
-    path.iter()
-        .map(|step| step.key().map_or(Segment::Item, Segment::Key))
-        .collect()
 }

@@ -9,7 +9,7 @@ use lodestate_model::{
 };
 use serde_json::Value;
 
-use super::segments;
+use super::paths::{parts, segments};
 
 /// A shorter credential is hidden where it is declared, but not sought elsewhere: it
 /// would match innocent text.
@@ -93,27 +93,18 @@ impl<'a> Secrets<'a> {
         path: &mut Vec<Step>,
         texts: &mut Vec<&'v str>,
     ) {
-        let parts: Vec<_> = match value {
-            Value::Object(fields) => fields
-                .iter()
-                .map(|(key, field)| (key.as_str().into(), field))
-                .collect(),
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .map(|(at, item)| (Step::Index(at), item))
-                .collect(),
-            Value::String(text) if self.are_at(root, path) => return texts.push(text),
+        match value {
+            Value::String(text) if self.are_at(root, path) => texts.push(text),
             Value::String(text) => {
-                return texts.extend(
+                texts.extend(
                     credentials::within(text)
                         .into_iter()
                         .map(|span| &text[span]),
                 );
             }
-            _ => return,
-        };
-        for (step, part) in parts {
+            _ => {}
+        }
+        for (step, part) in parts(value) {
             path.push(step);
             self.collect(root, part, path, texts);
             path.pop();

@@ -5,9 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use lodestate_engine::Checkouts;
+use lodestate_engine::{Checkouts, Events, Loader, Options, Session};
 use lodestate_model::{
     project::{self, Catalog, Description, Diagnostic, Outline, OutlineInstance, Project},
+    shape::ResolvedSchema,
     yaml::{Document, Node, Step},
 };
 use serde_json::{Value, json};
@@ -23,6 +24,8 @@ use crate::{Error, Result, Settings};
 pub(crate) struct Snapshot {
     /// Grows with every change to the files.
     pub(crate) revision: u64,
+    /// What it was loaded with, the chosen environment included.
+    pub(crate) settings: Settings,
     /// The instances that have no errors.
     pub(crate) project: Option<Arc<Project>>,
     pub(crate) diagnostics: Vec<Diagnostic>,
@@ -47,6 +50,7 @@ impl Snapshot {
     pub(super) fn load(
         settings: &Settings,
         checkouts: &Checkouts,
+        units: &Catalog,
         revision: u64,
         placeholders: &mut Placeholders,
     ) -> Self {
@@ -60,7 +64,7 @@ impl Snapshot {
             settings.registry.clone(),
             &recorder,
         );
-        let catalog = loaded.catalog();
+        let catalog = loaded.add_composites(units.clone());
         let reads = recorder.reads.into_inner();
         let mut paths = loaded.outline.files.clone();
         if paths.is_empty() {
@@ -104,6 +108,7 @@ impl Snapshot {
         let diagnostics = loaded.diagnostics.0;
         Self {
             revision,
+            settings: settings.clone(),
             project,
             diagnostics,
             outline: loaded.outline,
@@ -111,6 +116,34 @@ impl Snapshot {
             sources,
             reads,
         }
+    }
+
+    /// The environment that it was loaded for, by choice or by default.
+    pub(crate) fn environment(&self) -> Option<&str> {
+        let loaded = self.project.as_ref().map(|it| it.environment.as_deref());
+        loaded.unwrap_or(self.settings.load.environment.as_deref())
+    }
+
+    /// A session that looks at `project`.
+    pub(crate) fn onlooker(&self, project: Arc<Project>, events: Events) -> Session {
+        let options = self.settings.engine.clone();
+        Session::new(project, Some(self.loader()), options, events)
+    }
+
+    /// A session that can apply the project. It reads the files itself, for the history.
+    pub(crate) fn session(&self, options: Options, events: Events) -> Result<Session> {
+        let file = self.settings.load.current_dir.join(&self.settings.file);
+        Ok(Session::load(&file, self.loader(), options, events)?)
+    }
+
+    fn loader(&self) -> Loader {
+        let Settings {
+            file,
+            load,
+            registry,
+            ..
+        } = self.settings.clone();
+        lodestate_engine::loader(file, load, registry)
     }
 
     /// The project, if nothing is wrong with it.
@@ -154,15 +187,18 @@ impl Snapshot {
                 .map(Node::value)
         };
         let sections = ["name", "state", "vars", "secrets", "environments"].map(section);
-        connecting.chain(sections).collect()
+        let environment = self.environment().map(Value::from);
+        connecting.chain(sections).chain([environment]).collect()
     }
 
-    /// The JSON Schema of a component's args, with the shapes that the page makes its
-    /// form from under `x-resolved`.
+    /// The JSON Schema of a component's args. The page reads only the shapes in it: those of
+    /// the args under `x-resolved`, and those of a unit's outputs under `x-outputs`.
     pub(crate) fn args_schema(&self, id: &str) -> Result<Value> {
         let description = self.description(id)?;
-        let mut args = description.args.clone();
+        let unit = self.settings.registry.component(id);
+        let mut args = Value::clone(&description.args);
         args["x-resolved"] = json!(description.resolved_args());
+        args["x-outputs"] = json!(unit.map(|it| ResolvedSchema::new(it.outputs_schema())));
         Ok(args)
     }
 
@@ -175,16 +211,37 @@ impl Snapshot {
         self.sources[file].shown.as_ref().map_err(Error::clone)
     }
 
+    /// The text at a place as the page's editor has it, which knows one kind of line break.
+    pub(crate) fn source(&self, place: &Place) -> Result<String> {
+        let (file, path) = self.locate(place)?;
+        Ok(self.shown(file)?.source(&path).replace("\r\n", "\n"))
+    }
+
+    /// The main file and those that it includes, as opposed to the files of composites.
+    pub(super) fn project_files(&self) -> impl Iterator<Item = usize> {
+        (0..self.sources.len()).filter(|file| *file == 0 || !self.has(*file, &["type".into()]))
+    }
+
+    fn has(&self, file: usize, path: &[Step]) -> bool {
+        let written = self.sources[file].written.as_ref();
+        written.is_ok_and(|it| it.root().at(path).is_some())
+    }
+
     /// The index of the file that a place is in, and the path from that file's root.
     pub(crate) fn locate(&self, place: &Place) -> Result<(usize, Vec<Step>)> {
         if let Some(name) = &place.instance {
             let (file, path) = self.locate_instance(name)?;
             return Ok((file, [path, place.path.clone()].concat()));
         }
-        let file = self
-            .sources
-            .iter()
-            .position(|source| place.file.as_ref().is_none_or(|name| *name == source.name));
+        // Two files may each have some of the vars, but no var is in both.
+        let entry = &place.path[..place.path.len().min(2)];
+        let file = match &place.file {
+            Some(name) => self.sources.iter().position(|source| source.name == *name),
+            None => self
+                .project_files()
+                .find(|file| self.has(*file, entry))
+                .or(Some(0)),
+        };
         Ok((
             file.ok_or_else(|| Error::stale("that file is not part of the project"))?,
             place.path.clone(),

@@ -1,9 +1,12 @@
 //! The latest snapshot, and the history of the edits that led to it.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use lodestate_engine::Checkouts;
-use lodestate_model::{Masker, project::Diagnostic};
+use lodestate_model::{
+    Masker,
+    project::{Catalog, Diagnostic},
+};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -12,6 +15,7 @@ use super::{
     conceal::Placeholders,
     disk::{self, Change},
     draft::Draft,
+    newcomers::Newcomers,
     positions::Positions,
     view::{self, EditState},
 };
@@ -22,7 +26,11 @@ const LONGEST_HISTORY: usize = 200;
 pub(super) struct Store {
     pub(super) snapshots: watch::Sender<Arc<Snapshot>>,
     pub(super) views: watch::Sender<Arc<Value>>,
+    /// As the command line gave them.
     settings: Settings,
+    /// The environment that those meant.
+    first_environment: Option<String>,
+    units: Catalog,
     checkouts: Checkouts,
     placeholders: Placeholders,
     positions: Positions,
@@ -30,8 +38,7 @@ pub(super) struct Store {
     findings: Vec<Diagnostic>,
     done: Vec<Vec<Change>>,
     undone: Vec<Vec<Change>>,
-    /// The instances that were added here and not applied since.
-    never_deployed: HashSet<String>,
+    newcomers: Newcomers,
     serial: u64,
 }
 
@@ -39,13 +46,12 @@ impl Store {
     pub(super) fn open(settings: Settings) -> Self {
         let mut placeholders = Placeholders::default();
         let checkouts = Checkouts::of(&settings.file);
+        let units = Catalog::of(&settings.registry);
+        let snapshot = Snapshot::load(&settings, &checkouts, &units, 1, &mut placeholders);
         let mut store = Self {
-            snapshots: watch::Sender::new(Arc::new(Snapshot::load(
-                &settings,
-                &checkouts,
-                1,
-                &mut placeholders,
-            ))),
+            first_environment: snapshot.environment().map(str::to_owned),
+            snapshots: watch::Sender::new(Arc::new(snapshot)),
+            units,
             views: watch::Sender::default(),
             positions: Positions::read(&settings.file),
             settings,
@@ -54,7 +60,7 @@ impl Store {
             findings: Vec::new(),
             done: Vec::new(),
             undone: Vec::new(),
-            never_deployed: HashSet::new(),
+            newcomers: Newcomers::default(),
             serial: 0,
         };
         store.publish();
@@ -89,10 +95,24 @@ impl Store {
         result.map(|()| self.views.borrow().clone())
     }
 
+    /// Loads the project for another environment, or for none.
+    pub(super) fn choose(&mut self, environment: Option<String>) -> Arc<Value> {
+        let mut settings = self.settings.clone();
+        // A `--var` was meant for the environment that it was given with.
+        if environment != self.first_environment {
+            settings.load.vars.clear();
+        }
+        settings.load.no_environment = environment.is_none();
+        settings.load.environment = environment;
+        self.load(&settings);
+        self.publish();
+        self.views.borrow().clone()
+    }
+
     pub(super) fn mark_deployed(&mut self, names: &[String]) {
         for name in names {
-            self.never_deployed
-                .remove(name.split('/').next().unwrap_or_default());
+            self.newcomers
+                .settle(name.split('/').next().unwrap_or_default());
         }
     }
 
@@ -104,15 +124,14 @@ impl Store {
     }
 
     fn make(&mut self, snapshot: &Snapshot, edit: Edit) -> Result<()> {
-        let mut draft = Draft::new(
-            snapshot,
-            self.positions.clone(),
-            self.never_deployed.clone(),
-        );
+        for instance in &snapshot.outline.instances {
+            self.newcomers.see(&instance.name);
+        }
+        let mut draft = Draft::new(snapshot, self.positions.clone(), self.newcomers.clone());
         draft.apply(edit, &self.placeholders)?;
         let changes = draft.changes();
         disk::commit(&changes)?;
-        self.never_deployed = draft.never_deployed;
+        self.newcomers = draft.newcomers;
         if !changes.is_empty() {
             self.undone.clear();
             self.done
@@ -135,15 +154,21 @@ impl Store {
         let moved = positions != self.positions;
         self.positions = positions;
         if edited {
-            let next = Snapshot::load(
-                &self.settings,
-                &self.checkouts,
-                snapshot.revision + 1,
-                &mut self.placeholders,
-            );
-            self.snapshots.send_replace(Arc::new(next));
+            self.load(&snapshot.settings);
         }
         edited || moved
+    }
+
+    fn load(&mut self, settings: &Settings) {
+        let revision = self.snapshot().revision + 1;
+        let Self {
+            checkouts,
+            units,
+            placeholders,
+            ..
+        } = self;
+        let next = Snapshot::load(settings, checkouts, units, revision, placeholders);
+        self.snapshots.send_replace(Arc::new(next));
     }
 
     fn publish(&mut self) {
@@ -164,7 +189,6 @@ impl Store {
             &self.snapshot(),
             &self.findings,
             edit_state,
-            &self.settings,
             &self.placeholders.masker,
         );
         self.views.send_replace(Arc::new(view));

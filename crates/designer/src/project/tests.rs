@@ -59,6 +59,15 @@ impl Bench {
         fs::read_to_string(self.folder.path().join(file)).unwrap()
     }
 
+    fn set(&mut self, place: Value, value: Value) -> Arc<Value> {
+        self.edit(json!({"op": "set", "place": place, "value": value}))
+            .unwrap()
+    }
+
+    fn undo(&mut self) {
+        self.edit(json!({"op": "undo"})).unwrap();
+    }
+
     fn rename(&mut self, old: &str, new: &str) -> Arc<Value> {
         self.edit(json!({"op": "rename", "instance": old, "name": new}))
             .unwrap()
@@ -137,7 +146,10 @@ fn only_fitting_ports_connect_and_a_disconnect_leaves_no_trace() {
     bench.edit(good.clone()).unwrap();
     assert_eq!(
         bench.read("lodestate.yaml"),
-        format!("{SHOP}    inputs:\n      k8sCluster: cluster\n")
+        SHOP.replace(
+            "    args:",
+            "    inputs:\n      k8sCluster: cluster\n    args:"
+        )
     );
     bench
         .edit(json!({"op": "delete", "instances": [], "wires": [good]}))
@@ -272,7 +284,7 @@ fn a_write_keeps_links_and_permissions() {
     bench
         .edit(json!({"op": "set", "place": {"path": ["namespace"]}, "value": "team"}))
         .unwrap();
-    assert!(link.is_symlink() && bench.read("real.yaml").ends_with("namespace: team\n"));
+    assert!(link.is_symlink() && bench.read("real.yaml").contains("namespace: team\n"));
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
 
@@ -292,4 +304,150 @@ fn what_is_written_out_is_hidden_and_a_reference_to_a_secret_is_not() {
         shown.contains("Bearer ${{ secrets.db }}")
             && shown.contains("{secret: login, key: password}")
     );
+}
+
+#[test]
+fn a_former_name_is_kept_by_what_may_be_deployed_whatever_is_undone() {
+    let mut bench = Bench::new(SHOP);
+    let add = |name| json!({"op": "add", "name": name, "type": "k8s.namespace.v1"});
+    bench.edit(add("one")).unwrap();
+    bench.rename("one", "two");
+    bench.undo();
+    bench.rename("one", "three");
+    assert!(!bench.read("lodestate.yaml").contains("renamedFrom"));
+
+    bench
+        .edit(json!({"op": "delete", "instances": ["api"], "wires": []}))
+        .unwrap();
+    bench.edit(add("api")).unwrap();
+    bench.undo();
+    bench.undo();
+    bench.rename("api", "orders");
+    assert!(bench.read("lodestate.yaml").contains("renamedFrom: api"));
+}
+
+#[test]
+fn a_rename_follows_anchors_and_outputs_and_leaves_other_text() {
+    let main = "name: shop
+include: [more.yaml]
+x-name: &name OLD
+x-common: &common {type: k8s.namespace.v1, inputs: {k8sCluster: OLD.k8sCluster}}
+x-note: cluster
+defaults: {k8sCluster: *name}
+instances:
+  OLD: {type: k8s.existing-cluster.v1}
+  api: {type: k8s.apps.workload.v1, args: {container: {image: cluster, port: 80}}}
+  team: {<<: *common}
+outputs: {addresses: OLD.endpoints, word: cluster-wide}
+";
+    let mut bench = Bench::new(&main.replace("OLD", "cluster"));
+    assert_eq!(bench.rename("cluster", "home")["diagnostics"], json!([]));
+    let renamed = main.replace("cluster.v1}", "cluster.v1, renamedFrom: cluster}");
+    assert_eq!(bench.read("lodestate.yaml"), renamed.replace("OLD", "home"));
+
+    let mut bench = Bench::new(
+        &main
+            .replace("OLD", "cluster")
+            .replace("image: cluster", "image: *name"),
+    );
+    let refusal = bench.edit(json!({"op": "rename", "instance": "cluster", "name": "home"}));
+    assert!(
+        refusal
+            .unwrap_err()
+            .to_string()
+            .contains("`x-name` cannot be changed alone")
+    );
+}
+
+#[test]
+fn quotes_stay_and_new_keys_go_to_their_usual_places() {
+    let main = "name: shop\n\n# All of them.\ninstances:\n  \
+        a: {type: k8s.config-map.v1, args: {data: {one: 'x', two: \"y\", id: 1234567890123456789, v: 1.0}}}\n";
+    let mut bench = Bench::new(main);
+    let data = |key| json!({"instance": "a", "path": ["args", "data", key]});
+    bench.set(data("one"), "it's".into());
+    bench.set(data("two"), "z".into());
+    bench.set(json!({"instance": "a", "path": ["when"]}), true.into());
+    let view = bench.set(json!({"path": ["vars", "size"]}), 2.into());
+    let text = "db: {generate: hex} # ours";
+    bench
+        .edit(json!({"op": "source", "place": {"path": ["secrets"]}, "was": "", "text": text}))
+        .unwrap();
+    let expected = main
+        .replace("'x', two: \"y\"", "'it''s', two: \"z\"")
+        .replace("args:", "when: true, args:")
+        .replace(
+            "# All",
+            "vars:\n  size: 2\n\nsecrets:\n  db: {generate: hex} # ours\n\n# All",
+        );
+    assert_eq!(bench.read("lodestate.yaml"), expected);
+    let shown = &view["instances"][0]["written"]["args"]["data"];
+    assert_eq!([&shown["id"], &shown["v"]], ["1234567890123456789", "1.0"]);
+}
+
+#[test]
+fn a_json_project_stays_json() {
+    let main = json!({"name": "shop", "instances": {"a": {"type": "k8s.namespace.v1"}}});
+    for text in [format!("{main}"), format!("{main:#}\n")] {
+        let mut bench = Bench::new(&text);
+        bench
+            .edit(json!({"op": "add", "name": "b", "type": "k8s.namespace.v1"}))
+            .unwrap();
+        bench.set(json!({"path": ["vars", "size"]}), "large".into());
+        bench.rename("a", "c");
+        let edited: Value = serde_json::from_str(&bench.read("lodestate.yaml")).unwrap();
+        assert_eq!(
+            Vec::from_iter(edited.as_object().unwrap().keys()),
+            ["name", "vars", "instances"]
+        );
+        assert_eq!(edited["instances"]["c"]["renamedFrom"], "a");
+    }
+}
+
+#[test]
+fn what_is_wired_in_other_words_is_not_wired_twice() {
+    let main = format!(
+        "{SHOP}  ca: {{type: tls.local-ca.v1}}\n  edge: {{type: common.access-point.v1, inputs: {{tlsIssuers: [ca.tlsIssuer]}}}}\n"
+    );
+    let mut bench = Bench::new(&main);
+    let wire = json!({"op": "connect", "from": "ca", "output": "tlsIssuer", "to": "edge", "input": "tlsIssuers"});
+    bench.edit(wire).unwrap();
+    assert_eq!(bench.read("lodestate.yaml"), main);
+}
+
+#[test]
+fn an_environment_is_edited_in_its_own_file_and_outlives_its_last_value() {
+    let mut bench = Bench::new(&format!(
+        "{SHOP}vars: {{size: 1}}\ndefaultEnvironment: prod\n"
+    ));
+    let more = |prod| format!("{MORE}environments:\n  prod: {prod}\n");
+    fs::write(
+        bench.folder.path().join("more.yaml"),
+        more("{vars: {size: 3}}"),
+    )
+    .unwrap();
+    bench.store.refresh();
+    let place = json!({"path": ["environments", "prod", "vars", "size"]});
+    let view = bench.set(place.clone(), 4.into());
+    assert_eq!(view["environment"], "prod");
+    assert_eq!(view["settings"]["environments"]["prod"]["vars"]["size"], 4);
+    assert_eq!(bench.read("more.yaml"), more("{vars: {size: 4}}"));
+    bench.edit(json!({"op": "unset", "place": place})).unwrap();
+    assert_eq!(bench.read("more.yaml"), more("{}"));
+    assert_eq!(bench.store.choose(None)["environment"], Value::Null);
+}
+
+#[test]
+fn a_var_from_the_command_line_holds_only_for_its_environment() {
+    let bench = Bench::new(&format!(
+        "{SHOP}vars: {{tag: a}}\nenvironments: {{dev: {{}}, prod: {{}}}}\n"
+    ));
+    let mut settings = bench.store.snapshots.borrow().settings.clone();
+    settings.load.environment = Some("dev".into());
+    settings.load.vars = vec![("tag".into(), "trial".into())];
+    let mut store = Store::open(settings);
+    for (environment, count) in [("prod", 0), ("dev", 1)] {
+        store.choose(Some(environment.into()));
+        assert_eq!(store.refresh().settings.load.vars.len(), count);
+    }
 }

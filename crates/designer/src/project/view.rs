@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use lodestate_model::{
     Masker, Port,
+    json::entries,
     project::{Description, Diagnostic, Edge, OutlineInstance, SYNTAX},
     shape::{ResolvedSchema, ShapeId},
     yaml::Document,
@@ -13,23 +14,28 @@ use serde_json::{Value, json};
 use ts_rs::TS;
 
 use super::{Snapshot, positions::Point};
-use crate::Settings;
+use crate::numbers;
 
 /// The project as it is on disk.
 #[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
 #[ts(rename = "Project")]
 pub(crate) struct View<'a> {
     /// Counts the changes to the project's files.
     revision: u64,
     name: &'a str,
     environment: Option<&'a str>,
+    /// Those that it declares, with the patterns of previews.
+    environments: &'a [String],
     sandbox: bool,
     files: Vec<&'a str>,
-    /// The main file without its instances.
+    /// What the project's files say, but for the instances.
     settings: Value,
     syntax: SyntaxView,
     components: Vec<ComponentView<'a>>,
     instances: Vec<InstanceView<'a>>,
+    /// Whether no instance is written at all, not even one that `when` leaves out.
+    is_blank: bool,
     wires: &'a [Edge],
     diagnostics: Vec<Diagnostic>,
     #[serde(flatten)]
@@ -87,6 +93,8 @@ struct InstanceView<'a> {
     name: &'a str,
     r#type: &'a str,
     parent: Option<&'a str>,
+    /// What it is written under: for the members of a `forEach`, the name that they share.
+    key: &'a str,
     /// What its file says under its name. For the child of a composite, that is the
     /// composite's file.
     written: &'a Value,
@@ -97,7 +105,6 @@ pub(super) fn of(
     snapshot: &Snapshot,
     findings: &[Diagnostic],
     edit_state: EditState,
-    settings: &Settings,
     masker: &Masker,
 ) -> Value {
     let shown = |file| {
@@ -107,14 +114,6 @@ pub(super) fn of(
             .unwrap_or_default()
     };
     let roots: Vec<_> = (0..snapshot.sources.len()).map(shown).collect();
-    let main_settings = match &roots[0] {
-        Value::Object(main) => main
-            .iter()
-            .filter(|(key, _)| *key != "instances")
-            .map(|(key, value)| (key, value.clone()))
-            .collect(),
-        other => other.clone(),
-    };
     let enabled = snapshot
         .outline
         .instances
@@ -127,14 +126,15 @@ pub(super) fn of(
             .name
             .as_ref()
             .unwrap_or(&snapshot.sources[0].name),
-        environment: settings.load.environment.as_deref(),
-        sandbox: settings.engine.sandbox,
+        environment: snapshot.environment(),
+        environments: &snapshot.outline.environments,
+        sandbox: snapshot.settings.engine.sandbox,
         files: snapshot
             .sources
             .iter()
             .map(|source| source.name.as_str())
             .collect(),
-        settings: main_settings,
+        settings: settings(snapshot.project_files().map(|file| &roots[file])),
         syntax: SyntaxView {
             schema: &SYNTAX.schema,
             instance: SYNTAX.instance,
@@ -142,6 +142,7 @@ pub(super) fn of(
         },
         components: snapshot.catalog.components.iter().map(component).collect(),
         instances: enabled.map(|it| instance(it, snapshot, &roots)).collect(),
+        is_blank: snapshot.outline.instances.is_empty(),
         wires: &snapshot.outline.edges,
         diagnostics: snapshot
             .diagnostics
@@ -152,7 +153,23 @@ pub(super) fn of(
         edit_state,
     });
     masker.json(&mut view["diagnostics"]);
+    numbers::keep_exact(&mut view);
     view
+}
+
+fn settings<'a>(files: impl Iterator<Item = &'a Value>) -> Value {
+    let mut all = json!({});
+    for (name, section) in files
+        .flat_map(entries)
+        .filter(|(name, _)| *name != "instances")
+    {
+        match (&mut all[name], section) {
+            (Value::Object(known), Value::Object(more)) => known.extend(more.clone()),
+            (unset @ Value::Null, _) => *unset = section.clone(),
+            _ => {}
+        }
+    }
+    all
 }
 
 /// `roots` has the content of each of the snapshot's files.
@@ -165,6 +182,7 @@ fn instance<'a>(
         name: &instance.name,
         r#type: &instance.type_id,
         parent: instance.parent.as_deref(),
+        key: &instance.key,
         written: snapshot.file_of(instance).map_or(&Value::Null, |file| {
             &roots[file]["instances"][&instance.key]
         }),

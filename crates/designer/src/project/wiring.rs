@@ -48,9 +48,16 @@ impl Draft<'_> {
         } else {
             format!("{}.{output}", wire.from)
         };
+        let is_same = |item: &Value| {
+            item.as_str()
+                .and_then(wire_source)
+                .is_some_and(|(from, named)| {
+                    from == wire.from && named.map_or(is_implied, |named| named == *output)
+                })
+        };
         let (file, path) = self.wire_place(wire)?;
         match self.document(file)?.get(&path) {
-            present if listed(&present).contains(&json!(source)) => Ok(()),
+            present if listed(&present).iter().any(is_same) => Ok(()),
             _ if !input.multiple => self.set(file, &path, source.into()),
             Value::Array(items) => self.set(
                 file,
@@ -99,7 +106,6 @@ impl Draft<'_> {
                 .try_for_each(|path| self.unset(file, path))?;
         }
         self.positions.rename(name, None);
-        self.never_deployed.remove(name);
         Ok(())
     }
 

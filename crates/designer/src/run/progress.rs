@@ -1,12 +1,33 @@
 //! A run's events, folded into the state that the page shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use lodestate_engine::{Code, Event, Outcome, Report};
-use serde::Serialize;
+use jiff::Timestamp;
+use lodestate_engine::{Action, Change, Code, Event, Outcome, PlanView, Report};
+use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+use super::permits::Permits;
 use crate::Result;
+
+/// What a run is for: with none of these, an apply.
+#[derive(Clone, Default, Serialize, TS)]
+pub(super) struct Goal {
+    pub(super) destroy: bool,
+    /// The revision to go back to.
+    pub(super) rollback: Option<u64>,
+    pub(super) operation: Option<Operation>,
+    pub(super) permits: Permits,
+}
+
+/// Something that is done to one instance, with no plan.
+#[derive(Clone, Serialize, Deserialize, TS)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(super) enum Operation {
+    Restart { instance: String },
+    Backup { instance: String },
+    Restore { instance: String, snapshot: String },
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, TS)]
 #[serde(rename_all = "camelCase")]
@@ -21,13 +42,23 @@ pub(super) enum Phase {
 }
 
 #[derive(Default, Serialize, TS)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Run {
     phase: Phase,
-    destroy: bool,
+    #[serde(flatten)]
+    goal: Goal,
+    /// What it is doing; in the end, what an operation has done.
     notice: Option<String>,
     error: Option<String>,
     warnings: Vec<String>,
     instances: BTreeMap<String, Progress>,
+    /// What was written or kept, once a plan has been carried out.
+    changes: Option<Vec<Change>>,
+    /// What was planned and not done.
+    not_reached: Vec<Change>,
+    is_interrupted: bool,
+    #[ts(type = "string | null")]
+    ended_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, TS)]
@@ -41,6 +72,7 @@ enum State {
     Ready,
     Applied,
     Removed,
+    Kept,
     Failed,
     Skipped,
     Stopped,
@@ -55,10 +87,10 @@ struct Progress {
 }
 
 impl Run {
-    pub(super) fn new(phase: Phase, destroy: bool) -> Self {
+    pub(super) fn new(phase: Phase, goal: Goal) -> Self {
         Self {
             phase,
-            destroy,
+            goal,
             ..Self::default()
         }
     }
@@ -96,30 +128,61 @@ impl Run {
         }
     }
 
-    pub(super) fn finish(&mut self, result: Result<Report>) {
-        self.phase = if result.as_ref().is_ok_and(Report::succeeded) {
+    /// Ends a run that has carried out `plan`, as far as `report` says.
+    pub(super) fn finish(&mut self, plan: &PlanView, report: Report) {
+        self.is_interrupted = report.is_interrupted();
+        self.end(report.succeeded());
+        let is_kept = |change: &&Change| change.action == Action::Keep;
+        if !report.succeeded() {
+            let done =
+                HashSet::<_>::from_iter(report.changes.iter().map(|it| (&it.cluster, &it.object)));
+            let planned = plan.changes.iter().filter(|it| !is_kept(it));
+            self.not_reached.extend(
+                planned
+                    .filter(|it| !done.contains(&(&it.cluster, &it.object)))
+                    .cloned(),
+            );
+        }
+        let keeping =
+            HashSet::<_>::from_iter(report.changes.iter().filter(is_kept).map(|it| &it.instance));
+        for instance in report.instances {
+            let is_keeping = keeping.contains(&instance.name);
+            let progress = self.of(instance.name);
+            progress.end(instance.outcome);
+            progress.urls = instance.surface.urls;
+            if is_keeping && progress.state == State::Removed {
+                progress.state = State::Kept;
+            }
+        }
+        self.warnings = report.warnings;
+        self.error = report.error.map(|error| error.message);
+        self.changes = Some(report.changes);
+    }
+
+    /// Ends any other run, with what it has done or why it has not.
+    pub(super) fn conclude(&mut self, result: Result<String>) {
+        self.end(result.is_ok());
+        // Only a report tells how each instance has fared.
+        self.instances.clear();
+        match result {
+            Ok(done) => self.notice = Some(done),
+            Err(error) => self.error = Some(error.to_string()),
+        }
+    }
+
+    fn end(&mut self, has_succeeded: bool) {
+        self.phase = if has_succeeded {
             Phase::Succeeded
         } else {
             Phase::Failed
         };
         self.notice = None;
-        match result {
-            Ok(report) => {
-                self.warnings = report.warnings;
-                self.error = report.error.map(|error| error.message);
-                for instance in report.instances {
-                    let progress = self.of(instance.name);
-                    progress.end(instance.outcome);
-                    progress.urls = instance.surface.urls;
-                }
+        self.ended_at = Some(Timestamp::now());
+        for progress in self.instances.values_mut() {
+            if matches!(progress.state, State::Working | State::Trouble) {
+                progress.state = State::Stopped;
             }
-            Err(error) => self.error = Some(error.to_string()),
         }
-        let unfinished = self
-            .instances
-            .values_mut()
-            .filter(|it| matches!(it.state, State::Working | State::Trouble));
-        unfinished.for_each(|progress| progress.state = State::Stopped);
     }
 
     fn of(&mut self, instance: String) -> &mut Progress {

@@ -18,10 +18,10 @@ use tokio::sync::watch;
 
 pub(crate) use self::{assets::require_app, guard::Guard};
 use crate::{
-    Result, Shared,
+    Error, Result, Shared,
     live::{self, PodChoice},
     project::{Edit, Place},
-    run::{self, Request},
+    run::{self, Order, Request, Run},
 };
 
 /// Room for a large project file twice over: as it was, and as it is to be.
@@ -41,6 +41,11 @@ pub(crate) fn router(shared: Arc<Shared>, guard: Guard) -> Router {
         .route("/edit", post(edit))
         .route("/source", post(source))
         .route("/schema", post(schema))
+        .route("/environment", post(environment))
+        .route("/history", post(history))
+        .route("/revision", post(revision))
+        .route("/snapshots", post(snapshots))
+        .route("/operate", post(operate))
         .route("/plan", post(plan))
         .route("/apply", post(apply))
         .route("/stop", post(stop))
@@ -129,13 +134,41 @@ async fn edit(State(shared): App, Json(request): Json<EditRequest>) -> Result<Js
 }
 
 async fn source(State(shared): App, Json(place): Json<Place>) -> Result<Json<String>> {
-    let snapshot = shared.workspace.current().await?;
-    let (file, path) = snapshot.locate(&place)?;
-    Ok(Json(snapshot.shown(file)?.source(&path)))
+    shared.workspace.current().await?.source(&place).map(Json)
 }
 
 async fn schema(State(shared): App, Json(id): Json<String>) -> Result<Json<Value>> {
     Ok(Json(shared.workspace.current().await?.args_schema(&id)?))
+}
+
+async fn environment(
+    State(shared): App,
+    Json(name): Json<Option<String>>,
+) -> Result<Json<Arc<Value>>> {
+    let _turn = shared.runner.turn().await?;
+    shared.runner.begin(Run::default());
+    shared.workspace.choose(name).await.map(Json)
+}
+
+async fn history(State(shared): App) -> Result<Json<Value>> {
+    let revisions = live::session(&shared).await?.history().await?;
+    Ok(Json(shared.workspace.masked(json!(revisions))))
+}
+
+async fn revision(State(shared): App, Json(number): Json<u64>) -> Result<Json<Value>> {
+    let details = live::session(&shared).await?.revision(number).await?;
+    Ok(Json(shared.workspace.masked(json!(details))))
+}
+
+async fn snapshots(State(shared): App, Json(instance): Json<String>) -> Result<Json<Value>> {
+    let session = live::session(&shared).await?;
+    // A request is dropped with its page, and this has a pod to clean up.
+    let listing = tokio::spawn(async move { session.snapshots(&instance).await });
+    Ok(Json(json!(listing.await.map_err(Error::new)??)))
+}
+
+async fn operate(State(shared): App, Json(order): Json<Order>) -> Result<Json<()>> {
+    run::operate(shared, order).await.map(Json)
 }
 
 async fn plan(State(shared): App, Json(request): Json<Request>) -> Result<Json<()>> {

@@ -4,6 +4,8 @@ import "./styles/shell.css";
 import "./styles/canvas.css";
 import "./styles/panels.css";
 import "./styles/form.css";
+import "./styles/editor.css";
+import "./styles/list.css";
 import { ReactFlowProvider } from "@xyflow/react";
 import { createRoot } from "react-dom/client";
 import { App } from "./shell/App";

@@ -9,7 +9,7 @@ use lodestate_model::{
     json::{items, text},
 };
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 
 use super::{
     applied::{AppliedProject, NO_NODE},
@@ -135,17 +135,50 @@ impl PodHandle {
 
     /// Starts a command in the pod.
     pub async fn exec(&self, options: ExecOptions) -> Result<Exec> {
+        let container = self.container(options.container.as_deref())?;
+        let command = if options.command.is_empty() {
+            vec![self.shell(container).await]
+        } else {
+            options.command
+        };
+        self.start(command, attached(container, options.tty)).await
+    }
+
+    /// Starts the workload's shell on a terminal. A shell outlives its connection, so with it
+    /// comes what hangs it up. That does nothing in an image without `sh`.
+    pub async fn terminal(&self, container: Option<&str>) -> Result<(Exec, BoxFuture<'_, ()>)> {
+        let container = self.container(container)?;
+        let shell = self.shell(container).await;
+        let sh = |script: &str, argument: &str| {
+            Vec::from([FALLBACK_SHELL, "-c", script, argument].map(str::to_owned))
+        };
+        let launch = sh(r#"echo $$; exec "$0""#, &shell);
+        let mut exec = self.start(launch, attached(container, true)).await?;
+        let (mut output, mut line) = (BufReader::new(exec.stdout), String::new());
+        let _ = output.read_line(&mut line).await;
+        exec.stdout = Box::new(output);
+        let Ok(process_id) = line.trim().parse::<u32>() else {
+            let exec = self.start(vec![shell], attached(container, true)).await?;
+            return Ok((exec, Box::pin(async {})));
+        };
+        let kill = sh(r#"kill -HUP "$0""#, &process_id.to_string());
+        let hang_up = async move {
+            let params = AttachParams::default().container(container);
+            if let Ok(killing) = self.start(kill, params).await {
+                let _ = killing.exit.await;
+            }
+        };
+        Ok((exec, Box::pin(hang_up)))
+    }
+
+    fn container(&self, wanted: Option<&str>) -> Result<&str> {
         let Pod {
             name, containers, ..
         } = &self.pod;
-        let found = containers.iter().find(|it| {
-            options
-                .container
-                .as_ref()
-                .is_none_or(|wanted| wanted == *it)
-        });
-        let container = found.ok_or_else(|| {
-            let wanted = options.container.as_deref().unwrap_or_default();
+        let mut running = containers.iter().map(String::as_str);
+        let found = running.find(|it| wanted.is_none_or(|wanted| wanted == *it));
+        found.ok_or_else(|| {
+            let wanted = wanted.unwrap_or_default();
             Error::of(
                 Code::NotFound,
                 format!(
@@ -153,18 +186,7 @@ impl PodHandle {
                     containers.join(", ")
                 ),
             )
-        })?;
-        let command = if options.command.is_empty() {
-            vec![self.shell(container).await]
-        } else {
-            options.command
-        };
-        let params = AttachParams::default()
-            .container(container)
-            .stdin(true)
-            .tty(options.tty)
-            .stderr(!options.tty);
-        self.start(command, params).await
+        })
     }
 
     /// Tries the workload's shell with no input, on which any shell ends at once and
@@ -234,6 +256,11 @@ impl PodHandle {
             }),
         })
     }
+}
+
+fn attached(container: &str, tty: bool) -> AttachParams {
+    let params = AttachParams::default().container(container);
+    params.stdin(true).tty(tty).stderr(!tty)
 }
 
 fn exit_code(status: &Value) -> Result<i32> {

@@ -145,10 +145,9 @@ impl Watched {
                 Some("the cluster does not serve its kind".to_owned()),
             ),
             Ok(Some(watches)) => {
-                let unread = {
-                    Some(watches.feed.view.borrow())
-                        .filter(|view| !view.synced)
-                        .and_then(|view| view.error.clone())
+                let (is_synced, unread) = {
+                    let view = watches.feed.view.borrow();
+                    (view.synced, view.error.clone())
                 };
                 let members = watches.workload.iter().flat_map(|workload| {
                     workload.pods().into_iter().map(move |pod| (workload, pod))
@@ -163,12 +162,11 @@ impl Watched {
                     .map(|it| it["metadata"]["resourceVersion"].clone())
                     .collect();
                 match (unread, &self.last) {
-                    (Some(error), _) if error.is_forbidden() && kinds::of(&self.key).is_secret => {
-                        return None;
-                    }
-                    (Some(error), _) if !error.is_forbidden() => {
+                    // What was last heard says nothing about now.
+                    (Some(error), _) if is_synced || !error.is_forbidden() => {
                         (Health::Unknown, Some(error.to_string()))
                     }
+                    (Some(_), _) if kinds::of(&self.key).is_secret => return None,
                     (_, Some((verdict, seen, time)))
                         if *seen == versions && time.elapsed() < RECHECK =>
                     {

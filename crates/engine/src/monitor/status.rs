@@ -238,6 +238,7 @@ impl Monitor {
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
         warnings.extend(applied.sites.iter().flat_map(|it| nodes::warnings(it)));
         let kept = self.kept();
+        let outdated = staleness(&self.state.view).map(|it| applied.reporter.mask(&it));
         let mut instances = Vec::new();
         for (name, component) in known {
             let record = inventory.instances.get(name);
@@ -254,6 +255,10 @@ impl Monitor {
                 objects.extend(nodes::login(applied, name, !objects.is_empty()));
             }
             let mut status = instance(name, component, record, objects);
+            // Only state speaks for an instance that has no objects.
+            if outdated.is_some() && status.objects.is_empty() {
+                (status.health, status.reason) = (Health::Unknown, outdated.clone());
+            }
             status.backup = backups.remove(name);
             expiries.extend(
                 record

@@ -22,13 +22,14 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// One backup of an instance.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ts_rs::TS)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Snapshot {
     /// Its id in the repository. The first eight digits are what restic shows.
     pub id: String,
     /// When it was begun.
+    #[ts(type = "string")]
     pub time: Timestamp,
     /// How many bytes it restores.
     pub size: Option<u64>,

@@ -42,13 +42,13 @@ pub struct Description {
     /// The absolute path of the file that defines a composite; none for a unit.
     pub file: Option<PathBuf>,
     /// The JSON Schema of its args, with its own `$defs`.
-    pub args: Value,
+    pub args: Arc<Value>,
     /// Its inputs.
     pub inputs: Vec<Port>,
     /// Its outputs.
     pub outputs: Vec<Port>,
     #[serde(skip)]
-    resolved_args: OnceLock<ResolvedSchema>,
+    resolved_args: Arc<OnceLock<ResolvedSchema>>,
 }
 
 impl Catalog {
@@ -88,10 +88,10 @@ impl Catalog {
                 icon: meta("icon", "boxes"),
                 description: meta("description", ""),
                 file: Some(composite.span.source.path.clone()),
-                args: composite.args_schema(),
+                args: composite.args_schema().into(),
                 inputs: composite.inputs.iter().map(port).collect(),
                 outputs: outputs.clone(),
-                resolved_args: OnceLock::new(),
+                resolved_args: Arc::default(),
             };
             self.components.push(description);
         }
@@ -139,10 +139,10 @@ impl Description {
             icon: unit.meta.icon.to_owned(),
             description: unit.meta.description.to_owned(),
             file: None,
-            args: unit.args_schema().clone(),
+            args: unit.args_schema().clone().into(),
             inputs: unit.inputs().to_vec(),
             outputs: unit.outputs().to_vec(),
-            resolved_args: OnceLock::new(),
+            resolved_args: Arc::default(),
         }
     }
 }

@@ -80,7 +80,12 @@ impl Loaded {
 
     /// The registry's units and the project's composites. This builds every unit's schemas.
     pub fn catalog(&self) -> Catalog {
-        Catalog::of(&self.registry).with_composites(&self.composites)
+        self.add_composites(Catalog::of(&self.registry))
+    }
+
+    /// The same, for one who loads often and keeps the [`Catalog::of`] the registry.
+    pub fn add_composites(&self, units: Catalog) -> Catalog {
+        units.with_composites(&self.composites)
     }
 }
 

@@ -239,6 +239,16 @@ fn plain_or_quoted(text: &str) -> String {
 }
 
 /// Uses only the escapes that JSON has too.
+/// One line of `text` in the quotes of the scalar `source`, if that has any.
+pub(super) fn quoted_like(source: &str, text: &str) -> Option<String> {
+    match source.chars().next()? {
+        _ if text.contains('\n') => None,
+        '\'' if text.chars().all(is_printable) => Some(format!("'{}'", text.replace('\'', "''"))),
+        '\'' | '"' => Some(quoted(text)),
+        _ => None,
+    }
+}
+
 fn quoted(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {

@@ -16,7 +16,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 
-pub use edit::{Document, EditError, Step};
+pub use edit::{Document, EditError, LaterKeys, Step};
 pub(crate) use emit::for_people;
 pub use emit::{inline, to_string};
 pub use node::Node;

@@ -15,15 +15,27 @@ const token = takeToken();
 // A new run on the same port changes only the fragment, which by itself loads nothing.
 addEventListener("hashchange", () => location.reload());
 
+/** The server has answered, and the answer is no. */
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
 export async function post<Reply>(path: string, body: unknown = {}): Promise<Reply> {
   const response = await fetch(`/api/${path}`, {
     method: "POST",
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
     body: JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("the designer's server does not answer");
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  throw new Refusal(response.status, isJson ? (await response.json()).error : await response.text());
 }
 
 export function socket(path: string, query: Record<string, string> = {}): WebSocket {

@@ -71,6 +71,11 @@ form: Form, };
 export type Code = "usage" | "invalid-project" | "unknown-instance" | "file" | "secret-unavailable" | "download" | "chart" | "sandbox" | "kubeconfig" | "cluster-unavailable" | "unauthorized" | "forbidden" | "not-found" | "conflict" | "invalid-object" | "kind-not-served" | "provider" | "not-owned" | "needs-replace" | "holds-data" | "stranded" | "pin-mismatch" | "newer-format" | "no-state" | "state-lost" | "state-damaged" | "state-conflict" | "locked" | "lock-lost" | "not-approved" | "plan-changed" | "unknown-value" | "not-ready" | "timeout" | "cannot-mask" | "no-environment" | "var-omitted" | "no-revision" | "invalid-plan" | "server-unreachable" | "server" | "interrupted" | "failed";
 
 /**
+ * The sorts of run that make a revision.
+ */
+export type Command = "apply" | "rollback" | "destroy";
+
+/**
  * A unit or a composite, without its schema, which is large and is fetched when a form needs it.
  */
 export type Component = { id: string, title: string, category: string, icon: string, description: string, composite: boolean, inputs: Array<Port>, outputs: Array<Port>, };
@@ -108,7 +113,7 @@ export type EdgeSort = "input" | "default" | "reference" | "dependsOn";
 /**
  * One step of the history.
  */
-export type Edit = { "op": "add", name: string, type: string, positions: { [key in string]: Point | null }, } | { "op": "rename", instance: string, name: string, } | { "op": "delete", instances: Array<string>, wires: Array<WireEnds>, } | { "op": "connect", positions: { [key in string]: Point | null }, from: string, output: string | null, to: string, input: string | null, } | { "op": "set", place: Place, value: JsonValue, } | { "op": "unset", place: Place, } | { "op": "source", place: Place, was: string, text: string, } | { "op": "move", positions: { [key in string]: Point | null }, } | { "op": "undo" } | { "op": "redo" };
+export type Edit = { "op": "add", name: string, type: string, positions: { [key in string]: Point | null }, } | { "op": "rename", instance: string, name: string, } | { "op": "delete", instances: Array<string>, wires: Array<WireEnds>, } | { "op": "connect", positions: { [key in string]: Point | null }, from: string, output: string | null, to: string, input: string | null, } | { "op": "set", place: Place, value: JsonValue, } | { "op": "unset", place: Place, } | { "op": "source", place: Place, was: string, text: string, } | { "op": "move", positions: { [key in string]: Point | null }, } | { "op": "several", edits: Array<Edit>, } | { "op": "undo" } | { "op": "redo" };
 
 /**
  * What an entity is, and where else it is accepted.
@@ -185,6 +190,10 @@ types: Array<string>, };
 
 export type Instance = { name: string, type: string, parent: string | null,
 /**
+ * What it is written under: for the members of a `forEach`, the name that they share.
+ */
+key: string,
+/**
  * What its file says under its name. For the child of a composite, that is the
  * composite's file.
  */
@@ -232,6 +241,23 @@ urls: Array<string>,
 objects: Array<ObjectStatus>, };
 
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+
+/**
+ * An object that stays though it is not wanted.
+ */
+export type Kept = {
+/**
+ * The instance that had it.
+ */
+instance: string,
+/**
+ * The object, as `Kind namespace/name`.
+ */
+object: string,
+/**
+ * Why it stays.
+ */
+reason: string, };
 
 /**
  * A place in a file.
@@ -296,12 +322,17 @@ images: Array<string>,
  */
 pods: Array<Pod>, };
 
-export type Permits = { adopt: boolean, replace: boolean, deleteData: boolean, };
+/**
+ * Something that is done to one instance, with no plan.
+ */
+export type Operation = { "kind": "restart", instance: string, } | { "kind": "backup", instance: string, } | { "kind": "restore", instance: string, snapshot: string, };
+
+export type Permits = { adopt: boolean, replace: boolean, deleteData: boolean, reset: boolean, force: boolean, resetVars: boolean, repin: boolean, };
 
 export type Phase = "idle" | "planning" | "planned" | "applying" | "succeeded" | "failed";
 
 /**
- * A place under an instance, or else under the root of a file, by default the main one.
+ * A place under an instance, or else under the root of a file, by default the one that has it.
  */
 export type Place = { instance?: string, file?: string, path: Array<string | number>, };
 
@@ -434,7 +465,7 @@ multiple: boolean, };
 
 export type Progress = { state: ProgressState, detail: string, written: number, urls: Array<string>, };
 
-export type ProgressState = "working" | "trouble" | "unchanged" | "ready" | "applied" | "removed" | "failed" | "skipped" | "stopped";
+export type ProgressState = "working" | "trouble" | "unchanged" | "ready" | "applied" | "removed" | "kept" | "failed" | "skipped" | "stopped";
 
 /**
  * The project as it is on disk.
@@ -443,11 +474,15 @@ export type Project = {
 /**
  * Counts the changes to the project's files.
  */
-revision: number, name: string, environment: string | null, sandbox: boolean, files: Array<string>,
+revision: number, name: string, environment: string | null,
 /**
- * The main file without its instances.
+ * Those that it declares, with the patterns of previews.
  */
-settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
+environments: Array<string>, sandbox: boolean, files: Array<string>,
+/**
+ * What the project's files say, but for the instances.
+ */
+settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>, isBlank: boolean, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
 /**
  * Counts every update, those of positions and history too.
  */
@@ -479,7 +514,154 @@ shapes: Shapes,
  */
 root: ShapeId, };
 
-export type Run = { phase: Phase, destroy: boolean, notice: string | null, error: string | null, warnings: Array<string>, instances: { [key in string]: Progress }, };
+/**
+ * One run in a project's history.
+ */
+export type Revision = {
+/**
+ * Its number, counted from 1.
+ */
+revision: number,
+/**
+ * When it began.
+ */
+time: string,
+/**
+ * What sort of run it was.
+ */
+command: Command,
+/**
+ * For a rollback, the revision that it went back to.
+ */
+rolledBackTo: number | null,
+/**
+ * How it ended.
+ */
+outcome: RunOutcome,
+/**
+ * The instances that it was narrowed to.
+ */
+targets: Array<string>,
+/**
+ * Whether the other instances were not as its files describe them.
+ */
+isPartial: boolean,
+/**
+ * How many changes of each sort it made; if it is unfinished, how many it planned.
+ */
+counts: { [key in Action]?: number },
+/**
+ * The `--var` values that held for it.
+ */
+vars: { [key in string]: string },
+/**
+ * What the user said about it.
+ */
+message: string | null,
+/**
+ * Who ran it.
+ */
+actor: string,
+/**
+ * The commit that its files came from.
+ */
+commit: string | null,
+/**
+ * Whether they had changes that were not committed.
+ */
+isDirty: boolean, };
+
+/**
+ * A revision and what it did.
+ */
+export type RevisionDetails = {
+/**
+ * What it did; if it is unfinished, what it planned.
+ */
+changes: Array<Change>,
+/**
+ * What it planned and did not do.
+ */
+notReached: Array<Change>,
+/**
+ * Why it failed.
+ */
+failures: Array<string>,
+/**
+ * Its number, counted from 1.
+ */
+revision: number,
+/**
+ * When it began.
+ */
+time: string,
+/**
+ * What sort of run it was.
+ */
+command: Command,
+/**
+ * For a rollback, the revision that it went back to.
+ */
+rolledBackTo: number | null,
+/**
+ * How it ended.
+ */
+outcome: RunOutcome,
+/**
+ * The instances that it was narrowed to.
+ */
+targets: Array<string>,
+/**
+ * Whether the other instances were not as its files describe them.
+ */
+isPartial: boolean,
+/**
+ * How many changes of each sort it made; if it is unfinished, how many it planned.
+ */
+counts: { [key in Action]?: number },
+/**
+ * The `--var` values that held for it.
+ */
+vars: { [key in string]: string },
+/**
+ * What the user said about it.
+ */
+message: string | null,
+/**
+ * Who ran it.
+ */
+actor: string,
+/**
+ * The commit that its files came from.
+ */
+commit: string | null,
+/**
+ * Whether they had changes that were not committed.
+ */
+isDirty: boolean, };
+
+export type Run = { phase: Phase,
+/**
+ * What it is doing; in the end, what an operation has done.
+ */
+notice: string | null, error: string | null, warnings: Array<string>, instances: { [key in string]: Progress },
+/**
+ * What was written or kept, once a plan has been carried out.
+ */
+changes: Array<Change> | null,
+/**
+ * What was planned and not done.
+ */
+notReached: Array<Change>, isInterrupted: boolean, endedAt: string | null, destroy: boolean,
+/**
+ * The revision to go back to.
+ */
+rollback: number | null, operation: Operation | null, permits: Permits, };
+
+/**
+ * How a whole run ended.
+ */
+export type RunOutcome = "succeeded" | "failed" | "recovered" | "interrupted" | "unfinished";
 
 /**
  * What a place accepts.
@@ -524,11 +706,44 @@ export type ShapeId = number;
  */
 export type Shapes = Array<Shape>;
 
+/**
+ * One backup of an instance.
+ */
+export type Snapshot = {
+/**
+ * Its id in the repository. The first eight digits are what restic shows.
+ */
+id: string,
+/**
+ * When it was begun.
+ */
+time: string,
+/**
+ * How many bytes it restores.
+ */
+size: number | null,
+/**
+ * The same for all snapshots of one life of the data: one server, or one volume.
+ */
+origin: string,
+/**
+ * False if it lacks files that could not be read.
+ */
+isComplete: boolean, };
+
 export type Status = {
+/**
+ * False while nothing has been heard, and then the rest says nothing.
+ */
+isKnown: boolean,
+/**
+ * When the last run began that changed the project.
+ */
+appliedAt: string | null,
 /**
  * Only those that have been applied.
  */
-instances: Array<InstanceStatus>, warnings: Array<string>, error: string | null, };
+instances: Array<InstanceStatus>, kept: Array<Kept>, warnings: Array<string>, error: string | null, };
 
 /**
  * The shapes of a project file, for the forms of what is not a component's args.

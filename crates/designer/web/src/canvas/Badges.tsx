@@ -1,39 +1,31 @@
+import { useDrafts } from "../state/drafts";
 import { useServer } from "../state/server";
-import { HEALTH, healthOf, PROGRESS, progressOf } from "../state/summary";
-import { isWithin, useView } from "../state/view";
+import { CONDITIONS, PROGRESS, tally } from "../state/summary";
+import { survey } from "../state/survey";
 import { ToneIcon } from "../ui/Notice";
 import { Tally } from "../ui/Tally";
 
-/** What the plan has in store for an instance, or how far the run has come with it. */
+/** What the plan has in store for an instance or how far the run has come with it, and whether it has a draft. */
 export function Badges({ instance }: { instance: string }) {
-  const plan = useServer(({ plan, project }) => (plan?.revision === project?.revision ? plan : null));
-  const progress = useServer(({ run }) =>
-    run.phase === "applying" || run.phase === "failed" ? progressOf(run, instance) : undefined,
+  const changes = useServer((server) => survey(server).changes(instance));
+  const progress = useServer((server) => survey(server).progress(instance));
+  const hasDraft = useDrafts(({ drafts }) =>
+    Object.values(drafts).some(({ place }) => place.instance === instance),
   );
-  if (progress && progress !== "unchanged") {
-    return (
-      <div className="badges">
+  return (
+    <div className="badges">
+      {hasDraft && <span className="badge change">unsaved</span>}
+      {progress && progress !== "unchanged" && (
         <span className={`badge ${PROGRESS[progress]}`}>
           <ToneIcon tone={PROGRESS[progress]} /> {progress}
         </span>
-      </div>
-    );
-  }
-  const changes = plan?.changes.filter((change) => isWithin(change.instance, instance)) ?? [];
-  if (changes.length === 0) return null;
-  return (
-    <button
-      type="button"
-      className="badges nodrag"
-      title="Show the changes"
-      onClick={() => useView.setState({ panel: "plan" })}
-    >
-      <Tally changes={changes} />
-    </button>
+      )}
+      <Tally counts={tally(changes)} />
+    </div>
   );
 }
 
 export function HealthBadge({ instance }: { instance: string }) {
-  const health = useServer(({ status }) => healthOf(status, instance));
-  return health ? <span className={`health ${HEALTH[health]}`}>{health}</span> : null;
+  const condition = useServer((server) => survey(server).condition(instance));
+  return condition ? <span className={`health ${CONDITIONS[condition]}`}>{condition}</span> : null;
 }

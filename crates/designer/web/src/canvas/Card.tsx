@@ -1,8 +1,9 @@
-import { Handle, type NodeProps, Position } from "@xyflow/react";
+import { Handle, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
 import { ChevronRight, CircleAlert, Layers } from "lucide-react";
-import { memo } from "react";
+import { createContext, memo, useContext, useEffect, useRef } from "react";
+import { shortName } from "../state/names";
 import { counted } from "../state/summary";
-import { openScope, shortName } from "../state/view";
+import { openScope } from "../state/view";
 import { ComponentIcon, colorOf, tinted } from "../ui/Icon";
 import { Prose } from "../ui/Prose";
 import { Badges, HealthBadge } from "./Badges";
@@ -10,8 +11,15 @@ import type { CardData, CardNode } from "./cards";
 import { WHOLE } from "./edges";
 import { PortRow } from "./PortRow";
 
-const Content = memo(function Content({ card }: { card: CardData }) {
+/** Whether cards leave out what cannot be read from afar. */
+export const Bare = createContext(false);
+
+/** Similar names differ at their ends, so a long one is cut in the middle. */
+const TAIL = 8;
+
+const Content = memo(function Content({ card, bare }: { card: CardData; bare: boolean }) {
   const { name, component, args, problems } = card;
+  const short = shortName(name);
   const filled = new Map(card.filled);
   const state = card.gone ? "gone" : problems.length > 0 ? "invalid" : "";
   return (
@@ -20,14 +28,17 @@ const Content = memo(function Content({ card }: { card: CardData }) {
       <header>
         <Handle id={WHOLE} type="target" position={Position.Left} isConnectable={false} className="whole" />
         <Handle id={WHOLE} type="source" position={Position.Right} isConnectable={false} className="whole" />
-        <ComponentIcon component={component} />
+        {!bare && <ComponentIcon component={component} />}
         <div className="titles">
-          <h3>{shortName(name)}</h3>
+          <h3 title={name}>
+            <span>{short.slice(0, -TAIL)}</span>
+            {short.slice(-TAIL)}
+          </h3>
           <p>{component?.title ?? card.type}</p>
         </div>
         <HealthBadge instance={name} />
       </header>
-      {args.length > 0 && (
+      {!bare && args.length > 0 && (
         <dl>
           {args.map(([key, value]) => (
             <div key={key}>
@@ -37,7 +48,7 @@ const Content = memo(function Content({ card }: { card: CardData }) {
           ))}
         </dl>
       )}
-      {component && component.inputs.length + component.outputs.length > 0 && (
+      {!bare && component && component.inputs.length + component.outputs.length > 0 && (
         <div className="ports">
           <ul>
             {component.inputs.map((port) => (
@@ -64,7 +75,7 @@ const Content = memo(function Content({ card }: { card: CardData }) {
           </ul>
         </div>
       )}
-      {card.childCount > 0 && (
+      {!bare && card.childCount > 0 && (
         <button
           type="button"
           className="strip nodrag"
@@ -76,7 +87,7 @@ const Content = memo(function Content({ card }: { card: CardData }) {
           <Layers /> <span>Open {counted(card.childCount, "instance")}</span> <ChevronRight />
         </button>
       )}
-      {problems[0] && (
+      {!bare && problems[0] && (
         <p className="strip problem" title={problems.join("\n")}>
           <CircleAlert />
           <span>
@@ -90,6 +101,13 @@ const Content = memo(function Content({ card }: { card: CardData }) {
 });
 
 /** A node's props change with every step of a drag, and its content need not be drawn again for that. */
-export function Card({ data }: NodeProps<CardNode>) {
-  return <Content card={data} />;
+export function Card({ id, data }: NodeProps<CardNode>) {
+  const bare = useContext(Bare);
+  const measure = useUpdateNodeInternals();
+  const wasBare = useRef(bare);
+  useEffect(() => {
+    if (wasBare.current && !bare) measure(id);
+    wasBare.current = bare;
+  }, [bare, id, measure]);
+  return <Content card={data} bare={bare} />;
 }

@@ -1,8 +1,6 @@
 // What floats over the canvas.
 
-import { ChevronRight, FileX, Maximize, Minus, Network, Plus, Workflow } from "lucide-react";
-import type { Project } from "../api/types";
-import { Problems } from "../form/Problems";
+import { ChevronRight, Maximize, Minus, Network, Plus } from "lucide-react";
 import { openScope, useView } from "../state/view";
 import { IconButton } from "../ui/IconButton";
 
@@ -17,8 +15,8 @@ export function Tools({
 }) {
   return (
     <div className="floating tools">
-      <IconButton icon={Minus} label="Zoom out" onClick={() => onZoom(1 / 1.3)} />
-      <IconButton icon={Plus} label="Zoom in" onClick={() => onZoom(1.3)} />
+      <IconButton icon={Minus} label="Zoom out" repeats onClick={() => onZoom(1 / 1.3)} />
+      <IconButton icon={Plus} label="Zoom in" repeats onClick={() => onZoom(1.3)} />
       <IconButton icon={Maximize} label="Fit to view" onClick={onFit} />
       <IconButton icon={Network} label="Lay out automatically" onClick={onTidy} />
     </div>
@@ -53,29 +51,5 @@ export function Breadcrumbs({ project }: { project: string }) {
         );
       })}
     </nav>
-  );
-}
-
-export function Empty({ project }: { project: Project }) {
-  const [problem] = project.diagnostics;
-  if (problem) {
-    return (
-      <div className="empty">
-        <FileX />
-        <h2>The project cannot be read</h2>
-        <p>{problem.location && `${problem.location.file}:${problem.location.line}`}</p>
-        <Problems diagnostics={[problem]} />
-      </div>
-    );
-  }
-  return (
-    <div className="empty">
-      <Workflow />
-      <h2>No instances to show</h2>
-      <p>
-        Drag a component in from the palette. Most projects start with a cluster. Every change is saved to{" "}
-        <code>{project.files[0]}</code>.
-      </p>
-    </div>
   );
 }

@@ -2,8 +2,8 @@
 
 import type { Node } from "@xyflow/react";
 import { entries, field, isConcealed, isObject } from "../api/json";
-import type { Component, Instance, Json, Plan, Port, Project } from "../api/types";
-import { isWithin } from "../state/view";
+import type { Component, Diagnostic, Instance, Json, Port, Project } from "../api/types";
+import { byInstance, isInstance, isWithin, parentOf } from "../state/names";
 
 export type CardData = {
   name: string;
@@ -15,11 +15,14 @@ export type CardData = {
   args: [string, string][];
   problems: string[];
   childCount: number;
-  /** In the plan, but no longer in the project. */
+  /** No longer in the project, though a plan or something that was kept names it. */
   gone: boolean;
 };
 
 export type CardNode = Node<CardData, "card">;
+
+/** With more cards than this, only those in view are drawn, and wires join cards and not ports. */
+export const CROWD = 120;
 
 /** These match canvas.css, so that cards are placed before they are measured. */
 export const WIDTH = 260;
@@ -41,7 +44,18 @@ export function accepts(input: Port, output: Port): boolean {
 }
 
 /** The args that say most about an instance, in that order. */
-const TELLING = ["image", "fqdn", "kind", "replicas", "schedule", "endpoint", "version", "size", "port"];
+const TELLING = [
+  "image",
+  "fqdn",
+  "kind",
+  "replicas",
+  "schedule",
+  "endpoint",
+  "version",
+  "storage",
+  "size",
+  "port",
+];
 
 function leaves(key: string, value: Json): [string, string][] {
   if (isObject(value)) return entries(value).flatMap(([name, inner]) => leaves(name, inner));
@@ -59,34 +73,50 @@ function keyArgs(instance: Instance): [string, string][] {
     .slice(0, 3);
 }
 
-/** What a plan lists generated secrets under. No instance can have this name. */
-const GENERATED_SECRETS = "secrets";
-
-export function cardsOf(project: Project, plan: Plan | null, scope: string | null): CardData[] {
+/** The project's instances, and then those of `mentioned` and their composites that it no longer has. */
+export function withGone(project: Project, mentioned: string[]): (Instance & { gone?: true })[] {
   const known = new Set(project.instances.map(({ name }) => name));
-  const depth = scope ? scope.split("/").length + 1 : 1;
-  const planned = (plan?.changes ?? [])
-    .filter(({ instance }) => !scope || isWithin(instance, scope))
-    .map(({ instance }) => instance.split("/").slice(0, depth).join("/"));
-  const gone = [...new Set(planned)]
-    .filter((name) => name && name !== GENERATED_SECRETS && !known.has(name))
-    .map((name): Instance => ({ name, type: "No longer in the project", parent: scope, written: null }));
+  const all = byInstance(mentioned.filter(isInstance), (name) => name).keys();
+  const gone = [...all].filter((name) => !known.has(name));
+  return [
+    ...project.instances,
+    ...gone.map((name) => ({
+      name,
+      key: name,
+      type: "No longer in the project",
+      parent: parentOf(name),
+      written: null,
+      gone: true as const,
+    })),
+  ];
+}
+
+/** What is wrong with each instance. One whose component cannot be read gets the errors that belong to no instance. */
+export function problemsOf(project: Project): (instance: Instance) => Diagnostic[] {
+  const own = byInstance(project.diagnostics, ({ instance }) => instance);
+  const types = new Set(project.components.map(({ id }) => id));
+  const general = project.diagnostics.filter(({ instance }) => !instance);
+  return ({ name, type, written }) => own.get(name) ?? (types.has(type) || written === null ? [] : general);
+}
+
+export function cardsOf(project: Project, mentioned: string[], scope: string | null): CardData[] {
+  const components = new Map(project.components.map((component) => [component.id, component]));
   const into = Map.groupBy(project.wires, (wire) => wire.to);
   const outOf = Map.groupBy(project.wires, (wire) => wire.from);
-  const children = Map.groupBy(project.instances, (instance) => instance.parent);
-  return [...(children.get(scope) ?? []), ...gone].map((instance) => ({
+  const problems = problemsOf(project);
+  const all = withGone(project, mentioned).filter(({ name }) => !scope || isWithin(name, scope));
+  const children = Map.groupBy(all, (instance) => instance.parent);
+  return (children.get(scope) ?? []).map((instance) => ({
     name: instance.name,
     type: instance.type,
-    component: project.components.find(({ id }) => id === instance.type),
+    component: components.get(instance.type),
     filled: (into.get(instance.name) ?? []).flatMap(({ input, sort, from }): CardData["filled"] =>
       input ? [[input, sort === "default" ? from : null]] : [],
     ),
     used: [...new Set((outOf.get(instance.name) ?? []).flatMap(({ output }) => output ?? []))],
     args: keyArgs(instance),
-    problems: project.diagnostics
-      .filter((diagnostic) => isWithin(diagnostic.instance, instance.name))
-      .map(({ message }) => message),
-    childCount: children.get(instance.name)?.length ?? 0,
-    gone: !known.has(instance.name),
+    problems: problems(instance).map(({ message }) => message),
+    childCount: instance.gone ? 0 : (children.get(instance.name)?.length ?? 0),
+    gone: instance.gone ?? false,
   }));
 }

@@ -1,9 +1,9 @@
 // From the project's wires to the lines between cards.
 
 import type { Edge } from "@xyflow/react";
-import type { Wire } from "../api/types";
+import type { Port, Wire } from "../api/types";
 import { tinted } from "../ui/Icon";
-import type { CardData } from "./cards";
+import { type CardData, CROWD } from "./cards";
 
 export type WireEdge = Edge<{ wire: Wire }>;
 
@@ -25,6 +25,14 @@ export function wiresBetween(cards: CardData[], wires: Wire[]): Wire[] {
   return wires.filter(({ from, to }) => names.has(from) && names.has(to));
 }
 
+/** The instances that `name` needs, and those that need it. */
+export function neighboursOf(wires: Wire[], name: string | null): { needs: string[]; neededBy: string[] } {
+  return {
+    needs: [...new Set(wires.filter(({ to }) => to === name).map(({ from }) => from))],
+    neededBy: [...new Set(wires.filter(({ from }) => from === name).map(({ to }) => to))],
+  };
+}
+
 /** A hub's wires are drawn only when one of their ends is selected. */
 export function edgesOf(cards: CardData[], wires: Wire[], selected: string | null): WireEdge[] {
   const components = new Map(cards.map(({ name, component }) => [name, component]));
@@ -35,14 +43,15 @@ export function edgesOf(cards: CardData[], wires: Wire[], selected: string | nul
     if (hubs.has(wire.from) && !near) continue;
     const output = components.get(wire.from)?.outputs.find(({ name }) => name === wire.output);
     const input = components.get(wire.to)?.inputs.find(({ name }) => name === wire.input);
+    const handle = (port?: Port) => (port && cards.length <= CROWD ? port.name : WHOLE);
     const id = [wire.from, output?.name, wire.to, input?.name, wire.sort].join(" ");
     const removable = (wire.sort === "input" || wire.sort === "dependsOn") && !wire.to.includes("/");
     edges.set(id, {
       id,
       source: wire.from,
-      sourceHandle: output?.name ?? WHOLE,
+      sourceHandle: handle(output),
       target: wire.to,
-      targetHandle: input?.name ?? WHOLE,
+      targetHandle: handle(input),
       className: near ? `${wire.sort} near` : wire.sort,
       style: tinted(output?.entity?.color),
       ariaLabel: `${wire.sort} from ${wire.from} to ${wire.to}`,

@@ -1,28 +1,66 @@
 import { getViewportForBounds, type ReactFlowInstance, useReactFlow, type Viewport } from "@xyflow/react";
 import { useCallback, useEffect, useRef, useState } from "react";
+import { parentOf } from "../state/names";
 import { useView } from "../state/view";
-import { type CardNode, WIDTH } from "./cards";
+import { type CardNode, CROWD, WIDTH } from "./cards";
 
 const MARGIN = 48;
+export const LEAST_ZOOM = 0.02;
+/** A selected card's ports can be read from this zoom on. */
+const READABLE = 0.55;
 
-/** A smooth move waits a moment, so that the second click of a double click still finds its card. */
-function glide(flow: ReactFlowInstance<CardNode>, viewport: Viewport, smooth: boolean) {
-  if (smooth && !matchMedia("(prefers-reduced-motion)").matches) {
-    return setTimeout(() => flow.setViewport(viewport, { duration: 250, interpolate: "linear" }), 250);
-  }
-  void flow.setViewport(viewport);
+interface Size {
+  width: number;
+  height: number;
 }
 
-/** Keeps the whole graph in view until the user takes over, and the selected card after that. */
+/** A smooth move waits a moment, so that the second click of a double click still finds its card. */
+function glide(
+  flow: ReactFlowInstance<CardNode>,
+  viewport: Viewport,
+  smooth: boolean,
+): (() => void) | undefined {
+  if (!smooth) return void flow.setViewport(viewport);
+  const duration = matchMedia("(prefers-reduced-motion)").matches ? 0 : 250;
+  const timer = setTimeout(() => flow.setViewport(viewport, { duration, interpolate: "linear" }), 250);
+  return () => clearTimeout(timer);
+}
+
+/** The least move that brings all of a card into view. */
+function showing({ position, height }: CardNode, { x, y, zoom }: Viewport, size: Size): Viewport {
+  const nudge = (start: number, length: number, room: number) =>
+    Math.max(Math.min(0, room - MARGIN / 2 - start - length), MARGIN / 2 - start);
+  return {
+    x: x + nudge(x + position.x * zoom, WIDTH * zoom, size.width),
+    y: y + nudge(y + position.y * zoom, (height ?? 0) * zoom, size.height),
+    zoom,
+  };
+}
+
+const centred = ({ position, height }: CardNode, zoom: number, size: Size): Viewport => ({
+  x: size.width / 2 - (position.x + WIDTH / 2) * zoom,
+  y: size.height / 2 - (position.y + (height ?? 0) / 2) * zoom,
+  zoom,
+});
+
+/** Keeps the whole graph in view until the user takes over or selects a card, and then that card. */
 export function useCamera(nodes: CardNode[]) {
   const flow = useReactFlow<CardNode>();
   const frame = useRef<HTMLDivElement>(null);
-  const [size, setSize] = useState({ width: 0, height: 0 });
+  const [size, setSize] = useState<Size>({ width: 0, height: 0 });
   const [steered, setSteered] = useState(false);
   const selected = useView((view) => view.selected);
-  const scope = nodes[0]?.id.split("/").slice(0, -1).join("/");
-  const framed = useRef<string>(undefined);
-  const fit = useCallback(() => setSteered(false), []);
+  const selection = useView((view) => view.selection);
+  const visit = useView((view) => view.visit);
+  /** The selection during which the user asked for the whole graph. */
+  const [fitted, setFitted] = useState<{ selection: number }>();
+  const scope = parentOf(nodes[0]?.id ?? "");
+  const framed = useRef<string | null>(undefined);
+  const visited = useRef(visit);
+  const fit = useCallback(() => {
+    setSteered(false);
+    setFitted({ selection: useView.getState().selection });
+  }, []);
 
   useEffect(() => {
     const observer = new ResizeObserver(([entry]) => entry && setSize(entry.contentRect));
@@ -30,38 +68,58 @@ export function useCamera(nodes: CardNode[]) {
     return () => observer.disconnect();
   }, []);
 
-  useEffect(() => useView.subscribe((view, before) => view.scope !== before.scope && fit()), [fit]);
+  useEffect(() => useView.subscribe((view, before) => view.scope !== before.scope && setSteered(false)), []);
 
-  const dragging = nodes.some((node) => node.dragging);
-  if (dragging && !steered) setSteered(true);
+  if (!steered && nodes.some((node) => node.dragging)) setSteered(true);
 
-  const left = Math.min(...nodes.map(({ position }) => position.x));
-  const top = Math.min(...nodes.map(({ position }) => position.y));
-  const right = Math.max(...nodes.map(({ position }) => position.x + WIDTH));
-  const bottom = Math.max(...nodes.map(({ position, height }) => position.y + (height ?? 0)));
-  useEffect(() => {
-    if (steered || !size.width || !Number.isFinite(left)) return;
-    const bounds = { x: left, y: top, width: right - left, height: bottom - top };
-    const viewport = getViewportForBounds(bounds, size.width, size.height, 0.05, 1, `${MARGIN}px`);
-    const timer = glide(flow, viewport, framed.current === scope);
-    framed.current = scope;
-    return () => clearTimeout(timer);
-  }, [flow, steered, scope, size, left, top, right, bottom]);
+  const subject = useRef<CardNode>(undefined);
+  subject.current =
+    fitted?.selection === selection && visit === visited.current
+      ? undefined
+      : nodes.find(({ id }) => id === selected);
+  const hasSubject = subject.current !== undefined;
+  const isCrowded = nodes.length > CROWD;
+  const bound = (pick: (...values: number[]) => number, of: (node: CardNode) => number) =>
+    steered ? 0 : pick(...nodes.map(of));
+  const left = bound(Math.min, ({ position }) => position.x);
+  const top = bound(Math.min, ({ position }) => position.y);
+  const right = bound(Math.max, ({ position }) => position.x + WIDTH);
+  const bottom = bound(Math.max, ({ position, height }) => position.y + (height ?? 0));
 
-  const present = nodes.some(({ id }) => id === selected);
   const steering = useRef(steered);
   steering.current = steered;
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the camera also moves for a new subject, and when asked to fit
   useEffect(() => {
-    const node = present && steering.current ? flow.getNode(selected ?? "") : undefined;
-    if (!node) return;
-    const { x, y, zoom } = flow.getViewport();
-    const nudge = (start: number, length: number, room: number) =>
-      Math.max(Math.min(0, room - MARGIN / 2 - start - length), MARGIN / 2 - start);
-    const dx = nudge(x + node.position.x * zoom, WIDTH * zoom, size.width);
-    const dy = nudge(y + node.position.y * zoom, (node.height ?? 0) * zoom, size.height);
-    const timer = dx || dy ? glide(flow, { x: x + dx, y: y + dy, zoom }, true) : undefined;
-    return () => clearTimeout(timer);
-  }, [flow, selected, present, size]);
+    const [node, now] = [subject.current, flow.getViewport()];
+    if (!size.width || !Number.isFinite(left)) return;
+    const isSameScope = framed.current === scope;
+    framed.current = scope;
+    if (node && visit !== visited.current) {
+      visited.current = visit;
+      setSteered(true);
+      setFitted(undefined);
+      return glide(
+        flow,
+        centred(node, Math.max(now.zoom, 0.9), frame.current?.getBoundingClientRect() ?? size),
+        false,
+      );
+    }
+    if (steering.current) return undefined;
+    const bounds = { x: left, y: top, width: right - left, height: bottom - top };
+    const whole = getViewportForBounds(bounds, size.width, size.height, LEAST_ZOOM, 1, `${MARGIN}px`);
+    if (!node || whole.zoom >= READABLE) return glide(flow, whole, isSameScope);
+    // In a crowd, the neighbours matter more than the ports.
+    const isFine = isSameScope && (isCrowded || now.zoom >= READABLE);
+    return glide(flow, isFine ? showing(node, now, size) : centred(node, READABLE, size), isSameScope);
+  }, [flow, scope, size, left, top, right, bottom, isCrowded, hasSubject, selection, visit, fitted]);
+
+  // biome-ignore lint/correctness/useExhaustiveDependencies: it is for each new subject
+  useEffect(() => {
+    if (!steering.current || !subject.current) return;
+    const now = flow.getViewport();
+    const wanted = showing(subject.current, now, size);
+    return wanted.x !== now.x || wanted.y !== now.y ? glide(flow, wanted, true) : undefined;
+  }, [flow, size, hasSubject, selection, visit]);
 
   /** Only a move that the user makes comes with an event. */
   const onMoveStart = useCallback((event: unknown) => event && setSteered(true), []);

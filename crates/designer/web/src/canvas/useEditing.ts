@@ -2,7 +2,8 @@ import { type Connection, useReactFlow, type XYPosition } from "@xyflow/react";
 import { useMemo } from "react";
 import { field } from "../api/json";
 import type { Component, Positions } from "../api/types";
-import { edit, useServer } from "../state/server";
+import { attempt, edit, remove, send } from "../state/edits";
+import { useServer } from "../state/server";
 import { inspect, useView } from "../state/view";
 import { accepts, type CardNode, WIDTH } from "./cards";
 import type { WireEdge } from "./edges";
@@ -50,16 +51,15 @@ export function useEditing() {
     };
     return {
       async add(component: Component["id"], dropped?: XYPosition) {
-        const name = freshName(component);
         const at = dropped && flow.screenToFlowPosition(dropped);
-        const point = at ? { x: Math.round(at.x - WIDTH / 2), y: Math.round(at.y - 24) } : freeSpot();
-        const added = await edit({
-          op: "add",
-          name,
-          type: component,
-          positions: { ...positions(), [name]: point },
+        // The name and the place are chosen once the instance before this one has its own.
+        await attempt(async () => {
+          const name = freshName(component);
+          const point = at ? { x: Math.round(at.x - WIDTH / 2), y: Math.round(at.y - 24) } : freeSpot();
+          const placed = useView.getState().mode === "graph" ? { ...positions(), [name]: point } : {};
+          await send({ op: "add", name, type: component, positions: placed });
+          inspect(name, "Settings");
         });
-        if (added) inspect(name);
       },
       pin: () => edit({ op: "move", positions: positions() }),
       tidy: () =>
@@ -75,11 +75,12 @@ export function useEditing() {
       connect({ source: from, sourceHandle: output, target: to, targetHandle: input }: Connection) {
         if (output && input) void edit({ op: "connect", from, output, to, input, positions: positions() });
       },
-      /** Answers "no" to the canvas: the cards go when the file says so. */
-      async remove({ nodes, edges }: { nodes: CardNode[]; edges: WireEdge[] }) {
-        const wires = edges.flatMap(({ data, selected }) => (selected && data ? [data.wire] : []));
-        await edit({ op: "delete", instances: nodes.map(({ id }) => id), wires });
-        return false;
+      removeSelected() {
+        const instances = flow
+          .getNodes()
+          .flatMap(({ id, selected, deletable }) => (selected && deletable ? [id] : []));
+        const wires = flow.getEdges().flatMap(({ data, selected }) => (selected && data ? [data.wire] : []));
+        void remove(instances, wires);
       },
     };
   }, [flow]);

@@ -1,63 +1,72 @@
-import { useEffect, useMemo, useState } from "react";
+import { useEffect, useMemo, useState, useSyncExternalStore } from "react";
 import type { Project } from "../api/types";
-import { useServer } from "../state/server";
+import { share } from "../state/share";
+import { useMentioned } from "../state/useMentioned";
 import { useView } from "../state/view";
 import { type CardNode, cardsOf, heightOf, WIDTH } from "./cards";
-import { edgesOf, type WireEdge, wiresBetween } from "./edges";
+import { edgesOf, neighboursOf, type WireEdge, wiresBetween } from "./edges";
 import { arrange } from "./layout";
 
-/** The nodes and edges of the open scope. A card that has not changed keeps its identity, and is not drawn again. */
+function onResize(listener: () => void): () => void {
+  addEventListener("resize", listener);
+  return () => removeEventListener("resize", listener);
+}
+
+/** That of the window beside the palette, in steps. A panel that opens moves no card. */
+const windowAspect = (): number =>
+  Math.max(0.4, Math.round(((innerWidth - 228) / (innerHeight - 48)) * 5) / 5);
+
+/** The nodes and edges of the open scope. One that has not changed keeps its identity, and is not drawn again. */
 export function useGraph(project: Project) {
   const scope = useView((view) => view.scope);
   const selected = useView((view) => view.selected);
-  const plan = useServer(({ plan }) => (plan?.revision === project.revision ? plan : null));
-  const cards = useMemo(() => cardsOf(project, plan, scope), [project, plan, scope]);
+  const mentioned = useMentioned();
+  const aspect = useSyncExternalStore(onResize, windowAspect);
+  const cards = useMemo(() => cardsOf(project, mentioned, scope), [project, mentioned, scope]);
   const wires = useMemo(() => wiresBetween(cards, project.wires), [cards, project.wires]);
+  const points = useMemo(
+    () => arrange(cards, wires, project.positions, aspect),
+    [cards, wires, project.positions, aspect],
+  );
   const [nodes, setNodes] = useState<CardNode[]>([]);
   const [edges, setEdges] = useState<WireEdge[]>([]);
 
   useEffect(() => {
-    const points = arrange(cards, wires, project.positions);
+    const near = new Set(Object.values(neighboursOf(wires, selected)).flat());
     setNodes((before) => {
       const old = new Map(before.map((node) => [node.id, node]));
-      return cards.map((card): CardNode => {
+      // Several cards may be selected on the canvas, with the panel's among them.
+      const isFollowing = selected !== null && !old.get(selected)?.selected;
+      const after = cards.map((card): CardNode => {
         const node = old.get(card.name);
-        const position = (node?.dragging ? node.position : points.get(card.name)) ?? { x: 0, y: 0 };
-        const data = node && JSON.stringify(node.data) === JSON.stringify(card) ? node.data : card;
-        if (node?.data === data && node.position.x === position.x && node.position.y === position.y)
-          return node;
-        return {
-          selected: card.name === useView.getState().selected,
+        return share(node, {
           ...node,
           id: card.name,
-          type: "card",
-          position,
-          data,
+          type: "card" as const,
+          selected: isFollowing ? card.name === selected : (node?.selected ?? false),
+          className: near.has(card.name) ? "near" : "",
+          position: (node?.dragging ? node.position : points.get(card.name)) ?? { x: 0, y: 0 },
+          data: card,
           width: WIDTH,
           height: heightOf(card),
           deletable: !card.gone && !card.name.includes("/"),
-        };
+        });
       });
+      return after.length === before.length && after.every((node, index) => node === before[index])
+        ? before
+        : after;
     });
-  }, [cards, wires, project.positions]);
-
-  useEffect(() => {
-    setNodes((all) =>
-      !selected || all.some((node) => node.id === selected && node.selected)
-        ? all
-        : all.map((node) =>
-            node.selected || node.id === selected ? { ...node, selected: node.id === selected } : node,
-          ),
-    );
-  }, [selected]);
+  }, [cards, wires, points, selected]);
 
   useEffect(() => {
     setEdges((before) => {
       const old = new Map(before.map((edge) => [edge.id, edge]));
-      return edgesOf(cards, wires, selected).map((edge) => {
-        const kept = old.get(edge.id);
-        return kept && kept.className === edge.className ? kept : { ...edge, selected: kept?.selected };
-      });
+      const after = edgesOf(cards, wires, selected).map((edge) =>
+        share(old.get(edge.id), { ...old.get(edge.id), ...edge }),
+      );
+      return after.length === before.length && after.every((edge, index) => edge === before[index])
+        ? before
+        : after;
     });
   }, [cards, wires, selected]);
 

@@ -2,34 +2,19 @@
 
 import { Plus } from "lucide-react";
 import { useContext, useState } from "react";
-import { entries, field, own } from "../api/json";
+import { field, keys, own } from "../api/json";
 import type { Json, Path, ShapeId } from "../api/types";
-import { FormContext, isUnder } from "./context";
+import { AddKey } from "../ui/AddKey";
+import { Menu } from "../ui/Menu";
+import { FormContext, isUnder, useDraftedUnder } from "./context";
 import { ANY } from "./control";
 import { Field } from "./Field";
+import { usualFields } from "./usual";
 
 interface Props {
   path: Path;
   value: Json | undefined;
 }
-
-/** A group of more fields than this shows only the usual ones, and offers the rest in a menu. */
-const FEW = 7;
-const USUAL = [
-  "image",
-  "container",
-  "fqdn",
-  "port",
-  "command",
-  "environment",
-  "replicas",
-  "service",
-  "route",
-  "external",
-  "context",
-  "chart",
-  "values",
-];
 
 export function Group({
   path,
@@ -38,16 +23,25 @@ export function Group({
   required,
 }: Props & { fields: Record<string, ShapeId>; required: string[] }) {
   const { diagnostics } = useContext(FormContext);
-  const [added, setAdded] = useState<string[]>([]);
-  const [wasEmpty] = useState(entries(value).length === 0);
+  const drafted = useDraftedUnder(path).map(String);
   const known = Object.keys(fields);
-  const usual = USUAL.filter((name) => known.includes(name));
-  const opening = known.length <= FEW ? known : usual.length >= 2 ? usual : known.slice(0, wasEmpty ? 4 : 0);
   const faulty = diagnostics
     .filter((one) => isUnder(one, path))
     .flatMap((one) => one.path[path.length] ?? []);
-  const written = entries(value).map(([name]) => name);
-  const shown = [...new Set([...required, ...opening, ...written, ...faulty, ...added])];
+  const [added, setAdded] = useState<string>();
+  // A field that is shown stays in its place, also when it is emptied, so that none moves under the pointer.
+  const [before, setBefore] = useState<string[]>([]);
+  const wanted = [
+    ...usualFields(known, required),
+    ...keys(value),
+    ...faulty,
+    ...drafted,
+    ...(added ? [added] : []),
+  ];
+  const shown = [
+    ...new Set([...before.filter((name) => known.includes(name) || wanted.includes(name)), ...wanted]),
+  ];
+  if (shown.join() !== before.join()) setBefore(shown);
   const rest = known.filter((name) => !shown.includes(name)).sort();
   return (
     <div className="fields">
@@ -59,51 +53,48 @@ export function Group({
           shape={own(fields, name) ?? ANY}
           value={field(value, name)}
           required={required.includes(name)}
-          fresh={added.includes(name)}
+          fresh={name === added}
         />
       ))}
       {rest.length > 0 && (
-        <select
-          className="more"
-          aria-label={`More fields of ${path.at(-1) ?? "the instance"}`}
-          value=""
-          onChange={(event) => setAdded([...added, event.target.value])}
-        >
-          <option value="">{rest.length} more fields…</option>
-          {rest.map((name) => (
-            <option key={name}>{name}</option>
-          ))}
-        </select>
+        <Menu
+          label={`More fields of ${path.at(-1) ?? "the instance"}`}
+          prompt={`${rest.length} more fields…`}
+          options={rest}
+          onChoose={setAdded}
+        />
       )}
     </div>
   );
 }
 
-export function MapFields({ path, value, item }: Props & { item: ShapeId }) {
-  const [added, setAdded] = useState<string>();
-  const written = entries(value).map(([name]) => name);
-  if (added !== undefined && written.includes(added)) setAdded(undefined);
+/** `inherited` has the entries that count where this map has none. */
+export function MapFields({ path, value, item, inherited }: Props & { item: ShapeId; inherited?: Json }) {
+  const drafted = useDraftedUnder(path).map(String);
+  const [added, setAdded] = useState<string[]>([]);
+  const [focused, setFocused] = useState<string>();
+  const written = keys(value);
+  if (added.some((name) => written.includes(name))) setAdded(added.filter((name) => !written.includes(name)));
   return (
     <div className="fields">
-      {[...new Set([...written, ...(added ? [added] : [])])].map((name) => (
+      {[...new Set([...keys(inherited), ...written, ...added, ...drafted])].map((name) => (
         <Field
           key={name}
           label={name}
           path={[...path, name]}
           shape={item}
           value={field(value, name)}
-          fresh={name === added}
+          fresh={name === focused}
+          inherited={field(inherited, name)}
+          entry={field(inherited, name) === undefined}
         />
       ))}
-      <input
-        className="more"
+      <AddKey
         placeholder="Add a key, then Enter"
-        aria-label={`New key of ${path.at(-1)}`}
-        onKeyDown={(event) => {
-          if (event.key !== "Enter") return;
-          event.preventDefault();
-          setAdded(event.currentTarget.value.trim());
-          event.currentTarget.value = "";
+        label={`New key of ${path.at(-1)}`}
+        onAdd={(name, isEntered) => {
+          setAdded([...added, name]);
+          setFocused(isEntered ? name : undefined);
         }}
       />
     </div>
@@ -112,27 +103,30 @@ export function MapFields({ path, value, item }: Props & { item: ShapeId }) {
 
 export function List({ path, value, item }: Props & { item: ShapeId }) {
   const items: (Json | undefined)[] = Array.isArray(value) ? value : [];
+  const drafted = useDraftedUnder(path).map((index) => Number(index) + 1);
   // The length that the list has once the new item is written.
   const [added, setAdded] = useState<number>();
   if (added !== undefined && added <= items.length) setAdded(undefined);
+  const filled = Math.max(items.length, ...drafted);
   return (
     <div className="fields items">
-      {(added === undefined ? items : [...items, undefined]).map((one, index) => (
+      {Array.from({ length: Math.max(filled, Math.min(added ?? 0, filled + 1)) }, (_, index) => (
         <Field
           // biome-ignore lint/suspicious/noArrayIndexKey: an item's index is its address in the file
           key={index}
           label={`${index + 1}`}
           path={[...path, index]}
           shape={item}
-          value={one}
-          fresh={one === undefined}
+          value={items[index]}
+          fresh={index + 1 === added}
+          entry
         />
       ))}
       <button
         type="button"
         className="more"
         aria-label={`Add to ${path.at(-1)}`}
-        onClick={() => setAdded(items.length + 1)}
+        onClick={() => setAdded(filled + 1)}
       >
         <Plus /> Add an item
       </button>

@@ -1,6 +1,6 @@
 import { useContext } from "react";
 import { field, own } from "../api/json";
-import type { Json, ShapeId, Shapes } from "../api/types";
+import type { Json, Path, ShapeId, Shapes } from "../api/types";
 import { FormContext } from "./context";
 import { ANY, controlOf } from "./control";
 import { Field } from "./Field";
@@ -9,12 +9,15 @@ interface Props {
   shapes: Shapes;
   /** The shape of the instance or the project that has these fields, and its value. */
   shape: ShapeId;
-  value: Json;
+  value: Json | undefined;
   names: string[];
+  /** Where that is, if not at the root. */
+  path?: Path;
+  inherited?: Json;
 }
 
 /** Fields of the project file itself, as opposed to a component's args. */
-export function SyntaxFields({ shapes, shape, value, names }: Props) {
+export function SyntaxFields({ shapes, shape, value, names, path = [], inherited }: Props) {
   const scope = useContext(FormContext);
   const control = controlOf(shapes, shape, {});
   const fields = control.kind === "group" ? control.fields : {};
@@ -24,7 +27,8 @@ export function SyntaxFields({ shapes, shape, value, names }: Props) {
         <Field
           key={name}
           label={name}
-          path={[name]}
+          path={[...path, name]}
+          inherited={field(inherited, name)}
           shape={own(fields, name) ?? ANY}
           value={field(value, name)}
         />

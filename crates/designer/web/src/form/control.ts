@@ -4,7 +4,7 @@ import { isObject, own } from "../api/json";
 import type { Form, Json, ObjectShape, ShapeId, Shapes } from "../api/types";
 
 export type Control = { description?: string; default?: Json } & (
-  | { kind: "text"; numbers: boolean; booleans: boolean; secret: boolean }
+  | { kind: "text"; texts: boolean; numbers: boolean; booleans: boolean; secret: boolean }
   | { kind: "choice"; options: Json[] }
   | { kind: "group"; fields: ObjectShape["fields"]; required: string[] }
   | { kind: "map" | "list"; item: ShapeId }
@@ -20,7 +20,7 @@ function optionsOf(form: Form): Json[] | undefined {
 }
 
 function scalarControl(forms: Form[], secret: boolean, value: Json | undefined): Control {
-  if (forms.length === 0) return { kind: "text", numbers: true, booleans: true, secret };
+  if (forms.length === 0) return { kind: "text", texts: true, numbers: true, booleans: true, secret };
   const options = forms.flatMap((form) => optionsOf(form) ?? []);
   if (forms.every(optionsOf) && (value === undefined || value === null || options.includes(value))) {
     return { kind: "choice", options };
@@ -28,6 +28,7 @@ function scalarControl(forms: Form[], secret: boolean, value: Json | undefined):
   const hasOption = (type: string) => options.some((option) => typeof option === type);
   return {
     kind: "text",
+    texts: forms.some(({ kind }) => kind !== "number" && kind !== "bool"),
     numbers: hasOption("number") || forms.some(({ kind }) => kind === "number" || kind === "quantity"),
     booleans: hasOption("boolean"),
     secret,
@@ -65,9 +66,23 @@ export function controlOf(shapes: Shapes, id: ShapeId, value: Json | undefined):
   return { ...about, ...scalarControl(scalars, shape?.secret ?? false, value) };
 }
 
-/** What typed text stands for. It is a number only where one is allowed, and where nothing is lost. */
-export function typed(text: string, { numbers, booleans }: Control & { kind: "text" }): Json {
-  if (numbers && Number.isFinite(Number(text)) && String(Number(text)) === text) return Number(text);
-  if (booleans && (text === "true" || text === "false")) return text === "true";
-  return text;
+const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)$/;
+
+/**
+ * What typed text stands for in a field that had the value `before`. Where text is allowed too, it
+ * is a number only if nothing is lost, and if the file did not have a number in quotes there.
+ */
+export function typed(
+  text: string,
+  { texts, numbers, booleans }: Control & { kind: "text" },
+  before?: Json,
+): Json {
+  const scalar = (written: string): Json | undefined => {
+    const word = written.trim();
+    if (booleans && (word === "true" || word === "false")) return word === "true";
+    if (!numbers || !NUMBER.test(word) || Math.abs(Number(word)) > Number.MAX_SAFE_INTEGER) return undefined;
+    return !texts || String(Number(word)) === word ? Number(word) : undefined;
+  };
+  const wasQuoted = texts && typeof before === "string" && scalar(before) !== undefined;
+  return wasQuoted ? text : (scalar(text) ?? text);
 }

@@ -3,9 +3,10 @@ import type { Diagnostic, Port, Project } from "../api/types";
 import { accepts } from "../canvas/cards";
 import { isUnder } from "../form/context";
 import { Problems } from "../form/Problems";
-import { edit } from "../state/server";
+import { edit, remove } from "../state/edits";
 import { tinted } from "../ui/Icon";
 import { IconButton } from "../ui/IconButton";
+import { Menu } from "../ui/Menu";
 
 interface Props {
   project: Project;
@@ -27,7 +28,9 @@ export function InputList({ project, instance, ports, diagnostics }: Props) {
   };
   return ports.map((port) => {
     const wires = project.wires.filter(({ to, input }) => to === instance && input === port.name);
-    const fitting = sources.filter(({ output }) => accepts(port, output));
+    const isWired = (name: string, output: Port) =>
+      wires.some((wire) => wire.sort !== "default" && wire.from === name && wire.output === output.name);
+    const fitting = sources.filter(({ name, output }) => accepts(port, output) && !isWired(name, output));
     return (
       <div key={port.name} className="input-port" style={tinted(port.entity?.color)}>
         <span title={`${port.entity?.id}\n${port.description}`}>
@@ -41,26 +44,17 @@ export function InputList({ project, instance, ports, diagnostics }: Props) {
               {wire.sort === "default" ? (
                 <i>by default</i>
               ) : (
-                <IconButton
-                  icon={X}
-                  label={`Disconnect ${wire.from}`}
-                  onClick={() => edit({ op: "delete", instances: [], wires: [wire] })}
-                />
+                <IconButton icon={X} label={`Disconnect ${wire.from}`} onClick={() => remove([], [wire])} />
               )}
             </span>
           ))}
           {(port.multiple || wires.every(({ sort }) => sort === "default")) && fitting.length > 0 && (
-            <select
-              className="more"
-              aria-label={`Connect ${port.name}`}
-              value=""
-              onChange={(event) => connect(port.name, event.target.value)}
-            >
-              <option value="">Connect…</option>
-              {fitting.map(({ name, output }) => (
-                <option key={`${name}.${output.name}`}>{`${name}.${output.name}`}</option>
-              ))}
-            </select>
+            <Menu
+              label={`Connect ${port.name}`}
+              prompt="Connect…"
+              options={fitting.map(({ name, output }) => `${name}.${output.name}`)}
+              onChoose={(source) => connect(port.name, source)}
+            />
           )}
           {wires.length + fitting.length === 0 && <i>nothing fits yet</i>}
         </div>

@@ -1,62 +1,83 @@
 import { Trash2 } from "lucide-react";
 import { useState } from "react";
 import type { Instance, Project } from "../api/types";
+import { problemsOf } from "../canvas/cards";
+import { SourceEditor } from "../editor/SourceEditor";
 import { Problems } from "../form/Problems";
-import { SourceEditor } from "../form/SourceEditor";
 import { LiveTab } from "../live/LiveTab";
-import { edit } from "../state/server";
-import { inspect, isWithin, shortName } from "../state/view";
+import { remove, rename } from "../state/edits";
+import { shortName } from "../state/names";
+import { useView } from "../state/view";
 import { ComponentIcon } from "../ui/Icon";
 import { IconButton } from "../ui/IconButton";
+import { Notice } from "../ui/Notice";
 import { Panel } from "../ui/Panel";
 import { Tabs } from "../ui/Tabs";
 import { InstanceForm } from "./InstanceForm";
+import { Neighbours } from "./Neighbours";
 
 const TABS = ["Settings", "YAML", "Live"] as const;
 
-export function InstancePanel({ project, instance }: { project: Project; instance: Instance }) {
-  const { name, parent } = instance;
-  const [tab, setTab] = useState<(typeof TABS)[number]>(parent ? "Live" : "Settings");
+export function InstancePanel({
+  project,
+  instance,
+  gone,
+}: {
+  project: Project;
+  instance: Instance;
+  gone?: boolean;
+}) {
+  const { name, key, parent } = instance;
+  const isEditable = !parent && !gone;
+  const isMember = isEditable && key !== name;
+  const tab = useView((view) => (isEditable ? view.tab : "Live"));
   const component = project.components.find(({ id }) => id === instance.type);
-  const diagnostics = project.diagnostics.filter((one) => isWithin(one.instance, name));
+  const diagnostics = problemsOf(project)(instance);
+  const members = project.instances.filter((other) => !other.parent && other.key === key).length;
+  const sharing = isMember && (
+    <Notice
+      tone="change"
+      text={`A change here is one of all ${members} instances that the \`forEach\` of \`${key}\` makes.`}
+    />
+  );
   const heading = (
     <>
       <ComponentIcon component={component} />
       <div className="titles">
-        {parent ? <h2>{shortName(name)}</h2> : <Name name={name} />}
+        {isEditable && !isMember ? <Name name={name} /> : <h2>{shortName(name)}</h2>}
         <code>{instance.type}</code>
       </div>
-      {!parent && (
-        <IconButton
-          icon={Trash2}
-          label="Delete"
-          onClick={() => edit({ op: "delete", instances: [name], wires: [] })}
-        />
+      {isEditable && !isMember && (
+        <IconButton icon={Trash2} label="Delete" onClick={() => remove([name], [])} />
       )}
     </>
   );
   return (
     <Panel label="Instance" heading={heading}>
-      {!parent && <Tabs tabs={TABS} current={tab} onChoose={setTab} />}
+      {isEditable && <Tabs tabs={TABS} current={tab} onChoose={(tab) => useView.setState({ tab })} />}
       <div className="scroll">
-        {parent && (
+        {parent && !gone && (
           <p className="hint">
             Part of the composite <code>{parent}</code>, whose file defines it.
           </p>
         )}
-        {tab === "Settings" ? (
+        <Neighbours wires={project.wires} instance={name} />
+        {tab === "Settings" && (
           <InstanceForm
             project={project}
             instance={instance}
             component={component}
             diagnostics={diagnostics}
+            sharing={sharing}
           />
-        ) : (
-          <Problems diagnostics={diagnostics} />
         )}
         {tab === "YAML" && (
-          <SourceEditor place={{ instance: name, path: [] }} label={`${name} as YAML`} numbered />
+          <>
+            {sharing}
+            <SourceEditor place={{ instance: name, path: [] }} label={`${name} as YAML`} numbered />
+          </>
         )}
+        {tab !== "Settings" && <Problems diagnostics={diagnostics} located />}
         {tab === "Live" && <LiveTab instance={name} />}
       </div>
     </Panel>
@@ -64,24 +85,27 @@ export function InstancePanel({ project, instance }: { project: Project; instanc
 }
 
 function Name({ name }: { name: string }) {
-  const [text, setText] = useState(name);
-  const rename = async () => {
-    if (text === name) return;
-    if (await edit({ op: "rename", instance: name, name: text })) inspect(text);
-    else setText(name);
+  const [typed, setTyped] = useState<string>();
+  const [isSaving, setSaving] = useState(false);
+  const save = async () => {
+    if (typed === undefined || isSaving) return;
+    setSaving(true);
+    if (typed.trim() !== name) await rename(name, typed.trim());
+    setSaving(false);
+    setTyped((latest) => (latest === typed ? undefined : latest));
   };
   return (
     <input
       className="name"
       aria-label="Instance name"
       title="Rename; references follow"
-      value={text}
+      value={typed ?? name}
       spellCheck={false}
-      onChange={(event) => setText(event.target.value)}
-      onBlur={rename}
+      onChange={(event) => setTyped(event.target.value)}
+      onBlur={() => document.hasFocus() && save()}
       onKeyDown={(event) => {
-        if (event.key === "Enter") event.currentTarget.blur();
-        if (event.key === "Escape") setText(name);
+        if (event.key === "Enter") void save();
+        if (event.key === "Escape") setTyped(undefined);
       }}
     />
   );

@@ -1,16 +1,20 @@
-import { Unplug, X } from "lucide-react";
 import { lazy, Suspense, useEffect, useLayoutEffect } from "react";
 import type { Project } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
+import { withGone } from "../canvas/cards";
+import { InstanceList } from "../list/InstanceList";
+import { HistoryPanel } from "../panels/HistoryPanel";
 import { InstancePanel } from "../panels/InstancePanel";
-import { PlanPanel } from "../panels/PlanPanel";
 import { ProjectPanel } from "../panels/ProjectPanel";
 import { YamlPanel } from "../panels/YamlPanel";
+import { RunPanel } from "../run/RunPanel";
 import { useServer } from "../state/server";
-import { complain, openScope, useView } from "../state/view";
-import { IconButton } from "../ui/IconButton";
-import { Notice } from "../ui/Notice";
+import { useMentioned } from "../state/useMentioned";
+import { openScope, useView } from "../state/view";
+import { Finder } from "./Finder";
+import { Disconnected, Message } from "./Messages";
 import { Palette } from "./Palette";
+import { Start } from "./Start";
 import { Toolbar } from "./Toolbar";
 import { useShortcuts } from "./useShortcuts";
 
@@ -18,32 +22,25 @@ const Dock = lazy(() => import("../live/Dock").then(({ Dock }) => ({ default: Do
 
 export function App() {
   const project = useServer((server) => server.project);
-  const lost = useServer((server) => server.link === "lost");
   const theme = useView((view) => view.theme);
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme;
   }, [theme]);
   return (
     <>
+      <Disconnected />
       {project && <Designer project={project} />}
-      {lost && (
-        <div className="empty lost" role="alert">
-          <Unplug />
-          <h2>Not connected</h2>
-          <p>
-            Run <code>lodestate ui</code> and open the address that it prints. Each run has an address of its
-            own.
-          </p>
-        </div>
-      )}
     </>
   );
 }
 
 function Designer({ project }: { project: Project }) {
   const palette = useView((view) => view.palette);
+  const mode = useView((view) => view.mode);
+  const finding = useView((view) => view.finding);
   const scope = useView((view) => view.scope);
   const dock = useView((view) => view.dock);
+  const isEmpty = withGone(project, useMentioned()).length === 0;
   useShortcuts();
   useEffect(() => {
     if (scope && !project.instances.some(({ name }) => name === scope)) openScope(null);
@@ -52,13 +49,15 @@ function Designer({ project }: { project: Project }) {
     <div className="app">
       <title>{`${project.name} · Lodestate`}</title>
       <Toolbar project={project} />
-      {palette && <Palette components={project.components} disabled={scope !== null} />}
+      {palette && <Palette components={project.components} disabled={scope !== null && mode === "graph"} />}
       <main>
-        <Canvas project={project} />
-        <Suspense>{dock && <Dock key={JSON.stringify(dock)} {...dock} />}</Suspense>
-        <Complaint />
+        {mode === "graph" ? <Canvas project={project} /> : <InstanceList project={project} />}
+        {isEmpty && <Start project={project} />}
+        <Suspense>{dock && <Dock stream={dock} />}</Suspense>
+        <Message />
       </main>
       <SidePanel project={project} />
+      {finding && <Finder project={project} />}
     </div>
   );
 }
@@ -66,24 +65,14 @@ function Designer({ project }: { project: Project }) {
 function SidePanel({ project }: { project: Project }) {
   const panel = useView((view) => view.panel);
   const selected = useView((view) => view.selected);
-  const instance = project.instances.find(({ name }) => name === selected);
-  if (panel === "plan") return <PlanPanel project={project} />;
+  const selection = useView((view) => view.selection);
+  const instance = withGone(project, useMentioned()).find(({ name }) => name === selected);
+  if (panel === "plan") return <RunPanel project={project} />;
+  if (panel === "history") return <HistoryPanel key={project.environment} />;
   if (panel === "yaml") return <YamlPanel files={project.files} />;
-  if (panel === "project") return <ProjectPanel project={project} />;
-  return panel && instance && <InstancePanel key={instance.name} project={project} instance={instance} />;
-}
-
-function Complaint() {
-  const complaint = useView((view) => view.complaint);
-  useEffect(() => {
-    const timer = complaint ? setTimeout(() => complain(null), 12_000) : undefined;
-    return () => clearTimeout(timer);
-  }, [complaint]);
-  if (!complaint) return null;
+  if (panel === "project") return <ProjectPanel key={project.environment} project={project} />;
   return (
-    <div className="floating complaint">
-      <Notice tone="bad" text={complaint} />
-      <IconButton icon={X} label="Dismiss" onClick={() => complain(null)} />
-    </div>
+    panel &&
+    instance && <InstancePanel key={selection} project={project} instance={instance} gone={instance.gone} />
   );
 }

@@ -3,27 +3,29 @@ import { useState } from "react";
 import type { Component } from "../api/types";
 import { DRAGGED_COMPONENT } from "../canvas/Canvas";
 import { useEditing } from "../canvas/useEditing";
+import { search } from "../state/search";
 import { ComponentIcon } from "../ui/Icon";
+import { focusPanel } from "../ui/Panel";
 
 /** What a project needs first comes first; other categories follow by name. */
 const FIRST = ["Clusters", "Workloads"];
 
 /** The components whose names have every word, or failing that, whose descriptions do. */
 function matching(components: Component[], query: string): Component[] {
-  const words = query.toLowerCase().split(/\s+/);
-  const having = (text: (component: Component) => string) =>
-    components.filter((component) => words.every((word) => text(component).toLowerCase().includes(word)));
-  const named = having(({ title, id, category }) => `${title} ${id} ${category}`);
-  return named.length > 0 ? named : having(({ description }) => description);
+  const named = search(components, query, ({ title, id, category }) => [title, id, category]);
+  return named.length > 0
+    ? named
+    : search(components, query, ({ title, description }) => [title, description]);
 }
 
 export function Palette({ components, disabled }: { components: Component[]; disabled: boolean }) {
   const [query, setQuery] = useState("");
   const { add } = useEditing();
   const rank = (category: string) => (FIRST.includes(category) ? FIRST.indexOf(category) : FIRST.length);
-  const groups = [...Map.groupBy(matching(components, query), ({ category }) => category)].sort(
-    ([one], [other]) => rank(one) - rank(other) || one.localeCompare(other),
-  );
+  const found = matching(components, query);
+  const groups = [...Map.groupBy(found, ({ category }) => category)];
+  // While searching, the best match stays on top, since Enter adds that one.
+  if (!query.trim()) groups.sort(([one], [other]) => rank(one) - rank(other) || one.localeCompare(other));
   return (
     <nav className="palette nokey" aria-label="Components">
       <label className="search">
@@ -33,6 +35,11 @@ export function Palette({ components, disabled }: { components: Component[]; dis
           placeholder="Search components"
           value={query}
           onChange={(event) => setQuery(event.target.value)}
+          onKeyDown={({ key }) => {
+            if (key !== "Enter" || !query.trim() || !found[0] || disabled) return;
+            setQuery("");
+            void add(found[0].id).then(focusPanel);
+          }}
         />
         <kbd>/</kbd>
       </label>
@@ -50,7 +57,7 @@ export function Palette({ components, disabled }: { components: Component[]; dis
                 disabled={disabled}
                 draggable={!disabled}
                 onDragStart={(event) => event.dataTransfer.setData(DRAGGED_COMPONENT, component.id)}
-                onClick={() => add(component.id)}
+                onClick={({ detail }) => add(component.id).then(() => detail === 0 && focusPanel())}
               >
                 <ComponentIcon component={component} />
                 <span>{component.title}</span>

@@ -1,26 +1,46 @@
-import { FileCode, GitCompareArrows, Moon, PanelLeft, Redo2, Settings2, Sun, Undo2 } from "lucide-react";
+import {
+  FileCode,
+  GitCompareArrows,
+  History,
+  List,
+  Moon,
+  PanelLeft,
+  Redo2,
+  Search,
+  Settings2,
+  Sun,
+  Undo2,
+} from "lucide-react";
 import type { Project } from "../api/types";
 import logo from "../logo.svg";
-import { edit, isBusy, makePlan, useServer } from "../state/server";
-import { counted } from "../state/summary";
+import { useDrafts } from "../state/drafts";
+import { edit } from "../state/edits";
+import { makePlan } from "../state/runs";
+import { useServer } from "../state/server";
+import { CONDITIONS, counted, isBusy, type Tone, worst } from "../state/summary";
+import { survey } from "../state/survey";
 import { setTheme, useView } from "../state/view";
 import { IconButton } from "../ui/IconButton";
 import { ToneIcon } from "../ui/Notice";
+import { Environments } from "./Environments";
 
 export function Toolbar({ project }: { project: Project }) {
-  const { theme, palette, panel } = useView();
+  const { theme, palette, panel, mode } = useView();
   const busy = useServer(({ run }) => isBusy(run));
-  const phase = useServer(({ run }) => run.phase);
-  const unwatched = useServer(({ status }) => status.error);
-  const toggle = (wanted: typeof panel) => () =>
-    useView.setState({ panel: panel === wanted ? null : wanted });
+  const hasRun = useServer(({ run }) => run !== null && run.phase !== "idle");
+  const drafts = useDrafts(({ drafts }) => Object.keys(drafts).length);
+  const opener = (wanted: typeof panel) => ({
+    pressed: panel === wanted,
+    onClick: () => useView.setState({ panel: panel === wanted ? null : wanted }),
+  });
+  const showProject = () => useView.setState({ panel: "project" });
   const problems = project.diagnostics.length;
   const other = theme === "dark" ? "light" : "dark";
   return (
     <header className="toolbar">
       <img src={logo} alt="Lodestate" />
       <h1>{project.name}</h1>
-      {project.environment && <span className="badge busy">{project.environment}</span>}
+      <Environments project={project} disabled={busy} />
       {project.sandbox && (
         <span className="badge change" title="A rehearsal: workloads are applied, but no pod runs">
           sandbox
@@ -34,54 +54,96 @@ export function Toolbar({ project }: { project: Project }) {
         onClick={() => useView.setState({ palette: !palette })}
       />
       <IconButton
+        icon={List}
+        label="List view"
+        pressed={mode === "list"}
+        onClick={() => useView.setState({ mode: mode === "list" ? "graph" : "list" })}
+      />
+      <IconButton
+        icon={Search}
+        label="Find an instance (Ctrl-K)"
+        onClick={() => useView.setState({ finding: true })}
+      />
+      <IconButton
         icon={Undo2}
         label="Undo"
+        repeats
         disabled={!project.canUndo}
         onClick={() => edit({ op: "undo" })}
       />
       <IconButton
         icon={Redo2}
         label="Redo"
+        repeats
         disabled={!project.canRedo}
         onClick={() => edit({ op: "redo" })}
       />
       <span className="spacer" />
-      {unwatched && (
-        <button type="button" className="button flat" title={unwatched} onClick={toggle("project")}>
-          <ToneIcon tone="change" /> No live status
-        </button>
-      )}
-      <button type="button" className="button flat" onClick={toggle("project")}>
-        <ToneIcon tone={problems ? "bad" : "good"} /> {problems ? counted(problems, "problem") : "Valid"}
-      </button>
-      <hr />
-      <IconButton
-        icon={Settings2}
-        label="Project"
-        pressed={panel === "project"}
-        onClick={toggle("project")}
+      {drafts > 0 && <Indicator tone="change" text={`${drafts} unsaved`} onClick={showProject} />}
+      <Health project={project} />
+      <Indicator
+        tone={problems ? "bad" : "good"}
+        text={problems ? counted(problems, "problem") : "Valid"}
+        onClick={showProject}
       />
-      <IconButton icon={FileCode} label="Project YAML" pressed={panel === "yaml"} onClick={toggle("yaml")} />
-      {phase !== "idle" && (
-        <IconButton
-          icon={GitCompareArrows}
-          label="Last run"
-          pressed={panel === "plan"}
-          onClick={toggle("plan")}
-        />
-      )}
+      <hr />
+      <IconButton icon={Settings2} label="Project" {...opener("project")} />
+      <IconButton icon={FileCode} label="Project YAML" {...opener("yaml")} />
+      <IconButton icon={History} label="History" {...opener("history")} />
+      <IconButton icon={GitCompareArrows} label="Last run" disabled={!hasRun} {...opener("plan")} />
       <IconButton
         icon={theme === "dark" ? Sun : Moon}
         label={`Use the ${other} theme`}
         onClick={() => setTheme(other)}
       />
       <hr />
-      <button type="button" className="button" disabled={busy} onClick={() => makePlan(true)}>
+      <button type="button" className="button" disabled={busy} onClick={() => makePlan({ destroy: true })}>
         Destroy…
       </button>
-      <button type="button" className="button primary" disabled={busy} onClick={() => makePlan(false)}>
+      <button
+        type="button"
+        className="button primary"
+        disabled={busy}
+        onClick={() => makePlan({ destroy: false })}
+      >
         {busy && <ToneIcon tone="busy" />} Plan
       </button>
     </header>
   );
+}
+
+function Indicator({
+  tone,
+  text,
+  title,
+  onClick,
+}: {
+  tone: Tone;
+  text: string;
+  title?: string;
+  onClick: () => void;
+}) {
+  return (
+    <button
+      type="button"
+      className={`button flat indicator ${tone}`}
+      title={title ?? text}
+      aria-label={text}
+      onClick={onClick}
+    >
+      <ToneIcon tone={tone} /> <span>{text}</span>
+    </button>
+  );
+}
+
+/** That of the worst instance. */
+function Health({ project }: { project: Project }) {
+  const { blindness, condition } = useServer(survey);
+  const present = project.instances.flatMap(({ name, parent }) => (parent ? [] : (condition(name) ?? [])));
+  const health = blindness ? "unknown" : worst(CONDITIONS, present);
+  if (!health) return null;
+  const text =
+    health === "unknown" ? "Health unknown" : `${present.filter((one) => one === health).length} ${health}`;
+  const show = () => useView.setState(blindness ? { panel: "project" } : { mode: "list" });
+  return <Indicator tone={CONDITIONS[health]} text={text} title={blindness} onClick={show} />;
 }

@@ -1,81 +1,64 @@
-// The page's copy of what the server knows, and the requests that change it.
+// The page's copy of what the server knows.
 
 import { create } from "zustand";
-import { messageOf, post, socket } from "../api/client";
-import type { Edit, Permits, Plan, Project, Run, Status } from "../api/types";
-import { complain, useView } from "./view";
+import { post, Refusal, socket } from "../api/client";
+import type { Plan, Project, Run, Schema, Status } from "../api/types";
+import { share } from "./share";
 
-interface Server {
-  link: "connecting" | "open" | "lost";
+export interface Server {
+  /** It is `refused` when the server is there and does not know the page's token. */
+  link: "connecting" | "open" | "lost" | "refused";
   project: Project | null;
   plan: Plan | null;
-  run: Run;
-  status: Status;
+  run: Run | null;
+  status: Status | null;
 }
+
+const RECONNECT = 1000;
 
 export const useServer = create<Server>(() => ({
   link: "connecting",
   project: null,
   plan: null,
-  run: { phase: "idle", destroy: false, notice: null, error: null, warnings: [], instances: {} },
-  status: { instances: [], warnings: [], error: null },
+  run: null,
+  status: null,
 }));
 
 /** A project comes both in replies and over the socket, in either order. */
-function receive(project: Project) {
-  useServer.setState((state) => (project.serial > (state.project?.serial ?? -1) ? { project } : state));
+export function receive(project: Project): void {
+  const last = useServer.getState().project;
+  if (project.serial > (last?.serial ?? -1)) useServer.setState({ project: share(last, project) });
 }
 
-export function follow() {
+export function follow(): void {
   const events = socket("events");
-  events.onopen = () => useServer.setState({ link: "open" });
   events.onmessage = (message) => {
     const { project, ...rest }: Partial<Server> = JSON.parse(message.data);
     if (project) receive(project);
-    else useServer.setState(rest);
+    // The status comes last, and until then the page has what it had before the connection was lost.
+    else useServer.setState(rest.status ? { ...rest, link: "open" } : rest);
   };
-  events.onclose = () => {
-    useServer.setState({ link: "lost" });
-    setTimeout(follow, 2000);
+  events.onclose = async () => {
+    if (useServer.getState().link === "open") useServer.setState({ link: "lost" });
+    // A socket does not tell why it was refused.
+    const failure = await post("project").then(
+      () => undefined,
+      (error: unknown) => error,
+    );
+    useServer.setState({ link: failure instanceof Refusal && failure.status === 403 ? "refused" : "lost" });
+    setTimeout(follow, RECONNECT);
   };
 }
 
-let queue: Promise<unknown> = Promise.resolve();
+const schemas = new Map<string, Promise<Schema | undefined>>();
 
-/** Runs requests one after another, so that each sees the revision that the last one left. */
-function inTurn<T>(request: () => Promise<T>): Promise<T> {
-  const result = queue.then(request);
-  queue = result.catch(() => undefined);
-  return result;
+/** A unit's schema is fetched once, and a composite's once for each revision. */
+export function schemaOf(type: string): Promise<Schema | undefined> {
+  const { project } = useServer.getState();
+  const component = project?.components.find(({ id }) => id === type);
+  if (!component) return Promise.resolve(undefined);
+  const key = component.composite ? `${type} ${project?.revision}` : type;
+  const schema = schemas.get(key) ?? post<Schema>("schema", type).catch(() => void schemas.delete(key));
+  schemas.set(key, schema);
+  return schema;
 }
-
-/** Makes an edit, and rejects with the server's reason if it is refused. */
-export function tryEdit(change: Edit): Promise<void> {
-  return inTurn(async () => {
-    receive(await post<Project>("edit", { revision: useServer.getState().project?.revision, ...change }));
-  });
-}
-
-async function reported(request: Promise<unknown>): Promise<boolean> {
-  try {
-    await request;
-    return true;
-  } catch (error) {
-    complain(messageOf(error));
-    return false;
-  }
-}
-
-/** Makes an edit, tells the user if it is refused, and says whether it was made. */
-export const edit = (change: Edit) => reported(tryEdit(change));
-
-export function makePlan(destroy: boolean, permits?: Permits) {
-  useView.setState({ panel: "plan" });
-  return reported(inTurn(() => post("plan", { destroy, permits })));
-}
-
-export const applyPlan = (plan: Plan) => reported(post("apply", { plan: plan.id }));
-
-export const stopRun = () => reported(post("stop"));
-
-export const isBusy = (run: Run) => run.phase === "planning" || run.phase === "applying";

@@ -1,34 +1,38 @@
-// Plans, progress and health, boiled down for one instance and its children.
+// The words and colours for plans, progress and health.
 
-import type { Action, Change, Health, ProgressState, Run, Status } from "../api/types";
-import { isWithin } from "./view";
+import type { Action, Change, Health, ProgressState, Run } from "../api/types";
 
 export type Tone = "good" | "change" | "bad" | "busy" | "quiet";
 
-export const ACTIONS: Record<Action, { sign: string; tone: Tone }> = {
-  create: { sign: "+", tone: "good" },
-  update: { sign: "~", tone: "change" },
-  patch: { sign: "~", tone: "change" },
-  unpatch: { sign: "~", tone: "change" },
-  adopt: { sign: "←", tone: "change" },
-  run: { sign: "▸", tone: "busy" },
-  store: { sign: "+", tone: "good" },
-  retire: { sign: "=", tone: "change" },
-  replace: { sign: "±", tone: "bad" },
-  delete: { sign: "−", tone: "bad" },
-  drop: { sign: "−", tone: "bad" },
-  record: { sign: "=", tone: "quiet" },
-  keep: { sign: "=", tone: "quiet" },
+export const ACTIONS: Record<Action, { sign: string; tone: Tone; done: string }> = {
+  create: { sign: "+", tone: "good", done: "created" },
+  update: { sign: "~", tone: "change", done: "updated" },
+  patch: { sign: "~", tone: "change", done: "patched" },
+  unpatch: { sign: "~", tone: "change", done: "unpatched" },
+  adopt: { sign: "←", tone: "change", done: "adopted" },
+  run: { sign: "▸", tone: "busy", done: "run" },
+  store: { sign: "+", tone: "good", done: "stored" },
+  retire: { sign: "=", tone: "change", done: "retired" },
+  replace: { sign: "±", tone: "bad", done: "replaced" },
+  delete: { sign: "−", tone: "bad", done: "deleted" },
+  drop: { sign: "−", tone: "bad", done: "dropped" },
+  record: { sign: "=", tone: "quiet", done: "recorded" },
+  keep: { sign: "=", tone: "quiet", done: "kept" },
 };
 
+/** An instance's health, unless its last run has failed or all that is left of it is kept. */
+export type Condition = Health | "failed" | "kept";
+
 /** Worst first. */
-export const HEALTH: Record<Health, Tone> = {
+export const CONDITIONS: Record<Condition, Tone> = {
   degraded: "bad",
   missing: "bad",
+  failed: "bad",
   unknown: "change",
   progressing: "busy",
   stopped: "quiet",
   healthy: "good",
+  kept: "quiet",
 };
 
 /** Most pressing first. */
@@ -36,33 +40,23 @@ export const PROGRESS: Record<ProgressState, Tone> = {
   failed: "bad",
   trouble: "change",
   working: "busy",
-  stopped: "quiet",
-  skipped: "quiet",
+  stopped: "change",
+  skipped: "change",
+  kept: "quiet",
   applied: "good",
   ready: "good",
   removed: "quiet",
   unchanged: "quiet",
 };
 
-function first<Key extends string>(order: Record<Key, Tone>, present: Key[]): Key | undefined {
+export function worst<Key extends string>(order: Record<Key, Tone>, present: Key[]): Key | undefined {
   return (Object.keys(order) as Key[]).find((key) => present.includes(key));
 }
 
-export function healthOf(status: Status, instance: string): Health | undefined {
-  const own = status.instances.filter(({ name }) => isWithin(name, instance));
-  return first(
-    HEALTH,
-    own.map(({ health }) => health),
-  );
-}
+export const isBusy = (run: Run | null): boolean => run?.phase === "planning" || run?.phase === "applying";
 
-export function progressOf(run: Run, instance: string): ProgressState | undefined {
-  const own = Object.entries(run.instances).filter(([name]) => isWithin(name, instance));
-  return first(
-    PROGRESS,
-    own.map(([, { state }]) => state),
-  );
-}
+export const when = (time: string): string =>
+  new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function tally(changes: Change[]): [Action, number][] {
   return (Object.keys(ACTIONS) as Action[])
@@ -70,4 +64,4 @@ export function tally(changes: Change[]): [Action, number][] {
     .filter(([, count]) => count > 0);
 }
 
-export const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;

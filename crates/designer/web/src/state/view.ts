@@ -2,61 +2,86 @@
 
 import { create } from "zustand";
 import type { Port } from "../api/types";
+import { parentOf } from "./names";
 
 export type Theme = "dark" | "light";
+export type InstanceTab = "Settings" | "YAML" | "Live";
+
+export interface Stream {
+  kind: "logs" | "terminal";
+  instance: string;
+  pod?: string;
+  container?: string;
+}
 
 interface View {
   theme: Theme;
   palette: boolean;
-  panel: "instance" | "project" | "yaml" | "plan" | null;
+  mode: "graph" | "list";
+  finding: boolean;
+  panel: "instance" | "project" | "yaml" | "plan" | "history" | null;
   selected: string | null;
+  /** Counts the instances that were selected. A rename keeps it, and with it the panel and its focus. */
+  selection: number;
+  /** Counts the times that the camera was sent to the selected card. */
+  visit: number;
+  tab: InstanceTab;
+  /** The tab of the YAML view. */
+  file: string | null;
   /** The composite whose children the canvas shows. */
   scope: string | null;
   /** The port that a wire is being dragged from. */
   dragged: { instance: string; port: Port; side: "input" | "output" } | null;
-  dock: { kind: "logs" | "terminal"; instance: string; pod?: string } | null;
-  /** Unsaved YAML by place, with the text that it started from, so that leaving a panel loses nothing. */
-  drafts: Record<string, { was: string; text: string } | undefined>;
-  complaint: string | null;
+  dock: Stream | null;
+  /** A refusal, or news of an edit that can be undone while the project is at the revision `undoAt`. */
+  message: { text: string; undoAt?: number } | null;
 }
 
 export const useView = create<View>(() => ({
   theme: localStorage.getItem("theme") === "light" ? "light" : "dark",
   palette: true,
+  mode: "graph",
+  finding: false,
   panel: null,
   selected: null,
+  selection: 0,
+  visit: 0,
+  tab: "Settings",
+  file: null,
   scope: null,
   dragged: null,
   dock: null,
-  drafts: {},
-  complaint: null,
+  message: null,
 }));
 
-export function setTheme(theme: Theme) {
+export function setTheme(theme: Theme): void {
   localStorage.setItem("theme", theme);
   useView.setState({ theme });
 }
 
-export function complain(complaint: string | null) {
-  useView.setState({ complaint });
+export function complain(text: string): void {
+  useView.setState({ message: { text } });
 }
 
-export function inspect(instance: string) {
-  const slash = instance.lastIndexOf("/");
-  useView.setState({
+export function select(instance: string): void {
+  useView.setState(({ selected, selection }) => ({
     selected: instance,
-    panel: "instance",
-    scope: slash < 0 ? null : instance.slice(0, slash),
-  });
+    selection: selection + (selected === instance ? 0 : 1),
+    scope: parentOf(instance),
+  }));
 }
 
-export function openScope(scope: string | null) {
+export function inspect(instance: string, tab?: InstanceTab): void {
+  select(instance);
+  useView.setState((view) => ({ panel: "instance", tab: tab ?? view.tab }));
+}
+
+/** Inspects an instance, and brings its card into the middle. */
+export function goTo(instance: string, tab?: InstanceTab): void {
+  inspect(instance, tab);
+  useView.setState(({ visit }) => ({ visit: visit + 1 }));
+}
+
+export function openScope(scope: string | null): void {
   useView.setState(({ panel }) => ({ scope, selected: null, panel: panel === "instance" ? null : panel }));
 }
-
-/** Whether `name` is `instance` or one of its children. */
-export function isWithin(name: string | null, instance: string): boolean {
-  return name === instance || (name?.startsWith(`${instance}/`) ?? false);
-}
-
-export const shortName = (name: string) => name.slice(name.lastIndexOf("/") + 1);

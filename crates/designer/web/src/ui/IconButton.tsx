@@ -6,9 +6,11 @@ interface Props {
   onClick: () => void;
   disabled?: boolean;
   pressed?: boolean;
+  /** Whether quick clicks on it each count. */
+  repeats?: boolean;
 }
 
-export function IconButton({ icon: Glyph, label, pressed, ...rest }: Props) {
+export function IconButton({ icon: Glyph, label, pressed, repeats, ...rest }: Props) {
   return (
     <button
       type="button"
@@ -16,6 +18,7 @@ export function IconButton({ icon: Glyph, label, pressed, ...rest }: Props) {
       title={label}
       aria-label={label}
       aria-pressed={pressed}
+      data-repeats={repeats}
       {...rest}
     >
       <Glyph />

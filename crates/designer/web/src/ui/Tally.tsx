@@ -1,11 +1,11 @@
-import type { Change } from "../api/types";
-import { ACTIONS, tally } from "../state/summary";
+import type { Action } from "../api/types";
+import { ACTIONS } from "../state/summary";
 
-/** How many objects each action touches. */
-export function Tally({ changes }: { changes: Change[] }) {
-  return tally(changes).map(([action, count]) => (
+/** How many objects each action touches, or has touched. */
+export function Tally({ counts, done }: { counts: [Action, number][]; done?: boolean }) {
+  return counts.map(([action, count]) => (
     <span key={action} className={`badge ${ACTIONS[action].tone}`}>
-      {count} to {action}
+      {count} {done ? ACTIONS[action].done : `to ${action}`}
     </span>
   ));
 }

@@ -20,6 +20,9 @@ use crate::project::Diagnostic;
 
 type Result<T> = std::result::Result<T, EditError>;
 
+/// The keys that usually come after the last one of a path, in the same map.
+pub type LaterKeys = fn(&[Step]) -> &'static [&'static str];
+
 /// Why a text cannot be edited, or an edit was refused. Paths are written with dots.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum EditError {
@@ -167,6 +170,11 @@ impl Document {
 
     /// Sets a value, creating the maps above it. An index just past a list's end appends.
     pub fn set(&self, path: &[Step], value: Value) -> Result<Self> {
+        self.set_before(path, value, |_| &[])
+    }
+
+    /// The same, where a new key goes before the first of the keys that `later` gives for its path.
+    pub fn set_before(&self, path: &[Step], value: Value, later: LaterKeys) -> Result<Self> {
         let wanted = self.value_with(path, value)?;
         if wanted == self.value() {
             return Ok(self.clone());
@@ -177,8 +185,9 @@ impl Document {
             literal_blocks: false,
             ..style
         };
-        self.verified(&self.write(path, &wanted, style), &wanted, path)
-            .or_else(|_| self.verified(&self.write(path, &wanted, quoting), &wanted, path))
+        let attempt =
+            |style| self.verified(&self.write(path, &wanted, style, later), &wanted, path);
+        attempt(style).or_else(|_| attempt(quoting))
     }
 
     /// Removes an entry together with the comments on it and right above it.
@@ -203,9 +212,9 @@ impl Document {
                     && self.starts_line(place.child()) =>
             {
                 let emptied = self.reparse(&self.cut(place)).map_err(|_| shared(path))?;
-                emptied.write(above, &wanted, style)
+                emptied.write(above, &wanted, style, |_| &[])
             }
-            _ => self.write(above, &wanted, style),
+            _ => self.write(above, &wanted, style, |_| &[]),
         };
         self.verified(&text, &wanted, path)
     }

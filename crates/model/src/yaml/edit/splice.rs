@@ -6,8 +6,12 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Document, Step, lines};
-use crate::yaml::{Kind, Node, emit::Style, layout::Child};
+use super::{Document, LaterKeys, Step, lines};
+use crate::yaml::{
+    Kind, Node,
+    emit::{self, Style},
+    layout::Child,
+};
 
 /// One child of a collection.
 #[derive(Clone, Copy)]
@@ -38,20 +42,33 @@ impl Document {
     ///
     /// To set `a.b.c` in `a: {x: 1}`, this appends `b: {c: …}` to `a`. In `a: *shared` it
     /// replaces all of `a`.
-    pub(super) fn write(&self, path: &[Step], mut wanted: &Value, style: Style) -> String {
+    pub(super) fn write(
+        &self,
+        path: &[Step],
+        mut wanted: &Value,
+        style: Style,
+        later: LaterKeys,
+    ) -> String {
         let mut node = self.root();
         let mut deepest = None;
-        for step in path {
+        for (depth, step) in path.iter().enumerate() {
             let part = match step {
                 Step::Key(key) => &wanted[key],
                 Step::Index(index) => &wanted[index],
             };
+            let later = later(&path[..=depth]);
+            let is_later =
+                |child: &&Child| child.key.as_deref().is_some_and(|it| later.contains(&it));
+            let next = node.children().iter().find(is_later);
             let place = match (node.position(step), node.children().last()) {
                 (Some(index), _) => Place {
                     parent: node,
                     index,
                 },
                 (None, None) => break,
+                (None, _) if let Some(next) = next => {
+                    return self.insert(node, next, step.key(), part, style);
+                }
                 (None, Some(last)) if node.is_block() => {
                     return self.append_to_block(node, last, &style.child(step.key(), part));
                 }
@@ -81,6 +98,50 @@ impl Document {
             "\n"
         };
         self.spliced(end..end, &format!("{gap}{new}\n"))
+    }
+
+    /// Puts a new entry before `next` and the comments about it, and spaces it alike.
+    fn insert(
+        &self,
+        parent: &Node,
+        next: &Child,
+        key: Option<&str>,
+        value: &Value,
+        style: Style,
+    ) -> String {
+        let head = next.head.start;
+        let new = match (parent.is_block(), self.starts_line(next)) {
+            (true, _) => style.child(key, value),
+            (false, true) => style.flow_child(key, value) + ",",
+            (false, false) => {
+                return self.spliced(head..head, &(style.flow_child(key, value) + ", "));
+            }
+        };
+        let column = self.column(next);
+        // The comments above a document's first key are about the document.
+        let is_first_key = self
+            .root()
+            .children()
+            .first()
+            .is_some_and(|it| std::ptr::eq(it, next));
+        if is_first_key || !self.starts_line(next) {
+            let margin = " ".repeat(column);
+            return self.spliced(
+                head..head,
+                &format!("{}\n{margin}", lines::hang(&new, column)),
+            );
+        }
+        let start = self.start_of(next);
+        let margin = lines::before(self.content(), head);
+        let gap = if self.follows_blank_line(next) {
+            "\n\n"
+        } else {
+            "\n"
+        };
+        self.spliced(
+            start..start,
+            &format!("{margin}{}{gap}", lines::hang(&new, column)),
+        )
     }
 
     fn append_to_block(&self, parent: &Node, last: &Child, new: &str) -> String {
@@ -116,6 +177,12 @@ impl Document {
         let text = self.content();
         let Child { key, head, node } = place.child();
         let range = node.range();
+        if let Some(quoted) = value
+            .as_str()
+            .and_then(|new| emit::quoted_like(&text[range.clone()], new))
+        {
+            return self.spliced(range, &quoted);
+        }
         if !place.parent.is_block() && range.is_empty() {
             return self.spliced(head.end..range.end, &format!(": {}", style.flow(value)));
         }

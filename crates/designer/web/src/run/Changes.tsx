@@ -2,12 +2,14 @@ import { ChevronRight } from "lucide-react";
 import { useState } from "react";
 import { stringify } from "yaml";
 import type { Change, Json } from "../api/types";
+import { isWithin } from "../state/names";
 import { ACTIONS } from "../state/summary";
-import { isWithin, useView } from "../state/view";
+import { useView } from "../state/view";
+import { Prose } from "../ui/Prose";
 
-/** The plan's changes by instance: all of them, or those of the selected card. */
-export function Changes({ changes }: { changes: Change[] }) {
-  const selected = useView((view) => view.selected);
+/** Changes by instance: all of them, or if they `follow` the selection, those of the selected card. */
+export function Changes({ changes, follow }: { changes: Change[]; follow?: boolean }) {
+  const selected = useView((view) => (follow ? view.selected : null));
   const own = selected ? changes.filter(({ instance }) => isWithin(instance, selected)) : [];
   const shown = own.length > 0 ? own : changes;
   return (
@@ -50,7 +52,11 @@ function ObjectChange({ change }: { change: Change }) {
         </span>
         {!empty && <ChevronRight />}
       </button>
-      {open && change.notes.length > 0 && <p className="notes">{change.notes.join("; ")}</p>}
+      {open && change.notes.length > 0 && (
+        <p className="notes">
+          <Prose text={change.notes.join("; ")} />
+        </p>
+      )}
       {open && !empty && (
         <div className="diff">
           {change.fields.map(({ path, before, after }) => (

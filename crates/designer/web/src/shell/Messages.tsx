@@ -1,0 +1,57 @@
+// What the page says outside any panel.
+
+import { Unplug, X } from "lucide-react";
+import { edit } from "../state/edits";
+import { useServer } from "../state/server";
+import { useView } from "../state/view";
+import { IconButton } from "../ui/IconButton";
+import { Notice } from "../ui/Notice";
+
+/** It covers nothing, so that what was typed can still be read and copied. */
+export function Disconnected() {
+  const link = useServer((server) => server.link);
+  if (link !== "lost" && link !== "refused") return null;
+  return (
+    <div className="disconnected" role="alert">
+      <Unplug />
+      <b>Not connected.</b>
+      {link === "refused" ? (
+        <p>
+          The designer is running, and so is any apply that it has begun, but this page lacks its token. Open
+          the whole address that <code>lodestate ui</code> has printed in its terminal, which ends in{" "}
+          <code>#token=…</code>
+        </p>
+      ) : (
+        <p>
+          The page keeps trying, and keeps what you have typed. If <code>lodestate ui</code> has ended, run it
+          again and open the new address.
+        </p>
+      )}
+    </div>
+  );
+}
+
+export function Message() {
+  const message = useView((view) => view.message);
+  const revision = useServer(({ project }) => project?.revision);
+  if (!message || (message.undoAt ?? revision) !== revision) return null;
+  const dismiss = () => useView.setState({ message: null });
+  return (
+    <div className={`floating message ${message.undoAt ? "quiet" : "bad"}`}>
+      <Notice tone={message.undoAt ? "quiet" : "bad"} text={message.text} />
+      {message.undoAt && (
+        <button
+          type="button"
+          className="button"
+          onClick={() => {
+            dismiss();
+            void edit({ op: "undo" });
+          }}
+        >
+          Undo
+        </button>
+      )}
+      <IconButton icon={X} label="Dismiss" onClick={dismiss} />
+    </div>
+  );
+}

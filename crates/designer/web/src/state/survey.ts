@@ -1,0 +1,75 @@
+// What is known of each instance and its children: no more than the server has last said.
+
+import type { Change, Kept, Plan, ProgressState, Run, Status } from "../api/types";
+import { byInstance } from "./names";
+import type { Server } from "./server";
+import { CONDITIONS, type Condition, PROGRESS, worst } from "./summary";
+
+export interface Survey {
+  /** Why nothing is known of the clusters, if that is so. */
+  blindness: string | undefined;
+  /** The plan, while it is one of the project as it is now. */
+  plan: Plan | null;
+  condition: (instance: string) => Condition | undefined;
+  /** How far the run that is under way has come with it. */
+  progress: (instance: string) => ProgressState | undefined;
+  changes: (instance: string) => Change[];
+  kept: (instance: string) => Kept[];
+}
+
+const NONE: never[] = [];
+
+/** Whether someone has applied the project since `run` ended. */
+export function isSuperseded(run: Run | null, status: Status | null): boolean {
+  return Date.parse(status?.appliedAt ?? "") > Date.parse(run?.endedAt ?? "");
+}
+
+function make({ link, project, plan: latest, run, status }: Server): Survey {
+  const isLinked = link === "open";
+  const blindness = isLinked ? (status?.error ?? undefined) : "The page is not connected to the designer.";
+  const plan = latest?.revision === project?.revision ? latest : null;
+  const healths = byInstance(status?.instances ?? [], ({ name }) => name);
+  const kept = byInstance(status?.kept ?? [], ({ instance }) => instance);
+  const changes = byInstance(plan?.changes ?? [], ({ instance }) => instance);
+  const states = byInstance(Object.entries(run?.instances ?? {}), ([name]) => name);
+  const stateOf = (instance: string) =>
+    worst(
+      PROGRESS,
+      (states.get(instance) ?? []).map(([, { state }]) => state),
+    );
+  const hasFailed = run?.phase === "failed" && !isSuperseded(run, status);
+  return {
+    blindness,
+    plan,
+    condition(instance) {
+      if (blindness) return "unknown";
+      const own = healths.get(instance) ?? [];
+      const isKept =
+        kept.has(instance) &&
+        own.every(({ objects, health }) => objects.length === 0 && health !== "unknown");
+      const present: Condition[] = isKept ? ["kept"] : own.map(({ health }) => health);
+      if (hasFailed && stateOf(instance) === "failed") present.push("failed");
+      return worst(CONDITIONS, present);
+    },
+    progress: (instance) => (isLinked && run?.phase === "applying" ? stateOf(instance) : undefined),
+    changes: (instance) => changes.get(instance) ?? NONE,
+    kept: (instance) => kept.get(instance) ?? NONE,
+  };
+}
+
+let last: { sources: unknown[]; survey: Survey } | undefined;
+
+/** Every card asks, so the answer is worked out once for each update. */
+export function survey(server: Server): Survey {
+  const sources = [
+    server.link,
+    server.plan,
+    server.run,
+    server.status,
+    server.plan?.revision === server.project?.revision,
+  ];
+  if (!last || last.sources.some((source, index) => source !== sources[index])) {
+    last = { sources, survey: make(server) };
+  }
+  return last.survey;
+}
