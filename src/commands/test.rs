@@ -5,8 +5,8 @@ use std::{
 
 use lodestate_engine::{Checkouts, Code, Rendered, Staged};
 use lodestate_model::{
-    Masker, paths,
-    project::{self, LoadOptions},
+    Masker, Port, paths,
+    project::{self, Description, LoadOptions},
 };
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -61,7 +61,12 @@ impl Test {
         options.has_no_project = project.is_none();
         let file = project.or(self.path.clone()).or(app.flags.file.clone());
         let file = options.current_dir.join(file.unwrap_or_default());
-        let loaded = project::load(&file, &options, app.registry.clone(), &Checkouts::of(&file));
+        let file = paths::normalised(&file);
+        let mut loaded =
+            project::load(&file, &options, app.registry.clone(), &Checkouts::of(&file));
+        if options.has_no_project {
+            loaded.tests.retain(|it| it.file.starts_with(&file));
+        }
         // A composite that cannot be read has no tests that could fail.
         let is_about_instance = |it: &project::Diagnostic| it.instance.is_some();
         if !loaded.diagnostics.0.iter().all(is_about_instance)
@@ -75,6 +80,7 @@ impl Test {
             return Err(Failure::of(Code::NotFound, message));
         }
 
+        let catalog = loaded.catalog();
         let mut results = Vec::new();
         for test in &loaded.tests {
             let options = LoadOptions {
@@ -86,7 +92,9 @@ impl Test {
             let mut result =
                 json!({"composite": test.composite, "name": test.name, "snapshot": snapshot});
             let outcome = match render(app, &file, &options, &test.name).await {
-                Ok(rendered) => {
+                Ok(objects) => {
+                    let composite = catalog.find(&test.composite).ok();
+                    let rendered = composite.map(outputs).unwrap_or_default() + &objects;
                     let (outcome, diff) = self.compare(&test.snapshot, &rendered)?;
                     app.output
                         .say(line(&title, outcome, &snapshot, diff.as_deref()));
@@ -144,10 +152,22 @@ impl Test {
     }
 }
 
+/// A comment for each of its outputs, since its users need those as much as its objects.
+fn outputs(composite: &Description) -> String {
+    let line = |port: &Port| match &port.entity {
+        Some(entity) => format!("# output {}: {}\n", port.name, entity.id),
+        None => format!("# output {}\n", port.name),
+    };
+    composite.outputs.iter().map(line).collect()
+}
+
 /// The objects of the instance `name`. It renders twice, to find what is random in them.
 async fn render(app: &App, file: &Path, options: &LoadOptions, name: &str) -> Result<String> {
+    let mut sealing = app.options();
+    let folder = file.parent().filter(|_| file.is_file()).unwrap_or(file);
+    sealing.sealed_folder = options.has_no_project.then(|| folder.to_owned());
     let once = async || -> Result<Vec<Rendered>> {
-        let session = app.session_on(file, options.clone(), app.options())?;
+        let session = app.session_on(file, options.clone(), sealing.clone())?;
         let mut objects = session.render().await?;
         objects.retain(|it| it.instance.split('/').next() == Some(name));
         Ok(objects)

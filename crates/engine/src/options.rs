@@ -40,6 +40,8 @@ pub struct Options {
     pub reset_vars: bool,
     /// Accept clusters and downloads that differ from the lock file.
     pub repin: bool,
+    /// A folder, by its absolute path, whose composites may read no more than they could from git.
+    pub sealed_folder: Option<PathBuf>,
     /// How long an instance that sets no `timeout` may take.
     pub timeout: Option<Duration>,
     /// Plan with no dry run, which the server would authorise as a write.

@@ -2,6 +2,7 @@
 
 mod daily;
 mod declared;
+mod designer;
 mod postgresql;
 mod restoring;
 mod valkey;

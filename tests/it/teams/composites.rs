@@ -65,6 +65,12 @@ fn a_composite_from_git_reads_nothing_of_the_project() {
         "lib/chart/Chart.yaml",
         "{apiVersion: v2, name: chart, version: 1.0.0}",
     );
+    library.write(
+        "lib/schema/Chart.yaml",
+        "{apiVersion: v2, name: chart, version: 1.0.0}",
+    );
+    let schema = format!(r#"{{"allOf": [{{"$ref": "file://{work}/private"}}]}}"#);
+    library.write("lib/schema/values.schema.json", &schema);
     library.write("lib/sealed.env", "A=ENC[AES256_GCM,data:a,iv:a,tag:a,type:str]\nsops_mac=ENC[AES256_GCM,data:a]\nsops_version=3.9.0\n");
     symlink(
         project.dir().join("private"),
@@ -134,6 +140,7 @@ fn a_composite_from_git_reads_nothing_of_the_project() {
             unit("k8s.helm-chart.v1", "chart: {path: chart}"),
             "leads out of",
         ),
+        (unit("k8s.helm-chart.v1", "chart: {path: schema}"), link),
         (unit("own.v1", ""), "is the project's own"),
         (
             unit("k8s.existing-cluster.v1", ""),
@@ -158,6 +165,16 @@ fn a_composite_from_git_reads_nothing_of_the_project() {
         library.release("v1");
         let rendered = project.run(&["render", "--show-secrets"]);
         rendered.fails().says(error).never_says(HUSH);
+
+        // Its author finds out before any user does.
+        library.write(
+            "lib/thing.yaml",
+            &format!("{definition}\ntests: {{plain: {{args: {{given: a}}}}}}\n"),
+        );
+        project
+            .run(&["test", "../library/lib", "--update"])
+            .fails()
+            .never_says(HUSH);
     }
 }
 

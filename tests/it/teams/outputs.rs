@@ -229,7 +229,7 @@ fn a_changed_output_shows_in_the_readers_plan_and_a_rollback_takes_the_old_one()
     pair.platform
         .set_with_head("state: {namespace: $NS}\n", &[]);
     pair.platform.go("apply").ok();
-    pair.go("plan").fails().says("give it `outputs`");
+    pair.go("plan").fails().says("see that it has `outputs`");
     pair.platform.set_with_head(
         "state: {namespace: $NS}\nenvironments: {prod: {}}\noutputs: {word: four}\n",
         &[],
@@ -362,6 +362,7 @@ fn a_secret_output_takes_the_right_to_its_own_secret_and_stays_masked() {
 fn credentials_are_not_offered_and_mistakes_are_named() {
     let instances = "  ca: {type: tls.local-ca.v1}
   dns: {type: dns.rfc2136.v1, args: {server: 127.0.0.1, zones: [shop.test], tsig: {name: a, secret: aHVzaA==}}}
+  raw: {type: k8s.manifests.v1, args: {objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}}
   host: {type: common.existing-server.v1, args: {endpoint: 192.0.2.1}}
   web: {type: k8s.apps.workload.v1, args: {container: {image: web, port: 80}}}
 ";
@@ -374,6 +375,8 @@ fn credentials_are_not_offered_and_mistakes_are_named() {
         ("a: wbe.service", "did you mean `web`"),
         ("a: web", "name one output"),
         ("a: web.servce", "did you mean `service`"),
+        ("a: [web.service.host]", "is only text"),
+        ("a: raw.objects", "offer a field"),
         ("a.b: 1", "cannot be the name of an output"),
         ("myDb: 1, mydb: 2", "too much alike"),
     ] {

@@ -64,11 +64,25 @@ instances:
         .fails()
         .says("has certificates only for *.team.shop.test");
     two.destroy();
+    platform.edit("*.team.", "*.crew.");
+    platform
+        .run(&["plan"])
+        .fails()
+        .says("would no longer be valid for")
+        .says(&one.name);
+    platform
+        .run(&["plan", "--replace=wildcard"])
+        .ok()
+        .says("until they are applied again");
+    platform.edit("'*.crew.", "'*.crew.shop.test', '*.team.");
+    platform.run(&["plan"]).ok();
     // The certificate, and the Gateway's right to it, outlast their project while they serve.
     let kept = platform
         .destroy()
         .says(&format!("routes of the project `{}`", one.name));
-    kept.says("keep Secret").says("keep ReferenceGrant");
+    kept.says("outputs are withdrawn")
+        .says("keep Secret")
+        .says("keep ReferenceGrant");
     edge.assert_serves(&ca, "https://one.team.shop.test", "one");
     one.destroy();
     platform.destroy().never_says("keep Secret");

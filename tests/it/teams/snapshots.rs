@@ -38,10 +38,23 @@ fn a_composite_is_compared_with_its_snapshot() {
     let failed = project.run(&["test", "--json"]).fails();
     failed.says("-  word: one").says("+  word: two");
     assert_eq!(failed.json()["tests"][1]["outcome"], "passed");
+    define("tests: {plain: {args: {given: one}}}\noutputs: {added: 1}");
+    project.run(&["test"]).fails().says("+# output added");
     define("tests: {plain: {args: {givn: two}}}");
     let refused = project.run(&["test", "--update"]).fails();
     refused.says("did you mean `given`").says("thing.yaml:5");
     assert!(project.read(SNAPSHOT).contains("word: one"));
+
+    define("tests: {defaults: }");
+    let inner = "it: {type: team.thing.v1, inputs: {k8sCluster: inputs.k8sCluster}}";
+    project.write(
+        "other.yaml",
+        &composite("tests: {nested: }", &[inner]).replacen("team.thing", "team.other", 1),
+    );
+    project
+        .run(&["test", "other.yaml", "--update"])
+        .ok()
+        .says("1 test: 1 updated");
 
     // One that is broken must not pass for want of its tests.
     define("tests: {defaults: }");

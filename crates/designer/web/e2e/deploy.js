@@ -1,12 +1,19 @@
 // From an empty project to a healthy workload, by mouse and forms.
 
 import assert from "node:assert/strict";
-import { browse, button, card, enter, field, rename } from "./browser.js";
+import { browse, button, card, enter, field, picture, rename } from "./browser.js";
 
 await browse(async (page) => {
   const palette = page.getByRole("navigation", { name: "Components" });
   const pane = page.locator(".react-flow__pane");
   await page.getByText("No instances to show").waitFor();
+  await picture(page, "empty");
+  for (const starter of [/^A web server/, /^An app with a database/, /^Only a cluster/]) {
+    await page.getByRole("button", { name: starter }).dblclick();
+    await card(page, "cluster").waitFor();
+    await button(page, "Valid").waitFor();
+    await page.keyboard.press("Control+z");
+  }
   await button(palette, "Existing cluster").dragTo(pane, { targetPosition: { x: 300, y: 300 } });
   await card(page, "cluster").waitFor();
   await palette.getByRole("searchbox").fill("workload");
@@ -50,13 +57,14 @@ await browse(async (page) => {
   const plan = page.getByRole("complementary", { name: "Plan" });
   await plan.getByRole("button", { name: /Deployment/ }).click();
   await plan.getByText("containerPort: 8080").waitFor();
+  await picture(page, "plan");
   await button(plan, "Apply…").click();
+  await picture(page, "confirmation");
   await button(page.getByRole("dialog"), "Apply").click();
   await plan.getByText("Applied.").waitFor();
   await web.getByText("healthy").waitFor();
 
   await button(plan, "web").click();
-  await page.getByRole("tab", { name: "Live" }).click();
   await page.locator("details.output summary").getByText("service", { exact: true }).waitFor();
   await button(page, "Logs").click();
   await page.getByRole("region", { name: "Logs of web" }).getByText("serving (secret)").waitFor();
@@ -65,4 +73,10 @@ await browse(async (page) => {
   await terminal.getByText("/ #").waitFor();
   await page.keyboard.type("echo $((6 * 7))-$TOKEN\n");
   await terminal.getByText("42-(secret)").waitFor();
+  await picture(page, "live");
+  await page.keyboard.type("exit\n");
+  await terminal.getByText("Closed.").waitFor();
+  await button(page, "Terminal").click();
+  await terminal.getByText("Closed.").waitFor({ state: "detached" });
+  await terminal.getByText("/ #").waitFor();
 });

@@ -1,12 +1,10 @@
 // Editing, with no cluster: the file and the page follow each other.
 
 import assert from "node:assert/strict";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
-import { browse, button, card, enter, field, rename } from "./browser.js";
+import { appendFileSync, writeFileSync } from "node:fs";
+import { browse, button, card, enter, FILE, field, picture, read, rename } from "./browser.js";
 
-const FILE = "lodestate.yaml";
 const MARKUP = "<img src=x onerror=alert(1)>";
-const read = () => readFileSync(FILE, "utf8");
 
 writeFileSync(
   "pair.yaml",
@@ -40,6 +38,7 @@ components: [pair.yaml]
 
   await button(card(page, "pair"), "Open 2 instances").click();
   await card(page, "pair/left").waitFor();
+  await picture(page, "composite");
   await page.getByRole("navigation", { name: "Open composite" }).getByRole("button").first().click();
 
   await card(page, "notes").getByRole("heading").click();
@@ -62,7 +61,7 @@ components: [pair.yaml]
   await page.keyboard.press("Delete");
   await card(page, "notes").locator(".problem").click();
   await field(page, "args.data.where").getByRole("alert").waitFor();
-  await button(page, "Undo").click();
+  await button(page.getByRole("banner"), "Undo").click();
   await card(page, "crew").waitFor();
   await page.keyboard.press("Control+z");
   await card(page, "team").waitFor();
@@ -72,13 +71,30 @@ components: [pair.yaml]
 
   await button(page, "Project YAML").click();
   const text = page.getByRole("textbox", { name: FILE });
-  await text.fill(`${await text.inputValue()}# Typed in the page.\n`);
+  const append = async () => {
+    await text.press("Control+End");
+    await page.keyboard.type("# Typed in the page.\n");
+  };
+  await append();
   appendFileSync(FILE, "# Typed in an editor.\n");
   await page.getByText("This text has changed in the file").waitFor();
-  assert.ok(await button(page, "Save").isDisabled());
+  await picture(page, "yaml");
+  await page.keyboard.press("Control+s");
   await button(page, "Discard").click();
-  await text.fill(`${await text.inputValue()}# Typed in the page.\n`);
+  await text.getByText("# Typed in an editor.").waitFor();
+  await append();
   await button(page, "Save").click();
   await button(page, "Save").waitFor({ state: "detached" });
   assert.ok(read().endsWith("# Typed in an editor.\n# Typed in the page.\n"));
+
+  // An instance says why its composite cannot be read.
+  appendFileSync("pair.yaml", "outputs: [\n");
+  await card(page, "pair").locator(".problem").click();
+  await page
+    .getByRole("complementary")
+    .getByText(/pair\.yaml:\d/)
+    .waitFor();
+  await picture(page, "broken");
+  assert.equal(await page.getByText("there is no component").count(), 0);
+  writeFileSync("pair.yaml", "type: test.pair.v1\ninstances: {}\n");
 });

@@ -48,7 +48,8 @@ pub(super) async fn delete(
         error
             .about(format!("cannot delete {what}"))
             .add_line(format!(
-                "That takes its server to be running. To leave it there, run `lodestate forget {}`",
+                "That takes its server to be running, with the password of the last apply: if that has changed, apply first. \
+                 To leave it there, run `lodestate forget {}`",
                 removal.instance()
             ))
     })

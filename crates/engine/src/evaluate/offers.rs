@@ -214,7 +214,7 @@ impl Source<'_> {
             .filter_map(|it| it.strip_prefix(own)?.strip_prefix('.'));
         let environments = Vec::from_iter(environments).join(" or ");
         let way_on = if names().any(|it| it.strip_prefix("lodestate-") == Some(project)) {
-            "That project is there, so give it `outputs` and apply it".to_owned()
+            "That project has state there, so see that it has `outputs`, and apply it".to_owned()
         } else if !environments.is_empty() {
             format!("Set `environment` to {environments}")
         } else if offering.contains(own) {

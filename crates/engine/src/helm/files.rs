@@ -8,7 +8,12 @@ use std::{
 
 use flate2::read::GzDecoder;
 use glob::{MatchOptions, Pattern};
-use lodestate_model::{project::Files, yaml};
+use lodestate_model::{
+    json::{entries, items},
+    project::Files,
+    yaml,
+};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -33,6 +38,26 @@ pub(super) struct ChartFiles {
 impl ChartFiles {
     /// Reads a folder or an archive, which must have the digest `pin` if there is one.
     pub(super) fn read(path: &Path, pin: Option<&str>, files: &InputFiles) -> Result<Self> {
+        let chart = Self::read_either(path, pin, files)?;
+        if files.seals.around(path).is_some() {
+            let unpacked = chart.rewritten(str::to_owned);
+            let mut schemas = unpacked
+                .iter()
+                .filter(|(name, _)| name.ends_with("values.schema.json"));
+            // Helm follows such references, to files and to URLs.
+            let leads_out =
+                |content| serde_json::from_slice(content).map_or(true, |it| refers_out(&it));
+            if let Some((name, _)) = schemas.find(|(_, content)| leads_out(content)) {
+                let cause = format!(
+                    "{name} is not JSON, or has a reference that leads out of its shared composite's folder"
+                );
+                return Err(unreadable(path, &io::Error::other(cause)));
+            }
+        }
+        Ok(chart)
+    }
+
+    fn read_either(path: &Path, pin: Option<&str>, files: &InputFiles) -> Result<Self> {
         if !files.is_folder(path) {
             return Self::read_archive(path, pin, files);
         }
@@ -165,6 +190,24 @@ impl ChartFiles {
         }
         text
     }
+}
+
+/// Whether a JSON Schema names any document but itself and the standard's own.
+fn refers_out(schema: &Value) -> bool {
+    let is_elsewhere = |keyword: &str, target: &str| match keyword {
+        "$ref" | "$dynamicRef" | "$recursiveRef" => !target.starts_with('#'),
+        "$schema" => !["http://json-schema.org/", "https://json-schema.org/"]
+            .iter()
+            .any(|it| target.starts_with(it)),
+        _ => false,
+    };
+    let mut fields = entries(schema);
+    items(schema).iter().any(refers_out)
+        || fields.any(|(key, value)| {
+            value
+                .as_str()
+                .map_or_else(|| refers_out(value), |it| is_elsewhere(key, it))
+        })
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::{
     git::{self, Repository},
     lockfile::{self, Pinned},
-    seal,
+    seal::{self, Seals},
 };
 use crate::{
     code::Code,
@@ -108,11 +108,11 @@ impl Checkouts {
 
 impl Files for Checkouts {
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
-        seal::admit(file).and_then(|()| Disk.read(file))
+        Seals::default().admit(file).and_then(|()| Disk.read(file))
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
-        seal::admit(dir).and_then(|()| Disk.list(dir))
+        Seals::default().admit(dir).and_then(|()| Disk.list(dir))
     }
 
     fn checkout(&self, folder: &GitFolder, dir: &Path) -> io::Result<PathBuf> {
@@ -152,7 +152,15 @@ impl Wanted<'_> {
         };
         let scratch = self.cache.join(seal::CACHE);
         let repository = Repository::new(&self.url, &scratch).await.map_err(failed)?;
-        let latest = repository.fetch(reference).await.map_err(failed)?;
+        let is_short_id = (7..40).contains(&reference.len())
+            && reference.bytes().all(|it| it.is_ascii_hexdigit());
+        let latest = repository
+            .fetch(reference)
+            .await
+            .map_err(|error| match is_short_id {
+                true => failed(error).advise("A commit has to be given by its whole id"),
+                false => failed(error),
+            })?;
         let commit = self.pinned.unwrap_or(&latest);
         // A branch is meant to move on, and leaves the pinned commit in its history.
         if commit != latest

@@ -21,7 +21,6 @@ use tokio::task::spawn_blocking;
 use super::{
     files::InputFiles,
     lockfile::LockFile,
-    seal,
     sops::{Encrypted, Sops},
 };
 use crate::{
@@ -113,7 +112,7 @@ async fn load_one(
     let mut texts = Vec::new();
     for (mut text, encrypted) in spawn_blocking(read_all).await.map_err(Error::new)?? {
         if let Some(encrypted) = encrypted {
-            seal::allow_decrypting(Path::new(&text.origin))?;
+            files.seals.allow_decrypting(Path::new(&text.origin))?;
             let Some(sops) = sops else { return Ok(None) };
             let decrypted = sops.decrypt(&files.name(&text.origin), encrypted).await?;
             text.content.clone_from(&decrypted.content);

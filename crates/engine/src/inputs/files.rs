@@ -20,7 +20,7 @@ use super::{
     bundle::{Bundle, Content, Found, Look},
     checkouts::Checkouts,
     lockfile::Pinned,
-    seal::{self, is_under},
+    seal::{self, Seals, is_under},
 };
 use crate::disk::Disk;
 
@@ -33,6 +33,7 @@ pub(crate) struct InputFiles {
     /// What takes the place of the disk, and the folder that has the files which that leaves out.
     replayed: Option<Arc<(Bundle, PathBuf)>>,
     pub(crate) checkouts: Arc<Checkouts>,
+    pub(crate) seals: Seals,
     /// By the path from `root`.
     seen: Mutex<BTreeMap<(String, Look), Seen>>,
 }
@@ -66,6 +67,7 @@ impl InputFiles {
             root: project.parent().unwrap_or(project).to_owned(),
             replayed: None,
             checkouts: Arc::new(Checkouts::of(project)),
+            seals: Seals::default(),
             seen: Mutex::default(),
         }
     }
@@ -87,6 +89,7 @@ impl InputFiles {
             root: self.root.clone(),
             replayed: self.replayed.clone(),
             checkouts: self.checkouts.clone(),
+            seals: self.seals.clone(),
             seen: Mutex::new(seen),
         }
     }
@@ -155,7 +158,9 @@ impl InputFiles {
     pub(crate) fn changed(&self) -> Option<String> {
         let seen = self.seen.lock();
         let ((name, _), _) = seen.iter().find(|((_, look), seen)| match &seen.provider {
-            Provider::Disk(path) => on_disk(path, *look).unwrap_or(Found::Nothing) != seen.found,
+            Provider::Disk(path) => {
+                on_disk(path, *look, &self.seals).unwrap_or(Found::Nothing) != seen.found
+            }
             Provider::Pipe | Provider::Bundle => false,
         })?;
         Some(name.clone())
@@ -208,7 +213,7 @@ impl InputFiles {
                 };
                 (found, Provider::Bundle)
             }
-            (None, None) => match on_disk(path, look) {
+            (None, None) => match on_disk(path, look, &self.seals) {
                 Ok(found @ Found::Content(_)) if !path.is_file() => (Ok(found), Provider::Pipe),
                 found => (found, Provider::Disk(path.to_owned())),
             },
@@ -255,7 +260,7 @@ impl Files for Private<'_> {
     }
 }
 
-fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
+fn on_disk(path: &Path, look: Look, seals: &Seals) -> io::Result<Found> {
     let from_path = |found: Vec<PathBuf>| {
         let mut bases = path.ancestors().enumerate();
         let base = bases.find(|(_, base)| found.iter().all(|it| it.starts_with(base)));
@@ -270,7 +275,7 @@ fn on_disk(path: &Path, look: Look) -> io::Result<Found> {
     };
     // To ask what it is gives nothing away, and leaves the error to the read.
     if matches!(look, Look::Read | Look::List | Look::Glob) {
-        seal::admit(path)?;
+        seals.admit(path)?;
     }
     match look {
         Look::Read => Disk.read(path).map(|it| Found::Content(Content(it.into()))),

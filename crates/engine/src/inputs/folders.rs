@@ -10,7 +10,6 @@ use lodestate_model::{
 
 use super::{
     files::InputFiles,
-    seal,
     sops::{Encrypted, Sops},
 };
 use crate::error::Result;
@@ -39,7 +38,7 @@ pub(crate) async fn read(
     };
     for (path, file) in found.iter_mut().filter(|_| question.decrypt) {
         if let Some(encrypted) = Encrypted::of(path, &file.content) {
-            seal::allow_decrypting(path)?;
+            files.seals.allow_decrypting(path)?;
             let Some(sops) = sops else { return Ok(None) };
             let decrypted = sops.decrypt(&files.relative(path), encrypted).await?;
             file.content.clone_from(&decrypted.content);
@@ -52,7 +51,7 @@ pub(crate) async fn read(
 /// Where the symbolic links under `path` may lead, besides into the project. A path that is
 /// outside the project as it is written has been chosen on purpose.
 pub(crate) fn boundary<'a>(files: &'a InputFiles, path: &'a Path) -> &'a Path {
-    if let Some(folder) = seal::around(path) {
+    if let Some(folder) = files.seals.around(path) {
         return folder;
     }
     match normalised(path).starts_with(normalised(files.root())) {

@@ -27,38 +27,51 @@ pub(super) fn folder(cache: &Path, commit: &str, inner: &Path) -> PathBuf {
 }
 
 /// The folder from git that `path` starts in, if it starts in one.
-pub(crate) fn around(path: &Path) -> Option<&Path> {
+fn fetched(path: &Path) -> Option<&Path> {
     let is_it = |folder: &&Path| folder.parent().is_some_and(|it| it.ends_with(CACHE));
     path.ancestors().filter(is_it).last()
 }
 
 /// A name for such a `path` that is the same on every machine.
 pub(super) fn name(path: &Path) -> Option<String> {
-    let inner = path.strip_prefix(around(path)?.parent()?).ok()?;
+    let inner = path.strip_prefix(fetched(path)?.parent()?).ok()?;
     Some(format!("git:{}", inner.display()))
 }
 
-/// Fails if `path` starts in a folder from git, and ends outside it.
-pub(super) fn admit(path: &Path) -> io::Result<()> {
-    match around(path) {
-        Some(folder) if !normalised(path).starts_with(folder) || !is_under(path, folder) => {
-            Err(io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                "it leads out of its shared composite's folder",
-            ))
-        }
-        _ => Ok(()),
-    }
-}
+/// The sealed folders: all from git, and perhaps one whose composites are being tested.
+#[derive(Clone, Default)]
+pub(crate) struct Seals(pub(crate) Option<PathBuf>);
 
-/// Fails for an encrypted file from git. It could be a copy of one of the user's own.
-pub(crate) fn allow_decrypting(path: &Path) -> Result<()> {
-    name(path).map_or(Ok(()), |name| {
+impl Seals {
+    /// The one that `path` starts in.
+    pub(crate) fn around<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        fetched(path).or_else(|| path.ancestors().find(|it| Some(*it) == self.0.as_deref()))
+    }
+
+    /// Fails if `path` starts in one, and ends outside it.
+    pub(super) fn admit(&self, path: &Path) -> io::Result<()> {
+        match self.around(path) {
+            Some(folder) if !normalised(path).starts_with(folder) || !is_under(path, folder) => {
+                Err(io::Error::new(
+                    io::ErrorKind::PermissionDenied,
+                    "it leads out of its shared composite's folder",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Fails for an encrypted file in one. It could be a copy of one of the user's own.
+    pub(crate) fn allow_decrypting(&self, path: &Path) -> Result<()> {
+        if self.around(path).is_none() {
+            return Ok(());
+        }
+        let name = name(path).unwrap_or_else(|| path.display().to_string());
         let message = format!(
             "{name} is encrypted, and your keys decrypt nothing for a shared composite: have it take the value as an arg"
         );
         Err(Error::of(Code::File, message))
-    })
+    }
 }
 
 /// Whether the real place of `path` is in that of `folder`. One that does not exist leads nowhere else.

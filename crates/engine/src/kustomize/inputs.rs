@@ -28,7 +28,7 @@ use crate::{
         InputFiles,
         documents::{self, Downloads},
         folders, git,
-        seal::{self, is_under},
+        seal::is_under,
         sops::{Encrypted, Sops},
     },
 };
@@ -186,7 +186,7 @@ impl Gathering<'_> {
         let may_be_folder = matches!(purpose, Purpose::Resource | Purpose::Plugin);
         let mut place = holder.folder.join(reference.location());
         let exists = self.is_file(&place) || self.is_folder(&place);
-        if let Some(seal) = seal::around(&holder.folder.source)
+        if let Some(seal) = self.origins.files.seals.around(&holder.folder.source)
             && !(exists && place.source.starts_with(seal) && place.copy.starts_with(seal))
         {
             let message = format!(
@@ -315,7 +315,7 @@ impl Gathering<'_> {
             }
             return Ok(content);
         };
-        seal::allow_decrypting(&place.source)?;
+        self.origins.files.seals.allow_decrypting(&place.source)?;
         let decrypted = sops.decrypt(&name, encrypted).await?;
         let hidden = decrypted.in_secrets.iter().map(|it| (it.clone(), true));
         let others = decrypted

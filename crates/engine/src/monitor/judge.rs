@@ -24,6 +24,7 @@ use crate::{
     kinds::{self, Readiness, ReadyBy, assess_by, jobs},
     kube::{Cluster, Feed, Resource, View},
     log_mask::Gap,
+    owner,
     state::Entry,
 };
 
@@ -216,6 +217,14 @@ impl Watched {
         self.entry.instances.iter().find_map(|it| applied.gap(it))
     }
 
+    /// A claim that a StatefulSet has made again has no marks, and is the project's all the same.
+    fn is_someone_elses(&self, applied: &AppliedProject, live: &Value) -> bool {
+        self.entry.mode == Mode::Own
+            && !self.key.is("", "PersistentVolumeClaim")
+            && live["metadata"]["uid"].as_str() != self.entry.uid.as_deref()
+            && owner::project_of(live).map(owner::id_in) != Some(&applied.id)
+    }
+
     /// For the CronJob `live`.
     async fn judge_runs(
         &self,
@@ -270,6 +279,10 @@ impl Watched {
                 Err(error) => return (Health::Unknown, Some(error.to_string())),
             },
         };
+        if self.is_someone_elses(applied, &live) {
+            let reason = "an object that is not the project's has taken its place";
+            return (Health::Degraded, Some(reason.to_owned()));
+        }
         // What others added to a patched object is its owner's concern.
         let ours = if self.entry.mode == Mode::Patch {
             &Value::Null

@@ -81,6 +81,7 @@ impl Session {
     /// plan again. A project with errors will do for the commands that work from state.
     pub fn load(file: &Path, loader: Loader, options: Options, events: Events) -> Result<Self> {
         let mut files = InputFiles::of(file);
+        files.seals.0.clone_from(&options.sealed_folder);
         if options.repin {
             files.checkouts = Arc::new(Checkouts::repinning());
         }

@@ -9,6 +9,7 @@ mod ingresses;
 mod likely_renames;
 mod live;
 mod names;
+mod offers;
 mod old_credentials;
 mod passwords;
 mod records;
@@ -20,6 +21,7 @@ use super::{context::Context, operations::Plan};
 use crate::{error::Error, error::Result, evaluate::Desired};
 
 pub(super) use likely_renames::warnings;
+pub(super) use offers::warning as warning_of_readers;
 pub(crate) use passwords::rotations;
 
 /// Why `plan` must not be applied. `unpinned` is what the checkout wants, if no lock file
@@ -44,6 +46,7 @@ pub(super) async fn refusals(
         refusals.extend(contents::refusals(context, plan));
         refusals.extend(passwords::refusals(context, plan).await?);
         refusals.extend(routes::refusals(context, plan).await?);
+        refusals.extend(offers::refusals(context, plan).await?);
         refusals.extend(ingresses::refusals(context, plan).await?);
         refusals.extend(records::refusals(context, plan).await?);
         refusals.extend(volumes::refusals(context, plan).await?);

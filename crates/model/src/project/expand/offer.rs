@@ -7,6 +7,7 @@ use super::{
     frame::Frame,
     globals::as_var,
     instance::{Inherited, Use},
+    outputs::is_bare_text,
     signature::Definition,
 };
 use crate::{
@@ -16,11 +17,11 @@ use crate::{
         Diagnostic, StateSettings,
         expr::{Expr, Field, Term},
         hole::{Deferred, Hole, Output},
-        read::Section,
+        read::{Section, Wire},
         reference::Step,
         state::CLUSTER,
     },
-    yaml::{Entry, Span},
+    yaml::{Entry, Kind, Node, Span},
 };
 
 impl Expander<'_> {
@@ -37,6 +38,9 @@ impl Expander<'_> {
         let span = &first.span;
         let before = self.problems.count();
         self.check_output_names(written, frame);
+        for entry in written.values() {
+            self.check_offered(&entry.value, false, frame);
+        }
         let field = |entry: &Entry| Field::new(&entry.key.text, self.output(entry, frame));
         let values = Expr::map(span, written.values().map(field));
         let Some(state) = state else { return };
@@ -99,6 +103,51 @@ impl Expander<'_> {
             };
             self.problems.report(problem.at(&entry.span));
         }
+    }
+
+    /// Refuses what looks like a reference, and would not give what it names.
+    fn check_offered(&mut self, node: &Node, is_nested: bool, frame: &Frame) {
+        match &node.kind {
+            Kind::List(items) => items
+                .iter()
+                .for_each(|it| self.check_offered(it, true, frame)),
+            Kind::Map(entries) => entries
+                .iter()
+                .for_each(|it| self.check_offered(&it.value, true, frame)),
+            Kind::Scalar(_) => {}
+        }
+        let Some(Wire { reference, span }) = Wire::parse(node) else {
+            return;
+        };
+        let signature = frame
+            .name(&reference.root)
+            .and_then(|it| it.signature.as_ref());
+        let output = reference.first_field();
+        let Some(signature) = signature.filter(|it| output.is_some_and(|name| it.has_output(name)))
+        else {
+            return;
+        };
+        let is_unit = matches!(signature.definition, Definition::Unit { .. })
+            && signature.id != offers::READER;
+        let problem = if is_nested && is_bare_text(node) {
+            Diagnostic::new(format!(
+                "inside a list or a map, `{reference}` is only text"
+            ))
+            .help(format!(
+                "write \"${{{{ {reference} }}}}\" for its value, or put the text in quotes"
+            ))
+        } else if is_unit && output == Some("objects") && reference.steps.len() < 3 {
+            Diagnostic::new(format!(
+                "`{reference}` has only the fields that a reference names"
+            ))
+            .help(format!(
+                "offer a field, as in `{}.objects.Service.web.spec.clusterIP`",
+                reference.root
+            ))
+        } else {
+            return;
+        };
+        self.problems.report(problem.at(&span));
     }
 
     /// The cluster that the draft with this index outputs.

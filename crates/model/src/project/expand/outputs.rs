@@ -38,7 +38,7 @@ impl Expander<'_> {
     }
 }
 
-fn is_bare_text(node: &Node) -> bool {
+pub(super) fn is_bare_text(node: &Node) -> bool {
     matches!(&node.kind, Kind::Scalar(scalar)
         if scalar.plain && scalar.to_value().is_string() && !scalar.text.contains(OPEN))
 }

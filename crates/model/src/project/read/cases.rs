@@ -24,6 +24,8 @@ pub struct Test {
     pub composite: String,
     /// Its own name, which is that of the composite's instance in it.
     pub name: String,
+    /// The absolute path of the composite's file.
+    pub file: PathBuf,
     /// The absolute path of the file with what it should render.
     pub snapshot: PathBuf,
 }
@@ -53,6 +55,7 @@ impl Composite {
         self.tests.iter().map(move |entry| Test {
             composite: self.id.clone(),
             name: entry.key.text.to_string(),
+            file: self.span.source.path.clone(),
             snapshot: folder.join(format!("{}.{}.snap", self.id, entry.key.text)),
         })
     }

@@ -84,15 +84,16 @@ impl Document {
         sources: &mut Sources<'_>,
         problems: &mut Problems,
     ) -> Self {
-        let is_folder = sources.files.list(path).is_ok();
-        let folder = path.parent().filter(|_| !is_folder).unwrap_or(path);
+        // One file may use the composites beside it.
+        let is_file = sources.files.read(path).is_ok();
+        let folder = path.parent().filter(|_| is_file).unwrap_or(path);
         let seal = Seal {
             folder: normalised(folder),
             label: None,
         };
         let span = Source::new("", path, String::new()).span(0..0);
         let mut document = Self::new(&span, None);
-        for definition in sources.definitions(&normalised(path), Some(&seal), None, problems) {
+        for definition in sources.definitions(&seal.folder, Some(&seal), None, problems) {
             document.define(&definition, problems);
         }
         document
