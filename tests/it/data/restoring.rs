@@ -52,7 +52,7 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
         assert_eq!(rows(&project), "1\n2\n3\n4\n");
     }
     project
-        .run(&["restore", "postgres"])
+        .run(&["restore", "postgres", "--snapshot", &good])
         .fails()
         .says("pass --yes");
 

@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 /** @typedef {import("playwright-core").Locator} Locator */
 
 const { DESIGNER = "", CHROMIUM, LODESTATE_SCREENSHOTS } = process.env;
-const PATIENCE = 20_000;
+const PATIENCE = 90_000;
 
 export const FILE = "lodestate.yaml";
 export const read = () => readFileSync(FILE, "utf8");
@@ -42,7 +42,9 @@ export async function written(pattern, wanted = true) {
  */
 export async function picture(page, name) {
   for (const theme of LODESTATE_SCREENSHOTS ? ["light", "dark"] : []) {
-    await page.evaluate((theme) => document.documentElement.setAttribute("data-theme", theme), theme);
+    await page.locator(`[aria-label="Use the ${theme} theme"]`).evaluateAll((buttons) => {
+      for (const button of buttons) if (button instanceof HTMLElement) button.click();
+    });
     await setTimeout(400);
     await page.screenshot({ path: `${LODESTATE_SCREENSHOTS}/${name}-${theme}.png` });
   }

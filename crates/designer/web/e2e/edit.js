@@ -89,6 +89,7 @@ components: [pair.yaml]
 
   // An instance says why its composite cannot be read.
   appendFileSync("pair.yaml", "outputs: [\n");
+  await button(page, "Fit to view").click();
   await card(page, "pair").locator(".problem").click();
   await page
     .getByRole("complementary")

@@ -37,7 +37,7 @@ export function InstancePanel({
   const sharing = isMember && (
     <Notice
       tone="change"
-      text={`A change here is one of all ${members} instances that the \`forEach\` of \`${key}\` makes.`}
+      text={`What you change below, you change for all ${members} instances of \`${key}\`.`}
     />
   );
   const heading = (

@@ -38,7 +38,7 @@ export function RunProgress({ run }: { run: Run }) {
             </button>
             <span>
               {state === "stopped" ? "not finished" : state}
-              {written > 0 && `, ${counted(written, "object")}`}
+              {written > 0 && ` after ${counted(written, "change")}`}
             </span>
             {detail && <pre>{detail}</pre>}
             <Links urls={urls} />

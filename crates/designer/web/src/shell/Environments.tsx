@@ -29,7 +29,7 @@ export function Environments({
         onKeyDown={openOnKeys}
         onChange={(event) => choose(event.target.value)}
       >
-        <option value="">no environment</option>
+        <option value="">(none)</option>
         {[...new Set([...environments, ...(environment ? [environment] : [])])].map((option) => (
           <option key={option}>{option}</option>
         ))}

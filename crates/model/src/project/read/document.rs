@@ -37,7 +37,7 @@ pub(crate) struct Document {
     pub composites: IndexMap<String, Arc<Composite>>,
     /// False if something that could not be read may say where the state lives.
     pub complete: bool,
-    /// Whether a folder in git could not be read, so that any unknown type may be in it.
+    /// Whether a file or folder of composites could not be read, so that any unknown type may be in it.
     pub lacks_composites: bool,
 }
 
@@ -163,11 +163,9 @@ impl Document {
                 let before = problems.count();
                 let definitions = sources.composites(entry, problems);
                 let is_whole = problems.count() == before;
+                self.lacks_composites |= !is_whole;
                 // No composite from git has a cluster.
-                match entry.kind {
-                    Kind::Map(_) => self.lacks_composites |= !is_whole,
-                    _ => self.complete &= is_whole,
-                }
+                self.complete &= is_whole || matches!(entry.kind, Kind::Map(_));
                 definitions.iter().for_each(|it| self.define(it, problems));
             }
         }
