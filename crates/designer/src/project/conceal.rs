@@ -32,6 +32,7 @@ impl Placeholders {
             // The user's own `(secret-1)` must not be taken for a placeholder on its way back.
             if harmless
                 || !(secrets.are_at(&root, path)
+                    || secrets.are_anchored(path, text)
                     || !credentials::within(text).is_empty()
                     || self.masker.finds(text)
                     || number(text).is_some())

@@ -23,6 +23,7 @@ use lodestate_model::Masker;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::store::Store;
 pub(crate) use self::{
@@ -35,11 +36,16 @@ use crate::{Error, Result, Settings, numbers};
 /// on every file system.
 const POLL: Duration = Duration::from_millis(250);
 
+/// The units check a revision once it has lasted this long, so that they hold up no edit.
+const PAUSE: Duration = Duration::from_millis(300);
+
 /// The [`Store`] for async code.
 pub(crate) struct Workspace {
     store: Arc<Mutex<Store>>,
     snapshots: watch::Receiver<Arc<Snapshot>>,
     views: watch::Receiver<Arc<Value>>,
+    /// The last revision that the units have checked.
+    pub(crate) checked: watch::Sender<u64>,
     /// Knows the credentials that are written out in the project's files.
     pub(crate) masker: Masker,
 }
@@ -54,6 +60,7 @@ impl Workspace {
             store: Arc::new(Mutex::new(store)),
             snapshots,
             views,
+            checked: watch::Sender::default(),
             masker,
         }
     }
@@ -114,11 +121,12 @@ impl Workspace {
     }
 
     async fn validate(&self, snapshot: &Snapshot) {
+        tokio::time::sleep(PAUSE).await;
         let mut found = Vec::new();
         if let Some(project) = &snapshot.project {
             let session = snapshot.onlooker(project.clone(), Arc::new(drop));
             let validation = tokio::spawn(async move { session.validate().await });
-            if let Ok(Err(error)) = validation.await {
+            if let Ok(Err(error)) = AbortOnDropHandle::new(validation).await {
                 found.extend(
                     error
                         .located()
@@ -130,6 +138,7 @@ impl Workspace {
         // Without the instances that did not load, only what is said about an instance still holds.
         found.retain(|diagnostic| snapshot.diagnostics.is_empty() || diagnostic.instance.is_some());
         let _ = self.with(|store| store.set_findings(found)).await;
+        self.checked.send_replace(snapshot.revision);
     }
 
     async fn with<T: Send + 'static>(

@@ -19,6 +19,8 @@ pub(super) struct Secrets<'a> {
     catalog: &'a Catalog,
     /// The vars that are used as credentials.
     vars: HashSet<String>,
+    /// All that stands where a credential does, however short.
+    texts: HashSet<String>,
 }
 
 impl<'a> Secrets<'a> {
@@ -33,6 +35,7 @@ impl<'a> Secrets<'a> {
         let mut secrets = Self {
             catalog,
             vars: HashSet::new(),
+            texts: HashSet::new(),
         };
         // One var may be made of another, so this goes on until no more turn up.
         loop {
@@ -49,6 +52,9 @@ impl<'a> Secrets<'a> {
                     .iter()
                     .filter(|(name, _)| secrets.vars.contains(name));
                 texts.extend(given.map(|(_, value)| value.as_str()));
+                secrets
+                    .texts
+                    .extend(texts.iter().map(|text| (*text).to_owned()));
                 texts.retain(|text| text.len() >= SHORTEST_MASKED && !is_reference(text));
                 texts.into_iter().for_each(|text| masker.add(text));
                 return secrets;
@@ -77,6 +83,7 @@ impl<'a> Secrets<'a> {
                     || component
                         .is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }
+            ["instances", _, "forEach", ..] => is_credential(root, path),
             ["args", arg, "default", ..] => {
                 root["args"][arg]["format"] == "password" || credentials::is_name(arg)
             }
@@ -84,6 +91,12 @@ impl<'a> Secrets<'a> {
             ["secrets", _] | ["environments", _, "secrets", _] => true,
             _ => false,
         }
+    }
+
+    /// Whether `text` is written at `path` only for aliases to repeat, and is a credential where they do.
+    pub(super) fn are_anchored(&self, path: &[Step], text: &str) -> bool {
+        let section = path.first().and_then(Step::key);
+        section.is_some_and(|it| it.starts_with("x-")) && self.texts.contains(text)
     }
 
     fn collect<'v>(

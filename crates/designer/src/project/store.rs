@@ -28,8 +28,10 @@ pub(super) struct Store {
     pub(super) views: watch::Sender<Arc<Value>>,
     /// As the command line gave them.
     settings: Settings,
-    /// The environment that those meant.
-    first_environment: Option<String>,
+    /// The environment that those meant, once the project could be read.
+    first_environment: Option<Option<String>>,
+    /// The one that is shown. Only the user changes it, and a new `defaultEnvironment` does not.
+    environment: Option<Option<String>>,
     units: Catalog,
     checkouts: Checkouts,
     placeholders: Placeholders,
@@ -48,8 +50,10 @@ impl Store {
         let checkouts = Checkouts::of(&settings.file);
         let units = Catalog::of(&settings.registry);
         let snapshot = Snapshot::load(&settings, &checkouts, &units, 1, &mut placeholders);
+        let environment = snapshot.project.as_ref().map(|it| it.environment.clone());
         let mut store = Self {
-            first_environment: snapshot.environment().map(str::to_owned),
+            first_environment: environment.clone(),
+            environment,
             snapshots: watch::Sender::new(Arc::new(snapshot)),
             units,
             views: watch::Sender::default(),
@@ -97,16 +101,21 @@ impl Store {
 
     /// Loads the project for another environment, or for none.
     pub(super) fn choose(&mut self, environment: Option<String>) -> Arc<Value> {
+        self.environment = Some(environment.clone());
+        self.load(&self.settings_for(environment));
+        self.publish();
+        self.views.borrow().clone()
+    }
+
+    fn settings_for(&self, environment: Option<String>) -> Settings {
         let mut settings = self.settings.clone();
         // A `--var` was meant for the environment that it was given with.
-        if environment != self.first_environment {
+        if self.first_environment.as_ref() != Some(&environment) {
             settings.load.vars.clear();
         }
         settings.load.no_environment = environment.is_none();
         settings.load.environment = environment;
-        self.load(&settings);
-        self.publish();
-        self.views.borrow().clone()
+        settings
     }
 
     pub(super) fn mark_deployed(&mut self, names: &[String]) {
@@ -168,6 +177,16 @@ impl Store {
             ..
         } = self;
         let next = Snapshot::load(settings, checkouts, units, revision, placeholders);
+        let loaded = next.project.as_ref().map(|it| it.environment.clone());
+        match (loaded, self.environment.clone()) {
+            (Some(loaded), Some(shown))
+                if loaded != shown && settings.load.environment.is_none() =>
+            {
+                return self.load(&self.settings_for(shown));
+            }
+            (loaded, None) => (self.first_environment, self.environment) = (loaded.clone(), loaded),
+            _ => {}
+        }
         self.snapshots.send_replace(Arc::new(next));
     }
 

@@ -293,11 +293,15 @@ fn what_is_written_out_is_hidden_and_a_reference_to_a_secret_is_not() {
     let variables = "environment: {SESSION_SECRET: one1, jwtSecret: two2, pass: three3, URL: 'db://app:four4@host', \
         AUTH_TOKEN: 'Bearer ${{ secrets.db }}', OTHER: {secret: login, key: password}}, \
         env: [{name: DB_PASSWORD, value: five5}]";
-    let main = SHOP.replace("port: 8080", variables) + "secrets: {db: {generate: password}}\n";
+    let main = SHOP.replace("port: 8080", variables)
+        + "  keys: {type: k8s.secret.v1, forEach: {eu: {password: six6}}}\n"
+        + "secrets: {db: {generate: password}}\n";
+    let main = "x-word: &word seven7\n".to_owned()
+        + &main.replace("pass: three3", "pass: three3, pin_token: *word");
     let bench = Bench::new(&main);
     let snapshot = bench.store.snapshots.borrow().clone();
     let shown = snapshot.shown(0).unwrap().text().to_owned();
-    for hidden in ["one1", "two2", "three3", "four4", "five5"] {
+    for hidden in ["one1", "two2", "three3", "four4", "five5", "six6", "seven7"] {
         assert!(!shown.contains(hidden), "{shown}");
     }
     assert!(
@@ -434,6 +438,9 @@ fn an_environment_is_edited_in_its_own_file_and_outlives_its_last_value() {
     assert_eq!(bench.read("more.yaml"), more("{vars: {size: 4}}"));
     bench.edit(json!({"op": "unset", "place": place})).unwrap();
     assert_eq!(bench.read("more.yaml"), more("{}"));
+    bench.set(json!({"path": ["environments", "dev"]}), json!({}));
+    let view = bench.set(json!({"path": ["defaultEnvironment"]}), "dev".into());
+    assert_eq!(view["environment"], "prod");
     assert_eq!(bench.store.choose(None)["environment"], Value::Null);
 }
 

@@ -1,6 +1,9 @@
 //! A snapshot as the page gets it. The page's TypeScript types are generated from these.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use lodestate_model::{
     Masker, Port,
@@ -34,8 +37,8 @@ pub(crate) struct View<'a> {
     syntax: SyntaxView,
     components: Vec<ComponentView<'a>>,
     instances: Vec<InstanceView<'a>>,
-    /// Whether no instance is written at all, not even one that `when` leaves out.
-    is_blank: bool,
+    /// All that are taken, also by a `forEach` and by an instance that `when` leaves out.
+    names: BTreeSet<&'a str>,
     wires: &'a [Edge],
     diagnostics: Vec<Diagnostic>,
     #[serde(flatten)]
@@ -119,6 +122,11 @@ pub(super) fn of(
         .instances
         .iter()
         .filter(|instance| instance.enabled);
+    let own = snapshot
+        .outline
+        .instances
+        .iter()
+        .filter(|it| it.parent.is_none());
     let mut view = json!(View {
         revision: snapshot.revision,
         name: snapshot
@@ -142,7 +150,7 @@ pub(super) fn of(
         },
         components: snapshot.catalog.components.iter().map(component).collect(),
         instances: enabled.map(|it| instance(it, snapshot, &roots)).collect(),
-        is_blank: snapshot.outline.instances.is_empty(),
+        names: own.flat_map(|it| [&*it.name, &*it.key]).collect(),
         wires: &snapshot.outline.edges,
         diagnostics: snapshot
             .diagnostics

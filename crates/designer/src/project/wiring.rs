@@ -72,9 +72,12 @@ impl Draft<'_> {
     pub(super) fn disconnect(&mut self, wire: &Wire) -> Result<()> {
         let (file, mut path) = self.wire_place(wire)?;
         let present = self.document(file)?.get(&path);
-        let Some(index) = position(&present, wire) else {
-            return Ok(());
-        };
+        let index = position(&present, wire).ok_or_else(|| {
+            let Wire { from, to, .. } = wire;
+            Error::new(format!(
+                "`{to}` does not name `{from}` itself, as when a `forEach` makes that: remove the wire in the YAML view"
+            ))
+        })?;
         if present.is_array() {
             path.push(Step::Index(index));
         }

@@ -63,7 +63,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
                     planned,
                     session,
                 }));
-                runner.run.send_replace(Run::new(Phase::Planned, goal));
+                runner.go_on(Run::new(Phase::Planned, goal));
             }
             Err(error) => runner.run.send_modify(|run| run.conclude(Err(error))),
         }

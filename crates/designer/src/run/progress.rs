@@ -57,8 +57,18 @@ pub(crate) struct Run {
     /// What was planned and not done.
     not_reached: Vec<Change>,
     is_interrupted: bool,
-    #[ts(type = "string | null")]
-    ended_at: Option<Timestamp>,
+    /// It outlasts the plans and operations that come after it.
+    pub(super) last_apply: Option<LastApply>,
+}
+
+/// The last plan that was carried out.
+#[derive(Serialize, TS)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LastApply {
+    #[ts(type = "string")]
+    ended_at: Timestamp,
+    /// The instances that it failed for, each with the reason.
+    failures: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, TS)]
@@ -154,6 +164,16 @@ impl Run {
                 progress.state = State::Kept;
             }
         }
+        let failed = self
+            .instances
+            .iter()
+            .filter(|(_, it)| it.state == State::Failed);
+        self.last_apply = Some(LastApply {
+            ended_at: Timestamp::now(),
+            failures: failed
+                .map(|(name, it)| (name.clone(), it.detail.clone()))
+                .collect(),
+        });
         self.warnings = report.warnings;
         self.error = report.error.map(|error| error.message);
         self.changes = Some(report.changes);
@@ -177,7 +197,6 @@ impl Run {
             Phase::Failed
         };
         self.notice = None;
-        self.ended_at = Some(Timestamp::now());
         for progress in self.instances.values_mut() {
             if matches!(progress.state, State::Working | State::Trouble) {
                 progress.state = State::Stopped;

@@ -55,9 +55,22 @@ impl Runner {
     }
 
     /// Puts `run` in the place of the last one and of its plan.
-    pub(crate) fn begin(&self, run: Run) {
+    pub(super) fn begin(&self, run: Run) {
         self.proposal.send_replace(None);
-        self.run.send_replace(run);
+        self.go_on(run);
+    }
+
+    pub(super) fn go_on(&self, mut next: Run) {
+        self.run.send_modify(|run| {
+            next.last_apply = run.last_apply.take();
+            *run = next;
+        });
+    }
+
+    /// Drops all that belongs to one environment.
+    pub(crate) fn forget(&self) {
+        self.proposal.send_replace(None);
+        self.run.send_replace(Run::default());
     }
 
     pub(super) fn events(&self) -> Events {

@@ -21,7 +21,7 @@ use crate::{
     Error, Result, Shared,
     live::{self, PodChoice},
     project::{Edit, Place},
-    run::{self, Order, Request, Run},
+    run::{self, Order, Request},
 };
 
 /// Room for a large project file twice over: as it was, and as it is to be.
@@ -65,7 +65,9 @@ async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
         let mut plan = shared.runner.plans();
         let mut run = shared.runner.runs();
         let mut status = shared.health.subscribe();
+        let mut checked = shared.workspace.checked.subscribe();
         project.mark_changed();
+        checked.mark_changed();
         plan.mark_changed();
         run.mark_changed();
         status.mark_changed();
@@ -74,6 +76,7 @@ async fn events(State(shared): App, upgrade: WebSocketUpgrade) -> Response {
             let message = tokio::select! {
                 biased;
                 value = next(&mut project) => json!({"project": value}),
+                value = next(&mut checked) => json!({"checked": value}),
                 value = next(&mut plan) => json!({"plan": shared.workspace.masked(value)}),
                 value = next(&mut run) => json!({"run": shared.workspace.masked(value)}),
                 value = next(&mut status) => json!({"status": shared.workspace.masked(value)}),
@@ -146,7 +149,7 @@ async fn environment(
     Json(name): Json<Option<String>>,
 ) -> Result<Json<Arc<Value>>> {
     let _turn = shared.runner.turn().await?;
-    shared.runner.begin(Run::default());
+    shared.runner.forget();
     shared.workspace.choose(name).await.map(Json)
 }
 

@@ -160,6 +160,7 @@ async function hurry(page) {
 
   // Deleting takes the canvas's focus, and can be undone.
   const before = read();
+  await page.locator('.react-flow__node[data-id="cart"]').press("Backspace");
   await card(page, "chart").getByRole("heading").click();
   await keyboard.press("Backspace");
   await page.getByText("Deleted chart from the project.").waitFor();
@@ -179,11 +180,11 @@ async function hurry(page) {
   await keyboard.press("Enter");
   await field(page, "vars.tag").getByText("does not answer").waitFor();
   await picture(page, "disconnected");
+  await keyboard.type("fold");
   isCut = false;
   await page.getByText("Not connected.").waitFor({ state: "detached" });
-  await button(page, "Edit again").click();
   await keyboard.press("Enter");
-  await written(/tag: two/);
+  await written(/tag: twofold/);
   await input("vars.tag").fill("");
   await keyboard.press("Enter");
   await written(/vars: \{tag: ""\}/);

@@ -79,7 +79,7 @@ export const project = (more: Partial<Project> = {}): Project => ({
   environment: null,
   environments: [],
   sandbox: false,
-  isBlank: false,
+  names: [],
   files: ["lodestate.yaml"],
   settings: { vars: { tag: "a" }, environments: { prod: { secrets: { token: {} } } } },
   syntax: { schema: { shapes, root: 10 }, instance: 8, settings: [] },
@@ -146,7 +146,7 @@ export const run = (more: Partial<Run>): Run => ({
   changes: null,
   notReached: [],
   isInterrupted: false,
-  endedAt: null,
+  lastApply: null,
   ...more,
 });
 

@@ -8,6 +8,7 @@ import { change, plan, project, run, status } from "./fixtures";
 
 const server = (more: Partial<Server>): Server => ({
   link: "open",
+  checked: 1,
   project: project(),
   plan: null,
   run: null,
@@ -32,9 +33,11 @@ test("a composite is as well as its worst child, and what is only kept is not he
   expect(["a", "a/b", "ab", "web"].map(condition)).toEqual(["degraded", "healthy", "healthy", "kept"]);
 });
 
-test("a failure shows until a later run", () => {
-  const instances = { web: { state: "failed" as const, detail: "", written: 0, urls: [] } };
-  const endingAt = (endedAt: string) => survey(server({ run: run({ phase: "failed", instances, endedAt }) }));
+test("a failure shows until a later apply", () => {
+  const endingAt = (endedAt: string) =>
+    survey(
+      server({ run: run({ phase: "planned", lastApply: { endedAt, failures: [["web", "it crashed"]] } }) }),
+    );
   expect(endingAt("2030-01-01T10:01:00Z").condition("web")).toBe("failed");
   expect(endingAt("2030-01-01T09:59:00Z").condition("web")).toBe("healthy");
 });

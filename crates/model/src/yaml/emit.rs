@@ -238,7 +238,6 @@ fn plain_or_quoted(text: &str) -> String {
     }
 }
 
-/// Uses only the escapes that JSON has too.
 /// One line of `text` in the quotes of the scalar `source`, if that has any.
 pub(super) fn quoted_like(source: &str, text: &str) -> Option<String> {
     match source.chars().next()? {
@@ -249,6 +248,7 @@ pub(super) fn quoted_like(source: &str, text: &str) -> Option<String> {
     }
 }
 
+/// Uses only the escapes that JSON has too.
 fn quoted(text: &str) -> String {
     let mut quoted = String::from('"');
     for character in text.chars() {

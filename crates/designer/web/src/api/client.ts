@@ -25,13 +25,16 @@ export class Refusal extends Error {
   }
 }
 
+/** The server has not answered at all. */
+export class Silence extends Error {}
+
 export async function post<Reply>(path: string, body: unknown = {}): Promise<Reply> {
   const response = await fetch(`/api/${path}`, {
     method: "POST",
     headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
     body: JSON.stringify(body),
   }).catch(() => {
-    throw new Error("the designer's server does not answer");
+    throw new Silence("the designer's server does not answer");
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("content-type") === "application/json";

@@ -482,7 +482,7 @@ environments: Array<string>, sandbox: boolean, files: Array<string>,
 /**
  * What the project's files say, but for the instances.
  */
-settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>, isBlank: boolean, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
+settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>, names: Array<string>, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
 /**
  * Counts every update, those of positions and history too.
  */
@@ -652,7 +652,7 @@ changes: Array<Change> | null,
 /**
  * What was planned and not done.
  */
-notReached: Array<Change>, isInterrupted: boolean, endedAt: string | null, destroy: boolean,
+notReached: Array<Change>, isInterrupted: boolean, lastApply: {endedAt: string, failures: Array<[string,string]>} | null, destroy: boolean,
 /**
  * The revision to go back to.
  */

@@ -69,7 +69,7 @@ export function Canvas({ project }: { project: Project }) {
     if (event.repeat || !(event.target instanceof Element) || event.target.closest("button")) return;
     const card = event.target.closest(".react-flow__node")?.getAttribute("data-id");
     if (event.key === "Delete" || event.key === "Backspace") {
-      editing.removeSelected();
+      if (event.target.closest(".selected, .react-flow__nodesselection")) editing.removeSelected();
     } else if (event.key === "Enter" && card) {
       inspect(card);
       focusPanel();

@@ -2,7 +2,7 @@ import { type Connection, useReactFlow, type XYPosition } from "@xyflow/react";
 import { useMemo } from "react";
 import { field } from "../api/json";
 import type { Component, Positions } from "../api/types";
-import { attempt, edit, remove, send } from "../state/edits";
+import { announce, attempt, edit, forAll, remove, send } from "../state/edits";
 import { useServer } from "../state/server";
 import { inspect, useView } from "../state/view";
 import { accepts, type CardNode, WIDTH } from "./cards";
@@ -11,11 +11,8 @@ import { clearOf } from "./layout";
 
 /** `k8s.existing-cluster.v1` suggests `cluster`, then `cluster-2`. */
 function freshName(type: string): string {
-  const taken = new Set(
-    useServer
-      .getState()
-      .project?.instances.flatMap(({ name, written }) => [name, field(written, "renamedFrom")]),
-  );
+  const { names = [], instances = [] } = useServer.getState().project ?? {};
+  const taken = new Set([...names, ...instances.map(({ written }) => field(written, "renamedFrom"))]);
   const word =
     type
       .replace(/\.v\d+$/, "")
@@ -72,8 +69,10 @@ export function useEditing() {
         const [output, input] = [port(source, "output", sourceHandle), port(target, "input", targetHandle)];
         return source !== target && !!output && !!input && accepts(input, output);
       },
-      connect({ source: from, sourceHandle: output, target: to, targetHandle: input }: Connection) {
-        if (output && input) void edit({ op: "connect", from, output, to, input, positions: positions() });
+      async connect({ source: from, sourceHandle: output, target: to, targetHandle: input }: Connection) {
+        const isMade =
+          output && input && (await edit({ op: "connect", from, output, to, input, positions: positions() }));
+        if (isMade && forAll(to)) announce(`Connected \`${from}\`${forAll(to)}.`);
       },
       removeSelected() {
         const instances = flow

@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useState, useSyncExternalStore } from "react";
+import { useEffect, useMemo, useRef, useState, useSyncExternalStore } from "react";
 import type { Project } from "../api/types";
 import { share } from "../state/share";
 import { useMentioned } from "../state/useMentioned";
@@ -30,13 +30,16 @@ export function useGraph(project: Project) {
   );
   const [nodes, setNodes] = useState<CardNode[]>([]);
   const [edges, setEdges] = useState<WireEdge[]>([]);
+  const followed = useRef<string | null>(null);
 
   useEffect(() => {
     const near = new Set(Object.values(neighboursOf(wires, selected)).flat());
+    const isNew = followed.current !== selected;
+    followed.current = selected;
     setNodes((before) => {
       const old = new Map(before.map((node) => [node.id, node]));
-      // Several cards may be selected on the canvas, with the panel's among them.
-      const isFollowing = selected !== null && !old.get(selected)?.selected;
+      // The canvas has a selection of its own, which may have more cards than the panel's, or others.
+      const isFollowing = selected !== null && (isNew ? !old.get(selected)?.selected : !old.has(selected));
       const after = cards.map((card): CardNode => {
         const node = old.get(card.name);
         return share(node, {

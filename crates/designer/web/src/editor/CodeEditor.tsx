@@ -4,7 +4,7 @@ import { yaml } from "@codemirror/lang-yaml";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { lintKeymap, setDiagnostics } from "@codemirror/lint";
 import { searchKeymap } from "@codemirror/search";
-import { Annotation, type Extension } from "@codemirror/state";
+import { Annotation, type Extension, Transaction } from "@codemirror/state";
 import { Decoration, EditorView, keymap, lineNumbers, MatchDecorator, ViewPlugin } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { type RefObject, useEffect, useLayoutEffect, useRef } from "react";
@@ -26,7 +26,7 @@ interface Props {
 /** Errors are marked once typing has paused this long. */
 const PAUSE = 300;
 
-/** On a change that comes from the file, and not from the user. */
+/** On a change that comes from the file, and not from the user, who must not undo it unawares. */
 const followed = Annotation.define<boolean>();
 
 const colors = HighlightStyle.define([
@@ -110,7 +110,10 @@ export function CodeEditor(props: Props) {
   useLayoutEffect(() => {
     const shown = editor.current?.state.doc.toString() ?? text;
     if (isSameText(shown, text)) return;
-    editor.current?.dispatch({ changes: changesBetween(shown, text), annotations: followed.of(true) });
+    editor.current?.dispatch({
+      changes: changesBetween(shown, text),
+      annotations: [followed.of(true), Transaction.addToHistory.of(false)],
+    });
   }, [text]);
 
   // biome-ignore lint/correctness/useExhaustiveDependencies: each new `text` starts the pause again

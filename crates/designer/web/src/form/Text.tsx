@@ -25,7 +25,7 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
   const draft = useDrafts(({ drafts }) => drafts[keyOf("field", place)]);
   const hidden = isConcealed(value);
   const saved = hidden ? "" : printed(value);
-  const text = draft && !draft.problem ? draft.text : saved;
+  const text = draft && !draft.isRefused ? draft.text : saved;
   const [tall, setTall] = useState(false);
   if (!tall && text.includes("\n")) setTall(true);
 
@@ -99,7 +99,7 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
       {references.list}
       {draft?.problem && (
         <Notice tone="bad" text={`Not saved: ${draft.problem}`}>
-          <pre className="typed">{draft.text}</pre>
+          {draft.isRefused && <pre className="typed">{draft.text}</pre>}
           <div className="actions start">
             <button
               type="button"

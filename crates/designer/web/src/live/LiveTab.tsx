@@ -6,7 +6,7 @@ import type { InstanceStatus, Json } from "../api/types";
 import { useReply } from "../api/useReply";
 import { isWithin } from "../state/names";
 import { operate } from "../state/runs";
-import { useServer } from "../state/server";
+import { useServer, useStateVersion } from "../state/server";
 import { CONDITIONS, counted, isBusy } from "../state/summary";
 import { survey } from "../state/survey";
 import { useView } from "../state/view";
@@ -19,20 +19,16 @@ import { Backups } from "./Backups";
 
 export function LiveTab({ instance }: { instance: string }) {
   const status = useServer((server) => server.status);
-  const run = useServer((server) => server.run);
   const environment = useServer(({ project }) => project?.environment);
   const known = useServer(survey);
   if (known.blindness) return <Notice tone="change" text={`Its health is unknown. ${known.blindness}`} />;
   if (!status?.isKnown) return <Notice tone="quiet" text="Nothing has been heard from a cluster yet." />;
   const condition = known.condition(instance);
   const own = status.instances.filter(({ name }) => isWithin(name, instance) && condition !== "kept");
-  const failures = Object.entries(run?.instances ?? {}).filter(
-    ([name, { state }]) => isWithin(name, instance) && state === "failed" && condition === "failed",
-  );
   return (
     <Fragment key={environment}>
-      {failures.map(([name, { detail }]) => (
-        <Notice key={name} tone="bad" text={`The last run failed for \`${name}\`: ${detail}`} />
+      {known.failures(instance).map(([name, detail]) => (
+        <Notice key={name} tone="bad" text={`The last apply failed for \`${name}\`: ${detail}`} />
       ))}
       {known.kept(instance).map(({ object, reason }) => (
         <Notice key={object} tone="change" text={`\`${object}\` is kept: ${reason}`} />
@@ -122,8 +118,7 @@ function Health({ status: { name, health, reason, urls, objects } }: { status: I
 }
 
 function Outputs({ instance }: { instance: string }) {
-  const version = useServer(({ run, status }) => `${run?.phase} ${status?.appliedAt}`);
-  const { reply, error } = useReply<Json>("outputs", instance, version);
+  const { reply, error } = useReply<Json>("outputs", instance, useStateVersion());
   const outputs = entries(reply).filter(([, value]) => value !== null);
   if (error) return <Notice tone="change" text={error} />;
   if (outputs.length === 0) return null;

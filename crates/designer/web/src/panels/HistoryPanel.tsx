@@ -4,7 +4,7 @@ import type { Action, Revision, RevisionDetails, RunOutcome } from "../api/types
 import { useReply } from "../api/useReply";
 import { ChangeSection } from "../run/RunProgress";
 import { makePlan } from "../state/runs";
-import { useServer } from "../state/server";
+import { useServer, useStateVersion } from "../state/server";
 import { isBusy, type Tone, when } from "../state/summary";
 import { IconButton } from "../ui/IconButton";
 import { Notice, ToneIcon } from "../ui/Notice";
@@ -18,9 +18,6 @@ const OUTCOMES: Record<RunOutcome, Tone> = {
   interrupted: "change",
   unfinished: "change",
 };
-
-/** Changes whenever the history may have. */
-const useVersion = (): string => useServer(({ run, status }) => `${run?.phase} ${status?.appliedAt}`);
 
 export function HistoryPanel() {
   const [number, setNumber] = useState<number>();
@@ -36,7 +33,7 @@ export function HistoryPanel() {
 }
 
 function Revisions({ onChoose }: { onChoose: (number: number) => void }) {
-  const { reply, error } = useReply<Revision[]>("history", null, useVersion());
+  const { reply, error } = useReply<Revision[]>("history", null, useStateVersion());
   return (
     <Panel label="History">
       <div className="scroll">
@@ -86,7 +83,7 @@ function Summary({ revision }: { revision: Revision }) {
 }
 
 function Details({ number, onBack }: { number: number; onBack: () => void }) {
-  const { reply, error } = useReply<RevisionDetails>("revision", number, useVersion());
+  const { reply, error } = useReply<RevisionDetails>("revision", number, useStateVersion());
   const busy = useServer(({ run }) => isBusy(run));
   const heading = (
     <>

@@ -32,7 +32,7 @@ export function RunPanel({ project }: { project: Project }) {
         {verdict && <Notice {...verdict} />}
         {run.phase === "applying" && run.notice && <Notice tone="quiet" text={run.notice} />}
         {run.error && !run.isInterrupted && <Notice tone="bad" text={run.error} />}
-        {isSuperseded(run, status) && (
+        {run.changes && isSuperseded(run, status) && (
           <Notice tone="quiet" text="Another run has changed the project since." />
         )}
         {plan && <Remarks plan={plan} />}

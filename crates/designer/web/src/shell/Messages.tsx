@@ -1,7 +1,6 @@
 // What the page says outside any panel.
 
 import { Unplug, X } from "lucide-react";
-import { edit } from "../state/edits";
 import { useServer } from "../state/server";
 import { useView } from "../state/view";
 import { IconButton } from "../ui/IconButton";
@@ -33,21 +32,13 @@ export function Disconnected() {
 
 export function Message() {
   const message = useView((view) => view.message);
-  const revision = useServer(({ project }) => project?.revision);
-  if (!message || (message.undoAt ?? revision) !== revision) return null;
+  if (!message) return null;
   const dismiss = () => useView.setState({ message: null });
   return (
-    <div className={`floating message ${message.undoAt ? "quiet" : "bad"}`}>
-      <Notice tone={message.undoAt ? "quiet" : "bad"} text={message.text} />
-      {message.undoAt && (
-        <button
-          type="button"
-          className="button"
-          onClick={() => {
-            dismiss();
-            void edit({ op: "undo" });
-          }}
-        >
+    <div className={`floating message ${message.undo ? "quiet" : "bad"}`}>
+      <Notice tone={message.undo ? "quiet" : "bad"} text={message.text} />
+      {message.undo && (
+        <button type="button" className="button" onClick={message.undo}>
           Undo
         </button>
       )}

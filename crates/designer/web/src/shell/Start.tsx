@@ -16,6 +16,7 @@ function begin({ sections }: Starter): void {
 /** What stands in place of the instances while there are none. */
 export function Start({ project }: { project: Project }) {
   const [problem] = project.diagnostics;
+  const isBlank = project.names.length === 0;
   if (problem) {
     return (
       <div className="empty">
@@ -30,12 +31,12 @@ export function Start({ project }: { project: Project }) {
       <Workflow />
       <h2>No instances to show</h2>
       <p>
-        {project.isBlank
+        {isBlank
           ? "Start from one of these, or drag a component in from the palette."
           : "All of them are left out in this environment."}{" "}
         Every change is saved to <code>{project.files[0]}</code>.
       </p>
-      {project.isBlank && (
+      {isBlank && (
         <div className="starters">
           {STARTERS.map((starter) => (
             <button key={starter.title} type="button" onClick={() => begin(starter)}>

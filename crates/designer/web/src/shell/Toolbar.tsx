@@ -28,6 +28,7 @@ export function Toolbar({ project }: { project: Project }) {
   const { theme, palette, panel, mode } = useView();
   const busy = useServer(({ run }) => isBusy(run));
   const hasRun = useServer(({ run }) => run !== null && run.phase !== "idle");
+  const isChecked = useServer(({ checked }) => checked === project.revision);
   const drafts = useDrafts(({ drafts }) => Object.keys(drafts).length);
   const opener = (wanted: typeof panel) => ({
     pressed: panel === wanted,
@@ -81,11 +82,16 @@ export function Toolbar({ project }: { project: Project }) {
       <span className="spacer" />
       {drafts > 0 && <Indicator tone="change" text={`${drafts} unsaved`} onClick={showProject} />}
       <Health project={project} />
-      <Indicator
-        tone={problems ? "bad" : "good"}
-        text={problems ? counted(problems, "problem") : "Valid"}
-        onClick={showProject}
-      />
+      {problems > 0 ? (
+        <Indicator tone="bad" text={counted(problems, "problem")} onClick={showProject} />
+      ) : (
+        <Indicator
+          tone={isChecked ? "good" : "busy"}
+          text={isChecked ? "Valid" : "Checking"}
+          minor
+          onClick={showProject}
+        />
+      )}
       <hr />
       <IconButton icon={Settings2} label="Project" {...opener("project")} />
       <IconButton icon={FileCode} label="Project YAML" {...opener("yaml")} />
@@ -112,21 +118,20 @@ export function Toolbar({ project }: { project: Project }) {
   );
 }
 
-function Indicator({
-  tone,
-  text,
-  title,
-  onClick,
-}: {
+interface IndicatorProps {
   tone: Tone;
   text: string;
   title?: string;
+  /** Whether its icon will do in a narrow window. */
+  minor?: boolean;
   onClick: () => void;
-}) {
+}
+
+function Indicator({ tone, text, title, minor, onClick }: IndicatorProps) {
   return (
     <button
       type="button"
-      className={`button flat indicator ${tone}`}
+      className={minor ? "button flat minor" : "button flat"}
       title={title ?? text}
       aria-label={text}
       onClick={onClick}
@@ -145,5 +150,13 @@ function Health({ project }: { project: Project }) {
   const text =
     health === "unknown" ? "Health unknown" : `${present.filter((one) => one === health).length} ${health}`;
   const show = () => useView.setState(blindness ? { panel: "project" } : { mode: "list" });
-  return <Indicator tone={CONDITIONS[health]} text={text} title={blindness} onClick={show} />;
+  return (
+    <Indicator
+      tone={CONDITIONS[health]}
+      text={text}
+      title={blindness}
+      minor={health === "healthy"}
+      onClick={show}
+    />
+  );
 }

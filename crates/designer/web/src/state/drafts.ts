@@ -1,7 +1,7 @@
 // What the user has typed and the files do not have yet. It outlives the field that it was typed in.
 
 import { create } from "zustand";
-import { messageOf, post, Refusal } from "../api/client";
+import { messageOf, post, Refusal, Silence } from "../api/client";
 import type { Json, Place, Project } from "../api/types";
 import { inTurn, send, writtenAt } from "./edits";
 import { isSameText, merged } from "./merge";
@@ -20,6 +20,8 @@ export interface Draft {
   value?: Json;
   /** Why it was not saved. */
   problem?: string;
+  /** Whether that was the answer, as opposed to there being none. A field then shows the file's value. */
+  isRefused?: boolean;
 }
 
 interface Drafts {
@@ -58,12 +60,15 @@ const stampAt = (place: Place): string =>
 
 export function typeInField(place: Place, text: string, value: Json | undefined): void {
   const open = draftAt("field", place);
-  keep({ kind: "field", place, text, value, was: open && !open.problem ? open.was : stampAt(place) });
+  keep({ kind: "field", place, text, value, was: open && !open.isRefused ? open.was : stampAt(place) });
 }
+
+/** The key of the YAML draft that is being written. The file is about to have other text than it `was`. */
+let saving: string | undefined;
 
 export function typeInSource(place: Place, text: string, source: string): void {
   const was = draftAt("source", place)?.was ?? source;
-  if (text === was) discard({ kind: "source", place });
+  if (text === was && saving !== keyOf("source", place)) discard({ kind: "source", place });
   else keep({ kind: "source", place, text, was });
 }
 
@@ -96,8 +101,13 @@ async function saveSource({ place }: Draft): Promise<void> {
   const source = await readSource(place);
   const draft = draftAt("source", place);
   if (draft?.was !== source) return;
-  await send({ op: "source", place, was: source, text: draft.text });
-  await readSource(place, draft.text);
+  saving = keyOf("source", place);
+  try {
+    await send({ op: "source", place, was: source, text: draft.text });
+    await readSource(place, draft.text);
+  } finally {
+    saving = undefined;
+  }
 }
 
 /** Writes a draft to its file. If that is refused, the draft stays, with the reason. */
@@ -105,7 +115,7 @@ export function save(kind: Kind, asked: Place): Promise<void> {
   return inTurn(async () => {
     const place = current(asked);
     const draft = draftAt(kind, place);
-    if (!draft || (kind === "field" && draft.problem)) return;
+    if (!draft || (kind === "field" && draft.isRefused)) return;
     const write = () => (kind === "field" ? saveField(draft) : saveSource(draft));
     try {
       await write().catch(async (error: unknown) => {
@@ -116,7 +126,8 @@ export function save(kind: Kind, asked: Place): Promise<void> {
       });
     } catch (error) {
       const latest = draftAt(kind, place);
-      if (latest?.text === draft.text) keep({ ...latest, problem: messageOf(error) });
+      if (latest?.text === draft.text)
+        keep({ ...latest, problem: messageOf(error), isRefused: !(error instanceof Silence) });
     }
   });
 }

@@ -17,14 +17,18 @@ export function inTurn<T>(request: () => Promise<T>): Promise<T> {
   return result;
 }
 
+let editsMade = 0;
+
 /** Makes an edit at once, and rejects with the reason if it is refused. */
 export async function send(change: Edit): Promise<void> {
+  editsMade++;
+  useView.setState(({ message }) => ({ message: message?.undo ? null : message }));
   receive(await post<Project>("edit", { revision: useServer.getState().project?.revision, ...change }));
 }
 
 /** Makes a request in its turn, tells the user if it is refused, and says whether it was made. */
 export async function attempt(request: () => Promise<unknown>): Promise<boolean> {
-  useView.setState(({ message }) => ({ message: message?.undoAt ? message : null }));
+  useView.setState(({ message }) => ({ message: message?.undo ? message : null }));
   try {
     await inTurn(request);
     return true;
@@ -71,7 +75,21 @@ export async function rename(instance: string, name: string): Promise<boolean> {
 
 /** Says what an edit has taken away, and offers to undo it. */
 export function announce(text: string): void {
-  useView.setState({ message: { text, undoAt: useServer.getState().project?.revision } });
+  const last = editsMade;
+  const undo = () =>
+    attempt(() => {
+      if (editsMade !== last) throw new Error("another edit has come since: the toolbar undoes them in turn");
+      return send({ op: "undo" });
+    });
+  useView.setState({ message: { text, undo } });
+}
+
+/** The members of a `forEach` share their inputs, so what is done to one's is done " for all" of them. */
+export function forAll(instance: string): string {
+  const instances = useServer.getState().project?.instances ?? [];
+  const key = instances.find(({ name }) => name === instance)?.key;
+  const count = instances.filter((other) => !other.parent && other.key === key).length;
+  return count > 1 ? ` for all ${count} instances of \`${key}\`` : "";
 }
 
 export async function remove(instances: string[], wires: WireEnds[]): Promise<void> {
@@ -79,7 +97,10 @@ export async function remove(instances: string[], wires: WireEnds[]): Promise<vo
   if (instances.length + wires.length === 0) return;
   const renamed = () => instances.map((instance) => current({ instance, path: [] }).instance ?? instance);
   if (!(await attempt(() => send({ op: "delete", instances: renamed(), wires })))) return;
-  if (!only) announce(`Removed ${counted(wires.length, "wire")}.`);
+  if (!only)
+    announce(
+      `Removed ${counted(wires.length, "wire")}${wires.map(({ to }) => forAll(to)).find(Boolean) ?? ""}.`,
+    );
   else
     announce(
       `Deleted ${instances.length > 1 ? counted(instances.length, "instance") : `\`${only}\``} from the project.`,

@@ -1,10 +1,10 @@
 // The requests that act on clusters. Each waits for the edits that were made before it.
 
-import { post } from "../api/client";
+import { messageOf, post } from "../api/client";
 import type { Operation, Permits, Plan, Project } from "../api/types";
 import { attempt } from "./edits";
 import { receive, useServer } from "./server";
-import { useView } from "./view";
+import { complain, useView } from "./view";
 
 export interface Goal {
   destroy: boolean;
@@ -28,7 +28,8 @@ export const applyPlan = (plan: Plan): Promise<boolean> => begin("apply", { plan
 export const operate = (operation: Operation): Promise<boolean> =>
   begin("operate", { environment: useServer.getState().project?.environment, ...operation });
 
-export const stopRun = (): Promise<boolean> => attempt(() => post("stop"));
+/** It waits for no edit. */
+export const stopRun = (): Promise<unknown> => post("stop").catch((error) => complain(messageOf(error)));
 
 export const chooseEnvironment = (name: string | null): Promise<boolean> =>
   attempt(async () => receive(await post<Project>("environment", name)));

@@ -9,6 +9,8 @@ export interface Server {
   /** It is `refused` when the server is there and does not know the page's token. */
   link: "connecting" | "open" | "lost" | "refused";
   project: Project | null;
+  /** The last revision that the units have checked, beyond what the loader does. */
+  checked: number;
   plan: Plan | null;
   run: Run | null;
   status: Status | null;
@@ -19,6 +21,7 @@ const RECONNECT = 1000;
 export const useServer = create<Server>(() => ({
   link: "connecting",
   project: null,
+  checked: 0,
   plan: null,
   run: null,
   status: null,
@@ -49,6 +52,10 @@ export function follow(): void {
     setTimeout(follow, RECONNECT);
   };
 }
+
+/** Changes whenever the project's state or history may have. */
+export const useStateVersion = (): string =>
+  useServer(({ run, status }) => `${run?.phase} ${status?.appliedAt}`);
 
 const schemas = new Map<string, Promise<Schema | undefined>>();
 

@@ -15,13 +15,15 @@ export interface Survey {
   progress: (instance: string) => ProgressState | undefined;
   changes: (instance: string) => Change[];
   kept: (instance: string) => Kept[];
+  /** Why the last apply failed for it or its children. */
+  failures: (instance: string) => [instance: string, reason: string][];
 }
 
 const NONE: never[] = [];
 
-/** Whether someone has applied the project since `run` ended. */
+/** Whether someone has applied the project since the last apply from this designer. */
 export function isSuperseded(run: Run | null, status: Status | null): boolean {
-  return Date.parse(status?.appliedAt ?? "") > Date.parse(run?.endedAt ?? "");
+  return Date.parse(status?.appliedAt ?? "") > Date.parse(run?.lastApply?.endedAt ?? "");
 }
 
 function make({ link, project, plan: latest, run, status }: Server): Survey {
@@ -37,7 +39,10 @@ function make({ link, project, plan: latest, run, status }: Server): Survey {
       PROGRESS,
       (states.get(instance) ?? []).map(([, { state }]) => state),
     );
-  const hasFailed = run?.phase === "failed" && !isSuperseded(run, status);
+  const failures = byInstance(
+    isSuperseded(run, status) ? [] : (run?.lastApply?.failures ?? []),
+    ([name]) => name,
+  );
   return {
     blindness,
     plan,
@@ -48,11 +53,12 @@ function make({ link, project, plan: latest, run, status }: Server): Survey {
         kept.has(instance) &&
         own.every(({ objects, health }) => objects.length === 0 && health !== "unknown");
       const present: Condition[] = isKept ? ["kept"] : own.map(({ health }) => health);
-      if (hasFailed && stateOf(instance) === "failed") present.push("failed");
+      if (failures.has(instance)) present.push("failed");
       return worst(CONDITIONS, present);
     },
     progress: (instance) => (isLinked && run?.phase === "applying" ? stateOf(instance) : undefined),
     changes: (instance) => changes.get(instance) ?? NONE,
+    failures: (instance) => failures.get(instance) ?? NONE,
     kept: (instance) => kept.get(instance) ?? NONE,
   };
 }

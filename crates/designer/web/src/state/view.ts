@@ -33,8 +33,8 @@ interface View {
   /** The port that a wire is being dragged from. */
   dragged: { instance: string; port: Port; side: "input" | "output" } | null;
   dock: Stream | null;
-  /** A refusal, or news of an edit that can be undone while the project is at the revision `undoAt`. */
-  message: { text: string; undoAt?: number } | null;
+  /** A refusal, or news of the last edit. */
+  message: { text: string; undo?: () => void } | null;
 }
 
 export const useView = create<View>(() => ({
