@@ -37,12 +37,15 @@ const ENDINGS: &[&str] = &[
 ];
 /// These count only as the last word, or `bypass` would be a credential.
 const LAST_WORDS: &[&str] = &["pass", "pw", "pwd"];
+/// One of these, or a number, may follow the ending, as in `DB_PASSWORD_PROD`.
+const VARIANTS: &[&str] = &["dev", "new", "old", "prod", "production", "staging", "test"];
 /// A name with one of these words refers to a Secret, as `existingSecret` does.
 const REFERRING_WORDS: &[&str] = &["checksum", "existing", "from", "pull", "tls"];
 
 /// Whether a field or variable of this name holds a credential.
 pub fn is_name(name: &str) -> bool {
-    let words = words(name);
+    let mut words = words(name.trim_end_matches(|it: char| it.is_ascii_digit()));
+    words.pop_if(|last| VARIANTS.contains(&last.as_str()));
     let joined = words.concat();
     let refers = joined.contains("secret")
         && words

@@ -46,6 +46,28 @@ fn health_is_unknown_while_the_cluster_cannot_be_reached() {
     events.until(|state| healths(state) == ["unknown"; 2]);
     proxy.pass();
     events.until(|state| healths(state) == ["healthy"; 2]);
+    // The watches stay open, and hear nothing.
+    proxy.rule(|_| Action::Hang);
+    events.until(|state| healths(state) == ["unknown"; 2]);
+}
+
+#[test]
+fn an_instance_that_a_stopped_destroy_has_removed_is_not_healthy() {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let instances =
+        "  held: {type: k8s.config-map.v1}
+  gone: {type: k8s.config-map.v1, dependsOn: [held]}\n";
+    let project = crate::project(cluster, &[CLUSTER, instances].concat());
+    project.apply();
+    let held = json!({"metadata": {"finalizers": ["example.test/hold"]}});
+    cluster.patch("v1", "ConfigMap", &project.namespace, "held", &held);
+    let mut destroy = project.spawn(&["destroy", "--yes"]);
+    destroy.wait_until_says("example.test/hold");
+    destroy.signal(Signal::INT);
+    destroy.wait();
+    project.run(&["status", "gone"]).code(3).says("missing");
 }
 
 #[test]

@@ -290,7 +290,7 @@ fn a_write_keeps_links_and_permissions() {
 
 #[test]
 fn what_is_written_out_is_hidden_and_a_reference_to_a_secret_is_not() {
-    let variables = "environment: {SESSION_SECRET: one1, jwtSecret: two2, pass: three3, URL: 'db://app:four4@host', \
+    let variables = "environment: {SESSION_SECRET: one1, jwtSecret: two2, pass: three3, PASSWORD2: eight8, DB_PASSWORD_PROD: nine9, URL: 'db://app:four4@host', \
         AUTH_TOKEN: 'Bearer ${{ secrets.db }}', OTHER: {secret: login, key: password}}, \
         env: [{name: DB_PASSWORD, value: five5}]";
     let main = SHOP.replace("port: 8080", variables)
@@ -301,7 +301,9 @@ fn what_is_written_out_is_hidden_and_a_reference_to_a_secret_is_not() {
     let bench = Bench::new(&main);
     let snapshot = bench.store.snapshots.borrow().clone();
     let shown = snapshot.shown(0).unwrap().text().to_owned();
-    for hidden in ["one1", "two2", "three3", "four4", "five5", "six6", "seven7"] {
+    for hidden in [
+        "one1", "two2", "three3", "four4", "five5", "six6", "eight8", "nine9", "seven7",
+    ] {
         assert!(!shown.contains(hidden), "{shown}");
     }
     assert!(

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use lodestate_engine::{Approve, Back, Code, Planned, Review, Session};
 use serde::Deserialize;
 
@@ -58,6 +59,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
                 runner.proposal.send_replace(Some(Proposal {
                     id,
                     revision: snapshot.revision,
+                    made_at: Timestamp::now(),
                     permits,
                     plan: planned.view().clone(),
                     planned,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use lodestate_engine::{Events, PlanView, Planned, Session};
 use serde::Serialize;
 use tokio::sync::{Mutex, MutexGuard, watch};
@@ -17,6 +18,9 @@ pub(crate) struct Proposal {
     pub(super) id: u64,
     /// The revision of the project that it was made for.
     pub(super) revision: u64,
+    #[serde(rename = "madeAt")]
+    #[ts(type = "string")]
+    pub(super) made_at: Timestamp,
     pub(super) permits: Permits,
     #[serde(flatten)]
     pub(super) plan: Arc<PlanView>,

@@ -71,6 +71,29 @@ async function hurry(page) {
   await button(field(page, "args.container.command.2"), "Remove 3").click();
   await written(/command: \["", three, five\]/);
 
+  // An item takes its draft and its focus along when another program moves it, or breaks the file for a moment.
+  await field(page, "args.container.command.3").waitFor({ state: "detached" });
+  await input("args.container.command.1").fill("third");
+  change('["", three', '[zero, "", three');
+  await field(page, "args.container.command.3").waitFor();
+  change("vars: {", "vars: {{");
+  await page.getByText("The project cannot be read").waitFor();
+  await keyboard.type("/last");
+  change("vars: {{", "vars: {");
+  await card(page, "cart").waitFor();
+  await keyboard.press("Enter");
+  await written(/command: \[zero, "", third\/last, five\]/);
+
+  // A credential is hidden when its field is left, and not while it is typed.
+  await page.getByLabel("New key of environment").fill("DB_PASSWORD");
+  await keyboard.press("Tab");
+  await keyboard.type("first-half\n");
+  await field(page, "args.container.environment.DB_PASSWORD")
+    .getByPlaceholder(/^Hidden/)
+    .waitFor();
+  await keyboard.type("-second\n");
+  await written(/DB_PASSWORD: first-half-second/);
+
   // Scalars keep their text.
   await input("args.container.environment.CHANNEL").press("End");
   await keyboard.type("1\n");

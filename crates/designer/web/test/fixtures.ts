@@ -117,6 +117,7 @@ const permits = {
 
 export const plan = (more: Partial<Plan>): Plan => ({
   id: 1,
+  madeAt: "2030-01-01T10:30:00Z",
   revision: 1,
   permits,
   project: "shop",

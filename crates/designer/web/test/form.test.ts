@@ -3,6 +3,7 @@ import type { Json } from "../src/api/types";
 import { typed } from "../src/form/control";
 import { usualFields } from "../src/form/usual";
 import { layerOf, overrides } from "../src/panels/layers";
+import { followed } from "../src/state/items";
 import { project } from "./fixtures";
 
 const NUMBER = { kind: "text", texts: false, numbers: true, booleans: false, secret: false } as const;
@@ -40,4 +41,15 @@ test("an environment has its own entry, or that of the longest pattern", () => {
   const settings = { environments: { prod: { vars: { size: 3, key: "(secret-1)" } }, dev: {} } };
   const remarks = ["size", "key", "other"].map((name) => overrides(project({ settings }), ["vars", name]));
   expect(remarks).toEqual(["prod has its own: `3`.", "prod has its own.", undefined]);
+});
+
+test("a draft stays with its item, whatever happens to the list around it", () => {
+  const place = (index: number, after: Json[]) =>
+    followed(["list", index], { list: ["a", "b", "c"] }, { list: after })[1];
+  expect(place(1, ["b", "c"])).toBe(0);
+  expect(place(1, ["new", "a", "b", "c"])).toBe(2);
+  expect(place(1, ["a", "edited", "c"])).toBe(1);
+  expect(place(1, ["a", "c"])).toBe(2);
+  expect(place(3, ["a", "b", "c", "written"])).toBe(3);
+  expect(place(3, ["a"])).toBe(1);
 });

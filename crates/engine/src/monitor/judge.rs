@@ -1,6 +1,6 @@
 //! The health of one object, by the rules and the diagnosis that an apply uses.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use lodestate_model::{
@@ -14,6 +14,7 @@ use tokio::{sync::watch, time::Instant};
 use super::{
     applied::{AppliedProject, NO_NODE},
     backups, nodes,
+    pulse::SILENT,
     report::{BackupStatus, Health, NodeStatus, ObjectStatus, Replicas},
     schedule,
     workload::Workload,
@@ -128,7 +129,11 @@ impl Watched {
 
     /// `None` if there is nothing to say: for a Secret that the user may not read, or
     /// finished work that is gone.
-    pub(super) async fn status(&mut self, applied: &AppliedProject) -> Option<ObjectStatus> {
+    pub(super) async fn status(
+        &mut self,
+        applied: &AppliedProject,
+        silent: &BTreeSet<String>,
+    ) -> Option<ObjectStatus> {
         let live = self.live();
         let replicas = live.as_deref().and_then(replicas);
         let containers = live
@@ -140,6 +145,7 @@ impl Watched {
             .collect();
         let mut pods = Vec::new();
         let (health, reason) = match &self.watches {
+            _ if silent.contains(&self.key.target) => (Health::Unknown, Some(SILENT.to_owned())),
             Err(error) => (Health::Unknown, Some(error.to_string())),
             Ok(None) => (
                 Health::Missing,

@@ -9,6 +9,7 @@ mod judge;
 pub(crate) mod logs;
 pub(crate) mod masking;
 mod nodes;
+mod pulse;
 mod report;
 pub(crate) mod schedule;
 pub(crate) mod status;

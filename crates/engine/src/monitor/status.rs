@@ -1,22 +1,29 @@
 //! The health of a project, kept current by watches on its state and its objects.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{future::join_all, stream::BoxStream};
 use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
-use lodestate_model::Expiry;
+use lodestate_model::{Expiry, Mode};
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     applied::AppliedProject,
     external::Polled,
     judge::{RECHECK, Watched},
     nodes,
+    pulse::{self, SILENT},
     report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
     streams,
 };
@@ -24,11 +31,14 @@ use crate::{
     error::Result,
     kube::{Feed, Resource, Selection, View},
     options::is_within,
+    revision::RunOutcome,
     state::InstanceRecord,
 };
 
 /// cert-manager renews a month ahead, so less than this means that renewal is failing.
 const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// The unit that is meant to have nothing but a namespace.
+const NAMESPACE: &str = "k8s.namespace.v1";
 /// Changes come in bursts, and one snapshot serves for each.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 
@@ -80,6 +90,12 @@ impl Monitor {
     async fn keep_sending(mut self, snapshots: mpsc::Sender<Status>) {
         let mut last = None;
         let mut reconnecting = JoinSet::new();
+        let (silence, mut silent) = watch::channel(BTreeSet::new());
+        let AppliedProject {
+            targets, clusters, ..
+        } = &self.applied;
+        let pulse = pulse::take(targets.clone(), clusters.clone(), silence.clone());
+        let _pulse = AbortOnDropHandle::new(tokio::spawn(pulse));
         loop {
             if reconnecting.try_join_next().is_some() {
                 self.state_versions = None;
@@ -89,9 +105,20 @@ impl Monitor {
                 reconnecting.spawn(async move { targets.clusters.reconnect().await });
             }
             let mut views = self.views();
-            let unread = self.read_state().await.err();
-            views.extend(self.views());
-            let mut status = self.snapshot().await;
+            let now_silent = silent.borrow_and_update().clone();
+            let look = async {
+                let unread = match now_silent.is_empty() {
+                    true => self.read_state().await.err(),
+                    false => None,
+                };
+                views.extend(self.views());
+                (self.snapshot(&now_silent).await, unread)
+            };
+            // A look may be waiting for the very cluster that has fallen silent.
+            let (mut status, unread) = tokio::select! {
+                seen = look => seen,
+                _ = silent.changed() => continue,
+            };
             status
                 .warnings
                 .extend(unread.map(|error| self.applied.reporter.mask(&error.to_string())));
@@ -195,16 +222,22 @@ impl Monitor {
         kept.collect()
     }
 
-    async fn snapshot(&mut self) -> Status {
+    /// `silent` has the ids of the clusters that give no answer.
+    async fn snapshot(&mut self, silent: &BTreeSet<String>) -> Status {
         let applied = &self.applied;
         let statuses = join_all(
             self.watched
                 .iter_mut()
-                .map(|watched| watched.status(applied)),
+                .map(|watched| watched.status(applied, silent)),
         )
         .await;
         let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
         let mut nodes = Vec::new();
+        let entries = applied.state.inventory.entries.iter();
+        let more =
+            entries.filter(|(id, it)| it.mode != Mode::Ensure || !id.key.is("", "Namespace"));
+        let with_more =
+            HashSet::<&str>::from_iter(more.flat_map(|(_, it)| &it.instances).map(String::as_str));
         let mut backups = HashMap::new();
         for (watched, status) in self.watched.iter().zip(statuses) {
             nodes.extend(status.as_ref().and_then(|it| watched.node(it.health)));
@@ -239,6 +272,10 @@ impl Monitor {
         warnings.extend(applied.sites.iter().flat_map(|it| nodes::warnings(it)));
         let kept = self.kept();
         let outdated = staleness(&self.state.view).map(|it| applied.reporter.mask(&it));
+        let outdated = outdated.or_else(|| silent.first().map(|_| SILENT.to_owned()));
+        let run = inventory.applied.iter().flat_map(|it| &it.run).next();
+        let is_cut_short = run
+            .is_some_and(|it| !matches!(it.outcome, RunOutcome::Succeeded | RunOutcome::Recovered));
         let mut instances = Vec::new();
         for (name, component) in known {
             let record = inventory.instances.get(name);
@@ -255,6 +292,14 @@ impl Monitor {
                 objects.extend(nodes::login(applied, name, !objects.is_empty()));
             }
             let mut status = instance(name, component, record, objects);
+            // A namespace goes last and comes first, so it may be all that is there.
+            let has_only_namespace =
+                is_cut_short && component != NAMESPACE && !with_more.contains(name.as_str());
+            if has_only_namespace && !status.objects.is_empty() && status.health == Health::Healthy
+            {
+                let reason = "the last run has left nothing of it but its namespace";
+                (status.health, status.reason) = (Health::Missing, Some(reason.to_owned()));
+            }
             // Only state speaks for an instance that has no objects.
             if outdated.is_some() && status.objects.is_empty() {
                 (status.health, status.reason) = (Health::Unknown, outdated.clone());

@@ -25,7 +25,7 @@ export class Refusal extends Error {
   }
 }
 
-/** The server has not answered at all. */
+/** There is no answer for now, and the same request may work later. */
 export class Silence extends Error {}
 
 export async function post<Reply>(path: string, body: unknown = {}): Promise<Reply> {

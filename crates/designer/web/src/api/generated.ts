@@ -339,7 +339,7 @@ export type Place = { instance?: string, file?: string, path: Array<string | num
 /**
  * A plan that waits for the user's word.
  */
-export type Plan = { id: number,
+export type Plan = { id: number, madeAt: string,
 /**
  * The revision of the project that it was made for.
  */

@@ -1,9 +1,11 @@
 // Fields that hold fields. One that is added exists only on the page until it is given a value.
 
 import { Plus } from "lucide-react";
-import { useContext, useState } from "react";
+import { useContext, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 import { field, keys, own } from "../api/json";
 import type { Json, Path, ShapeId } from "../api/types";
+import { formerIndexes } from "../state/items";
 import { AddKey } from "../ui/AddKey";
 import { Menu } from "../ui/Menu";
 import { FormContext, isUnder, useDraftedUnder } from "./context";
@@ -72,11 +74,11 @@ export function Group({
 export function MapFields({ path, value, item, inherited }: Props & { item: ShapeId; inherited?: Json }) {
   const drafted = useDraftedUnder(path).map(String);
   const [added, setAdded] = useState<string[]>([]);
-  const [focused, setFocused] = useState<string>();
+  const frame = useRef<HTMLDivElement>(null);
   const written = keys(value);
   if (added.some((name) => written.includes(name))) setAdded(added.filter((name) => !written.includes(name)));
   return (
-    <div className="fields">
+    <div ref={frame} className="fields">
       {[...new Set([...keys(inherited), ...written, ...added, ...drafted])].map((name) => (
         <Field
           key={name}
@@ -84,7 +86,7 @@ export function MapFields({ path, value, item, inherited }: Props & { item: Shap
           path={[...path, name]}
           shape={item}
           value={field(value, name)}
-          fresh={name === focused}
+          fresh={added.includes(name)}
           inherited={field(inherited, name)}
           entry={field(inherited, name) === undefined}
         />
@@ -92,28 +94,44 @@ export function MapFields({ path, value, item, inherited }: Props & { item: Shap
       <AddKey
         placeholder="Add a key, then Enter"
         label={`New key of ${path.at(-1)}`}
-        onAdd={(name, isEntered) => {
-          setAdded([...added, name]);
-          setFocused(isEntered ? name : undefined);
+        onLeave={(name) => setAdded([...added, name])}
+        onEnter={(name) => {
+          flushSync(() => setAdded([...added, name]));
+          const own = `[data-field="${CSS.escape([...path, name].join("."))}"]`;
+          frame.current
+            ?.querySelector<HTMLElement>(`${own} :is(input, textarea, select, .cm-content)`)
+            ?.focus();
         }}
       />
     </div>
   );
 }
 
+const NO_ITEMS: Json[] = [];
+
+/** A number for each item that stays with it, and so does its focus. New items count on from `next`. */
+function useIds(items: Json[]): { known: number[]; next: number } {
+  const [last, setLast] = useState({ items, known: [...items.keys()], next: items.length });
+  if (last.items === items) return last;
+  let { next } = last;
+  const known = formerIndexes(last.items, items).map((former) => last.known[former ?? -1] ?? next++);
+  setLast({ items, known, next });
+  return { known, next };
+}
+
 export function List({ path, value, item }: Props & { item: ShapeId }) {
-  const items: (Json | undefined)[] = Array.isArray(value) ? value : [];
+  const items = Array.isArray(value) ? value : NO_ITEMS;
   const drafted = useDraftedUnder(path).map((index) => Number(index) + 1);
   // The length that the list has once the new item is written.
   const [added, setAdded] = useState<number>();
   if (added !== undefined && added <= items.length) setAdded(undefined);
+  const ids = useIds(items);
   const filled = Math.max(items.length, ...drafted);
   return (
     <div className="fields items">
       {Array.from({ length: Math.max(filled, Math.min(added ?? 0, filled + 1)) }, (_, index) => (
         <Field
-          // biome-ignore lint/suspicious/noArrayIndexKey: an item's index is its address in the file
-          key={index}
+          key={ids.known[index] ?? ids.next + index - items.length}
           label={`${index + 1}`}
           path={[...path, index]}
           shape={item}

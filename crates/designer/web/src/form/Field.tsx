@@ -2,7 +2,7 @@ import { Braces, ChevronRight, X } from "lucide-react";
 import { useContext, useId, useState } from "react";
 import { SourceEditor } from "../editor/SourceEditor";
 import { keyOf, useDrafts } from "../state/drafts";
-import { write } from "../state/edits";
+import { announce, write } from "../state/edits";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
 import { Choice } from "./Choice";
@@ -41,6 +41,8 @@ export function Field({ label, path, shape, value, required, fresh, entry, inher
       {hasSourceDraft && !asYaml && control.kind !== "yaml" && <span className="badge change">unsaved</span>}
     </>
   );
+  const remove = async () =>
+    (await write(place, undefined)) && !simple && announce(`Removed \`${path.join(".")}\`.`);
   const input = { id, place, value, fallback: inherited ?? control.default, invalid: problems.length > 0 };
   return (
     <div className={`field${isSet ? " set" : ""}${simple ? "" : " nested"}`} data-field={path.join(".")}>
@@ -60,7 +62,7 @@ export function Field({ label, path, shape, value, required, fresh, entry, inher
             onClick={() => setAsYaml(!asYaml)}
           />
         )}
-        {isSet && <IconButton icon={X} label={`Remove ${label}`} onClick={() => write(place, undefined)} />}
+        {isSet && <IconButton icon={X} label={`Remove ${label}`} onClick={remove} />}
       </div>
       <div className="field-body">
         {docs && (

@@ -25,11 +25,14 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
   const draft = useDrafts(({ drafts }) => drafts[keyOf("field", place)]);
   const hidden = isConcealed(value);
   const saved = hidden ? "" : printed(value);
-  const text = draft && !draft.isRefused ? draft.text : saved;
+  // A credential is hidden once it is saved, and its user may be half way through typing it.
+  const [typedHere, setTypedHere] = useState("");
+  const text = draft ? (draft.isRefused ? saved : draft.text) : hidden ? typedHere : saved;
   const [tall, setTall] = useState(false);
   if (!tall && text.includes("\n")) setTall(true);
 
   const setText = (next: string) => {
+    setTypedHere(next);
     // To empty a hidden value's field is to leave that value alone.
     if (hidden && !next) discard({ kind: "field", place });
     else if (next === saved) typeInField(place, next, value);
@@ -45,6 +48,7 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
     if (event.nativeEvent.isComposing || references.takes(event)) return;
     const isCommand = event.ctrlKey || event.metaKey;
     if (event.key === "Escape" && !tall) {
+      setTypedHere("");
       discard({ kind: "field", place });
     } else if ((event.key === "Enter" && (!tall || isCommand)) || (event.key === "s" && isCommand)) {
       event.preventDefault();
@@ -67,7 +71,8 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
   const common = {
     id,
     value: text,
-    autoFocus: fresh && value === undefined,
+    // A map gives the focus to its new entry itself, unless its user has gone elsewhere.
+    autoFocus: fresh && value === undefined && !(entry && typeof place.path.at(-1) === "string"),
     spellCheck: false,
     "aria-invalid": invalid,
     "aria-activedescendant": references.activeId,
@@ -86,7 +91,9 @@ export function Text({ id, place, value, fallback, invalid, control, fresh, entr
     onBlur: () => {
       references.close();
       // One who goes to another window, to copy something, has not finished.
-      if (document.hasFocus()) void save("field", place);
+      if (!document.hasFocus()) return;
+      setTypedHere("");
+      void save("field", place);
     },
   };
   return (

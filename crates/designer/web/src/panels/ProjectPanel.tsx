@@ -46,7 +46,7 @@ export function ProjectPanel({ project }: { project: Project }) {
                 <p className="hint">These count in every environment that has no value of its own.</p>
               )}
               <SyntaxFields shapes={shapes} shape={root} value={project.settings} names={SHOWN} />
-              <AddKey label="New environment" placeholder="Add an environment, then Enter" onAdd={add} />
+              <AddKey label="New environment" placeholder="Add an environment, then Enter" onEnter={add} />
             </section>
           </FormContext>
         ) : (

@@ -5,7 +5,7 @@ import { headline, idleness, permitsOnOffer, titleOf } from "../state/report";
 import { makePlan, stopRun } from "../state/runs";
 import { useServer } from "../state/server";
 import { counted, isBusy, tally } from "../state/summary";
-import { isSuperseded } from "../state/survey";
+import { isSuperseded, survey } from "../state/survey";
 import { goTo } from "../state/view";
 import { Notice } from "../ui/Notice";
 import { Panel } from "../ui/Panel";
@@ -17,13 +17,14 @@ import { RunProgress } from "./RunProgress";
 /** The plan that waits, or else the run that is under way or was last. */
 export function RunPanel({ project }: { project: Project }) {
   const { run, plan: latest, status, link } = useServer();
+  const isCurrent = useServer((server) => survey(server).plan !== null);
   if (!run || run.phase === "idle") return null;
   const plan = run.phase === "planned" ? latest : null;
   const isBlind = link !== "open" && isBusy(run);
   const verdict = isBlind
     ? ({ tone: "change", text: "The page has lost sight of this run. It may still be going on." } as const)
     : plan
-      ? idleness(plan)
+      ? isCurrent && idleness(plan)
       : headline(run);
   const { operation } = run;
   return (
@@ -50,9 +51,7 @@ export function RunPanel({ project }: { project: Project }) {
           </button>
         ) : (
           <>
-            {plan && plan.revision !== project.revision && (
-              <Notice tone="change" text="The project has changed since this plan." />
-            )}
+            {plan && !isCurrent && <Notice tone="change" text="The project has changed since this plan." />}
             {/* What was permitted for one plan is not for the one after it has been carried out. */}
             <button
               type="button"
@@ -61,9 +60,7 @@ export function RunPanel({ project }: { project: Project }) {
             >
               Plan again
             </button>
-            {plan?.revision === project.revision && (
-              <Decision key={plan.id} plan={plan} sandbox={project.sandbox} />
-            )}
+            {plan && isCurrent && <Decision key={plan.id} plan={plan} sandbox={project.sandbox} />}
           </>
         )}
       </footer>

@@ -1,4 +1,4 @@
-import { lazy, Suspense, useEffect, useLayoutEffect } from "react";
+import { lazy, Suspense, useEffect, useLayoutEffect, useRef } from "react";
 import type { Project } from "../api/types";
 import { Canvas } from "../canvas/Canvas";
 import { withGone } from "../canvas/cards";
@@ -8,7 +8,7 @@ import { InstancePanel } from "../panels/InstancePanel";
 import { ProjectPanel } from "../panels/ProjectPanel";
 import { YamlPanel } from "../panels/YamlPanel";
 import { RunPanel } from "../run/RunPanel";
-import { useServer } from "../state/server";
+import { isUnreadable, useServer } from "../state/server";
 import { useMentioned } from "../state/useMentioned";
 import { openScope, useView } from "../state/view";
 import { Finder } from "./Finder";
@@ -62,10 +62,14 @@ function Designer({ project }: { project: Project }) {
   );
 }
 
-function SidePanel({ project }: { project: Project }) {
+function SidePanel({ project: latest }: { project: Project }) {
+  const readable = useRef(latest);
+  if (!isUnreadable(latest)) readable.current = latest;
   const panel = useView((view) => view.panel);
   const selected = useView((view) => view.selected);
   const selection = useView((view) => view.selection);
+  // A form keeps its focus and its text while an editor has left the file broken.
+  const project = panel === "instance" ? readable.current : latest;
   const instance = withGone(project, useMentioned()).find(({ name }) => name === selected);
   if (panel === "plan") return <RunPanel project={project} />;
   if (panel === "history") return <HistoryPanel key={project.environment} />;

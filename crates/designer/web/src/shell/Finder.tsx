@@ -2,7 +2,9 @@ import { Search } from "lucide-react";
 import { useState } from "react";
 import type { Project } from "../api/types";
 import { HealthBadge } from "../canvas/Badges";
+import { withGone } from "../canvas/cards";
 import { search } from "../state/search";
+import { useMentioned } from "../state/useMentioned";
 import { goTo, useView } from "../state/view";
 import { showModal } from "../ui/Dialog";
 import { ComponentIcon } from "../ui/Icon";
@@ -18,7 +20,7 @@ export function Finder({ project }: { project: Project }) {
   const [query, setQuery] = useState("");
   const [active, setActive] = useState(0);
   const components = new Map(project.components.map((component) => [component.id, component]));
-  const all = search(project.instances, query, ({ name, type }) => [
+  const all = search(withGone(project, useMentioned()), query, ({ name, type }) => [
     name,
     type,
     components.get(type)?.title ?? "",

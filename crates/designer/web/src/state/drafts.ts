@@ -4,9 +4,10 @@ import { create } from "zustand";
 import { messageOf, post, Refusal, Silence } from "../api/client";
 import type { Json, Place, Project } from "../api/types";
 import { inTurn, send, writtenAt } from "./edits";
+import { followed } from "./items";
 import { isSameText, merged } from "./merge";
 import { afterRename, current } from "./renames";
-import { receive, useServer } from "./server";
+import { isUnreadable, receive, useServer } from "./server";
 
 type Kind = "field" | "source";
 
@@ -55,6 +56,17 @@ afterRename(() => {
   }
 });
 
+useServer.subscribe(({ project }, before) => {
+  if (project === before.project) return;
+  const moves = Object.values(useDrafts.getState().drafts).flatMap((draft) => {
+    const [old, now] = [before.project, project].map((one) => writtenAt(one, { ...draft.place, path: [] }));
+    const path = now ? followed(draft.place.path, old, now) : draft.place.path;
+    return path.every((step, depth) => step === draft.place.path[depth]) ? [] : [{ draft, path }];
+  });
+  for (const { draft } of moves) discard(draft);
+  for (const { draft, path } of moves) keep({ ...draft, place: { ...draft.place, path } });
+});
+
 const stampAt = (place: Place): string =>
   JSON.stringify(writtenAt(useServer.getState().project, place) ?? null);
 
@@ -73,6 +85,7 @@ export function typeInSource(place: Place, text: string, source: string): void {
 }
 
 async function saveField({ place, was, value, text }: Draft): Promise<void> {
+  if (isUnreadable(useServer.getState().project)) throw new Silence("the project's file cannot be read");
   if (stampAt(place) !== JSON.stringify(value ?? null)) {
     if (stampAt(place) !== was) throw new Error("the file has got another value meanwhile");
     await send(value === undefined ? { op: "unset", place } : { op: "set", place, value });

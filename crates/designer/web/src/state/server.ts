@@ -33,6 +33,9 @@ export function receive(project: Project): void {
   if (project.serial > (last?.serial ?? -1)) useServer.setState({ project: share(last, project) });
 }
 
+export const isUnreadable = (project: Project | null): boolean =>
+  project?.names.length === 0 && project.diagnostics.length > 0;
+
 export function follow(): void {
   const events = socket("events");
   events.onmessage = (message) => {

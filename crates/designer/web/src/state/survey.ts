@@ -8,7 +8,7 @@ import { CONDITIONS, type Condition, PROGRESS, worst } from "./summary";
 export interface Survey {
   /** Why nothing is known of the clusters, if that is so. */
   blindness: string | undefined;
-  /** The plan, while it is one of the project as it is now. */
+  /** The plan, until the project is edited or applied. */
   plan: Plan | null;
   condition: (instance: string) => Condition | undefined;
   /** How far the run that is under way has come with it. */
@@ -29,7 +29,8 @@ export function isSuperseded(run: Run | null, status: Status | null): boolean {
 function make({ link, project, plan: latest, run, status }: Server): Survey {
   const isLinked = link === "open";
   const blindness = isLinked ? (status?.error ?? undefined) : "The page is not connected to the designer.";
-  const plan = latest?.revision === project?.revision ? latest : null;
+  const isOvertaken = Date.parse(status?.appliedAt ?? "") > Date.parse(latest?.madeAt ?? "");
+  const plan = latest?.revision === project?.revision && !isOvertaken ? latest : null;
   const healths = byInstance(status?.instances ?? [], ({ name }) => name);
   const kept = byInstance(status?.kept ?? [], ({ instance }) => instance);
   const changes = byInstance(plan?.changes ?? [], ({ instance }) => instance);

@@ -1,20 +1,18 @@
 import { useState } from "react";
+import { flushSync } from "react-dom";
 
-/** Asks for a name, which counts on Enter and on leaving. */
-export function AddKey({
-  label,
-  placeholder,
-  onAdd,
-}: {
+interface Props {
   label: string;
   placeholder: string;
-  onAdd: (key: string, isEntered: boolean) => void;
-}) {
+  onEnter: (name: string) => void;
+  /** With this, Tab counts as Enter. Without, the name stays where it is when the user leaves. */
+  onLeave?: (name: string) => void;
+}
+
+/** Asks for a name. */
+export function AddKey({ label, placeholder, onEnter, onLeave }: Props) {
   const [text, setText] = useState("");
-  const add = (isEntered: boolean) => {
-    if (text.trim()) onAdd(text.trim(), isEntered);
-    setText("");
-  };
+  const name = text.trim();
   return (
     <input
       className="more"
@@ -23,11 +21,18 @@ export function AddKey({
       value={text}
       spellCheck={false}
       onChange={(event) => setText(event.target.value)}
-      onBlur={() => document.hasFocus() && add(false)}
+      onBlur={() => {
+        if (!name || !onLeave || !document.hasFocus()) return;
+        setText("");
+        onLeave(name);
+      }}
       onKeyDown={(event) => {
-        if (event.key !== "Enter" || event.nativeEvent.isComposing) return;
+        if (event.key === "Escape") setText("");
+        const isDone = event.key === "Enter" || (event.key === "Tab" && !event.shiftKey && onLeave);
+        if (!name || !isDone || event.nativeEvent.isComposing) return;
         event.preventDefault();
-        add(true);
+        flushSync(() => setText(""));
+        onEnter(name);
       }}
     />
   );
