@@ -56,8 +56,7 @@ fn an_instance_that_a_stopped_destroy_has_removed_is_not_healthy() {
     let Some(cluster) = control_plane() else {
         return;
     };
-    let instances =
-        "  held: {type: k8s.config-map.v1}
+    let instances = "  held: {type: k8s.config-map.v1}
   gone: {type: k8s.config-map.v1, dependsOn: [held]}\n";
     let project = crate::project(cluster, &[CLUSTER, instances].concat());
     project.apply();

@@ -260,6 +260,15 @@ object: string,
 reason: string, };
 
 /**
+ * The last plan that was carried out.
+ */
+export type LastApply = { endedAt: string,
+/**
+ * The instances that it failed for, each with the reason.
+ */
+failures: Array<[string, string]>, };
+
+/**
  * A place in a file.
  */
 export type Location = {
@@ -339,11 +348,11 @@ export type Place = { instance?: string, file?: string, path: Array<string | num
 /**
  * A plan that waits for the user's word.
  */
-export type Plan = { id: number, madeAt: string,
+export type Plan = { id: number,
 /**
  * The revision of the project that it was made for.
  */
-revision: number, permits: Permits,
+revision: number, madeAt: string, permits: Permits,
 /**
  * The project's name, followed by `.` and the environment if there is one.
  */
@@ -482,7 +491,11 @@ environments: Array<string>, sandbox: boolean, files: Array<string>,
 /**
  * What the project's files say, but for the instances.
  */
-settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>, names: Array<string>, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
+settings: JsonValue, syntax: Syntax, components: Array<Component>, instances: Array<Instance>,
+/**
+ * All that are taken, also by a `forEach` and by an instance that `when` leaves out.
+ */
+names: Array<string>, wires: Array<Wire>, diagnostics: Array<Diagnostic>,
 /**
  * Counts every update, those of positions and history too.
  */
@@ -652,7 +665,11 @@ changes: Array<Change> | null,
 /**
  * What was planned and not done.
  */
-notReached: Array<Change>, isInterrupted: boolean, lastApply: {endedAt: string, failures: Array<[string,string]>} | null, destroy: boolean,
+notReached: Array<Change>, isInterrupted: boolean,
+/**
+ * It outlasts the plans and operations that come after it.
+ */
+lastApply: LastApply | null, destroy: boolean,
 /**
  * The revision to go back to.
  */
