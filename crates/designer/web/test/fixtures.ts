@@ -117,7 +117,7 @@ const permits = {
 
 export const plan = (more: Partial<Plan>): Plan => ({
   id: 1,
-  madeAt: "2030-01-01T10:30:00Z",
+  madeAt: "2020-01-01T10:30:00Z",
   revision: 1,
   permits,
   project: "shop",
@@ -156,7 +156,7 @@ export const status = (
   more: Partial<Status> = {},
 ): Status => ({
   isKnown: true,
-  appliedAt: "2030-01-01T10:00:00Z",
+  appliedAt: "2020-01-01T10:00:00Z",
   instances: Object.entries(healths).map(([name, health]) => ({
     name,
     type: "",

@@ -38,14 +38,17 @@ test("a failure shows until a later apply", () => {
     survey(
       server({ run: run({ phase: "planned", lastApply: { endedAt, failures: [["web", "it crashed"]] } }) }),
     );
-  expect(endingAt("2030-01-01T10:01:00Z").condition("web")).toBe("failed");
-  expect(endingAt("2030-01-01T09:59:00Z").condition("web")).toBe("healthy");
+  expect(endingAt("2020-01-01T10:01:00Z").condition("web")).toBe("failed");
+  expect(endingAt("2020-01-01T09:59:00Z").condition("web")).toBe("healthy");
 });
 
 test("a plan counts only for the files and the state that it was made of", () => {
   const made = plan({ changes: [change("update")] });
+  expect(survey(server({ plan: made, status: status({}, { appliedAt: "2999-01-01T00:00:00Z" }) })).plan).toBe(
+    made,
+  );
   expect(
-    survey(server({ plan: made, status: status({}, { appliedAt: "2030-01-01T11:00:00Z" }) })).plan,
+    survey(server({ plan: made, status: status({}, { appliedAt: "2020-01-01T11:00:00Z" }) })).plan,
   ).toBeNull();
   expect(survey(server({ plan: made })).changes("web")).toHaveLength(1);
   expect(survey(server({ plan: made, project: project({ revision: 2 }) })).changes("web")).toEqual([]);

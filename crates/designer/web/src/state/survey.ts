@@ -21,15 +21,19 @@ export interface Survey {
 
 const NONE: never[] = [];
 
-/** Whether someone has applied the project since the last apply from this designer. */
-export function isSuperseded(run: Run | null, status: Status | null): boolean {
-  return Date.parse(status?.appliedAt ?? "") > Date.parse(run?.lastApply?.endedAt ?? "");
+/** Whether someone has applied the project since `time`. An apply in the future is that of a clock which is fast. */
+function isAppliedSince(status: Status | null, time: string | undefined): boolean {
+  const applied = Date.parse(status?.appliedAt ?? "");
+  return applied > Date.parse(time ?? "") && applied <= Date.now();
 }
+
+export const isSuperseded = (run: Run | null, status: Status | null): boolean =>
+  isAppliedSince(status, run?.lastApply?.endedAt);
 
 function make({ link, project, plan: latest, run, status }: Server): Survey {
   const isLinked = link === "open";
   const blindness = isLinked ? (status?.error ?? undefined) : "The page is not connected to the designer.";
-  const isOvertaken = Date.parse(status?.appliedAt ?? "") > Date.parse(latest?.madeAt ?? "");
+  const isOvertaken = isAppliedSince(status, latest?.madeAt);
   const plan = latest?.revision === project?.revision && !isOvertaken ? latest : null;
   const healths = byInstance(status?.instances ?? [], ({ name }) => name);
   const kept = byInstance(status?.kept ?? [], ({ instance }) => instance);
