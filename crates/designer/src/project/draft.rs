@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use lodestate_model::{
     names,
     project::RESERVED,
-    yaml::{Document, Node, Step},
+    yaml::{Document, EditError, Node, Step},
 };
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ impl<'a> Draft<'a> {
             Edit::Rename { instance, name } => self.rename(&instance, &name)?,
             Edit::Delete { instances, wires } => {
                 wires.iter().try_for_each(|wire| self.disconnect(wire))?;
-                instances.iter().try_for_each(|name| self.delete(name))?;
+                self.delete(&instances)?;
             }
             Edit::Connect { wire, positions } => {
                 self.connect(&wire)?;
@@ -128,23 +128,30 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// Removes a value, and the collections that held nothing else, short of a list's
-    /// item, an instance or an environment.
-    pub(super) fn unset(&mut self, file: usize, mut path: &[Step]) -> Result<()> {
-        let root = self.document(file)?.root();
-        let floor = match path.first().and_then(Step::key) {
-            Some("instances" | "environments") => 2,
-            _ => 0,
-        };
-        while let [above @ .., _] = path
-            && above.len() > floor
-            && above.last().and_then(Step::key).is_some()
-            && root.at(path).is_some()
-            && root.at(above).is_some_and(Node::has_one_entry)
-        {
-            path = above;
+    /// Removes a value, and the collections that held nothing else.
+    pub(super) fn unset(&mut self, file: usize, path: &[Step]) -> Result<()> {
+        self.update(file, |document| {
+            document.remove(with_emptied(document.root(), path))
+        })
+    }
+
+    /// Removes entries until `find` gives none. One at a time, each would read the whole file again.
+    pub(super) fn remove_all(
+        &mut self,
+        file: usize,
+        find: impl Fn(&Node) -> Vec<Vec<Step>>,
+    ) -> Result<()> {
+        loop {
+            let paths = find(self.document(file)?.root());
+            if paths.is_empty() {
+                return Ok(());
+            }
+            let before = self.document(file)?.clone();
+            self.update(file, |document| document.remove_some(&paths))?;
+            if self.document(file)?.text() == before.text() {
+                return Err(EditError::Shared(Step::join(&paths[0])).into());
+            }
         }
-        self.update(file, |document| document.remove(path))
     }
 
     /// Fails if one of the project's files does not parse, since it may name any instance.
@@ -211,4 +218,22 @@ impl<'a> Draft<'a> {
             };
         }
     }
+}
+
+/// The path of the outermost collection that holds nothing but what is at `path`, short of a
+/// list's item, an instance or an environment.
+pub(super) fn with_emptied<'p>(root: &Node, mut path: &'p [Step]) -> &'p [Step] {
+    let floor = match path.first().and_then(Step::key) {
+        Some("instances" | "environments") => 2,
+        _ => 0,
+    };
+    while let [above @ .., _] = path
+        && above.len() > floor
+        && above.last().and_then(Step::key).is_some()
+        && root.at(path).is_some()
+        && root.at(above).is_some_and(Node::has_one_entry)
+    {
+        path = above;
+    }
+    path
 }

@@ -460,3 +460,31 @@ fn a_var_from_the_command_line_holds_only_for_its_environment() {
         assert_eq!(store.refresh().settings.load.vars.len(), count);
     }
 }
+
+#[test]
+fn many_instances_go_at_once_as_they_would_one_by_one() {
+    let instance = |number: usize| {
+        let wires = match number % 3 {
+            0 => "    inputs: {k8sCluster: cluster}\n    dependsOn: [n1, api, n2]\n",
+            1 => "    # Ours, für alle.\n    inputs:\n      k8sCluster: cluster\n",
+            _ => "    dependsOn:\n      - cluster\n      - n1 # first\n\n",
+        };
+        format!("  # Number {number}.\n  n{number}:\n    type: k8s.namespace.v1\n{wires}")
+    };
+    let main = SHOP.to_owned() + &String::from_iter((1..20).map(instance));
+    let names = ["cluster", "n1", "n2", "n3", "n7", "n19"];
+    let delete = |names: &[&str]| json!({"op": "delete", "instances": names, "wires": []});
+    let (mut at_once, mut in_turn) = (Bench::new(&main), Bench::new(&main));
+    at_once.edit(delete(&names)).unwrap();
+    for name in names {
+        in_turn.edit(delete(&[name])).unwrap();
+    }
+    let left = at_once.read("lodestate.yaml");
+    assert_eq!(left, in_turn.read("lodestate.yaml"));
+    assert!(
+        !left.contains("cluster") && !left.contains("Number 7") && !left.contains("# first"),
+        "{left}"
+    );
+    assert_eq!(left.matches("dependsOn: [api]").count(), 5);
+    assert_eq!(left.matches("# Number").count(), 14);
+}

@@ -5,11 +5,15 @@ use std::collections::HashSet;
 use lodestate_model::{
     Closeness,
     project::{EdgeSort, wire_source},
-    yaml::Step,
+    yaml::{EditError, Node, Step},
 };
 use serde_json::{Value, json};
 
-use super::{draft::Draft, edit::Wire, rename::is_wire_from};
+use super::{
+    draft::{Draft, with_emptied},
+    edit::Wire,
+    rename::is_wire_from,
+};
 use crate::{Error, Result};
 
 impl Draft<'_> {
@@ -84,31 +88,51 @@ impl Draft<'_> {
         self.unset(file, &path)
     }
 
-    /// Removes an instance and the wires from it. References to it stay, as errors for
+    /// Removes instances and the wires from them. References to them stay, as errors for
     /// the user to resolve.
-    pub(super) fn delete(&mut self, name: &str) -> Result<()> {
-        let (file, path) = self.snapshot.locate_single(name)?;
-        self.update(file, |document| document.remove(&path))?;
-        for file in self.project_files()? {
-            let mut wires = Vec::new();
-            self.document(file)?
-                .root()
-                .each_scalar(&mut Vec::new(), &mut |path, node| {
-                    if node
-                        .text()
-                        .is_some_and(|text| is_wire_from(path, text, name))
-                        && matches!(path[0].key(), Some("instances" | "defaults"))
-                    {
-                        wires.push(path.to_vec());
-                    }
-                });
-            // From the end, so that the indices of the others hold.
-            wires
-                .iter()
-                .rev()
-                .try_for_each(|path| self.unset(file, path))?;
+    pub(super) fn delete(&mut self, names: &[String]) -> Result<()> {
+        for name in names {
+            let (file, path) = self.snapshot.locate_single(name)?;
+            // A merge key may have brought it there.
+            if self.document(file)?.root().at(&path).is_none() {
+                return Err(EditError::Shared(Step::join(&path)).into());
+            }
+            self.positions.rename(name, None);
         }
-        self.positions.rename(name, None);
+        let gone = HashSet::<&str>::from_iter(names.iter().map(String::as_str));
+        let all = self.snapshot.outline.instances.iter();
+        let doomed = all.filter(|it| gone.contains(&*it.name));
+        let entries =
+            Vec::from_iter(doomed.map(|it| vec!["instances".into(), Step::from(&*it.name)]));
+        let wires = |root: &Node| {
+            let mut wires = Vec::new();
+            root.each_scalar(&mut Vec::new(), &mut |path, node| {
+                let text = node.text().unwrap_or_default();
+                let is_gone = |(from, _): (String, _)| {
+                    gone.contains(&*from) && is_wire_from(path, text, &from)
+                };
+                if wire_source(text).is_some_and(is_gone)
+                    && matches!(path[0].key(), Some("instances" | "defaults"))
+                {
+                    wires.push(with_emptied(root, path).to_vec());
+                }
+            });
+            wires
+        };
+        for file in self
+            .project_files()?
+            .into_iter()
+            .filter(|_| !names.is_empty())
+        {
+            self.remove_all(file, |root| {
+                entries
+                    .iter()
+                    .filter(|it| root.at(it).is_some())
+                    .cloned()
+                    .collect()
+            })?;
+            self.remove_all(file, wires)?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Lines and columns of a text, by byte offset.
 
+use std::ops::Range;
+
 /// Where the line starts.
 pub(super) fn start(text: &str, at: usize) -> usize {
     text[..at].rfind('\n').map_or(0, |newline| newline + 1)
@@ -65,4 +67,13 @@ pub(super) fn with_breaks_of(existing: &str, new: &str) -> String {
     } else {
         new.to_owned()
     }
+}
+
+/// The one range of `old` that `new` has replaced, and what with.
+pub(super) fn difference<'a>(old: &str, new: &'a str) -> (Range<usize>, &'a str) {
+    let is_same = |(one, other): &(u8, u8)| one == other;
+    let start = old.floor_char_boundary(old.bytes().zip(new.bytes()).take_while(is_same).count());
+    let ends = old[start..].bytes().rev().zip(new[start..].bytes().rev());
+    let end = old.ceil_char_boundary(old.len() - ends.take_while(is_same).count());
+    (start..end, &new[start..new.len() - (old.len() - end)])
 }

@@ -9,7 +9,7 @@ mod splice;
 #[cfg(test)]
 mod tests;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use serde_json::Value;
 
@@ -217,6 +217,40 @@ impl Document {
             _ => self.write(above, &wanted, style, |_| &[]),
         };
         self.verified(&text, &wanted, path)
+    }
+
+    /// Removes as many of these entries as can go in one pass, and at least one. They are in the
+    /// order of the text, and none is inside another. The paths of those that stay may change.
+    pub fn remove_some(&self, paths: &[Vec<Step>]) -> Result<Self> {
+        let Some(last) = paths.last() else {
+            return Ok(self.clone());
+        };
+        let (mut text, mut wanted) = (self.content().to_owned(), self.value());
+        let mut untouched = text.len() + 1;
+        let mut left = HashMap::new();
+        for path in paths.iter().rev() {
+            let (Some(place), Some((step, above))) = (self.place(path), path.split_last()) else {
+                continue;
+            };
+            let left = left
+                .entry(Step::join(above))
+                .or_insert(place.parent.children().len());
+            // A collection that is emptied has to be written anew.
+            if *left == 1 {
+                continue;
+            }
+            let cut = self.cut(place);
+            let (range, new) = lines::difference(self.content(), &cut);
+            if range.end < untouched {
+                (untouched, *left) = (range.start, *left - 1);
+                text.replace_range(range, new);
+                path::remove(&mut wanted, above, step);
+            }
+        }
+        let at_once = self.verified(&text, &wanted, last).ok();
+        at_once
+            .filter(|_| text != self.content())
+            .map_or_else(|| self.remove(last), Ok)
     }
 
     /// Gives a key another name, in place.
