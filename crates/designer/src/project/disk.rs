@@ -25,14 +25,14 @@ impl Reads {
         self.files.get(file)?.as_deref()
     }
 
-    pub(super) fn still_hold(&self) -> bool {
+    pub(super) fn still_hold(&self, files: &Checkouts) -> bool {
         self.files
             .iter()
-            .all(|(file, content)| Disk.read(file).ok() == *content)
+            .all(|(file, content)| files.read(file).ok() == *content)
             && self
                 .folders
                 .iter()
-                .all(|(folder, paths)| listing(folder).ok() == *paths)
+                .all(|(folder, paths)| listing(files, folder).ok() == *paths)
     }
 }
 
@@ -48,7 +48,7 @@ impl Files for Recorder<'_> {
     }
 
     fn read(&self, file: &Path) -> io::Result<Vec<u8>> {
-        let content = Disk.read(file);
+        let content = self.checkouts.read(file);
         self.reads
             .borrow_mut()
             .files
@@ -58,7 +58,7 @@ impl Files for Recorder<'_> {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
-        let paths = listing(folder);
+        let paths = listing(self.checkouts, folder);
         self.reads
             .borrow_mut()
             .folders
@@ -67,8 +67,8 @@ impl Files for Recorder<'_> {
     }
 }
 
-fn listing(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Disk.list(folder)?;
+fn listing(files: &Checkouts, folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = files.list(folder)?;
     paths.sort();
     Ok(paths)
 }

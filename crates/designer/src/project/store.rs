@@ -159,7 +159,7 @@ impl Store {
     fn reload(&mut self) -> bool {
         let snapshot = self.snapshot();
         let positions = Positions::read(&self.settings.file);
-        let edited = !snapshot.reads.still_hold();
+        let edited = !snapshot.reads.still_hold(&self.checkouts);
         let moved = positions != self.positions;
         self.positions = positions;
         if edited {
