@@ -46,10 +46,8 @@ pub(super) async fn certified(
     gives: &[&str],
 ) -> Result<Option<Reason>> {
     let Some(gateways) = list(cluster, "Gateway").await? else {
-        let mut records = context.state.inventory.instances.values();
-        let has_offered = records.any(|it| it.component == offers::WRITER);
         let doubt = "other projects' routes may need it, and Gateways may not be listed";
-        return Ok(has_offered.then(|| Reason::data(doubt, Vec::new())));
+        return Ok(writer_of_outputs(context).map(|_| Reason::data(doubt, Vec::new())));
     };
     let needs_it = |mark: &Mark| {
         let is_it = |(namespace, name): &Certificate| {
@@ -68,6 +66,12 @@ pub(super) async fn certified(
             mark.project
         ))
     }))
+}
+
+/// The instance that has offered the project's outputs, if it has offered any.
+pub(in crate::plan) fn writer_of_outputs(context: &Context) -> Option<&String> {
+    let mut records = context.state.inventory.instances.iter();
+    Some(records.find(|(_, it)| it.component == offers::WRITER)?.0)
 }
 
 async fn carried(

@@ -5,7 +5,6 @@ use lodestate_model::{
     Key,
     json::{items, text},
     listeners,
-    offers::WRITER,
 };
 use serde_json::Value;
 use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
@@ -15,7 +14,11 @@ use crate::{
     error::{Error, Result},
     hint::Hint,
     kinds::routes,
-    plan::{context::Context, delete_check, operations::Plan},
+    plan::{
+        context::Context,
+        delete_check::{self, routes::writer_of_outputs},
+        operations::Plan,
+    },
     report::Action,
 };
 
@@ -39,6 +42,19 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
         let secrets = routes::certificates(key, live);
         let cluster = context.observed.cluster(wanted.target()).await?;
         let gateways = delete_check::routes::list(&*cluster, "Gateway").await?;
+        let refusal = |message: String| {
+            Error::of(Code::Conflict, message).hint(Hint::Accept {
+                instance: wanted.instance.clone(),
+                what: "that its HTTPS fails",
+            })
+        };
+        if gateways.is_none() && writer_of_outputs(context).is_some() {
+            let lost = before.iter().find(|it| !covers(&after, it));
+            refusals.extend(lost.map(|name| refusal(format!(
+                "{key} would no longer be valid for {name}. Another project may serve that with it, and Gateways \
+                 may not be listed. Keep it in `dnsNames`"
+            ))));
+        }
         let mut marks = gateways
             .iter()
             .flatten()
@@ -55,10 +71,7 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
                 "{key} would no longer be valid for {host}, which the project `{project}` serves with it. \
                  Keep that in `dnsNames` until the route has moved"
             );
-            Error::of(Code::Conflict, message).hint(Hint::Accept {
-                instance: wanted.instance.clone(),
-                what: "that its HTTPS fails",
-            })
+            refusal(message)
         }));
     }
     Ok(refusals)
@@ -101,8 +114,7 @@ fn covers(names: &[String], host: &str) -> bool {
 
 /// Nothing tells who reads a project's outputs, so its owner is told what they are in for.
 pub(in crate::plan) fn warning(context: &Context, plan: &Plan) -> Option<String> {
-    let mut records = context.state.inventory.instances.iter();
-    let (writer, _) = records.find(|(_, it)| it.component == WRITER)?;
+    let writer = writer_of_outputs(context)?;
     let mut removals = plan.removals.values();
     let mut written = plan.objects.values();
     let fate = if removals.any(|it| it.action == Some(Action::Delete) && it.instance() == writer) {
