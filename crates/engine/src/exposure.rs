@@ -116,7 +116,8 @@ pub(crate) fn hide_credentials(change: &mut FieldChange) {
         .or(path.rsplit_once('.'))
         .unwrap_or(("", path));
     for value in change.before.iter_mut().chain(&mut change.after) {
-        let is_credential = credentials::is_name(name) && !value.is_object() && !value.is_array();
+        let is_credential =
+            credentials::is_named(name, value) && !value.is_object() && !value.is_array();
         credentials::replace(value, is_credential, &mut |text| {
             let is_hidden = text.contains(MASK) || text == later::SHOWN;
             if is_hidden { text } else { MASK }.to_owned()

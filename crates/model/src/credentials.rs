@@ -137,11 +137,39 @@ pub fn is_field(holder: &Value, parent: &Value, key: &str) -> bool {
         "kubeconfig" | "stringData" => true,
         "data" => parent["kind"] == "Secret" || holder["type"] == "k8s.secret.v1",
         _ if value.is_object() || value.is_array() || value.is_boolean() => false,
-        "value" => is_name(text(&parent["name"])),
+        "value" => is_named(text(&parent["name"]), value),
         // `{secret: auth, key: password}` names a Secret.
         "secret" => parent["key"].is_null(),
-        _ => is_name(key),
+        _ => is_named(key, value),
     }
+}
+
+/// Whether `value` is a credential under `name`. A name that only may be one's, such as
+/// `STRIPE_KEY`, counts where the value looks like a generated key.
+pub fn is_named(name: &str, value: &Value) -> bool {
+    const SHORTEST_KEY: usize = 16;
+    let value = text(value);
+    let is_part = |it: char| it.is_ascii_alphanumeric() || "_-+=".contains(it);
+    let is_mixed = |word: &str| {
+        word.len() >= SHORTEST_KEY / 2
+            && word.contains(char::is_numeric)
+            && word.contains(char::is_alphabetic)
+    };
+    let is_key = value.len() >= SHORTEST_KEY
+        && value.chars().all(is_part)
+        && value.split(['_', '-']).any(is_mixed);
+    is_name(name) || (is_key && may_be_name(name))
+}
+
+/// Whether the item at `index` of a command is the value of a flag such as `--token`.
+pub fn is_after_flag(command: &[Value], index: usize) -> bool {
+    let before = index.checked_sub(1).and_then(|it| command.get(it));
+    let flag = before.and_then(|it| text(it).strip_prefix("--"));
+    let value = command.get(index).and_then(Value::as_str);
+    // `--secret` names one, and `--no-password` takes no value.
+    flag.is_some_and(|it| {
+        it != "secret" && !it.starts_with("no-") && !it.contains('=') && is_name(it)
+    }) && value.is_some_and(|it| !it.starts_with(['-', '$', '/']))
 }
 
 /// Where free text holds credentials: a URL's password, and the value of `password: x`
@@ -215,9 +243,12 @@ pub fn replace(value: &mut Value, is_credential: bool, replace: &mut dyn FnMut(&
                 text.replace_range(span, &replacement);
             }
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| self::replace(item, is_credential, replace)),
+        Value::Array(items) => {
+            for index in 0..items.len() {
+                let is_credential = is_credential || is_after_flag(items, index);
+                self::replace(&mut items[index], is_credential, replace);
+            }
+        }
         Value::Object(fields) => {
             let keys = Vec::from_iter(fields.keys().cloned());
             for key in keys {
@@ -253,6 +284,22 @@ mod tests {
                       key tokenTtl checksum/secret";
         assert!(credentials.split_whitespace().all(is_name));
         assert!(!others.split_whitespace().any(is_name));
+    }
+
+    #[test]
+    fn a_doubtful_name_counts_by_its_value_and_a_flag_by_its_name() {
+        let value = json!({
+            "STRIPE_KEY": "sk_made_a1b2c3d4e5f6",
+            "env": [{"name": "TOKEN_GITHUB", "value": "made_0a1b2c3d4e5f6g"}],
+            "CACHE_KEY": "orders-by-customer-v2",
+            "TOKEN_LIMIT": "4096",
+            "COMMIT": "0a1b2c3d4e5f60a1b2c3",
+            "args": ["--token", "one", "--password", "$(PW)", "--no-password", "db", "--secret", "name"],
+        });
+        assert_eq!(
+            all(&value),
+            ["sk_made_a1b2c3d4e5f6", "made_0a1b2c3d4e5f6g", "one"]
+        );
     }
 
     #[test]

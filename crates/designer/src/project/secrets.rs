@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use lodestate_model::{
     Masker, credentials,
+    json::items,
     project::{Catalog, is_lone_reference, mentions},
     yaml::{Document, Step},
 };
@@ -46,7 +47,7 @@ impl<'a> Secrets<'a> {
             let known = secrets.vars.len();
             secrets
                 .vars
-                .extend(texts.iter().flat_map(|text| vars_in(text)));
+                .extend(texts.iter().flat_map(|text| fields_in(text, "vars")));
             if secrets.vars.len() == known {
                 let given = given_vars
                     .iter()
@@ -83,7 +84,11 @@ impl<'a> Secrets<'a> {
                     || component
                         .is_some_and(|it| it.resolved_args().is_secret(&segments(&path[3..])))
             }
-            ["instances", _, "forEach", ..] => is_credential(root, path),
+            ["instances", instance, "forEach", ..] => {
+                // The items of a list are names.
+                let is_value = path.get(3).is_some_and(|step| step.key().is_some());
+                is_credential(root, path) || (is_value && self.come_from_items(root, instance))
+            }
             ["args", arg, "default", ..] => {
                 root["args"][arg]["format"] == "password" || credentials::is_name(arg)
             }
@@ -97,6 +102,21 @@ impl<'a> Secrets<'a> {
     pub(super) fn are_anchored(&self, path: &[Step], text: &str) -> bool {
         let section = path.first().and_then(Step::key);
         section.is_some_and(|it| it.starts_with("x-")) && self.texts.contains(text)
+    }
+
+    /// Whether a credential among the args of `instance` is its `each.value`.
+    fn come_from_items(&self, root: &Value, instance: &str) -> bool {
+        let mut path = Vec::from(["instances", instance, "args"].map(Step::from));
+        let mut texts = Vec::new();
+        self.collect(
+            root,
+            &root["instances"][instance]["args"],
+            &mut path,
+            &mut texts,
+        );
+        texts
+            .iter()
+            .any(|text| fields_in(text, "each").any(|it| it == "value"))
     }
 
     fn collect<'v>(
@@ -131,9 +151,10 @@ pub(super) fn is_reference(text: &str) -> bool {
     is_lone_reference(text.trim()) || (uses_secret() && credentials::within(text).is_empty())
 }
 
-fn vars_in(text: &str) -> impl Iterator<Item = String> {
+/// The fields of `root`, such as `vars`, that `text` refers to.
+fn fields_in(text: &str, root: &str) -> impl Iterator<Item = String> {
     mentions(text)
-        .filter(|mention| &text[mention.root.clone()] == "vars")
+        .filter(move |mention| &text[mention.root.clone()] == root)
         .filter_map(|mention| mention.field)
 }
 
@@ -144,7 +165,10 @@ fn is_credential(root: &Value, path: &[Step]) -> bool {
     path.iter().any(|step| {
         let (found, child) = match step {
             Step::Key(key) => (credentials::is_field(holder, parent, key), &parent[key]),
-            Step::Index(index) => (false, &parent[index]),
+            Step::Index(index) => (
+                credentials::is_after_flag(items(parent), *index),
+                &parent[index],
+            ),
         };
         holder = parent;
         parent = child;

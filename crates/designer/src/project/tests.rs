@@ -488,3 +488,13 @@ fn many_instances_go_at_once_as_they_would_one_by_one() {
     assert_eq!(left.matches("dependsOn: [api]").count(), 5);
     assert_eq!(left.matches("# Number").count(), 14);
 }
+
+#[test]
+fn a_credential_is_hidden_in_a_command_and_in_the_item_that_feeds_it() {
+    let bench = Bench::new(&format!(
+        "{SHOP}  job:\n    type: k8s.apps.workload.v1\n    forEach: {{eu: hush1}}\n    args: {{container: {{image: job, \
+         command: [run, --token, hush2], environment: {{PASSWORD: '${{{{ each.value }}}}', STRIPE_KEY: sk_hush_a1b2c3d4e5}}}}}}\n"
+    ));
+    let view = bench.store.views.borrow().to_string();
+    assert!(!view.contains("hush") && view.contains("--token"));
+}

@@ -80,6 +80,8 @@ impl Search {
             Kind::Scalar(_) => {}
             Kind::List(items) => {
                 for (index, item) in items.iter().enumerate() {
+                    let is_credential = is_credential
+                        || credentials::is_after_flag(crate::json::items(value), index);
                     self.visit(item, &Value::Null, &value[index], is_credential);
                 }
             }
