@@ -121,6 +121,43 @@ fn files_are_merged_as_by_compose_and_nothing_vanishes_in_silence() {
 }
 
 #[test]
+fn each_service_keeps_its_own_variables_and_its_data() {
+    let project = offline("");
+    let main = r#"
+include: [sub/compose.yaml]
+services:
+  a: {image: "a:${TAG:-1}", env_file: a.env, build: ., volumes: ["./mysql:/var/lib/mysql", ".:/app"]}
+  b: {image: b, env_file: b.env, profiles: ["${PROFILE:-on}"], ports: ["30080:80", "30081:80", "99/sctp"]}
+  setup: {image: "${COMPOSE_PROJECT_NAME}", restart: "${RESTART:-always}"}"#;
+    for (path, text) in [
+        (
+            ".env",
+            "COMPOSE_FILE=compose.yaml:prod.yaml\nCOMPOSE_PROFILES=on",
+        ),
+        ("compose.yaml", main),
+        ("prod.yaml", "services: {a: {environment: {STAGE: prod}}}"),
+        (
+            "compose.override.yaml",
+            "services: {a: {environment: {STAGE: dev}}}",
+        ),
+        ("a.env", "DB=hunter-a\nURL=pg://h/${DB}\nHASH=$$2y$$hunter"),
+        ("b.env", "DB=hunter-b\nURL=pg://h/${DB}"),
+        ("mysql/ibdata1", "rows"),
+        (
+            "sub/compose.yaml",
+            "services: {db: {image: 'db:${TAG:-13}'}}",
+        ),
+        ("sub/.env", "TAG=17"),
+    ] {
+        project.write(&format!("metadata/{path}"), text);
+    }
+    import(&project, &["metadata/compose.yaml"])
+        .ok()
+        .never_says("hunter");
+    insta::assert_snapshot!("compose_variables", project.read("lodestate.yaml"));
+}
+
+#[test]
 fn a_broken_compose_file_gets_its_line_and_writes_nothing() {
     for (text, words) in [
         ("services: [web]", "compose.yaml:1"),

@@ -1,6 +1,6 @@
 //! What a service runs, and how: its command, variables, health check, limits and privileges.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use serde_json::{Value, json};
 
@@ -19,33 +19,39 @@ use crate::{
 const HEALTH_TIMEOUT: i64 = 30;
 
 /// An env file stays one. But Compose fills in the variables in it, and Lodestate does not, so
-/// the lines that have any join `environment`.
+/// the lines that have any join `environment`. One that takes only variables of the shell and of
+/// `.env` does so as it is written. Any other is a secret, since env files are not committed.
 pub(super) fn fill_in_from_env_files(
     service: &mut Value,
     variables: &mut Variables,
     files: &dyn Files,
 ) {
     let mut templates = serde_json::Map::new();
+    let mut known = variables.all_known().clone();
+    let mut earlier = BTreeMap::new();
     for file in items(&service["env_file"]) {
-        let bytes = files
-            .read(Path::new(text(&file["path"])))
-            .unwrap_or_default();
-        let outer = variables.all_known().clone();
+        let path = Path::new(text(&file["path"]));
+        let bytes = files.read(path).unwrap_or_default();
         let plain = env_file::parse(&bytes).unwrap_or_default();
-        let filled = env_file::interpolated(&bytes, &outer).unwrap_or_default();
-        for (name, value) in &filled {
-            variables
-                .all_known()
-                .entry(name.clone())
-                .or_insert(value.clone());
-        }
+        let filled = env_file::interpolated(&bytes, &known).unwrap_or_default();
         for (name, written) in plain {
             templates.shift_remove(&name);
-            if filled.get(&name) != Some(&written) {
-                templates.extend(variables.interpolate(&written).map(|it| (name, it.into())));
+            let value = filled.get(&name);
+            if value == Some(&written) {
+                continue;
             }
+            let template = match value.filter(|it| !variables.explain(&written, it)) {
+                Some(value) => {
+                    let file = path.file_name().unwrap_or_default().to_string_lossy();
+                    Some(variables.conceal(&name, value, format!("`{name}` in {file}, filled in")))
+                }
+                None => variables.interpolate(&written),
+            };
+            templates.extend(template.map(|it| (name, it.into())));
         }
-        *variables.all_known() = outer;
+        earlier.extend(filled);
+        known = earlier.clone();
+        known.extend(variables.all_known().clone());
     }
     for (name, template) in templates {
         if service["environment"][&name].is_null() {

@@ -22,7 +22,7 @@ const COMMANDS: [&str; 3] = ["/command", "/entrypoint", "/healthcheck/test"];
 pub(super) fn protect(services: &mut Map<String, Value>, variables: &mut Variables) {
     for (name, variable) in &mut variables.used {
         let value = variable.value.as_deref();
-        variable.is_secret = (may_be_name(name)
+        variable.is_secret |= (may_be_name(name)
             && value.is_none_or(|it| it.is_empty() || may_be_value(it)))
             || value.is_some_and(|it| !within(it).is_empty());
     }

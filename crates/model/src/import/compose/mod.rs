@@ -30,6 +30,9 @@ use crate::{
     yaml,
 };
 
+/// Compose reads this variable, and sets it for the files to use.
+const PROJECT_NAME: &str = "COMPOSE_PROJECT_NAME";
+
 /// What Compose would be run with.
 pub struct Invocation<'a> {
     /// The absolute paths of the files, a later one over an earlier. One at least.
@@ -88,9 +91,9 @@ pub fn convert(invocation: &Invocation<'_>) -> Result<Conversion, Diagnostic> {
         container::fill_in_from_env_files(service, &mut variables, invocation.files);
     }
     credentials::protect(&mut services, &mut variables);
-    let own_name = variables
-        .resolve(text(&model["name"]))
-        .filter(|it| !it.is_empty());
+    let own_name = variables.known(PROJECT_NAME).map(str::to_owned);
+    let own_name = own_name.or_else(|| variables.resolve(text(&model["name"])));
+    let own_name = own_name.filter(|it| !it.is_empty());
     let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let name = label(
         invocation
@@ -98,6 +101,9 @@ pub fn convert(invocation: &Invocation<'_>) -> Result<Conversion, Diagnostic> {
             .or(own_name.as_deref())
             .unwrap_or(&folder_name),
     );
+    if let Some(variable) = variables.used.get_mut(PROJECT_NAME) {
+        variable.value.get_or_insert_with(|| name.clone());
+    }
     let mut converter = Converter::new(invocation, &name, &model, &services, variables, notes);
     for (service, fields) in &services {
         converter.service(service, fields.clone());
@@ -145,7 +151,11 @@ fn active_services(
     for (name, service) in entries(&model["services"]) {
         let mut service = service.clone();
         let own = fields::take(&mut service, "profiles");
-        let own = Vec::from_iter(items(&own).iter().map(text));
+        let own = Vec::from_iter(
+            items(&own)
+                .iter()
+                .map(|it| variables.fill(text(it), |_| true)),
+        );
         match own.first().filter(|_| !own.iter().any(|it| is_on(it))) {
             Some(profile) => notes.add(
                 Some(name),

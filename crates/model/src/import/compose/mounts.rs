@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{
-    fields::{left_over, listed, push, quantity, set, take, take_at},
+    fields::{flag, left_over, listed, push, quantity, set, take, take_at},
     service::{Converter, Draft},
     variables::{Part, mark, marks, parts},
 };
@@ -58,6 +58,9 @@ pub(super) struct Survey {
     pub(super) texts: Vec<String>,
 }
 
+/// Words in the names of folders that are beside the code, and are none.
+const WRITTEN_TO: [&str; 4] = ["data", "media", "storage", "upload"];
+
 impl Survey {
     fn fits(&self) -> bool {
         self.size <= MOST_BYTES && (1..=MOST_FILES).contains(&self.texts.len())
@@ -76,14 +79,15 @@ impl Converter<'_> {
             let [sort, source, read_only] =
                 ["type", "source", "read_only"].map(|it| take(&mut volume, it));
             let source = self.variables.fill(text(&source), |_| true);
+            let is_read_only = self.is_on(&read_only);
             match text(&sort) {
                 _ if !target.starts_with('/') || marks(target).next().is_some() => {
                     self.note(draft, "an entry of `volumes` is not carried over, since it has no absolute path in the container");
                 }
                 "tmpfs" => self.scratch(draft, target, quantity(text(&take_at(&mut volume, "tmpfs.size")))),
-                "bind" => self.bind(draft, target, &source, read_only == "true"),
+                "bind" => self.bind(draft, target, &source, is_read_only),
                 "volume" if source.is_empty() => self.anonymous(draft, target),
-                "volume" => self.claim(draft, target, &source, read_only == "true"),
+                "volume" => self.claim(draft, target, &source, is_read_only),
                 _ => self.note(draft, format!("the volume at {target} is not carried over, since its `type` has no counterpart")),
             }
             for option in left_over(&volume, &["tmpfs", "bind", "volume"], "") {
@@ -119,6 +123,10 @@ impl Converter<'_> {
             .or(context["runAsUser"].as_u64());
         let group = group.filter(|it| *it > 0 && !draft.args["storage"].is_null());
         set(&mut draft.pod, "securityContext.fsGroup", group);
+    }
+
+    fn is_on(&self, switch: &Value) -> bool {
+        flag(&self.variables.fill(text(switch), |_| true)) == Some(true)
     }
 
     fn scratch(&mut self, draft: &mut Draft<'_>, target: &str, size: Option<String>) {
@@ -166,12 +174,14 @@ impl Converter<'_> {
             Survey::default()
         };
         let context = self.services[draft.service]["build"]["context"].as_str();
-        let is_code = context.is_some_and(|it| path.starts_with(it) && !source.contains("data"));
+        let in_context = context.and_then(|it| path.strip_prefix(it).ok()?.to_str());
+        let is_code = !target.starts_with("/var/lib/")
+            && in_context.is_some_and(|inner| !WRITTEN_TO.iter().any(|it| inner.contains(it)));
         if !survey.is_file && !survey.texts.is_empty() && is_code && !self.is_only_read(source) {
             let written = if written.is_empty() { "." } else { &written };
             return self.note(
                 draft,
-                format!("the mount of {written} is left out, since the image is built from that"),
+                format!("the mount of {written} is left out, since the image is built from that. If it is written to, make it `storage`"),
             );
         }
         if survey.is_file || (self.is_only_read(source) && !survey.texts.is_empty()) {
@@ -220,7 +230,7 @@ impl Converter<'_> {
     fn is_only_read(&self, source: &str) -> bool {
         self.users(source).iter().all(|(target, volume)| {
             let is_configuration = FOR_CONFIGURATION.iter().any(|it| target.starts_with(it));
-            volume["read_only"] == "true"
+            self.is_on(&volume["read_only"])
                 || (is_configuration && !WITH_DATA.iter().any(|it| target.contains(it)))
         })
     }

@@ -74,7 +74,7 @@ impl Converter<'_> {
                     .parse_ports(&written, may_publish)
                     .filter(|_| !draft.is_job)
                 else {
-                    self.note(draft, format!("an entry of `{key}` is not carried over: it is a Job's, no number, or a long range"));
+                    self.note(draft, format!("an entry of `{key}` is not carried over: it is a Job's, no number, for SCTP, or a long range"));
                     continue;
                 };
                 for port in ports {
@@ -83,6 +83,12 @@ impl Converter<'_> {
                         .find(|it| (it.number, it.is_udp) == (port.number, port.is_udp))
                     {
                         Some(same) if !same.is_published => *same = port,
+                        Some(same) if port.is_published && port.outer != same.outer => {
+                            self.note(
+                                draft,
+                                format!("port {} is published only once", port.number),
+                            );
+                        }
                         Some(_) => {}
                         None => all.push(port),
                     }
@@ -130,7 +136,7 @@ impl Converter<'_> {
         };
         Some(
             range(&inner)
-                .filter(|it| it.len() <= MOST_PORTS)?
+                .filter(|it| it.len() <= MOST_PORTS && !protocol.eq_ignore_ascii_case("sctp"))?
                 .map(port)
                 .collect(),
         )

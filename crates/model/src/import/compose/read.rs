@@ -1,6 +1,9 @@
 //! From Compose files to one model: interpolated, in long forms, and merged.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Map, Value, json};
 
@@ -11,6 +14,7 @@ use super::{
     variables::Variables,
 };
 use crate::{
+    env_file,
     json::{entries, text},
     paths,
     project::{Diagnostic, Files},
@@ -41,7 +45,8 @@ struct Layer {
 }
 
 impl Reader<'_> {
-    /// One file with a default name brings its override file along.
+    /// One file with a default name brings its override file along, or gives way to those
+    /// that `COMPOSE_FILE` names.
     pub(super) fn all(&mut self, paths: &[PathBuf]) -> Result<Value, Diagnostic> {
         let mut paths = paths.to_vec();
         if let [only] = &paths[..]
@@ -49,20 +54,34 @@ impl Reader<'_> {
                 .file_stem()
                 .is_some_and(|it| DEFAULT_STEMS.iter().any(|stem| it == *stem))
         {
+            if let Some(listed) = self
+                .variables
+                .known("COMPOSE_FILE")
+                .filter(|it| !it.is_empty())
+            {
+                let listed = listed
+                    .split(':')
+                    .map(|it| paths::normalised(&self.folder.join(it)));
+                return self.merged(&Vec::from_iter(listed), None, 0);
+            }
             let names = DEFAULT_STEMS
                 .iter()
                 .flat_map(|stem| ["yml", "yaml"].map(|it| format!("{stem}.override.{it}")));
             let mut beside = names.map(|name| self.folder.join(name));
             paths.extend(beside.find(|it| self.files.read(it).is_ok()));
         }
-        self.merged(&paths, 0)
+        self.merged(&paths, None, 0)
     }
 
-    /// The paths in all of them start at the folder of the first.
-    fn merged(&mut self, paths: &[PathBuf], level: usize) -> Result<Value, Diagnostic> {
-        let folder = paths
-            .first()
-            .and_then(|it| it.parent())
+    /// The paths in all of them start at `folder`, or else at that of the first.
+    fn merged(
+        &mut self,
+        paths: &[PathBuf],
+        folder: Option<&Path>,
+        level: usize,
+    ) -> Result<Value, Diagnostic> {
+        let folder = folder
+            .or_else(|| paths.first()?.parent())
             .unwrap_or(self.folder);
         let mut whole = json!({});
         for path in paths {
@@ -71,10 +90,7 @@ impl Reader<'_> {
                 replaced,
             } = self.layer(path, folder, level)?;
             for include in listed(take(&mut model, "include")) {
-                let written = listed(include.get("path").cloned().unwrap_or(include));
-                let paths = written.iter().map(|it| self.locate(it, folder));
-                let paths = paths.collect::<Result<Vec<_>, _>>()?;
-                let mut included = self.merged(&paths, level + 1)?;
+                let mut included = self.included(&include, folder, level + 1)?;
                 take(&mut included, "name");
                 merge(&mut whole, included, "");
             }
@@ -87,6 +103,46 @@ impl Reader<'_> {
             merge(&mut whole, model, "");
         }
         Ok(whole)
+    }
+
+    /// An included project has a folder and variables of its own. Those of its includer win.
+    fn included(
+        &mut self,
+        include: &Value,
+        folder: &Path,
+        level: usize,
+    ) -> Result<Value, Diagnostic> {
+        let locate_all = |written: &Value| {
+            let written = listed(written.clone());
+            written
+                .iter()
+                .map(|it| self.locate(it, folder))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let paths = locate_all(include.get("path").unwrap_or(include))?;
+        let home = locate_all(&include["project_directory"])?.pop();
+        let home = home.or_else(|| Some(paths.first()?.parent()?.to_owned()));
+        let mut env_files = locate_all(&include["env_file"])?;
+        if env_files.is_empty() {
+            env_files.extend(
+                home.iter()
+                    .map(|it| it.join(".env"))
+                    .filter(|it| self.files.read(it).is_ok()),
+            );
+        }
+        let outer = self.variables.all_known().clone();
+        for file in env_files {
+            let name = paths::relative(&file, self.folder);
+            let unread =
+                |error: &dyn Display| Diagnostic::new(format!("cannot read {name}: {error}"));
+            let bytes = self.files.read(&file).map_err(|it| unread(&it))?;
+            let known = self.variables.all_known();
+            known.extend(env_file::interpolated(&bytes, known).map_err(|it| unread(&it))?);
+            known.extend(outer.clone());
+        }
+        let included = self.merged(&paths, home.as_deref(), level);
+        *self.variables.all_known() = outer;
+        included
     }
 
     /// The service `name` of `model`, over the one that it `extends`.
@@ -108,6 +164,7 @@ impl Reader<'_> {
         let Some(base_name) = extends["service"].as_str().or(extends.as_str()) else {
             return Ok(service);
         };
+        let base_name = &self.variables.fill(base_name, |_| true);
         let mut base = if extends["file"].is_string() {
             let path = self.locate(&extends["file"], folder)?;
             let folder = path.parent().unwrap_or(folder);

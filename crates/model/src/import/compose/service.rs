@@ -219,7 +219,10 @@ impl<'a> Converter<'a> {
         let stays_up = ["ports", "expose", "healthcheck"]
             .iter()
             .any(|it| !fields[it].is_null())
-            || matches!(text(&fields["restart"]), "always" | "unless-stopped");
+            || matches!(
+                &*self.variables.fill(text(&fields["restart"]), |_| true),
+                "always" | "unless-stopped"
+            );
         let is_named_so = service
             .split(['-', '_', '.'])
             .any(|it| ONE_SHOT_WORDS.contains(&it));

@@ -9,7 +9,10 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use crate::import::{Notes, literal};
+use crate::{
+    credentials,
+    import::{Notes, literal},
+};
 
 const OPEN: char = '\u{FDD1}';
 const CLOSE: char = '\u{FDD2}';
@@ -123,12 +126,51 @@ impl Variables {
 
     fn refer(&mut self, name: &str) -> String {
         let value = self.known(name).map(str::to_owned);
-        let variable = self.used.entry(name.to_owned()).or_insert(Variable {
+        let own = value
+            .as_ref()
+            .map_or_else(|| name.to_owned(), |it| self.name_for(name, it));
+        let variable = self.used.entry(own.clone()).or_insert(Variable {
+            is_secret: own != name && credentials::may_be_name(name),
+            written_at: (own != name).then(|| format!("`{name}` for an included file")),
             value,
             ..Variable::default()
         });
         variable.is_optional = false;
-        mark(name)
+        mark(&own)
+    }
+
+    /// `name`, with a number if it has another value elsewhere, as in an included file.
+    fn name_for(&self, name: &str, value: &str) -> String {
+        let numbered = (2..).map(|number| format!("{name}_{number}"));
+        let mut names = std::iter::once(name.to_owned()).chain(numbered);
+        let is_free = |it: &String| {
+            let used = self.used.get(it).map(|it| it.value.as_deref());
+            used.or(self.known(it).map(Some))
+                .is_none_or(|it| it == Some(value))
+        };
+        names.find(is_free).unwrap_or_default()
+    }
+
+    /// The mark of a secret that has this `value`, which is `written_at` some place.
+    pub(super) fn conceal(&mut self, name: &str, value: &str, written_at: String) -> String {
+        let name = self.name_for(name, value);
+        let variable = self.used.entry(name.clone()).or_default();
+        variable.value = Some(value.to_owned());
+        variable.is_secret = true;
+        variable.written_at = Some(written_at);
+        mark(&name)
+    }
+
+    /// Whether `written` has variables, and those that are known make `value` of it.
+    pub(super) fn explain(&self, written: &str, value: &str) -> bool {
+        let mut trial = Self::new(self.known.clone());
+        let marked = trial.interpolate(written).unwrap_or_default();
+        let filled = trial.fill(&marked, |_| true);
+        let set = parts(&filled).filter_map(|part| match part {
+            Part::Text(text) => Some(text),
+            Part::Mark(_) => None,
+        });
+        !trial.used.is_empty() && String::from_iter(set) == value
     }
 
     /// For a container's variable that has a name and no value, and so gets the shell's if there is one.
