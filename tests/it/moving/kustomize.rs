@@ -316,3 +316,31 @@ fn a_value_that_the_server_assigns_reaches_a_generated_object() {
     );
     project.assert_no_changes();
 }
+
+#[test]
+fn the_paths_in_a_folder_of_transformers_start_at_its_user_and_fields_have_any_case() {
+    let project = offline(&instance(""));
+    let transformer =
+        "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: patch.yaml}";
+    for (path, text) in [
+        (
+            "kustomization.yaml",
+            "{resources: [worker.yaml], transformers: [shared], configmapGenerator: [{name: settings, envs: [a.env]}]}",
+        ),
+        ("worker.yaml", WORKER),
+        ("a.env", "QUEUE=mail"),
+        (
+            "patch.yaml",
+            "{apiVersion: apps/v1, kind: Deployment, metadata: {name: worker}, spec: {replicas: 7}}",
+        ),
+        ("shared/kustomization.yaml", "resources: [transformer.yaml]"),
+        ("shared/transformer.yaml", transformer),
+    ] {
+        project.write(&format!("overlay/{path}"), text);
+    }
+    project
+        .run(&["render"])
+        .ok()
+        .says("replicas: 7")
+        .says("QUEUE: mail");
+}

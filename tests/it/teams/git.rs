@@ -1,6 +1,6 @@
 //! Composites from git: their pins, their cache, and their versions.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use super::{Library, composite};
 use crate::{
@@ -137,4 +137,24 @@ fn a_wrong_entry_is_named_with_its_line_and_without_its_token() {
         let refused = project.run(&["validate"]).fails().says(error);
         refused.says(".yaml:").never_says("hush-token");
     }
+}
+
+#[test]
+fn the_users_settings_of_git_run_no_hook_of_the_repository() {
+    let project = offline(&format!("{}{HEAD}  {THING}", entry("v1")));
+    let library = Library::of(&project);
+    let trace = project.root().join("ran");
+    library.write(
+        "hooks/post-checkout",
+        &format!("#!/bin/sh\ntouch {}", trace.display()),
+    );
+    let hook = library.folder().join("hooks/post-checkout");
+    fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+    release(&library, "v1", "one");
+    project.write(
+        "../home/.gitconfig",
+        "[core]\nhooksPath = hooks\n[init]\ndefaultObjectFormat = sha256\n",
+    );
+    project.run(&["validate"]).ok();
+    assert!(!trace.exists());
 }

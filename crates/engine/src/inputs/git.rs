@@ -36,16 +36,22 @@ pub(super) fn check_pin(name: &str, pin: Option<&str>) -> Result<()> {
 pub(crate) async fn checkout(
     url: &str,
     reference: &str,
+    with_submodules: bool,
     lock: &LockFile,
     secrets: &SecretScope,
 ) -> Result<PathBuf> {
     let name = secrets.text(&pin_name(url, reference));
     let pinned = lock.digest(&name);
     check_pin(&name, pinned)?;
-    let cache = lodestate_sandbox::cache_dir()?.join("git");
+    let cache = lodestate_sandbox::cache_dir()?;
+    let cache = cache.join(if with_submodules {
+        "git"
+    } else {
+        "git-without-submodules"
+    });
     let commit = match pinned.filter(|it| cache.join(it).is_dir()) {
         Some(cached) => cached.to_owned(),
-        None => fetch_whole(url, reference, pinned, &cache)
+        None => fetch_whole(url, reference, pinned, with_submodules, &cache)
             .await
             .map_err(|error| error.about(format!("cannot fetch {name}")))?,
     };
@@ -58,11 +64,12 @@ pub(crate) async fn checkout(
     Ok(cache.join(commit))
 }
 
-/// Puts a commit's files into `cache`, with those of its submodules, and returns its id.
+/// Puts a commit's files into `cache`, and returns its id.
 async fn fetch_whole(
     url: &str,
     reference: &str,
     pinned: Option<&str>,
+    with_submodules: bool,
     cache: &Path,
 ) -> Result<String> {
     let repository = Repository::new(url, cache).await?;
@@ -72,8 +79,10 @@ async fn fetch_whole(
         fetched => fetched?,
     };
     repository.check_out(&commit).await?;
-    let submodules = ["submodule", "--quiet", "update", "--init", "--recursive"];
-    repository.git(&submodules).await?;
+    if with_submodules {
+        let update = ["submodule", "--quiet", "update", "--init", "--recursive"];
+        repository.git(&update).await?;
+    }
     repository.keep(Path::new(""), &cache.join(&commit))?;
     Ok(commit)
 }
@@ -143,9 +152,14 @@ impl Repository {
 
     async fn git(&self, args: &[&str]) -> Result<String> {
         let mut command = Command::new("git");
-        command.args(["-c", "core.autocrlf=false"]).args(args);
+        // A relative `core.hooksPath` of the user's would run the fetched repository's own scripts.
+        let settings = ["core.autocrlf=false", "core.hooksPath=/dev/null"];
+        command
+            .args(settings.iter().flat_map(|it| ["-c", it]))
+            .args(args);
         command
             .current_dir(self.folder())
+            .env("GIT_DEFAULT_HASH", "sha1")
             .env("GIT_TERMINAL_PROMPT", "0");
         for variable in OWN_REPOSITORY {
             command.env_remove(variable);
@@ -153,10 +167,27 @@ impl Repository {
         let output = process::run("git", &mut command, &[]).await?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-            false => Err(Error::of(
-                Code::Download,
-                String::from_utf8_lossy(&output.stderr).trim(),
-            )),
+            false => Err(Error::of(Code::Download, complaint(&output.stderr))),
         }
+    }
+}
+
+/// What git has said, without the lines before the cause and the logins of the URLs that it quotes.
+fn complaint(stderr: &[u8]) -> String {
+    let said = String::from_utf8_lossy(stderr);
+    let is_aside = |line: &&str| line.starts_with("Warning:") || line.trim() == "remote:";
+    let said = Vec::from_iter(said.trim().lines().filter(|it| !is_aside(it))).join("\n");
+    Vec::from_iter(said.split('\'').map(without_login)).join("'")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_complaint_starts_with_its_cause_and_has_no_token() {
+        let said = "Warning: Permanently added 'a.test'\nfatal: could not read Password for 'https://hush@a.test': no";
+        assert_eq!(
+            super::complaint(said.as_bytes()),
+            "fatal: could not read Password for 'https://a.test/': no"
+        );
     }
 }

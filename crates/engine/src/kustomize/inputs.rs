@@ -68,7 +68,7 @@ impl Inputs {
             copy: normalised(folder),
             checkout: None,
         };
-        gathering.kustomization(place, false, 0).await?;
+        gathering.kustomization(place, None, 0).await?;
         Ok(gathering.inputs)
     }
 
@@ -108,27 +108,30 @@ impl Place {
 struct Holder {
     folder: Place,
     name: String,
-    /// Whether its resources are the settings of plugins.
-    has_plugins: bool,
+    /// If its resources are the settings of plugins, the folder of the kustomization that uses
+    /// those. The paths in them start there.
+    plugins_of: Option<Place>,
     level: usize,
 }
 
 struct Gathering<'a> {
     origins: &'a Origins<'a>,
     inputs: Inputs,
-    visited: HashSet<PathBuf>,
+    /// Folders, each with the one whose plugins it has.
+    visited: HashSet<(PathBuf, Option<PathBuf>)>,
 }
 
 impl Gathering<'_> {
     fn kustomization(
         &mut self,
         folder: Place,
-        has_plugins: bool,
+        plugins_of: Option<Place>,
         level: usize,
     ) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             // Kustomize itself reports a circle.
-            if !self.visited.insert(folder.copy.clone()) || level > MOST_LEVELS {
+            let user = plugins_of.as_ref().map(|it| it.copy.clone());
+            if !self.visited.insert((folder.copy.clone(), user)) || level > MOST_LEVELS {
                 return Ok(());
             }
             let file = self.file_of(&folder)?;
@@ -137,7 +140,7 @@ impl Gathering<'_> {
             let holder = Holder {
                 name: self.name(&file),
                 folder,
-                has_plugins,
+                plugins_of,
                 level,
             };
             let mut fields = parse(&holder.name, &content)?.pop().unwrap_or_default();
@@ -174,7 +177,7 @@ impl Gathering<'_> {
 
     async fn follow(&mut self, holder: &Holder, mut reference: Reference<'_>) -> Result<()> {
         let purpose = match reference.purpose {
-            Purpose::Resource if holder.has_plugins => Purpose::Plugin,
+            Purpose::Resource if holder.plugins_of.is_some() => Purpose::Plugin,
             purpose => purpose,
         };
         if reference.is_inline() {
@@ -204,12 +207,15 @@ impl Gathering<'_> {
             );
             let remote = Remote::of(reference.location(), may_be_folder);
             let remote = remote.ok_or_else(|| Error::of(Code::File, missing))?;
-            place = self.fetch(&holder.folder, remote, &mut reference).await?;
+            place = self
+                .fetch_either(&holder.folder, remote, &mut reference)
+                .await?;
         }
         if may_be_folder && !self.is_file(&place) {
-            let has_plugins = purpose == Purpose::Plugin;
+            let user = holder.plugins_of.as_ref().unwrap_or(&holder.folder);
+            let plugins_of = (purpose == Purpose::Plugin).then(|| user.clone());
             return self
-                .kustomization(place, has_plugins, holder.level + 1)
+                .kustomization(place, plugins_of, holder.level + 1)
                 .await;
         }
         let name = self.name(&place);
@@ -233,16 +239,51 @@ impl Gathering<'_> {
         if purpose != Purpose::Plugin {
             return Ok(());
         }
+        let user = Holder {
+            folder: holder.plugins_of.as_ref().unwrap_or(&holder.folder).clone(),
+            name: holder.name.clone(),
+            plugins_of: None,
+            level: holder.level,
+        };
         for mut settings in parse(name, content)? {
             for reference in references::of_plugin(&mut settings) {
-                // In a folder of plugins, paths start at whichever kustomization uses that.
-                let is_here = self.is_file(&holder.folder.join(reference.location()));
-                if is_here || !holder.has_plugins {
-                    Box::pin(self.follow(holder, reference)).await?;
-                }
+                Box::pin(self.follow(&user, reference)).await?;
             }
         }
         Ok(())
+    }
+
+    /// The same as [`Self::fetch`] for a URL that may turn out to be a file's.
+    async fn fetch_either(
+        &self,
+        folder: &Place,
+        remote: Remote,
+        reference: &mut Reference<'_>,
+    ) -> Result<Place> {
+        let Downloads { lock, secrets, .. } = self.origins.downloads;
+        if !matches!(
+            remote,
+            Remote::Git {
+                may_be_file: true,
+                ..
+            }
+        ) {
+            return self.fetch(folder, remote, reference).await;
+        }
+        if lock.digest(&secrets.text(reference.location())).is_some() {
+            return self.fetch(folder, Remote::Download, reference).await;
+        }
+        let error = match self.fetch(folder, remote, reference).await {
+            Err(error) => error,
+            found => return found,
+        };
+        // The address of a repository that cannot be fetched gives a web page.
+        let has_objects = |place: &Place| {
+            let content = std::fs::read(&place.source).unwrap_or_default();
+            parse("", &content).is_ok_and(|all| all.iter().any(|it| it["kind"].is_string()))
+        };
+        let file = self.fetch(folder, Remote::Download, reference).await;
+        file.ok().filter(has_objects).ok_or(error)
     }
 
     /// Fetches what `reference` names, and points that at the copy.
@@ -258,9 +299,12 @@ impl Gathering<'_> {
                 url,
                 reference,
                 folder,
+                with_submodules,
+                ..
             } => {
+                let Downloads { lock, secrets, .. } = downloads;
                 let checkout =
-                    git::checkout(&url, &reference, downloads.lock, downloads.secrets).await?;
+                    git::checkout(&url, &reference, with_submodules, lock, secrets).await?;
                 let source = checkout.join(&folder);
                 (checkout, folder, source)
             }

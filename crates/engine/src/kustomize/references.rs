@@ -80,7 +80,7 @@ pub(super) fn of_kustomization(kustomization: &mut Value) -> Vec<Reference<'_>> 
     let purpose = |path: &str| {
         IN_KUSTOMIZATION
             .iter()
-            .find(|(it, _)| *it == path)
+            .find(|(it, _)| it.eq_ignore_ascii_case(path))
             .map(|it| it.1)
     };
     let mut found = Vec::new();

@@ -9,12 +9,16 @@ pub(super) enum Remote {
         url: String,
         reference: String,
         folder: String,
+        with_submodules: bool,
+        /// Whether nothing in the URL says that it is a repository's, and not a file's.
+        may_be_file: bool,
     },
 }
 
 impl Remote {
     /// None for a path. Only a location that `may_be_folder` can be in a repository.
     pub(super) fn of(location: &str, may_be_folder: bool) -> Option<Self> {
+        let is_marked = location.starts_with("git::");
         let location = location.trim_start_matches("git::");
         let (address, query) = location.split_once('?').unwrap_or((location, ""));
         let is_web = ["http://", "https://"]
@@ -35,7 +39,13 @@ impl Remote {
                 .map(|(_, it)| it.into_owned())
         };
         let reference = parameter("ref").or_else(|| parameter("version"));
+        let is_marked = is_marked
+            || reference.is_some()
+            || [".git", "_git/", "//"].iter().any(|it| path.contains(it));
+        let is_off = |it: String| matches!(&*it.to_lowercase(), "false" | "f" | "0");
         Some(Self::Git {
+            with_submodules: !parameter("submodules").is_some_and(is_off),
+            may_be_file: is_web && !is_marked,
             url: format!("{host}{repository}"),
             reference: reference.unwrap_or_else(|| "HEAD".to_owned()),
             folder: folder.trim_matches('/').to_owned(),
@@ -112,6 +122,7 @@ mod tests {
                 url,
                 reference,
                 folder,
+                ..
             }) = Remote::of(location, true)
             else {
                 panic!("{location}");
@@ -123,5 +134,23 @@ mod tests {
             Some(Remote::Download)
         );
         assert_eq!(Remote::of("../base", true), None);
+        for (location, expected) in [
+            ("https://example.com/a/latest/install", (true, true)),
+            (
+                "https://example.com/a/b?ref=v1&submodules=false",
+                (false, false),
+            ),
+            ("https://example.com/a/b//deploy", (false, true)),
+        ] {
+            let Some(Remote::Git {
+                may_be_file,
+                with_submodules,
+                ..
+            }) = Remote::of(location, true)
+            else {
+                panic!("{location}");
+            };
+            assert_eq!((may_be_file, with_submodules), expected, "{location}");
+        }
     }
 }

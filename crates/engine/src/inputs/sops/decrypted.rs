@@ -7,7 +7,7 @@ use lodestate_model::{
     project::Diagnostics,
     yaml,
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::encrypted::{Encrypted, Format};
 use crate::{ciphertext::SOPS_VALUE, error::Result};
@@ -38,6 +38,13 @@ impl Decrypted {
         };
         for (before, after) in before.iter().zip(&after) {
             decrypted.gather(before, after, false);
+        }
+        // As an `envFile`, its values end at a comment.
+        if encrypted.format == Format::Dotenv {
+            let variables = env_file::parse(&decrypted.content).unwrap_or_default();
+            before
+                .iter()
+                .for_each(|before| decrypted.gather(before, &json!(variables), false));
         }
         // A user's name is often that of the app. To mask what the file itself shows would
         // garble every name, and so tell the value.
@@ -121,17 +128,30 @@ fn documents(origin: &str, format: Format, content: &[u8]) -> Result<Vec<Value>>
 
 /// The `name=value` lines that sops writes, each under its `[section]` if it has one.
 fn assignments(text: &str, format: Format) -> Map<String, Value> {
+    const LONG_QUOTE: &str = "\"\"\"";
     let mut all = Map::new();
     let mut section = None;
-    for line in text.lines().filter(|it| !it.starts_with(['#', ';'])) {
+    let mut lines = text.lines();
+    while let Some(line) = lines.find(|it| !it.starts_with(['#', ';'])) {
         if let Some(name) = line.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
             section = Some(name.to_owned());
-        } else if let Some((name, value)) = line.split_once('=') {
-            let parsed = env_file::parse(line.as_bytes()).ok();
-            let parsed = parsed.and_then(|mut it| it.pop_first());
-            let (name, value) = parsed
-                .filter(|_| format == Format::Dotenv)
-                .unwrap_or_else(|| (name.trim().to_owned(), value.trim().to_owned()));
+        } else if let Some((name, written)) = line.split_once('=') {
+            let value = match (format, written.trim().strip_prefix(LONG_QUOTE)) {
+                (Format::Dotenv, _) => dotenv_value(written),
+                (_, Some(start)) => {
+                    let mut value = start.to_owned();
+                    while !value.ends_with(LONG_QUOTE)
+                        && let Some(next) = lines.next()
+                    {
+                        value = format!("{value}\n{next}");
+                    }
+                    value.strip_suffix(LONG_QUOTE).unwrap_or(&value).to_owned()
+                }
+                _ => between(written.trim(), '`')
+                    .unwrap_or(written.trim())
+                    .to_owned(),
+            };
+            let name = name.trim().trim_start_matches("export ").to_owned();
             match &section {
                 Some(section) => all.entry(section).or_insert(Value::Null)[name] = value.into(),
                 None => drop(all.insert(name, value.into())),
@@ -139,4 +159,40 @@ fn assignments(text: &str, format: Format) -> Map<String, Value> {
         }
     }
     all
+}
+
+/// To sops a value is the rest of its line, with `\n` for a line break. Quotes around all of it
+/// come from a file that was written for a shell or Compose.
+fn dotenv_value(written: &str) -> String {
+    let is_quoted = ['"', '\'']
+        .iter()
+        .any(|it| between(written.trim(), *it).is_some());
+    let unquoted = env_file::parse(format!("A={written}").as_bytes()).ok();
+    let unquoted = unquoted
+        .filter(|_| is_quoted)
+        .and_then(|mut it| it.remove("A"));
+    unquoted.unwrap_or_else(|| written.replace("\\n", "\n"))
+}
+
+fn between(text: &str, quote: char) -> Option<&str> {
+    text.strip_prefix(quote)?.strip_suffix(quote)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_those_that_sops_has_stored() {
+        let env = "# A=0\nPEM=one\\ntwo\nWORD=abc #def\nexport QUOTED=\"a b\"\n";
+        assert_eq!(
+            json!(assignments(env, Format::Dotenv)),
+            json!({"PEM": "one\ntwo", "WORD": "abc #def", "QUOTED": "a b"})
+        );
+        let ini = "[db]\na = `x#y`\nb = \"\"\"one\n#two=2\"\"\"\nc = plain\n";
+        assert_eq!(
+            json!(assignments(ini, Format::Ini)),
+            json!({"db": {"a": "x#y", "b": "one\n#two=2", "c": "plain"}})
+        );
+    }
 }
