@@ -99,6 +99,11 @@ fn settings_that_do_harm_stop_at_the_first_node_and_are_mended_by_their_undoing(
     one.sh(names).says("api.shop.test");
     scene.run(&["status"]).ok();
 
+    let etcd = "cluster.args.kubeadm.clusterConfiguration.etcd.local.dataDir";
+    scene.set(etcd, json!("/srv/etcd"));
+    scene.plan().fails().says("has its etcd in /var/lib/etcd");
+    scene.set(etcd, json!(null));
+
     scene.set("one.args.address", json!(one.private_address));
     scene.plan().fails().says("the only master");
     scene.set("one.args.address", json!(null));

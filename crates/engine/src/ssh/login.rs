@@ -22,6 +22,7 @@ const KNOWN: &str = "known";
 
 /// These win over the user's configuration.
 const OPTIONS: &[&str] = &[
+    "AddKeysToAgent=no",
     "BatchMode=yes",
     "ClearAllForwardings=yes",
     "ConnectTimeout=10",
@@ -32,6 +33,8 @@ const OPTIONS: &[&str] = &[
     "HostKeyAlgorithms=-*-cert-*",
     r#"KnownHostsCommand=/bin/sh -c 'echo "$1 $2" >offered' sh %t %K"#,
     "LogLevel=ERROR",
+    // A refusal to forward is otherwise logged at a lower level.
+    "LogVerbose=*:channel_input_open_failure():*",
     "RemoteCommand=none",
     "RequestTTY=no",
     "ServerAliveCountMax=4",
@@ -52,6 +55,8 @@ pub(super) fn ssh(folder: &Path) -> Command {
     let mut command = Command::new("ssh");
     command
         .current_dir(folder)
+        // `BatchMode` does not reach the `ssh` for a jump host, whose prompt would stop the group.
+        .envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")])
         .process_group(0)
         .kill_on_drop(true);
     command
@@ -121,10 +126,34 @@ async fn first_use(server: &Server, folder: &Path) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let users = setting("userknownhostsfile ").filter(|it| *it != "none");
+    let host = setting("hostname ").unwrap_or_default();
+    let known_as = match (setting("hostkeyalias "), setting("port ")) {
+        (Some(alias), _) => alias.to_owned(),
+        (None, Some("22") | None) => host.to_owned(),
+        (None, Some(port)) => format!("[{host}]:{port}"),
+    };
+    let files = users.into_iter().chain(setting("globalknownhostsfile "));
+    for file in files.flat_map(str::split_whitespace) {
+        // To `ssh` the plain key of such a host is new, though the user has said whom to trust.
+        if has_authority(file, &known_as).await {
+            return Ok(vec!["StrictHostKeyChecking=yes".into()]);
+        }
+    }
     Ok(vec![
         "StrictHostKeyChecking=accept-new".into(),
         format!("UserKnownHostsFile=./{KNOWN} {}", users.unwrap_or_default()),
     ])
+}
+
+/// Whether a `@cert-authority` line of this `known_hosts` covers `host`.
+async fn has_authority(file: &str, host: &str) -> bool {
+    let mut find = Command::new("ssh-keygen");
+    let found = find
+        .args(["-F", host, "-f", file])
+        .stdin(Stdio::null())
+        .output()
+        .await;
+    found.is_ok_and(|it| String::from_utf8_lossy(&it.stdout).contains("\n@cert-authority"))
 }
 
 fn existing<'a>(path: &'a str, field: &str) -> Result<&'a str> {

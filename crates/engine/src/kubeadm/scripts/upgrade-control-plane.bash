@@ -9,6 +9,12 @@ if [ "$reconfigures" = true ]; then
   sed "/^kind: ClusterConfiguration$/a certificatesDir: $scratch" "$scratch/config.yaml" >"$scratch/aside.yaml"
   kubeadm init phase certs apiserver --config "$scratch/aside.yaml"
   mv "$scratch"/apiserver.{crt,key} /etc/kubernetes/pki
+  if [ -f /etc/kubernetes/pki/etcd/ca.key ]; then
+    mkdir "$scratch/etcd"
+    cp /etc/kubernetes/pki/etcd/ca.{crt,key} "$scratch/etcd"
+    for name in server peer; do kubeadm init phase certs "etcd-$name" --config "$scratch/aside.yaml"; done
+    mv "$scratch"/etcd/{server,peer}.{crt,key} /etc/kubernetes/pki/etcd
+  fi
 fi
 flags=(--patches "$home/patches" ${ignored:+--ignore-preflight-errors "$ignored"})
 if [ "$is_first" = true ]; then

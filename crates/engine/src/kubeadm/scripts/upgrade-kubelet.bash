@@ -1,5 +1,7 @@
 # Gives the kubelet the cluster's settings, and starts it anew.
 retry kubeadm upgrade node phase kubelet-config --patches "$home/patches"
+# kubeadm wrote this flag up to 1.34, and the kubelet refuses it from 1.35 on.
+sed -i -E 's/ ?--pod-infra-container-image=[^ "]*//' /var/lib/kubelet/kubeadm-flags.env
 systemctl restart kubelet
 # Its Node would stay ready for most of a minute without it, and the run would go on to the next.
 process() { systemctl show --property MainPID --value kubelet; }

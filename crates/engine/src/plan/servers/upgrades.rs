@@ -118,6 +118,23 @@ pub(super) fn upgrade(procedure: &mut Procedure, members: &[&Arc<Machine>]) {
     procedure.in_turn(steps);
 }
 
+/// Where etcd has its data, if the project wants that elsewhere.
+fn moved_etcd(site: &Site, members: &[&Arc<Machine>]) -> Option<String> {
+    let place = |settings: &Value| {
+        let etcd = &settings["kubeadm"]["clusterConfiguration"]["etcd"];
+        let folder = etcd["local"]["dataDir"].as_str().unwrap_or("/var/lib/etcd");
+        match etcd["external"] {
+            Value::Null => format!("in {}", folder.trim_end_matches('/')),
+            _ => "outside its servers".to_owned(),
+        }
+    };
+    let wanted = place(&config::of_control_plane(&site.wanted.settings));
+    let masters = members.iter().filter(|it| it.role == Role::Master);
+    masters
+        .map(|it| place(&control_plane_of(it)))
+        .find(|it| *it != wanted)
+}
+
 fn refusal(site: &Site, members: &[&Arc<Machine>]) -> Option<Error> {
     let settings = &site.wanted.settings;
     let wanted = settings.version;
@@ -140,6 +157,10 @@ fn refusal(site: &Site, members: &[&Arc<Machine>]) -> Option<Error> {
         format!(
             "`{name}` runs Kubernetes {oldest}, and cannot skip to {wanted}: first apply a release of 1.{}",
             oldest.minor + 1
+        )
+    } else if let Some(store) = moved_etcd(site, members) {
+        format!(
+            "`{name}` has its etcd {store}, and kubeadm would move no data from there: set `kubeadm.clusterConfiguration.etcd` back"
         )
     } else if site
         .formers
