@@ -26,7 +26,7 @@ impl Cluster {
         let major = home.file_name().unwrap().to_str().unwrap();
         let programs =
             "postgres initdb pg_ctl pg_isready psql pg_dump pg_dumpall pg_restore".split(' ');
-        let modules = "plpgsql dict_snowball pg_trgm".split(' ');
+        let modules = "plpgsql dict_snowball pg_trgm libpqwalreceiver".split(' ');
         let mut files = Vec::from_iter(programs.map(|it| home.join("bin").join(it)));
         files.extend(modules.map(|it| home.join(format!("lib/{it}.so"))));
         files.extend([

@@ -27,7 +27,12 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
     project.run(&["status"]).ok().says("no backup yet");
     let admin = |sql: &str| shell(&project, "postgres", &format!("psql -XAtqc \"{sql}\""));
     query(&project, "", "CREATE TABLE items AS SELECT generate_series(1, 3); ALTER DATABASE \"orders-db\" SET search_path = public, extra").ok();
-    admin("CREATE DATABASE closed").ok();
+    admin("CREATE DATABASE closed IS_TEMPLATE true").ok();
+    // None of these may stop a backup or a restore.
+    admin("CREATE DATABASE half_dropped").ok();
+    admin("UPDATE pg_database SET datconnlimit = -2 WHERE datname = 'half_dropped'").ok();
+    admin("CREATE SUBSCRIPTION feed CONNECTION 'host=nowhere' PUBLICATION all_rows WITH (connect = false)").ok();
+    query(&project, "", "REVOKE ALL ON SCHEMA public FROM PUBLIC; CREATE FUNCTION total() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM public.items'; CREATE MATERIALIZED VIEW totals AS SELECT total()").ok();
     admin("CREATE ROLE reader; REVOKE ALL ON DATABASE closed FROM PUBLIC; GRANT CONNECT ON DATABASE closed TO reader").ok();
     let grants = || {
         admin(
@@ -58,6 +63,8 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
 
     // Since the snapshot: a new password, a new app, and a database that was made by hand.
     admin("CREATE DATABASE by_hand").ok();
+    admin("ALTER DATABASE closed IS_TEMPLATE false").ok();
+    admin("DROP DATABASE closed").ok();
     project.edit(
         "  orders:\n",
         "  new-db: {type: postgresql.database.v1, inputs: {connection: postgres}}\n  orders:\n",

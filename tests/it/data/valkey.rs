@@ -42,6 +42,12 @@ fn every_key_is_there_after_a_change_of_persistence_a_rotation_and_a_restore() {
     project.edit("appendOnly: false", "appendOnly: true");
     project.apply();
     set("b");
+    shell(
+        &project,
+        "cache",
+        "valkey-cli -e -n 1 hsetex session ex 9999 fields 1 name kept",
+    )
+    .ok();
     let snapshot = back_up(&project, "cache");
     set("c");
 
@@ -79,6 +85,9 @@ fn every_key_is_there_after_a_change_of_persistence_a_rotation_and_a_restore() {
     lose_the_last_save();
     project.run(&["restart", "cache"]).ok();
     assert_eq!(keys(&project), "a b d\n");
+    shell(&project, "cache", "valkey-cli -e -n 1 hget session name")
+        .ok()
+        .says("kept");
 
     set("e");
     lose_the_last_save();

@@ -38,7 +38,7 @@ pub(crate) struct Args {
     s3: Option<Bucket>,
     /// Which of each instance's snapshots are kept. Default: the last 10, and one for each of 7 days, 4 weeks and 6 months.
     retention: Option<Retention>,
-    /// An image with a shell and restic 0.17 or later. Default: `restic/restic:0.18.1`.
+    /// An image with a shell and restic 0.18 or later. Default: `restic/restic:0.18.1`.
     image: Option<String>,
     /// The requests and limits of restic's containers.
     resources: Option<Native<core::ResourceRequirements>>,

@@ -54,7 +54,7 @@ stage() {
   for volume in /backup/*; do
     if grep -qxF "$volume" /tmp/volumes; then
       mkdir "$volume/$staging"
-      restic restore "$1:$volume" --target "$volume/$staging" --no-lock --verify
+      restic restore "$1:$volume" --target "$volume/$staging" --no-lock --verify --sparse --exclude-xattr security.selinux
       has_any=yes
     else
       echo "The snapshot lacks the volume ${volume##*/}, which stays as it is."

@@ -2,7 +2,8 @@
 # /backup has roles.sql, and NAME.OID.dump and NAME.OID.name for each database.
 export PGOPTIONS='-c client_min_messages=warning -c log_min_error_statement=panic -c statement_timeout=0'
 is_temporary="datname ~ '^lodestate_(restored|replaced)_'"
-is_backed_up="datallowconn AND NOT datistemplate AND NOT $is_temporary"
+# A limit of -2 marks a database whose drop was cut short.
+is_backed_up="datallowconn AND datname NOT IN ('template0', 'template1') AND datconnlimit <> -2 AND NOT $is_temporary"
 
 dump() {
   sql --command 'SELECT system_identifier FROM pg_control_system()' >/tmp/origin
@@ -17,8 +18,15 @@ dump() {
   done
 }
 
+# Neither a template nor a database with a subscription can be dropped. The publisher's slot stays.
 drop_temporary() {
-  printf '%s\n' "SELECT format('DROP DATABASE %I WITH (FORCE)', datname) FROM pg_database WHERE $is_temporary \\gexec" | sql
+  for database in $(sql --command "SELECT datname FROM pg_database d WHERE $is_temporary AND EXISTS (SELECT FROM pg_subscription WHERE subdbid = d.oid)"); do
+    sql --dbname "$database" <<'SQL'
+SELECT format('ALTER SUBSCRIPTION %I DISABLE', subname), format('ALTER SUBSCRIPTION %I SET (slot_name = NONE)', subname), format('DROP SUBSCRIPTION %I', subname)
+  FROM pg_subscription JOIN pg_database d ON d.oid = subdbid WHERE datname = current_database() \gexec
+SQL
+  done
+  printf '%s\n' "SELECT CASE WHEN datistemplate THEN format('ALTER DATABASE %I IS_TEMPLATE false', datname) END, format('DROP DATABASE %I WITH (FORCE)', datname) FROM pg_database WHERE $is_temporary \\gexec" | sql
 }
 
 # Restores each database under another name, and then renames all of them in one transaction.
@@ -50,7 +58,12 @@ stage() {
   [ -n "$options" ] || fail "$1.dump does not describe a database."
   sql --command "CREATE DATABASE $2 $options ALLOW_CONNECTIONS false" --command "REVOKE ALL ON DATABASE $2 FROM PUBLIC" \
     --command "ALTER DATABASE $2 ALLOW_CONNECTIONS true"
+  # The schema public is the owner's, whose rights a materialized view is filled with.
+  sed -n "s/^ALTER DATABASE .* OWNER TO /ALTER DATABASE $2 OWNER TO /p" /tmp/database.sql | sql
+  timescale=$(grep ' EXTENSION - timescaledb *$' /tmp/contents || true)
+  [ -z "$timescale" ] || sql --dbname "$2" --command 'CREATE EXTENSION IF NOT EXISTS timescaledb' --command 'SELECT timescaledb_pre_restore()'
   pg_restore --exit-on-error --dbname "$2" "$1.dump"
+  [ -z "$timescale" ] || sql --dbname "$2" --command 'SELECT timescaledb_post_restore()'
   sql --dbname "$2" --command ANALYZE
   {
     printf 'GRANT CONNECT, TEMPORARY ON DATABASE %s TO PUBLIC;\nALTER DATABASE %s RENAME TO %s;\n' "$2" "$2" "$(cat "$1.name")"

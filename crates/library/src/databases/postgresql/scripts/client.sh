@@ -18,6 +18,6 @@ fail() {
 # A Service and a network policy take a moment to know a new pod.
 patience=$(($(date +%s) + 60))
 until pg_isready --quiet; do
-  [ "$(date +%s)" -lt "$patience" ] || fail "The server at $PGHOST:$PGPORT does not answer."
+  [ "$(date +%s)" -lt "$patience" ] || fail "The server at $PGHOST:$PGPORT does not answer: $(sql --command '' 2>&1)"
   sleep 1
 done

@@ -23,10 +23,11 @@ BEGIN;
 \if :is_new
 CREATE ROLE :"role" LOGIN;
 \endif
+SELECT format('ALTER ROLE %I LOGIN', rolname) FROM pg_roles WHERE rolname = :'role' AND NOT rolcanlogin \gexec
 COMMENT ON ROLE :"role" IS :'mark';
 SELECT format('GRANT %I TO CURRENT_USER', :'role') WHERE current_setting('is_superuser') = 'off' \gexec
 COMMIT;
-SELECT format('CREATE DATABASE %I OWNER %I ALLOW_CONNECTIONS false', :'database', :'role')
+SELECT format('CREATE DATABASE %I OWNER %I TEMPLATE template0 ALLOW_CONNECTIONS false', :'database', :'role')
   WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = :'database') \gexec
 REVOKE ALL ON DATABASE :"database" FROM PUBLIC;
 ALTER DATABASE :"database" ALLOW_CONNECTIONS true;

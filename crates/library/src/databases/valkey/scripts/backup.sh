@@ -19,7 +19,23 @@ fail() {
 dump() {
   # Without a volume, each start is a new life of the data.
   told run_id >/tmp/origin
-  server --rdb /backup/dump.rdb
+  server --rdb /backup/dump.rdb || replicate
+}
+
+# The client gets a dump of an older format, which has no room for hash fields that expire. A replica
+# gets the newest, and takes as much memory as the server.
+replicate() {
+  valkey-server --dir /backup --save '' --port 0 --unixsocket /tmp/socket --loglevel warning \
+    --databases "$(server config get databases | tail -n 1)" \
+    --requirepass "$REDISCLI_AUTH" --masterauth "$REDISCLI_AUTH" --replicaof "$HOST" "$PORT" &
+  idle=0
+  until valkey-cli -s /tmp/socket info replication >/tmp/replica 2>&1 && grep -q master_link_status:up /tmp/replica; do
+    grep -q master_sync_in_progress:1 /tmp/replica || idle=$((idle + 1))
+    if [ "$idle" -ge 120 ] || ! kill -0 $! 2>/dev/null; then fail "The server's keys cannot be copied."; fi
+    sleep 0.5
+  done
+  valkey-cli -e -s /tmp/socket shutdown save
+  wait $!
 }
 
 # Serves the dump from this pod, and has the server replicate that. It keeps its old keys until
