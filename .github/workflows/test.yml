@@ -15,10 +15,10 @@ jobs:
     env:
       LODESTATE_TEST_CRDS: ${{ github.workspace }}/target/crds
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
+      - uses: actions/checkout@v7
+      - uses: actions/setup-node@v7
         with:
-          node-version: 22
+          node-version: 24
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets --all-features --locked -- --deny warnings
@@ -34,15 +34,15 @@ jobs:
   other-platforms:
     strategy:
       matrix:
-        os: [ubuntu-22.04-arm, macos-15]
+        os: [ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.os }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: cargo check --locked
 
   dependencies:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - uses: EmbarkStudios/cargo-deny-action@v2

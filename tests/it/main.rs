@@ -29,6 +29,7 @@ mod handovers;
 mod histories;
 mod identity;
 mod input;
+mod installing;
 mod interruptions;
 mod kit;
 mod layers;

@@ -14,6 +14,7 @@ mod launch;
 mod package;
 mod pki;
 mod plane;
+mod platforms;
 mod process;
 mod tools;
 

@@ -23,7 +23,7 @@ pub fn certificates(names: &[&str]) -> Result<Identity, rcgen::Error> {
         .push(DnType::CommonName, "Lodestate sandbox authority");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(params, new_key()?)?;
 
     let mut params =
         CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
@@ -32,11 +32,16 @@ pub fn certificates(names: &[&str]) -> Result<Identity, rcgen::Error> {
         .push(DnType::CommonName, "Lodestate sandbox");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = params.signed_by(&key, &authority)?.pem();
     Ok(Identity {
         authority: authority.pem(),
         certificate,
         key: key.serialize_pem(),
     })
+}
+
+/// The default curve makes each handshake many times as slow.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }

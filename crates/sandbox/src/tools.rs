@@ -2,12 +2,14 @@
 //!
 //! Each call runs or hashes the program, so keep the answer for the length of a run.
 
+use std::env::consts::{ARCH, OS};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use crate::download::Progress;
 use crate::error::{Error, Result};
-use crate::package::{HELM, KUSTOMIZE, Package, SOPS, SUPPORTED};
+use crate::package::Package;
+use crate::platforms::{self, Pinned};
 
 /// The path of helm 3 or 4.
 pub async fn helm(progress: &Progress) -> Result<PathBuf> {
@@ -17,22 +19,22 @@ pub async fn helm(progress: &Progress) -> Result<PathBuf> {
             return Ok(candidate);
         }
     }
-    pinned("helm 3 or 4", HELM, progress).await
+    pinned("helm 3 or 4", |it| it.helm, progress).await
 }
 
 /// The path of kustomize.
 pub async fn kustomize(progress: &Progress) -> Result<PathBuf> {
-    own_or_pinned("kustomize", KUSTOMIZE, progress).await
+    own_or_pinned("kustomize", |it| it.kustomize, progress).await
 }
 
 /// The path of sops.
 pub async fn sops(progress: &Progress) -> Result<PathBuf> {
-    own_or_pinned("sops", SOPS, progress).await
+    own_or_pinned("sops", |it| it.sops, progress).await
 }
 
 async fn own_or_pinned(
     name: &'static str,
-    package: Package,
+    package: fn(Pinned) -> Package,
     progress: &Progress,
 ) -> Result<PathBuf> {
     match which::which(name) {
@@ -41,10 +43,12 @@ async fn own_or_pinned(
     }
 }
 
-async fn pinned(name: &'static str, package: Package, progress: &Progress) -> Result<PathBuf> {
-    if !SUPPORTED {
-        return Err(Error::NoProgram(name));
-    }
+async fn pinned(
+    name: &'static str,
+    package: fn(Pinned) -> Package,
+    progress: &Progress,
+) -> Result<PathBuf> {
+    let package = package(platforms::pinned(OS, ARCH).ok_or(Error::NoProgram(name))?);
     Ok(package.install(progress).await?.join(package.programs[0]))
 }
 
