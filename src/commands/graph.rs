@@ -33,7 +33,7 @@ impl Graph {
             return Err(loaded.diagnostics.into());
         }
         let outline = &loaded.outline;
-        let graph = json!({"instances": outline.instances, "edges": outline.edges});
+        let graph = json!({"instances": outline.instances, "edges": outline.edges()});
         app.output.result(graph, || draw(outline, self.format));
         Ok(Exit::Done)
     }
@@ -56,7 +56,7 @@ fn draw(outline: &Outline, format: Format) -> Text {
         Format::Dot => Text::of(PLAIN, "digraph {\n  rankdir=LR\n  node [shape=box]"),
     };
     children(&mut text, &nodes, None, format, 2);
-    for edge in &outline.edges {
+    for edge in outline.edges() {
         let (Some(from), Some(to)) = (ids.get(edge.from.as_str()), ids.get(edge.to.as_str()))
         else {
             continue;

@@ -1,4 +1,4 @@
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use lodestate_engine::{Health, Status as Snapshot};
 use serde_json::json;
 
@@ -26,10 +26,15 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) async fn run(self, app: &App) -> Result<Exit> {
         let session = app.session(app.options())?;
-        let opening = session.monitor(self.instance.as_deref());
+        let only = self.instance.as_deref();
+        let opening = async {
+            if self.watch {
+                return session.monitor(only).await;
+            }
+            Ok(stream::iter([session.status(only).await?]).boxed())
+        };
         let snapshots = progress::during(&app.output, "Reading", opening).await?;
-        let wanted = if self.watch { usize::MAX } else { 1 };
-        let mut snapshots = std::pin::pin!(snapshots.take(wanted).take_until(app.interrupted()));
+        let mut snapshots = std::pin::pin!(snapshots.take_until(app.interrupted()));
         let mut last: Option<Snapshot> = None;
         while !app.output.is_closed()
             && let Some(snapshot) = snapshots.next().await

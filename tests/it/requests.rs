@@ -242,3 +242,40 @@ fn unchanged_charts_cost_no_request() {
     // A list each of Namespaces, ConfigMaps and Services.
     assert_only_reads(&apply(&project, &proxy, "No changes"), TO_BEGIN + 3);
 }
+
+#[test]
+fn status_opens_no_watch_and_a_watching_one_shares_its_connections() {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let (project, proxy) = watched(cluster, &yaml(APP, 70));
+    project.run(&APPLY).ok();
+    proxy.clear();
+    project.run(&["status"]).ok();
+    let requests = proxy.requests();
+    assert!(requests.iter().all(|it| !it.is_watch()));
+    assert_eq!(
+        requests
+            .iter()
+            .filter(|it| it.path.ends_with("/pods"))
+            .count(),
+        70
+    );
+
+    project.use_kubeconfig(cluster.kubeconfig());
+    let status = project.command(&["status", "--watch"]);
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args(["-c", r#"ulimit -n 64 && exec "$0" "$@""#]);
+    limited.arg(status.get_program()).args(status.get_args());
+    limited
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .current_dir(project.dir());
+    let mut watching = lodestate_testkit::spawn(&mut limited);
+    watching.wait_until_says("app-69");
+    let namespace = project.expand("$NS-69");
+    cluster.delete("v1", "ConfigMap", &namespace, "web");
+    watching
+        .wait_until_says("missing")
+        .never_says("unknown")
+        .never_says("out of date");
+}

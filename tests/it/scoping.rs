@@ -1,6 +1,7 @@
 //! Secrets and unknown values affect only the instances that they reach.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use lodestate_testkit::{Action, Proxy};
 use serde_json::json;
 
 use crate::scene::{Scene, chart};
@@ -27,6 +28,48 @@ fn text_that_equals_a_secret_by_chance_is_deployed_and_stored_as_it_is() {
         pod["containers"][0]["env"],
         json!([{"name": "HOST", "value": host}])
     );
+}
+
+#[test]
+fn a_dependency_on_all_members_of_a_for_each_is_one_edge_that_targets_and_failures_follow() {
+    let each = |name: &str, more: &str| {
+        format!(
+            "{name}: {{type: k8s.config-map.v1, forEach: [a, b, c], {more} args: {{data: {{word: fine}}}}}}"
+        )
+    };
+    let instances = [each("second", "dependsOn: [first],"), each("first", "")];
+    let Some(scene) = Scene::new(&[&instances[0], &instances[1]]) else {
+        return;
+    };
+    let exist = |names: &[&str]| {
+        let mut all = scene.cluster.list("v1", "ConfigMap", &scene.namespace);
+        all.retain(|it| it["data"]["word"].is_string());
+        assert_eq!(
+            Vec::from_iter(all.iter().map(|it| it["metadata"]["name"].clone())),
+            names
+        );
+    };
+    scene
+        .go("graph")
+        .ok()
+        .says("n4 -.->|\"after\"| n1")
+        .says("n6 -.->|\"after\"| n3");
+    scene.go("apply --target second-b").ok();
+    exist(&["first-a", "first-b", "first-c", "second-b"]);
+    let record = &scene.state()["inventory"]["instances"]["second-b"];
+    assert_eq!(record["dependencies"], json!(["cluster", "first"]));
+    assert_eq!(record["depth"], 2);
+    scene.go("destroy --target first-c").ok();
+    exist(&["first-a", "first-b"]);
+
+    let proxy = Proxy::new(scene.cluster);
+    proxy.rule(|it| match it.is_write() && it.path.ends_with("/first-c") {
+        true => Action::Status(403),
+        false => Action::Pass,
+    });
+    scene.use_kubeconfig(proxy.kubeconfig());
+    scene.go("apply").fails().says("`first-c` failed");
+    exist(&["first-a", "first-b"]);
 }
 
 #[test]

@@ -177,6 +177,52 @@ fn a_crash_is_told_at_once_and_only_for_the_current_revision() {
 }
 
 #[test]
+fn a_container_with_no_probe_that_dies_fails_the_run_even_beside_a_probed_one() {
+    let Some(cluster) = node() else { return };
+    let serves =
+        "command: [httpd, -f, -p, '80'], readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}";
+    let yaml = |name: &str, script: &str| {
+        let main = format!("command: [sh, -c, '{script}']");
+        let beside = format!("containers: [{{name: web, image: '{BUSYBOX}', {serves}}}, ");
+        let deployment = workload("Deployment", name, "", &main);
+        let deployment = match name {
+            "beside" => deployment.replace("containers: [", &beside),
+            _ => deployment,
+        };
+        instance(name, "failAfter: 2s", &[&deployment])
+    };
+    let all = |script| ["alone", "beside"].map(|name| yaml(name, script));
+    let project = of(cluster, &all("sleep 9999"));
+    project.apply();
+    project.set_yaml(&format!("{HEAD}{}", all("sleep 0.3; exit 3").concat()));
+    let output = project.run(&["apply", "--yes", "--json"]).fails();
+    for name in ["alone", "beside"] {
+        assert_ends(&output, name, "failed", &["exit code 3"]);
+    }
+}
+
+#[test]
+fn a_job_with_one_attempt_reaches_the_new_server_that_it_depends_on() {
+    let Some(cluster) = node() else { return };
+    let serves =
+        "command: [httpd, -f, -p, '80'], readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}";
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}";
+    let client = job("client", 0).replace(
+        CRASH,
+        "command: [sh, -c, 'nc $WEB_SERVICE_HOST 80 </dev/null']",
+    );
+    let instances = [
+        instance(
+            "web",
+            "",
+            &[&workload("Deployment", "web", "", serves), service],
+        ),
+        instance("client", "dependsOn: [web]", &[&client]),
+    ];
+    of(cluster, &instances).apply();
+}
+
+#[test]
 fn an_unschedulable_pod_waits_for_its_node() {
     let Some(cluster) = node() else { return };
     let pod = with_pod(

@@ -25,6 +25,7 @@ mod error;
 mod evaluate;
 mod event;
 mod exposure;
+mod graph;
 mod helm;
 mod hint;
 mod inputs;

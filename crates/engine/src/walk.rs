@@ -2,11 +2,14 @@
 
 use std::{any::Any, panic::AssertUnwindSafe};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    graph::Graph,
+};
 
 /// What became of one instance.
 #[derive(Clone)]
@@ -19,13 +22,9 @@ pub(crate) enum Visit {
     Skipped(usize),
 }
 
-/// Visits the `selected` instances, which must include their `dependencies`. Dropping
+/// Visits the `selected` instances, which must include all that they need. Dropping
 /// this stops them all.
-pub(crate) async fn walk<V, F>(
-    dependencies: Vec<Vec<usize>>,
-    selected: &[bool],
-    visit: V,
-) -> Vec<Visit>
+pub(crate) async fn walk<V, F>(graph: Graph, selected: &[bool], visit: V) -> Vec<Visit>
 where
     V: Fn(usize) -> F + Send + Sync + 'static,
     F: Future<Output = Result<()>> + Send + 'static,
@@ -34,34 +33,25 @@ where
     // an interruption.
     let mut task = JoinSet::new();
     let selected = selected.to_vec();
-    task.spawn(async move { visit_all(&dependencies, &selected, visit).await }.in_current_span());
+    task.spawn(async move { visit_all(&graph, &selected, visit).await }.in_current_span());
     task.join_all().await.pop().unwrap_or_default()
 }
 
-async fn visit_all<F>(
-    dependencies: &[Vec<usize>],
-    selected: &[bool],
-    visit: impl Fn(usize) -> F,
-) -> Vec<Visit>
+async fn visit_all<F>(graph: &Graph, selected: &[bool], visit: impl Fn(usize) -> F) -> Vec<Visit>
 where
     F: Future<Output = Result<()>> + Send + 'static,
 {
-    let count = dependencies.len();
+    let count = graph.nodes();
+    let is_selected = |node: &usize| graph.is_group(*node) || selected[*node];
     let mut visits = vec![Visit::Outside; count];
-    let mut dependents = vec![Vec::new(); count];
-    let mut awaited = vec![0; count];
-    for index in (0..count).filter(|index| selected[*index]) {
-        awaited[index] = dependencies[index].len();
-        for dependency in &dependencies[index] {
-            dependents[*dependency].push(index);
-        }
-    }
-    let mut due: Vec<_> = (0..count)
-        .filter(|index| selected[*index] && awaited[*index] == 0)
-        .collect();
+    let mut dependents = graph.dependents();
+    dependents.iter_mut().for_each(|it| it.retain(is_selected));
+    let mut awaited = Vec::from_iter((0..count).map(|node| graph.needs(node).len()));
+    let mut due = Vec::from_iter((0..count).filter(|it| is_selected(it) && awaited[*it] == 0));
     let mut tasks = JoinSet::new();
     let visit = |index| {
-        let ended = AssertUnwindSafe(Box::pin(visit(index))).catch_unwind();
+        let work = OptionFuture::from((!graph.is_group(index)).then(|| Box::pin(visit(index))));
+        let ended = AssertUnwindSafe(work.map(|it| it.unwrap_or(Ok(())))).catch_unwind();
         ended.map(move |ended| (index, ended.unwrap_or_else(|panic| Err(crash(&*panic)))))
     };
     loop {
@@ -99,6 +89,7 @@ where
             }
         }
     }
+    visits.truncate(selected.len());
     visits
 }
 

@@ -9,7 +9,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
@@ -68,6 +68,11 @@ pub struct Routes {
 
 /// The marks on a Gateway, or on a patch of one, by their annotation.
 pub fn marks(gateway: &Value) -> BTreeMap<String, Mark> {
+    marks_as(gateway)
+}
+
+/// The same as a type with fewer fields. The routes are most of a mark.
+pub fn marks_as<T: DeserializeOwned>(gateway: &Value) -> BTreeMap<String, T> {
     let annotations = entries(&gateway["metadata"]["annotations"]);
     let read = |(key, text): (&String, &Value)| {
         Some((key.clone(), serde_json::from_str(text.as_str()?).ok()?))

@@ -75,6 +75,19 @@ pub fn member_of(name: &str, full: &str, suffixes: &[String]) -> Option<String> 
     )
 }
 
+/// The full names of the instances with `forEach` that the instance `full` has come from:
+/// `shop` and `shop-eu/worker` for `shop-eu/worker-mail`.
+#[doc(hidden)]
+pub fn groups_of(full: &str, suffixes: &[String]) -> Vec<String> {
+    let ends = full.match_indices('/').map(|(end, _)| end);
+    let parents = ends.chain([full.len()]).map(|end| &full[..end]);
+    let members = parents.zip(suffixes).filter(|(_, it)| !it.is_empty());
+    members
+        .filter_map(|(member, suffix)| member.strip_suffix(suffix.as_str()))
+        .map(str::to_owned)
+        .collect()
+}
+
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.
 ///
 /// Digests are kept in state and in pod annotations: changing the method would roll users' pods.

@@ -39,7 +39,7 @@ pub(crate) struct View<'a> {
     instances: Vec<InstanceView<'a>>,
     /// All that are taken, also by a `forEach` and by an instance that `when` leaves out.
     names: BTreeSet<&'a str>,
-    wires: &'a [Edge],
+    wires: Vec<Edge>,
     diagnostics: Vec<Diagnostic>,
     #[serde(flatten)]
     edit_state: EditState,
@@ -151,7 +151,7 @@ pub(super) fn of(
         components: snapshot.catalog.components.iter().map(component).collect(),
         instances: enabled.map(|it| instance(it, snapshot, &roots)).collect(),
         names: own.flat_map(|it| [&*it.name, &*it.key]).collect(),
-        wires: &snapshot.outline.edges,
+        wires: snapshot.outline.edges(),
         diagnostics: snapshot
             .diagnostics
             .iter()

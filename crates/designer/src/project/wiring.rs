@@ -148,12 +148,8 @@ impl Draft<'_> {
     /// Whether `to` needs `from` through what is written. `defaults` give way to that,
     /// and so do not count.
     fn has_path(&self, from: &str, to: &str) -> bool {
-        let edges = self
-            .snapshot
-            .outline
-            .edges
-            .iter()
-            .filter(|edge| edge.sort != EdgeSort::Default);
+        let edges = self.snapshot.outline.edges();
+        let edges = edges.iter().filter(|edge| edge.sort != EdgeSort::Default);
         let mut seen = HashSet::from([from]);
         let mut open = vec![from];
         while let Some(name) = open.pop() {

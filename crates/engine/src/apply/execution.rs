@@ -55,6 +55,8 @@ struct Execution {
     /// For each instance, whether its unknown values must become known for some object to
     /// be written.
     awaits_values: Vec<bool>,
+    /// The instances that have let their dependents go, and whose workloads have yet to stay ready.
+    holding: Mutex<JoinSet<()>>,
     /// By instance, the waits that run on after it has let its dependents go.
     deferred: Mutex<HashMap<usize, JoinSet<Result<()>>>>,
 }
@@ -90,12 +92,14 @@ pub(crate) async fn execute(
             targets,
         )),
         waiting,
+        holding: Mutex::default(),
         deferred: Mutex::default(),
     });
     let ended = interrupt
         .run_until_cancelled(execution.run(on_begin))
         .await
         .unwrap_or_else(|| Err(Error::interrupted()));
+    execution.holding.lock().abort_all();
     execution.deferred.lock().clear();
     let recorder = &execution.objects.recorder;
     let error = ended.err();
@@ -109,6 +113,7 @@ pub(crate) async fn execute(
 /// An instance's unknown values matter if it, or one that follows it, has an object that holds one.
 fn awaits_values(desired: &Desired, plan: &Plan) -> Vec<bool> {
     let mut awaits = vec![false; desired.instances.len()];
+    let mut seen_groups = HashSet::new();
     for (index, instance) in desired.instances.iter().enumerate().rev() {
         let Some(result) = desired.result(index).filter(|_| plan.scope.selected[index]) else {
             continue;
@@ -119,11 +124,15 @@ fn awaits_values(desired: &Desired, plan: &Plan) -> Vec<bool> {
             .chain(&result.hooks)
             .chain(&result.migrations)
             .any(|wanted| wanted.pending);
-        for dependency in &instance.dependencies {
-            awaits[*dependency] |= awaits[index]
-                && desired
-                    .result(*dependency)
-                    .is_some_and(|it| it.unknowns.in_outputs);
+        if !awaits[index] {
+            continue;
+        }
+        let groups = instance.groups.iter().filter(|it| seen_groups.insert(**it));
+        let members = groups.flat_map(|it| &desired.instances.groups()[*it].members);
+        for dependency in instance.dependencies.iter().chain(members) {
+            awaits[*dependency] |= desired
+                .result(*dependency)
+                .is_some_and(|it| it.unknowns.in_outputs);
         }
     }
     awaits
@@ -152,10 +161,7 @@ impl Execution {
                 clusters.expect(state.inventory.entries.keys().map(|entry_id| &entry_id.key))
             });
         }
-        let (early, late): (Vec<_>, _) = plan
-            .removals
-            .values()
-            .partition(|it| remove::is_in_the_way(plan, it));
+        let (early, late) = remove::in_the_way_and_others(plan);
         if !early.is_empty() {
             self.remover().remove(early, DeleteHooks::default()).await?;
         }
@@ -205,8 +211,10 @@ impl Execution {
                 }
                 Visit::Done | Visit::Outside => continue,
             }
-            let_down.extend(instance.dependencies.iter().copied());
+            let_down.extend(instances.needs(instance));
         }
+        let holding = std::mem::take(&mut *self.holding.lock());
+        holding.join_all().await;
         let deferred = std::mem::take(&mut *self.deferred.lock());
         let has_deferred = !deferred.is_empty();
         for (index, waits) in deferred {
@@ -237,14 +245,38 @@ impl Execution {
             .instrument(tracing::debug_span!("instance", name))
             .await
         {
-            Ok(Converged::Done(outcome)) => outcomes.end(name, outcome),
-            Ok(Converged::Deferred(waits)) => drop(self.deferred.lock().insert(index, waits)),
+            Ok(converged) if converged.holds.is_empty() => {
+                self.clone().conclude(index, converged).await
+            }
+            Ok(converged) => {
+                self.holding
+                    .lock()
+                    .spawn(self.clone().conclude(index, converged));
+            }
             Err(error) => {
                 outcomes.fail(name, error.clone());
                 return Err(error);
             }
         }
         Ok(())
+    }
+
+    /// Ends an instance once its workloads have held, unless more is waited for at the end.
+    async fn conclude(self: Arc<Self>, index: usize, converged: Converged) {
+        let Recorder {
+            context, outcomes, ..
+        } = self.recorder();
+        let name = &context.desired.instances[index].name;
+        let Converged {
+            outcome,
+            holds,
+            deferred,
+        } = converged;
+        match holds.join_all().await.into_iter().find_map(Result::err) {
+            Some(error) => outcomes.fail(name, error),
+            None if deferred.is_empty() => outcomes.end(name, outcome),
+            None => drop(self.deferred.lock().insert(index, deferred)),
+        }
     }
 
     /// Outputs can change after their instance is done: a load balancer that was waited

@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, FutureExt, join_all};
 use lodestate_model::{Key, json::text, later};
 use tokio::{
     task::{AbortHandle, JoinSet},
@@ -25,6 +25,7 @@ use crate::{
     evaluate::{Evaluated, Pass, Wanted},
     kinds::{self, Lifetime},
     plan::{
+        Plan,
         hooks::{PendingHooks, title},
         migrations::due,
     },
@@ -44,18 +45,25 @@ pub(super) struct InstanceRun {
     progress: Arc<Progress>,
     /// The objects that have been dealt with, each with the digest of its manifest.
     handled: HashSet<(EntryId, String)>,
-    waits: JoinSet<Result<()>>,
+    /// Each may leave a hold.
+    waits: JoinSet<Result<Option<Hold>>>,
+    holds: JoinSet<Result<()>>,
     /// Those waits that can be begun again. A Job may be gone by then.
     awaited: Vec<(Arc<Wanted>, AbortHandle)>,
     /// Its release's post hooks.
     post: Option<PostHooks>,
     /// The waits that run on after it has let its dependents go.
     deferred: JoinSet<Result<()>>,
+    /// Whether one of its Services selects other pods than before.
+    is_rerouted: bool,
     /// Whether anything was written or waited for.
     active: bool,
     /// Whether something that may not be ready was not waited for.
     unwaited: bool,
 }
+
+/// The time for which a workload that has rolled out must stay ready.
+type Hold = BoxFuture<'static, Result<()>>;
 
 struct PostHooks {
     pending: PendingHooks,
@@ -66,10 +74,13 @@ struct PostHooks {
 }
 
 /// An instance whose dependents may go ahead.
-pub(super) enum Converged {
-    Done(Outcome),
-    /// It is done once these waits are.
-    Deferred(JoinSet<Result<()>>),
+pub(super) struct Converged {
+    /// How it ends, unless one of the waits below fails.
+    pub(super) outcome: Outcome,
+    /// Its workloads that have yet to stay ready.
+    pub(super) holds: JoinSet<Result<()>>,
+    /// The waits that need its dependents.
+    pub(super) deferred: JoinSet<Result<()>>,
 }
 
 impl InstanceRun {
@@ -87,9 +98,11 @@ impl InstanceRun {
             progress: Arc::new(progress),
             handled: HashSet::new(),
             waits: JoinSet::new(),
+            holds: JoinSet::new(),
             awaited: Vec::new(),
             post: None,
             deferred: JoinSet::new(),
+            is_rerouted: false,
             active: false,
         }
     }
@@ -103,14 +116,15 @@ impl InstanceRun {
             .await?;
         self.objects.recorder.complete(self.index, &evaluated)?;
         self.pass.publish(self.index, evaluated);
-        if !self.deferred.is_empty() {
-            return Ok(Converged::Deferred(self.deferred));
-        }
-        Ok(Converged::Done(match (self.active, self.unwaited) {
-            (false, _) => Outcome::Unchanged,
-            (true, true) => Outcome::Applied,
-            (true, false) => Outcome::Ready,
-        }))
+        Ok(Converged {
+            outcome: match (self.active, self.unwaited) {
+                (false, _) => Outcome::Unchanged,
+                (true, true) => Outcome::Applied,
+                (true, false) => Outcome::Ready,
+            },
+            holds: self.holds,
+            deferred: self.deferred,
+        })
     }
 
     async fn converge(&mut self, awaits_values: bool) -> Result<Arc<Evaluated>> {
@@ -250,8 +264,9 @@ impl InstanceRun {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => Box::pin(self.run_post_early()).await?,
                 Some(ended) = self.waits.join_next() => match ended {
                     Err(error) if error.is_cancelled() => {}
-                    ended => ended.map_err(Error::new)??,
+                    ended => self.holds.extend(ended.map_err(Error::new)??),
                 },
+                Some(ended) = self.holds.join_next() => ended.map_err(Error::new)??,
                 () = tokio::time::sleep(LOOK_EVERY), if lacks_values => {}
             }
             if !evaluated.observed.is_empty() && (lacks_values || self.waits.is_empty()) {
@@ -296,6 +311,7 @@ impl InstanceRun {
                 })
         };
         let mut is_outdated = !instance.dependencies.iter().all(is_as_planned)
+            || (!instance.groups.is_empty() && planned.unknowns.provisional)
             || self.pass.evaluator.outdates(planned);
         // What this run has set going may have changed the objects of others that the
         // instance looks at.
@@ -348,7 +364,7 @@ impl InstanceRun {
                 .nearest(&key, text(&object["apiVersion"]))?
             {
                 cluster
-                    .fresh(
+                    .refreshed(
                         &resource,
                         &resource.key(&key.target, &key.namespace, &key.name),
                     )
@@ -403,6 +419,7 @@ impl InstanceRun {
             for (wanted, synced) in rank.iter().zip(join_all(syncs).await) {
                 let synced = synced?;
                 wrote |= synced.wrote;
+                self.is_rerouted |= synced.wrote && reroutes(&objects.recorder.plan, wanted);
                 self.unwaited |=
                     synced.wrote && objects.targets.access.of(wanted.target()).disposable;
                 unready.extend((!synced.facts.ready).then(|| Arc::clone(wanted)));
@@ -424,10 +441,23 @@ impl InstanceRun {
             deferral::wait_mode(desired, &objects.targets, &wanted, progress.no_wait).await?;
         let awaited =
             Some(wanted.clone()).filter(|it| kinds::of(it.key()).lifetime != Lifetime::Job);
+        let is_rerouted = self.is_rerouted;
+        // Post hooks have to wait that long anyway, and the pods may need them to stay up.
+        let holds_at_once = self.post.is_some() || matches!(mode, WaitMode::AfterDependents);
         let wait = async move {
-            progress
-                .within_deadline(objects.until_ready(&wanted, &progress))
-                .await
+            let rolled_out = objects.until_rolled_out(&wanted, is_rerouted, &progress);
+            let Some(rest) = progress.within_deadline(rolled_out).await? else {
+                return Ok(None);
+            };
+            let hold = async move {
+                progress
+                    .within_deadline(rest.until_held(&wanted, &progress))
+                    .await
+            };
+            match hold.in_current_span().boxed() {
+                hold if holds_at_once => hold.await.map(|()| None),
+                hold => Ok(Some(hold)),
+            }
         };
         match mode {
             WaitMode::Never => self.unwaited = true,
@@ -437,8 +467,18 @@ impl InstanceRun {
                 let wait = self.waits.spawn(wait.in_current_span());
                 self.awaited.extend(awaited.map(|it| (it, wait)));
             }
-            WaitMode::AfterDependents => drop(self.deferred.spawn(wait.in_current_span())),
+            WaitMode::AfterDependents => {
+                self.deferred
+                    .spawn(wait.map(|it| it.map(drop)).in_current_span());
+            }
         }
         Ok(())
     }
+}
+
+/// Whether `wanted` is a Service that is new, or gets another selector.
+fn reroutes(plan: &Plan, wanted: &Wanted) -> bool {
+    let live = || plan.objects.get(&wanted.entry_id)?.live();
+    wanted.key().is("", "Service")
+        && live().is_none_or(|it| it["spec"]["selector"] != wanted.body()["spec"]["selector"])
 }

@@ -43,7 +43,7 @@ pub(super) struct Change<'a> {
 
 impl Change<'_> {
     /// Returns the Gateway with the change; none if it does not exist.
-    pub(super) async fn write(&self, queue: &Queue) -> Result<Option<Value>> {
+    pub(super) async fn write(&self, queue: &Queue) -> Result<Option<Arc<Value>>> {
         let Self {
             targets, entry_id, ..
         } = *self;
@@ -60,7 +60,7 @@ impl Change<'_> {
         let queue = &queue.unwritten;
         queue.lock().push((entry_id.clone(), self.patch.clone()));
         tokio::time::sleep(GATHER).await;
-        let _turn = turn.lock().await;
+        let turn = turn.lock().await;
         let mut batch = Vec::from_iter(
             queue
                 .lock()
@@ -69,7 +69,8 @@ impl Change<'_> {
                 .cloned(),
         );
         if batch.iter().all(|(it, _)| it != entry_id) {
-            return Ok(cluster.live(&resource, key).await?.as_deref().cloned());
+            drop(turn);
+            return Ok(cluster.live(&resource, key).await?);
         }
         let mut written = self.write_all(&api, &resource, &batch).await;
         // Another instance's change may be at fault, which is for that one to find out.
@@ -80,7 +81,7 @@ impl Change<'_> {
         queue.lock().retain(|queued| !batch.contains(queued));
         let live = written.map_err(|error| error.about(key))?;
         cluster.saw(key, live.as_ref());
-        Ok(live)
+        Ok(live.map(Arc::new))
     }
 
     async fn write_all(

@@ -16,7 +16,8 @@ use super::{
     progress::Progress,
     pull,
     recorder::Recorder,
-    records, wait,
+    records,
+    wait::{self, HOLD, Wait},
     write::{CATCH_UP, WriteError, Writer},
 };
 use crate::{
@@ -24,7 +25,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Declared, Wanted},
     exposure,
-    kinds::{self, Lifetime},
+    kinds::{self, Lifetime, ReadyBy},
     kube::with_warnings,
     memo::Memo,
     plan::{
@@ -64,6 +65,8 @@ pub(super) struct Objects {
     awaited_jobs: Mutex<HashMap<Key, (String, Target)>>,
     /// Patches of one object take turns, since each builds on what the last one left.
     turns: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
+    /// When the traffic for the workloads that have rolled out so far reaches their new pods.
+    switched_at: Mutex<Instant>,
     pub(super) listener_changes: listeners::Queue,
 }
 
@@ -79,6 +82,7 @@ impl Objects {
             moved_aside: Mutex::default(),
             awaited_jobs: Mutex::default(),
             turns: Memo::default(),
+            switched_at: Mutex::new(Instant::now()),
             listener_changes: listeners::Queue::default(),
         }
     }
@@ -480,6 +484,11 @@ impl Objects {
                 self.ensure(policy, progress).await?;
             }
         }
+        // What runs once may not get a second try at a Service that is about to answer.
+        if kinds::of(key).runs_as_hook() {
+            let switched_at = *self.switched_at.lock();
+            tokio::time::sleep_until(switched_at).await;
+        }
         if wanted.target().is_cluster() {
             let cluster = self.targets.clusters.get(wanted.target())?;
             cluster
@@ -487,6 +496,26 @@ impl Objects {
                 .await?;
         }
         Ok(())
+    }
+
+    /// Waits until the object is ready. Returns the rest of the wait if it is a workload that
+    /// has yet to stay so. It `is_rerouted` if a Service has turned from its old pods.
+    pub(super) async fn until_rolled_out(
+        &self,
+        wanted: &Wanted,
+        is_rerouted: bool,
+        progress: &Progress,
+    ) -> Result<Option<Box<Wait>>> {
+        if kinds::of(wanted.key()).ready_by != ReadyBy::Rollout {
+            return self.until_ready(wanted, progress).await.map(|()| None);
+        }
+        let mut wait = Box::new(Wait::start(&self.targets, wanted, progress).await?);
+        wait.has_been_down = is_rerouted;
+        wait.until_ready(wanted, progress).await?;
+        if wait.runs_pods() {
+            *self.switched_at.lock() = Instant::now() + HOLD;
+        }
+        Ok(Some(wait).filter(|it| !it.hold(wanted.key()).is_zero()))
     }
 
     pub(super) async fn until_ready(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {

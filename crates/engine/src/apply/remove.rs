@@ -1,7 +1,11 @@
 //! Removing what is no longer wanted, in reverse order and one wave at a time. A wave is
 //! the objects that can go together, since none of them needs another.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use lodestate_model::Key;
@@ -24,7 +28,7 @@ use crate::{
     kube::{Resource, Write},
     object::{self, is_terminating},
     plan::{
-        Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, approval::beyond,
+        Decision, Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, approval::beyond,
         delete_check::DeleteCheck,
     },
     report::{Action, Outcome},
@@ -38,32 +42,27 @@ const ATTEMPTS: usize = 10;
 /// How long a controller's write may be held up by its own rate limit.
 const LATE_WRITE: Duration = Duration::from_millis(600);
 
-/// Whether something that the plan writes cannot exist until `removal` is done.
-pub(super) fn is_in_the_way(plan: &Plan, removal: &Removal) -> bool {
-    let key = &removal.entry_id.key;
-    let written = plan
-        .objects
-        .values()
-        .filter(|decision| decision.action.is_some());
+/// The plan's removals: those without which something that it writes cannot exist, and the rest.
+pub(super) fn in_the_way_and_others(plan: &Plan) -> (Vec<&Removal>, Vec<&Removal>) {
+    let written = plan.objects.values().filter(|it| it.action.is_some());
     let blocked = written.clone().flat_map(|decision| &decision.blocked);
-    if blocked.flat_map(|it| &it.by).any(|holder| holder == key) {
-        return removal.action == Some(Action::Delete);
+    let blockers = HashSet::<&Key>::from_iter(blocked.flat_map(|it| &it.by));
+    let mut needed = HashSet::new();
+    for Decision { wanted, .. } in written.map(AsRef::as_ref) {
+        let key = wanted.key();
+        let allocated = (kinds::of(key).allocated)(wanted.body()).into_iter();
+        needed.extend(allocated.map(|it| (&key.target, &key.group, &key.kind, it)));
     }
-    let mut rivals = written
-        .map(|decision| &decision.wanted)
-        .filter(|it| it.key().target == key.target);
-    match (removal.action, &removal.found) {
-        (Some(Action::Delete), Some(Found { live, .. })) => {
-            let allocated = kinds::of(key).allocated;
-            let held = allocated(live);
-            !held.is_empty()
-                && rivals.any(|wanted| {
-                    wanted.key().is(&key.group, &key.kind)
-                        && allocated(wanted.body()).iter().any(|it| held.contains(it))
-                })
-        }
-        _ => false,
-    }
+    plan.removals.values().partition(|removal| {
+        let key = &removal.entry_id.key;
+        let held = removal
+            .found
+            .iter()
+            .flat_map(|it| (kinds::of(key).allocated)(&it.live));
+        let mut held = held.map(|it| (&key.target, &key.group, &key.kind, it));
+        removal.action == Some(Action::Delete)
+            && (blockers.contains(key) || held.any(|it| needed.contains(&it)))
+    })
 }
 
 pub(super) struct Remover<'a> {

@@ -15,7 +15,7 @@ use crate::{
     diagnose::{Trouble, diagnose},
     error::{Error, Result},
     evaluate::Wanted,
-    kinds::{self, Readiness, ReadyBy},
+    kinds::{self, Readiness, ReadyBy, readiness::workloads},
     kube::{Cluster, Follow, Resource},
     object::is_terminating,
     targets::Targets,
@@ -23,9 +23,10 @@ use crate::{
 
 /// Readiness is watched. The causes behind it are in other objects, which are read this often.
 const DIAGNOSE_EVERY: Duration = Duration::from_secs(2);
-/// How long a finished rollout must hold. A container with no probe counts as ready until
-/// it crashes, and kube-proxy takes up to a second to send traffic to a new pod.
-const HOLD: Duration = Duration::from_millis(1500);
+/// How long a finished rollout must hold, where its readiness does not say that it serves. A
+/// container with no probe counts as ready until it crashes, and kube-proxy takes up to a
+/// second to send traffic to a new pod.
+pub(super) const HOLD: Duration = Duration::from_millis(1500);
 
 /// A failing probe or a full node is part of many a good rollout, so it is told only if
 /// it stays this long.
@@ -45,17 +46,11 @@ struct History {
 }
 
 impl History {
-    /// What has crashed before must stay up for longer to be believed.
-    fn hold(&self) -> Duration {
-        if self
-            .latest
+    /// Whether a container had crashed at the last look.
+    fn has_crashed(&self) -> bool {
+        self.latest
             .as_ref()
             .is_some_and(|(trouble, _)| trouble.crash)
-        {
-            HOLD * 3
-        } else {
-            HOLD
-        }
     }
 
     /// Takes in what a look has found, and tells what is news. Fails once a trouble has
@@ -90,127 +85,206 @@ impl History {
     }
 }
 
+/// Waits until the object is ready and, if it is a workload, has stayed so for long enough.
 pub(super) async fn until_ready(
     targets: &Targets,
     wanted: &Wanted,
     progress: &Progress,
 ) -> Result<()> {
-    let key = wanted.key();
-    let cluster = targets.clusters.get(wanted.target())?;
-    let deleted = || {
-        Error::of(
-            Code::NotFound,
-            format!("{key} was deleted before it was ready"),
-        )
-    };
-    if wanted.is_awaited() {
-        Box::pin(until_there(&cluster, wanted, progress)).await?;
-    }
-    let resource = cluster
-        .discovery()
-        .nearest(key, wanted.object.api_version())?
-        .ok_or_else(deleted)?;
-    let live = cluster.live(&resource, key).await?.ok_or_else(deleted)?;
-    let mut follow = Follow::start(
-        &cluster,
-        &resource,
-        key,
-        wanted.object.mode == Mode::Own,
-        live,
-    )
-    .await;
-    let rolls_out = kinds::of(key).ready_by == ReadyBy::Rollout;
-    let runs_pods = rolls_out && follow.object["spec"]["replicas"] != 0;
-    let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
-    let mut holding = false;
-    let mut history = History {
-        is_hook: wanted.object.hook.is_some(),
-        ..History::default()
-    };
-    loop {
-        let verdict = wanted.assess(&follow.object);
-        match &verdict {
-            Readiness::Ready if !runs_pods => break,
-            Readiness::Ready if !holding => {
-                progress.done(Some(key));
-                holding = true;
-                // Its pods have been ready for that long already.
-                let held = follow.object["spec"]["minReadySeconds"]
-                    .as_u64()
-                    .unwrap_or(0);
-                diagnose_at =
-                    Instant::now() + history.hold().saturating_sub(Duration::from_secs(held));
-            }
-            Readiness::Ready => {}
-            Readiness::Failed(reason) => {
-                // A Job that restarts its container deletes the pod when it gives up.
-                let seen = history
-                    .latest
-                    .map(|(trouble, _)| trouble)
-                    .filter(|trouble| trouble.crash);
-                let found = diagnose(&cluster.api, &follow.object, progress.audience()).await;
-                let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
-                return Err(Error::of(
-                    Code::NotReady,
-                    format!("{key}: {reason}{}", cause.unwrap_or_default()),
-                ));
-            }
-            // A Job with no time to live can finish and go between two looks.
-            _ if follow.gone
-                && follow.object["spec"]["ttlSecondsAfterFinished"] == 0
-                && !is_terminating(&follow.object) =>
-            {
-                break;
-            }
-            _ if follow.gone => return Err(deleted()),
-            Readiness::Waiting(reason) | Readiness::Stuck(reason) => {
-                holding = false;
-                progress.waiting(Some(key), format!("{key}: {reason}"));
-            }
+    let mut wait = Wait::start(targets, wanted, progress).await?;
+    wait.until_ready(wanted, progress).await?;
+    wait.until_held(wanted, progress).await
+}
+
+/// The wait for one object.
+pub(super) struct Wait {
+    cluster: Arc<Cluster>,
+    resource: Resource,
+    follow: Follow,
+    history: History,
+    /// Whether it is a workload that should have pods.
+    runs_pods: bool,
+    /// Whether its traffic has had nowhere to go. While old pods serve, it does not matter when
+    /// kube-proxy hears of the new ones.
+    pub(super) has_been_down: bool,
+}
+
+impl Wait {
+    pub(super) async fn start(
+        targets: &Targets,
+        wanted: &Wanted,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let key = wanted.key();
+        let cluster = targets.clusters.get(wanted.target())?;
+        if wanted.is_awaited() {
+            Box::pin(until_there(&cluster, wanted, progress)).await?;
         }
-        tokio::select! {
-            changed = follow.changed() => {
-                changed.map_err(|error| Error::from(error).about(key))?;
-                continue;
-            }
-            () = sleep_until(diagnose_at) => {}
-        }
-        let mut trouble = match (
-            diagnose(&cluster.api, &follow.object, progress.audience()).await,
-            verdict,
-        ) {
-            (trouble, Readiness::Ready)
-                if !trouble.as_ref().is_some_and(|trouble| trouble.crash) =>
-            {
-                break;
-            }
-            // A workload's condition only says that its pods are not ready, so what is
-            // wrong with a pod comes first. Any other kind's condition says more than a
-            // stray event about it.
-            (Some(trouble), _) if trouble.terminal || rolls_out => Some(trouble),
-            (_, Readiness::Stuck(reason)) => Some(Trouble::new(reason, true)),
-            (trouble, _) => trouble,
-        };
-        if let Some(trouble) = trouble
-            .as_mut()
-            .filter(|trouble| !trouble.crash && !trouble.image)
-        {
-            trouble.terminal &= !progress.is_issuing(key);
-        }
-        diagnose_at = Instant::now() + DIAGNOSE_EVERY;
-        history.add(trouble, key, progress)?;
-    }
-    progress.done(Some(key));
-    // A watch drops the managed fields, which later decisions about the object need.
-    if follow.object["metadata"]["managedFields"].is_null() && !follow.gone {
+        let resource = cluster
+            .discovery()
+            .nearest(key, wanted.object.api_version())?;
+        let resource = resource.ok_or_else(|| deleted(key))?;
         let live = cluster
-            .api
-            .get(&resource, key)
-            .await
-            .map_err(|error| Error::from(error).about(key))?;
-        targets.clusters.saw(key, live.as_ref());
+            .live(&resource, key)
+            .await?
+            .ok_or_else(|| deleted(key))?;
+        let runs_pods =
+            kinds::of(key).ready_by == ReadyBy::Rollout && live["spec"]["replicas"] != 0;
+        let is_ours = wanted.object.mode == Mode::Own;
+        Ok(Self {
+            follow: Follow::start(&cluster, &resource, key, is_ours, live).await,
+            cluster,
+            resource,
+            history: History {
+                is_hook: wanted.object.hook.is_some(),
+                ..History::default()
+            },
+            runs_pods,
+            has_been_down: false,
+        })
     }
-    Ok(())
+
+    pub(super) fn runs_pods(&self) -> bool {
+        self.runs_pods
+    }
+
+    /// Waits until it is ready, and none of its containers has just crashed.
+    pub(super) async fn until_ready(&mut self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+        self.until_ready_for(Duration::ZERO, wanted, progress)
+            .await?;
+        self.history.latest = None;
+        // A watch drops the managed fields, which later decisions about the object need.
+        if self.follow.object["metadata"]["managedFields"].is_null() && !self.follow.gone {
+            let key = wanted.key();
+            let fresh = self.cluster.fresh(&self.resource, key).await;
+            fresh.map_err(|error| Error::from(error).about(key))?;
+        }
+        Ok(())
+    }
+
+    /// How much longer it has to stay ready, once it is.
+    pub(super) fn hold(&self, key: &Key) -> Duration {
+        let live = &self.follow.object;
+        if !self.runs_pods || (kinds::pods::are_probed(key, live) && !self.has_been_down) {
+            return Duration::ZERO;
+        }
+        HOLD.saturating_sub(min_ready(live))
+    }
+
+    /// Goes on from [`Self::until_ready`], for the time of its [hold](Self::hold).
+    pub(super) async fn until_held(mut self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+        match self.hold(wanted.key()) {
+            Duration::ZERO => Ok(()),
+            hold => self.until_ready_for(hold, wanted, progress).await,
+        }
+    }
+
+    async fn until_ready_for(
+        &mut self,
+        hold: Duration,
+        wanted: &Wanted,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Self {
+            cluster,
+            follow,
+            history,
+            runs_pods,
+            has_been_down,
+            ..
+        } = self;
+        let key = wanted.key();
+        let rolls_out = kinds::of(key).ready_by == ReadyBy::Rollout;
+        let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
+        let mut holding = false;
+        loop {
+            let verdict = wanted.assess(&follow.object);
+            *has_been_down |= workloads::ready_pods(&follow.object) == 0;
+            match &verdict {
+                Readiness::Ready if !*runs_pods => break,
+                Readiness::Ready if !holding => {
+                    progress.done(Some(key));
+                    holding = true;
+                    // What has crashed before must stay up for longer to be believed.
+                    let longer = (HOLD * 3).saturating_sub(min_ready(&follow.object));
+                    diagnose_at =
+                        Instant::now() + if history.has_crashed() { longer } else { hold };
+                }
+                Readiness::Ready => {}
+                Readiness::Failed(reason) => {
+                    // A Job that restarts its container deletes the pod when it gives up.
+                    let seen = history
+                        .latest
+                        .take()
+                        .map(|(trouble, _)| trouble)
+                        .filter(|trouble| trouble.crash);
+                    let found = diagnose(&cluster.api, &follow.object, progress.audience()).await;
+                    let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
+                    return Err(Error::of(
+                        Code::NotReady,
+                        format!("{key}: {reason}{}", cause.unwrap_or_default()),
+                    ));
+                }
+                // A Job with no time to live can finish and go between two looks.
+                _ if follow.gone
+                    && follow.object["spec"]["ttlSecondsAfterFinished"] == 0
+                    && !is_terminating(&follow.object) =>
+                {
+                    break;
+                }
+                _ if follow.gone => return Err(deleted(key)),
+                Readiness::Waiting(reason) | Readiness::Stuck(reason) => {
+                    holding = false;
+                    progress.waiting(Some(key), format!("{key}: {reason}"));
+                }
+            }
+            tokio::select! {
+                changed = follow.changed() => {
+                    changed.map_err(|error| Error::from(error).about(key))?;
+                    continue;
+                }
+                () = sleep_until(diagnose_at) => {}
+            }
+            let mut trouble = match (
+                diagnose(&cluster.api, &follow.object, progress.audience()).await,
+                verdict,
+            ) {
+                (trouble, Readiness::Ready)
+                    if !trouble.as_ref().is_some_and(|trouble| trouble.crash) =>
+                {
+                    break;
+                }
+                // A workload's condition only says that its pods are not ready, so what is
+                // wrong with a pod comes first. Any other kind's condition says more than a
+                // stray event about it.
+                (Some(trouble), _) if trouble.terminal || rolls_out => Some(trouble),
+                (_, Readiness::Stuck(reason)) => Some(Trouble::new(reason, true)),
+                (trouble, _) => trouble,
+            };
+            if let Some(trouble) = trouble
+                .as_mut()
+                .filter(|trouble| !trouble.crash && !trouble.image)
+            {
+                trouble.terminal &= !progress.is_issuing(key);
+            }
+            diagnose_at = Instant::now() + DIAGNOSE_EVERY;
+            history.add(trouble, key, progress)?;
+        }
+        progress.done(Some(key));
+        Ok(())
+    }
+}
+
+/// How long the pods of a workload that is ready have been so already.
+fn min_ready(workload: &Value) -> Duration {
+    Duration::from_secs(workload["spec"]["minReadySeconds"].as_u64().unwrap_or(0))
+}
+
+fn deleted(key: &Key) -> Error {
+    Error::of(
+        Code::NotFound,
+        format!("{key} was deleted before it was ready"),
+    )
 }
 
 /// Waits until someone else has made the object.

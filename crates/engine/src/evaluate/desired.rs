@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     error::Error,
+    graph::Graph,
     kinds,
     state::{EntryId, StoredValue, ValueKey},
 };
@@ -33,11 +34,13 @@ pub(crate) struct Desired {
     target_names: BTreeMap<String, String>,
     /// The generated secrets, and the stored values that the evaluated instances use.
     pub(crate) values: BTreeMap<ValueKey, StoredValue>,
-    /// For each instance, those that are applied before it: its dependencies, and the
-    /// ones that write a Secret or ConfigMap which its pods use.
-    pub(crate) order: Vec<Vec<usize>>,
+    /// An instance is applied after its dependencies, and after those that write a Secret or
+    /// ConfigMap which its pods use.
+    pub(crate) order: Graph,
     /// Those objects where that would be a circle. They are written ahead of their instance.
     pub(crate) written_ahead: HashSet<Key>,
+    /// Whether one of its objects may change others as they are written.
+    pub(crate) has_mutating_webhook: bool,
     /// The files that the project includes and that hold nothing.
     pub(crate) empty_files: Vec<String>,
     /// What the user should know about the project as a whole.
@@ -76,7 +79,7 @@ impl Desired {
                 clashes.extend(desired.declare(index, wanted).map(|clash| (index, clash)));
             }
         }
-        desired.order = desired.instances.dependencies();
+        desired.order = desired.instances.graph();
         for (index, result) in evaluated.iter().enumerate() {
             for followed in result.iter().flat_map(|it| &it.followed) {
                 for source in followed.instances.iter().filter(|it| **it != index) {
@@ -90,26 +93,14 @@ impl Desired {
 
     /// Has the instance `index` wait for the one that writes `key`.
     fn put_after(&mut self, index: usize, source: usize, key: &Key) {
-        if self.order[index].contains(&source) {
+        if self.order.needs(index).contains(&source) {
             return;
         }
-        if self.with_earlier([source]).contains(&index) {
+        if self.order.with_earlier([source]).contains(&index) {
             self.written_ahead.insert(key.clone());
         } else {
-            self.order[index].push(source);
+            self.order.add(index, source);
         }
-    }
-
-    /// These instances, and all that are applied before them.
-    pub(crate) fn with_earlier(&self, indices: impl IntoIterator<Item = usize>) -> HashSet<usize> {
-        let mut open = Vec::from_iter(indices);
-        let mut found = HashSet::new();
-        while let Some(index) = open.pop() {
-            if found.insert(index) {
-                open.extend(self.order.get(index).into_iter().flatten());
-            }
-        }
-        found
     }
 
     /// Returns the clash with an earlier declaration, if there is one.
@@ -121,6 +112,7 @@ impl Desired {
                 wanted.entry_id.clone(),
             );
         }
+        self.has_mutating_webhook |= wanted.key().kind == "MutatingWebhookConfiguration";
         let spec = &wanted.body()["spec"];
         if kinds::is_api_service(wanted.key()) && spec["service"].is_object() {
             let group = spec["group"].as_str().unwrap_or_default().to_owned();
@@ -158,7 +150,7 @@ impl Desired {
             ..
         } = self;
         Self {
-            order: instances.dependencies(),
+            order: instances.graph(),
             instances,
             targets,
             target_names,

@@ -8,10 +8,13 @@ use std::{
 use indexmap::IndexSet;
 use lodestate_model::{
     names::member_of,
-    project::{Project, SecretSource, Settings},
+    project::{Group, Project, SecretSource, Settings},
 };
 
-use crate::state::{InstanceRecord, Inventory};
+use crate::{
+    graph::Graph,
+    state::{InstanceRecord, Inventory},
+};
 
 const CLUSTER_ENTITY: &str = "k8s.cluster.v1";
 
@@ -27,6 +30,8 @@ pub(crate) struct Instance {
     pub(crate) former: Option<String>,
     /// The indices of the instances that it needs, all lower than its own.
     pub(crate) dependencies: Vec<usize>,
+    /// The indices of the groups that it needs besides. Their members come before it too.
+    pub(crate) groups: Vec<usize>,
     /// The indices of those whose host or port it knows without needing them first.
     pub(crate) peers: Vec<usize>,
     /// The names of the secrets that its args refer to.
@@ -57,6 +62,7 @@ impl Instance {
 #[derive(Debug, Default)]
 pub(crate) struct Instances {
     all: Vec<Instance>,
+    groups: Vec<Group>,
     /// The length of each one's longest chain of dependencies.
     depths: Vec<usize>,
     by_name: HashMap<String, usize>,
@@ -90,6 +96,7 @@ impl Instances {
                 original: original.clone(),
                 former: former.cloned(),
                 dependencies: instance.dependencies.clone(),
+                groups: instance.groups.clone(),
                 peers: instance
                     .forwards
                     .iter()
@@ -108,7 +115,50 @@ impl Instances {
                 server_output: output_of(lodestate_model::servers::Server::TYPE),
             }
         };
-        project.instances.iter().map(describe).collect()
+        let all = project.instances.iter().map(describe);
+        Self::new(all.collect(), project.groups.clone())
+    }
+
+    pub(crate) fn new(all: Vec<Instance>, groups: Vec<Group>) -> Self {
+        let mut this = Self {
+            all,
+            groups,
+            ..Self::default()
+        };
+        this.depths = this.greatest_upstream(|_, depth| depth + 1);
+        for (index, instance) in this.all.iter().enumerate() {
+            this.by_name.insert(instance.name.clone(), index);
+            let former = instance
+                .former
+                .iter()
+                .chain(&instance.settings.renamed_from);
+            this.by_former_name
+                .extend(former.map(|former| (former.clone(), index)));
+        }
+        this
+    }
+
+    /// For each instance, the greatest that `step` gives for any of those that it needs.
+    /// That is given the index of one, and what has been found for it.
+    fn greatest_upstream<T: Copy + Default + Ord>(&self, step: impl Fn(usize, T) -> T) -> Vec<T> {
+        let mut found: Vec<T> = Vec::with_capacity(self.len());
+        let mut of_groups = vec![None; self.groups.len()];
+        for instance in &self.all {
+            let greatest = |needed: &[usize]| {
+                let all = needed.iter().map(|it| step(*it, found[*it]));
+                all.max().unwrap_or_default()
+            };
+            let of_group = |group: &usize| {
+                *of_groups[*group].get_or_insert_with(|| greatest(&self.groups[*group].members))
+            };
+            let of_groups = instance.groups.iter().map(of_group);
+            found.push(of_groups.fold(greatest(&instance.dependencies), T::max));
+        }
+        found
+    }
+
+    pub(crate) fn groups(&self) -> &[Group] {
+        &self.groups
     }
 
     pub(crate) fn iter(&self) -> std::slice::Iter<'_, Instance> {
@@ -158,9 +208,26 @@ impl Instances {
         Vec::from_iter(members)
     }
 
-    /// For each instance, the indices of those that it needs.
-    pub(crate) fn dependencies(&self) -> Vec<Vec<usize>> {
-        self.iter().map(|it| it.dependencies.clone()).collect()
+    /// Who needs whom.
+    pub(crate) fn graph(&self) -> Graph {
+        let needs = |instance: &Instance| {
+            let groups = instance.groups.iter().map(|group| self.len() + group);
+            instance
+                .dependencies
+                .iter()
+                .copied()
+                .chain(groups)
+                .collect()
+        };
+        let members = self.groups.iter().map(|group| group.members.clone());
+        Graph::new(self.iter().map(needs).collect(), members)
+    }
+
+    /// The indices of all that the instance needs, the members of its groups included.
+    pub(crate) fn needs<'a>(&'a self, instance: &'a Instance) -> impl Iterator<Item = usize> {
+        let members = instance.groups.iter();
+        let members = members.flat_map(|group| &self.groups[*group].members);
+        instance.dependencies.iter().chain(members).copied()
     }
 
     pub(crate) fn depth(&self, index: usize) -> usize {
@@ -169,51 +236,20 @@ impl Instances {
 
     /// For each instance, whether `pick` picks it or one that refers to it, at any distance.
     pub(crate) fn with_dependencies(&self, pick: impl Fn(&Instance) -> bool) -> Vec<bool> {
+        let mut graph = self.graph();
+        for (index, instance) in self.iter().enumerate() {
+            instance.peers.iter().for_each(|it| graph.add(index, *it));
+        }
         let mut selected = vec![false; self.len()];
-        let mut open = Vec::from_iter((0..self.len()).filter(|it| pick(&self.all[*it])));
-        while let Some(index) = open.pop() {
-            if !std::mem::replace(&mut selected[index], true) {
-                let instance = &self.all[index];
-                open.extend(instance.dependencies.iter().chain(&instance.peers));
-            }
+        for index in graph.with_earlier((0..self.len()).filter(|it| pick(&self.all[*it]))) {
+            selected[index] = true;
         }
         selected
     }
 
     /// For each instance, whether it depends, at any distance, on one whose index `pick` picks.
     pub(crate) fn downstream_of(&self, pick: impl Fn(usize) -> bool) -> Vec<bool> {
-        let mut follows: Vec<bool> = Vec::with_capacity(self.len());
-        for instance in &self.all {
-            follows.push(
-                instance
-                    .dependencies
-                    .iter()
-                    .any(|needed| pick(*needed) || follows[*needed]),
-            );
-        }
-        follows
-    }
-}
-
-impl FromIterator<Instance> for Instances {
-    fn from_iter<T: IntoIterator<Item = Instance>>(instances: T) -> Self {
-        let mut this = Self::default();
-        for (index, instance) in instances.into_iter().enumerate() {
-            let depths = instance
-                .dependencies
-                .iter()
-                .map(|needed| this.depths[*needed] + 1);
-            this.depths.push(depths.max().unwrap_or(0));
-            this.by_name.insert(instance.name.clone(), index);
-            let former = instance
-                .former
-                .iter()
-                .chain(&instance.settings.renamed_from);
-            this.by_former_name
-                .extend(former.map(|former| (former.clone(), index)));
-            this.all.push(instance);
-        }
-        this
+        self.greatest_upstream(|needed, follows| follows || pick(needed))
     }
 }
 

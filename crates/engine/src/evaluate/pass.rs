@@ -14,7 +14,7 @@ use super::{
     call::{self, Prepared},
     conclusion::Conclusion,
     desired::Desired,
-    evaluated::{Evaluated, Wanted},
+    evaluated::{Evaluated, Unknowns, Wanted},
     evaluator::Evaluator,
     replay, unknowns,
     view::View,
@@ -34,8 +34,16 @@ pub(crate) struct Pass {
     /// What was planned, if this is the pass of an apply.
     planned: Option<Arc<Desired>>,
     results: Vec<OnceLock<Arc<Evaluated>>>,
+    /// For each group, from when a dependent first asks; none if a member has no result.
+    groups: Vec<OnceLock<Option<GroupResult>>>,
     /// The targets whose credentials the evaluated instances hold, by id.
     provided: Mutex<HashMap<String, Target>>,
+}
+
+/// What the members of a group have between them.
+struct GroupResult {
+    secrets: SecretScope,
+    unknowns: Unknowns,
 }
 
 impl Pass {
@@ -45,7 +53,9 @@ impl Pass {
             .iter()
             .map(|_| OnceLock::new())
             .collect();
+        let groups = evaluator.instances.groups().iter();
         Self {
+            groups: groups.map(|_| OnceLock::new()).collect(),
             evaluator,
             exchange,
             planned,
@@ -64,7 +74,7 @@ impl Pass {
         loop {
             let pass = Arc::new(Self::new(evaluator.clone(), exchange, None));
             let visited = pass.clone();
-            let visits = walk(evaluator.instances.dependencies(), selected, move |index| {
+            let visits = walk(evaluator.instances.graph(), selected, move |index| {
                 visited.clone().visit(index)
             })
             .await;
@@ -178,40 +188,59 @@ impl Pass {
     /// What the instance wants; `None` if the run may not reach far enough to find out.
     pub(crate) async fn evaluate(&self, index: usize) -> Result<Option<Arc<Evaluated>>> {
         let evaluator = &*self.evaluator;
-        let dependencies = evaluator.instances[index]
-            .dependencies
-            .iter()
-            .map(|needed| self.result(*needed));
-        let Some(dependencies) = dependencies.collect::<Option<Vec<_>>>() else {
+        let instance = &evaluator.instances[index];
+        let dependencies = instance.dependencies.iter();
+        let dependencies =
+            dependencies.map(|it| self.result(*it).map(|it| (&it.secrets, it.unknowns)));
+        let groups = instance.groups.iter();
+        let groups = groups.map(|it| self.group(*it).map(|it| (&it.secrets, it.unknowns)));
+        let Some((secrets, unknowns)) = dependencies
+            .chain(groups)
+            .collect::<Option<(Vec<_>, Vec<_>)>>()
+        else {
             return Ok(None);
         };
         let prepared = call::prepare(evaluator, &self.results, index)?;
         let masker = &evaluator.sources.targets.masker;
-        let evaluated = self.call(index, &prepared, &dependencies).await;
+        let evaluated = self
+            .call(index, &prepared, &secrets, unknowns::upstream(&unknowns))
+            .await;
         evaluated.inspect_err(|_| exposure::learn_credentials(masker, &prepared.call.args))
     }
 
-    /// Calls the unit until it has no more questions.
+    fn group(&self, index: usize) -> Option<&GroupResult> {
+        let join = || {
+            let mut secrets = SecretScope::default();
+            let mut unknowns = Vec::new();
+            for member in &self.evaluator.instances.groups()[index].members {
+                let result = self.result(*member)?;
+                secrets.join(&result.secrets);
+                unknowns.push(result.unknowns);
+            }
+            let unknowns = unknowns::upstream(&unknowns);
+            Some(GroupResult { secrets, unknowns })
+        };
+        self.groups[index].get_or_init(join).as_ref()
+    }
+
+    /// Calls the unit until it has no more questions. Its dependencies know the secrets
+    /// `upstream`, and have these `unknowns`.
     async fn call(
         &self,
         index: usize,
         prepared: &Prepared,
-        dependencies: &[&Arc<Evaluated>],
+        upstream: &[&SecretScope],
+        unknowns: Unknowns,
     ) -> Result<Option<Arc<Evaluated>>> {
         let evaluator = &*self.evaluator;
         let Prepared { call, .. } = prepared;
         let identity = evaluator.identity(index);
-        let mut upstream = SecretScope::default();
-        dependencies
-            .iter()
-            .for_each(|dependency| upstream.join(&dependency.secrets));
-        let unknowns = unknowns::upstream(dependencies);
         let mut view = View::new(
             evaluator,
             &self.exchange,
             &identity,
             prepared,
-            &upstream,
+            upstream,
             unknowns,
         );
         let registry = &evaluator.project.registry;

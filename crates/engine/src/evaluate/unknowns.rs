@@ -1,8 +1,6 @@
 //! Tracking unknown values through an instance. Only one that a placeholder can have
 //! reached is searched.
 
-use std::sync::Arc;
-
 use lodestate_model::{
     Evaluation, Object,
     json::{items, text},
@@ -12,7 +10,7 @@ use lodestate_model::{
 use serde_json::Value;
 
 use super::{
-    evaluated::{Evaluated, Unknowns},
+    evaluated::Unknowns,
     prepare::Pending,
     view::{View, blurs_render},
 };
@@ -86,8 +84,8 @@ pub(super) fn find(
 }
 
 /// What is unknown in any of an instance's `dependencies`.
-pub(super) fn upstream(dependencies: &[&Arc<Evaluated>]) -> Unknowns {
-    let any = |flag: fn(&Unknowns) -> bool| dependencies.iter().any(|it| flag(&it.unknowns));
+pub(super) fn upstream(dependencies: &[Unknowns]) -> Unknowns {
+    let any = |flag: fn(&Unknowns) -> bool| dependencies.iter().any(flag);
     Unknowns {
         own: false,
         in_outputs: any(|it| it.in_outputs),

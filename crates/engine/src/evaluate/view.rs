@@ -42,7 +42,7 @@ pub(super) struct View<'a> {
     exchange: &'a Exchange,
     identity: &'a Identity,
     /// The secrets that a read may bring: the project's, and those of the instance's dependencies.
-    nearby: [&'a SecretScope; 2],
+    nearby: Vec<&'a SecretScope>,
     /// What is unknown in the outputs of the instance's dependencies.
     pub(super) unknowns: Unknowns,
     pub(super) answers: HashMap<String, Arc<Value>>,
@@ -97,14 +97,14 @@ impl<'a> View<'a> {
         exchange: &'a Exchange,
         identity: &'a Identity,
         call: &'a Prepared,
-        upstream: &'a SecretScope,
+        upstream: &[&'a SecretScope],
         unknowns: Unknowns,
     ) -> Self {
         Self {
             evaluator,
             exchange,
             identity,
-            nearby: [&evaluator.secrets.all, upstream],
+            nearby: [&[&evaluator.secrets.all][..], upstream].concat(),
             unknowns,
             answers: HashMap::new(),
             given: &call.given,

@@ -26,6 +26,16 @@ pub(crate) fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
         .chain(items(&spec["containers"]))
 }
 
+/// Whether every container that keeps running has a probe to pass before it counts as ready.
+pub(crate) fn are_probed(key: &Key, workload: &Value) -> bool {
+    let spec = spec(key, workload);
+    let sidecars = items(&spec["initContainers"]).iter();
+    let sidecars = sidecars.filter(|it| it["restartPolicy"] == "Always");
+    let mut running = sidecars.chain(items(&spec["containers"]));
+    spec.is_object()
+        && running.all(|it| it["readinessProbe"].is_object() || it["startupProbe"].is_object())
+}
+
 /// The PersistentVolumeClaims that they mount. Of those that are made from a template,
 /// the first pod's stands for all.
 pub(crate) fn pvcs(key: &Key, workload: &Value) -> Vec<Key> {

@@ -22,6 +22,7 @@ use super::{
     fields::{self, MANAGER},
     resource::{Resource, Selection},
     transport, warnings,
+    watch_pool::{WatchPool, WatchSlot},
 };
 use crate::{
     error::Error,
@@ -56,8 +57,9 @@ struct Page {
 /// A client for one API server.
 pub(crate) struct Api {
     client: kube::Client,
-    /// For long-lived responses, which must not use up the requests' HTTP/2 streams.
+    /// With a connection for each request: for logs, exec and the lease.
     streaming: kube::Client,
+    watches: WatchPool,
     /// Limits the requests in flight. Streams do not count.
     limit: Semaphore,
     fence: Fence,
@@ -71,10 +73,14 @@ impl Api {
         fence: Fence,
     ) -> Result<Self, Error> {
         let settings = config::settings(selected).await?;
+        let server = settings.server;
         let credentials = Arc::new(Credentials::new(settings.user, settings.for_plugin).await?);
         Ok(Self {
-            client: transport::client(&settings.server, &credentials, Protocol::Http2)?,
-            streaming: transport::client(&settings.server, &credentials, Protocol::Http1)?,
+            client: transport::client(&server, &credentials, Protocol::Http2)?,
+            streaming: transport::client(&server, &credentials, Protocol::Http1)?,
+            watches: WatchPool::new(move || {
+                transport::client(&server, &credentials, Protocol::Http2)
+            }),
             limit: Semaphore::new(parallel),
             fence,
         })
@@ -85,6 +91,7 @@ impl Api {
         Self {
             client: absent::client(),
             streaming: absent::client(),
+            watches: WatchPool::new(|| Ok(absent::client())),
             limit: Semaphore::new(Semaphore::MAX_PERMITS),
             fence: Fence::default(),
         }
@@ -100,11 +107,16 @@ impl Api {
         self.send(&Call::get(path, accept)).await
     }
 
+    pub(super) fn watch_slot(&self) -> Result<WatchSlot> {
+        self.watches.slot()
+    }
+
     /// Makes one attempt to open the watch at `url`, and gives its stream of events.
-    pub(super) async fn open_watch(&self, url: &str) -> Attempt<Body, ApiError> {
+    pub(super) async fn open_watch(&self, url: &str, slot: &WatchSlot) -> Attempt<Body, ApiError> {
+        let _turn = self.watches.opening.acquire().await;
         let exchange = async {
-            let response = self
-                .streaming
+            let response = slot
+                .client
                 .send(Call::get(url, JSON).request(None)?)
                 .await
                 .map_err(unanswered)?;
@@ -431,6 +443,7 @@ mod tests {
         let client = kube::Client::new(server, "default");
         Api {
             streaming: client.clone(),
+            watches: WatchPool::new(|| Ok(absent::client())),
             client,
             limit: Semaphore::new(1),
             fence: Fence::default(),

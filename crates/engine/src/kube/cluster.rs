@@ -12,7 +12,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -66,6 +66,8 @@ pub(crate) struct Cluster {
     schemas: Memo<String, Option<Arc<Value>>>,
     /// Objects that were read singly or written. These are newer than any listing.
     singles: Memo<Key, Result<Option<Arc<Cached>>>>,
+    /// When the last read for [`Self::refreshed`] began. It is locked during one.
+    refreshes: Memo<Key, Arc<tokio::sync::Mutex<Option<Instant>>>>,
     /// How many namespaces without the project's label were looked up. `None` after
     /// [`Self::saw`], which ends the use of the list of all namespaces: it may lack those
     /// that were created since.
@@ -147,6 +149,7 @@ impl Cluster {
             listings: Memo::default(),
             schemas: Memo::default(),
             singles: Memo::default(),
+            refreshes: Memo::default(),
             other_namespaces: Mutex::new(Some(0)),
         }
     }
@@ -293,6 +296,29 @@ impl Cluster {
         Ok(object)
     }
 
+    /// The same, where many may ask at once, as routes do about their Gateway. A read that has
+    /// begun since this call will do.
+    pub(crate) async fn refreshed(
+        &self,
+        resource: &Resource,
+        key: &Key,
+    ) -> Result<Option<Arc<Value>>> {
+        let asked = Instant::now();
+        let reads = self
+            .refreshes
+            .get(key.clone(), async { Arc::default() })
+            .await;
+        let mut last_began = reads.lock().await;
+        if last_began.is_some_and(|began| began > asked) {
+            drop(last_began);
+            return Box::pin(self.live(resource, key)).await;
+        }
+        let began = Instant::now();
+        let object = self.fresh(resource, key).await?;
+        *last_began = Some(began);
+        Ok(object.map(Arc::new))
+    }
+
     /// Notes a newer state of an object.
     pub(crate) fn saw(&self, key: &Key, object: Option<&Value>) {
         *self.other_namespaces.lock() = None;
@@ -310,10 +336,15 @@ impl Cluster {
         }
     }
 
+    /// Has feeds list and not watch from now on, for a command that looks once.
+    pub(crate) fn stop_watching(&self) {
+        self.feeds.only_list.store(true, Ordering::Relaxed);
+    }
+
     /// The feed of the selected objects, once its first list has succeeded or failed.
     pub(crate) async fn feed(&self, resource: &Resource, selection: &Selection) -> Arc<Feed> {
         let feed = self.feeds.get(&self.api, resource, selection);
-        // The sender lives as long as the feed, so this wait cannot fail.
+        // The sender lasts until one of these holds, so this wait cannot fail.
         let _ = feed
             .view
             .clone()

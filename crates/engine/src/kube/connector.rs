@@ -1,8 +1,9 @@
 //! A pool of connections to one API server, through its proxy if it has one.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::FutureExt;
 use http::{Request, Response, Uri};
 use hyper::{
     body::Incoming,
@@ -22,9 +23,13 @@ use hyper_util::{
 };
 use kube::{Config, client::Body};
 use rustls::ClientConfig;
+use tokio::sync::RwLock;
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
 
 use super::tls;
+
+/// Ample time for the pool to give a new connection to the requests that wait.
+const HAND_OUT: Duration = Duration::from_secs(1);
 
 pub(super) type Pool = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
 
@@ -116,6 +121,14 @@ where
         Protocol::Http1 => tls.enable_http1().wrap_connector(connector),
         Protocol::Http2 => tls.enable_http1().enable_http2().wrap_connector(connector),
     };
+    let attempt = Arc::default();
+    let connector = tower::service_fn(move |uri| {
+        let connecting = connector.clone().oneshot(uri);
+        match protocol {
+            Protocol::Http1 => connecting.boxed(),
+            Protocol::Http2 => unless_shared(Arc::clone(&attempt), connecting).boxed(),
+        }
+    });
     let mut connector = TimeoutConnector::new(connector);
     connector.set_connect_timeout(config.connect_timeout);
     let client = Client::builder(TokioExecutor::new())
@@ -124,4 +137,23 @@ where
         .http2_keep_alive_interval(Duration::from_secs(15))
         .build(connector);
     Ok(Pool::new(client.map_err(BoxError::from)))
+}
+
+/// Until the server has agreed to HTTP/2, each request asks for a connection, and their handshakes
+/// are a quarter of a short run. So one goes first, and holds `attempt`, where it notes whether
+/// its connection can be shared. The pool then gives that to the other requests too.
+async fn unless_shared<T: Connection>(
+    attempt: Arc<RwLock<bool>>,
+    connecting: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, BoxError> {
+    if let Ok(mut is_shared) = attempt.try_write() {
+        *is_shared = false;
+        let connection = connecting.await?;
+        *is_shared = connection.connected().is_negotiated_h2();
+        return Ok(connection);
+    }
+    if *attempt.read().await {
+        tokio::time::sleep(HAND_OUT).await;
+    }
+    connecting.await
 }

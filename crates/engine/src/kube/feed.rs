@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use parking_lot::Mutex;
@@ -28,7 +31,11 @@ impl Drop for Feed {
 
 /// The running feeds of one cluster.
 #[derive(Default)]
-pub(super) struct Feeds(Mutex<HashMap<(Resource, Selection), Weak<Feed>>>);
+pub(super) struct Feeds {
+    running: Mutex<HashMap<(Resource, Selection), Weak<Feed>>>,
+    /// Whether new feeds stay as their first list has left them.
+    pub(super) only_list: AtomicBool,
+}
 
 impl Feeds {
     /// The feed of the selected objects, which is started if nobody holds it.
@@ -38,7 +45,7 @@ impl Feeds {
         resource: &Resource,
         selection: &Selection,
     ) -> Arc<Feed> {
-        let mut feeds = self.0.lock();
+        let mut feeds = self.running.lock();
         let shared = feeds
             .entry((resource.clone(), selection.clone()))
             .or_default();
@@ -47,9 +54,13 @@ impl Feeds {
         }
         let (sender, view) = watch::channel(View::default());
         let watcher = Watcher::new(api.clone(), resource.clone(), selection.clone(), sender);
+        let task = match self.only_list.load(Ordering::Relaxed) {
+            true => tokio::spawn(watcher.list_once()),
+            false => tokio::spawn(watcher.run()),
+        };
         let feed = Arc::new(Feed {
             view,
-            task: tokio::spawn(watcher.run()).abort_handle(),
+            task: task.abort_handle(),
         });
         *shared = Arc::downgrade(&feed);
         feed

@@ -1,15 +1,12 @@
 //! Waiting for one object to change.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use lodestate_model::Key;
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
-use super::{cluster::Cluster, error::Result, feed::Feed, resource::Resource, watch::View};
+use super::{cluster::Cluster, error::Result, feed::Feed, resource::Resource};
 
 /// How long the feed may be failing, or lack the object, before the object is read directly.
 const FIRST_POLL: Duration = Duration::from_millis(500);
@@ -25,9 +22,8 @@ pub(crate) struct Follow {
     cluster: Arc<Cluster>,
     resource: Resource,
     key: Key,
-    /// Keeps the watch running.
-    _feed: Arc<Feed>,
-    view: watch::Receiver<View>,
+    feed: Arc<Feed>,
+    news: watch::Receiver<()>,
     /// The newest known state.
     pub(crate) object: Arc<Value>,
     /// Whether the object has been deleted.
@@ -44,16 +40,14 @@ impl Follow {
         object: Arc<Value>,
     ) -> Self {
         let feed = cluster.feed_of(resource, key, ours).await;
-        feed.view
-            .borrow()
-            .keeps_deleted
-            .store(true, Ordering::Relaxed);
+        let name = (key.namespace.clone(), key.name.clone());
+        let news = feed.view.borrow().follow(name);
         Self {
             cluster: cluster.clone(),
             resource: resource.clone(),
             key: key.clone(),
-            view: feed.view.clone(),
-            _feed: feed,
+            feed,
+            news,
             object,
             gone: false,
         }
@@ -68,7 +62,8 @@ impl Follow {
             let deleted;
             let is_trusted;
             {
-                let view = self.view.borrow_and_update();
+                self.news.mark_unchanged();
+                let view = self.feed.view.borrow();
                 let is_same = |object: &&Arc<Value>| same_uid(object, &self.object);
                 current = view.objects.get(&name).filter(is_same).cloned();
                 deleted = view.deleted.get(&name).filter(is_same).cloned();
@@ -89,7 +84,7 @@ impl Follow {
                 }
             }
             tokio::select! {
-                _ = self.view.changed() => {}
+                _ = self.news.changed() => {}
                 () = tokio::time::sleep_until(poll_at), if !is_trusted => {
                     poll_at = Instant::now() + POLL_INTERVAL;
                     if self.poll().await? {

@@ -25,6 +25,7 @@ mod tls;
 mod transport;
 mod warnings;
 mod watch;
+mod watch_pool;
 
 pub(crate) use api::{Api, with_deadline};
 pub(crate) use call::Write;

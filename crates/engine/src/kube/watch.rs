@@ -6,18 +6,16 @@
 //! retries of [`Api`].
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::Duration,
 };
 
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use kube::{client::Body, core::WatchEvent};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     io::AsyncBufReadExt,
@@ -44,18 +42,35 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 /// Rights seldom change, so there is no hurry after a 403.
 const FORBIDDEN_PAUSE: Duration = Duration::from_secs(30);
 
+/// An object's namespace and name.
+type Name = (String, String);
+
 /// What a feed knows at one moment.
 #[derive(Default)]
 pub(crate) struct View {
-    /// The objects by namespace and name, without their managed fields.
-    pub(crate) objects: HashMap<(String, String), Arc<Value>>,
-    /// The last state of those that were deleted, once someone has set `keeps_deleted`.
-    pub(super) deleted: HashMap<(String, String), Arc<Value>>,
-    pub(super) keeps_deleted: AtomicBool,
+    /// The objects, without their managed fields.
+    pub(crate) objects: BTreeMap<Name, Arc<Value>>,
+    /// The last state of those that were deleted, once any object is followed.
+    pub(super) deleted: HashMap<Name, Arc<Value>>,
+    /// A thousand waits that each woke at every event would take a million looks.
+    followers: Mutex<HashMap<Name, watch::Sender<()>>>,
     /// Whether a list has succeeded.
     pub(crate) synced: bool,
     /// Why the view may be out of date.
     pub(crate) error: Option<ApiError>,
+}
+
+impl View {
+    /// Tells of each change to this object, and to the state of the feed itself.
+    pub(super) fn follow(&self, name: Name) -> watch::Receiver<()> {
+        self.followers.lock().entry(name).or_default().subscribe()
+    }
+
+    fn set_error(&mut self, error: Option<ApiError>) {
+        self.error = error;
+        let followers = self.followers.get_mut().values();
+        followers.for_each(|it| it.send_replace(()));
+    }
 }
 
 /// The task that writes a [`View`].
@@ -101,6 +116,13 @@ impl Watcher {
         }
     }
 
+    /// Lists, and no more.
+    pub(super) async fn list_once(mut self) {
+        if let Err(error) = self.list().await {
+            self.view.send_modify(|view| view.set_error(Some(error)));
+        }
+    }
+
     /// Shows the failure in the view, and decides how and when to go on.
     fn note_failure(&mut self, error: ApiError, retry: Retry) -> Retry {
         let can_resume = error.retryable && matches!(error.code, 0 | 429);
@@ -114,7 +136,7 @@ impl Watcher {
         };
         // 410 only says that the resource version was compacted, which the next list mends.
         if error.code != 410 {
-            self.view.send_modify(|view| view.error = Some(error));
+            self.view.send_modify(|view| view.set_error(Some(error)));
         }
         retry
     }
@@ -142,7 +164,7 @@ impl Watcher {
         self.view.send_modify(|view| {
             view.objects = objects;
             view.synced = true;
-            view.error = None;
+            view.set_error(None);
         });
         self.version = Some(version.clone());
         Ok(version)
@@ -158,15 +180,20 @@ impl Watcher {
             ("resourceVersion", version),
         ];
         let url = self.selection.url(&self.resource, &query);
+        let slot = self
+            .api
+            .watch_slot()
+            .map_err(|error| (error, Retry::Soon))?;
         let Attempt {
             began,
             status,
             result,
-        } = self.api.open_watch(&url).await;
+        } = self.api.open_watch(&url, &slot).await;
         retry::trace(began, &status, result.is_err());
         let events = result?;
-        self.view
-            .send_if_modified(|view| view.error.take().is_some());
+        if self.view.borrow().error.is_some() {
+            self.view.send_modify(|view| view.set_error(None));
+        }
 
         let opened = Instant::now();
         let ended = timeout_at(opened + CLIENT_TIMEOUT, self.read(events))
@@ -220,9 +247,11 @@ fn record(view: &watch::Sender<View>, event: WatchEvent<Value>) -> Result<String
         .to_owned();
     let (name, object) = entry(object);
     view.send_modify(|view| {
+        let followers = view.followers.get_mut();
+        followers.get(&name).inspect(|it| it.send_replace(()));
         if is_deleted {
             view.objects.remove(&name);
-            if view.keeps_deleted.load(Ordering::Relaxed) {
+            if !followers.is_empty() {
                 view.deleted.insert(name, object);
             }
         } else {
@@ -233,7 +262,7 @@ fn record(view: &watch::Sender<View>, event: WatchEvent<Value>) -> Result<String
 }
 
 /// An object as a view holds it, with its namespace and name.
-fn entry(mut object: Value) -> ((String, String), Arc<Value>) {
+fn entry(mut object: Value) -> (Name, Arc<Value>) {
     fields::strip(&mut object);
     let text = |field: &str| {
         object["metadata"][field]
@@ -272,8 +301,10 @@ mod tests {
 
         send("DELETED", pod("2")).unwrap();
         assert!(view.borrow().deleted.is_empty());
-        view.borrow().keeps_deleted.store(true, Ordering::Relaxed);
+        let follower = view.borrow().follow(name.clone());
+        let bystander = view.borrow().follow(("shop".into(), "api".into()));
         assert_eq!(send("DELETED", pod("3")).unwrap(), "3");
+        assert!(follower.has_changed().unwrap() && !bystander.has_changed().unwrap());
         assert!(view.borrow().objects.is_empty());
         assert_eq!(
             view.borrow().deleted[&name]["metadata"]["resourceVersion"],

@@ -87,6 +87,9 @@ impl AppliedProject {
         {
             return Some(Gap::of(cause));
         }
+        if self.missing_secrets.is_empty() {
+            return None;
+        }
         let is_selected = self.selection(instance).ok()?;
         let reaching = self.instances.with_dependencies(|it| is_selected(&it.name));
         let mut reaching = self

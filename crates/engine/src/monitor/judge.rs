@@ -9,7 +9,7 @@ use lodestate_model::{
     json::{items, text},
 };
 use serde_json::Value;
-use tokio::{sync::watch, time::Instant};
+use tokio::time::Instant;
 
 use super::{
     applied::{AppliedProject, NO_NODE},
@@ -23,7 +23,7 @@ use crate::{
     diagnose::{Audience, diagnose},
     error::Result,
     kinds::{self, Readiness, ReadyBy, assess_by, jobs},
-    kube::{Cluster, Feed, Resource, View},
+    kube::{Cluster, Feed, Resource},
     log_mask::Gap,
     owner,
     state::Entry,
@@ -92,14 +92,9 @@ impl Watched {
         })
     }
 
-    pub(super) fn views(&self) -> impl Iterator<Item = &watch::Receiver<View>> {
+    pub(super) fn feeds(&self) -> impl Iterator<Item = &Arc<Feed>> {
         let watches = self.watches.iter().flatten();
-        watches.flat_map(|it| {
-            it.workload
-                .iter()
-                .map(|workload| &workload.feed.view)
-                .chain([&it.feed.view])
-        })
+        watches.flat_map(|it| it.workload.iter().map(|it| &it.feed).chain([&it.feed]))
     }
 
     fn live(&self) -> Option<Arc<Value>> {
@@ -305,11 +300,6 @@ impl Watched {
                 "a restore has stopped it. If none is running, run `lodestate restore` again";
             return (Health::Degraded, Some(reason.to_owned()));
         }
-        let gap = self.gap(applied);
-        let audience = Audience {
-            reporter: &applied.reporter,
-            gap: gap.as_ref(),
-        };
         for named in kinds::routes::named_by_filters(&self.key, &live) {
             let discovery = watches.cluster.discovery();
             let is_missing = match discovery.versions(&named.group, &named.kind).next() {
@@ -336,6 +326,11 @@ impl Watched {
             Readiness::Stuck(reason) | Readiness::Failed(reason) => {
                 (Health::Degraded, Some(reason))
             }
+        };
+        let gap = self.gap(applied);
+        let audience = Audience {
+            reporter: &applied.reporter,
+            gap: gap.as_ref(),
         };
         match diagnose(api, &live, audience).await {
             Some(trouble) if trouble.terminal || trouble.crash => {

@@ -48,30 +48,19 @@ pub(crate) async fn watch(
     applied: AppliedProject,
     only: Option<&str>,
 ) -> Result<BoxStream<'static, Status>> {
-    only.map(|name| applied.selection(name)).transpose()?;
-    let place = &applied.place;
-    let selection = Selection {
-        labels: place.selector(),
-        ..Selection::within(&place.namespace)
-    };
-    let state = place
-        .cluster
-        .feed(&Resource::builtin("v1", "ConfigMap"), &selection)
-        .await;
-    let only = only.map(str::to_owned);
-    let mut monitor = Monitor {
-        applied,
-        only,
-        members: Vec::new(),
-        state,
-        state_versions: None,
-        watched: Vec::new(),
-        polled: Vec::new(),
-    };
-    monitor.read_state().await?;
+    let monitor = Monitor::start(applied, only).await?;
     Ok(streams::produce(|snapshots| {
         monitor.keep_sending(snapshots)
     }))
+}
+
+/// The same, only now.
+pub(crate) async fn once(applied: AppliedProject, only: Option<&str>) -> Result<Status> {
+    let clusters = applied.clusters.iter();
+    let clusters = clusters.filter_map(|it| applied.targets.clusters.get(it).ok());
+    clusters.for_each(|it| it.stop_watching());
+    let mut monitor = Monitor::start(applied, only).await?;
+    Ok(monitor.snapshot(&BTreeSet::new()).await)
 }
 
 struct Monitor {
@@ -87,6 +76,30 @@ struct Monitor {
 }
 
 impl Monitor {
+    async fn start(applied: AppliedProject, only: Option<&str>) -> Result<Self> {
+        only.map(|name| applied.selection(name)).transpose()?;
+        let place = &applied.place;
+        let selection = Selection {
+            labels: place.selector(),
+            ..Selection::within(&place.namespace)
+        };
+        let state = place
+            .cluster
+            .feed(&Resource::builtin("v1", "ConfigMap"), &selection)
+            .await;
+        let mut monitor = Self {
+            applied,
+            only: only.map(str::to_owned),
+            members: Vec::new(),
+            state,
+            state_versions: None,
+            watched: Vec::new(),
+            polled: Vec::new(),
+        };
+        monitor.read_state().await?;
+        Ok(monitor)
+    }
+
     async fn keep_sending(mut self, snapshots: mpsc::Sender<Status>) {
         let mut last = None;
         let mut reconnecting = JoinSet::new();
@@ -133,17 +146,14 @@ impl Monitor {
 
     /// Each feed once, with what it has now marked as seen.
     fn views(&self) -> Vec<watch::Receiver<View>> {
-        let mut views: Vec<watch::Receiver<View>> = Vec::new();
-        for view in self
+        let mut seen = HashSet::new();
+        let feeds = self
             .watched
             .iter()
-            .flat_map(Watched::views)
-            .chain([&self.state.view])
-        {
-            if !views.iter().any(|known| known.same_channel(view)) {
-                views.push(view.clone());
-            }
-        }
+            .flat_map(Watched::feeds)
+            .chain([&self.state]);
+        let feeds = feeds.filter(|feed| seen.insert(Arc::as_ptr(feed)));
+        let mut views = Vec::from_iter(feeds.map(|feed| feed.view.clone()));
         views.iter_mut().for_each(watch::Receiver::mark_unchanged);
         views
     }

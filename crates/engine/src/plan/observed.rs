@@ -138,7 +138,7 @@ impl ObservedCluster for Connection {
         Box::pin(async move {
             let live = match read {
                 Read::Cached => self.cluster.live(resource, key).await?,
-                Read::Fresh => self.cluster.fresh(resource, key).await?.map(Arc::new),
+                Read::Fresh => self.cluster.refreshed(resource, key).await?,
                 Read::AsTarget => self.api.get(resource, key).await?.map(Arc::new),
             };
             // A diff is about to show its old values.

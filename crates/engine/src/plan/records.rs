@@ -118,6 +118,7 @@ pub(crate) fn instance(
         )
     };
     let awaited = evaluated.reads.iter().filter(|it| it.is_awaited());
+    let groups = instance.groups.iter();
     InstanceRecord {
         awaited: awaited.map(|it| (it.key().clone(), entry(it))).collect(),
         component: instance.component.to_owned(),
@@ -129,7 +130,9 @@ pub(crate) fn instance(
         dependencies: instance
             .dependencies
             .iter()
-            .map(|needed| instances[*needed].name.clone())
+            .map(|needed| &instances[*needed].name)
+            .chain(groups.map(|group| &instances.groups()[*group].name))
+            .cloned()
             .collect(),
         depth: instances.depth(index),
         outputs: evaluated

@@ -93,7 +93,7 @@ impl Scope {
             return;
         };
         let selected = (0..self.selected.len()).filter(|index| self.selected[*index]);
-        for index in desired.with_earlier(selected) {
+        for index in desired.order.with_earlier(selected) {
             let instance = &desired.instances[index];
             self.selected[index] = true;
             included.extend(
@@ -117,18 +117,15 @@ impl Scope {
 }
 
 pub(super) fn add_dependents(included: &mut HashSet<String>, inventory: &Inventory) {
-    loop {
-        let dependents = inventory.instances.iter().filter(|(name, record)| {
-            !included.contains(*name)
-                && record
-                    .dependencies
-                    .iter()
-                    .any(|needed| included.contains(needed))
-        });
-        let dependents: Vec<_> = dependents.map(|(name, _)| name.clone()).collect();
-        if dependents.is_empty() {
-            return;
-        }
-        included.extend(dependents);
-    }
+    let records = &inventory.instances;
+    // An instance may have left state while others still name it.
+    let is_start = |index: &usize| {
+        let named = records.get_index(*index).into_iter();
+        let mut names = named.flat_map(|(name, it)| it.dependencies.iter().chain([name]));
+        names.any(|name| included.contains(name))
+    };
+    let starts = (0..records.len()).filter(is_start);
+    let later = inventory.graph().with_later(starts);
+    let names = later.into_iter().filter_map(|it| records.get_index(it));
+    included.extend(names.map(|(name, _)| name.clone()));
 }

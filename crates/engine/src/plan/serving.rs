@@ -18,23 +18,24 @@ pub(super) fn keep_controllers(context: &Context, scope: &Scope, removals: &mut 
             )
         })
         .collect();
-    for (key, mut unvisited, hint) in causes {
-        let mut needed = HashSet::new();
-        while let Some(name) = unvisited.pop() {
-            let record = context.state.inventory.instances.get(&name);
-            if needed.insert(name) {
-                let goes = |name: &&String| {
-                    scope.destroy || context.desired.instances.successor(name).is_none()
-                };
-                unvisited.extend(
-                    record
-                        .iter()
-                        .flat_map(|it| &it.dependencies)
-                        .filter(goes)
-                        .cloned(),
-                );
+    if causes.is_empty() {
+        return;
+    }
+    let records = &context.state.inventory.instances;
+    let graph = context.state.inventory.graph();
+    let name_of = |node: usize| records.get_index(node).map(|(name, _)| name);
+    let goes = |name: &String| scope.destroy || context.desired.instances.successor(name).is_none();
+    for (key, users, hint) in causes {
+        let mut unvisited = Vec::from_iter(users.iter().filter_map(|it| records.get_index_of(it)));
+        let mut visited = HashSet::new();
+        while let Some(node) = unvisited.pop() {
+            if visited.insert(node) {
+                let needs = graph.needs(node).iter();
+                unvisited.extend(needs.filter(|it| name_of(**it).is_none_or(goes)));
             }
         }
+        let needed = visited.into_iter().filter_map(name_of);
+        let needed = HashSet::<String>::from_iter(needed.cloned().chain(users));
         for removal in removals.iter_mut().filter(|it| {
             it.action == Some(Action::Delete)
                 && it.entry.instances.iter().any(|name| needed.contains(name))

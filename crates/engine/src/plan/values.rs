@@ -193,9 +193,9 @@ pub(super) fn wanted(context: &Context, scope: &Scope) -> Vec<ValueOperation> {
             .instances
             .get(instance)
             .into_iter()
-            .flat_map(|it| &it.dependencies);
+            .flat_map(|it| desired.instances.needs(it));
         needed
-            .filter_map(|index| desired.result(*index))
+            .filter_map(|index| desired.result(index))
             .any(|result| result.unknowns.provisional)
     };
     let store = |(key, instance)| {

@@ -1,5 +1,6 @@
 //! Reading a release that Helm has installed, to import it.
 
+use futures::future::BoxFuture;
 use lodestate_model::{json::text, names};
 use serde_json::Value;
 
@@ -16,22 +17,24 @@ use crate::{
 
 /// The revisions of the release `name` whose records are in `namespace`, oldest first and as
 /// Helm has them. They hold its secrets. Nothing is written.
-pub async fn helm_release(
-    options: &Options,
+pub fn helm_release<'a>(
+    options: &'a Options,
     events: Events,
-    namespace: &str,
-    name: &str,
-) -> Result<Vec<Value>> {
-    let reporter = Reporter::new(options, events);
-    let reading = async {
-        revisions(
-            &*current_cluster(options, &reporter).await?,
-            namespace,
-            name,
-        )
-        .await
-    };
-    reading.await.map_err(|error| reporter.error(error))
+    namespace: &'a str,
+    name: &'a str,
+) -> BoxFuture<'a, Result<Vec<Value>>> {
+    Box::pin(async move {
+        let reporter = Reporter::new(options, events);
+        let reading = async {
+            revisions(
+                &*current_cluster(options, &reporter).await?,
+                namespace,
+                name,
+            )
+            .await
+        };
+        reading.await.map_err(|error| reporter.error(error))
+    })
 }
 
 async fn revisions(cluster: &Cluster, namespace: &str, name: &str) -> Result<Vec<Value>> {

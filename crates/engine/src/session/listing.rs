@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures::future::BoxFuture;
 use futures::future::join_all;
 use jiff::Timestamp;
 use lodestate_model::{Target, json::text, project::StateSettings, question::Connect};
@@ -53,23 +54,25 @@ pub struct Listed {
 }
 
 /// Those in the cluster that kubectl would use, or in one `namespace` of it.
-pub async fn list(
-    options: &Options,
+pub fn list<'a>(
+    options: &'a Options,
     events: Events,
-    namespace: Option<&str>,
-) -> Result<Vec<Listed>> {
-    let reporter = Reporter::new(options, events);
-    let listing = async {
-        let cluster = current_cluster(options, &reporter).await?;
-        in_cluster(
-            &cluster,
-            namespace,
-            StateSettings::DEFAULT_NAMESPACE,
-            &reporter,
-        )
-        .await
-    };
-    listing.await.map_err(|error| reporter.error(error))
+    namespace: Option<&'a str>,
+) -> BoxFuture<'a, Result<Vec<Listed>>> {
+    Box::pin(async move {
+        let reporter = Reporter::new(options, events);
+        let listing = async {
+            let cluster = current_cluster(options, &reporter).await?;
+            in_cluster(
+                &cluster,
+                namespace,
+                StateSettings::DEFAULT_NAMESPACE,
+                &reporter,
+            )
+            .await
+        };
+        listing.await.map_err(|error| reporter.error(error))
+    })
 }
 
 /// The cluster that kubectl would use, for a command that has no project.

@@ -57,6 +57,9 @@ use crate::{
 };
 
 /// Work on one project with one set of options. Clones are handles on the same work.
+///
+/// Its methods return boxed futures. The body of an `async fn` is compiled again in each
+/// crate that awaits it, and these lead to most of the engine.
 #[derive(Clone)]
 pub struct Session {
     source: Source,
@@ -125,30 +128,28 @@ impl Session {
     }
 
     /// Calls every unit with no cluster or network, and returns the warnings.
-    pub async fn validate(&self) -> Result<Vec<String>> {
-        self.run(offline::validate(&self.source, &self.setup)).await
+    pub fn validate(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        self.run(offline::validate(&self.source, &self.setup))
     }
 
     /// The wanted objects, with no cluster.
-    pub async fn render(&self) -> Result<Vec<Rendered>> {
-        self.run(offline::render(&self.source, &self.setup)).await
+    pub fn render(&self) -> BoxFuture<'_, Result<Vec<Rendered>>> {
+        self.run(offline::render(&self.source, &self.setup))
     }
 
     /// What `apply` would change. Writes nothing.
-    pub async fn plan(&self) -> Result<Planned> {
+    pub fn plan(&self) -> BoxFuture<'_, Result<Planned>> {
         self.run(planning::make(
             self.source.clone(),
             &self.setup,
             false,
             None,
         ))
-        .await
     }
 
     /// What `destroy` would remove. Only the instances that hold credentials need to be valid.
-    pub async fn plan_destroy(&self) -> Result<Planned> {
+    pub fn plan_destroy(&self) -> BoxFuture<'_, Result<Planned>> {
         self.run(planning::make(self.source.clone(), &self.setup, true, None))
-            .await
     }
 
     /// `planned` as it can be kept for a later apply.
@@ -157,9 +158,8 @@ impl Session {
     }
 
     /// The plan that `saved` approves. The session must have its environment, vars and flags.
-    pub async fn plan_saved(&self, saved: &SavedPlan) -> Result<Planned> {
+    pub fn plan_saved<'a>(&'a self, saved: &'a SavedPlan) -> BoxFuture<'a, Result<Planned>> {
         self.run(saved::plan(&self.source, &self.setup, saved))
-            .await
     }
 
     /// Carries out a plan of either sort, and nothing beyond it unless `approve` agrees
@@ -167,96 +167,111 @@ impl Session {
     /// ready, and writes nothing.
     ///
     /// However the run ends, the report says what it has done.
-    pub async fn apply(&self, planned: Planned, review: Review, approve: Approve) -> Report {
-        applying::apply(&self.setup, planned, review, approve)
-            .boxed()
-            .await
+    pub fn apply(
+        &self,
+        planned: Planned,
+        review: Review,
+        approve: Approve,
+    ) -> BoxFuture<'_, Report> {
+        applying::apply(&self.setup, planned, review, approve).boxed()
     }
 
     /// Frees the lock that a failed apply has kept for a rollback, unless that has.
-    pub async fn unlock(&self) {
-        let lease = self.setup.kept_lease.lock().take();
-        if let Some(lease) = lease {
-            lease.release().await;
-        }
+    pub fn unlock(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let lease = self.setup.kept_lease.lock().take();
+            if let Some(lease) = lease {
+                lease.release().await;
+            }
+        })
     }
 
     /// The revisions that are kept, oldest first.
-    pub async fn history(&self) -> Result<Vec<Revision>> {
-        self.run(history::all(&self.source, &self.setup)).await
+    pub fn history(&self) -> BoxFuture<'_, Result<Vec<Revision>>> {
+        self.run(history::all(&self.source, &self.setup))
     }
 
     /// One revision, and what it did.
-    pub async fn revision(&self, number: u64) -> Result<RevisionDetails> {
+    pub fn revision(&self, number: u64) -> BoxFuture<'_, Result<RevisionDetails>> {
         self.run(history::one(&self.source, &self.setup, number))
-            .await
     }
 
     /// A session on an earlier revision: to plan and apply that is a rollback. It is
     /// interrupted along with this one.
-    pub async fn rollback(&self, back: Back) -> Result<Self> {
-        let source = self
-            .run(rollback::load(&self.source, &self.setup, back))
-            .await?;
-        let revision = source.replay.iter().map(|it| &it.revision);
-        let partial = revision.filter(|it| it.is_partial);
-        let mut options = Options {
-            targets: partial.flat_map(|it| it.targets.clone()).collect(),
-            delete_data: Permit::Nobody,
-            reset_vars: true,
-            keeps_lock_after_failure: false,
-            ..Options::clone(&self.setup.options)
-        };
-        if let Back::FromFailure(failed) = back {
-            // What was permitted was the plan that has failed.
-            options.adopt = Permit::Nobody;
-            options.replace = Permit::Nobody;
-            options.reset = Permit::Nobody;
-            options.repin = false;
-            options.message = failed.map(|number| format!("revision {number} failed"));
-        }
-        let setup = Setup {
-            options: Arc::new(options),
-            ..self.setup.clone()
-        };
-        Ok(Self { source, setup })
+    pub fn rollback(&self, back: Back) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let source = self
+                .run(rollback::load(&self.source, &self.setup, back))
+                .await?;
+            let revision = source.replay.iter().map(|it| &it.revision);
+            let partial = revision.filter(|it| it.is_partial);
+            let mut options = Options {
+                targets: partial.flat_map(|it| it.targets.clone()).collect(),
+                delete_data: Permit::Nobody,
+                reset_vars: true,
+                keeps_lock_after_failure: false,
+                ..Options::clone(&self.setup.options)
+            };
+            if let Back::FromFailure(failed) = back {
+                // What was permitted was the plan that has failed.
+                options.adopt = Permit::Nobody;
+                options.replace = Permit::Nobody;
+                options.reset = Permit::Nobody;
+                options.repin = false;
+                options.message = failed.map(|number| format!("revision {number} failed"));
+            }
+            let setup = Setup {
+                options: Arc::new(options),
+                ..self.setup.clone()
+            };
+            Ok(Self { source, setup })
+        })
     }
 
     /// The projects in the cluster that has this one's state, or in one `namespace` of it.
-    pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<Listed>> {
+    pub fn list<'a>(&'a self, namespace: Option<&'a str>) -> BoxFuture<'a, Result<Vec<Listed>>> {
         self.run(listing::beside(&self.source, &self.setup, namespace))
-            .await
     }
 
     /// Each instance's outputs as last applied, by instance name.
-    pub async fn outputs(&self) -> Result<Map<String, Value>> {
-        self.run(inspect::outputs(&self.source, &self.setup)).await
+    pub fn outputs(&self) -> BoxFuture<'_, Result<Map<String, Value>>> {
+        self.run(inspect::outputs(&self.source, &self.setup))
     }
 
     /// The health of the project, or of one instance and its children: first as it is
     /// now, and then whenever it changes. The stream outlasts lost connections and later
     /// applies. Dropping it ends the watches.
-    pub async fn monitor(&self, instance: Option<&str>) -> Result<BoxStream<'static, Status>> {
-        self.run(async {
+    pub fn monitor<'a>(
+        &'a self,
+        instance: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<BoxStream<'static, Status>>> {
+        self.run(async move {
             status::watch(
                 inspect::applied(&self.source, &self.setup).await?.0,
                 instance,
             )
             .await
         })
-        .await
+    }
+
+    /// The first of what [`Self::monitor`] gives, with no watch.
+    pub fn status<'a>(&'a self, instance: Option<&'a str>) -> BoxFuture<'a, Result<Status>> {
+        self.run(async move {
+            let (applied, _) = inspect::applied(&self.source, &self.setup).await?;
+            status::once(applied, instance).await
+        })
     }
 
     /// The logs of the pods of some instances and of their children. With none, those of all.
     ///
     /// An error in the stream is about one container, and the others go on. Dropping it
     /// ends the work.
-    pub async fn logs(
-        &self,
-        instances: &[String],
+    pub fn logs<'a>(
+        &'a self,
+        instances: &'a [String],
         options: LogOptions,
-    ) -> Result<BoxStream<'static, Result<LogLine>>> {
-        self.run(async {
+    ) -> BoxFuture<'a, Result<BoxStream<'static, Result<LogLine>>>> {
+        self.run(async move {
             logs::stream(
                 &inspect::applied(&self.source, &self.setup).await?.0,
                 instances,
@@ -264,45 +279,48 @@ impl Session {
             )
             .await
         })
-        .await
     }
 
     /// The server or cluster that an instance gives, or else its running pods and those of its children.
-    pub async fn exec_target(&self, instance: &str) -> Result<ExecTarget> {
+    pub fn exec_target<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<ExecTarget>> {
         self.run(inspect::exec_target(&self.source, &self.setup, instance))
-            .await
     }
 
     /// The value that an apply generated for the secret `name`, unmasked.
-    pub async fn generated_secret(&self, name: &str) -> Result<String> {
+    pub fn generated_secret<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<String>> {
         self.run(state_commands::generated_secret(
             &self.source,
             &self.setup,
             name,
         ))
-        .await
     }
 
     /// The stored values that nothing wants any more.
-    pub async fn retired_values(&self) -> Result<Vec<Retired>> {
+    pub fn retired_values(&self) -> BoxFuture<'_, Result<Vec<Retired>>> {
         self.run(state_commands::retired_values(&self.source, &self.setup))
-            .await
     }
 
     /// The whole state, generated secrets included and unmasked.
-    pub async fn export_state(&self) -> Result<Value> {
+    pub fn export_state(&self) -> BoxFuture<'_, Result<Value>> {
         self.run(state_commands::export(&self.source, &self.setup))
-            .await
     }
 
     /// Restores an export. State that is already there is overwritten only if `replace` is set.
-    pub async fn import_state(&self, export: &Value, replace: bool) -> Result<()> {
-        self.present(state_commands::import(&self.source, &self.setup, export, replace).await)
+    pub fn import_state<'a>(
+        &'a self,
+        export: &'a Value,
+        replace: bool,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.present(state_commands::import(&self.source, &self.setup, export, replace).await)
+        })
     }
 
     /// Drops these instances from state and leaves their objects running. Returns the objects.
-    pub async fn forget(&self, instances: &[String]) -> Result<Vec<String>> {
-        self.present(forget::forget(&self.source, &self.setup, instances).await)
+    pub fn forget<'a>(&'a self, instances: &'a [String]) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(
+            async move { self.present(forget::forget(&self.source, &self.setup, instances).await) },
+        )
     }
 
     /// Runs `work` that holds no lease, and so can be dropped at any moment.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+
 use super::{Session, inspect};
 use crate::{
     error::Result,
@@ -11,10 +13,12 @@ use crate::{
 
 impl Session {
     /// Rolls the pods of these instances and of their children. Returns the workloads, once they are ready.
-    pub async fn restart(&self, instances: &[String]) -> Result<Vec<String>> {
-        let operator = self.operator().await?;
-        self.holding_lease(&operator, operate::restart(&operator, instances))
-            .await
+    pub fn restart<'a>(&'a self, instances: &'a [String]) -> BoxFuture<'a, Result<Vec<String>>> {
+        Box::pin(async move {
+            let operator = self.operator().await?;
+            self.holding_lease(&operator, operate::restart(&operator, instances))
+                .await
+        })
     }
 
     /// Runs a command in a pod of its own, with the image and settings of an instance's workload.
@@ -30,43 +34,55 @@ impl Session {
     }
 
     /// The way to an instance's ports.
-    pub async fn forwarder(&self, instance: &str) -> Result<Arc<Forwarder>> {
-        let applied = self.operator().await?.applied;
-        self.run(Forwarder::new(applied, instance))
-            .await
-            .map(Arc::new)
+    pub fn forwarder<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<Arc<Forwarder>>> {
+        Box::pin(async move {
+            let applied = self.operator().await?.applied;
+            self.run(Forwarder::new(applied, instance))
+                .await
+                .map(Arc::new)
+        })
     }
 
     /// Backs an instance up now, and returns the id of the snapshot.
-    pub async fn back_up(&self, instance: &str) -> Result<String> {
-        let operator = self.operator().await?;
-        let backups = self.run(Backups::of(&operator, instance)).await?;
-        self.present(backups.make().await)
+    pub fn back_up<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<String>> {
+        Box::pin(async move {
+            let operator = self.operator().await?;
+            let backups = self.run(Backups::of(&operator, instance)).await?;
+            self.present(backups.make().await)
+        })
     }
 
     /// The snapshots of an instance, oldest first.
-    pub async fn snapshots(&self, instance: &str) -> Result<Vec<Snapshot>> {
-        let operator = self.operator().await?;
-        let backups = self.run(Backups::of(&operator, instance)).await?;
-        self.present(backups.list().await)
+    pub fn snapshots<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<Vec<Snapshot>>> {
+        Box::pin(async move {
+            let operator = self.operator().await?;
+            let backups = self.run(Backups::of(&operator, instance)).await?;
+            self.present(backups.list().await)
+        })
     }
 
     /// Replaces an instance's data by one of its [`Self::snapshots`]. If that fails, the data is as it was.
-    pub async fn restore(&self, instance: &str, snapshot: &Snapshot) -> Result<()> {
-        let operator = self.operator().await?;
-        let restoring =
-            async { operate::restore(&Backups::of(&operator, instance).await?, snapshot).await };
-        self.holding_lease(&operator, restoring).await
+    pub fn restore<'a>(
+        &'a self,
+        instance: &'a str,
+        snapshot: &'a Snapshot,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let operator = self.operator().await?;
+            let restoring = async {
+                operate::restore(&Backups::of(&operator, instance).await?, snapshot).await
+            };
+            self.holding_lease(&operator, restoring).await
+        })
     }
 
-    async fn operator(&self) -> Result<Operator> {
-        let (applied, _) = self
-            .run(inspect::applied(&self.source, &self.setup))
-            .await?;
-        Ok(Operator {
-            applied,
-            waiting: self.setup.waiting(),
-            interrupt: self.setup.interrupt.clone(),
+    fn operator(&self) -> BoxFuture<'_, Result<Operator>> {
+        self.run(async {
+            Ok(Operator {
+                applied: inspect::applied(&self.source, &self.setup).await?.0,
+                waiting: self.setup.waiting(),
+                interrupt: self.setup.interrupt.clone(),
+            })
         })
     }
 

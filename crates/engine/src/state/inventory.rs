@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use lodestate_model::{Key, Mode, Object, Surface, project::WaitFor};
+use lodestate_model::{Key, Mode, Object, Surface, names, project::WaitFor};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +15,9 @@ use super::{
     vars::Vars,
 };
 use crate::{
-    as_list, kinds,
+    as_list,
+    graph::Graph,
+    kinds,
     revision::{Command, RunOutcome},
 };
 
@@ -52,6 +54,23 @@ impl Inventory {
 
     pub(crate) fn last_run(&self) -> Option<&Run> {
         self.applied.as_ref()?.run.as_ref()
+    }
+
+    /// Who needed whom, by their indices in `instances`.
+    pub(crate) fn graph(&self) -> Graph {
+        let mut groups = IndexMap::<String, Vec<usize>>::new();
+        for (index, (name, record)) in self.instances.iter().enumerate() {
+            for group in names::groups_of(name, &record.item_suffixes) {
+                groups.entry(group).or_default().push(index);
+            }
+        }
+        let node = |name: &String| {
+            let group = || Some(self.instances.len() + groups.get_index_of(name)?);
+            self.instances.get_index_of(name).or_else(group)
+        };
+        let needs = self.instances.values();
+        let needs = needs.map(|it| it.dependencies.iter().filter_map(node).collect());
+        Graph::new(needs.collect(), groups.into_values())
     }
 
     /// The entries that no search by label finds: patches, DNS records, and the claims
@@ -106,6 +125,7 @@ pub(crate) struct InstanceRecord {
     /// What `forEach` has added to each part of its name. Empty if nothing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) item_suffixes: Vec<String>,
+    /// The names of the instances that it needs. That of a `forEach` stands for all its members.
     pub(crate) dependencies: Vec<String>,
     /// The length of its longest chain of dependencies. Deeper instances are removed first.
     pub(crate) depth: usize,

@@ -22,13 +22,18 @@ struct Mark {
     listener: Listener,
 }
 
+#[derive(Deserialize)]
+struct Holder {
+    project: String,
+}
+
 /// Who wants what of one Gateway.
 pub(super) struct SharedGateway<'a> {
     gateway: &'a Gateway,
     attachments: Arc<Attachments>,
     ours: Vec<Mark>,
     theirs: Vec<Mark>,
-    live: Vec<Value>,
+    live: Arc<Value>,
 }
 
 impl<'a> SharedGateway<'a> {
@@ -38,14 +43,12 @@ impl<'a> SharedGateway<'a> {
             .resource
             .live(cx, &gateway.k8s_cluster)
             .unwrap_or_default();
-        let marks = listeners::marks(&live)
-            .into_values()
-            .filter_map(|mut mark| {
-                mark.routes.clear();
-                Some(Mark {
-                    listener: Listener::deserialize(json!(mark)).ok()?,
-                    project: mark.project,
-                })
+        let mut holders = listeners::marks_as::<Holder>(&live);
+        let marks = listeners::marks_as(&live)
+            .into_iter()
+            .filter_map(|(annotation, listener)| {
+                let project = holders.remove(&annotation)?.project;
+                Some(Mark { project, listener })
             });
         let (ours, theirs) = marks.partition(|mark| mark.project == cx.project());
         Self {
@@ -53,8 +56,12 @@ impl<'a> SharedGateway<'a> {
             attachments,
             ours,
             theirs,
-            live: items(&live["spec"]["listeners"]).to_vec(),
+            live,
         }
+    }
+
+    fn listeners(&self) -> impl Iterator<Item = &Value> {
+        items(&self.live["spec"]["listeners"]).iter()
     }
 
     /// Refuses a route that wants what another has.
@@ -83,8 +90,7 @@ impl<'a> SharedGateway<'a> {
             }
         }
         let unmarked = self
-            .live
-            .iter()
+            .listeners()
             .filter_map(|live| Listener::deserialize(live).ok());
         let unmarked = unmarked
             .filter(|live| !marked(&self.ours, &live.name) && !marked(&self.theirs, &live.name));
@@ -215,7 +221,7 @@ impl<'a> SharedGateway<'a> {
         let stays = |name: &&str| {
             wanted.contains(name) || !marked(&self.ours, name) || marked(&self.theirs, name)
         };
-        let live = self.live.iter().filter_map(|live| live["name"].as_str());
+        let live = self.listeners().filter_map(|live| live["name"].as_str());
         let kept: BTreeSet<_> = live
             .filter(stays)
             .chain([self.gateway.http_listener.as_str()])

@@ -9,9 +9,9 @@ use std::{
 use indexmap::IndexMap;
 
 use super::{
-    Catalog, Diagnostics, GitFolder, Instance, Outline, Project, SecretSource, StateSettings, Test,
-    Var,
-    expand::{Draft, Expander, Globals},
+    Catalog, Diagnostics, GitFolder, Group, Instance, Outline, Project, SecretSource,
+    StateSettings, Test, Var,
+    expand::{Draft, DraftGroup, Expander, Globals},
     expr::Expr,
     problems::Problems,
     read::{Composite, Document, Layer, Sources},
@@ -162,7 +162,12 @@ fn build(
         ..expander.outline
     };
 
-    let (instances, slots) = keep_sound(expander.units, &expander.secrets);
+    let (instances, slots) = keep_sound(expander.units, &expander.groups, &expander.secrets);
+    let group = |(name, group): (String, DraftGroup)| Group {
+        name,
+        members: Vec::from_iter(group.drafts.iter().flatten().filter_map(|it| slots[*it])),
+    };
+    let groups = expander.groups.into_iter().map(group).collect();
     if options.test.is_some() {
         // With no cluster these get mock values, which are the same on every machine.
         expander
@@ -195,6 +200,7 @@ fn build(
         secrets: expander.secrets,
         empty_files: sources.empty.clone(),
         instances,
+        groups,
         registry: loaded.registry.clone(),
         shapes: expander.shapes,
         slots,
@@ -256,10 +262,12 @@ fn vars(
 /// The drafts that are sound with all that they need, and for each draft its index among those.
 fn keep_sound(
     drafts: Vec<Draft>,
+    groups: &IndexMap<String, DraftGroup>,
     secrets: &IndexMap<String, SecretSource>,
 ) -> (Vec<Instance>, Vec<Option<usize>>) {
     let mut instances = Vec::with_capacity(drafts.len());
-    let mut slots = Vec::with_capacity(drafts.len());
+    let mut slots: Vec<Option<usize>> = Vec::with_capacity(drafts.len());
+    let mut are_sound = vec![None; groups.len()];
     for draft in drafts {
         let sound = draft.instance.and_then(|instance| {
             let dependencies = instance
@@ -271,7 +279,11 @@ fn keep_sound(
                 .secrets
                 .iter()
                 .all(|name| secrets.contains_key(name));
-            has_secrets.then_some(Instance {
+            let has_groups = instance.groups.iter().all(|group| {
+                let mut members = groups[*group].drafts.iter().flatten();
+                *are_sound[*group].get_or_insert_with(|| members.all(|it| slots[*it].is_some()))
+            });
+            (has_secrets && has_groups).then_some(Instance {
                 dependencies,
                 ..instance
             })

@@ -43,6 +43,8 @@ pub struct Project {
     pub empty_files: Vec<String>,
     /// Its units, each after those that it depends on.
     pub instances: Vec<Instance>,
+    /// The instances with `forEach` that others depend on.
+    pub groups: Vec<Group>,
     /// The components that it was checked against.
     pub registry: Arc<Registry>,
     pub(super) shapes: Shapes,
@@ -52,6 +54,15 @@ pub struct Project {
     /// What each forward reference stands for; none if that has an error.
     pub(super) forwards: Vec<Option<Template>>,
     pub(super) composite_outputs: Vec<(String, Vec<(String, Template)>)>,
+}
+
+/// An instance with `forEach`, as `dependsOn` names it.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// Its full name, which its members extend.
+    pub name: String,
+    /// The indices of the units that it has become.
+    pub members: Vec<usize>,
 }
 
 /// Where a var has its value from.
@@ -127,6 +138,8 @@ pub struct Instance {
     pub component: Arc<Component>,
     /// The indices of the instances that it needs, through inputs, references or `dependsOn`.
     pub dependencies: Vec<usize>,
+    /// The indices of the groups that it needs besides.
+    pub groups: Vec<usize>,
     /// The names of the secrets that its args refer to.
     pub secrets: Vec<String>,
     /// The indices of the forward references in its args.

@@ -30,7 +30,8 @@ pub use catalog::{Catalog, Description};
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{Files, LoadOptions, Loaded, load};
 pub use loaded::{
-    Awaited, Call, Generated, Instance, Project, Scope, SecretSource, Settings, StateSettings, Var,
+    Awaited, Call, Generated, Group, Instance, Project, Scope, SecretSource, Settings,
+    StateSettings, Var,
 };
 pub use outline::{Edge, EdgeSort, Outline, OutlineInstance};
 pub use output::{field_at, lookup};

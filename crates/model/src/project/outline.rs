@@ -1,14 +1,13 @@
 //! The graph as it is written, errors or not.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use ts_rs::TS;
 
 /// What `graph` and the designer draw.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
+#[derive(Clone, Debug, Default)]
 pub struct Outline {
     /// The project's name, if it has a valid one.
     pub name: Option<String>,
@@ -18,8 +17,26 @@ pub struct Outline {
     pub files: Vec<PathBuf>,
     /// Every instance. Siblings are in file order, and children come after their composite.
     pub instances: Vec<OutlineInstance>,
+    pub(super) edges: Vec<Edge>,
+    /// Instances, each with the members of a `forEach` that it depends on.
+    pub(super) after: Vec<(String, Arc<[String]>)>,
+}
+
+impl Outline {
     /// What each instance needs of its siblings.
-    pub edges: Vec<Edge>,
+    pub fn edges(&self) -> Vec<Edge> {
+        let to_members = self.after.iter().flat_map(|(to, members)| {
+            members.iter().map(|from| Edge {
+                from: from.clone(),
+                output: None,
+                to: to.clone(),
+                input: None,
+                sort: EdgeSort::DependsOn,
+            })
+        });
+        let all = self.edges.iter().cloned().chain(to_members);
+        Vec::from_iter(IndexSet::<Edge>::from_iter(all))
+    }
 }
 
 /// An instance of a unit or a composite.

@@ -16,6 +16,11 @@ fn replicas(live: &Value) -> i64 {
     live["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
+/// How many pods of a workload take traffic, old and new.
+pub(crate) fn ready_pods(live: &Value) -> i64 {
+    count(live, "readyReplicas").max(count(live, "numberReady"))
+}
+
 /// Waits for the first count that is short of its goal.
 fn rollout(live: &Value, goals: &[(i64, i64, &str)]) -> Readiness {
     match goals.iter().find(|(have, want, _)| have < want) {

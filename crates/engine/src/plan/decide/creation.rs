@@ -139,13 +139,10 @@ pub(super) fn check_by_crd(desired: &Desired, wanted: &Wanted) -> Option<Result<
         .crd(wanted.key())
         .filter(|it| kinds::is_crd(it.wanted.key()))?
         .wanted;
-    let is_mutated = desired
-        .owned_keys()
-        .any(|it| it.kind == "MutatingWebhookConfiguration");
     Some(refuse(&schema::faults_by_crd(
         crd.body(),
         wanted.body(),
-        is_mutated,
+        desired.has_mutating_webhook,
     )))
 }
 

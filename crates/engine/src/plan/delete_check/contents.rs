@@ -38,8 +38,26 @@ pub(crate) struct Neighbours {
 /// In the order of their namespaces.
 type Listed = Result<Arc<Vec<Value>>, ApiError>;
 
+/// What takes objects along when it is deleted, in one cluster.
+#[derive(PartialEq, Eq, Hash)]
+enum Container {
+    Namespace {
+        target: String,
+        name: String,
+    },
+    Kind {
+        target: String,
+        group: String,
+        kind: String,
+    },
+}
+
 pub(super) struct Contents {
-    neighbours: Neighbours,
+    going: HashMap<Key, Option<String>>,
+    /// The first that stays of each namespace and kind.
+    staying: HashMap<Container, Key>,
+    /// The APIServices among those that go.
+    going_apis: Vec<Key>,
     /// By cluster, kind and namespace.
     lists: Memo<(String, Resource, String), Listed>,
     cluster_wide: bool,
@@ -57,8 +75,38 @@ impl Contents {
             .filter(|key| kinds::is_namespace(key))
             .count()
             > FEW_NAMESPACES;
+        let mut staying = HashMap::new();
+        for key in neighbours.staying {
+            let Key {
+                target,
+                group,
+                kind,
+                namespace: name,
+                ..
+            } = key.clone();
+            let namespace = Container::Namespace {
+                target: target.clone(),
+                name,
+            };
+            for container in [
+                namespace,
+                Container::Kind {
+                    target,
+                    group,
+                    kind,
+                },
+            ] {
+                staying.entry(container).or_insert_with(|| key.clone());
+            }
+        }
+        let going_apis = neighbours
+            .going
+            .keys()
+            .filter(|it| kinds::is_api_service(it));
         Self {
-            neighbours,
+            going_apis: going_apis.cloned().collect(),
+            going: neighbours.going,
+            staying,
             lists: Memo::default(),
             cluster_wide,
             owners: Owners::default(),
@@ -77,15 +125,20 @@ impl Contents {
         let discovery = cluster.discovery();
         let defined = Defined::of(live);
         let is_namespace = kinds::is_namespace(key);
-        let is_inside = |other: &&Key| {
-            let inside = if is_namespace {
-                other.namespace == key.name
-            } else {
-                other.is(&defined.group, &defined.kind)
-            };
-            inside && other.target == key.target
+        let target = key.target.clone();
+        let container = if is_namespace {
+            Container::Namespace {
+                target,
+                name: key.name.clone(),
+            }
+        } else {
+            Container::Kind {
+                target,
+                group: defined.group.clone(),
+                kind: defined.kind.clone(),
+            }
         };
-        if let Some(staying) = self.neighbours.staying.iter().find(is_inside) {
+        if let Some(staying) = self.staying.get(&container) {
             return Some(Reason::firm(format!(
                 "{staying} stays, and would go with it"
             )));
@@ -93,9 +146,10 @@ impl Contents {
         // An API that goes first takes its objects out of the namespace's reach.
         let stays_served = |api_version: &str| {
             let (group, version) = api_version.split_once('/').unwrap_or_default();
-            let name = format!("{version}.{group}");
-            let mut going = self.neighbours.going.keys();
-            !going.any(|it| kinds::is_api_service(it) && it.name == name && it.target == key.target)
+            let mut going = self.going_apis.iter();
+            !going.any(|it| {
+                it.name.split_once('.') == Some((version, group)) && it.target == key.target
+            })
         };
         if let Some(down) = discovery
             .unavailable
@@ -158,8 +212,7 @@ impl Contents {
                 // Somebody may have made another of the same name, as a hook of ours may have.
                 let is_same =
                     |uid: &Option<String>| *uid == object::uid(object) || us.has_marked(object);
-                if self.neighbours.going.get(&found).is_some_and(is_same) || is_terminating(object)
-                {
+                if self.going.get(&found).is_some_and(is_same) || is_terminating(object) {
                     continue;
                 }
                 if let Some(reason) = Reason::keep_policy(&found, object) {
@@ -197,7 +250,7 @@ impl Contents {
         object: &Value,
         whole_namespace: bool,
     ) -> bool {
-        let going = &self.neighbours.going;
+        let going = &self.going;
         let goes_too = |owner: &Value| {
             let group = text(&owner["apiVersion"])
                 .split_once('/')

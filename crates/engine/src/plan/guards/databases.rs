@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::data;
+use lodestate_model::{data, names};
 use serde_json::Value;
 
 use crate::{
@@ -47,15 +47,17 @@ fn left_behind(context: &Context, plan: &Plan) -> Vec<Error> {
     });
     let kept = Vec::from_iter(kept);
     let takes_place = |new: &str, old: &str| {
+        let record = state.inventory.instances.get(old);
+        let mut old_names =
+            record.map_or_else(Vec::new, |it| names::groups_of(old, &it.item_suffixes));
+        old_names.push(old.to_owned());
         let has_moved = |user: &&Instance| {
             let had = user
                 .record(&state.inventory)
                 .map(|(_, it)| &it.dependencies);
-            had.is_some_and(|it| it.iter().any(|name| name == old))
-                && user
-                    .dependencies
-                    .iter()
-                    .any(|it| desired.instances[*it].name == new)
+            let mut needs = desired.instances.needs(user);
+            had.is_some_and(|it| it.iter().any(|name| old_names.contains(name)))
+                && needs.any(|it| desired.instances[it].name == new)
         };
         desired
             .instances

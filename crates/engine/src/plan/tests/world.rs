@@ -192,7 +192,7 @@ impl World {
             evaluated.unknowns.provisional = want.provisional;
             Some(Arc::new(evaluated))
         };
-        let instances: Instances = wants.iter().map(describe).collect();
+        let instances = Instances::new(wants.iter().map(describe).collect(), Vec::new());
         let (mut desired, clashes) =
             Desired::gather(Arc::new(instances), wants.iter().map(evaluate).collect());
         assert_eq!(clashes, []);

@@ -1,6 +1,6 @@
 //! From a plan to its file, and from a file to a plan that keeps to it.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -79,17 +79,8 @@ fn made_anew(Prepared { plan, context, .. }: &Prepared) -> Vec<String> {
                 .result(*index)
                 .is_some_and(|it| it.values.iter().any(is_new))
     };
-    let all = || 0..desired.instances.len();
-    let mut reached = BTreeSet::from_iter(all().filter(uses_new));
-    loop {
-        let follows = |index: &usize| desired.order[*index].iter().any(|it| reached.contains(it));
-        let next = Vec::from_iter(all().filter(|it| !reached.contains(it)).filter(follows));
-        if next.is_empty() {
-            break;
-        }
-        reached.extend(next);
-    }
-    let names = reached.into_iter();
+    let users = (0..desired.instances.len()).filter(uses_new);
+    let names = desired.order.with_later(users).into_iter();
     names
         .map(|index| desired.instances[index].name.clone())
         .collect()

@@ -41,14 +41,16 @@ pub(super) fn break_cycles(members: &mut [Member<'_>], needs: &mut [Vec<usize>],
     for (index, member) in members.iter_mut().enumerate() {
         let declaration = member.declaration;
         let (addresses, others): (Vec<_>, Vec<_>) = declaration
-            .all_references()
+            .data_references()
             .partition(|it| is_to_address(it));
-        let firm = Vec::from_iter(others.iter().flat_map(|it| frame.members(&it.root)));
+        let after = declaration.depends_on.iter().map(|wire| &wire.reference);
+        let firm = others.into_iter().chain(after);
+        let firm = Vec::from_iter(firm.map(|it| frame.members(&it.root)));
         for source in addresses.iter().flat_map(|it| frame.members(&it.root)) {
             let needed = needed_by_source
                 .entry(source)
                 .or_insert_with(|| order::reached(needs, &[source]));
-            if needed[index] && !firm.contains(&source) {
+            if needed[index] && !firm.iter().any(|it| it.contains(&source)) {
                 member.forward_to.push(source);
             }
         }

@@ -11,11 +11,11 @@ use super::{
 use crate::{
     Component, offers,
     project::{
-        Diagnostic, EdgeSort, Instance, Settings,
+        EdgeSort, Instance, Settings,
         expr::{Expr, Field, Term},
         hole::{Deferred, Hole, Output},
         loaded::{Needs, Recipe},
-        read::{Body, Wire},
+        read::Body,
         reference::Step,
         template::Template,
         typing::with_text_fields,
@@ -30,6 +30,8 @@ pub(super) struct Inherited {
     pub settings: Settings,
     /// The drafts that `dependsOn` names.
     pub after: Vec<usize>,
+    /// The indices of the groups that it names.
+    pub groups: Vec<usize>,
     /// Whether an error leaves it in doubt what was meant.
     pub flawed: bool,
 }
@@ -115,6 +117,7 @@ impl Expander<'_> {
             flawed: parent.flawed || member.flawed || settings.is_none(),
             settings: settings.unwrap_or_default(),
             after: parent.after.clone(),
+            groups: parent.groups.clone(),
         };
         for wire in &declaration.depends_on {
             self.depend(wire, member, members, &mut inherited, frame);
@@ -149,46 +152,6 @@ impl Expander<'_> {
                 self.leave_to_last_child(&rules, first);
                 self.defer_rules(composite, &args, first);
                 outputs
-            }
-        }
-    }
-
-    fn depend(
-        &mut self,
-        Wire { reference, span }: &Wire,
-        member: &Member<'_>,
-        members: &[Member<'_>],
-        inherited: &mut Inherited,
-        frame: &Frame,
-    ) {
-        if frame.name(&reference.root).is_none() {
-            self.no_instance(&reference.root, span, frame);
-        } else if !reference.steps.is_empty() {
-            let problem = Diagnostic::new("`dependsOn` names whole instances").at(span);
-            self.problems.report(
-                problem
-                    .help(format!("write `{}`", reference.root))
-                    .about(["dependsOn"]),
-            );
-        }
-        for source in frame.members(&reference.root) {
-            self.edge(
-                EdgeSort::DependsOn,
-                (&members[source], None),
-                (member, None),
-                frame,
-            );
-            match &frame.bindings[source] {
-                Some(Binding {
-                    outputs:
-                        Expr {
-                            term: Term::Unknown,
-                            ..
-                        },
-                    ..
-                })
-                | None => inherited.flawed = true,
-                Some(binding) => inherited.after.extend(binding.units.clone()),
             }
         }
     }
@@ -231,6 +194,7 @@ impl Expander<'_> {
                 Inherited {
                     settings,
                     after: dependencies,
+                    mut groups,
                     flawed,
                 },
             ..
@@ -255,10 +219,13 @@ impl Expander<'_> {
             rules: Vec::new(),
         };
         let needs = Needs::of([&recipe.args, &recipe.inputs]);
+        groups.sort_unstable();
+        groups.dedup();
         let mut instance = Instance {
             name,
             component: component.clone(),
             dependencies,
+            groups,
             secrets: Vec::new(),
             forwards: Vec::new(),
             settings,

@@ -4,6 +4,7 @@ mod composite;
 mod forward;
 mod frame;
 mod globals;
+mod groups;
 mod instance;
 mod members;
 mod near_miss;
@@ -28,6 +29,7 @@ use std::{
 use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use self::globals::Globals;
+pub(super) use self::groups::DraftGroup;
 use self::{frame::Frame, instance::Inherited, signature::Signature};
 use super::{
     Edge, Instance, Outline, SecretSource,
@@ -68,6 +70,8 @@ pub(super) struct Expander<'a> {
     pub edges: IndexSet<Edge>,
     /// Each after those that it depends on.
     pub units: Vec<Draft>,
+    /// Those that a `dependsOn` names, by their full names.
+    pub groups: IndexMap<String, DraftGroup>,
     /// The outputs of each instance of a composite, by its full name.
     pub composite_outputs: Vec<(String, Expr)>,
     pub forwards: Vec<forward::Forwarded>,
@@ -108,6 +112,7 @@ impl<'a> Expander<'a> {
             outline: Outline::default(),
             edges: IndexSet::new(),
             units: Vec::new(),
+            groups: IndexMap::new(),
             composite_outputs: Vec::new(),
             forwards: Vec::new(),
         }

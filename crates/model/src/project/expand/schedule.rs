@@ -1,5 +1,7 @@
 //! Who needs whom among the members of a body, `defaults` included.
 
+use indexmap::IndexSet;
+
 use super::{Expander, forward, frame::Frame, members::Member, order};
 use crate::project::{
     Diagnostic,
@@ -15,28 +17,17 @@ impl Expander<'_> {
         body: &'b Body,
         frame: &Frame,
     ) -> Vec<usize> {
-        let mut needs = Vec::with_capacity(members.len());
-        for Member {
-            declaration,
-            enabled,
-            ..
-        } in members.iter()
-        {
-            let references = declaration.all_references().filter(|_| *enabled);
-            let needed: Vec<_> = references
-                .flat_map(|reference| frame.members(&reference.root))
-                .collect();
-            if !self.count_values(needed.len(), &declaration.span) {
-                return Vec::new();
-            }
-            needs.push(needed);
-        }
+        let Some(mut needs) = self.needs(members, frame) else {
+            return Vec::new();
+        };
         forward::break_cycles(members, &mut needs, frame);
         for default in &body.defaults {
             self.apply_default(default, members, &mut needs, frame);
         }
-        let (sorted, cycles) = order::sort(&needs);
-        for cycle in cycles {
+        let (mut sorted, cycles) = order::sort(&needs);
+        sorted.retain(|node| *node < members.len());
+        for mut cycle in cycles {
+            cycle.retain(|node| *node < members.len());
             let path = order::path(&cycle, |member| &members[member].name);
             self.problems.subject.instance = Some(frame.full_name(&members[cycle[0]].name));
             let problem = Diagnostic::new(format!(
@@ -51,6 +42,30 @@ impl Expander<'_> {
                 .for_each(|member| members[member].flawed = true);
         }
         sorted
+    }
+
+    /// For each member, the nodes that it needs. After the members come nodes for the names
+    /// in `dependsOn`, each of which needs the members that it stands for. None if the
+    /// project is too large.
+    fn needs(&mut self, members: &[Member<'_>], frame: &Frame) -> Option<Vec<Vec<usize>>> {
+        let mut needs = vec![Vec::new(); members.len()];
+        let mut named = IndexSet::new();
+        for (member, needed) in members.iter().zip(&mut needs).filter(|(it, _)| it.enabled) {
+            let declaration = member.declaration;
+            let wired = declaration.inputs.iter().flat_map(|wiring| &wiring.wires);
+            needed.extend(wired.flat_map(|wire| frame.members(&wire.reference.root)));
+            for wire in &declaration.depends_on {
+                let (index, _) = named.insert_full(frame.members(&wire.reference.root));
+                needed.push(members.len() + index);
+            }
+            let references = declaration.references.iter();
+            needed.extend(references.flat_map(|reference| frame.members(&reference.root)));
+            if !self.count_values(needed.len(), &declaration.span) {
+                return None;
+            }
+        }
+        needs.extend(named.into_iter().map(Vec::from_iter));
+        Some(needs)
     }
 
     fn apply_default<'b>(
@@ -98,7 +113,7 @@ impl Expander<'_> {
             }
         }
         if !is_known && !self.input_names().any(|known| known == name) {
-            let known: indexmap::IndexSet<_> = self.input_names().collect();
+            let known: IndexSet<_> = self.input_names().collect();
             let problem =
                 suggest::unknown(format!("no component has an input `{name}`"), name, known);
             self.problems.subject.instance =

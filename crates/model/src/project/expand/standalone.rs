@@ -25,12 +25,14 @@ impl Expander<'_> {
     pub(crate) fn check_composites(&mut self) -> Vec<(Arc<Composite>, Vec<Port>)> {
         let unit_count = self.units.len();
         let output_count = self.composite_outputs.len();
-        let instances = std::mem::take(&mut self.outline.instances);
+        let outline = std::mem::take(&mut self.outline);
+        let groups = std::mem::take(&mut self.groups);
         let edges = std::mem::take(&mut self.edges);
         self.standalone = true;
         let mut described = Vec::new();
         for composite in self.composites.values() {
             self.problems.subject.instance = None;
+            self.groups.clear();
             if self.registry.component(&composite.id).is_some() {
                 let problem = Diagnostic::new(format!(
                     "`{}` is the type id of a built-in component",
@@ -57,7 +59,8 @@ impl Expander<'_> {
         self.standalone = false;
         self.units.truncate(unit_count);
         self.composite_outputs.truncate(output_count);
-        self.outline.instances = instances;
+        self.outline = outline;
+        self.groups = groups;
         self.edges = edges;
         described
     }

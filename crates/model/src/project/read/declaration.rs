@@ -133,11 +133,10 @@ impl Declaration {
         }
     }
 
-    /// Those of its inputs, of `dependsOn`, and in its args.
-    pub(crate) fn all_references(&self) -> impl Iterator<Item = &Reference> {
+    /// Those that carry data: of its inputs, and in its args.
+    pub(crate) fn data_references(&self) -> impl Iterator<Item = &Reference> {
         let wires = self.inputs.iter().flat_map(|wiring| &wiring.wires);
-        let wired = wires.chain(&self.depends_on).map(|wire| &wire.reference);
-        wired.chain(&self.references)
+        wires.map(|wire| &wire.reference).chain(&self.references)
     }
 
     pub(crate) fn wiring(&self, input: &str) -> Option<&Wiring> {

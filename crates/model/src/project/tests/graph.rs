@@ -122,7 +122,7 @@ instances:
     assert!(
         loaded
             .outline
-            .edges
+            .edges()
             .iter()
             .any(|edge| edge.from == "cluster" && edge.to == "gone")
     );
@@ -164,7 +164,7 @@ fn the_outline_has_every_sort_of_edge() {
   web: {type: test.app.v1, dependsOn: [api], args: {values: ["${{ api.service.host }}", "${{ api.service.port }}"]}}"#,
     ));
     assert_eq!(
-        json!(loaded.outline.edges),
+        json!(loaded.outline.edges()),
         json!([
             {"from": "cluster", "output": "k8sCluster", "to": "api", "input": "k8sCluster", "sort": "input"},
             {"from": "cluster", "output": "k8sCluster", "to": "web", "input": "k8sCluster", "sort": "default"},
