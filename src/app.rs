@@ -12,7 +12,7 @@ use std::{
 use lodestate_engine::{Checkouts, Code, Options, Provider, Session};
 use lodestate_model::{
     Masker, Registry,
-    project::{self, Catalog, LoadOptions, Loaded},
+    project::{self, Catalog, Files, LoadOptions, Loaded},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -108,9 +108,14 @@ impl App {
 
     /// All that can be made of the project's files.
     pub(crate) fn load(&self) -> Result<Loaded> {
+        self.load_from(Checkouts::of)
+    }
+
+    /// The same, through the `files` for its main file.
+    pub(crate) fn load_from<F: Files>(&self, files: impl FnOnce(&Path) -> F) -> Result<Loaded> {
         let options = self.load_options()?;
         let file = options.current_dir.join(self.file()?);
-        let files = Checkouts::of(&file);
+        let files = files(&file);
         Ok(project::load(
             &file,
             &options,

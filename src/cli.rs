@@ -10,7 +10,7 @@ use lodestate_model::{Registry, Unit};
 
 use crate::{
     app::App,
-    commands::{self, Arguments},
+    commands::{self, Arguments, completions},
     failure::{Exit, Failure, Result},
     flags,
     output::Output,
@@ -84,6 +84,9 @@ impl Cli {
     }
 
     fn execute(self, words: &[OsString], output: &Output) -> Result<Exit> {
+        if completions::is_asked() {
+            return completions::answer(words, self.registry, output);
+        }
         let matches = match commands::definition().try_get_matches_from(words) {
             Err(error)
                 if matches!(

@@ -7,7 +7,7 @@ use lodestate_engine::{Options, Permit};
 
 const SHARED: &str = "Options of every command";
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = SHARED)]
 pub(crate) struct Global {
     /// The project file, or a folder with a lodestate.yaml [default: the current folder]
@@ -93,7 +93,14 @@ pub(crate) fn vars(matches: &ArgMatches) -> Vec<(String, String)> {
         level.subcommand().map(|(_, inner)| inner)
     });
     levels
-        .flat_map(|level| level.get_many("var").into_iter().flatten().cloned())
+        .flat_map(|level| {
+            level
+                .try_get_many("var")
+                .into_iter()
+                .flatten()
+                .flatten()
+                .cloned()
+        })
         .collect()
 }
 

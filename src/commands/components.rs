@@ -6,7 +6,7 @@ use crate::{
     show::component,
 };
 
-/// List the components, or describe one: its args, inputs and outputs
+/// List the components, or describe one: an example, its args, inputs and outputs
 ///
 /// In a project, its own composites are included.
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use crate::{
     app::App,
     failure::{Exit, Result},
     flags::{self, Global},
+    show::help,
     text,
 };
 
@@ -27,21 +28,26 @@ pub(crate) struct Arguments {
 const AFTER_HELP: &str = "To try it with no cluster: lodestate init && lodestate apply --sandbox";
 
 pub(crate) fn definition() -> clap::Command {
-    flags::with_vars(Arguments::command())
+    let command = flags::with_vars(Arguments::command());
+    let template = help::template(&command, GROUPS);
+    command.help_template(template)
 }
 
 /// Each module has its arguments in a struct, with `async fn run(self, &Arc<App>) -> Result<Exit>`.
 macro_rules! commands {
-    ($($module:ident::$name:ident,)*) => {
+    ($($heading:literal: [$($module:ident::$name:ident),* $(,)?],)*) => {
         #[derive(Subcommand)]
         pub(crate) enum Command {
-            $($name($module::$name),)*
+            $($($name($module::$name),)*)*
         }
+
+        /// The headings of the help, each with the number of its commands.
+        const GROUPS: &[(&str, usize)] = &[$(($heading, [$(stringify!($name)),*].len())),*];
 
         impl Command {
             pub(crate) async fn run(self, app: &Arc<App>) -> Result<Exit> {
                 match self {
-                    $(Self::$name(command) => Box::pin(command.run(app)).await,)*
+                    $($(Self::$name(command) => Box::pin(command.run(app)).await,)*)*
                 }
             }
         }
@@ -50,7 +56,7 @@ macro_rules! commands {
 
 mod apply;
 mod backup;
-mod completions;
+pub(crate) mod completions;
 mod components;
 mod destroy;
 mod forget;
@@ -81,36 +87,13 @@ mod validate;
 
 // In the order of the help.
 commands! {
-    init::Init,
-    validate::Validate,
-    render::Render,
-    test::Test,
-    plan::Plan,
-    apply::Apply,
-    destroy::Destroy,
-    history::History,
-    rollback::Rollback,
-    list::List,
-    status::Status,
-    logs::Logs,
-    terminal::Terminal,
-    run::Run,
-    port_forward::PortForward,
-    restart::Restart,
-    backup::Backup,
-    restore::Restore,
-    output::Output,
-    graph::Graph,
-    components::Components,
-    schema::Schema,
-    reference::Reference,
-    secret::Secret,
-    forget::Forget,
-    state::State,
-    import::Import,
-    sandbox::Sandbox,
-    ui::Ui,
-    completions::Completions,
+    "Start": [init::Init, import::Import, components::Components, ui::Ui, sandbox::Sandbox],
+    "Check, with no cluster": [validate::Validate, render::Render, graph::Graph, test::Test],
+    "Deploy": [plan::Plan, apply::Apply, history::History, rollback::Rollback, destroy::Destroy],
+    "Look": [status::Status, logs::Logs, output::Output, list::List],
+    "Operate": [terminal::Terminal, run::Run, port_forward::PortForward, restart::Restart],
+    "Data and state": [backup::Backup, restore::Restore, secret::Secret, state::State, forget::Forget],
+    "Editors and shells": [schema::Schema, reference::Reference, completions::Completions],
 }
 
 #[cfg(test)]

@@ -140,7 +140,8 @@ fn components(catalog: &Catalog) -> Vec<String> {
     }
     for it in categories.values().flatten() {
         page.push(format!("\n## {}\n\n{}", it.id, it.description.trim()));
-        for (heading, rows) in component::sections(it) {
+        let sections = component::sections(it).into_iter();
+        for (heading, rows) in sections.filter(|(_, rows)| !rows.is_empty()) {
             page.push(format!("\n| {heading} | Type | Meaning |\n|---|---|---|"));
             for row in rows {
                 page.push(format!(

@@ -9,6 +9,7 @@ pub(crate) struct Row {
     pub(crate) path: String,
     /// Its type in words, and whether it is required or has a default.
     pub(crate) shape: String,
+    pub(crate) is_required: bool,
     pub(crate) description: String,
 }
 
@@ -46,6 +47,7 @@ impl<'a> Table<'a> {
             self.rows.push(Row {
                 path: format!("{prefix}…"),
                 shape: "as in Kubernetes".to_owned(),
+                is_required: false,
                 description: names.join(", "),
             });
         }
@@ -55,7 +57,8 @@ impl<'a> Table<'a> {
             // Naming the type adds the rows of its fields, which come after this one.
             let position = self.rows.len();
             let mut shape = self.type_name(*id, &path);
-            if object.required.contains(name) {
+            let is_required = object.required.contains(name);
+            if is_required {
                 shape.push_str(", required");
             } else if let Some(default) =
                 field.default.as_ref().filter(|default| !is_empty(default))
@@ -68,6 +71,7 @@ impl<'a> Table<'a> {
                 Row {
                     path,
                     shape,
+                    is_required,
                     description,
                 },
             );

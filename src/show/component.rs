@@ -7,7 +7,10 @@ use lodestate_model::{
     project::{Catalog, Description},
 };
 
-use super::args::{self, Row};
+use super::{
+    args::{self, Row},
+    example::Example,
+};
 use crate::text::{self, Text};
 
 const WIDTH: usize = 100;
@@ -59,7 +62,18 @@ pub(crate) fn describe(component: &Description) -> Text {
             text::wrap(&paragraph.replace('\n', " "), 0, 0, WIDTH),
         );
     }
-    for (heading, rows) in sections(component) {
+    let [(_, args), inputs, outputs] = sections(component);
+    let example = Example::of(component, &args);
+    text.end().line(text::BOLD, "Example");
+    text.line(text::PLAIN, &example.yaml);
+    let (common, more) = args.into_iter().partition(|row| example.sets(row));
+    let sections = [
+        ("Common args", common),
+        inputs,
+        outputs,
+        ("More args", more),
+    ];
+    for (heading, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         text.end().line(text::BOLD, heading);
         for row in rows {
             text.indent(2)
@@ -75,15 +89,13 @@ pub(crate) fn describe(component: &Description) -> Text {
 }
 
 /// The args, inputs and outputs that a component has.
-pub(crate) fn sections(component: &Description) -> impl Iterator<Item = (&'static str, Vec<Row>)> {
+pub(crate) fn sections(component: &Description) -> [(&'static str, Vec<Row>); 3] {
     let ports = |ports: &[Port], required| ports.iter().map(|port| row(port, required)).collect();
     [
         ("Args", args::rows(component.resolved_args())),
         ("Inputs", ports(&component.inputs, ", required")),
         ("Outputs", ports(&component.outputs, "")),
     ]
-    .into_iter()
-    .filter(|(_, rows)| !rows.is_empty())
 }
 
 fn row(port: &Port, required: &str) -> Row {
@@ -95,6 +107,7 @@ fn row(port: &Port, required: &str) -> Row {
             "{list}{entity}{}",
             if port.required { required } else { "" }
         ),
+        is_required: port.required,
         description: args::one_line(&port.description),
     }
 }

@@ -3,7 +3,9 @@
 pub(crate) mod args;
 mod board;
 pub(crate) mod component;
+mod example;
 mod field;
+pub(crate) mod help;
 pub(crate) mod history;
 pub(crate) mod manifest;
 pub(crate) mod markdown;

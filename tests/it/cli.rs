@@ -161,14 +161,80 @@ fn colour_follows_the_usual_variables() {
 }
 
 #[test]
-fn bash_completes_commands_and_flags() {
+fn bash_completes_commands_flags_and_the_projects_names() {
     let project = offline(SHOP);
+    project.write(
+        "other/lodestate.yaml",
+        "name: other
+environments: {prod: {}, 'pr-*': {}}
+instances:
+  web: {type: k8s.namespace.v1, forEach: [eu, us]}
+  broken: {type: nothing}",
+    );
     let script = project.run(&["completions", "bash"]).ok().stdout;
-    let complete = "COMP_WORDS=(lodestate plan --det); COMP_CWORD=2; _lodestate lodestate --det plan; echo $COMPREPLY";
-    let file = project.write("complete.sh", &format!("{script}\n{complete}"));
-    lodestate_testkit::run(std::process::Command::new("bash").arg(file))
+    let complete = |line: &str| {
+        let call = format!(
+            r#"COMP_WORDS=(lodestate {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            read -ra spec < <(complete -p lodestate)
+            "${{spec[-2]}}" lodestate "${{COMP_WORDS[-1]}}"; echo "${{COMPREPLY[@]}}""#
+        );
+        let file = project.write("complete.sh", &format!("{script}\n{call}"));
+        let mut bash = std::process::Command::new("bash");
+        let output = lodestate_testkit::run(bash.arg(file).current_dir(project.dir()));
+        output.ok().stdout.trim().to_owned()
+    };
+    assert_eq!(complete("roll"), "rollback");
+    assert_eq!(complete("plan --det"), "--detailed-exitcode");
+    assert_eq!(complete("logs k"), "keys");
+    assert_eq!(complete("-f other status w"), "web web-eu web-us");
+    assert_eq!(complete("apply -f other --target b"), "broken");
+    assert_eq!(complete("plan -f other -e p"), "prod pr-");
+    assert_eq!(complete("components k8s.apps.w"), "k8s.apps.workload.v1");
+    assert_eq!(complete("-f nowhere status k"), "");
+}
+
+#[test]
+fn the_help_groups_its_commands() {
+    offline(SHOP).run(&["--help"]).ok().snapshot("help");
+}
+
+#[test]
+fn every_component_is_described_with_an_example_that_is_valid() {
+    let examples = include_str!("../../src/show/examples.yaml");
+    let project = offline(examples);
+    project.write(
+        "manifests/none.yaml",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    );
+    project.write("overlays/production/kustomization.yaml", "resources: []");
+    project.run(&["validate"]).ok().never_says("warning");
+    for component in project
+        .run(&["components", "--json"])
         .ok()
-        .says("--detailed-exitcode");
+        .json()
+        .as_array()
+        .unwrap()
+    {
+        let id = component["id"].as_str().unwrap();
+        assert!(
+            examples.contains(&format!("    type: {id}\n")),
+            "{id} has no example"
+        );
+    }
+    let described = project
+        .run(&["components", "k8s.apps.workload.v1"])
+        .ok()
+        .stdout;
+    let (start, _) = described.split_once("\nInputs").unwrap();
+    insta::assert_snapshot!("workload_described", start);
+
+    project.set_yaml("name: a\ncomponents: [web.yaml]\ninstances: {}");
+    project.write(
+        "web.yaml",
+        "type: my.web.v1\nargs: {image: {type: string}, size: {default: 1}}\ninstances: {}",
+    );
+    let described = project.run(&["components", "my.web.v1"]).ok();
+    described.says("    type: my.web.v1\n    args:\n      image: <string>\n\nCommon args\n  image");
 }
 
 #[test]
