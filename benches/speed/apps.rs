@@ -15,7 +15,7 @@ pub(crate) fn names(apps: usize) -> impl Iterator<Item = String> {
     (0..apps).map(|number| format!("app-{number}"))
 }
 
-fn namespace(name: &str) -> Value {
+pub(crate) fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
@@ -94,7 +94,7 @@ pub(crate) fn app_chart() -> PathBuf {
     chart(&content("{{ .Release.Name }}"))
 }
 
-fn project(instances: impl Iterator<Item = (String, Value)>) -> String {
+pub(crate) fn project(instances: impl Iterator<Item = (String, Value)>) -> String {
     instances.fold(HEAD.to_owned(), |yaml, (name, instance)| {
         yaml + &format!("  {name}: {instance}\n")
     })

@@ -9,15 +9,16 @@
 #![allow(clippy::print_stdout, reason = "its output is the report")]
 
 mod apps;
-mod baseline;
 mod delay;
+mod growth;
 mod measure;
 mod plane;
+mod releases;
 mod report;
 mod scenarios;
 mod tools;
 
-use self::{baseline::Comparison, report::Report, scenarios::SCENARIOS};
+use self::{report::Report, scenarios::SCENARIOS};
 
 fn main() {
     let (flags, names): (Vec<_>, Vec<_>) = std::env::args()
@@ -34,20 +35,10 @@ fn main() {
             "there is no scenario `{name}`: choose from {known:?}"
         );
     }
-    let baseline = std::env::var_os("LODESTATE_BENCH_BASELINE");
-    let baseline =
-        baseline.map(|path| std::fs::canonicalize(path).expect("the baseline must exist"));
     let mut report = Report::begin();
     for (name, scenario) in SCENARIOS {
         if names.is_empty() || names.iter().any(|chosen| chosen == name) {
-            match &baseline {
-                Some(baseline) => Comparison {
-                    report: &mut report,
-                    baseline,
-                }
-                .run(name),
-                None => scenario(&mut report),
-            }
+            scenario(&mut report);
         }
     }
     report.end();

@@ -92,7 +92,7 @@ pub(crate) fn rounds<const N: usize>(
 }
 
 /// The median time, with the highest peak and the range of all.
-pub(crate) fn median(mut runs: Vec<Figures>) -> Figures {
+fn median(mut runs: Vec<Figures>) -> Figures {
     runs.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
     let widen = |all: Figures, run: &Figures| Figures {
         megabytes: all.megabytes.max(run.megabytes),

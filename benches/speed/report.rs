@@ -1,6 +1,8 @@
 //! The report: a Markdown table of runs as they end, and then one of targets.
 
-use crate::measure::Figures;
+use crate::measure::{Figures, Pair};
+
+pub(crate) const LODESTATE: &str = "Lodestate";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
@@ -37,6 +39,11 @@ impl Report {
         };
         println!("| {run} | {tool} | {seconds:.3} | {range} | {requests} | {megabytes:.0} |");
         figures
+    }
+
+    /// Judges how many times as long the first of `runs` has taken as the second.
+    pub(crate) fn compare(&mut self, what: &str, [one, other]: Pair, target: Target) {
+        self.judge(what, one.seconds / other.seconds, target);
     }
 
     pub(crate) fn judge(&mut self, what: &str, figure: f64, target: Target) {

@@ -90,6 +90,11 @@ impl Tool {
         [self.run(""), self.no_change()]
     }
 
+    /// Its first run, the one right after that, and its later ones.
+    pub(crate) fn deploy_and_repeat(&self) -> [Figures; 3] {
+        [self.run(""), self.run(self.unchanged), self.no_change()]
+    }
+
     pub(crate) fn no_change(&self) -> Figures {
         self.plane.wait_until_quiet();
         measure::series(|| self.run(self.unchanged))
@@ -118,6 +123,19 @@ pub(crate) fn project(yaml: &str) -> Project {
         None,
         yaml,
     )
+}
+
+/// A shell that runs `script` with the words of `command` as its arguments, from `$0` on.
+pub(crate) fn in_shell(script: &str, command: &Command) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell
+        .args(["-c", script])
+        .arg(command.get_program())
+        .args(command.get_args());
+    let environment = command.get_envs();
+    shell.envs(environment.filter_map(|(name, value)| Some((name, value?))));
+    command.get_current_dir().map(|dir| shell.current_dir(dir));
+    shell
 }
 
 /// One server-side apply for each object and nothing else, 32 at a time over one HTTP/2 connection.
