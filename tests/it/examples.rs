@@ -6,7 +6,8 @@ use std::{
 };
 
 use lodestate_model::yaml;
-use lodestate_testkit::{Project, control_plane};
+use lodestate_testkit::{Output, Project, control_plane};
+use serde_json::{Value, json};
 
 use crate::{access::can_fetch_gateway_api, offline, teams::release};
 
@@ -40,7 +41,7 @@ fn copy(example: &Path, project: &Project) {
 }
 
 /// Each way to choose an environment of a project.
-fn environments(project: &serde_json::Value) -> Vec<Vec<&str>> {
+fn environments(project: &Value) -> Vec<Vec<&str>> {
     match project["environments"].as_object() {
         Some(environments) => environments
             .keys()
@@ -206,10 +207,70 @@ fn the_shops_line_counts_are_those_in_the_guide() {
     }
 }
 
+/// Validates a block that shows only a part of a file, within a project that has the rest.
+fn validate_part(part: &Value) -> Output {
+    let project = offline("");
+    let mut whole = json!({
+        "name": "docs", "defaults": {"k8sCluster": "cluster"},
+        "instances": {"cluster": {"type": "k8s.existing-cluster.v1"}},
+    });
+    let instances = &mut whole["instances"];
+    let mut composite = json!({
+        "type": "docs.web.v1", "args": {"image": {"type": "string"}, "host": {"type": "string"}},
+        "inputs": {"cache": {"entity": "valkey.connection.v1"}, "database": {"entity": "postgresql.connection.v1"}},
+        "instances": {},
+    });
+    let (key, value) = part.as_object().unwrap().iter().next().unwrap();
+    match key.as_str() {
+        "patches" => {
+            let chart =
+                json!({"repo": "oci://example.test/charts", "name": "podinfo", "version": "1.0.0"});
+            instances["it"] =
+                json!({"type": "k8s.helm-chart.v1", "args": {"chart": chart, key: value}});
+        }
+        "waitFor" => {
+            let object = |kind, name| json!({"apiVersion": "docs.test/v1", "kind": kind, "metadata": {"name": name}});
+            let objects = [object("Bucket", "uploads"), object("Backup", "first")];
+            instances["it"] =
+                json!({"type": "k8s.manifests.v1", key: value, "args": {"objects": objects}});
+        }
+        "cluster" => {
+            instances[key] = value.clone();
+            for (name, endpoint) in [("one", "203.0.113.1"), ("two", "203.0.113.2")] {
+                instances[name] =
+                    json!({"type": "common.existing-server.v1", "args": {"endpoint": endpoint}});
+            }
+        }
+        "components" => {
+            project.write(
+                &format!("../library/{}/web.yaml", value[0]["path"].as_str().unwrap()),
+                &composite.to_string(),
+            );
+            release(
+                &project.root().join("library"),
+                value[0]["ref"].as_str().unwrap(),
+            );
+            project.set_env("LODESTATE_CACHE", project.root().join("cache"));
+            whole[key] = value.clone();
+            whole[key][0]["git"] = "../library".into();
+        }
+        "tests" => {
+            composite[key] = value.clone();
+            composite["inputs"]["cache"]["required"] = false.into();
+            composite["inputs"]["database"]["required"] = false.into();
+            project.write("web.yaml", &composite.to_string());
+            return project.run(&["test", "web.yaml", "--update"]);
+        }
+        other => panic!("no project is known for a block that starts with `{other}`"),
+    }
+    project.set_yaml(&whole.to_string());
+    project.run(&["validate"])
+}
+
 /// A block that starts with a comment naming a file, such as `# components/web.yaml`, is
 /// that file for the blocks after it.
 #[test]
-fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
+fn every_yaml_block_in_the_docs_validates() {
     let pages = files_under(&Path::new(ROOT).join("docs"))
         .into_iter()
         .chain([Path::new(ROOT).join("README.md")]);
@@ -257,7 +318,15 @@ fn every_yaml_block_in_the_docs_parses_and_whole_projects_validate() {
                             .map(|run| format!("{place}\n{}", run.stderr)),
                     );
                 }
-                None => {}
+                // `pipelines` runs that one.
+                None if document.get("jobs").is_some() => {}
+                None => {
+                    let output = validate_part(&document);
+                    problems.extend(
+                        (output.exit_code != Some(0))
+                            .then(|| format!("{place}\n{}", output.stderr)),
+                    );
+                }
             }
         }
     }
