@@ -20,7 +20,7 @@ pub(crate) fn has_terminal() -> bool {
 }
 
 /// Returns the exit code of `exec`, which has a terminal if `tty`.
-pub(crate) async fn attend(app: &App, mut exec: Exec, tty: bool) -> Result<i32> {
+pub(crate) async fn attach(app: &App, mut exec: Exec, tty: bool) -> Result<i32> {
     let _raw = tty.then(RawMode::enable).transpose()?;
     let input = async {
         let _ = io::copy(&mut io::stdin(), &mut exec.stdin).await;

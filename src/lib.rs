@@ -72,7 +72,7 @@
 
 mod app;
 mod ask;
-mod attend;
+mod attach;
 mod cli;
 mod commands;
 mod failure;

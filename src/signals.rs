@@ -34,10 +34,8 @@ pub(crate) fn listen(app: Arc<App>) -> Result<()> {
     Ok(())
 }
 
-#[cfg(unix)]
 struct Signals(Vec<tokio::signal::unix::Signal>);
 
-#[cfg(unix)]
 impl Signals {
     fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
@@ -51,19 +49,5 @@ impl Signals {
 
     async fn next(&mut self) {
         futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }

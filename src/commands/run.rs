@@ -4,7 +4,7 @@ use lodestate_engine::RunOptions;
 
 use crate::{
     app::App,
-    attend,
+    attach,
     failure::{Exit, Result},
     flags,
 };
@@ -40,7 +40,7 @@ impl Run {
         let mut options = app.options();
         options.timeout = self.timeout;
         let session = app.session(options)?;
-        let tty = attend::has_terminal();
+        let tty = attach::has_terminal();
         let mut wanted = RunOptions::default();
         wanted.workload = self.workload;
         wanted.exec.container = self.container;
@@ -48,7 +48,7 @@ impl Run {
         wanted.exec.tty = tty;
         let attending = async |exec| {
             app.output.clear_bars();
-            attend::attend(app, exec, tty).await
+            attach::attach(app, exec, tty).await
         };
         let code = session.run_once(&self.instance, wanted, attending).await;
         app.output.clear_bars();

@@ -103,7 +103,7 @@ impl Secret {
     }
 }
 
-/// That of `-e`, or else the default one if it has a secret `name` of its own.
+/// The environment of `-e`, or else the default one if it has a secret `name` of its own.
 fn environment_of(app: &App, declarations: &Declarations, name: &str) -> Result<Option<String>> {
     let chosen = app.load()?.project.and_then(|project| project.environment);
     let declaring = chosen.filter(|it| declarations.find(Some(it), name).is_some());

@@ -5,7 +5,7 @@ use lodestate_engine::{Code, ExecOptions, ExecTarget, PodHandle};
 
 use crate::{
     app::App,
-    ask, attend,
+    ask, attach,
     failure::{Exit, Failure, Result},
     text::{self, Text},
 };
@@ -50,10 +50,10 @@ impl Terminal {
             ExecTarget::Pods(pods) => {
                 let handle = self.choose(app, &pods).await?;
                 let mut options = ExecOptions::default();
-                let tty = attend::has_terminal();
+                let tty = attach::has_terminal();
                 options.tty = tty;
                 (options.container, options.command) = (self.container, self.command);
-                attend::attend(app, handle.exec(options).await?, tty).await?
+                attach::attach(app, handle.exec(options).await?, tty).await?
             }
         };
         Ok(Exit::Passed(u8::try_from(code).unwrap_or(u8::MAX)))

@@ -14,7 +14,7 @@ pub(super) struct Example {
 }
 
 impl Example {
-    /// That of a standard component, or else the least that it takes. `args` are its rows.
+    /// The example of a standard component, or else the least that one takes. `args` are its rows.
     pub(super) fn of(component: &Description, args: &[Row]) -> Self {
         let declaration = format!("    type: {}", component.id);
         let (_, instances) = EXAMPLES.split_once("instances:\n").unwrap_or_default();

@@ -52,7 +52,6 @@ impl Staged {
         let permissions = fs::metadata(file)
             .ok()
             .map(|metadata| metadata.permissions());
-        #[cfg(unix)]
         if permissions.is_none() {
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
         }
@@ -104,7 +103,6 @@ mod tests {
     }
 
     #[test]
-    #[cfg(unix)]
     fn a_write_waits_for_its_commit_and_keeps_links_and_permissions() {
         use std::os::unix::fs::{PermissionsExt, symlink};
         let folder = tempfile::tempdir().unwrap();

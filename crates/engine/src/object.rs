@@ -20,6 +20,15 @@ pub(crate) fn decode(data: &Value) -> String {
     String::from_utf8_lossy(&STANDARD.decode(text(data)).unwrap_or_default()).into_owned()
 }
 
+/// What the manifest of a Secret gives `key`, as the server would read it.
+pub(crate) fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    if let Some(text) = secret["stringData"][key].as_str() {
+        return Some(text.into());
+    }
+    let encoded = secret["data"][key].as_str()?.replace(['\n', '\r'], "");
+    STANDARD.decode(encoded).ok()
+}
+
 /// Whether it has Helm's annotation against deletion.
 pub(crate) fn has_keep_policy(object: &Value) -> bool {
     let policy = &object["metadata"]["annotations"]["helm.sh/resource-policy"];

@@ -26,6 +26,11 @@ impl PrivateFolder {
         Self::within(&memory).or_else(|_| Self::within(&disk))
     }
 
+    /// For what may be too large for memory.
+    pub(crate) fn on_disk() -> io::Result<Self> {
+        Self::within(&std::env::temp_dir())
+    }
+
     fn within(place: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix(PREFIX)

@@ -1,11 +1,16 @@
 //! Running one of the user's tools to its end.
 
 use std::{
+    path::PathBuf,
     process::{Output, Stdio},
     time::Duration,
 };
 
-use tokio::{io::AsyncWriteExt, process::Command};
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    sync::{OnceCell, Semaphore, SemaphorePermit},
+};
 
 use crate::error::{Error, Result};
 
@@ -35,8 +40,33 @@ pub(crate) async fn run(name: &str, command: &mut Command, input: &[u8]) -> Resu
     output.map_err(failed)
 }
 
-/// How many processes of one tool run at a time.
-pub(crate) fn at_once() -> usize {
-    let processors = std::thread::available_parallelism();
-    processors.map_or(2, std::num::NonZero::get).clamp(2, 8)
+/// A program that is found when it is first needed, and runs as often at a time as there are processors.
+pub(crate) struct Tool {
+    path: OnceCell<Result<PathBuf>>,
+    turns: Semaphore,
+}
+
+impl Default for Tool {
+    fn default() -> Self {
+        let processors = std::thread::available_parallelism();
+        Self {
+            path: OnceCell::new(),
+            turns: Semaphore::new(processors.map_or(2, std::num::NonZero::get).clamp(2, 8)),
+        }
+    }
+}
+
+impl Tool {
+    /// `find` runs only the first time.
+    pub(crate) async fn path(
+        &self,
+        find: impl Future<Output = lodestate_sandbox::Result<PathBuf>>,
+    ) -> Result<PathBuf> {
+        let find = || async { Ok(find.await?) };
+        self.path.get_or_init(find).await.clone()
+    }
+
+    pub(crate) async fn turn(&self) -> Result<SemaphorePermit<'_>> {
+        self.turns.acquire().await.map_err(Error::new)
+    }
 }

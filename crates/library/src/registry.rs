@@ -30,7 +30,7 @@ pub struct ImageRegistry {
     pub host: String,
     /// The user.
     pub username: String,
-    /// That one's password or token.
+    /// The user's password or token.
     pub password: SecretText,
 }
 
@@ -78,7 +78,7 @@ pub(crate) struct Args {
     host: String,
     /// The user.
     username: String,
-    /// That one's password or token.
+    /// The user's password or token.
     password: SecretText,
 }
 

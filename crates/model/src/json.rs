@@ -1,5 +1,6 @@
 //! Reading untyped objects, in which a missing field means the same as an empty one.
 
+use jsonptr::{PointerBuf, Token};
 use serde_json::Value;
 
 /// The items of a list; none for anything else.
@@ -17,6 +18,16 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The JSON pointer with these steps.
+pub fn pointer<'a>(steps: impl IntoIterator<Item = &'a str>) -> String {
+    PointerBuf::from_tokens(steps).to_string()
+}
+
+/// The name that one step of a JSON pointer stands for.
+pub fn step_name(step: &str) -> String {
+    Token::from_encoded(step).map_or_else(|_| step.to_owned(), |it| it.decoded().into_owned())
+}
+
 /// Visits each item or field of `value`, with `pointer` extended to be the JSON pointer of that.
 pub fn for_each_child(
     pointer: &mut String,
@@ -26,13 +37,7 @@ pub fn for_each_child(
     let length = pointer.len();
     let mut descend = |step: &str, child: &mut Value| {
         pointer.push('/');
-        for letter in step.chars() {
-            match letter {
-                '~' => pointer.push_str("~0"),
-                '/' => pointer.push_str("~1"),
-                _ => pointer.push(letter),
-            }
-        }
+        pointer.push_str(Token::new(step).encoded());
         visit(pointer, child);
         pointer.truncate(length);
     };

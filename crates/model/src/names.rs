@@ -88,6 +88,12 @@ pub fn groups_of(full: &str, suffixes: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// The group of an `apiVersion`; empty for the core group.
+#[doc(hidden)]
+pub fn api_group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// 32 hex digits that depend on the content of `value` and not on the order of its keys.
 ///
 /// Digests are kept in state and in pod annotations: changing the method would roll users' pods.

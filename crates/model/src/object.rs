@@ -86,10 +86,7 @@ impl Key {
         let api_version = body["apiVersion"].as_str().unwrap_or_default();
         Self {
             target: target.to_owned(),
-            group: api_version
-                .split_once('/')
-                .map_or("", |(group, _)| group)
-                .to_owned(),
+            group: crate::names::api_group(api_version).to_owned(),
             kind: text(&body["kind"]),
             namespace: text(&body["metadata"]["namespace"]),
             name: text(&body["metadata"]["name"]),

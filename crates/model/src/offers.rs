@@ -31,7 +31,7 @@ pub const INSTANCE: &str = "outputs";
 pub const READER: &str = "project.outputs.v1";
 /// The ConfigMap's annotation with its [`Header`].
 pub const ANNOTATION: &str = "lodestate.dev/outputs";
-/// That of the objects which this version writes.
+/// The format of the objects that this version writes.
 pub const FORMAT: u64 = 1;
 /// The Secret's key that has the whole output.
 pub const VALUE_KEY: &str = "value";

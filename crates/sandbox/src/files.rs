@@ -28,7 +28,6 @@ pub(crate) fn dir_from_env(variable: &str) -> Option<PathBuf> {
 /// Creates a folder that other users cannot enter, and gives its absolute path.
 pub(crate) fn private_dir(path: &Path) -> Result<PathBuf> {
     let mut builder = DirBuilder::new();
-    #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder
         .recursive(true)

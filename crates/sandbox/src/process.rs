@@ -32,7 +32,6 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(log.try_clone().map_err(on("open", &process.log()))?)
             .stderr(log);
-        #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(command, 0);
         let mut child = command
             .spawn()
@@ -73,7 +72,6 @@ impl Process {
 
     /// Kills the process and waits until it is gone. There is no grace: its data is disposable.
     pub fn stop(&self) {
-        #[cfg(unix)]
         if let Some(id) = self
             .id()
             .and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))

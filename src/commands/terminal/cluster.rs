@@ -62,7 +62,6 @@ pub(super) async fn enter(
 
 /// As a shell would report it.
 pub(super) fn code(status: ExitStatus) -> i32 {
-    #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return 128 + signal;
     }

@@ -271,7 +271,6 @@ fn the_items_of_a_for_each_share_one_declaration() {
     assert_eq!(bench.read("lodestate.yaml"), main + "    protect: true\n");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_write_keeps_links_and_permissions() {
     use std::os::unix::fs::{PermissionsExt, symlink};

@@ -86,5 +86,5 @@ async fn run_release(
         }
         Ok(is_over)
     };
-    objects.within_deadline(&progress, work).await
+    objects.waits.within_deadline(&progress, work).await
 }

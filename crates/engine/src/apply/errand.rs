@@ -2,17 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kube::api::PropagationPolicy;
 use lodestate_model::{
-    Key, Mode, Object, Target,
+    Key, Target,
     json::{items, text},
     names,
 };
 use serde_json::{Value, json};
 
-use super::{jobs, progress::Progress, wait};
+use super::{jobs, progress::Progress, wait::until_live_is_ready};
 use crate::{
     error::{Error, Result},
-    evaluate::Wanted,
     kube::{Cluster, Resource, Selection, Write, fields::MANAGER},
     targets::Targets,
 };
@@ -27,21 +27,6 @@ pub(crate) struct Errand<'a> {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) key: Key,
     job: Value,
-}
-
-/// Waits for the object that is `live` now, as an apply would.
-pub(crate) async fn until_live_is_ready(
-    targets: &Targets,
-    target: &Target,
-    live: &Value,
-    progress: &Progress,
-) -> Result<()> {
-    let wanted = Wanted::new(
-        &progress.instance,
-        Object::new(target, Mode::Read, live.clone()),
-    );
-    targets.clusters.saw(wanted.key(), Some(live));
-    wait::until_ready(targets, &wanted, progress).await
 }
 
 impl<'a> Errand<'a> {
@@ -172,7 +157,13 @@ impl<'a> Errand<'a> {
         let deleted = self
             .cluster
             .api
-            .delete(&resource(), &self.key, same, "Background", Write::Unfenced)
+            .delete(
+                &resource(),
+                &self.key,
+                same,
+                PropagationPolicy::Background,
+                Write::Unfenced,
+            )
             .await;
         deleted
             .map(drop)

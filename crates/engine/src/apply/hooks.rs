@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
+use kube::api::PropagationPolicy;
 use lodestate_model::{HookDeletion, HookPhase};
 use serde_json::Value;
 
@@ -93,14 +94,14 @@ impl Hooks<'_> {
 
     /// How long post hooks wait for objects that are not ready, since those may be waiting for
     /// them. None if there are no such hooks.
-    pub(super) fn patience(&self, pending: &PendingHooks) -> Option<Duration> {
+    pub(super) fn post_hook_delay(&self, pending: &PendingHooks) -> Option<Duration> {
         let seconds = if pending.after == HookPhase::PostInstall {
             15
         } else {
             40
         };
-        let patience = Duration::from_secs(seconds).min(self.progress.timeout / 2);
-        (!pending.of_phase(pending.after).is_empty()).then_some(patience)
+        let delay = Duration::from_secs(seconds).min(self.progress.timeout / 2);
+        (!pending.of_phase(pending.after).is_empty()).then_some(delay)
     }
 
     /// Whether it may be the post hooks that the pods lack. An upgrade whose pods crash has
@@ -183,7 +184,9 @@ impl Hooks<'_> {
                 format!("{key} holds a value that is not known yet"),
             ));
         }
-        self.objects.prepare_ground(wanted, self.progress).await?;
+        self.objects
+            .write_prerequisites(wanted, self.progress)
+            .await?;
         let cluster = targets.clusters.get(wanted.target())?;
         let discovery = cluster.discovery();
         let resource = discovery.exact(wanted.object.api_version(), &key.kind);
@@ -218,7 +221,10 @@ impl Hooks<'_> {
         self.objects.written_as_hooks.lock().insert(key.clone());
         recorder.did(Operation::Hook(&run));
         if (kind.runs_as_hook() && capabilities.has_nodes) || kinds::is_crd(key) {
-            self.objects.until_ready(wanted, self.progress).await?;
+            self.objects
+                .waits
+                .until_ready(wanted, self.progress)
+                .await?;
         }
         // From now on it is not missed, as when its time to live runs out.
         recorder.journal.edit_entry(&wanted.entry_id, |entry| {
@@ -305,7 +311,14 @@ impl Hooks<'_> {
         let deleted = self
             .objects
             .writer()
-            .delete(wanted, resource, live, "Background", false, self.progress)
+            .delete(
+                wanted,
+                resource,
+                live,
+                PropagationPolicy::Background,
+                false,
+                self.progress,
+            )
             .await;
         deleted.map_err(|failed| failed.error.about(wanted.key()))?;
         self.objects.targets.clusters.saw(wanted.key(), None);

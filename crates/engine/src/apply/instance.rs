@@ -112,6 +112,7 @@ impl InstanceRun {
         let progress = self.progress.clone();
         let objects = self.objects.clone();
         let evaluated = objects
+            .waits
             .within_deadline(&progress, Box::pin(self.converge(awaits_values)))
             .await?;
         self.objects.recorder.complete(self.index, &evaluated)?;
@@ -139,7 +140,9 @@ impl InstanceRun {
         Box::pin(takeover::carry_out(&objects, &instance.name)).await?;
         let pending = Box::pin(hooks.run_pre(self.index, &evaluated)).await?;
         self.post = pending.map(|pending| PostHooks {
-            due: hooks.patience(&pending).map(|it| Instant::now() + it),
+            due: hooks
+                .post_hook_delay(&pending)
+                .map(|it| Instant::now() + it),
             pending,
             early: None,
         });
@@ -445,7 +448,9 @@ impl InstanceRun {
         // Post hooks have to wait that long anyway, and the pods may need them to stay up.
         let holds_at_once = self.post.is_some() || matches!(mode, WaitMode::AfterDependents);
         let wait = async move {
-            let rolled_out = objects.until_rolled_out(&wanted, is_rerouted, &progress);
+            let rolled_out = objects
+                .waits
+                .until_rolled_out(&wanted, is_rerouted, &progress);
             let Some(rest) = progress.within_deadline(rolled_out).await? else {
                 return Ok(None);
             };

@@ -74,7 +74,7 @@ async fn finish_earlier(hooks: &Hooks<'_>, job: &Wanted) -> Result<Option<String
             hooks.progress.notice(&format!(
                 "waiting for {key}, which an earlier run has started"
             ));
-            match objects.until_ready(job, hooks.progress).await {
+            match objects.waits.until_ready(job, hooks.progress).await {
                 Err(error)
                     if error.code() == Code::NotReady && its_image != image(key, job.body()) =>
                 {

@@ -15,6 +15,7 @@ mod objects;
 mod outcomes;
 mod progress;
 mod pull;
+mod readiness;
 mod recorder;
 mod records;
 mod remove;
@@ -25,6 +26,7 @@ mod users;
 mod wait;
 mod write;
 
-pub(crate) use errand::{Errand, until_live_is_ready};
+pub(crate) use errand::Errand;
 pub(crate) use execution::{Executed, Prepared, execute};
 pub(crate) use progress::{Progress, Waiting};
+pub(crate) use wait::until_live_is_ready;

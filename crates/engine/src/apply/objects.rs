@@ -7,32 +7,30 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use lodestate_model::{Key, Mode, Role, Target};
+use lodestate_model::{Key, Mode, Role};
 use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{
-    jobs, listeners, making_way,
+    listeners, making_way,
     progress::Progress,
     pull,
+    readiness::Waits,
     recorder::Recorder,
     records,
-    wait::{self, HOLD, Wait},
     write::{CATCH_UP, WriteError, Writer},
 };
 use crate::{
     code::Code,
     error::{Error, Result},
     evaluate::{Declared, Wanted},
-    exposure,
-    kinds::{self, Lifetime, ReadyBy},
+    exposure, kinds,
     kube::with_warnings,
     memo::Memo,
     plan::{
         Decision, ObservedFacts, Operation, Recorded, Writes,
         decide::{Phase, decide},
     },
-    report::Action,
     retry::Backoff,
     state::EntryId,
     targets::Targets,
@@ -60,19 +58,17 @@ pub(super) struct Objects {
     /// Those of them that were written as hooks. A chart may have one as an ordinary object too.
     pub(super) written_as_hooks: Mutex<HashSet<Key>>,
     /// Those that have been changed to make way for another.
-    moved_aside: Mutex<HashSet<Key>>,
-    /// The project's own Jobs that are being waited for, each with the instance that waits.
-    awaited_jobs: Mutex<HashMap<Key, (String, Target)>>,
+    pub(super) moved_aside: Mutex<HashSet<Key>>,
     /// Patches of one object take turns, since each builds on what the last one left.
     turns: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
-    /// When the traffic for the workloads that have rolled out so far reaches their new pods.
-    switched_at: Mutex<Instant>,
+    pub(super) waits: Waits,
     pub(super) listener_changes: listeners::Queue,
 }
 
 impl Objects {
     pub(super) fn new(recorder: Recorder, targets: Arc<Targets>) -> Self {
         Self {
+            waits: Waits::new(targets.clone(), recorder.journal.clone()),
             recorder,
             targets,
             syncs: Memo::default(),
@@ -80,9 +76,7 @@ impl Objects {
             written: Mutex::default(),
             written_as_hooks: Mutex::default(),
             moved_aside: Mutex::default(),
-            awaited_jobs: Mutex::default(),
             turns: Memo::default(),
-            switched_at: Mutex::new(Instant::now()),
             listener_changes: listeners::Queue::default(),
         }
     }
@@ -148,7 +142,7 @@ impl Objects {
                 wanted.object.mode,
                 self.recorder.plan.objects.get(&wanted.entry_id),
             ) {
-                // Its wait covers the time until it exists.
+                // An object of `waitFor` may be missing here: its wait looks until it exists.
                 (Mode::Read, _) if wanted.is_awaited() => {
                     let Decision { facts, .. } = Box::pin(self.decide_again(wanted)).await?;
                     Ok(Synced {
@@ -165,7 +159,7 @@ impl Objects {
 
     /// Syncs an object for those that only need it to exist, without undoing what its
     /// owner has done.
-    async fn ensure(&self, decision: &Decision, progress: &Progress) -> Result<Synced> {
+    pub(super) async fn ensure(&self, decision: &Decision, progress: &Progress) -> Result<Synced> {
         let facts = self
             .latest
             .lock()
@@ -231,7 +225,7 @@ impl Objects {
             });
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
-        Box::pin(self.prepare_ground(wanted, progress)).await?;
+        Box::pin(self.write_prerequisites(wanted, progress)).await?;
         if wanted.entry_id.is_for_listeners() {
             return Box::pin(self.attach(wanted, planned, progress)).await;
         }
@@ -242,7 +236,7 @@ impl Objects {
         {
             Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
         }
-        Box::pin(self.make_way(wanted, progress)).await?;
+        Box::pin(making_way::make_way(self, wanted, progress)).await?;
         let approved = self.recorder.plan.objects.get(&wanted.entry_id);
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
@@ -250,7 +244,9 @@ impl Objects {
         let began = Instant::now();
         let mut backoff = None;
         let mut first_write = None;
-        for attempt in 1.. {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
             let turn = self.turn(&kinds::exclusive(key)).await;
             let attempted = async {
                 let decision = match planned.take() {
@@ -334,56 +330,6 @@ impl Objects {
                 .wait()
                 .await;
         }
-        Err(Error::new(format!("{key} was tried without end")))
-    }
-
-    /// Has the objects that stay let go of the unique things that `wanted` takes from them.
-    async fn make_way(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
-        let decisions = &self.recorder.plan.objects;
-        let key = wanted.key();
-        let allocated = kinds::of(key).allocated;
-        let needed = allocated(wanted.body());
-        for other in decisions.values().take_while(|_| !needed.is_empty()) {
-            let holder = other.wanted.key();
-            let is_sibling =
-                holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
-            let mut held = other
-                .live()
-                .filter(|_| is_sibling)
-                .map(allocated)
-                .unwrap_or_default();
-            held.retain(|port| {
-                needed.contains(port) && !allocated(other.wanted.body()).contains(port)
-            });
-            if !held.is_empty() {
-                let _turn = self.turn(holder).await;
-                self.moved_aside.lock().insert(holder.clone());
-                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held)
-                    .await?;
-            }
-        }
-        let blocked = decisions
-            .get(&wanted.entry_id)
-            .and_then(|it| it.blocked.as_ref());
-        for holder in blocked.iter().flat_map(|it| &it.by) {
-            let Some(other) = decisions.get(&EntryId::owned(holder)) else {
-                continue;
-            };
-            match other
-                .live()
-                .filter(|_| other.action == Some(Action::Replace))
-            {
-                Some(live) => {
-                    let _turn = self.turn(holder).await;
-                    making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
-                }
-                None if blocked.is_some_and(|it| it.is_by_admission) => {
-                    drop(self.ensure(other, progress).await?)
-                }
-                None => {}
-            }
-        }
-        Ok(())
     }
 
     /// Gives an instance its listeners. They are approved by their manifest, since the
@@ -443,7 +389,11 @@ impl Objects {
 
     /// Writes the Namespace, the CRD and the content that the object needs, whichever
     /// instance they belong to, and for a hook the network policies of its pods.
-    pub(super) async fn prepare_ground(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+    pub(super) async fn write_prerequisites(
+        &self,
+        wanted: &Wanted,
+        progress: &Progress,
+    ) -> Result<()> {
         let Recorder { context, plan, .. } = &self.recorder;
         let key = wanted.key();
         let changing = |declared: Option<&Declared>| {
@@ -457,7 +407,7 @@ impl Objects {
         if let Some(crd) = changing(context.desired.crd(key))
             && !self.ensure(crd, progress).await?.facts.ready
         {
-            self.until_ready(&crd.wanted, progress).await?;
+            self.waits.until_ready(&crd.wanted, progress).await?;
         }
         let ahead = &context.desired.written_ahead;
         if !ahead.is_empty() {
@@ -486,8 +436,7 @@ impl Objects {
         }
         // What runs once may not get a second try at a Service that is about to answer.
         if kinds::of(key).runs_as_hook() {
-            let switched_at = *self.switched_at.lock();
-            tokio::time::sleep_until(switched_at).await;
+            self.waits.until_traffic_has_switched().await;
         }
         if wanted.target().is_cluster() {
             let cluster = self.targets.clusters.get(wanted.target())?;
@@ -496,69 +445,5 @@ impl Objects {
                 .await?;
         }
         Ok(())
-    }
-
-    /// Waits until the object is ready. Returns the rest of the wait if it is a workload that
-    /// has yet to stay so. It `is_rerouted` if a Service has turned from its old pods.
-    pub(super) async fn until_rolled_out(
-        &self,
-        wanted: &Wanted,
-        is_rerouted: bool,
-        progress: &Progress,
-    ) -> Result<Option<Box<Wait>>> {
-        if kinds::of(wanted.key()).ready_by != ReadyBy::Rollout {
-            return self.until_ready(wanted, progress).await.map(|()| None);
-        }
-        let mut wait = Box::new(Wait::start(&self.targets, wanted, progress).await?);
-        wait.has_been_down = is_rerouted;
-        wait.until_ready(wanted, progress).await?;
-        if wait.runs_pods() {
-            *self.switched_at.lock() = Instant::now() + HOLD;
-        }
-        Ok(Some(wait).filter(|it| !it.hold(wanted.key()).is_zero()))
-    }
-
-    pub(super) async fn until_ready(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
-        let key = wanted.key();
-        if kinds::of(key).lifetime != Lifetime::Job || wanted.object.mode != Mode::Own {
-            return wait::until_ready(&self.targets, wanted, progress).await;
-        }
-        let waiter = (progress.instance.clone(), wanted.target().clone());
-        self.awaited_jobs.lock().insert(key.clone(), waiter);
-        let waited = wait::until_ready(&self.targets, wanted, progress).await;
-        self.awaited_jobs.lock().remove(key);
-        match waited {
-            Err(error) if error.code() == Code::NotReady => {
-                Err(Box::pin(self.fail_job(key, wanted.target(), error)).await)
-            }
-            waited => waited,
-        }
-    }
-
-    /// Runs an instance's `work` until its deadline. The Jobs that it still waits for
-    /// then have failed.
-    pub(super) async fn within_deadline<T>(
-        &self,
-        progress: &Progress,
-        work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
-        let mut error = match progress.within_deadline(work).await {
-            Err(error) if error.code() == Code::Timeout => error,
-            ended => return ended,
-        };
-        let is_its = |_: &Key, (instance, _): &mut (String, Target)| *instance == progress.instance;
-        let overdue: Vec<_> = self.awaited_jobs.lock().extract_if(is_its).collect();
-        for (key, (_, target)) in overdue {
-            error = Box::pin(self.fail_job(&key, &target, error)).await;
-        }
-        Err(error)
-    }
-
-    /// A Job that has failed makes no further attempt. It runs again on the next apply,
-    /// even if it has vanished by then.
-    async fn fail_job(&self, key: &Key, target: &Target, cause: Error) -> Error {
-        let journal = &self.recorder.journal;
-        journal.edit_entry(&EntryId::owned(key), |entry| entry.done_digest = None);
-        jobs::stop(&self.targets, target, key, cause).await
     }
 }

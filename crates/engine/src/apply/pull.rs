@@ -7,6 +7,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
+use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     json::{drop_nulls, items, text},
@@ -162,8 +163,14 @@ async fn on_node(
     let key = Key::of(&workload.target, &pod);
     let remove = async |pod: &Value| {
         let same = json!({"uid": pod["metadata"]["uid"]});
-        api.delete(&resource, &key, same, "Background", Write::Real)
-            .await
+        api.delete(
+            &resource,
+            &key,
+            same,
+            PropagationPolicy::Background,
+            Write::Real,
+        )
+        .await
     };
     let is_left_over = |it: &Value| it["metadata"]["labels"][PULLING] == "true";
     if let Some(left) = api.get(&resource, &key).await?.filter(is_left_over) {

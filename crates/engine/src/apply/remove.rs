@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use kube::api::PropagationPolicy;
 use lodestate_model::Key;
 use serde_json::{Value, json};
 use tracing::Instrument;
@@ -160,8 +161,14 @@ impl Remover<'_> {
             let api = &self.objects.targets.clusters.get(&removal.target)?.api;
             if let Some(remade) = api.get(resource, key).await?.filter(kinds::is_remade_role) {
                 let same = json!({"uid": object::uid(&remade)});
-                api.delete(resource, key, same, "Background", Write::Real)
-                    .await?;
+                api.delete(
+                    resource,
+                    key,
+                    same,
+                    PropagationPolicy::Background,
+                    Write::Real,
+                )
+                .await?;
             }
         }
         Ok(())
@@ -308,7 +315,13 @@ impl Remover<'_> {
             let same = json!({"uid": uid, "resourceVersion": version});
             match cluster
                 .api
-                .delete(&resource, &key, same, "Background", Write::Real)
+                .delete(
+                    &resource,
+                    &key,
+                    same,
+                    PropagationPolicy::Background,
+                    Write::Real,
+                )
                 .await
             {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}

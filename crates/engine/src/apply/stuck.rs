@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kube::api::PropagationPolicy;
 use lodestate_model::Key;
 use serde_json::json;
 
@@ -36,8 +37,14 @@ pub(super) async fn delete(api: &Api, key: &Key, named: &[String]) -> Result<(),
             && !rollout::is_updated(&set, &pod)
         {
             let same = json!({"uid": pod["metadata"]["uid"]});
-            api.delete(&pods, &key, same, "Background", Write::Real)
-                .await?;
+            api.delete(
+                &pods,
+                &key,
+                same,
+                PropagationPolicy::Background,
+                Write::Real,
+            )
+            .await?;
         }
     }
     Ok(())

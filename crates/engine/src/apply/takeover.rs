@@ -1,5 +1,6 @@
 //! Taking a release's objects out of Helm's record.
 
+use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     json::{items, text},
@@ -36,7 +37,13 @@ pub(super) async fn carry_out(objects: &Objects, instance: &str) -> Result<()> {
             let same = json!({"resourceVersion": record["metadata"]["resourceVersion"]});
             let written = match &takeover.trimmed {
                 None => api
-                    .delete(&resource, &key, same, "Background", Write::Real)
+                    .delete(
+                        &resource,
+                        &key,
+                        same,
+                        PropagationPolicy::Background,
+                        Write::Real,
+                    )
                     .await
                     .map(drop),
                 Some(_) if index < newest => continue,

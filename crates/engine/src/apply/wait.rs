@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use lodestate_model::{
-    Key, Mode,
+    Key, Mode, Object, Target,
     json::{items, text},
 };
 use serde_json::Value;
@@ -94,6 +94,21 @@ pub(super) async fn until_ready(
     let mut wait = Wait::start(targets, wanted, progress).await?;
     wait.until_ready(wanted, progress).await?;
     wait.until_held(wanted, progress).await
+}
+
+/// Waits for the object that is `live` now, as an apply would.
+pub(crate) async fn until_live_is_ready(
+    targets: &Targets,
+    target: &Target,
+    live: &Value,
+    progress: &Progress,
+) -> Result<()> {
+    let wanted = Wanted::new(
+        &progress.instance,
+        Object::new(target, Mode::Read, live.clone()),
+    );
+    targets.clusters.saw(wanted.key(), Some(live));
+    until_ready(targets, &wanted, progress).await
 }
 
 /// The wait for one object.

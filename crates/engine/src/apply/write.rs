@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kube::api::PropagationPolicy;
 use lodestate_model::{Key, names};
 use serde_json::{Value, json};
 
@@ -134,8 +135,15 @@ impl Writer<'_> {
         let body = match write {
             KubernetesWrite::Nothing { live } => return Ok(Some(Value::clone(live))),
             KubernetesWrite::Discard { live } => {
-                Box::pin(self.delete(wanted, resource, live, "Background", exact, progress))
-                    .await?;
+                Box::pin(self.delete(
+                    wanted,
+                    resource,
+                    live,
+                    PropagationPolicy::Background,
+                    exact,
+                    progress,
+                ))
+                .await?;
                 return Ok(None);
             }
             KubernetesWrite::Patch(rewrite) => {
@@ -178,9 +186,9 @@ impl Writer<'_> {
             KubernetesWrite::Replace { live } => {
                 // The old pods may hold volumes and ports that the new ones need.
                 let propagation = if kinds::of(key).pod_template.is_some() {
-                    "Foreground"
+                    PropagationPolicy::Foreground
                 } else {
-                    "Background"
+                    PropagationPolicy::Background
                 };
                 Box::pin(self.delete(wanted, resource, live, propagation, exact, progress)).await?;
                 self.creation(wanted)
@@ -219,7 +227,7 @@ impl Writer<'_> {
         wanted: &Wanted,
         resource: &Resource,
         live: &Value,
-        propagation: &str,
+        propagation: PropagationPolicy,
         exact: bool,
         progress: &Progress,
     ) -> Result<()> {
@@ -255,8 +263,15 @@ impl Writer<'_> {
             Preparation::Migrate => fields::migration(live),
             Preparation::Grow(_) => {
                 grow_pvcs(&api, key, preparation).await?;
-                self.delete(wanted, resource, live, "Orphan", false, progress)
-                    .await?;
+                self.delete(
+                    wanted,
+                    resource,
+                    live,
+                    PropagationPolicy::Orphan,
+                    false,
+                    progress,
+                )
+                .await?;
                 let recreated = api
                     .put(
                         resource,

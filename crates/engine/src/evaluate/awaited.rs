@@ -1,5 +1,6 @@
 //! Finding the objects that an instance's `waitFor` is about.
 
+use lodestate_model::names::api_group;
 use lodestate_model::{
     Exchange, Mode, Object, Target, names,
     project::{Awaited, WaitFor},
@@ -110,7 +111,7 @@ impl Awaiting<'_> {
                 namespaced,
                 ..
             } = Defined::deserialize(&crd.value)?;
-            if found.iter().all(|(known, _)| group_of(known) != group) {
+            if found.iter().all(|(known, _)| api_group(known) != group) {
                 found.extend(
                     versions
                         .first()
@@ -119,13 +120,13 @@ impl Awaiting<'_> {
             }
         }
         // As for kubectl, a bare kind means the core group's if that has one.
-        let has_core = found.iter().any(|(it, _)| group_of(it).is_empty());
+        let has_core = found.iter().any(|(it, _)| api_group(it).is_empty());
         let group = rule
             .api_version
             .as_deref()
-            .map(group_of)
+            .map(api_group)
             .or(has_core.then_some(""));
-        found.retain(|(it, _)| group.is_none_or(|group| group_of(it) == group));
+        found.retain(|(it, _)| group.is_none_or(|group| api_group(it) == group));
         match &found[..] {
             [(preferred, namespaced)] => Ok((
                 rule.api_version.clone().unwrap_or(preferred.clone()),
@@ -150,10 +151,6 @@ impl Awaiting<'_> {
     }
 }
 
-fn group_of(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
 fn is_about(rule: &WaitFor, wanted: &Wanted) -> bool {
     let key = wanted.key();
     key.kind == rule.kind
@@ -165,5 +162,5 @@ fn is_about(rule: &WaitFor, wanted: &Wanted) -> bool {
         && rule
             .api_version
             .as_deref()
-            .is_none_or(|it| group_of(it) == key.group)
+            .is_none_or(|it| api_group(it) == key.group)
 }

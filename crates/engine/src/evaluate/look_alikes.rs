@@ -34,7 +34,7 @@ impl LookAlikes {
                 let is_key = |step: &&str| step.parse::<usize>().is_err();
                 let key = pointer.rsplit('/').find(is_key).unwrap_or_default();
                 each_text(
-                    &key.replace("~1", "/").replace("~0", "~"),
+                    &lodestate_model::json::step_name(key),
                     part,
                     &mut |key, text| {
                         let place = || (key.to_owned(), text.to_owned());

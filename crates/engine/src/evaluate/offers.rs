@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     json::{entries, text},
     names,
@@ -153,11 +152,7 @@ impl Source<'_> {
         let name = offers::secret_name(project, output);
         let reason = match self.get("Secret", &name).await {
             Ok(Some(secret)) => {
-                let bytes = |key| {
-                    STANDARD
-                        .decode(text(&secret["data"][key]))
-                        .unwrap_or_default()
-                };
+                let bytes = |key| crate::object::secret_value(&secret, key).unwrap_or_default();
                 *value = self.parse(&bytes(VALUE_KEY))?;
                 return self.parse(&bytes(SECRETS_KEY));
             }

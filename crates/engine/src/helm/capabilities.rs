@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lodestate_model::names::api_group;
 use lodestate_model::{names, question::Defined};
 use serde_json::{Value, json};
 
@@ -80,7 +81,7 @@ impl Capabilities {
     pub(super) fn digest(&self, own: &[Defined], mut matters: impl FnMut(&str) -> bool) -> String {
         let mut verdicts = BTreeMap::new();
         let counts = |(api_version, kind): &&'_ (String, String)| {
-            let group = group(api_version);
+            let group = api_group(api_version);
             !own.iter()
                 .any(|own| own.group == group && own.kind == *kind)
                 && *verdicts
@@ -167,8 +168,4 @@ impl Capabilities {
         });
         json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": Value::from_iter(resources)})
     }
-}
-
-fn group(api_version: &str) -> &str {
-    api_version.split_once('/').map_or("", |(group, _)| group)
 }

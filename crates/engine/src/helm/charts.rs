@@ -24,8 +24,8 @@ use super::{
     capabilities::Capabilities,
     derived,
     derived::Differences,
-    record::{Doubts, Record},
-    render::{self, Past, Secrecy},
+    record::{Record, RenderRisks},
+    render::{self, ReleaseHistory, Secrecy},
     sources::ChartSources,
     template::{Revision, Template},
 };
@@ -58,7 +58,7 @@ pub(crate) struct Rendering {
     pub(crate) looks_up: bool,
     /// The texts in it that must not be shown.
     pub(crate) hidden: BTreeSet<String>,
-    pub(crate) doubts: Doubts,
+    pub(crate) doubts: RenderRisks,
     with_decoys: Option<Arc<Differences>>,
 }
 
@@ -324,7 +324,7 @@ impl Charts {
             capabilities: &capabilities,
             latest: latest.as_ref().map(|it| &it.release),
         };
-        let past = Past {
+        let past = ReleaseHistory {
             state: &self.drafts.state,
             key,
             applied: cached.applied,

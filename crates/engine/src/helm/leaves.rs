@@ -51,13 +51,7 @@ pub(super) fn read(body: &Value, path: &[String]) -> Option<Vec<u8>> {
     if !is_secret(body) {
         return Some(fields::get(body, path)?.as_str()?.into());
     }
-    let key = secret_key(path);
-    match body["stringData"][key].as_str() {
-        Some(text) => Some(text.into()),
-        None => STANDARD
-            .decode(body["data"][key].as_str()?.replace(['\n', '\r'], ""))
-            .ok(),
-    }
+    crate::object::secret_value(body, secret_key(path))
 }
 
 pub(super) fn read_text(body: &Value, path: &[String]) -> Option<String> {

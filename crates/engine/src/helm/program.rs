@@ -1,34 +1,21 @@
 //! Running `helm`.
 
-use std::path::PathBuf;
-
 use lodestate_sandbox::Progress;
 use tokio::{
     process::Command,
-    sync::{OnceCell, Semaphore, SemaphorePermit},
+    sync::{OnceCell, SemaphorePermit},
 };
 
 use crate::{
     error::{Error, Result},
-    process,
+    process::{self, Tool},
 };
 
-/// The `helm` of a run: found when it is first needed, and run as often at a time as
-/// there are processors.
+/// The `helm` of a run.
+#[derive(Default)]
 pub(super) struct Program {
-    path: OnceCell<Result<PathBuf>>,
+    tool: Tool,
     cluster_flag: OnceCell<Result<Option<&'static str>>>,
-    processes: Semaphore,
-}
-
-impl Default for Program {
-    fn default() -> Self {
-        Self {
-            path: OnceCell::new(),
-            cluster_flag: OnceCell::new(),
-            processes: Semaphore::new(process::at_once()),
-        }
-    }
 }
 
 /// A [`Program`], and whom to tell if it has to be downloaded.
@@ -44,18 +31,14 @@ impl<'a> Helm<'a> {
 
     /// Waits for a turn. Hold it while preparing a command too: that takes files and sockets.
     pub(super) async fn turn(&self) -> Result<SemaphorePermit<'a>> {
-        self.program.processes.acquire().await.map_err(Error::new)
+        self.program.tool.turn().await
     }
 
     /// A command that has the user's repositories and credentials, but none of their
     /// cluster settings.
     pub(super) async fn command(&self) -> Result<Command> {
-        let find = || async {
-            lodestate_sandbox::helm(&self.progress)
-                .await
-                .map_err(Error::new)
-        };
-        let mut command = Command::new(self.program.path.get_or_init(find).await.clone()?);
+        let find = lodestate_sandbox::helm(&self.progress);
+        let mut command = Command::new(self.program.tool.path(find).await?);
         for (name, _) in std::env::vars_os() {
             if name
                 .to_str()

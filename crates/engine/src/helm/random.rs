@@ -417,7 +417,7 @@ fn keep_annotations(fresh: &mut Value, current: &Value, keeps: impl Fn(&str, &Va
             .into_iter()
             .flatten()
         {
-            let pointer = format!("{place}/{}", name.replace('/', "~1"));
+            let pointer = format!("{place}{}", lodestate_model::json::pointer([name.as_str()]));
             if keeps(&pointer, value) && current[name].is_string() {
                 *value = current[name].clone();
             }

@@ -49,12 +49,12 @@ pub(super) struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_decoys: Option<Arc<Differences>>,
     #[serde(skip)]
-    pub doubts: Doubts,
+    pub doubts: RenderRisks,
 }
 
 /// What may speak against applying a render that has just been made.
 #[derive(Clone, Default)]
-pub(crate) struct Doubts {
+pub(crate) struct RenderRisks {
     /// The places whose live password it replaces.
     pub(crate) lost_passwords: Vec<String>,
     /// The chart's parts that are empty.
@@ -102,7 +102,7 @@ impl Record {
             hidden: BTreeSet::new(),
             masked: BTreeSet::new(),
             with_decoys: None,
-            doubts: Doubts::default(),
+            doubts: RenderRisks::default(),
         }
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct Secrecy<'a> {
 }
 
 /// What is known of a release before it is rendered.
-pub(super) struct Past<'a> {
+pub(super) struct ReleaseHistory<'a> {
     pub state: &'a State,
     /// Where that has its render.
     pub key: &'a ValueKey,
@@ -51,7 +51,7 @@ pub(super) struct Past<'a> {
 pub(super) async fn renew(
     template: &Template<'_>,
     cluster: Option<&Cluster>,
-    past: &Past<'_>,
+    past: &ReleaseHistory<'_>,
     secrecy: &Secrecy<'_>,
 ) -> Result<Arc<Record>> {
     let Template {

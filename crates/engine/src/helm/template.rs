@@ -18,6 +18,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     kube::Api,
+    private_folder::PrivateFolder,
 };
 
 /// Where a render stands in the life of its release.
@@ -116,7 +117,7 @@ impl Template<'_> {
                 "cannot copy the chart to a temporary folder: {error}"
             ))
         };
-        let scratch = private_folder().map_err(failed)?;
+        let scratch = PrivateFolder::on_disk().map_err(failed)?;
         self.stage(&scratch.path().join("chart"), revision)
             .map_err(failed)?;
 
@@ -265,13 +266,6 @@ fn promise_unknown_kinds(complaint: &str, capabilities: &mut Capabilities) -> bo
         }
     }
     added
-}
-
-fn private_folder() -> io::Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("lodestate-chart-").tempdir()
 }
 
 /// JSON is YAML, once the characters that YAML forbids or reads as line breaks are escaped.

@@ -79,7 +79,7 @@ fn remove(body: &mut Value, pointer: &str) {
     if let Some((parent, name)) = pointer.rsplit_once('/')
         && let Some(Value::Object(fields)) = body.pointer_mut(parent)
     {
-        fields.shift_remove(&name.replace("~1", "/").replace("~0", "~"));
+        fields.shift_remove(&lodestate_model::json::step_name(name));
     }
 }
 

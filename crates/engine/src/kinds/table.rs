@@ -1,5 +1,6 @@
 //! The table of kinds: all that a plan or an apply does differently for one kind than for another.
 
+use lodestate_model::names::api_group;
 use lodestate_model::{
     Key, Object,
     json::{items, text},
@@ -410,9 +411,7 @@ impl Kind {
 
 /// Judges `live`. `wanted` is our part of it, where others add parts that are not our concern.
 pub(crate) fn assess(live: &Value, wanted: &Value) -> Readiness {
-    let group = text(&live["apiVersion"])
-        .split_once('/')
-        .map_or("", |(group, _)| group);
+    let group = api_group(text(&live["apiVersion"]));
     let kind = row(group, text(&live["kind"]));
     // A Job with a time to live is deleted the moment that it ends.
     if is_terminating(live) && kind.lifetime != Lifetime::Job {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Method;
+use kube::api::PropagationPolicy;
 use kube::client::Body;
 use lodestate_model::{Key, json::entries};
 use serde::{Deserialize, Serialize};
@@ -260,7 +261,7 @@ impl Api {
         live: &Value,
         edited: &Value,
     ) -> Result<Value> {
-        let path = |field: &str| format!("/{}", field.replace('~', "~0").replace('/', "~1"));
+        let path = |field: &str| lodestate_model::json::pointer([field]);
         let gone = entries(live).filter(|(field, _)| edited.get(*field).is_none());
         // Any version will do, since its controller keeps writing its status.
         let (version, aside) = ("/metadata/resourceVersion", "/lodestate.dev~1version");
@@ -304,7 +305,7 @@ impl Api {
         resource: &Resource,
         key: &Key,
         preconditions: Value,
-        propagation: &str,
+        propagation: PropagationPolicy,
         write: Write,
     ) -> Result<Option<Value>> {
         let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});

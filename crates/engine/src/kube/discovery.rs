@@ -25,7 +25,7 @@ use super::{
 };
 
 /// How long one API is asked again. An aggregated server that is down must not hold up every run.
-const PATIENCE: Duration = Duration::from_secs(1);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What a cluster served when it was last asked.
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Discovery {
         for api_version in &api_versions {
             reads.push(async move { api.get_path(&format!("{root}/{api_version}")).await });
         }
-        let answers = with_deadline(Instant::now() + PATIENCE, join_all(reads)).await;
+        let answers = with_deadline(Instant::now() + DISCOVERY_TIMEOUT, join_all(reads)).await;
         for (api_version, answer) in api_versions.into_iter().zip(answers) {
             let served = match answer {
                 Err(error) if error.code == 0 => return Err(error),

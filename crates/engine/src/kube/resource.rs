@@ -1,5 +1,6 @@
 //! Kinds, selections of their objects, and the URLs of both.
 
+use lodestate_model::names::api_group;
 use lodestate_model::{Key, json::text};
 use serde_json::{Value, value::RawValue};
 
@@ -59,9 +60,7 @@ impl Resource {
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group)
+        api_group(&self.api_version)
     }
 
     pub(crate) fn version(&self) -> &str {

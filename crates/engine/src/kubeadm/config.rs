@@ -16,9 +16,9 @@ const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 pub(super) const KUBELET_PATCH: &str = "kubeletconfiguration";
 
 /// What lets one node in.
-pub(crate) struct Invitation {
+pub(crate) struct JoinCredentials {
     pub(crate) token: String,
-    pub(crate) authority_hash: String,
+    pub(crate) ca_cert_hash: String,
     /// For a master.
     pub(crate) certificate_key: Option<String>,
 }
@@ -69,13 +69,13 @@ pub(crate) fn init(wanted: &Provision, machine: &Machine, version: Version) -> S
 }
 
 /// For `kubeadm join`.
-pub(crate) fn join(wanted: &Provision, machine: &Machine, invitation: &Invitation) -> String {
+pub(crate) fn join(wanted: &Provision, machine: &Machine, invitation: &JoinCredentials) -> String {
     let mut node = json!({
         "apiVersion": KUBEADM, "kind": "JoinConfiguration",
         "discovery": {"bootstrapToken": {
             "apiServerEndpoint": endpoint(&wanted.settings),
             "token": invitation.token,
-            "caCertHashes": [invitation.authority_hash],
+            "caCertHashes": [invitation.ca_cert_hash],
         }},
         "nodeRegistration": registration(wanted, machine),
         "patches": {"directory": PATCHES},

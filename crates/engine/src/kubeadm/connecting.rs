@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{
     addons,
-    inside::Inside,
+    inside::LiveCluster,
     inspection::Inspection,
     machine::Machine,
     site::Site,
@@ -64,7 +64,7 @@ impl Sites {
             connected.kubeconfig.clone(),
         );
         let api = &targets.clusters.get(&target)?.api;
-        let inside = Inside::read(api, &addons::objects(&site.wanted.settings)).await?;
+        let inside = LiveCluster::read(api, &addons::objects(&site.wanted.settings)).await?;
         if self.need != Need::Running && site.unreachable.is_empty() {
             let is_former = |(node, _): &(&String, _)| {
                 let mut machines = site.machines.iter();
@@ -111,8 +111,8 @@ impl Sites {
 
     async fn await_api(&self, master: &Machine, kubeconfig: &Value) -> Result<()> {
         let api = Api::new(kubeconfig, 1, Fence::default()).await?;
-        let ask = async |patience| {
-            with_deadline(Instant::now() + patience, api.fetch("/readyz", "*/*")).await
+        let ask = async |timeout| {
+            with_deadline(Instant::now() + timeout, api.fetch("/readyz", "*/*")).await
         };
         if ask(Duration::ZERO).await.is_ok() {
             return Ok(());
@@ -141,7 +141,7 @@ impl Sites {
     }
 }
 
-/// That of a `master`, for the API server at `url`. Whatever that is, its certificate has the name `kubernetes`.
+/// The kubeconfig of a `master`, for the API server at `url`. Whatever that is, its certificate has the name `kubernetes`.
 pub(crate) fn admin_kubeconfig(master: &Inspection, name: &str, url: &str) -> Result<Value> {
     let missing = || {
         Error::of(

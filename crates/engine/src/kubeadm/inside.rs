@@ -29,7 +29,7 @@ const ROSTER: &str = "lodestate.dev/roster";
 const NAMESPACE: &str = "kube-system";
 const RECORD_PREFIX: &str = "lodestate-node-";
 
-pub(crate) struct Inside {
+pub(crate) struct LiveCluster {
     /// By name.
     pub(crate) nodes: BTreeMap<String, Value>,
     /// By node. A node that is not in it has been joined by hand, and is left alone.
@@ -81,7 +81,7 @@ pub(crate) async fn nodes(api: &Api) -> Result<BTreeMap<String, Value>> {
     Ok(all.into_iter().map(named).collect())
 }
 
-impl Inside {
+impl LiveCluster {
     /// `addons` are the objects that those are to have.
     pub(super) async fn read(api: &Api, addons: &[Value]) -> Result<Self> {
         let (nodes, roster, volumes, version, addons) = tokio::try_join!(

@@ -52,7 +52,7 @@ pub(crate) struct Inspection {
     pub(crate) authority: Option<String>,
     /// On a master, the kubeconfig of the cluster's administrator.
     pub(crate) admin: Option<SecretText>,
-    /// That of the control plane's certificates which expires first.
+    /// The validity of the control plane's certificate that expires first.
     pub(crate) certificate: Option<Validity>,
     pub(crate) kubelet_certificate: Option<Validity>,
     /// Those of its static pods, by their names.
@@ -76,9 +76,9 @@ pub(crate) enum Stage {
 }
 
 impl Inspection {
-    /// A step that is under way is waited for, up to `patience` seconds.
-    pub(crate) async fn of(connection: &Connection, patience: u64) -> Result<Self> {
-        let script = scripts::plain(scripts::INSPECT).with("patience", patience);
+    /// A step that is under way is waited for, up to `timeout` seconds.
+    pub(crate) async fn of(connection: &Connection, timeout: u64) -> Result<Self> {
+        let script = scripts::plain(scripts::INSPECT).with("timeout", timeout);
         let mut found = Self::default();
         for line in connection.run(&script, None).await?.lines() {
             let (name, value) = line.split_once(' ').unwrap_or((line, ""));
@@ -168,7 +168,7 @@ impl Inspection {
 }
 
 impl Validity {
-    /// That of a certificate in PEM and base64; none for a CA's, which kubeadm does not renew.
+    /// The validity of a certificate in PEM and base64; none for a CA's, which kubeadm does not renew.
     fn of(encoded: &str) -> Option<Self> {
         let (_, pem) = parse_x509_pem(decoded(encoded).as_bytes()).ok()?;
         let certificate = pem.parse_x509().ok().filter(|it| !it.is_ca())?;

@@ -22,5 +22,5 @@ pub(crate) use connecting::admin_kubeconfig;
 pub(crate) use inside::{CORDONED, MASTER_ROLE, Record, nodes};
 pub(crate) use inspection::{Inspection, Stage};
 pub(crate) use machine::{Machine, Role};
-pub(crate) use site::{Former, Site};
+pub(crate) use site::{RemovedNode, Site};
 pub(crate) use survey::{Need, Sites};

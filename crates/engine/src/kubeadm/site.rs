@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use lodestate_model::servers::Provision;
 
 use super::{
-    inside::{Inside, Record},
+    inside::{LiveCluster, Record},
     inspection::Stage,
     machine::Machine,
     programs::Archive,
@@ -23,14 +23,14 @@ pub(crate) struct Site {
     /// Why the others could not be, by their instance.
     pub(crate) unreachable: BTreeMap<String, Error>,
     /// None unless an API server has answered.
-    pub(crate) inside: Option<Inside>,
+    pub(crate) inside: Option<LiveCluster>,
     /// The nodes of the roster that none of the `machines` is as it stands.
-    pub(crate) formers: Vec<Former>,
+    pub(crate) formers: Vec<RemovedNode>,
     /// By architecture.
     pub(crate) archives: BTreeMap<&'static str, Result<Vec<Archive>>>,
 }
 
-pub(crate) struct Former {
+pub(crate) struct RemovedNode {
     pub(crate) node: String,
     pub(crate) record: Record,
     /// The server that it was on, which may be one of the project's.

@@ -19,7 +19,7 @@ use super::{
     inspection::Inspection,
     machine::{Machine, Role},
     programs,
-    site::{Former, Site},
+    site::{RemovedNode, Site},
 };
 use crate::{
     code::Code,
@@ -206,7 +206,7 @@ impl Sites {
 
     /// A server that has left the project is reached as the roster says, with the first master's
     /// key in place of one that this machine lacks.
-    pub(super) async fn former(&self, site: &Site, node: &str, record: &Record) -> Former {
+    pub(super) async fn former(&self, site: &Site, node: &str, record: &Record) -> RemovedNode {
         let is_same = |it: &&Arc<Machine>| {
             it.server.ssh.host_key == record.server.ssh.host_key
                 && it.found.mark("node") == Some(node)
@@ -235,7 +235,7 @@ impl Sites {
             let machine = self.look_at(&server, record.role, &connection).await?;
             require_own(&machine, &site.wanted).map(|()| machine)
         };
-        Former {
+        RemovedNode {
             node: node.to_owned(),
             record: record.clone(),
             machine: look.await,

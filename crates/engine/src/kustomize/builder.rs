@@ -15,10 +15,7 @@ use lodestate_model::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{
-    process::Command,
-    sync::{OnceCell, Semaphore},
-};
+use tokio::process::Command;
 
 use super::{
     inputs::{Inputs, Origins},
@@ -29,26 +26,15 @@ use crate::{
     code::Code,
     error::{Error, Result},
     private_folder::PrivateFolder,
-    process,
+    process::{self, Tool},
 };
 
 /// No text equals a longer value by chance.
 const LONGEST_WORD: usize = 20;
 
-/// The `kustomize` of a run, found when it is first needed.
-pub(crate) struct Kustomize {
-    program: OnceCell<Result<PathBuf>>,
-    turns: Semaphore,
-}
-
-impl Default for Kustomize {
-    fn default() -> Self {
-        Self {
-            program: OnceCell::new(),
-            turns: Semaphore::new(process::at_once()),
-        }
-    }
-}
+/// The `kustomize` of a run.
+#[derive(Default)]
+pub(crate) struct Kustomize(Tool);
 
 impl Kustomize {
     /// The answer to `question`. That is the `stored` one, if it was made from the same inputs.
@@ -71,10 +57,9 @@ impl Kustomize {
             return Ok(Ok(Built::deserialize(&same["Ok"])?));
         }
 
-        let find =
-            || async { Ok(lodestate_sandbox::kustomize(&origins.downloads.progress).await?) };
-        let program = self.program.get_or_init(find).await.clone()?;
-        let _turn = self.turns.acquire().await.map_err(Error::new)?;
+        let find = lodestate_sandbox::kustomize(&origins.downloads.progress);
+        let program = self.0.path(find).await?;
+        let _turn = self.0.turn().await?;
         let no_room = |error| {
             Error::of(
                 Code::File,

@@ -12,12 +12,12 @@ use tokio::{
 use crate::targets::Targets;
 
 const EVERY: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(20);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) const SILENT: &str = "its cluster has stopped answering";
 
 /// Keeps the ids of those `clusters` in `silent` that give no answer in time. Never ends.
-pub(super) async fn take(
+pub(super) async fn watch(
     targets: Arc<Targets>,
     clusters: Vec<Target>,
     silent: watch::Sender<BTreeSet<String>>,
@@ -31,7 +31,7 @@ async fn follow(targets: &Targets, target: &Target, silent: &watch::Sender<BTree
         let Ok(cluster) = targets.clusters.get(target) else {
             continue;
         };
-        let answer = timeout(PATIENCE, cluster.api.get_path("/version")).await;
+        let answer = timeout(PROBE_TIMEOUT, cluster.api.get_path("/version")).await;
         silent.send_if_modified(|ids| match answer {
             // The watches tell of a connection that fails.
             Ok(_) => ids.remove(&target.id),

@@ -13,8 +13,9 @@ use tokio::time::Instant;
 
 use super::{
     applied::{AppliedProject, NO_NODE},
-    backups, nodes,
-    pulse::SILENT,
+    backups,
+    heartbeat::SILENT,
+    nodes,
     report::{BackupStatus, Health, NodeStatus, ObjectStatus, Replicas},
     schedule,
     workload::Workload,

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub struct Status {
     /// The project's name, followed by `.` and the environment if there is one.
     pub project: String,
-    /// That of its worst instance. One that is stopped counts as healthy.
+    /// The health of its least healthy instance. One that is stopped counts as healthy.
     pub health: Health,
     /// Who last changed it, as `user@host`; none if it was never applied.
     pub applied_by: Option<String>,
@@ -46,7 +46,7 @@ pub struct NodeStatus {
     pub is_master: bool,
     /// Whether it takes no new pods.
     pub is_cordoned: bool,
-    /// That of its kubelet.
+    /// Its kubelet's version.
     pub version: String,
     /// The one by which the other nodes reach it.
     pub address: String,
@@ -93,7 +93,7 @@ pub struct InstanceStatus {
     /// Its type id.
     #[serde(rename = "type")]
     pub component: String,
-    /// That of its worst object.
+    /// The health of its least healthy object.
     pub health: Health,
     /// Why it is not healthy, on one line.
     pub reason: Option<String>,

@@ -21,9 +21,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     applied::AppliedProject,
     external::Polled,
+    heartbeat::{self, SILENT},
     judge::{RECHECK, Watched},
     nodes,
-    pulse::{self, SILENT},
     report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
     streams,
 };
@@ -107,8 +107,8 @@ impl Monitor {
         let AppliedProject {
             targets, clusters, ..
         } = &self.applied;
-        let pulse = pulse::take(targets.clone(), clusters.clone(), silence.clone());
-        let _pulse = AbortOnDropHandle::new(tokio::spawn(pulse));
+        let heartbeat = heartbeat::watch(targets.clone(), clusters.clone(), silence.clone());
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat));
         loop {
             if reconnecting.try_join_next().is_some() {
                 self.state_versions = None;

@@ -11,7 +11,7 @@ use lodestate_model::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::operator::Operator;
+use super::context::CommandContext;
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -41,15 +41,15 @@ pub struct Snapshot {
 
 /// The backups of one instance.
 pub(crate) struct Backups<'a> {
-    pub(super) operator: &'a Operator,
+    pub(super) context: &'a CommandContext,
     pub(super) instance: &'a str,
     pub(super) key: Key,
     pub(super) cron_job: Value,
 }
 
 impl<'a> Backups<'a> {
-    pub(crate) async fn of(operator: &'a Operator, instance: &str) -> Result<Self> {
-        let applied = &operator.applied;
+    pub(crate) async fn of(context: &'a CommandContext, instance: &str) -> Result<Self> {
+        let applied = &context.applied;
         let mut found = applied
             .live_objects(instance, |key| key.is("batch", "CronJob"))
             .await?;
@@ -70,7 +70,7 @@ impl<'a> Backups<'a> {
         })?;
         applied.require_nodes()?;
         Ok(Self {
-            operator,
+            context,
             instance,
             key,
             cron_job,
@@ -86,12 +86,12 @@ impl<'a> Backups<'a> {
 
     /// Runs a Job to its end, deletes it, and returns what restic has printed.
     pub(super) async fn run(&self, purpose: &str, spec: Value) -> Result<String> {
-        let operator = self.operator;
-        let errand = operator
+        let context = self.context;
+        let errand = context
             .start(&self.key, (&self.cron_job, false), purpose, spec)
             .await?;
         let running = async {
-            if let Err(error) = errand.finish(&operator.progress(self.instance)).await {
+            if let Err(error) = errand.finish(&context.progress(self.instance)).await {
                 return Err(match errand.has_passed(SOURCE).await {
                     true => error.about(
                         "the snapshot is restored, but a database could not be set up again",
@@ -101,15 +101,15 @@ impl<'a> Backups<'a> {
             }
             errand.log(RESTIC).await
         };
-        let log = operator.interruptible(running).await;
+        let log = context.interruptible(running).await;
         let deleted = errand.delete().await;
         log.and_then(|log| deleted.map(|()| log))
     }
 
     /// Waits until none of its backups is running.
     pub(super) async fn until_idle(&self) -> Result<()> {
-        let cluster = self.operator.applied.cluster_of(&self.key)?;
-        let progress = self.operator.progress(self.instance);
+        let cluster = self.context.applied.cluster_of(&self.key)?;
+        let progress = self.context.progress(self.instance);
         let waiting = async {
             let is_open = |job: &Value| matches!(assess(job, job), Readiness::Waiting(_));
             while let Some(job) = schedule::runs(&cluster.api, &self.cron_job)
@@ -125,16 +125,16 @@ impl<'a> Backups<'a> {
             }
             Ok(())
         };
-        self.operator
+        self.context
             .interruptible(progress.within_deadline(waiting))
             .await
     }
 
     /// Makes one now, and returns the id of its snapshot. Its Job counts as a run of the CronJob.
     pub(crate) async fn make(&self) -> Result<String> {
-        let operator = self.operator;
+        let context = self.context;
         self.until_idle().await?;
-        let errand = operator
+        let errand = context
             .start(
                 &self.key,
                 (&self.cron_job, true),
@@ -142,8 +142,8 @@ impl<'a> Backups<'a> {
                 self.job(&["backup"]),
             )
             .await?;
-        let progress = operator.progress(self.instance);
-        match operator.interruptible(errand.finish(&progress)).await {
+        let progress = context.progress(self.instance);
+        match context.interruptible(errand.finish(&progress)).await {
             Ok(()) => {}
             Err(error) if error.code() == Code::Interrupted => {
                 return errand.delete().await.and(Err(error));
@@ -195,7 +195,7 @@ impl<'a> Backups<'a> {
         if own.is_empty() && !others.is_empty() {
             let names = BTreeSet::from_iter(others.iter().map(|it| text(&it["hostname"])));
             let names = Vec::from_iter(names).join(", ");
-            self.operator.applied.reporter.notice(format!(
+            self.context.applied.reporter.notice(format!(
                 "the repository has snapshots only of others: {names}"
             ));
         }

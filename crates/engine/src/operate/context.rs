@@ -10,13 +10,13 @@ use crate::{
     monitor::AppliedProject,
 };
 
-pub(crate) struct Operator {
+pub(crate) struct CommandContext {
     pub(crate) applied: AppliedProject,
     pub(crate) waiting: Waiting,
     pub(crate) interrupt: CancellationToken,
 }
 
-impl Operator {
+impl CommandContext {
     /// Starts the clock for a step.
     pub(super) fn progress(&self, instance: &str) -> Progress {
         self.waiting.progress(instance, &self.applied.instances)

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio_util::{compat::FuturesAsyncReadCompatExt, task::AbortOnDropHandle};
 
-use super::operator::Operator;
+use super::context::CommandContext;
 use crate::{
     apply::Errand,
     code::Code,
@@ -57,14 +57,14 @@ pub struct RunOptions {
 
 /// Starts the command, hands it to `attend`, and deletes its pod when that is done.
 pub(crate) async fn run<T>(
-    operator: &Operator,
+    context: &CommandContext,
     instance: &str,
     options: RunOptions,
     attend: impl AsyncFnOnce(Exec) -> T,
 ) -> Result<T> {
-    let (key, live) = choose(operator, instance, options.workload.as_deref()).await?;
+    let (key, live) = choose(context, instance, options.workload.as_deref()).await?;
     let source = Source {
-        operator,
+        context,
         instance,
         key,
         live,
@@ -72,7 +72,7 @@ pub(crate) async fn run<T>(
     };
     let holder = ["sh", "-c", HOLDER].map(str::to_owned);
     let mut errand = source.start(&holder, false).await?;
-    let mut started = operator.interruptible(source.hold(&errand)).await;
+    let mut started = context.interruptible(source.hold(&errand)).await;
     if matches!(started, Ok(None)) {
         errand.delete().await?;
         // The kubelet would expand `$(NAME)` in the user's words.
@@ -84,7 +84,7 @@ pub(crate) async fn run<T>(
                 .map(|it| it.replace('$', "$$")),
         );
         errand = source.start(&command, source.options.tty).await?;
-        started = operator
+        started = context
             .interruptible(source.attach(&errand))
             .await
             .map(Some);
@@ -95,14 +95,18 @@ pub(crate) async fn run<T>(
         Err(error) => Err(error),
     };
     if let Err(error) = errand.delete().await {
-        operator.applied.reporter.notice(error.to_string());
+        context.applied.reporter.notice(error.to_string());
     }
     ended
 }
 
-async fn choose(operator: &Operator, instance: &str, name: Option<&str>) -> Result<(Key, Value)> {
+async fn choose(
+    context: &CommandContext,
+    instance: &str,
+    name: Option<&str>,
+) -> Result<(Key, Value)> {
     let has_pods = |key: &Key| kinds::of(key).pod_template.is_some() && key.kind != "Pod";
-    let mut found = operator.applied.live_objects(instance, has_pods).await?;
+    let mut found = context.applied.live_objects(instance, has_pods).await?;
     found.retain(|(.., live)| live["metadata"]["labels"][LABEL].is_null());
     let names = Vec::from_iter(found.iter().map(|(_, key, _)| key.name.as_str())).join(", ");
     let keeps_running = |key: &Key| kinds::of(key).ready_by == ReadyBy::Rollout;
@@ -115,7 +119,7 @@ async fn choose(operator: &Operator, instance: &str, name: Option<&str>) -> Resu
     }
     match found.pop() {
         Some((_, key, live)) if found.is_empty() => {
-            operator.applied.require_nodes().map(|()| (key, live))
+            context.applied.require_nodes().map(|()| (key, live))
         }
         _ if names.is_empty() => Err(Error::of(
             Code::NotFound,
@@ -130,7 +134,7 @@ async fn choose(operator: &Operator, instance: &str, name: Option<&str>) -> Resu
 
 /// The workload that the pod is made from.
 struct Source<'a> {
-    operator: &'a Operator,
+    context: &'a CommandContext,
     instance: &'a str,
     key: Key,
     live: Value,
@@ -149,7 +153,7 @@ impl<'a> Source<'a> {
         }
         self.add_volumes(&mut template["spec"]).await?;
         let spec = json!({"backoffLimit": 0, "ttlSecondsAfterFinished": 30, "template": template});
-        self.operator
+        self.context
             .start(&self.key, (&self.live, false), "run", spec)
             .await
     }
@@ -166,7 +170,7 @@ impl<'a> Source<'a> {
         });
         pod["volumes"] = items(&pod["volumes"]).iter().cloned().chain(own).collect();
         let workload =
-            Workload::follow(&self.operator.applied.cluster_of(&self.key)?, &self.key).await;
+            Workload::follow(&self.context.applied.cluster_of(&self.key)?, &self.key).await;
         let mut others = Vec::from_iter(workload.iter().flat_map(Workload::pods));
         others.retain(|it| it["status"]["phase"] == "Running");
         if let Some(other) = others.iter().min_by_key(|it| text(&it["metadata"]["name"])) {
@@ -178,7 +182,7 @@ impl<'a> Source<'a> {
     /// The pod, once its container runs or has ended.
     async fn started(&self, errand: &Errand<'_>) -> Result<(PodHandle, Value)> {
         let has_started = |pod: &Value| state(pod).is_object() && state(pod)["waiting"].is_null();
-        let progress = self.operator.progress(self.instance);
+        let progress = self.context.progress(self.instance);
         let starting = async {
             tokio::select! {
                 biased;
@@ -191,7 +195,7 @@ impl<'a> Source<'a> {
         let pod = progress.within_deadline(Box::pin(starting)).await?;
         let workload = Workload::follow(&errand.cluster, &errand.key).await;
         let workload = Arc::new(workload.ok_or_else(|| Error::new("a Job has no pods"))?);
-        let watcher = Watcher::new(&self.operator.applied, self.instance);
+        let watcher = Watcher::new(&self.context.applied, self.instance);
         Ok((
             PodHandle::new(&workload, Arc::new(pod.clone()), &watcher),
             pod,
@@ -280,7 +284,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// That of the one container of `pod` that is no init container.
+/// The state of the one container of `pod` that is no init container.
 fn state(pod: &Value) -> &Value {
     &pod["status"]["containerStatuses"][0]["state"]
 }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::operator::Operator;
+use super::context::CommandContext;
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -16,8 +16,8 @@ use crate::{
 const MANAGER: &str = "kubectl-rollout";
 
 /// Returns the workloads, once they are ready again. It takes the lease.
-pub(crate) async fn restart(operator: &Operator, instances: &[String]) -> Result<Vec<String>> {
-    let applied = &operator.applied;
+pub(crate) async fn restart(context: &CommandContext, instances: &[String]) -> Result<Vec<String>> {
+    let applied = &context.applied;
     applied.require_nodes()?;
     let mut workloads = indexmap::IndexMap::new();
     for instance in instances {
@@ -45,7 +45,7 @@ pub(crate) async fn restart(operator: &Operator, instances: &[String]) -> Result
                 .merge(&Resource::of(live), key, patch, MANAGER)
                 .await;
             let patched = patched.map_err(|error| Error::from(error).about(key))?;
-            operator.until_ready(instance, key, &patched).await
+            context.until_ready(instance, key, &patched).await
         });
     }
     Error::join(join_all(rolling).await.into_iter().filter_map(Result::err))?;

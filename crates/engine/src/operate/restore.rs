@@ -27,7 +27,7 @@ pub(crate) async fn restore(backups: &Backups<'_>, snapshot: &Snapshot) -> Resul
     let Key {
         target, namespace, ..
     } = &backups.key;
-    let cluster = backups.operator.applied.cluster_of(&backups.key)?;
+    let cluster = backups.context.applied.cluster_of(&backups.key)?;
     let annotations = &backups.cron_job["metadata"]["annotations"];
     let Some((kind, name)) = text(&annotations[STOPS]).split_once('/') else {
         return into_database(backups, &cluster.api, snapshot).await;
@@ -86,7 +86,7 @@ struct Volumes<'a> {
 impl Volumes<'_> {
     async fn restore(&self, snapshot: &Snapshot) -> Result<()> {
         let Backups {
-            operator, instance, ..
+            context, instance, ..
         } = self.backups;
         let live = self.live().await?;
         if live["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" {
@@ -112,7 +112,7 @@ impl Volumes<'_> {
             .backups
             .run("stage", self.backups.job(&["stage", &snapshot.id]))
             .await?;
-        let progress = operator.progress(instance);
+        let progress = context.progress(instance);
         log.lines()
             .filter(|it| it.starts_with("The "))
             .for_each(|it| progress.notice(it));
@@ -126,7 +126,7 @@ impl Volumes<'_> {
         };
         let live = self.scale(replicas, None).await?;
         swapped?;
-        let ready = operator.until_ready(instance, &self.workload, &live).await;
+        let ready = context.until_ready(instance, &self.workload, &live).await;
         ready.map_err(|error| error.about("the snapshot is restored, but the pods are not ready"))
     }
 
@@ -169,19 +169,19 @@ impl Volumes<'_> {
     /// The outer error is for when it is not known whether the files are all old or all new.
     async fn swap(&self) -> Result<Result<()>> {
         let Backups {
-            operator,
+            context,
             instance,
             key,
             cron_job,
         } = self.backups;
-        let errand = match operator
+        let errand = match context
             .start(key, (cron_job, false), "swap", self.backups.job(&["swap"]))
             .await
         {
             Ok(errand) => errand,
             Err(error) => return Ok(Err(error)),
         };
-        let ended = errand.finish(&operator.progress(instance)).await;
+        let ended = errand.finish(&context.progress(instance)).await;
         let is_whole = match &ended {
             Ok(()) => true,
             // Its pod has not started.
@@ -198,7 +198,7 @@ impl Volumes<'_> {
     }
 
     async fn until_unused(&self) -> Result<()> {
-        let progress = self.backups.operator.progress(self.backups.instance);
+        let progress = self.backups.context.progress(self.backups.instance);
         while let Some(pod) = self.users().await?.first() {
             progress.waiting(
                 None,

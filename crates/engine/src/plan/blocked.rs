@@ -25,7 +25,7 @@ use crate::{
     state::EntryId,
 };
 
-pub(super) fn settle(context: &Context, plan: &mut Plan) {
+pub(super) fn resolve(context: &Context, plan: &mut Plan) {
     for index in 0..plan.objects.len() {
         let decision = &plan.objects[index];
         let Some(blocked) = decision.blocked.clone() else {

@@ -39,7 +39,8 @@ type Failures = Vec<(usize, Error)>;
 
 /// The plan that makes the world match `context.desired`. It is void if there are failures.
 ///
-/// `unpinned` is what the checkout wants, if nothing else says that the state is its own.
+/// Where the lock file pins no state, `unpinned` is what the checkout wants: a guard tells by
+/// that whether the state is this project's.
 pub(crate) async fn plan(
     context: &Arc<Context>,
     scope: Scope,
@@ -64,14 +65,14 @@ pub(crate) async fn plan(
             takeover::decide(context, &planner.plan.objects).await?;
         planner.check_hooks().await;
         planner.decide_unwanted().await?;
-        blocked::settle(context, &mut planner.plan);
+        blocked::resolve(context, &mut planner.plan);
         planner.decide_state();
         for site in &context.sites {
             let procedure = servers::decide(context, &planner.plan, site).await?;
             planner.plan.add_procedure(procedure);
         }
         planner.plan.put_off_what_can_wait();
-        planner.conclude(unpinned).await?;
+        planner.add_warnings_and_refusals(unpinned).await?;
     }
     Ok((planner.plan, planner.failures))
 }
@@ -427,7 +428,7 @@ impl Planner<'_> {
     }
 
     /// Gathers the warnings and refusals.
-    async fn conclude(&mut self, unpinned: Option<&Desired>) -> Result<()> {
+    async fn add_warnings_and_refusals(&mut self, unpinned: Option<&Desired>) -> Result<()> {
         let context = &**self.context;
         let plan = &self.plan;
         let mut warnings = [&context.recovered.warnings[..], &context.desired.warnings].concat();
@@ -454,7 +455,7 @@ impl Planner<'_> {
                     .map(|it| exposure::warning(decision.wanted.key(), decision.wanted.body(), it)),
             );
         }
-        // What is left as it is counts only when its instance changes.
+        // Notes about others' objects are shown only if their instance has a write.
         for decision in plan
             .objects
             .values()

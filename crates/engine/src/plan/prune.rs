@@ -198,7 +198,7 @@ impl<'a> Pruning<'a> {
         let look = if removal.target.is_cluster() {
             self.in_cluster(removal).await
         } else {
-            self.outside(removal).await
+            self.at_provider(removal).await
         };
         look.map_err(|error| {
             let instances = removal.entry.instances.join(" ");
@@ -368,7 +368,7 @@ impl<'a> Pruning<'a> {
             })
     }
 
-    async fn outside(&self, removal: &mut Removal) -> Result<()> {
+    async fn at_provider(&self, removal: &mut Removal) -> Result<()> {
         let observed = &self.context.observed;
         let marks = Marks::of(self.context, Some(&removal.entry));
         if !observed.capabilities(&removal.target).reachable {
@@ -422,10 +422,10 @@ impl<'a> Pruning<'a> {
                 migrations::wind_up(self.context, removal, &live);
             }
         }
-        // One that is shared takes no room of its own.
+        // To strip a copy that the cache shares would free no memory.
         Arc::get_mut(&mut live)
             .into_iter()
-            .for_each(|live| lighten(&key, live));
+            .for_each(|live| strip_for_removal(&key, live));
         removal.found = Some(Found { resource, live });
         Ok(())
     }
@@ -517,7 +517,7 @@ fn has_templates(key: &Key) -> bool {
 
 /// Drops the managed fields, and a workload's spec and status. They are most of what a
 /// destroy would hold.
-fn lighten(key: &Key, live: &mut Value) {
+fn strip_for_removal(key: &Key, live: &mut Value) {
     fields::strip(live);
     if let Some(live) = live
         .as_object_mut()

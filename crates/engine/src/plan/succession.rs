@@ -36,7 +36,7 @@ pub(super) fn lineage(key: &Key) -> Key {
     }
 }
 
-/// That of each such object that is wanted.
+/// The lineage of each such object that is wanted.
 pub(super) fn lineages(desired: &Desired) -> HashSet<Key> {
     let wanted = desired.objects.values().map(|it| &it.wanted);
     wanted

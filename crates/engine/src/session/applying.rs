@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, OptionFuture};
 
 use super::{
-    open::Setup,
     planning::{self, Planned},
     preparing::Approved,
     recording::Recording,
+    setup::Setup,
     source::Source,
     stepping::{self, Stepping},
 };

@@ -10,11 +10,7 @@ use lodestate_model::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    open::{Connected, Setup},
-    source::Source,
-    state_commands::locked,
-};
+use super::{open::Connected, setup::Setup, source::Source, state_commands::locked};
 use crate::{
     error::{Error, Result},
     evaluate::Instances,

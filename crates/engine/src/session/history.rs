@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    open::{Connected, Setup},
-    recipe::Log,
-    source::Source,
-};
+use super::{open::Connected, recipe::Log, setup::Setup, source::Source};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -18,14 +14,14 @@ use crate::{
 };
 
 /// A project that has found its state and its revisions.
-pub(super) struct Past {
+pub(super) struct OpenedHistory {
     pub(super) source: Source,
     pub(super) connected: Connected,
     pub(super) state: Arc<State>,
     pub(super) history: History,
 }
 
-impl Past {
+impl OpenedHistory {
     pub(super) async fn read(source: &Source, setup: &Setup) -> Result<Self> {
         let (source, connected, state) = Connected::as_applied(source, setup, Parts::Whole).await?;
         let history = History::read(&connected.place).await?;
@@ -71,7 +67,7 @@ impl Past {
 }
 
 pub(super) async fn all(source: &Source, setup: &Setup) -> Result<Vec<Revision>> {
-    let past = Past::read(source, setup).await?;
+    let past = OpenedHistory::read(source, setup).await?;
     Ok(past
         .heads()
         .iter()
@@ -80,7 +76,7 @@ pub(super) async fn all(source: &Source, setup: &Setup) -> Result<Vec<Revision>>
 }
 
 pub(super) async fn one(source: &Source, setup: &Setup, number: u64) -> Result<RevisionDetails> {
-    let past = Past::read(source, setup).await?;
+    let past = OpenedHistory::read(source, setup).await?;
     let head = past.find(number)?;
     let log = past.log(head).await?;
     Ok(RevisionDetails {

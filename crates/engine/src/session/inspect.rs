@@ -6,7 +6,8 @@ use lodestate_model::{SecretText, later, project::SecretSource};
 use serde_json::{Map, Value};
 
 use super::{
-    open::{Connected, Opened, Setup},
+    open::{Connected, Opened},
+    setup::Setup,
     source::Source,
 };
 use crate::{

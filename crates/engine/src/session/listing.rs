@@ -8,10 +8,7 @@ use jiff::Timestamp;
 use lodestate_model::{Target, json::text, project::StateSettings, question::Connect};
 use serde::Serialize;
 
-use super::{
-    open::{Connected, Setup},
-    source::Source,
-};
+use super::{open::Connected, setup::Setup, source::Source};
 use crate::{
     error::{Error, Result},
     event::Events,

@@ -18,6 +18,7 @@ mod recording;
 mod repair;
 mod rollback;
 mod saved;
+mod setup;
 mod source;
 mod state_commands;
 mod state_elsewhere;
@@ -37,7 +38,7 @@ use serde_json::{Map, Value};
 pub use source::{Loader, loader};
 use tokio_util::sync::CancellationToken;
 
-use self::{open::Setup, source::Source};
+use self::{setup::Setup, source::Source};
 use crate::{
     error::Result,
     event::Events,

@@ -5,10 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use lodestate_model::later;
 use tracing::Instrument;
 
-use super::{
-    open::{Opened, Setup},
-    source::Source,
-};
+use super::{open::Opened, setup::Setup, source::Source};
 use crate::{
     error::Result,
     evaluate::{Desired, Keeping, Pass, Wanted},

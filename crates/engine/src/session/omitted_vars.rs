@@ -1,8 +1,9 @@
 //! Refusing a run that would go wrong because it omits a `--var` of an earlier apply.
 
 use super::{
-    open::{Connected, Setup},
+    open::Connected,
     preparing::{Approved, prepare},
+    setup::Setup,
     source::Source,
 };
 use crate::{

@@ -8,15 +8,15 @@ use super::{Session, inspect};
 use crate::{
     error::Result,
     monitor::{exec::Exec, forward::Forwarder},
-    operate::{self, Backups, Operator, RunOptions, Snapshot},
+    operate::{self, Backups, CommandContext, RunOptions, Snapshot},
 };
 
 impl Session {
     /// Rolls the pods of these instances and of their children. Returns the workloads, once they are ready.
     pub fn restart<'a>(&'a self, instances: &'a [String]) -> BoxFuture<'a, Result<Vec<String>>> {
         Box::pin(async move {
-            let operator = self.operator().await?;
-            self.holding_lease(&operator, operate::restart(&operator, instances))
+            let context = self.context().await?;
+            self.holding_lease(&context, operate::restart(&context, instances))
                 .await
         })
     }
@@ -29,14 +29,14 @@ impl Session {
         options: RunOptions,
         attend: impl AsyncFnOnce(Exec) -> T,
     ) -> Result<T> {
-        let operator = self.operator().await?;
-        self.present(operate::run(&operator, instance, options, attend).await)
+        let context = self.context().await?;
+        self.present(operate::run(&context, instance, options, attend).await)
     }
 
     /// The way to an instance's ports.
     pub fn forwarder<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<Arc<Forwarder>>> {
         Box::pin(async move {
-            let applied = self.operator().await?.applied;
+            let applied = self.context().await?.applied;
             self.run(Forwarder::new(applied, instance))
                 .await
                 .map(Arc::new)
@@ -46,8 +46,8 @@ impl Session {
     /// Backs an instance up now, and returns the id of the snapshot.
     pub fn back_up<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<String>> {
         Box::pin(async move {
-            let operator = self.operator().await?;
-            let backups = self.run(Backups::of(&operator, instance)).await?;
+            let context = self.context().await?;
+            let backups = self.run(Backups::of(&context, instance)).await?;
             self.present(backups.make().await)
         })
     }
@@ -55,8 +55,8 @@ impl Session {
     /// The snapshots of an instance, oldest first.
     pub fn snapshots<'a>(&'a self, instance: &'a str) -> BoxFuture<'a, Result<Vec<Snapshot>>> {
         Box::pin(async move {
-            let operator = self.operator().await?;
-            let backups = self.run(Backups::of(&operator, instance)).await?;
+            let context = self.context().await?;
+            let backups = self.run(Backups::of(&context, instance)).await?;
             self.present(backups.list().await)
         })
     }
@@ -68,17 +68,16 @@ impl Session {
         snapshot: &'a Snapshot,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let operator = self.operator().await?;
-            let restoring = async {
-                operate::restore(&Backups::of(&operator, instance).await?, snapshot).await
-            };
-            self.holding_lease(&operator, restoring).await
+            let context = self.context().await?;
+            let restoring =
+                async { operate::restore(&Backups::of(&context, instance).await?, snapshot).await };
+            self.holding_lease(&context, restoring).await
         })
     }
 
-    fn operator(&self) -> BoxFuture<'_, Result<Operator>> {
+    fn context(&self) -> BoxFuture<'_, Result<CommandContext>> {
         self.run(async {
-            Ok(Operator {
+            Ok(CommandContext {
                 applied: inspect::applied(&self.source, &self.setup).await?.0,
                 waiting: self.setup.waiting(),
                 interrupt: self.setup.interrupt.clone(),
@@ -89,14 +88,14 @@ impl Session {
     /// So that no apply comes between the steps of `work`, which heeds interrupts by itself.
     async fn holding_lease<T>(
         &self,
-        operator: &Operator,
+        context: &CommandContext,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         // A project that was never applied gets no namespace for a lease, and `work` finds nothing to do.
-        if !operator.applied.state.has_inventory() {
+        if !context.applied.state.has_inventory() {
             return self.present(work.await);
         }
-        let lease = self.present(self.setup.lock(&operator.applied.place).await)?;
+        let lease = self.present(self.setup.lock(&context.applied.place).await)?;
         let result = Box::pin(work).await;
         lease.release().await;
         self.present(result)

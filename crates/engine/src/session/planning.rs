@@ -6,9 +6,10 @@ use lodestate_model::project::Project;
 
 use super::{
     omitted_vars,
-    open::{Connected, Setup},
+    open::Connected,
     preparing::{Approved, prepare},
     repair,
+    setup::Setup,
     source::Source,
 };
 use crate::{

@@ -6,10 +6,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug_span};
 
-use super::{
-    open::{Connected, Setup},
-    source::Source,
-};
+use super::{open::Connected, setup::Setup, source::Source};
 use crate::{
     apply::Prepared,
     error::Result,

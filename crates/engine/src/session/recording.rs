@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use lodestate_model::{MASK, credentials, project::SecretSource};
 
 use super::{
-    open::Setup,
     planning::Planned,
     recipe::{Log, Recipe, secret_digest, with_path},
+    setup::Setup,
     source::Source,
 };
 use crate::{
@@ -298,8 +298,11 @@ impl Recording {
                     .extend(images.map(|it| (wanted.key().clone(), it.to_owned())));
             }
         }
-        log.failures
-            .extend(report.error.iter().map(|it| stored(&it.message)));
+        // The error that has ended a run is also that of each instance that was under way.
+        let error = report.error.iter().map(|it| stored(&it.message));
+        let is_new = |error: &String| !log.failures.iter().any(|it| it.ends_with(error));
+        let error = error.clone().find(is_new);
+        log.failures.extend(error);
         log
     }
 }

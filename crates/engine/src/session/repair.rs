@@ -3,11 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{
-    open::{Connected, Setup},
-    preparing::context_of,
-    source::Source,
-};
+use super::{open::Connected, preparing::context_of, setup::Setup, source::Source};
 use crate::{
     apply::Prepared,
     error::Result,

@@ -6,7 +6,8 @@ use lodestate_model::project::SecretSource;
 use serde_json::Value;
 
 use super::{
-    open::{Connected, Setup, require_environment},
+    open::{Connected, require_environment},
+    setup::Setup,
     source::Source,
 };
 use crate::{

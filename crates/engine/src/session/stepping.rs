@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{open::Setup, planning::Planned, recording::Recording};
+use super::{planning::Planned, recording::Recording, setup::Setup};
 use crate::{
     apply::servers::{self, ServerLock, When},
     error::Result,

@@ -22,7 +22,7 @@ pub(crate) enum Trust {
 }
 
 impl Trust {
-    /// That of `server`'s own settings, or else `otherwise`.
+    /// The key that `server` declares, or else `otherwise`.
     pub(crate) fn of(server: &Server, otherwise: Self) -> Self {
         let declared = server.ssh.host_key.as_deref().map(without_comment);
         declared.map_or(otherwise, Self::Declared)

@@ -5,6 +5,7 @@
 //! the old document or the new.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use kube::api::PropagationPolicy;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -229,7 +230,13 @@ impl Document {
         let deleted = place
             .cluster
             .api
-            .delete(&self.resource, &key, json!({}), "Background", Write::Real)
+            .delete(
+                &self.resource,
+                &key,
+                json!({}),
+                PropagationPolicy::Background,
+                Write::Real,
+            )
             .await;
         deleted.map(drop).map_err(|error| place.denied(error))
     }

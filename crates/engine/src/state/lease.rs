@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
+use kube::api::PropagationPolicy;
 use lodestate_model::Key;
 use serde_json::{Value, json};
 use tokio::{
@@ -94,7 +95,13 @@ impl Lease {
                     || place
                         .cluster
                         .api
-                        .delete(resource, key, version, "Background", Write::Unfenced)
+                        .delete(
+                            resource,
+                            key,
+                            version,
+                            PropagationPolicy::Background,
+                            Write::Unfenced,
+                        )
                         .await
                         .is_ok()
                 {

@@ -19,7 +19,7 @@ use crate::kube::fields::Path;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Values {
-    /// That of the inventory, so that these are known for the project's own if that is lost.
+    /// The lineage of the inventory, so that these are known for the project's own if that is lost.
     pub(super) lineage: Option<String>,
     pub(super) stored: BTreeMap<Section, BTreeMap<String, StoredValue>>,
     /// By release.

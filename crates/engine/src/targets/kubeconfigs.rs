@@ -19,7 +19,7 @@ pub(super) enum Kubeconfigs {
         file: Option<PathBuf>,
         context: Option<String>,
     },
-    /// That of a local control plane for each instance, which is started if need be.
+    /// The kubeconfig of a local control plane for each instance, which is started if need be.
     ControlPlanes(Progress),
 }
 

@@ -5,5 +5,5 @@ mod schedule;
 mod unit;
 
 pub use repository::Repository;
-pub(crate) use schedule::{BackupArgs, Subject, volume_name};
+pub(crate) use schedule::{BackupArgs, BackupSource, volume_name};
 pub(crate) use unit::RepositoryUnit;

@@ -48,7 +48,7 @@ pub(super) struct RepositoryVolume {
     pub(super) cluster_id: String,
     /// Its PersistentVolumeClaim's namespace.
     pub(super) namespace: String,
-    /// That one's name.
+    /// That PersistentVolumeClaim's name.
     pub(super) claim: String,
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct BackupArgs {
 }
 
 /// What is backed up.
-pub(crate) struct Subject {
+pub(crate) struct BackupSource {
     /// Tells this life of the data from an earlier one, whose snapshots are never expired.
     /// Without it, the `source` finds that out.
     pub(crate) origin: Option<String>,
@@ -67,7 +67,7 @@ impl BackupArgs {
         cx: &mut Context<'_>,
         workload: &Slot<'_>,
         repository: &Repository,
-        subject: Subject,
+        subject: BackupSource,
     ) -> Result<()> {
         repository
             .require_reach(workload)

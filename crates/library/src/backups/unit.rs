@@ -62,24 +62,24 @@ struct Bucket {
     region: Option<String>,
     /// The id of an access key.
     access_key_id: SecretText,
-    /// That key.
+    /// The secret access key.
     secret_access_key: SecretText,
 }
 
 /// A snapshot stays if any of these keeps it.
 #[derive(Deserialize, JsonSchema)]
 struct Retention {
-    /// So many of the newest.
+    /// How many of the newest snapshots to keep.
     last: Option<u32>,
-    /// The last one of so many hours that have one.
+    /// For how many hours to keep the last snapshot of each. Hours without one do not count.
     hourly: Option<u32>,
-    /// Likewise for days.
+    /// For how many days to keep the last snapshot of each.
     daily: Option<u32>,
-    /// For weeks.
+    /// For how many weeks to keep the last snapshot of each.
     weekly: Option<u32>,
-    /// For months.
+    /// For how many months to keep the last snapshot of each.
     monthly: Option<u32>,
-    /// For years.
+    /// For how many years to keep the last snapshot of each.
     yearly: Option<u32>,
 }
 

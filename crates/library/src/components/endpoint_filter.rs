@@ -32,7 +32,7 @@ pub(crate) struct Inputs {
 pub(crate) struct Outputs {
     /// The endpoints that were kept.
     endpoints: Vec<Endpoint>,
-    /// Those of them that have a port.
+    /// The endpoints that pass and have a port.
     l4_endpoints: Vec<L4Endpoint>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use lodestate_model::names::api_group;
 use lodestate_model::{Context, Error, Key, Object, Result, entity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -90,11 +91,7 @@ impl Resource {
     pub fn key(&self) -> Key {
         Key {
             target: self.cluster_id.clone(),
-            group: self
-                .api_version
-                .split_once('/')
-                .map_or("", |(group, _)| group)
-                .to_owned(),
+            group: api_group(&self.api_version).to_owned(),
             kind: self.kind.clone(),
             namespace: self.namespace().to_owned(),
             name: self.name().to_owned(),

@@ -20,7 +20,7 @@ pub(super) struct Writer;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Args {
-    /// That of the state.
+    /// The namespace of the state.
     namespace: String,
     /// Those of all outputs. One without a value is not among the `outputs`.
     names: Vec<String>,
@@ -31,7 +31,7 @@ pub(super) struct Args {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Inputs {
-    /// That of the state.
+    /// The cluster of the state.
     k8s_cluster: Cluster,
 }
 

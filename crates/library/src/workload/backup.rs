@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{WorkloadArgs, WorkloadKind};
 use crate::{
     Kind, Repository, Slot, Usage,
-    backups::{self, BackupArgs, Subject},
+    backups::{self, BackupArgs, BackupSource},
     claim, merge,
     native::items,
 };
@@ -51,7 +51,7 @@ pub(super) fn declare(
     let uids = claims
         .iter()
         .map(|(_, it)| claim::uid(cx, &Slot::new(slot.cluster(), Kind::CLAIM, namespace, it)));
-    let subject = Subject {
+    let subject = BackupSource {
         origin: Some(Vec::from_iter(uids).join("+")),
         annotations: json!({STOPS: format!("{}/{name}", slot.resource().kind)}),
         source: None,

@@ -22,13 +22,13 @@ pub struct Autoscale {
     /// The fewest pods. Default: 1.
     #[schemars(range(min = 1))]
     pub min: Option<u32>,
-    /// The most.
+    /// The most pods.
     #[schemars(range(min = 1))]
     pub max: u32,
     /// The use of CPU to aim for, in percent of what the pods request. Default: 80, unless there is `memory`.
     #[schemars(range(min = 1))]
     pub cpu: Option<u32>,
-    /// The same for memory.
+    /// The use of memory to aim for, in percent of what the pods request.
     #[schemars(range(min = 1))]
     pub memory: Option<u32>,
 }

@@ -38,9 +38,7 @@ pub(super) fn violations(argument: &Argument, given: &Expr, value: &Value) -> Ve
     let describe = |error: jsonschema::ValidationError<'_>| {
         let pointer = error.instance_path().to_string();
         let steps = pointer.split('/').skip(1);
-        let mut path: Vec<_> = steps
-            .map(|it| it.replace("~1", "/").replace("~0", "~"))
-            .collect();
+        let mut path: Vec<_> = steps.map(crate::json::step_name).collect();
         let message = format!(
             "`{}` is not valid: {}",
             declared.key.text,

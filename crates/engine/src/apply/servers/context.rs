@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     servers::{Kubeadm, Provision},
@@ -30,10 +31,10 @@ use crate::{
 
 const PARALLEL: usize = 8;
 /// How long a request is repeated. The API server may be restarting, or refuse everybody for a moment.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(120);
 pub(super) const POLL: Duration = Duration::from_millis(500);
 
-pub(super) struct Crew<'a> {
+pub(super) struct StepContext<'a> {
     pub(super) site: &'a Site,
     pub(super) outcomes: &'a Outcomes,
     sources: &'a Sources,
@@ -48,7 +49,7 @@ pub(super) struct Crew<'a> {
     announced: Mutex<HashSet<String>>,
 }
 
-impl<'a> Crew<'a> {
+impl<'a> StepContext<'a> {
     pub(super) fn new(
         prepared: &'a Prepared,
         procedure: &'a Procedure,
@@ -174,7 +175,7 @@ impl<'a> Crew<'a> {
         &self,
         request: impl Fn(Arc<Api>) -> F,
     ) -> Result<T> {
-        let end = Instant::now() + PATIENCE;
+        let end = Instant::now() + RETRY_TIMEOUT;
         loop {
             match request(self.api().await?).await.map_err(Into::into) {
                 Err(error) if Instant::now() < end && error.code() != Code::InvalidObject => {
@@ -204,7 +205,13 @@ impl<'a> Crew<'a> {
     pub(super) async fn delete(&self, reference: &Value) -> Result<()> {
         let (resource, key) = &place_of(reference);
         let delete = |api: Arc<Api>| async move {
-            let deleted = api.delete(resource, key, json!({}), "Background", Write::Unfenced);
+            let deleted = api.delete(
+                resource,
+                key,
+                json!({}),
+                PropagationPolicy::Background,
+                Write::Unfenced,
+            );
             Result::<_, ApiError>::Ok(deleted.await?.is_none())
         };
         self.ask(delete).await.map(drop)

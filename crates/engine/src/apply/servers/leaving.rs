@@ -3,7 +3,7 @@
 use lodestate_model::json::text;
 use serde_json::{Value, json};
 
-use super::crew::{Crew, POLL, reference};
+use super::context::{POLL, StepContext, reference};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -13,47 +13,47 @@ use crate::{
     plan::steps::{Disks, Leaving, Step, Task},
 };
 
-pub(super) async fn leave(crew: &Crew<'_>, step: &Step, how: &Leaving) -> Result<()> {
+pub(super) async fn leave(context: &StepContext<'_>, step: &Step, how: &Leaving) -> Result<()> {
     let node = &step.node;
-    crew.masters.lock().retain(|it| it.node != *node);
+    context.masters.lock().retain(|it| it.node != *node);
     if how.drains {
-        drain(crew, node, &step.instance).await?;
+        drain(context, node, &step.instance).await?;
     }
-    require_no_new_data(crew, step, how).await?;
+    require_no_new_data(context, step, how).await?;
     // From here on it is no longer taken for a member, even if the run is cut off.
     if let Some(machine) = step.machine.as_ref().filter(|_| how.disks.is_some()) {
-        crew.mark(machine, "stage", "leaving").await?;
+        context.mark(machine, "stage", "leaving").await?;
     }
     // kubeadm would do this too, but would go on to stop etcd if it failed, and so could cost the quorum.
     if let Some(address) = how.member {
-        let leader = crew.leader()?;
+        let leader = context.leader()?;
         let script = scripts::step(scripts::REMOVE_MEMBER)
             .with("node", &leader.node)
             .with("address", address);
-        crew.run(&leader, &script).await?;
+        context.run(&leader, &script).await?;
     }
     if let Some((machine, disks)) = step.machine.as_ref().zip(how.disks) {
-        reset(crew, machine, disks).await?;
+        reset(context, machine, disks).await?;
     }
-    crew.delete(&reference("v1", "Node", None, node)).await?;
-    let all = crew
+    context.delete(&reference("v1", "Node", None, node)).await?;
+    let all = context
         .ask(|api| async move { Volume::all(&api).await })
         .await?;
     let spares = all
         .iter()
         .filter(|it| how.drops_spares && it.is_spare() && it.is_on(node));
     for volume in spares.chain(&how.lost) {
-        delete_volume(crew, volume, &step.instance).await?;
+        delete_volume(context, volume, &step.instance).await?;
     }
-    crew.delete(&Record::reference(node)).await
+    context.delete(&Record::reference(node)).await
 }
 
 /// A claim may have been bound to one of its spare volumes since the plan.
-async fn require_no_new_data(crew: &Crew<'_>, step: &Step, how: &Leaving) -> Result<()> {
-    let all = crew
+async fn require_no_new_data(context: &StepContext<'_>, step: &Step, how: &Leaving) -> Result<()> {
+    let all = context
         .ask(|api| async move { Volume::all(&api).await })
         .await?;
-    let known = crew.site.inside.iter().flat_map(|it| &it.volumes);
+    let known = context.site.inside.iter().flat_map(|it| &it.volumes);
     let is_new = |it: &&Volume| {
         known
             .clone()
@@ -78,17 +78,17 @@ async fn require_no_new_data(crew: &Crew<'_>, step: &Step, how: &Leaving) -> Res
 }
 
 /// Deletes a volume's objects, and waits until its claim can be made anew.
-async fn delete_volume(crew: &Crew<'_>, volume: &Volume, instance: &str) -> Result<()> {
+async fn delete_volume(context: &StepContext<'_>, volume: &Volume, instance: &str) -> Result<()> {
     if let Some((namespace, name)) = &volume.claim {
         let claim = reference("v1", "PersistentVolumeClaim", Some(namespace), name);
         let is_there = async || {
-            let live = crew.get(&claim).await?;
+            let live = context.get(&claim).await?;
             Result::<_>::Ok(live.is_some_and(|it| it["spec"]["volumeName"] == *volume.name))
         };
-        let progress = crew.progress(instance);
+        let progress = context.progress(instance);
         let deleting = async {
             while is_there().await? {
-                crew.delete(&claim).await?;
+                context.delete(&claim).await?;
                 progress.waiting(None, format!("{}: a pod still has it", volume.title()));
                 tokio::time::sleep(POLL).await;
             }
@@ -96,31 +96,36 @@ async fn delete_volume(crew: &Crew<'_>, volume: &Volume, instance: &str) -> Resu
         };
         progress.within_deadline(deleting).await?;
     }
-    crew.delete(&reference("v1", "PersistentVolume", None, &volume.name))
+    context
+        .delete(&reference("v1", "PersistentVolume", None, &volume.name))
         .await
 }
 
-pub(super) async fn reset(crew: &Crew<'_>, machine: &Machine, disks: Disks) -> Result<()> {
+pub(super) async fn reset(
+    context: &StepContext<'_>,
+    machine: &Machine,
+    disks: Disks,
+) -> Result<()> {
     let script = scripts::step(scripts::RESET).with("disks", text(&json!(disks)));
-    crew.run(machine, &script).await.map(drop)
+    context.run(machine, &script).await.map(drop)
 }
 
 /// Marks every server that `steps` reset, before the first is. The cluster may lose its quorum on the
 /// way, and the next destroy must not then take it for one that is merely down.
 pub(super) async fn give_up<'a>(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     steps: impl Iterator<Item = &'a Step>,
 ) -> Result<()> {
     let resets = steps.filter(|it| matches!(it.task, Task::Reset { .. }));
     for machine in Vec::from_iter(resets.filter_map(|it| it.machine.clone())) {
-        crew.mark(&machine, "stage", "leaving").await?;
+        context.mark(&machine, "stage", "leaving").await?;
     }
     Ok(())
 }
 
 /// Erases those of `volumes` whose claims are gone by now.
 pub(super) async fn erase_volumes(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     machine: &Machine,
     volumes: &[Volume],
 ) -> Result<()> {
@@ -128,7 +133,7 @@ pub(super) async fn erase_volumes(
         let Some((namespace, name)) = &volume.claim else {
             continue;
         };
-        let claim = crew
+        let claim = context
             .get(&reference(
                 "v1",
                 "PersistentVolumeClaim",
@@ -137,7 +142,7 @@ pub(super) async fn erase_volumes(
             ))
             .await?;
         let own = reference("v1", "PersistentVolume", None, &volume.name);
-        let live = crew.get(&own).await?.unwrap_or_default();
+        let live = context.get(&own).await?.unwrap_or_default();
         let holder = &live["spec"]["claimRef"];
         let is_rebound = holder["namespace"] != **namespace || holder["name"] != **name;
         if is_rebound || claim.is_some_and(|it| it["spec"]["volumeName"] == *volume.name) {
@@ -146,30 +151,31 @@ pub(super) async fn erase_volumes(
         let script = scripts::step(scripts::VOLUMES)
             .with_list("made", [""; 0])
             .with_list("erased", [&volume.name]);
-        crew.run(machine, &script).await?;
-        crew.delete(&own).await?;
+        context.run(machine, &script).await?;
+        context.delete(&own).await?;
     }
     Ok(())
 }
 
 /// Evicts a node's pods. If that does not end in time, the node is given back as it was.
-pub(super) async fn drain(crew: &Crew<'_>, node: &str, instance: &str) -> Result<()> {
-    let live = crew
+pub(super) async fn drain(context: &StepContext<'_>, node: &str, instance: &str) -> Result<()> {
+    let live = context
         .get(&reference("v1", "Node", None, node))
         .await?
         .unwrap_or_default();
     // A cordon that someone else has set is theirs to lift.
     if live["spec"]["unschedulable"] != true {
-        crew.kubectl(&[
-            "annotate",
-            "node",
-            node,
-            &format!("{CORDONED}=true"),
-            "--overwrite",
-        ])
-        .await?;
+        context
+            .kubectl(&[
+                "annotate",
+                "node",
+                node,
+                &format!("{CORDONED}=true"),
+                "--overwrite",
+            ])
+            .await?;
     }
-    let progress = crew.progress(instance);
+    let progress = context.progress(instance);
     progress.waiting(None, format!("the pods of Node {node} to leave"));
     let timeout = format!("--timeout={}s", progress.timeout.as_secs().max(1));
     let flags = [
@@ -179,11 +185,11 @@ pub(super) async fn drain(crew: &Crew<'_>, node: &str, instance: &str) -> Result
         "--delete-emptydir-data",
         &timeout,
     ];
-    let Err(error) = crew.kubectl(&flags).await else {
+    let Err(error) = context.kubectl(&flags).await else {
         return Ok(());
     };
-    let budgets = blocking_budgets(&*crew.api().await?, node).await;
-    uncordon(crew, node).await?;
+    let budgets = blocking_budgets(&*context.api().await?, node).await;
+    uncordon(context, node).await?;
     let message = match budgets.unwrap_or_default().as_slice() {
         [] => format!("it cannot be drained, and takes pods again:\n{error}"),
         budgets => format!(
@@ -196,8 +202,8 @@ pub(super) async fn drain(crew: &Crew<'_>, node: &str, instance: &str) -> Result
 }
 
 /// Lifts a cordon that a run has set.
-pub(super) async fn uncordon(crew: &Crew<'_>, node: &str) -> Result<()> {
-    let live = crew
+pub(super) async fn uncordon(context: &StepContext<'_>, node: &str) -> Result<()> {
+    let live = context
         .get(&reference("v1", "Node", None, node))
         .await?
         .unwrap_or_default();
@@ -206,15 +212,16 @@ pub(super) async fn uncordon(crew: &Crew<'_>, node: &str) -> Result<()> {
     }
     let patch =
         json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": null}});
-    crew.kubectl(&[
-        "patch",
-        "node",
-        node,
-        "--type=merge",
-        "--patch",
-        &patch.to_string(),
-    ])
-    .await
+    context
+        .kubectl(&[
+            "patch",
+            "node",
+            node,
+            "--type=merge",
+            "--patch",
+            &patch.to_string(),
+        ])
+        .await
 }
 
 async fn blocking_budgets(api: &Api, node: &str) -> Result<Vec<String>> {

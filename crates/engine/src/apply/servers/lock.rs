@@ -28,8 +28,8 @@ impl ServerLock {
         for master in masters {
             let name = &master.server.name;
             let connection = sites.connections.to(&master.server).await?;
-            let hold = async |patience: u64| {
-                let script = scripts::plain(scripts::LOCK).with("patience", patience);
+            let hold = async |timeout: u64| {
+                let script = scripts::plain(scripts::LOCK).with("timeout", timeout);
                 connection.hold(&script, "locked").await
             };
             let mut held = hold(0).await?;

@@ -3,7 +3,7 @@
 //! The Lease cannot fence them: the cluster may not exist yet, and an upgrade restarts its API
 //! server. A lock on each master does, for as long as the connection to it lasts.
 
-mod crew;
+mod context;
 mod joining;
 mod leaving;
 mod lock;

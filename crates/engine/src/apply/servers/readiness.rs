@@ -6,7 +6,7 @@ use lodestate_model::{Key, json::text, servers::NetworkPlugin};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::crew::{Crew, POLL, reference};
+use super::context::{POLL, StepContext, reference};
 use crate::{
     apply::progress::Progress,
     code::Code,
@@ -23,13 +23,13 @@ const STEADY: Duration = Duration::from_secs(5);
 const DNS_PATIENCE: Duration = Duration::from_secs(45);
 
 /// Until its Node has an address, and a subnet for its pods.
-pub(super) async fn registration(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
-    let progress = crew.progress(&machine.server.name);
+pub(super) async fn registration(context: &StepContext<'_>, machine: &Machine) -> Result<()> {
+    let progress = context.progress(&machine.server.name);
     let own = reference("v1", "Node", None, &machine.node);
     let is_complete =
         |it: &Value| files::subnet_of(it).is_some() && files::address_of(it).is_some();
     let waiting = async {
-        while !crew.get(&own).await?.as_ref().is_some_and(is_complete) {
+        while !context.get(&own).await?.as_ref().is_some_and(is_complete) {
             progress.waiting(
                 None,
                 format!("Node {}: it has no subnet for pods yet", machine.node),
@@ -42,22 +42,22 @@ pub(super) async fn registration(crew: &Crew<'_>, machine: &Machine) -> Result<(
 }
 
 /// Until it is ready with the wanted kubelet, and its own pods of `kube-system` run.
-pub(super) async fn node(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
-    let progress = crew.progress(&machine.server.name);
+pub(super) async fn node(context: &StepContext<'_>, machine: &Machine) -> Result<()> {
+    let progress = context.progress(&machine.server.name);
     let own = reference("v1", "Node", None, &machine.node);
     let key = Key::of("", &own);
-    let version = format!("v{}", crew.settings().version);
+    let version = format!("v{}", context.settings().version);
     let waiting = async {
         let mut troubled_since = None;
         loop {
-            let live = crew.get(&own).await?.unwrap_or_default();
-            let daemon = unready_daemon(crew, machine).await?;
+            let live = context.get(&own).await?.unwrap_or_default();
+            let daemon = unready_daemon(context, machine).await?;
             let reason = match assess(&live, &live) {
                 _ if !text(&live["status"]["nodeInfo"]["kubeletVersion"]).starts_with(&version) => {
                     "its kubelet has not reported yet".to_owned()
                 }
                 // It cannot be ready before the project's own plugin is there.
-                _ if crew.settings().network_plugin == NetworkPlugin::Custom => return Ok(()),
+                _ if context.settings().network_plugin == NetworkPlugin::Custom => return Ok(()),
                 Readiness::Waiting(why) | Readiness::Stuck(why) | Readiness::Failed(why)
                     if daemon.is_none() =>
                 {
@@ -69,7 +69,7 @@ pub(super) async fn node(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
                 },
             };
             progress.waiting(Some(&key), format!("{key}: {reason}"));
-            let trouble = trouble_of(crew, &progress, daemon.as_ref()).await?;
+            let trouble = trouble_of(context, &progress, daemon.as_ref()).await?;
             progress.caused_by(&key, trouble.clone());
             match trouble.filter(|it| it.terminal) {
                 Some(trouble)
@@ -88,14 +88,14 @@ pub(super) async fn node(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
 }
 
 /// A pod of kube-proxy or of the network plugin on `machine` that is not ready.
-async fn unready_daemon(crew: &Crew<'_>, machine: &Machine) -> Result<Option<Value>> {
+async fn unready_daemon(context: &StepContext<'_>, machine: &Machine) -> Result<Option<Value>> {
     let selection = &Selection {
         labels: format!("k8s-app in (kube-proxy,{})", addons::FLANNEL),
         fields: format!("spec.nodeName={}", machine.node),
         ..Selection::within(SYSTEM)
     };
     let pods = &Resource::builtin("v1", "Pod");
-    let all = crew
+    let all = context
         .ask(|api| async move { api.list_stripped(pods, selection).await })
         .await?;
     Ok(all
@@ -104,20 +104,20 @@ async fn unready_daemon(crew: &Crew<'_>, machine: &Machine) -> Result<Option<Val
 }
 
 async fn trouble_of(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     progress: &Progress,
     live: Option<&Value>,
 ) -> Result<Option<Trouble>> {
     match live {
-        Some(live) => Ok(diagnose(&*crew.api().await?, live, progress.audience()).await),
+        Some(live) => Ok(diagnose(&*context.api().await?, live, progress.audience()).await),
         None => Ok(None),
     }
 }
 
 /// Until the API server on this very master is steadily ready, which takes its etcd too.
-pub(super) async fn control_plane(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
-    let progress = crew.progress(&machine.server.name);
-    let api = crew.connect(machine).await?;
+pub(super) async fn control_plane(context: &StepContext<'_>, machine: &Machine) -> Result<()> {
+    let progress = context.progress(&machine.server.name);
+    let api = context.connect(machine).await?;
     let waiting = async {
         let mut ready_since = Instant::now();
         while ready_since.elapsed() < STEADY {
@@ -138,21 +138,21 @@ pub(super) async fn control_plane(crew: &Crew<'_>, machine: &Machine) -> Result<
 }
 
 /// Gives CoreDNS time to start, and warns if it does not. That fails nothing, since the project may be about to mend it.
-pub(super) async fn dns(crew: &Crew<'_>) {
-    let progress = crew.progress(&crew.wanted().instance);
+pub(super) async fn dns(context: &StepContext<'_>) {
+    let progress = context.progress(&context.wanted().instance);
     let own = reference("apps/v1", "Deployment", Some(SYSTEM), "coredns");
     let end = Instant::now() + DNS_PATIENCE;
-    while crew.settings().network_plugin != NetworkPlugin::Custom
-        && let Ok(Some(live)) = crew.get(&own).await
+    while context.settings().network_plugin != NetworkPlugin::Custom
+        && let Ok(Some(live)) = context.get(&own).await
         && assess(&live, &live) != Readiness::Ready
     {
-        let trouble = trouble_of(crew, &progress, Some(&live))
+        let trouble = trouble_of(context, &progress, Some(&live))
             .await
             .ok()
             .flatten();
         if Instant::now() > end || trouble.as_ref().is_some_and(|it| it.terminal) {
             let cause = trouble.map(|it| format!(": {it}")).unwrap_or_default();
-            return crew.outcomes.warn(&format!(
+            return context.outcomes.warn(&format!(
                 "CoreDNS is not ready, so pods may resolve no name{cause}"
             ));
         }

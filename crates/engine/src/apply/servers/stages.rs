@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{crew::Crew, joining, leaving, lock::ServerLock, readiness, upgrading};
+use super::{context::StepContext, joining, leaving, lock::ServerLock, readiness, upgrading};
 use crate::{
     apply::{Prepared, outcomes::Outcomes, progress::Waiting},
     error::{Error, Result},
@@ -54,9 +54,9 @@ pub(crate) async fn take_steps(
             .iter()
             .filter(|it| when.has_steps(it))
         {
-            let crew = Crew::new(prepared, procedure, waiting, &outcomes);
+            let context = StepContext::new(prepared, procedure, waiting, &outcomes);
             let stages = when.stages(procedure);
-            if !take_stages(&crew, stages, lock, prepared.plan.scope.destroy).await? {
+            if !take_stages(&context, stages, lock, prepared.plan.scope.destroy).await? {
                 break;
             }
         }
@@ -80,24 +80,24 @@ pub(crate) async fn take_steps(
 
 /// Returns whether all have succeeded.
 async fn take_stages(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     stages: &[Vec<Step>],
     lock: Option<&ServerLock>,
     destroys: bool,
 ) -> Result<bool> {
-    let outcomes = crew.outcomes;
+    let outcomes = context.outcomes;
     let steps = || stages.iter().flatten();
-    crew.fetch_programs(steps()).await?;
+    context.fetch_programs(steps()).await?;
     match destroys {
-        true => leaving::give_up(crew, steps()).await?,
-        false => crew.save_pins(crew.site.exists()),
+        true => leaving::give_up(context, steps()).await?,
+        false => context.save_pins(context.site.exists()),
     }
     for (index, stage) in stages.iter().enumerate() {
         lock.map(ServerLock::require).transpose()?;
         let mut work = Vec::new();
         for step in stage {
             let span = tracing::debug_span!("instance", name = step.instance);
-            work.push(Box::pin(take(crew, step)).instrument(span));
+            work.push(Box::pin(take(context, step)).instrument(span));
         }
         let results = join_all(work).await;
         let later = || stages[index + 1..].iter().flatten();
@@ -127,15 +127,15 @@ async fn take_stages(
         }
     }
     if steps().any(|it| matches!(it.task, Task::Init(_) | Task::UpgradeControlPlane { .. })) {
-        readiness::dns(crew).await;
+        readiness::dns(context).await;
     }
     Ok(true)
 }
 
-async fn take(crew: &Crew<'_>, step: &Step) -> Result<()> {
+async fn take(context: &StepContext<'_>, step: &Step) -> Result<()> {
     if step.is_change() {
-        crew.outcomes.begin(&step.instance);
-        crew.announce(&step.instance);
+        context.outcomes.begin(&step.instance);
+        context.announce(&step.instance);
         let reason = match step.task {
             Task::Init(_) => "kubeadm init".to_owned(),
             Task::Join(..) => "kubeadm join".to_owned(),
@@ -143,42 +143,46 @@ async fn take(crew: &Crew<'_>, step: &Step) -> Result<()> {
             Task::Reset { .. } => "kubeadm reset".to_owned(),
             _ => describe(step).object,
         };
-        crew.outcomes.reporter.emit(Event::Waiting {
+        context.outcomes.reporter.emit(Event::Waiting {
             instance: step.instance.clone(),
             reason,
         });
     }
     match (&step.task, step.machine.as_ref().map(Arc::clone)) {
-        (Task::InstallAddons(_), _) => joining::install_addons(crew).await?,
-        (Task::Leave(how), _) => leaving::leave(crew, step, how).await?,
+        (Task::InstallAddons(_), _) => joining::install_addons(context).await?,
+        (Task::Leave(how), _) => leaving::leave(context, step, how).await?,
         (Task::Keep(..), _) | (_, None) => {}
-        (Task::Install(_), Some(machine)) => joining::install(crew, &machine).await?,
-        (Task::LoadImages(all), Some(machine)) => joining::load_images(crew, &machine, all).await?,
-        (Task::Init(_), Some(machine)) => joining::init(crew, &machine).await?,
-        (Task::Join(..), Some(machine)) => joining::join(crew, &machine).await?,
-        (Task::Configure(_), Some(machine)) => joining::set_up(crew, &machine).await?,
-        (Task::Schedule(open), Some(machine)) => joining::schedule(crew, &machine, *open).await?,
+        (Task::Install(_), Some(machine)) => joining::install(context, &machine).await?,
+        (Task::LoadImages(all), Some(machine)) => {
+            joining::load_images(context, &machine, all).await?
+        }
+        (Task::Init(_), Some(machine)) => joining::init(context, &machine).await?,
+        (Task::Join(..), Some(machine)) => joining::join(context, &machine).await?,
+        (Task::Configure(_), Some(machine)) => joining::set_up(context, &machine).await?,
+        (Task::Schedule(open), Some(machine)) => {
+            joining::schedule(context, &machine, *open).await?
+        }
         (Task::MakeVolumes(count), Some(machine)) => {
-            joining::make_volumes(crew, &machine, *count).await?
+            joining::make_volumes(context, &machine, *count).await?
         }
         (Task::EraseVolumes(all), Some(machine)) => {
-            leaving::erase_volumes(crew, &machine, all).await?
+            leaving::erase_volumes(context, &machine, all).await?
         }
         (Task::Reset { disks, .. }, Some(machine)) => {
-            leaving::reset(crew, &machine, *disks).await?
+            leaving::reset(context, &machine, *disks).await?
         }
-        (Task::Uncordon, Some(machine)) => leaving::uncordon(crew, &machine.node).await?,
-        (Task::RenewCertificates(_), Some(machine)) => upgrading::renew(crew, &machine).await?,
+        (Task::Uncordon, Some(machine)) => leaving::uncordon(context, &machine.node).await?,
+        (Task::RenewCertificates(_), Some(machine)) => upgrading::renew(context, &machine).await?,
         (Task::RenewKubeletCertificate, Some(machine)) => {
-            upgrading::renew_kubelet(crew, &machine).await?
+            upgrading::renew_kubelet(context, &machine).await?
         }
         (Task::UpgradeControlPlane { from, to, is_first }, Some(machine)) => {
-            upgrading::control_plane(crew, &machine, from, to, *is_first).await?;
+            upgrading::control_plane(context, &machine, from, to, *is_first).await?;
         }
         (Task::UpgradeKubelet { from, to, drains }, Some(machine)) => {
-            upgrading::kubelet(crew, &machine, from, to, *drains).await?;
+            upgrading::kubelet(context, &machine, from, to, *drains).await?;
         }
     }
-    crew.outcomes.did(Operation::Step(step));
+    context.outcomes.did(Operation::Step(step));
     Ok(())
 }

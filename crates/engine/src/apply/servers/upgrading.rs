@@ -4,7 +4,7 @@ use lodestate_model::servers::Version;
 use serde_json::Value;
 
 use super::{
-    crew::{Crew, architecture},
+    context::{StepContext, architecture},
     joining, leaving, readiness,
 };
 use crate::{
@@ -12,31 +12,31 @@ use crate::{
     kubeadm::{Machine, config, programs::Program, scripts},
 };
 
-async fn upload(crew: &Crew<'_>, machine: &Machine, names: &[&str]) -> Result<()> {
+async fn upload(context: &StepContext<'_>, machine: &Machine, names: &[&str]) -> Result<()> {
     for name in names {
-        let program = Program::kubernetes(name, crew.settings(), architecture(machine));
-        crew.upload(machine, &program).await?;
+        let program = Program::kubernetes(name, context.settings(), architecture(machine));
+        context.upload(machine, &program).await?;
     }
     Ok(())
 }
 
 /// The one that the cluster had when it was planned.
-fn running_version(crew: &Crew<'_>, machine: &Machine) -> Version {
-    let recorded = crew.site.inside.as_ref().and_then(|it| it.version);
+fn running_version(context: &StepContext<'_>, machine: &Machine) -> Version {
+    let recorded = context.site.inside.as_ref().and_then(|it| it.version);
     let own = || machine.found.control_plane_versions().min();
-    recorded.or_else(own).unwrap_or(crew.settings().version)
+    recorded.or_else(own).unwrap_or(context.settings().version)
 }
 
 pub(super) async fn control_plane(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     machine: &Machine,
     from: &Value,
     to: &Value,
     is_first: bool,
 ) -> Result<()> {
-    let settings = crew.settings();
+    let settings = context.settings();
     if from["version"] != to["version"] {
-        upload(crew, machine, &["kubeadm"]).await?;
+        upload(context, machine, &["kubeadm"]).await?;
     }
     let script = scripts::step(scripts::UPGRADE_CONTROL_PLANE)
         .with("version", settings.version)
@@ -49,71 +49,72 @@ pub(super) async fn control_plane(
         )
         .with(
             "config",
-            config::init(crew.wanted(), machine, settings.version),
+            config::init(context.wanted(), machine, settings.version),
         )
         .with(
             "running_config",
-            config::init(crew.wanted(), machine, running_version(crew, machine)),
+            config::init(context.wanted(), machine, running_version(context, machine)),
         )
         .with("settings", to);
-    crew.run(machine, &script).await?;
-    readiness::control_plane(crew, machine).await
+    context.run(machine, &script).await?;
+    readiness::control_plane(context, machine).await
 }
 
 pub(super) async fn kubelet(
-    crew: &Crew<'_>,
+    context: &StepContext<'_>,
     machine: &Machine,
     from: &Value,
     to: &Value,
     drains: bool,
 ) -> Result<()> {
     if drains {
-        leaving::drain(crew, &machine.node, &machine.server.name).await?;
+        leaving::drain(context, &machine.node, &machine.server.name).await?;
     }
     if from["version"] != to["version"] {
-        upload(crew, machine, &["kubeadm", "kubelet", "kubectl"]).await?;
+        upload(context, machine, &["kubeadm", "kubelet", "kubectl"]).await?;
         // The new kubeadm may ask for another image of the pods' sandbox.
-        joining::configure(crew, machine).await?;
+        joining::configure(context, machine).await?;
     }
     if from["kubeadm"] != to["kubeadm"] {
-        let (leader, begun) = (crew.leader()?, config::unfinished(from));
-        crew.mark(machine, "kubelet", &begun.to_string()).await?;
-        let config = config::init(crew.wanted(), &leader, crew.settings().version);
+        let (leader, begun) = (context.leader()?, config::unfinished(from));
+        context.mark(machine, "kubelet", &begun.to_string()).await?;
+        let config = config::init(context.wanted(), &leader, context.settings().version);
         let script = scripts::step(scripts::SHARE_KUBELET_CONFIG).with("config", config);
-        crew.run(&leader, &script).await?;
+        context.run(&leader, &script).await?;
     }
     let script = scripts::step(scripts::UPGRADE_KUBELET).with("settings", to);
-    crew.run(machine, &script).await?;
-    readiness::node(crew, machine).await?;
+    context.run(machine, &script).await?;
+    readiness::node(context, machine).await?;
     if machine.has_control_plane() {
-        readiness::control_plane(crew, machine).await?;
+        readiness::control_plane(context, machine).await?;
     }
-    leaving::uncordon(crew, &machine.node).await
+    leaving::uncordon(context, &machine.node).await
 }
 
-pub(super) async fn renew(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
-    let config = config::init(crew.wanted(), machine, running_version(crew, machine));
-    crew.run(
-        machine,
-        &scripts::step(scripts::RENEW).with("config", config),
-    )
-    .await?;
-    readiness::control_plane(crew, machine).await
+pub(super) async fn renew(context: &StepContext<'_>, machine: &Machine) -> Result<()> {
+    let config = config::init(context.wanted(), machine, running_version(context, machine));
+    context
+        .run(
+            machine,
+            &scripts::step(scripts::RENEW).with("config", config),
+        )
+        .await?;
+    readiness::control_plane(context, machine).await
 }
 
-pub(super) async fn renew_kubelet(crew: &Crew<'_>, machine: &Machine) -> Result<()> {
-    let leader = crew.leader()?;
+pub(super) async fn renew_kubelet(context: &StepContext<'_>, machine: &Machine) -> Result<()> {
+    let leader = context.leader()?;
     let script = scripts::step(scripts::NODE_KUBECONFIG)
         .with(
             "config",
-            config::init(crew.wanted(), &leader, running_version(crew, &leader)),
+            config::init(context.wanted(), &leader, running_version(context, &leader)),
         )
         .with("node", &machine.node);
-    let kubeconfig = crew.run(&leader, &script).await?;
+    let kubeconfig = context.run(&leader, &script).await?;
     let keys = kubeconfig
         .lines()
         .filter_map(|it| it.trim().strip_prefix("client-key-data: "));
-    keys.for_each(|it| crew.conceal(it));
+    keys.for_each(|it| context.conceal(it));
     let script = scripts::step(scripts::RENEW_KUBELET).with("kubeconfig", kubeconfig);
-    crew.run(machine, &script).await.map(drop)
+    context.run(machine, &script).await.map(drop)
 }

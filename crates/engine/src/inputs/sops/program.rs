@@ -1,13 +1,10 @@
 //! Running `sops`.
 
-use std::{path::PathBuf, process::Output, sync::Arc};
+use std::{process::Output, sync::Arc};
 
 use lodestate_model::{Masker, project::Diagnostics, yaml};
 use lodestate_sandbox::Progress;
-use tokio::{
-    process::Command,
-    sync::{OnceCell, Semaphore},
-};
+use tokio::process::Command;
 
 use super::{
     decrypted::Decrypted,
@@ -17,7 +14,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     memo::Memo,
-    process,
+    process::{self, Tool},
 };
 
 /// The exit codes of sops.
@@ -30,8 +27,7 @@ const NO_KEY: i32 = 128;
 pub(crate) struct Sops {
     masker: Masker,
     progress: Progress,
-    program: OnceCell<Result<PathBuf>>,
-    processes: Semaphore,
+    tool: Tool,
     /// By their encrypted text.
     decrypted: Memo<String, Result<Arc<Decrypted>>>,
 }
@@ -42,8 +38,7 @@ impl Sops {
         Self {
             masker,
             progress,
-            program: OnceCell::new(),
-            processes: Semaphore::new(process::at_once()),
+            tool: Tool::default(),
             decrypted: Memo::default(),
         }
     }
@@ -63,8 +58,8 @@ impl Sops {
         if file.format == Format::Yaml {
             yaml::documents(origin, file.text.as_bytes()).map_err(|it| Diagnostics(vec![it]))?;
         }
-        let find = || async { Ok(lodestate_sandbox::sops(&self.progress).await?) };
-        let mut command = Command::new(self.program.get_or_init(find).await.clone()?);
+        let find = lodestate_sandbox::sops(&self.progress);
+        let mut command = Command::new(self.tool.path(find).await?);
         let format = file.format.name();
         command.args([
             "--decrypt",
@@ -78,7 +73,7 @@ impl Sops {
         let own_keys = std::env::var("SOPS_AGE_KEY").unwrap_or_default();
         own_keys.lines().for_each(|it| self.masker.add(it));
 
-        let _turn = self.processes.acquire().await.map_err(Error::new)?;
+        let _turn = self.tool.turn().await?;
         let output = process::run("sops", &mut command, file.text.as_bytes()).await?;
         if output.status.success() {
             return Ok(output.stdout);

@@ -2,6 +2,7 @@
 //! count as ready.
 
 use lodestate_model::json::text;
+use lodestate_model::names::api_group;
 use serde_json::Value;
 
 use super::conditions::{
@@ -11,9 +12,7 @@ use super::conditions::{
 
 /// Judges a custom resource.
 pub(crate) fn custom(live: &Value) -> Readiness {
-    let (group, _) = text(&live["apiVersion"])
-        .split_once('/')
-        .unwrap_or_default();
+    let group = api_group(text(&live["apiVersion"]));
     let is_flux = group.ends_with(".toolkit.fluxcd.io");
     let judge = match (group, text(&live["kind"])) {
         // Flux never reports on these.

@@ -3,7 +3,7 @@ say() { printf '%s %s\n' "$1" "$2"; }
 encoded() { base64 -w0 <"$1"; }
 shopt -s nullglob
 
-if [ -e "$step_lock" ] && ! flock --shared --timeout "$patience" "$step_lock" true; then
+if [ -e "$step_lock" ] && ! flock --shared --timeout "$timeout" "$step_lock" true; then
   say busy yes
 fi
 # shellcheck source=/dev/null

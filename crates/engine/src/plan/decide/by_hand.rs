@@ -43,7 +43,7 @@ fn is_hand(manager: &str) -> bool {
 /// none, and its `ignoreFields`.
 pub(super) fn heeded(wanted: &Wanted, live: &Value) -> Value {
     let mut heeded = live.clone();
-    let last_applied = format!("/metadata/annotations/{}", LAST_APPLIED.replace('/', "~1"));
+    let last_applied = lodestate_model::json::pointer(["metadata", "annotations", LAST_APPLIED]);
     let ignored = wanted
         .ignored
         .iter()

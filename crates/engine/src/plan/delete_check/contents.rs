@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
+use lodestate_model::names::api_group;
 use lodestate_model::{
     Key,
     json::{items, text},
@@ -252,9 +253,7 @@ impl Contents {
     ) -> bool {
         let going = &self.going;
         let goes_too = |owner: &Value| {
-            let group = text(&owner["apiVersion"])
-                .split_once('/')
-                .map_or("", |(group, _)| group);
+            let group = api_group(text(&owner["apiVersion"]));
             let Some(resource) = discovery.versions(group, text(&owner["kind"])).next() else {
                 return false;
             };

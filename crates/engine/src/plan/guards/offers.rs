@@ -1,6 +1,5 @@
 //! What other projects rely on: the hosts of a certificate that serves their routes, and outputs.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key,
     json::{items, text},
@@ -14,6 +13,7 @@ use crate::{
     error::{Error, Result},
     hint::Hint,
     kinds::routes,
+    object::secret_value,
     plan::{
         context::Context,
         delete_check::{self, routes::writer_of_outputs},
@@ -83,11 +83,7 @@ fn dns_names(key: &Key, object: &Value) -> Option<Vec<String>> {
         let names = items(&object["spec"]["dnsNames"]).iter();
         return Some(names.map(|it| text(it).to_owned()).collect());
     }
-    let pem = match object["stringData"]["tls.crt"].as_str() {
-        _ if !key.is("", "Secret") => return None,
-        Some(pem) => pem.into(),
-        None => STANDARD.decode(object["data"]["tls.crt"].as_str()?).ok()?,
-    };
+    let pem = secret_value(object, "tls.crt").filter(|_| key.is("", "Secret"))?;
     let (_, block) = parse_x509_pem(&pem).ok()?;
     let certificate = block.parse_x509().ok()?;
     let alternatives = certificate.subject_alternative_name().ok()??;

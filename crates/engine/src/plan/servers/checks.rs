@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lodestate_model::{json::entries, servers::NetworkPlugin};
 
-use super::membership::Turnover;
+use super::membership::MembershipChanges;
 use crate::{
     code::Code,
     error::Error,
@@ -18,7 +18,7 @@ use crate::{
 const CPUS: u64 = 2;
 const MEMORY_MIB: u64 = 1700;
 
-pub(super) fn all(site: &Site, turnover: &Turnover, permits: &Permits) -> Vec<Error> {
+pub(super) fn all(site: &Site, turnover: &MembershipChanges, permits: &Permits) -> Vec<Error> {
     let mut refusals = Vec::from_iter(lost_cluster(site, permits));
     refusals.extend(fixed_settings(site));
     let name = &site.wanted.instance;

@@ -10,7 +10,7 @@ use crate::{
     hint::Hint,
     kinds::{Readiness, assess},
     kubeadm::{
-        Former, MASTER_ROLE, Machine, Role, Site, Stage,
+        MASTER_ROLE, Machine, RemovedNode, Role, Site, Stage,
         files::{self, Peers},
         volumes::Volume,
     },
@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Turnover {
+pub(super) struct MembershipChanges {
     /// The nodes that leave and serve nothing, so that they can go first.
     pub(super) dead: Vec<Step>,
     /// The servers that join, each with the step that first clears it, if it takes one.
@@ -61,7 +61,7 @@ pub(super) fn images(site: &Site, machine: &Arc<Machine>, all: bool) -> Option<S
     (!archives.is_empty()).then(|| Step::on(site, machine, Task::LoadImages(archives)))
 }
 
-impl Turnover {
+impl MembershipChanges {
     pub(super) fn of(site: &Site, permits: &Permits) -> Self {
         let mut turnover = Self::default();
         let mut clearing = BTreeMap::new();
@@ -174,7 +174,7 @@ fn is_ready(site: &Site, node: &str) -> bool {
 }
 
 /// `listed` is the project's server that it was on, if there is one.
-fn leaving(site: &Site, former: &Former, listed: Option<&Machine>) -> Leaving {
+fn leaving(site: &Site, former: &RemovedNode, listed: Option<&Machine>) -> Leaving {
     let found = former.machine.as_ref().ok().map(|it| &it.found);
     let is_marked = found.is_some_and(|it| it.mark("owner").is_some());
     let back = listed.filter(|it| it.node == former.node);
@@ -207,7 +207,12 @@ fn leaving(site: &Site, former: &Former, listed: Option<&Machine>) -> Leaving {
     }
 }
 
-fn refusal(site: &Site, former: &Former, leaving: &Leaving, permits: &Permits) -> Option<Error> {
+fn refusal(
+    site: &Site,
+    former: &RemovedNode,
+    leaving: &Leaving,
+    permits: &Permits,
+) -> Option<Error> {
     let cluster = &site.wanted.instance;
     let node = &former.node;
     if let Err(error) = &former.machine

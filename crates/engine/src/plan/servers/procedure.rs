@@ -6,7 +6,7 @@ use lodestate_model::{Key, json::items, servers::NetworkPlugin};
 
 use super::{
     checks, dismantling,
-    membership::{self, Turnover},
+    membership::{self, MembershipChanges},
     storage, upgrades,
 };
 use crate::{
@@ -49,7 +49,7 @@ pub(in crate::plan) async fn decide(
     if !is_named && site.exists() {
         let errors = site.unreachable.values();
         procedure.warnings.extend(errors.map(ToString::to_string));
-        storage::provide(&mut procedure, plan, &Turnover::default());
+        storage::provide(&mut procedure, plan, &MembershipChanges::default());
         return Ok(procedure);
     }
     if !site.unreachable.is_empty() {
@@ -95,7 +95,7 @@ pub(crate) fn repair(
 
 fn converge(procedure: &mut Procedure, context: &Context, plan: &Plan) -> Result<()> {
     let site = &procedure.site.clone();
-    let turnover = Turnover::of(site, &context.permits);
+    let turnover = MembershipChanges::of(site, &context.permits);
     procedure
         .refusals
         .extend(checks::all(site, &turnover, &context.permits));

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use lodestate_model::{Key, json::items};
 use serde_json::Value;
 
-use super::membership::Turnover;
+use super::membership::MembershipChanges;
 use crate::{
     kinds,
     kubeadm::{
@@ -26,7 +26,7 @@ const SPARE: usize = 10;
 const FEWEST: usize = 3;
 
 /// The scheduler may put all of the plan's claims on any one node.
-pub(super) fn provide(procedure: &mut Procedure, plan: &Plan, turnover: &Turnover) {
+pub(super) fn provide(procedure: &mut Procedure, plan: &Plan, turnover: &MembershipChanges) {
     let site = &procedure.site.clone();
     let needed = new_claims(site, plan);
     let leaves = turnover

@@ -1,7 +1,7 @@
 //! A rollback is an apply of an earlier revision's files and vars, with today's secrets.
 //! Its old objects would bring back old addresses, expired certificates and retired passwords.
 
-mod lasting;
+mod irreversible;
 mod secrets;
 mod source;
 

@@ -14,7 +14,7 @@ use crate::{
     hint::Hint,
     inputs::{secrets::fetch, sops::Sops},
     session::{
-        history::Past,
+        history::OpenedHistory,
         recipe::{Recipe, secret_digest, with_path},
     },
     state::history::Head,
@@ -32,7 +32,7 @@ pub(super) struct Secrets {
 
 impl Secrets {
     /// `recipes` are those of the target and of the revisions since, oldest first.
-    pub(super) async fn of(past: &Past, recipes: &[Recipe], sops: &Sops) -> Self {
+    pub(super) async fn of(past: &OpenedHistory, recipes: &[Recipe], sops: &Sops) -> Self {
         let mut secrets = Self {
             sources: BTreeMap::new(),
             values: BTreeMap::new(),
@@ -66,7 +66,7 @@ impl Secrets {
     }
 
     /// Fails if this machine gives a secret a value that was in use once, and is no longer.
-    pub(super) fn refuse_outdated(&self, past: &Past) -> Result<()> {
+    pub(super) fn refuse_outdated(&self, past: &OpenedHistory) -> Result<()> {
         let Some(key) = &past.state.values.digest_key else {
             return Ok(());
         };
@@ -94,7 +94,7 @@ impl Secrets {
     }
 
     /// About those that are no longer what they were for `target`.
-    pub(super) fn warnings(&self, past: &Past, target: &Head) -> Vec<String> {
+    pub(super) fn warnings(&self, past: &OpenedHistory, target: &Head) -> Vec<String> {
         let key = past.state.values.digest_key.as_deref().unwrap_or_default();
         let changed = self.values.iter().filter(|(name, value)| {
             let then = target.secret_digests.get(*name);

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use futures::future::try_join_all;
 use lodestate_model::project::LoadOptions;
 
-use super::{lasting, secrets::Secrets};
+use super::{irreversible, secrets::Secrets};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -15,9 +15,9 @@ use crate::{
     report::Action,
     revision::Command,
     session::{
-        history::Past,
-        open::Setup,
+        history::OpenedHistory,
         recipe::Recipe,
+        setup::Setup,
         source::{Loader, Replay, Source, loader},
     },
     state::history::{Head, rollback_target},
@@ -40,7 +40,7 @@ pub(in crate::session) async fn load(
     setup: &Setup,
     back: Back,
 ) -> Result<Source> {
-    let past = Past::read(checkout, setup).await?;
+    let past = OpenedHistory::read(checkout, setup).await?;
     let target = choose(&past, back)?;
     let mut later = past.heads();
     later.retain(|head| head.number() > target.number());
@@ -80,8 +80,8 @@ pub(in crate::session) async fn load(
     let mut rollback = Rollback {
         revision: target.number(),
         is_good: target.summary.is_good(),
-        warnings: lasting::warnings(&target.summary, &logs, history.last_number()),
-        unproven: lasting::unproven(&logs),
+        warnings: irreversible::warnings(&target.summary, &logs, history.last_number()),
+        unproven: irreversible::unproven(&logs),
         ..Rollback::default()
     };
     rollback.warnings.extend(secrets.warnings(&past, target));
@@ -144,7 +144,7 @@ pub(in crate::session) async fn load(
     Ok(source)
 }
 
-fn choose(past: &Past, back: Back) -> Result<&Head> {
+fn choose(past: &OpenedHistory, back: Back) -> Result<&Head> {
     let heads = past.heads();
     let revisions = Vec::from_iter(heads.iter().map(|head| &head.summary));
     let project = past.source.project.id();
@@ -184,7 +184,7 @@ fn choose(past: &Past, back: Back) -> Result<&Head> {
 }
 
 /// The revision's vars, with today's values of those that are credentials.
-fn vars(past: &Past, recipe: &Recipe, number: u64) -> Result<Vec<(String, String)>> {
+fn vars(past: &OpenedHistory, recipe: &Recipe, number: u64) -> Result<Vec<(String, String)>> {
     let recorded = past.state.vars();
     let mut today = BTreeMap::from_iter(
         recorded

@@ -15,9 +15,9 @@ use crate::{
     plan::{approval::Approval, terms::Terms, vars},
     report::Action,
     session::{
-        open::Setup,
         planning::{self, Planned},
         preparing::Approved,
+        setup::Setup,
         source::Source,
     },
     state::{Section, ValueKey, stamp::stale},

@@ -9,7 +9,7 @@ use crate::revision::Revision;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Head {
-    /// That of the state which it belongs to.
+    /// The lineage of the state that it belongs to.
     pub(crate) lineage: String,
     pub(crate) summary: Revision,
     /// Whether it has made all its changes, and so can have failed only while it waited.

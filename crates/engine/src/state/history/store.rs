@@ -8,6 +8,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::try_join_all;
+use kube::api::PropagationPolicy;
 use lodestate_model::{Key, json::text};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -213,7 +214,13 @@ impl History {
         let api = &self.place.cluster.api;
         let key = self.key(sort, id);
         let deleted = api
-            .delete(&secrets(), &key, json!({}), "Background", Write::Real)
+            .delete(
+                &secrets(),
+                &key,
+                json!({}),
+                PropagationPolicy::Background,
+                Write::Real,
+            )
             .await;
         deleted.map(drop).map_err(|error| self.place.denied(error))
     }

@@ -4,7 +4,7 @@ no_repository=10 wrong_password=12
 
 # By itself restic would go on trying for a quarter of an hour, for a missing bucket too.
 try() {
-  patience=$(($(date +%s) + 90))
+  deadline=$(($(date +%s) + 90))
   : >/tmp/complaint
   restic cat config --no-lock >/dev/null 2>/tmp/complaint &
   while kill -0 $! 2>/dev/null; do
@@ -12,7 +12,7 @@ try() {
       kill $!
       return "$no_repository"
     fi
-    [ "$(date +%s)" -lt "$patience" ] || kill $!
+    [ "$(date +%s)" -lt "$deadline" ] || kill $!
     sleep 0.2
   done
   wait $!

@@ -12,7 +12,7 @@ use crate::{Resource, databases::login, helper, merge};
 
 pub(super) const IMAGE: &str = "postgres:18";
 pub(super) const PORT: u16 = 5432;
-/// That of the official images on Debian.
+/// The user id of the official images on Debian.
 pub(super) const USER: u32 = 999;
 /// The first user of a server, and its first database.
 pub(super) const ADMIN: &str = "postgres";
@@ -29,7 +29,7 @@ pub struct PostgresqlConnection {
     pub port: u16,
     /// The role.
     pub user: String,
-    /// That one's password.
+    /// The user's password.
     pub password: SecretText,
     /// The database.
     pub database: String,
@@ -58,7 +58,7 @@ pub(super) struct OwnServer {
     pub(super) workload: Resource,
     /// The name of the Secret that has its password.
     pub(super) secret_name: String,
-    /// That of its PersistentVolumeClaim.
+    /// The name of its PersistentVolumeClaim.
     pub(super) claim: Option<String>,
     /// Its pods' `imagePullSecrets`.
     pub(super) pull: Option<Value>,
@@ -138,7 +138,7 @@ pub(in crate::databases) struct Args {
     port: Option<u16>,
     /// A role. For `postgresql.database.v1` it must be able to create roles and databases. Default: `postgres`.
     user: Option<String>,
-    /// That one's password.
+    /// The user's password.
     password: SecretText,
     /// The database to connect to. Default: `postgres`.
     database: Option<String>,

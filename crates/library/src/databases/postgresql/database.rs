@@ -36,7 +36,7 @@ pub(in crate::databases) struct Args {
     database: Option<String>,
     /// The role that owns it. Default: named as the database.
     user: Option<String>,
-    /// That one's password. Default: a generated one.
+    /// The user's password. Default: a generated one.
     password: Option<SecretText>,
     /// Extensions to create in it, such as `pg_trgm`.
     #[serde(default)]

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::connection::{ADMIN, IMAGE, OwnServer, PORT, PostgresqlConnection, USER};
 use crate::{
     Service, Storage, Workload,
-    backups::Subject,
+    backups::BackupSource,
     databases::server::{
         self, ADMIN_LABEL, DATA, Inputs, PASSWORD, Program, Running, Server, ServerArgs,
     },
@@ -115,7 +115,7 @@ impl Unit for ServerUnit {
         });
         if let Some(repository) = args.server.backup.repository(inputs.restic_repo.as_ref())? {
             let script = include_str!("scripts/backup.sh");
-            let subject = Subject {
+            let subject = BackupSource {
                 origin: None,
                 source: Some(connection.client(SOURCE, script, server.secret.name(), PASSWORD)),
                 template: json!({}),

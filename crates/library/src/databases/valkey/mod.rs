@@ -17,7 +17,7 @@ use super::{
     login,
     server::{self, Inputs, Program, Running, Server, ServerArgs},
 };
-use crate::{Kind, Service, Slot, Storage, Workload, backups::Subject, claim, helper, merge};
+use crate::{Kind, Service, Slot, Storage, Workload, backups::BackupSource, claim, helper, merge};
 
 const IMAGE: &str = "valkey/valkey:9";
 const PORT: u16 = 6379;
@@ -52,7 +52,7 @@ pub struct ValkeyConnection {
     pub port: u16,
     /// The user.
     pub user: String,
-    /// That one's password.
+    /// The user's password.
     pub password: SecretText,
     /// The number of the database.
     pub database: u16,
@@ -141,7 +141,7 @@ impl Unit for ValkeyUnit {
                     &it,
                 )
             });
-            let subject = Subject {
+            let subject = BackupSource {
                 origin: claim.map(|it| claim::uid(cx, &it)),
                 source: Some(source),
                 template: json!({}),

@@ -31,7 +31,7 @@ const SECTIONS: [&str; 5] = ["services", "volumes", "networks", "secrets", "conf
 pub(super) struct Reader<'a> {
     pub(super) files: &'a dyn Files,
     pub(super) variables: &'a mut Variables,
-    /// That of the first file.
+    /// The folder of the first file.
     pub(super) folder: &'a Path,
     /// The files that have been read.
     pub(super) names: Vec<String>,

@@ -80,11 +80,7 @@ pub(super) fn prune(
 fn remove(project: &mut Value, problem: &Diagnostic) -> Option<String> {
     let instance = project["instances"].get_mut(problem.instance.as_deref()?)?;
     let mut path = &problem.path[..];
-    let pointer = |path: &[String]| -> String {
-        path.iter()
-            .flat_map(|part| ["/".to_owned(), part.replace('~', "~0").replace('/', "~1")])
-            .collect()
-    };
+    let pointer = |path: &[String]| crate::json::pointer(path.iter().map(String::as_str));
     instance.pointer(&pointer(path))?;
     while let [parents @ .., name] = path
         && !parents.is_empty()

@@ -16,8 +16,8 @@ fail() {
 }
 
 # A Service and a network policy take a moment to know a new pod.
-patience=$(($(date +%s) + 60))
+deadline=$(($(date +%s) + 60))
 until pg_isready --quiet; do
-  [ "$(date +%s)" -lt "$patience" ] || fail "The server at $PGHOST:$PGPORT does not answer: $(sql --command '' 2>&1)"
+  [ "$(date +%s)" -lt "$deadline" ] || fail "The server at $PGHOST:$PGPORT does not answer: $(sql --command '' 2>&1)"
   sleep 1
 done

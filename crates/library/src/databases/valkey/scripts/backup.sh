@@ -67,9 +67,9 @@ load() {
 }
 
 # A Service and a network policy take a moment to know a new pod.
-patience=$(($(date +%s) + 60))
+deadline=$(($(date +%s) + 60))
 until timeout 10 valkey-cli -e -h "$HOST" -p "$PORT" ping >/tmp/answer 2>&1; do
-  [ "$(date +%s)" -lt "$patience" ] || fail "The server at $HOST:$PORT does not answer: $(cat /tmp/answer)"
+  [ "$(date +%s)" -lt "$deadline" ] || fail "The server at $HOST:$PORT does not answer: $(cat /tmp/answer)"
   sleep 1
 done
 "$@"
