@@ -12,8 +12,8 @@ use crate::{
     tools,
 };
 
-const ROUNDS: usize = 15;
-const CHAIN_ROUNDS: usize = 5;
+const ROUNDS: usize = 11;
+const CHAIN_ROUNDS: usize = 9;
 const CHAIN: usize = 5;
 /// It stands in for the edition until a release has one.
 const EDITION: &str = "EDITION_HERE";
@@ -110,7 +110,7 @@ impl Bench {
 
     fn apply(&self, project: &Project, yaml: &str) -> Figures {
         project.set_yaml(&self.next(yaml));
-        self.once(&project.command(&["apply", "--yes"]), "revision")
+        self.once(&project.command(&["apply", "--yes"]), "ready")
     }
 
     /// `apply` and `rollout status` for each workload in turn.

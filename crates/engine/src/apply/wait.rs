@@ -210,7 +210,8 @@ impl Wait {
         } = self;
         let key = wanted.key();
         let rolls_out = kinds::of(key).ready_by == ReadyBy::Rollout;
-        let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY / 2;
+        // Many a rollout ends after a second, and is not to be kept waiting by a look.
+        let mut diagnose_at = Instant::now() + DIAGNOSE_EVERY * 3 / 4;
         let mut holding = false;
         loop {
             let verdict = wanted.assess(&follow.object);
