@@ -45,7 +45,7 @@ const KUBECTL: &str = "kubectl";
 
 /// Reports what [`Tool::deploy_and_repeat`] gave for us and for kubectl, and the floor's creation.
 fn compare(report: &mut Report, size: &str, runs: [Pair; 3], floor: Figures) {
-    let names = ["Create", "No change, right after creation,", "No change,"];
+    let names = ["Create", "No change, 2 s after creation,", "No change,"];
     let names = names.map(|it| format!("{it} {size}"));
     report.row(&names[0], "floor", floor);
     for (name, [ours, kubectl]) in names.iter().zip(runs) {

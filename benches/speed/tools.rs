@@ -90,9 +90,11 @@ impl Tool {
         [self.run(""), self.no_change()]
     }
 
-    /// Its first run, the one right after that, and its later ones.
+    /// Its first run, one two seconds after that, and its later ones.
     pub(crate) fn deploy_and_repeat(&self) -> [Figures; 3] {
-        [self.run(""), self.run(self.unchanged), self.no_change()]
+        let create = self.run("");
+        std::thread::sleep(Duration::from_secs(2));
+        [create, self.run(self.unchanged), self.no_change()]
     }
 
     pub(crate) fn no_change(&self) -> Figures {

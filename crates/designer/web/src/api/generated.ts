@@ -212,7 +212,7 @@ name: string,
  */
 type: string,
 /**
- * That of its worst object.
+ * The health of its least healthy object.
  */
 health: Health,
 /**
