@@ -31,6 +31,7 @@ use crate::{
         Decision, ObservedFacts, Operation, Recorded, Writes,
         decide::{Phase, decide},
     },
+    report::Action,
     retry::Backoff,
     state::EntryId,
     targets::Targets,
@@ -104,6 +105,55 @@ impl Objects {
     /// Whether the run has written an object that `pick` picks.
     pub(super) fn has_written(&self, pick: impl Fn(&Key) -> bool) -> bool {
         self.written.lock().iter().any(pick)
+    }
+
+    /// Has the objects that stay let go of the unique things that `wanted` takes from them.
+    async fn make_way(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+        let decisions = &self.recorder.plan.objects;
+        let key = wanted.key();
+        let allocated = kinds::of(key).allocated;
+        let needed = allocated(wanted.body());
+        for other in decisions.values().take_while(|_| !needed.is_empty()) {
+            let holder = other.wanted.key();
+            let is_sibling =
+                holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
+            let mut held = other
+                .live()
+                .filter(|_| is_sibling)
+                .map(allocated)
+                .unwrap_or_default();
+            held.retain(|port| {
+                needed.contains(port) && !allocated(other.wanted.body()).contains(port)
+            });
+            if !held.is_empty() {
+                let _turn = self.turn(holder).await;
+                self.moved_aside.lock().insert(holder.clone());
+                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held)
+                    .await?;
+            }
+        }
+        let blocked = decisions
+            .get(&wanted.entry_id)
+            .and_then(|it| it.blocked.as_ref());
+        for holder in blocked.iter().flat_map(|it| &it.by) {
+            let Some(other) = decisions.get(&EntryId::owned(holder)) else {
+                continue;
+            };
+            match other
+                .live()
+                .filter(|_| other.action == Some(Action::Replace))
+            {
+                Some(live) => {
+                    let _turn = self.turn(holder).await;
+                    making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
+                }
+                None if blocked.is_some_and(|it| it.is_by_admission) => {
+                    drop(self.ensure(other, progress).await?)
+                }
+                None => {}
+            }
+        }
+        Ok(())
     }
 
     /// The plan's decision about exactly this manifest.
@@ -236,7 +286,7 @@ impl Objects {
         {
             Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
         }
-        Box::pin(making_way::make_way(self, wanted, progress)).await?;
+        Box::pin(self.make_way(wanted, progress)).await?;
         let approved = self.recorder.plan.objects.get(&wanted.entry_id);
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
