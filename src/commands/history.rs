@@ -6,7 +6,7 @@ use crate::{
     show::{history, progress},
 };
 
-/// List the runs that have changed something, or show one of them
+/// List the applies, rollbacks and destroys, or show one of them
 ///
 /// Each apply, rollback and destroy with changes is a revision, whether or not it succeeded.
 /// The last ten are kept, or as many as `state.history` says, and always the one that a

@@ -47,6 +47,13 @@ impl Output {
             return Ok(Exit::Done);
         };
         let first = path.split(['.', '[']).next().unwrap_or_default();
+        if let Some(name) = path
+            .strip_prefix("secrets.")
+            .filter(|_| !outputs.contains_key(first))
+        {
+            let message = format!("a secret is no output; run `lodestate secret get {name}`");
+            return Err(Failure::of(Code::Usage, message));
+        }
         let offered = outputs.get(offers::INSTANCE).and_then(|it| it.get(first));
         let path = match offered.is_some() && !outputs.contains_key(first) {
             true => format!("{}.{path}", offers::INSTANCE),

@@ -45,7 +45,7 @@ impl Restore {
         let described = snapshots::describe(snapshot);
         app.output.say(Text::of(
             text::PLAIN,
-            format!("All data of {instance} is replaced by {described}."),
+            format!("All data of {instance} will be replaced by {described}."),
         ));
         if !snapshot.is_complete {
             app.output.warn("it lacks files that could not be read");

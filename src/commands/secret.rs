@@ -22,9 +22,9 @@ use crate::{
     text::{self, Text, count},
 };
 
-/// Keep secrets in the project, encrypted with age, so that they can be committed
+/// Read or rotate a generated secret, or keep your own in the project, encrypted
 ///
-/// They are encrypted to everyone in lodestate.recipients, beside the project file; an
+/// Your own can be committed. They are encrypted with age to everyone in lodestate.recipients, beside the project file; an
 /// environment's own secrets use lodestate.ENVIRONMENT.recipients if there is one. Your
 /// private key is LODESTATE_AGE_KEY, else the file LODESTATE_AGE_KEY_FILE, else
 /// lodestate/age.key in your configuration folder.

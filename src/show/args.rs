@@ -3,6 +3,8 @@
 use lodestate_model::shape::{ANY, Choice, Form, Object, ResolvedSchema, ShapeId, Shapes};
 use serde_json::Value;
 
+const REQUIRED: &str = ", required";
+
 /// One arg, or one field of one.
 pub(crate) struct Row {
     /// Such as `container.port`.
@@ -21,7 +23,7 @@ pub(crate) fn rows(schema: &ResolvedSchema) -> Vec<Row> {
         open: Vec::new(),
     };
     for object in schema.shapes[schema.root].objects() {
-        table.list_fields(object, "");
+        table.list_fields(object, "", REQUIRED);
     }
     table.rows
 }
@@ -36,7 +38,7 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn list_fields(&mut self, object: &'a Object, prefix: &str) {
+    fn list_fields(&mut self, object: &'a Object, prefix: &str, required: &str) {
         let shapes = self.shapes;
         let (native, own): (Vec<_>, Vec<_>) = object
             .fields
@@ -59,7 +61,7 @@ impl<'a> Table<'a> {
             let mut shape = self.type_name(*id, &path);
             let is_required = object.required.contains(name);
             if is_required {
-                shape.push_str(", required");
+                shape.push_str(required);
             } else if let Some(default) =
                 field.default.as_ref().filter(|default| !is_empty(default))
             {
@@ -85,10 +87,14 @@ impl<'a> Table<'a> {
         if shape.any {
             return "any".to_owned();
         }
+        let required = match shape.objects().nth(1) {
+            Some(_) => ", chooses this form",
+            None => REQUIRED,
+        };
         let mut names: Vec<_> = shape
             .choices
             .iter()
-            .map(|choice| self.choice_name(choice, path))
+            .map(|choice| self.choice_name(choice, path, required))
             .collect();
         names.dedup();
         if names.is_empty() {
@@ -98,7 +104,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn choice_name(&mut self, choice: &'a Choice, path: &str) -> String {
+    fn choice_name(&mut self, choice: &'a Choice, path: &str, required: &str) -> String {
         if let Some(entity) = &choice.entity {
             return entity.id.clone();
         }
@@ -123,7 +129,7 @@ impl<'a> Table<'a> {
                     return format!("object like {first}");
                 }
                 self.listed.push((object, path.to_owned()));
-                self.list_fields(object, &format!("{path}."));
+                self.list_fields(object, &format!("{path}."), required);
                 "object".to_owned()
             }
         }

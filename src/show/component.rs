@@ -66,13 +66,12 @@ pub(crate) fn describe(component: &Description) -> Text {
     let example = Example::of(component, &args);
     text.end().line(text::BOLD, "Example");
     text.line(text::PLAIN, &example.yaml);
-    let (common, more) = args.into_iter().partition(|row| example.sets(row));
-    let sections = [
-        ("Common args", common),
-        inputs,
-        outputs,
-        ("More args", more),
-    ];
+    let (common, more): (Vec<_>, _) = args.into_iter().partition(|row| example.sets(row));
+    let (first, more) = match common.is_empty() {
+        true => (("Args", more), common),
+        false => (("Common args", common), more),
+    };
+    let sections = [first, inputs, outputs, ("More args", more)];
     for (heading, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         text.end().line(text::BOLD, heading);
         for row in rows {

@@ -31,7 +31,10 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
         .add(text::PLAIN, ": ")
         .add(style, word);
     match (&status.applied_by, status.applied_at) {
-        (Some(by), Some(at)) => text.line(text::DIM, format!("  (applied by {by}, {})", ago(at))),
+        (Some(by), Some(at)) => text.line(
+            text::DIM,
+            format!("  ({} by {by}, {})", last_run(status), ago(at)),
+        ),
         _ => text.line(text::DIM, "  (not applied yet)"),
     };
     text.end();
@@ -107,6 +110,13 @@ pub(crate) fn table(status: &Status, detailed: bool) -> Text {
     text
 }
 
+fn last_run(status: &Status) -> &'static str {
+    match status.is_destroyed {
+        true => "destroyed",
+        false => "applied",
+    }
+}
+
 fn nodes(all: &[NodeStatus]) -> Text {
     let row = |node: &NodeStatus| {
         let (style, _, word) = look(node.health);
@@ -144,7 +154,12 @@ pub(crate) fn changes(before: &Status, after: &Status) -> Text {
         .as_ref()
         .filter(|_| before.applied_at != after.applied_at)
     {
-        line(&after.project, text::PLAIN, "applied by ", by);
+        line(
+            &after.project,
+            text::PLAIN,
+            &format!("{} by ", last_run(after)),
+            by,
+        );
     }
     let mut earlier: HashMap<_, _> = before
         .instances
@@ -252,7 +267,7 @@ fn ready(replicas: Replicas) -> String {
 fn last_backup(backup: BackupStatus) -> String {
     backup
         .last_success
-        .map_or("no backup yet".to_owned(), |it| {
+        .map_or("no backup since it was created".to_owned(), |it| {
             format!("last backup {}", ago(it))
         })
 }

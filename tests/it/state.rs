@@ -249,6 +249,8 @@ fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
         .says("(in place of web-env)\n  ~ update Deployment format-1/web")
         .says("keep PersistentVolumeClaim format-1/data")
         .says("1 to create, 1 to update, 1 to keep, 3 unchanged");
+    let secret = project.run(&["output", "secrets.token"]).fails();
+    secret.says("run `lodestate secret get token`");
     let authority = project
         .run(&["output", "ca.caCertificate"])
         .ok()

@@ -47,7 +47,10 @@ const FILTERS: &[(&str, &str)] = &[
         "$1 [duration]",
     ),
     (r"(?m)^([✓✗-] \S+: \w+) \((\d+m )?[\d.]+s\)$", "$1"),
-    (r"(\(applied by .*), (just now|.* ago)\)", "$1, [time])"),
+    (
+        r"(\((?:applied|destroyed) by .*), (just now|.* ago)\)",
+        "$1, [time])",
+    ),
     (r"(uid \d+|[\w.-]+)@\[host\]", "[user]@[host]"),
     (
         r"\(process \d+, run [0-9a-f]+\)",

@@ -24,7 +24,18 @@ fn a_restore_leaves_exactly_the_snapshot_or_else_the_old_data() {
     let repository = repository(cluster, &project);
     project.apply();
     project.assert_no_changes();
-    project.run(&["status"]).ok().says("no backup yet");
+    project
+        .run(&["status"])
+        .ok()
+        .says("no backup since it was created");
+    for instance in ["orders-db", "backups"] {
+        let refused = project.run(&["restore", instance, "--yes"]).fails();
+        refused.says("that it is wired to, name `postgres`");
+    }
+    let refused = project
+        .run(&["terminal", "orders-db", "--", "true"])
+        .fails();
+    refused.says("no running pod of its own; it uses `postgres`");
     let admin = |sql: &str| shell(&project, "postgres", &format!("psql -XAtqc \"{sql}\""));
     query(&project, "", "CREATE TABLE items AS SELECT generate_series(1, 3); ALTER DATABASE \"orders-db\" SET search_path = public, extra").ok();
     admin("CREATE DATABASE closed IS_TEMPLATE true").ok();

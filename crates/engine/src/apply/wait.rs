@@ -346,7 +346,7 @@ pub(super) async fn until_gone(
             ([], Some(condition)) => text(&condition["message"]).to_owned(),
             ([], None) => "it is being deleted".to_owned(),
             (finalizers, _) => format!(
-                "its deletion is held by the finalizer {}",
+                "its deletion waits for the finalizer {}",
                 finalizers.join(" and ")
             ),
         };

@@ -230,6 +230,16 @@ impl Instances {
         instance.dependencies.iter().chain(members).copied()
     }
 
+    /// The names of those that `name` needs, and of those that need it.
+    pub(crate) fn neighbours(&self, name: &str) -> [Vec<&str>; 2] {
+        let Some(index) = self.index_of(name) else {
+            return Default::default();
+        };
+        let needed = self[index].dependencies.iter().map(|it| &*self[*it].name);
+        let needing = self.iter().filter(|it| it.dependencies.contains(&index));
+        [needed.collect(), needing.map(|it| &*it.name).collect()]
+    }
+
     pub(crate) fn depth(&self, index: usize) -> usize {
         self.depths[index]
     }

@@ -77,10 +77,15 @@ impl<'a> Remote<'a> {
         }) {
             return Ok(cached);
         }
-        let archive = self
-            .pull(helm, pin)
-            .await
-            .map_err(|error| error.about(format!("cannot fetch {}", self.id())))?;
+        let archive = self.pull(helm, pin).await.map_err(|error| {
+            let mirrored = self.mirrored();
+            let lack = mirrored.map(|it| format!(", and the mirror has no {}", it.display()));
+            error.about(format!(
+                "cannot fetch {}{}",
+                self.id(),
+                lack.unwrap_or_default()
+            ))
+        })?;
         let files = ChartFiles::unpack(&archive, pin, &self.id())?;
         let keep = || {
             fs::create_dir_all(&cache)?;

@@ -95,7 +95,15 @@ pub(crate) async fn running_pods(
     if !handles.is_empty() {
         return Ok(handles);
     }
-    let message = format!("`{instance}` has no running pod; see `lodestate status {instance}`");
+    let [mut servers, _] = applied.instances.neighbours(instance);
+    servers.retain(|it| keeps_pods(applied, it));
+    let message = match servers.is_empty() || keeps_pods(applied, instance) {
+        true => format!("`{instance}` has no running pod; see `lodestate status {instance}`"),
+        false => format!(
+            "`{instance}` has no running pod of its own; it uses `{}`",
+            servers.join("` and `")
+        ),
+    };
     Err(Error::of(
         Code::NotFound,
         if applied.has_nodes() {
@@ -104,6 +112,12 @@ pub(crate) async fn running_pods(
             NO_NODE
         },
     ))
+}
+
+/// Whether it has a workload that keeps pods running.
+fn keeps_pods(applied: &AppliedProject, instance: &str) -> bool {
+    let mut entries = applied.state.inventory.entries.iter();
+    entries.any(|(id, it)| id.key.group == "apps" && it.instances.iter().any(|it| it == instance))
 }
 
 impl PodHandle {

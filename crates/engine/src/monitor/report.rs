@@ -17,6 +17,10 @@ pub struct Status {
     /// When that was.
     #[ts(type = "string | null")]
     pub applied_at: Option<Timestamp>,
+    /// Whether that run was a destroy which has left only what is kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<_>", optional)]
+    pub is_destroyed: bool,
     /// The instances in state and those of the project, in dependency order.
     pub instances: Vec<InstanceStatus>,
     /// Those of the clusters that the project makes.

@@ -31,7 +31,7 @@ use crate::{
     error::Result,
     kube::{Feed, Resource, Selection, View},
     options::is_within,
-    revision::RunOutcome,
+    revision::{Command, RunOutcome},
     state::InstanceRecord,
 };
 
@@ -286,6 +286,8 @@ impl Monitor {
         let run = inventory.applied.iter().flat_map(|it| &it.run).next();
         let is_cut_short = run
             .is_some_and(|it| !matches!(it.outcome, RunOutcome::Succeeded | RunOutcome::Recovered));
+        let is_destroyed = run.is_some_and(|it| it.command == Command::Destroy)
+            && inventory.entries.values().all(|it| it.kept.is_some());
         let mut instances = Vec::new();
         for (name, component) in known {
             let record = inventory.instances.get(name);
@@ -302,6 +304,9 @@ impl Monitor {
                 objects.extend(nodes::login(applied, name, !objects.is_empty()));
             }
             let mut status = instance(name, component, record, objects);
+            if is_destroyed && status.objects.is_empty() && status.health == Health::Missing {
+                status.reason = Some("destroyed".to_owned());
+            }
             // A namespace goes last and comes first, so it may be all that is there.
             let has_only_namespace =
                 is_cut_short && component != NAMESPACE && !with_more.contains(name.as_str());
@@ -347,6 +352,7 @@ impl Monitor {
                 .unwrap_or(Health::Missing),
             applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
             applied_at: inventory.applied.as_ref().map(|applied| applied.at),
+            is_destroyed,
             instances,
             nodes,
             kept,

@@ -16,7 +16,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     kinds::{Readiness, assess},
-    monitor::schedule,
+    monitor::{AppliedProject, schedule},
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -50,10 +50,7 @@ pub(crate) struct Backups<'a> {
 impl<'a> Backups<'a> {
     pub(crate) async fn of(context: &'a CommandContext, instance: &str) -> Result<Self> {
         let applied = &context.applied;
-        let mut found = applied
-            .live_objects(instance, |key| key.is("batch", "CronJob"))
-            .await?;
-        found.retain(|(.., live)| live["metadata"]["labels"][LABEL].is_string());
+        let mut found = cron_jobs(applied, instance).await?;
         if found.len() > 1 {
             let names = Vec::from_iter(found.iter().map(|(name, ..)| *name)).join(", ");
             return Err(Error::of(
@@ -61,13 +58,9 @@ impl<'a> Backups<'a> {
                 format!("`{instance}` has several parts with backups: name one of {names}"),
             ));
         }
-        let (instance, key, cron_job) = found.pop().ok_or_else(|| {
-            let message = format!(
-                "`{instance}` has no backups. They are of a whole database server, or of a workload's `storage`: wire a \
-                 `restic.repository.v1` to its input `resticRepo`, and apply"
-            );
-            Error::of(Code::NotFound, message)
-        })?;
+        let Some((instance, key, cron_job)) = found.pop() else {
+            return Err(lack_of_backups(applied, instance).await?);
+        };
         applied.require_nodes()?;
         Ok(Self {
             context,
@@ -203,6 +196,38 @@ impl<'a> Backups<'a> {
         snapshots.sort_by_key(|it| it.time);
         Ok(snapshots)
     }
+}
+
+/// The CronJobs that back up an instance and its children.
+async fn cron_jobs<'a>(
+    applied: &'a AppliedProject,
+    instance: &str,
+) -> Result<Vec<(&'a str, Key, Value)>> {
+    let is_cron_job = |key: &Key| key.is("batch", "CronJob");
+    let mut found = applied.live_objects(instance, is_cron_job).await?;
+    found.retain(|(.., live)| live["metadata"]["labels"][LABEL].is_string());
+    Ok(found)
+}
+
+/// A database is backed up with its server, and a repository has the backups of its users.
+async fn lack_of_backups(applied: &AppliedProject, instance: &str) -> Result<Error> {
+    let mut others = Vec::new();
+    for other in applied.instances.neighbours(instance).concat() {
+        if !cron_jobs(applied, other).await?.is_empty() {
+            others.push(format!("`{other}`"));
+        }
+    }
+    let subjects = "of a whole database server, or of a workload's `storage`";
+    let message = match others.is_empty() {
+        true => format!(
+            "`{instance}` has no backups. They are {subjects}: wire a `restic.repository.v1` to its input `resticRepo`, and apply"
+        ),
+        false => format!(
+            "backups are {subjects}, and `{instance}` has none of its own. Of the instances that it is wired to, name {}",
+            others.join(" or ")
+        ),
+    };
+    Ok(Error::of(Code::NotFound, message))
 }
 
 impl Snapshot {

@@ -44,6 +44,7 @@ pub(super) struct ServerArgs {
     /// Its namespace, created if missing. Default: the project's, else one named as the instance.
     namespace: Option<String>,
     /// Native fields of the StatefulSet's spec, merged over the generated ones.
+    #[schemars(with = "Option<crate::workload::StatefulSpec>")]
     spec: Option<WorkloadSpec>,
 }
 

@@ -34,6 +34,7 @@ pub(crate) struct Args {
     /// A network policy for its pods. `allowedEndpoints` are added to it.
     network_policy: Option<PolicyArgs>,
     /// Native fields of the Job's or CronJob's spec, merged over the generated ones.
+    #[schemars(with = "Option<crate::workload::BatchSpec>")]
     spec: Option<WorkloadSpec>,
 }
 

@@ -145,26 +145,56 @@ impl JsonSchema for WorkloadSpec {
         "WorkloadSpec".into()
     }
 
-    /// One object with the fields of every kind, so that a misspelt field gets a plain error.
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let mut properties = Map::new();
-        for (name, field) in WorkloadKind::ALL
-            .into_iter()
-            .flat_map(|kind| kind.spec_fields(generator))
-        {
-            match properties.get_mut(&name) {
-                // Only `updateStrategy` has another type in another kind.
-                Some(other) if other["$ref"] != field["$ref"] => {
-                    *other = json!({"description": "How pods are replaced.", "anyOf": [other.take(), field]})
-                }
-                Some(_) => {}
-                None => drop(properties.insert(name, field)),
-            }
-        }
-        json_schema!({
-            "description": "The native spec of a Deployment, StatefulSet, DaemonSet, Job or CronJob.",
-            "type": "object",
-            "properties": properties,
-        })
+        let names = "Deployment, StatefulSet, DaemonSet, Job or CronJob";
+        spec_schema(&WorkloadKind::ALL, names, generator)
     }
+}
+
+/// The schema of a [`WorkloadSpec`] that is always a StatefulSet's.
+pub(crate) struct StatefulSpec;
+
+impl JsonSchema for StatefulSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "StatefulSpec".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        spec_schema(&[WorkloadKind::StatefulSet], "StatefulSet", generator)
+    }
+}
+
+/// The schema of a [`WorkloadSpec`] whose pods run to an end.
+pub(crate) struct BatchSpec;
+
+impl JsonSchema for BatchSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "BatchSpec".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let kinds = [WorkloadKind::Job, WorkloadKind::CronJob];
+        spec_schema(&kinds, "Job or CronJob", generator)
+    }
+}
+
+/// One object with the fields of all `kinds`, so that a misspelt field gets a plain error.
+fn spec_schema(kinds: &[WorkloadKind], names: &str, generator: &mut SchemaGenerator) -> Schema {
+    let mut properties = Map::new();
+    for (name, field) in kinds.iter().flat_map(|kind| kind.spec_fields(generator)) {
+        match properties.get_mut(&name) {
+            // Only `updateStrategy` has another type in another kind.
+            Some(other) if other["$ref"] != field["$ref"] => {
+                *other =
+                    json!({"description": "How pods are replaced.", "anyOf": [other.take(), field]})
+            }
+            Some(_) => {}
+            None => drop(properties.insert(name, field)),
+        }
+    }
+    json_schema!({
+        "description": format!("The native spec of a {names}."),
+        "type": "object",
+        "properties": properties,
+    })
 }

@@ -29,6 +29,7 @@ pub use entity::{
 };
 pub use env_file::EnvFile;
 pub use environment::{EnvironmentSource, Variable, VariableSource};
+pub(crate) use kind::{BatchSpec, StatefulSpec};
 pub use kind::{WorkloadKind, WorkloadSpec};
 pub use migration::BeforeRollout;
 pub use scaling::{Autoscale, DisruptionBudget};

@@ -48,7 +48,9 @@ pub(crate) fn deployment(live: &Value, wanted: &Value) -> Readiness {
                     .into(),
             );
         }
-        Ready if old > 0 => Waiting(format!("the new pods have not yet replaced {old} old")),
+        Ready if old > 0 => Waiting(format!(
+            "the new pods have not yet replaced {old} of the old ones"
+        )),
         verdict => verdict,
     };
     let refused = condition(&live["status"], "ReplicaFailure", live)
