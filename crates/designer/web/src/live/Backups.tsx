@@ -88,8 +88,8 @@ function Snapshots({ instance, busy }: { instance: string; busy: boolean }) {
           onClose={() => setChosen(undefined)}
         >
           <p>
-            All its data will be replaced by snapshot <code>{chosen.id.slice(0, 8)}</code> of {when(chosen.time)},
-            and what was written since is lost. {remarks(chosen).join(" ")}
+            All its data will be replaced by snapshot <code>{chosen.id.slice(0, 8)}</code> of{" "}
+            {when(chosen.time)}, and what was written since is lost. {remarks(chosen).join(" ")}
           </p>
         </Dialog>
       )}
