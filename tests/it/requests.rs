@@ -249,7 +249,7 @@ fn status_opens_no_watch_and_a_watching_one_shares_its_connections() {
         return;
     };
     let (project, proxy) = watched(cluster, &yaml(APP, 70));
-    project.run(&APPLY).ok();
+    project.apply();
     proxy.clear();
     project.run(&["status"]).ok();
     let requests = proxy.requests();
