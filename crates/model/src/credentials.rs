@@ -144,21 +144,51 @@ pub fn is_field(holder: &Value, parent: &Value, key: &str) -> bool {
     }
 }
 
-/// Whether `value` is a credential under `name`. A name that only may be one's, such as
-/// `STRIPE_KEY`, counts where the value looks like a generated key.
+/// Whether `value` is a credential under `name`. A name that only may be one's counts if it is
+/// that of a variable for a key, as `STRIPE_KEY` is, or if the value looks generated.
 pub fn is_named(name: &str, value: &Value) -> bool {
-    const SHORTEST_KEY: usize = 16;
     let value = text(value);
+    let is_suspect = looks_generated(value) || (is_variable_for_key(name) && !is_setting(value));
+    is_name(name) || (is_suspect && may_be_name(name))
+}
+
+/// Whether it is one word with a stretch of both letters and digits, such as `sk_test_4eC39H`.
+fn looks_generated(value: &str) -> bool {
+    const SHORTEST_STRETCH: usize = 6;
     let is_part = |it: char| it.is_ascii_alphanumeric() || "_-+=".contains(it);
     let is_mixed = |word: &str| {
-        word.len() >= SHORTEST_KEY / 2
+        word.len() >= SHORTEST_STRETCH
             && word.contains(char::is_numeric)
             && word.contains(char::is_alphabetic)
     };
-    let is_key = value.len() >= SHORTEST_KEY
-        && value.chars().all(is_part)
-        && value.split(['_', '-']).any(is_mixed);
-    is_name(name) || (is_key && may_be_name(name))
+    value.chars().all(is_part) && value.split(['_', '-']).any(is_mixed)
+}
+
+/// In camel case, as in `adminPasswordKey`, such a name is mostly that of a key in a Secret.
+fn is_variable_for_key(name: &str) -> bool {
+    /// These keys are for finding data.
+    const FOR_LOOKUP: &[&str] = &[
+        "CACHE",
+        "FOREIGN",
+        "GROUP",
+        "INDEX",
+        "LABEL",
+        "PARTITION",
+        "PRIMARY",
+        "ROUTING",
+        "SHARD",
+        "SORT",
+    ];
+    let mut words = name.rsplit('_');
+    words
+        .next()
+        .is_some_and(|it| matches!(it, "KEY" | "KEYS" | "PEPPER" | "SALT"))
+        && words.next().is_some_and(|it| !FOR_LOOKUP.contains(&it))
+}
+
+/// Whether it is a switch, a path or another variable's value.
+fn is_setting(value: &str) -> bool {
+    matches!(value, "" | "0" | "1" | "true" | "false") || value.starts_with(['/', '$'])
 }
 
 /// Whether the item at `index` of a command is the value of a flag such as `--token`.
@@ -289,17 +319,18 @@ mod tests {
     #[test]
     fn a_doubtful_name_counts_by_its_value_and_a_flag_by_its_name() {
         let value = json!({
-            "STRIPE_KEY": "sk_made_a1b2c3d4e5f6",
-            "env": [{"name": "TOKEN_GITHUB", "value": "made_0a1b2c3d4e5f6g"}],
+            "STRIPE_KEY": "swordfish",
+            "env": [{"name": "TOKEN_GITHUB", "value": "made_0a1b2c"}],
+            "stripeKey": "hunter2",
+            "adminPasswordKey": "admin-password",
             "CACHE_KEY": "orders-by-customer-v2",
+            "SSH_KEY": "/keys/id",
+            "SSH_PUBLIC_KEY": "shown",
             "TOKEN_LIMIT": "4096",
             "COMMIT": "0a1b2c3d4e5f60a1b2c3",
             "args": ["--token", "one", "--password", "$(PW)", "--no-password", "db", "--secret", "name"],
         });
-        assert_eq!(
-            all(&value),
-            ["sk_made_a1b2c3d4e5f6", "made_0a1b2c3d4e5f6g", "one"]
-        );
+        assert_eq!(all(&value), ["swordfish", "made_0a1b2c", "hunter2", "one"]);
     }
 
     #[test]
