@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{Resource, databases::login, helper, merge};
 
-pub(super) const IMAGE: &str = "postgres:18";
+/// `postgres:18` moves to each new Debian, whose order of text may not be that of the indexes.
+pub(super) const IMAGE: &str = "postgres:18-trixie";
 pub(super) const PORT: u16 = 5432;
 /// The user id of the official images on Debian.
 pub(super) const USER: u32 = 999;
@@ -146,7 +147,7 @@ pub(in crate::databases) struct Args {
     ssl_mode: Option<SslMode>,
     /// The authority of the server's certificate, in PEM. `verify-ca` and `verify-full` need it.
     ca_certificate: Option<String>,
-    /// An image that has a shell and `psql`. Default: `postgres:18`.
+    /// An image that has a shell and `psql`. Default: `postgres:18-trixie`.
     image: Option<String>,
 }
 

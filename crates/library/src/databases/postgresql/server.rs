@@ -36,7 +36,7 @@ pub(in crate::databases) struct ServerUnit;
 pub(in crate::databases) struct Args {
     /// Where its data is: a size, a new claim's details, or `{claim}`. Default: `10Gi`.
     storage: Option<Storage>,
-    /// The official image, or one that is built on it. Default: `postgres:18`.
+    /// The official image, or one that is built on it. Default: `postgres:18-trixie`.
     image: Option<String>,
     /// Settings of `postgresql.conf`, such as `max_connections: 200`. A change restarts it.
     #[serde(default)]
