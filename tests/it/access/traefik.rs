@@ -1,10 +1,13 @@
-//! What Traefik is set up to serve, judged by its flags.
+//! What Traefik is set up to serve, and how its pods are replaced.
 
-use lodestate_testkit::{Cluster, Project};
+use std::{net::TcpStream, thread::sleep, time::Duration};
+
+use lodestate_testkit::{Cluster, Project, eventually};
 use serde_json::Value;
 
 use super::{
     TRAEFIK_CHART,
+    edge::edge,
     plane::{EDGE, apply, destroy, plane, project, route, set, tenant},
 };
 
@@ -160,4 +163,38 @@ fn it_sees_its_clients_wherever_every_address_still_answers() {
     site.run(&["plan"])
         .fails()
         .says("does not see its clients' addresses");
+}
+
+#[test]
+fn no_connection_fails_while_it_rolls_or_becomes_a_daemon_set() {
+    // It needs only the CRDs and the image of the shared one.
+    let Some(cluster) = edge().map(|(edge, _)| edge.cluster) else {
+        return;
+    };
+    let lingering = "values: {deployment: {terminationGracePeriodSeconds: 4}}";
+    let site = project(
+        cluster,
+        &traefik(&format!("external: true, replicas: 1, {lingering}")),
+    );
+    site.apply();
+    let service = cluster
+        .get("v1", "Service", &site.namespace, "gateway")
+        .unwrap();
+    let port = service["spec"]["ports"][0]["nodePort"].as_u64().unwrap();
+    let address = (cluster.node_ip(), u16::try_from(port).unwrap()).into();
+    let connect = || TcpStream::connect_timeout(&address, Duration::from_secs(10));
+    eventually("the first connection", || connect().is_ok());
+
+    // The second of these replaces a pod whose grace period is too short for a sleep.
+    for args in ["external: true, replicas: 1", "external: true"] {
+        set(&site, &traefik(args));
+        let mut apply = site.spawn(&["apply", "--yes"]);
+        while !apply.has_exited() || cluster.list("v1", "Pod", &site.namespace).len() > 1 {
+            assert!(connect().is_ok(), "{}", apply.output());
+            sleep(Duration::from_millis(20));
+        }
+        apply.wait().ok();
+    }
+    site.assert_no_changes();
+    site.destroy();
 }

@@ -8,5 +8,6 @@ mod tests;
 mod unit;
 
 pub use patch::{Patch, PatchTarget};
+pub(crate) use release::selects;
 pub use release::{ChartArgs, ChartObjects, ChartRelease};
 pub(crate) use unit::{HelmChartUnit, RenderedChartUnit};

@@ -323,7 +323,8 @@ impl ChartRelease {
     }
 }
 
-fn selects(service: &Value, workload: &Value) -> bool {
+/// Whether the selector of `service` matches the pods of `workload`.
+pub(crate) fn selects(service: &Value, workload: &Value) -> bool {
     let labels = &workload["spec"]["template"]["metadata"]["labels"];
     let selector = service["spec"]["selector"]
         .as_object()

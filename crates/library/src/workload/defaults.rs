@@ -109,7 +109,7 @@ fn listener(pod: &Value, target: &Value) -> Option<(Value, Value)> {
 
 /// Keeps the containers of a workload that rolls serving while their endpoints drain. The
 /// sleep leaves them half of their grace period to stop in.
-pub(super) fn add_drain(kind: WorkloadKind, cluster: &Cluster, spec: &mut Value) {
+pub(crate) fn add_drain(kind: WorkloadKind, cluster: &Cluster, spec: &mut Value) {
     if !kind.rolls(spec) || cluster.is_older_than(SLEEP_SINCE) {
         return;
     }

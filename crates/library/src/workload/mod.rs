@@ -23,6 +23,7 @@ mod volume;
 
 pub use args::{TerminalArgs, WorkloadArgs};
 pub use container::{Container, Probe};
+pub(crate) use defaults::add_drain;
 pub(crate) use entity::marker;
 pub use entity::{
     CronJob, DaemonSet, Deployment, ExposableWorkload, Job, NetworkInterface, StatefulSet, Workload,
@@ -33,6 +34,7 @@ pub(crate) use kind::{BatchSpec, StatefulSpec};
 pub use kind::{WorkloadKind, WorkloadSpec};
 pub use migration::BeforeRollout;
 pub use scaling::{Autoscale, DisruptionBudget};
+pub(crate) use selection::Selection;
 pub use storage::Storage;
 pub(crate) use unit::WorkloadUnit;
 pub use volume::{Volume, VolumeMount};

@@ -12,11 +12,11 @@ use crate::{
 };
 
 /// The Services of one new workload.
-pub(super) struct Selection<'a> {
-    pub(super) workload: &'a Slot<'a>,
-    pub(super) kind: WorkloadKind,
+pub(crate) struct Selection<'a> {
+    pub(crate) workload: &'a Slot<'a>,
+    pub(crate) kind: WorkloadKind,
     /// The name of its main Service, which no other workload of the namespace can have.
-    pub(super) value: String,
+    pub(crate) value: String,
 }
 
 impl Selection<'_> {
@@ -39,7 +39,7 @@ impl Selection<'_> {
     /// A Service that is there already may lead to pods without the label, as after an
     /// adoption, or to a port that only the old pods have. Then the label's value is
     /// unknown until those are replaced, which holds back every change to the Service.
-    pub(super) fn labels(
+    pub(crate) fn labels(
         &self,
         cx: &mut Context<'_>,
         (service, ports): (&Slot<'_>, &[Value]),

@@ -5,6 +5,7 @@ mod guards;
 mod in_use;
 mod labels;
 mod layout;
+mod rollout;
 pub(super) mod routes;
 mod values;
 
@@ -119,11 +120,13 @@ impl Unit for Traefik {
         if is_asked && args.external_names.is_none() {
             flags::switch_on(&mut release, flags::EXTERNAL_NAMES);
         }
+        rollout::prepare_pods(&mut release, cluster);
         let services: Vec<_> = release
             .declare(cx, cluster)?
             .services
             .into_values()
             .collect();
+        rollout::narrow_services(cx, cluster, &release);
         cx.surface().notes = None;
 
         let service = services
