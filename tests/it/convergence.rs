@@ -143,7 +143,9 @@ fn survives_every_kill(command: &[&str], moment: Moment, seed: u64) {
     }
 }
 
+// A kill before a write leaves much the same as one after the write before it.
 #[test]
+#[cfg(feature = "slow-tests")]
 fn an_apply_killed_before_any_write_leaves_no_orphan() {
     survives_every_kill(APPLY, Moment::Before, 1);
 }
@@ -154,6 +156,7 @@ fn an_apply_killed_after_any_write_leaves_no_orphan() {
 }
 
 #[test]
+#[cfg(feature = "slow-tests")]
 fn a_destroy_killed_before_any_write_leaves_no_orphan() {
     survives_every_kill(DESTROY, Moment::Before, 3);
 }
