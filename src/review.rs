@@ -61,8 +61,15 @@ impl Ended {
 impl Reviewer {
     pub(crate) async fn carry_out(&self, session: &Session, planned: Planned) -> Result<Ended> {
         let output = self.app.output.clone();
-        let plan = planned.view().clone();
+        let mut plan = planned.view();
         self.show(&plan);
+        if !output.is_json() {
+            // They have been shown, and may take as much room as all the manifests.
+            plan.changes
+                .iter_mut()
+                .for_each(|it| it.fields = Vec::new());
+        }
+        let plan = Arc::new(plan);
         if !plan.refusals.is_empty() {
             return Ok(Ended { plan, report: None });
         }
@@ -84,6 +91,9 @@ impl Reviewer {
             .filter(|_| plan.refusals.is_empty() || output.is_json())
         {
             output.say(Text::labelled(text::BAD, "error", &error.message));
+        }
+        if let Some(advice) = &report.advice {
+            output.say(Text::of(text::DIM, format!("\n{advice}")));
         }
         Ok(Ended {
             plan,

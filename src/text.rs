@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
+pub(crate) use lodestate_model::names::count;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -112,11 +113,6 @@ pub(crate) fn column_after(words: &str, column: usize) -> usize {
         column,
         |column, character| if character == '\n' { 0 } else { column + 1 },
     )
-}
-
-/// `1 object`, `2 objects`.
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// A time that has passed, as precise as people care for.

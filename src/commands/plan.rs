@@ -66,7 +66,7 @@ impl Plan {
         } else {
             progress::during(output, "Planning", session.plan()).await?
         };
-        let plan = planned.view();
+        let plan = &planned.view();
         let out = self.out.as_ref().filter(|_| plan.refusals.is_empty());
         if let Some(file) = out {
             files::write_plan(file, &session.save(&planned)?)?;

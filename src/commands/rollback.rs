@@ -54,7 +54,7 @@ impl Rollback {
         let planned = progress::during(&app.output, "Planning", session.plan()).await?;
         let verbose = self.planning.verbose;
         if self.dry_run {
-            let plan = planned.view();
+            let plan = &planned.view();
             app.output
                 .result(json!(plan), || show::plan::plan(plan, verbose));
             return Ok(if plan.refusals.is_empty() {

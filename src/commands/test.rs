@@ -163,11 +163,12 @@ fn outputs(composite: &Description) -> String {
 
 /// The objects of the instance `name`. It renders twice, to find what is random in them.
 async fn render(app: &App, file: &Path, options: &LoadOptions, name: &str) -> Result<String> {
-    let mut sealing = app.options();
+    let mut settings = app.options();
+    settings.is_for_snapshot = true;
     let folder = file.parent().filter(|_| file.is_file()).unwrap_or(file);
-    sealing.sealed_folder = options.has_no_project.then(|| folder.to_owned());
+    settings.sealed_folder = options.has_no_project.then(|| folder.to_owned());
     let once = async || -> Result<Vec<Rendered>> {
-        let session = app.session_on(file, options.clone(), sealing.clone())?;
+        let session = app.session_on(file, options.clone(), settings.clone())?;
         let mut objects = session.render().await?;
         objects.retain(|it| it.instance.split('/').next() == Some(name));
         Ok(objects)

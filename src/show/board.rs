@@ -64,15 +64,13 @@ impl Board {
         self.count_rest();
     }
 
-    /// Notes what an instance is doing. Returns whether that is news.
-    pub(super) fn note(&mut self, instance: &str, step: &str) -> bool {
+    /// Notes what an instance is doing.
+    pub(super) fn note(&mut self, instance: &str, step: &str) {
         self.begin(instance);
-        let Some(busy) = self.busy.get_mut(instance).filter(|busy| busy.step != step) else {
-            return false;
-        };
-        step.clone_into(&mut busy.step);
-        busy.show(&self.output);
-        true
+        if let Some(busy) = self.busy.get_mut(instance).filter(|busy| busy.step != step) {
+            step.clone_into(&mut busy.step);
+            busy.show(&self.output);
+        }
     }
 
     /// How long the instance was busy, if it was.
@@ -168,9 +166,9 @@ mod tests {
             lines
         };
         for instance in ["a", "b", "c", "d", "e"] {
-            assert!(board.note(instance, "starts"));
+            board.note(instance, "starts");
         }
-        assert!(board.note("d", "waits") && !board.note("d", "waits"));
+        board.note("d", "waits");
         assert_eq!(lines(&board), ["a starts", "b starts"]);
         assert_eq!(board.rest.as_ref().unwrap().message(), "and 3 more");
         assert!(board.end("c").is_some() && board.end("a").is_some() && board.end("a").is_none());

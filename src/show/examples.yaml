@@ -219,7 +219,8 @@ instances:
     type: restic.repository.v1
     args:
       password: ${{ secrets.token }}
-      s3: {endpoint: "https://s3.example.com", bucket: shop, accessKeyId: backups, secretAccessKey: "${{ secrets.key }}"}
+      namespace: postgres
+      storage: 20Gi
       retention: {daily: 30}
 
   wildcard:

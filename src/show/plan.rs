@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
+use indexmap::IndexMap;
 use lodestate_engine::{Action, Change, PlanView};
 
 use super::field;
@@ -143,8 +144,15 @@ pub(super) fn changes(
     has_fields: impl Fn(&Change) -> bool,
     verbose: bool,
 ) {
-    for changes in all.chunk_by(|one, next| one.instance == next.instance) {
-        text.line(text::BOLD, &changes[0].instance);
+    let mut by_instance = IndexMap::<_, Vec<_>>::new();
+    for change in all {
+        by_instance
+            .entry(&change.instance)
+            .or_default()
+            .push(change);
+    }
+    for (instance, changes) in by_instance {
+        text.line(text::BOLD, instance);
         for change in changes {
             heading(text, change, scattered);
             if has_fields(change) {

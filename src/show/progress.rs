@@ -53,6 +53,8 @@ struct Progress {
     board: Board,
     downloads: HashMap<String, ProgressBar>,
     troubles: HashSet<(String, String)>,
+    /// The steps that the log has of each busy instance.
+    logged: HashMap<String, HashSet<String>>,
 }
 
 impl Progress {
@@ -64,6 +66,7 @@ impl Progress {
             board,
             downloads: HashMap::new(),
             troubles: HashSet::new(),
+            logged: HashMap::new(),
         }
     }
 
@@ -80,10 +83,10 @@ impl Progress {
                 object,
                 action,
             } => {
-                self.step(&instance, &format!("{} {object}", look(action).done));
+                self.step(instance, format!("{} {object}", look(action).done));
             }
             Event::Waiting { instance, reason } => {
-                self.step(&instance, &format!("waiting for {reason}"))
+                self.step(instance, format!("waiting for {reason}"))
             }
             Event::Trouble { instance, cause }
                 if self.troubles.insert((instance.clone(), cause.clone())) =>
@@ -100,14 +103,20 @@ impl Progress {
         }
     }
 
-    fn step(&mut self, instance: &str, step: &str) {
-        if self.board.note(instance, step) && !self.output.is_live() {
-            self.output
-                .say(Text::of(text::PLAIN, format!("  {instance}: {step}")));
+    /// An instance with several objects turns from one to another and back. A log has each step once.
+    fn step(&mut self, instance: String, step: String) {
+        self.board.note(&instance, &step);
+        if self.output.is_live() {
+            return;
+        }
+        let line = format!("  {instance}: {step}");
+        if self.logged.entry(instance).or_default().insert(step) {
+            self.output.say(Text::of(text::PLAIN, line));
         }
     }
 
     fn finish(&mut self, instance: &str, outcome: &Outcome) {
+        self.logged.remove(instance);
         let time = self
             .board
             .end(instance)

@@ -194,10 +194,11 @@ fn a_lost_inventory_is_rebuilt_from_the_objects_with_the_same_secrets() {
     project.assert_no_changes();
 }
 
-/// The project of `tests/fixtures/state/FORMAT`, with its objects and its state in `cluster`.
-fn sample(cluster: &Cluster, format: u8) -> Project {
-    let sample =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/state/{format}"));
+/// The project of `tests/fixtures/state/FOLDER`, with its objects and its state in `cluster`.
+fn sample(cluster: &Cluster, folder: &str) -> Project {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures/state")
+        .join(folder);
     let read = |name: &str| std::fs::read_to_string(sample.join(name)).unwrap();
     let project = project(cluster, &read("lodestate.yaml"));
     for name in [
@@ -230,7 +231,7 @@ fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
     let Some(cluster) = control_plane() else {
         return;
     };
-    let project = sample(cluster, 1);
+    let project = sample(cluster, "1");
     let formats = || {
         ["ConfigMap", "Secret"].map(|kind| {
             let mut head = cluster
@@ -296,17 +297,47 @@ fn state_of_format_1_opens_whole_and_the_first_change_writes_format_2() {
     );
 }
 
+fn forget_cluster(project: &Project) {
+    let lock_file = project.read("lodestate.lock");
+    let (pins, _) = lock_file.split_once("    fingerprints:").unwrap();
+    project.write("lodestate.lock", pins);
+}
+
+#[test]
+fn revisions_and_groups_of_format_2_open_whole() {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = sample(cluster, "2-history");
+    forget_cluster(&project);
+    project.assert_no_changes();
+    let history = project.run(&["history"]).ok();
+    history.says("the first").says("edition=two");
+    let get = |kind, name| cluster.get("v1", kind, "format-2-history", name).unwrap();
+    let secrets = || ["token", "chart-password"].map(|it| get("Secret", it)["data"].take());
+    let before = secrets();
+    assert_eq!(get("ConfigMap", "page-b")["data"]["edition"], "two");
+
+    project.run(&["rollback", "1", "--yes"]).ok();
+    assert_eq!(get("ConfigMap", "page-b")["data"]["edition"], "one");
+    assert_eq!(secrets(), before);
+    // Only state still knows that each reader depends on every page.
+    let yaml = project.read("lodestate.yaml");
+    project.set_yaml(yaml.split_once("  reader:").unwrap().0);
+    let plan = project.run(&["plan", "--destroy", "-t", "page-a"]).ok();
+    plan.says("delete ConfigMap format-2-history/reader-b")
+        .never_says("page-b");
+}
+
 #[test]
 fn state_of_format_2_opens_whole() {
     let Some(cluster) = control_plane() else {
         return;
     };
-    let project = sample(cluster, 2);
+    let project = sample(cluster, "2");
     // The lock file knows the cluster that the sample was made on.
     project.run(&["plan"]).fails().says("--repin");
-    let lock_file = project.read("lodestate.lock");
-    let (pins, _) = lock_file.split_once("    fingerprints:").unwrap();
-    project.write("lodestate.lock", pins);
+    forget_cluster(&project);
     project
         .run(&["plan"])
         .ok()

@@ -49,7 +49,9 @@ fn find(value: &Value) -> Option<(String, &'static str)> {
         (format!("{step}{joint}{path}"), tool)
     };
     let decoded = |data: &Value| String::from_utf8(STANDARD.decode(text(data)).ok()?).ok();
-    match (value, text(&value["kind"])) {
+    // Most maps are small, and quicker to go through than to hash a key for.
+    let kind = entries(value).find(|(key, _)| *key == "kind");
+    match (value, kind.map_or("", |(_, it)| text(it))) {
         (Value::String(text), _) => Some((String::new(), tool_of(text)?)),
         // Its operator decrypts it in the cluster.
         (_, "SopsSecret") => None,

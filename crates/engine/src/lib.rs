@@ -29,6 +29,7 @@ mod graph;
 mod helm;
 mod hint;
 mod inputs;
+mod interrupt;
 mod kinds;
 mod kube;
 mod kubeadm;

@@ -24,6 +24,10 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     pub(crate) fn peek(&self, key: &K) -> Option<V> {
         self.0.lock().get(key)?.get().cloned()
     }

@@ -42,6 +42,8 @@ pub struct Options {
     pub repin: bool,
     /// A folder, by its absolute path, whose composites may read no more than they could from git.
     pub sealed_folder: Option<PathBuf>,
+    /// Render for a snapshot: every secret has a mock value, and shows as its name.
+    pub is_for_snapshot: bool,
     /// How long an instance that sets no `timeout` may take.
     pub timeout: Option<Duration>,
     /// Plan with no dry run, which the server would authorise as a write.

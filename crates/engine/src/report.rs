@@ -146,6 +146,9 @@ pub struct Report {
     /// What ended the run early, such as an interruption. The rest says how far it had come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
+    /// What the user can do about its failure.
+    #[serde(skip)]
+    pub advice: Option<String>,
 }
 
 impl Report {

@@ -39,14 +39,20 @@ pub fn within(value: &Value) -> bool {
 }
 
 fn within_text(text: &str) -> bool {
-    text.contains(TEXT) || text.contains(ADDRESS_TEXT) || ports(text).next().is_some()
+    may_be_within(text)
+        && (text.contains(TEXT) || text.contains(ADDRESS_TEXT) || ports(text).next().is_some())
+}
+
+/// A quick test that most texts fail: each placeholder has one of these characters.
+fn may_be_within(text: &str) -> bool {
+    text.bytes().any(|byte| matches!(byte, b'(' | b'7'))
 }
 
 /// Replaces every placeholder in `value` by [`SHOWN`], for display.
 pub fn mark(value: &mut Value) {
     match value {
         Value::Number(number) if number.as_u64() == Some(PORT.into()) => *value = SHOWN.into(),
-        Value::String(text) => *text = marked(text),
+        Value::String(text) if may_be_within(text) => *text = marked(text),
         Value::Array(items) => items.iter_mut().for_each(mark),
         Value::Object(fields) => fields.values_mut().for_each(mark),
         _ => {}
@@ -87,6 +93,12 @@ mod tests {
             "1024 65535",
             "240.255.255.254"
         ])));
+    }
+
+    #[test]
+    fn every_placeholder_passes_the_quick_test() {
+        let all = [TEXT, NAME, &ADDRESS.to_string(), &PORT.to_string()];
+        assert!(all.into_iter().all(may_be_within));
     }
 
     #[test]

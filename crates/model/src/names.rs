@@ -88,6 +88,12 @@ pub fn groups_of(full: &str, suffixes: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// `number` and `noun`, in the plural unless it is one.
+#[doc(hidden)]
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// The group of an `apiVersion`; empty for the core group.
 #[doc(hidden)]
 pub fn api_group(api_version: &str) -> &str {

@@ -190,3 +190,17 @@ fn the_lock_is_held_from_a_failed_apply_through_its_rollback() {
         .says("has gone back to this revision already")
         .says("`--var word` only helps to find the state");
 }
+
+#[test]
+fn a_failed_apply_names_the_way_back_if_there_is_one() {
+    let other = map("other", "data: {word: 'other-${{ vars.word }}'}");
+    let Some(scene) = paged(&[&other]) else {
+        return;
+    };
+    let _proxy = deny(&scene, &["other-bad"]);
+    let fail = || scene.go("apply --var word=bad").code(1);
+    fail().never_says("rollback");
+    scene.go("apply --var word=good").ok();
+    fail().says("To go back to revision 2, run `lodestate rollback`");
+    scene.go("rollback --yes").ok().says("revision 2");
+}

@@ -103,3 +103,30 @@ tests:
         .fails()
         .says("cannot read the project's `vars`");
 }
+
+#[test]
+fn a_change_inside_a_secret_fails_the_test() {
+    let head = "components: [thing.yaml]\nsecrets: {one: {env: ONE}, two: {env: TWO}}\n";
+    let project = offline(&format!("{head}{HEAD}"));
+    let define = |url: &str| {
+        let app = format!(
+            "app: {{type: k8s.apps.workload.v1, args: {{container: {{image: app, environment: {{URL: '{url}'}}}}}}}}"
+        );
+        let fields = "secrets: {own: {generate: hex}, other: {generate: hex}}\ntests: {plain: }";
+        project.write("thing.yaml", &composite(fields, &[&app]));
+    };
+    for url in [
+        "db://${{ secrets.one }}@host/orders",
+        "db://${{ secrets.one }}@host/billing",
+        "db://${{ secrets.two }}@host/billing",
+        "db://${{ secrets.own }}@host/billing",
+        "db://${{ secrets.other }}@host/billing",
+        "db://${{ secrets.other }}@host/orders",
+    ] {
+        define(url);
+        project.run(&["test"]).fails();
+        project.run(&["test", "--update"]).ok();
+        project.run(&["test"]).ok();
+        assert!(!project.read(SNAPSHOT).contains("db://"));
+    }
+}

@@ -61,7 +61,7 @@ pub(crate) async fn plan(shared: Arc<Shared>, request: Request) -> Result<()> {
                     revision: snapshot.revision,
                     made_at: Timestamp::now(),
                     permits,
-                    plan: planned.view().clone(),
+                    plan: planned.view().into(),
                     planned,
                     session,
                 }));

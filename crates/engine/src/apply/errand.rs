@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key, Target,
     json::{items, text},
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 use super::{jobs, progress::Progress, wait::until_live_is_ready};
 use crate::{
     error::{Error, Result},
-    kube::{Cluster, Resource, Selection, Write, fields::MANAGER},
+    kube::{Cluster, Deletion, Resource, Selection, Write, fields::MANAGER},
     targets::Targets,
 };
 
@@ -153,17 +152,10 @@ impl<'a> Errand<'a> {
 
     /// Deletes it, and stops its pod if that runs.
     pub(crate) async fn delete(&self) -> Result<()> {
-        let same = json!({"uid": self.job["metadata"]["uid"]});
         let deleted = self
             .cluster
             .api
-            .delete(
-                &resource(),
-                &self.key,
-                same,
-                PropagationPolicy::Background,
-                Write::Unfenced,
-            )
+            .delete(&resource(), &self.key, Deletion::of(&self.job).unfenced())
             .await;
         deleted
             .map(drop)

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     evaluate::{Desired, Pass},
+    interrupt::unless_interrupted,
     kinds,
     plan::{Context, Plan, Removal, approval::beyond},
     report::{Action, Outcome, Report},
@@ -95,10 +96,7 @@ pub(crate) async fn execute(
         holding: Mutex::default(),
         deferred: Mutex::default(),
     });
-    let ended = interrupt
-        .run_until_cancelled(execution.run(on_begin))
-        .await
-        .unwrap_or_else(|| Err(Error::interrupted()));
+    let ended = unless_interrupted(interrupt, execution.run(on_begin)).await;
     execution.holding.lock().abort_all();
     execution.deferred.lock().clear();
     let recorder = &execution.objects.recorder;

@@ -195,6 +195,7 @@ impl Outcomes {
             changes,
             warnings,
             error: error.map(|error| self.reporter.problem(error)),
+            advice: None,
         }
     }
 }

@@ -7,7 +7,6 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::future::join_all;
-use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     json::{drop_nulls, items, text},
@@ -22,7 +21,7 @@ use crate::{
     error::{Error, Result},
     evaluate::Wanted,
     kinds::pods,
-    kube::{Api, ApiError, Resource, Selection, Write},
+    kube::{Api, ApiError, Deletion, Resource, Selection, Write},
     owner::PULLING,
     targets::Targets,
 };
@@ -161,17 +160,7 @@ async fn on_node(
 ) -> Result<(), Failure> {
     let resource = Resource::builtin("v1", "Pod");
     let key = Key::of(&workload.target, &pod);
-    let remove = async |pod: &Value| {
-        let same = json!({"uid": pod["metadata"]["uid"]});
-        api.delete(
-            &resource,
-            &key,
-            same,
-            PropagationPolicy::Background,
-            Write::Real,
-        )
-        .await
-    };
+    let remove = async |pod: &Value| api.delete(&resource, &key, Deletion::of(pod)).await;
     let is_left_over = |it: &Value| it["metadata"]["labels"][PULLING] == "true";
     if let Some(left) = api.get(&resource, &key).await?.filter(is_left_over) {
         remove(&left).await?;

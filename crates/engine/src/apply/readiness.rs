@@ -56,10 +56,9 @@ impl Waits {
         if kinds::of(wanted.key()).ready_by != ReadyBy::Rollout {
             return self.until_ready(wanted, progress).await.map(|()| None);
         }
-        let mut wait = Box::new(Wait::start(&self.targets, wanted, progress).await?);
-        wait.has_been_down = is_rerouted;
+        let mut wait = Box::new(Wait::start(&self.targets, wanted, is_rerouted, progress).await?);
         wait.until_ready(wanted, progress).await?;
-        if wait.runs_pods() {
+        if wait.runs_pods(wanted.key()) {
             *self.switched_at.lock() = Instant::now() + HOLD;
         }
         Ok(Some(wait).filter(|it| !it.hold(wanted.key()).is_zero()))

@@ -8,9 +8,8 @@ use std::{
 };
 
 use futures::future::join_all;
-use kube::api::PropagationPolicy;
 use lodestate_model::Key;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tracing::Instrument;
 
 use super::{
@@ -25,8 +24,8 @@ use super::{
 };
 use crate::{
     error::Result,
-    kinds::{self, Holds},
-    kube::{Resource, Write},
+    kinds::{self, Holds, ReadyBy},
+    kube::{Deletion, Resource},
     object::{self, is_terminating},
     plan::{
         Decision, Found, Marks, Operation, Plan, Recorded, Removal, Rewrite, approval::beyond,
@@ -160,15 +159,7 @@ impl Remover<'_> {
             let key = &removal.entry_id.key;
             let api = &self.objects.targets.clusters.get(&removal.target)?.api;
             if let Some(remade) = api.get(resource, key).await?.filter(kinds::is_remade_role) {
-                let same = json!({"uid": object::uid(&remade)});
-                api.delete(
-                    resource,
-                    key,
-                    same,
-                    PropagationPolicy::Background,
-                    Write::Real,
-                )
-                .await?;
+                api.delete(resource, key, Deletion::of(&remade)).await?;
             }
         }
         Ok(())
@@ -294,6 +285,10 @@ impl Remover<'_> {
             removal.set(Action::Keep, need);
             return Ok(());
         }
+        // Its pods may stop at once, and a Service may only just have turned to their successors.
+        if kinds::of(&key).ready_by == ReadyBy::Rollout {
+            self.objects.waits.until_traffic_has_switched().await;
+        }
         let mut attempt = 0;
         let leaving = loop {
             attempt += 1;
@@ -311,19 +306,11 @@ impl Remover<'_> {
             }
             progress.start();
             Box::pin(data::delete(self.objects, removal, &live, progress)).await?;
-            let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| attempt < ATTEMPTS);
-            let same = json!({"uid": uid, "resourceVersion": version});
-            match cluster
-                .api
-                .delete(
-                    &resource,
-                    &key,
-                    same,
-                    PropagationPolicy::Background,
-                    Write::Real,
-                )
-                .await
-            {
+            let deletion = match attempt < ATTEMPTS {
+                true => Deletion::of_unchanged(&live),
+                false => Deletion::of(&live),
+            };
+            match cluster.api.delete(&resource, &key, deletion).await {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 answer => break answer.map_err(about)?,
             }

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use kube::api::PropagationPolicy;
 use lodestate_model::Key;
-use serde_json::json;
 
 use crate::{
     kinds::{readiness::conditions::is_observed, rollout},
-    kube::{Api, ApiError, Resource, Write},
+    kube::{Api, ApiError, Deletion, Resource},
     retry::Backoff,
 };
 
@@ -36,15 +34,7 @@ pub(super) async fn delete(api: &Api, key: &Key, named: &[String]) -> Result<(),
             && rollout::blocks(&set, &pod)
             && !rollout::is_updated(&set, &pod)
         {
-            let same = json!({"uid": pod["metadata"]["uid"]});
-            api.delete(
-                &pods,
-                &key,
-                same,
-                PropagationPolicy::Background,
-                Write::Real,
-            )
-            .await?;
+            api.delete(&pods, &key, Deletion::of(&pod)).await?;
         }
     }
     Ok(())

@@ -1,6 +1,5 @@
 //! Taking a release's objects out of Helm's record.
 
-use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     json::{items, text},
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use super::objects::Objects;
 use crate::{
     error::{Error, Result},
-    kube::{Resource, Write},
+    kube::{Deletion, Resource},
     plan::{Operation, Takeover},
     state::{Holders, StateChange, StoredValue},
 };
@@ -34,20 +33,14 @@ pub(super) async fn carry_out(objects: &Objects, instance: &str) -> Result<()> {
         for (index, record) in takeover.records.iter().enumerate() {
             let resource = Resource::builtin("v1", text(&record["kind"]));
             let key = Key::of(&takeover.target.id, record);
-            let same = json!({"resourceVersion": record["metadata"]["resourceVersion"]});
             let written = match &takeover.trimmed {
                 None => api
-                    .delete(
-                        &resource,
-                        &key,
-                        same,
-                        PropagationPolicy::Background,
-                        Write::Real,
-                    )
+                    .delete(&resource, &key, Deletion::of_unchanged(record))
                     .await
                     .map(drop),
                 Some(_) if index < newest => continue,
                 Some(release) => {
+                    let same = json!({"resourceVersion": record["metadata"]["resourceVersion"]});
                     let patch = json!({"metadata": same, "data": {"release": release}});
                     api.merge(&resource, &key, &patch, "helm").await.map(drop)
                 }

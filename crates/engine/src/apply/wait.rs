@@ -91,7 +91,7 @@ pub(super) async fn until_ready(
     wanted: &Wanted,
     progress: &Progress,
 ) -> Result<()> {
-    let mut wait = Wait::start(targets, wanted, progress).await?;
+    let mut wait = Wait::start(targets, wanted, false, progress).await?;
     wait.until_ready(wanted, progress).await?;
     wait.until_held(wanted, progress).await
 }
@@ -117,17 +117,17 @@ pub(super) struct Wait {
     resource: Resource,
     follow: Follow,
     history: History,
-    /// Whether it is a workload that should have pods.
-    runs_pods: bool,
     /// Whether its traffic has had nowhere to go. While old pods serve, it does not matter when
     /// kube-proxy hears of the new ones.
-    pub(super) has_been_down: bool,
+    has_been_down: bool,
 }
 
 impl Wait {
+    /// It `is_rerouted` if a Service has turned from its old pods.
     pub(super) async fn start(
         targets: &Targets,
         wanted: &Wanted,
+        is_rerouted: bool,
         progress: &Progress,
     ) -> Result<Self> {
         let key = wanted.key();
@@ -143,8 +143,6 @@ impl Wait {
             .live(&resource, key)
             .await?
             .ok_or_else(|| deleted(key))?;
-        let runs_pods =
-            kinds::of(key).ready_by == ReadyBy::Rollout && live["spec"]["replicas"] != 0;
         let is_ours = wanted.object.mode == Mode::Own;
         Ok(Self {
             follow: Follow::start(&cluster, &resource, key, is_ours, live).await,
@@ -154,13 +152,12 @@ impl Wait {
                 is_hook: wanted.object.hook.is_some(),
                 ..History::default()
             },
-            runs_pods,
-            has_been_down: false,
+            has_been_down: is_rerouted,
         })
     }
 
-    pub(super) fn runs_pods(&self) -> bool {
-        self.runs_pods
+    pub(super) fn runs_pods(&self, key: &Key) -> bool {
+        runs_pods(key, &self.follow.object)
     }
 
     /// Waits until it is ready, and none of its containers has just crashed.
@@ -180,7 +177,7 @@ impl Wait {
     /// How much longer it has to stay ready, once it is.
     pub(super) fn hold(&self, key: &Key) -> Duration {
         let live = &self.follow.object;
-        if !self.runs_pods || (kinds::pods::are_probed(key, live) && !self.has_been_down) {
+        if !runs_pods(key, live) || (kinds::pods::are_probed(key, live) && !self.has_been_down) {
             return Duration::ZERO;
         }
         HOLD.saturating_sub(min_ready(live))
@@ -204,7 +201,6 @@ impl Wait {
             cluster,
             follow,
             history,
-            runs_pods,
             has_been_down,
             ..
         } = self;
@@ -217,7 +213,7 @@ impl Wait {
             let verdict = wanted.assess(&follow.object);
             *has_been_down |= workloads::ready_pods(&follow.object) == 0;
             match &verdict {
-                Readiness::Ready if !*runs_pods => break,
+                Readiness::Ready if !runs_pods(key, &follow.object) => break,
                 Readiness::Ready if !holding => {
                     progress.done(Some(key));
                     holding = true;
@@ -289,6 +285,11 @@ impl Wait {
         progress.done(Some(key));
         Ok(())
     }
+}
+
+/// Whether it is a workload that should have pods.
+fn runs_pods(key: &Key, live: &Value) -> bool {
+    kinds::of(key).ready_by == ReadyBy::Rollout && live["spec"]["replicas"] != 0
 }
 
 /// How long the pods of a workload that is ready have been so already.

@@ -13,7 +13,7 @@ use crate::{
     exposure,
     kinds::{self, Preparation},
     kube::{
-        Api, ApiError, Resource, Selection, Write,
+        Api, ApiError, Deletion, Resource, Selection, Write,
         fields::{self, MANAGER},
     },
     owner::Owner,
@@ -233,10 +233,12 @@ impl Writer<'_> {
     ) -> Result<()> {
         let key = wanted.key();
         let api = self.targets.clusters.api(wanted.target()).await?;
-        let version = Some(&live["metadata"]["resourceVersion"]).filter(|_| exact);
-        let same = json!({"uid": live["metadata"]["uid"], "resourceVersion": version});
+        let deletion = match exact {
+            true => Deletion::of_unchanged(live),
+            false => Deletion::of(live),
+        };
         if let Some(leaving) = api
-            .delete(resource, key, same, propagation, Write::Real)
+            .delete(resource, key, deletion.with_propagation(propagation))
             .await?
         {
             let cluster = self.targets.clusters.get(wanted.target())?;

@@ -166,7 +166,7 @@ impl Conclusion<'_> {
             secrets_in_outputs,
             decoy: decoy.map(Box::new),
             lost_passwords: renders()
-                .flat_map(|it| it.doubts.lost_passwords.clone())
+                .flat_map(|it| it.risks.lost_passwords.clone())
                 .collect(),
             looks_up: renders().any(|rendering| rendering.looks_up),
             empty_files: view.empty_files.into_inner().into_iter().collect(),

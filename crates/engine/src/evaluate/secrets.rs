@@ -136,6 +136,12 @@ impl Secrets {
         self.values.insert(name.to_owned(), value);
     }
 
+    /// The name and value of each that has one.
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.values.iter();
+        all.filter_map(|(name, value)| Some((name.as_str(), value.as_deref().ok()?)))
+    }
+
     pub(super) fn is_unset(&self, name: &str) -> bool {
         self.unset.contains(name)
     }

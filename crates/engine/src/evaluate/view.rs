@@ -166,7 +166,7 @@ impl<'a> View<'a> {
                     rendering.hidden.iter().for_each(|text| self.conceal(text));
                     self.empty_files
                         .get_mut()
-                        .extend(rendering.doubts.empty_parts.clone());
+                        .extend(rendering.risks.empty_parts.clone());
                     self.renders.push((question, rendering));
                     answer
                 }

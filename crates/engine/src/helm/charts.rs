@@ -58,7 +58,7 @@ pub(crate) struct Rendering {
     pub(crate) looks_up: bool,
     /// The texts in it that must not be shown.
     pub(crate) hidden: BTreeSet<String>,
-    pub(crate) doubts: RenderRisks,
+    pub(crate) risks: RenderRisks,
     with_decoys: Option<Arc<Differences>>,
 }
 
@@ -180,7 +180,7 @@ impl Charts {
             upgrade: record.revision.upgrade,
             looks_up: record.looks_up(),
             hidden: record.hidden.clone(),
-            doubts: record.doubts.clone(),
+            risks: record.risks.clone(),
             with_decoys: record.with_decoys.clone(),
         };
         cached.answered = Some((digest, rendering.clone()));

@@ -49,7 +49,7 @@ pub(super) struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_decoys: Option<Arc<Differences>>,
     #[serde(skip)]
-    pub doubts: RenderRisks,
+    pub risks: RenderRisks,
 }
 
 /// What may speak against applying a render that has just been made.
@@ -102,7 +102,7 @@ impl Record {
             hidden: BTreeSet::new(),
             masked: BTreeSet::new(),
             with_decoys: None,
-            doubts: RenderRisks::default(),
+            risks: RenderRisks::default(),
         }
     }
 
@@ -120,7 +120,7 @@ impl Record {
             hidden: self.hidden.clone(),
             masked: self.masked.clone(),
             with_decoys: self.with_decoys.clone(),
-            doubts: self.doubts.clone(),
+            risks: self.risks.clone(),
             ..Self::new(question, files, capabilities, self.revision, rendered)
         }
     }

@@ -54,6 +54,9 @@ pub(super) async fn renew(
     past: &ReleaseHistory<'_>,
     secrecy: &Secrecy<'_>,
 ) -> Result<Arc<Record>> {
+    if let Some(confirmed) = confirm(template, past).await? {
+        return Ok(Arc::new(confirmed));
+    }
     let Template {
         question,
         files,
@@ -61,58 +64,14 @@ pub(super) async fn renew(
         ..
     } = template;
     let latest = past.latest.as_deref();
-    if let Some(latest) =
-        latest.filter(|latest| latest.inputs == Record::inputs(question, &files.digest))
-    {
-        // Only the cluster has changed. Rendered as it was last time, the chart shows
-        // whether that matters.
-        let (mut fresh, lookups) = template.render(latest.revision).await?;
-        if past.lookups_hold {
-            let before = current(&fresh, vec![None; fresh.manifests.len()], Some(latest));
-            random::hold_checksums(&mut fresh, &before);
-        }
-        let same = fresh.manifests == latest.release.manifests
-            || random::explains(
-                &fresh,
-                &template.render(latest.revision).await?.0,
-                &latest.release,
-            );
-        if same {
-            return Ok(Arc::new(latest.confirmed(
-                question,
-                files,
-                capabilities,
-                lookups,
-            )));
-        }
-    }
-
-    let helms = match (past.applied, cluster) {
-        (None, Some(cluster)) if question.installed => {
-            takeover::helms_revision(cluster, question).await?
-        }
-        _ => None,
-    };
-    // Keeping Helm's revision keeps the pods whose templates show it.
-    let upgrade = past.applied.map(|applied| applied.number + 1).or(helms);
-    let mut revision = upgrade.map_or(Revision::INSTALL, |number| Revision {
-        number,
-        upgrade: true,
-    });
-    let (mut fresh, twin, lookups, live) = loop {
-        let ((fresh, lookups), twin) = render_twice(template, revision, latest.is_none()).await?;
-        let mut reads = Vec::new();
-        for manifest in fresh.manifests.iter().filter(|_| twin.is_some()) {
-            reads.push(live(cluster, manifest, &question.namespace));
-        }
-        let live = try_join_all(reads).await?;
-        let is_helms = |live: &Value| takeover::is_helms(live, question);
-        if helms.is_some() && revision.upgrade && !live.iter().flatten().any(is_helms) {
-            revision = Revision::INSTALL;
-            continue;
-        }
-        break (fresh, twin, lookups, live);
-    };
+    let Next {
+        mut fresh,
+        twin,
+        lookups,
+        live,
+        revision,
+        is_taken_over,
+    } = render_next(template, cluster, past).await?;
     let has_random_values = twin
         .as_ref()
         .is_some_and(|twin| random::has_random_values(&fresh, twin));
@@ -128,33 +87,23 @@ pub(super) async fn renew(
     );
 
     let source = || template.source();
-    let mut hidden = Vec::new();
-    let mut with_decoys = None;
-    if let Some(decoy) = &decoy {
-        let twin = twin.as_ref();
-        hidden.extend(derived::words(
-            &fresh,
-            twin,
-            decoy.as_ref(),
-            secrecy.secrets,
-            source,
-        ));
-        if let Some(decoy) = decoy {
-            let [real, twin, decoy] =
-                [&fresh, twin.unwrap_or(&fresh), decoy].map(|it| serde_json::json!(it));
-            with_decoys = Some(Arc::new(derived::differences(&real, &twin, &decoy)));
-        }
-    }
-    let mut masked = latest.map(Record::masked_in_release).unwrap_or_default();
-    if let Some(other) = &other_credentials {
-        masked.extend(derived::words(
+    let made_from_secrets = |other: &Option<Release>| {
+        derived::words(
             &fresh,
             twin.as_ref(),
             other.as_ref(),
             secrecy.secrets,
             source,
-        ));
-    }
+        )
+    };
+    let mut hidden = Vec::from_iter(decoy.iter().flat_map(made_from_secrets));
+    let mut masked = latest.map(Record::masked_in_release).unwrap_or_default();
+    masked.extend(other_credentials.iter().flat_map(made_from_secrets));
+    let with_decoys = decoy.flatten().map(|decoy| {
+        let all = [&fresh, twin.as_ref().unwrap_or(&fresh), &decoy];
+        let [real, twin, decoy] = all.map(|it| serde_json::json!(it));
+        Arc::new(derived::differences(&real, &twin, &decoy))
+    });
     let mut randomness = Randomness::default();
     if let Some(twin) = &twin {
         let current = current(&fresh, live, latest);
@@ -173,7 +122,7 @@ pub(super) async fn renew(
             },
         };
         randomness = random::keep_random_values(&mut fresh, &renders, &before);
-        if helms.is_some() && revision.upgrade {
+        if is_taken_over {
             random::hold_checksums(&mut fresh, &current);
         }
     }
@@ -198,9 +147,97 @@ pub(super) async fn renew(
     record.masked = masked;
     record.with_decoys = with_decoys;
     record.generated = Some(randomness.generated);
-    record.doubts.lost_passwords = randomness.lost;
-    record.doubts.empty_parts = files.empty_parts();
+    record.risks.lost_passwords = randomness.lost;
+    record.risks.empty_parts = files.empty_parts();
     Ok(Arc::new(record))
+}
+
+/// The latest render, if only the cluster has changed since, and the chart comes out the same.
+async fn confirm(template: &Template<'_>, past: &ReleaseHistory<'_>) -> Result<Option<Record>> {
+    let Template {
+        question,
+        files,
+        capabilities,
+        ..
+    } = template;
+    let latest = past.latest.as_deref();
+    let Some(latest) = latest.filter(|it| it.inputs == Record::inputs(question, &files.digest))
+    else {
+        return Ok(None);
+    };
+    let (mut fresh, lookups) = template.render(latest.revision).await?;
+    if past.lookups_hold {
+        let before = current(&fresh, vec![None; fresh.manifests.len()], Some(latest));
+        random::hold_checksums(&mut fresh, &before);
+    }
+    if fresh.manifests != latest.release.manifests {
+        let (twin, _) = template.render(latest.revision).await?;
+        if !random::explains(&fresh, &twin, &latest.release) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(latest.confirmed(
+        question,
+        files,
+        capabilities,
+        lookups,
+    )))
+}
+
+/// A release's next revision, as the chart renders it.
+struct Next {
+    fresh: Release,
+    /// A second render, which differs in what is random.
+    twin: Option<Release>,
+    lookups: Lookups,
+    /// Each of its objects as it is in the cluster, if there is a twin.
+    live: Vec<Option<Value>>,
+    revision: Revision,
+    /// Whether Helm has deployed it so far.
+    is_taken_over: bool,
+}
+
+async fn render_next(
+    template: &Template<'_>,
+    cluster: Option<&Cluster>,
+    past: &ReleaseHistory<'_>,
+) -> Result<Next> {
+    let question = &template.question;
+    let render = async |revision| -> Result<Next> {
+        let ((fresh, lookups), twin) =
+            render_twice(template, revision, past.latest.is_none()).await?;
+        let mut reads = Vec::new();
+        for manifest in fresh.manifests.iter().filter(|_| twin.is_some()) {
+            reads.push(live(cluster, manifest, &question.namespace));
+        }
+        Ok(Next {
+            live: try_join_all(reads).await?,
+            fresh,
+            twin,
+            lookups,
+            revision,
+            is_taken_over: false,
+        })
+    };
+    let upgrade = |number| Revision {
+        number,
+        upgrade: true,
+    };
+    if let Some(applied) = past.applied {
+        return render(upgrade(applied.number + 1)).await;
+    }
+    // Keeping Helm's revision keeps the pods whose templates show it.
+    if let Some(cluster) = cluster.filter(|_| question.installed)
+        && let Some(number) = takeover::helms_revision(cluster, question).await?
+    {
+        let mut next = render(upgrade(number)).await?;
+        let mut objects = next.live.iter().flatten();
+        next.is_taken_over = objects.any(|it| takeover::is_helms(it, question));
+        if next.is_taken_over {
+            return Ok(next);
+        }
+    }
+    render(Revision::INSTALL).await
 }
 
 /// The render and its twin. The first render of a release needs none unless it may have

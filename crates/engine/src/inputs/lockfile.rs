@@ -40,6 +40,23 @@ impl Pinned {
     pub(super) fn digest(&self, name: &str) -> Option<String> {
         self.downloads.get(name).cloned()
     }
+
+    /// A revision's pins, with the fingerprints and host keys that its clusters and servers have
+    /// `now`. They may have been restored or reinstalled since, and pinned anew.
+    pub(crate) fn recognising(mut self, now: Self) -> Self {
+        for (project, now) in now.projects {
+            let Some(then) = self.projects.get_mut(&project) else {
+                continue;
+            };
+            let is_same = |(instance, _): &(String, _)| {
+                then.clusters.get(instance) == now.clusters.get(instance)
+            };
+            then.fingerprints
+                .extend(now.fingerprints.into_iter().filter(is_same));
+            then.host_keys.extend(now.host_keys);
+        }
+        self
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Method;
-use kube::api::PropagationPolicy;
 use kube::client::Body;
 use lodestate_model::{Key, json::entries};
 use serde::{Deserialize, Serialize};
@@ -18,6 +17,7 @@ use super::{
     config,
     connector::Protocol,
     credentials::Credentials,
+    deletion::Deletion,
     error::{ApiError, Result, parse},
     fence::Fence,
     fields::{self, MANAGER},
@@ -299,18 +299,22 @@ impl Api {
             .await
     }
 
-    /// Deletes the object if it meets `preconditions`. Returns it if it is still terminating.
+    /// Deletes the object. Returns it if it is still terminating.
     pub(crate) async fn delete(
         &self,
         resource: &Resource,
         key: &Key,
-        preconditions: Value,
-        propagation: PropagationPolicy,
-        write: Write,
+        deletion: Deletion<'_>,
     ) -> Result<Option<Value>> {
-        let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
+        let path = resource.path(key);
         match self
-            .write(Method::DELETE, &resource.path(key), JSON, &options, write)
+            .write(
+                Method::DELETE,
+                &path,
+                JSON,
+                deletion.options(),
+                deletion.write,
+            )
             .await
         {
             Err(error) if error.is_not_found() => Ok(None),

@@ -12,7 +12,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     time::Duration,
 };
 
@@ -27,9 +27,10 @@ use super::{
     absent,
     api::{Api, with_deadline},
     cached::Cached,
+    coalesce::Reads,
     discovery::Discovery,
     error::{ApiError, Result, parse},
-    feed::{Feed, Feeds},
+    feed::{Feed, Feeds, Updates},
     resource::{Resource, Selection},
 };
 use crate::{memo::Memo, retry::Backoff};
@@ -66,8 +67,8 @@ pub(crate) struct Cluster {
     schemas: Memo<String, Option<Arc<Value>>>,
     /// Objects that were read singly or written. These are newer than any listing.
     singles: Memo<Key, Result<Option<Arc<Cached>>>>,
-    /// When the last read for [`Self::refreshed`] began. It is locked during one.
-    refreshes: Memo<Key, Arc<tokio::sync::Mutex<Option<Instant>>>>,
+    /// The reads for [`Self::refreshed`].
+    refreshes: Memo<Key, Arc<Reads>>,
     /// How many namespaces without the project's label were looked up. `None` after
     /// [`Self::saw`], which ends the use of the list of all namespaces: it may lack those
     /// that were created since.
@@ -303,20 +304,17 @@ impl Cluster {
         resource: &Resource,
         key: &Key,
     ) -> Result<Option<Arc<Value>>> {
-        let asked = Instant::now();
         let reads = self
             .refreshes
             .get(key.clone(), async { Arc::default() })
             .await;
-        let mut last_began = reads.lock().await;
-        if last_began.is_some_and(|began| began > asked) {
-            drop(last_began);
-            return Box::pin(self.live(resource, key)).await;
+        match reads
+            .unless_overtaken(Box::pin(self.fresh(resource, key)))
+            .await?
+        {
+            Some(object) => Ok(object.map(Arc::new)),
+            None => Box::pin(self.live(resource, key)).await,
         }
-        let began = Instant::now();
-        let object = self.fresh(resource, key).await?;
-        *last_began = Some(began);
-        Ok(object.map(Arc::new))
     }
 
     /// Notes a newer state of an object.
@@ -336,14 +334,14 @@ impl Cluster {
         }
     }
 
-    /// Has feeds list and not watch from now on, for a command that looks once.
-    pub(crate) fn stop_watching(&self) {
-        self.feeds.only_list.store(true, Ordering::Relaxed);
-    }
-
     /// The feed of the selected objects, once its first list has succeeded or failed.
-    pub(crate) async fn feed(&self, resource: &Resource, selection: &Selection) -> Arc<Feed> {
-        let feed = self.feeds.get(&self.api, resource, selection);
+    pub(crate) async fn feed(
+        &self,
+        resource: &Resource,
+        selection: &Selection,
+        updates: Updates,
+    ) -> Arc<Feed> {
+        let feed = self.feeds.get(&self.api, resource, selection, updates);
         // The sender lasts until one of these holds, so this wait cannot fail.
         let _ = feed
             .view
@@ -355,10 +353,16 @@ impl Cluster {
 
     /// The feed that holds `key`: that of the project's objects if it is `ours`, else one
     /// of its own.
-    pub(crate) async fn feed_of(&self, resource: &Resource, key: &Key, ours: bool) -> Arc<Feed> {
+    pub(crate) async fn feed_of(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        ours: bool,
+        updates: Updates,
+    ) -> Arc<Feed> {
         if ours {
             for selection in self.selections(key) {
-                let feed = self.feed(resource, &selection).await;
+                let feed = self.feed(resource, &selection, updates).await;
                 if !feed
                     .view
                     .borrow()
@@ -370,7 +374,7 @@ impl Cluster {
                 }
             }
         }
-        self.feed(resource, &Selection::only(key)).await
+        self.feed(resource, &Selection::only(key), updates).await
     }
 
     /// Where the project's objects of this kind are looked for, widest first.

@@ -2,10 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
@@ -29,13 +26,17 @@ impl Drop for Feed {
     }
 }
 
+/// What a feed does after its first list.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Updates {
+    Watched,
+    /// Nothing, for a command that looks once.
+    None,
+}
+
 /// The running feeds of one cluster.
 #[derive(Default)]
-pub(super) struct Feeds {
-    running: Mutex<HashMap<(Resource, Selection), Weak<Feed>>>,
-    /// Whether new feeds stay as their first list has left them.
-    pub(super) only_list: AtomicBool,
-}
+pub(super) struct Feeds(Mutex<HashMap<(Resource, Selection, Updates), Weak<Feed>>>);
 
 impl Feeds {
     /// The feed of the selected objects, which is started if nobody holds it.
@@ -44,19 +45,20 @@ impl Feeds {
         api: &Arc<Api>,
         resource: &Resource,
         selection: &Selection,
+        updates: Updates,
     ) -> Arc<Feed> {
-        let mut feeds = self.running.lock();
+        let mut feeds = self.0.lock();
         let shared = feeds
-            .entry((resource.clone(), selection.clone()))
+            .entry((resource.clone(), selection.clone(), updates))
             .or_default();
         if let Some(feed) = shared.upgrade() {
             return feed;
         }
         let (sender, view) = watch::channel(View::default());
         let watcher = Watcher::new(api.clone(), resource.clone(), selection.clone(), sender);
-        let task = match self.only_list.load(Ordering::Relaxed) {
-            true => tokio::spawn(watcher.list_once()),
-            false => tokio::spawn(watcher.run()),
+        let task = match updates {
+            Updates::Watched => tokio::spawn(watcher.run()),
+            Updates::None => tokio::spawn(watcher.list_once()),
         };
         let feed = Arc::new(Feed {
             view,

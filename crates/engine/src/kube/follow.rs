@@ -6,7 +6,12 @@ use lodestate_model::Key;
 use serde_json::Value;
 use tokio::{sync::watch, time::Instant};
 
-use super::{cluster::Cluster, error::Result, feed::Feed, resource::Resource};
+use super::{
+    cluster::Cluster,
+    error::Result,
+    feed::{Feed, Updates},
+    resource::Resource,
+};
 
 /// How long the feed may be failing, or lack the object, before the object is read directly.
 const FIRST_POLL: Duration = Duration::from_millis(500);
@@ -39,7 +44,7 @@ impl Follow {
         ours: bool,
         object: Arc<Value>,
     ) -> Self {
-        let feed = cluster.feed_of(resource, key, ours).await;
+        let feed = cluster.feed_of(resource, key, ours, Updates::Watched).await;
         let name = (key.namespace.clone(), key.name.clone());
         let news = feed.view.borrow().follow(name);
         Self {

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
+    kinds::{self, ReadyBy},
     ssh::Shell,
 };
 
@@ -117,7 +118,10 @@ pub(crate) async fn running_pods(
 /// Whether it has a workload that keeps pods running.
 fn keeps_pods(applied: &AppliedProject, instance: &str) -> bool {
     let mut entries = applied.state.inventory.entries.iter();
-    entries.any(|(id, it)| id.key.group == "apps" && it.instances.iter().any(|it| it == instance))
+    entries.any(|(id, it)| {
+        kinds::of(&id.key).ready_by == ReadyBy::Rollout
+            && it.instances.iter().any(|it| it == instance)
+    })
 }
 
 impl PodHandle {

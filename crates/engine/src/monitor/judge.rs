@@ -24,7 +24,7 @@ use crate::{
     diagnose::{Audience, diagnose},
     error::Result,
     kinds::{self, Readiness, ReadyBy, assess_by, jobs},
-    kube::{Cluster, Feed, Resource},
+    kube::{Cluster, Feed, Resource, Updates},
     log_mask::Gap,
     owner,
     state::Entry,
@@ -56,7 +56,12 @@ type Verdict = (Health, Option<String>);
 
 impl Watched {
     /// `None` for an object that is not in a cluster, or no longer wanted.
-    pub(super) async fn follow(applied: &AppliedProject, key: Key, entry: Entry) -> Option<Self> {
+    pub(super) async fn follow(
+        applied: &AppliedProject,
+        key: Key,
+        entry: Entry,
+        updates: Updates,
+    ) -> Option<Self> {
         if applied.is_outside_clusters(&key) || entry.kept.is_some() {
             return None;
         }
@@ -73,9 +78,10 @@ impl Watched {
                 cluster.feed_of(
                     &resource,
                     &key,
-                    matches!(entry.mode, Mode::Own | Mode::Ensure)
+                    matches!(entry.mode, Mode::Own | Mode::Ensure),
+                    updates
                 ),
-                Workload::follow(&cluster, &key)
+                Workload::follow(&cluster, &key, updates)
             );
             Ok(Some(Watches {
                 cluster,

@@ -6,6 +6,7 @@ pub(crate) mod exec;
 mod external;
 pub(crate) mod forward;
 mod heartbeat;
+mod instances;
 mod judge;
 pub(crate) mod logs;
 pub(crate) mod masking;

@@ -1,16 +1,13 @@
 //! The health of a project, kept current by watches on its state and its objects.
 
 use std::{
-    cmp::Reverse,
     collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
 use futures::{future::join_all, stream::BoxStream};
-use indexmap::IndexSet;
-use jiff::{SignedDuration, Timestamp};
-use lodestate_model::{Expiry, Mode};
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, watch},
@@ -22,23 +19,18 @@ use super::{
     applied::AppliedProject,
     external::Polled,
     heartbeat::{self, SILENT},
+    instances::{self, Assessment, Findings},
     judge::{RECHECK, Watched},
     nodes,
-    report::{Health, InstanceStatus, Kept, ObjectStatus, Replicas, Status},
+    report::{Kept, Status},
     streams,
 };
 use crate::{
     error::Result,
-    kube::{Feed, Resource, Selection, View},
+    kube::{Feed, Resource, Selection, Updates, View},
     options::is_within,
-    revision::{Command, RunOutcome},
-    state::InstanceRecord,
 };
 
-/// cert-manager renews a month ahead, so less than this means that renewal is failing.
-const NEAR_EXPIRY: SignedDuration = SignedDuration::from_hours(14 * 24);
-/// The unit that is meant to have nothing but a namespace.
-const NAMESPACE: &str = "k8s.namespace.v1";
 /// Changes come in bursts, and one snapshot serves for each.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 
@@ -48,7 +40,7 @@ pub(crate) async fn watch(
     applied: AppliedProject,
     only: Option<&str>,
 ) -> Result<BoxStream<'static, Status>> {
-    let monitor = Monitor::start(applied, only).await?;
+    let monitor = Monitor::start(applied, only, Updates::Watched).await?;
     Ok(streams::produce(|snapshots| {
         monitor.keep_sending(snapshots)
     }))
@@ -56,16 +48,14 @@ pub(crate) async fn watch(
 
 /// The same, only now.
 pub(crate) async fn once(applied: AppliedProject, only: Option<&str>) -> Result<Status> {
-    let clusters = applied.clusters.iter();
-    let clusters = clusters.filter_map(|it| applied.targets.clusters.get(it).ok());
-    clusters.for_each(|it| it.stop_watching());
-    let mut monitor = Monitor::start(applied, only).await?;
+    let mut monitor = Monitor::start(applied, only, Updates::None).await?;
     Ok(monitor.snapshot(&BTreeSet::new()).await)
 }
 
 struct Monitor {
     applied: AppliedProject,
     only: Option<String>,
+    updates: Updates,
     /// The instances that this name stands for.
     members: Vec<String>,
     state: Arc<Feed>,
@@ -76,7 +66,7 @@ struct Monitor {
 }
 
 impl Monitor {
-    async fn start(applied: AppliedProject, only: Option<&str>) -> Result<Self> {
+    async fn start(applied: AppliedProject, only: Option<&str>, updates: Updates) -> Result<Self> {
         only.map(|name| applied.selection(name)).transpose()?;
         let place = &applied.place;
         let selection = Selection {
@@ -85,11 +75,12 @@ impl Monitor {
         };
         let state = place
             .cluster
-            .feed(&Resource::builtin("v1", "ConfigMap"), &selection)
+            .feed(&Resource::builtin("v1", "ConfigMap"), &selection, updates)
             .await;
         let mut monitor = Self {
             applied,
             only: only.map(str::to_owned),
+            updates,
             members: Vec::new(),
             state,
             state_versions: None,
@@ -194,6 +185,7 @@ impl Monitor {
                     &self.applied,
                     entry_id.key.clone(),
                     entry.clone(),
+                    self.updates,
                 ));
             }
         }
@@ -205,7 +197,7 @@ impl Monitor {
         let nodes = self.applied.sites.iter().flat_map(|it| nodes::entries(it));
         for (key, entry) in awaited.chain(nodes) {
             if entry.instances.iter().any(|name| self.includes(name)) {
-                follows.push(Watched::follow(&self.applied, key, entry));
+                follows.push(Watched::follow(&self.applied, key, entry, self.updates));
             }
         }
         // The old ones hold their feeds open until the new ones have taken them over.
@@ -241,179 +233,66 @@ impl Monitor {
                 .map(|watched| watched.status(applied, silent)),
         )
         .await;
-        let mut objects = HashMap::<&str, (Vec<ObjectStatus>, Vec<Expiry>)>::new();
+        let mut findings = HashMap::<&str, Findings>::new();
         let mut nodes = Vec::new();
-        let entries = applied.state.inventory.entries.iter();
-        let more =
-            entries.filter(|(id, it)| it.mode != Mode::Ensure || !id.key.is("", "Namespace"));
-        let with_more =
-            HashSet::<&str>::from_iter(more.flat_map(|(_, it)| &it.instances).map(String::as_str));
-        let mut backups = HashMap::new();
         for (watched, status) in self.watched.iter().zip(statuses) {
             nodes.extend(status.as_ref().and_then(|it| watched.node(it.health)));
             for instance in &watched.entry.instances {
-                let (statuses, expiries) = objects.entry(instance).or_default();
-                statuses.extend(status.clone());
-                expiries.extend(watched.expiry());
-                backups.extend(watched.backup.map(|it| (instance, it)));
+                let found = findings.entry(instance).or_default();
+                found.objects.extend(status.clone());
+                found.expiries.extend(watched.expiry());
+                found.backup = watched.backup.or(found.backup);
             }
         }
         let statuses = join_all(self.polled.iter_mut().map(|it| it.status(applied))).await;
         for (polled, status) in self.polled.iter().zip(statuses) {
             for instance in &polled.entry.instances {
-                objects.entry(instance).or_default().0.push(status.clone());
+                let found = findings.entry(instance).or_default();
+                found.objects.push(status.clone());
             }
         }
-        let inventory = &applied.state.inventory;
-        let declared = applied
-            .instances
-            .iter()
-            .map(|instance| (&instance.name, instance.component));
-        let recorded = inventory
-            .instances
-            .iter()
-            .map(|(name, record)| (name, record.component.as_str()));
-        let known: indexmap::IndexMap<_, _> = declared
-            .chain(recorded)
-            .filter(|(name, _)| self.includes(name))
-            .collect();
 
         let mut warnings: IndexSet<_> = self.views().iter().filter_map(staleness).collect();
         warnings.extend(applied.sites.iter().flat_map(|it| nodes::warnings(it)));
-        let kept = self.kept();
         let outdated = staleness(&self.state.view).map(|it| applied.reporter.mask(&it));
         let outdated = outdated.or_else(|| silent.first().map(|_| SILENT.to_owned()));
-        let run = inventory.applied.iter().flat_map(|it| &it.run).next();
-        let is_cut_short = run
-            .is_some_and(|it| !matches!(it.outcome, RunOutcome::Succeeded | RunOutcome::Recovered));
-        let is_destroyed = run.is_some_and(|it| it.command == Command::Destroy)
-            && inventory.entries.values().all(|it| it.kept.is_some());
+        let assessment = Assessment::new(applied, outdated);
+        let kept = self.kept();
         let mut instances = Vec::new();
-        for (name, component) in known {
-            let record = inventory.instances.get(name);
-            let (mut objects, mut expiries) = objects.remove(name.as_str()).unwrap_or_default();
-            // All that is left of it is among the kept objects.
-            if objects.is_empty()
+        for (name, component) in self.components() {
+            let found = findings.remove(name).unwrap_or_default();
+            let is_only_kept = found.objects.is_empty()
                 && applied.instances.get(name).is_none()
-                && kept.iter().any(|it| it.instance == *name)
-            {
-                continue;
+                && kept.iter().any(|it| it.instance == name);
+            if !is_only_kept {
+                instances.push(assessment.of(name, component, found, &mut warnings));
             }
-            let declared = applied.instances.get(name);
-            if declared.is_some_and(|it| it.server_output.is_some()) {
-                objects.extend(nodes::login(applied, name, !objects.is_empty()));
-            }
-            let mut status = instance(name, component, record, objects);
-            if is_destroyed && status.objects.is_empty() && status.health == Health::Missing {
-                status.reason = Some("destroyed".to_owned());
-            }
-            // A namespace goes last and comes first, so it may be all that is there.
-            let has_only_namespace =
-                is_cut_short && component != NAMESPACE && !with_more.contains(name.as_str());
-            if has_only_namespace && !status.objects.is_empty() && status.health == Health::Healthy
-            {
-                let reason = "the last run has left nothing of it but its namespace";
-                (status.health, status.reason) = (Health::Missing, Some(reason.to_owned()));
-            }
-            // Only state speaks for an instance that has no objects.
-            if outdated.is_some() && status.objects.is_empty() {
-                (status.health, status.reason) = (Health::Unknown, outdated.clone());
-            }
-            status.backup = backups.remove(name);
-            expiries.extend(
-                record
-                    .iter()
-                    .flat_map(|record| record.surface.expiries.clone()),
-            );
-            for (expired, warning) in expiries
-                .iter()
-                .filter_map(|expiry| near(expiry, Timestamp::now()))
-            {
-                if expired && status.health < Health::Degraded {
-                    status.health = Health::Degraded;
-                    status.reason = Some(applied.reporter.mask(&warning));
-                }
-                warnings.insert(format!("{name}: {warning}"));
-            }
-            instances.push(status);
         }
+        let last = applied.state.inventory.applied.as_ref();
         Status {
             project: applied.id.clone(),
-            health: instances
-                .iter()
-                .map(|it| {
-                    if it.health == Health::Stopped {
-                        Health::Healthy
-                    } else {
-                        it.health
-                    }
-                })
-                .max()
-                .unwrap_or(Health::Missing),
-            applied_by: inventory.applied.as_ref().map(|applied| applied.by.clone()),
-            applied_at: inventory.applied.as_ref().map(|applied| applied.at),
-            is_destroyed,
+            health: instances::overall(&instances),
+            applied_by: last.map(|it| it.by.clone()),
+            applied_at: last.map(|it| it.at),
+            is_destroyed: assessment.is_destroyed,
             instances,
             nodes,
             kept,
             warnings: warnings
                 .iter()
-                .map(|warning| applied.reporter.mask(warning))
+                .map(|it| applied.reporter.mask(it))
                 .collect(),
         }
     }
-}
 
-fn instance(
-    name: &str,
-    component: &str,
-    record: Option<&InstanceRecord>,
-    mut objects: Vec<ObjectStatus>,
-) -> InstanceStatus {
-    objects.sort_by_key(|object| Reverse(object.health));
-    // A chart may have a workload that it does not use.
-    let is_running = objects
-        .iter()
-        .any(|it| it.replicas.is_some_and(|it| it.wanted > 0));
-    let (health, reason) = match objects
-        .first()
-        .filter(|worst| worst.health != Health::Stopped || !is_running)
-        .and_then(|worst| Some((worst, worst.reason.as_ref()?)))
-    {
-        Some((worst, reason)) => (
-            worst.health,
-            Some(format!(
-                "{}: {}",
-                worst.object,
-                reason.lines().next().unwrap_or_default()
-            )),
-        ),
-        None if objects.is_empty() && record.is_none_or(|it| it.outputs.is_none()) => {
-            (Health::Missing, Some("not applied yet".to_owned()))
-        }
-        None => (Health::Healthy, None),
-    };
-    let sum = |one: Replicas, other: Replicas| Replicas {
-        ready: one.ready + other.ready,
-        wanted: one.wanted + other.wanted,
-    };
-    InstanceStatus {
-        name: name.to_owned(),
-        component: component.to_owned(),
-        health,
-        reason,
-        replicas: objects
-            .iter()
-            .filter_map(|object| object.replicas)
-            .reduce(sum),
-        images: Vec::from_iter(IndexSet::<_>::from_iter(
-            objects.iter().flat_map(|it| it.images.clone()),
-        )),
-        backup: None,
-        urls: record
-            .map(|record| record.surface.urls.clone())
-            .unwrap_or_default(),
-        objects,
+    /// The component of each instance that is declared or was applied, by its name.
+    fn components(&self) -> IndexMap<&str, &str> {
+        let declared = self.applied.instances.iter();
+        let declared = declared.map(|it| (it.name.as_str(), it.component));
+        let recorded = self.applied.state.inventory.instances.iter();
+        let recorded = recorded.map(|(name, it)| (name.as_str(), it.component.as_str()));
+        let all = declared.chain(recorded);
+        all.filter(|(name, _)| self.includes(name)).collect()
     }
 }
 
@@ -423,42 +302,4 @@ fn staleness(view: &watch::Receiver<View>) -> Option<String> {
         .as_ref()
         .filter(|_| view.synced)
         .map(|error| format!("this may be out of date: {error}"))
-}
-
-/// Whether it has run out, and what to say, unless it has long to go.
-fn near(expiry: &Expiry, now: Timestamp) -> Option<(bool, String)> {
-    let left = Some(expiry.at.duration_since(now)).filter(|left| *left < NEAR_EXPIRY)?;
-    let verb = if left.is_negative() {
-        "expired"
-    } else {
-        "expires"
-    };
-    Some((
-        left.is_negative(),
-        format!(
-            "the {} {verb} on {}",
-            expiry.what,
-            expiry.at.strftime("%F at %R UTC")
-        ),
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_certificate_is_mentioned_from_two_weeks_before_its_end() {
-        let expiry = Expiry::new("certificate", "2030-01-20T00:00Z".parse().unwrap());
-        let on = |day: u8| near(&expiry, format!("2030-01-{day:02}T12:00Z").parse().unwrap());
-        assert_eq!(on(5), None);
-        assert_eq!(
-            on(6),
-            Some((
-                false,
-                "the certificate expires on 2030-01-20 at 00:00 UTC".into()
-            ))
-        );
-        assert!(on(20).unwrap().0);
-    }
 }

@@ -13,7 +13,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     kinds,
-    kube::{Cluster, Feed, Resource, Selection},
+    kube::{Cluster, Feed, Resource, Selection, Updates},
     object::is_terminating,
     owner::PULLING,
 };
@@ -28,12 +28,17 @@ pub(crate) struct Workload {
 
 impl Workload {
     /// `None` for a kind that has no pods.
-    pub(crate) async fn follow(cluster: &Arc<Cluster>, key: &Key) -> Option<Self> {
+    pub(crate) async fn follow(
+        cluster: &Arc<Cluster>,
+        key: &Key,
+        updates: Updates,
+    ) -> Option<Self> {
         kinds::of(key).pod_template?;
         let feed = cluster
             .feed(
                 &Resource::builtin("v1", "Pod"),
                 &Selection::within(&key.namespace),
+                updates,
             )
             .await;
         Some(Self {
@@ -69,7 +74,7 @@ impl Workload {
             .into_iter()
             .filter(|(key, _)| kinds::of(key).pod_template.is_some())
         {
-            let followed = Self::follow(&applied.cluster_of(&key)?, &key).await;
+            let followed = Self::follow(&applied.cluster_of(&key)?, &key, Updates::Watched).await;
             workloads.extend(followed.map(|workload| Self { shell, ..workload }));
         }
         if let Some(error) = workloads

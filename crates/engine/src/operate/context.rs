@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     apply::{Errand, Progress, Waiting, until_live_is_ready},
-    error::{Error, Result},
+    error::Result,
+    interrupt::unless_interrupted,
     monitor::AppliedProject,
 };
 
@@ -22,13 +23,11 @@ impl CommandContext {
         self.waiting.progress(instance, &self.applied.instances)
     }
 
-    /// Runs `work` until it ends or is interrupted. The caller goes on, and so can clean up.
     pub(super) async fn interruptible<T>(
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let ended = self.interrupt.run_until_cancelled(work).await;
-        ended.unwrap_or_else(|| Err(Error::interrupted()))
+        unless_interrupted(&self.interrupt, work).await
     }
 
     /// See [`Errand::start`]. `key` is the owner's.

@@ -24,6 +24,7 @@ use crate::{
     code::Code,
     error::{Error, Result},
     kinds::{self, ReadyBy},
+    kube::Updates,
     monitor::{
         exec::{Exec, ExecOptions, PodHandle},
         masking::Watcher,
@@ -169,8 +170,12 @@ impl<'a> Source<'a> {
             json!({"name": name, "persistentVolumeClaim": {"claimName": format!("{name}-{}-{first}", self.key.name)}})
         });
         pod["volumes"] = items(&pod["volumes"]).iter().cloned().chain(own).collect();
-        let workload =
-            Workload::follow(&self.context.applied.cluster_of(&self.key)?, &self.key).await;
+        let workload = Workload::follow(
+            &self.context.applied.cluster_of(&self.key)?,
+            &self.key,
+            Updates::Watched,
+        )
+        .await;
         let mut others = Vec::from_iter(workload.iter().flat_map(Workload::pods));
         others.retain(|it| it["status"]["phase"] == "Running");
         if let Some(other) = others.iter().min_by_key(|it| text(&it["metadata"]["name"])) {
@@ -193,7 +198,7 @@ impl<'a> Source<'a> {
             }
         };
         let pod = progress.within_deadline(Box::pin(starting)).await?;
-        let workload = Workload::follow(&errand.cluster, &errand.key).await;
+        let workload = Workload::follow(&errand.cluster, &errand.key, Updates::Watched).await;
         let workload = Arc::new(workload.ok_or_else(|| Error::new("a Job has no pods"))?);
         let watcher = Watcher::new(&self.context.applied, self.instance);
         Ok((

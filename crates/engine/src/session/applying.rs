@@ -87,10 +87,18 @@ pub(super) async fn apply(
         report.error = Some(setup.reporter.problem(error));
     }
     // The last plan may have had nothing to write.
-    if let Some((mut recording, journal)) =
-        rounds.recording.filter(|(it, _)| !it.agrees_with(&report))
+    if let Some((recording, journal)) = &mut rounds.recording
+        && !recording.agrees_with(&report)
     {
-        recording.end(&journal, &mut report, &setup.reporter).await;
+        recording.end(journal, &mut report, &setup.reporter).await;
+    }
+    let way_back = rounds.recording.and_then(|(it, _)| it.way_back());
+    if let Some(number) = way_back
+        && !report.changes.is_empty()
+        && !setup.options.keeps_lock_after_failure
+    {
+        let advice = format!("To go back to revision {number}, run `lodestate rollback`.");
+        report.advice = Some(setup.reporter.mask(&advice));
     }
     report.warnings.append(&mut rounds.stepping.warnings);
     if setup.options.keeps_lock_after_failure && !report.succeeded() {
@@ -227,7 +235,7 @@ impl Rounds<'_> {
             self.recording = None;
             lease.release().await;
         }
-        let answer = (self.approve)(fresh.view().clone()).await;
+        let answer = (self.approve)(Arc::new(fresh.view())).await;
         if let Some(refusal) = refusal {
             return Err(refusal);
         }
@@ -344,9 +352,8 @@ fn home_of(planned: &Planned) -> (String, lodestate_model::Key) {
 
 /// All the refusals of a plan as one error.
 fn refusal(planned: &Planned) -> Option<Error> {
-    let view = planned.view();
-    Some(Error::of(
-        *view.refusal_codes.first()?,
-        view.refusals.join("\n"),
-    ))
+    let refusals = planned.prepared.plan.refusals.iter();
+    let problems = Vec::from_iter(refusals.map(|it| planned.reporter.problem(it.clone())));
+    let messages = Vec::from_iter(problems.iter().map(|it| it.message.as_str()));
+    Some(Error::of(problems.first()?.code, messages.join("\n")))
 }

@@ -19,6 +19,7 @@ mod repair;
 mod rollback;
 mod saved;
 mod setup;
+mod snapshot;
 mod source;
 mod state_commands;
 mod state_elsewhere;

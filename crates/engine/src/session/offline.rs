@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use lodestate_model::later;
 use tracing::Instrument;
 
-use super::{open::Opened, setup::Setup, source::Source};
+use super::{open::Opened, setup::Setup, snapshot, source::Source};
 use crate::{
     error::Result,
     evaluate::{Desired, Keeping, Pass, Wanted},
@@ -80,15 +80,26 @@ pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendere
     let render = |wanted: &Arc<Wanted>| {
         let mut manifest = wanted.body().clone();
         let index = desired.instances.index_of(&wanted.instance);
+        let secrets = &pass.evaluator.secrets;
         if setup.reporter.show_secrets {
-            pass.evaluator.secrets.mocks.json(&mut manifest);
+            secrets.mocks.json(&mut manifest);
         } else if let Some(result) = index.and_then(|index| desired.result(index)) {
+            let is_for_snapshot = setup.options.is_for_snapshot;
+            if is_for_snapshot {
+                snapshot::name_secrets(&mut manifest, secrets);
+            }
             result.provenance(wanted).mask(&mut manifest);
-            manifest
-                .get_mut("data")
-                .filter(|_| kinds::of(wanted.key()).is_secret)
-                .into_iter()
-                .for_each(diff::hide);
+            if kinds::of(wanted.key()).is_secret
+                && let Some(data) = manifest.get_mut("data")
+            {
+                // A short value from SOPS is in no scope, and could be guessed from its digest.
+                match is_for_snapshot && setup.sops.is_unused() {
+                    true => {
+                        *data = snapshot::digests(&wanted.body()["data"], secrets, &result.secrets)
+                    }
+                    false => diff::hide(data),
+                }
+            }
         }
         if wanted.pending {
             later::mark(&mut manifest);

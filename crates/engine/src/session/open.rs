@@ -87,13 +87,11 @@ impl Opened {
             tally: Default::default(),
             answers: Memo::default(),
         };
-        let mut secrets = Secrets::read(
-            project,
-            &files.private(),
-            sources.sops.as_deref(),
-            &reporter.masker,
-        )
-        .await;
+        let mut secrets = Secrets::default();
+        if !setup.options.is_for_snapshot {
+            let sops = sources.sops.as_deref();
+            secrets = Secrets::read(project, &files.private(), sops, &reporter.masker).await;
+        }
         if !access.clusters().reachable {
             secrets = secrets.with_mocks(project, &reporter.masker);
         }

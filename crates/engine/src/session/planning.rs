@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     apply::Prepared, code::Code, error::Result, kubeadm::Need, plan::view::Viewer,
-    report::PlanView, state::Parts,
+    report::PlanView, reporter::Reporter, state::Parts,
 };
 
 const UNCHECKED: &str = "this plan is read-only, so the server could not check it: not its validation, \
@@ -24,7 +24,7 @@ const UNCHECKED: &str = "this plan is read-only, so the server could not check i
 /// A plan that can be applied.
 #[derive(Clone)]
 pub struct Planned {
-    view: Arc<PlanView>,
+    pub(super) reporter: Reporter,
     pub(super) source: Source,
     pub(super) connected: Arc<Connected>,
     pub(super) prepared: Prepared,
@@ -32,21 +32,21 @@ pub struct Planned {
 
 impl Planned {
     fn new(source: Source, connected: Connected, prepared: Prepared, setup: &Setup) -> Self {
-        let viewer = Viewer {
-            context: &prepared.context,
-            reporter: &setup.reporter,
-        };
         Self {
-            view: Arc::new(viewer.plan(source.project.id(), &prepared.plan)),
+            reporter: setup.reporter.clone(),
             source,
             connected: Arc::new(connected),
             prepared,
         }
     }
 
-    /// What it would do.
-    pub fn view(&self) -> &Arc<PlanView> {
-        &self.view
+    /// What it would do. That has a copy of every new object, so it is made on demand.
+    pub fn view(&self) -> PlanView {
+        let viewer = Viewer {
+            context: &self.prepared.context,
+            reporter: &self.reporter,
+        };
+        viewer.plan(self.source.project.id(), &self.prepared.plan)
     }
 }
 

@@ -19,14 +19,14 @@ use crate::{
     apply::Prepared,
     error::Result,
     kinds::databases,
-    origin::{self, Origin},
+    origin::Origin,
     plan::{self, baseline, vars, view::Viewer},
     report::{Action, Change, Outcome, Report},
     reporter::Reporter,
     revision::{Command, Revision, RunOutcome},
     state::{
         Applied, Journal, Run, StateChange,
-        history::{Head, History},
+        history::{Head, History, rollback_target},
     },
 };
 
@@ -212,6 +212,17 @@ impl Recording {
         }
     }
 
+    /// The revision that `rollback` would go to, if this is an apply that has failed.
+    pub(super) fn way_back(&self) -> Option<u64> {
+        let summary = &self.head.summary;
+        if summary.command != Command::Apply || summary.outcome != RunOutcome::Failed {
+            return None;
+        }
+        let heads = self.history.of(&self.head.lineage);
+        let revisions = Vec::from_iter(heads.iter().map(|it| &it.summary));
+        rollback_target(&revisions, self.number()?).map(|it| it.revision)
+    }
+
     fn set_outcome(&mut self, outcome: RunOutcome, journal: &Journal) {
         let summary = &mut self.head.summary;
         summary.outcome = outcome;
@@ -222,7 +233,7 @@ impl Recording {
             outcome,
         };
         journal.record([StateChange::Applied(Applied {
-            by: origin::account(),
+            by: summary.actor.clone(),
             at: summary.time,
             run: Some(run),
         })]);

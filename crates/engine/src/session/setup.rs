@@ -8,8 +8,9 @@ use tracing::Instrument;
 
 use crate::{
     apply::Waiting,
-    error::{Error, Result},
+    error::Result,
     inputs::{LockFile, sops::Sops},
+    interrupt::unless_interrupted,
     kube::Fence,
     kubeadm::Need,
     options::Options,
@@ -61,10 +62,7 @@ impl Setup {
         &self,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        self.interrupt
-            .run_until_cancelled(work)
-            .await
-            .unwrap_or_else(|| Err(Error::interrupted()))
+        unless_interrupted(&self.interrupt, work).await
     }
 
     /// Takes the lease of the state at `place`, which opens the fence.

@@ -5,7 +5,6 @@
 //! the old document or the new.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use kube::api::PropagationPolicy;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -17,7 +16,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
-    kube::{ApiError, Resource, Selection, Write},
+    kube::{ApiError, Deletion, Resource, Selection, Write},
 };
 
 /// Well under the limit of 1 MiB for one object.
@@ -230,13 +229,7 @@ impl Document {
         let deleted = place
             .cluster
             .api
-            .delete(
-                &self.resource,
-                &key,
-                json!({}),
-                PropagationPolicy::Background,
-                Write::Real,
-            )
+            .delete(&self.resource, &key, Deletion::by_name())
             .await;
         deleted.map(drop).map_err(|error| place.denied(error))
     }

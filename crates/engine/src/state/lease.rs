@@ -8,7 +8,6 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
-use kube::api::PropagationPolicy;
 use lodestate_model::Key;
 use serde_json::{Value, json};
 use tokio::{
@@ -20,7 +19,7 @@ use super::place::Place;
 use crate::{
     code::Code,
     error::{Error, Result},
-    kube::{ApiError, Fence, Resource, Write, with_deadline},
+    kube::{ApiError, Deletion, Fence, Resource, Write, with_deadline},
     origin,
 };
 
@@ -90,18 +89,11 @@ impl Lease {
                 let Ok(Some(lease)) = self.candidate.read().await else {
                     return;
                 };
-                let version = json!({"resourceVersion": lease["metadata"]["resourceVersion"]});
                 if !self.candidate.is_ours(&lease)
                     || place
                         .cluster
                         .api
-                        .delete(
-                            resource,
-                            key,
-                            version,
-                            PropagationPolicy::Background,
-                            Write::Unfenced,
-                        )
+                        .delete(resource, key, Deletion::of_unchanged(&lease).unfenced())
                         .await
                         .is_ok()
                 {

@@ -10,7 +10,7 @@ use super::{
     Alphabet, Diagnostic, Diagnostics, IgnoredFields, WaitFor,
     expr::Expr,
     hole::Deferred,
-    problems::Subject,
+    problems::Attribution,
     rule::Rule,
     template::{Filler, Template},
 };
@@ -155,7 +155,7 @@ pub(super) struct Recipe {
     pub inputs: Template,
     pub written_args: Expr,
     pub written_inputs: Expr,
-    pub subject: Subject,
+    pub attribution: Attribution,
     /// Those of the composites around it that are its to check.
     pub rules: Vec<Arc<Rule>>,
 }
@@ -287,7 +287,7 @@ impl Project {
             filler
                 .faults
                 .into_iter()
-                .map(|fault| recipe.subject.attribute(fault))
+                .map(|fault| recipe.attribution.attribute(fault))
                 .collect(),
         ))
     }
@@ -344,7 +344,7 @@ impl Project {
             .nearest(path)
             .blame(Diagnostic::new(error.to_string()));
         recipe
-            .subject
+            .attribution
             .attribute(problem.about(section.into_iter().chain(path.iter().map(String::as_str))))
     }
 

@@ -10,13 +10,13 @@ const SHOWN_LIMIT: usize = 100;
 
 /// The instance that is being worked on, and the uses of composites that led to it.
 #[derive(Clone, Default)]
-pub(crate) struct Subject {
+pub(crate) struct Attribution {
     pub instance: Option<String>,
     /// Outermost first, each with the composite's type id.
     pub uses: Vec<(Span, String)>,
 }
 
-impl Subject {
+impl Attribution {
     /// Names the instance in `problem`, and marks each use of a composite that led to it.
     pub(super) fn attribute(&self, mut problem: Diagnostic) -> Diagnostic {
         problem.instance.clone_from(&self.instance);
@@ -28,7 +28,7 @@ impl Subject {
 
 #[derive(Default)]
 pub(crate) struct Problems {
-    pub subject: Subject,
+    pub attribution: Attribution,
     shown: Vec<Diagnostic>,
     /// A fault in a composite or a default is met at every use, and shown once.
     seen: HashSet<String>,
@@ -50,7 +50,7 @@ impl Problems {
         }
         let problem = problem();
         if self.seen.insert(problem.fingerprint()) {
-            self.shown.push(self.subject.attribute(problem));
+            self.shown.push(self.attribution.attribute(problem));
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Diagnostic,
     expr::Expr,
-    problems::Subject,
+    problems::Attribution,
     read::{Argument, Composite},
     template::Template,
 };
@@ -19,7 +19,7 @@ pub(super) struct Rule {
     pub argument: usize,
     pub given: Expr,
     pub template: Template,
-    pub subject: Subject,
+    pub attribution: Attribution,
 }
 
 impl Rule {
@@ -27,7 +27,7 @@ impl Rule {
         let found = violations(&self.composite.args[self.argument], &self.given, value);
         found
             .into_iter()
-            .map(|it| self.subject.attribute(it))
+            .map(|it| self.attribution.attribute(it))
             .collect()
     }
 }

@@ -273,8 +273,7 @@ fn fits_plain(text: &str) -> bool {
         && (!text.starts_with(indicator) || is_flag)
         && !text.starts_with("...")
         && !text.ends_with(|last: char| last.is_whitespace() || last == ':')
-        && !text.contains(": ")
-        && !text.contains(" #")
+        && !(text.contains(' ') && (text.contains(": ") || text.contains(" #")))
         && text.chars().all(is_printable)
         && !is_typed_by_other_readers(text)
 }

@@ -2,7 +2,6 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use kube::api::PropagationPolicy;
 use lodestate_model::{
     Key,
     servers::{Kubeadm, Provision},
@@ -22,7 +21,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Instances, Sources},
     event::Event,
-    kube::{Api, ApiError, Fence, Resource, Write, config, fields::MANAGER},
+    kube::{Api, ApiError, Deletion, Fence, Resource, Write, config, fields::MANAGER},
     kubeadm::{Inspection, Machine, Site, admin_kubeconfig, programs::Program, scripts},
     memo::Memo,
     plan::steps::{Procedure, Step, Task},
@@ -205,13 +204,7 @@ impl<'a> StepContext<'a> {
     pub(super) async fn delete(&self, reference: &Value) -> Result<()> {
         let (resource, key) = &place_of(reference);
         let delete = |api: Arc<Api>| async move {
-            let deleted = api.delete(
-                resource,
-                key,
-                json!({}),
-                PropagationPolicy::Background,
-                Write::Unfenced,
-            );
+            let deleted = api.delete(resource, key, Deletion::by_name().unfenced());
             Result::<_, ApiError>::Ok(deleted.await?.is_none())
         };
         self.ask(delete).await.map(drop)

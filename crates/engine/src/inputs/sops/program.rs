@@ -43,6 +43,11 @@ impl Sops {
         }
     }
 
+    /// Whether it has not been asked to decrypt anything.
+    pub(crate) fn is_unused(&self) -> bool {
+        self.decrypted.is_empty()
+    }
+
     /// `origin` names the file in errors.
     pub(crate) async fn decrypt(&self, origin: &str, file: Encrypted) -> Result<Arc<Decrypted>> {
         let decrypt = async {

@@ -27,7 +27,7 @@ use crate::{
         observed::DryRun,
         records,
     },
-    report::Action,
+    report::{Action, FieldChange},
 };
 
 /// `reset` are the fields to remove, though the project never set them.
@@ -62,20 +62,7 @@ async fn with_body(
     if let Some(pointer) =
         (kind.sticky_field)(&live, &body).filter(|it| !wanted.ignored.iter().any(|own| own == it))
     {
-        replace::check_successor(resolved).await?;
-        let mut after = guess();
-        after.pointer_mut(pointer).map(Value::take);
-        let reason = format!(
-            "{} cannot be dropped in place",
-            pointer[1..].replace('/', ".")
-        );
-        return replace::decide(
-            resolved,
-            live.clone(),
-            diff::between(&live, &after),
-            &reason,
-        )
-        .await;
+        return replace_without(resolved, live, pointer).await;
     }
     let growth = (kind.preparations)(&live, &body);
     let mut trial = body.clone();
@@ -88,23 +75,8 @@ async fn with_body(
         body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
     }
 
-    let mut answer = resolved
-        .dry_run(DryRun::Apply(trial.clone(), MANAGER))
-        .await;
-    // Only the library's defaults can have changed, and those are no reason to run it again.
-    let entry = resolved.recorded.entry.as_ref();
+    let answer = try_out(resolved, &live, &mut body, &mut trial).await;
     let is_predicted = answer.as_ref().is_err_and(ApiError::was_not_asked);
-    if (is_predicted || answer.as_ref().is_err_and(|error| error.code == 422))
-        && kind.lifetime == Lifetime::Job
-        && !resolved.context.forces(&wanted.instance)
-        && entry.is_some_and(|entry| wanted.is_done_in(entry))
-    {
-        body["spec"]["template"] = live["spec"]["template"].clone();
-        trial = body.clone();
-        answer = resolved
-            .dry_run(DryRun::Apply(trial.clone(), MANAGER))
-            .await;
-    }
     let mut steps = Steps {
         resolved,
         live: &live,
@@ -136,18 +108,8 @@ async fn with_body(
             guess()
         }
     };
-    if is_predicted {
-        let fields = diff::between(&live, &after);
-        if let Some(field) = fields
-            .iter()
-            .find(|it| prediction::is_immutable(wanted.key(), &live, &it.path))
-        {
-            let reason = format!("{} cannot be changed in place", field.path);
-            return replace::decide(resolved, live.clone(), fields, &reason).await;
-        }
-        if !fields.is_empty() {
-            Box::pin(creation::check_schema(resolved)).await?;
-        }
+    if is_predicted && let Some(replacement) = check_prediction(resolved, &live, &after).await? {
+        return Ok(replacement);
     }
     growth
         .iter()
@@ -173,11 +135,7 @@ async fn with_body(
     if !reset.is_empty() {
         notes.push("what was added by hand is removed".to_owned());
     } else if !adopting {
-        // Whoever removes a field leaves no trace in the object.
-        let outside =
-            resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
-        let editors = diff::editors(&live, &after).filter(|_| !steps.migrates);
-        let culprit = editors.or(outside.then(|| "changed outside Lodestate".into()));
+        let culprit = culprit(resolved, &live, &after, &fields, steps.migrates);
         notes.extend(culprit.filter(|_| checked));
         notes.extend((!marked).then(|| "its ownership marks were removed".to_owned()));
     }
@@ -202,6 +160,88 @@ async fn with_body(
         blocked,
         ..Decision::new(wanted, Action::Update, writes, fields)
     })
+}
+
+/// The replacement of an object from which the server would not drop the field at `pointer`.
+async fn replace_without(
+    resolved: &Resolved<'_>,
+    live: Arc<Value>,
+    pointer: &str,
+) -> Result<Decision> {
+    replace::check_successor(resolved).await?;
+    let mut after = diff::overlaid(&live, resolved.wanted.body());
+    after.pointer_mut(pointer).map(Value::take);
+    let fields = diff::between(&live, &after);
+    let reason = format!(
+        "{} cannot be dropped in place",
+        pointer[1..].replace('/', ".")
+    );
+    replace::decide(resolved, live, fields, &reason).await
+}
+
+/// The dry run of `trial`. A Job that is done keeps its pod template, there and in `body`, if only
+/// the library's defaults have changed: those are no reason to run it again.
+async fn try_out(
+    resolved: &Resolved<'_>,
+    live: &Value,
+    body: &mut Value,
+    trial: &mut Value,
+) -> Result<Value, ApiError> {
+    let wanted = resolved.wanted;
+    let answer = resolved
+        .dry_run(DryRun::Apply(trial.clone(), MANAGER))
+        .await;
+    let entry = resolved.recorded.entry.as_ref();
+    let keeps_template = answer
+        .as_ref()
+        .is_err_and(|it| it.was_not_asked() || it.code == 422)
+        && kinds::of(wanted.key()).lifetime == Lifetime::Job
+        && !resolved.context.forces(&wanted.instance)
+        && entry.is_some_and(|entry| wanted.is_done_in(entry));
+    if !keeps_template {
+        return answer;
+    }
+    body["spec"]["template"] = live["spec"]["template"].clone();
+    trial.clone_from(body);
+    resolved
+        .dry_run(DryRun::Apply(trial.clone(), MANAGER))
+        .await
+}
+
+/// Checks what the server was not asked about. Returns the replacement, if `after` takes one.
+async fn check_prediction(
+    resolved: &Resolved<'_>,
+    live: &Arc<Value>,
+    after: &Value,
+) -> Result<Option<Decision>> {
+    let fields = diff::between(live, after);
+    let is_immutable =
+        |it: &&FieldChange| prediction::is_immutable(resolved.wanted.key(), live, &it.path);
+    if let Some(field) = fields.iter().find(is_immutable) {
+        let reason = format!("{} cannot be changed in place", field.path);
+        return replace::decide(resolved, live.clone(), fields, &reason)
+            .await
+            .map(Some);
+    }
+    if !fields.is_empty() {
+        Box::pin(creation::check_schema(resolved)).await?;
+    }
+    Ok(None)
+}
+
+/// The note on who has changed the `fields` that the apply takes back, if someone else has.
+fn culprit(
+    resolved: &Resolved<'_>,
+    live: &Value,
+    after: &Value,
+    fields: &[FieldChange],
+    migrates: bool,
+) -> Option<String> {
+    // Whoever removes a field leaves no trace in the object.
+    let is_from_outside =
+        resolved.is_asked_as_before() && fields.iter().any(|it| it.path != "spec.replicas");
+    let editors = diff::editors(live, after).filter(|_| !migrates);
+    editors.or(is_from_outside.then(|| "changed outside Lodestate".into()))
 }
 
 /// What has to be done to the managed fields before the apply.

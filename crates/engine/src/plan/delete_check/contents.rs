@@ -1,6 +1,9 @@
 //! Looking into a Namespace or a CustomResourceDefinition, to see what would go with it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::future::join_all;
 use lodestate_model::names::api_group;
@@ -36,8 +39,8 @@ pub(crate) struct Neighbours {
     pub(crate) staying: Vec<Key>,
 }
 
-/// In the order of their namespaces.
-type Listed = Result<Arc<Vec<Value>>, ApiError>;
+/// Objects by their namespace, as JSON text, which is a tenth the size of a parsed tree.
+type Listed = Result<Arc<BTreeMap<String, Vec<Box<str>>>>, ApiError>;
 
 /// What takes objects along when it is deleted, in one cluster.
 #[derive(PartialEq, Eq, Hash)]
@@ -200,11 +203,17 @@ impl Contents {
                     )));
                 }
             };
-            let first = objects.partition_point(|object| namespace_of(object) < namespace);
-            for object in objects[first..]
-                .iter()
-                .take_while(|it| !is_namespace || namespace_of(it) == namespace)
-            {
+            let inside = match is_namespace {
+                true => Vec::from_iter(objects.get(namespace)),
+                false => Vec::from_iter(objects.values()),
+            };
+            for object in inside.into_iter().flatten() {
+                let object = &match serde_json::from_str(object) {
+                    Ok(object) => object,
+                    Err(error) => {
+                        return Some(Reason::firm(format!("its content cannot be read: {error}")));
+                    }
+                };
                 let found = resource.key(
                     &key.target,
                     namespace_of(object),
@@ -296,8 +305,11 @@ impl Contents {
             ..Selection::within(namespace)
         };
         let list = async {
-            let mut objects = cluster.list(resource, &selection).await?;
-            objects.sort_by(|one, other| namespace_of(one).cmp(namespace_of(other)));
+            let mut objects = BTreeMap::<_, Vec<_>>::new();
+            for object in cluster.list(resource, &selection).await? {
+                let inside = objects.entry(namespace_of(&object).to_owned());
+                inside.or_default().push(object.to_string().into());
+            }
             Ok(Arc::new(objects))
         };
         self.lists

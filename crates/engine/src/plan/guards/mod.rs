@@ -3,7 +3,7 @@
 
 mod contents;
 mod databases;
-mod doubts;
+mod empty_files;
 mod identity;
 mod ingresses;
 mod likely_renames;
@@ -40,7 +40,7 @@ pub(super) async fn refusals(
     if refusals.is_empty() {
         match context.rollback {
             Some(_) => refusals.extend(old_credentials::refusals(context, plan)),
-            None => refusals.extend(doubts::refusals(context, plan)),
+            None => refusals.extend(empty_files::refusals(context, plan)),
         }
         refusals.extend(databases::refusals(context, plan));
         refusals.extend(contents::refusals(context, plan));

@@ -1,5 +1,7 @@
 //! How a step reads in a plan.
 
+use lodestate_model::names;
+
 use super::step::{Disks, Leaving, Step, Task};
 use crate::{
     hint::Hint,
@@ -44,7 +46,7 @@ pub(crate) fn describe(step: &Step) -> Description {
         Task::LoadImages(all) => on_server(
             Action::Run,
             "the import of images",
-            counted(all.len(), "archive"),
+            names::count(all.len(), "archive"),
         ),
         Task::Init(version) => of_node(
             Action::Create,
@@ -114,12 +116,12 @@ pub(crate) fn describe(step: &Step) -> Description {
         },
         Task::MakeVolumes(count) => on_server(
             Action::Create,
-            &counted(*count, "spare volume"),
+            &names::count(*count, "spare volume"),
             String::new(),
         ),
         Task::EraseVolumes(all) => on_server(
             Action::Delete,
-            &counted(all.len(), "volume"),
+            &names::count(all.len(), "volume"),
             format!("the data of {}", titles(all)),
         ),
         Task::Leave(leaving) => of_node(Action::Delete, notes_on(leaving)),
@@ -177,8 +179,4 @@ fn notes_on(leaving: &Leaving) -> Vec<String> {
 
 fn titles(volumes: &[Volume]) -> String {
     Vec::from_iter(volumes.iter().map(Volume::title)).join(", ")
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

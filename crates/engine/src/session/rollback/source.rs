@@ -125,7 +125,9 @@ pub(in crate::session) async fn load(
     let replay = Replay {
         revision: target.summary.clone(),
         rollback: Arc::new(rollback),
-        pins: recipe.pins,
+        pins: recipe
+            .pins
+            .recognising(past.connected.lock_file().in_force()),
         outputs: recipe.outputs,
         successors: secrets.successors.clone(),
         state_connection: past.connected.opened.sources.state_connection.clone(),

@@ -8,7 +8,6 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::future::try_join_all;
-use kube::api::PropagationPolicy;
 use lodestate_model::{Key, json::text};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -21,7 +20,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
-    kube::{ApiError, Resource, Selection, Write},
+    kube::{ApiError, Deletion, Resource, Selection, Write},
     state::{
         document::{FORMAT_ANNOTATION, SHARD, WRITER_ANNOTATION},
         format::FORMAT,
@@ -213,15 +212,7 @@ impl History {
     async fn delete(&self, sort: &str, id: &str) -> Result<()> {
         let api = &self.place.cluster.api;
         let key = self.key(sort, id);
-        let deleted = api
-            .delete(
-                &secrets(),
-                &key,
-                json!({}),
-                PropagationPolicy::Background,
-                Write::Real,
-            )
-            .await;
+        let deleted = api.delete(&secrets(), &key, Deletion::by_name()).await;
         deleted.map(drop).map_err(|error| self.place.denied(error))
     }
 

@@ -85,7 +85,7 @@ impl Expander<'_> {
                 argument: index,
                 given: value.clone(),
                 template,
-                subject: self.problems.subject.clone(),
+                attribution: self.problems.attribution.clone(),
             });
             let drafts = self.units[first..].iter_mut();
             let mut children: Vec<_> = drafts.filter_map(|it| it.instance.as_mut()).collect();
@@ -167,7 +167,7 @@ impl Expander<'_> {
         args_shape: ShapeId,
         given: Use,
     ) -> Expr {
-        let uses = &self.problems.subject.uses;
+        let uses = &self.problems.attribution.uses;
         let is_recursive = uses.iter().any(|(_, id)| *id == composite.id);
         if is_recursive || uses.len() == NESTING_LIMIT {
             let ids = uses
@@ -185,11 +185,11 @@ impl Expander<'_> {
             return Expr::unknown(&given.span);
         }
         self.problems
-            .subject
+            .attribution
             .uses
             .push((given.span.clone(), composite.id.clone()));
         let outputs = self.children(composite, args_shape, given);
-        self.problems.subject.uses.pop();
+        self.problems.attribution.uses.pop();
         outputs
     }
 

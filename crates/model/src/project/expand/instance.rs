@@ -48,13 +48,13 @@ pub(super) struct Use {
 impl Expander<'_> {
     /// Expands every member, and returns the frame with their bindings.
     pub(super) fn body(&mut self, body: &Body, mut frame: Frame, parent: &Inherited) -> Frame {
-        let outer = self.problems.subject.instance.clone();
+        let outer = self.problems.attribution.instance.clone();
         let first_forward = self.forwards.len();
         let mut members = self.members(body, &mut frame);
         for index in self.schedule(&mut members, body, &frame) {
             let member = &members[index];
             let first = self.units.len();
-            self.problems.subject.instance = Some(frame.full_name(&member.name));
+            self.problems.attribution.instance = Some(frame.full_name(&member.name));
             frame.each.clone_from(&member.each);
             frame.forward_to.clone_from(&member.forward_to);
             let outputs = if member.enabled {
@@ -70,7 +70,7 @@ impl Expander<'_> {
         frame.each = None;
         frame.forward_to.clear();
         self.resolve_forwards(first_forward, &frame);
-        self.problems.subject.instance = outer;
+        self.problems.attribution.instance = outer;
         if !self.overflowed {
             // A default that nobody takes must still name something.
             for wire in body.defaults.iter().flat_map(|default| &default.wires) {
@@ -215,7 +215,7 @@ impl Expander<'_> {
             inputs: Template::new(&inputs)?,
             written_args: args,
             written_inputs: inputs,
-            subject: self.problems.subject.clone(),
+            attribution: self.problems.attribution.clone(),
             rules: Vec::new(),
         };
         let needs = Needs::of([&recipe.args, &recipe.inputs]);

@@ -50,7 +50,7 @@ impl Expander<'_> {
         for declaration in &body.instances {
             let key = &*declaration.key;
             let start = members.len();
-            self.problems.subject.instance = Some(frame.full_name(key));
+            self.problems.attribution.instance = Some(frame.full_name(key));
             let before = self.problems.count();
             let signature = declaration
                 .type_id
@@ -115,7 +115,7 @@ impl Expander<'_> {
                 )
                 .is_some()
             {
-                self.problems.subject.instance = Some(frame.full_name(&name));
+                self.problems.attribution.instance = Some(frame.full_name(&name));
                 let problem = Diagnostic::new(format!("two instances are called `{name}`"))
                     .at(&declaration.span);
                 self.problems.report(

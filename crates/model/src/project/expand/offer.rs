@@ -66,7 +66,7 @@ impl Expander<'_> {
             // With no schema, `1.10` would become 1.1.
             Field::new("outputs", tagged(&as_var(&values))),
         ];
-        self.problems.subject.instance = Some(INSTANCE.to_owned());
+        self.problems.attribution.instance = Some(INSTANCE.to_owned());
         let given = Use {
             name: INSTANCE.to_owned(),
             span: span.clone(),
@@ -78,7 +78,7 @@ impl Expander<'_> {
             },
         };
         self.unit(component, *outputs, given);
-        self.problems.subject.instance = None;
+        self.problems.attribution.instance = None;
     }
 
     fn check_output_names(&mut self, written: &Section, frame: &Frame) {

@@ -29,7 +29,7 @@ impl Expander<'_> {
         for mut cycle in cycles {
             cycle.retain(|node| *node < members.len());
             let path = order::path(&cycle, |member| &members[member].name);
-            self.problems.subject.instance = Some(frame.full_name(&members[cycle[0]].name));
+            self.problems.attribution.instance = Some(frame.full_name(&members[cycle[0]].name));
             let problem = Diagnostic::new(format!(
                 "these instances need one another in a cycle: {path}"
             ));
@@ -116,7 +116,7 @@ impl Expander<'_> {
             let known: IndexSet<_> = self.input_names().collect();
             let problem =
                 suggest::unknown(format!("no component has an input `{name}`"), name, known);
-            self.problems.subject.instance =
+            self.problems.attribution.instance =
                 frame.given.as_ref().map(|given| given.instance.clone());
             self.problems.report(problem.at(&default.span));
         }

@@ -31,7 +31,7 @@ impl Expander<'_> {
         self.standalone = true;
         let mut described = Vec::new();
         for composite in self.composites.values() {
-            self.problems.subject.instance = None;
+            self.problems.attribution.instance = None;
             self.groups.clear();
             if self.registry.component(&composite.id).is_some() {
                 let problem = Diagnostic::new(format!(

@@ -58,7 +58,7 @@ impl Body {
             .into_iter()
             .map(|entry| Declaration::read(entry, problems))
             .collect();
-        problems.subject.instance = None;
+        problems.attribution.instance = None;
         Self {
             instances,
             defaults: defaults
@@ -79,7 +79,7 @@ impl Declaration {
         problems: &mut Problems,
     ) -> Self {
         let before = problems.count();
-        problems.subject.instance = Some(key.text.to_string());
+        problems.attribution.instance = Some(key.text.to_string());
         if check_label(&key.text, "an instance", span, problems) && RESERVED.contains(&&*key.text) {
             let problem = Diagnostic::new(format!(
                 "`{}` is reserved, and cannot be the name of an instance",
