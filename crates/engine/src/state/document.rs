@@ -131,10 +131,10 @@ impl Document {
         Ok(head_version(place, &self.list(place, true).await?) != self.version)
     }
 
-    /// Replaces the document by `content`, or removes it.
-    pub(super) async fn save(&mut self, place: &Place, content: Option<Vec<u8>>) -> Result<()> {
-        let wanted = match content {
-            Some(content) => self.write(place, &content).await?,
+    /// Replaces the document by what is [`packed`](gzip::pack), or removes it.
+    pub(super) async fn save(&mut self, place: &Place, packed: Option<Vec<u8>>) -> Result<()> {
+        let wanted = match packed {
+            Some(packed) => self.write(place, &packed).await?,
             None => {
                 if self.exists() {
                     self.delete(place, &place.name()).await?;
@@ -151,8 +151,7 @@ impl Document {
     }
 
     /// Returns the names of the further shards.
-    async fn write(&mut self, place: &Place, content: &[u8]) -> Result<Vec<String>> {
-        let packed = gzip::pack(content).map_err(Error::new)?;
+    async fn write(&mut self, place: &Place, packed: &[u8]) -> Result<Vec<String>> {
         let (first, rest) = packed.split_at(packed.len().min(SHARD));
         let mut names = Vec::new();
         for shard in rest.chunks(SHARD) {

@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 
 use super::{
     document::Document,
+    gzip,
     history::History,
     inventory::Inventory,
     place::Place,
@@ -109,11 +110,13 @@ impl StateStore for KubernetesStore {
                 || (state.values.has_inventory_aids() && !state.is_empty());
             let write_values = has_values && parts == Parts::Whole;
             let values = write_values
-                .then(|| serde_json::to_vec(&state.values))
-                .transpose()?;
+                .then(|| gzip::pack(&state.values))
+                .transpose()
+                .map_err(Error::new)?;
             let inventory = (!state.is_empty())
-                .then(|| serde_json::to_vec(&state.inventory))
-                .transpose()?;
+                .then(|| gzip::pack(&state.inventory))
+                .transpose()
+                .map_err(Error::new)?;
             // While it is shared, the journal's next change would have to copy it.
             drop(state);
 

@@ -96,7 +96,7 @@ impl History {
 
     /// `content` as a blob, whose parts are stored with the next head.
     pub(crate) fn pack(&mut self, content: &impl Serialize) -> Result<Blob> {
-        let packed = gzip::pack(&serde_json::to_vec(content)?).map_err(Error::new)?;
+        let packed = gzip::pack(content).map_err(Error::new)?;
         if packed.len() <= LARGEST_INLINE {
             return Ok(Blob::Inline(STANDARD.encode(packed)));
         }
