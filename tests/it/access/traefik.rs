@@ -171,11 +171,11 @@ fn no_connection_fails_while_it_rolls_or_becomes_a_daemon_set() {
     let Some(cluster) = edge().map(|(edge, _)| edge.cluster) else {
         return;
     };
-    let lingering = "values: {deployment: {terminationGracePeriodSeconds: 4}}";
-    let site = project(
-        cluster,
-        &traefik(&format!("external: true, replicas: 1, {lingering}")),
-    );
+    let with = |args: &str| {
+        let values = "{deployment: {terminationGracePeriodSeconds: 10}}";
+        traefik(&format!("external: true, values: {values}, {args}"))
+    };
+    let site = project(cluster, &with("replicas: 1"));
     site.apply();
     let service = cluster
         .get("v1", "Service", &site.namespace, "gateway")
@@ -185,16 +185,21 @@ fn no_connection_fails_while_it_rolls_or_becomes_a_daemon_set() {
     let connect = || TcpStream::connect_timeout(&address, Duration::from_secs(10));
     eventually("the first connection", || connect().is_ok());
 
-    // The second of these replaces a pod whose grace period is too short for a sleep.
-    for args in ["external: true, replicas: 1", "external: true"] {
-        set(&site, &traefik(args));
+    let release = |args: &str| {
+        set(&site, &with(args));
         let mut apply = site.spawn(&["apply", "--yes"]);
         while !apply.has_exited() || cluster.list("v1", "Pod", &site.namespace).len() > 1 {
             assert!(connect().is_ok(), "{}", apply.output());
-            sleep(Duration::from_millis(20));
+            sleep(Duration::from_millis(50));
         }
-        apply.wait().ok();
-    }
+        apply.wait().ok()
+    };
+    release("replicas: 1, trustedProxies: [10.0.0.0/8]").says("updated Deployment");
+    // Old pods that had no sleep would rely on this order.
+    let steps = release("").stderr;
+    let steps = ["created DaemonSet", "updated Service", "deleted Deployment"]
+        .map(|it| steps.find(it).unwrap());
+    assert!(steps.is_sorted());
     site.assert_no_changes();
     site.destroy();
 }
