@@ -154,15 +154,8 @@ pub(super) async fn renew(
 
 /// The latest render, if only the cluster has changed since, and the chart comes out the same.
 async fn confirm(template: &Template<'_>, past: &ReleaseHistory<'_>) -> Result<Option<Record>> {
-    let Template {
-        question,
-        files,
-        capabilities,
-        ..
-    } = template;
-    let latest = past.latest.as_deref();
-    let Some(latest) = latest.filter(|it| it.inputs == Record::inputs(question, &files.digest))
-    else {
+    let inputs = || Record::inputs(template.question, &template.files.digest);
+    let Some(latest) = past.latest.as_deref().filter(|it| it.inputs == inputs()) else {
         return Ok(None);
     };
     let (mut fresh, lookups) = template.render(latest.revision).await?;
@@ -177,9 +170,9 @@ async fn confirm(template: &Template<'_>, past: &ReleaseHistory<'_>) -> Result<O
         }
     }
     Ok(Some(latest.confirmed(
-        question,
-        files,
-        capabilities,
+        template.question,
+        template.files,
+        template.capabilities,
         lookups,
     )))
 }
