@@ -35,6 +35,15 @@ const ENDINGS: &[&str] = &[
     "signingkey",
     "token",
 ];
+/// With one of these words anywhere in it, a name may be that of a credential.
+const TELLING: &[&str] = &[
+    "passphrase",
+    "passwd",
+    "password",
+    "passwords",
+    "secret",
+    "token",
+];
 /// These count only as the last word, or `bypass` would be a credential.
 const LAST_WORDS: &[&str] = &["pass", "pw", "pwd"];
 /// One of these, or a number, may follow the ending, as in `DB_PASSWORD_PROD`.
@@ -61,14 +70,6 @@ pub fn is_name(name: &str) -> bool {
 /// Whether a field or variable of this name may hold one. This errs the other way than
 /// [`is_name`], for where a miss would write a credential into a file.
 pub(crate) fn may_be_name(name: &str) -> bool {
-    const TELLING: &[&str] = &[
-        "passphrase",
-        "passwd",
-        "password",
-        "passwords",
-        "secret",
-        "token",
-    ];
     const LAST: &[&str] = &[
         "cookie", "dsn", "key", "keys", "pepper", "salt", "salts", "webhook",
     ];
@@ -145,10 +146,13 @@ pub fn is_field(holder: &Value, parent: &Value, key: &str) -> bool {
 }
 
 /// Whether `value` is a credential under `name`. A name that only may be one's counts if it is
-/// that of a variable for a key, as `STRIPE_KEY` is, or if the value looks generated.
+/// a variable's, as `STRIPE_KEY` and `TOKEN_GITHUB` are, or if the value looks generated.
 pub fn is_named(name: &str, value: &Value) -> bool {
     let value = text(value);
-    let is_suspect = looks_generated(value) || (is_variable_for_key(name) && !is_setting(value));
+    // A number beside such a word is a limit or a time, as in `TOKEN_LIMIT`.
+    let is_variable =
+        is_variable_for_key(name) || (has_telling_word(name) && value.parse::<u64>().is_err());
+    let is_suspect = looks_generated(value) || (is_variable && !is_setting(value));
     is_name(name) || (is_suspect && may_be_name(name))
 }
 
@@ -184,6 +188,12 @@ fn is_variable_for_key(name: &str) -> bool {
         .next()
         .is_some_and(|it| matches!(it, "KEY" | "KEYS" | "PEPPER" | "SALT"))
         && words.next().is_some_and(|it| !FOR_LOOKUP.contains(&it))
+}
+
+/// Whether it is a variable such as `TOKEN_GITHUB`.
+fn has_telling_word(name: &str) -> bool {
+    !name.contains(char::is_lowercase)
+        && words(name).iter().any(|it| TELLING.contains(&it.as_str()))
 }
 
 /// Whether it is a switch, a path or another variable's value.
@@ -322,6 +332,8 @@ mod tests {
             "STRIPE_KEY": "swordfish",
             "env": [{"name": "TOKEN_GITHUB", "value": "made_0a1b2c"}],
             "stripeKey": "hunter2",
+            "PASSWORD_ADMIN": "letmein",
+            "PASSWORD_FILE": "shown",
             "adminPasswordKey": "admin-password",
             "CACHE_KEY": "orders-by-customer-v2",
             "SSH_KEY": "/keys/id",
@@ -330,7 +342,10 @@ mod tests {
             "COMMIT": "0a1b2c3d4e5f60a1b2c3",
             "args": ["--token", "one", "--password", "$(PW)", "--no-password", "db", "--secret", "name"],
         });
-        assert_eq!(all(&value), ["swordfish", "made_0a1b2c", "hunter2", "one"]);
+        assert_eq!(
+            all(&value),
+            ["swordfish", "made_0a1b2c", "hunter2", "letmein", "one"]
+        );
     }
 
     #[test]
