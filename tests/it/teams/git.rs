@@ -96,6 +96,24 @@ fn a_branch_stays_at_its_pinned_commit() {
 }
 
 #[test]
+fn a_repository_with_sha_256_is_fetched_by_tag_and_by_commit() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let library = Library::of(&scene);
+    library.write("lib/data/word", "");
+    library.git(&["init", "--quiet", "--object-format=sha256"]);
+    let commit = release(&library, "v1", "one");
+    assert_eq!(commit.len(), 64);
+    for reference in ["v1", &commit] {
+        scene.set_with_head(&entry(reference), &[THING]);
+        scene.go("apply").ok();
+        assert_eq!(scene.data("thing-settings")["word"], "one");
+        library.clear_cache();
+        scene.assert_no_changes();
+        library.clear_cache();
+    }
+}
+
+#[test]
 fn a_wrong_entry_is_named_with_its_line_and_without_its_token() {
     let project = offline("");
     let library = Library::of(&project);

@@ -152,7 +152,7 @@ impl Wanted<'_> {
         };
         let scratch = self.cache.join(seal::CACHE);
         let repository = Repository::new(&self.url, &scratch).await.map_err(failed)?;
-        let is_short_id = (7..40).contains(&reference.len())
+        let is_short_id = (7..64).contains(&reference.len()) && reference.len() != 40
             && reference.bytes().all(|it| it.is_ascii_hexdigit());
         let latest = repository
             .fetch(reference)

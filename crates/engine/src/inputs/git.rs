@@ -16,6 +16,7 @@ use crate::{
 
 /// A hook of the user's own repository has these set, and they would point git at that.
 const OWN_REPOSITORY: [&str; 3] = ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"];
+const SHA256_DIGITS: usize = 64;
 
 /// What the lock file calls `url` at `reference`. It is committed, so this has no login.
 pub(super) fn pin_name(url: &str, reference: &str) -> String {
@@ -106,9 +107,28 @@ impl Repository {
 
     /// Fetches a tag, branch or commit with no history, and returns the commit's id.
     pub(super) async fn fetch(&self, reference: &str) -> Result<String> {
-        self.git(&["fetch", "--quiet", "--depth=1", "--", "origin", reference])
-            .await?;
+        if reference.len() == SHA256_DIGITS && hex::decode(reference).is_ok() {
+            self.use_sha256().await?;
+        }
+        let fetch = ["fetch", "--quiet", "--depth=1", "--", "origin", reference];
+        match self.git(&fetch).await {
+            // Git names the remote's object format, in any language, only when that differs.
+            Err(error) if error.to_string().contains(" sha256") => {
+                self.use_sha256().await?;
+                self.git(&fetch).await?
+            }
+            fetched => fetched?,
+        };
         self.git(&["rev-parse", "FETCH_HEAD^{commit}"]).await
+    }
+
+    /// Changes the object format, while there are no objects.
+    async fn use_sha256(&self) -> Result<()> {
+        self.git(&["config", "core.repositoryFormatVersion", "1"])
+            .await?;
+        self.git(&["config", "extensions.objectFormat", "sha256"])
+            .await
+            .map(drop)
     }
 
     /// Fetches the history of the branch `reference`, and tells whether `commit` is in it. False
