@@ -113,6 +113,25 @@ secretGenerator: [{name: keys, files: [renamed=token.txt]}]
 }
 
 #[test]
+fn origin_annotations_are_the_same_with_an_image_of_the_instance() {
+    let [plain, overlaid] = ["", "images: [{name: worker, newTag: '2'}]"].map(|args| {
+        let project = lay_out(offline(&instance(args)));
+        append(
+            &project,
+            "overlay/kustomization.yaml",
+            "buildMetadata: [originAnnotations]\n",
+        );
+        ["Deployment", "ConfigMap"]
+            .map(|kind| rendered(&project, kind)[0]["metadata"]["annotations"].take())
+    });
+    assert_eq!(
+        plain[0]["config.kubernetes.io/origin"],
+        "path: ../base/worker.yaml\n"
+    );
+    assert_eq!(overlaid, plain);
+}
+
+#[test]
 fn an_image_or_a_patch_applies_or_is_named() {
     let with = |args: &str| lay_out(offline(&instance(args)));
     let project = with(

@@ -145,7 +145,7 @@ impl Copy<'_> {
             self.run_under("overlay", whole),
             self.run_under("probe", overlay::probe(question, None))
         )?;
-        let (built, probed) = match (built, probed) {
+        let (mut built, probed) = match (built, probed) {
             (Ok(built), Ok(probed)) => (built, probed),
             (Err(fault), _) | (_, Err(fault)) => return Ok(Err(fault)),
         };
@@ -162,6 +162,10 @@ impl Copy<'_> {
                 Ok(before) => return Ok(Err(overlay::unmatched_patch(question, index, &before))),
                 Err(fault) => return Ok(Err(fault)),
             }
+        }
+        let folder = normalised(Path::new(&question.path.0));
+        for object in &mut built {
+            overlay::rebase_origins(object, "../files/", &folder);
         }
         Ok(overlay::unmatched_image(question, &probed, &built).map_or(Ok(built), Err))
     }

@@ -3,14 +3,20 @@
 //! Kustomize passes over those that match nothing. To find them, there is a second build, the
 //! *probe*: it replaces no image, and before each patch it marks the objects of that one's target.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use lodestate_model::{
-    json::{drop_nulls, entries, items},
+    json::{drop_nulls, entries, items, text},
     kustomize::{Build, Fault, Patch},
-    yaml,
+    paths, yaml,
 };
 use serde_json::{Value, json};
+
+/// The annotations of `originAnnotations` and `transformerAnnotations`.
+const ORIGINS: [&str; 2] = [
+    "config.kubernetes.io/origin",
+    "alpha.config.kubernetes.io/transformations",
+];
 
 /// The annotation that marks the objects of the patch with this index.
 fn mark(index: usize) -> String {
@@ -39,6 +45,28 @@ pub(super) fn probe(question: &Build, last: Option<usize>) -> Value {
         patches.push(native(patch));
     }
     lean(json!({"patches": patches}))
+}
+
+/// Makes the paths that `buildMetadata` has put into the annotations of `object` relative to the
+/// user's `folder`. They are from the overlay, to which the root of the disk is at `root`.
+pub(super) fn rebase_origins(object: &mut Value, root: &str, folder: &Path) {
+    let rebased = |line: &str| match line.split_once(&format!(": {root}")) {
+        Some((field, path)) => {
+            let path = paths::relative(&Path::new("/").join(path), folder);
+            format!("{field}: {path}\n")
+        }
+        None => format!("{line}\n"),
+    };
+    let annotations = object.pointer_mut("/metadata/annotations");
+    for (name, value) in annotations
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
+        if ORIGINS.contains(&name.as_str()) {
+            *value = text(value).lines().map(rebased).collect::<String>().into();
+        }
+    }
 }
 
 fn lean(mut fields: Value) -> Value {
