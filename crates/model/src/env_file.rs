@@ -8,6 +8,8 @@ use crate::{Error, Result, yaml};
 
 /// A noncharacter, which no text has.
 const MARK: char = '\u{FDD0}';
+/// Stands for the colon of `NAME: value`. The parser skips the vertical tab as white space.
+const COLON: &str = "\u{B}=";
 
 /// The variables in a file. An error names the line, and never quotes it.
 pub fn parse(bytes: &[u8]) -> Result<BTreeMap<String, String>> {
@@ -29,13 +31,16 @@ fn load(
     let text = yaml::decode(bytes).map_err(|problem| Error::new(problem.message))?;
     // The parser would drop the value of `COLOR=#fff`, and halve `\\` in single quotes too.
     // It takes `\a` for an escape only in double quotes, so that tells where each pair stood.
-    let guarded = text
+    let lines = text.split_inclusive('\n');
+    let guarded = String::from_iter(lines.map(|line| as_assignment(line, known.is_some())))
         .replace(r"\\", &format!(r"\a{MARK}"))
         .replace("=#", &format!("={MARK}#"));
     let restored = |value: String| {
         value
             .replace(&format!("\u{7}{MARK}"), r"\")
             .replace(&format!(r"\a{MARK}"), r"\\")
+            .replace(COLON, ":")
+            .replace(&format!("#{MARK}{MARK}"), "")
             .replace(MARK, "")
     };
     let variables = EnvLoader::with_reader(guarded.as_bytes())
@@ -48,6 +53,19 @@ fn load(
     Ok(variables
         .map(|(name, value)| (name, restored(value)))
         .collect())
+}
+
+/// `NAME: value` with an equals sign. A name alone stands for the shell's variable, so if those
+/// are known it adds nothing, and becomes a comment. Both can be undone for a line within quotes.
+fn as_assignment(line: &str, knows_shell: bool) -> String {
+    let statement = line.trim_start().trim_start_matches("export ");
+    let rest = statement.trim_start_matches(|it: char| it.is_alphanumeric() || "_.-".contains(it));
+    let has_name = rest.len() < statement.len();
+    match rest.trim().chars().next() {
+        Some(':') if has_name => line.replacen(':', COLON, 1),
+        None if has_name && knows_shell => format!("#{MARK}{MARK}{line}"),
+        _ => line.to_owned(),
+    }
 }
 
 fn describe(error: dotenv_ng_core::Error) -> Error {
@@ -87,6 +105,16 @@ mod tests {
             let read = parse(file.as_bytes()).unwrap();
             assert_eq!([&read["KEY"], &read["LAST"]], [value, "1"], "{written}");
         }
+    }
+
+    #[test]
+    fn colons_and_bare_names_read_as_in_compose_and_stay_within_quotes() {
+        let file = "A: one=1\nB:'two'\nSHELL\nexport C : ${A} ${SHELL}\nD='\nb: c\nbare\n'\n";
+        let shell = BTreeMap::from([("SHELL".to_owned(), "sh".to_owned())]);
+        assert_eq!(
+            serde_json::json!(interpolated(file.as_bytes(), &shell).unwrap()),
+            serde_json::json!({"A": "one=1", "B": "two", "C": "one=1 sh", "D": "\nb: c\nbare\n"})
+        );
     }
 
     #[test]

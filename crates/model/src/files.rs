@@ -1,5 +1,7 @@
 //! Files on the user's disk, as a unit gets them.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,9 @@ pub struct File {
     /// Whether it belongs in a Secret: it was encrypted, has a private key, or is the file
     /// of one of the project's secrets.
     pub is_secret: bool,
+    /// For an env file that SOPS has encrypted, the variables that it has stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variables: Option<BTreeMap<String, String>>,
 }
 
 impl File {

@@ -97,7 +97,7 @@ secrets:
         "token: hush-token\ngreeting: hush-greeting\nreplicas: 0\n",
         &[],
     );
-    vault.write("web.env", "TOKEN=\"hush env\"\n", &[]);
+    vault.write("web.env", "TOKEN=\"hush env\"\nWORD=hush #one\\ntwo\n", &[]);
     vault.write("app.bin", "hush-binary\n", &[]);
     vault.write("app.ini", "[db]\nword = hush-ini\n", &[]);
     vault.write(
@@ -142,6 +142,7 @@ secrets:
         ("prod-keys-", "KEY", "hush-generated"),
         ("site", "token", "hush-token"),
         ("web-env-file-", "TOKEN", "hush env"),
+        ("web-env-file-", "WORD", "hush #one\ntwo"),
         ("web-files-etc-app-bin", "app.bin", "hush-binary\n"),
         (
             "web-files-etc-app-ini",

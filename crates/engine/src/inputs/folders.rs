@@ -42,6 +42,7 @@ pub(crate) async fn read(
             let Some(sops) = sops else { return Ok(None) };
             let decrypted = sops.decrypt(&files.relative(path), encrypted).await?;
             file.content.clone_from(&decrypted.content);
+            file.variables.clone_from(&decrypted.variables);
             file.is_secret = true;
         }
     }

@@ -33,7 +33,9 @@ impl EnvFile {
         let file = source.read(cx)?.pop().filter(|it| it.name.is_empty());
         let file =
             file.ok_or_else(|| Error::new(format!("{name} is a folder, and no env file")))?;
-        let variables = env_file::parse(&file.content)
+        let variables = file
+            .variables
+            .map_or_else(|| env_file::parse(&file.content), Ok)
             .map_err(|error| Error::new(format!("{name}: {error}")))?;
         // What stands before the `=` of a key's last line is no name, and must not be quoted.
         if let Some(wrong) = variables.keys().find(|it| !files::is_key(it)) {

@@ -1,5 +1,7 @@
 //! A decrypted file, and which of its values were encrypted.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     credentials, env_file,
@@ -7,7 +9,8 @@ use lodestate_model::{
     project::Diagnostics,
     yaml,
 };
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::encrypted::{Encrypted, Format};
 use crate::{ciphertext::SOPS_VALUE, error::Result};
@@ -20,6 +23,8 @@ pub(crate) struct Decrypted {
     pub(crate) content: Vec<u8>,
     /// Its documents. An env file is a map, and a binary one is text.
     pub(crate) documents: Vec<Value>,
+    /// The same, if it is an env file.
+    pub(crate) variables: Option<BTreeMap<String, String>>,
     /// The encrypted values that are the data of a Secret, where they are never shown.
     pub(crate) in_secrets: Vec<String>,
     /// All the others.
@@ -30,21 +35,16 @@ impl Decrypted {
     pub(super) fn new(origin: &str, encrypted: &Encrypted, content: Vec<u8>) -> Result<Self> {
         let before = documents(origin, encrypted.format, encrypted.text.as_bytes())?;
         let after = documents(origin, encrypted.format, &content)?;
+        let env = after.first().filter(|_| encrypted.format == Format::Dotenv);
         let mut decrypted = Self {
             content,
+            variables: env.map(BTreeMap::deserialize).transpose()?,
             documents: Vec::new(),
             in_secrets: Vec::new(),
             in_the_open: Vec::new(),
         };
         for (before, after) in before.iter().zip(&after) {
             decrypted.gather(before, after, false);
-        }
-        // As an `envFile`, its values end at a comment.
-        if encrypted.format == Format::Dotenv {
-            let variables = env_file::parse(&decrypted.content).unwrap_or_default();
-            before
-                .iter()
-                .for_each(|before| decrypted.gather(before, &json!(variables), false));
         }
         // A user's name is often that of the app. To mask what the file itself shows would
         // garble every name, and so tell the value.
@@ -180,6 +180,8 @@ fn between(text: &str, quote: char) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
