@@ -27,6 +27,7 @@ pub mod kustomize;
 pub mod later;
 pub mod listeners;
 mod mask;
+pub mod matcher;
 pub mod names;
 pub mod network;
 mod object;

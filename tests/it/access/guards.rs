@@ -152,6 +152,57 @@ fn a_guarded_path_is_never_served_by_a_wider_route() {
 }
 
 #[test]
+fn a_guarded_path_is_never_served_by_another_projects_wider_route() {
+    let Some((edge, _turn)) = edge() else { return };
+    let admin = edge.tenant(&site(
+        "admin",
+        "route: {fqdn: both.shop.test, path: /api/admin, basicAuth: {admin: not-this-one}}",
+    ));
+    admin.apply();
+    let web = edge.tenant(&site("web", "route: {fqdn: both.shop.test}"));
+    web.apply();
+    let api = ["https://both.shop.test/api/admin"];
+    assert_answers(edge, &["https://both.shop.test/api/"], "200");
+    assert_answers(edge, &api, "401");
+    for disguise in ["/API/admin", "/api%2Fadmin", "/a/..%2Fapi/admin"] {
+        let url = format!("https://both.shop.test{disguise}");
+        assert_eq!(status(edge, &[&url, "--path-as-is"]), "503", "{disguise}");
+    }
+    let redirect = format!(
+        "301https://both.shop.test:{}/api/admin",
+        edge.port("websecure")
+    );
+    assert_answers(edge, &["http://both.shop.test/api/admin"], &redirect);
+    edge.cluster
+        .kubectl(&["delete", "httproute", "admin", "-n", &admin.namespace])
+        .ok();
+    assert_answers(edge, &api, "503");
+    admin.apply();
+
+    // Traefik ranks a method above six characters of a path.
+    let posts = "both.shop.test, rules: [{matches: [{path: {value: /api}, method: POST}]}]}";
+    web.edit("both.shop.test}", posts);
+    web.run(&["plan"])
+        .fails()
+        .says(&admin.name)
+        .says("guards both.shop.test/api/admin");
+    web.run(&["apply", "--yes", "--replace=web"]).ok();
+    admin.edit("/api/admin", "/api/staff");
+    admin
+        .run(&["plan"])
+        .fails()
+        .says("would serve both.shop.test/api/staff past the guard of `admin`");
+    web.edit("value: /api}", "value: /api/orders}}, {path: {value: /}");
+    web.apply();
+    admin
+        .apply()
+        .says("both.shop.test/api/admin is guarded no longer")
+        .never_says("/api/staff is guarded no longer");
+    admin.destroy();
+    web.destroy();
+}
+
+#[test]
 fn a_route_from_another_namespace_is_not_served_under_a_projects_host() {
     let Some((edge, _turn)) = edge() else { return };
     let stranger = edge.tenant(&site("stranger", ""));

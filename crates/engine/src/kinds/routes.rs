@@ -29,6 +29,11 @@ pub(crate) fn certificates<'a>(key: &'a Key, live: &'a Value) -> Vec<&'a str> {
     }
 }
 
+/// Whether `object` is a route that serves nothing, and keeps a guarded path from wider routes.
+pub(crate) fn is_closing(object: &Value) -> bool {
+    !object["metadata"]["labels"][CLOSING].is_null()
+}
+
 pub(crate) fn is_gateway(key: &Key) -> bool {
     key.is(GROUP, "Gateway")
 }
@@ -101,7 +106,7 @@ pub(crate) fn places(route: &Value) -> BTreeSet<String> {
         place
     };
     let rules = items(&route["spec"]["rules"]).iter();
-    let serving = rules.filter(|_| route["metadata"]["labels"][CLOSING].is_null());
+    let serving = rules.filter(|_| !is_closing(route));
     let matchers = serving.flat_map(|rule| match items(&rule["matches"]) {
         [] => &[Value::Null],
         matchers => matchers,

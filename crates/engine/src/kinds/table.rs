@@ -4,7 +4,6 @@ use lodestate_model::names::api_group;
 use lodestate_model::{
     Key, Object,
     json::{items, text},
-    listeners::CLOSING,
     project::WaitFor,
 };
 use serde_json::Value;
@@ -387,10 +386,10 @@ pub(crate) fn of(key: &Key) -> &'static Kind {
 /// The rank of one object. A route that closes a path is there for as long as any that
 /// could open it.
 pub(crate) fn rank(key: &Key, object: &Value) -> u8 {
-    match object["metadata"]["labels"][CLOSING] {
+    match super::routes::is_closing(object) {
         // A role that goes after its parts would have its controller writing to it.
-        Value::Null => of(key).rank + u8::from(object["aggregationRule"].is_object()),
-        _ => ROUTE_RANK - 1,
+        false => of(key).rank + u8::from(object["aggregationRule"].is_object()),
+        true => ROUTE_RANK - 1,
     }
 }
 

@@ -473,8 +473,7 @@ impl Planner<'_> {
 
         let mut refusals = guards::refusals(context, plan, unpinned).await?;
         if refusals.is_empty() {
-            warnings.extend(guards::warnings(context, plan));
-            warnings.extend(guards::warning_of_readers(context, plan));
+            warnings.extend(guards::warnings(context, plan).await?);
         }
         refusals.extend(migrations::refusals(context));
         for operation in plan.operations() {

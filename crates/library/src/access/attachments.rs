@@ -4,11 +4,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
-use lodestate_model::{Context, Error, Fact, Result};
+use lodestate_model::{Context, Error, Fact, Result, matcher::Matcher};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Backend, BackendTls, Gateway, Listener, Route, matcher::Matcher};
+use super::{Backend, BackendTls, Gateway, Listener, Route};
 use crate::DnsName;
 
 pub(super) const ATTACHMENTS: &str = "attachments";

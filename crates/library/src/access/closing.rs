@@ -4,12 +4,20 @@
 //! is missing, as before its instance's turn, the first would serve `/admin` to anyone. So
 //! the first comes with a *closing* route, which takes `/admin` and has no backend. That is
 //! written before it and deleted after it, and the guarded route outranks it.
+//!
+//! Another project's wider route may come at any time, and knows nothing of the guard. So the
+//! guarded route comes with a closing route of its own as well.
 
-use lodestate_model::{Context, Error, Fact, Result, listeners::CLOSING, names};
+use lodestate_model::{
+    Context, Error, Fact, Result,
+    listeners::CLOSING,
+    matcher::{Matcher, Overlap, Reach, hosts_overlap},
+    names,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Route, RouteRule, crds, matcher::Matcher};
+use super::{Route, RouteRule, crds};
 use crate::DnsName;
 
 const TOPIC: &str = "guarded";
@@ -62,84 +70,78 @@ pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
     }
 }
 
-/// How a controller ranks a matcher of a route that has these hosts and so many rules.
-pub(super) type Rank = fn(Matcher<'_>, &[DnsName], usize) -> usize;
-
 /// Declares the closing routes of `route`, which has so many `rules`.
-pub(super) fn declare(
-    cx: &mut Context<'_>,
-    route: &Route<'_>,
-    rules: usize,
-    rank: Rank,
-) -> Result<()> {
-    let own = route.matchers(|_| true);
+pub(super) fn declare(cx: &mut Context<'_>, route: &Route<'_>, rules: usize) -> Result<()> {
+    let matchers = route.matchers(|_| true);
+    let reach = Reach {
+        hosts: route.hosts.iter().map(DnsName::as_str).collect(),
+        matchers: matchers.iter().map(Matcher).collect(),
+        rules,
+    };
+    close(
+        cx,
+        route,
+        &reach.hosts,
+        &outermost(&guarded_matchers(route)),
+    )?;
     for guarded in &cx.summary::<AllGuarded>(&route.gateway.topic(TOPIC)).0 {
-        let mut hosts = guarded.hosts.clone();
-        hosts.retain(|host| {
-            route
-                .hosts
-                .iter()
-                .any(|own| is_under(host, own) || is_under(own, host))
-        });
+        let hosts = reach.shared_hosts(guarded.hosts.iter().map(DnsName::as_str));
         if hosts.is_empty() || (guarded.instance == cx.instance() && guarded.route == route.name) {
             continue;
         }
-        let has_wider_host = hosts.iter().any(|host| {
-            !route.hosts.contains(host) && route.hosts.iter().any(|own| is_under(host, own))
-        });
         let mut closed = Vec::new();
         for matcher in guarded.matchers.iter().map(Matcher) {
-            // A route that names the very same place, or one under it, means to serve that.
-            let is_wider = |own: &Matcher<'_>| {
-                own.is_wider_than(matcher)
-                    || (own.has_path_of(matcher)
-                        && !own.has_conditions()
-                        && (has_wider_host || matcher.has_conditions()))
-            };
-            let wider = own.iter().map(Matcher).filter(is_wider);
-            match wider.map(|own| rank(own, &route.hosts, rules)).max() {
-                Some(own) if own > rank(matcher, &hosts, 1) => {
-                    return Err(outranks(guarded, &hosts[0], matcher));
-                }
-                Some(_) => {
-                    closed.extend([matcher.0.clone()].into_iter().chain(matcher.disguises()))
-                }
-                None => {}
+            match reach.overlap(&hosts, matcher) {
+                Overlap::Outranks => return Err(outranks(guarded, hosts[0], matcher)),
+                Overlap::Wider => closed.push(matcher),
+                Overlap::None => {}
             }
         }
-        for matchers in closed.chunks(MOST_MATCHERS) {
-            close(cx, route, &hosts, matchers)?;
-        }
+        close(cx, route, &hosts, &closed)?;
     }
     Ok(())
 }
 
+/// The `guarded` matchers that no other of them covers. What disguises those is guarded already.
+fn outermost(guarded: &[Value]) -> Vec<Matcher<'_>> {
+    let all = || guarded.iter().map(Matcher);
+    let covers = |outer: Matcher<'_>, inner: Matcher<'_>| {
+        !outer.has_conditions() && inner.sort() != "RegularExpression" && outer.is_wider_than(inner)
+    };
+    all()
+        .filter(|inner| !all().any(|outer| covers(outer, *inner)))
+        .collect()
+}
+
+/// Closes the paths of `matchers` wherever `route` takes requests for `hosts`.
 fn close(
     cx: &mut Context<'_>,
     route: &Route<'_>,
-    hosts: &[DnsName],
-    matchers: &[Value],
+    hosts: &[&str],
+    matchers: &[Matcher<'_>],
 ) -> Result<()> {
     let gateway = route.gateway;
     let listeners = route.listeners.iter().filter(|listener| {
         let own = listener.hostname.as_ref();
-        own.is_none_or(|own| {
-            hosts
-                .iter()
-                .any(|host| is_under(host, own) || is_under(own, host))
-        })
+        own.is_none_or(|own| hosts.iter().any(|host| hosts_overlap(host, own.as_str())))
     });
-    let parents = Vec::from_iter(listeners.map(|listener| gateway.parent(&listener.name)));
-    let suffix = format!("-closing-{:.6}", names::digest(&json!([hosts, matchers])));
-    let fields = json!({
-        "metadata": {"labels": {CLOSING: "true"}},
-        "spec": {"parentRefs": parents, "hostnames": hosts, "rules": [{"matches": matchers}]},
-    });
-    let kind = crds::served(cx, &gateway.k8s_cluster, "HTTPRoute")?;
-    route.slot(kind, &suffix).declare(cx, fields).map(drop)
+    let redirected = route.redirects_to_https().then_some(&gateway.http_listener);
+    let names = listeners.map(|listener| &listener.name).chain(redirected);
+    let parents = Vec::from_iter(names.map(|name| gateway.parent(name)));
+    let with_disguises = |it: &Matcher<'_>| [it.0.clone()].into_iter().chain(it.disguises());
+    for matches in Vec::from_iter(matchers.iter().flat_map(with_disguises)).chunks(MOST_MATCHERS) {
+        let suffix = format!("-closing-{:.6}", names::digest(&json!([hosts, matches])));
+        let fields = json!({
+            "metadata": {"labels": {CLOSING: "true"}},
+            "spec": {"parentRefs": parents, "hostnames": hosts, "rules": [{"matches": matches}]},
+        });
+        let kind = crds::served(cx, &gateway.k8s_cluster, "HTTPRoute")?;
+        route.slot(kind, &suffix).declare(cx, fields)?;
+    }
+    Ok(())
 }
 
-fn outranks(guarded: &Guarded, host: &DnsName, matcher: Matcher<'_>) -> Error {
+fn outranks(guarded: &Guarded, host: &str, matcher: Matcher<'_>) -> Error {
     Error::new(format!(
         "the gateway would prefer this route for {host}{}, which the route `{}` of instance `{}` guards. Give \
          each of its hosts, and each rule with conditions, a route of its own with a narrower path",
@@ -147,10 +149,4 @@ fn outranks(guarded: &Guarded, host: &DnsName, matcher: Matcher<'_>) -> Error {
         guarded.route,
         guarded.instance
     ))
-}
-
-/// To a gateway, a wildcard stands for any number of labels.
-fn is_under(host: &DnsName, other: &DnsName) -> bool {
-    let end = other.as_str().strip_prefix('*');
-    end.map_or(host == other, |end| host.as_str().ends_with(end))
 }

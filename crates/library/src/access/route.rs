@@ -81,7 +81,7 @@ impl<'a> Route<'a> {
         } else {
             &[]
         };
-        if self.is_http() && !self.args.insecure && self.port.port == gateway.https.port {
+        if self.redirects_to_https() {
             let public = Some(self.port.public()).filter(|port| *port != 443);
             let to_https = lean(json!({"scheme": "https", "port": public, "statusCode": 301}));
             let filters = json!([{"type": "RequestRedirect", "requestRedirect": to_https}]);
@@ -208,6 +208,11 @@ impl<'a> Route<'a> {
 
     pub(super) fn is_http(&self) -> bool {
         self.args.r#type == RouteType::Http
+    }
+
+    /// Whether it comes with a route on the listener for plain HTTP.
+    pub(super) fn redirects_to_https(&self) -> bool {
+        self.is_http() && !self.args.insecure && self.port.port == self.gateway.https.port
     }
 
     /// Its path prefixes; `/` if it names none.

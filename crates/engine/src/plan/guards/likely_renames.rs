@@ -13,7 +13,7 @@ use crate::{
 /// So many instances that have gone are looked at. Each is compared with all the new ones.
 const MOST_INSTANCES: usize = 20;
 
-pub(in crate::plan) fn warnings(context: &Context, plan: &Plan) -> BTreeSet<String> {
+pub(super) fn warnings(context: &Context, plan: &Plan) -> BTreeSet<String> {
     if plan.scope.destroy {
         return BTreeSet::new();
     }

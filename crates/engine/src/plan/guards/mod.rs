@@ -4,11 +4,13 @@
 mod contents;
 mod databases;
 mod empty_files;
+mod guarded_paths;
 mod identity;
 mod ingresses;
 mod likely_renames;
 mod live;
 mod names;
+mod neighbours;
 mod offers;
 mod old_credentials;
 mod passwords;
@@ -20,8 +22,6 @@ mod volumes;
 use super::{context::Context, operations::Plan};
 use crate::{error::Error, error::Result, evaluate::Desired};
 
-pub(super) use likely_renames::warnings;
-pub(super) use offers::warning as warning_of_readers;
 pub(crate) use passwords::rotations;
 
 /// Why `plan` must not be applied. `unpinned` is what the checkout wants, if no lock file
@@ -52,4 +52,12 @@ pub(super) async fn refusals(
         refusals.extend(volumes::refusals(context, plan).await?);
     }
     Ok(refusals)
+}
+
+/// What the user should know of a plan that is not refused.
+pub(super) async fn warnings(context: &Context, plan: &Plan) -> Result<Vec<String>> {
+    let mut warnings = Vec::from_iter(likely_renames::warnings(context, plan));
+    warnings.extend(offers::warning(context, plan));
+    warnings.extend(guarded_paths::warnings(context, plan).await?);
+    Ok(warnings)
 }

@@ -109,7 +109,7 @@ fn covers(names: &[String], host: &str) -> bool {
 }
 
 /// Nothing tells who reads a project's outputs, so its owner is told what they are in for.
-pub(in crate::plan) fn warning(context: &Context, plan: &Plan) -> Option<String> {
+pub(super) fn warning(context: &Context, plan: &Plan) -> Option<String> {
     let writer = writer_of_outputs(context)?;
     let mut removals = plan.removals.values();
     let mut written = plan.objects.values();

@@ -1,11 +1,14 @@
 //! Routes that the server would take, and that would not serve as they are written.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use lodestate_model::{Key, Mode, json::items, listeners::GROUP, names};
+use lodestate_model::{Key, Mode, listeners::GROUP, names};
 use serde_json::Value;
 
-use super::live;
+use super::{
+    guarded_paths, live,
+    neighbours::{Neighbours, Port},
+};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -13,10 +16,8 @@ use crate::{
     hint::Hint,
     kinds::routes,
     kube::{ApiError, fields},
-    owner,
     plan::{
         context::Context,
-        delete_check,
         listeners::{self, Listeners},
         observed::{DryRun, Read},
         operations::Plan,
@@ -27,11 +28,13 @@ use crate::{
 
 pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
     let mut refusals = missing_filters(context, plan).await?;
-    let mut taken = taken_places(context, plan).await?;
+    let mut neighbours = Neighbours::default();
+    let mut taken = taken_places(context, plan, &mut neighbours).await?;
     if taken.is_empty() {
         taken = unfit_listeners(context, plan).await?;
     }
     refusals.extend(taken);
+    refusals.extend(guarded_paths::refusals(context, plan, &mut neighbours).await?);
     Ok(refusals)
 }
 
@@ -84,13 +87,13 @@ async fn may_exist(context: &Context, route: &Wanted, named: &Key) -> Result<boo
     }
 }
 
-/// A Gateway, the port there if that is known, and what is served on it.
-type Place = (Key, Option<u64>, String);
-
 /// Of two routes for one host and path only one gets traffic, though both are accepted.
-async fn taken_places(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
-    let mut ports = Ports::default();
-    let mut served = HashMap::<&str, HashMap<Place, String>>::new();
+async fn taken_places(
+    context: &Context,
+    plan: &Plan,
+    neighbours: &mut Neighbours,
+) -> Result<Vec<Error>> {
+    let mut served = HashMap::<&str, HashMap<(Port, String), String>>::new();
     let mut refusals = Vec::new();
     let mut refused = HashSet::new();
     for decision in plan.objects.values().filter(|it| it.action.is_some()) {
@@ -103,44 +106,27 @@ async fn taken_places(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
             continue;
         }
         if !served.contains_key(key.target.as_str()) {
-            served.insert(
-                &key.target,
-                served_by_others(context, wanted, &mut ports).await?,
-            );
+            let others = neighbours.beside(context, wanted.target(), key).await?;
+            let held = others.iter().flat_map(|other| {
+                places(&other.ports, &other.route).map(|place| (place, other.name.clone()))
+            });
+            served.insert(&key.target, held.collect());
         }
         let had = decision.live().map(routes::places).unwrap_or_default();
-        let places = ports.places(context, key, wanted.body()).await?;
-        let mut new = places.iter().filter(|(.., place)| !had.contains(place));
-        let taken = new.find_map(|it| Some((&it.2, served[key.target.as_str()].get(it)?)));
-        if let Some((place, other)) = taken.filter(|(place, _)| refused.insert((*place).clone())) {
-            refusals.push(taken_by(wanted, place, other));
+        let ports = neighbours.ports(context, key, wanted.body()).await?;
+        let mut new = places(&ports, wanted.body()).filter(|(_, place)| !had.contains(place));
+        let taken = new.find_map(|it| Some((served[key.target.as_str()].get(&it)?, it.1)));
+        if let Some((other, place)) = taken.filter(|(_, place)| refused.insert(place.clone())) {
+            refusals.push(taken_by(wanted, &place, other));
         }
     }
     Ok(refusals)
 }
 
-async fn served_by_others(
-    context: &Context,
-    beside: &Wanted,
-    ports: &mut Ports,
-) -> Result<HashMap<Place, String>> {
-    let cluster = context.observed.cluster(beside.target()).await?;
-    let mut served = HashMap::new();
-    for route in delete_check::routes::list(&*cluster, "HTTPRoute")
-        .await?
-        .unwrap_or_default()
-    {
-        let key = Key::of(&beside.key().target, &route);
-        let holder = match owner::project_of(&route) {
-            Some(owner) if owner == context.owner.name() => continue,
-            _ if context.desired.owner(&key).is_some() => continue,
-            Some(owner) => format!("the project `{}`, with {key},", owner::id_in(owner)),
-            None => key.to_string(),
-        };
-        let places = ports.places(context, &key, &route).await?;
-        served.extend(places.into_iter().map(|place| (place, holder.clone())));
-    }
-    Ok(served)
+/// Each host and path that `route` serves, on each of its `ports`.
+fn places(ports: &BTreeSet<Port>, route: &Value) -> impl Iterator<Item = (Port, String)> {
+    let places = routes::places(route).into_iter();
+    places.flat_map(|place| ports.iter().map(move |port| (port.clone(), place.clone())))
 }
 
 pub(super) fn taken_by(wanted: &Wanted, place: &str, other: &str) -> Error {
@@ -149,49 +135,6 @@ pub(super) fn taken_by(wanted: &Wanted, place: &str, other: &str) -> Error {
         wanted.instance
     );
     Error::of(Code::NotOwned, message).hint(Hint::AdoptPlace(wanted.instance.clone()))
-}
-
-/// The listeners of each Gateway: those that it has, and those that the project adds.
-#[derive(Default)]
-struct Ports(HashMap<Key, Vec<Value>>);
-
-impl Ports {
-    async fn places(&mut self, context: &Context, key: &Key, route: &Value) -> Result<Vec<Place>> {
-        let mut places = Vec::new();
-        for (gateway, parent) in routes::parents(key, route) {
-            if !self.0.contains_key(&gateway) {
-                let live = live::read(context, &gateway, &format!("{GROUP}/v1")).await?;
-                let wanted = context.desired.objects.values().map(|it| &it.wanted);
-                let bodies = wanted.filter(|it| *it.key() == gateway).map(|it| it.body());
-                let all = bodies
-                    .chain(live.as_deref())
-                    .flat_map(|it| items(&it["spec"]["listeners"]));
-                self.0.insert(gateway.clone(), all.cloned().collect());
-            }
-            let is_meant = |listener: &&Value| {
-                [("sectionName", "name"), ("port", "port")]
-                    .iter()
-                    .all(|(given, own)| parent[given].is_null() || parent[given] == listener[own])
-            };
-            let mut ports = Vec::from_iter(
-                self.0[&gateway]
-                    .iter()
-                    .filter(is_meant)
-                    .map(|it| it["port"].as_u64()),
-            );
-            ports.sort_unstable();
-            ports.dedup();
-            ports.extend(ports.is_empty().then_some(None));
-            for place in routes::places(route) {
-                places.extend(
-                    ports
-                        .iter()
-                        .map(|port| (gateway.clone(), *port, place.clone())),
-                );
-            }
-        }
-        Ok(places)
-    }
 }
 
 /// Checks each Gateway as it is once all of the plan's changes to its listeners are made.

@@ -2,7 +2,8 @@
 
 use lodestate_model::{Error, Result};
 
-use crate::access::{RouteArgs, RouteRule, RouteType, matcher::Matcher};
+use crate::access::{RouteArgs, RouteRule, RouteType};
+use lodestate_model::matcher::Matcher;
 
 /// Refuses the args that no Ingress expresses.
 pub(in crate::access) fn check(args: &RouteArgs) -> Result<()> {

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use lodestate_model::{
-    Context, Result, ingress, names,
+    Context, Result, ingress,
+    matcher::Matcher,
+    names,
     network::{Endpoint, Host},
 };
 use serde::{Deserialize, Serialize};
@@ -12,7 +14,7 @@ use serde_json::{Value, json};
 use super::limits::inexpressible;
 use crate::{
     Certificate, Kind, Secret, Slot,
-    access::{Backend, Gateway, Route, Router, matcher::Matcher},
+    access::{Backend, Gateway, Route, Router},
     native::{items, lean},
 };
 

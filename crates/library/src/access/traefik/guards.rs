@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::routes::API_VERSION;
 use crate::{
-    Content, DnsName, Kind, Secret, Slot,
-    access::{Route, closing, guards::htpasswd, matcher::Matcher},
+    Content, Kind, Secret, Slot,
+    access::{Route, closing, guards::htpasswd},
     native::items,
 };
 
@@ -73,7 +73,7 @@ pub(super) fn protect(
             return Err(Error::new(message).at("rules"));
         }
     }
-    closing::declare(cx, route, guarded.len(), priority)?;
+    closing::declare(cx, route, guarded.len())?;
     Ok(guarded)
 }
 
@@ -128,19 +128,4 @@ fn when_forwarded(rule: &Value) -> Value {
         name.push_str("-forwarded");
     }
     rule
-}
-
-/// The priority that Traefik gives a matcher in the first of a route's `rules`. It falls by
-/// one with each rule, so a guarded rule, which is never the last, outranks a closing route.
-fn priority(matcher: Matcher<'_>, hosts: &[DnsName], rules: usize) -> usize {
-    let path = match (matcher.sort(), matcher.path()) {
-        ("Exact", _) => 100_000,
-        ("PathPrefix", "/") => 1,
-        (_, path) => 10_000 + 100 * path.len(),
-    };
-    let conditions = 1000 * usize::from(matcher.has_method())
-        + 100 * matcher.count("headers")
-        + 10 * matcher.count("queryParams");
-    let host = hosts.iter().map(|host| host.as_str().len()).max();
-    path + conditions + host.unwrap_or(0) + rules
 }
