@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use lodestate_engine::{Action, Change};
-use lodestate_model::{MASK, later, yaml};
+use lodestate_model::{MASK, unknown, yaml};
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 
@@ -204,7 +204,7 @@ impl Page<'_> {
 /// stands for a value.
 fn brief(value: &Value) -> String {
     match value.as_str() {
-        Some(placeholder @ (MASK | later::SHOWN)) => placeholder.to_owned(),
+        Some(placeholder @ (MASK | unknown::SHOWN)) => placeholder.to_owned(),
         _ => value.to_string(),
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn events(output: &Output) -> Events {
     Arc::new(move |event| progress.lock().show(event))
 }
 
-pub(crate) fn downloads(output: &Output) -> lodestate_sandbox::Progress {
+pub(crate) fn downloads(output: &Output) -> lodestate_download::Progress {
     let progress = Mutex::new(Progress::new(output));
     Arc::new(move |what, done, total| progress.lock().download(what, done, total))
 }

@@ -322,7 +322,8 @@ fn a_killed_test_run_leaves_nothing_behind() {
 /// Runs twice, because only a new process can be given its own `LODESTATE_SANDBOX_DIR`.
 #[test]
 fn sandboxes_start_once_run_side_by_side_and_stop_together() {
-    use lodestate_sandbox::{Progress, down, list, up};
+    use lodestate_download::Progress;
+    use lodestate_sandbox::{down, list, up};
     if std::env::var_os(INNER).is_none() {
         let Some(_) = control_plane() else { return };
         let mut test = again("kit::sandboxes_start_once_run_side_by_side_and_stop_together");

@@ -34,7 +34,7 @@ const TERMINAL_EVENTS: &[&str] = &["FailedCreate", "FailedMount"];
 
 /// A cause of not being ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Trouble {
+pub(crate) struct Diagnosis {
     /// One line.
     pub(crate) cause: String,
     /// What stays the same while the cause flickers, or moves from pod to pod.
@@ -50,7 +50,7 @@ pub(crate) struct Trouble {
     pub(crate) crash: bool,
 }
 
-impl Trouble {
+impl Diagnosis {
     pub(crate) fn new(cause: String, terminal: bool) -> Self {
         Self {
             cause: cause.replace('\n', " "),
@@ -70,7 +70,7 @@ impl Trouble {
     }
 }
 
-impl std::fmt::Display for Trouble {
+impl std::fmt::Display for Diagnosis {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.cause)?;
         self.logs
@@ -87,9 +87,9 @@ pub(crate) struct Audience<'a> {
     pub(crate) gap: Option<&'a Gap>,
 }
 
-/// The worst trouble of `live`. What the user may not read is left out.
-pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) -> Option<Trouble> {
-    let mut found: Option<Trouble> = None;
+/// The worst that is wrong with `live`. What the user may not read is left out.
+pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) -> Option<Diagnosis> {
+    let mut found: Option<Diagnosis> = None;
     let Pods {
         current,
         old,
@@ -106,9 +106,9 @@ pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) ->
         && (unready.len() < current.len()
             || live["status"]["failed"].as_i64() < Some(2) && !current.iter().any(restarts));
     for pod in unready.iter().take(5) {
-        match pod_trouble(api, pod, may_crash, audience).await {
-            Some(trouble) if trouble.terminal => return Some(trouble),
-            trouble => found = found.or(trouble),
+        match diagnose_pod(api, pod, may_crash, audience).await {
+            Some(diagnosis) if diagnosis.terminal => return Some(diagnosis),
+            diagnosis => found = found.or(diagnosis),
         }
     }
     if let Some(stale) = old
@@ -120,7 +120,7 @@ pub(crate) async fn diagnose(api: &Api, live: &Value, audience: Audience<'_>) ->
         let cause = format!(
             "pod {name} of an older revision is not ready, and a StatefulSet replaces only ready pods: the next apply deletes it"
         );
-        return Some(Trouble::new(cause, false));
+        return Some(Diagnosis::new(cause, false));
     }
     if unready.is_empty() && assess(live, live) != Readiness::Ready {
         // A failure to create pods is over once one has been created.
@@ -234,19 +234,19 @@ fn speaks_for(kind: &str, pod: &Value) -> bool {
 }
 
 /// If the pod `may_crash`, its exits are shown and do not count as terminal.
-async fn pod_trouble(
+async fn diagnose_pod(
     api: &Api,
     pod: &Value,
     may_crash: bool,
     audience: Audience<'_>,
-) -> Option<Trouble> {
+) -> Option<Diagnosis> {
     let name = text(&pod["metadata"]["name"]);
     let status = &pod["status"];
     let is_unschedulable =
         |condition: &&Value| condition["type"] == "PodScheduled" && condition["status"] == "False";
     if let Some(condition) = items(&status["conditions"]).iter().find(is_unschedulable) {
         return Some(
-            Trouble::new(
+            Diagnosis::new(
                 format!(
                     "pod {name} cannot be scheduled: {}",
                     text(&condition["message"])
@@ -276,14 +276,14 @@ async fn pod_trouble(
                 "{about}: {waiting}{image}: {}",
                 text(&state["waiting"]["message"])
             );
-            let trouble = Trouble::new(cause, true).repeating_as(if image.is_empty() {
+            let diagnosis = Diagnosis::new(cause, true).repeating_as(if image.is_empty() {
                 waiting
             } else {
                 &image
             });
-            return Some(Trouble {
+            return Some(Diagnosis {
                 image: !image.is_empty(),
-                ..trouble
+                ..diagnosis
             });
         }
         let previous = !state["terminated"].is_object();
@@ -313,11 +313,11 @@ async fn pod_trouble(
                 text(&exit["reason"])
             );
             // One that is running again may be a slow starter that crashed once.
-            return Some(Trouble {
+            return Some(Diagnosis {
                 logs,
                 crash: true,
                 repeat_key: format!("{} exits with {}", container["name"], exit["exitCode"]),
-                ..Trouble::new(cause, !may_crash && !state["running"].is_object())
+                ..Diagnosis::new(cause, !may_crash && !state["running"].is_object())
             });
         }
     }
@@ -325,7 +325,7 @@ async fn pod_trouble(
         .iter()
         .all(|container| container["state"]["waiting"].is_object());
     let warning = warning(api, pod, "", mounting).await?;
-    Some(Trouble {
+    Some(Diagnosis {
         cause: format!("pod {name}: {}", warning.cause),
         ..warning
     })
@@ -382,7 +382,7 @@ async fn last_lines(api: &Api, pod: &Value, container: &str, previous: bool) -> 
 
 /// The newest warning about `object`, unless it is from before `since`. Events outlive
 /// their cause, so it is terminal only if it `may_hold`.
-async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Option<Trouble> {
+async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Option<Diagnosis> {
     let metadata = &object["metadata"];
     let fields = format!("involvedObject.uid={}", text(&metadata["uid"]));
     let selection = Selection {
@@ -408,7 +408,7 @@ async fn warning(api: &Api, object: &Value, since: &str, may_hold: bool) -> Opti
         || message.contains("not found")
         || message.contains("non-existent");
     Some(
-        Trouble::new(
+        Diagnosis::new(
             format!("{reason}: {message}"),
             may_hold && definite && TERMINAL_EVENTS.contains(&reason),
         )

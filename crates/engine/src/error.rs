@@ -215,10 +215,19 @@ impl From<serde_json::Error> for Error {
 #[doc(hidden)]
 impl From<lodestate_sandbox::Error> for Error {
     fn from(error: lodestate_sandbox::Error) -> Self {
-        use lodestate_sandbox::Error as Cause;
+        match error {
+            lodestate_sandbox::Error::Cache(cause) => cause.into(),
+            _ => Self::of(Code::Sandbox, error),
+        }
+    }
+}
+
+#[doc(hidden)]
+impl From<lodestate_download::Error> for Error {
+    fn from(error: lodestate_download::Error) -> Self {
+        use lodestate_download::Error as Cause;
         let code = match error {
             Cause::Digest { .. } => Code::PinMismatch,
-            Cause::Start { .. } | Cause::Keys(_) => Code::Sandbox,
             Cause::File { .. } | Cause::NoCache => Code::File,
             _ => Code::Download,
         };

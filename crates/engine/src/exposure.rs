@@ -12,7 +12,7 @@ use std::{
 use lodestate_model::{
     MASK, Masker, SecretScope, credentials,
     json::{entries, text},
-    later, names,
+    names, unknown,
 };
 use serde_json::Value;
 
@@ -119,7 +119,7 @@ pub(crate) fn hide_credentials(change: &mut FieldChange) {
         let is_credential =
             credentials::is_named(name, value) && !value.is_object() && !value.is_array();
         credentials::replace(value, is_credential, &mut |text| {
-            let is_hidden = text.contains(MASK) || text == later::SHOWN;
+            let is_hidden = text.contains(MASK) || text == unknown::SHOWN;
             if is_hidden { text } else { MASK }.to_owned()
         });
     }

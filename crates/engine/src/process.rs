@@ -60,7 +60,7 @@ impl Tool {
     /// `find` runs only the first time.
     pub(crate) async fn path(
         &self,
-        find: impl Future<Output = lodestate_sandbox::Result<PathBuf>>,
+        find: impl Future<Output = lodestate_download::Result<PathBuf>>,
     ) -> Result<PathBuf> {
         let find = || async { Ok(find.await?) };
         self.path.get_or_init(find).await.clone()

@@ -103,7 +103,7 @@ impl Reporter {
     }
 
     /// Turns the progress of downloads into events.
-    pub(crate) fn downloads(&self) -> lodestate_sandbox::Progress {
+    pub(crate) fn downloads(&self) -> lodestate_download::Progress {
         let reporter = self.clone();
         Arc::new(move |what, done, total| {
             reporter.emit(Event::Download {

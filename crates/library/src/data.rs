@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::{Context, Error, Object, Result, Role, later, names};
+use lodestate_model::{Context, Error, Object, Result, Role, names, unknown};
 use serde_json::{Map, Value, json};
 
 use crate::{ConfigMap, Kind, Resource, Secret, Slot, Usage, Volume, native::lean};
@@ -151,8 +151,8 @@ pub(crate) fn name_by_content(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<O
         checksum(cx, slot, &body, is_secret)?
     );
     // The name is as unknown as the content. The placeholder for a port is valid in one.
-    if later::within(&body["data"]) || later::within(&body["stringData"]) {
-        name = format!("{name}-{}", later::PORT);
+    if unknown::within(&body["data"]) || unknown::within(&body["stringData"]) {
+        name = format!("{name}-{}", unknown::PORT);
     }
     let name = Kind::SECRET.fit(&name);
     cx.objects()[index].body["metadata"]["name"] = name.as_str().into();
@@ -165,7 +165,7 @@ pub(crate) fn checksum_by_name(cx: &mut Context<'_>, slot: &Slot<'_>) -> Result<
     let is_secret = key.kind == Kind::SECRET.name;
     Ok(match cx.content(&key) {
         Some(_) if is_secret && slot.cluster().offline => Some(cx.later_text().to_owned()),
-        Some(digest) if is_secret && digest != later::TEXT => {
+        Some(digest) if is_secret && digest != unknown::TEXT => {
             Some(names::digest(&json!([salt(cx)?, digest])))
         }
         digest => digest,

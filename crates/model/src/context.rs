@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Fact, Key, Object, Question, Registry, Result, Summary, Surface, Target, later,
+    Error, Fact, Key, Object, Question, Registry, Result, Summary, Surface, Target,
     question::{Defined, Get, Versions},
+    unknown,
 };
 
 /// What stands behind a [`Context`]: the engine, or a test.
@@ -223,7 +224,7 @@ impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn content(&mut self, key: &Key) -> Option<String> {
         let content = self.observer.content(key)?;
-        self.evaluation.provisional |= content == later::TEXT;
+        self.evaluation.provisional |= content == unknown::TEXT;
         Some(content)
     }
 
@@ -276,19 +277,19 @@ impl<'a> Context<'a> {
     /// A placeholder for text that is known only after apply.
     pub fn later_text(&mut self) -> &'static str {
         self.evaluation.provisional = true;
-        later::TEXT
+        unknown::TEXT
     }
 
     /// A placeholder for an address that is known only after apply.
     pub fn later_address(&mut self) -> Ipv4Addr {
         self.evaluation.provisional = true;
-        (later::ADDRESS.to_bits() - u32::from(self.has_other_placeholders)).into()
+        (unknown::ADDRESS.to_bits() - u32::from(self.has_other_placeholders)).into()
     }
 
     /// A placeholder for a port that is known only after apply.
     pub fn later_port(&mut self) -> u16 {
         self.evaluation.provisional = true;
-        later::PORT - u16::from(self.has_other_placeholders)
+        unknown::PORT - u16::from(self.has_other_placeholders)
     }
 
     /// Tells every instance of the project something, such as "I want this listener". It

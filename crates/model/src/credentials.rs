@@ -149,9 +149,9 @@ pub fn is_field(holder: &Value, parent: &Value, key: &str) -> bool {
 /// a variable's, as `STRIPE_KEY` and `TOKEN_GITHUB` are, or if the value looks generated.
 pub fn is_named(name: &str, value: &Value) -> bool {
     let value = text(value);
-    // A number beside such a word is a limit or a time, as in `TOKEN_LIMIT`.
+    // A small number beside such a word is a limit or a time, as in `TOKEN_LIMIT`.
     let is_variable =
-        is_variable_for_key(name) || (has_telling_word(name) && value.parse::<u64>().is_err());
+        is_variable_for_key(name) || (has_telling_word(name) && value.parse::<u32>().is_err());
     let is_suspect = looks_generated(value) || (is_variable && !is_setting(value));
     is_name(name) || (is_suspect && may_be_name(name))
 }
@@ -339,12 +339,20 @@ mod tests {
             "SSH_KEY": "/keys/id",
             "SSH_PUBLIC_KEY": "shown",
             "TOKEN_LIMIT": "4096",
+            "TOKEN_CHAT": "839201748392",
             "COMMIT": "0a1b2c3d4e5f60a1b2c3",
             "args": ["--token", "one", "--password", "$(PW)", "--no-password", "db", "--secret", "name"],
         });
         assert_eq!(
             all(&value),
-            ["swordfish", "made_0a1b2c", "hunter2", "letmein", "one"]
+            [
+                "swordfish",
+                "made_0a1b2c",
+                "hunter2",
+                "letmein",
+                "839201748392",
+                "one"
+            ]
         );
     }
 

@@ -24,7 +24,6 @@ pub mod import;
 pub mod ingress;
 pub mod json;
 pub mod kustomize;
-pub mod later;
 pub mod listeners;
 mod mask;
 pub mod matcher;
@@ -42,6 +41,7 @@ mod rehearsal;
 pub mod servers;
 pub mod shape;
 mod surface;
+pub mod unknown;
 pub mod yaml;
 
 pub use component::{Component, Meta, NoInputs, Port, Unit};

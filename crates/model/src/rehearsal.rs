@@ -15,8 +15,8 @@ use crate::{
     Context, Error, Evaluation, Exchange, Fact, Identity, Masker, Mode, Object, Observer, Question,
     Registry, Remembered, Result, SecretScope, SecretText, Summary, Surface,
     files::{File, ReadFiles},
-    later,
     question::{Connect, Connected, Get, List, Listed, Versions},
+    unknown,
 };
 
 type Answerer = Box<dyn Fn(&Value) -> Value>;
@@ -311,7 +311,7 @@ impl Rehearsed {
     pub fn yaml(&self) -> String {
         let document = |object: &Object| {
             let mut body = object.body.clone();
-            later::mark(&mut body);
+            unknown::mark(&mut body);
             let mode = if object.mode == Mode::Own {
                 String::new()
             } else {

@@ -6,12 +6,15 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use lodestate_download::{
+    Progress,
+    files::{blocking, private_dir, write_private},
+    http_builder, no_client, on,
+};
 use serde_json::json;
 
-use crate::download::{Progress, http_builder};
-use crate::error::{Error, Result, no_client, on};
-use crate::files::{blocking, private_dir, write_private};
-use crate::package::{ETCD, KUBERNETES_SERVER};
+use crate::error::{Error, Result};
+use crate::packages::{ETCD, KUBERNETES_SERVER};
 use crate::pki::certificates;
 use crate::process::{Process, stop_all};
 
@@ -66,9 +69,9 @@ impl Access {
 
     /// The settings of a client that trusts this server alone, and goes through no proxy.
     pub fn client(&self) -> Result<reqwest::ClientBuilder> {
-        reqwest::Certificate::from_pem(self.authority.as_bytes())
-            .map(|authority| http_builder().no_proxy().tls_certs_only([authority]))
-            .map_err(no_client)
+        let authority =
+            reqwest::Certificate::from_pem(self.authority.as_bytes()).map_err(no_client)?;
+        Ok(http_builder().no_proxy().tls_certs_only([authority]))
     }
 }
 

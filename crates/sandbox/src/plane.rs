@@ -5,11 +5,14 @@ use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
+use lodestate_download::{
+    Progress,
+    files::{blocking, cache_dir, dir_from_env, lock, private_dir, write_private},
+    on,
+};
 use sha2::{Digest, Sha256};
 
-use crate::download::Progress;
-use crate::error::{Result, on};
-use crate::files::{blocking, cache_dir, dir_from_env, lock, private_dir, write_private};
+use crate::error::Result;
 use crate::launch::{Launch, PROGRAMS};
 use crate::process::{Process, stop_all};
 
@@ -102,8 +105,8 @@ pub async fn down() -> Result<usize> {
 
 fn root() -> Result<PathBuf> {
     match dir_from_env("LODESTATE_SANDBOX_DIR") {
-        Some(dir) => private_dir(&dir),
-        None => private_dir(&cache_dir()?.join("sandbox")),
+        Some(dir) => Ok(private_dir(&dir)?),
+        None => Ok(private_dir(&cache_dir()?.join("sandbox"))?),
     }
 }
 
@@ -136,7 +139,9 @@ async fn remove(dir: PathBuf) -> Result<()> {
     blocking(move || {
         stop_all(&dir);
         match fs::remove_dir_all(&dir) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(on("remove", &dir)(error)),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(on("remove", &dir)(error).into())
+            }
             _ => Ok(()),
         }
     })

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::error::{Result, on};
-use crate::files::write_private;
+use lodestate_download::{files::write_private, on};
+
+use crate::error::Result;
 
 /// A process, recorded in `NAME.pid` as its id, its start time and the boot it belongs to.
 ///
@@ -47,7 +48,10 @@ impl Process {
 
     /// Records a child that was started elsewhere.
     pub fn record(&self, id: u32) -> Result<()> {
-        write_private(&self.file, &identity(id).unwrap_or_default())
+        Ok(write_private(
+            &self.file,
+            &identity(id).unwrap_or_default(),
+        )?)
     }
 
     /// The process's id while it runs.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 
-use lodestate_sandbox::Error;
+use lodestate_download::Error;
 use lodestate_sandbox::internal::{Access, Launch, stop_all};
 
 use crate::command::{Output, run};
@@ -81,7 +81,9 @@ impl Cluster {
     pub(crate) fn start(launch: &Launch, node: Option<Node>) -> Result<Self, String> {
         let access = match RUNTIME.block_on(launch.start(&silent())) {
             Ok(access) => access,
-            Err(error @ (Error::Platform | Error::Download { .. } | Error::Status { .. })) => {
+            Err(lodestate_sandbox::Error::Cache(
+                error @ (Error::Platform | Error::Download { .. } | Error::Status { .. }),
+            )) => {
                 return Err(error.to_string());
             }
             Err(error) => panic!("{error}"),

@@ -7,8 +7,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use lodestate_sandbox::Progress;
-use lodestate_sandbox::internal::{HELM, KUBERNETES_SERVER, KUSTOMIZE, Package, SOPS};
+use lodestate_download::{HELM, KUSTOMIZE, Package, Progress, SOPS};
+use lodestate_sandbox::internal::KUBERNETES_SERVER;
 
 use crate::wait::RUNTIME;
 
@@ -158,7 +158,7 @@ pub fn third_party(location: &str) -> Option<PathBuf> {
         return Some(path);
     }
     let download = || {
-        let download = RUNTIME.block_on(lodestate_sandbox::download(
+        let download = RUNTIME.block_on(lodestate_download::download(
             &format!("https://{location}"),
             None,
             &silent(),

@@ -73,7 +73,7 @@ impl Project {
                 .unwrap(),
         );
         project.set_env("NO_PROXY", "localhost,127.0.0.1,10.0.0.0/8");
-        project.set_env("LODESTATE_CACHE", lodestate_sandbox::cache_dir().unwrap());
+        project.set_env("LODESTATE_CACHE", lodestate_download::cache_dir().unwrap());
         project.set_env(
             "KUBECONFIG",
             cluster.map_or(project.root.join("none"), |it| it.kubeconfig().into()),

@@ -122,7 +122,7 @@ fn machine_placeholders() -> [(String, &'static str); 4] {
     [
         (scratch_root().display().to_string(), "[scratch]"),
         (
-            lodestate_sandbox::cache_dir()
+            lodestate_download::cache_dir()
                 .unwrap()
                 .display()
                 .to_string(),

@@ -48,7 +48,7 @@ pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> 
 /// The body of one GET, or `None` unless it is answered with success.
 pub fn http_get(url: &str) -> Option<String> {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-        let builder = lodestate_sandbox::http_builder()
+        let builder = lodestate_download::http_builder()
             .no_proxy()
             .pool_max_idle_per_host(0);
         builder.timeout(Duration::from_secs(10)).build().unwrap()

@@ -108,7 +108,7 @@ fn hooks_run_by_phase_and_weight_and_not_when_nothing_changes() {
 
     project.set_yaml(HEAD);
     project.run(&["plan"]).ok().snapshot("plan_removal");
-    project.apply();
+    project.apply().says("4 deleted");
     assert_eq!(hooked.ran(), ["leaving sees b", "gone sees nothing"]);
     hooked.assert_nothing_is_left();
     project.assert_no_changes();

@@ -6,7 +6,7 @@ use lodestate_model::HookPhase;
 use super::{hooks::Hooks, objects::Objects, progress::Waiting};
 use crate::{
     error::Result,
-    plan::{Removal, hooks::PendingHooks},
+    plan::{Operation, Removal, hooks::PendingHooks},
     report::Action,
     state::StateChange,
 };
@@ -19,9 +19,7 @@ impl DeleteHooks {
     /// Whether a removal is of a delete hook's object, which goes only once the hooks have run.
     pub(super) fn will_remove(&self, removal: &Removal) -> bool {
         let mut hooks = self.0.iter().flat_map(|pending| &pending.hooks);
-        removal.action != Some(Action::Keep)
-            && !removal.is_container()
-            && hooks.any(|wanted| wanted.entry_id == removal.entry_id)
+        is_left_to_hooks(removal) && hooks.any(|wanted| wanted.entry_id == removal.entry_id)
     }
 
     /// Runs the hooks whose turn it is, given the `next` wave and all the removals that
@@ -54,6 +52,11 @@ impl DeleteHooks {
     }
 }
 
+/// Whether this removal of a delete hook's object is made with the hooks, and not in its wave.
+fn is_left_to_hooks(removal: &Removal) -> bool {
+    removal.action != Some(Action::Keep) && !removal.is_container()
+}
+
 /// Returns whether the release is gone.
 async fn run_release(
     objects: &Objects,
@@ -79,6 +82,10 @@ async fn run_release(
             hooks.run_phase(pending, HookPhase::PostDelete).await?;
             for wanted in pending.hooks.iter().rev() {
                 hooks.discard(wanted, HookPhase::PostDelete).await?;
+                let planned = recorder.plan.removals.get(&wanted.entry_id);
+                if let Some(removal) = planned.filter(|it| is_left_to_hooks(it)) {
+                    recorder.did(Operation::Remove(removal));
+                }
             }
             recorder
                 .journal

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{
     objects::Objects,
+    prerequisites,
     progress::Progress,
     write::CATCH_UP,
     write::{NO_OBJECT, WriteError},
@@ -110,7 +111,7 @@ impl Hooks<'_> {
         let is_install = pending.after == HookPhase::PostInstall;
         !self
             .progress
-            .has_trouble(|it| it.image || (it.crash && !is_install))
+            .has_diagnosis(|it| it.image || (it.crash && !is_install))
     }
 
     /// Runs what comes once an instance's objects are ready, unless that `has_run` already.
@@ -184,9 +185,7 @@ impl Hooks<'_> {
                 format!("{key} holds a value that is not known yet"),
             ));
         }
-        self.objects
-            .write_prerequisites(wanted, self.progress)
-            .await?;
+        prerequisites::write(self.objects, wanted, self.progress).await?;
         let cluster = targets.clusters.get(wanted.target())?;
         let discovery = cluster.discovery();
         let resource = discovery.exact(wanted.object.api_version(), &key.kind);

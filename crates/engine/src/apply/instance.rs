@@ -4,7 +4,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, FutureExt, join_all};
-use lodestate_model::{Key, json::text, later};
+use lodestate_model::{Key, json::text, unknown};
 use tokio::{
     task::{AbortHandle, JoinSet},
     time::{Instant, sleep_until},
@@ -288,7 +288,7 @@ impl InstanceRun {
                     "{} still holds a value that is {}: it comes from an object that will not be ready until \
                      this instance is",
                     wanted.key(),
-                    later::SHOWN.trim_matches(['(', ')'])
+                    unknown::SHOWN.trim_matches(['(', ')'])
                 ),
             )),
             None => Ok(evaluated),

@@ -4,15 +4,67 @@ use kube::api::PropagationPolicy;
 use lodestate_model::{Key, Target};
 use serde_json::{Value, json};
 
-use super::{progress::Progress, write::Writer};
+use super::{objects::Objects, progress::Progress, write::Writer};
 use crate::{
     error::{Error, Result},
     evaluate::Wanted,
     kinds,
     kube::{Api, Resource},
     object,
+    report::Action,
+    state::EntryId,
     targets::Targets,
 };
+
+/// Has the objects that stay let go of the unique things that `wanted` takes from them.
+pub(super) async fn for_object(
+    objects: &Objects,
+    wanted: &Wanted,
+    progress: &Progress,
+) -> Result<()> {
+    let decisions = &objects.recorder.plan.objects;
+    let key = wanted.key();
+    let allocated = kinds::of(key).allocated;
+    let needed = allocated(wanted.body());
+    for other in decisions.values().take_while(|_| !needed.is_empty()) {
+        let holder = other.wanted.key();
+        let is_sibling =
+            holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
+        let mut held = other
+            .live()
+            .filter(|_| is_sibling)
+            .map(allocated)
+            .unwrap_or_default();
+        held.retain(|port| needed.contains(port) && !allocated(other.wanted.body()).contains(port));
+        if !held.is_empty() {
+            let _turn = objects.turn(holder).await;
+            objects.moved_aside.lock().insert(holder.clone());
+            leave_ports(&objects.targets, other.wanted.target(), holder, &held).await?;
+        }
+    }
+    let blocked = decisions
+        .get(&wanted.entry_id)
+        .and_then(|it| it.blocked.as_ref());
+    for holder in blocked.iter().flat_map(|it| &it.by) {
+        let Some(other) = decisions.get(&EntryId::owned(holder)) else {
+            continue;
+        };
+        match other
+            .live()
+            .filter(|_| other.action == Some(Action::Replace))
+        {
+            Some(live) => {
+                let _turn = objects.turn(holder).await;
+                delete(&objects.writer(), &other.wanted, live, progress).await?;
+            }
+            None if blocked.is_some_and(|it| it.is_by_admission) => {
+                drop(objects.ensure(other, progress).await?)
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
 
 /// Of the spare port. The next apply takes the field back.
 const MANAGER: &str = "lodestate-spare";
@@ -20,7 +72,7 @@ const MANAGER: &str = "lodestate-spare";
 const REACH: u64 = 200;
 
 /// Deletes `live` ahead of its replacement, unless that has been made already.
-pub(super) async fn delete(
+async fn delete(
     writer: &Writer<'_>,
     wanted: &Wanted,
     live: &Value,
@@ -52,12 +104,7 @@ pub(super) async fn delete(
 }
 
 /// Moves the Service `key` off these node `ports`. One that merely drops a port is given it again.
-pub(super) async fn leave_ports(
-    targets: &Targets,
-    target: &Target,
-    key: &Key,
-    ports: &[u64],
-) -> Result<()> {
+async fn leave_ports(targets: &Targets, target: &Target, key: &Key, ports: &[u64]) -> Result<()> {
     let api = targets.clusters.api(target).await?;
     for port in ports {
         leave_port(&api, key, *port)

@@ -13,6 +13,7 @@ mod making_way;
 mod migrations;
 mod objects;
 mod outcomes;
+mod prerequisites;
 mod progress;
 mod pull;
 mod readiness;

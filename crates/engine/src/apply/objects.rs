@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::{
-    listeners, making_way,
+    listeners, making_way, prerequisites,
     progress::Progress,
     pull,
     readiness::Waits,
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     code::Code,
     error::{Error, Result},
-    evaluate::{Declared, Wanted},
+    evaluate::Wanted,
     exposure, kinds,
     kube::with_warnings,
     memo::Memo,
@@ -31,7 +31,6 @@ use crate::{
         Decision, ObservedFacts, Operation, Recorded, Writes,
         decide::{Phase, decide},
     },
-    report::Action,
     retry::Backoff,
     state::EntryId,
     targets::Targets,
@@ -105,55 +104,6 @@ impl Objects {
     /// Whether the run has written an object that `pick` picks.
     pub(super) fn has_written(&self, pick: impl Fn(&Key) -> bool) -> bool {
         self.written.lock().iter().any(pick)
-    }
-
-    /// Has the objects that stay let go of the unique things that `wanted` takes from them.
-    async fn make_way(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
-        let decisions = &self.recorder.plan.objects;
-        let key = wanted.key();
-        let allocated = kinds::of(key).allocated;
-        let needed = allocated(wanted.body());
-        for other in decisions.values().take_while(|_| !needed.is_empty()) {
-            let holder = other.wanted.key();
-            let is_sibling =
-                holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
-            let mut held = other
-                .live()
-                .filter(|_| is_sibling)
-                .map(allocated)
-                .unwrap_or_default();
-            held.retain(|port| {
-                needed.contains(port) && !allocated(other.wanted.body()).contains(port)
-            });
-            if !held.is_empty() {
-                let _turn = self.turn(holder).await;
-                self.moved_aside.lock().insert(holder.clone());
-                making_way::leave_ports(&self.targets, other.wanted.target(), holder, &held)
-                    .await?;
-            }
-        }
-        let blocked = decisions
-            .get(&wanted.entry_id)
-            .and_then(|it| it.blocked.as_ref());
-        for holder in blocked.iter().flat_map(|it| &it.by) {
-            let Some(other) = decisions.get(&EntryId::owned(holder)) else {
-                continue;
-            };
-            match other
-                .live()
-                .filter(|_| other.action == Some(Action::Replace))
-            {
-                Some(live) => {
-                    let _turn = self.turn(holder).await;
-                    making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
-                }
-                None if blocked.is_some_and(|it| it.is_by_admission) => {
-                    drop(self.ensure(other, progress).await?)
-                }
-                None => {}
-            }
-        }
-        Ok(())
     }
 
     /// The plan's decision about exactly this manifest.
@@ -275,7 +225,7 @@ impl Objects {
             });
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
-        Box::pin(self.write_prerequisites(wanted, progress)).await?;
+        Box::pin(prerequisites::write(self, wanted, progress)).await?;
         if wanted.entry_id.is_for_listeners() {
             return Box::pin(self.attach(wanted, planned, progress)).await;
         }
@@ -286,8 +236,7 @@ impl Objects {
         {
             Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
         }
-        Box::pin(self.make_way(wanted, progress)).await?;
-        let approved = self.recorder.plan.objects.get(&wanted.entry_id);
+        Box::pin(making_way::for_object(self, wanted, progress)).await?;
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
         planned = planned.filter(|decision| decision.is_plain_creation());
@@ -307,33 +256,7 @@ impl Objects {
                     progress.start();
                     first_write.get_or_insert_with(|| decision.clone());
                 }
-                if let Writes::Provider {
-                    before: None,
-                    after,
-                } = &decision.writes
-                {
-                    Box::pin(records::create(
-                        &self.recorder,
-                        &self.targets,
-                        wanted,
-                        after,
-                    ))
-                    .await?;
-                    return Ok(Some(decision.facts.clone()));
-                }
-                let writer = self.writer();
-                let writing =
-                    Box::pin(writer.perform(&decision, attempt <= EXACT_ATTEMPTS, progress));
-                let (written, warnings) = with_warnings(writing).await;
-                for warning in warnings
-                    .iter()
-                    .filter(|it| approved.is_none_or(|shown| !shown.warnings.contains(it)))
-                {
-                    self.recorder
-                        .outcomes
-                        .warn(&exposure::warning(key, wanted.body(), warning));
-                }
-                written
+                Box::pin(self.perform(&decision, attempt <= EXACT_ATTEMPTS, progress)).await
             };
             let (error, limit) = match attempted.await {
                 Ok(Some(facts)) => {
@@ -360,15 +283,9 @@ impl Objects {
                         limit,
                     )
                 }
-                Err(WriteError { error, retryable }) => {
-                    let crd_changes = self
-                        .recorder
-                        .plan
-                        .changes_crd(&self.recorder.context.desired, key);
-                    let was_blocked = approved.is_some_and(|it| it.blocked.is_some());
-                    let may_pass = retryable
-                        || ((crd_changes || was_blocked) && error.code() != Code::PlanChanged);
-                    (error, if may_pass { CATCH_UP } else { Duration::ZERO })
+                Err(failure) => {
+                    let limit = self.retry_limit(wanted, &failure);
+                    (failure.error, limit)
                 }
             };
             drop(turn);
@@ -379,6 +296,55 @@ impl Objects {
                 .get_or_insert_with(|| Box::new(Backoff::within(Duration::MAX)))
                 .wait()
                 .await;
+        }
+    }
+
+    /// Makes the writes of `decision`, and passes on the server's warnings that the plan has not
+    /// shown. None if the object that it needs does not exist.
+    async fn perform(
+        &self,
+        decision: &Decision,
+        exact: bool,
+        progress: &Progress,
+    ) -> Result<Option<ObservedFacts>, WriteError> {
+        let wanted = &decision.wanted;
+        if let Writes::Provider {
+            before: None,
+            after,
+        } = &decision.writes
+        {
+            Box::pin(records::create(
+                &self.recorder,
+                &self.targets,
+                wanted,
+                after,
+            ))
+            .await?;
+            return Ok(Some(decision.facts.clone()));
+        }
+        let writer = self.writer();
+        let writing = Box::pin(writer.perform(decision, exact, progress));
+        let (written, mut warnings) = with_warnings(writing).await;
+        if let Some(approved) = self.recorder.plan.objects.get(&wanted.entry_id) {
+            warnings.retain(|it| !approved.warnings.contains(it));
+        }
+        for warning in &warnings {
+            let warning = exposure::warning(wanted.key(), wanted.body(), warning);
+            self.recorder.outcomes.warn(&warning);
+        }
+        written
+    }
+
+    /// For how long a write that has failed is tried again. Any error may pass if the run is
+    /// changing the object's CRD, or is removing what the plan found in its way.
+    fn retry_limit(&self, wanted: &Wanted, failure: &WriteError) -> Duration {
+        let Recorder { context, plan, .. } = &self.recorder;
+        let approved = plan.objects.get(&wanted.entry_id);
+        let is_changing = plan.changes_crd(&context.desired, wanted.key())
+            || approved.is_some_and(|it| it.blocked.is_some());
+        match failure.retryable || (is_changing && failure.error.code() != Code::PlanChanged) {
+            true => CATCH_UP,
+            false => Duration::ZERO,
         }
     }
 
@@ -435,65 +401,5 @@ impl Objects {
             approval.covers(Operation::Write(&decision))?;
         }
         decision.refusal.clone().map_or(Ok(decision), Err)
-    }
-
-    /// Writes the Namespace, the CRD and the content that the object needs, whichever
-    /// instance they belong to, and for a hook the network policies of its pods.
-    pub(super) async fn write_prerequisites(
-        &self,
-        wanted: &Wanted,
-        progress: &Progress,
-    ) -> Result<()> {
-        let Recorder { context, plan, .. } = &self.recorder;
-        let key = wanted.key();
-        let changing = |declared: Option<&Declared>| {
-            plan.objects
-                .get(&declared?.wanted.entry_id)
-                .filter(|decision| decision.action.is_some())
-        };
-        if let Some(namespace) = changing(context.desired.owner(&kinds::namespace_of(key))) {
-            self.ensure(namespace, progress).await?;
-        }
-        if let Some(crd) = changing(context.desired.crd(key))
-            && !self.ensure(crd, progress).await?.facts.ready
-        {
-            self.waits.until_ready(&crd.wanted, progress).await?;
-        }
-        let ahead = &context.desired.written_ahead;
-        if !ahead.is_empty() {
-            for key in kinds::pods::content(key, wanted.body())
-                .iter()
-                .filter(|it| ahead.contains(it))
-            {
-                if let Some(content) =
-                    changing(context.desired.owner(key)).filter(|it| !it.wanted.pending)
-                {
-                    self.ensure(content, progress).await?;
-                }
-            }
-        }
-        if wanted.object.hook.is_some() {
-            let decisions = plan
-                .objects
-                .values()
-                .filter(|it| it.action.is_some() && !it.wanted.pending);
-            let is_its_policy = |it: &&Arc<Decision>| {
-                it.wanted.object.role == Some(Role::Policy) && it.wanted.instance == wanted.instance
-            };
-            for policy in decisions.filter(is_its_policy) {
-                self.ensure(policy, progress).await?;
-            }
-        }
-        // What runs once may not get a second try at a Service that is about to answer.
-        if kinds::of(key).runs_as_hook() {
-            self.waits.until_traffic_has_switched().await;
-        }
-        if wanted.target().is_cluster() {
-            let cluster = self.targets.clusters.get(wanted.target())?;
-            cluster
-                .discover(wanted.object.api_version(), &key.kind, CATCH_UP)
-                .await?;
-        }
-        Ok(())
     }
 }

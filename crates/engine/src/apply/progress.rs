@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     code::Code,
-    diagnose::{Audience, Trouble},
+    diagnose::{Audience, Diagnosis},
     error::{Error, Result},
     evaluate::Instances,
     event::Event,
@@ -53,7 +53,7 @@ pub(crate) struct Progress {
 }
 
 /// Why something is waited for and, if known, the cause.
-type Reason = (String, Option<Trouble>);
+type Reason = (String, Option<Diagnosis>);
 
 impl Waiting {
     /// Starts the clock for an instance, which may have left the project.
@@ -105,8 +105,8 @@ impl Progress {
         timeout_at(self.deadline, with_deadline(self.deadline, work))
             .await
             .unwrap_or_else(|_| {
-                let describe = |(reason, trouble): &Reason| match trouble {
-                    Some(trouble) => format!("{reason}\n{trouble}"),
+                let describe = |(reason, diagnosis): &Reason| match diagnosis {
+                    Some(diagnosis) => format!("{reason}\n{diagnosis}"),
                     None => reason.clone(),
                 };
                 let reasons: Vec<_> = self.reasons.lock().values().map(describe).collect();
@@ -158,21 +158,21 @@ impl Progress {
     }
 
     /// Notes the cause, or that there is none any more, for a timeout to name.
-    pub(super) fn caused_by(&self, object: &Key, trouble: Option<Trouble>) {
+    pub(super) fn caused_by(&self, object: &Key, diagnosis: Option<Diagnosis>) {
         let unready = || (format!("{object} does not stay ready"), None);
         self.reasons
             .lock()
             .entry(Some(object.clone()))
             .or_insert_with(unready)
-            .1 = trouble;
+            .1 = diagnosis;
     }
 
-    /// Whether something is waited for because of a trouble that `pick` picks.
-    pub(super) fn has_trouble(&self, pick: impl Fn(&Trouble) -> bool) -> bool {
+    /// Whether something is waited for because of a diagnosis that `pick` picks.
+    pub(super) fn has_diagnosis(&self, pick: impl Fn(&Diagnosis) -> bool) -> bool {
         self.reasons
             .lock()
             .values()
-            .flat_map(|(_, trouble)| trouble)
+            .flat_map(|(_, diagnosis)| diagnosis)
             .any(pick)
     }
 

@@ -207,9 +207,14 @@ impl Remover<'_> {
         let recorder = &self.objects.recorder;
         let stays = !recorder.plan.scope.destroy
             && recorder.context.desired.instances.get(instance).is_some();
+        let has = |action| {
+            let mut removals = recorder.plan.removals.values();
+            removals.any(|it| it.action == Some(action) && it.instance() == instance)
+        };
+        let is_kept = || has(Action::Keep) && !has(Action::Delete) && !has(Action::Unpatch);
         match recorder.outcomes.of(instance) {
             Some(Outcome::Unchanged) => recorder.outcomes.end(instance, Outcome::Ready),
-            None if !stays => recorder.outcomes.end(instance, Outcome::Removed),
+            None if !stays && !is_kept() => recorder.outcomes.end(instance, Outcome::Removed),
             _ => {}
         }
     }
@@ -306,10 +311,7 @@ impl Remover<'_> {
             }
             progress.start();
             Box::pin(data::delete(self.objects, removal, &live, progress)).await?;
-            let deletion = match attempt < ATTEMPTS {
-                true => Deletion::of_unchanged(&live),
-                false => Deletion::of(&live),
-            };
+            let deletion = Deletion::of_version(&live, attempt < ATTEMPTS);
             match cluster.api.delete(&resource, &key, deletion).await {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 answer => break answer.map_err(about)?,

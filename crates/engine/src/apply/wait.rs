@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::progress::Progress;
 use crate::{
     code::Code,
-    diagnose::{Trouble, diagnose},
+    diagnose::{Diagnosis, diagnose},
     error::{Error, Result},
     evaluate::Wanted,
     kinds::{self, Readiness, ReadyBy, readiness::workloads},
@@ -35,8 +35,8 @@ const TRANSIENT: Duration = Duration::from_secs(3);
 /// What has been wrong with one object over time.
 #[derive(Default)]
 struct History {
-    /// The trouble at the last look, and since when there has been one of its sort.
-    latest: Option<(Trouble, Instant)>,
+    /// The diagnosis at the last look, and since when there has been one of its sort.
+    latest: Option<(Diagnosis, Instant)>,
     /// Since when it has been failing. A crash loop's clock runs on while the container
     /// is briefly up.
     failing_since: Option<Instant>,
@@ -50,37 +50,42 @@ impl History {
     fn has_crashed(&self) -> bool {
         self.latest
             .as_ref()
-            .is_some_and(|(trouble, _)| trouble.crash)
+            .is_some_and(|(diagnosis, _)| diagnosis.crash)
     }
 
-    /// Takes in what a look has found, and tells what is news. Fails once a trouble has
+    /// Takes in what a look has found, and tells what is news. Fails once a cause has
     /// lasted too long.
-    fn add(&mut self, trouble: Option<Trouble>, object: &Key, progress: &Progress) -> Result<()> {
-        progress.caused_by(object, trouble.clone());
+    fn add(
+        &mut self,
+        diagnosis: Option<Diagnosis>,
+        object: &Key,
+        progress: &Progress,
+    ) -> Result<()> {
+        progress.caused_by(object, diagnosis.clone());
         let earlier = self.latest.take();
         let failing_since = self.failing_since.take();
-        let Some(trouble) = trouble else {
+        let Some(diagnosis) = diagnosis else {
             return Ok(());
         };
-        let same = earlier.filter(|(earlier, _)| earlier.repeat_key == trouble.repeat_key);
+        let same = earlier.filter(|(earlier, _)| earlier.repeat_key == diagnosis.repeat_key);
         let since = same.map_or_else(Instant::now, |(_, since)| since);
-        if trouble.terminal || trouble.crash {
+        if diagnosis.terminal || diagnosis.crash {
             self.failing_since = failing_since.or(Some(Instant::now()));
         }
-        if trouble.terminal
-            && !(self.is_hook && trouble.crash)
+        if diagnosis.terminal
+            && !(self.is_hook && diagnosis.crash)
             && self
                 .failing_since
                 .is_some_and(|since| since.elapsed() >= progress.fail_after)
         {
-            return Err(Error::of(Code::NotReady, format!("{object}: {trouble}")));
+            return Err(Error::of(Code::NotReady, format!("{object}: {diagnosis}")));
         }
         if (self.failing_since.is_some() || since.elapsed() >= TRANSIENT)
-            && self.told.insert(trouble.repeat_key.clone())
+            && self.told.insert(diagnosis.repeat_key.clone())
         {
-            progress.tell(format!("{object}: {trouble}"));
+            progress.tell(format!("{object}: {diagnosis}"));
         }
-        self.latest = Some((trouble, since));
+        self.latest = Some((diagnosis, since));
         Ok(())
     }
 }
@@ -228,10 +233,10 @@ impl Wait {
                     let seen = history
                         .latest
                         .take()
-                        .map(|(trouble, _)| trouble)
-                        .filter(|trouble| trouble.crash);
+                        .map(|(diagnosis, _)| diagnosis)
+                        .filter(|diagnosis| diagnosis.crash);
                     let found = diagnose(&cluster.api, &follow.object, progress.audience()).await;
-                    let cause = found.or(seen).map(|trouble| format!("\n{trouble}"));
+                    let cause = found.or(seen).map(|diagnosis| format!("\n{diagnosis}"));
                     return Err(Error::of(
                         Code::NotReady,
                         format!("{key}: {reason}{}", cause.unwrap_or_default()),
@@ -257,30 +262,30 @@ impl Wait {
                 }
                 () = sleep_until(diagnose_at) => {}
             }
-            let mut trouble = match (
+            let mut diagnosis = match (
                 diagnose(&cluster.api, &follow.object, progress.audience()).await,
                 verdict,
             ) {
-                (trouble, Readiness::Ready)
-                    if !trouble.as_ref().is_some_and(|trouble| trouble.crash) =>
+                (diagnosis, Readiness::Ready)
+                    if !diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.crash) =>
                 {
                     break;
                 }
                 // A workload's condition only says that its pods are not ready, so what is
                 // wrong with a pod comes first. Any other kind's condition says more than a
                 // stray event about it.
-                (Some(trouble), _) if trouble.terminal || rolls_out => Some(trouble),
-                (_, Readiness::Stuck(reason)) => Some(Trouble::new(reason, true)),
-                (trouble, _) => trouble,
+                (Some(diagnosis), _) if diagnosis.terminal || rolls_out => Some(diagnosis),
+                (_, Readiness::Stuck(reason)) => Some(Diagnosis::new(reason, true)),
+                (diagnosis, _) => diagnosis,
             };
-            if let Some(trouble) = trouble
+            if let Some(diagnosis) = diagnosis
                 .as_mut()
-                .filter(|trouble| !trouble.crash && !trouble.image)
+                .filter(|diagnosis| !diagnosis.crash && !diagnosis.image)
             {
-                trouble.terminal &= !progress.is_issuing(key);
+                diagnosis.terminal &= !progress.is_issuing(key);
             }
             diagnose_at = Instant::now() + DIAGNOSE_EVERY;
-            history.add(trouble, key, progress)?;
+            history.add(diagnosis, key, progress)?;
         }
         progress.done(Some(key));
         Ok(())

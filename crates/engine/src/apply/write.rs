@@ -233,10 +233,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let key = wanted.key();
         let api = self.targets.clusters.api(wanted.target()).await?;
-        let deletion = match exact {
-            true => Deletion::of_unchanged(live),
-            false => Deletion::of(live),
-        };
+        let deletion = Deletion::of_version(live, exact);
         if let Some(leaving) = api
             .delete(resource, key, deletion.with_propagation(propagation))
             .await?

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
+use lodestate_download::Progress;
 use lodestate_model::{
     Key, Question, SecretScope, Target,
     files::ReadFiles,
@@ -15,7 +16,6 @@ use lodestate_model::{
     question::{Connect, Connected, Documents, Get, List, Listed, Versions},
     servers::Provision,
 };
-use lodestate_sandbox::Progress;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

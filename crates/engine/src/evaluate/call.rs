@@ -7,8 +7,9 @@ use std::{
 };
 
 use lodestate_model::{
-    SecretScope, later,
+    SecretScope,
     project::{Call, Scope},
+    unknown,
 };
 use serde_json::Value;
 
@@ -104,7 +105,8 @@ pub(super) fn prepare(
     };
     let call = project.call(index, &referable)?;
     ciphertext::refuse_within(&call.args)?;
-    let is_real = |value: &Value| !later::within(value) && !secrets.mocks.finds(&value.to_string());
+    let is_real =
+        |value: &Value| !unknown::within(value) && !secrets.mocks.finds(&value.to_string());
     project.check_rules(index, &referable, &is_real)?;
 
     let mut given = SecretScope::default();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lodestate_model::{
-    Evaluation, Exchange, HookPhase, Mode, Object, SecretScope, Surface, later, names, offers,
+    Evaluation, Exchange, HookPhase, Mode, Object, SecretScope, Surface, names, offers, unknown,
 };
 use serde_json::{Value, json};
 
@@ -133,8 +133,8 @@ impl Conclusion<'_> {
         let mut stored = None;
         if access.clusters().reachable {
             if shows_placeholders {
-                later::mark(&mut outputs);
-                decoy_outputs.iter_mut().for_each(later::mark);
+                unknown::mark(&mut outputs);
+                decoy_outputs.iter_mut().for_each(unknown::mark);
             }
             // What this user may read of another project is no reason to write state.
             for outputs in decoy_outputs.iter_mut().chain([&mut outputs]) {
@@ -201,7 +201,7 @@ fn mask(surface: &mut Surface, provenance: Provenance<'_>, has_placeholders: boo
     let mut texts = texts_of(surface);
     provenance.mask(&mut texts);
     if has_placeholders {
-        later::mark(&mut texts);
+        unknown::mark(&mut texts);
     }
     (surface.urls, surface.notes) = serde_json::from_value(texts)?;
     Ok(())

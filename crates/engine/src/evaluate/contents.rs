@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use lodestate_model::{Key, Mode, Role, later, names};
+use lodestate_model::{Key, Mode, Role, names, unknown};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -42,7 +42,7 @@ impl Contents {
         digests.sort_unstable();
         digests.dedup();
         let digest = if declared.values().any(|wanted| wanted.pending) {
-            Some(later::TEXT.to_owned())
+            Some(unknown::TEXT.to_owned())
         } else {
             (!digests.is_empty()).then(|| names::digest(&digests.into()))
         };

@@ -1,7 +1,7 @@
 //! The hosts and ports that instances in a cycle know of each other. Each pass takes those
 //! that the one before has found.
 
-use lodestate_model::{later, project::Instance};
+use lodestate_model::{project::Instance, unknown};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -31,7 +31,7 @@ impl Forwards {
 
     /// An error if `instance` is left with a placeholder once all has settled.
     pub(super) fn unsettled(&self, instance: &Instance) -> Option<Error> {
-        let is_open = |index: &usize| self.get(*index).is_none_or(|it| later::within(&it));
+        let is_open = |index: &usize| self.get(*index).is_none_or(|it| unknown::within(&it));
         instance.forwards.iter().any(is_open).then(|| {
             Error::new("it refers to a host or port that depends on its own in turn: write one of the two out")
         })

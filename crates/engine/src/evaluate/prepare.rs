@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use lodestate_model::{
-    Exchange, Key, Mode, Object, Role, SecretScope, later, names, question::Defined,
+    Exchange, Key, Mode, Object, Role, SecretScope, names, question::Defined, unknown,
 };
 use serde_json::{Value, json};
 
@@ -38,9 +38,9 @@ impl Pending {
             Self::Marked { rendered, known } => {
                 let Key { kind, name, .. } = object.key();
                 let id = (kind, name);
-                let is_marked = rendered.contains(&id) || later::within(&object.body);
+                let is_marked = rendered.contains(&id) || unknown::within(&object.body);
                 (is_marked && !known.contains(&id))
-                    || object.target.credentials.expose().contains(later::TEXT)
+                    || object.target.credentials.expose().contains(unknown::TEXT)
             }
             Self::All => true,
         };

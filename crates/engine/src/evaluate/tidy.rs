@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use lodestate_model::{
     Key,
     json::{drop_nulls, entries, items, text},
-    later,
+    unknown,
 };
 use serde_json::{Map, Value};
 
@@ -68,7 +68,7 @@ pub(super) fn check_name(key: &Key) -> Result<()> {
                 .bytes()
                 .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
-    if !name.split('.').all(is_word) && !later::within(&name.as_str().into()) {
+    if !name.split('.').all(is_word) && !unknown::within(&name.as_str().into()) {
         return Err(Error::new(
             "a name is made of lower-case letters and digits, with `-` or `.` between them",
         ));

@@ -4,8 +4,8 @@
 use lodestate_model::{
     Evaluation, Object,
     json::{items, text},
-    later,
     project::Call,
+    unknown,
 };
 use serde_json::Value;
 
@@ -23,7 +23,9 @@ pub(super) fn may_have_look_alikes(evaluation: &Evaluation, call: &Call, view: &
     evaluation.provisional
         && !view.unknowns.in_outputs
         && !view.unknowns.read_back
-        && answers.chain([&call.args, &call.inputs]).any(later::within)
+        && answers
+            .chain([&call.args, &call.inputs])
+            .any(unknown::within)
 }
 
 /// Where unknown values can be in what an instance has declared. `contrast` is what it
@@ -59,7 +61,7 @@ pub(super) fn find(
         };
         let is_known = |other: &&Object| {
             evaluation.objects.iter().any(|it| it.body == other.body)
-                && !other.body.to_string().contains(later::TEXT)
+                && !other.body.to_string().contains(unknown::TEXT)
         };
         let known = contrast.iter().filter(is_known);
         Pending::Marked {
@@ -71,7 +73,7 @@ pub(super) fn find(
     };
     let unknowns = Unknowns {
         own: evaluation.provisional,
-        in_outputs: opaque || (has_placeholders && later::within(outputs)),
+        in_outputs: opaque || (has_placeholders && unknown::within(outputs)),
         opaque,
         provisional: evaluation.provisional || upstream.provisional,
         read_back: upstream.read_back

@@ -13,8 +13,9 @@ use lodestate_model::{
     chart::Render,
     json::{items, text},
     kustomize::Build,
-    later, names,
+    names,
     question::{Documents, Get, List},
+    unknown,
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -87,7 +88,7 @@ pub(super) fn value_key(value: Remembered<'_>) -> ValueKey {
 pub(super) fn blurs_render(question: &Value) -> bool {
     ["values", "release", "namespace"]
         .iter()
-        .any(|field| later::within(&question[field]))
+        .any(|field| unknown::within(&question[field]))
 }
 
 impl<'a> View<'a> {
@@ -248,7 +249,7 @@ impl<'a> View<'a> {
         self.empty_files
             .lock()
             .extend(empty.map(|it| text(it).to_owned()));
-        if later::within(question) {
+        if unknown::within(question) {
             *self.blurred_build.lock() = Some(answer.clone());
         }
         let value = StoredValue::new(answer.clone(), true);

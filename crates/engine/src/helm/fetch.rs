@@ -69,7 +69,7 @@ impl<'a> Remote<'a> {
         if let Some(mirrored) = self.mirrored().filter(|path| path.is_file()) {
             return ChartFiles::read_archive(&mirrored, pin, &Disk);
         }
-        let cache = lodestate_sandbox::cache_dir()
+        let cache = lodestate_download::cache_dir()
             .map_err(Error::new)?
             .join("charts");
         if let Some(Ok(cached)) = pin.map(|pin| {

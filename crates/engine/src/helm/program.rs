@@ -1,6 +1,6 @@
 //! Running `helm`.
 
-use lodestate_sandbox::Progress;
+use lodestate_download::Progress;
 use tokio::{
     process::Command,
     sync::{OnceCell, SemaphorePermit},
@@ -37,7 +37,7 @@ impl<'a> Helm<'a> {
     /// A command that has the user's repositories and credentials, but none of their
     /// cluster settings.
     pub(super) async fn command(&self) -> Result<Command> {
-        let find = lodestate_sandbox::helm(&self.progress);
+        let find = lodestate_download::helm(&self.progress);
         let mut command = Command::new(self.program.tool.path(find).await?);
         for (name, _) in std::env::vars_os() {
             if name

@@ -20,6 +20,7 @@ use super::{
     lookup_proxy::{self, Lookups},
     output, random,
     template::Revision,
+    template::Template,
 };
 use crate::{error::Result, kube::Api};
 
@@ -85,12 +86,17 @@ impl Record {
     }
 
     pub(super) fn new(
-        question: &Render,
-        files: &ChartFiles,
-        capabilities: &Capabilities,
+        template: &Template<'_>,
         revision: Revision,
-        (release, lookups): (Release, Lookups),
+        release: Release,
+        lookups: Lookups,
     ) -> Self {
+        let Template {
+            question,
+            files,
+            capabilities,
+            ..
+        } = template;
         Self {
             inputs: Self::inputs(question, &files.digest),
             capabilities: capabilities.digest(&output::definitions(&release.manifests), |_| true),
@@ -107,21 +113,14 @@ impl Record {
     }
 
     /// The same render, now that it has been found to hold with other capabilities and `lookups`.
-    pub(super) fn confirmed(
-        &self,
-        question: &Render,
-        files: &ChartFiles,
-        capabilities: &Capabilities,
-        lookups: Lookups,
-    ) -> Self {
-        let rendered = (self.release.clone(), lookups);
+    pub(super) fn confirmed(&self, template: &Template<'_>, lookups: Lookups) -> Self {
         Self {
             generated: self.generated.clone(),
             hidden: self.hidden.clone(),
             masked: self.masked.clone(),
             with_decoys: self.with_decoys.clone(),
             risks: self.risks.clone(),
-            ..Self::new(question, files, capabilities, self.revision, rendered)
+            ..Self::new(template, self.revision, self.release.clone(), lookups)
         }
     }
 

@@ -58,10 +58,7 @@ pub(super) async fn renew(
         return Ok(Arc::new(confirmed));
     }
     let Template {
-        question,
-        files,
-        capabilities,
-        ..
+        question, files, ..
     } = template;
     let latest = past.latest.as_deref();
     let Next {
@@ -130,7 +127,7 @@ pub(super) async fn renew(
     fresh
         .warnings
         .extend(misspelt::warnings(&question.values, files));
-    let mut record = Record::new(question, files, capabilities, revision, (fresh, lookups));
+    let mut record = Record::new(template, revision, fresh, lookups);
     if record.reads_secrets() {
         add_looked_up(&record, &source(), &mut randomness);
     }
@@ -169,12 +166,7 @@ async fn confirm(template: &Template<'_>, past: &ReleaseHistory<'_>) -> Result<O
             return Ok(None);
         }
     }
-    Ok(Some(latest.confirmed(
-        template.question,
-        template.files,
-        template.capabilities,
-        lookups,
-    )))
+    Ok(Some(latest.confirmed(template, lookups)))
 }
 
 /// A release's next revision, as the chart renders it.

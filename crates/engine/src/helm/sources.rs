@@ -2,11 +2,11 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use lodestate_download::Progress;
 use lodestate_model::{
     SecretScope,
     chart::{Chart, is_exact},
 };
-use lodestate_sandbox::Progress;
 
 use super::{
     fetch::Remote,

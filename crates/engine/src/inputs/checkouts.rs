@@ -85,7 +85,7 @@ impl Checkouts {
         let known = pinned.or_else(|| self.commits.lock().get(&name).cloned());
         let inner = normalised(&Path::new("/").join(folder.path.as_deref().unwrap_or_default()));
         let inner = inner.strip_prefix("/").unwrap_or(&inner);
-        let cache = lodestate_sandbox::cache_dir()?;
+        let cache = lodestate_download::cache_dir()?;
         let is_replayed = matches!(self.pins, Pins::Revision(_));
         let commit = match known {
             Some(commit) if is_replayed || seal::folder(&cache, &commit, inner).is_dir() => commit,
@@ -152,7 +152,8 @@ impl Wanted<'_> {
         };
         let scratch = self.cache.join(seal::CACHE);
         let repository = Repository::new(&self.url, &scratch).await.map_err(failed)?;
-        let is_short_id = (7..64).contains(&reference.len()) && reference.len() != 40
+        let is_short_id = (7..64).contains(&reference.len())
+            && reference.len() != 40
             && reference.bytes().all(|it| it.is_ascii_hexdigit());
         let latest = repository
             .fetch(reference)

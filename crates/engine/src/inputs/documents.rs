@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::future::try_join_all;
+use lodestate_download::Progress;
 use lodestate_model::{
     SecretScope,
     json::{entries, items},
@@ -13,7 +14,6 @@ use lodestate_model::{
     question::{Document, Source},
     yaml,
 };
-use lodestate_sandbox::Progress;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -147,7 +147,7 @@ impl Downloads<'_> {
         let name = self.secrets.text(&source.location);
         let pinned = source.sha256.as_deref().or(self.lock.digest(&name));
         let download =
-            lodestate_sandbox::download(&source.location, pinned, &self.progress).await?;
+            lodestate_download::download(&source.location, pinned, &self.progress).await?;
         self.lock.pin_download(&name, &download.sha256);
         Ok(download.path)
     }

@@ -44,7 +44,7 @@ pub(crate) async fn checkout(
     let name = secrets.text(&pin_name(url, reference));
     let pinned = lock.digest(&name);
     check_pin(&name, pinned)?;
-    let cache = lodestate_sandbox::cache_dir()?;
+    let cache = lodestate_download::cache_dir()?;
     let cache = cache.join(if with_submodules {
         "git"
     } else {

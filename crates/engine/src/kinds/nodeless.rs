@@ -1,6 +1,6 @@
 //! What differs in a cluster that has no nodes, where no pod ever runs.
 
-use lodestate_model::later;
+use lodestate_model::unknown;
 use serde_json::{Value, json};
 
 /// The API server would call the webhooks' pods, and fail every request that they match.
@@ -23,10 +23,10 @@ pub(super) fn is_served_locally(body: &mut Value) -> bool {
 
 pub(super) fn address_load_balancer(live: &mut Value) {
     if live["spec"]["type"] == "LoadBalancer" {
-        live["status"] = json!({"loadBalancer": {"ingress": [{"ip": later::ADDRESS}]}});
+        live["status"] = json!({"loadBalancer": {"ingress": [{"ip": unknown::ADDRESS}]}});
     }
 }
 
 pub(super) fn address_gateway(live: &mut Value) {
-    live["status"] = json!({"addresses": [{"type": "IPAddress", "value": later::ADDRESS}]});
+    live["status"] = json!({"addresses": [{"type": "IPAddress", "value": unknown::ADDRESS}]});
 }

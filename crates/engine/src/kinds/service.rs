@@ -2,7 +2,7 @@
 
 use lodestate_model::{
     json::{items, text},
-    later,
+    unknown,
 };
 use serde_json::Value;
 
@@ -52,7 +52,7 @@ pub(super) fn mark_made_up(live: &Value, body: &Value, dry_run: &mut Value) {
         .filter(|it| live.pointer(it).or(body.pointer(it)).is_none())
     {
         if let Some(made_up) = dry_run.pointer_mut(pointer).filter(|it| it[0] != "None") {
-            *made_up = later::SHOWN.into();
+            *made_up = unknown::SHOWN.into();
         }
     }
     let known = [node_ports(live), node_ports(body)].concat();
@@ -63,7 +63,7 @@ pub(super) fn mark_made_up(live: &Value, body: &Value, dry_run: &mut Value) {
         .flatten();
     for port in ports.filter_map(|port| port.get_mut("nodePort")) {
         if !port.as_u64().is_some_and(|port| known.contains(&port)) {
-            *port = later::SHOWN.into();
+            *port = unknown::SHOWN.into();
         }
     }
 }

@@ -37,6 +37,14 @@ impl<'a> Deletion<'a> {
         }
     }
 
+    /// [`Self::of_unchanged`] if it has to be `exact`, and else [`Self::of`].
+    pub(crate) fn of_version(object: &'a Value, exact: bool) -> Self {
+        match exact {
+            true => Self::of_unchanged(object),
+            false => Self::of(object),
+        }
+    }
+
     pub(crate) fn with_propagation(self, propagation: PropagationPolicy) -> Self {
         Self {
             propagation,

@@ -4,7 +4,7 @@
 
 use lodestate_model::{
     json::{entries, items, text},
-    later, names,
+    names, unknown,
 };
 use serde_json::Value;
 
@@ -149,7 +149,7 @@ impl Check<'_> {
             && !words.is_empty()
             && !words.contains(value)
             && value != ""
-            && !later::within(value)
+            && !unknown::within(value)
         {
             self.faults.push(format!(
                 "`{path}` must be one of {}",

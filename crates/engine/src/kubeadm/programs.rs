@@ -3,8 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
+use lodestate_download::{Download, Progress};
 use lodestate_model::{FilePath, servers::Kubeadm};
-use lodestate_sandbox::{Download, Progress};
 use serde::Serialize;
 
 use crate::{
@@ -113,14 +113,15 @@ impl Program {
             Some(pinned) => pinned.to_owned(),
             None => published_digest(&self.source, progress).await?,
         };
-        let download = lodestate_sandbox::download(&self.source, Some(&expected), progress).await?;
+        let download =
+            lodestate_download::download(&self.source, Some(&expected), progress).await?;
         lock.pin_download(url.as_str(), &download.sha256);
         Ok(download)
     }
 }
 
 async fn published_digest(url: &str, progress: &Progress) -> Result<String> {
-    let sums = lodestate_sandbox::download(&format!("{url}.sha256"), None, progress).await?;
+    let sums = lodestate_download::download(&format!("{url}.sha256"), None, progress).await?;
     let sums = tokio::fs::read_to_string(sums.path)
         .await
         .unwrap_or_default();
@@ -132,7 +133,7 @@ async fn published_digest(url: &str, progress: &Progress) -> Result<String> {
 }
 
 async fn local(path: &Path) -> Result<Download> {
-    let found = lodestate_sandbox::existing(path.to_owned()).await?;
+    let found = lodestate_download::existing(path.to_owned()).await?;
     found.ok_or_else(|| Error::of(Code::File, format!("there is no file {}", path.display())))
 }
 

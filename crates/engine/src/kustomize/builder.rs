@@ -57,7 +57,7 @@ impl Kustomize {
             return Ok(Ok(Built::deserialize(&same["Ok"])?));
         }
 
-        let find = lodestate_sandbox::kustomize(&origins.downloads.progress);
+        let find = lodestate_download::kustomize(&origins.downloads.progress);
         let program = self.0.path(find).await?;
         let _turn = self.0.turn().await?;
         let no_room = |error| {

@@ -3,7 +3,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use lodestate_model::{Key, kustomize, later};
+use lodestate_model::{Key, kustomize, unknown};
 
 use super::{context::Context, decision::Predecessor, diff, observed::Read, operations::Plan};
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 /// `name` without the digest of its content.
 fn stem(name: &str) -> &str {
     let name = name
-        .strip_suffix(&format!("-{}", later::PORT))
+        .strip_suffix(&format!("-{}", unknown::PORT))
         .unwrap_or(name);
     let is_digest =
         |digest: &str| digest.len() == 10 && digest.bytes().all(|it| it.is_ascii_hexdigit());

@@ -1,7 +1,7 @@
 //! A plan as people and programs see it. Everything that a plan or a report shows passes
 //! here, to be masked.
 
-use lodestate_model::{HookPhase, Key, json, later};
+use lodestate_model::{HookPhase, Key, json, unknown};
 
 use super::{
     context::Context,
@@ -238,7 +238,7 @@ impl Viewer<'_> {
                 };
                 let mut key = decision.wanted.key().clone();
                 if decision.wanted.pending {
-                    key.name = later::marked(&key.name);
+                    key.name = unknown::marked(&key.name);
                 }
                 self.of_object(&decision.wanted.instance, action, &key, fields)
             }
@@ -319,7 +319,7 @@ impl Viewer<'_> {
             }) => {
                 // A chart may have encoded the placeholder.
                 let is_blurred = wanted.pending && !wanted.target().pending;
-                let hides_unknown = with_fields && is_blurred && !later::within(wanted.body());
+                let hides_unknown = with_fields && is_blurred && !unknown::within(wanted.body());
                 let unknown = hides_unknown.then(|| "its values may differ after apply".to_owned());
                 // For a changed one, the diff has the files that differ.
                 let files = &wanted.object.files;
@@ -484,7 +484,7 @@ fn fields_of(decision: &Decision) -> Vec<FieldChange> {
         fields
             .iter_mut()
             .filter_map(|field| field.after.as_mut())
-            .for_each(later::mark);
+            .for_each(unknown::mark);
     }
     fields
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodestate_model::{SecretText, later, project::SecretSource};
+use lodestate_model::{SecretText, project::SecretSource, unknown};
 use serde_json::{Map, Value};
 
 use super::{
@@ -184,7 +184,7 @@ pub(super) async fn exec_target(source: &Source, setup: &Setup, name: &str) -> R
     let kubeconfig = pass
         .result(index)
         .and_then(|result| result.outputs[output]["kubeconfig"].as_str());
-    match kubeconfig.filter(|text| !text.contains(later::TEXT)) {
+    match kubeconfig.filter(|text| !text.contains(unknown::TEXT)) {
         Some(text) => {
             let clusters = &evaluator.sources.targets.clusters;
             let own = serde_json::from_str(text).map(|it| clusters.tunnelled(&it).to_string());

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use lodestate_model::later;
+use lodestate_model::unknown;
 use tracing::Instrument;
 
 use super::{open::Opened, setup::Setup, snapshot, source::Source};
@@ -102,7 +102,7 @@ pub(super) async fn render(source: &Source, setup: &Setup) -> Result<Vec<Rendere
             }
         }
         if wanted.pending {
-            later::mark(&mut manifest);
+            unknown::mark(&mut manifest);
         }
         Rendered {
             instance: wanted.instance.clone(),

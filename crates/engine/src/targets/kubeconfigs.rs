@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use lodestate_download::Progress;
 use lodestate_model::question::Connect;
-use lodestate_sandbox::Progress;
 use serde_json::Value;
 
 use crate::{

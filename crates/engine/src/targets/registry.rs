@@ -3,8 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use lodestate_model::{
-    Key, Masker, SecretText, Target, later,
+    Key, Masker, SecretText, Target,
     question::{Connect, Connected},
+    unknown,
 };
 use serde_json::Value;
 
@@ -79,7 +80,7 @@ impl Targets {
                 name,
                 server: None,
                 version: None,
-                kubeconfig: SecretText::new(later::TEXT),
+                kubeconfig: SecretText::new(unknown::TEXT),
                 has_nodes,
             });
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lodestate_model::{Context, Error, Result, SecretText, later};
+use lodestate_model::{Context, Error, Result, SecretText, unknown};
 
 use super::{AccessPoint, Route, RouteArgs, RouteType, Router};
 
@@ -86,7 +86,7 @@ pub(super) fn htpasswd(
     name: &str,
     users: &BTreeMap<String, SecretText>,
 ) -> Result<String> {
-    if users.values().any(|it| it.expose().contains(later::TEXT)) {
+    if users.values().any(|it| it.expose().contains(unknown::TEXT)) {
         return Ok(cx.later_text().to_owned());
     }
     let hashes = cx.remember_disposable(name, |kept: Option<BTreeMap<String, String>>| {

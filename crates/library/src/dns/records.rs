@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use lodestate_model::{
-    Context, Error, Result, later,
+    Context, Error, Result,
     network::{self, Endpoint, Host, HostType, Visibility},
+    unknown,
 };
 
 use super::{DnsName, DnsProvider, RecordSet, RecordWriter, by_longest_zone};
@@ -90,8 +91,8 @@ impl<'a> Records<'a> {
             let ports = cx
                 .implementation::<dyn RecordWriter>(&provider.impl_ref.name)?
                 .proxied_ports(secure);
-            if let Some(ports) =
-                ports.filter(|ports| self.proxied && port != later::PORT && !ports.contains(&port))
+            if let Some(ports) = ports
+                .filter(|ports| self.proxied && port != unknown::PORT && !ports.contains(&port))
             {
                 let ports: Vec<_> = ports.iter().map(u16::to_string).collect();
                 return Err(Error::new(format!(

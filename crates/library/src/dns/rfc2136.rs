@@ -87,7 +87,7 @@ impl Unit for Rfc2136 {
         cx.conceal(tsig.secret.expose());
         // With no cluster, a secret may be a mock that is not base64.
         if STANDARD.decode(tsig.secret.expose()).is_err()
-            && !lodestate_model::later::within(&json!(tsig.secret))
+            && !lodestate_model::unknown::within(&json!(tsig.secret))
         {
             return Err(
                 Error::new("a TSIG secret is base64, as in the server's configuration")

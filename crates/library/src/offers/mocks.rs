@@ -1,9 +1,10 @@
 //! Entities that are made of placeholders, for when there is no cluster to read real ones from.
 
 use lodestate_model::{
-    Context, Result, later,
+    Context, Result,
     network::{Endpoint, L4Endpoint, L7Endpoint},
     offers::{self, tagged},
+    unknown,
 };
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ use crate::{
 
 /// One of each type that can have one, by its type id. They are as if `project` had offered them.
 pub(super) fn all(cx: &mut Context<'_>, cluster: &Cluster, project: &str) -> Result<Value> {
-    let name = later::NAME;
+    let name = unknown::NAME;
     let port = cx.later_port();
     let address = cx.later_address();
     let text = cx.later_text();

@@ -1,6 +1,6 @@
 use lodestate_model::{
-    later,
     question::{Connect, List, Listed, Versions},
+    unknown,
 };
 
 use super::*;
@@ -115,7 +115,7 @@ fn reduced_access_grants_rules_by_namespace_and_verbs_by_object() {
         .wired("ci", REDUCED, args.clone(), json!({"resources": [keys]}))
         .unwrap();
     snapshot("reduced-access", before.yaml());
-    assert!(before.provisional && later::within(&before.outputs["k8sCluster"]["kubeconfig"]));
+    assert!(before.provisional && unknown::within(&before.outputs["k8sCluster"]["kubeconfig"]));
 
     stage.rehearsal.live(value(
         "{kind: Secret, data: {token: bGltaXRlZA==},
@@ -192,18 +192,18 @@ fn endpoints_are_named_and_filtered() {
 fn with_no_cluster_placeholders_are_not_taken_for_secrets() {
     let mut stage = Stage::new();
     stage.rehearsal.answer::<Connect>(
-        json!({"id": "a", "name": "a", "kubeconfig": later::TEXT, "has_nodes": true}),
+        json!({"id": "a", "name": "a", "kubeconfig": unknown::TEXT, "has_nodes": true}),
     );
     let offline = stage.run("cluster", EXISTING, "{}");
-    assert!(offline.provisional && later::within(&offline.outputs["endpoints"]));
+    assert!(offline.provisional && unknown::within(&offline.outputs["endpoints"]));
     let config = stage.wired(
         "config",
         "k8s.config-map.v1",
-        json!({"data": {"a": later::TEXT}}),
+        json!({"data": {"a": unknown::TEXT}}),
         json!({}),
     );
     assert_eq!(
         config.unwrap().manifest("ConfigMap", "config")["data"]["a"],
-        later::TEXT
+        unknown::TEXT
     );
 }

@@ -91,7 +91,7 @@ fn listed(endpoints: &Value) -> Vec<String> {
         let endpoint: Endpoint = serde_json::from_value(entity.clone()).unwrap();
         format!(
             "{} {}",
-            lodestate_model::later::marked(&endpoint.to_string()),
+            lodestate_model::unknown::marked(&endpoint.to_string()),
             entity["visibility"].as_str().unwrap()
         )
     };

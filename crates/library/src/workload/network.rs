@@ -1,6 +1,6 @@
 //! A workload's Services and network policy.
 
-use lodestate_model::{Context, Error, Result, later};
+use lodestate_model::{Context, Error, Result, unknown};
 use serde_json::{Value, json};
 
 use super::WorkloadArgs;
@@ -147,7 +147,7 @@ pub(super) fn check_port_names(pod: &Value, ports: &[Value]) -> Result<()> {
     let declared = containers.flat_map(|container| items(&container["ports"]));
     let known = Vec::from_iter(declared.filter_map(|port| port["name"].as_str()));
     let mut targets = ports.iter().filter_map(|port| port["targetPort"].as_str());
-    let is_later = |name: &str| name.contains(later::TEXT);
+    let is_later = |name: &str| name.contains(unknown::TEXT);
     let is_known =
         |name| known.contains(&name) || is_later(name) || known.iter().any(|it| is_later(it));
     targets.find(|name| !is_known(name)).map_or(Ok(()), |name| {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lodestate_model::{Context, Error, Result, later, names, pods};
+use lodestate_model::{Context, Error, Result, names, pods, unknown};
 use serde_json::{Value, json};
 
 use crate::{Kind, Reference, Resource, Slot, TunDevicePolicy, Usage, data, merge, native::items};
@@ -211,7 +211,7 @@ impl<'a> Pod<'a> {
         let unknown = self
             .checksums
             .values()
-            .any(|checksum| checksum == later::TEXT);
+            .any(|checksum| checksum == unknown::TEXT);
         let checksum = if unknown {
             cx.later_text().to_owned()
         } else {

@@ -15,9 +15,10 @@ use super::{
 use crate::{
     Closeness,
     json::{entries, items},
-    later, network,
+    network,
     offers::{self, ENTITY, MOCKS, WITHHELD},
     shape::{ANY, Form, Shape, Shapes},
+    unknown,
 };
 
 /// With no cluster, the one field of an output of which nothing is known.
@@ -194,7 +195,7 @@ fn convert(value: &Value, shape: &Shape, hole: &Hole) -> Result<Vec<Value>, Diag
 /// The `value` of `hole`, which stands inside text.
 pub(super) fn for_text(value: Value, hole: &Hole) -> Result<Value, Diagnostic> {
     if value.get(UNKNOWN).is_some() {
-        return Ok(later::NAME.into());
+        return Ok(unknown::NAME.into());
     }
     require_no_gap(&value, hole.name().trim_matches('`'))?;
     Ok(match offers::entity_of(&value) {
@@ -205,19 +206,19 @@ pub(super) fn for_text(value: Value, hole: &Hole) -> Result<Value, Diagnostic> {
 
 /// A placeholder that is valid for `shape`, if there is one.
 fn mock(shape: &Shape, mocks: Option<&Value>, shapes: &Shapes) -> Option<Value> {
-    let port = f64::from(later::PORT);
+    let port = f64::from(unknown::PORT);
     let of_form = |form: &Form| match form {
-        Form::Text => Some(later::NAME.into()),
+        Form::Text => Some(unknown::NAME.into()),
         Form::Number {
             minimum, maximum, ..
         } if minimum.is_none_or(|it| it <= port) && maximum.is_none_or(|it| it >= port) => {
-            Some(later::PORT.into())
+            Some(unknown::PORT.into())
         }
         Form::List(item) => Some(json!([mock(&shapes[*item], mocks, shapes)?])),
         _ => None,
     };
     let entity = shape.entities().find_map(|it| mocks?.get(&it.id)).cloned();
-    let any = || shape.any.then(|| later::NAME.into());
+    let any = || shape.any.then(|| unknown::NAME.into());
     entity
         .or_else(any)
         .or_else(|| shape.forms().find_map(of_form))

@@ -14,10 +14,10 @@ use super::{
     typing::Checker,
 };
 use crate::{
-    later,
     network::Endpoint,
     offers,
     shape::{Restriction, Shapes},
+    unknown,
 };
 
 pub(super) enum Template {
@@ -212,8 +212,8 @@ impl<'a> Filler<'a> {
     /// Until its instance has been evaluated, it is a placeholder that is valid for its type.
     fn forward(&self, Forward { index, name }: &Forward) -> Value {
         let placeholder = || match name.ends_with(".port") {
-            true => later::PORT.into(),
-            false => format!("port-{}.invalid", later::PORT).into(),
+            true => unknown::PORT.into(),
+            false => format!("port-{}.invalid", unknown::PORT).into(),
         };
         self.scope.forward(*index).unwrap_or_else(placeholder)
     }

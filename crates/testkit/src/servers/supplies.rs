@@ -5,7 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex};
 
-use lodestate_sandbox::internal::{ETCD, KUBERNETES_SERVER, Package};
+use lodestate_download::Package;
+use lodestate_sandbox::internal::{ETCD, KUBERNETES_SERVER};
 use serde_json::{Value, json};
 
 use crate::image::{self, BUSYBOX};

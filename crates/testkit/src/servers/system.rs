@@ -27,7 +27,7 @@ pub(super) static SYSTEM: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
     ] {
         find_program(name)?;
     }
-    let systems = lodestate_sandbox::cache_dir().unwrap().join("servers");
+    let systems = lodestate_download::cache_dir().unwrap().join("servers");
     fs::create_dir_all(&systems).unwrap();
     let lock = File::create(systems.join("lock")).unwrap();
     lock.lock().unwrap();

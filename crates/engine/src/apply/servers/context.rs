@@ -2,11 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use lodestate_download::Download;
 use lodestate_model::{
     Key,
     servers::{Kubeadm, Provision},
 };
-use lodestate_sandbox::Download;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;

@@ -10,7 +10,7 @@ use super::context::{POLL, StepContext, reference};
 use crate::{
     apply::progress::Progress,
     code::Code,
-    diagnose::{Trouble, diagnose},
+    diagnose::{Diagnosis, diagnose},
     error::{Error, Result},
     kinds::{Readiness, assess},
     kube::{Resource, Selection, with_deadline},
@@ -69,16 +69,16 @@ pub(super) async fn node(context: &StepContext<'_>, machine: &Machine) -> Result
                 },
             };
             progress.waiting(Some(&key), format!("{key}: {reason}"));
-            let trouble = trouble_of(context, &progress, daemon.as_ref()).await?;
-            progress.caused_by(&key, trouble.clone());
-            match trouble.filter(|it| it.terminal) {
-                Some(trouble)
+            let diagnosis = trouble_of(context, &progress, daemon.as_ref()).await?;
+            progress.caused_by(&key, diagnosis.clone());
+            match diagnosis.filter(|it| it.terminal) {
+                Some(diagnosis)
                     if troubled_since.get_or_insert_with(Instant::now).elapsed()
                         > progress.fail_after =>
                 {
-                    return Err(Error::of(Code::NotReady, trouble));
+                    return Err(Error::of(Code::NotReady, diagnosis));
                 }
-                Some(trouble) => progress.tell(trouble.cause),
+                Some(diagnosis) => progress.tell(diagnosis.cause),
                 None => {}
             }
             tokio::time::sleep(POLL).await;
@@ -107,7 +107,7 @@ async fn trouble_of(
     context: &StepContext<'_>,
     progress: &Progress,
     live: Option<&Value>,
-) -> Result<Option<Trouble>> {
+) -> Result<Option<Diagnosis>> {
     match live {
         Some(live) => Ok(diagnose(&*context.api().await?, live, progress.audience()).await),
         None => Ok(None),
@@ -146,12 +146,12 @@ pub(super) async fn dns(context: &StepContext<'_>) {
         && let Ok(Some(live)) = context.get(&own).await
         && assess(&live, &live) != Readiness::Ready
     {
-        let trouble = trouble_of(context, &progress, Some(&live))
+        let diagnosis = trouble_of(context, &progress, Some(&live))
             .await
             .ok()
             .flatten();
-        if Instant::now() > end || trouble.as_ref().is_some_and(|it| it.terminal) {
-            let cause = trouble.map(|it| format!(": {it}")).unwrap_or_default();
+        if Instant::now() > end || diagnosis.as_ref().is_some_and(|it| it.terminal) {
+            let cause = diagnosis.map(|it| format!(": {it}")).unwrap_or_default();
             return context.outcomes.warn(&format!(
                 "CoreDNS is not ready, so pods may resolve no name{cause}"
             ));

@@ -31,7 +31,7 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(settings: Settings) -> Result<Self> {
-        let mut builder = lodestate_sandbox::http_builder().timeout(TIMEOUT);
+        let mut builder = lodestate_download::http_builder().timeout(TIMEOUT);
         if settings.base_url.starts_with("http:") {
             // A proxy would see the token.
             builder = builder.no_proxy();

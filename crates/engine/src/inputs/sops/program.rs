@@ -2,8 +2,8 @@
 
 use std::{process::Output, sync::Arc};
 
+use lodestate_download::Progress;
 use lodestate_model::{Masker, project::Diagnostics, yaml};
-use lodestate_sandbox::Progress;
 use tokio::process::Command;
 
 use super::{
@@ -63,7 +63,7 @@ impl Sops {
         if file.format == Format::Yaml {
             yaml::documents(origin, file.text.as_bytes()).map_err(|it| Diagnostics(vec![it]))?;
         }
-        let find = lodestate_sandbox::sops(&self.progress);
+        let find = lodestate_download::sops(&self.progress);
         let mut command = Command::new(self.tool.path(find).await?);
         let format = file.format.name();
         command.args([

@@ -84,7 +84,7 @@ async fn refresh(settings: &Value) -> Result<Value, String> {
     let issuer = text(&settings["idp-issuer-url"]).trim_end_matches('/');
     let authority = files::data(settings, "idp-certificate-authority")?;
     let exchange = async {
-        let mut client = lodestate_sandbox::http_builder();
+        let mut client = lodestate_download::http_builder();
         if let Some(pem) = authority {
             client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?);
         }

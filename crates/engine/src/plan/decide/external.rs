@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lodestate_model::{later, names};
+use lodestate_model::{names, unknown};
 use serde_json::json;
 
 use super::resolved::Phase;
@@ -33,7 +33,7 @@ pub(super) async fn decide(
     }
     if phase != Phase::Apply
         && wanted.pending
-        && later::within(&json!([target.credentials, key.name]))
+        && unknown::within(&json!([target.credentials, key.name]))
     {
         return Ok(Decision::unchecked(wanted));
     }

@@ -1,5 +1,5 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
-use lodestate_model::{SecretText, later};
+use lodestate_model::{SecretText, unknown};
 use serde_json::{Value, json};
 
 use super::{Site, all, listeners};
@@ -106,7 +106,7 @@ fn a_certificate_from_another_cluster_is_copied_once_it_is_issued() {
         (place("Certificate").target, place("Secret").target),
         ("two".into(), "one".into())
     );
-    assert!(later::within(all(&planned, "Secret")[0]));
+    assert!(unknown::within(all(&planned, "Secret")[0]));
 
     site.rehearsal.live(json!({
         "kind": "Secret", "metadata": {"namespace": "web", "name": place("Certificate").name},

@@ -1,8 +1,9 @@
 //! The entity and the component `postgresql.connection.v1`.
 
 use lodestate_model::{
-    Context, Error, Meta, NoInputs, Result, SecretText, Unit, entity, later,
+    Context, Error, Meta, NoInputs, Result, SecretText, Unit, entity,
     network::{Endpoint, Host, L3, L4, L4Endpoint, Protocol},
+    unknown,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -181,7 +182,7 @@ impl Unit for ConnectionUnit {
     type Outputs = Outputs;
 
     fn run(cx: &mut Context<'_>, args: Args, _: NoInputs) -> Result<Outputs> {
-        let host = match args.host.contains(later::TEXT) {
+        let host = match args.host.contains(unknown::TEXT) {
             true => Ok(Host::Name(args.host.clone())),
             false => args.host.parse::<Host>(),
         };

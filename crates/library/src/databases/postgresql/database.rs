@@ -4,7 +4,7 @@ use lodestate_model::{
     Context, Error, Meta, Result, SecretText, Unit,
     clients::Guarded,
     data::{self, Deletion},
-    later, names,
+    names, unknown,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -231,8 +231,8 @@ fn secret_slot<'a>(job: &Slot<'a>, admin: &PostgresqlConnection, database: &str)
         .to_lowercase();
     let mut name = format!("{words}-{:.6}", names::digest(&json!([server, database])));
     // The name is as unknown as the host. The placeholder for a port is valid in one.
-    if later::within(&server) {
-        name = format!("{words}-{}", later::PORT);
+    if unknown::within(&server) {
+        name = format!("{words}-{}", unknown::PORT);
     }
     let metadata = Metadata {
         annotations: [(

@@ -18,20 +18,6 @@ use crate::files::{blocking, cache_dir, digest_of, lock, private_dir};
 /// Whether the packages from conda-forge run on this platform.
 const SUPPORTED: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
-/// The API server and the controller manager.
-pub const KUBERNETES_SERVER: Package = Package {
-    file: "kubernetes-server-1.34.3-h6950dcc_0.conda",
-    sha256: "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
-    programs: &["bin/kube-apiserver", "bin/kube-controller-manager"],
-};
-
-/// The API server's store.
-pub const ETCD: Package = Package {
-    file: "etcd-3.4.16-ha8f183a_0.tar.bz2",
-    sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
-    programs: &["bin/etcd"],
-};
-
 /// Helm, for users who have none.
 pub const HELM: Package = Package {
     file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",

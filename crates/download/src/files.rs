@@ -19,14 +19,15 @@ pub fn cache_dir() -> Result<PathBuf> {
     )
 }
 
-pub(crate) fn dir_from_env(variable: &str) -> Option<PathBuf> {
+/// The folder that `variable` names, unless it is unset or empty.
+pub fn dir_from_env(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
 }
 
 /// Creates a folder that other users cannot enter, and gives its absolute path.
-pub(crate) fn private_dir(path: &Path) -> Result<PathBuf> {
+pub fn private_dir(path: &Path) -> Result<PathBuf> {
     let mut builder = DirBuilder::new();
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder
@@ -37,7 +38,7 @@ pub(crate) fn private_dir(path: &Path) -> Result<PathBuf> {
 }
 
 /// Writes a file that only this user can read. Readers see all of it or none.
-pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
     let write = || {
         let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(text.as_bytes())?;
@@ -48,7 +49,7 @@ pub(crate) fn write_private(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Waits for a lock that lasts until the file is dropped or the process dies.
-pub(crate) async fn lock(path: PathBuf) -> Result<File> {
+pub async fn lock(path: PathBuf) -> Result<File> {
     blocking(move || {
         File::create(&path)
             .and_then(|file| file.lock().map(|()| file))
@@ -70,7 +71,7 @@ pub(crate) fn digest_of(path: &Path) -> io::Result<String> {
 }
 
 /// Runs slow file work off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work)
         .await
         .map_err(tokio::task::JoinError::try_into_panic)
