@@ -103,8 +103,8 @@ fn a_guarded_path_is_never_served_by_a_wider_route() {
     inputs: {accessPoint: edge, service: web}
     args: {fqdn: closed.shop.test, path: /api, insecure: true, basicAuth: {admin: not-this-one}}
 ";
-    let project =
-        edge.tenant(&(site("web", "route: {fqdn: closed.shop.test, insecure: true}") + admin));
+    let wider = "route: {fqdns: [closed.shop.test, www.closed.shop.test], insecure: true}";
+    let project = edge.tenant(&(site("web", wider) + admin));
     let api = ["http://closed.shop.test/api/"];
     let run_watched = |args: &[&str]| {
         let mut running = project.spawn(args);
@@ -118,6 +118,8 @@ fn a_guarded_path_is_never_served_by_a_wider_route() {
     assert_eq!(status(edge, &api), "503");
     run_watched(&["apply", "--yes"]);
     assert_answers(edge, &api, "401");
+    assert_eq!(status(edge, &["http://www.closed.shop.test/"]), "200");
+    assert_eq!(status(edge, &["http://www.closed.shop.test/api/"]), "503");
     for (path, expected) in [
         ("/%61pi/", "401"),
         ("/a/../api/", "401"),

@@ -58,25 +58,25 @@ pub(super) fn refuse_taken_places(cx: &Context<'_>, route: &Route<'_>) -> Result
 
 /// The hosts and path prefixes that it serves without further conditions.
 pub(super) fn places(route: &Route<'_>) -> Vec<String> {
-    let port = route
-        .args
-        .port
-        .map(|port| format!(":{port}"))
-        .unwrap_or_default();
     let matchers = route.matchers(|_| route.is_http());
-    let paths = matchers
-        .iter()
-        .filter_map(|it| Some(Matcher(it).plain_prefix()?.to_owned()));
-    let on_hosts = |path: String| {
+    let paths = matchers.iter().filter_map(|it| Matcher(it).plain_prefix());
+    let on_hosts = |path| {
         route
             .hosts
             .iter()
-            .map(|host| format!("{host}{port}{path}"))
-            .collect::<Vec<_>>()
+            .map(move |host| place(route, host.as_str(), path))
     };
-    paths
-        .flat_map(|path| on_hosts(format!("/{}", path.trim_matches('/'))))
-        .collect()
+    paths.flat_map(on_hosts).collect()
+}
+
+/// One host and path prefix, on the port of `route`.
+pub(super) fn place(route: &Route<'_>, host: &str, path: &str) -> String {
+    let port = route.args.port.map(|port| format!(":{port}"));
+    format!(
+        "{host}{}/{}",
+        port.unwrap_or_default(),
+        path.trim_matches('/')
+    )
 }
 
 /// The backend port that it speaks TLS to, and how.
@@ -171,6 +171,11 @@ impl From<&[Fact]> for Attachments {
 }
 
 impl Attachments {
+    /// Whether some route serves this [`place`].
+    pub(super) fn has_place(&self, place: &str) -> bool {
+        self.by_place.contains_key(place)
+    }
+
     pub(super) fn on_backend(&self, port: &str) -> impl Iterator<Item = &Attachment> {
         self.at(self.by_backend.get(port))
     }

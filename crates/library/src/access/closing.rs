@@ -17,7 +17,11 @@ use lodestate_model::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Route, RouteRule, crds};
+use super::{
+    Backend, Route, RouteRule,
+    attachments::{ATTACHMENTS, Attachments, place},
+    crds,
+};
 use crate::DnsName;
 
 const TOPIC: &str = "guarded";
@@ -31,6 +35,8 @@ struct Guarded {
     route: String,
     hosts: Vec<DnsName>,
     matchers: Vec<Value>,
+    /// The reference to its own backend.
+    backend: Option<Value>,
 }
 
 struct AllGuarded(Vec<Guarded>);
@@ -65,6 +71,7 @@ pub(super) fn announce(cx: &mut Context<'_>, route: &Route<'_>) {
             route: route.name.clone(),
             hosts: route.hosts.clone(),
             matchers,
+            backend: route.backend.as_ref().map(Backend::reference),
         };
         cx.share(&route.gateway.topic(TOPIC), json!(guarded));
     }
@@ -98,6 +105,37 @@ pub(super) fn declare(cx: &mut Context<'_>, route: &Route<'_>, rules: usize) -> 
             }
         }
         close(cx, route, &hosts, &closed)?;
+        if guarded.backend.is_some()
+            && guarded.backend == route.backend.as_ref().map(Backend::reference)
+        {
+            close_aliases(cx, route, &reach, guarded)?;
+        }
+    }
+    Ok(())
+}
+
+/// The other hosts of `route`, such as `www.`, lead to the very pages that `guarded` guards. Those
+/// are closed there too, unless a route names that place.
+fn close_aliases(
+    cx: &mut Context<'_>,
+    route: &Route<'_>,
+    reach: &Reach<'_>,
+    guarded: &Guarded,
+) -> Result<()> {
+    let attachments = cx.summary::<Attachments>(&route.gateway.topic(ATTACHMENTS));
+    let is_alias = |host: &&&str| {
+        !guarded
+            .hosts
+            .iter()
+            .any(|it| hosts_overlap(host, it.as_str()))
+    };
+    for alias in reach.hosts.iter().filter(is_alias) {
+        let is_open = |it: &Matcher<'_>| {
+            reach.overlap(&[alias], *it) == Overlap::Wider
+                && !attachments.has_place(&place(route, alias, it.path()))
+        };
+        let open = Vec::from_iter(guarded.matchers.iter().map(Matcher).filter(is_open));
+        close(cx, route, &[alias], &open)?;
     }
     Ok(())
 }
