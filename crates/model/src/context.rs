@@ -88,6 +88,8 @@ pub struct Identity {
     pub original: String,
     /// The project's namespace, if it names one.
     pub namespace: Option<String>,
+    /// Whether its environment is a preview.
+    pub is_preview: bool,
 }
 
 /// Everything that one call of a unit declared.
@@ -152,6 +154,11 @@ impl<'a> Context<'a> {
     /// The project's name, followed by `.` and the environment if there is one.
     pub fn project(&self) -> &'a str {
         &self.identity.project
+    }
+
+    /// Whether the environment is a preview, which must take nothing over that it has not made.
+    pub fn is_preview(&self) -> bool {
+        self.identity.is_preview
     }
 
     /// The instance's name, for messages.

@@ -140,6 +140,7 @@ impl Rehearsal {
             instance: name.to_owned(),
             original: name.to_owned(),
             namespace: self.namespace.clone(),
+            is_preview: false,
         };
         self.exchange = self.exchange.settled();
         loop {

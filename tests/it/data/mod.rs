@@ -5,6 +5,7 @@ mod declared;
 mod designer;
 mod postgresql;
 mod restoring;
+mod sharing;
 mod valkey;
 mod volumes;
 

@@ -147,6 +147,7 @@ fn a_database_is_data_and_no_empty_one_takes_its_place() {
     refused("orders-db", "order-db").says("renamedFrom: orders-db");
     refused("{extensions:", "{database: other, extensions:")
         .says("the database orders-db stays behind");
+    refused("{extensions:", "{user: other, extensions:").says("leave `user` as it was");
     refused(&image, "lab.test/postgres:39").says("PostgreSQL 39 cannot read the data");
 
     // As for a server that runs elsewhere, on which someone has made a role already.

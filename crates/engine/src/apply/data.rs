@@ -1,11 +1,15 @@
 //! Deleting the data that a Secret stands for, such as a database in a server.
 
-use lodestate_model::data::{self, Deletion};
+use lodestate_model::{
+    data::{self, Deletion},
+    json::for_each_text,
+};
 use serde_json::Value;
 
 use super::{errand::Errand, objects::Objects, progress::Progress};
 use crate::{
-    error::Result, kube::Resource, object::decode, plan::Removal, report::Action, state::EntryId,
+    error::Result, kinds::data::stood_for, kube::Resource, plan::Removal, report::Action,
+    state::EntryId,
 };
 
 /// Runs the Job that the `live` object of `removal` has for that, if it has one.
@@ -19,10 +23,15 @@ pub(super) async fn delete(
         recorder, targets, ..
     } = objects;
     let key = &removal.entry_id.key;
-    let what = live["metadata"]["annotations"][data::ANNOTATION].as_str();
-    let deletion =
-        what.and_then(|_| serde_json::from_str(&decode(&live["data"][data::DELETION])).ok());
-    let (Some(what), Some(Deletion { job, claim })) = (what, deletion) else {
+    let Some((
+        what,
+        Deletion {
+            mut job,
+            claim,
+            login,
+        },
+    )) = stood_for(live)
+    else {
         return Ok(());
     };
     if !targets.access.of(&removal.target).has_nodes {
@@ -37,6 +46,24 @@ pub(super) async fn delete(
             return Ok(());
         }
     }
+    // A kept Secret is never updated, so one that is still wanted has today's password.
+    let mut wanted = recorder
+        .context
+        .desired
+        .objects
+        .values()
+        .map(|it| &it.wanted);
+    let current = wanted.find(|it| {
+        (&it.key().target, &it.key().namespace) == (&key.target, &key.namespace)
+            && stood_for(it.body()).is_some_and(|(_, other)| other.login == login)
+    });
+    if let Some(current) = current {
+        for_each_text(&mut job, &mut |text| {
+            if *text == key.name {
+                text.clone_from(&current.key().name);
+            }
+        });
+    }
     let errand = Errand::start((targets, &removal.target), (live, false), "drop", job).await?;
     let ended = errand.finish(progress).await;
     if ended.is_ok() {
@@ -48,7 +75,7 @@ pub(super) async fn delete(
         error
             .about(format!("cannot delete {what}"))
             .add_line(format!(
-                "That takes its server to be running, with the password of the last apply: if that has changed, apply first. \
+                "That takes its server to be running, with the password that its instance was last applied with. \
                  To leave it there, run `lodestate forget {}`",
                 removal.instance()
             ))

@@ -12,7 +12,10 @@ use crate::{
     kinds::{self, Readiness, assess},
     kube::Resource,
     object::is_terminating,
-    plan::{hooks::title, migrations::image},
+    plan::{
+        hooks::title,
+        migrations::{image, version},
+    },
     state::StateChange,
 };
 
@@ -94,7 +97,7 @@ async fn record(hooks: &Hooks<'_>, job: &Wanted, image: String) -> Result<()> {
         .record(instance.map(|it| StateChange::Migrated {
             instance: it.original.clone(),
             job: job.key().clone(),
-            image,
+            image: version(&recorder.context, &it.name, &image),
         }));
     recorder.journal.commit().await
 }

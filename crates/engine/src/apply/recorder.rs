@@ -16,7 +16,7 @@ use crate::{
     plan::{
         Context, ObservedFacts, Operation, Plan,
         approval::Approval,
-        hooks, records,
+        hooks, migrations, records,
         values::{self, ValueOperation},
     },
     report::Action,
@@ -80,7 +80,11 @@ impl Recorder {
                 Some(StateChange::Migrated {
                     instance: instance.original.clone(),
                     job: removal.entry_id.key.clone(),
-                    image: removal.migrated.clone()?,
+                    image: migrations::version(
+                        &self.context,
+                        &instance.name,
+                        removal.migrated.as_ref()?,
+                    ),
                 })
             }));
         self.journal.commit().await?;

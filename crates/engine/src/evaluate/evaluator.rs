@@ -116,6 +116,7 @@ impl Evaluator {
             instance: instance.name.clone(),
             original: instance.original.clone(),
             namespace: self.project.namespace.clone(),
+            is_preview: self.project.is_preview,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod controlled;
 mod crds;
+pub(crate) mod data;
 pub(crate) mod databases;
 mod identity;
 pub(crate) mod jobs;

@@ -1,6 +1,6 @@
 //! Which of an instance's `beforeRollout` Jobs have to run, and what becomes of the others.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lodestate_model::{
     Key,
@@ -15,22 +15,48 @@ use crate::{
     error::Error,
     evaluate::{Evaluated, Wanted},
     hint::Hint,
-    kinds::{Readiness, assess, pods},
+    kinds::{Readiness, assess, data::stood_for, pods},
     report::Action,
 };
 
-/// Those that have not succeeded with their image yet. A rollback runs none. Only these are
+/// Those that have not succeeded with their [`version`] yet. A rollback runs none. Only these are
 /// wanted, so what is left of any other is pruned.
 pub(crate) fn due<'a>(
     context: &'a Context,
     evaluated: &'a Evaluated,
 ) -> impl Iterator<Item = &'a Arc<Wanted>> {
-    let done = &context.state.inventory.migrations;
     let all = evaluated
         .migrations
         .iter()
         .filter(|_| context.rollback.is_none());
-    all.filter(|job| !done.has_run(job.key(), image(job.key(), job.body())))
+    all.filter(|job| !has_run(context, job))
+}
+
+fn has_run(context: &Context, job: &Wanted) -> bool {
+    let version = version(context, &job.instance, image(job.key(), job.body()));
+    context
+        .state
+        .inventory
+        .migrations
+        .has_run(job.key(), &version)
+}
+
+/// What a migration of `instance` runs once for: its `image`, and the databases that the instance
+/// refers to. A database of another name, or on another volume, is empty.
+pub(crate) fn version(context: &Context, instance: &str, image: &str) -> String {
+    let desired = &context.desired;
+    let needed = desired
+        .instances
+        .get(instance)
+        .into_iter()
+        .flat_map(|it| desired.instances.needs(it));
+    let objects = needed
+        .filter_map(|it| desired.result(it))
+        .flat_map(|it| &it.objects);
+    let databases = objects.filter_map(|it| stood_for(it.body()));
+    let databases =
+        databases.map(|(what, it)| format!(", {what} on {}", it.claim.unwrap_or_default()));
+    image.to_owned() + &String::from_iter(BTreeSet::from_iter(databases))
 }
 
 pub(crate) fn image<'a>(key: &Key, job: &'a Value) -> &'a str {
@@ -58,7 +84,6 @@ pub(super) fn wind_up(context: &Context, removal: &mut Removal, live: &Value) {
 
 /// A rollback runs no migration, so it cannot go to a revision that has failed before its own.
 pub(super) fn refusals(context: &Context) -> Vec<Error> {
-    let done = &context.state.inventory.migrations;
     let jobs = context.desired.results().flat_map(|(_, it)| &it.migrations);
     let refusal = |job: &Arc<Wanted>| {
         let rollback = context.sparing(&job.instance).filter(|it| !it.is_good)?;
@@ -69,8 +94,7 @@ pub(super) fn refusals(context: &Context) -> Vec<Error> {
             rollback.revision, job.instance
         );
         let refusal = Error::of(Code::NotReady, message);
-        (!done.has_run(job.key(), image))
-            .then(|| refusal.hint(Hint::Force(Some(job.instance.clone()))))
+        (!has_run(context, job)).then(|| refusal.hint(Hint::Force(Some(job.instance.clone()))))
     };
     jobs.filter_map(refusal).collect()
 }

@@ -40,7 +40,7 @@ pub(crate) struct Removal {
     pub(crate) is_superseded: bool,
     /// Whether another takes its place, which is how the plan tells of it.
     pub(super) has_successor: bool,
-    /// Whether it is kept because other people's routes go through it.
+    /// Whether it is kept because it serves other people's routes or databases.
     pub(super) is_serving: bool,
     /// For a migration that has succeeded unobserved, its image.
     pub(crate) migrated: Option<String>,

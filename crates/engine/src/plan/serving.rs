@@ -1,11 +1,12 @@
-//! A Gateway that is kept for other people's routes serves nothing without its controller.
+//! A Gateway that is kept for other people's routes serves nothing without its controller, nor
+//! a server that is kept for their databases without its Service and volume.
 
 use std::collections::HashSet;
 
 use super::{context::Context, removal::Removal, scope::Scope};
 use crate::report::Action;
 
-/// Keeps all that goes of an instance whose Gateway or GatewayClass is kept, and of the
+/// Keeps all that goes of an instance whose Gateway, GatewayClass or server is kept, and of the
 /// instances that it needs and that would go too.
 pub(super) fn keep_controllers(context: &Context, scope: &Scope, removals: &mut [Removal]) {
     let serving = removals.iter().filter(|removal| removal.is_serving);

@@ -1,4 +1,5 @@
-//! The images that each workload's `beforeRollout` has succeeded with.
+//! The images that each workload's `beforeRollout` has succeeded with, each joined with the
+//! databases that it has met.
 
 use lodestate_model::{Key, names};
 use serde::{Deserialize, Serialize};

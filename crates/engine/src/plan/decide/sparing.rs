@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use lodestate_model::json::{entries, items, text};
+use lodestate_model::{
+    data::DELETION,
+    json::{entries, items, text},
+};
 use serde_json::Value;
 
 use super::{passwords, replace, resolved::Resolved};
@@ -98,7 +101,12 @@ pub(super) fn fields(resolved: &Resolved<'_>, live: &Value, body: &mut Value) ->
     if kinds::of(key).is_secret {
         let data = entries(&body["data"]);
         let older = data.filter(|(name, old)| live["data"].get(name).is_some_and(|it| it != *old));
-        let names = Vec::from_iter(older.map(|(name, _)| name.as_str())).join(", ");
+        let names = Vec::from_iter(
+            older
+                .map(|(name, _)| name.as_str())
+                .filter(|it| *it != DELETION),
+        )
+        .join(", ");
         let text = format!(
             "{key} gets back its earlier {names}: check that no retired credential is in that"
         );

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{
     contents::{Contents, Neighbours},
+    databases,
     reason::Reason,
     routes,
     volumes::Volumes,
@@ -121,6 +122,14 @@ impl<'a> DeleteCheck<'a> {
                 format!("it stands for {what}"),
                 vec![key.clone()],
             )));
+        }
+        if purpose == Purpose::Prune && key.is("apps", "StatefulSet") {
+            let cluster = cluster().await?;
+            if let Some(reason) =
+                Box::pin(databases::at_stake(self.context, &*cluster, live)).await?
+            {
+                return Ok(Some(reason));
+            }
         }
         let certificates = kinds::routes::certificates(key, live);
         if purpose == Purpose::Prune && !certificates.is_empty() {

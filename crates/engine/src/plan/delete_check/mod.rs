@@ -2,6 +2,7 @@
 
 mod check;
 mod contents;
+mod databases;
 mod owners;
 mod reason;
 pub(super) mod routes;

@@ -12,7 +12,7 @@ pub(crate) struct Reason {
     pub(crate) firm: bool,
     /// The objects that would be lost.
     pub(crate) at_stake: Vec<Key>,
-    /// Whether those are routes, which need the object's controller too.
+    /// Whether it serves others, for which it needs the rest of its instance too.
     pub(crate) is_traffic: bool,
 }
 

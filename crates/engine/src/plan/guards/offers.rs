@@ -113,8 +113,17 @@ pub(super) fn warning(context: &Context, plan: &Plan) -> Option<String> {
     let writer = writer_of_outputs(context)?;
     let mut removals = plan.removals.values();
     let mut written = plan.objects.values();
+    let deletes_data = plan
+        .removals
+        .values()
+        .any(|it| it.action == Some(Action::Delete) && !it.at_stake.is_empty());
     let fate = if removals.any(|it| it.action == Some(Action::Delete) && it.instance() == writer) {
-        "outputs are withdrawn. Projects that use them can no longer be applied, and lose what they keep in a database that is deleted here"
+        match deletes_data {
+            true => {
+                "outputs are withdrawn. Projects that use them can no longer be applied, and lose what they keep in a database that is deleted here"
+            }
+            false => "outputs are withdrawn. Projects that use them can no longer be applied",
+        }
     } else if written.any(|it| it.action == Some(Action::Update) && it.wanted.instance == *writer) {
         "outputs change. Projects that use them go on with the old values, passwords too, until they are applied again"
     } else {

@@ -18,7 +18,7 @@ use crate::{
         server::{ADMIN_LABEL, PASSWORD},
     },
     helper, merge,
-    native::lean,
+    native::{items, lean},
     registry,
 };
 
@@ -31,6 +31,7 @@ const DEADLINE_SECONDS: i64 = 1800;
 pub(in crate::databases) struct DatabaseUnit;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub(in crate::databases) struct Args {
     /// The database's name. Default: the instance's.
     database: Option<String>,
@@ -41,9 +42,11 @@ pub(in crate::databases) struct Args {
     /// Extensions to create in it, such as `pg_trgm`.
     #[serde(default)]
     extensions: Vec<String>,
-    /// Takes over a role and database that someone else has made, and sets the role's password.
+    /// Takes over a role and database that were made by hand, and sets the role's password. A preview never does.
     #[serde(default)]
     adopt: bool,
+    /// The same for those of this other project, such as `shop.prod`.
+    adopt_from: Option<String>,
     /// Where its Job runs, for a server that runs elsewhere. Default: the project's namespace, else one named as the instance.
     namespace: Option<String>,
 }
@@ -106,6 +109,7 @@ impl Unit for DatabaseUnit {
             digests[0],
             digests[1]
         );
+        refuse_other_owner(cx, &slot, &mark, user)?;
         let mut spec = job(cx, &slot, &inputs, secret.resource().name())?;
         let variables = [("DATABASE", &*database), ("ROLE", user), ("MARK", &mark)];
         add_variables(
@@ -115,6 +119,7 @@ impl Unit for DatabaseUnit {
         let mut deletion = Deletion {
             job: spec.clone(),
             claim: admin.server.as_ref().and_then(|it| it.claim.clone()),
+            login: Some(names::digest(&json!([admin.host, admin.port, admin.user]))),
         };
         deletion.job["template"]["spec"]["containers"][0]["args"] = json!(["drop"]);
         let mut content = Content::text([
@@ -139,7 +144,7 @@ impl Unit for DatabaseUnit {
             secret.name(),
             PASSWORD,
         )];
-        variables.extend(args.adopt.then(|| helper::variable("ADOPT", "true")));
+        variables.extend(args.adoption(cx));
         // A server on a new volume needs the database anew.
         if let Some(name) = &deletion.claim {
             let claim = Slot::new(
@@ -152,7 +157,8 @@ impl Unit for DatabaseUnit {
         }
         add_variables(&mut spec, &variables);
         helper::follow(&mut spec, &secret);
-        let labels = spec["template"]["metadata"]["labels"].clone();
+        let mut labels = spec["template"]["metadata"]["labels"].clone();
+        labels[data::SERVER] = data::server_tag(&admin.host).into();
         slot.declare(cx, json!({"metadata": {"labels": labels}, "spec": spec}))?;
         let connection = admin.logging_in(cx, [user, &password, &database]);
         Ok(Outputs { connection })
@@ -160,6 +166,19 @@ impl Unit for DatabaseUnit {
 }
 
 impl Args {
+    /// The variables that tell the script whose role it may take over.
+    fn adoption(&self, cx: &Context<'_>) -> Vec<Value> {
+        if cx.is_preview() {
+            return vec![helper::variable("PREVIEW", "true")];
+        }
+        let by_hand = self.adopt.then(|| helper::variable("ADOPT", "true"));
+        let project = self
+            .adopt_from
+            .iter()
+            .map(|it| helper::variable("ADOPT_FROM", it));
+        project.chain(by_hand).collect()
+    }
+
     fn check(&self, database: &str, user: &str, admin: &PostgresqlConnection) -> Result<()> {
         let user_arg = if self.user.is_some() {
             "user"
@@ -193,6 +212,22 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// Fails if the Job of `slot` has made the database of this `mark` for another role than `user`.
+fn refuse_other_owner(cx: &mut Context<'_>, slot: &Slot<'_>, mark: &str, user: &str) -> Result<()> {
+    let live = slot.live(cx).unwrap_or_default();
+    let variables = items(&live["spec"]["template"]["spec"]["containers"][0]["env"]);
+    let has = |name, value| variables.contains(&helper::variable(name, value));
+    if live["status"]["succeeded"].is_null() || !has("MARK", mark) || has("ROLE", user) {
+        return Ok(());
+    }
+    let message = format!(
+        "the database belongs to another role, and its tables would not follow: leave `user` as it was. If you have \
+         given it to `{user}` by hand, delete {} and set `adopt: true`",
+        slot.resource()
+    );
+    Err(Error::new(message).at("user"))
 }
 
 /// Beside the project's own server, so that its password stays in that namespace.

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use lodestate_model::{
     Context, Error, Meta, Result, Unit,
     backups::{AFTER_RESTORE, SOURCE},
+    data,
     json::text,
     network::L4Endpoint,
 };
@@ -106,7 +107,10 @@ impl Unit for ServerUnit {
             image,
         );
         let mut connection = to.logging_in(cx, [ADMIN, &server.password, ADMIN]);
-        let body = server.slot.declared(cx);
+        let mut body = server.slot.declared(cx);
+        if let Some(body) = &mut body {
+            body["metadata"]["annotations"][data::SERVER] = data::server_tag(&service.host).into();
+        }
         connection.server = Some(OwnServer {
             workload: workload.resource.clone(),
             secret_name: server.secret.name().to_owned(),
@@ -115,9 +119,14 @@ impl Unit for ServerUnit {
         });
         if let Some(repository) = args.server.backup.repository(inputs.restic_repo.as_ref())? {
             let script = include_str!("scripts/backup.sh");
+            let mut source = connection.client(SOURCE, script, server.secret.name(), PASSWORD);
+            merge(
+                &mut source,
+                json!({"env": [helper::variable("PROJECT", cx.project())]}),
+            );
             let subject = BackupSource {
                 origin: None,
-                source: Some(connection.client(SOURCE, script, server.secret.name(), PASSWORD)),
+                source: Some(source),
                 template: json!({}),
                 annotations: json!({AFTER_RESTORE: format!("{ADMIN_LABEL}={}", workload.name())}),
             };

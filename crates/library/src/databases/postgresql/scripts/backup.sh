@@ -4,6 +4,8 @@ export PGOPTIONS='-c client_min_messages=warning -c log_min_error_statement=pani
 is_temporary="datname ~ '^lodestate_(restored|replaced)_'"
 # A limit of -2 marks a database whose drop was cut short.
 is_backed_up="datallowconn AND datname NOT IN ('template0', 'template1') AND datconnlimit <> -2 AND NOT $is_temporary"
+# A database that another project has made. A restore replaces it only if the snapshot has it.
+is_foreign="(coalesce(shobj_description(datdba, 'pg_authid'), '') LIKE 'Lodestate %' AND split_part(shobj_description(datdba, 'pg_authid'), '/', 1) <> 'Lodestate $PROJECT')"
 
 dump() {
   sql --command 'SELECT system_identifier FROM pg_control_system()' >/tmp/origin
@@ -39,7 +41,7 @@ load() {
   sed '/^CREATE ROLE /{N;s/.*/DO $role$ BEGIN & EXCEPTION WHEN duplicate_object THEN NULL; END $role$;/;}' \
     /backup/roles.sql >/tmp/roles.sql
   sql --single-transaction --file /tmp/roles.sql >/dev/null
-  printf '%s\n' "SELECT format('ALTER DATABASE %I RENAME TO lodestate_replaced_%s', datname, oid) FROM pg_database WHERE $is_backed_up \\gexec" >/tmp/swap.sql
+  printf '%s\n' "SELECT format('ALTER DATABASE %I RENAME TO lodestate_replaced_%s', datname, oid) FROM pg_database WHERE $is_backed_up AND NOT $is_foreign \\gexec" >/tmp/swap.sql
   count=0
   for file in /backup/*.name; do
     count=$((count + 1))
@@ -66,6 +68,8 @@ stage() {
   [ -z "$timescale" ] || sql --dbname "$2" --command 'SELECT timescaledb_post_restore()'
   sql --dbname "$2" --command ANALYZE
   {
+    printf '%s\n' "\\set name \`cat $1.name\`" \
+      "SELECT format('ALTER DATABASE %I RENAME TO lodestate_replaced_%s', datname, oid) FROM pg_database WHERE quote_ident(datname) = :'name' AND $is_foreign \\gexec"
     printf 'GRANT CONNECT, TEMPORARY ON DATABASE %s TO PUBLIC;\nALTER DATABASE %s RENAME TO %s;\n' "$2" "$2" "$(cat "$1.name")"
     sed '/^CREATE DATABASE /d; /^\\connect /d; /^\\encoding /d' /tmp/database.sql
   } >>/tmp/swap.sql

@@ -9,14 +9,23 @@ ask() {
 comment=$(echo "SELECT coalesce(shobj_description(oid, 'pg_authid'), 'none') FROM pg_roles WHERE rolname = :'role'" | ask)
 owner=$(echo "SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = :'database'" | ask)
 
+refuse() {
+  takeover="To take it over, set $2."
+  [ -z "${PREVIEW:-}" ] || takeover='A preview takes nothing over.'
+  fail "The role $ROLE exists, and $1. Give the arg database another name, and apply with --replace. $takeover"
+}
+
 create() {
+  holder=${comment%%/*}
+  holder=${holder#Lodestate }
   if [ -n "$owner" ] && [ "$owner" != "$ROLE" ]; then
     fail "The database $DATABASE exists, and belongs to the role $owner. Make that the arg user, or choose another database."
   fi
   case $comment in
     '' | "${MARK%/*}/"*) ;;
     "${MARK%%/*}/"*) fail "The role $ROLE is that of another database of this project. Give the arg user another name." ;;
-    *) [ "${ADOPT:-}" ] || fail "The role $ROLE exists, and is not this project's. To take it over, set adopt: true." ;;
+    'Lodestate '*) [ "${ADOPT_FROM:-}" = "$holder" ] || refuse "belongs to the project $holder" "adoptFrom: $holder" ;;
+    *) [ "${ADOPT:-}" ] || refuse "is not this project's" 'adopt: true' ;;
   esac
   ask --set is_new="$([ -z "$comment" ] && echo true || echo false)" <<'SQL'
 BEGIN;
