@@ -76,7 +76,7 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     let state = app.session(app.options())?.export_state().await?;
     match path.filter(|path| *path != "-") {
         Some(path) => {
-            files::write_private(path, &format!("{state:#}\n"))?;
+            files::write_export(path, &state)?;
             let words = format!(
                 "Wrote {}. It holds secrets: keep it out of version control.",
                 path.display()

@@ -55,6 +55,10 @@ fn headline(text: &mut Text, plan: &PlanView, report: &Report, time: Duration) {
             format!("Rolling {} back {ended} after", plan.project),
         ),
         (true, false) => (text::GOOD, format!("Applied {} in", plan.project)),
+        (true, true) if only_keeps(report) => (
+            text::CAREFUL,
+            format!("Destroyed nothing of {} in", plan.project),
+        ),
         (true, true) if !plan.targets.is_empty() => {
             (text::GOOD, format!("Destroyed part of {} in", plan.project))
         }
@@ -76,6 +80,11 @@ fn headline(text: &mut Text, plan: &PlanView, report: &Report, time: Duration) {
         });
     }
     text.line(text::PLAIN, ".");
+}
+
+fn only_keeps(report: &Report) -> bool {
+    let mut actions = report.changes.iter().map(|it| it.action);
+    !report.changes.is_empty() && actions.all(|it| matches!(it, Action::Keep | Action::Retire))
 }
 
 fn outcomes(text: &mut Text, report: &Report) {

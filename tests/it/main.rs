@@ -57,6 +57,7 @@ mod scene;
 mod scoping;
 mod secrecy;
 mod shapes;
+mod slips;
 mod state;
 mod stored_values;
 mod teams;

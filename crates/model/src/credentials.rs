@@ -51,6 +51,19 @@ const VARIANTS: &[&str] = &["dev", "new", "old", "prod", "production", "staging"
 /// A name with one of these words refers to a Secret, as `existingSecret` does.
 const REFERRING_WORDS: &[&str] = &["checksum", "existing", "from", "pull", "tls"];
 
+/// How the tokens of GitHub, GitLab, Slack and Stripe begin.
+const TOKEN_PREFIXES: &[&str] = &[
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "sk_live_",
+    "rk_live_",
+];
+
 /// Whether a field or variable of this name holds a credential.
 pub fn is_name(name: &str) -> bool {
     let mut words = words(name.trim_end_matches(|it: char| it.is_ascii_digit()));
@@ -71,7 +84,7 @@ pub fn is_name(name: &str) -> bool {
 /// [`is_name`], for where a miss would write a credential into a file.
 pub(crate) fn may_be_name(name: &str) -> bool {
     const LAST: &[&str] = &[
-        "cookie", "dsn", "key", "keys", "pepper", "salt", "salts", "webhook",
+        "auth", "cookie", "dsn", "key", "keys", "pat", "pepper", "salt", "salts", "webhook",
     ];
     const ABOUT_ONE: &[&str] = &[
         "dir",
@@ -212,8 +225,8 @@ pub fn is_after_flag(command: &[Value], index: usize) -> bool {
     }) && value.is_some_and(|it| !it.starts_with(['-', '$', '/']))
 }
 
-/// Where free text holds credentials: a URL's password, and the value of `password: x`
-/// or `--token=x`. References, variables and paths are none.
+/// Where free text holds credentials: a URL's password, a token with a known prefix, and the
+/// value of `password: x` or `--token=x`. References, variables and paths are none.
 pub fn within(text: &str) -> Vec<Range<usize>> {
     let text = without_references(text);
     let mut spans: Vec<_> = text
@@ -223,6 +236,7 @@ pub fn within(text: &str) -> Vec<Range<usize>> {
             text.match_indices([':', '='])
                 .filter_map(|(at, _)| assigned_value(&text, at)),
         )
+        .chain(prefixed_tokens(&text))
         .collect();
     spans.retain(|span| {
         let found = &text[span.clone()];
@@ -245,6 +259,17 @@ fn without_references(text: &str) -> String {
     plain
 }
 
+fn prefixed_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    const SHORTEST: usize = 24;
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it));
+    words
+        .filter(|word| {
+            word.len() >= SHORTEST && TOKEN_PREFIXES.iter().any(|it| word.starts_with(it))
+        })
+        .flat_map(|token| text.match_indices(token))
+        .map(|(at, token)| at..at + token.len())
+}
+
 fn url_password(text: &str, authority: usize) -> Option<Range<usize>> {
     let ends = |letter: char| letter.is_whitespace() || "/\"'".contains(letter);
     let (login, _) = text[authority..].split(ends).next()?.rsplit_once('@')?;
@@ -255,7 +280,7 @@ fn url_password(text: &str, authority: usize) -> Option<Range<usize>> {
 /// The value after the colon or equals sign at `sign`, if a credential's name stands before it.
 fn assigned_value(text: &str, sign: usize) -> Option<Range<usize>> {
     let in_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
-    let before = text[..sign].trim_end_matches([' ', '"', '\'']);
+    let before = text[..sign].trim_end_matches([' ', '"', '\'', ']']);
     let name = &before[before.trim_end_matches(in_name).len()..];
     if name == "secret" || !is_name(name) {
         return None;
@@ -366,8 +391,22 @@ mod tests {
             "object": {"kind": "Secret", "data": {"a": "three"}},
             "url": "postgres://${{ vars.user }}:four@db:5432/app?sslpassword=five&x=y",
             "file": "user: app\npassword: 'six 6'\ntoken: /run/token\n",
+            "ruby": "rails['smtp_password'] = \"seven\"",
+            "note": "ask with ghp_00000000000000000000eight, not ghp_x",
             "wired": "redis://:${{ secrets.redis }}@cache --password=$(PW)",
         });
-        assert_eq!(all(&value), ["one", "2", "three", "five", "four", "six 6"]);
+        assert_eq!(
+            all(&value),
+            [
+                "one",
+                "2",
+                "three",
+                "five",
+                "four",
+                "six 6",
+                "seven",
+                "ghp_00000000000000000000eight"
+            ]
+        );
     }
 }

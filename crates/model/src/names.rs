@@ -58,6 +58,18 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// Whether `name` is `meant` with a slip of the keyboard, and no sibling such as `db2` of `db`.
+pub fn is_slip_for(name: &str, meant: &str) -> bool {
+    let [name, meant] = [name, meant].map(str::to_lowercase);
+    let has_digit = name.contains(char::is_numeric) || meant.contains(char::is_numeric);
+    let tolerance = if has_digit {
+        0
+    } else {
+        (meant.len() / 3).min(2)
+    };
+    strsim::osa_distance(&name, &meant) <= tolerance
+}
+
 /// The instance that `name` stands for and that is, or is a parent of, the instance `full`.
 /// `suffixes` are what `forEach` has added to each part of that, and `name` may lack them.
 #[doc(hidden)]

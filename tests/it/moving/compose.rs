@@ -158,6 +158,22 @@ services:
 }
 
 #[test]
+fn tokens_stay_out_of_the_project_and_old_hosts_in_env_files_are_named() {
+    let project = offline("");
+    project.write(".env", "HOME\nSTRIPE: sk_live_hunter000000000000000000\n");
+    project.write("web.env", "DB_HOST=my_db\n");
+    let services = "services:
+  my_db: {image: db, expose: [5432]}
+  web: {image: web, env_file: web.env, environment: {STRIPE: '${STRIPE}', GITHUB_PAT: hunter-one, NEO4J_AUTH: neo4j/hunter}}";
+    project.write("compose.yaml", services);
+    import(&project, &["compose.yaml"])
+        .ok()
+        .says("`DB_HOST` in web.env")
+        .never_says("hunter");
+    assert!(!project.read("lodestate.yaml").contains("hunter"));
+}
+
+#[test]
 fn a_broken_compose_file_gets_its_line_and_writes_nothing() {
     for (text, words) in [
         ("services: [web]", "compose.yaml:1"),

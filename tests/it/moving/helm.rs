@@ -127,3 +127,46 @@ fn flux_is_named_and_a_wrong_release_or_chart_is_refused() {
         .says("there is no chart at");
     import("$NAME", "chart").fails().says("NAMESPACE/NAME");
 }
+
+#[test]
+fn a_large_integer_is_printed_as_it_was_whichever_way_it_was_given() {
+    let Some(cluster) = control_plane() else {
+        return;
+    };
+    let project = project(cluster, "");
+    project.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: tiny, version: 1.2.3}",
+    );
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {a: '{{ .Values.a }} {{ .Values.b }}'}";
+    project.write("chart/templates/a.yaml", map);
+    let values = project.write("values.yaml", "b: 7654321");
+    let chart = project.dir().join("chart");
+    let [chart, values] = [&chart, &values].map(|it| it.to_str().unwrap());
+    let install = [
+        "install",
+        "tiny",
+        chart,
+        "--set",
+        "a=12345678",
+        "-f",
+        values,
+    ];
+    cluster
+        .helm(
+            &[
+                &install[..],
+                &["-n", &project.namespace, "--create-namespace"],
+            ]
+            .concat(),
+        )
+        .ok();
+    std::fs::remove_file(project.dir().join("lodestate.yaml")).unwrap();
+    let import = "import --helm-release $NS/tiny --chart chart --name $NAME -o lodestate.yaml";
+    project.run(&Vec::from_iter(import.split(' '))).ok();
+    project.run(&["apply", "--yes", "--adopt"]).ok();
+    let map = cluster
+        .get("v1", "ConfigMap", &project.namespace, "a")
+        .unwrap();
+    assert_eq!(map["data"]["a"], "12345678 7.654321e+06");
+}

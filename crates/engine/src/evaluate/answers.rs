@@ -26,6 +26,7 @@ use crate::{
         InputFiles, LockFile,
         documents::{self, Downloads, Tally},
         folders,
+        references::Referable,
         sops::Sops,
     },
     kinds,
@@ -60,6 +61,7 @@ pub(crate) struct Sources {
     /// The namespaces of the state and of the project, in which the user has rights.
     pub(crate) namespaces: Vec<String>,
     pub(crate) tally: Tally,
+    pub(crate) referable: Referable,
     /// By the id of their question.
     pub(crate) answers: Memo<String, Result<Answer>>,
 }
@@ -122,7 +124,11 @@ impl Sources {
                     }
                     let loaded =
                         documents::load(&sources, &self.files, &self.tally, &downloads, sops);
-                    loaded.await?.map_or(Ok(None), known)
+                    let loaded = loaded.await?;
+                    for document in loaded.iter().flatten() {
+                        self.referable.refuse_in(document, &self.files)?;
+                    }
+                    loaded.map_or(Ok(None), known)
                 }
                 ReadFiles::TOPIC => {
                     let question = ReadFiles::deserialize(question)?;

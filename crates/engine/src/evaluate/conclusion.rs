@@ -11,6 +11,7 @@ use super::{
     awaited::Awaiting,
     evaluated::{Decoy, Evaluated, Release, StoredPart, Wanted},
     evaluator::Evaluator,
+    ignored,
     prepare::{Pending, Preparing},
     public, unknowns,
     view::View,
@@ -61,7 +62,7 @@ impl Conclusion<'_> {
             objects,
             provided,
             mut surface,
-            warnings,
+            mut warnings,
             ..
         } = evaluation;
 
@@ -82,6 +83,7 @@ impl Conclusion<'_> {
             ..preparing
         };
         let mut wanted = preparing.prepare(objects)?;
+        warnings.extend(ignored::warnings(instance, &wanted));
         let awaiting = Awaiting {
             evaluator,
             exchange,

@@ -11,6 +11,7 @@ mod desired;
 mod evaluated;
 mod evaluator;
 mod forwards;
+mod ignored;
 mod instances;
 mod look_alikes;
 pub(crate) mod offers;

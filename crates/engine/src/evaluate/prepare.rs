@@ -162,10 +162,8 @@ impl Preparing<'_> {
             };
             holds_secrets |= exposure::note(provenance, patcher.as_deref(), &mut object.body);
         }
-        let fits =
-            |pattern: &Option<String>, value: &str| pattern.as_ref().is_none_or(|it| it == value);
         let rules = self.instance.settings.ignore_fields.iter();
-        let rules = rules.filter(|rule| fits(&rule.kind, &key.kind) && fits(&rule.name, &key.name));
+        let rules = rules.filter(|rule| rule.is_for(&key.kind, &key.name));
         let ignored = rules.flat_map(|rule| rule.paths.clone()).collect();
         let instance = self.instance.name.clone();
         Wanted {

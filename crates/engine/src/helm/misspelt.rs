@@ -94,12 +94,38 @@ fn compare(
         }
         let unset = entries(defaults)
             .map(|(it, _)| it.as_str())
-            .filter(|it| values.get(it).is_none());
+            .filter(|it| values.get(it).is_none() || is_override_of(key, it));
         // As `replicas` is for `replicaCount`.
         let singular = key.strip_suffix('s').unwrap_or(key);
         let meant = names::nearest(key, unset.clone()).or_else(|| names::nearest(singular, unset));
         let meant =
             meant.filter(|it| it.len().abs_diff(key.len()) <= 5 && !key.contains(['.', '/']));
         found.extend(meant.map(|meant| (path.to_owned(), key.clone(), meant.to_owned())));
+    }
+}
+
+/// Whether `key` seems meant to override `set`, as from another file. Short keys, such as `gpu`
+/// beside `cpu`, are alike by chance.
+fn is_override_of(key: &str, set: &str) -> bool {
+    set.len() > 5 && names::is_slip_for(key, set)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_slip_beside_the_right_key_is_found_unless_both_are_short() {
+        let values = json!({"replicaCount": 3, "replicacount": 7, "cpu": 1, "gpu": 1});
+        let mut found = Vec::new();
+        compare(
+            "",
+            &values,
+            &json!({"replicaCount": 1, "cpu": 1}),
+            &mut found,
+        );
+        assert_eq!(json!(found), json!([["", "replicacount", "replicaCount"]]));
     }
 }

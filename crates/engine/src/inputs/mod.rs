@@ -7,6 +7,7 @@ mod files;
 pub(crate) mod folders;
 pub(crate) mod git;
 mod lockfile;
+pub(crate) mod references;
 pub(crate) mod seal;
 pub(crate) mod secrets;
 pub(crate) mod sops;

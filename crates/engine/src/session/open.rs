@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     evaluate::{Evaluator, Keeping, Pass, Secrets, Sources, offers::Offers},
     hint::Hint,
-    inputs::{LockFile, Pinning},
+    inputs::{LockFile, Pinning, references::Referable},
     kube::Resource,
     kubeadm::Sites,
     memo::Memo,
@@ -85,6 +85,7 @@ impl Opened {
                 .cloned()
                 .collect(),
             tally: Default::default(),
+            referable: Referable::of(project),
             answers: Memo::default(),
         };
         let mut secrets = Secrets::default();

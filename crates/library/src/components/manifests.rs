@@ -17,7 +17,8 @@ pub(crate) struct Manifests;
 pub(crate) struct Args {
     /// Objects, written as in a manifest.
     objects: Vec<Map<String, Value>>,
-    /// Files, folders, globs or URLs of YAML or JSON. One that yields no file is an error.
+    /// Files, folders, globs or URLs of YAML or JSON. One that yields no file is an error. A
+    /// folder leaves its subfolders out, and `apps/**/*.yaml` takes them in.
     sources: Vec<Location>,
     /// The namespace of the objects that name none, created if missing. Default: the
     /// project's, else one named as the instance.

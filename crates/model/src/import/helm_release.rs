@@ -51,6 +51,8 @@ pub fn convert(
     };
     let mut config = release["config"].clone();
     values.protect(&mut config, &mut Vec::new(), false);
+    let mut vars = Map::new();
+    keep_integers(&mut config, "value", text(&release["manifest"]), &mut vars);
     let mut secrets = Map::new();
     for (variable, path) in values.variables.into_values() {
         notes.add(
@@ -80,7 +82,7 @@ pub fn convert(
     let project = project(
         name.unwrap_or(release_name),
         namespace,
-        Map::new(),
+        vars,
         secrets,
         instances,
     );
@@ -189,6 +191,42 @@ fn note_manager(release: &Value, objects: &[Value], notes: &mut Notes) {
         )
     };
     notes.add(None, message);
+}
+
+/// Makes a var of each large integer that was given by `--set`, as the `manifest` shows. A var is
+/// typed in that way too, while from a values file a template prints 1234567 as 1.234567e+06.
+fn keep_integers(value: &mut Value, name: &str, manifest: &str, vars: &mut Map<String, Value>) {
+    const FIRST_WITH_EXPONENT: u64 = 1_000_000;
+    match value {
+        Value::Object(fields) => fields
+            .iter_mut()
+            .for_each(|(key, it)| keep_integers(it, key, manifest, vars)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|it| keep_integers(it, name, manifest, vars)),
+        Value::Number(number) => {
+            let Some(integer) = number
+                .as_i64()
+                .filter(|it| it.unsigned_abs() >= FIRST_WITH_EXPONENT)
+            else {
+                return;
+            };
+            let scientific = format!("{integer:e}");
+            let digits = scientific.split('e').next().unwrap_or_default();
+            if manifest.contains(&integer.to_string()) && !manifest.contains(&format!("{digits}e+"))
+            {
+                let mut name = credentials::words(name).join("_");
+                while vars.contains_key(&name)
+                    || !name.starts_with(|it: char| it.is_ascii_alphabetic())
+                {
+                    name.insert_str(0, "v_");
+                }
+                *value = format!("${{{{ vars.{name} }}}}").into();
+                vars.insert(name, integer.into());
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Takes the credentials out of a release's values.

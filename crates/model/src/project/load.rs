@@ -150,6 +150,7 @@ fn build(
     let globals = Globals::new(document, &layer, environment);
     let mut expander = Expander::new(&loaded.registry, document, globals, problems);
     expander.vars(&layer.vars, options, &sources.documents);
+    expander.refuse_misspelt_overrides(document, &sources.documents);
     let vars = vars(document, &layer, options, sources, &mut expander);
     let namespace = expander.namespace(layer.namespace.as_ref());
     expander.project_secrets(&layer.secrets);

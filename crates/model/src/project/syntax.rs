@@ -242,6 +242,14 @@ pub struct IgnoredFields {
     pub paths: Vec<String>,
 }
 
+impl IgnoredFields {
+    /// Whether it is for the object of this kind and name.
+    pub fn is_for(&self, kind: &str, name: &str) -> bool {
+        self.kind.as_deref().is_none_or(|it| it == kind)
+            && self.name.as_deref().is_none_or(|it| it == name)
+    }
+}
+
 // Text that starts with the name of an instance. The designer finds these by the type's name.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "only its schema is used")]

@@ -60,6 +60,12 @@ pub(super) fn fill_in_from_env_files(
     }
 }
 
+fn is_for_host(variable: &str) -> bool {
+    ["HOST", "SERVER", "ADDR"]
+        .iter()
+        .any(|it| variable.to_uppercase().contains(it))
+}
+
 impl Converter<'_> {
     /// Compose's `entrypoint` is Kubernetes' `command`, and its `command` is `args`.
     pub(super) fn command(&mut self, draft: &mut Draft<'_>) {
@@ -157,7 +163,7 @@ impl Converter<'_> {
                     draft,
                     format!("quotes in the `env_file` {path} are taken off, despite `format`"),
                 ),
-                Ok(Ok(_)) => {}
+                Ok(Ok(variables)) => self.note_old_hosts(draft, &path, &variables),
             }
             paths.push(path);
         }
@@ -166,11 +172,27 @@ impl Converter<'_> {
             _ => set(&mut draft.container, "envFiles", Some(paths)),
         }
         for (name, value) in entries(&take(&mut draft.fields, "environment")) {
-            let is_host = ["HOST", "SERVER", "ADDR"]
-                .iter()
-                .any(|it| name.to_uppercase().contains(it));
             let key = self.variables.render(name);
-            draft.container["environment"][key] = self.argument(draft, text(value), is_host).into();
+            draft.container["environment"][key] =
+                self.argument(draft, text(value), is_for_host(name)).into();
+        }
+    }
+
+    /// An env file is not rewritten, so its hosts that are renamed are for the user to mend.
+    fn note_old_hosts(
+        &mut self,
+        draft: &Draft<'_>,
+        path: &str,
+        variables: &BTreeMap<String, String>,
+    ) {
+        for (name, value) in variables {
+            let is_used = draft.fields["environment"][name].is_null();
+            if is_used && self.with_new_hosts(draft, value, is_for_host(name)) != *value {
+                self.note(
+                    draft,
+                    format!("`{name}` in {path} has the old name of a service: write the new one"),
+                );
+            }
         }
     }
 

@@ -165,8 +165,9 @@ fn active_services(
         }
     }
     if active.is_empty() {
-        return Err(Diagnostic::new("there is no service to convert")
-            .help("one that has `profiles` needs `--profile`"));
+        return Err(Diagnostic::new("there is no service to convert").help(
+            "they have to be under `services`, and one that has `profiles` needs `--profile`",
+        ));
     }
     Ok(active)
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Expander, frame::Frame, order};
 use crate::{
-    credentials,
+    credentials, names,
     project::{
         Diagnostic, LoadOptions,
         expr::{Expr, Field, Term},
@@ -79,7 +79,7 @@ impl Expander<'_> {
             if is_overridden(&entry.key.text) {
                 return Vec::new();
             }
-            used_vars([&entry.value])
+            used("vars", [&entry.value])
                 .iter()
                 .filter_map(|name| written.get_index_of(&**name))
                 .collect()
@@ -100,6 +100,33 @@ impl Expander<'_> {
         }
     }
 
+    /// Reports each var and secret of an environment that nothing uses, and that seems meant to
+    /// override another. That one would keep its value in silence.
+    pub(crate) fn refuse_misspelt_overrides(&mut self, document: &Document, documents: &[Node]) {
+        for own in document.environments.values() {
+            self.refuse_slips("vars", &own.vars, &document.base.vars, documents);
+            self.refuse_slips("secrets", &own.secrets, &document.base.secrets, documents);
+        }
+    }
+
+    /// The same for the `own` section `root` of one environment, and the project's `base` one.
+    fn refuse_slips(&mut self, root: &str, own: &Section, base: &Section, documents: &[Node]) {
+        for (name, entry) in own.iter().filter(|(name, _)| !base.contains_key(*name)) {
+            let mut others = base.keys().filter(|it| !own.contains_key(*it));
+            let meant = others.find(|it| names::is_slip_for(name, it));
+            if let Some(meant) = meant.filter(|_| !used(root, documents).contains(&**name)) {
+                let message = format!(
+                    "this environment sets `{name}`, which the project neither declares nor uses"
+                );
+                let help = format!(
+                    "did you mean `{meant}`? If not, declare it under the project's own `{root}` too"
+                );
+                self.problems
+                    .report(Diagnostic::new(message).at(&entry.span).help(help));
+            }
+        }
+    }
+
     /// Reports a var that the project neither declares nor uses. `naming` says what names it.
     pub(crate) fn require_var(
         &mut self,
@@ -109,7 +136,7 @@ impl Expander<'_> {
         written: &Section,
         documents: &[Node],
     ) {
-        if !written.contains_key(name) && !used_vars(documents).contains(name) {
+        if !written.contains_key(name) && !used("vars", documents).contains(name) {
             let message = format!("{naming} `{name}`, which the project neither declares nor uses");
             let problem = suggest::unknown(message, name, written.keys().map(|name| &**name));
             self.problems
@@ -143,6 +170,13 @@ impl Expander<'_> {
                 ..Scalar::quoted(text)
             };
             return Expr::new(&span, Term::Scalar(scalar));
+        }
+        // A shell turns a variable that is not set into this, and it would empty a `forEach`.
+        if text.trim().is_empty() {
+            let message = format!("`--var {name}=` has no value, and `{name}` is a list or a map");
+            self.problems
+                .report(Diagnostic::new(message).help("for an empty one, write `[]` or `{}`"));
+            return Expr::unknown(&span);
         }
         let mut value = Expr::null(&span);
         let flaws = yaml::parse(&source, Dialect::Project, &mut |node| {
@@ -247,13 +281,15 @@ fn first_hole(expr: &Expr) -> Option<&Expr> {
     }
 }
 
-fn used_vars<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> indexmap::IndexSet<String> {
+/// The names under `root`, which is `vars` or `secrets`, that `nodes` refer to.
+fn used<'a>(root: &str, nodes: impl IntoIterator<Item = &'a Node>) -> indexmap::IndexSet<String> {
     let mut found = Vec::new();
     nodes
         .into_iter()
         .for_each(|node| references(node, &mut found));
-    let vars = found.iter().filter(|reference| reference.root == "vars");
-    vars.filter_map(|reference| Some(reference.first_field()?.to_owned()))
+    let under_root = found.iter().filter(|reference| reference.root == root);
+    under_root
+        .filter_map(|reference| Some(reference.first_field()?.to_owned()))
         .collect()
 }
 

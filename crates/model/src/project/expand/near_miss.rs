@@ -22,9 +22,14 @@ impl Expander<'_> {
     ) -> Cow<'t, str> {
         let mut escapes = Vec::new();
         for (start, _) in text.match_indices(['$', '{']) {
-            let Some((reference, written, escape)) = look_alike(&text[start..]) else {
+            let Some((mut reference, written, escape)) = look_alike(&text[start..]) else {
                 continue;
             };
+            // As Terraform writes `${var.a}`.
+            let root = reference.root.as_str();
+            if matches!(root, "var" | "secret") && frame.names.get(root).is_none() {
+                reference.root.push('s');
+            }
             if !self.is_declared(&reference, span, frame) {
                 continue;
             }

@@ -157,3 +157,45 @@ secrets: {token: {env: TOKEN}}"#,
     all.push(project.locate_secret("token", "TOKEN is not set".into()));
     assert_snapshot!(Diagnostics(all));
 }
+
+#[test]
+fn what_would_be_passed_over_in_silence_is_refused() {
+    let project = |environment: &str, value: &str| {
+        with_cluster(&format!(
+            "
+  web: {{type: test.app.v1, args: {{values: '{value}'}}}}
+vars: {{replicas: 1, db: a, hosts: [a]}}
+secrets: {{stripe: {{env: TEST_KEY}}}}
+environments: {{prod: {environment}}}"
+        ))
+    };
+    let says = |text: String, vars: &[(&str, &str)]| {
+        load_with(&[("lodestate.yaml", &text)], None, vars)
+            .diagnostics
+            .to_string()
+    };
+    for (environment, value, vars, expected) in [
+        (
+            "{vars: {replcas: 3}}",
+            "a",
+            &[][..],
+            "did you mean `replicas`?",
+        ),
+        (
+            "{secrets: {strpe: {env: LIVE_KEY}}}",
+            "a",
+            &[],
+            "did you mean `stripe`?",
+        ),
+        ("{}", "a", &[("hosts", "")], "write `[]` or `{}`"),
+        ("{}", "${var.db}", &[], "write `${{ vars.db }}`"),
+    ] {
+        let said = says(project(environment, value), vars);
+        assert!(said.contains(expected), "{said}");
+    }
+    let harmless = project(
+        "{vars: {db2: b, region: eu, replicas: 2, replica: c}}",
+        "${var.other}",
+    );
+    assert_eq!(says(harmless, &[("hosts", "[]")]), "");
+}
