@@ -3,6 +3,7 @@
 use crate::{
     manifests::{HEAD, instance},
     offline,
+    scene::{Scene, chart},
 };
 
 const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
@@ -43,4 +44,55 @@ fn a_rule_of_ignore_fields_that_is_for_no_object_is_named() {
         .says("did you mean `ConfigMap`?")
         .says("did you mean `settings`?")
         .never_says("names settings");
+}
+
+#[test]
+fn an_instance_that_is_left_out_opens_no_policy_by_way_of_a_composite() {
+    let given = |args: &str| {
+        let project = offline(&format!(
+            "{HEAD}  api: {{type: k8s.apps.workload.v1, when: false, args: {{container: {{image: a, port: 80}}}}}}
+  site: {{type: team.site.v1, args: {{{args}}}}}
+components: [site.yaml]"
+        ));
+        let composite = "type: team.site.v1
+args:
+  reaches: {type: array, default: null}
+  port: {type: integer, default: null, minimum: 1}
+  from: {type: object, additionalProperties: {type: string}, default: {app: a}}
+inputs: {k8sCluster: {entity: k8s.cluster.v1}}
+defaults: {k8sCluster: inputs.k8sCluster}
+instances:
+  app:
+    type: k8s.apps.workload.v1
+    args:
+      container: {image: a, allowedEndpoints: '${{ args.reaches }}'}
+      networkPolicy: {ingressRule: {fromSelector: '${{ args.from }}', toPort: '${{ args.port }}'}}";
+        project.write("site.yaml", composite);
+        project.run(&["render"])
+    };
+    given("").ok().never_says("Egress");
+    given("reaches: '${{ api.endpoints }}'").ok().says("Egress");
+    given("port: '${{ api.service.port }}'")
+        .fails()
+        .says("`toPort`");
+    given("from: {app: '${{ api.service.host }}'}")
+        .fails()
+        .says("`app`");
+}
+
+#[test]
+fn a_phrase_that_a_chart_has_made_of_a_secret_is_masked_whole() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.set_with_secrets(
+        "words: {env: WORDS}",
+        &[&chart("words: '${{ secrets.words }}'")],
+    );
+    scene.set_env("WORDS", "correct horse battery staple");
+    scene.write_chart(&["{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: '{{ upper .Values.words }}', b: 'x {{ trunc 12 .Values.words }}'}}"]);
+    scene
+        .go("plan -v")
+        .ok()
+        .says("x (secret)")
+        .never_says("HORSE")
+        .never_says("hors");
 }

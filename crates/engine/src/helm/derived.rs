@@ -35,8 +35,15 @@ pub(super) fn words(
     let innocent = decoy.map_or_else(|| secrets.text(&source()), shown);
     let wholes = wholes(secrets);
     let pieces = real.split(lodestate_model::MASK);
+    let longest = secrets.texts().map(str::len).max().unwrap_or_default();
     let words: Vec<_> = match decoy {
-        Some(_) => pieces.flat_map(values).collect(),
+        Some(_) => {
+            let lines = real.lines().zip(innocent.lines());
+            let phrases = lines.filter_map(|(real, decoy)| phrase(real, decoy));
+            // Escapes may double a secret. A longer one has other text between two of them.
+            let phrases = phrases.filter(|it| it.len() <= 2 * longest);
+            pieces.flat_map(values).chain(phrases).collect()
+        }
         None => pieces
             .flat_map(split)
             .filter(|word| word.len() >= SHORTEST_SUSPECT || wholes.contains(word))
@@ -48,6 +55,21 @@ pub(super) fn words(
         .filter(|word| !innocent.contains(word) && (is_stable(word) || is_salted_hash(word)))
         .map(str::to_owned)
         .collect()
+}
+
+/// All that differs between a `real` line and the one with decoys, which has the same shape. It
+/// may be of short words, as in `correct hors`.
+fn phrase<'a>(real: &'a str, decoy: &str) -> Option<&'a str> {
+    let pairs = real.char_indices().zip(decoy.chars());
+    let mut differing = pairs
+        .filter(|((_, one), other)| one != other)
+        .map(|(it, _)| it);
+    let (start, _) = differing.next()?;
+    let (last, letter) = differing.last()?;
+    let phrase = &real[start..last + letter.len_utf8()];
+    let has_same_shape = real.chars().count() == decoy.chars().count();
+    (has_same_shape && phrase.len() >= SHORTEST && !phrase.contains(lodestate_model::MASK))
+        .then_some(phrase)
 }
 
 /// The error of a render, without what it quotes of `secrets`: a part, or an encoding.

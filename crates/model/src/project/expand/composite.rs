@@ -8,6 +8,7 @@ use super::{
     instance::Use,
 };
 use crate::{
+    json::drop_nulls,
     project::{
         Diagnostic,
         expr::{Expr, Field, Term},
@@ -15,6 +16,7 @@ use crate::{
         read::Composite,
         rule::{self, Rule},
         template::Template,
+        typing::Checker,
     },
     shape::ShapeId,
     yaml::{Entry, Kind, Node},
@@ -36,13 +38,16 @@ impl Expander<'_> {
             &mut composite.args.iter().map(|argument| &argument.entry),
         );
         let before = self.problems.count();
-        let typed = self.check(&filled, shape, &["args"]);
+        let checker = Checker::new(&self.shapes, vec!["args".to_owned()]).passing_on();
+        let (typed, faults) = checker.run(&filled, shape);
+        faults.into_iter().for_each(|it| self.problems.report(it));
         let fields = composite
             .args
             .iter()
             .filter_map(|argument| Some((argument, typed.field(&argument.entry.key.text)?)));
         for (argument, field) in fields {
-            let known = field.value.to_value();
+            let mut known = field.value.to_value().filter(|it| !it.is_null());
+            known.iter_mut().for_each(drop_nulls);
             for problem in known
                 .iter()
                 .flat_map(|it| rule::violations(argument, &field.value, it))
@@ -113,7 +118,9 @@ impl Expander<'_> {
         {
             let is_set = |field: &Field| field.key.text == key.text && !field.value.is_null();
             if !fields.iter().any(is_set)
-                && let Some(default) = schema.get("default")
+                && let Some(default) = schema
+                    .get("default")
+                    .filter(|it| !it.is_null() || map.field(&key.text).is_none())
             {
                 fields.retain(|field| field.key.text != key.text);
                 fields.push(Field::new(

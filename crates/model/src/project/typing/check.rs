@@ -23,6 +23,7 @@ pub(crate) struct Checker<'a> {
     faults: Vec<Diagnostic>,
     /// Whether the value comes from a run, so that its spans are those of a reference.
     live: bool,
+    keeps_missing: bool,
     retries: usize,
 }
 
@@ -35,6 +36,7 @@ impl<'a> Checker<'a> {
             around: Vec::new(),
             faults: Vec::new(),
             live: false,
+            keeps_missing: false,
             retries: 0,
         }
     }
@@ -42,6 +44,15 @@ impl<'a> Checker<'a> {
     /// Takes the value for one that a unit made.
     pub(crate) fn live(self) -> Self {
         Self { live: true, ..self }
+    }
+
+    /// Takes the value for a composite's args. The output of an instance that is left out stays in
+    /// them, since only the child that gets it knows whether it may be unset.
+    pub(crate) fn passing_on(self) -> Self {
+        Self {
+            keeps_missing: true,
+            ..self
+        }
     }
 
     /// The typed value, which is unknown wherever it has a fault, and those faults.
@@ -199,6 +210,9 @@ impl<'a> Checker<'a> {
                 continue;
             }
             if field.value.is_null() && may_unset && !required {
+                typed.extend(
+                    (self.keeps_missing && field.value.is_missing()).then(|| field.clone()),
+                );
                 continue;
             }
             if name == "stringData" {
