@@ -7,6 +7,8 @@
 //! A server that is among its project's outputs cannot know its clients. It admits the pods with
 //! a [label](Guarded::label), which each project that reads it puts on those that are.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -18,6 +20,8 @@ use crate::{
 
 /// A shorter password may stand in a text by chance.
 const SHORTEST_MARK: usize = 12;
+/// For the pods of a client that have no label, as those of a CronJob may.
+const OWN_LABEL: &str = "lodestate.dev/client";
 
 /// The fact that a server admits only those who know it.
 #[derive(Serialize, Deserialize)]
@@ -122,12 +126,27 @@ pub(crate) fn facts_of(
     facts
 }
 
-/// Gives the label of `server` to the pods of those `objects` that are among its `clients`.
-pub(crate) fn label(server: &Guarded, clients: &[Fact], objects: &mut [Object]) {
+/// Whether `object` has pods that only a [label of their own](OWN_LABEL) can tell from others.
+pub(crate) fn lacks_labels(object: &Object) -> bool {
+    client(object).is_some_and(|it| it["labels"][OWN_LABEL].is_string())
+}
+
+/// Gives the pods of `objects` the labels by which `servers` admit them. Each comes with its clients.
+pub(crate) fn label(servers: &[(Guarded, Arc<[Fact]>)], objects: &mut [Object]) {
     for object in objects.iter_mut().filter(|it| it.mode == Mode::Own) {
-        let is_client = client(object).is_some_and(|own| clients.iter().any(|it| it.value == own));
-        if let Some(template) = pods::template_mut(&mut object.body).filter(|_| is_client) {
-            template["metadata"]["labels"][server.label()] = "true".into();
+        let (Some(own), Some(template)) = (client(object), pods::template_mut(&mut object.body))
+        else {
+            continue;
+        };
+        let admitting = servers
+            .iter()
+            .filter(|(_, clients)| clients.iter().any(|it| it.value == own));
+        for (server, _) in admitting {
+            if server.is_foreign {
+                template["metadata"]["labels"][server.label()] = "true".into();
+            } else if let Some(value) = own["labels"].get(OWN_LABEL) {
+                template["metadata"]["labels"][OWN_LABEL] = value.clone();
+            }
         }
     }
 }
@@ -150,18 +169,18 @@ fn uses(workload: &Object, content: &Key) -> bool {
         && used.any(|it| it.kind == content.kind && it.name == content.name)
 }
 
-/// None if it has no pods, or none that a label tells from the rest of its namespace.
+/// None if it has no pods.
 fn client(object: &Object) -> Option<Value> {
     let template = pods::template(&object.body)?;
     let key = placed(object);
-    let of_job = match key.is("batch", "Job") && !key.name.is_empty() {
+    let by_name = match key.is("batch", "Job") && !key.name.is_empty() {
         true => json!({"job-name": key.name}),
-        false => Value::Null,
+        false => json!({OWN_LABEL: format!("{:.16}", names::digest(&json!([key.kind, key.name])))}),
     };
     let choices = [
         &object.body["spec"]["selector"]["matchLabels"],
         &template["metadata"]["labels"],
-        &of_job,
+        &by_name,
     ];
     let labels = choices
         .into_iter()

@@ -111,14 +111,23 @@ impl Exchange {
         }
     }
 
-    /// Labels the pods of those `objects` that are clients of another project's server. This
+    /// Labels the pods of those `objects` that a server could not admit otherwise. This
     /// comes after they were shared, so that the label is no part of what tells them.
     pub fn label_clients(&self, objects: &mut [Object]) {
         let servers = self.read(Guarded::TOPIC).facts;
-        let foreign = servers.iter().filter(|it| it.value["is_foreign"] == true);
-        for server in foreign.flat_map(|it| Guarded::deserialize(&it.value)) {
-            clients::label(&server, &self.read(&server.clients()).facts, objects);
+        if servers.is_empty() {
+            return;
         }
+        let lacks_labels = objects.iter().any(clients::lacks_labels);
+        let servers = servers
+            .iter()
+            .filter(|it| lacks_labels || it.value["is_foreign"] == true);
+        let with_clients = |server: Guarded| {
+            let clients = self.read(&server.clients()).facts;
+            (server, clients)
+        };
+        let servers = servers.flat_map(|it| Guarded::deserialize(&it.value));
+        clients::label(&Vec::from_iter(servers.map(with_clients)), objects);
     }
 
     /// Ends a pass. Returns the exchange for another, or `None` if all that was read

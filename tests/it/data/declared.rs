@@ -71,6 +71,25 @@ fn a_server_admits_its_clients_and_no_other_pod() {
 }
 
 #[test]
+fn a_client_whose_pods_have_no_label_gets_one_that_the_server_admits() {
+    let pod = "{spec: {containers: [{name: a, image: a, env: [{name: U, value: '${{ cache.connection.host }}'}]}]}}";
+    let job = format!(
+        "{{apiVersion: batch/v1, kind: CronJob, metadata: {{name: sweep}}, spec: {{schedule: '@daily', jobTemplate: {{spec: {{template: {pod}}}}}}}}}"
+    );
+    let sweep = crate::manifests::instance("sweep", "", &[&job]);
+    let project = offline(&format!(
+        "{HEAD}  cache: {{type: k8s.apps.valkey.v1}}\n{sweep}"
+    ));
+    let job = rendered(&project, "CronJob", "sweep");
+    let labels = &job["spec"]["jobTemplate"]["spec"]["template"]["metadata"]["labels"];
+    let policy = rendered(&project, "NetworkPolicy", "cache");
+    assert!(
+        labels.is_object() && policy.to_string().contains(&labels.to_string()),
+        "{policy}"
+    );
+}
+
+#[test]
 fn replicas_are_spread_and_scaling_restarts_no_pod() {
     let project = offline(&format!(
         "{HEAD}{}",
