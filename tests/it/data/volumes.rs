@@ -39,10 +39,19 @@ fn a_restore_gives_back_every_file_and_leaves_no_other() {
     let kept = [(); 2].map(|()| back_up(&project, "app"));
     assert_eq!(snapshots(&project, "app"), kept);
 
+    // The same claim under another spelling is the same volume.
+    let sized = project.read("lodestate.yaml");
+    project.edit(
+        &project.expand("/data: {size: 1Gi, class: $NS}"),
+        "/data: {claim: app-data}",
+    );
+    project.apply();
     write("rm -r 'a b'; echo 3 >.hidden; echo 4 >.later");
     project.run(&["restore", "app", "--yes"]).ok();
     assert_eq!(content(&volume), wanted);
     project.assert_no_changes();
+    project.set_yaml(&sized);
+    project.apply();
 
     // As if a restore had been killed while the workload was stopped.
     let stopped = json!({"metadata": {"annotations": {"lodestate.dev/stopped-for-restore": "1"}}, "spec": {"replicas": 0}});

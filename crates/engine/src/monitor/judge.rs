@@ -303,9 +303,11 @@ impl Watched {
         if live["spec"]["replicas"] == 0
             && live["metadata"]["annotations"][STOPPED_FROM].is_string()
         {
-            let reason =
-                "a restore has stopped it. If none is running, run `lodestate restore` again";
-            return (Health::Degraded, Some(reason.to_owned()));
+            let instance = self.entry.instances.first().map_or("", String::as_str);
+            let reason = format!(
+                "a restore has stopped it. If none is running, run `lodestate restore {instance}` again"
+            );
+            return (Health::Degraded, Some(reason));
         }
         for named in kinds::routes::named_by_filters(&self.key, &live) {
             let discovery = watches.cluster.discovery();

@@ -130,8 +130,9 @@ impl Unit for RepositoryUnit {
             .volume
             .iter()
             .map(|it| Slot::new(slot.cluster(), Kind::CLAIM, Some(&it.namespace), &it.claim));
-        let variables =
+        let mut variables =
             Vec::from_iter(claims.map(|it| helper::variable("VOLUME", &claim::uid(cx, &it))));
+        variables.extend(cx.is_preview().then(|| helper::variable("PREVIEW", "true")));
         let pull =
             registry::pull_secrets(cx, &slot.sibling(Kind::SECRET, "-pull"), &inputs.registries)?;
         let pod = lean(

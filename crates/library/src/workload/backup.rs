@@ -67,7 +67,7 @@ pub(super) fn declare(
     schedule.declare(cx, slot, repository, subject)
 }
 
-/// The name of each volume of `storage` that is a PersistentVolumeClaim, with that one's.
+/// The folder of each volume of `storage` that is a PersistentVolumeClaim, with that one's.
 fn claims<'a>(
     slot: &Slot<'_>,
     spec: &'a Value,
@@ -79,8 +79,23 @@ fn claims<'a>(
         .flat_map(|it| items(&it["volumeMounts"]));
     let mounts = mounts.filter(|it| args.storage.contains_key(text(&it["mountPath"])));
     let names = indexmap::IndexSet::<_>::from_iter(mounts.map(|it| text(&it["name"])));
-    let claim_of = |name| Some((name, claim::of_volume(slot.resource().name(), spec, name)?));
-    names.into_iter().filter_map(claim_of).collect()
+    let workload = slot.resource().name();
+    let claim_of = |name| {
+        let claim = claim::of_volume(workload, spec, name)?;
+        let is_named_as_claim = claim == name;
+        let folder =
+            Some(folder(workload, name)).filter(|it| is_named_as_claim && !names.contains(it));
+        Some((folder.unwrap_or(name), claim))
+    };
+    names.iter().copied().filter_map(claim_of).collect()
+}
+
+/// What a snapshot calls the `volume` of `workload`. One that has become `{claim: web-data}` is
+/// named as its claim, and must still be the `data` of earlier snapshots.
+fn folder<'a>(workload: &str, volume: &'a str) -> &'a str {
+    let of_deployment = volume.strip_prefix(&format!("{workload}-"));
+    let of_template = || volume.strip_suffix(&format!("-{workload}-0"));
+    of_deployment.or_else(of_template).unwrap_or(volume)
 }
 
 fn check(slot: &Slot<'_>, kind: WorkloadKind, spec: &Value, args: &WorkloadArgs) -> Result<()> {

@@ -32,7 +32,9 @@ printf '%s\n' "$FORMER_PASSWORDS" >/tmp/former
 while IFS= read -r RESTIC_PASSWORD; do
   if [ -n "$RESTIC_PASSWORD" ] && try; then
     restic unlock --quiet
-    exec restic key passwd --new-password-file /tmp/new --retry-lock 25m
+    # Others may still need the old key, and a preview takes nothing from them.
+    if [ "${PREVIEW:-}" ]; then change=add; else change=passwd; fi
+    exec restic key "$change" --new-password-file /tmp/new --retry-lock 25m
   fi
 done </tmp/former
 echo "The repository exists, and this is not its password. It is left as it is." >&2
