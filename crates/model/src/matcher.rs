@@ -193,8 +193,8 @@ pub fn hosts_overlap(one: &str, other: &str) -> bool {
     is_under(one, other) || is_under(other, one)
 }
 
-/// To a gateway, a wildcard stands for any number of labels.
-fn is_under(host: &str, other: &str) -> bool {
+/// Whether `other` is `host`, or a wildcard over it. To a gateway that stands for any number of labels.
+pub fn is_under(host: &str, other: &str) -> bool {
     let end = other.strip_prefix('*');
     end.map_or(host == other, |end| host.ends_with(end))
 }

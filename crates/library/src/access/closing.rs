@@ -11,7 +11,7 @@
 use lodestate_model::{
     Context, Error, Fact, Result,
     listeners::CLOSING,
-    matcher::{Matcher, Overlap, Reach, hosts_overlap},
+    matcher::{Matcher, Overlap, Reach, hosts_overlap, is_under},
     names,
 };
 use serde::{Deserialize, Serialize};
@@ -115,7 +115,8 @@ pub(super) fn declare(cx: &mut Context<'_>, route: &Route<'_>, rules: usize) -> 
 }
 
 /// The other hosts of `route`, such as `www.`, lead to the very pages that `guarded` guards. Those
-/// are closed there too, unless a route names that place.
+/// are closed there too, unless a route names that place. Under a wildcard that would close the
+/// path for other apps' routes as well.
 fn close_aliases(
     cx: &mut Context<'_>,
     route: &Route<'_>,
@@ -123,19 +124,22 @@ fn close_aliases(
     guarded: &Guarded,
 ) -> Result<()> {
     let attachments = cx.summary::<Attachments>(&route.gateway.topic(ATTACHMENTS));
-    let is_alias = |host: &&&str| {
-        !guarded
-            .hosts
-            .iter()
-            .any(|it| hosts_overlap(host, it.as_str()))
-    };
-    for alias in reach.hosts.iter().filter(is_alias) {
+    let is_guarded = |host: &str| guarded.hosts.iter().any(|it| is_under(host, it.as_str()));
+    for alias in reach.hosts.iter().filter(|it| !is_guarded(it)) {
         let is_open = |it: &Matcher<'_>| {
             reach.overlap(&[alias], *it) == Overlap::Wider
                 && !attachments.has_place(&place(route, alias, it.path()))
         };
         let open = Vec::from_iter(guarded.matchers.iter().map(Matcher).filter(is_open));
-        close(cx, route, &[alias], &open)?;
+        match open.first().filter(|_| alias.starts_with('*')) {
+            Some(open) => cx.warn(format!(
+                "{} is guarded on {}, and open on the other hosts of {alias}. To guard it there, give the route `{}` that wildcard",
+                open.path(),
+                guarded.hosts[0],
+                guarded.route
+            )),
+            None => close(cx, route, &[alias], &open)?,
+        }
     }
     Ok(())
 }
