@@ -240,3 +240,26 @@ fn a_chart_that_renames_its_secret_does_not_get_a_new_password_unasked() {
         .says("the variable PW would be replaced");
     scene.go("apply --replace=app").ok();
 }
+
+#[test]
+fn another_instance_does_not_take_a_volume_over_with_another_password() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    let set = |name: &str| {
+        let args = format!(
+            "storage: {{/data: {{claim: volume}}}}, container: {{image: app, environment: {{P: '${{{{ secrets.{name} }}}}'}}}}"
+        );
+        scene.set_with_secrets(
+            &format!("{name}: {{generate: password}}"),
+            &[VOLUME, &workload(name, &args)],
+        );
+    };
+    set("old");
+    scene.go("apply").ok();
+    set("new");
+    scene
+        .go_without_writing("apply")
+        .fails()
+        .says("where `old` has `old`");
+    scene.edit("generate: password", "generate: password, renamedFrom: old");
+    scene.go("apply").ok();
+}

@@ -288,3 +288,32 @@ fn the_advice_for_a_renamed_for_each_works() {
     scene.reach(&[&with("renamedFrom: old", &group("new"))]);
     assert_eq!(scene.cluster.list("v1", PVC, &scene.namespace).len(), 2);
 }
+
+#[test]
+fn a_workload_stops_before_another_mounts_its_claim() {
+    let Some(cluster) = node() else { return };
+    let yaml = |args: &str| {
+        let script = "trap \"sleep 2; echo stopped >>/data/log; exit\" TERM; echo started >>/data/log; sleep 999 & wait";
+        let container = format!("container: {{image: '{BUSYBOX}', command: [sh, -c, '{script}']}}");
+        let db = crate::scene::workload(
+            "db",
+            &format!("{args}, {container}, spec: {{minReadySeconds: 0}}"),
+        );
+        format!("{}  {db}\n", crate::manifests::HEAD)
+    };
+    let project = crate::project(cluster, &yaml("storage: {/data: {size: 1Gi, class: $NS}}"));
+    let log = cluster.volume(&project.namespace).join("log");
+    let logged = |text: &str| {
+        eventually(text, || {
+            std::fs::read_to_string(&log).is_ok_and(|it| it == text)
+        })
+    };
+    project.apply();
+    logged("started\n");
+    project.set_yaml(&yaml(
+        "kind: StatefulSet, storage: {/data: {claim: db-data}}",
+    ));
+    project.apply().says("it stops first");
+    logged("started\nstopped\nstarted\n");
+    project.assert_no_changes();
+}

@@ -325,3 +325,27 @@ fn a_name_changes_between_addresses_and_a_cname_in_one_update() {
         .fails()
         .says("CNAME docs.shop.test is there");
 }
+
+#[test]
+fn a_release_that_adds_the_provider_can_be_rolled_back() {
+    let Some(knot) = control_plane().and_then(|_| Knot::start()) else {
+        return;
+    };
+    let page = "  page: {type: k8s.config-map.v1, inputs: {k8sCluster: cluster}, args: {namespace: $NS, data: {a: one}}}\n";
+    let project = knot.project(page);
+    project.edit(&knot.provider(), "");
+    project.apply();
+    let www = records("www", "fqdn: www.shop.test, values: [10.0.0.2]");
+    project.edit("one}}}\n", &format!("two}}}}}}\n{}{www}", knot.provider()));
+    project.apply();
+    project
+        .run(&["rollback", "--yes"])
+        .ok()
+        .says(r#""two" → "one""#)
+        .says("what the project has in `dns` stays");
+    assert_eq!(knot.dig("www", "A"), "10.0.0.2");
+    project.apply();
+    project.assert_no_changes();
+    project.destroy();
+    assert_eq!(knot.dig("www", "A"), "");
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::paged;
-use crate::scene::{CRD, Scene, WIDGETS, manifests};
+use crate::scene::{CRD, Scene, VOLUME, WIDGETS, manifests, map, workload};
 
 fn previewed(more: &[&str]) -> Option<Scene> {
     let scene = paged(more)?;
@@ -98,4 +98,46 @@ fn a_crd_that_a_preview_made_stays_for_the_environments_that_use_it() {
     neighbour.apply();
     scene.go("destroy -e pr-7 --delete-data").ok();
     assert!(scene.has(CRD, "widgets.$NS.test") && scene.has("Widget", "one"));
+}
+
+#[test]
+fn a_preview_cannot_patch_over_a_project_and_an_edit_under_a_patch_is_named() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[&map("page", "data: {word: one}")]);
+    let other = scene.neighbour(&[&map("page", "mode: patch, data: {word: '${{ env.name }}'}")]);
+    other.edit("instances:", "environments: {qa: {}, pr-*: {}}\ninstances:");
+    let apply = |name| other.run(&["apply", "--yes", "--adopt", "-e", name]);
+    apply("pr-1").fails().says("A preview never takes over");
+    apply("qa").ok();
+    apply("pr-1").fails().says("A preview never takes over");
+    scene.go("plan").ok().never_says("does not get");
+    scene.edit("word: one", "word: two");
+    scene
+        .go("apply")
+        .ok()
+        .says("does not get the project's data.word");
+    assert_eq!(scene.data("page")["word"], "qa");
+}
+
+#[test]
+fn a_preview_writes_to_no_claim_of_another_project() {
+    let Some(scene) = Scene::new(&[]) else { return };
+    scene.reach(&[VOLUME]);
+    let other = scene.neighbour(&[&workload(
+        "app",
+        "container: {image: a}, storage: {/data: {claim: volume}}",
+    )]);
+    other.edit("instances:", "environments: {qa: {}, pr-*: {}}\ninstances:");
+    other.run(&["plan", "-e", "qa"]).ok();
+    other
+        .run(&["plan", "-e", "pr-1"])
+        .fails()
+        .says("never writes to another's volume");
+    let read_only =
+        "volume: {name: v, persistentVolumeClaim: {claimName: volume, readOnly: true}}}";
+    other.edit(
+        "a}, storage: {/data: {claim: volume}}",
+        &format!("a, {read_only}"),
+    );
+    other.run(&["plan", "-e", "pr-1"]).ok();
 }

@@ -107,8 +107,7 @@ impl Change<'_> {
                     .objects
                     .get(entry_id)
                     .map(|it| &it.wanted.instance);
-                let may_share =
-                    instance.is_some_and(|it| recorder.context.permits.adopt.allows(it));
+                let may_share = instance.is_some_and(|it| recorder.context.may_take(it));
                 if let Some((place, project)) = listeners.rival(patch).filter(|_| !may_share) {
                     return Err(Error::of(
                         Code::NotOwned,

@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use kube::api::PropagationPolicy;
 use lodestate_model::Key;
 use serde_json::Value;
 use tracing::Instrument;
@@ -61,7 +62,9 @@ pub(super) fn in_the_way_and_others(plan: &Plan) -> (Vec<&Removal>, Vec<&Removal
             .flat_map(|it| (kinds::of(key).allocated)(&it.live));
         let mut held = held.map(|it| (&key.target, &key.group, &key.kind, it));
         removal.action == Some(Action::Delete)
-            && (blockers.contains(key) || held.any(|it| needed.contains(&it)))
+            && (removal.frees_claim
+                || blockers.contains(key)
+                || held.any(|it| needed.contains(&it)))
     })
 }
 
@@ -211,9 +214,20 @@ impl Remover<'_> {
             let mut removals = recorder.plan.removals.values();
             removals.any(|it| it.action == Some(action) && it.instance() == instance)
         };
-        let is_kept = || has(Action::Keep) && !has(Action::Delete) && !has(Action::Unpatch);
+        let writes = || has(Action::Delete) || has(Action::Unpatch);
+        let is_kept = || has(Action::Keep) && !writes();
+        let settings = recorder
+            .context
+            .desired
+            .instances
+            .get(instance)
+            .map(|it| &it.settings);
+        let written = match self.waiting.no_wait || settings.is_some_and(|it| it.no_wait) {
+            true => Outcome::Applied,
+            false => Outcome::Ready,
+        };
         match recorder.outcomes.of(instance) {
-            Some(Outcome::Unchanged) => recorder.outcomes.end(instance, Outcome::Ready),
+            Some(Outcome::Unchanged) if writes() => recorder.outcomes.end(instance, written),
             None if !stays && !is_kept() => recorder.outcomes.end(instance, Outcome::Removed),
             _ => {}
         }
@@ -311,7 +325,10 @@ impl Remover<'_> {
             }
             progress.start();
             Box::pin(data::delete(self.objects, removal, &live, progress)).await?;
-            let deletion = Deletion::of_version(&live, attempt < ATTEMPTS);
+            let mut deletion = Deletion::of_version(&live, attempt < ATTEMPTS);
+            if removal.frees_claim {
+                deletion = deletion.with_propagation(PropagationPolicy::Foreground);
+            }
             match cluster.api.delete(&resource, &key, deletion).await {
                 Err(error) if error.is_conflict() && attempt < ATTEMPTS => {}
                 answer => break answer.map_err(about)?,

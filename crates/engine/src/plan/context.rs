@@ -60,13 +60,26 @@ impl Context {
         hint: Hint,
     ) -> Option<Error> {
         let refusal = Error::of(Code::NotOwned, format!("{key} exists and {}", other.words));
-        if self.is_preview && other.is_project {
-            return Some(refusal.advise(
-                "A preview never takes over another's objects: put `${{ env.name }}` into its namespace, or \
-                 into that name",
-            ));
+        if other.is_project {
+            return (!self.may_take(instance)).then(|| self.with_way_on(refusal, hint));
         }
         (!self.permits.adopt.allows(instance)).then(|| refusal.hint(hint))
+    }
+
+    /// Whether `instance` may take an object, a field or a host that another project has.
+    pub(crate) fn may_take(&self, instance: &str) -> bool {
+        !self.is_preview && self.permits.adopt.allows(instance)
+    }
+
+    /// The `refusal` of that, with the `hint` that permits it if anything can.
+    pub(super) fn with_way_on(&self, refusal: Error, hint: Hint) -> Error {
+        match self.is_preview {
+            true => refusal.advise(
+                "A preview never takes over another's objects: put `${{ env.name }}` into its namespace, or \
+                 into that name",
+            ),
+            false => refusal.hint(hint),
+        }
     }
 
     /// The rollback, unless the user has it take back everything of this `instance`.

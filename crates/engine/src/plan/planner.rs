@@ -66,6 +66,7 @@ pub(crate) async fn plan(
         planner.check_hooks().await;
         planner.decide_unwanted().await?;
         blocked::resolve(context, &mut planner.plan);
+        guards::hand_over_claims(context, &mut planner.plan).await?;
         planner.decide_state();
         for site in &context.sites {
             let procedure = servers::decide(context, &planner.plan, site).await?;

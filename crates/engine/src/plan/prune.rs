@@ -171,7 +171,11 @@ impl<'a> Pruning<'a> {
                 )
             });
         }
-        for (id, instances) in stranded {
+        // A rollback is for undoing a bad release, which must not wait for this.
+        for (id, instances) in stranded
+            .into_iter()
+            .filter(|_| self.context.rollback.is_none())
+        {
             let name = inventory.targets.get(id).unwrap_or(id);
             let instances = Vec::from_iter(instances).join(" ");
             let message = format!(
@@ -419,6 +423,14 @@ impl<'a> Pruning<'a> {
         } else if removal.confirm_ownership(&self.context.owner, &live) {
             removal.action = Some(Action::Delete);
             if !self.scope.destroy {
+                // Kept, it would go on closing a path that its instance no longer guards.
+                let stays = self
+                    .context
+                    .desired
+                    .instances
+                    .successor(removal.instance())
+                    .is_some();
+                removal.holders.protect &= !(stays && kinds::routes::is_closing(&live));
                 migrations::wind_up(self.context, removal, &live);
             }
         }

@@ -42,6 +42,8 @@ pub(crate) struct Removal {
     pub(super) has_successor: bool,
     /// Whether it is kept because it serves other people's routes or databases.
     pub(super) is_serving: bool,
+    /// Whether it is a workload whose pods have to be gone before another mounts their claim.
+    pub(crate) frees_claim: bool,
     /// For a migration that has succeeded unobserved, its image.
     pub(crate) migrated: Option<String>,
 }
@@ -76,6 +78,7 @@ impl Removal {
             is_superseded: false,
             has_successor: false,
             is_serving: false,
+            frees_claim: false,
             migrated: None,
         }
     }

@@ -81,7 +81,10 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
         owner::is_patcher(manager) && !manager.starts_with(&ours)
     });
     let by_anyone = fields::owned(live, |_| true);
+    let by_its_project = fields::owned(live, |manager| manager == fields::MANAGER);
+    let is_foreign = owner::project_of(live).is_some_and(|it| it != context.owner.name());
     let mut contested = Vec::new();
+    let mut overridden = Vec::new();
     for path in fields::leaves(&holds).filter(|path| !rewrite.restored.contains(*path)) {
         let Some(new) = fields::get(wanted.body(), path) else {
             continue;
@@ -102,18 +105,28 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
         }
         if by_other_projects.contains(path) && !agreed {
             contested.push(fields::display(path));
+        } else if is_foreign && by_its_project.contains(path) && old != fields::get(&after, path) {
+            overridden.push(fields::display(path));
         }
     }
-    let refusal =
-        (!contested.is_empty() && !context.permits.adopt.allows(&wanted.instance)).then(|| {
-            let message = format!(
-                "another project's patch sets {} differently",
-                contested.join(", ")
-            );
-            Error::of(Code::NotOwned, message)
-                .about(wanted.key())
-                .hint(Hint::AdoptFields(wanted.instance.clone()))
-        });
+    let message = if !contested.is_empty() && !context.may_take(&wanted.instance) {
+        Some(format!(
+            "another project's patch sets {} differently",
+            contested.join(", ")
+        ))
+    } else if !overridden.is_empty() && context.is_preview {
+        Some(format!(
+            "it {}, which sets {}",
+            owner::describe_other(live),
+            overridden.join(", ")
+        ))
+    } else {
+        None
+    };
+    let refusal = message.map(|message| {
+        let refusal = Error::of(Code::NotOwned, message).about(wanted.key());
+        context.with_way_on(refusal, Hint::AdoptFields(wanted.instance.clone()))
+    });
     let entry = recorded.entry.as_ref();
     let was_applied = entry.is_some_and(|it| it.uid.is_some() && wanted.is_done_in(it));
     let note = if changes.is_empty() {

@@ -76,9 +76,19 @@ fn left_behind(context: &Context, plan: &Plan) -> Vec<Error> {
         let (instance, old) = kept
             .iter()
             .find(|(old, _)| takes_place(&wanted.instance, old))?;
-        let way = match desired.instances.successor(instance) {
-            Some(_) => "To keep the data, leave its name and its server as they were".to_owned(),
-            None => format!("If that is a rename, set `renamedFrom: {instance}`"),
+        let present = desired.instances.get(&wanted.instance);
+        let rename = present.and_then(|it| super::names::rename(instance, it));
+        let way = match (desired.instances.successor(instance), rename) {
+            (Some(_), _) => {
+                "To keep the data, leave its name and its server as they were".to_owned()
+            }
+            (None, Some((old, new))) => {
+                format!("If that is a rename, set `renamedFrom: {old}` on `{new}`")
+            }
+            (None, None) => {
+                "To keep the data, set its `database`, and its server's `name`, to what they were"
+                    .to_owned()
+            }
         };
         let message = format!(
             "`{}` would make {new} anew, while {old} stays behind with the data. {way}",

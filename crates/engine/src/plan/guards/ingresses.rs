@@ -27,7 +27,7 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
     for decision in plan.objects.values().filter(|it| it.action.is_some()) {
         let wanted = &decision.wanted;
         let is_routes = wanted.body()["metadata"]["annotations"][ingress::ANNOTATION].is_string();
-        if !is_routes || context.permits.adopt.allows(&wanted.instance) {
+        if !is_routes || context.may_take(&wanted.instance) {
             continue;
         }
         let others = match served.entry(&wanted.key().target) {
@@ -37,7 +37,7 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
         let had = decision.live().map(places).unwrap_or_default();
         let all = places(wanted.body());
         let taken = all.difference(&had).find_map(|it| others.get_key_value(it));
-        refusals.extend(taken.map(|((_, place), other)| taken_by(wanted, place, other)));
+        refusals.extend(taken.map(|((_, place), other)| taken_by(context, wanted, place, other)));
     }
     Ok(refusals)
 }

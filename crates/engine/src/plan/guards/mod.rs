@@ -1,5 +1,6 @@
 //! Looking at a whole plan for harm that no single operation shows, such as a workload
-//! that leaves its data behind. Each guard gives refusals, and changes nothing.
+//! that leaves its data behind. Each guard gives refusals or warnings. Only
+//! [`hand_over_claims`] changes the plan, and only in its order.
 
 mod contents;
 mod databases;
@@ -9,19 +10,23 @@ mod identity;
 mod ingresses;
 mod likely_renames;
 mod live;
+mod mounts;
 mod names;
 mod neighbours;
 mod offers;
 mod old_credentials;
 mod passwords;
+mod patches;
 mod records;
 mod routes;
+mod stranded;
 mod variables;
 mod volumes;
 
 use super::{context::Context, operations::Plan};
 use crate::{error::Error, error::Result, evaluate::Desired};
 
+pub(super) use mounts::hand_over_claims;
 pub(crate) use passwords::rotations;
 
 /// Why `plan` must not be applied. `unpinned` is what the checkout wants, if no lock file
@@ -50,6 +55,7 @@ pub(super) async fn refusals(
         refusals.extend(ingresses::refusals(context, plan).await?);
         refusals.extend(records::refusals(context, plan).await?);
         refusals.extend(volumes::refusals(context, plan).await?);
+        refusals.extend(mounts::refusals(context, plan).await?);
     }
     Ok(refusals)
 }
@@ -59,5 +65,7 @@ pub(super) async fn warnings(context: &Context, plan: &Plan) -> Result<Vec<Strin
     let mut warnings = Vec::from_iter(likely_renames::warnings(context, plan));
     warnings.extend(offers::warning(context, plan));
     warnings.extend(guarded_paths::warnings(context, plan).await?);
+    warnings.extend(stranded::warnings(context));
+    warnings.extend(patches::warnings(context, plan).await?);
     Ok(warnings)
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     names,
     variables::{self, takes_place},
+    volumes,
 };
 use crate::{
     code::Code,
@@ -60,6 +61,14 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
             .or(from_chart);
         let why = match why {
             None => variables::replaced(context, plan, instance, result).await?,
+            why => why,
+        };
+        let why = match why {
+            None => {
+                turnover
+                    .swapped_beside_data(context, instance, result)
+                    .await?
+            }
             why => why,
         };
         refusals.extend(why.map(|why| {
@@ -173,6 +182,32 @@ impl<'a> Turnover<'a> {
         ))
     }
 
+    /// For an instance with a new secret that takes over the volume of one whose secret leaves.
+    async fn swapped_beside_data(
+        &self,
+        context: &Context,
+        instance: &Instance,
+        result: &Evaluated,
+    ) -> Result<Option<String>> {
+        let new = instance
+            .secrets
+            .iter()
+            .find(|it| self.arriving.contains_key(*it));
+        let Some(new) = new.filter(|_| !self.leaving.is_empty()) else {
+            return Ok(None);
+        };
+        let taken = volumes::taken_over(context, result).await?;
+        Ok(taken.iter().find_map(|(claim, former)| {
+            let had = context.state.inventory.instances.get(*former)?.secrets.as_ref()?;
+            let old = had.iter().find(|it| self.leaving.contains_key(*it))?;
+            Some(format!(
+                "`{}` would start on {claim} with the generated secret `{new}`, where `{former}` has `{old}`. \
+                 To keep the password, give it that secret, or set `renamedFrom` on what has been renamed",
+                instance.name
+            ))
+        }))
+    }
+
     fn rename_advice(&self, context: &Context, new: &str, old: &str) -> String {
         if context
             .state
@@ -182,6 +217,11 @@ impl<'a> Turnover<'a> {
         {
             return format!("To keep the one in use, go on with the secret `{old}`");
         }
+        // A composite's file has its secrets without the name of the instance.
+        let own = new
+            .rsplit_once('/')
+            .and_then(|(parent, _)| old.strip_prefix(parent)?.strip_prefix('/'));
+        let old = own.unwrap_or(old);
         format!("If that is a rename, set `renamedFrom: {old}` on the secret `{new}`")
     }
 }

@@ -101,7 +101,7 @@ async fn taken_places(
         let key = wanted.key();
         if !key.is(GROUP, "HTTPRoute")
             || wanted.object.mode != Mode::Own
-            || context.permits.adopt.allows(&wanted.instance)
+            || context.may_take(&wanted.instance)
         {
             continue;
         }
@@ -117,7 +117,7 @@ async fn taken_places(
         let mut new = places(&ports, wanted.body()).filter(|(_, place)| !had.contains(place));
         let taken = new.find_map(|it| Some((served[key.target.as_str()].get(&it)?, it.1)));
         if let Some((other, place)) = taken.filter(|(_, place)| refused.insert(place.clone())) {
-            refusals.push(taken_by(wanted, &place, other));
+            refusals.push(taken_by(context, wanted, &place, other));
         }
     }
     Ok(refusals)
@@ -129,12 +129,13 @@ fn places(ports: &BTreeSet<Port>, route: &Value) -> impl Iterator<Item = (Port, 
     places.flat_map(|place| ports.iter().map(move |port| (port.clone(), place.clone())))
 }
 
-pub(super) fn taken_by(wanted: &Wanted, place: &str, other: &str) -> Error {
+pub(super) fn taken_by(context: &Context, wanted: &Wanted, place: &str, other: &str) -> Error {
     let message = format!(
         "{other} already serves {place}, so the route of `{}` may get no traffic. Give it another `fqdn` or `path`",
         wanted.instance
     );
-    Error::of(Code::NotOwned, message).hint(Hint::AdoptPlace(wanted.instance.clone()))
+    let hint = Hint::AdoptPlace(wanted.instance.clone());
+    context.with_way_on(Error::of(Code::NotOwned, message), hint)
 }
 
 /// Checks each Gateway as it is once all of the plan's changes to its listeners are made.
@@ -160,13 +161,10 @@ async fn unfit_listeners(context: &Context, plan: &Plan) -> Result<Vec<Error>> {
             continue;
         };
         let mut listeners = Listeners::planned(&context.owner, &live);
-        for wanted in written
-            .iter()
-            .filter(|it| !context.permits.adopt.allows(&it.instance))
-        {
+        for wanted in written.iter().filter(|it| !context.may_take(&it.instance)) {
             let rival = listeners.rival(wanted.body());
             refusals.extend(rival.map(|(place, project)| {
-                taken_by(wanted, &place, &format!("the project `{project}`"))
+                taken_by(context, wanted, &place, &format!("the project `{project}`"))
             }));
         }
         let own = plan.objects.get(&EntryId::owned(key));

@@ -10,6 +10,7 @@ use super::{live::read, names};
 use crate::{
     code::Code,
     error::{Error, Result},
+    evaluate::Evaluated,
     hint::Hint,
     kinds::{self, Lifetime, pods},
     plan::{context::Context, decision::Decision, operations::Plan},
@@ -18,10 +19,10 @@ use crate::{
 };
 
 /// A workload that the project no longer wants.
-struct Leaving<'a> {
-    key: &'a Key,
+pub(super) struct Leaving<'a> {
+    pub(super) key: &'a Key,
     instance: &'a str,
-    live: Arc<Value>,
+    pub(super) live: Arc<Value>,
 }
 
 /// A PersistentVolumeClaim that may have a workload's data, and the instance that had it.
@@ -68,10 +69,12 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
             continue;
         }
         for new in pods::pvcs(decision.wanted.key(), decision.wanted.body()) {
-            // Of several, such as those of a `forEach`, the one whose name ends most alike.
+            // Of several, such as those of a `forEach`, the one whose name is most alike.
             let likeness = |(old, _): &&Old<'_>| {
-                let pairs = old.name.bytes().rev().zip(new.name.bytes().rev());
-                pairs.take_while(|(old, new)| old == new).count()
+                let [old, new] = [&old.name, &new.name].map(|it| it.bytes());
+                let is_same = |(old, new): &(u8, u8)| old == new;
+                let start = old.clone().zip(new.clone()).take_while(is_same).count();
+                start + old.rev().zip(new.rev()).take_while(is_same).count()
             };
             if let Some(old) = behind.iter().rev().max_by_key(likeness)
                 && !exists(context, &new).await?
@@ -111,7 +114,7 @@ fn unwanted(context: &Context) -> impl Iterator<Item = (&Key, &Entry)> {
 }
 
 /// With `--target` too, since a later run would remove them without a word.
-async fn leaving(context: &Context) -> Result<Vec<Leaving<'_>>> {
+pub(super) async fn leaving(context: &Context) -> Result<Vec<Leaving<'_>>> {
     let mut leaving = Vec::new();
     for (key, entry) in unwanted(context).filter(|(key, _)| keeps_running(key)) {
         if let Some(live) = read(context, key, &entry.api_version).await? {
@@ -124,6 +127,28 @@ async fn leaving(context: &Context) -> Result<Vec<Leaving<'_>>> {
         }
     }
     Ok(leaving)
+}
+
+/// The instances that are leaving the project, each with a claim of theirs that `result` mounts.
+pub(super) async fn taken_over<'a>(
+    context: &'a Context,
+    result: &Evaluated,
+) -> Result<Vec<Old<'a>>> {
+    let workloads = result.objects.iter().filter(|it| keeps_running(it.key()));
+    let mounted = Vec::from_iter(workloads.flat_map(|it| pods::pvcs(it.key(), it.body())));
+    if mounted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut taken = Vec::new();
+    for old in leaving(context).await? {
+        let claims = pods::pvcs(old.key, &old.live).into_iter();
+        taken.extend(
+            claims
+                .filter(|it| mounted.contains(it))
+                .map(|it| (it, old.instance)),
+        );
+    }
+    Ok(taken)
 }
 
 /// The claims that the workload of `decision` has had, perhaps under another name or kind.

@@ -28,6 +28,13 @@ pub(super) fn warnings(target: &Revision, later: &[(&Revision, Log)], last: u64)
         ));
     }
     for (revision, log) in later {
+        if revision.is_good() && revision.is_partial && revision.revision < last {
+            warnings.push(format!(
+                "this also takes back revision {}, which succeeded: it applied only `{}`, so it cannot stand for the rest",
+                revision.revision,
+                revision.targets.join("`, `")
+            ));
+        }
         let mut effects = Vec::from_iter(log.changes.iter().filter_map(effect));
         if effects.len() > MOST_NAMED {
             let rest = effects.split_off(MOST_NAMED).len();
