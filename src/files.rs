@@ -8,7 +8,6 @@ use std::{
 
 use lodestate_engine::{Code, SavedPlan, Staged};
 use lodestate_model::yaml;
-use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 
@@ -52,29 +51,16 @@ pub(crate) fn write_plan(path: &Path, plan: &SavedPlan) -> Result<()> {
             "--out takes the name of a file, since the plan is printed too",
         ));
     }
-    refuse_to_overwrite(path, "a plan file", SavedPlan::is_one)?;
-    write(path, &plan.text()?)
-}
-
-/// Writes an export of state, and never over anything else.
-pub(crate) fn write_export(path: &Path, state: &Value) -> Result<()> {
-    let is_one = |text: &str| text.starts_with('{') && text.contains("\"inventory\":");
-    refuse_to_overwrite(path, "an export of state", is_one)?;
-    write_private(path, &format!("{state:#}\n"))
-}
-
-/// Fails if there is a file at `path` whose content is not of this `sort`.
-fn refuse_to_overwrite(path: &Path, sort: &str, is_one: fn(&str) -> bool) -> Result<()> {
     let old = path.is_file().then(|| fs::read(path)).transpose();
     let old = old.map_err(Failure::on("write", path))?.unwrap_or_default();
-    if old.is_empty() || is_one(&String::from_utf8_lossy(&old)) {
-        return Ok(());
+    if !old.is_empty() && !SavedPlan::is_one(&String::from_utf8_lossy(&old)) {
+        let message = format!(
+            "{} is not a plan file, so it is not overwritten: choose another name",
+            path.display()
+        );
+        return Err(Failure::of(Code::File, message));
     }
-    let message = format!(
-        "{} is not {sort}, so it is not overwritten: choose another name",
-        path.display()
-    );
-    Err(Failure::of(Code::File, message))
+    write(path, &plan.text()?)
 }
 
 pub(crate) fn read_plan(path: &Path) -> Result<SavedPlan> {

@@ -76,7 +76,8 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
     let state = app.session(app.options())?.export_state().await?;
     match path.filter(|path| *path != "-") {
         Some(path) => {
-            files::write_export(path, &state)?;
+            refuse_project_file(app, path)?;
+            files::write_private(path, &format!("{state:#}\n"))?;
             let words = format!(
                 "Wrote {}. It holds secrets: keep it out of version control.",
                 path.display()
@@ -90,6 +91,22 @@ async fn export(app: &App, path: Option<&Path>) -> Result<()> {
             app.output.mask_with(&lodestate_model::Masker::default());
             app.output.json(state);
         }
+    }
+    Ok(())
+}
+
+/// Such a file would be lost, and its place is committed, now with secrets in it.
+fn refuse_project_file(app: &App, path: &Path) -> Result<()> {
+    let Ok(real) = path.canonicalize() else {
+        return Ok(());
+    };
+    let is_it = |file: &PathBuf| file.canonicalize().is_ok_and(|it| it == real);
+    if real.ends_with("lodestate.lock") || app.load()?.outline.files.iter().any(is_it) {
+        let message = format!(
+            "{} is a file of the project, so it is not overwritten: choose another name",
+            path.display()
+        );
+        return Err(Failure::of(Code::File, message));
     }
     Ok(())
 }

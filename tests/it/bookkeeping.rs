@@ -72,9 +72,7 @@ fn an_export_restores_lost_state_with_its_passwords_and_what_patches_overwrote()
         .snapshot("export_without_state");
     scene.given_map("theirs", &json!({"a": "old"}));
     scene.reach(&[LOGIN, &map("theirs", "mode: patch, data: {a: new}")]);
-    for _ in 0..2 {
-        scene.go("state export backup.json").ok();
-    }
+    scene.go("state export backup.json").ok();
     scene
         .go("state export lodestate.yaml")
         .fails()
