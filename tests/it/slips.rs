@@ -1,6 +1,7 @@
 //! Slips in a project that would otherwise be deployed, or have no effect, in silence.
 
 use crate::{
+    access::edge::{edge, site},
     manifests::{HEAD, instance},
     offline,
     scene::{Scene, chart},
@@ -95,4 +96,17 @@ fn a_phrase_that_a_chart_has_made_of_a_secret_is_masked_whole() {
         .says("x (secret)")
         .never_says("HORSE")
         .never_says("hors");
+}
+
+#[test]
+fn a_guarded_path_that_is_open_under_a_wildcard_is_named() {
+    let Some((edge, _turn)) = edge() else { return };
+    let routes = "routes: [{fqdn: '*.wide.test', insecure: true}, {fqdn: a.wide.test, path: /admin, insecure: true, basicAuth: {a: hush}}]";
+    let project = edge.tenant(&site("web", routes));
+    project
+        .run(&["plan"])
+        .ok()
+        .says("/admin is guarded on a.wide.test, and open on the other hosts");
+    project.edit("a.wide.test", "'*.wide.test'");
+    project.run(&["plan"]).ok().never_says("is guarded on");
 }

@@ -153,6 +153,23 @@ fn a_host_and_path_that_another_project_serves_are_refused() {
 }
 
 #[test]
+fn a_protected_guard_reopens_its_old_path() {
+    let Some(cluster) = plane() else { return };
+    let gateway = GATEWAY.replace("$NAME,", "traefik,");
+    let admin = route(
+        "admin",
+        "fqdn: a.shop.test, path: /admin, basicAuth: {a: hush}",
+    )
+    .replacen('{', "{protect: true, ", 1);
+    let site = project(cluster, &format!("{gateway}{EDGE}{admin}"));
+    apply(&site).ok();
+    site.edit("/admin", "/staff");
+    apply(&site).ok();
+    let routes = json!(cluster.list(GATEWAY_API, "HTTPRoute", &site.namespace)).to_string();
+    assert!(routes.contains("/staff") && !routes.contains("\"/admin\""));
+}
+
+#[test]
 fn any_valid_set_of_listeners_replaces_any_other_in_few_writes() {
     let Some(cluster) = plane() else { return };
     let hosts = |prefix: &str, name: &str| {

@@ -287,3 +287,18 @@ fn a_repository_changes_its_key_and_a_live_lock_is_respected() {
     });
     project.run(&["status"]).code(3);
 }
+
+#[test]
+fn a_preview_adds_a_key_to_its_repository_and_removes_none() {
+    let Some(cluster) = node() else { return };
+    let project = with_data(
+        cluster,
+        &format!("{REPOSITORY}environments: {{pr-*: {{}}}}"),
+    );
+    let repository = repository(cluster, &project);
+    for key in [KEY, "hush-second"] {
+        project.set_env("KEY", key);
+        project.run(&["apply", "--yes", "-e", "pr-1"]).ok();
+    }
+    assert_eq!(fs::read_dir(repository.join("keys")).unwrap().count(), 2);
+}

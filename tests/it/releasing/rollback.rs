@@ -149,7 +149,11 @@ fn a_targeted_revision_takes_back_only_its_targets() {
     scene.go("apply --var word=two --target page").ok();
     scene.go("apply --var word=three").ok();
     let words = || ["page", "other"].map(|it| scene.data(it)["word"].take());
-    scene.go("rollback --dry-run").ok().says("revision 1");
+    scene
+        .go("rollback --dry-run")
+        .ok()
+        .says("revision 1")
+        .says("also takes back revision 2");
     scene.go("rollback 2 --yes").ok().says("only `page`");
     assert_eq!(words(), ["two", "three"]);
 }

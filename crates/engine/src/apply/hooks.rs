@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::{
     objects::Objects,
-    prerequisites,
     progress::Progress,
     write::CATCH_UP,
     write::{NO_OBJECT, WriteError},
@@ -185,7 +184,9 @@ impl Hooks<'_> {
                 format!("{key} holds a value that is not known yet"),
             ));
         }
-        prerequisites::write(self.objects, wanted, self.progress).await?;
+        self.objects
+            .write_prerequisites(wanted, self.progress)
+            .await?;
         let cluster = targets.clusters.get(wanted.target())?;
         let discovery = cluster.discovery();
         let resource = discovery.exact(wanted.object.api_version(), &key.kind);

@@ -4,29 +4,24 @@ use kube::api::PropagationPolicy;
 use lodestate_model::{Key, Target};
 use serde_json::{Value, json};
 
-use super::{objects::Objects, progress::Progress, write::Writer};
+use super::{progress::Progress, write::Writer};
 use crate::{
     error::{Error, Result},
     evaluate::Wanted,
     kinds,
     kube::{Api, Resource},
     object,
-    report::Action,
-    state::EntryId,
+    plan::Plan,
     targets::Targets,
 };
 
-/// Has the objects that stay let go of the unique things that `wanted` takes from them.
-pub(super) async fn for_object(
-    objects: &Objects,
-    wanted: &Wanted,
-    progress: &Progress,
-) -> Result<()> {
-    let decisions = &objects.recorder.plan.objects;
+/// The objects of `plan` that give up node ports which `wanted` takes, each with those.
+pub(super) fn port_holders<'a>(plan: &'a Plan, wanted: &Wanted) -> Vec<(&'a Wanted, Vec<u64>)> {
     let key = wanted.key();
     let allocated = kinds::of(key).allocated;
     let needed = allocated(wanted.body());
-    for other in decisions.values().take_while(|_| !needed.is_empty()) {
+    let mut holders = Vec::new();
+    for other in plan.objects.values().take_while(|_| !needed.is_empty()) {
         let holder = other.wanted.key();
         let is_sibling =
             holder != key && holder.target == key.target && holder.is(&key.group, &key.kind);
@@ -36,34 +31,9 @@ pub(super) async fn for_object(
             .map(allocated)
             .unwrap_or_default();
         held.retain(|port| needed.contains(port) && !allocated(other.wanted.body()).contains(port));
-        if !held.is_empty() {
-            let _turn = objects.turn(holder).await;
-            objects.moved_aside.lock().insert(holder.clone());
-            leave_ports(&objects.targets, other.wanted.target(), holder, &held).await?;
-        }
+        holders.extend((!held.is_empty()).then(|| (&*other.wanted, held)));
     }
-    let blocked = decisions
-        .get(&wanted.entry_id)
-        .and_then(|it| it.blocked.as_ref());
-    for holder in blocked.iter().flat_map(|it| &it.by) {
-        let Some(other) = decisions.get(&EntryId::owned(holder)) else {
-            continue;
-        };
-        match other
-            .live()
-            .filter(|_| other.action == Some(Action::Replace))
-        {
-            Some(live) => {
-                let _turn = objects.turn(holder).await;
-                delete(&objects.writer(), &other.wanted, live, progress).await?;
-            }
-            None if blocked.is_some_and(|it| it.is_by_admission) => {
-                drop(objects.ensure(other, progress).await?)
-            }
-            None => {}
-        }
-    }
-    Ok(())
+    holders
 }
 
 /// Of the spare port. The next apply takes the field back.
@@ -72,7 +42,7 @@ const MANAGER: &str = "lodestate-spare";
 const REACH: u64 = 200;
 
 /// Deletes `live` ahead of its replacement, unless that has been made already.
-async fn delete(
+pub(super) async fn delete(
     writer: &Writer<'_>,
     wanted: &Wanted,
     live: &Value,
@@ -104,7 +74,12 @@ async fn delete(
 }
 
 /// Moves the Service `key` off these node `ports`. One that merely drops a port is given it again.
-async fn leave_ports(targets: &Targets, target: &Target, key: &Key, ports: &[u64]) -> Result<()> {
+pub(super) async fn leave_ports(
+    targets: &Targets,
+    target: &Target,
+    key: &Key,
+    ports: &[u64],
+) -> Result<()> {
     let api = targets.clusters.api(target).await?;
     for port in ports {
         leave_port(&api, key, *port)
@@ -114,7 +89,7 @@ async fn leave_ports(targets: &Targets, target: &Target, key: &Key, ports: &[u64
     Ok(())
 }
 
-async fn leave_port(api: &Api, key: &Key, port: u64) -> Result<()> {
+pub(super) async fn leave_port(api: &Api, key: &Key, port: u64) -> Result<()> {
     let services = Resource::builtin("v1", "Service");
     let mut failure = Error::new("there is no spare one");
     for spare in (1..=REACH)

@@ -31,6 +31,7 @@ use crate::{
         Decision, ObservedFacts, Operation, Recorded, Writes,
         decide::{Phase, decide},
     },
+    report::Action,
     retry::Backoff,
     state::EntryId,
     targets::Targets,
@@ -225,7 +226,7 @@ impl Objects {
             });
         }
         // Thousands of objects are under way at once, so their larger steps are boxed.
-        Box::pin(prerequisites::write(self, wanted, progress)).await?;
+        Box::pin(self.write_prerequisites(wanted, progress)).await?;
         if wanted.entry_id.is_for_listeners() {
             return Box::pin(self.attach(wanted, planned, progress)).await;
         }
@@ -236,7 +237,7 @@ impl Objects {
         {
             Box::pin(pull::ahead(&self.targets, wanted, live, progress)).await?;
         }
-        Box::pin(making_way::for_object(self, wanted, progress)).await?;
+        Box::pin(self.make_way(wanted, progress)).await?;
         // A creation cannot harm an object that has appeared since the plan, so it needs
         // no second look.
         planned = planned.filter(|decision| decision.is_plain_creation());
@@ -297,6 +298,66 @@ impl Objects {
                 .wait()
                 .await;
         }
+    }
+
+    /// Writes the [prerequisites] of `wanted`, and waits until the server can take it.
+    pub(super) async fn write_prerequisites(
+        &self,
+        wanted: &Wanted,
+        progress: &Progress,
+    ) -> Result<()> {
+        let Recorder { context, plan, .. } = &self.recorder;
+        let key = wanted.key();
+        for first in prerequisites::of(&context.desired, plan, wanted) {
+            let is_ready = self.ensure(first, progress).await?.facts.ready;
+            if !is_ready && kinds::is_crd(first.wanted.key()) {
+                self.waits.until_ready(&first.wanted, progress).await?;
+            }
+        }
+        // What runs once may not get a second try at a Service that is about to answer.
+        if kinds::of(key).runs_as_hook() {
+            self.waits.until_traffic_has_switched().await;
+        }
+        if wanted.target().is_cluster() {
+            let cluster = self.targets.clusters.get(wanted.target())?;
+            cluster
+                .discover(wanted.object.api_version(), &key.kind, CATCH_UP)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Has the objects that stay let go of the unique things that `wanted` takes from them.
+    async fn make_way(&self, wanted: &Wanted, progress: &Progress) -> Result<()> {
+        let plan = &self.recorder.plan;
+        for (holder, ports) in making_way::port_holders(plan, wanted) {
+            let _turn = self.turn(holder.key()).await;
+            self.moved_aside.lock().insert(holder.key().clone());
+            making_way::leave_ports(&self.targets, holder.target(), holder.key(), &ports).await?;
+        }
+        let Some(blocked) = plan
+            .objects
+            .get(&wanted.entry_id)
+            .and_then(|it| it.blocked.as_ref())
+        else {
+            return Ok(());
+        };
+        for other in blocked
+            .by
+            .iter()
+            .filter_map(|it| plan.objects.get(&EntryId::owned(it)))
+        {
+            if let Some(live) = other
+                .live()
+                .filter(|_| other.action == Some(Action::Replace))
+            {
+                let _turn = self.turn(other.wanted.key()).await;
+                making_way::delete(&self.writer(), &other.wanted, live, progress).await?;
+            } else if blocked.is_by_admission {
+                self.ensure(other, progress).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Makes the writes of `decision`, and passes on the server's warnings that the plan has not

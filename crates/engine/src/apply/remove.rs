@@ -19,6 +19,7 @@ use super::{
     listeners,
     objects::{EXACT_ATTEMPTS, Objects},
     progress::{Progress, Waiting},
+    recorder::Recorder,
     users::Users,
     wait,
     write::{CATCH_UP, WriteError},
@@ -91,11 +92,15 @@ impl Remover<'_> {
         for removal in removals.iter().filter(|removal| goes(removal)) {
             *left.entry(removal.instance()).or_default() += 1;
         }
+        // The instances of which something is kept, and those of which something has gone.
+        let kept = removals.iter().filter(|it| !goes(it));
+        let mut kept = HashSet::<&str>::from_iter(kept.map(|it| it.instance()));
+        let mut gone = HashSet::new();
         // The instance that has failed, and what of it.
         let mut blocker = None;
         let mut rest = &removals[..];
         // The removals that have turned out otherwise than planned.
-        let mut overruled = HashMap::new();
+        let mut overruled = HashMap::<_, Box<Removal>>::new();
         let waves: Vec<_> = removals
             .chunk_by(|one, other| one.wave() == other.wave())
             .collect();
@@ -103,7 +108,7 @@ impl Remover<'_> {
         for mut wave in waves.into_iter().chain([&[][..]]) {
             for (instance, result) in hooks.run(self.objects, self.waiting, wave, rest).await {
                 match result {
-                    Ok(()) => self.finish(&instance),
+                    Ok(()) => self.finish(&instance, true, false),
                     Err(error) => {
                         outcomes.fail(&instance, error);
                         blocker = Some((format!("`{instance}`"), instance));
@@ -129,11 +134,19 @@ impl Remover<'_> {
                         continue;
                     }
                 }
+                match overruled
+                    .get(&removal.entry_id)
+                    .map_or(removal.action, |it| it.action)
+                {
+                    Some(Action::Delete | Action::Unpatch) => gone.extend([name]),
+                    Some(Action::Keep) => kept.extend([name]),
+                    _ => {}
+                }
                 match left.get_mut(name).filter(|_| goes(removal)) {
                     Some(count @ 2..) => *count -= 1,
                     Some(_) => {
                         left.remove(name);
-                        self.finish(name);
+                        self.finish(name, gone.contains(name), kept.contains(name));
                     }
                     None => {}
                 }
@@ -205,32 +218,28 @@ impl Remover<'_> {
         DeleteCheck::among(&recorder.context, neighbours)
     }
 
-    /// Notes that the last unwanted object of an instance has gone.
-    fn finish(&self, instance: &str) {
-        let recorder = &self.objects.recorder;
-        let stays = !recorder.plan.scope.destroy
-            && recorder.context.desired.instances.get(instance).is_some();
-        let has = |action| {
-            let mut removals = recorder.plan.removals.values();
-            removals.any(|it| it.action == Some(action) && it.instance() == instance)
-        };
-        let writes = || has(Action::Delete) || has(Action::Unpatch);
-        let is_kept = || has(Action::Keep) && !writes();
-        let settings = recorder
-            .context
+    /// Notes that the last unwanted object of an instance is done with, and whether anything of it
+    /// `has_gone` or `is_kept`.
+    fn finish(&self, instance: &str, has_gone: bool, is_kept: bool) {
+        let Recorder {
+            context,
+            plan,
+            outcomes,
+            ..
+        } = &self.objects.recorder;
+        let staying = context
             .desired
             .instances
             .get(instance)
-            .map(|it| &it.settings);
-        let written = match self.waiting.no_wait || settings.is_some_and(|it| it.no_wait) {
-            true => Outcome::Applied,
-            false => Outcome::Ready,
+            .filter(|_| !plan.scope.destroy);
+        let is_unwaited = self.waiting.no_wait || staying.is_some_and(|it| it.settings.no_wait);
+        let outcome = match outcomes.of(instance) {
+            Some(Outcome::Unchanged) if has_gone && is_unwaited => Outcome::Applied,
+            Some(Outcome::Unchanged) if has_gone => Outcome::Ready,
+            None if staying.is_none() && (has_gone || !is_kept) => Outcome::Removed,
+            _ => return,
         };
-        match recorder.outcomes.of(instance) {
-            Some(Outcome::Unchanged) if writes() => recorder.outcomes.end(instance, written),
-            None if !stays && !is_kept() => recorder.outcomes.end(instance, Outcome::Removed),
-            _ => {}
-        }
+        outcomes.end(instance, outcome);
     }
 
     /// Returns the removal as it has turned out, if that is not as planned.

@@ -1,9 +1,8 @@
 //! What a route can say, and an Ingress cannot. None of it may be dropped in silence.
 
-use lodestate_model::{Error, Result};
+use lodestate_model::{Error, Result, matcher::Matcher};
 
 use crate::access::{RouteArgs, RouteRule, RouteType};
-use lodestate_model::matcher::Matcher;
 
 /// Refuses the args that no Ingress expresses.
 pub(in crate::access) fn check(args: &RouteArgs) -> Result<()> {

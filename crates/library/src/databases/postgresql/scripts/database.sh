@@ -12,7 +12,7 @@ owner=$(echo "SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = :'
 refuse() {
   takeover="To take it over, set $2."
   [ -z "${PREVIEW:-}" ] || takeover='A preview takes nothing over.'
-  fail "The role $ROLE exists, and $1. Give the arg database another name, and apply with --replace. $takeover"
+  fail "The role $ROLE exists, and $1. Give the database and its user other names, and apply with --replace. $takeover"
 }
 
 create() {
