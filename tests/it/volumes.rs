@@ -293,11 +293,13 @@ fn the_advice_for_a_renamed_for_each_works() {
 fn a_workload_stops_before_another_mounts_its_claim() {
     let Some(cluster) = node() else { return };
     let yaml = |args: &str| {
-        let script = "trap \"sleep 2; echo stopped >>/data/log; exit\" TERM; echo started >>/data/log; sleep 999 & wait";
+        let script = "trap \"until [ -e /data/go ]; do sleep 0.2; done; echo stopped >>/data/log; exit\" TERM; echo started >>/data/log; sleep 999 & wait";
         let container = format!("container: {{image: '{BUSYBOX}', command: [sh, -c, '{script}']}}");
         let db = crate::scene::workload(
             "db",
-            &format!("{args}, {container}, spec: {{minReadySeconds: 0}}"),
+            &format!(
+                "{args}, {container}, spec: {{minReadySeconds: 0, template: {{spec: {{terminationGracePeriodSeconds: 600}}}}}}"
+            ),
         );
         format!("{}  {db}\n", crate::manifests::HEAD)
     };
@@ -313,7 +315,21 @@ fn a_workload_stops_before_another_mounts_its_claim() {
     project.set_yaml(&yaml(
         "kind: StatefulSet, storage: {/data: {claim: db-data}}",
     ));
-    project.apply().says("it stops first");
+    // The second run finds the old workload being deleted.
+    for _ in 0..2 {
+        project
+            .run(&["apply", "--yes", "--timeout", "1s"])
+            .fails()
+            .says("it stops first");
+        assert_eq!(
+            cluster
+                .list("apps/v1", "StatefulSet", &project.namespace)
+                .len(),
+            0
+        );
+    }
+    std::fs::write(log.with_file_name("go"), "").unwrap();
+    project.apply();
     logged("started\nstopped\nstarted\n");
     project.assert_no_changes();
 }

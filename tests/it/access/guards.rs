@@ -200,7 +200,9 @@ fn a_guarded_path_is_never_served_by_another_projects_wider_route() {
         .apply()
         .says("both.shop.test/api/admin is guarded no longer")
         .never_says("/api/staff is guarded no longer");
-    admin.destroy();
+    admin
+        .destroy()
+        .says("both.shop.test/api/staff is guarded no longer");
     web.destroy();
 }
 

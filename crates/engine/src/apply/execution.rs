@@ -22,6 +22,7 @@ use super::{
     users::Users,
 };
 use crate::{
+    code::Code,
     error::{Error, Result},
     evaluate::{Desired, Pass},
     interrupt::unless_interrupted,
@@ -161,7 +162,13 @@ impl Execution {
         }
         let (early, late) = remove::in_the_way_and_others(plan);
         if !early.is_empty() {
+            let frees_claim = early.iter().any(|it| it.frees_claim);
             self.remover().remove(early, DeleteHooks::default()).await?;
+            if frees_claim && !outcomes.all_succeeded() {
+                let message =
+                    "nothing is started while an old pod may still run on its claim: apply again";
+                return Err(Error::of(Code::NotReady, message));
+            }
         }
         let has_deferred = self
             .converge()

@@ -79,7 +79,8 @@ pub(super) async fn warnings(context: &Context, plan: &Plan) -> Result<Vec<Strin
         let key = &removal.entry_id.key;
         for other in meeting(context, &mut neighbours, &removal.target, key, &found.live).await? {
             let mut opened = exposed(&other.route, &found.live, Overlap::Wider);
-            for staying in context.desired.objects.values() {
+            let wanted = context.desired.objects.iter();
+            for (_, staying) in wanted.filter(|(id, _)| !plan.removals.contains_key(*id)) {
                 let closed = exposed(&other.route, staying.wanted.body(), Overlap::Wider);
                 opened.retain(|place| !closed.contains(place));
             }

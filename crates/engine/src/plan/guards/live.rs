@@ -11,7 +11,17 @@ use crate::{
     plan::{context::Context, observed::Read},
 };
 
+/// None if it is being deleted, too.
 pub(super) async fn read(
+    context: &Context,
+    key: &Key,
+    api_version: &str,
+) -> Result<Option<Arc<Value>>> {
+    let live = read_even_terminating(context, key, api_version).await?;
+    Ok(live.filter(|live| !is_terminating(live)))
+}
+
+pub(super) async fn read_even_terminating(
     context: &Context,
     key: &Key,
     api_version: &str,
@@ -27,7 +37,7 @@ pub(super) async fn read(
     match cluster.get(&resource, key, Read::Cached).await {
         // A claim that may not be read counts as there if the inventory knows of its workload.
         Err(error) if error.is_forbidden() => Ok(was_applied(context, key).then(Arc::default)),
-        live => Ok(live?.filter(|live| !is_terminating(live))),
+        live => Ok(live?),
     }
 }
 

@@ -33,7 +33,7 @@ pub(super) struct Neighbours {
 }
 
 impl Neighbours {
-    /// Those in the cluster of `key`. None if routes may not be listed.
+    /// Those in the cluster of `key`. There are none if routes may not be listed.
     pub(super) async fn beside(
         &mut self,
         context: &Context,

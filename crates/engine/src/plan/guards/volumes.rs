@@ -6,7 +6,10 @@ use std::{collections::HashSet, sync::Arc};
 use lodestate_model::{Key, Mode, json::items};
 use serde_json::Value;
 
-use super::{live::read, names};
+use super::{
+    live::{read, read_even_terminating},
+    names,
+};
 use crate::{
     code::Code,
     error::{Error, Result},
@@ -113,11 +116,12 @@ fn unwanted(context: &Context) -> impl Iterator<Item = (&Key, &Entry)> {
         .map(|(entry_id, entry)| (&entry_id.key, entry))
 }
 
-/// With `--target` too, since a later run would remove them without a word.
+/// With `--target` too, since a later run would remove them without a word. One that is being
+/// deleted may still have pods.
 pub(super) async fn leaving(context: &Context) -> Result<Vec<Leaving<'_>>> {
     let mut leaving = Vec::new();
     for (key, entry) in unwanted(context).filter(|(key, _)| keeps_running(key)) {
-        if let Some(live) = read(context, key, &entry.api_version).await? {
+        if let Some(live) = read_even_terminating(context, key, &entry.api_version).await? {
             let instance = entry.instances.first().map_or("", String::as_str);
             leaving.push(Leaving {
                 key,
