@@ -120,6 +120,16 @@ impl Owner {
             names::shorten(self.name(), MANAGER_LIMIT / 2)
         )
     }
+
+    /// Whether a field manager belongs to a patch of another project.
+    pub(crate) fn is_foreign_patcher(&self, manager: &str) -> bool {
+        is_patcher(manager) && !manager.starts_with(&self.patcher_prefix())
+    }
+
+    /// The [`Self::name`] of the project that `live` is marked for, unless that is this one.
+    pub(crate) fn other_project<'a>(&self, live: &'a Value) -> Option<&'a str> {
+        project_of(live).filter(|it| *it != self.name())
+    }
 }
 
 /// The id of the project with this [`Owner::name`].

@@ -77,12 +77,10 @@ pub(super) async fn decide(resolved: &Resolved<'_>, live: &Value) -> Result<Deci
 
     let ours = context.owner.patcher_prefix();
     let by_this_project = fields::owned(live, |manager| manager.starts_with(&ours));
-    let by_other_projects = fields::owned(live, |manager| {
-        owner::is_patcher(manager) && !manager.starts_with(&ours)
-    });
+    let by_other_projects = fields::owned(live, |it| context.owner.is_foreign_patcher(it));
     let by_anyone = fields::owned(live, |_| true);
     let by_its_project = fields::owned(live, |manager| manager == fields::MANAGER);
-    let is_foreign = owner::project_of(live).is_some_and(|it| it != context.owner.name());
+    let is_foreign = context.owner.other_project(live).is_some();
     let mut contested = Vec::new();
     let mut overridden = Vec::new();
     for path in fields::leaves(&holds).filter(|path| !rewrite.restored.contains(*path)) {

@@ -33,7 +33,7 @@ pub(super) async fn at_stake(
         listed => listed?,
     };
     Ok(jobs.iter().find_map(|job| {
-        let project = owner::project_of(job).filter(|it| *it != context.owner.name())?;
+        let project = context.owner.other_project(job)?;
         Some(Reason {
             is_traffic: true,
             ..Reason::firm(format!(

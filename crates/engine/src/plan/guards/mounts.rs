@@ -82,7 +82,7 @@ pub(super) async fn refusals(context: &Context, plan: &Plan) -> Result<Vec<Error
         let read_only = Vec::from_iter(sources.filter(|it| it["readOnly"] == true));
         for claim in newly_mounted(decision) {
             let live = read(context, &claim, "v1").await?.unwrap_or_default();
-            let is_foreign = owner::project_of(&live).is_some_and(|it| it != context.owner.name());
+            let is_foreign = context.owner.other_project(&live).is_some();
             if is_foreign
                 && read_only
                     .iter()

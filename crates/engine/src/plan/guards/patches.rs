@@ -6,13 +6,11 @@ use super::live;
 use crate::{
     error::Result,
     kube::fields,
-    owner,
     plan::{context::Context, decision::is_asked_as_in, operations::Plan},
 };
 
 /// A warning for each object that has been edited, and in which such a patch overrides something.
 pub(super) async fn warnings(context: &Context, plan: &Plan) -> Result<Vec<String>> {
-    let ours = context.owner.patcher_prefix();
     let mut warnings = Vec::new();
     for wanted in plan.objects.values().map(|it| &it.wanted) {
         let entry = context.state.inventory.entries.get(&wanted.entry_id);
@@ -25,7 +23,7 @@ pub(super) async fn warnings(context: &Context, plan: &Plan) -> Result<Vec<Strin
         else {
             continue;
         };
-        let patched = fields::owned(&live, |it| owner::is_patcher(it) && !it.starts_with(&ours));
+        let patched = fields::owned(&live, |it| context.owner.is_foreign_patcher(it));
         let overridden = fields::leaves(&patched).filter(|path| {
             let values = fields::get(wanted.body(), path).zip(fields::get(&live, path));
             values.is_some_and(|(own, theirs)| own != theirs && !own.is_object())
