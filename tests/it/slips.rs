@@ -99,14 +99,17 @@ fn a_phrase_that_a_chart_has_made_of_a_secret_is_masked_whole() {
 }
 
 #[test]
-fn a_guarded_path_that_is_open_under_a_wildcard_is_named() {
+fn a_guarded_path_that_is_open_under_a_wildcard_is_refused_until_a_route_names_it() {
     let Some((edge, _turn)) = edge() else { return };
     let routes = "routes: [{fqdn: '*.wide.test', insecure: true}, {fqdn: a.wide.test, path: /admin, insecure: true, basicAuth: {a: hush}}]";
     let project = edge.tenant(&site("web", routes));
     project
         .run(&["plan"])
-        .ok()
-        .says("/admin is guarded on a.wide.test, and open on the other hosts");
+        .fails()
+        .says("/admin is guarded on a.wide.test, and would be open on the other hosts");
+    let open = "routes: [{fqdn: '*.wide.test', path: /admin, insecure: true}, ";
+    let on_purpose = edge.tenant(&site("web", &routes.replace("routes: [", open)));
+    on_purpose.run(&["plan"]).ok();
     project.edit("a.wide.test", "'*.wide.test'");
     project.run(&["plan"]).ok().never_says("is guarded on");
 }

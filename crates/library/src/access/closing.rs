@@ -116,7 +116,7 @@ pub(super) fn declare(cx: &mut Context<'_>, route: &Route<'_>, rules: usize) -> 
 
 /// The other hosts of `route`, such as `www.`, lead to the very pages that `guarded` guards. Those
 /// are closed there too, unless a route names that place. Under a wildcard that would close the
-/// path for other apps' routes as well.
+/// path for other apps' routes as well, so there the user has to choose.
 fn close_aliases(
     cx: &mut Context<'_>,
     route: &Route<'_>,
@@ -131,15 +131,16 @@ fn close_aliases(
                 && !attachments.has_place(&place(route, alias, it.path()))
         };
         let open = Vec::from_iter(guarded.matchers.iter().map(Matcher).filter(is_open));
-        match open.first().filter(|_| alias.starts_with('*')) {
-            Some(open) => cx.warn(format!(
-                "{} is guarded on {}, and open on the other hosts of {alias}. To guard it there, give the route `{}` that wildcard",
-                open.path(),
-                guarded.hosts[0],
-                guarded.route
-            )),
-            None => close(cx, route, &[alias], &open)?,
+        if let Some(open) = open.first().filter(|_| alias.starts_with('*')) {
+            let path = open.path();
+            let name = &guarded.route;
+            return Err(Error::new(format!(
+                "{path} is guarded on {}, and would be open on the other hosts of {alias}. Give the route \
+                 `{name}` that wildcard, or to leave it open add a route for {alias} with `path: {path}`",
+                guarded.hosts[0]
+            )));
         }
+        close(cx, route, &[alias], &open)?;
     }
     Ok(())
 }
